@@ -1,0 +1,391 @@
+"""Compiled arithmetic for small networks: a whole MLP pass, or an Adam step, in one call.
+
+Tensors arrive as addresses of contiguous float32 memory, and nothing here checks bounds: `mlp.py`
+and `optim.py` are the only callers. The kernels share this file because numba's cache does not
+notice an edit to a callee in another file.
+
+The matrix product is a register tile rather than a BLAS call. At these sizes BLAS spends much of
+its time packing, and a tile can add the bias and apply ReLU before the result leaves the registers.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+RELU, TANH = 0, 1
+
+# What a tile does with its sums.
+STORE, STORE_RELU, TIMES_RELU_SLOPE, TIMES_TANH_SLOPE = 0, 1, 2, 3
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, with a disk cache where one can be written."""
+    try:
+        return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+    except RuntimeError:
+        return cast(F, numba.njit(error_model="numpy")(function))
+
+
+def _registers() -> tuple[int, int]:
+    """Floats in a vector register, and registers across a tile, for the target processor."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    if "+avx512f" in features:
+        return 16, 4
+    if "+avx" in features:
+        return 8, 2
+    return (4, 4) if triple.startswith(("aarch64", "arm64")) else (4, 2)
+
+
+LANES, VECTORS = _registers()
+TILE_ROWS = 6
+TILE_COLUMNS = LANES * VECTORS
+EDGE_ROWS = 8
+
+_FLOAT, _INT, _LONG = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+_ZERO = ir.Constant(_VECTOR, None)
+
+
+class _Vectors:
+    """Emits vector instructions. With `columns`, loads and stores touch only that many lanes."""
+
+    def __init__(self, builder: Any, columns: Any | None) -> None:
+        self.builder = builder
+        self.mask = None
+        if columns is not None:
+            lanes = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
+            self.mask = builder.icmp_signed("<", lanes, self.splat(builder.trunc(columns, _INT)))
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, arguments)
+
+    def splat(self, value: Any) -> Any:
+        empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+        first = self.builder.insert_element(empty, value, _INT(0))
+        return self.builder.shuffle_vector(first, empty, ir.VectorType(_INT, LANES)(None))
+
+    def pointer(self, address: Any, index: Any, to: Any) -> Any:
+        floats = self.builder.inttoptr(address, _FLOAT.as_pointer())
+        return self.builder.bitcast(self.builder.gep(floats, [index]), to.as_pointer())
+
+    def load(self, address: Any, index: Any) -> Any:
+        pointer = self.pointer(address, index, _VECTOR)
+        if self.mask is None:
+            return self.builder.load(pointer, align=4)
+        name = f"llvm.masked.load.v{LANES}f32.p0"
+        return self.call(name, _VECTOR, pointer, _INT(4), self.mask, _ZERO)
+
+    def store(self, value: Any, address: Any, index: Any) -> None:
+        pointer = self.pointer(address, index, _VECTOR)
+        if self.mask is None:
+            self.builder.store(value, pointer, align=4)
+        else:
+            name = f"llvm.masked.store.v{LANES}f32.p0"
+            self.call(name, ir.VoidType(), value, pointer, _INT(4), self.mask)
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        return self.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, a, b, c)
+
+    def finish(self, mode: int, total: Any, activations: Any, index: Any) -> Any:
+        builder = self.builder
+        if mode == STORE:
+            return total
+        if mode == STORE_RELU:  # NaN fails the comparison and so survives, as it does in torch
+            return builder.select(builder.fcmp_ordered("<", total, _ZERO), _ZERO, total)
+        output = self.load(activations, index)
+        if mode == TIMES_RELU_SLOPE:
+            return builder.select(builder.fcmp_ordered(">", output, _ZERO), total, _ZERO)
+        slope = builder.fsub(self.splat(_FLOAT(1.0)), builder.fmul(output, output))
+        return builder.fmul(total, slope)
+
+
+def _tile(height: int, vectors: int, masked: bool) -> Any:
+    """An intrinsic that computes `height` rows by `vectors` registers of `_product`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        c, a, a_row, a_step, b, width, depth, rows, columns, bias, mode, activations = arguments
+        emit = _Vectors(builder, columns if masked else None)
+        # Past the last row a tile repeats that row, which spares a kernel for the remainder.
+        last = builder.sub(rows, _LONG(1))
+        row_at = [
+            builder.select(builder.icmp_signed("<", _LONG(r), last), _LONG(r), last)
+            for r in range(height)
+        ]
+        lane_at = [_LONG(v * LANES) for v in range(vectors)]
+        sums = [[cgutils.alloca_once_value(builder, _ZERO) for _ in lane_at] for _ in row_at]
+
+        with builder.if_then(builder.icmp_signed("!=", bias, _LONG(0))):
+            for row_sums in sums:
+                for total, lane in zip(row_sums, lane_at, strict=True):
+                    builder.store(emit.load(bias, lane), total)
+
+        with cgutils.for_range(builder, depth) as loop:
+            b_start = builder.mul(loop.index, width)
+            b_row = [emit.load(b, builder.add(b_start, lane)) for lane in lane_at]
+            for row, row_sums in zip(row_at, sums, strict=True):
+                index = builder.add(builder.mul(row, a_row), builder.mul(loop.index, a_step))
+                factor = emit.splat(builder.load(emit.pointer(a, index, _FLOAT)))
+                for total, vector in zip(row_sums, b_row, strict=True):
+                    builder.store(emit.multiply_add(factor, vector, builder.load(total)), total)
+
+        for case in (STORE, STORE_RELU, TIMES_RELU_SLOPE, TIMES_TANH_SLOPE):
+            with builder.if_then(builder.icmp_signed("==", mode, _LONG(case))):
+                for row, row_sums in zip(row_at, sums, strict=True):
+                    for total, lane in zip(row_sums, lane_at, strict=True):
+                        index = builder.add(builder.mul(row, width), lane)
+                        value = emit.finish(case, builder.load(total), activations, index)
+                        emit.store(value, c, index)
+
+    def declare(context: Any, arguments: Any) -> Any:
+        def unpack(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            generate(context, builder, signature, cgutils.unpack_tuple(builder, values[0]))
+
+        return types.void(types.UniTuple(types.int64, 12)), unpack
+
+    return intrinsic(declare)
+
+
+_wide_tile = _tile(TILE_ROWS, VECTORS, masked=False)
+_edge_tile = _tile(EDGE_ROWS, 1, masked=True)
+
+
+def _declare_floats(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], _FLOAT.as_pointer())
+
+    return types.CPointer(types.float32)(types.int64), generate
+
+
+_floats: Any = intrinsic(_declare_floats)
+
+
+@kernel
+def _product(
+    c: int,
+    a: int,
+    a_row: int,
+    a_step: int,
+    b: int,
+    rows: int,
+    depth: int,
+    width: int,
+    bias: int,
+    mode: int,
+    activations: int,
+) -> None:
+    """C = finish(A B + bias), where A[i, k] is at i * a_row + k * a_step and bias 0 means none.
+
+    B is (depth, width); C and the activations are (rows, width).
+    """
+    column = 0
+    while column < width:
+        wide = width - column >= TILE_COLUMNS
+        for row in range(0, rows, TILE_ROWS if wide else EDGE_ROWS):
+            corner = 4 * (row * width + column)
+            arguments = (
+                c + corner,
+                a + 4 * row * a_row,
+                a_row,
+                a_step,
+                b + 4 * column,
+                width,
+                depth,
+                rows - row,
+                width - column,
+                bias + 4 * column if bias else 0,
+                mode,
+                activations + corner,
+            )
+            if wide:
+                _wide_tile(arguments)
+            else:
+                _edge_tile(arguments)
+        column += TILE_COLUMNS if wide else LANES
+
+
+def _lambert(terms: int) -> tuple[tuple[np.float32, ...], tuple[np.float32, ...]]:
+    """Coefficients in x^2, highest first, of P and Q in Lambert's fraction tanh x = x P / Q."""
+    top, bottom = np.ones(1), np.array([2.0 * terms - 1])
+    for odd in range(2 * terms - 3, 0, -2):
+        top, bottom = bottom, np.polyadd(odd * bottom, np.append(top, 0.0))
+    return tuple(np.float32(c) for c in top / top[-1]), tuple(
+        np.float32(c) for c in bottom / bottom[-1]
+    )
+
+
+_TANH_P, _TANH_Q = _lambert(14)
+_TANH_LIMIT = np.float32(8.5)  # tanh is 1 to float32's precision from here on
+
+
+@kernel
+def _tanh(address: int, count: int) -> None:
+    """In place, to within 1e-6. Unlike a call to the C library, this loop vectorises."""
+    values = _floats(address)
+    one = np.float32(1)
+    for i in range(count):
+        x = values[i]
+        x = _TANH_LIMIT if x > _TANH_LIMIT else x
+        x = -_TANH_LIMIT if x < -_TANH_LIMIT else x
+        square = x * x
+        p, q = _TANH_P[0], _TANH_Q[0]
+        for k in range(1, len(_TANH_P)):
+            p = p * square + _TANH_P[k]
+        for k in range(1, len(_TANH_Q)):
+            q = q * square + _TANH_Q[k]
+        y = x * p / q
+        y = one if y > one else y
+        values[i] = -one if y < -one else y
+
+
+@kernel
+def mlp_forward(
+    sizes: NDArray[np.int64],
+    activation: int,
+    weights: int,
+    rows: int,
+    inputs: int,
+    hidden: int,
+    outputs: int,
+) -> None:
+    """Run the layers, leaving each hidden layer's activations in `hidden`, one after another.
+
+    `weights` holds, for each layer, an (inputs, outputs) matrix and then its bias.
+    """
+    layers = len(sizes) - 1
+    for layer in range(layers):
+        fan_in, fan_out = sizes[layer], sizes[layer + 1]
+        last = layer == layers - 1
+        result = outputs if last else hidden
+        bias = weights + 4 * fan_in * fan_out
+        mode = np.int64(STORE_RELU if activation == RELU and not last else STORE)
+        _product(
+            result, inputs, fan_in, np.int64(1), weights, rows, fan_in, fan_out, bias, mode, result
+        )
+        if activation == TANH and not last:
+            _tanh(result, rows * fan_out)
+        inputs, hidden, weights = result, hidden + 4 * rows * fan_out, bias + 4 * fan_out
+
+
+@kernel
+def _transpose(target: int, source: int, rows: int, columns: int) -> None:
+    to, of = _floats(target), _floats(source)
+    for start in range(0, rows, 8):
+        stop = min(start + 8, rows)
+        for column in range(columns):
+            for row in range(start, stop):
+                to[column * rows + row] = of[row * columns + column]
+
+
+@kernel
+def mlp_backward(
+    sizes: NDArray[np.int64],
+    activation: int,
+    weights: int,
+    rows: int,
+    inputs: int,
+    hidden: int,
+    output_grads: int,
+    weight_grads: int,
+    input_grads: int,
+    scratch: int,
+) -> None:
+    """Write the gradients of the weights and of the inputs; address 0 skips either.
+
+    `scratch` has room for two batches of the widest hidden layer and for the largest matrix.
+    """
+    layers = len(sizes) - 1
+    offset, widest = 0, 0
+    for layer in range(layers):
+        offset += 4 * (sizes[layer] + 1) * sizes[layer + 1]
+        if layer:
+            hidden += 4 * rows * sizes[layer]
+            widest = max(widest, sizes[layer])
+    spare = scratch + 8 * rows * widest
+    zero, one, store = np.int64(0), np.int64(1), np.int64(STORE)
+    slope = np.int64(TIMES_RELU_SLOPE if activation == RELU else TIMES_TANH_SLOPE)
+
+    grads = output_grads
+    for layer in range(layers - 1, -1, -1):
+        fan_in, fan_out = sizes[layer], sizes[layer + 1]
+        offset -= 4 * (fan_in + 1) * fan_out
+        hidden -= 4 * rows * fan_in
+        below = hidden if layer else inputs
+        if weight_grads:
+            matrix = weight_grads + offset
+            _product(matrix, below, one, fan_in, grads, fan_in, rows, fan_out, zero, store, zero)
+            # The bias is a weight on an input that is always 1.
+            _floats(spare)[0] = 1.0
+            bias = matrix + 4 * fan_in * fan_out
+            _product(bias, spare, zero, zero, grads, one, rows, fan_out, zero, store, zero)
+        result = scratch + 4 * rows * widest * (layer % 2) if layer else input_grads
+        if result:
+            _transpose(spare, weights + offset, fan_in, fan_out)
+            mode = slope if layer else store
+            _product(result, grads, fan_out, one, spare, rows, fan_out, fan_in, zero, mode, below)
+            grads = result
+
+
+@kernel
+def sum_of_squares(address: int, count: int) -> float:
+    values = _floats(address)
+    a = b = c = d = 0.0  # four chains, so that one addition need not wait for the last
+    for i in range(0, count - 3, 4):
+        a += np.float64(values[i]) ** 2
+        b += np.float64(values[i + 1]) ** 2
+        c += np.float64(values[i + 2]) ** 2
+        d += np.float64(values[i + 3]) ** 2
+    for i in range(count - count % 4, count):
+        a += np.float64(values[i]) ** 2
+    return a + b + c + d
+
+
+BETA1, BETA2 = 0.9, 0.999
+
+
+@kernel
+def adam_step(
+    weights: int,
+    grads: int,
+    moments: int,
+    count: int,
+    grad_scale: float,
+    step_size: float,
+    eps: float,
+) -> None:
+    """One Adam step. `moments` is (2, count); the caller folds in the bias corrections."""
+    w, g = _floats(weights), _floats(grads)
+    mean, square = _floats(moments), _floats(moments + 4 * count)
+    scale, size, floor = np.float32(grad_scale), np.float32(step_size), np.float32(eps)
+    zero, tiny = np.float32(0), np.float32(1e-30)
+    for i in range(count):
+        grad = g[i] * scale
+        m = mean[i] + np.float32(1 - BETA1) * (grad - mean[i])
+        v = square[i] + np.float32(1 - BETA2) * (grad * grad - square[i])
+        # A dead unit's moments decay into denormals, which some processors handle very slowly.
+        mean[i] = zero if abs(m) < tiny else m
+        square[i] = zero if v < tiny else v
+        w[i] -= size * m / (np.sqrt(v) + floor)
+
+
+@kernel
+def standardize(
+    values: NDArray[np.float64], statistics: NDArray[np.float64], out: NDArray[np.float32]
+) -> None:
+    """`statistics` is (3, columns): the mean, 1 / deviation, and the bound on the result."""
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            score = (values[row, column] - statistics[0, column]) * statistics[1, column]
+            bound = statistics[2, column]
+            out[row, column] = bound if score > bound else -bound if score < -bound else score

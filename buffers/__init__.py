@@ -1,0 +1,27 @@
+"""Replay buffers that are right at every episode boundary. Needs only numpy and numba."""
+
+from .buffer import Buffer
+from .data import Batch, Field, Schema, Steps
+from .files.archive import FormatError
+from .samplers import LAP, PSER, Prioritized, Rank, Sampler, SumTree, TopK, Uniform
+from .views import FrameStack, Hindsight, Sequence
+
+__all__ = [
+    "LAP",
+    "PSER",
+    "Batch",
+    "Buffer",
+    "Field",
+    "FormatError",
+    "FrameStack",
+    "Hindsight",
+    "Prioritized",
+    "Rank",
+    "Sampler",
+    "Schema",
+    "Sequence",
+    "Steps",
+    "SumTree",
+    "TopK",
+    "Uniform",
+]

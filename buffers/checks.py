@@ -1,0 +1,100 @@
+"""Checks of the settings and the per-row numbers that a caller hands to a buffer."""
+
+import math
+from collections.abc import Collection
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .data import Array, Field
+from .data.schema import as_array
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_INT64 = np.dtype(np.int64)
+
+
+def check_range(name: str, value: Any, low: float, high: float = math.inf) -> None:
+    if not isinstance(value, Real) or not (math.isfinite(value) and low <= float(value) <= high):
+        wanted = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        raise ValueError(f"{name} must be a number {wanted}, not {value!r}")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """Accepts floats such as 1e6, since sizes are often written that way."""
+    if type(value) is int and value >= least:
+        return value
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number: Any = value
+        if math.isfinite(number) and number == int(number) and number >= least:
+            return int(number)
+    raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def column(name: str, value: Any, rows: int) -> Array:
+    """One number a row. A single number serves every row, and (rows, 1) is read as (rows,)."""
+    array = value if type(value) is np.ndarray else as_array(value, name)
+    if array.shape == (rows,) or array.ndim == 0:
+        return array
+    if array.shape == (rows, 1):
+        return array[:, 0]
+    raise ValueError(f"{name} has shape {array.shape}, but ({rows},) was expected")
+
+
+def rewards(value: Any, rows: int) -> Array:
+    array = as_array(column("reward", value, rows), "reward")
+    if array.dtype.kind == "c":
+        raise ValueError("reward must be real numbers")
+    if rows == 1 and abs(array.item()) <= _FLOAT32_MAX:
+        return array
+    fine = np.abs(array) <= np.float32(_FLOAT32_MAX)
+    if not fine.all():
+        raise ValueError(f"reward must be a finite float32, but it is {array[~fine].flat[0]}")
+    return array
+
+
+def flags(name: str, value: Any, rows: int) -> Array:
+    array = column(name, value, rows)
+    if array.dtype.kind != "b":
+        wrong = (as_array(array, name) != 0) & (array != 1)
+        if wrong.any():
+            raise ValueError(f"{name} must be true or false (1 or 0), not {array[wrong].flat[0]}")
+        return array.astype(bool)
+    return array
+
+
+def integers(name: str, value: Any) -> Array:
+    array = value if type(value) is np.ndarray else as_array(value, name)
+    if array.dtype == _INT64:
+        return array
+    if array.dtype.kind == "b":
+        raise ValueError(f"{name} must be whole numbers, not true or false")
+    try:
+        return Field(name, array.shape, _INT64).fit(array)
+    except ValueError:
+        raise ValueError(f"{name} must be whole numbers that fit in int64") from None
+
+
+def streams(value: Any, rows: int) -> Array:
+    array = integers("stream", column("stream", value, rows))
+    if rows and (array.item() if rows == 1 else array.min()) < 0:
+        raise ValueError(f"stream must not be negative, but it is {array.min()}")
+    return array
+
+
+def one_row(reward: Any, terminated: Any, truncated: Any, stream: Any) -> tuple[Any, ...]:
+    """The same checks for a single row, quick for plain Python values."""
+    if not (isinstance(reward, float) and abs(reward) <= _FLOAT32_MAX):
+        reward = rewards(reward, 1).item()
+    if terminated is not True and terminated is not False:
+        terminated = flags("terminated", terminated, 1).item()
+    if truncated is not True and truncated is not False:
+        truncated = flags("truncated", truncated, 1).item()
+    if not (type(stream) is int and 0 <= stream < 1 << 63):
+        stream = streams(stream, 1).item()
+    return stream, reward, terminated, truncated

@@ -1,0 +1,43 @@
+"""Values nested in dicts and tuples. Anything else, a list included, is a leaf."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+Nested: TypeAlias = Any
+"""An array, or dicts and tuples of arrays."""
+
+State: TypeAlias = dict[str, Any]
+"""What a stateful part saves: dicts and lists that hold JSON values and numpy arrays."""
+
+
+def map_leaves(function: Callable[..., Any], first: Nested, *others: Nested) -> Nested:
+    """Apply `function` to the matching leaves of values nested alike. Dicts match by key."""
+    if isinstance(first, tuple):
+        return tuple(map_leaves(function, *parts) for parts in zip(first, *others, strict=True))
+    if isinstance(first, Mapping):
+        return {
+            key: map_leaves(function, part, *[other[key] for other in others])
+            for key, part in first.items()
+        }
+    return function(first, *others)
+
+
+def leaves(value: Nested, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Every leaf with its path, such as `obs/profile/0`."""
+    if isinstance(value, tuple | Mapping):
+        for key, part in enumerate(value) if isinstance(value, tuple) else value.items():
+            yield from leaves(part, child_name(name, key))
+    else:
+        yield name, value
+
+
+def child_name(name: str, key: object) -> str:
+    # Escaped so that a path has one meaning, and survives as a name in a zip file.
+    text = str(key)
+    for character in "%/\\\0":
+        text = text.replace(character, f"%{ord(character):02X}")
+    return f"{name}/{text}" if name else text

@@ -1,0 +1,1 @@
+"""The .npz format, described in docs/formats.md."""

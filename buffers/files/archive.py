@@ -1,0 +1,277 @@
+"""Reading and writing .npz files a piece at a time, with nothing pickled and no header trusted."""
+
+import contextlib
+import io
+import json
+import math
+import os
+import secrets
+import struct
+import tokenize
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+from numpy.lib import format as npy
+
+from ..data import Array, State
+from ..storage.memory import format_bytes, total_memory
+
+CHUNK_BYTES = 1 << 23
+MAX_MEMBERS = 10_000
+MAX_JSON_BYTES = 1 << 26
+MAX_INFLATION = 1100  # deflate cannot shrink data by more than about 1,032 times
+
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError,
+    OverflowError, SyntaxError, TypeError, OSError, struct.error, tokenize.TokenError,
+)  # fmt: skip
+
+
+class FormatError(ValueError):
+    """A file is not what it should be, is damaged, or comes from a newer rlbuf."""
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that takes the place of `path` in one step, once it is whole and on disk."""
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with open(partial, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise type(error)(error.errno, error.strerror, str(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+class Writer:
+    """Uncompressed members with fixed dates, so that equal contents give equal files."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+
+    def stream(
+        self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], chunks: Iterable[Array]
+    ) -> None:
+        header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+        with self._archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            npy.write_array_header_1_0(member, header)
+            for chunk in chunks:
+                member.write(np.ascontiguousarray(chunk, dtype).reshape(-1).view(np.uint8).data)
+
+    def array(self, name: str, array: Array) -> None:
+        if array.dtype.hasobject:
+            raise ValueError(f"{name} holds Python objects, which cannot be saved")
+        self.stream(name, array.shape, array.dtype, [array])
+
+    def state(self, name: str, state: State) -> None:
+        """JSON in the member `name`, with each array as a member of its own beneath it."""
+
+        def extract(value: Any, path: str) -> Any:
+            if isinstance(value, np.ndarray):
+                self.array(path, value)
+                return {"$array": path}
+            if isinstance(value, dict):
+                return {key: extract(part, f"{path}/{key}") for key, part in value.items()}
+            if isinstance(value, list | tuple):
+                return [extract(part, f"{path}/{index}") for index, part in enumerate(value)]
+            return value.item() if isinstance(value, np.generic) else value
+
+        self.array(name, np.array(json.dumps(extract(state, name))))
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[Writer]:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        yield Writer(archive)
+
+
+@dataclass(frozen=True)
+class Member:
+    info: zipfile.ZipInfo
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fortran: bool
+    header_bytes: int
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
+
+class Archive:
+    """An open .npz. Reading a member to its end verifies its checksum."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.members: dict[str, Member] = {}
+        self._file = open(path, "rb")  # noqa: SIM115
+        try:
+            start = self._file.read(6)
+            if not start.startswith(b"PK"):
+                kind = "a single array (.npy)" if start == npy.MAGIC_PREFIX else "not an .npz file"
+                raise FormatError(f"{path} is {kind if start else 'empty'}, so it is not a buffer")
+            with self._reading("its table of contents"):
+                self._zip = zipfile.ZipFile(self._file)
+            if len(self._zip.infolist()) > MAX_MEMBERS:
+                raise FormatError(f"{path} has more than the limit of {MAX_MEMBERS:,} arrays")
+            for info in self._zip.infolist():
+                if info.filename.endswith(".npy"):
+                    self.members[info.filename.removesuffix(".npy")] = self._describe(info)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._file.close()
+
+    def damaged(self, reason: object) -> FormatError:
+        return FormatError(f"{self.path} is damaged: {reason}. Restore it from a copy.")
+
+    @contextlib.contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except FormatError:
+            raise
+        except _DAMAGE as error:
+            raise self.damaged(f"{what} cannot be read ({error})") from None
+
+    def _describe(self, info: zipfile.ZipInfo) -> Member:
+        name = info.filename.removesuffix(".npy")
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise self.damaged(f"{name} is compressed in a way that numpy does not use")
+        with self._reading(name), self._zip.open(info) as member, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            head = io.BytesIO(member.read(16384))
+            first = npy.read_magic(head) == (1, 0)
+            read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+            shape, fortran, dtype = read_header(head)
+        described = Member(info, shape, dtype, fortran, head.tell())
+        inflation = MAX_INFLATION if info.compress_type else 1
+        room = min(info.compress_size, os.fstat(self._file.fileno()).st_size) * inflation
+        fits = described.header_bytes + described.nbytes == info.file_size <= room
+        if not dtype.hasobject and (not fits or min(shape, default=0) < 0):
+            raise self.damaged(f"{name} declares the shape {shape}, which its size cannot hold")
+        return described
+
+    def member(self, name: str) -> Member:
+        if name not in self.members:
+            raise self.damaged(f"it has no {name}")
+        if self.members[name].dtype.hasobject:
+            raise FormatError(
+                f"{name} in {self.path} holds pickled Python objects, which rlbuf never loads. "
+                "Save it as an array of numbers."
+            )
+        return self.members[name]
+
+    def _fill(self, name: str, stream: IO[bytes], array: Array) -> Array:
+        target = array.reshape(-1).view(np.uint8)
+        with self._reading(name):
+            for start in range(0, len(target), CHUNK_BYTES):
+                part = target[start : start + CHUNK_BYTES]
+                part[:] = np.frombuffer(stream.read(len(part)), np.uint8, len(part))
+        return array
+
+    def _open(self, name: str) -> IO[bytes]:
+        member = self.member(name)
+        with self._reading(name):
+            stream = self._zip.open(member.info)
+            stream.read(member.header_bytes)
+        return stream
+
+    def _allocate(self, name: str, shape: tuple[int, ...]) -> Array:
+        dtype = self.member(name).dtype
+        nbytes = math.prod(shape) * dtype.itemsize
+        if nbytes > total_memory():
+            raise FormatError(
+                f"{name} in {self.path} needs {format_bytes(nbytes)}, more than this machine has"
+            )
+        with self._reading(name):
+            return np.empty(shape, dtype)
+
+    def read(self, name: str) -> Array:
+        member = self.member(name)
+        array = self._allocate(name, member.shape[::-1] if member.fortran else member.shape)
+        with self._open(name) as stream:
+            self._fill(name, stream, array)
+        return array.T if member.fortran else array
+
+    def chunks(self, name: str, rows: int | None = None) -> Iterator[Array]:
+        """The member, `rows` at a time along its first axis."""
+        member = self.member(name)
+        rows = rows or max(1, CHUNK_BYTES // max(member.row_bytes, 1))
+        total = member.shape[0]
+        if member.fortran:
+            whole = self.read(name)
+            yield from (whole[start : start + rows] for start in range(0, total, rows))
+            return
+        with self._open(name) as stream:
+            for start in range(0, total, rows):
+                shape = (min(rows, total - start), *member.shape[1:])
+                yield self._fill(name, stream, self._allocate(name, shape))
+
+    def take(self, name: str, rows: Array) -> Array:
+        """Chosen rows of an uncompressed member, read from the disk. No checksum is verified."""
+        member = self.member(name)
+        if member.info.compress_type or member.fortran:
+            return np.concatenate(list(self._filtered(name, np.unique(rows))))[
+                np.unique(rows, return_inverse=True)[1]
+            ]
+        out = self._allocate(name, (len(rows), *member.shape[1:]))
+        if not out.nbytes:
+            return out
+        with self._reading(name):
+            self._file.seek(member.info.header_offset + 26)
+            local_bytes = 30 + sum(struct.unpack("<HH", self._file.read(4)))
+            start = member.info.header_offset + local_bytes + member.header_bytes
+            runs = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+            for first, stop in zip(runs, [*runs[1:], len(rows)], strict=True):
+                self._file.seek(start + int(rows[first]) * member.row_bytes)
+                self._fill(name, self._file, out[first:stop])
+        return out
+
+    def _filtered(self, name: str, rows: Array) -> Iterator[Array]:
+        start = 0
+        for chunk in self.chunks(name):
+            yield chunk[rows[(rows >= start) & (rows < start + len(chunk))] - start]
+            start += len(chunk)
+
+    def json(self, name: str) -> Any:
+        member = self.member(name)
+        if member.dtype.kind != "U" or member.shape or member.nbytes > MAX_JSON_BYTES:
+            raise self.damaged(f"{name} is not a short text")
+        with self._reading(name):
+            return json.loads(self.read(name).tobytes().decode("utf-32-le"))
+
+    def state(self, name: str) -> Any:
+        """The inverse of `Writer.state`."""
+
+        def insert(value: Any) -> Any:
+            if isinstance(value, dict):
+                if set(value) == {"$array"}:
+                    return self.read(value["$array"])
+                return {key: insert(part) for key, part in value.items()}
+            return [insert(part) for part in value] if isinstance(value, list) else value
+
+        with self._reading(name):
+            return insert(self.json(name))

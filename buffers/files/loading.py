@@ -1,0 +1,163 @@
+"""Rebuilding a buffer from its files. Rows are added again, which restores their links."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .. import checks
+from ..buffer import Buffer
+from ..data import Array, State
+from ..samplers import Sampler
+from ..storage import kernels
+from ..storage.layout import HEADER_FIELDS
+from ..storage.store import Store
+from ..views import View
+from .archive import CHUNK_BYTES, Archive, FormatError
+from .rows import SavedRows, interpreting
+from .saving import STATE
+
+
+def load(
+    path: Path,
+    sampler: Sampler | None,
+    view: View | None,
+    storage: str | None,
+    directory: str | os.PathLike[str] | None,
+) -> Buffer:
+    if storage is not None:
+        checks.check_choice("storage", storage, ("memory", "memmap"))
+    sampler = None if sampler is None else Sampler.resolve(sampler)
+    view = None if view is None else View.resolve(view)
+    with Archive(path) as archive:
+        rows = SavedRows(archive)
+        if STATE not in archive.members:
+            raise FormatError(f"{path} is one segment of a checkpoint, not a whole buffer")
+        with interpreting(archive):
+            state = archive.state(STATE)
+            if sampler is None and state["sampler"]["kind"] not in Sampler.kinds():
+                raise FormatError(
+                    f"{path} was saved with the sampler {state['sampler']['kind']!r}. "
+                    "Import the code that defines it first, or pass `sampler` to load."
+                )
+            buffer = Buffer(
+                state["capacity"],
+                sampler or state["sampler"],
+                state["n_step"],
+                state["gamma"],
+                view=view or state["view"],
+                storage=storage or state["storage"],
+                directory=directory,
+                dtypes=state["dtypes"],
+            )
+        if rows.schema is not None:
+            buffer.reserve(rows.schema)
+        with interpreting(archive):
+            _restore_ring(buffer, state, rows.first_id)
+            if buffer._store is not None:
+                _replay(buffer._store, rows, state["cuts"])
+            _restore_rest(buffer, state)
+    return buffer
+
+
+def restore(buffer: Buffer, state: State, segments: Sequence[Path]) -> None:
+    """Bring a new buffer, whose schema is reserved, to a checkpoint's state and segments."""
+    store = buffer._store
+    assert store is not None and not store.next_id
+    _restore_ring(buffer, state, state["ring"]["next_id"])
+    for index, path in enumerate(segments):
+        with Archive(path) as archive, interpreting(archive):
+            rows = SavedRows(archive)
+            if index == 0:
+                _restore_ring(buffer, state, rows.first_id)
+            if rows.first_id != store.next_id or rows.schema != buffer.schema:
+                raise FormatError(f"the rows in {path} do not continue this buffer")
+            _replay(store, rows, state["cuts"])
+    _restore_rest(buffer, state)
+
+
+def _restore_ring(buffer: Buffer, state: State, first_id: int) -> None:
+    """Position the ring so that adding the rows from `first_id` on leaves each in its old slot."""
+    store, ring = buffer._store, state["ring"]
+    if store is not None:
+        next_id = checks.whole_number("the next id", ring["next_id"], first_id)
+        cursor = checks.whole_number("the cursor", ring["cursor"], 0)
+        if next_id >= 1 << 62:
+            raise ValueError(f"the next id is {next_id}")
+        store.next_id, store.cursor = first_id, (cursor - (next_id - first_id)) % store.capacity
+
+
+def _restore_rest(buffer: Buffer, state: State) -> None:
+    store = buffer._store
+    if store is not None:
+        ring = {"next_id": store.next_id, "size": store.size, "cursor": store.cursor}
+        if ring != state["ring"] or store.size not in (store.cursor, store.capacity):
+            raise ValueError("its rows are not those that its state describes")
+        store.cuts = state["cuts"].tolist()
+        for name, values in state["columns"].items():
+            store.added_columns[name] = np.zeros((store.capacity, *values.shape[1:]), values.dtype)
+            store.added_columns[name][: store.size] = values
+        if store.size and buffer.sampler.describe()["kind"] == state["sampler"]["kind"]:
+            buffer.sampler.restore(state["priorities"])
+        elif store.size:
+            buffer.sampler.add(store.slots_in_order())
+    buffer.notes = dict(state["notes"])
+    buffer.dropped_updates = int(state["dropped_updates"])
+    buffer._resetting = {int(env) for env in state["resetting"]}
+    _restore_generator(buffer, state["generator"])
+
+
+def _restore_generator(buffer: Buffer, saved: State) -> None:
+    name = saved["bit_generator"]
+    if name != type(buffer._rng.bit_generator).__name__:
+        checks.check_choice(
+            "the generator", name, ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+        )
+        buffer._rng = np.random.Generator(getattr(np.random, name)())
+        vars(buffer.sampler)["rng"] = buffer._rng
+    buffer._rng.bit_generator.state = saved
+
+
+def _replay(store: Store, rows: SavedRows, cuts: Array) -> None:
+    layout = store.layout
+    names = [field.name for field in (*HEADER_FIELDS, *layout.fields)]
+    heirs = _rows_with_lost_history(store, rows)
+    start = 0
+    for chunk in rows.chunks(max(1, CHUNK_BYTES // layout.stage_bytes)):
+        count = len(chunk["reward"])
+        checks.rewards(chunk["reward"], count)
+        if chunk["stream"].min() < kernels.NO_STREAM:
+            raise ValueError("a stream is negative")
+        for name in ("terminated", "truncated"):
+            chunk[name] = chunk[name].view(np.uint8) != 0
+        chunk["truncated"] |= np.isin(np.arange(count) + store.next_id, cuts)
+        # A row must have its earlier frames before its successor copies them.
+        stops = heirs[(heirs >= start) & (heirs < start + count)] - start + 1
+        for first, stop in itertools.pairwise(sorted({0, *stops.tolist(), count})):
+            values = [chunk[name][first:stop] for name in names]
+            *_, slots = store.extend(stop - first, values)
+            if stop in stops and not store.rows[slots[-1], kernels.PREVIOUS]:
+                _restore_history(store, rows, start + stop - 1, int(slots[-1]))
+        start += count
+
+
+def _rows_with_lost_history(store: Store, rows: SavedRows) -> Array:
+    """Rows in the middle of an episode whose predecessor is not in the file."""
+    references = rows.references
+    if references is None or references.shape[1] == 2:
+        return np.zeros(0, np.int64)
+    if references.shape[1] != store.layout.references:
+        return np.zeros(0, np.int64)  # loaded under another view, which starts its own stacks
+    return np.flatnonzero(references[:, -3] >= rows.count)
+
+
+def _restore_history(store: Store, rows: SavedRows, row: int, slot: int) -> None:
+    assert rows.references is not None
+    earlier, own = rows.references[row, :-2], rows.references[row, -2]
+    numbers = np.unique(earlier[earlier != own])
+    frames = [rows.observations(field, numbers) for field in store.layout.obs]
+    store.set_history(slot, frames, np.where(earlier == own, -1, numbers.searchsorted(earlier)))

@@ -1,0 +1,103 @@
+"""Writing a buffer: its rows, which never change, and its state, which does.
+
+A whole buffer is one file with both. A checkpoint keeps the state and a list of segments, each
+holding the rows that were new at the time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..data import Array, State
+from ..storage.layout import HEADER_FIELDS
+from ..storage.store import Store
+from .archive import CHUNK_BYTES, Writer, writing
+
+if TYPE_CHECKING:
+    from ..buffer import Buffer
+
+FORMAT_VERSION = 1
+ROWS, STATE = "rlbuf/rows", "rlbuf/state"
+REFERENCES, SIDE, PROBABILITY = "rlbuf/references", "rlbuf/side", "rlbuf/probability"
+
+
+def save(buffer: Buffer, path: Path) -> None:
+    with writing(path) as writer:
+        _write_rows(writer, buffer._store, buffer.ids)
+        if buffer._store is not None:
+            slots = buffer._store.slots_in_order()
+            for name, column in buffer._store.added_columns.items():
+                writer.array(name, column[slots])
+        if buffer.sampler.kind != "uniform":
+            writer.array(PROBABILITY, buffer.probabilities())
+        writer.state(STATE, state_of(buffer))
+
+
+def save_segment(buffer: Buffer, ids: range, path: Path) -> None:
+    with writing(path) as writer:
+        _write_rows(writer, buffer._store, ids)
+
+
+def state_of(buffer: Buffer) -> State:
+    """Everything but the rows."""
+    state: State = {
+        "capacity": buffer.capacity,
+        "n_step": buffer.n_step,
+        "gamma": buffer.gamma,
+        "storage": buffer.storage,
+        "sampler": buffer.sampler.describe(),
+        "view": buffer.view.describe() if buffer.view.kind else None,
+        "dtypes": {name: np.dtype(dtype).name for name, dtype in (buffer._dtypes or {}).items()},
+        "notes": buffer.notes,
+        "generator": buffer._rng.bit_generator.state,
+        "dropped_updates": buffer.dropped_updates,
+        "resetting": sorted(buffer._resetting),
+        "nbytes": buffer.nbytes,
+        "ring": None,
+    }
+    store = buffer._store
+    if store is not None:
+        state["ring"] = {"next_id": store.next_id, "size": store.size, "cursor": store.cursor}
+        state["cuts"] = np.array([row for row in store.cuts if row >= store.first_id], np.int64)
+        state["columns"] = {name: c[: store.size] for name, c in store.added_columns.items()}
+        state["priorities"] = buffer.sampler.state() if store.size else None
+    return state
+
+
+def _stream(writer: Writer, name: str, indices: Array, read: Callable[[Array], Array]) -> None:
+    empty = read(indices[:0])
+    step = max(1, CHUNK_BYTES // max(1, read(indices[:1]).nbytes))
+    chunks = (read(indices[start : start + step]) for start in range(0, len(indices), step))
+    writer.stream(name, (len(indices), *empty.shape[1:]), empty.dtype, chunks)
+
+
+def _write_rows(writer: Writer, store: Store | None, ids: range) -> None:
+    schema = None if store is None else store.layout.schema.to_json()
+    writer.state(
+        ROWS,
+        {"format": FORMAT_VERSION, "first_id": ids.start, "rows": len(ids), "schema": schema},
+    )
+    if store is None:
+        return
+    layout = store.layout
+    slots = store.slots_of(np.arange(ids.start, ids.stop))
+    fields = [*layout.obs, *layout.small] if layout.pooled else layout.fields
+    for field in (*fields, *HEADER_FIELDS):
+        _stream(writer, field.name, slots, lambda part, name=field.name: store.read(name, part))  # type: ignore[misc]
+    if store.pool is None:
+        return
+
+    # Number the pool's entries: the rows' own obs first, then the rest in order of first use.
+    references = store.references[slots]
+    numbers = np.full(len(store.pool.holders), -1, np.int64)
+    numbers[references[:, -2]] = np.arange(len(slots))
+    others, first_use = np.unique(references[numbers[references] < 0], return_index=True)
+    side = others[np.argsort(first_use)]
+    numbers[side] = len(slots) + np.arange(len(side))
+    writer.array(REFERENCES, numbers[references])
+    for field in layout.obs:
+        _stream(writer, f"{SIDE}/{field.name}", side, store.pool_view(field).__getitem__)

@@ -1,0 +1,61 @@
+"""Samplers and views as named parts, which a file or a spec can describe as a mapping."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+
+def setting(default: Any, meaning: str) -> Any:
+    """A dataclass field with the description that `rlbuf list` shows."""
+    return dataclasses.field(default=default, metadata={"help": meaning})
+
+
+@dataclasses.dataclass(eq=False)
+class Part:
+    """The dataclass fields of a part are its settings."""
+
+    kind: ClassVar[str] = ""
+    follows_links: ClassVar[bool] = False
+    """Whether it needs to know which rows come before and after each other."""
+
+    @classmethod
+    def kinds(cls) -> dict[str, type[Self]]:
+        """Every imported subclass that has a name of its own."""
+
+        def descendants(parent: type[Self]) -> Iterator[type[Self]]:
+            for child in parent.__subclasses__():
+                yield child
+                yield from descendants(child)
+
+        return {part.kind: part for part in descendants(cls) if vars(part).get("kind")}
+
+    @classmethod
+    def resolve(cls, value: "Part | str | Mapping[str, Any]") -> Self:
+        """A part from itself, from its name, or from a mapping of `kind` and its settings."""
+        role = cls.__name__.lower()
+        if isinstance(value, cls):
+            return value
+        if not isinstance(value, str | Mapping):
+            raise ValueError(f"{role} must be a {cls.__name__} object, a name or a dict: {value!r}")
+        settings = {"kind": value} if isinstance(value, str) else dict(value)
+        kind, kinds = settings.pop("kind", None), cls.kinds()
+        if kind not in kinds:
+            raise ValueError(
+                f"there is no {role} {kind!r}. Choose from {', '.join(sorted(kinds))}, "
+                "or import the code that defines it first."
+            )
+        known = [field.name for field in dataclasses.fields(kinds[kind])]
+        for key in settings.keys() - known:
+            raise ValueError(f"{key!r} is not a setting of {kind!r}, which takes {known}")
+        return kinds[kind](**settings)
+
+    def describe(self) -> dict[str, Any]:
+        """The mapping that `resolve` reads. Functions are left out."""
+        values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
+        return {"kind": vars(type(self)).get("kind") or type(self).__name__} | {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in values.items()
+            if not callable(value)
+        }

@@ -1,0 +1,126 @@
+"""What a sampler is, and the plainest one."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from ..data import Array, State
+from ..parts import Part
+
+
+class Rows(Protocol):
+    """What a sampler may know of the buffer. Rows fill slots 0 to `len(rows)` - 1."""
+
+    capacity: int
+
+    def __len__(self) -> int: ...
+
+    def has(self, name: str) -> bool:
+        """Whether there is such a field."""
+
+    def read(self, name: str, slots: Array) -> Array:
+        """A field such as `reward` or `extras/advantage`, for these slots."""
+
+    def predecessors(self, slots: Array, length: int) -> Array:
+        """(rows, length): each slot, then those before it in its episode, then -1."""
+
+    def successors(self, slots: Array, length: int) -> Array:
+        """(rows, length): each slot, then those after it in its episode, then -1."""
+
+
+@dataclass(eq=False)
+class Sampler(Part):
+    """Chooses slots. A subclass is a dataclass that defines `probabilities`, at the least.
+
+    Arrays and numbers that `start` sets on the object are saved with the buffer. All randomness
+    must come from `self.rng`.
+    """
+
+    uses_errors: ClassVar[bool] = True
+    """False lets the training loop skip `update`."""
+
+    rows: ClassVar[Rows]
+    rng: ClassVar[np.random.Generator]
+
+    def bind(self, rows: Rows, rng: np.random.Generator) -> None:
+        """Called by the buffer, once its rows exist."""
+        vars(self).update(rows=rows, rng=rng)
+        self.start()
+
+    def start(self) -> None:
+        """Allocate state for `self.rows.capacity` slots. Called again when the buffer is cleared."""
+
+    def add(self, slots: Array) -> None:
+        """These slots have new rows, oldest first. The array is only valid during the call."""
+
+    def update(self, slots: Array, errors: Array) -> None:
+        """Absolute errors, finite and float64, for distinct live slots."""
+
+    def rescore(self, name: str) -> None:
+        """The field `name` has been rewritten for every row."""
+
+    def probabilities(self) -> Array:
+        """Each live slot's chance of being drawn."""
+        raise NotImplementedError(f"{type(self).__name__} must define probabilities()")
+
+    def beta_at(self, progress: float) -> float | None:
+        """The exponent of the importance weights when this share of a run is done, if any."""
+        return None
+
+    def draw(self, count: int, beta: float | None) -> tuple[Array, Array | None]:
+        """Slots, and their weights or None for all ones. This default takes time in the rows."""
+        return self.rng.choice(len(self.rows), count, p=self.probabilities()), None
+
+    def epoch(self, batch_size: int) -> Iterator[tuple[Array, Array | None]]:
+        """Draws that add up to as many rows as the buffer holds."""
+        for start in range(0, len(self.rows), batch_size):
+            yield self.draw(min(batch_size, len(self.rows) - start), None)
+
+    def state(self) -> State:
+        settings = {field.name for field in dataclasses.fields(self) if field.init}
+        return {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in vars(self).items()
+            if name not in settings and isinstance(value, np.ndarray | np.generic | int | float)
+        }
+
+    def restore(self, state: State) -> None:
+        """Called after `start`, with the rows in place."""
+        vars(self).update(state)
+
+
+def saved_array(state: State, name: str, dtype: Any, length: int) -> Array:
+    """An array from a saved state, checked because kernels will trust it."""
+    array = state[name]
+    if not isinstance(array, np.ndarray) or array.dtype != dtype or array.shape != (length,):
+        raise ValueError(f"the sampler's {name} does not match the rows")
+    return array
+
+
+def uniform_slots(rng: np.random.Generator, count: int, size: int) -> Array:
+    # Three times as fast as rng.integers. The product stays below size, as random() < 1.
+    points = rng.random(count)
+    points *= size
+    return points.astype(np.int64)
+
+
+@dataclass(eq=False)
+class Uniform(Sampler):
+    """Every row is equally likely; under PPO, plain shuffled epochs."""
+
+    kind = "uniform"
+    uses_errors = False
+
+    def probabilities(self) -> Array:
+        return np.full(len(self.rows), 1 / len(self.rows))
+
+    def draw(self, count: int, beta: float | None) -> tuple[Array, Array | None]:
+        return uniform_slots(self.rng, count, len(self.rows)), None
+
+    def epoch(self, batch_size: int) -> Iterator[tuple[Array, Array | None]]:
+        order = self.rng.permutation(len(self.rows))
+        for start in range(0, len(order), batch_size):
+            yield order[start : start + batch_size], None

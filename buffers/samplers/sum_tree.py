@@ -1,0 +1,183 @@
+"""A 16-way sum tree, and the kernels that write to and descend it.
+
+`nodes` holds the levels one after another, leaves first, each padded with zeros to a multiple of
+16; `starts` says where each begins, and the last is the root. A parent is always recomputed from
+its children, so rounding never accumulates and the tree is a function of its leaves alone.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..data import Array
+from ..data.schema import as_array
+from ..jit import kernel, prefetch
+
+WAYS = 16
+MAX_MASS = 1e290  # so that no sum of masses overflows
+
+
+@kernel
+def _sum_children(nodes: Array, first: int) -> float:
+    a = b = c = d = 0.0
+    for k in range(0, WAYS, 4):
+        at = np.uint64(first + k)
+        a += nodes[at]
+        b += nodes[at + np.uint64(1)]
+        c += nodes[at + np.uint64(2)]
+        d += nodes[at + np.uint64(3)]
+    return (a + b) + (c + d)
+
+
+@kernel
+def _refresh(nodes: Array, starts: Array, leaves: Array) -> None:
+    """Recompute the ancestors of these leaves; negative ones are skipped."""
+    for level in range(1, len(starts)):
+        below, here = starts[level - 1], starts[level]
+        parents = (here - below) // WAYS
+        if parents <= len(leaves):
+            for parent in range(parents):
+                nodes[here + parent] = _sum_children(nodes, below + WAYS * parent)
+            continue
+        last = -1
+        for i in range(len(leaves)):
+            parent = leaves[i] >> (4 * level)
+            if parent >= 0 and parent != last:
+                nodes[here + parent] = _sum_children(nodes, below + WAYS * parent)
+                last = parent
+
+
+@kernel
+def assign(nodes: Array, starts: Array, leaves: Array, masses: Array) -> None:
+    for i in range(len(leaves)):
+        nodes[leaves[i]] = masses[i]
+    _refresh(nodes, starts, leaves)
+
+
+@kernel
+def fill(nodes: Array, starts: Array, leaves: Array, mass: float) -> None:
+    for i in range(len(leaves)):
+        nodes[leaves[i]] = mass
+    _refresh(nodes, starts, leaves)
+
+
+@kernel
+def decay_back(
+    nodes: Array,
+    starts: Array,
+    chains: Array,
+    masses: Array,
+    rho: float,
+    eta: float,
+    adds: bool,
+    largest: float,
+) -> None:
+    """PSER's update. chains[i] is an updated leaf and then its predecessors, padded with -1."""
+    for i in range(len(chains)):
+        masses[i] = max(masses[i], eta * nodes[chains[i, 0]])
+        nodes[chains[i, 0]] = masses[i]
+    for i in range(len(chains)):
+        share = masses[i]
+        for k in range(1, chains.shape[1]):
+            leaf = chains[i, k]
+            if leaf < 0:
+                break
+            share *= rho
+            nodes[leaf] = min(nodes[leaf] + share, largest) if adds else max(nodes[leaf], share)
+    _refresh(nodes, starts, chains.reshape(chains.size))
+
+
+@kernel
+def descend(nodes: Array, starts: Array, points: Array, leaves: Array) -> None:
+    """Find the leaf under each point, using the points up. The root must have mass.
+
+    The whole batch goes down one level at a time, so that its cache misses overlap.
+    """
+    for i in range(len(points)):
+        leaves[i] = 0
+    for level in range(len(starts) - 2, -1, -1):
+        for i in range(len(points)):
+            first = starts[level] + WAYS * leaves[i]
+            point, total, passed, child = points[i], 0.0, 0.0, 0
+            for k in range(WAYS):
+                total += nodes[np.uint64(first + k)]
+                child += total <= point
+                passed = total if total <= point else passed
+            if child == WAYS:  # the point is at or past the end: take the last child with mass
+                child = WAYS - 1
+                while child and nodes[first + child] == 0.0:
+                    child -= 1
+                passed = -np.inf
+            points[i] = point - passed
+            leaves[i] = WAYS * leaves[i] + child
+            if level:
+                children = nodes.ctypes.data + 8 * (starts[level - 1] + WAYS * leaves[i])
+                prefetch(children)
+                prefetch(children + 64)
+
+
+@kernel
+def draw_stratified(nodes: Array, starts: Array, uniforms: Array, leaves: Array) -> None:
+    """One leaf from each equal slice of the mass. `uniforms` become (least mass drawn) / mass."""
+    width = nodes[starts[-1]] / len(uniforms)
+    for i in range(len(uniforms)):
+        uniforms[i] = (i + uniforms[i]) * width
+    descend(nodes, starts, uniforms, leaves)
+    least = np.inf
+    for i in range(len(leaves)):
+        least = min(least, nodes[leaves[i]])
+    for i in range(len(leaves)):
+        uniforms[i] = least / nodes[leaves[i]]
+
+
+class SumTree:
+    """Non-negative masses at `capacity` indices, with logarithmic updates and look-ups."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = checks.whole_number("capacity", capacity, 1)
+        starts, count = [0], self.capacity
+        while count > 1 or len(starts) == 1:
+            count = -(-count // WAYS)
+            starts.append(starts[-1] + count * WAYS)
+        self._starts = np.array(starts, np.int64)
+        raw = np.zeros(starts[-1] + 1 + 8)
+        skip = -raw.ctypes.data % 64 // 8  # so that 16 siblings fill two cache lines, not three
+        self._nodes = raw[skip : skip + starts[-1] + 1]
+
+    def __len__(self) -> int:
+        return self.capacity
+
+    @property
+    def total(self) -> float:
+        return float(self._nodes[-1])
+
+    def get(self, indices: Any) -> Array:
+        """The masses at these indices."""
+        return self._nodes[self._checked(indices)]
+
+    def set(self, indices: Any, masses: Any) -> None:
+        """Give these indices these masses. Of a repeated index, the last stands."""
+        leaves = self._checked(indices).ravel()
+        values = np.full(len(leaves), checks.column("masses", masses, len(leaves)), np.float64)
+        if not ((values >= 0) & (values <= MAX_MASS)).all():
+            raise ValueError(f"masses must be finite numbers between 0 and {MAX_MASS:g}")
+        assign(self._nodes, self._starts, leaves, values)
+
+    def locate(self, points: Any) -> Array:
+        """The index whose stretch of [0, total] holds each point. It always has mass."""
+        array = as_array(points, "points")
+        values = array.astype(np.float64).ravel()
+        if not (values >= 0).all():
+            raise ValueError("points must be numbers between 0 and the total")
+        if self.total == 0:
+            raise ValueError("the tree has no mass to locate points in")
+        leaves = np.empty(len(values), np.int64)
+        descend(self._nodes, self._starts, values, leaves)
+        return leaves.reshape(array.shape)
+
+    def _checked(self, indices: Any) -> Array:
+        leaves = checks.integers("indices", indices).copy()
+        if leaves.size and not 0 <= leaves.min() <= leaves.max() < self.capacity:
+            raise ValueError(f"indices must be between 0 and {self.capacity - 1}")
+        return leaves

@@ -1,0 +1,302 @@
+"""Compiled writes to and reads from the ring of packed rows.
+
+A row is int32 words: the header below, then (if observations are pooled) its references into the
+pool, then its fields. A link is the distance in ids to a neighbour in the same episode, or 0. A
+link forward always leads to a live row; a link back may lead to one that has been overwritten.
+
+`cursor` is the slot that the next row takes, `next_id` its id, and `size` the count of live rows.
+"""
+
+import numpy as np
+
+from ..data import Array
+from ..jit import copy_bytes, kernel, prefetch, same_bytes
+
+# Words 0 and 1 are the stream. FLAGS holds `terminated` and `truncated` in its low two bytes.
+REWARD, FLAGS, NEXT, PREVIOUS, REFERENCES = 2, 3, 4, 5, 6
+
+NO_STREAM = -1
+
+# The columns of a copy plan, which has a line for each field of a batch.
+FROM_LAST, SOURCE, BYTES, TARGET, REFERENCE, FRAMES = range(6)
+
+BAD_ID, BAD_ERROR = -1, -2
+
+
+@kernel
+def _entry(tails: Array, stream: int) -> int:
+    """Where `stream` is, or belongs, in the hash table of (stream, id of its open tail or -1)."""
+    mask = len(tails) - 1
+    index = ((stream * 0x2545F4914F6CDD1D) >> 32) & mask
+    while tails[index, 0] != stream and tails[index, 0] != NO_STREAM:
+        index = (index + 1) & mask
+    return index
+
+
+@kernel
+def refill(tails: Array, entries: Array) -> None:
+    for i in range(len(entries)):
+        index = _entry(tails, entries[i, 0])
+        tails[index, 0], tails[index, 1] = entries[i, 0], entries[i, 1]
+
+
+@kernel
+def take_tail(tails: Array, stream: int) -> int:
+    """Close the stream's episode, and return the id of its last row or -1."""
+    index = _entry(tails, stream)
+    tail: int = tails[index, 1]
+    tails[index, 1] = -1
+    return tail
+
+
+@kernel
+def append(
+    rows: Array,
+    stage: Array,
+    start: int,
+    stop: int,
+    cursor: int,
+    next_id: int,
+    size: int,
+    tails: Array,
+    slots: Array,
+) -> int:
+    """Link staged rows into the ring and note their slots. Returns how many streams were new."""
+    capacity, width = rows.shape
+    streams = stage.view(np.int64)
+    new_streams = 0
+    for i in range(start, stop):
+        gap = 0
+        stream = streams[i, 0]
+        if stream != NO_STREAM:
+            index = _entry(tails, stream)
+            if tails[index, 0] == NO_STREAM:
+                tails[index, 0] = stream
+                new_streams += 1
+            if tails[index, 1] >= next_id - size:
+                gap = next_id - tails[index, 1]
+                rows[cursor - gap, NEXT] = gap  # a negative index wraps, as the ring does
+            tails[index, 1] = -1 if stage[i, FLAGS] else next_id
+        stage[i, NEXT], stage[i, PREVIOUS] = 0, gap
+        copy_bytes(
+            rows.ctypes.data + 4 * width * cursor,
+            stage.ctypes.data + stage.strides[0] * i,
+            4 * width,
+        )
+        slots[i] = cursor
+        cursor = cursor + 1 if cursor + 1 < capacity else 0
+        next_id += 1
+        size = min(size + 1, capacity)
+    return new_streams
+
+
+@kernel
+def append_pooled(
+    rows: Array,
+    stage: Array,
+    count: int,
+    cursor: int,
+    next_id: int,
+    size: int,
+    tails: Array,
+    slots: Array,
+    frames: int,
+    pool: Array,
+    holders: Array,
+    free: Array,
+    free_count: int,
+) -> tuple[int, int]:
+    """`append`, for rows that refer to their observations. Also returns the new `free_count`.
+
+    A row refers to `frames` + 1 entries: the earlier frames, its obs, its next_obs. A staged row
+    carries the last two after its own end. `holders` counts the references to each entry, and
+    `free` is a stack of the entries with none.
+    """
+    capacity, width = rows.shape
+    nbytes = pool.shape[1]
+    own, following = REFERENCES + frames - 1, REFERENCES + frames
+    streams = stage.view(np.int64)
+    new_streams = 0
+    for i in range(count):
+        obs = stage.ctypes.data + stage.strides[0] * i + 4 * width
+        # Rows without a stream have no links, but the latest row may still hold their obs.
+        gap = min(size, 1)
+        if streams[i, 0] != NO_STREAM:
+            tail = tails[_entry(tails, streams[i, 0]), 1]
+            gap = next_id - tail if tail >= next_id - size else 0
+        before = cursor - gap
+
+        if gap and same_bytes(pool.ctypes.data + nbytes * rows[before, following], obs, nbytes):
+            stage[i, own] = rows[before, following]
+        else:
+            free_count -= 1
+            stage[i, own] = free[free_count]
+            copy_bytes(pool.ctypes.data + nbytes * free[free_count], obs, nbytes)
+        free_count -= 1
+        stage[i, following] = free[free_count]
+        copy_bytes(pool.ctypes.data + nbytes * free[free_count], obs + nbytes, nbytes)
+        for word in range(REFERENCES, own):
+            stage[i, word] = rows[before, word + 1] if gap else stage[i, own]
+
+        for word in range(REFERENCES, following + 1):
+            holders[stage[i, word]] += 1
+        if size == capacity:
+            for word in range(REFERENCES, following + 1):
+                entry = rows[cursor, word]
+                holders[entry] -= 1
+                if holders[entry] == 0:
+                    free[free_count] = entry
+                    free_count += 1
+
+        new_streams += append(rows, stage, i, i + 1, cursor, next_id, size, tails, slots)
+        cursor = cursor + 1 if cursor + 1 < capacity else 0
+        next_id += 1
+        size = min(size + 1, capacity)
+    return new_streams, free_count
+
+
+@kernel
+def gather(
+    rows: Array,
+    pool: Array,
+    slots: Array,
+    plan: Array,
+    block: Array,
+    cursor: int,
+    next_id: int,
+    size: int,
+    n_step: int,
+    gamma: float,
+) -> bool:
+    """Fill a batch's block of memory. Returns False, with nothing read, if a slot is not live.
+
+    The block starts with ids, rewards, discounts, weights, terminated and truncated.
+    """
+    count = len(slots)
+    capacity, stride = len(rows), rows.strides[0]
+    start = rows.ctypes.data
+    for i in range(count):
+        if slots[i] < 0 or slots[i] >= size:
+            return False
+    # Ask for every row before reading any, so that the cache misses overlap.
+    for i in range(count):
+        for line in range(0, min(stride, 512), 64):
+            prefetch(start + stride * slots[i] + line)
+
+    ids = block[: 8 * count].view(np.int64)
+    floats = block[8 * count : 20 * count].view(np.float32)
+    lasts = np.empty(count, np.int64)
+    for i in range(count):
+        slot = slots[i]
+        ids[i] = next_id - cursor + slot - (capacity if slot >= cursor else 0)
+        reward, discount = np.float64(np.int32(rows[slot, REWARD]).view(np.float32)), gamma
+        for _ in range(n_step - 1):
+            gap = rows[slot, NEXT]
+            if gap == 0:
+                break
+            slot = slot + gap if slot + gap < capacity else slot + gap - capacity
+            reward += discount * np.int32(rows[slot, REWARD]).view(np.float32)
+            discount *= gamma
+        terminated = rows[slot, FLAGS] & 1
+        floats[i], floats[count + i] = reward, 0.0 if terminated else discount
+        floats[2 * count + i] = 1.0
+        block[20 * count + i], block[21 * count + i] = terminated, rows[slot, FLAGS] >> 8
+        lasts[i] = slot
+
+    for line in range(len(plan)):
+        chosen = lasts if plan[line, FROM_LAST] else slots
+        source, nbytes = plan[line, SOURCE], plan[line, BYTES]
+        target = block.ctypes.data + plan[line, TARGET]
+        if plan[line, FRAMES] == 0:
+            for i in range(count):
+                copy_bytes(target + nbytes * i, start + stride * chosen[i] + source, nbytes)
+        else:
+            for i in range(count):
+                for frame in range(plan[line, FRAMES]):
+                    entry = rows[chosen[i], plan[line, REFERENCE] + frame]
+                    copy_bytes(target, pool.ctypes.data + pool.shape[1] * entry + source, nbytes)
+                    target += nbytes
+    return True
+
+
+@kernel
+def walk(rows: Array, slots: Array, forward: bool, cursor: int, size: int, out: Array) -> None:
+    """out[i, k] is the slot k links from slots[i], or -1 past its episode or the live rows."""
+    capacity = len(rows)
+    for i in range(len(slots)):
+        out[i, 0] = slots[i]
+    for k in range(1, out.shape[1]):
+        for i in range(len(slots)):
+            slot = out[i, k - 1]
+            out[i, k] = -1
+            if slot < 0:
+                continue
+            if forward:
+                gap = rows[slot, NEXT]
+                if gap:
+                    out[i, k] = slot + gap - (capacity if slot + gap >= capacity else 0)
+            else:
+                gap = rows[slot, PREVIOUS]
+                age = cursor - 1 - slot + (capacity if slot >= cursor else 0)
+                if gap and age + gap < size:
+                    out[i, k] = slot - gap + (capacity if slot < gap else 0)
+
+
+@kernel
+def pick_later(rows: Array, slots: Array, shares: Array, out: Array) -> None:
+    """From each row to its episode's newest, pick the one `shares[i]` (0 to 1) of the way along."""
+    capacity = len(rows)
+    for i in range(len(slots)):
+        slot, length = slots[i], 1
+        while rows[slot, NEXT]:
+            slot = (slot + rows[slot, NEXT]) % capacity
+            length += 1
+        steps = int(shares[i] * length)
+        if steps < length - 1:
+            slot = slots[i]
+            for _ in range(steps):
+                slot = (slot + rows[slot, NEXT]) % capacity
+        out[i] = slot
+
+
+@kernel
+def resolve_feedback(
+    ids: Array,
+    errors: Array,
+    capacity: int,
+    cursor: int,
+    next_id: int,
+    size: int,
+    slots: Array,
+    magnitudes: Array,
+) -> tuple[int, int]:
+    """Turn (id, error) pairs into distinct live slots, each with its largest absolute error.
+
+    Returns the counts of slots and of overwritten ids, or a BAD_ code and where it was met.
+    """
+    mask = 15
+    while mask < 4 * len(ids):
+        mask = 2 * mask + 1
+    seen = np.zeros(mask + 1, np.int32)  # a hash table of 1 + a position in `slots`
+    count = stale = 0
+    for i in range(len(ids)):
+        if ids[i] < 0 or ids[i] >= next_id:
+            return BAD_ID, i
+        magnitude = abs(np.float64(errors[i]))
+        if not magnitude < np.inf:
+            return BAD_ERROR, i
+        if ids[i] < next_id - size:
+            stale += 1
+            continue
+        slot = cursor - (next_id - ids[i])
+        slot += capacity if slot < 0 else 0
+        index = ((slot * 0x2545F4914F6CDD1D) >> 32) & mask
+        while seen[index] and slots[seen[index] - 1] != slot:
+            index = (index + 1) & mask
+        if seen[index]:
+            magnitudes[seen[index] - 1] = max(magnitudes[seen[index] - 1], magnitude)
+        else:
+            slots[count], magnitudes[count] = slot, magnitude
+            count += 1
+            seen[index] = count
+    return count, stale

@@ -1,0 +1,140 @@
+"""Where each field sits in a packed row, and in the block of memory behind a batch."""
+
+import struct
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..data import Array, Batch, Field, Nested, Schema, leaves, map_leaves
+from . import kernels
+from .memory import CACHE_LINE
+
+POOL_ABOVE_BYTES = 1024
+"""Observations larger than this are stored once. Smaller ones are quicker to read from the row."""
+
+HEADER = struct.Struct("=qf??")
+HEADER_FIELDS = (
+    Field("stream", (), np.dtype(np.int64)),
+    Field("reward", (), np.dtype(np.float32)),
+    Field("terminated", (), np.dtype(bool)),
+    Field("truncated", (), np.dtype(bool)),
+)
+_HEADER_OFFSETS = {"stream": 0, "reward": 8, "terminated": 12, "truncated": 13}
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def flat(fields: Nested) -> list[Field]:
+    return [field for _, field in leaves(fields)]
+
+
+def _pack(fields: Iterable[Field], start: int) -> tuple[dict[str, int], int]:
+    offsets = {}
+    for field in sorted(fields, key=lambda field: -field.dtype.alignment):
+        offsets[field.name] = start = _round_up(start, field.dtype.alignment)
+        start += field.nbytes
+    return offsets, _round_up(start, 8)
+
+
+class RowLayout:
+    """A row's small fields lie side by side, so that reading one costs few cache misses.
+
+    `frames` is the height of a frame stack, or None. `offsets` are those of a staged row, which is
+    a stored row followed, if observations are pooled, by its obs and its next_obs.
+    """
+
+    def __init__(self, schema: Schema, frames: int | None) -> None:
+        self.schema = schema
+        self.frames = frames
+        self.obs, self.next_obs = flat(schema.obs), flat(schema.next_obs)
+        self.small = flat((schema.action, schema.extras))
+        self.fields = [*self.obs, *self.small, *self.next_obs]
+        self.entry_offsets, entry_bytes = _pack(self.obs, 0)
+        self.pooled = frames is not None or entry_bytes > POOL_ABOVE_BYTES
+        self.entry_bytes = entry_bytes if self.pooled else 0
+        self.references = (frames or 1) + 1 if self.pooled else 0
+
+        start = 4 * (kernels.REFERENCES + self.references)
+        offsets, self.row_bytes = _pack(self.small if self.pooled else self.fields, start)
+        whole_lines = _round_up(self.row_bytes, CACHE_LINE)
+        if whole_lines <= 1.125 * self.row_bytes:
+            self.row_bytes = whole_lines
+        if self.pooled:
+            for name, offset in self.entry_offsets.items():
+                offsets[name] = self.row_bytes + offset
+                offsets[f"next_{name}"] = self.row_bytes + entry_bytes + offset
+        self.offsets = _HEADER_OFFSETS | offsets
+        self.stage_bytes = self.row_bytes + 2 * self.entry_bytes
+
+
+def field_view(table: Array, field: Field, offset: int) -> Array:
+    """One field of every row of a (rows, bytes) table, without copying."""
+    if not field.nbytes:
+        return np.zeros((len(table), *field.shape), field.dtype)
+    return table[:, offset : offset + field.nbytes].view(field.dtype).reshape(-1, *field.shape)
+
+
+class BatchLayout:
+    """How `gather` fills one block for `count` rows, and how the block is cut into a `Batch`."""
+
+    def __init__(self, row: RowLayout, count: int) -> None:
+        self.count = count
+        self.nbytes = 22 * count
+        lines: list[tuple[int, ...]] = []
+
+        def place(field: Field) -> _Span:
+            from_last = field.name.startswith("next_obs")
+            source, frames, shape = row.offsets[field.name], 0, field.shape
+            if row.pooled and field.name.startswith(("obs", "next_obs")):
+                source = row.entry_offsets[field.name.removeprefix("next_")]
+                frames = row.frames or 1
+                shape = shape if row.frames is None else (frames, *shape)
+            target = _round_up(self.nbytes, 16)
+            self.nbytes = target + count * field.nbytes * (frames or 1)
+            reference = kernels.REFERENCES + from_last
+            lines.append((from_last, source, field.nbytes, target, reference, frames))
+            return _Span((count, *shape), field.dtype, target)
+
+        schema = row.schema
+        self._obs, self._action, self._next_obs, self._extras = map_leaves(
+            place, (schema.obs, schema.action, schema.next_obs, schema.extras)
+        )
+        self.plan = np.array(lines, np.int64).reshape(-1, 6)
+
+    def cut(self, block: Array) -> Batch:
+        count = self.count
+        floats = np.ndarray((3, count), _FLOAT32, block, 8 * count)
+        flags = np.ndarray((2, count), _BOOL, block, 20 * count)
+        return Batch(
+            _cut(self._obs, block),
+            _cut(self._action, block),
+            floats[0],
+            floats[1],
+            _cut(self._next_obs, block),
+            flags[0],
+            flags[1],
+            floats[2],
+            np.ndarray(count, _INT64, block),
+            _cut(self._extras, block) if self._extras else {},
+        )
+
+
+_FLOAT32, _BOOL, _INT64 = np.dtype(np.float32), np.dtype(bool), np.dtype(np.int64)
+
+
+class _Span:
+    __slots__ = ("dtype", "offset", "shape")
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int) -> None:
+        self.shape, self.dtype, self.offset = shape, dtype, offset
+
+
+def _cut(spans: Nested, block: Array) -> Nested:
+    if type(spans) is _Span:
+        return np.ndarray(spans.shape, spans.dtype, block, spans.offset)
+    if type(spans) is tuple:
+        return tuple([_cut(part, block) for part in spans])
+    return {key: _cut(part, block) for key, part in spans.items()}

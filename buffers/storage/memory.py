@@ -1,0 +1,88 @@
+"""Large blocks of bytes, in memory or mapped onto a scratch file."""
+
+import mmap
+import os
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+
+import numpy as np
+
+from ..data import Array
+
+CACHE_LINE = 64
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:,.1f} PB"
+
+
+def total_memory() -> float:
+    """The machine's memory or the container's limit, in bytes; infinite where unknown."""
+    limits = [float("inf")]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        try:
+            limits.append(int(Path(name).read_text()))
+        except (OSError, ValueError):
+            continue
+    return min(limits)
+
+
+def check_room(capacity: int, row_bytes: int, directory: Path | None) -> None:
+    """Refuse now what the system would grant lazily and then kill the process for using."""
+    room = total_memory() if directory is None else shutil.disk_usage(directory).free
+    if capacity * row_bytes <= room:
+        return
+    needs = f"a buffer of {capacity:,} rows needs {format_bytes(capacity * row_bytes)}"
+    cure = f"Lower the capacity (at most {int(room // row_bytes):,} rows fit)"
+    if directory is None:
+        raise MemoryError(
+            f"{needs}, but this machine has {format_bytes(room)} of memory. "
+            f"{cure}, or keep it on disk with storage: memmap."
+        )
+    raise MemoryError(f"{needs}, but {directory} has {format_bytes(room)} free. {cure}.")
+
+
+class Block:
+    """`array` is (count, width) zeroed bytes: in memory, or in a nameless file in `directory`."""
+
+    def __init__(self, count: int, width: int, directory: Path | None, grows: bool = False) -> None:
+        self._file = None
+        if directory is not None:
+            self._file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self.array = self._map(count, width)
+        elif grows:
+            self.array = np.zeros((count, width), np.uint8)
+        else:
+            raw = np.zeros(count * width + CACHE_LINE, np.uint8)
+            start = -raw.ctypes.data % CACHE_LINE
+            self.array = raw[start : start + count * width].reshape(count, width)
+
+    def _map(self, count: int, width: int) -> Array:
+        assert self._file is not None
+        size = max(count * width, 1)
+        # Claim the disk now: a write into a hole on a full disk is a bus error, not an exception.
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(self._file.fileno(), 0, size)
+        else:
+            self._file.truncate(size)
+        pages = mmap.mmap(self._file.fileno(), size)
+        if hasattr(mmap, "MADV_RANDOM"):
+            pages.madvise(mmap.MADV_RANDOM)
+        return np.frombuffer(pages, np.uint8, count * width).reshape(count, width)
+
+    def grow(self, count: int) -> None:
+        """Keeps the contents, without a second copy. Views of the old `array` must not be used."""
+        width = self.array.shape[1]
+        if self._file is None:
+            self.array.resize((count, width), refcheck=False)
+        else:
+            self.array = self._map(count, width)

@@ -1,0 +1,241 @@
+"""The ring of rows: first in, first out, with each row linked to its neighbours in its episode."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data import Array, Batch, Field, Schema
+from . import kernels
+from .layout import HEADER, HEADER_FIELDS, BatchLayout, RowLayout, field_view
+from .memory import Block, check_room
+from .pool import Pool
+
+MAX_CAPACITY = 2**30  # links and pool references are int32
+SAMPLER_BYTES = 24  # the most that one of our samplers keeps for a row
+_STAGE_ROWS, _STAGE_BYTES = 4096, 1 << 21
+
+
+class Store:
+    """Live rows fill slots 0 to `size` - 1. Values have been checked before they get here."""
+
+    def __init__(
+        self, schema: Schema, capacity: int, frames: int | None, directory: Path | None
+    ) -> None:
+        self.layout = layout = RowLayout(schema, frames)
+        self.capacity = capacity
+        stored_bytes = layout.row_bytes + layout.entry_bytes
+        check_room(capacity, stored_bytes + (0 if directory else SAMPLER_BYTES), directory)
+        if capacity > MAX_CAPACITY:
+            raise ValueError(f"capacity can be at most {MAX_CAPACITY:,} rows")
+        self.next_id = self.size = self.cursor = 0
+        self.cuts: list[int] = []  # ids of the rows that were truncated after they were added
+
+        self._block = Block(capacity, layout.row_bytes, directory)
+        self.rows = self._block.array.view(np.int32)
+        self._columns = {
+            field.name: field_view(self._block.array, field, layout.offsets[field.name])
+            for field in (*HEADER_FIELDS, *(layout.small if layout.pooled else layout.fields))
+        }
+        self.added_columns: dict[str, Array] = {}
+
+        self.chunk_rows = max(1, min(capacity, _STAGE_ROWS, _STAGE_BYTES // layout.stage_bytes))
+        stage = np.zeros((self.chunk_rows, layout.stage_bytes), np.uint8)
+        self._stage = stage.view(np.int32)
+        self._stage_bytes = stage.reshape(-1).data
+        self._staged = [
+            field_view(stage, field, layout.offsets[field.name])
+            for field in (*HEADER_FIELDS, *layout.fields)
+        ]
+        self._staged_first = [view[0, ...] for view in self._staged[len(HEADER_FIELDS) :]]
+        self._slots = np.zeros(self.chunk_rows, np.int64)
+        self._first_slot = self._slots[:1]
+
+        self.pool = None
+        if layout.pooled:
+            self.pool = Pool(capacity + 2 * self.chunk_rows, layout.entry_bytes, directory)
+        self._no_pool = np.zeros((1, 1), np.uint8)
+        self._tails = np.full((16, 2), -1, np.int64)
+        self._known_streams = 0
+        self._batch_layouts: dict[int, BatchLayout] = {}
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def first_id(self) -> int:
+        return self.next_id - self.size
+
+    @property
+    def nbytes(self) -> int:
+        """What the live rows occupy."""
+        pooled = self.pool.used * self.layout.entry_bytes if self.pool else 0
+        added = sum(column[: self.size].nbytes for column in self.added_columns.values())
+        return self.size * self.layout.row_bytes + pooled + added
+
+    def slots_of(self, ids: Array) -> Array:
+        return (ids + (self.cursor - self.next_id)) % self.capacity
+
+    def slots_in_order(self) -> Array:
+        return self.slots_of(np.arange(self.first_id, self.next_id))
+
+    # Writing
+
+    def add(self, header: tuple[Any, ...], values: Sequence[Array]) -> Array:
+        """Add one row, given as its header and `layout.fields`. Returns its slot, in an array."""
+        HEADER.pack_into(self._stage_bytes, 0, *header)
+        for view, value in zip(self._staged_first, values, strict=False):
+            view[...] = value
+        self._commit(1)
+        return self._first_slot
+
+    def extend(self, count: int, values: Sequence[Array]) -> Iterator[Array]:
+        """Add rows, given as the header's columns and `layout.fields`. Yields each chunk's slots."""
+        for start in range(0, count, self.chunk_rows):
+            rows = min(self.chunk_rows, count - start)
+            for view, value in zip(self._staged, values, strict=True):
+                view[:rows] = (
+                    value if rows == count or not value.ndim else value[start : start + rows]
+                )
+            self._commit(rows)
+            yield self._slots[:rows]
+
+    def _commit(self, count: int) -> None:
+        if 2 * (self._known_streams + count) > len(self._tails):
+            self._rehash(count)
+        pool = self.pool
+        if pool is None:
+            new_streams = kernels.append(
+                self.rows, self._stage, 0, count,
+                self.cursor, self.next_id, self.size, self._tails, self._slots,
+            )  # fmt: skip
+        else:
+            pool.reserve(2 * count)
+            new_streams, pool.free_count = kernels.append_pooled(
+                self.rows, self._stage, count,
+                self.cursor, self.next_id, self.size, self._tails, self._slots,
+                self.layout.references - 1, pool.block.array, pool.holders, pool.free,
+                pool.free_count,
+            )  # fmt: skip
+        self._known_streams += new_streams
+        self.cursor = (self.cursor + count) % self.capacity
+        self.next_id += count
+        self.size = min(self.size + count, self.capacity)
+        if self.added_columns:
+            for column in self.added_columns.values():
+                column[self._slots[:count]] = 0
+
+    def _rehash(self, room: int) -> None:
+        """Keep only the streams whose open episode is still here, with space for more."""
+        entries = self._tails[self._tails[:, 1] >= self.first_id]
+        self._tails = np.full((1 << (4 * (len(entries) + room)).bit_length(), 2), -1, np.int64)
+        self._known_streams = len(entries)
+        if len(entries):
+            kernels.refill(self._tails, entries)
+
+    def cut(self, stream: int) -> None:
+        tail = kernels.take_tail(self._tails, stream)
+        if tail >= self.first_id:
+            self._columns["truncated"][self.slots_of(np.array(tail))] = True
+            if len(self.cuts) > 2 * self.capacity:
+                self.cuts = [row for row in self.cuts if row >= self.first_id]
+            self.cuts.append(tail)
+
+    def clear(self) -> None:
+        if self.pool:
+            self.pool.release(self.references[: self.size].ravel())
+        self.size = self.cursor = 0
+        self.cuts = []
+
+    def set_history(self, slot: int, frames: Sequence[Array], picks: Array) -> None:
+        """Give a row whose predecessors are gone its earlier frames.
+
+        `frames` has an array for each obs field. `picks` index them, and -1 is the row's own obs.
+        """
+        assert self.pool is not None
+        entries = self.pool.take(int(picks.max()) + 1)
+        for field, values in zip(self.layout.obs, frames, strict=True):
+            self.pool_view(field)[entries] = values
+        references = self.references[slot]
+        old = references[:-2].copy()
+        references[:-2] = np.append(entries, references[-2])[picks]
+        self.pool.hold(references[:-2])
+        self.pool.release(old)
+
+    # Reading
+
+    @property
+    def references(self) -> Array:
+        return self.rows[:, kernels.REFERENCES : kernels.REFERENCES + self.layout.references]
+
+    def pool_view(self, field: Field) -> Array:
+        """An obs field of every pool entry. Adding a row may invalidate it."""
+        assert self.pool is not None
+        return field_view(self.pool.block.array, field, self.layout.entry_offsets[field.name])
+
+    def read(self, name: str, slots: Array) -> Array:
+        """A copy of one field, such as `reward` or `obs/goal`, as it was added."""
+        if name in self._columns:
+            return self._columns[name][slots]
+        if name in self.added_columns:
+            return self.added_columns[name][slots]
+        for field in self.layout.obs:
+            if field.name == name.removeprefix("next_"):
+                entries = self.references[slots, -1 if name.startswith("next_") else -2]
+                return self.pool_view(field)[entries]
+        raise KeyError(name)
+
+    def has(self, name: str) -> bool:
+        fields = (*HEADER_FIELDS, *self.layout.fields)
+        return name in self.added_columns or any(field.name == name for field in fields)
+
+    def gather(self, slots: Array, n_step: int, gamma: float) -> Batch:
+        count = len(slots)
+        layout = self._batch_layouts.get(count)
+        if layout is None:
+            if len(self._batch_layouts) > 64:
+                self._batch_layouts.clear()
+            layout = self._batch_layouts[count] = BatchLayout(self.layout, count)
+        block = np.empty(layout.nbytes, np.uint8)
+        pool = self.pool.block.array if self.pool else self._no_pool
+        if not kernels.gather(
+            self.rows, pool, slots, layout.plan, block,
+            self.cursor, self.next_id, self.size, n_step, gamma,
+        ):  # fmt: skip
+            raise self._dead_slot()
+        batch = layout.cut(block)
+        for name, column in self.added_columns.items():
+            batch.extras[name.removeprefix("extras/")] = column[slots]
+        return batch
+
+    def successors(self, slots: Array, length: int) -> Array:
+        """(rows, length): each slot, then those after it in its episode; -1 where there is none."""
+        return self._walk(slots, length, forward=True)
+
+    def predecessors(self, slots: Array, length: int) -> Array:
+        """(rows, length): each slot, then those before it in its episode; -1 where there is none."""
+        return self._walk(slots, length, forward=False)
+
+    def _walk(self, slots: Array, length: int, forward: bool) -> Array:
+        slots = self._live(slots)
+        if length < 1:
+            raise ValueError(f"length must be at least 1, not {length}")
+        out = np.empty((len(slots), length), np.int64)
+        kernels.walk(self.rows, slots, forward, self.cursor, self.size, out)
+        return out
+
+    def pick_later(self, slots: Array, shares: Array) -> Array:
+        """For each slot, the row that share (0 to 1) of the way to its episode's newest row."""
+        out = np.empty(len(slots), np.int64)
+        kernels.pick_later(self.rows, self._live(slots), shares, out)
+        return out
+
+    def _live(self, slots: Array) -> Array:
+        slots = np.ascontiguousarray(slots, np.int64)
+        if len(slots) and slots.view(np.uint64).max() >= self.size:  # negatives become huge
+            raise self._dead_slot()
+        return slots
+
+    def _dead_slot(self) -> ValueError:
+        return ValueError(f"the sampler chose a slot outside the {self.size} that hold rows")

@@ -1,0 +1,46 @@
+"""The real transitions in one step of a gymnasium vector env, whatever its autoreset mode."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .data import Array, Nested, leaves, map_leaves
+from .data.schema import as_array
+
+_MODES = {"nextstep": "next_step", "samestep": "same_step", "disabled": "disabled"}
+
+
+def autoreset_mode(mode: Any) -> str:
+    """From gymnasium's `AutoresetMode`, its value, or one of our three spellings."""
+    name = str(getattr(mode, "value", mode)).lower().replace("_", "").replace("-", "")
+    if name not in _MODES:
+        raise ValueError(
+            f"autoreset must be one of {', '.join(_MODES.values())}, not {mode!r}: "
+            "pass envs.metadata['autoreset_mode']"
+        )
+    return _MODES[name]
+
+
+def with_final_obs(next_obs: Nested, ended: Array, info: Mapping[str, Any] | None) -> Nested:
+    """In same-step mode, `next_obs` of an ended env is already its reset: put the real one back."""
+    finals = (info or {}).get("final_obs")
+    next_obs = map_leaves(lambda leaf: as_array(leaf, "next_obs").copy(), next_obs)
+    for env in np.flatnonzero(ended):
+        if finals is None or (not isinstance(finals, Mapping | tuple) and finals[env] is None):
+            raise ValueError(
+                f"info['final_obs'] is missing for env {env}, whose episode ended. "
+                "In same_step mode, pass the step's info."
+            )
+        final = select(finals, env) if isinstance(finals, Mapping | tuple) else finals[env]
+        values = dict(leaves(final, "next_obs"))
+        for name, leaf in leaves(next_obs, "next_obs"):
+            value = as_array(values.get(name), f"info['final_obs'] for {name}")
+            if value.shape != leaf.shape[1:]:
+                raise ValueError(f"info['final_obs'] has shape {value.shape} for {name}")
+            leaf[env] = value
+    return next_obs
+
+
+def select(value: Nested, rows: Any) -> Nested:
+    return map_leaves(lambda leaf: as_array(leaf, "a field")[rows], value)

@@ -1,0 +1,168 @@
+"""Ways to read the same rows: as transitions, sequences, frame stacks or with other goals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+import numpy as np
+
+from .checks import check_choice, check_range, rewards, whole_number
+from .data import Array, Batch, Field, Schema, map_leaves
+from .parts import Part, setting
+from .storage.store import Store
+
+
+@dataclass(eq=False)
+class View(Part):
+    """Turns slots into a batch. This base gives plain n-step transitions."""
+
+    def check(self, schema: Schema) -> None:
+        """Refuse rows that this view cannot read."""
+
+    def read(
+        self, store: Store, slots: Array, n_step: int, gamma: float, rng: np.random.Generator | None
+    ) -> Batch:
+        """`rng` is None when rows were asked for by id, and must come back as they are."""
+        return store.gather(slots, n_step, gamma)
+
+
+@dataclass(eq=False)
+class Sequence(View):
+    """A row and those after it in its episode, padded with zeros; `extras["mask"]` marks them."""
+
+    kind = "sequence"
+    follows_links = True
+
+    length: int = setting(16, "Steps in a sequence.")
+
+    def __post_init__(self) -> None:
+        self.length = whole_number("length", self.length, 1)
+
+    def check(self, schema: Schema) -> None:
+        if "mask" in schema.extras:
+            raise ValueError("extras/mask is the sequence view's own field: choose another name")
+
+    def read(
+        self, store: Store, slots: Array, n_step: int, gamma: float, rng: np.random.Generator | None
+    ) -> Batch:
+        chains = store.successors(slots, self.length)
+        padding = chains < 0
+        steps = store.gather(np.where(padding, slots[:, None], chains).ravel(), n_step, gamma)
+
+        def fold(array: Array) -> Array:
+            array = array.reshape(*chains.shape, *array.shape[1:])
+            array[padding] = 0
+            return array
+
+        batch = Batch(*(map_leaves(fold, getattr(steps, part.name)) for part in fields(Batch)))
+        batch.ids, batch.weight = batch.ids[:, 0].copy(), batch.weight[:, 0].copy()
+        batch.extras["mask"] = ~padding
+        return batch
+
+
+@dataclass(eq=False)
+class FrameStack(View):
+    """Single frames are stored, and observations come back as stacks, oldest frame first.
+
+    An episode's first frame is repeated to fill its first stacks. The store does the stacking,
+    since it has to keep a frame for as long as a live row's stack holds it.
+    """
+
+    kind = "frame_stack"
+    follows_links = True
+
+    frames: int = setting(4, "Frames in a stack.")
+
+    def __post_init__(self) -> None:
+        self.frames = whole_number("frames", self.frames, 1)
+
+
+GoalFunction = Callable[[Any, Any, Any], Any]
+
+
+@dataclass(eq=False)
+class Hindsight(View):
+    """Replaces the goal of some rows with one that their episode went on to reach.
+
+    Observations are dicts with `achieved_goal` and `desired_goal`. `compute_reward` and the
+    optional `compute_terminated` take batches of (achieved, desired, info); info is empty.
+    """
+
+    kind = "hindsight"
+    follows_links = True
+
+    strategy: Literal["future", "final"] = setting(
+        "future", "Take the goal from any later step of the episode, or from its last."
+    )
+    ratio: float = setting(0.8, "The share of rows that get a new goal.")
+    compute_reward: GoalFunction | None = field(default=None, metadata={"in_spec": False})
+    compute_terminated: GoalFunction | None = field(default=None, metadata={"in_spec": False})
+
+    def __post_init__(self) -> None:
+        check_choice("strategy", self.strategy, ("future", "final"))
+        check_range("ratio", self.ratio, 0, 1)
+
+    def check(self, schema: Schema) -> None:
+        obs = schema.obs if isinstance(schema.obs, dict) else {}
+        achieved, desired = obs.get("achieved_goal"), obs.get("desired_goal")
+        if not (isinstance(achieved, Field) and isinstance(desired, Field)):
+            raise ValueError(
+                "hindsight needs observations that are dicts with the arrays "
+                "obs/achieved_goal and obs/desired_goal"
+            )
+        if achieved.shape != desired.shape or not np.can_cast(
+            achieved.dtype, desired.dtype, "same_kind"
+        ):
+            raise ValueError(
+                "hindsight needs obs/desired_goal to be able to hold obs/achieved_goal"
+            )
+
+    def read(
+        self, store: Store, slots: Array, n_step: int, gamma: float, rng: np.random.Generator | None
+    ) -> Batch:
+        batch = store.gather(slots, n_step, gamma)
+        if rng is None:
+            return batch
+        if self.compute_reward is None:
+            raise ValueError(
+                "hindsight needs the env's reward function: "
+                "pass view=Hindsight(compute_reward=env.unwrapped.compute_reward)"
+            )
+        chosen = np.flatnonzero(rng.random(len(slots)) < self.ratio)
+        if len(chosen):
+            shares = rng.random(len(chosen)) if self.strategy == "future" else np.ones(len(chosen))
+            goals = store.read("next_obs/achieved_goal", store.pick_later(slots[chosen], shares))
+            self._relabel(
+                batch, chosen, goals, store, store.successors(slots[chosen], n_step), gamma
+            )
+        return batch
+
+    def _relabel(
+        self, batch: Batch, chosen: Array, goals: Array, store: Store, windows: Array, gamma: float
+    ) -> None:
+        """Replay each n-step window under its new goal, which may end the episode sooner."""
+        assert self.compute_reward is not None
+        count, n_step = windows.shape
+        total, lengths = np.zeros(count), np.zeros(count)
+        ended, lasts = np.zeros(count, bool), windows[:, 0].copy()
+        for step in range(n_step):
+            going = np.flatnonzero(~ended & (windows[:, step] >= 0))
+            if not len(going):
+                break
+            lasts[going] = here = windows[going, step]
+            arguments = (store.read("next_obs/achieved_goal", here), goals[going], [{}] * len(here))
+            total[going] += gamma**step * rewards(self.compute_reward(*arguments), len(here))
+            lengths[going] += 1
+            ended[going] = store.read("terminated", here)
+            if self.compute_terminated is not None:
+                ended[going] |= np.asarray(self.compute_terminated(*arguments), bool).reshape(-1)
+
+        if n_step > 1:
+            last_steps = store.gather(lasts, 1, gamma)
+            map_leaves(
+                lambda to, of: to.__setitem__(chosen, of), batch.next_obs, last_steps.next_obs
+            )
+            batch.truncated[chosen] = last_steps.truncated
+        batch.obs["desired_goal"][chosen] = batch.next_obs["desired_goal"][chosen] = goals
+        batch.reward[chosen], batch.terminated[chosen] = total, ended
+        batch.discount[chosen] = np.where(ended, 0.0, gamma**lengths)
