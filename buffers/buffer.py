@@ -47,11 +47,13 @@ class Buffer:
     ) -> None:
         checks.check_range("gamma", gamma, 0, 1)
         checks.check_choice("storage", storage, ("memory", "memmap"))
+        if not isinstance(dtypes, Mapping | None):
+            raise ValueError(f"dtypes must be a dict such as {{'obs': 'float32'}}, not {dtypes!r}")
         self.capacity = checks.whole_number("capacity", capacity, 1)
         self.n_step = checks.whole_number("n_step", n_step, 1)
         self.gamma = float(gamma)
         # A copy, so that one sampler object can configure any number of buffers.
-        self.sampler = copy.copy(Sampler.resolve(sampler or "uniform"))
+        self.sampler = copy.copy(Sampler.resolve("uniform" if sampler is None else sampler))
         self.view = View() if view is None else View.resolve(view)
         self.storage = storage
         self.dropped_updates = 0
@@ -60,7 +62,12 @@ class Buffer:
         """Any JSON that should be saved with the buffer, such as the env's name."""
         self._directory = Path(directory or tempfile.gettempdir()) if storage == "memmap" else None
         self._dtypes = dtypes
-        self._rng = np.random.default_rng(seed)
+        try:
+            self._rng = np.random.default_rng(seed)
+        except (ValueError, TypeError):
+            raise ValueError(
+                f"seed must be an integer of at least 0 or a numpy generator, not {seed!r}"
+            ) from None
         self._store: Store | None = None
         self._next_obs_fields: Nested = None
         self._resetting: set[int] = set()  # envs whose next vector step is only their reset
@@ -111,8 +118,8 @@ class Buffer:
         values: list[Array] = []
         fit_nested(schema.obs, obs, "obs", lead, values)
         fit_nested(schema.action, action, "action", lead, values)
-        if extras or schema.extras:
-            fit_nested(schema.extras, extras or {}, "extras", lead, values)
+        if extras is not None or schema.extras:
+            fit_nested(schema.extras, {} if extras is None else extras, "extras", lead, values)
         fit_nested(next_obs_fields, obs if next_obs is None else next_obs, "next_obs", lead, values)
         if self._store is None:
             self.reserve(schema)
@@ -150,7 +157,8 @@ class Buffer:
     ) -> None:
         """Add many transitions, as arrays with a row each or as one `Steps`.
 
-        `stream` is a number, or one for each row. Rows without one are not linked to each other.
+        `stream` is a number, or one for each row. Rows without one are not linked to each other,
+        and read back as stream -1.
         """
         if type(obs) is Steps:
             steps = obs
@@ -158,19 +166,23 @@ class Buffer:
             terminated, truncated = steps.terminated, steps.truncated
             stream, extras = steps.stream, steps.extras
         count = _count_rows(obs)
-        if stream is None and self._link_user():
+        link_user = self._link_user()
+        if stream is None and link_user:
             raise ValueError(
-                f"stream is missing, and {self._link_user()} follows episodes from row to row. "
+                f"stream is missing, and {link_user} follows episodes from row to row. "
                 "Pass stream=0 if the rows are consecutive steps of one env, or each row's env."
             )
+        least_stream = 0 if link_user else kernels.NO_STREAM
         header = [
-            _NO_STREAM if stream is None else checks.streams(stream, count),
+            _NO_STREAM if stream is None else checks.streams(stream, count, least_stream),
             checks.rewards(reward, count),
             checks.flags("terminated", terminated, count),
             checks.flags("truncated", truncated, count),
         ]
         if next_obs is None and not header[2].all():
             raise ValueError("next_obs is missing: only terminated rows may leave it out")
+        if not count and self._store is None:
+            return  # an empty list says nothing of shapes or dtypes
         store, values = self._fit(obs, action, next_obs, extras, (count,))
         for slots in store.extend(count, header + values):
             self.sampler.add(slots)
@@ -178,7 +190,10 @@ class Buffer:
     def _link_user(self) -> str | None:
         if self.n_step > 1:
             return f"n_step={self.n_step}"
-        return next((part.kind for part in (self.sampler, self.view) if part.follows_links), None)
+        for part in (self.sampler, self.view):
+            if part.follows_links:
+                return part.kind or type(part).__name__
+        return None
 
     def add_step(
         self,
@@ -202,6 +217,10 @@ class Buffer:
         terminated = checks.flags("terminated", terminated, count)
         truncated = checks.flags("truncated", truncated, count)
         ended = np.broadcast_to(terminated | truncated, count)
+        if next_obs is None:
+            raise ValueError("next_obs is missing")
+        if info is not None and not isinstance(info, Mapping):
+            raise ValueError("info must be the dict that the vector env's step returned")
         if mode != "same_step" and info is not None and "final_obs" in info:
             raise ValueError(f"info holds final_obs, so autoreset is same_step and not {mode}")
         if mode == "same_step" and ended.any():
@@ -230,14 +249,16 @@ class Buffer:
     def annotate(self, **columns: Any) -> None:
         """Give every row, oldest first, these extras. Rows added later hold zeros there."""
         store = self._filled_store("annotate")
-        checked = {}
+        schema, checked = store.layout.schema, {}
         for key, values in columns.items():
             name = child_name("extras", key)
-            if key in store.layout.schema.extras:
+            if key in map(str, schema.extras):
                 raise ValueError(f"{name} was added with the rows, and cannot be rewritten")
             array = as_array(values, name)
             like = store.added_columns.get(name, array)
-            checked[name] = Field(name, like.shape[1:], like.dtype).fit(array, (store.size,))
+            field = Field(name, like.shape[1:], np.dtype(like.dtype.name))  # in native byte order
+            self.view.check(Schema(schema.obs, schema.action, {key: field}))
+            checked[name] = field.fit(array, (store.size,))
         slots = store.slots_in_order()
         for name, array in checked.items():
             if name not in store.added_columns:
@@ -318,18 +339,17 @@ class Buffer:
         """Report each row's error. Those of overwritten rows are dropped and counted."""
         ids = checks.integers("ids", ids).reshape(-1)
         count = len(ids)
-        errors = as_array(checks.column("errors", errors, count), "errors")
-        if errors.dtype.kind == "c":
-            raise ValueError("errors must be real numbers")
+        errors = checks.reals("errors", errors, count)
         store = self._store
         if store is None:
             if count:
                 raise ValueError("cannot update an empty buffer: add rows first")
             return
-        slots, magnitudes = np.empty(count, np.int64), np.empty(count)
-        magnitudes[:] = errors  # one array type, so that the kernel compiles once
+        # Copies, which the kernel works on in place. They have one type, so it compiles once.
+        slots, magnitudes = ids.copy(), np.empty(count)
+        magnitudes[:] = errors
         live, stale = kernels.resolve_feedback(
-            ids, magnitudes, self.capacity, store.cursor, store.next_id, store.size,
+            slots, magnitudes, self.capacity, store.cursor, store.next_id, store.size,
             slots, magnitudes,
         )  # fmt: skip
         if live == kernels.BAD_ID:

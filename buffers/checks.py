@@ -1,6 +1,7 @@
 """Checks of the settings and the per-row numbers that a caller hands to a buffer."""
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Real
 from typing import Any
@@ -14,8 +15,14 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _INT64 = np.dtype(np.int64)
 
 
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, int):
+        return not isinstance(value, bool) and abs(value) <= sys.float_info.max
+    return isinstance(value, Real) and math.isfinite(value)
+
+
 def check_range(name: str, value: Any, low: float, high: float = math.inf) -> None:
-    if not isinstance(value, Real) or not (math.isfinite(value) and low <= float(value) <= high):
+    if not (_is_finite(value) and low <= float(value) <= high):
         wanted = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
         raise ValueError(f"{name} must be a number {wanted}, not {value!r}")
 
@@ -27,13 +34,13 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
 
 def whole_number(name: str, value: Any, least: int) -> int:
     """Accepts floats such as 1e6, since sizes are often written that way."""
-    if type(value) is int and value >= least:
+    if type(value) is int and least <= value < 1 << 63:
         return value
-    if isinstance(value, Real) and not isinstance(value, bool):
-        number: Any = value
-        if math.isfinite(number) and number == int(number) and number >= least:
-            return int(number)
-    raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if not (_is_finite(value) and value == int(value) and value >= least):
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if int(value) >= 1 << 63:
+        raise ValueError(f"{name} must fit in int64, and {value!r} does not")
+    return int(value)
 
 
 def column(name: str, value: Any, rows: int) -> Array:
@@ -46,10 +53,15 @@ def column(name: str, value: Any, rows: int) -> Array:
     raise ValueError(f"{name} has shape {array.shape}, but ({rows},) was expected")
 
 
+def reals(name: str, value: Any, rows: int) -> Array:
+    array = column(name, value, rows)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be real numbers, not {array.dtype}")
+    return array
+
+
 def rewards(value: Any, rows: int) -> Array:
-    array = as_array(column("reward", value, rows), "reward")
-    if array.dtype.kind == "c":
-        raise ValueError("reward must be real numbers")
+    array = reals("reward", value, rows)
     if rows == 1 and abs(array.item()) <= _FLOAT32_MAX:
         return array
     fine = np.abs(array) <= np.float32(_FLOAT32_MAX)
@@ -80,9 +92,9 @@ def integers(name: str, value: Any) -> Array:
         raise ValueError(f"{name} must be whole numbers that fit in int64") from None
 
 
-def streams(value: Any, rows: int) -> Array:
+def streams(value: Any, rows: int, least: int = 0) -> Array:
     array = integers("stream", column("stream", value, rows))
-    if rows and (array.item() if rows == 1 else array.min()) < 0:
+    if rows and (array.item() if rows == 1 else array.min()) < least:
         raise ValueError(f"stream must not be negative, but it is {array.min()}")
     return array
 

@@ -41,7 +41,7 @@ class Part:
             raise ValueError(f"{role} must be a {cls.__name__} object, a name or a dict: {value!r}")
         settings = {"kind": value} if isinstance(value, str) else dict(value)
         kind, kinds = settings.pop("kind", None), cls.kinds()
-        if kind not in kinds:
+        if not isinstance(kind, str) or kind not in kinds:
             raise ValueError(
                 f"there is no {role} {kind!r}. Choose from {', '.join(sorted(kinds))}, "
                 "or import the code that defines it first."

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .data import Array, Nested, leaves, map_leaves
+from .data import Array, Field, Nested, leaves, map_leaves
 from .data.schema import as_array
 
 _MODES = {"nextstep": "next_step", "samestep": "same_step", "disabled": "disabled"}
@@ -27,18 +27,19 @@ def with_final_obs(next_obs: Nested, ended: Array, info: Mapping[str, Any] | Non
     finals = (info or {}).get("final_obs")
     next_obs = map_leaves(lambda leaf: as_array(leaf, "next_obs").copy(), next_obs)
     for env in np.flatnonzero(ended):
-        if finals is None or (not isinstance(finals, Mapping | tuple) and finals[env] is None):
+        if isinstance(finals, Mapping | tuple):
+            final = select(finals, env)
+        else:
+            final = finals[env] if finals is not None and env < len(finals) else None
+        if final is None:
             raise ValueError(
                 f"info['final_obs'] is missing for env {env}, whose episode ended. "
                 "In same_step mode, pass the step's info."
             )
-        final = select(finals, env) if isinstance(finals, Mapping | tuple) else finals[env]
         values = dict(leaves(final, "next_obs"))
         for name, leaf in leaves(next_obs, "next_obs"):
-            value = as_array(values.get(name), f"info['final_obs'] for {name}")
-            if value.shape != leaf.shape[1:]:
-                raise ValueError(f"info['final_obs'] has shape {value.shape} for {name}")
-            leaf[env] = value
+            field = Field(f"info['final_obs'] for {name}", leaf.shape[1:], leaf.dtype)
+            leaf[env] = field.fit(values.get(name))
     return next_obs
 
 

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .checks import check_choice, check_range, rewards, whole_number
+from .checks import check_choice, check_range, flags, rewards, whole_number
 from .data import Array, Batch, Field, Schema, map_leaves
+from .data.schema import as_array
 from .parts import Part, setting
 from .storage.store import Store
 
@@ -101,6 +102,10 @@ class Hindsight(View):
     def __post_init__(self) -> None:
         check_choice("strategy", self.strategy, ("future", "final"))
         check_range("ratio", self.ratio, 0, 1)
+        for name in ("compute_reward", "compute_terminated"):
+            function = getattr(self, name)
+            if function is not None and not callable(function):
+                raise ValueError(f"{name} must be a function, not {function!r}")
 
     def check(self, schema: Schema) -> None:
         obs = schema.obs if isinstance(schema.obs, dict) else {}
@@ -150,12 +155,20 @@ class Hindsight(View):
             if not len(going):
                 break
             lasts[going] = here = windows[going, step]
-            arguments = (store.read("next_obs/achieved_goal", here), goals[going], [{}] * len(here))
-            total[going] += gamma**step * rewards(self.compute_reward(*arguments), len(here))
+            infos: list[dict[str, Any]] = [{} for _ in range(len(here))]
+            arguments = (store.read("next_obs/achieved_goal", here), goals[going], infos)
+            paid = as_array(self.compute_reward(*arguments), "compute_reward's result")
+            if paid.size != len(here):
+                raise ValueError(
+                    f"compute_reward must give a reward for each of the {len(here)} goals it gets, "
+                    f"not the shape {paid.shape}. Reduce over the last axis only."
+                )
+            total[going] += gamma**step * rewards(paid, len(here))
             lengths[going] += 1
             ended[going] = store.read("terminated", here)
             if self.compute_terminated is not None:
-                ended[going] |= np.asarray(self.compute_terminated(*arguments), bool).reshape(-1)
+                reached = self.compute_terminated(*arguments)
+                ended[going] |= flags("compute_terminated's result", reached, len(here))
 
         if n_step > 1:
             last_steps = store.gather(lasts, 1, gamma)

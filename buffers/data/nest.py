@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 from numpy.typing import NDArray
 
@@ -41,3 +42,8 @@ def child_name(name: str, key: object) -> str:
     for character in "%/\\\0":
         text = text.replace(character, f"%{ord(character):02X}")
     return f"{name}/{text}" if name else text
+
+
+def last_key(name: str) -> str:
+    """The key that `child_name` put at the end of this path, as text."""
+    return unquote(name.rpartition("/")[2])

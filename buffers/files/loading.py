@@ -65,18 +65,25 @@ def load(
 
 
 def restore(buffer: Buffer, state: State, segments: Sequence[Path]) -> None:
-    """Bring a new buffer, whose schema is reserved, to a checkpoint's state and segments."""
+    """Bring a new buffer, whose schema is reserved, to a checkpoint's state and segments.
+
+    Rows that the buffer had already dropped are passed over: the state no longer says which of
+    them were cut, so they could be mistaken for the past of a live row.
+    """
     store = buffer._store
     assert store is not None and not store.next_id
-    _restore_ring(buffer, state, state["ring"]["next_id"])
-    for index, path in enumerate(segments):
+    _restore_ring(buffer, state, state["ring"]["next_id"] - state["ring"]["size"])
+    for path in segments:
         with Archive(path) as archive, interpreting(archive):
             rows = SavedRows(archive)
-            if index == 0:
-                _restore_ring(buffer, state, rows.first_id)
-            if rows.first_id != store.next_id or rows.schema != buffer.schema:
+            if rows.first_id > store.next_id or rows.schema != buffer.schema:
                 raise FormatError(f"the rows in {path} do not continue this buffer")
             _replay(store, rows, state["cuts"])
+    if store.next_id != state["ring"]["next_id"]:
+        raise FormatError(
+            f"the checkpoint's segments end before row {store.next_id}, "
+            f"and its state before row {state['ring']['next_id']}"
+        )
     _restore_rest(buffer, state)
 
 
@@ -123,9 +130,10 @@ def _restore_generator(buffer: Buffer, saved: State) -> None:
 
 
 def _replay(store: Store, rows: SavedRows, cuts: Array) -> None:
-    layout = store.layout
+    """Add the file's rows from the store's next id on."""
+    layout, skipped = store.layout, store.next_id - rows.first_id
     names = [field.name for field in (*HEADER_FIELDS, *layout.fields)]
-    heirs = _rows_with_lost_history(store, rows)
+    heirs = _rows_with_lost_history(store, rows, skipped)
     start = 0
     for chunk in rows.chunks(max(1, CHUNK_BYTES // layout.stage_bytes)):
         count = len(chunk["reward"])
@@ -134,10 +142,11 @@ def _replay(store: Store, rows: SavedRows, cuts: Array) -> None:
             raise ValueError("a stream is negative")
         for name in ("terminated", "truncated"):
             chunk[name] = chunk[name].view(np.uint8) != 0
-        chunk["truncated"] |= np.isin(np.arange(count) + store.next_id, cuts)
+        chunk["truncated"] |= np.isin(np.arange(count) + rows.first_id + start, cuts)
         # A row must have its earlier frames before its successor copies them.
         stops = heirs[(heirs >= start) & (heirs < start + count)] - start + 1
-        for first, stop in itertools.pairwise(sorted({0, *stops.tolist(), count})):
+        edges = np.clip([0, *stops, count], skipped - start, None)
+        for first, stop in itertools.pairwise(np.unique(edges).tolist()):
             values = [chunk[name][first:stop] for name in names]
             *_, slots = store.extend(stop - first, values)
             if stop in stops and not store.rows[slots[-1], kernels.PREVIOUS]:
@@ -145,14 +154,14 @@ def _replay(store: Store, rows: SavedRows, cuts: Array) -> None:
         start += count
 
 
-def _rows_with_lost_history(store: Store, rows: SavedRows) -> Array:
-    """Rows in the middle of an episode whose predecessor is not in the file."""
+def _rows_with_lost_history(store: Store, rows: SavedRows, skipped: int) -> Array:
+    """Rows in the middle of an episode whose predecessor is skipped, or not in the file."""
     references = rows.references
     if references is None or references.shape[1] == 2:
         return np.zeros(0, np.int64)
     if references.shape[1] != store.layout.references:
         return np.zeros(0, np.int64)  # loaded under another view, which starts its own stacks
-    return np.flatnonzero(references[:, -3] >= rows.count)
+    return np.flatnonzero((references[:, -3] < skipped) | (references[:, -3] >= rows.count))
 
 
 def _restore_history(store: Store, rows: SavedRows, row: int, slot: int) -> None:

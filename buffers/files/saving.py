@@ -38,6 +38,11 @@ def save(buffer: Buffer, path: Path) -> None:
 
 
 def save_segment(buffer: Buffer, ids: range, path: Path) -> None:
+    held = buffer.ids
+    if ids and not (ids.step == 1 and held.start <= ids.start and ids.stop <= held.stop):
+        raise ValueError(
+            f"cannot save {ids}: the buffer has the rows {held.start} to {held.stop - 1}"
+        )
     with writing(path) as writer:
         _write_rows(writer, buffer._store, ids)
 

@@ -51,7 +51,7 @@ class Sampler(Part):
         self.start()
 
     def start(self) -> None:
-        """Allocate state for `self.rows.capacity` slots. Called again when the buffer is cleared."""
+        """Allocate state for `self.rows.capacity` slots. Called again after each `clear`."""
 
     def add(self, slots: Array) -> None:
         """These slots have new rows, oldest first. The array is only valid during the call."""

@@ -35,7 +35,7 @@ class Weighted(Sampler):
     def beta_at(self, progress: float) -> float:
         if self.beta_final is None:
             return self.beta
-        return self.beta + (self.beta_final - self.beta) * progress
+        return self.beta + (self.beta_final - self.beta) * min(progress, 1.0)
 
 
 class _Masses(Sampler):

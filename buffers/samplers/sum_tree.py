@@ -159,7 +159,7 @@ class SumTree:
     def set(self, indices: Any, masses: Any) -> None:
         """Give these indices these masses. Of a repeated index, the last stands."""
         leaves = self._checked(indices).ravel()
-        values = np.full(len(leaves), checks.column("masses", masses, len(leaves)), np.float64)
+        values = np.full(len(leaves), checks.reals("masses", masses, len(leaves)), np.float64)
         if not ((values >= 0) & (values <= MAX_MASS)).all():
             raise ValueError(f"masses must be finite numbers between 0 and {MAX_MASS:g}")
         assign(self._nodes, self._starts, leaves, values)

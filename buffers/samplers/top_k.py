@@ -30,6 +30,8 @@ class TopK(Sampler):
         check_range("fraction", self.fraction, 0, 1)
         check_range("ratio", self.ratio, 0, 1)
         check_choice("by", self.by, ("reward", "advantage"))
+        if not isinstance(self.correct, bool | np.bool_):
+            raise ValueError(f"correct must be true or false, not {self.correct!r}")
         if self.correct and self.ratio == 1 and self.fraction < 1:
             raise ValueError(
                 "correct needs a ratio below 1: no weight makes up for rows never drawn"
@@ -97,10 +99,14 @@ class TopK(Sampler):
 
     def state(self) -> State:
         order = np.concatenate([self._heaps[side, : self._sizes[side]] for side in (0, 1)])
-        return {"order": order, "keys": self._keys[: len(self.rows)]}
+        keys = self._keys[: len(self.rows)]
+        return {"order": order, "keys": keys, "by": self.by, "pool": self._pool_size()}
 
     def restore(self, state: State) -> None:
         size = len(self.rows)
+        if (state["by"], state["pool"]) != (self.by, self._pool_size()):  # under other settings
+            self.add(np.arange(size))
+            return
         order = saved_array(state, "order", np.int32, size)
         heaps.check_permutation(order)
         self._keys[:size] = saved_array(state, "keys", np.int64, size)

@@ -135,8 +135,9 @@ def append_pooled(
         free_count -= 1
         stage[i, following] = free[free_count]
         copy_bytes(pool.ctypes.data + nbytes * free[free_count], obs + nbytes, nbytes)
+        linked = gap > 0 and streams[i, 0] != NO_STREAM
         for word in range(REFERENCES, own):
-            stage[i, word] = rows[before, word + 1] if gap else stage[i, own]
+            stage[i, word] = rows[before, word + 1] if linked else stage[i, own]
 
         for word in range(REFERENCES, following + 1):
             holders[stage[i, word]] += 1

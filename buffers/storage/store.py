@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Array, Batch, Field, Schema
+from ..data.nest import last_key
 from . import kernels
 from .layout import HEADER, HEADER_FIELDS, BatchLayout, RowLayout, field_view
 from .memory import Block, check_room
@@ -75,7 +76,8 @@ class Store:
         return self.size * self.layout.row_bytes + pooled + added
 
     def slots_of(self, ids: Array) -> Array:
-        return (ids + (self.cursor - self.next_id)) % self.capacity
+        slots: Array = (ids + (self.cursor - self.next_id)) % self.capacity
+        return slots
 
     def slots_in_order(self) -> Array:
         return self.slots_of(np.arange(self.first_id, self.next_id))
@@ -91,7 +93,7 @@ class Store:
         return self._first_slot
 
     def extend(self, count: int, values: Sequence[Array]) -> Iterator[Array]:
-        """Add rows, given as the header's columns and `layout.fields`. Yields each chunk's slots."""
+        """Add rows, as the header's columns and `layout.fields`. Yields each chunk's slots."""
         for start in range(0, count, self.chunk_rows):
             rows = min(self.chunk_rows, count - start)
             for view, value in zip(self._staged, values, strict=True):
@@ -182,7 +184,7 @@ class Store:
             return self.added_columns[name][slots]
         for field in self.layout.obs:
             if field.name == name.removeprefix("next_"):
-                entries = self.references[slots, -1 if name.startswith("next_") else -2]
+                entries: Array = self.references[slots, -1 if name.startswith("next_") else -2]
                 return self.pool_view(field)[entries]
         raise KeyError(name)
 
@@ -206,15 +208,15 @@ class Store:
             raise self._dead_slot()
         batch = layout.cut(block)
         for name, column in self.added_columns.items():
-            batch.extras[name.removeprefix("extras/")] = column[slots]
+            batch.extras[last_key(name)] = column[slots]
         return batch
 
     def successors(self, slots: Array, length: int) -> Array:
-        """(rows, length): each slot, then those after it in its episode; -1 where there is none."""
+        """(rows, length): each slot, then those after it in its episode, then -1."""
         return self._walk(slots, length, forward=True)
 
     def predecessors(self, slots: Array, length: int) -> Array:
-        """(rows, length): each slot, then those before it in its episode; -1 where there is none."""
+        """(rows, length): each slot, then those before it in its episode, then -1."""
         return self._walk(slots, length, forward=False)
 
     def _walk(self, slots: Array, length: int, forward: bool) -> Array:
