@@ -1,0 +1,10 @@
+"""The learning rules. An agent never sees a buffer, an env or a file."""
+
+from .base import Agent, Context, Report, Settings
+from .ddpg import DDPG, TD3
+from .dqn import DQN
+from .nn.optim import Target
+from .ppo import PPO
+from .sac import SAC
+
+__all__ = ["DDPG", "DQN", "PPO", "SAC", "TD3", "Agent", "Context", "Report", "Settings", "Target"]

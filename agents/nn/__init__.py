@@ -1,0 +1,1 @@
+"""The networks and the optimiser that all agents share."""

@@ -8,10 +8,8 @@ The matrix product is a register tile rather than a BLAS call. At these sizes BL
 its time packing, and a tile can add the bias and apply ReLU before the result leaves the registers.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -20,20 +18,12 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-F = TypeVar("F", bound=Callable[..., Any])
+from ..jit import kernel
 
 RELU, TANH = 0, 1
 
 # What a tile does with its sums.
 STORE, STORE_RELU, TIMES_RELU_SLOPE, TIMES_TANH_SLOPE = 0, 1, 2, 3
-
-
-def kernel(function: F) -> F:
-    """Compile on first use, with a disk cache where one can be written."""
-    try:
-        return cast(F, numba.njit(cache=True, error_model="numpy")(function))
-    except RuntimeError:
-        return cast(F, numba.njit(error_model="numpy")(function))
 
 
 def _registers() -> tuple[int, int]:
@@ -279,6 +269,21 @@ def mlp_forward(
 
 
 @kernel
+def mlp_infer(
+    sizes: NDArray[np.int64],
+    activation: int,
+    weights: int,
+    inputs: NDArray[np.float32],
+    hidden: int,
+    outputs: NDArray[np.float32],
+) -> None:
+    """`mlp_forward` on arrays, whose addresses are slow to get from Python."""
+    source: Any = np.int64(inputs.ctypes.data)
+    target: Any = np.int64(outputs.ctypes.data)
+    mlp_forward(sizes, activation, weights, len(inputs), source, hidden, target)
+
+
+@kernel
 def _transpose(target: int, source: int, rows: int, columns: int) -> None:
     to, of = _floats(target), _floats(source)
     for start in range(0, rows, 8):
@@ -377,15 +382,3 @@ def adam_step(
         mean[i] = zero if abs(m) < tiny else m
         square[i] = zero if v < tiny else v
         w[i] -= size * m / (np.sqrt(v) + floor)
-
-
-@kernel
-def standardize(
-    values: NDArray[np.float64], statistics: NDArray[np.float64], out: NDArray[np.float32]
-) -> None:
-    """`statistics` is (3, columns): the mean, 1 / deviation, and the bound on the result."""
-    for row in range(values.shape[0]):
-        for column in range(values.shape[1]):
-            score = (values[row, column] - statistics[0, column]) * statistics[1, column]
-            bound = statistics[2, column]
-            out[row, column] = bound if score > bound else -bound if score < -bound else score

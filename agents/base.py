@@ -1,0 +1,254 @@
+"""What every agent has: settings, a way to act, a way to learn, and state that can be saved."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from torch import Tensor, nn
+
+from rlbuf.buffers.data import Array, Batch, Nested, State, Steps
+
+from .nn.mlp import Activation
+from .nn.network import Network
+from .nn.optim import Adam
+from .spaces.actions import Actions
+from .spaces.observations import Encoder, Observations
+from .spaces.tree import Space
+
+
+class Settings(BaseModel):
+    """The settings that all agents share. A subclass adds its own and may change the defaults."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    gamma: float = Field(0.99, ge=0, le=1, description="The discount for each step.")
+    lr: float = Field(1e-3, ge=0, description="Adam's learning rate.")
+    lr_final: float | None = Field(
+        None, ge=0, description="Move the learning rate linearly to this over the run."
+    )
+    batch_size: int = Field(256, ge=1, description="Rows in an update.")
+    hidden: list[PositiveInt] = Field([64, 64], description="Units in each hidden layer.")
+    activation: Activation = Field("relu", description="The hidden layers' activation.")
+    encoder: Encoder = Field(
+        "auto",
+        description="auto convolves uint8 images; cnn also other grids; mlp flattens everything.",
+    )
+    max_grad_norm: float | None = Field(None, gt=0, description="Clip gradients to this norm.")
+
+
+def redefault(name: str, default: Any, of: type[Settings] = Settings) -> Any:
+    """An inherited setting with another default, and the same limits and description."""
+    inherited = of.model_fields[name]
+    replacement: Any = Field(default, description=inherited.description)
+    replacement.metadata = list(inherited.metadata)
+    return replacement
+
+
+class ReplaySettings(Settings):
+    """For agents that learn values from replay."""
+
+    loss: Literal["mse", "huber"] = Field(
+        "mse", description="The loss on the TD error. The lap sampler makes huber the default."
+    )
+    tau: float = Field(0.005, gt=0, le=1, description="How far a target network moves each time.")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What an agent is told about its task and where it runs."""
+
+    observation_space: Space
+    action_space: Space
+    rng: np.random.Generator = field(default_factory=np.random.default_rng)
+    normalize: bool | Sequence[str] = False
+    device: str = "cpu"
+    fast: bool = True
+
+
+@dataclass(slots=True)
+class Report:
+    """What an update returns: its losses by name, and each row's error for the sampler."""
+
+    losses: dict[str, Tensor]
+    errors: Tensor | None = None
+    stop: bool = False
+    """On-policy only: learn no more from this rollout."""
+
+
+def between(start: float, final: float | None, progress: float) -> float:
+    return start if final is None else start + (final - start) * progress
+
+
+def regression_loss(errors: Tensor, weight: Tensor, kind: str = "mse") -> Tensor:
+    """The weighted mean of the squared or Huber errors."""
+    if kind == "mse":
+        return (weight * errors.square()).mean()
+    return (weight * nn.functional.huber_loss(errors, torch.zeros_like(errors), "none")).mean()
+
+
+class Agent:
+    """A subclass defines `build`, `choose` and `learn`.
+
+    Modules and parameters that `build` sets on the agent are its weights. Optimisers, numbers,
+    arrays, and objects with `state()` and `restore()` are saved too, for resuming.
+    """
+
+    kind: ClassVar[str] = ""
+    Settings: ClassVar[type[Settings]] = Settings
+    on_policy: ClassVar[bool] = False
+    """True for an agent that defines `prepare`, and learns from each rollout once."""
+    takes_sequences: ClassVar[bool] = False
+    integers_as_choices: ClassVar[bool] = True
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.settings = settings = self.Settings.model_validate(settings)
+        self.context = context
+        self.rng = context.rng
+        self.device = torch.device(context.device)
+        self.observations = Observations(
+            context.observation_space, context.normalize, settings.encoder
+        )
+        self.actions = Actions(context.action_space, self.integers_as_choices)
+        self.progress = 0.0
+        """The share of the run that is done, for schedules."""
+        self._scheduled: list[tuple[Adam, float]] = []
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(self.rng.integers(2**63)))
+            self.build()
+
+    # What a subclass defines
+
+    def build(self) -> None:
+        """Check the spaces, and make the networks and optimisers."""
+        raise NotImplementedError(f"{type(self).__name__} must define build()")
+
+    def choose(self, obs: Nested, explore: bool) -> Array:
+        """Action codes (see `Actions`) for a batch of encoded observations."""
+        raise NotImplementedError(f"{type(self).__name__} must define choose()")
+
+    def learn(self, batch: Batch) -> Report:
+        """One update."""
+        raise NotImplementedError(f"{type(self).__name__} must define learn()")
+
+    def observe(self, steps: Steps) -> None:
+        """Hear what the actions just chosen led to."""
+
+    def prepare(self, rollout: Steps) -> dict[str, Array]:
+        """On-policy only: columns, such as advantages, to add to the rollout's rows."""
+        raise NotImplementedError(f"{type(self).__name__} must define prepare()")
+
+    # What a subclass builds with
+
+    def network(self, outputs: int, extra_inputs: int = 0) -> Network:
+        """A network from the observation, and any further inputs, as the settings describe it."""
+        settings = self.settings
+        return Network(
+            self.observations, settings.hidden, outputs, extra_inputs,
+            settings.activation, self.context.fast,
+        ).to(self.device)  # fmt: skip
+
+    def optimizer(
+        self, *parts: nn.Module | nn.Parameter, lr: float | None = None, eps: float = 1e-8
+    ) -> Adam:
+        """Adam over these parts. Its rate follows `lr_final`, in proportion if `lr` is given."""
+        parameters: list[nn.Parameter] = []
+        for part in parts:
+            parameters += part.parameters() if isinstance(part, nn.Module) else [part]
+        lr = self.settings.lr if lr is None else lr
+        adam = Adam(parameters, lr, self.settings.max_grad_norm, eps, self.context.fast)
+        self._scheduled.append((adam, lr))
+        return adam
+
+    def tensors(self, batch: Batch) -> Batch:
+        """The batch on the agent's device, with its observations and actions encoded."""
+        encode = self.observations.encode
+        return Batch(
+            encode(batch.obs), self.actions.encode(batch.action), batch.reward, batch.discount,
+            encode(batch.next_obs), batch.terminated, batch.truncated, batch.weight, batch.ids,
+            batch.extras,
+        ).to_torch(self.device)  # fmt: skip
+
+    def normal(self, *shape: int) -> Tensor:
+        """Standard normal noise from the agent's own generator."""
+        return torch.from_numpy(self.rng.standard_normal(shape, np.float32)).to(self.device)
+
+    # What the training loop calls
+
+    def act(self, obs: Nested) -> Nested:
+        """The deterministic policy's actions for a batch of raw observations."""
+        return self.actions.decode(self.choose(self.observations.encode(obs), False))
+
+    def explore(self, obs: Nested, rows: int, at_random: bool = False) -> tuple[Nested, Nested]:
+        """Actions to train on, and the extras to store with them."""
+        self.observations.absorb(obs)
+        if at_random:
+            return self.actions.decode(self.actions.random(self.rng, rows)), {}
+        return self.actions.decode(self.choose(self.observations.encode(obs), True)), {}
+
+    def extras_like(self) -> dict[str, Nested]:
+        """One row shaped like the extras that `explore` returns."""
+        return {}
+
+    def advance(self, progress: float) -> None:
+        self.progress = progress
+        settings = self.settings
+        if settings.lr_final is not None and settings.lr:
+            share = between(1.0, settings.lr_final / settings.lr, progress)
+            for adam, lr in self._scheduled:
+                adam.lr = lr * share
+
+    def _tensors(self) -> Iterable[tuple[str, Tensor]]:
+        for name, part in vars(self).items():
+            if isinstance(part, nn.Module):
+                yield from part.state_dict(prefix=f"{name}.").items()
+            elif isinstance(part, Tensor):
+                yield name, part.detach()
+
+    def weights(self) -> dict[str, Array]:
+        """A copy of all that the policy needs: networks and observation statistics."""
+        weights = {name: np.array(t.cpu().numpy(), order="C") for name, t in self._tensors()}
+        if self.observations.moments is not None:
+            for name, array in self.observations.moments.state().items():
+                weights[f"normalizer.{name}"] = array.copy()
+        return weights
+
+    def load_weights(self, weights: Mapping[str, Array]) -> None:
+        """Raises `ValueError`, and changes nothing, unless every name and shape matches."""
+        own = self.weights()
+        for name in sorted(own.keys() | weights.keys()):
+            ours, theirs = (
+                part[name].shape if name in part else "absent" for part in (own, weights)
+            )
+            if ours != theirs:
+                raise ValueError(
+                    f"{name} is {theirs} in the saved weights, but {ours} in this agent"
+                )
+        for name, tensor in self._tensors():
+            tensor.copy_(torch.tensor(weights[name]))
+        moments = self.observations.moments
+        if moments is not None:
+            moments.restore({name: weights[f"normalizer.{name}"] for name in moments.state()})
+
+    def state(self) -> State:
+        """All that training needs besides the weights."""
+        state: State = {"rng": self.rng.bit_generator.state}
+        for name, part in vars(self).items():
+            if isinstance(part, int | float | np.ndarray | np.generic):
+                state[name] = part
+            elif hasattr(part, "state") and hasattr(part, "restore"):
+                state[name] = part.state()
+        return state
+
+    def restore(self, state: State) -> None:
+        for name, saved in state.items():
+            part = getattr(self, name, None)
+            if name == "rng":
+                self.rng.bit_generator.state = saved
+            elif hasattr(part, "restore"):
+                part.restore(saved)  # type: ignore[union-attr]
+            else:
+                setattr(self, name, saved)
+        self.advance(self.progress)

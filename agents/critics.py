@@ -1,0 +1,42 @@
+"""The action-value networks of an actor-critic, with their targets."""
+
+import functools
+import operator
+
+import torch
+from torch import Tensor, nn
+
+from rlbuf.buffers.data import Batch, Nested
+
+from .base import Agent, regression_loss
+from .nn.optim import Target
+
+
+class Critics(nn.Module):
+    def __init__(self, agent: Agent, count: int) -> None:
+        super().__init__()
+        self.online = [agent.network(1, extra_inputs=agent.actions.size) for _ in range(count)]
+        self.targets = [Target(critic) for critic in self.online]
+        for index, (critic, target) in enumerate(zip(self.online, self.targets, strict=True)):
+            self.add_module(str(index), critic)
+            self.add_module(f"target_{index}", target)
+
+    def least(self, obs: Nested, action: Tensor) -> Tensor:
+        """The least value, with gradients for the action alone."""
+        values = [critic(obs, action, frozen=True) for critic in self.online]
+        return functools.reduce(torch.minimum, values).view(-1)
+
+    def least_target(self, obs: Nested, action: Tensor) -> Tensor:
+        values: list[Tensor] = [target(obs, action) for target in self.targets]
+        return functools.reduce(torch.minimum, values).view(-1)
+
+    def loss(self, batch: Batch, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
+        """The critics' summed loss, and each row's largest absolute error."""
+        errors = [critic(batch.obs, batch.action).view(-1) - targets for critic in self.online]
+        losses = [regression_loss(error, batch.weight, kind) for error in errors]
+        largest = functools.reduce(torch.maximum, [error.detach().abs() for error in errors])
+        return functools.reduce(operator.add, losses), largest
+
+    def follow(self, tau: float) -> None:
+        for target in self.targets:
+            target.follow(tau)

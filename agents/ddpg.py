@@ -1,0 +1,104 @@
+"""DDPG (Lillicrap et al. 2016), and TD3 (Fujimoto et al. 2018) as the same rule with its three
+additions switched on."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from rlbuf.buffers.data import Array, Batch, Nested, Steps
+
+from .base import Agent, ReplaySettings, Report, redefault
+from .critics import Critics
+from .nn.optim import Target
+from .noise import Noise
+
+
+class DDPGSettings(ReplaySettings):
+    actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
+    noise: float = Field(
+        0.2, ge=0, description="The exploration noise's deviation, in half action ranges."
+    )
+    noise_kind: Literal["gaussian", "ou"] = Field(
+        "gaussian", description="Independent noise, or Ornstein-Uhlenbeck noise that drifts."
+    )
+    noise_decay: float = Field(
+        0.99995, gt=0, le=1, description="The factor by which the noise shrinks at each step."
+    )
+    noise_floor: float = Field(0.1, ge=0, description="The noise shrinks no further than this.")
+    critics: int = Field(1, ge=1, le=32, description="Critics; targets take the least of them.")
+    policy_delay: int = Field(1, ge=1, description="Critic updates for each update of the actor.")
+    target_noise: float = Field(0.0, ge=0, description="Noise on the target's action.")
+    target_noise_clip: float = Field(0.5, ge=0, description="The most that noise may be.")
+
+
+class DDPG(Agent):
+    """A deterministic actor that climbs a learned critic, for bounded continuous actions."""
+
+    kind = "ddpg"
+    Settings = DDPGSettings
+    settings: DDPGSettings
+    integers_as_choices = False
+
+    def build(self) -> None:
+        settings = self.settings
+        self.actions.require_continuous(self.kind)
+        self.actor = self.network(self.actions.size)
+        self.critics = Critics(self, settings.critics)
+        self.target_actor = Target(self.actor)
+        self.actor_optimizer = self.optimizer(self.actor, lr=settings.actor_lr)
+        self.critic_optimizer = self.optimizer(*self.critics.online)
+        self.noise = Noise(
+            settings.noise_kind,
+            settings.noise,
+            settings.noise_decay,
+            settings.noise_floor,
+            self.rng,
+        )
+
+    def choose(self, obs: Nested, explore: bool) -> Array:
+        codes = np.tanh(self.actor.infer(obs))
+        return self.noise.perturb(codes) if explore else codes
+
+    def observe(self, steps: Steps) -> None:
+        if self.noise.kind == "ou":
+            self.noise.restart(steps.terminated | steps.truncated)
+
+    def targets(self, batch: Batch) -> Tensor:
+        settings = self.settings
+        action = self.target_actor(batch.next_obs).tanh()
+        if settings.target_noise:
+            clip = settings.target_noise_clip
+            noise = (settings.target_noise * self.normal(*action.shape)).clamp(-clip, clip)
+            action = (action + noise).clamp(-1, 1)
+        next_value = self.critics.least_target(batch.next_obs, action)
+        return torch.addcmul(batch.reward, batch.discount, next_value)
+
+    def learn(self, batch: Batch) -> Report:
+        settings, batch = self.settings, self.tensors(batch)
+        critic_loss, errors = self.critics.loss(batch, self.targets(batch), settings.loss)
+        self.critic_optimizer.minimize(critic_loss)
+        losses = {"critic": critic_loss}
+
+        if self.critic_optimizer.steps % settings.policy_delay == 0:
+            action = self.actor(batch.obs).tanh()
+            losses["actor"] = -self.critics.online[0](batch.obs, action, frozen=True).mean()
+            self.actor_optimizer.minimize(losses["actor"])
+            self.target_actor.follow(settings.tau)
+            self.critics.follow(settings.tau)
+        return Report(losses, errors)
+
+
+class TD3Settings(DDPGSettings):
+    critics: int = redefault("critics", 2, DDPGSettings)
+    policy_delay: int = redefault("policy_delay", 2, DDPGSettings)
+    target_noise: float = redefault("target_noise", 0.2, DDPGSettings)
+
+
+class TD3(DDPG):
+    """DDPG with twin critics, a delayed actor and smoothed targets, against overestimation."""
+
+    kind = "td3"
+    Settings = TD3Settings

@@ -1,0 +1,149 @@
+"""Stochastic policies. Each draws action codes in numpy and scores them in torch."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlbuf.buffers.data import Array
+
+from ..spaces.actions import Actions
+
+_LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution(nn.Module):
+    """Turns `inputs` network outputs into `size` columns of an action code."""
+
+    inputs: int
+    size: int
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        """A sample, or without a generator the deterministic action."""
+        raise NotImplementedError
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        """Each row's log-probability."""
+        raise NotImplementedError
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        """Each row's entropy."""
+        raise NotImplementedError
+
+
+class Categorical(Distribution):
+    """`size` independent choices, each among `count`."""
+
+    def __init__(self, count: int, size: int = 1) -> None:
+        super().__init__()
+        self.count, self.size, self.inputs = count, size, count * size
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        logits = outputs if rng is None else outputs + rng.gumbel(size=outputs.shape)
+        codes: Array = logits.reshape(-1, self.size, self.count).argmax(2).astype(np.float32)
+        return codes
+
+    def _log_chances(self, outputs: Tensor) -> Tensor:
+        # With the choices first, torch's softmax vectorises across the batch.
+        return outputs.reshape(-1, self.count).T.log_softmax(0)
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        chosen = self._log_chances(outputs).gather(0, codes.long().reshape(1, -1))
+        return chosen.view(-1) if self.size == 1 else chosen.view(-1, self.size).sum(1)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        logs = self._log_chances(outputs)
+        return -(logs.exp() * logs).sum(0).view(-1, self.size).sum(1)
+
+
+class Gaussian(Distribution):
+    """The network gives the means; the deviations are parameters of their own."""
+
+    def __init__(self, size: int, std: float) -> None:
+        super().__init__()
+        self.size = self.inputs = size
+        self.log_std = nn.Parameter(torch.full((size,), math.log(std), dtype=torch.float32))
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        if rng is None:
+            return outputs
+        std = np.exp(self.log_std.detach().cpu().numpy())
+        codes: Array = outputs + std * rng.standard_normal(outputs.shape, np.float32)
+        return codes
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        log_std = self.log_std
+        distance = ((codes - outputs) / log_std.exp()).square().sum(1)
+        return -0.5 * distance - (log_std.sum() + self.size * _LOG_ROOT_TAU)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        return (self.log_std.sum() + self.size * (_LOG_ROOT_TAU + 0.5)).expand(len(outputs))
+
+
+class Beta(Distribution):
+    """Beta distributions stretched over [-1, 1]. Both shapes are above 1, so each has one peak."""
+
+    EDGE = 1 - 1e-6
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.inputs = size, 2 * size
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        shapes = 1 + np.logaddexp(0, outputs)
+        a, b = shapes[:, : self.size], shapes[:, self.size :]
+        shares = a / (a + b) if rng is None else rng.beta(a, b)
+        codes: Array = np.clip(2 * shares - 1, -self.EDGE, self.EDGE).astype(np.float32)
+        return codes
+
+    def _shapes(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        a, b = (1 + nn.functional.softplus(outputs)).chunk(2, 1)
+        return a, b, a.lgamma() + b.lgamma() - (a + b).lgamma() + math.log(2)
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        a, b, log_norm = self._shapes(outputs)
+        low, high = ((1 + codes) / 2).log(), ((1 - codes) / 2).log()
+        return ((a - 1) * low + (b - 1) * high - log_norm).sum(1)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        a, b, log_norm = self._shapes(outputs)
+        spread = (a + b - 2) * (a + b).digamma() - (a - 1) * a.digamma() - (b - 1) * b.digamma()
+        return (log_norm + spread).sum(1)
+
+
+class Product(Distribution):
+    """Independent distributions side by side."""
+
+    def __init__(self, parts: Sequence[Distribution]) -> None:
+        super().__init__()
+        self.parts = nn.ModuleList(parts)
+        self._spans = []
+        self.inputs = self.size = 0
+        for part in parts:
+            inputs, size = self.inputs + part.inputs, self.size + part.size
+            self._spans.append((part, slice(self.inputs, inputs), slice(self.size, size)))
+            self.inputs, self.size = inputs, size
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        return np.concatenate([part.draw(outputs[:, i], rng) for part, i, _ in self._spans], 1)
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        scores = [part.score(outputs[:, i], codes[:, c]) for part, i, c in self._spans]
+        return torch.stack(scores).sum(0)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        return torch.stack([part.entropy(outputs[:, i]) for part, i, _ in self._spans]).sum(0)
+
+
+def distribution_for(actions: Actions, continuous: str, std: float) -> Distribution:
+    parts: list[Distribution] = []
+    if actions.continuous and continuous == "beta":
+        actions.require_bounds("a Beta policy")
+        parts.append(Beta(actions.continuous))
+    elif actions.continuous:
+        parts.append(Gaussian(actions.continuous, std))
+    parts += [Categorical(n, len(list(run))) for n, run in itertools.groupby(actions.choices)]
+    return parts[0] if len(parts) == 1 else Product(parts)

@@ -1,0 +1,72 @@
+"""A network over any observation: images go through convolutions, then everything through an MLP."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rlbuf.buffers.data import Array, Nested, map_leaves
+
+from ..spaces.observations import Observations
+from .mlp import MLP, Activation
+
+# (channels, kernel, stride, padding) of each layer.
+_LARGE = ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0))  # Mnih et al. (2015); needs 36 pixels
+_SMALL = ((16, 3, 1, 1), (32, 3, 2, 1))
+
+
+class ConvEncoder(nn.Module):
+    """(rows, channels, height, width) to (rows, `size`). Bytes are scaled to [0, 1]."""
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__()
+        channels, height, width = shape
+        layers: list[nn.Module] = []
+        for out, kernel, stride, padding in _LARGE if min(height, width) >= 36 else _SMALL:
+            layers += [nn.Conv2d(channels, out, kernel, stride, padding), nn.ReLU()]
+            height, width = ((n + 2 * padding - kernel) // stride + 1 for n in (height, width))
+            channels = out
+        self.layers = nn.Sequential(*layers, nn.Flatten())
+        self.size = channels * height * width
+
+    def forward(self, images: Tensor) -> Tensor:
+        features: Tensor = self.layers(images / 255 if images.dtype is torch.uint8 else images)
+        return features
+
+
+class Network(nn.Module):
+    """Maps what `Observations.encode` returns, and `extra_inputs` more numbers, to `outputs`."""
+
+    def __init__(
+        self,
+        observations: Observations,
+        hidden: Sequence[int],
+        outputs: int,
+        extra_inputs: int = 0,
+        activation: Activation = "relu",
+        fast: bool = True,
+    ) -> None:
+        super().__init__()
+        encoders = [ConvEncoder(shape) for shape in observations.image_shapes]
+        self.encoders = nn.ModuleList(encoders)
+        inputs = observations.size + sum(encoder.size for encoder in encoders) + extra_inputs
+        self.mlp = MLP([inputs, *hidden, outputs], activation, fast)
+        # Looking a submodule up costs about as much as running a small one.
+        self._forward, self._infer = self.mlp.forward, self.mlp.infer
+
+    def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:
+        """With `frozen`, gradients reach `extra` and skip the weights."""
+        if type(obs) is tuple:
+            vector, *images = obs
+            with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
+                features = [encode(x) for encode, x in zip(self.encoders, images, strict=True)]
+            obs = torch.cat([vector, *features], 1)
+        return self._forward(obs if extra is None else torch.cat((obs, extra), 1), frozen)
+
+    def infer(self, obs: Nested) -> Array:
+        """Arrays in and out, with no gradients: for acting."""
+        if type(obs) is not tuple:
+            return self._infer(obs)
+        device = self.mlp.weights.device
+        with torch.no_grad():
+            return self(map_leaves(lambda x: torch.tensor(x, device=device), obs)).cpu().numpy()  # type: ignore[no-any-return]

@@ -1,0 +1,41 @@
+"""Exploration noise that decays to a floor."""
+
+import numpy as np
+
+from rlbuf.buffers.data import Array, State
+
+OU_PULL = 0.15
+
+
+class Noise:
+    """Gaussian, or an Ornstein-Uhlenbeck process for each env with the same long-run deviation."""
+
+    def __init__(
+        self, kind: str, sigma: float, decay: float, floor: float, rng: np.random.Generator
+    ) -> None:
+        self.kind, self.decay, self.rng = kind, decay, rng
+        self.sigma, self.floor = sigma, min(floor, sigma)
+        self._drift = np.zeros((0, 0), np.float32)
+
+    def perturb(self, codes: Array) -> Array:
+        """Add noise to action codes, one row an env, and keep them in [-1, 1]."""
+        noise = self.rng.standard_normal(codes.shape, np.float32)
+        if self.kind == "ou":
+            if self._drift.shape != codes.shape:
+                self._drift = np.zeros(codes.shape, np.float32)
+            kept = 1 - OU_PULL
+            noise = self._drift = kept * self._drift + (1 - kept**2) ** 0.5 * noise
+        noisy: Array = np.minimum(np.maximum(codes + self.sigma * noise, -1), 1)
+        self.sigma = max(self.sigma * self.decay ** len(codes), self.floor)
+        return noisy
+
+    def restart(self, ended: Array) -> None:
+        """Forget the drift of the envs whose episodes ended."""
+        if len(self._drift) == len(ended):
+            self._drift[ended] = 0
+
+    def state(self) -> State:
+        return {"sigma": self.sigma, "drift": self._drift}
+
+    def restore(self, state: State) -> None:
+        self.sigma, self._drift = state["sigma"], state["drift"]

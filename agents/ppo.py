@@ -1,0 +1,136 @@
+"""Proximal policy optimisation with a clipped objective (Schulman et al. 2017)."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from rlbuf.buffers.data import Array, Batch, Nested, Steps, map_leaves
+
+from .advantages import RewardScaler, advantages
+from .base import Agent, Report, Settings, between, redefault, regression_loss
+from .nn.distributions import distribution_for
+from .nn.mlp import Activation
+
+_ROWS_AT_ONCE = 1024
+
+
+class PPOSettings(Settings):
+    lr: float = redefault("lr", 3e-4)
+    batch_size: int = redefault("batch_size", 64)
+    activation: Activation = redefault("activation", "tanh")
+    max_grad_norm: float | None = redefault("max_grad_norm", 0.5)
+    rollout_steps: int = Field(1024, ge=1, description="Steps of each env in a rollout.")
+    epochs: int = Field(10, ge=1, description="Passes over each rollout.")
+    gae_lambda: float = Field(0.95, ge=0, le=1, description="0 trusts values; 1 trusts returns.")
+    clip: float = Field(0.2, gt=0, description="How far the probability ratio may move from 1.")
+    clip_final: float | None = Field(None, ge=0, description="Move clip linearly to this.")
+    entropy: float = Field(0.0, ge=0, description="The weight of the entropy bonus.")
+    entropy_final: float | None = Field(None, ge=0, description="Move entropy linearly to this.")
+    value_weight: float = Field(0.5, ge=0, description="The weight of the value loss.")
+    target_kl: float | None = Field(
+        None, gt=0, description="Leave a rollout once the policy has moved 1.5 times this far."
+    )
+    normalize_advantages: bool = Field(True, description="Standardise them over each rollout.")
+    scale_rewards: bool = Field(
+        True, description="Learn from rewards divided by the deviation of the discounted return."
+    )
+    policy: Literal["gaussian", "beta"] = Field(
+        "gaussian", description="For continuous actions. Discrete ones are always categorical."
+    )
+    std: float = Field(1.0, gt=0, description="A Gaussian's first deviation, in half ranges.")
+
+
+class PPO(Agent):
+    """An on-policy actor-critic for discrete, continuous and mixed actions."""
+
+    kind = "ppo"
+    Settings = PPOSettings
+    settings: PPOSettings
+    on_policy = True
+
+    def build(self) -> None:
+        settings = self.settings
+        self.policy = distribution_for(self.actions, settings.policy, settings.std).to(self.device)
+        self.actor, self.critic = self.network(self.policy.inputs), self.network(1)
+        self.actor.mlp.make_orthogonal(output_gain=0.01)
+        self.critic.mlp.make_orthogonal(output_gain=1.0)
+        self.adam = self.optimizer(self.actor, self.critic, self.policy, eps=1e-5)
+        self.reward_scaler = RewardScaler(settings.gamma)
+
+    def choose(self, obs: Nested, explore: bool) -> Array:
+        return self.policy.draw(self.actor.infer(obs), self.rng if explore else None)
+
+    def explore(self, obs: Nested, rows: int, at_random: bool = False) -> tuple[Nested, Nested]:
+        # The observation statistics stand still during a rollout, so that `prepare` can work out
+        # the exact probability with which each action was drawn.
+        codes = self.choose(self.observations.encode(obs), True)
+        return self.actions.decode(codes), {"raw_action": codes}
+
+    def extras_like(self) -> dict[str, Nested]:
+        return {"raw_action": np.zeros((1, self.actions.size), np.float32)}
+
+    def _chunks(self, value: Nested, rows: int) -> Iterator[Nested]:
+        for start in range(0, rows, _ROWS_AT_ONCE):
+            yield map_leaves(lambda leaf: leaf[start : start + _ROWS_AT_ONCE], value)  # noqa: B023
+
+    def values(self, obs: Nested, rows: int) -> Array:
+        encode = self.observations.encode
+        return np.concatenate([self.critic.infer(encode(o)) for o in self._chunks(obs, rows)])[:, 0]
+
+    @torch.no_grad()
+    def _log_probs(self, rollout: Steps) -> Array:
+        scores = []
+        for obs, codes in self._chunks((rollout.obs, rollout.extras["raw_action"]), len(rollout)):
+            arrays = (self.actor.infer(self.observations.encode(obs)), codes)
+            scores.append(self.policy.score(*(torch.from_numpy(a).to(self.device) for a in arrays)))
+        return torch.cat(scores).cpu().numpy()
+
+    def prepare(self, rollout: Steps) -> dict[str, Array]:
+        settings, rows = self.settings, len(rollout)
+        log_probs = self._log_probs(rollout)
+        for obs in self._chunks(rollout.obs, rows):
+            self.observations.absorb(obs)
+        values, next_values = self.values(rollout.obs, rows), self.values(rollout.next_obs, rows)
+        rewards = self.reward_scaler.scale(rollout) if settings.scale_rewards else rollout.reward
+        gains = advantages(
+            rollout, rewards, values, next_values, settings.gamma, settings.gae_lambda
+        )
+        value_targets = gains + values
+        if settings.normalize_advantages and rows > 1:
+            gains = (gains - gains.mean()) / (gains.std() + 1e-8)
+        columns = {"log_prob": log_probs, "advantage": gains, "value_target": value_targets}
+        return {name: column.astype(np.float32) for name, column in columns.items()}
+
+    def tensors(self, batch: Batch) -> Batch:
+        obs = self.observations.encode(batch.obs)  # the rest of a transition is not needed
+        return Batch(obs, (), (), (), (), (), (), batch.weight, (), batch.extras).to_torch(
+            self.device
+        )
+
+    def learn(self, batch: Batch) -> Report:
+        settings, batch = self.settings, self.tensors(batch)
+        extras, weight = batch.extras, batch.weight
+        clip = between(settings.clip, settings.clip_final, self.progress)
+        entropy_weight = between(settings.entropy, settings.entropy_final, self.progress)
+
+        outputs = self.actor(batch.obs)
+        log_ratio = self.policy.score(outputs, extras["raw_action"]) - extras["log_prob"]
+        ratio, gain = log_ratio.exp(), weight * extras["advantage"]
+        policy_loss = -torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain).mean()
+        value_loss = regression_loss(
+            self.critic(batch.obs).view(-1) - extras["value_target"], weight
+        )
+        kl = (ratio.detach() - log_ratio.detach()).mean() - 1
+        losses = {"policy": policy_loss, "value": value_loss, "kl": kl}
+        if settings.target_kl is not None and kl > 1.5 * settings.target_kl:
+            return Report(losses, stop=True)
+
+        loss = torch.add(policy_loss, value_loss, alpha=settings.value_weight)
+        if entropy_weight:
+            losses["entropy"] = (weight * self.policy.entropy(outputs)).mean()
+            loss = loss - entropy_weight * losses["entropy"]
+        self.adam.minimize(loss)
+        return Report(losses)

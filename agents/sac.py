@@ -1,0 +1,86 @@
+"""Soft actor-critic, with the entropy weight tuned as in Haarnoja et al. (2018b)."""
+
+import math
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from rlbuf.buffers.data import Array, Batch, Nested
+
+from .base import Agent, ReplaySettings, Report
+from .critics import Critics
+
+MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
+
+
+class SACSettings(ReplaySettings):
+    actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
+    critics: int = Field(2, ge=1, le=32, description="Critics; values are the least of them.")
+    entropy: float = Field(1.0, gt=0, description="The entropy's weight, or its first value.")
+    tune_entropy: bool = Field(True, description="Learn that weight, to meet target_entropy.")
+    target_entropy: float | None = Field(
+        None, description="The entropy to aim for. Null is minus the number of action dimensions."
+    )
+
+
+class SAC(Agent):
+    """A stochastic actor that trades reward against entropy, for bounded continuous actions."""
+
+    kind = "sac"
+    Settings = SACSettings
+    settings: SACSettings
+    integers_as_choices = False
+
+    def build(self) -> None:
+        settings = self.settings
+        self.actions.require_continuous("sac")
+        self.actor = self.network(2 * self.actions.size)
+        self.critics = Critics(self, settings.critics)
+        self.log_weight = nn.Parameter(
+            torch.tensor([math.log(settings.entropy)], dtype=torch.float32, device=self.device)
+        )
+        self.actor_optimizer = self.optimizer(self.actor, self.log_weight, lr=settings.actor_lr)
+        self.critic_optimizer = self.optimizer(*self.critics.online)
+
+    def choose(self, obs: Nested, explore: bool) -> Array:
+        outputs, size = self.actor.infer(obs), self.actions.size
+        mean = outputs[:, :size]
+        if explore:
+            std = np.exp(np.minimum(outputs[:, size:], MAX_LOG_STD))
+            mean = mean + std * self.rng.standard_normal(mean.shape, np.float32)
+        codes: Array = np.tanh(mean)
+        return codes
+
+    def sample(self, obs: Nested) -> tuple[Tensor, Tensor]:
+        """Actions from the tanh-squashed Gaussian, and their log-probabilities."""
+        mean, log_std = self.actor(obs).chunk(2, 1)
+        log_std, noise = log_std.clamp(MIN_LOG_STD, MAX_LOG_STD), self.normal(*mean.shape)
+        raw = torch.addcmul(mean, log_std.exp(), noise)
+        # log(1 - tanh(x)^2) = 2 (log 2 + x - softplus(2 x)), which stays finite for large x.
+        constant = -0.5 * noise.square() - (0.5 * math.log(2 * math.pi) + math.log(4))
+        squash = nn.functional.softplus(raw, beta=2) * 4 - raw * 2
+        return raw.tanh(), (constant - log_std + squash).sum(1)
+
+    def learn(self, batch: Batch) -> Report:
+        settings, batch = self.settings, self.tensors(batch)
+        with torch.no_grad():
+            weight = self.log_weight.exp()
+            action, log_prob = self.sample(batch.next_obs)
+            next_value = self.critics.least_target(batch.next_obs, action) - weight * log_prob
+            targets = torch.addcmul(batch.reward, batch.discount, next_value)
+        critic_loss, errors = self.critics.loss(batch, targets, settings.loss)
+        self.critic_optimizer.minimize(critic_loss)
+
+        action, log_prob = self.sample(batch.obs)
+        loss = actor_loss = (weight * log_prob - self.critics.least(batch.obs, action)).mean()
+        entropy = -log_prob.detach().mean()
+        if settings.tune_entropy:
+            wanted = settings.target_entropy
+            excess = entropy - (-self.actions.size if wanted is None else wanted)
+            loss = torch.addcmul(actor_loss, self.log_weight, excess)
+        self.actor_optimizer.minimize(loss)
+        self.critics.follow(settings.tau)
+        losses = {"critic": critic_loss, "actor": actor_loss}
+        return Report(losses | {"entropy": entropy, "entropy_weight": weight}, errors)

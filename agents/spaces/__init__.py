@@ -1,0 +1,1 @@
+"""Translation between gymnasium spaces and the flat numbers that networks take and give."""

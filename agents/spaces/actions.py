@@ -1,0 +1,138 @@
+"""An env's actions as flat float32 codes, and back."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlbuf.buffers.data import Array, Nested
+
+from ..jit import kernel
+from .tree import Path, Space, SpaceError, assemble, categories, path_name, pick, space_leaves
+
+NO_BOUND = 1e30  # envs often write the largest float32 for "unbounded"
+MAX_INTEGER_CHOICES = 64
+_MIDDLE, _HALF, _LOW, _HIGH = range(4)
+
+
+@kernel
+def _rescale(codes: Array, table: Array, out: Array) -> None:
+    for row in range(len(codes)):
+        for k in range(table.shape[1]):
+            value = table[_MIDDLE, k] + table[_HALF, k] * codes[row, k]
+            low, high = table[_LOW, k], table[_HIGH, k]
+            out[row, k] = low if value < low else high if value > high else value
+
+
+@dataclass(frozen=True)
+class _Part:
+    path: Path
+    space: Any
+    columns: slice
+    rounds: bool
+
+
+class Actions:
+    """A code has `continuous` columns, and then an index for each entry of `choices`.
+
+    A continuous column maps [-1, 1] onto its bounds; one that lacks a bound is taken as it is.
+    Integer boxes with few values are choices, unless `integers_as_choices` is false.
+    """
+
+    def __init__(self, space: Space, integers_as_choices: bool = True) -> None:
+        self.space = space
+        leaves = list(space_leaves(space, "the action"))
+
+        def is_continuous(leaf: Any) -> bool:
+            if not isinstance(leaf, spaces.Box):
+                return False
+            if leaf.dtype.kind == "f" or not integers_as_choices:
+                return True
+            return bool((leaf.high.astype(float) - leaf.low >= MAX_INTEGER_CHOICES).any())
+
+        columns: dict[Path, slice] = {}
+        tables: list[Array] = []
+        self.size = self.continuous = 0
+        self.choices: list[int] = []
+        self._unbounded: list[tuple[Path, Any]] = []
+        for path, leaf in sorted(leaves, key=lambda item: not is_continuous(item[1])):
+            columns[path] = slice(self.size, self.size + math.prod(leaf.shape))
+            self.size = columns[path].stop
+            if is_continuous(leaf):
+                tables.append(self._box_table(path, leaf))
+                self.continuous = self.size
+            else:
+                counts, starts = categories(leaf)
+                tables.append(np.stack([starts, np.ones(len(counts)), starts, starts + counts - 1]))
+                self.choices += counts.tolist()
+        if not self.size:
+            raise SpaceError("the action space is empty")
+        self._table = np.ascontiguousarray(np.concatenate(tables, 1), np.float64)
+        self._middle = self._table[_MIDDLE]
+        self._inverse_half = 1 / np.where(self._table[_HALF] > 0, self._table[_HALF], np.inf)
+        self._parts = [
+            _Part(path, leaf, columns[path], is_continuous(leaf) and leaf.dtype.kind != "f")
+            for path, leaf in leaves
+        ]
+
+    def _box_table(self, path: Path, box: spaces.Box) -> Array:
+        low, high = box.low.astype(float).ravel(), box.high.astype(float).ravel()
+        bounded = (box.bounded_below & box.bounded_above).ravel()
+        bounded &= (low > -NO_BOUND) & (high < NO_BOUND)
+        if not bounded.all():
+            self._unbounded.append((path, box))
+        bottom, top = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        return np.stack([(top + bottom) / 2, (top - bottom) / 2, low, high])
+
+    def require_bounds(self, who: str) -> None:
+        for path, box in self._unbounded:
+            raise SpaceError(
+                f"{who} needs finite bounds on every action, but {path_name('the action', path)} "
+                f"is {box}. Give the env's action space a finite low and high, or set "
+                "env.action_bounds: [low, high]."
+            )
+
+    def require_continuous(self, who: str) -> None:
+        if self.choices:
+            raise SpaceError(
+                f"{who} needs continuous actions, but the action space is {self.space}. "
+                "Use ppo, or dqn where all actions are discrete."
+            )
+        self.require_bounds(who)
+
+    def require_discrete(self, who: str) -> None:
+        if self.continuous:
+            raise SpaceError(
+                f"{who} needs discrete actions, but the action space is {self.space}. "
+                "Use ppo, or sac, td3 or ddpg where all actions are continuous."
+            )
+
+    def random(self, rng: np.random.Generator, rows: int) -> Array:
+        codes = rng.uniform(-1, 1, (rows, self.size)).astype(np.float32)
+        if self.choices:
+            codes[:, self.continuous :] = rng.integers(self.choices, size=(rows, len(self.choices)))
+        return codes
+
+    def decode(self, codes: Array) -> Nested:
+        """A batch of the env's actions, in the space's own dtypes and inside its bounds."""
+        if codes.shape[1:] != (self.size,):
+            raise ValueError(f"action codes must be (rows, {self.size}), not {codes.shape}")
+        values = np.empty(codes.shape)
+        _rescale(np.ascontiguousarray(codes, np.float32), self._table, values)
+        arrays = []
+        for part in self._parts:
+            array = values[:, part.columns] if part.path else values
+            array = array.round() if part.rounds else array
+            arrays.append(array.astype(part.space.dtype).reshape(len(codes), *part.space.shape))
+        return assemble(self.space, iter(arrays)) if self._parts[0].path else arrays[0]
+
+    def encode(self, action: Nested) -> Array:
+        rows = len(pick(action, self._parts[0].path))
+        values = np.empty((rows, self.size))
+        for part in self._parts:
+            values[:, part.columns] = pick(action, part.path).reshape(rows, -1)
+        values -= self._middle
+        values *= self._inverse_half
+        return values.astype(np.float32)

@@ -1,0 +1,157 @@
+"""Raw observations to network inputs: flattened, one-hot where discrete, and normalised."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from rlbuf.buffers.data import Array, Nested
+
+from .moments import Moments
+from .tree import Path, Space, SpaceError, categories, path_name, pick, space_leaves
+
+Encoder = Literal["auto", "mlp", "cnn"]
+
+MIN_IMAGE_SIDE = 16
+MAX_ONE_HOT = 100_000
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A leaf of the space, and its columns in the flat vector."""
+
+    path: Path
+    columns: slice
+    scale: float = 1.0
+    counts: Array | None = None  # for one-hot leaves, with `starts` and `offsets`
+    starts: Any = None
+    offsets: Any = None
+
+
+@dataclass(frozen=True)
+class _Image:
+    path: Path
+    shape: tuple[int, int, int]
+    channels_last: bool
+
+
+def _as_image(path: Path, space: Any, encoder: Encoder) -> _Image | None:
+    """Leading axes (a frame stack) count as channels, and so does a short last axis (colours)."""
+    shape = space.shape
+    if encoder == "mlp" or not isinstance(space, spaces.Box) or not 2 <= len(shape) <= 4:
+        return None
+    channels_last = len(shape) > 2 and shape[-1] < min(shape[-3:-1])
+    height, width = shape[-3:-1] if channels_last else shape[-2:]
+    if encoder == "auto" and (space.dtype != np.uint8 or min(height, width) < MIN_IMAGE_SIDE):
+        return None
+    return _Image(path, (math.prod(shape) // (height * width), height, width), channels_last)
+
+
+class Observations:
+    """`encode` gives a float32 (rows, `size`) array; with images, a tuple of that and each image."""
+
+    def __init__(
+        self, space: Space, normalize: bool | Sequence[str] = False, encoder: Encoder = "auto"
+    ) -> None:
+        self.space = space
+        self.size = 0
+        self._parts: list[_Part] = []
+        self._images: list[_Image] = []
+        for path, leaf in space_leaves(space, "the observation"):
+            if image := _as_image(path, leaf, encoder):
+                self._images.append(image)
+            else:
+                self._parts.append(self._place(path, leaf))
+                self.size = self._parts[-1].columns.stop
+        if encoder == "cnn" and not self._images:
+            raise SpaceError("encoder: cnn needs a Box of 2 to 4 axes in the observation")
+        if not self.size and not self._images:
+            raise SpaceError("the observation space is empty")
+        self.image_shapes = [image.shape for image in self._images]
+        self.moments = Moments(self._active(normalize)) if normalize else None
+        first = self._parts[0] if self._parts else None
+        self._plain = first and not first.path and first.counts is None and first.scale == 1
+
+    def _place(self, path: Path, leaf: Any) -> _Part:
+        if isinstance(leaf, spaces.Box | spaces.MultiBinary):
+            is_bytes = leaf.dtype == np.uint8 and np.all(getattr(leaf, "high", 1) == 255)
+            columns = slice(self.size, self.size + math.prod(leaf.shape))
+            return _Part(path, columns, 1 / 255 if is_bytes else 1.0)
+        counts, starts = categories(leaf)
+        if counts.sum(dtype=float) > MAX_ONE_HOT:
+            raise SpaceError(
+                f"{path_name('the observation', path)} has {counts.sum(dtype=float):,.0f} "
+                f"categories, too many to encode one-hot (the limit is {MAX_ONE_HOT:,}). "
+                "Give the agent features of them instead."
+            )
+        columns = slice(self.size, self.size + int(counts.sum()))
+        return _Part(path, columns, 1.0, counts, starts, self.size + np.cumsum(counts) - counts)
+
+    def _active(self, normalize: bool | Sequence[str]) -> Array:
+        numeric = {
+            "/".join(map(str, part.path)): part.columns
+            for part in self._parts
+            if part.counts is None
+        }
+        active = np.zeros(self.size, bool)
+        for key in [None] if isinstance(normalize, bool) else normalize:
+            spellings = (
+                () if key is None else (key, key.removeprefix("obs/"), key.replace(".", "/"))
+            )
+            chosen = [
+                columns
+                for name, columns in numeric.items()
+                if key is None or any(f"{name}/".startswith(f"{s}/") for s in spellings)
+            ]
+            if key is not None and not chosen:
+                known = ", ".join(filter(None, numeric))
+                cure = f"Choose from: {known}." if known else "Use normalize: true."
+                raise SpaceError(
+                    f"normalize lists {key!r}, which is no numeric vector here. {cure}"
+                )
+            for columns in chosen:
+                active[columns] = True
+        return active
+
+    def _vector(self, obs: Nested) -> Array:
+        if self._plain:
+            flat: Array = obs if obs.ndim == 2 else obs.reshape(len(obs), self.size)
+            return flat
+        rows = len(pick(obs, (self._parts or self._images)[0].path))
+        vector = np.zeros((rows, self.size), np.float64 if self.moments else np.float32)
+        for part in self._parts:
+            values = pick(obs, part.path).reshape(rows, -1)
+            if part.counts is None:
+                vector[:, part.columns] = values if part.scale == 1 else values * part.scale
+                continue
+            indices = values.astype(np.int64) - part.starts
+            outside = (indices < 0) | (indices >= part.counts)
+            if outside.any():
+                name = path_name("the observation", part.path)
+                raise SpaceError(f"{name} is {values[outside][0]}, which is outside its space")
+            vector[np.arange(rows)[:, None], indices + part.offsets] = 1
+        return vector
+
+    def absorb(self, obs: Nested) -> None:
+        """Add a batch of observations to the running statistics, if those are kept."""
+        if self.moments is not None:
+            self.moments.absorb(self._vector(obs))
+
+    def encode(self, obs: Nested) -> Nested:
+        vector = self._vector(obs)
+        if self.moments is None:
+            vector = vector.astype(np.float32, copy=False)
+        else:
+            vector = self.moments.standardize(vector)
+        if not self._images:
+            return vector
+        images = []
+        for image in self._images:
+            array = pick(obs, image.path)
+            array = np.moveaxis(array, -1, -3) if image.channels_last else array
+            dtype = np.uint8 if array.dtype == np.uint8 else np.float32
+            images.append(np.ascontiguousarray(array, dtype).reshape(len(array), *image.shape))
+        return (vector, *images)

@@ -1,0 +1,1 @@
+"""Stepping gymnasium envs. Episode ends are settled here, once."""

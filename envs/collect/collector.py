@@ -1,0 +1,122 @@
+"""Turns envs into a stream of real transitions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rlbuf.buffers.data import Array, Nested, State, Steps, leaves, map_leaves
+
+from .episodes import Episode, Purpose, Sight, episode_seed
+from .group import Group, select
+
+MAX_REPLAY_STEPS = 100_000
+"""An episode that has run for longer than this is not restored, but cut."""
+
+
+class Collector:
+    """Env i is stream i. Each episode is seeded from (seed, stream, its number)."""
+
+    def __init__(self, group: Group, seed: int, frames: int | None = None) -> None:
+        self.group, self.seed = group, seed
+        self._envs = list(range(group.count))
+        self._streams = np.arange(group.count)
+        self._episodes = [0] * group.count
+        self._returns = np.zeros(group.count)
+        self._ticks = 0
+        self._started = [0] * group.count  # the tick at which each open episode began
+        self._actions: list[Nested] = []  # the latest ticks' actions, to replay open episodes
+        self._sight = Sight(self._reset(self._envs), frames)
+
+    @property
+    def obs(self) -> Nested:
+        """What the policy should act on now."""
+        return self._sight.shown
+
+    def _reset(self, envs: list[int]) -> Nested:
+        seeds = [episode_seed(self.seed, Purpose.TRAIN, env, self._episodes[env]) for env in envs]
+        return self.group.reset(envs, seeds)
+
+    def _begin_next(self, envs: list[int]) -> None:
+        for env in envs:
+            self._episodes[env] += 1
+            self._returns[env], self._started[env] = 0.0, self._ticks
+        self._sight.restart(envs, self._reset(envs))
+
+    def step(self, actions: Nested, extras: dict[str, Nested]) -> tuple[Steps, list[Episode]]:
+        """Step every env. `next_obs` is never a reset: ended envs are reset afterwards."""
+        outcome = self.group.step(self._envs, actions)
+        steps = Steps(
+            self._sight.obs, actions, outcome.reward, outcome.obs,
+            outcome.terminated, outcome.truncated, self._streams, extras,
+        )  # fmt: skip
+        self._sight.advance(outcome.obs)
+        self._returns += outcome.reward
+        self._ticks += 1
+        self._actions.append(actions)
+        if not outcome.infos and len(self._actions) < 2 * MAX_REPLAY_STEPS:
+            return steps, []
+        episodes = [
+            Episode(env, float(self._returns[env]), self._ticks - self._started[env], info)
+            for env, info in outcome.infos.items()
+        ]
+        if episodes:
+            self._begin_next(list(outcome.infos))
+        del self._actions[: len(self._actions) - self._replayable()]
+        return steps, episodes
+
+    def _replayable(self) -> int:
+        """The length of the longest open episode that can be replayed."""
+        lengths = (self._ticks - started for started in self._started)
+        return max((n for n in lengths if n <= MAX_REPLAY_STEPS), default=0)
+
+    def state(self) -> State:
+        recent = self._actions[len(self._actions) - self._replayable() :]
+        actions = map_leaves(lambda *ticks: np.stack(ticks), *recent) if recent else {}
+        return {
+            "episodes": self._episodes,
+            "returns": self._returns,
+            "ticks": self._ticks,
+            "started": self._started,
+            "actions": dict(leaves(actions, "action")),
+            "shown": dict(leaves(self._sight.shown, "obs")),
+        }
+
+    def restore(self, state: State) -> list[int]:
+        """Replay the open episodes. Returns the streams that came out otherwise, and so restart."""
+        self._episodes, self._started = list(state["episodes"]), list(state["started"])
+        self._ticks = state["ticks"]
+        fields = self.group.action_fields
+        columns = [state["actions"].get(name, ()) for name, _ in leaves(fields, "action")]
+        self._actions = [_nest(fields, iter(tick)) for tick in zip(*columns, strict=True)]
+        lost = self._replay()
+        lost |= self._returns != state["returns"]
+        for name, now in leaves(self._sight.shown, "obs"):
+            lost |= (now != state["shown"][name]).reshape(len(now), -1).any(1)
+        streams: list[int] = np.flatnonzero(lost).tolist()
+        if streams:
+            self._begin_next(streams)
+        return streams
+
+    def _replay(self) -> Array:
+        """Marks the envs whose episode is too long to replay, or ended early this time."""
+        first, frames = self._reset(self._envs), self._sight.frames
+        sights = [Sight(select(first, [env]), frames) for env in self._envs]
+        lengths = self._ticks - np.array(self._started)
+        lost: Array = lengths > len(self._actions)
+        self._returns = np.zeros(self.group.count)
+        for tick, actions in enumerate(self._actions):
+            envs = np.flatnonzero((lengths >= len(self._actions) - tick) & ~lost).tolist()
+            if envs:
+                outcome = self.group.step(envs, select(actions, envs))
+                self._returns[envs] += outcome.reward
+                lost[envs] |= outcome.terminated | outcome.truncated
+                for row, env in enumerate(envs):
+                    sights[env].advance(select(outcome.obs, [row]))
+        self._sight.obs, self._sight.shown = map_leaves(
+            lambda *rows: np.concatenate(rows), *[(sight.obs, sight.shown) for sight in sights]
+        )
+        return lost
+
+
+def _nest(fields: Nested, values: Iterator[Array]) -> Nested:
+    return map_leaves(lambda _: next(values), fields)

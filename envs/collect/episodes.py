@@ -1,0 +1,89 @@
+"""What training and evaluation share: seeds, episode records, and what each env shows the policy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from rlbuf.buffers.data import Array, Nested, map_leaves
+
+
+class Purpose(IntEnum):
+    """Each purpose has seeds of its own, so no episode serves two."""
+
+    TRAIN = 0
+    VALIDATE = 1
+    TEST = 2
+
+
+def episode_seed(seed: int, purpose: Purpose, stream: int, episode: int) -> int:
+    # 32 bits, because many envs pass the seed on to generators that take no more.
+    sequence = np.random.SeedSequence(seed, spawn_key=(purpose, stream, episode))
+    return int(sequence.generate_state(1)[0])
+
+
+@dataclass(slots=True)
+class Episode:
+    stream: int
+    total_reward: float
+    length: int
+    info: dict[str, Any]
+    """The wanted keys of the last step's info."""
+
+
+def stacked_space(space: spaces.Space[Any], frames: int | None) -> spaces.Space[Any]:
+    """The space of what the policy sees."""
+    if frames is None:
+        return space
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: stacked_space(part, frames) for key, part in space.items()})
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([stacked_space(part, frames) for part in space.spaces])
+    if isinstance(space, spaces.MultiDiscrete):  # which batch_space would turn into a Box
+        counts, starts = (np.stack([values] * frames) for values in (space.nvec, space.start))
+        return spaces.MultiDiscrete(counts, counts.dtype.type, start=starts)
+    return batch_space(space, frames)
+
+
+class Sight:
+    """Each env's latest observation, `obs`, and what the policy is shown of it, `shown`.
+
+    With `frames`, that is a stack whose gaps an episode's first frame fills, as in the buffer.
+    Arrays are replaced and never changed, so those handed out stay as they were.
+    """
+
+    def __init__(self, obs: Nested, frames: int | None) -> None:
+        self.frames = frames
+        self.obs = obs
+        self.shown = self._fresh(obs)
+
+    def _fresh(self, obs: Nested) -> Nested:
+        if self.frames is None:
+            return obs
+        return map_leaves(lambda leaf: np.repeat(leaf[:, None], self.frames or 1, 1), obs)
+
+    def advance(self, obs: Nested) -> None:
+        self.obs = obs
+        if self.frames is None:
+            self.shown = obs
+        else:
+            self.shown = map_leaves(
+                lambda stack, new: np.concatenate([stack[:, 1:], new[:, None]], 1), self.shown, obs
+            )
+
+    def restart(self, rows: Sequence[int], obs: Nested) -> None:
+        def replace(old: Array, new: Array) -> Array:
+            merged = old.copy()
+            merged[rows] = new
+            return merged
+
+        self.obs = map_leaves(replace, self.obs, obs)
+        stacked = self.frames is not None
+        self.shown = map_leaves(replace, self.shown, self._fresh(obs)) if stacked else self.obs
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self.obs, self.shown = map_leaves(lambda leaf: leaf[rows], (self.obs, self.shown))

@@ -1,0 +1,181 @@
+"""Several envs stepped side by side. Nothing resets by itself: the caller says when, and how."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlbuf.buffers.data import Array, Field, Nested, leaves, map_leaves
+
+from ..errors import EnvError, describe
+from ..recipe import Recipe
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclass(slots=True)
+class Outcome:
+    """One step of some envs. `infos` has the wanted keys, by row, for episodes that ended."""
+
+    obs: Nested
+    reward: Array
+    terminated: Array
+    truncated: Array
+    infos: dict[int, dict[str, Any]]
+
+
+def fields_of(space: spaces.Space[Any], name: str) -> Nested:
+    if isinstance(space, spaces.Dict):
+        return {key: fields_of(space[key], f"{name}/{key}") for key in sorted(space, key=str)}
+    if isinstance(space, spaces.Tuple):
+        return tuple(fields_of(part, f"{name}/{i}") for i, part in enumerate(space.spaces))
+    if space.shape is None or space.dtype is None or space.dtype.kind not in "biuf":
+        raise EnvError(
+            f"{name} is a {type(space).__name__} space, which has no fixed size. Wrap the env to "
+            "turn it into Box, Discrete, MultiDiscrete or MultiBinary, or to leave it out."
+        )
+    return Field(name, space.shape, space.dtype)
+
+
+def allocate(fields: Nested, rows: int) -> Nested:
+    if type(fields) is Field:
+        return np.zeros((rows, *fields.shape), fields.dtype)
+    return map_leaves(lambda field: allocate(field, rows), fields)
+
+
+def select(batch: Nested, rows: Any) -> Nested:
+    return map_leaves(lambda leaf: leaf[rows], batch)
+
+
+def row_of(batch: Nested, row: int) -> Nested:
+    """A copy, since an env may change the action that it is given."""
+    if type(batch) is np.ndarray:
+        return batch[row] if batch.ndim == 1 else batch[row].copy()
+    return map_leaves(lambda leaf: row_of(leaf, row), batch)
+
+
+def _write(fields: Nested, batch: Nested, row: int, value: Any) -> None:
+    if type(fields) is Field:
+        quick = type(value) is np.ndarray and value.shape == fields.shape
+        if quick and (value.dtype == fields.dtype or value.dtype.kind == fields.dtype.kind == "f"):
+            batch[row] = value
+        elif fields.shape == (1,) and np.ndim(value) == 0:
+            batch[row] = fields.fit([value])
+        else:
+            batch[row] = fields.fit(value)
+        return
+    for key, part in enumerate(fields) if type(fields) is tuple else fields.items():
+        try:
+            given = value[key]
+        except (KeyError, IndexError, TypeError):
+            raise ValueError(f"the observation has no part {key!r}") from None
+        _write(part, batch[key], row, given)
+
+
+def _plain(value: Any) -> Any:
+    """An info value as JSON can hold it, or None."""
+    array = np.asarray(value, object if isinstance(value, Mapping) else None)
+    if array.size != 1 or array.dtype.kind not in "biufU":
+        return None
+    item = array.item()
+    return item if isinstance(item, str) or np.isfinite(item) else None
+
+
+class Group:
+    """Envs in this process. Everything returned is a fresh copy, checked against the spaces."""
+
+    def __init__(self, recipe: Recipe, count: int, info_keys: Sequence[str] = ()) -> None:
+        self.name = recipe.id
+        self.count = count
+        self._info_keys = ("is_success", *info_keys)
+        self._envs: list[Any] = []
+        try:
+            for _ in range(count):
+                self._envs.append(recipe.make())
+            first = self._envs[0]
+            for name in ("observation_space", "action_space"):
+                if not isinstance(getattr(first, name, None), spaces.Space):
+                    raise EnvError(f"{self.name} needs a gymnasium space as its {name}")
+            self.observation_space, self.action_space = first.observation_space, first.action_space
+            self.obs_fields = fields_of(self.observation_space, "the observation")
+            self.action_fields = fields_of(self.action_space, "the action")
+        except BaseException:
+            self.close()
+            raise
+        self._scalar_action = (
+            isinstance(self.action_space, spaces.Box) and not self.action_space.shape
+        )
+        self.has_time_limit = bool(first.spec and first.spec.max_episode_steps)
+
+    def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
+        batch = allocate(self.obs_fields, len(envs))
+        for row, (env, seed) in enumerate(zip(envs, seeds, strict=True)):
+            try:
+                result = self._envs[env].reset(seed=seed)
+            except Exception as error:
+                raise EnvError(f"{self.name} raised in reset: {describe(error)}") from error
+            if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+                raise EnvError(f"{self.name} must return (observation, info) from reset")
+            try:
+                _write(self.obs_fields, batch, row, result[0])
+            except ValueError as error:
+                raise self._mismatch("reset", error) from None
+        self._check_finite(batch, "reset")
+        return batch
+
+    def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
+        count = len(envs)
+        batch = allocate(self.obs_fields, count)
+        rewards, terminals, timeouts = np.empty(count), np.empty(count, bool), np.empty(count, bool)
+        infos = {}
+        for row, env in enumerate(envs):
+            action = row_of(actions, row)
+            try:
+                result = self._envs[env].step(np.asarray(action) if self._scalar_action else action)
+            except Exception as error:
+                raise EnvError(f"{self.name} raised in step: {describe(error)}") from error
+            if not isinstance(result, tuple | list) or len(result) != 5:
+                raise EnvError(
+                    f"{self.name} must return (observation, reward, terminated, truncated, info) "
+                    "from step"
+                )
+            obs, reward, terminated, truncated, info = result
+            try:
+                _write(self.obs_fields, batch, row, obs)
+                reward = reward if isinstance(reward, float) else _number(reward)
+                terminals[row], timeouts[row] = bool(terminated), bool(truncated)
+            except (ValueError, TypeError) as error:
+                raise self._mismatch("step", error) from None
+            if not abs(reward) <= _FLOAT32_MAX:
+                raise EnvError(f"{self.name} returned the non-finite reward {reward} from step")
+            rewards[row] = reward
+            if terminated or truncated:
+                info = info or {}
+                infos[row] = {key: _plain(info[key]) for key in self._info_keys if key in info}
+        self._check_finite(batch, "step")
+        return Outcome(batch, rewards, terminals, timeouts, infos)
+
+    def _mismatch(self, call: str, error: Exception) -> EnvError:
+        return EnvError(f"{self.name} returned from {call} what its spaces do not allow: {error}")
+
+    def _check_finite(self, batch: Nested, call: str) -> None:
+        named = [("the observation", batch)] if type(batch) is np.ndarray else None
+        for name, leaf in named or leaves(batch, "the observation"):
+            if leaf.dtype.kind == "f" and np.count_nonzero(np.isfinite(leaf)) != leaf.size:
+                value = leaf[~np.isfinite(leaf)][0]
+                raise EnvError(
+                    f"{self.name} returned a non-finite value ({value}) in {name} from {call}"
+                )
+
+    def close(self) -> None:
+        while self._envs:
+            self._envs.pop().close()
+
+
+def _number(reward: Any) -> float:
+    try:
+        return float(reward.item() if hasattr(reward, "item") else reward)
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(f"the reward must be one number, not {reward!r}") from None

@@ -1,0 +1,145 @@
+"""How to make an env, as plain data that can be sent to another process."""
+
+import difflib
+import importlib
+import importlib.util
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs import registration
+
+from . import user_code
+from .errors import EnvError, describe
+
+Env: TypeAlias = gym.Env[Any, Any]
+
+_YES_NO = {"yes": True, "on": True, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    id: str
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: Sequence[Mapping[str, Any]] = ()
+    imports: Sequence[str] = ()
+    action_bounds: Sequence[Any] | None = None
+    factory: Callable[[], Env] | None = None
+    """Takes the place of `id` and `kwargs`."""
+
+    def make(self) -> Env:
+        for located in self.imports:
+            user_code.load(located)
+        try:
+            env = self.factory() if self.factory else self._make_registered()
+        except EnvError:
+            raise
+        except Exception as error:
+            raise EnvError(f"{self.id} could not be made: {_explain(error)}") from error
+        for wrapper in self.wrappers:
+            arguments = dict(wrapper)
+            kind = arguments.pop("kind")
+            wrap = find_wrapper(kind)
+            try:
+                env = wrap(env, **_as_meant(wrap, arguments))
+            except Exception as error:
+                env.close()
+                raise EnvError(f"the wrapper {kind} failed: {_explain(error)}") from error
+        return env if self.action_bounds is None else _bound_actions(env, *self.action_bounds)
+
+    def _make_registered(self) -> Env:
+        spec = gym.registry[resolve_id(self.id)]
+        creator: Any = spec.entry_point
+        if isinstance(creator, str):
+            creator = registration.load_env_creator(creator)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*is out of date")
+            # The collector checks every step itself, and names what is wrong.
+            return gym.make(spec, **{"disable_env_checker": True} | _as_meant(creator, self.kwargs))
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, gym.error.Error):
+        return str(error)
+    if isinstance(error, TypeError) and "was raised from the environment creator" in str(error):
+        return str(error).partition(" was raised from")[0]
+    return describe(error)
+
+
+def _as_meant(function: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """YAML cannot tell that `no` is a boolean, or `1e5` an integer; the parameter's default can."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return dict(arguments)
+    meant = {}
+    for name, value in arguments.items():
+        parameter = parameters.get(name)
+        hints = (type(parameter.default), parameter.annotation) if parameter else ()
+        if isinstance(value, str) and (bool in hints or "bool" in hints):
+            value = _YES_NO.get(value.lower(), value)
+        wants_int = int in hints or "int" in hints or name == "max_episode_steps"
+        if isinstance(value, float) and value.is_integer() and wants_int:
+            value = int(value)
+        meant[name] = tuple(value) if isinstance(value, list) and tuple in hints else value
+    return meant
+
+
+def _suggest(name: str, known: Sequence[str]) -> str:
+    lowered = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(name.lower(), lowered, 1)
+    return f" Did you mean {lowered[close[0]]!r}?" if close else ""
+
+
+def resolve_id(env_id: str) -> str:
+    """The registered id, with its version; without one, the newest."""
+    if env_id not in gym.registry and importlib.util.find_spec("ale_py"):
+        importlib.import_module("ale_py")  # Atari envs only register themselves on import
+    if env_id in gym.registry:
+        return env_id
+    versions = [s for s in gym.registry.values() if s.id.rpartition("-v")[0] == env_id]
+    if versions:
+        return max(versions, key=lambda spec: spec.version or 0).id
+    if env_id.startswith("ALE/") and not importlib.util.find_spec("ale_py"):
+        raise EnvError(f'{env_id} needs Atari support: pip install "gymnasium[atari,other]"')
+    raise EnvError(
+        f"there is no env {env_id!r}.{_suggest(env_id, list(gym.registry))} `rlbuf list envs` "
+        "shows those installed; for your own, name the file that registers it in env.import."
+    )
+
+
+def find_wrapper(kind: str) -> Any:
+    """A class in `gymnasium.wrappers`, or `module:Class`."""
+    module, _, name = kind.rpartition(":")
+    if module:
+        wrapper = getattr(user_code.load(module), name, None)
+        if wrapper is None:
+            raise EnvError(f"{module} has no wrapper {name!r}")
+        return wrapper
+    known = [option for option in gym.wrappers.__all__ if option[0].isupper()]
+    for option in known:
+        if option.lower() == kind.lower().replace("_", ""):
+            return getattr(gym.wrappers, option)
+    raise EnvError(
+        f"gymnasium has no wrapper {kind!r}.{_suggest(kind, known)} Name your own as module:Class."
+    )
+
+
+def _bound_actions(env: Env, low: Any, high: Any) -> Env:
+    space = env.action_space
+    if not isinstance(space, gym.spaces.Box):
+        raise EnvError(f"action_bounds needs a Box of actions, but the env has {space}")
+    try:
+        low = np.maximum(np.broadcast_to(low, space.shape), space.low).astype(space.dtype)
+        high = np.minimum(np.broadcast_to(high, space.shape), space.high).astype(space.dtype)
+    except ValueError:
+        raise EnvError(f"action_bounds must be numbers, or lists shaped {space.shape}") from None
+    if (low > high).any():
+        raise EnvError(f"action_bounds leave no actions of {space}")
+    bounded: Env = gym.Wrapper(env)
+    bounded.action_space = gym.spaces.Box(low, high, space.shape, low.dtype.type)
+    return bounded

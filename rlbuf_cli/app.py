@@ -1,0 +1,190 @@
+"""The command line's grammar, and how failures become messages and exit statuses."""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .errors import InputError, RunError
+
+app = typer.Typer(
+    help="Train reinforcement-learning agents from a YAML spec, and see what is in their buffers.",
+    epilog="Start with: rlbuf init > config.yaml && rlbuf train config.yaml",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Allow the checkpoint's spec to import the code it names.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in agent.lr=1e-3."),
+]
+
+
+def _run(command: Callable[[], int]) -> None:
+    """RLBUF_DEBUG=1 shows the traceback behind a message."""
+    try:
+        status = command()
+        sys.stdout.flush()
+    except (InputError, RunError) as error:
+        if os.environ.get("RLBUF_DEBUG"):
+            raise
+        from .terminal.output import say
+
+        say("error", "bold red", error)
+        status = 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        status = 130
+    raise typer.Exit(status)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"rlbuf {version('rlbuf')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def train(
+    spec: Annotated[
+        str | None, typer.Argument(metavar="[SPEC]", help="A YAML file, or an example's name.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="Which of the file's specs to use.")] = None,
+    assignments: Assignments = None,
+    seed: Annotated[int | None, typer.Option(help="Short for --set seed=S.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run directory. Default: under runs/.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in --out.")] = False,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Continue this run from its checkpoint.")
+    ] = None,
+    stop_after: Annotated[
+        str | None, typer.Option(metavar="N", help="Pause at the first step from N on.")
+    ] = None,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Train an agent as a spec describes."""
+    from .commands.train import train
+
+    _run(
+        lambda: train(
+            spec, name, assignments or [], seed, out, overwrite, resume,
+            _count("--stop-after", stop_after), trust, as_json,
+        )
+    )  # fmt: skip
+
+
+@app.command("eval")
+def evaluate(
+    checkpoint: Annotated[
+        Path, typer.Argument(help="A checkpoint, or a run directory for its latest.")
+    ],
+    episodes: Annotated[
+        str | None, typer.Option(metavar="N", help="How many. Default: the spec's eval.episodes.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="Chooses the episodes. Default: the run's.")
+    ] = None,
+    assignments: Assignments = None,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Score a checkpoint's deterministic policy."""
+
+    def command() -> int:
+        from .commands.evaluate import evaluate
+
+        count = _count("--episodes", episodes)
+        return evaluate(checkpoint, assignments or [], count, seed, trust, as_json)
+
+    _run(command)
+
+
+@app.command()
+def inspect(
+    path: Annotated[
+        Path, typer.Argument(metavar="BUFFER", help="A buffer.npz, or a run directory.")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Describe what is in a saved buffer."""
+    from .commands.inspect import inspect
+
+    _run(lambda: inspect(path, as_json))
+
+
+@app.command()
+def init(
+    name: Annotated[str | None, typer.Argument(help="See `rlbuf list examples`.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print an example spec to start from."""
+    from .commands.catalog import init
+
+    _run(lambda: init(name, as_json))
+
+
+@app.command("list")
+def list_parts(
+    what: Annotated[
+        str | None,
+        typer.Argument(help="agents, samplers, views, envs, examples, or one part's name."),
+    ] = None,
+    imports: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--import", metavar="CODE", help="Include what this file or module registers."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List what a spec can use, or one part's settings."""
+    from .commands.catalog import list_parts
+
+    _run(lambda: list_parts(what, imports or [], as_json))
+
+
+def _count(option: str, text: str | None) -> int | None:
+    """Counts are written as in a spec, so 1e5 and 100_000 both work."""
+    if text is None:
+        return None
+    try:
+        value = float(text)
+    except ValueError:
+        value = 0.0
+    if value < 1 or not value.is_integer():
+        raise InputError(f"{option} must be a whole number of at least 1, not {text!r}.")
+    return int(value)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    app(prog_name="rlbuf")

@@ -1,0 +1,132 @@
+"""rlbuf init and rlbuf list"""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, did_you_mean
+from ..registry import Role, entries
+from ..spec import examples
+from ..terminal.output import columns, console, pairs, plain, print_json, stdout_to_stderr
+
+_ROLES: dict[str, Role] = {"agents": "agent", "samplers": "sampler", "views": "view"}
+_GROUPS = (*_ROLES, "envs", "examples")
+
+
+def init(name: str | None, as_json: bool) -> int:
+    texts = examples.texts()
+    name = next(iter(texts)) if name is None else name
+    if name not in texts:
+        raise InputError(f"there is no example {name!r}. {did_you_mean(name, texts)}")
+    if as_json:
+        from ..spec.yaml_text import parse
+
+        print_json(parse(texts[name], name)[0].value)
+    else:
+        sys.stdout.write(texts[name])
+    return 0
+
+
+def settings_table(model: Any) -> list[dict[str, Any]]:
+    """The settings of a pydantic model, other than its sub-sections."""
+    return [
+        {
+            "name": field.alias or name,
+            "default": None
+            if field.is_required()
+            else field.get_default(call_default_factory=True),
+            "required": field.is_required(),
+            "description": field.description or "",
+        }
+        for name, field in model.model_fields.items()
+        if not hasattr(field.annotation, "model_fields")
+    ]
+
+
+def default_text(setting: dict[str, Any]) -> str:
+    return (
+        "required"
+        if setting["required"]
+        else json.dumps(setting["default"], default=str).replace('"', "")
+    )
+
+
+def _members(group: str) -> dict[str, str]:
+    if group == "examples":
+        return {name: examples.summary(name) for name in examples.texts()}
+    if group == "envs":
+        import gymnasium
+
+        import rlbuf.envs
+
+        return {name: rlbuf.envs.SUMMARIES.get(name, "") for name in gymnasium.registry}
+    return {name: entry.summary for name, entry in entries(_ROLES[group]).items()}
+
+
+def _import(names: Sequence[str]) -> None:
+    from rlbuf.envs import user_code
+    from rlbuf.envs.errors import EnvError
+
+    try:
+        with stdout_to_stderr():
+            for name in names:
+                user_code.load(user_code.locate(name, [Path.cwd()]))
+    except EnvError as error:
+        raise InputError(f"--import: {error}") from error
+
+
+def list_parts(what: str | None, imports: Sequence[str], as_json: bool) -> int:
+    if imports:
+        _import(imports)
+    if what is not None and what not in _GROUPS:
+        return _describe(what, as_json)
+    listing = {group: _members(group) for group in _GROUPS if what in (None, group)}
+    if as_json:
+        print_json({group: list(members) for group, members in listing.items()})
+        return 0
+    out = console()
+    for group, members in listing.items():
+        out.print(group.capitalize(), style="bold")
+        table = columns("name", "summary")
+        table.show_header, table.columns[0].no_wrap = False, True
+        for name, summary in members.items():
+            if summary or group != "envs":
+                table.add_row(plain(f"  {name}", "cyan"), plain(summary))
+        others = [name for name, summary in members.items() if not summary and group == "envs"]
+        if others:
+            more = f"and {len(others)} more in gymnasium's registry: `rlbuf list envs`"
+            table.add_row("  ...", plain(", ".join(others) if what else more))
+        out.print(table)
+        out.print()
+    out.print(
+        "`rlbuf list NAME` shows a part's settings; `rlbuf init NAME` prints an example.",
+        style="dim",
+    )
+    return 0
+
+
+def _describe(name: str, as_json: bool) -> int:
+    known = {entry.name: entry for role in _ROLES.values() for entry in entries(role).values()}
+    if name not in known:
+        raise InputError(
+            f"there is nothing called {name!r} to list. {did_you_mean(name, [*_GROUPS, *known])}"
+        )
+    settings = settings_table(known[name].settings)
+    if as_json:
+        print_json({"name": name, "summary": known[name].summary, "settings": settings})
+        return 0
+    out = console()
+    out.print(pairs((name, known[name].summary)))
+    table = columns("setting", "default", "meaning")
+    table.columns[0].no_wrap = table.columns[1].no_wrap = True
+    for setting in settings:
+        table.add_row(
+            plain(setting["name"], "cyan"),
+            plain(default_text(setting)),
+            plain(setting["description"]),
+        )
+    out.print()
+    out.print(table if settings else "It has no settings.")
+    return 0

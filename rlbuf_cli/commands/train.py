@@ -1,0 +1,92 @@
+"""rlbuf train"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from ..errors import InputError
+from ..spec.draft import Draft
+from ..terminal.output import console, count, duration, number, pairs, plain, print_json, say
+from ..terminal.output import stdout_to_stderr as quietly
+
+if TYPE_CHECKING:
+    from ..run.session import Result
+
+
+def train(
+    spec: str | None,
+    name: str | None,
+    assignments: Sequence[str],
+    seed: int | None,
+    out: Path | None,
+    overwrite: bool,
+    resume: Path | None,
+    stop_after: int | None,
+    trust: bool,
+    as_json: bool,
+) -> int:
+    if resume is not None:
+        options = {"a SPEC": spec, "--name": name, "--seed": seed, "--out": out}
+        for option, value in (options | {"--overwrite": overwrite or None}).items():
+            if value is not None:
+                raise InputError(
+                    f"--resume continues a run with its own settings: leave out {option}."
+                )
+    elif spec is None:
+        raise InputError("give a spec to train from, or --resume DIR. `rlbuf init` prints a spec.")
+    else:
+        draft = Draft.open(spec, name)
+        draft.override(assignments)
+        if seed is not None:
+            draft.set(("seed",), seed, "--seed")
+
+    from ..run import session  # only now, so that a bad spec file is refused without loading torch
+    from ..terminal.progress import Display
+
+    with quietly(), Display() as display:
+        if resume is None:
+            result = session.start(draft, out, overwrite, stop_after, display)
+        else:
+            result = session.resume(resume, assignments, trust, stop_after, display)
+
+    if result.signal is not None:
+        command = session.command_for("train --resume", result.run_dir, result.imports_code)
+        say("stopped", "yellow", f"saved at step {result.steps:,}. Continue with:\n  {command}")
+    if as_json:
+        print_json(result.to_json())
+    elif result.signal is None:
+        _summarize(result)
+    return 0 if result.signal is None else 128 + result.signal
+
+
+def _summarize(result: Result) -> None:
+    from ..run.directory import BEST, BUFFER
+    from ..run.session import command_for
+    from .evaluate import score_rows
+
+    out, path, trust = console(), result.run_dir, result.imports_code
+    speed = number(result.to_json()["steps_per_second"])
+    work = f"{count(result.steps, 'step')} and {count(result.updates, 'update')}"
+    rows: list[tuple[str, object]] = [
+        ("trained", f"{work} in {duration(result.seconds)} ({speed} steps/s)")
+    ]
+    rows += score_rows(result.eval) if result.eval else []
+    if result.best_step not in (None, result.steps):
+        rows.append(
+            ("best", f"step {result.best_step:,} on the validation episodes, in {path / BEST}")
+        )
+    out.print()
+    out.print(Text("Finished", "bold green") if result.finished else Text("Paused", "bold yellow"))
+    out.print(pairs(*rows, ("saved in", path)))
+    out.print("\nNext", style="bold")
+    commands = [command_for("train --resume", path, trust)] * (not result.finished)
+    commands += [
+        command_for("eval", path, trust) + " --episodes 100",
+        command_for("inspect", path / BUFFER),
+    ]
+    for command in commands:
+        out.print(plain(f"  {command}"), soft_wrap=True)

@@ -1,0 +1,23 @@
+"""The failures that end a command with one message and no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The user gave something that cannot work, and no work was done. Exit status 2."""
+
+
+class RunError(RuntimeError):
+    """A run failed on its way. Exit status 1."""
+
+
+def did_you_mean(word: object, options: Iterable[str], what: str = "Choose from") -> str:
+    """A sentence with the nearest option, or else with all of them."""
+    known = {option.lower(): option for option in options}
+    typed = str(word).lower()
+    close = difflib.get_close_matches(typed, known, 1)
+    close = close or [option for option in known if len(typed) > 2 and typed in option]
+    if close:
+        return f"Did you mean {known[close[0]]!r}?"
+    return f"{what}: {', '.join(known.values())}." if known else "There are none to choose from."

@@ -1,0 +1,1 @@
+"""A training run: assembling it, its loop, its evaluation and its files."""

@@ -1,0 +1,171 @@
+"""Making the parts that a spec names, and refusing those that do not fit together."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlbuf.agents import Agent, Context
+from rlbuf.agents.spaces.tree import Space, SpaceError
+from rlbuf.buffers import Buffer, Hindsight, Schema
+from rlbuf.buffers.data import State
+from rlbuf.buffers.storage.memory import format_bytes, total_memory
+from rlbuf.envs.collect.episodes import stacked_space
+from rlbuf.envs.collect.group import Group, allocate
+from rlbuf.envs.collect.workers import start_group
+from rlbuf.envs.errors import EnvError
+from rlbuf.envs.recipe import Recipe
+
+from ..registry import entries
+from ..spec.draft import Draft
+from ..spec.model import Spec, settings_of
+from ..spec.resolve import blaming
+
+WIDE_LAYER = 256
+
+
+class Source(IntEnum):
+    """The run's independent random streams. Episode seeds have longer keys, and never collide."""
+
+    AGENT = 0
+    BUFFER = 1
+    GLOBAL = 2
+
+
+def generator(seed: int, source: Source) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(source,)))
+
+
+def global_generators() -> State:
+    """Users' envs and agents often draw from these, so a run seeds and saves them too."""
+    numpy = np.random.get_state(legacy=False)  # noqa: NPY002
+    version, words, spare = random.getstate()
+    return {
+        "python": [version, np.array(words), spare],
+        "numpy": numpy,
+        "torch": torch.get_rng_state().numpy(),
+    }
+
+
+def set_global_generators(state: State) -> None:
+    version, words, spare = state["python"]
+    random.setstate((version, tuple(words.tolist()), spare))
+    np.random.set_state(state["numpy"])  # noqa: NPY002
+    torch.set_rng_state(torch.from_numpy(state["torch"]))
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """Seed the global generators, and put them back afterwards."""
+    before = global_generators()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    torch.default_generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        set_global_generators(before)
+
+
+def make_recipe(spec: Spec) -> Recipe:
+    env = spec.env
+    return Recipe(env.id, env.kwargs, env.wrappers, env.imports, env.action_bounds)
+
+
+def make_group(spec: Spec, recipe: Recipe, count: int) -> Group:
+    return start_group(recipe, count, spec.env.workers, spec.log.info)
+
+
+def _is_available(device: str) -> bool:
+    if device.startswith("cuda"):
+        return int(device.partition(":")[2] or 0) < torch.cuda.device_count()
+    return device == "cpu" or torch.backends.mps.is_available()
+
+
+def make_agent(
+    spec: Spec, draft: Draft, observation_space: Space, action_space: Space, device: str
+) -> Agent:
+    """`observation_space` is that of one frame."""
+    if device != "auto" and not _is_available(device):
+        raise draft.error(
+            ("train", "device"),
+            f"train.device is {device}, which torch {torch.__version__} cannot find here. "
+            "Use cpu or auto.",
+        )
+    hidden = spec.agent["hidden"]
+    needed = 32 * sum(a * b for a, b in zip([1, *hidden], hidden, strict=False))
+    if needed > total_memory():
+        raise draft.error(
+            ("agent", "hidden"),
+            f"agent.hidden needs over {format_bytes(needed)}, more than this machine has.",
+        )
+
+    def make(device: str) -> Agent:
+        context = Context(
+            stacked_space(observation_space, spec.frames),
+            action_space,
+            generator(spec.seed, Source.AGENT),
+            spec.env.normalize,
+            device,
+            fast=spec.train.backend == "auto",
+        )
+        try:
+            agent: Agent = entries("agent")[spec.agent["kind"]].factory(
+                settings_of(spec.agent), context
+            )
+        except SpaceError as error:
+            key = ("env", "normalize") if str(error).startswith("normalize") else ("agent",)
+            raise draft.error(key, f"{spec.env.id}: {error}") from None
+        return agent
+
+    agent = make("cpu" if device == "auto" else device)
+    if device == "auto" and (
+        agent.observations.image_shapes or max(hidden, default=0) > WIDE_LAYER
+    ):
+        return next((make(gpu) for gpu in ("cuda", "mps") if _is_available(gpu)), agent)
+    return agent
+
+
+def make_buffer(spec: Spec, draft: Draft, group: Group, agent: Agent, near: Path) -> Buffer:
+    """An empty buffer with its memory reserved. A memory map goes on the same disk as `near`."""
+    settings = spec.buffer
+    sampler = entries("sampler")[settings.sampler["kind"]].factory(**settings_of(settings.sampler))
+    view = None
+    if settings.view is not None:
+        view = entries("view")[settings.view["kind"]].factory(**settings_of(settings.view))
+
+    capacity, size_key = settings.capacity, ("buffer", "capacity")
+    if agent.on_policy:
+        capacity, size_key = spec.agent["rollout_steps"] * group.count, ("agent", "rollout_steps")
+    buffer = Buffer(
+        capacity, sampler, settings.n_step, spec.agent["gamma"], generator(spec.seed, Source.BUFFER),
+        view=view,
+        storage=settings.storage,
+        directory=next(folder for folder in near.absolute().parents if folder.is_dir()),
+    )  # fmt: skip
+
+    obs, action = allocate(group.obs_fields, 1), allocate(group.action_fields, 1)
+    schema = Schema.infer(obs, action, agent.extras_like(), lead_axes=1)
+    with blaming(draft, ("buffer", "view"), ValueError, EnvError):
+        buffer.view.check(schema)
+        if isinstance(view, Hindsight):
+            _give_goal_functions(view, make_recipe(spec))
+    with blaming(draft, size_key, MemoryError, ValueError, OSError):
+        buffer.reserve(schema)
+    return buffer
+
+
+def _give_goal_functions(view: Hindsight, recipe: Recipe) -> None:
+    """They come from an env of their own, since those that are stepped may be in subprocesses."""
+    env: Any = recipe.make()
+    if not env.has_wrapper_attr("compute_reward"):
+        env.close()
+        raise EnvError(f"hindsight needs a goal env with compute_reward, which {recipe.id} lacks")
+    view.compute_reward = env.get_wrapper_attr("compute_reward")
+    if env.has_wrapper_attr("compute_terminated"):
+        view.compute_terminated = env.get_wrapper_attr("compute_terminated")

@@ -1,0 +1,95 @@
+"""The run directory: choosing it, creating it, and keeping other processes out."""
+
+import itertools
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import IO
+
+from rlbuf.buffers.files.archive import replacing
+
+from ..errors import InputError
+from ..spec import yaml_text
+from ..spec.model import Spec
+
+SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
+LATEST, BEST = "checkpoint", "best"
+BUFFER_AT_FAILURE = "buffer-at-failure.npz"
+_CONTENTS = (SPEC, METRICS, BUFFER, LATEST, BEST, BUFFER_AT_FAILURE)
+
+
+def default_path(spec: Spec) -> Path:
+    """runs/NAME-seedS, with a number after it if that is taken."""
+    stem = re.sub(r"[^\w.+=-]+", "-", spec.name).strip("-.")[:60] or "run"
+    names = (f"{stem}-seed{spec.seed}" + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
+    return next(path for name in names if not os.path.lexists(path := Path("runs", name)))
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    if os.path.exists(path) and not os.path.isdir(path):
+        raise InputError(f"{path} is a file, so it cannot be the run directory.")
+    taken = [name for name in _CONTENTS if os.path.lexists(path / name)]
+    if taken and METRICS not in taken:
+        raise InputError(
+            f"{path} already has a {taken[0]}, which a run would replace. Choose another --out."
+        )
+    if taken and not overwrite:
+        raise InputError(
+            f"{path} already holds a run. Continue it with --resume, replace it with --overwrite, "
+            "or choose another --out."
+        )
+
+
+class RunDirectory:
+    """Holds metrics.jsonl open and locked. The lock goes with the process, however that ends."""
+
+    def __init__(self, path: Path, mode: str = "ab") -> None:
+        self.path = path
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self.metrics_file: IO[bytes] = open(path / METRICS, mode)  # noqa: SIM115
+        except OSError as error:
+            raise InputError(f"cannot write the run directory {path}: {error.strerror}.") from None
+        if not _lock(self.metrics_file):
+            self.metrics_file.close()
+            raise InputError(f"another process is training in {path}. Wait for it, or stop it.")
+
+    @classmethod
+    def create(cls, path: Path, overwrite: bool) -> "RunDirectory":
+        check_free(path, overwrite)
+        directory = cls(path, "ab" if overwrite else "xb")
+        for name in _CONTENTS:
+            if name == METRICS:
+                directory.metrics_file.truncate(0)
+                directory.metrics_file.seek(0)
+            elif (path / name).is_dir() and not (path / name).is_symlink():
+                shutil.rmtree(path / name)
+            else:
+                (path / name).unlink(missing_ok=True)
+        return directory
+
+    def write_spec(self, spec: Spec) -> None:
+        with replacing(self.path / SPEC) as file:
+            file.write(yaml_text.dump(spec.to_dict()).encode())
+        for leftover in self.path.glob(".*.partial"):
+            if leftover.name.startswith(tuple(f".{name}." for name in _CONTENTS)):
+                leftover.unlink()
+
+    def close(self) -> None:
+        self.metrics_file.close()
+
+
+def _lock(file: IO[bytes]) -> bool:
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:  # some network file systems have no locks
+        pass
+    return True

@@ -1,0 +1,90 @@
+"""metrics.jsonl: one line for each step at which something was recorded, in order."""
+
+import json
+import math
+from collections import deque
+from typing import IO, Any
+
+from rlbuf.agents import Report
+from rlbuf.buffers.data import State
+from rlbuf.envs.collect.episodes import Episode
+
+from ..errors import RunError
+
+RECENT_EPISODES = 100
+
+
+class Metrics:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._line: dict[str, Any] | None = None  # more may yet be recorded at its step
+        self._loss_sums: dict[str, list[float]] = {}  # (sum, count) since they were last logged
+        self.episodes = 0
+        self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self._recent_successes: deque[bool] = deque(maxlen=RECENT_EPISODES)
+        self.latest: dict[str, Any] = {}
+        """The last value of every key."""
+
+    def record(self, step: int, updates: int, values: dict[str, Any]) -> None:
+        if self._line is not None and self._line["step"] != step:
+            self.finish_line()
+        self._line = (self._line or {}) | {"step": step, "updates": updates} | values
+        self.latest.update(values)
+
+    def finish_line(self) -> None:
+        if self._line is not None:
+            self._file.write(json.dumps(self._line).encode() + b"\n")
+            self._line = None
+
+    def add_episode(self, step: int, updates: int, episode: Episode) -> None:
+        self.episodes += 1
+        self.recent_returns.append(episode.total_reward)
+        values = {f"episode/{key}": value for key, value in episode.info.items()}
+        values |= {"episode/return": episode.total_reward, "episode/length": episode.length}
+        if "is_success" in episode.info or self._recent_successes:
+            successes = self._recent_successes
+            successes.append(bool(episode.info.get("is_success")))
+            values["episode/success_rate"] = sum(successes) / len(successes)
+        self.record(step, updates, values)
+
+    def add_losses(self, report: Report) -> None:
+        for name, tensor in report.losses.items():
+            loss = tensor.item() if hasattr(tensor, "item") else float(tensor)
+            if not math.isfinite(loss):
+                raise RunError(
+                    f"loss/{name} became {loss}. Try a lower agent.lr, agent.max_grad_norm, "
+                    "env.normalize: true, or smaller rewards."
+                )
+            total = self._loss_sums.setdefault(name, [0.0, 0])
+            total[0] += loss
+            total[1] += 1
+
+    def take_losses(self) -> dict[str, float]:
+        """Each loss's mean since the last call."""
+        sums, self._loss_sums = self._loss_sums, {}
+        return {f"loss/{name}": total / count for name, (total, count) in sums.items()}
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def state(self) -> State:
+        self.flush()
+        return {
+            "bytes": self._file.tell(),
+            "line": self._line,
+            "loss_sums": self._loss_sums,
+            "episodes": self.episodes,
+            "returns": list(self.recent_returns),
+            "successes": list(self._recent_successes),
+            "latest": self.latest,
+        }
+
+    def restore(self, state: State) -> None:
+        """Lines after the checkpoint go, since the run is about to write them again."""
+        if self._file.seek(0, 2) > state["bytes"]:
+            self._file.truncate(state["bytes"])
+            self._file.seek(0, 2)
+        self._line, self._loss_sums = state["line"], state["loss_sums"]
+        self.episodes, self.latest = state["episodes"], state["latest"]
+        self.recent_returns.extend(state["returns"])
+        self._recent_successes.extend(state["successes"])

@@ -1,0 +1,269 @@
+"""The training loop, and the state that lets it stop and go on exactly."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import time
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rlbuf.agents import Agent
+from rlbuf.agents.spaces.tree import space_to_json
+from rlbuf.buffers import Buffer
+from rlbuf.buffers.files import loading
+from rlbuf.envs.collect.collector import Collector
+from rlbuf.envs.collect.episodes import Purpose
+from rlbuf.envs.recipe import Recipe
+
+from ..errors import RunError
+from ..spec.model import Spec
+from . import assembly
+from .checkpoints import Checkpoint, CheckpointWriter
+from .directory import BEST, LATEST, RunDirectory
+from .evaluation import evaluate
+from .interrupts import StopRequest
+from .learning import ReplayLearner, RolloutLearner
+from .metrics import Metrics
+
+CHECKPOINT_SECONDS = 30.0
+CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
+
+
+class Watcher:
+    """Hears how a run is going. This base shows nothing."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should know."""
+
+    def tick(self, trainer: Trainer, activity: str = "") -> None:
+        """Called very often."""
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    step: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+    # Schedules run from (step, progress) to (train.steps, 1). Changing train.steps moves this
+    # start to the present, so that they never rewind.
+    schedule_start: list[float] = field(default_factory=lambda: [0, 0.0])
+    evaluation_due: bool = False
+    evaluation: dict[str, Any] | None = None
+    evaluation_step: int | None = None
+    best_score: list[float] | None = None
+    best_step: int | None = None
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Trainer:
+    def __init__(
+        self,
+        spec: Spec,
+        recipe: Recipe,
+        collector: Collector,
+        agent: Agent,
+        buffer: Buffer,
+        directory: RunDirectory,
+        watcher: Watcher,
+    ) -> None:
+        self.spec, self.recipe, self.collector = spec, recipe, collector
+        self.agent, self.buffer, self.directory, self.watcher = agent, buffer, directory, watcher
+        self.learner = (RolloutLearner if agent.on_policy else ReplayLearner)(spec, agent, buffer)
+        self.metrics = Metrics(directory.metrics_file)
+        self.at = Position()
+        self.stop = StopRequest()
+        self._latest = CheckpointWriter(directory.path / LATEST)
+        self._clock = time.perf_counter()
+        self._save_at = self._clock + CHECKPOINT_SECONDS
+
+    @property
+    def finished(self) -> bool:
+        return self.at.step >= self.spec.train.steps and not self.at.evaluation_due
+
+    def run(self, stop_after: int | None = None) -> None:
+        """Train to the end, to `stop_after`, or until asked to stop; then save a checkpoint."""
+        at, total = self.at, self.spec.train.steps
+        until = total if stop_after is None else min(stop_after, total)
+        self._clock = time.perf_counter()
+        self._evaluate_if_due()
+        while at.step < until and self.stop.signal is None:
+            self._advance()
+            is_last = at.step >= total
+            if is_last or self._crossed(self.spec.log.every):
+                self._log()
+            at.evaluation_due = is_last or self._crossed(self.spec.eval.every)
+            self._evaluate_if_due()
+            if at.step < until and self._checkpoint_is_due():
+                self.save()
+            self.watcher.tick(self)
+        self.save()
+
+    def _advance(self) -> None:
+        """One step of every env, and the updates that it pays for."""
+        at, agent, collector = self.at, self.agent, self.collector
+        agent.advance(self._progress(self.spec.train.steps))
+        at_random = self.learner.acts_at_random(at.step)
+        steps, episodes = collector.step(
+            *agent.explore(collector.obs, collector.group.count, at_random)
+        )
+        agent.observe(steps)
+        for (
+            episode
+        ) in episodes:  # each row has its own step number, so no two episodes share a line
+            self.metrics.add_episode(at.step + episode.stream + 1, at.updates, episode)
+        at.step += len(steps)
+        for report in self.learner.take(steps, at.step):
+            at.updates += not report.stop
+            self.metrics.add_losses(report)
+            if not at.updates % 16:
+                self.watcher.tick(self)
+
+    def _progress(self, total: int) -> float:
+        step, progress = self.at.schedule_start
+        return min(1.0, progress + (1 - progress) * (self.at.step - step) / max(total - step, 1))
+
+    def _crossed(self, every: int) -> bool:
+        return every > 0 and self.at.step % every < self.collector.group.count
+
+    def elapsed(self) -> float:
+        now = time.perf_counter()
+        self.at.seconds += now - self._clock
+        self._clock = now
+        return self.at.seconds
+
+    def _log(self) -> None:
+        at, buffer, seconds = self.at, self.buffer, self.elapsed()
+        values = self.metrics.take_losses() | {
+            "buffer/rows": len(buffer),
+            "buffer/fill": len(buffer) / buffer.capacity,
+            "time/seconds": seconds,
+            "time/steps_per_second": at.step / seconds,
+        }
+        if (beta := buffer.sampler.beta_at(self.agent.progress)) is not None:
+            values["buffer/beta"] = beta
+        self.metrics.record(at.step, at.updates, values)
+        self.metrics.flush()
+
+    # Evaluation
+
+    def score(self, purpose: Purpose = Purpose.TEST) -> dict[str, Any] | None:
+        """None if the run was asked to stop first."""
+
+        def tick(finished: int) -> None:
+            if self.stop.signal is not None:
+                raise _Stopped
+            self.watcher.tick(self, "evaluating")
+
+        try:
+            return evaluate(
+                self.agent,
+                lambda count: assembly.make_group(self.spec, self.recipe, count),
+                self.spec,
+                purpose,
+                tick,
+            )
+        except _Stopped:
+            return None
+
+    def _evaluate_if_due(self) -> None:
+        at, metric = self.at, self.spec.eval.metric
+        if not at.evaluation_due:
+            return
+        result, validation = self.score(), None
+        # With one evaluation in the whole run, there is nothing to choose between.
+        chooses = self.spec.eval.every > 0 or at.best_score is not None
+        if result is None or (chooses and (validation := self.score(Purpose.VALIDATE)) is None):
+            return
+        at.evaluation, at.evaluation_step, at.evaluation_due = result, at.step, False
+        values = result | result.get("info", {})
+        values = {f"eval/{key}": v for key, v in values.items() if not isinstance(v, list | dict)}
+        score = None
+        if validation is not None:
+            if metric not in validation:
+                self.watcher.note(
+                    f"The env reports no is_success, so mean_return stands in for {metric}."
+                )
+            score = [validation.get(metric, validation["mean_return"]), validation["mean_return"]]
+            values[f"eval/validation_{metric}"] = score[0]
+        self.metrics.record(at.step, at.updates, values)
+        if score is None or at.best_score is None or score >= at.best_score:
+            at.best_score, at.best_step = score, at.step
+            CheckpointWriter(self.directory.path / BEST).save(self._facts(), self._weights())
+
+    # Checkpoints
+
+    def _checkpoint_is_due(self) -> bool:
+        every = self.spec.train.checkpoint_every
+        return time.perf_counter() >= self._save_at if every is None else self._crossed(every)
+
+    def _weights(self) -> dict[str, Any]:
+        weights = self.agent.weights()
+        for name, array in weights.items():
+            if np.isnan(array).any():
+                raise RunError(f"the weights {name} are no longer finite. Try a lower agent.lr.")
+        return weights
+
+    def _facts(self) -> dict[str, Any]:
+        at, group = self.at, self.collector.group
+        return {
+            "rlbuf": importlib.metadata.version("rlbuf"),
+            "step": at.step,
+            "updates": at.updates,
+            "seconds": self.elapsed(),
+            "best_step": at.best_step,
+            "eval": at.evaluation if at.evaluation_step == at.step else None,
+            "spec": self.spec.to_dict(),
+            "observation_space": space_to_json(group.observation_space),
+            "action_space": space_to_json(group.action_space),
+        }
+
+    def save(self) -> None:
+        started = time.perf_counter()
+        self.watcher.tick(self, "saving")
+        if not self.at.evaluation_due:
+            self.metrics.finish_line()
+        facts = self._facts()
+        state = {
+            "position": asdict(self.at),
+            "agent": self.agent.state(),
+            "collector": self.collector.state(),
+            "metrics": self.metrics.state(),
+            "rollout_spent": self.learner.spent,
+            "generators": assembly.global_generators(),
+        }
+        os.fsync(self.directory.metrics_file.fileno())
+        self._latest.save(facts, self._weights(), state, self.buffer)
+        now = time.perf_counter()
+        self._save_at = now + max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        weights = checkpoint.weights()
+        state, segments = checkpoint.training_state()
+        with checkpoint.interpreting():
+            self.at = at = Position(**state["position"])
+            self.agent.load_weights(weights)
+            self.agent.restore(state["agent"])
+            loading.restore(self.buffer, state["buffer"], segments)
+            self.learner.spent = state["rollout_spent"]
+            planned = checkpoint.manifest["spec"]["train"]["steps"]
+        if planned != self.spec.train.steps:
+            at.schedule_start = [at.step, self._progress(planned)]
+        lost = self.collector.restore(state["collector"])
+        for stream in lost:
+            self.buffer.cut(stream)
+        if lost:
+            self.watcher.note(
+                f"{len(lost)} of {self.collector.group.count} envs could not be restored by replaying "
+                "their seed and actions. Their episodes are cut as truncated, and the run goes on."
+            )
+        assembly.set_global_generators(state["generators"])
+        self.metrics.restore(state["metrics"])
+        self._latest = CheckpointWriter(self._latest.folder, checkpoint.manifest["segments"])

@@ -1,0 +1,160 @@
+"""From a draft to a spec with every default filled in, refusing whatever cannot work."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rlbuf.envs import recipe, user_code
+from rlbuf.envs.errors import EnvError
+
+from ..errors import InputError, did_you_mean
+from ..registry import Role, entries
+from .draft import Draft
+from .model import OFF_POLICY_ONLY, Spec, settings_of
+from .validation import validate
+from .yaml_text import Key, dotted
+
+
+@contextmanager
+def blaming(draft: Draft, key: Key, *kinds: type[Exception]) -> Iterator[None]:
+    """Report these exceptions as bad input in one setting."""
+    try:
+        yield
+    except kinds as error:
+        if isinstance(error, InputError):
+            raise
+        text = str(error)
+        raise draft.error(
+            key, f"{dotted(key)}: {text}{'' if text.endswith(('.', '?')) else '.'}"
+        ) from error
+
+
+def code_in(draft: Draft) -> list[str]:
+    """What resolving the draft would import, other than what the command line itself names."""
+    named: list[tuple[Key, Any]] = [
+        (("env", "import"), n) for n in draft.get("env", "import") or ()
+    ]
+    named.append((("env", "id"), str(draft.get("env", "id")).rpartition(":")[0]))
+    for wrapper in draft.get("env", "wrappers") or ():
+        kind = wrapper.get("kind") if isinstance(wrapper, dict) else ""
+        named.append((("env", "wrappers"), str(kind).rpartition(":")[0]))
+    return [str(name) for key, name in named if name and not draft.is_from_command_line(key)]
+
+
+def resolve(draft: Draft, note: Callable[[str], None] = lambda text: None) -> Spec:
+    """Imports the user's code, since that may register the env or parts."""
+    spec = validate(Spec, draft.values, draft, (), "a spec")
+    _resolve_env(spec, draft)
+    spec.buffer.sampler = _choose("sampler", spec.buffer.sampler, draft, ("buffer", "sampler"))
+    if spec.buffer.view is not None:
+        spec.buffer.view = _choose("view", spec.buffer.view, draft, ("buffer", "view"))
+    chose_loss = "loss" in spec.agent
+    spec.agent = _choose("agent", spec.agent, draft, ("agent",))
+    if spec.buffer.sampler["kind"] == "lap" and "loss" in spec.agent and not chose_loss:
+        spec.agent["loss"] = "huber"
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", spec.train.device):
+        key = ("train", "device")
+        raise draft.error(
+            key, f"train.device must be cpu, cuda, mps or auto, not {spec.train.device!r}."
+        )
+    (_check_on_policy if spec.on_policy else _check_off_policy)(spec, draft, note)
+    env_name = re.sub(r"-v\d+$", "", spec.env.id.rpartition("/")[2])
+    spec.name = spec.name or f"{env_name.lower()}-{spec.agent['kind']}"
+    return spec
+
+
+def _resolve_env(spec: Spec, draft: Draft) -> None:
+    env = spec.env
+    with blaming(draft, ("env", "import"), EnvError):
+        env.imports = [user_code.locate(n, draft.folders(("env", "import"))) for n in env.imports]
+        for located in env.imports:
+            user_code.load(located)
+    with blaming(draft, ("env", "id"), EnvError):
+        module, _, env.id = env.id.rpartition(":")
+        if module:
+            env.imports.append(user_code.locate(module, draft.folders(("env", "id"))))
+            user_code.load(env.imports[-1])
+        env.id = recipe.resolve_id(env.id)
+    for index, wrapper in enumerate(env.wrappers):
+        key = ("env", "wrappers", index)
+        with blaming(draft, key, EnvError):
+            if not isinstance(wrapper.get("kind"), str):
+                raise EnvError(
+                    "a wrapper needs a kind, as in {kind: TimeLimit, max_episode_steps: 50}"
+                )
+            module, _, name = wrapper["kind"].rpartition(":")
+            if module:
+                wrapper["kind"] = f"{user_code.locate(module, draft.folders(key))}:{name}"
+            recipe.find_wrapper(wrapper["kind"])
+
+
+def _choose(role: Role, given: dict[str, Any], draft: Draft, key: Key) -> dict[str, Any]:
+    known, kind = entries(role), given.get("kind")
+    if kind is None:
+        raise draft.error(key, f"{dotted(key)}.kind is missing. Choose from: {', '.join(known)}.")
+    if not isinstance(kind, str) or kind not in known:
+        hint = did_you_mean(kind, known)
+        raise draft.error((*key, "kind"), f"{dotted(key)}: there is no {role} {kind!r}. {hint}")
+    settings = validate(known[kind].settings, settings_of(given), draft, key, repr(kind))
+    values = settings.model_dump(mode="json")
+    if role != "agent":  # whose limits are checked as the part is made
+        try:
+            known[kind].factory(**values)
+        except ValueError as error:
+            name = str(error).partition(" ")[0]
+            where = f"{dotted(key)}." if name in values else f"{dotted(key)}: "
+            raise draft.error((*key, name), f"{where}{error}.") from None
+    return {"kind": kind} | values
+
+
+def _check_on_policy(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
+    agent, sampler = spec.agent["kind"], entries("sampler")[spec.buffer.sampler["kind"]]
+    if sampler.factory.uses_errors:
+        raise draft.error(
+            ("buffer", "sampler"),
+            f"buffer.sampler: {agent} cannot use {sampler.name!r}, which ranks rows by the TD errors "
+            "of an off-policy agent. Use uniform or top_k.",
+        )
+    for section, names in OFF_POLICY_ONLY.items():
+        settings = getattr(spec, section)
+        for name in names:
+            is_default = getattr(settings, name) == type(settings).model_fields[name].default
+            if name not in settings.model_fields_set or (is_default and name != "capacity"):
+                continue
+            key = (section, name)
+            if section == "train":
+                note(f"{draft.origin(key)}: {dotted(key)} has no effect on {agent}.")
+                continue
+            cure = "Remove it"
+            if name == "view" and spec.frames:
+                cure = "Use the wrapper {kind: FrameStackObservation, stack_size: N} instead"
+            raise draft.error(
+                key,
+                f"{dotted(key)} does not apply to {agent}, whose buffer is its rollout "
+                f"(agent.rollout_steps for each env). {cure}.",
+            )
+
+
+def _check_off_policy(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
+    agent, buffer = entries("agent")[spec.agent["kind"]], spec.buffer
+    if buffer.sampler["kind"] == "top_k" and buffer.sampler["by"] == "advantage":
+        raise draft.error(
+            ("buffer", "sampler", "by"),
+            f"buffer.sampler.by: {agent.name} computes no advantages for top_k to rank by. "
+            "Use by: reward, or the rank sampler to rank by TD error.",
+        )
+    is_sequence = buffer.view is not None and buffer.view["kind"] == "sequence"
+    if is_sequence != agent.factory.takes_sequences:
+        problem = f"{agent.name} learns from sequences. Set it to {{kind: sequence, length: N}}."
+        if is_sequence:
+            problem = (
+                f"{agent.name} learns from single transitions and cannot take the sequence view. "
+                "Use n_step, or frame_stack to give it a memory."
+            )
+        raise draft.error(("buffer", "view"), f"buffer.view: {problem}")
+    if spec.train.warmup_steps >= spec.train.steps:
+        note(
+            f"train.warmup_steps ({spec.train.warmup_steps:,}) covers the whole run, "
+            "so the agent will act at random and learn nothing."
+        )

@@ -1,0 +1,43 @@
+"""Small charts made of characters."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .output import number
+
+
+def _levels(console: Console) -> str:
+    return " .:-=+*#@" if console.options.ascii_only else " ▁▂▃▄▅▆▇█"
+
+
+def sparkline(values: Sequence[float], width: int, console: Console) -> str:
+    """The values from first to last, averaged down to at most `width` characters."""
+    cells = min(width, len(values))
+    spans = [
+        values[i * len(values) // cells : (i + 1) * len(values) // cells] for i in range(cells)
+    ]
+    means = [sum(span) / len(span) for span in spans]
+    low, high = min(means, default=0), max(means, default=0)
+    levels = _levels(console)[1:]
+    return "".join(levels[round(7 * (m - low) / (high - low)) if high > low else 3] for m in means)
+
+
+def histogram(edges: Sequence[float], counts: Sequence[int], console: Console, width: int) -> Table:
+    """A row for each bin. Where there are as many edges as counts, they are the values themselves."""
+    table = Table.grid(padding=(0, 1))
+    for justify in ("right", "left", "right"):
+        table.add_column(justify=justify, no_wrap=True)  # type: ignore[arg-type]
+    labels = [number(edge) for edge in edges]
+    if len(edges) > len(counts):
+        pad = max(map(len, labels[1:]))
+        labels = [f"{low} to {high:>{pad}}" for low, high in zip(labels, labels[1:], strict=False)]
+    room = max(4, width - max(map(len, labels)) - len(f"{max(counts):,}") - 2)
+    for label, count in zip(labels, counts, strict=True):
+        eighths = max(round(8 * room * count / max(max(counts), 1)), min(count, 1))
+        bar = "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
+        bar = "#" * len(bar) if console.options.ascii_only else bar
+        table.add_row(label, Text(bar.ljust(room), "cyan"), Text(f"{count:,}", "dim"))
+    return table

@@ -1,0 +1,157 @@
+"""A run's progress: a live display on a terminal, and a plain line now and then in a pipe."""
+
+import time
+from collections import deque
+from typing import Any, Self
+
+from numba.core import event
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from rlbuf.buffers.storage.memory import format_bytes
+
+from ..run.trainer import Trainer, Watcher
+from .charts import sparkline
+from .output import console, count, duration, number, plain, say
+
+REFRESH_SECONDS = 0.25
+FIRST_LINE_SECONDS, LAST_LINE_SECONDS = 2.0, 60.0  # in a pipe, the gap between lines grows
+RECENT_EPISODES = 10
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher: Watcher | None = watcher
+
+    def on_start(self, event: Any) -> None:
+        if self.watcher and event.data["dispatcher"].py_func.__module__.startswith("rlbuf."):
+            self.watcher.note("Compiling kernels for this machine. Later runs will reuse them.")
+            self.watcher = None
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+class Display(Watcher):
+    def __init__(self) -> None:
+        self._console = console(stderr=True)
+        self._is_live = self._console.is_terminal and not self._console.is_dumb_terminal
+        self._live: Live | None = None
+        self._notice = _CompileNotice(self)
+        self._noted: set[str] = set()
+        self._due, self._gap = 0.0, FIRST_LINE_SECONDS
+        self._marks: deque[tuple[float, int]] = deque(maxlen=40 if self._is_live else 2)
+        self._curve: list[float] = []
+        self._episodes_drawn = 0
+
+    def __enter__(self) -> Self:
+        event.register("numba:compile", self._notice)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        event.unregister("numba:compile", self._notice)
+        if self._live is not None:
+            self._live.stop()
+
+    def note(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            say("note", "yellow", text, self._console)
+
+    def tick(self, trainer: Trainer, activity: str = "") -> None:
+        now = time.monotonic()
+        if now < self._due and not (self._is_live and activity == "saving"):
+            return
+        is_first = not self._marks
+        self._marks.append((now, trainer.at.step))
+        if not self._is_live:
+            self._due, self._gap = now + self._gap, min(1.3 * self._gap, LAST_LINE_SECONDS)
+            line = self._title(trainer) if is_first else self._line(trainer)
+            self._console.print(line, soft_wrap=True)
+            return
+        self._due = now + REFRESH_SECONDS
+        if self._live is None:
+            self._live = Live(console=self._console, auto_refresh=False)
+            self._live.start()
+        self._live.update(self._render(trainer, activity), refresh=True)
+
+    def _pace(self, trainer: Trainer) -> list[str]:
+        """The recent speed, and the time left at that speed."""
+        (then, step_then), (now, step) = self._marks[0], self._marks[-1]
+        if step == step_then:
+            return []
+        speed, left = (step - step_then) / (now - then), trainer.spec.train.steps - step
+        return [f"{number(speed)} steps/s"] + [f"{duration(left / speed)} left"] * (left > 0)
+
+    @staticmethod
+    def _title(trainer: Trainer) -> Text:
+        spec = trainer.spec
+        about = (
+            f"  {spec.env.id}, {spec.agent['kind']}, {spec.buffer.sampler['kind']}, "
+            f"seed {spec.seed}, {trainer.agent.device}"
+        )
+        return Text.assemble(plain(spec.name, "bold"), plain(about, "dim"))
+
+    @staticmethod
+    def _recent_return(trainer: Trainer) -> float | None:
+        recent = list(trainer.metrics.recent_returns)[-RECENT_EPISODES:]
+        return sum(recent) / len(recent) if recent else None
+
+    @staticmethod
+    def _losses(trainer: Trainer) -> list[str]:
+        latest = trainer.metrics.latest
+        return [f"{key[5:]} {number(latest[key])}" for key in latest if key.startswith("loss/")]
+
+    def _line(self, trainer: Trainer) -> Text:
+        step, total = trainer.at.step, trainer.spec.train.steps
+        parts = [f"step {step:,}/{total:,} ({min(step / total, 1):.0%})", *self._pace(trainer)]
+        if (recent := self._recent_return(trainer)) is not None:
+            parts.append(f"return {number(recent)}")
+        if losses := self._losses(trainer):
+            parts.append("loss " + ", ".join(losses))
+        return plain(" | ".join([*parts, f"buffer {len(trainer.buffer):,}"]))
+
+    def _render(self, trainer: Trainer, activity: str) -> RenderableType:
+        at, buffer, total = trainer.at, trainer.buffer, trainer.spec.train.steps
+        width = max(10, min(self._console.width - 52, 60))
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(style="dim", width=6)
+        grid.add_column(width=width, no_wrap=True)
+        grid.add_column(no_wrap=True)
+        share = min(at.step / total, 1)
+        grid.add_row("steps", ProgressBar(1, share, width), f"{share:.0%}  {at.step:,} / {total:,}")
+
+        recent, episodes = self._recent_return(trainer), trainer.metrics.episodes
+        if recent is None:
+            grid.add_row("return", "", Text("no episode has ended yet", "dim"))
+        else:
+            if episodes != self._episodes_drawn:
+                self._episodes_drawn = episodes
+                self._curve.append(recent)
+            curve = Text(sparkline(self._curve, width, self._console), "cyan")
+            about = f"  last {min(episodes, RECENT_EPISODES)} of {count(episodes, 'episode')}"
+            grid.add_row("return", curve, Text.assemble((number(recent), "bold"), (about, "dim")))
+        fill = ProgressBar(
+            buffer.capacity, len(buffer), width, complete_style="blue", finished_style="blue"
+        )
+        rows = f"{len(buffer):,} / {buffer.capacity:,} rows, {format_bytes(buffer.nbytes)}"
+        grid.add_row("buffer", fill, rows)
+
+        facts = Table.grid(padding=(0, 2))
+        facts.add_column(style="dim", width=6)
+        facts.add_column(no_wrap=True)
+        pace = [*self._pace(trainer), count(at.updates, "update")]
+        doing = "stopping" if trainer.stop.signal else "" if trainer.finished else activity
+        facts.add_row("speed", Text.assemble("   ".join(pace), (f"   {doing}", "yellow")))
+        facts.add_row("loss", plain("   ".join(self._losses(trainer))) or Text("none yet", "dim"))
+        if at.evaluation is not None:
+            facts.add_row("eval", f"{score_text(at.evaluation)} at step {at.evaluation_step:,}")
+        return Group(self._title(trainer), grid, facts)
+
+
+def score_text(result: dict[str, Any]) -> str:
+    text = f"{number(result['mean_return'])} (sd {number(result['std_return'])})"
+    return text + (f", {result['success_rate']:.0%} success" if "success_rate" in result else "")
