@@ -67,3 +67,70 @@ buffer:
   sampler: {kind: prioritized, alpha: 0.6, beta: 0.4, beta_final: 1}
 train: {steps: 20_000, warmup_steps: 1000}
 eval: {episodes: 20, every: 5000}
+---
+# TD3: DDPG with twin critics, a delayed actor and smoothed targets.
+name: pendulum-td3
+env: Pendulum-v1
+agent: {kind: td3, gamma: 0.98, lr: 2e-3, hidden: [64, 64], batch_size: 256, tau: 0.01}
+buffer: {capacity: 200_000}
+train: {steps: 20_000, warmup_steps: 1000}
+eval: {episodes: 20, every: 5000}
+---
+# SAC, which tunes its own exploration.
+name: pendulum-sac
+env: Pendulum-v1
+agent: {kind: sac, gamma: 0.98, lr: 2e-3, hidden: [64, 64], batch_size: 256, tau: 0.01}
+buffer: {capacity: 200_000}
+train: {steps: 15_000, warmup_steps: 1000}
+eval: {episodes: 20, every: 5000}
+---
+# Double DQN with 5-step returns.
+name: cartpole-dqn
+env: {id: CartPole-v1, normalize: true}
+agent: {kind: dqn, lr: 1e-3, lr_final: 0, batch_size: 128, target_every: 100, epsilon_final: 0.05}
+buffer: {capacity: 100_000, n_step: 5}
+train: {steps: 60_000, warmup_steps: 1000, updates_per_step: 0.25}
+eval: {episodes: 20, every: 10_000}
+---
+# The same with prioritized sequence replay.
+name: cartpole-dqn-pser
+env: {id: CartPole-v1, normalize: true}
+agent: {kind: dqn, lr: 1e-3, lr_final: 0, batch_size: 128, target_every: 100, epsilon_final: 0.05}
+buffer: {capacity: 100_000, n_step: 5, sampler: pser}
+train: {steps: 60_000, warmup_steps: 1000, updates_per_step: 0.25}
+eval: {episodes: 20, every: 10_000}
+---
+# Duelling DQN swings a two-link arm above a line.
+name: acrobot-dqn
+env: {id: Acrobot-v1, normalize: true}
+agent: {kind: dqn, dueling: true, lr: 1e-3, lr_final: 0, batch_size: 128, target_every: 100}
+buffer: {capacity: 100_000, n_step: 3}
+train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.25}
+eval: {episodes: 20, every: 20_000}
+---
+# Hindsight solves 15 bits, where the reward alone is too rare to learn from.
+name: bitflip-dqn-her
+env: {id: rlbuf/BitFlip-v0, kwargs: {bits: 15}, num_envs: 4}
+agent: {kind: dqn, gamma: 0.9, lr: 1e-3, lr_final: 0, hidden: [256], batch_size: 128, target_every: 200}
+buffer:
+  capacity: 100_000
+  view: {kind: hindsight, strategy: future, ratio: 0.8}  # try --set buffer.view=null
+train: {steps: 60_000, warmup_steps: 1000, updates_per_step: 0.25}
+eval: {episodes: 100, every: 10_000, metric: success_rate}
+---
+# DQN lands on the moon with prioritized sequence replay. Needs gymnasium[box2d].
+name: lunarlander-dqn-pser
+env: {id: LunarLander-v3, num_envs: 4}
+agent:
+  kind: dqn
+  dueling: true
+  gamma: 0.995
+  lr: 1e-3
+  lr_final: 0
+  hidden: [128, 128]
+  batch_size: 128
+  target_every: 200
+  epsilon_final: 0.03
+buffer: {capacity: 300_000, n_step: 3, sampler: pser}
+train: {steps: 300_000, warmup_steps: 2000, updates_per_step: 0.25}
+eval: {episodes: 20, every: 50_000}

@@ -23,7 +23,7 @@ class Critics(nn.Module):
 
     def least(self, obs: Nested, action: Tensor) -> Tensor:
         """The least value, with gradients for the action alone."""
-        values = [critic(obs, action, frozen=True) for critic in self.online]
+        values: list[Tensor] = [critic(obs, action, frozen=True) for critic in self.online]
         return functools.reduce(torch.minimum, values).view(-1)
 
     def least_target(self, obs: Nested, action: Tensor) -> Tensor:

@@ -69,7 +69,8 @@ class DQN(Agent):
             for row, chance in enumerate(self.rng.random(len(best)).tolist()):
                 if chance < epsilon:  # and then chance / epsilon is uniform in its turn
                     best[row] = min(int(chance / epsilon * len(codes)), len(codes) - 1)
-        return codes[best]
+        chosen: Array = codes[best]
+        return chosen
 
     def _values(self, outputs: Tensor) -> Tensor:
         if not self.settings.dueling:

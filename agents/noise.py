@@ -15,11 +15,11 @@ class Noise:
     ) -> None:
         self.kind, self.decay, self.rng = kind, decay, rng
         self.sigma, self.floor = sigma, min(floor, sigma)
-        self._drift = np.zeros((0, 0), np.float32)
+        self._drift: Array = np.zeros((0, 0), np.float32)
 
     def perturb(self, codes: Array) -> Array:
         """Add noise to action codes, one row an env, and keep them in [-1, 1]."""
-        noise = self.rng.standard_normal(codes.shape, np.float32)
+        noise: Array = self.rng.standard_normal(codes.shape, np.float32)
         if self.kind == "ou":
             if self._drift.shape != codes.shape:
                 self._drift = np.zeros(codes.shape, np.float32)

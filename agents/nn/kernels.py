@@ -8,7 +8,7 @@ The matrix product is a register tile rather than a BLAS call. At these sizes BL
 its time packing, and a tile can add the bias and apply ReLU before the result leaves the registers.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -19,6 +19,9 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ..jit import kernel
+
+Int: TypeAlias = Any
+"""An int64. Constants are passed as `np.int64`, or numba would compile a copy for each."""
 
 RELU, TANH = 0, 1
 
@@ -163,17 +166,17 @@ _floats: Any = intrinsic(_declare_floats)
 
 @kernel
 def _product(
-    c: int,
-    a: int,
-    a_row: int,
-    a_step: int,
-    b: int,
-    rows: int,
-    depth: int,
-    width: int,
-    bias: int,
-    mode: int,
-    activations: int,
+    c: Int,
+    a: Int,
+    a_row: Int,
+    a_step: Int,
+    b: Int,
+    rows: Int,
+    depth: Int,
+    width: Int,
+    bias: Int,
+    mode: Int,
+    activations: Int,
 ) -> None:
     """C = finish(A B + bias), where A[i, k] is at i * a_row + k * a_step and bias 0 means none.
 
@@ -278,8 +281,8 @@ def mlp_infer(
     outputs: NDArray[np.float32],
 ) -> None:
     """`mlp_forward` on arrays, whose addresses are slow to get from Python."""
-    source: Any = np.int64(inputs.ctypes.data)
-    target: Any = np.int64(outputs.ctypes.data)
+    source: Int = np.int64(inputs.ctypes.data)
+    target: Int = np.int64(outputs.ctypes.data)
     mlp_forward(sizes, activation, weights, len(inputs), source, hidden, target)
 
 

@@ -60,7 +60,7 @@ class MLP(nn.Module):
         if self.fast and self._compiled.takes(inputs, weights):
             inputs = inputs.contiguous()
             if torch.is_grad_enabled() and (weights.requires_grad or inputs.requires_grad):
-                outputs: Tensor = _Pass.apply(inputs, weights, self._compiled)
+                outputs: Tensor = _apply(inputs, weights, self._compiled)
                 return outputs
             return self._compiled.forward(inputs, weights, None)
         *hidden, (last_matrix, last_bias) = self.layers(weights)
@@ -86,7 +86,7 @@ class MLP(nn.Module):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         destination.update(self._named_layers(prefix))
 
-    def _load_from_state_dict(  # type: ignore[override]
+    def _load_from_state_dict(
         self,
         state: dict[str, Tensor],
         prefix: str,
@@ -182,3 +182,6 @@ class _Pass(torch.autograd.Function):
             compiled.scratch(2 * rows * compiled.widest + compiled.largest_matrix),
         )  # fmt: skip
         return input_grads, weight_grads, None
+
+
+_apply: Any = _Pass.apply

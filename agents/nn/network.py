@@ -1,4 +1,4 @@
-"""A network over any observation: images go through convolutions, then everything through an MLP."""
+"""A network over any observation: convolutions for its images, then an MLP over everything."""
 
 from collections.abc import Sequence
 

@@ -45,13 +45,9 @@ class Moments:
         self._table[_SCALE], self._table[_ACTIVE] = 1, active
 
     @property
-    def mean(self) -> Array:
-        return self._table[_MEAN]
-
-    @property
     def scale(self) -> Array:
         """One over the deviation."""
-        return self._table[_SCALE]
+        return self._table[_SCALE, :]
 
     def _checked(self, values: Array) -> Array:
         if values.shape[1:] != self._table.shape[1:]:

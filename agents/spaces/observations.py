@@ -51,7 +51,7 @@ def _as_image(path: Path, space: Any, encoder: Encoder) -> _Image | None:
 
 
 class Observations:
-    """`encode` gives a float32 (rows, `size`) array; with images, a tuple of that and each image."""
+    """`encode` gives float32 (rows, `size`); with images, a tuple of that and each image."""
 
     def __init__(
         self, space: Space, normalize: bool | Sequence[str] = False, encoder: Encoder = "auto"

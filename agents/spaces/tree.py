@@ -23,9 +23,10 @@ def _keys(space: spaces.Dict) -> list[Any]:
     return sorted(space.spaces, key=str)
 
 
-def space_leaves(space: Space, what: str, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def space_leaves(space: Any, what: str, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key in _keys(space) if isinstance(space, spaces.Dict) else range(len(space)):
+        keys: list[Any] = _keys(space) if isinstance(space, spaces.Dict) else [*range(len(space))]
+        for key in keys:
             yield from space_leaves(space[key], what, (*path, key))
     elif isinstance(space, _LEAVES):
         yield path, space

@@ -1,0 +1,1 @@
+"""Our own environments, each with a known answer."""
