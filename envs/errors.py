@@ -6,6 +6,11 @@ import traceback
 class EnvError(Exception):
     """An env could not be made, raised, or returned something that it should not."""
 
+    def __init__(self, message: str, setting: tuple[str | int, ...] = ()) -> None:
+        super().__init__(message)
+        self.setting = setting
+        """The part of the recipe that is at fault, where that is known."""
+
 
 def describe(error: BaseException) -> str:
     """The exception and the innermost line of Python behind it."""

@@ -1,5 +1,6 @@
 """How to make an env, as plain data that can be sent to another process."""
 
+import copy
 import difflib
 import importlib
 import importlib.util
@@ -39,8 +40,9 @@ class Recipe:
         except EnvError:
             raise
         except Exception as error:
-            raise EnvError(f"{self.id} could not be made: {_explain(error)}") from error
-        for wrapper in self.wrappers:
+            blamed = ("kwargs",) if self.kwargs else ()
+            raise EnvError(f"{self.id} could not be made: {_explain(error)}", blamed) from error
+        for index, wrapper in enumerate(self.wrappers):
             arguments = dict(wrapper)
             kind = arguments.pop("kind")
             wrap = find_wrapper(kind)
@@ -48,8 +50,14 @@ class Recipe:
                 env = wrap(env, **_as_meant(wrap, arguments))
             except Exception as error:
                 env.close()
-                raise EnvError(f"the wrapper {kind} failed: {_explain(error)}") from error
-        return env if self.action_bounds is None else _bound_actions(env, *self.action_bounds)
+                raise EnvError(
+                    f"the wrapper {kind} failed: {_explain(error)}", ("wrappers", index)
+                ) from error
+        try:
+            return env if self.action_bounds is None else _bound_actions(env, *self.action_bounds)
+        except ValueError as error:
+            env.close()
+            raise EnvError(str(error), ("action_bounds",)) from None
 
     def _make_registered(self) -> Env:
         spec = gym.registry[resolve_id(self.id)]
@@ -72,6 +80,7 @@ def _explain(error: Exception) -> str:
 
 def _as_meant(function: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """YAML cannot tell that `no` is a boolean, or `1e5` an integer; the parameter's default can."""
+    arguments = copy.deepcopy(arguments)  # an env may change the lists that it is given
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):
@@ -132,14 +141,14 @@ def find_wrapper(kind: str) -> Any:
 def _bound_actions(env: Env, low: Any, high: Any) -> Env:
     space = env.action_space
     if not isinstance(space, gym.spaces.Box):
-        raise EnvError(f"action_bounds needs a Box of actions, but the env has {space}")
+        raise ValueError(f"only a Box of actions has bounds, and the env has {space}")
     try:
         low = np.maximum(np.broadcast_to(low, space.shape), space.low).astype(space.dtype)
         high = np.minimum(np.broadcast_to(high, space.shape), space.high).astype(space.dtype)
     except ValueError:
-        raise EnvError(f"action_bounds must be numbers, or lists shaped {space.shape}") from None
+        raise ValueError(f"low and high must be numbers, or lists shaped {space.shape}") from None
     if (low > high).any():
-        raise EnvError(f"action_bounds leave no actions of {space}")
+        raise ValueError(f"these bounds leave no actions of {space}. Give [low, high]")
     bounded: Env = gym.Wrapper(env)
     bounded.action_space = gym.spaces.Box(low, high, space.shape, low.dtype.type)
     return bounded

@@ -14,6 +14,9 @@ from .errors import EnvError, describe
 ROOT_MARK = f"{os.sep}.{os.sep}"
 """In a located path, what follows this mark is the module's name. Only used where it is needed."""
 
+added_folders: set[str] = set()
+"""What `load` has put on `sys.path`."""
+
 
 def locate(name: str, folders: Sequence[Path]) -> str:
     """An absolute path if the code is in one of the folders; else the name of an installed module.
@@ -80,10 +83,11 @@ def _load_path(located: str) -> ModuleType:
     root = Path(located.partition(ROOT_MARK)[0]) if ROOT_MARK in located else _package_root(path)
     parts = path.relative_to(root).with_suffix("").parts
     source = path / "__init__.py" if path.is_dir() else path
-    if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
-    if str(_package_root(path)) not in sys.path:  # for a script's imports of its neighbours
-        sys.path.append(str(_package_root(path)))
+    # The second is for a script's imports of its neighbours.
+    for place, folder in ((0, str(root)), (len(sys.path) + 1, str(_package_root(path)))):
+        if folder not in sys.path:
+            sys.path.insert(place, folder)
+            added_folders.add(folder)
     importlib.invalidate_caches()
 
     if all(part.isidentifier() for part in parts) and _leads_to(parts[0], root):

@@ -1,5 +1,6 @@
 """The command line's grammar, and how failures become messages and exit statuses."""
 
+import contextlib
 import io
 import os
 import sys
@@ -131,12 +132,15 @@ def inspect(
     path: Annotated[
         Path, typer.Argument(metavar="BUFFER", help="A buffer.npz, or a run directory.")
     ],
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with status 1 if an error is found.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Describe what is in a saved buffer."""
     from .commands.inspect import inspect
 
-    _run(lambda: inspect(path, as_json))
+    _run(lambda: inspect(path, check, as_json))
 
 
 @app.command()
@@ -187,4 +191,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    app(prog_name="rlbuf")
+    try:
+        app(prog_name="rlbuf")
+    finally:
+        # Users' code may still print as the interpreter winds down, and that is no result.
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            os.dup2(2, 1)

@@ -31,7 +31,7 @@ class Entry:
 
     @functools.cached_property
     def settings(self) -> type[BaseModel]:
-        """An agent declares its model. `rlbuf.buffers` has no pydantic, so its parts' are derived."""
+        """An agent declares its model. A buffer's parts know no pydantic, so theirs is derived."""
         import pydantic
 
         if not dataclasses.is_dataclass(self.factory):
@@ -82,12 +82,16 @@ def register(name: str) -> Callable[[C], C]:
             role = "agent"
             if not issubclass(part, Agent):
                 raise TypeError(f"{part.__name__} is neither a Sampler nor an Agent")
+            if part.on_policy and not {"rollout_steps", "epochs"} <= set(
+                part.Settings.model_fields
+            ):
+                raise TypeError("an on-policy agent's Settings need rollout_steps and epochs")
         elif "__dataclass_fields__" not in vars(part):
             dataclasses.dataclass(eq=False)(part)
         taken = entries(role).get(name)
         if taken is not None and taken.is_builtin:
             raise ValueError(f"rlbuf already has the {role} {name!r}: choose another name")
-        part.kind = name  # type: ignore[misc, union-attr]
+        part.kind = name  # type: ignore[attr-defined]
         entries(role)[name] = Entry(name, part)
         return part
 

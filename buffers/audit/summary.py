@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..data import Array
-from ..files.archive import Archive
+from ..files.archive import Archive, FormatError
 from ..files.rows import SavedRows, interpreting
 from ..files.saving import PROBABILITY, SIDE, STATE
+from ..storage.kernels import NO_STREAM
 from ..storage.layout import flat
 from .histograms import histogram, histogram_of, range_of
 
@@ -20,6 +21,8 @@ _ORDER = ("obs", "action", "reward", "next_obs", "terminated", "truncated", "str
 def summarize(path: Path) -> dict[str, Any]:
     with Archive(path) as archive, interpreting(archive):
         rows = SavedRows(archive)
+        if STATE not in archive.members:
+            raise FormatError(f"{path} is one segment of a checkpoint: give the run's buffer.npz")
         state = archive.json(STATE)
         notes = state["notes"]
         source = None
@@ -82,7 +85,7 @@ def _add_priorities(report: dict[str, Any], archive: Archive, count: int) -> Non
 
 
 def _add_episodes(report: dict[str, Any], rows: SavedRows) -> None:
-    """Once rows are gone, a stream's first episode may lack its start, so it is not called whole."""
+    """Once rows are gone, a stream's first episode may lack its start, and is not whole."""
     endings = {"terminated": 0, "truncated": 0}
     # Each stream's open episode: its return, its length, and whether its start was seen.
     tails: dict[int, tuple[float, int, bool]] = {}
@@ -112,6 +115,7 @@ def _add_episodes(report: dict[str, Any], rows: SavedRows) -> None:
         returns.append(totals[closed & whole])
         lengths.append(sizes[closed & whole])
 
+    tails.pop(NO_STREAM, None)  # such rows follow no other, so they leave no episode open
     report["episodes"] = sum(endings.values())
     report["endings"] = endings | {"open": sum(bool(size) for _, size, _ in tails.values())}
     report["streams"] = len(tails)

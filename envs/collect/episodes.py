@@ -1,4 +1,4 @@
-"""What training and evaluation share: seeds, episode records, and what each env shows the policy."""
+"""What training and evaluation share: seeds, episode records, and what the policy is shown."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

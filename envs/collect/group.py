@@ -1,6 +1,7 @@
 """Several envs stepped side by side. Nothing resets by itself: the caller says when, and how."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,7 +77,10 @@ def _write(fields: Nested, batch: Nested, row: int, value: Any) -> None:
 
 def _plain(value: Any) -> Any:
     """An info value as JSON can hold it, or None."""
-    array = np.asarray(value, object if isinstance(value, Mapping) else None)
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):
+        return None
     if array.size != 1 or array.dtype.kind not in "biufU":
         return None
     item = array.item()
@@ -158,7 +162,8 @@ class Group:
         return Outcome(batch, rewards, terminals, timeouts, infos)
 
     def _mismatch(self, call: str, error: Exception) -> EnvError:
-        return EnvError(f"{self.name} returned from {call} what its spaces do not allow: {error}")
+        cause = str(error).partition(". To store")[0]  # that cure is for a buffer's own users
+        return EnvError(f"{self.name} returned from {call} what its spaces do not allow: {cause}")
 
     def _check_finite(self, batch: Nested, call: str) -> None:
         named = [("the observation", batch)] if type(batch) is np.ndarray else None
@@ -170,8 +175,12 @@ class Group:
                 )
 
     def close(self) -> None:
+        """An env that fails to close costs neither the run's result nor the others' closing."""
         while self._envs:
-            self._envs.pop().close()
+            try:
+                self._envs.pop().close()
+            except Exception as error:
+                warnings.warn(f"{self.name} raised in close: {describe(error)}", stacklevel=2)
 
 
 def _number(reward: Any) -> float:

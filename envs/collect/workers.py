@@ -7,6 +7,7 @@ script or torch, and can be started from a daemon. A worker exits when its input
 import contextlib
 import os
 import pickle
+import random
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ import numpy as np
 
 from rlbuf.buffers.data import Nested, map_leaves
 
+from .. import user_code
 from ..errors import EnvError
 from ..recipe import Recipe
 from .group import Group, Outcome, select
@@ -33,6 +35,10 @@ def serve() -> None:
     os.dup2(2, 1)  # whatever the env prints must stay out of the replies
     group = None
     with contextlib.suppress(EOFError, BrokenPipeError):
+        # The user's folders join the path only now, as they may shadow modules imported above.
+        sys.path[:], python_state, numpy_state = pickle.load(requests)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002
         while True:
             method, arguments = pickle.load(requests)
             reply: Any
@@ -41,6 +47,9 @@ def serve() -> None:
                     group = Group(*arguments)
                     reply = [getattr(group, name) for name in _SHARED]
                 else:
+                    if method == "reset":  # so that envs that use the global generators repeat too
+                        random.seed(arguments[1][0])
+                        np.random.seed(arguments[1][0])  # noqa: NPY002
                     reply = getattr(group, method)(*arguments)
             except EnvError as error:
                 reply = error
@@ -58,18 +67,23 @@ class WorkerGroup(Group):
     ) -> None:
         self.name, self.count = recipe.id, count
         self._workers: list[subprocess.Popen[bytes]] = []
+        path = [folder for folder in sys.path if folder not in user_code.added_folders]
+        setting = pickle.dumps((sys.path, random.getstate(), np.random.get_state()))  # noqa: NPY002
         try:
-            for index in range(workers):
+            for _ in range(workers):
                 self._workers.append(
                     subprocess.Popen(
-                        [sys.executable, "-c", _START, *sys.path],
+                        [sys.executable, "-c", _START, *path],
                         stdin=subprocess.PIPE,
                         stdout=subprocess.PIPE,
                         start_new_session=True,  # a signal for the run must not kill its envs first
                     )
                 )
+            for index in range(workers):
                 share = len(range(index, count, workers))
-                self._send(index, cloudpickle.dumps(("start", (recipe, share, info_keys))))
+                self._send(
+                    index, setting + cloudpickle.dumps(("start", (recipe, share, info_keys)))
+                )
             replies = [self._receive(index) for index in range(workers)]
         except BaseException:
             self.close()

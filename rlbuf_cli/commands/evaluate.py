@@ -9,7 +9,7 @@ from rich.text import Text
 
 from rlbuf.buffers.audit.histograms import histogram_of
 
-from ..run import session
+from ..run.scoring import score
 from ..terminal.charts import histogram
 from ..terminal.output import console, count, number, pairs, plain, print_json, stdout_to_stderr
 
@@ -34,7 +34,7 @@ def evaluate(
             bar.update(task, completed=finished, total=total)
 
     with stdout_to_stderr(), bar:
-        result = session.score(checkpoint, assignments, episodes, seed, trust, tick)
+        result = score(checkpoint, assignments, episodes, seed, trust, tick)
     if as_json:
         print_json(result)
         return 0

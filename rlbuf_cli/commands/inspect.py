@@ -1,5 +1,6 @@
 """rlbuf inspect"""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,10 @@ from ..terminal.output import columns, console, count, number, pairs, plain, pri
 CHART_WIDTH = 56
 
 
-def inspect(path: Path, as_json: bool) -> int:
-    if (path / "buffer.npz").is_file():
+def inspect(path: Path, check: bool, as_json: bool) -> int:
+    if os.path.isfile(path / "buffer.npz"):
         path = path / "buffer.npz"
-    elif path.is_dir():
+    elif os.path.isdir(path):
         raise InputError(f"{path} is a folder with no buffer.npz. Give a saved buffer.")
     try:
         report = summarize(path)
@@ -33,7 +34,7 @@ def inspect(path: Path, as_json: bool) -> int:
         print_json(report)
     else:
         _show(report, console())
-    return 0
+    return int(check and any(finding["severity"] == "error" for finding in report["findings"]))
 
 
 def _settings(part: dict[str, Any]) -> str:

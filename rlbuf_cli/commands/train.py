@@ -14,7 +14,7 @@ from ..terminal.output import console, count, duration, number, pairs, plain, pr
 from ..terminal.output import stdout_to_stderr as quietly
 
 if TYPE_CHECKING:
-    from ..run.session import Result
+    from ..run.outcome import Result
 
 
 def train(
@@ -45,6 +45,7 @@ def train(
             draft.set(("seed",), seed, "--seed")
 
     from ..run import session  # only now, so that a bad spec file is refused without loading torch
+    from ..run.outcome import command_for
     from ..terminal.progress import Display
 
     with quietly(), Display() as display:
@@ -54,7 +55,7 @@ def train(
             result = session.resume(resume, assignments, trust, stop_after, display)
 
     if result.signal is not None:
-        command = session.command_for("train --resume", result.run_dir, result.imports_code)
+        command = command_for("train --resume", result.run_dir, result.imports_code)
         say("stopped", "yellow", f"saved at step {result.steps:,}. Continue with:\n  {command}")
     if as_json:
         print_json(result.to_json())
@@ -65,7 +66,7 @@ def train(
 
 def _summarize(result: Result) -> None:
     from ..run.directory import BEST, BUFFER
-    from ..run.session import command_for
+    from ..run.outcome import command_for
     from .evaluate import score_rows
 
     out, path, trust = console(), result.run_dir, result.imports_code

@@ -1,6 +1,7 @@
 """Making the parts that a spec names, and refusing those that do not fit together."""
 
 import contextlib
+import os
 import random
 from collections.abc import Iterator
 from enum import IntEnum
@@ -18,13 +19,14 @@ from rlbuf.buffers.storage.memory import format_bytes, total_memory
 from rlbuf.envs.collect.episodes import stacked_space
 from rlbuf.envs.collect.group import Group, allocate
 from rlbuf.envs.collect.workers import start_group
-from rlbuf.envs.errors import EnvError
+from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.recipe import Recipe
 
 from ..registry import entries
 from ..spec.draft import Draft
 from ..spec.model import Spec, settings_of
 from ..spec.resolve import blaming
+from ..spec.yaml_text import dotted
 
 WIDE_LAYER = 256
 
@@ -70,6 +72,19 @@ def seeded_globals(seed: int) -> Iterator[None]:
         yield
     finally:
         set_global_generators(before)
+
+
+@contextlib.contextmanager
+def configured(spec: Spec) -> Iterator[None]:
+    """The process as the spec wants it: its threads, and its global generators."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(spec.train.threads)
+    seed = int(generator(spec.seed, Source.GLOBAL).integers(2**32))
+    try:
+        with seeded_globals(seed):
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def make_recipe(spec: Spec) -> Recipe:
@@ -120,7 +135,10 @@ def make_agent(
             )
         except SpaceError as error:
             key = ("env", "normalize") if str(error).startswith("normalize") else ("agent",)
-            raise draft.error(key, f"{spec.env.id}: {error}") from None
+            raise draft.error(key, f"{spec.env.id}: {str(error).rstrip('.')}.") from None
+        except Exception as error:
+            problem = f"{spec.agent['kind']} could not be made: {describe(error)}"
+            raise draft.error(("agent",), f"agent: {problem}.") from error
         return agent
 
     agent = make("cpu" if device == "auto" else device)
@@ -132,7 +150,7 @@ def make_agent(
 
 
 def make_buffer(spec: Spec, draft: Draft, group: Group, agent: Agent, near: Path) -> Buffer:
-    """An empty buffer with its memory reserved. A memory map goes on the same disk as `near`."""
+    """An empty buffer with its memory reserved. A memory map goes on the disk of `near`."""
     settings = spec.buffer
     sampler = entries("sampler")[settings.sampler["kind"]].factory(**settings_of(settings.sampler))
     view = None
@@ -143,20 +161,28 @@ def make_buffer(spec: Spec, draft: Draft, group: Group, agent: Agent, near: Path
     if agent.on_policy:
         capacity, size_key = spec.agent["rollout_steps"] * group.count, ("agent", "rollout_steps")
     buffer = Buffer(
-        capacity, sampler, settings.n_step, spec.agent["gamma"], generator(spec.seed, Source.BUFFER),
+        capacity, sampler, settings.n_step, spec.agent["gamma"],
+        seed=generator(spec.seed, Source.BUFFER),
         view=view,
         storage=settings.storage,
-        directory=next(folder for folder in near.absolute().parents if folder.is_dir()),
+        directory=next(filter(os.path.isdir, (near, *near.absolute().parents))),
     )  # fmt: skip
 
     obs, action = allocate(group.obs_fields, 1), allocate(group.action_fields, 1)
-    schema = Schema.infer(obs, action, agent.extras_like(), lead_axes=1)
+    with blaming(draft, ("env",), ValueError):
+        schema = Schema.infer(obs, action, agent.extras_like(), lead_axes=1)
     with blaming(draft, ("buffer", "view"), ValueError, EnvError):
         buffer.view.check(schema)
         if isinstance(view, Hindsight):
             _give_goal_functions(view, make_recipe(spec))
-    with blaming(draft, size_key, MemoryError, ValueError, OSError):
+    try:
         buffer.reserve(schema)
+    except Exception as error:
+        is_size = isinstance(error, MemoryError | OSError | OverflowError)
+        if is_size or entries("sampler")[sampler.kind].is_builtin:
+            raise draft.error(size_key, f"{dotted(size_key)}: {str(error).rstrip('.')}.") from error
+        problem = f"{sampler.kind} could not start: {describe(error)}"
+        raise draft.error(("buffer", "sampler"), f"buffer.sampler: {problem}.") from error
     return buffer
 
 

@@ -23,6 +23,7 @@ from rlbuf.buffers.files import saving
 from rlbuf.buffers.files.archive import Archive, replacing, writing
 
 from ..errors import InputError
+from ..spec import yaml_text
 from ..spec.draft import Draft
 from .directory import LATEST
 
@@ -175,7 +176,7 @@ class Checkpoint:
             raise self.damaged(f"{type(error).__name__}: {error}") from error
 
     def _verified(self, entry: Mapping[str, Any]) -> Path:
-        name = entry["file"]
+        name: str = entry["file"]
         if not _OUR_FILE.fullmatch(name):
             raise self.damaged(f"it lists the file {name!r}")
         if not (self.folder / name).is_file():
@@ -186,7 +187,12 @@ class Checkpoint:
 
     def draft(self) -> Draft:
         with self.interpreting():
-            return Draft(self.manifest["spec"], str(self.folder), self.folder.absolute())
+            values = yaml_text.parse(self.manifest["spec"], str(self.folder), False)[0].value
+            return Draft(values, str(self.folder), self.folder.absolute())
+
+    def planned_steps(self) -> int:
+        with self.interpreting():
+            return int(self.draft().get("train", "steps"))
 
     def weights(self) -> dict[str, Array]:
         """If a run replaces the checkpoint meanwhile, this moves on to the new manifest."""

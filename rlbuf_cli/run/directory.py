@@ -1,5 +1,6 @@
 """The run directory: choosing it, creating it, and keeping other processes out."""
 
+import contextlib
 import itertools
 import os
 import re
@@ -18,13 +19,7 @@ SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
 LATEST, BEST = "checkpoint", "best"
 BUFFER_AT_FAILURE = "buffer-at-failure.npz"
 _CONTENTS = (SPEC, METRICS, BUFFER, LATEST, BEST, BUFFER_AT_FAILURE)
-
-
-def default_path(spec: Spec) -> Path:
-    """runs/NAME-seedS, with a number after it if that is taken."""
-    stem = re.sub(r"[^\w.+=-]+", "-", spec.name).strip("-.")[:60] or "run"
-    names = (f"{stem}-seed{spec.seed}" + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
-    return next(path for name in names if not os.path.lexists(path := Path("runs", name)))
+RUNS = Path("runs")
 
 
 def check_free(path: Path, overwrite: bool) -> None:
@@ -70,6 +65,20 @@ class RunDirectory:
                 (path / name).unlink(missing_ok=True)
         return directory
 
+    @classmethod
+    def under_runs(cls, spec: Spec) -> "RunDirectory":
+        """runs/NAME-seedS, with a number after it if that is taken."""
+        stem = re.sub(r"[^\w.+=-]+", "-", spec.name).strip("-.")[:50] or "run"
+        for number in itertools.count(1):
+            path = RUNS / (f"{stem}-seed{spec.seed}" + f"-{number}" * (number > 1))
+            try:
+                path.mkdir(parents=True)  # of runs that start together, only one gets the name
+            except OSError:
+                if os.path.lexists(path):
+                    continue
+            break
+        return cls(path, "xb")
+
     def write_spec(self, spec: Spec) -> None:
         with replacing(self.path / SPEC) as file:
             file.write(yaml_text.dump(spec.to_dict()).encode())
@@ -78,7 +87,8 @@ class RunDirectory:
                 leftover.unlink()
 
     def close(self) -> None:
-        self.metrics_file.close()
+        with contextlib.suppress(OSError):  # a full disk has been reported already
+            self.metrics_file.close()
 
 
 def _lock(file: IO[bytes]) -> bool:

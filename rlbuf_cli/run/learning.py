@@ -1,6 +1,7 @@
 """When updates happen and what they draw: from replay, or from each finished rollout."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from rlbuf.agents import Agent, Report
 from rlbuf.buffers import Buffer, Steps
@@ -49,7 +50,8 @@ class ReplayLearner(Learner):
 
 class RolloutLearner(Learner):
     def take(self, steps: Steps, step: int) -> Iterator[Report]:
-        agent, buffer, settings = self.agent, self.buffer, self.agent.settings
+        agent, buffer = self.agent, self.buffer
+        settings: Any = agent.settings  # `register` has made sure of `epochs`
         # Cleared only now, so that the last rollout is still there when the run ends.
         if self.spent:
             buffer.clear()

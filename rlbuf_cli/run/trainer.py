@@ -19,6 +19,7 @@ from rlbuf.envs.collect.episodes import Purpose
 from rlbuf.envs.recipe import Recipe
 
 from ..errors import RunError
+from ..spec import yaml_text
 from ..spec.model import Spec
 from . import assembly
 from .checkpoints import Checkpoint, CheckpointWriter
@@ -93,6 +94,7 @@ class Trainer:
         at, total = self.at, self.spec.train.steps
         until = total if stop_after is None else min(stop_after, total)
         self._clock = time.perf_counter()
+        at.evaluation_due |= at.step >= total and at.evaluation_step != at.step
         self._evaluate_if_due()
         while at.step < until and self.stop.signal is None:
             self._advance()
@@ -115,9 +117,8 @@ class Trainer:
             *agent.explore(collector.obs, collector.group.count, at_random)
         )
         agent.observe(steps)
-        for (
-            episode
-        ) in episodes:  # each row has its own step number, so no two episodes share a line
+        # Each row has its own step number, so no two episodes share a line.
+        for episode in episodes:
             self.metrics.add_episode(at.step + episode.stream + 1, at.updates, episode)
         at.step += len(steps)
         for report in self.learner.take(steps, at.step):
@@ -220,7 +221,7 @@ class Trainer:
             "seconds": self.elapsed(),
             "best_step": at.best_step,
             "eval": at.evaluation if at.evaluation_step == at.step else None,
-            "spec": self.spec.to_dict(),
+            "spec": yaml_text.dump(self.spec.to_dict()),  # JSON would turn number keys into text
             "observation_space": space_to_json(group.observation_space),
             "action_space": space_to_json(group.action_space),
         }
@@ -244,6 +245,16 @@ class Trainer:
         now = time.perf_counter()
         self._save_at = now + max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
 
+    def save_buffer(self, name: str) -> None:
+        self.watcher.tick(self, "saving")
+        self.buffer.notes = {
+            "env": self.spec.env.id,
+            "agent": self.spec.agent["kind"],
+            "step": self.at.step,
+            "action_space": space_to_json(self.collector.group.action_space),
+        }
+        self.buffer.save(self.directory.path / name)
+
     def restore(self, checkpoint: Checkpoint) -> None:
         weights = checkpoint.weights()
         state, segments = checkpoint.training_state()
@@ -253,7 +264,7 @@ class Trainer:
             self.agent.restore(state["agent"])
             loading.restore(self.buffer, state["buffer"], segments)
             self.learner.spent = state["rollout_spent"]
-            planned = checkpoint.manifest["spec"]["train"]["steps"]
+        planned = checkpoint.planned_steps()
         if planned != self.spec.train.steps:
             at.schedule_start = [at.step, self._progress(planned)]
         lost = self.collector.restore(state["collector"])
@@ -261,8 +272,9 @@ class Trainer:
             self.buffer.cut(stream)
         if lost:
             self.watcher.note(
-                f"{len(lost)} of {self.collector.group.count} envs could not be restored by replaying "
-                "their seed and actions. Their episodes are cut as truncated, and the run goes on."
+                f"{len(lost)} of {self.collector.group.count} envs could not be restored by "
+                "replaying their seed and actions. Their episodes are cut as truncated, and the "
+                "run goes on."
             )
         assembly.set_global_generators(state["generators"])
         self.metrics.restore(state["metrics"])

@@ -30,6 +30,8 @@ def _longhand(value: Any, key: Key) -> Any:
         return {_SHORTHANDS[key]: value}
     if key in _SECTIONS and value is None:
         return {}
+    if key == ("agent", "hidden") and value is None:
+        return None  # a forgotten value must not mean a network with no hidden layers
     if key in _LISTS:
         items = [] if value is None else value if isinstance(value, list) else [value]
         if key[-1] == "wrappers":
@@ -91,7 +93,8 @@ class Draft:
         return self.source
 
     def is_from_command_line(self, key: Key) -> bool:
-        return self.origin(key).startswith("--")
+        origin = self.origin(key)
+        return origin.startswith("--") and not origin.startswith(self.source)
 
     def folders(self, key: Key) -> list[Path]:
         """Where a relative path in this setting is looked for."""

@@ -60,7 +60,7 @@ class TrainSpec(Section):
     threads: int = Field(1, ge=1, le=1024, description="Threads for torch's own operations.")
     device: str = Field(
         "auto",
-        description="cpu, cuda, cuda:N or mps. auto takes a GPU for images or layers over 256 wide.",
+        description="cpu, cuda, cuda:N or mps. auto takes a GPU for images or layers over 256.",
     )
     backend: Literal["auto", "torch"] = Field(
         "auto", description="torch turns the compiled MLP and optimiser off."

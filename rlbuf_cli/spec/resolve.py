@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from rlbuf.envs import recipe, user_code
-from rlbuf.envs.errors import EnvError
+from rlbuf.envs.errors import EnvError, describe
 
 from ..errors import InputError, did_you_mean
 from ..registry import Role, entries
@@ -14,6 +14,8 @@ from .draft import Draft
 from .model import OFF_POLICY_ONLY, Spec, settings_of
 from .validation import validate
 from .yaml_text import Key, dotted
+
+MAX_FRAMES = 1024
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def blaming(draft: Draft, key: Key, *kinds: type[Exception]) -> Iterator[None]:
     except kinds as error:
         if isinstance(error, InputError):
             raise
-        text = str(error)
+        text, key = str(error), (*key, *getattr(error, "setting", ()))
         raise draft.error(
             key, f"{dotted(key)}: {text}{'' if text.endswith(('.', '?')) else '.'}"
         ) from error
@@ -98,13 +100,16 @@ def _choose(role: Role, given: dict[str, Any], draft: Draft, key: Key) -> dict[s
         raise draft.error((*key, "kind"), f"{dotted(key)}: there is no {role} {kind!r}. {hint}")
     settings = validate(known[kind].settings, settings_of(given), draft, key, repr(kind))
     values = settings.model_dump(mode="json")
-    if role != "agent":  # whose limits are checked as the part is made
+    if role != "agent":  # a sampler or a view checks its limits as it is made
         try:
             known[kind].factory(**values)
         except ValueError as error:
             name = str(error).partition(" ")[0]
             where = f"{dotted(key)}." if name in values else f"{dotted(key)}: "
-            raise draft.error((*key, name), f"{where}{error}.") from None
+            raise draft.error((*key, name), f"{where}{str(error).rstrip('.')}.") from None
+        except Exception as error:
+            problem = f"{kind} could not be made: {describe(error)}"
+            raise draft.error(key, f"{dotted(key)}: {problem}.") from error
     return {"kind": kind} | values
 
 
@@ -113,8 +118,8 @@ def _check_on_policy(spec: Spec, draft: Draft, note: Callable[[str], None]) -> N
     if sampler.factory.uses_errors:
         raise draft.error(
             ("buffer", "sampler"),
-            f"buffer.sampler: {agent} cannot use {sampler.name!r}, which ranks rows by the TD errors "
-            "of an off-policy agent. Use uniform or top_k.",
+            f"buffer.sampler: {agent} cannot use {sampler.name!r}, which ranks rows by the TD "
+            "errors of an off-policy agent. Use uniform or top_k.",
         )
     for section, names in OFF_POLICY_ONLY.items():
         settings = getattr(spec, section)
@@ -153,6 +158,10 @@ def _check_off_policy(spec: Spec, draft: Draft, note: Callable[[str], None]) -> 
                 "Use n_step, or frame_stack to give it a memory."
             )
         raise draft.error(("buffer", "view"), f"buffer.view: {problem}")
+    if (spec.frames or 1) > MAX_FRAMES:
+        raise draft.error(
+            ("buffer", "view", "frames"), f"buffer.view.frames must be at most {MAX_FRAMES}."
+        )
     if spec.train.warmup_steps >= spec.train.steps:
         note(
             f"train.warmup_steps ({spec.train.warmup_steps:,}) covers the whole run, "

@@ -106,7 +106,7 @@ def _present(location: Key, values: Any) -> Key:
 
 def _wanted(problem: Any) -> str:
     if problem["type"] in ("too_short", "too_long"):
-        return "a list of " + re.findall(r"at \w+ \d+ items?", problem["msg"])[0]
+        return "a list of " + str(re.findall(r"at \w+ \d+ items?", problem["msg"])[0])
     text = _WANTED.get(problem["type"].partition("_")[0]) or problem["msg"]
     text = text.removeprefix("Input should be ").replace("greater than or equal to", "at least")
     return str(text.replace("less than or equal to", "at most"))
@@ -114,11 +114,11 @@ def _wanted(problem: Any) -> str:
 
 def _elsewhere(key: Key) -> str:
     """For a real setting under the wrong heading."""
-    from ..registry import entries
+    from rlbuf.agents import Settings
 
     homes = {"": _fields(Spec)} | {n: _fields(f.annotation) for n, f in _fields(Spec).items()}
     if key[0] != "agent":
-        homes["agent"] = _fields(entries("agent")["ppo"].settings.__mro__[1])
+        homes["agent"] = _fields(Settings)
     for section, names in homes.items():
         home = dotted((section, key[-1])).lstrip(".")
         if key[-1] in names and home != dotted(key):

@@ -33,7 +33,7 @@ _TAG = "tag:yaml.org,2002:"
 
 
 def plain_value(text: str) -> Any:
-    """What an unquoted scalar means. `yes` and `010` stay text until a setting's type reads them."""
+    """What an unquoted scalar means. `yes` and `010` stay text until a setting reads them."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):

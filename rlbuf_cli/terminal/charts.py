@@ -1,6 +1,7 @@
 """Small charts made of characters."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from rich.console import Console
 from rich.table import Table
@@ -26,14 +27,14 @@ def sparkline(values: Sequence[float], width: int, console: Console) -> str:
 
 
 def histogram(edges: Sequence[float], counts: Sequence[int], console: Console, width: int) -> Table:
-    """A row for each bin. Where there are as many edges as counts, they are the values themselves."""
+    """A row for each bin. With as many edges as counts, the edges are the values themselves."""
     table = Table.grid(padding=(0, 1))
     for justify in ("right", "left", "right"):
-        table.add_column(justify=justify, no_wrap=True)  # type: ignore[arg-type]
+        table.add_column(justify=justify, no_wrap=True)
     labels = [number(edge) for edge in edges]
     if len(edges) > len(counts):
         pad = max(map(len, labels[1:]))
-        labels = [f"{low} to {high:>{pad}}" for low, high in zip(labels, labels[1:], strict=False)]
+        labels = [f"{low} to {high:>{pad}}" for low, high in pairwise(labels)]
     room = max(4, width - max(map(len, labels)) - len(f"{max(counts):,}") - 2)
     for label, count in zip(labels, counts, strict=True):
         eighths = max(round(8 * room * count / max(max(counts), 1)), min(count, 1))

@@ -4,31 +4,57 @@ import contextlib
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook, RenderResult
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
 PIPE_WIDTH = 120
 
 
+class _Trimmed:
+    """The same output without the blanks that pad a table's lines."""
+
+    def __init__(self, parts: list[ConsoleRenderable]) -> None:
+        self.parts = parts
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        blanks = ""  # held back until something follows them on their line
+        for part in self.parts:
+            for text, style, _ in console.render(part, options):
+                text = re.sub(r" +\n", "\n", blanks + text)
+                shown = text.rstrip(" ")
+                blanks = text[len(shown) :]
+                yield Segment(shown, style)
+
+
+class _Trimming(RenderHook):
+    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
+        return [_Trimmed(renderables)]
+
+
 def console(stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     is_piped = not stream.isatty() and "COLUMNS" not in os.environ
-    return Console(
+    made = Console(
         file=stream,
         markup=False,
         emoji=False,
         highlight=False,
         width=PIPE_WIDTH if is_piped else None,
     )
+    if not stderr:
+        made.push_render_hook(_Trimming())
+    return made
 
 
 def plain(value: object, style: str = "", lines: bool = False) -> Text:
-    """Text that can neither be markup nor drive the terminal: control characters are spelled out."""
+    """Text that is never markup, with any characters that could drive a terminal spelled out."""
     spelled = (
         c if c.isprintable() or (lines and c == "\n") else c.encode("unicode_escape").decode()
         for c in str(value)

@@ -1,0 +1,69 @@
+"""How a run ended: its result, or what went wrong and what is left to go on from."""
+
+import contextlib
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlbuf.agents.spaces.tree import SpaceError
+from rlbuf.envs.errors import EnvError, describe
+
+from ..errors import InputError, RunError
+from .checkpoints import Checkpoint
+from .directory import BUFFER_AT_FAILURE
+from .trainer import Trainer
+
+
+@dataclass
+class Result:
+    run_dir: Path
+    steps: int
+    updates: int
+    seconds: float
+    eval: dict[str, Any] | None
+    finished: bool
+    best_step: int | None
+    imports_code: bool
+    signal: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "run_dir": str(self.run_dir),
+            "steps": self.steps,
+            "updates": self.updates,
+            "seconds": self.seconds,
+            "steps_per_second": self.steps / self.seconds if self.seconds else 0.0,
+            "finished": self.finished,
+            "best_step": self.best_step,
+            "eval": self.eval,
+        }
+
+
+def command_for(verb: str, path: Path, trust: bool = False) -> str:
+    return f"rlbuf {verb} {shlex.quote(str(path))}" + " --trust" * trust
+
+
+def failure(trainer: Trainer, error: Exception, imports_code: bool) -> RunError:
+    """Also saves the rows that led up to the failure, where they may help to explain it."""
+    path = trainer.directory.path
+    if isinstance(error, EnvError | SpaceError | RunError):
+        cause = str(error)
+    elif isinstance(error, MemoryError):
+        cause = f"out of memory. {error}".strip()
+    elif isinstance(error, OSError) and error.strerror:
+        cause = f"{error.filename or path}: {error.strerror}"
+    else:
+        cause = f"{describe(error)}. RLBUF_DEBUG=1 shows the traceback"
+    text = f"the run stopped at step {trainer.at.step:,}: {cause.rstrip('.')}."
+    with contextlib.suppress(InputError):
+        step = Checkpoint(path).manifest["step"]
+        command = command_for("train --resume", path, imports_code)
+        text += f"\nThe checkpoint of step {step:,} is whole: {command}"
+    if not isinstance(error, OSError | MemoryError) and len(trainer.buffer):
+        with contextlib.suppress(Exception):  # whatever failed may fail again
+            trainer.metrics.finish_line()
+            trainer.save_buffer(BUFFER_AT_FAILURE)
+            command = command_for("inspect", path / BUFFER_AT_FAILURE)
+            text += f"\nThe rows up to the failure: {command}"
+    return RunError(text)
