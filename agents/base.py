@@ -84,9 +84,10 @@ def between(start: float, final: float | None, progress: float) -> float:
 
 def regression_loss(errors: Tensor, weight: Tensor, kind: str = "mse") -> Tensor:
     """The weighted mean of the squared or Huber errors."""
+    shares = weight / len(weight)  # and then dot products, whose gradients are the cheapest
     if kind == "mse":
-        return (weight * errors.square()).mean()
-    return (weight * nn.functional.huber_loss(errors, torch.zeros_like(errors), "none")).mean()
+        return (shares * errors).dot(errors)
+    return shares.dot(nn.functional.huber_loss(errors, torch.zeros_like(errors), "none"))
 
 
 class Agent:

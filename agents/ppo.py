@@ -118,8 +118,9 @@ class PPO(Agent):
 
         outputs = self.actor(batch.obs)
         log_ratio = self.policy.score(outputs, extras["raw_action"]) - extras["log_prob"]
-        ratio, gain = log_ratio.exp(), weight * extras["advantage"]
-        policy_loss = -torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain).mean()
+        ratio, gain = log_ratio.exp(), extras["advantage"]
+        surrogate = torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain)
+        policy_loss = surrogate.dot(weight / -len(weight))
         value_loss = regression_loss(
             self.critic(batch.obs).view(-1) - extras["value_target"], weight
         )

@@ -184,4 +184,5 @@ class _Pass(torch.autograd.Function):
         return input_grads, weight_grads, None
 
 
-_apply: Any = _Pass.apply
+# The C++ entry, past a wrapper that serves only torch.func and doubles the cost of a call.
+_apply: Any = super(torch.autograd.Function, _Pass).apply  # type: ignore[misc]

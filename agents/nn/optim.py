@@ -14,6 +14,15 @@ from . import kernels
 from .kernels import BETA1, BETA2
 
 
+def _gradients(loss: Tensor, parameters: tuple[nn.Parameter, ...]) -> tuple[Tensor | None, ...]:
+    """`torch.autograd.grad` without its Python layers, which cost as much as a small network."""
+    engine: Any = torch.autograd.Variable._execution_engine
+    grads: tuple[Tensor | None, ...] = engine.run_backward(
+        (loss,), (torch.ones_like(loss),), False, False, parameters, True, False
+    )
+    return grads
+
+
 class Adam:
     """The arithmetic of `torch.optim.Adam`; on the CPU, one compiled call for each parameter."""
 
@@ -36,7 +45,7 @@ class Adam:
 
     def minimize(self, loss: Tensor) -> None:
         """One step down `loss`, for these parameters alone. No `.grad` is read or written."""
-        found = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        found = _gradients(loss, self.parameters)
         grads = [
             torch.zeros_like(weights) if grad is None else grad.contiguous()
             for weights, grad in zip(self.parameters, found, strict=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
@@ -60,8 +61,7 @@ class Batch:
         def convert(array: Any) -> torch.Tensor:
             return torch.from_numpy(array) if isinstance(array, np.ndarray) else array
 
-        parts = tuple(getattr(self, name) for name in _FIELD_NAMES)
-        tensors = map_leaves(convert, parts)
+        tensors = map_leaves(convert, _parts(self))
         if torch.device(device).type != "cpu":
             tensors = move_together(tensors, device)
         elif isinstance(self.ids, torch.Tensor):
@@ -69,7 +69,7 @@ class Batch:
         return Batch(*tensors)
 
 
-_FIELD_NAMES = tuple(part.name for part in fields(Batch))
+_parts = operator.attrgetter(*(part.name for part in fields(Batch)))
 
 
 def move_together(tensors: Nested, device: str | torch.device) -> Nested:

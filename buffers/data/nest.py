@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -17,6 +18,11 @@ State: TypeAlias = dict[str, Any]
 
 def map_leaves(function: Callable[..., Any], first: Nested, *others: Nested) -> Nested:
     """Apply `function` to the matching leaves of values nested alike. Dicts match by key."""
+    if not others:  # the common cases, without the slow check for a Mapping
+        if type(first) is np.ndarray:
+            return function(first)
+        if type(first) is tuple:
+            return tuple([map_leaves(function, part) for part in first])
     if isinstance(first, tuple):
         return tuple(map_leaves(function, *parts) for parts in zip(first, *others, strict=True))
     if isinstance(first, Mapping):
