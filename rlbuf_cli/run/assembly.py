@@ -160,13 +160,14 @@ def make_buffer(spec: Spec, draft: Draft, group: Group, agent: Agent, near: Path
     capacity, size_key = settings.capacity, ("buffer", "capacity")
     if agent.on_policy:
         capacity, size_key = spec.agent["rollout_steps"] * group.count, ("agent", "rollout_steps")
-    buffer = Buffer(
-        capacity, sampler, settings.n_step, spec.agent["gamma"],
-        seed=generator(spec.seed, Source.BUFFER),
-        view=view,
-        storage=settings.storage,
-        directory=next(filter(os.path.isdir, (near, *near.absolute().parents))),
-    )  # fmt: skip
+    with blaming(draft, size_key, ValueError):
+        buffer = Buffer(
+            capacity, sampler, settings.n_step, spec.agent["gamma"],
+            seed=generator(spec.seed, Source.BUFFER),
+            view=view,
+            storage=settings.storage,
+            directory=next(filter(os.path.isdir, (near, *near.absolute().parents))),
+        )  # fmt: skip
 
     obs, action = allocate(group.obs_fields, 1), allocate(group.action_fields, 1)
     with blaming(draft, ("env",), ValueError):
