@@ -1,6 +1,9 @@
 """What goes wrong in an env, in words that point at the user's code rather than at ours."""
 
+import sys
 import traceback
+
+_NOT_AT_FAULT = {"rlbuf", "rlbuf_cli", *sys.stdlib_module_names}
 
 
 class EnvError(Exception):
@@ -13,13 +16,15 @@ class EnvError(Exception):
 
 
 def describe(error: BaseException) -> str:
-    """The exception and the innermost line of Python behind it."""
+    """The exception, and the innermost line behind it: in the user's code, or else a library's."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    frames = [
-        f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith("<")
+    places = [
+        f"{frame.f_code.co_filename}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_AT_FAULT
+        and not frame.f_code.co_filename.startswith("<")
     ]
-    own = [frame for frame in frames[1:] if "site-packages" not in frame.filename]
-    if isinstance(error, SyntaxError) or len(frames) < 2:
+    own = [place for place in places if "site-packages" not in place]
+    if isinstance(error, SyntaxError) or not places:
         return text
-    last = (own or frames)[-1]
-    return f"{text} (at {last.filename}:{last.lineno})"
+    return f"{text} (at {(own or places)[-1]})"

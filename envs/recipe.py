@@ -79,7 +79,7 @@ def _explain(error: Exception) -> str:
 
 
 def _as_meant(function: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """YAML cannot tell that `no` is a boolean, or `1e5` an integer; the parameter's default can."""
+    """YAML cannot tell that `no` is a boolean, or `1e5` an integer; the parameter can."""
     arguments = copy.deepcopy(arguments)  # an env may change the lists that it is given
     try:
         parameters = inspect.signature(function).parameters
@@ -94,7 +94,8 @@ def _as_meant(function: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
         wants_int = int in hints or "int" in hints or name == "max_episode_steps"
         if isinstance(value, float) and value.is_integer() and wants_int:
             value = int(value)
-        meant[name] = tuple(value) if isinstance(value, list) and tuple in hints else value
+        wants_tuple = any("tuple" in str(hint).lower() for hint in hints)
+        meant[name] = tuple(value) if isinstance(value, list) and wants_tuple else value
     return meant
 
 

@@ -37,8 +37,9 @@ def _run(command: Callable[[], int]) -> None:
     try:
         status = command()
         sys.stdout.flush()
-    except (InputError, RunError) as error:
-        if os.environ.get("RLBUF_DEBUG"):
+    except (InputError, RunError, OSError) as error:
+        # typer ends quietly on a broken pipe, as in `rlbuf list | head`.
+        if os.environ.get("RLBUF_DEBUG") or isinstance(error, BrokenPipeError):
             raise
         from .terminal.output import say
 
@@ -188,8 +189,11 @@ def _count(option: str, text: str | None) -> int | None:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # closed by whoever started us
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="rlbuf")

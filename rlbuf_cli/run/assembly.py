@@ -102,6 +102,10 @@ def _is_available(device: str) -> bool:
     return device == "cpu" or torch.backends.mps.is_available()
 
 
+def _too_large(setting: str, needed: int) -> str:
+    return f"{setting} needs over {format_bytes(needed)}, more than this machine has. Lower it."
+
+
 def make_agent(
     spec: Spec, draft: Draft, observation_space: Space, action_space: Space, device: str
 ) -> Agent:
@@ -115,10 +119,7 @@ def make_agent(
     hidden = spec.agent["hidden"]
     needed = 32 * sum(a * b for a, b in zip([1, *hidden], hidden, strict=False))
     if needed > total_memory():
-        raise draft.error(
-            ("agent", "hidden"),
-            f"agent.hidden needs over {format_bytes(needed)}, more than this machine has.",
-        )
+        raise draft.error(("agent", "hidden"), _too_large("agent.hidden", needed))
 
     def make(device: str) -> Agent:
         context = Context(
@@ -181,9 +182,15 @@ def make_buffer(spec: Spec, draft: Draft, group: Group, agent: Agent, near: Path
     except Exception as error:
         is_size = isinstance(error, MemoryError | OSError | OverflowError)
         if is_size or entries("sampler")[sampler.kind].is_builtin:
-            raise draft.error(size_key, f"{dotted(size_key)}: {str(error).rstrip('.')}.") from error
+            problem = str(error).rstrip(".")
+            if agent.on_policy:  # which takes neither a capacity nor a storage
+                problem = problem.partition(". Lower")[0] + ". Lower it, or env.num_envs"
+            raise draft.error(size_key, f"{dotted(size_key)}: {problem}.") from error
         problem = f"{sampler.kind} could not start: {describe(error)}"
         raise draft.error(("buffer", "sampler"), f"buffer.sampler: {problem}.") from error
+    needed = spec.agent["batch_size"] * 2 * sum(field.nbytes for field in schema.fields())
+    if needed > total_memory() and not agent.on_policy:
+        raise draft.error(("agent", "batch_size"), _too_large("agent.batch_size", needed))
     return buffer
 
 

@@ -107,6 +107,9 @@ class Trainer:
                 self.save()
             self.watcher.tick(self)
         self.save()
+        for key in self.spec.log.info:
+            if self.metrics.episodes and self.metrics.latest.get(f"episode/{key}") is None:
+                self.watcher.note(f"log.info: episodes ended with no plain value for {key!r}.")
 
     def _advance(self) -> None:
         """One step of every env, and the updates that it pays for."""

@@ -16,6 +16,10 @@ from .validation import validate
 from .yaml_text import Key, dotted
 
 MAX_FRAMES = 1024
+_FORGETFUL_WRAPPERS = {
+    "NormalizeObservation": "Use env.normalize: true instead.",
+    "NormalizeReward": "It also changes the returns reported; ppo scales its rewards by itself.",
+}
 
 
 @contextmanager
@@ -47,7 +51,7 @@ def code_in(draft: Draft) -> list[str]:
 def resolve(draft: Draft, note: Callable[[str], None] = lambda text: None) -> Spec:
     """Imports the user's code, since that may register the env or parts."""
     spec = validate(Spec, draft.values, draft, (), "a spec")
-    _resolve_env(spec, draft)
+    _resolve_env(spec, draft, note)
     spec.buffer.sampler = _choose("sampler", spec.buffer.sampler, draft, ("buffer", "sampler"))
     if spec.buffer.view is not None:
         spec.buffer.view = _choose("view", spec.buffer.view, draft, ("buffer", "view"))
@@ -66,7 +70,7 @@ def resolve(draft: Draft, note: Callable[[str], None] = lambda text: None) -> Sp
     return spec
 
 
-def _resolve_env(spec: Spec, draft: Draft) -> None:
+def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
     env = spec.env
     with blaming(draft, ("env", "import"), EnvError):
         env.imports = [user_code.locate(n, draft.folders(("env", "import"))) for n in env.imports]
@@ -88,7 +92,12 @@ def _resolve_env(spec: Spec, draft: Draft) -> None:
             module, _, name = wrapper["kind"].rpartition(":")
             if module:
                 wrapper["kind"] = f"{user_code.locate(module, draft.folders(key))}:{name}"
-            recipe.find_wrapper(wrapper["kind"])
+            found = recipe.find_wrapper(wrapper["kind"])
+        if not module and found.__name__ in _FORGETFUL_WRAPPERS:
+            note(
+                f"{draft.origin(key)}: {found.__name__} keeps statistics that neither evaluation "
+                f"nor a checkpoint gets. {_FORGETFUL_WRAPPERS[found.__name__]}"
+            )
 
 
 def _choose(role: Role, given: dict[str, Any], draft: Draft, key: Key) -> dict[str, Any]:

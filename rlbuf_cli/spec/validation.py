@@ -24,6 +24,20 @@ _WANTED = {
     "model": "a mapping of settings",
 }
 
+# What other libraries call our settings.
+_SYNONYMS = {
+    "learning_rate": "agent.lr",
+    "discount": "agent.gamma",
+    "net_arch": "agent.hidden",
+    "n_epochs": "agent.epochs",
+    "ent_coef": "agent.entropy",
+    "clip_range": "agent.clip",
+    "buffer_size": "buffer.capacity",
+    "n_envs": "env.num_envs",
+    "total_timesteps": "train.steps",
+    "learning_starts": "train.warmup_steps",
+}
+
 
 def validate(model: type[M], values: dict[str, Any], draft: Draft, at: Key, owner: str) -> M:
     """`values` are those at `at` in the draft. `owner` names them in an error."""
@@ -113,9 +127,11 @@ def _wanted(problem: Any) -> str:
 
 
 def _elsewhere(key: Key) -> str:
-    """For a real setting under the wrong heading."""
+    """For a real setting under the wrong heading, or by another library's name."""
     from rlbuf.agents import Settings
 
+    if key[-1] in _SYNONYMS:
+        return f"Did you mean {_SYNONYMS[key[-1]]}?"
     homes = {"": _fields(Spec)} | {n: _fields(f.annotation) for n, f in _fields(Spec).items()}
     if key[0] != "agent":
         homes["agent"] = _fields(Settings)

@@ -149,6 +149,8 @@ def parse(text: str, name: str, numbered: bool = True) -> list[Document]:
         problem = str(error.problem)
         if "\\t" in problem:
             problem = "it has a tab, where YAML takes only spaces"
+        elif "'`'" in problem:
+            problem = "it has a backtick. Remove the ``` lines that were copied with the spec"
         elif error.context_mark and error.context_mark.line + 1 != line:
             problem += f", {error.context} that starts on line {error.context_mark.line + 1}"
         raise builder.error(line, f"this is not valid YAML: {problem}.") from None

@@ -29,6 +29,11 @@ def test_arguments_take_the_type_that_their_parameter_expects():
     assert type(seen["size"]) is int and kwargs["items"] == []
 
 
+def test_a_list_reaches_a_wrapper_as_the_tuple_that_it_asks_for():
+    recipe = Recipe("toy/Drift-v0", wrappers=[{"kind": "ReshapeObservation", "shape": [2, 1]}])
+    assert recipe.make().observation_space.shape == (2, 1)
+
+
 def test_wrappers_apply_innermost_first():
     mine = write(
         "mine.py",

@@ -177,6 +177,18 @@ def test_wrappers_apply_to_training_and_to_evaluation():
     assert result["eval"]["returns"] == rlbuf("eval", "run", "--json").json()["returns"] == [2, 2]
 
 
+@pytest.mark.parametrize(
+    ("assignment", "note"),
+    [
+        ("env.wrappers=NormalizeObservation", "Use env.normalize"),
+        ("log.info=sped", "no plain value for 'sped'"),
+        ("train.warmup_steps=60", "learn nothing"),
+    ],
+)
+def test_a_setting_that_will_not_do_what_was_meant_gets_a_note(assignment, note):
+    assert note in train(assignment).ok().err
+
+
 def test_evaluation_cuts_an_endless_episode_and_says_so():
     result = train("eval.max_steps=7", env=toy("Unseeded")).json()["eval"]
     assert (result["returns"], result["episodes_cut_short"]) == ([7, 7], 2)

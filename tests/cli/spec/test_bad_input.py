@@ -31,6 +31,9 @@ BAD_SPECS = [
     (DDPG + "steps: 5", 3, "Did you mean train.steps?"),
     (DDPG + "buffer: {gamma: 0.9}", 3, "Did you mean agent.gamma?"),
     (AGENT + "gama: 0.9", 4, "agent.gama is not a setting of 'ddpg'. Did you mean 'gamma'?"),
+    (AGENT + "learning_rate: 0.1", 4, "Did you mean agent.lr?"),
+    (AGENT + "batch_size: 1e13", 4, "agent.batch_size needs over"),
+    (f"```yaml\n{DDPG}```", 1, "Remove the ``` lines"),
     (AGENT + "lr: .nan", 4, "finite"),
     (AGENT + "hidden:", 4, "agent.hidden must be a list, not empty"),
     (AGENT + "hidden: [1e6, 1e6, 1e6]", 4, "more than this machine has"),
@@ -59,7 +62,7 @@ BAD_SPECS = [
     (PPO + "buffer: {sampler: prioritized}", 3, "Use uniform or top_k"),
     (PPO + "buffer: {capacity: 500}", 3, "whose buffer is its rollout"),
     (PPO + "buffer: {view: frame_stack}", 3, "FrameStackObservation"),
-    ("env: CartPole-v1\nagent: {kind: ppo, rollout_steps: 1e13}", 2, "agent.rollout_steps"),
+    ("env: CartPole-v1\nagent: {kind: ppo, rollout_steps: 1e13}", 2, "Lower it, or env.num_envs"),
 ]
 
 
