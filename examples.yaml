@@ -84,34 +84,57 @@ buffer: {capacity: 200_000}
 train: {steps: 15_000, warmup_steps: 1000}
 eval: {episodes: 20, every: 5000}
 ---
-# Double DQN with 5-step returns.
+# Double, duelling DQN with 20-step returns.
 name: cartpole-dqn
-env: {id: CartPole-v1, normalize: true}
-agent: {kind: dqn, lr: 1e-3, lr_final: 0, batch_size: 128, target_every: 100, epsilon_final: 0.05}
-buffer: {capacity: 100_000, n_step: 5}
-train: {steps: 60_000, warmup_steps: 1000, updates_per_step: 0.25}
-eval: {episodes: 20, every: 10_000}
+env: {id: CartPole-v1, num_envs: 8, normalize: true}
+agent:
+  kind: dqn
+  dueling: true
+  lr: 1e-3
+  lr_final: 0
+  batch_size: 128
+  target_every: 100
+  epsilon_final: 0.1
+buffer: {capacity: 100_000, n_step: 20, sampler: uniform}
+train: {steps: 80_000, warmup_steps: 1000, updates_per_step: 0.125}
+eval: {episodes: 20, every: 20_000}
 ---
 # The same with prioritized sequence replay.
 name: cartpole-dqn-pser
-env: {id: CartPole-v1, normalize: true}
-agent: {kind: dqn, lr: 1e-3, lr_final: 0, batch_size: 128, target_every: 100, epsilon_final: 0.05}
-buffer: {capacity: 100_000, n_step: 5, sampler: pser}
-train: {steps: 60_000, warmup_steps: 1000, updates_per_step: 0.25}
-eval: {episodes: 20, every: 10_000}
+env: {id: CartPole-v1, num_envs: 8, normalize: true}
+agent:
+  kind: dqn
+  dueling: true
+  lr: 1e-3
+  lr_final: 0
+  batch_size: 128
+  target_every: 100
+  epsilon_final: 0.1
+buffer: {capacity: 100_000, n_step: 20, sampler: pser}
+train: {steps: 80_000, warmup_steps: 1000, updates_per_step: 0.125}
+eval: {episodes: 20, every: 20_000}
 ---
-# Duelling DQN swings a two-link arm above a line.
+# DQN swings a two-link arm above a line.
 name: acrobot-dqn
-env: {id: Acrobot-v1, normalize: true}
-agent: {kind: dqn, dueling: true, lr: 1e-3, lr_final: 0, batch_size: 128, target_every: 100}
-buffer: {capacity: 100_000, n_step: 3}
-train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.25}
+env: {id: Acrobot-v1, num_envs: 8, normalize: true}
+agent:
+  kind: dqn
+  dueling: true
+  loss: huber
+  gamma: 0.98
+  lr: 2e-3
+  lr_final: 0
+  hidden: [128, 128]
+  batch_size: 128
+  target_every: 50
+buffer: {capacity: 100_000, n_step: 5}
+train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 20_000}
 ---
 # Hindsight solves 15 bits, where the reward alone is too rare to learn from.
 name: bitflip-dqn-her
 env: {id: rlbuf/BitFlip-v0, kwargs: {bits: 15}, num_envs: 4}
-agent: {kind: dqn, gamma: 0.9, lr: 1e-3, lr_final: 0, hidden: [256], batch_size: 128, target_every: 200}
+agent: {kind: dqn, gamma: 0.9, lr_final: 0, hidden: [256], batch_size: 128, target_every: 200}
 buffer:
   capacity: 100_000
   view: {kind: hindsight, strategy: future, ratio: 0.8}  # try --set buffer.view=null
@@ -120,7 +143,7 @@ eval: {episodes: 100, every: 10_000, metric: success_rate}
 ---
 # DQN lands on the moon with prioritized sequence replay. Needs gymnasium[box2d].
 name: lunarlander-dqn-pser
-env: {id: LunarLander-v3, num_envs: 4}
+env: {id: LunarLander-v3, num_envs: 8}
 agent:
   kind: dqn
   dueling: true
@@ -132,5 +155,5 @@ agent:
   target_every: 200
   epsilon_final: 0.03
 buffer: {capacity: 300_000, n_step: 3, sampler: pser}
-train: {steps: 300_000, warmup_steps: 2000, updates_per_step: 0.25}
+train: {steps: 300_000, warmup_steps: 2000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 50_000}
