@@ -92,9 +92,14 @@ def main() -> int:
     print(f"| New rows start at | {' | '.join(SAMPLERS)} |\n|{'---|' * (len(SAMPLERS) + 1)}")
     worst = 1.0
     for initial, references in REFERENCE.items():
-        pairs = [(median(10, name, initial), r) for name, r in zip(SAMPLERS, references, strict=True)]
+        pairs = [
+            (median(10, name, initial), r) for name, r in zip(SAMPLERS, references, strict=True)
+        ]
         worst = max(worst, *(max(ours / r, r / ours) for ours, r in pairs))
-        print(f"| `{initial}` | {' | '.join(f'{ours:,.0f} ({r:,})' for ours, r in pairs)} |", flush=True)
+        print(
+            f"| `{initial}` | {' | '.join(f'{ours:,.0f} ({r:,})' for ours, r in pairs)} |",
+            flush=True,
+        )
     print(f"\nThe furthest median is a factor of {worst:.2f} from its reference (in brackets).")
 
     figure, sizes = Figure(figsize=(9, 3.6), layout="constrained"), (4, 6, 8, 10, 11)

@@ -13,7 +13,9 @@ ROWS, EPISODE, LIMIT_BYTES = 100_000, 200, 0.8e9
 
 
 def peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def filled(capacity: int) -> Buffer:

@@ -19,7 +19,9 @@ SEEDS, POINTS = range(5), 30
 def episodes_of(result: dict) -> np.ndarray:
     """Rows of step, return and length, for the training episodes."""
     lines = [line for line in runs.metrics(Path(result["run_dir"])) if "episode/return" in line]
-    return np.array([[line[k] for line in lines] for k in ("step", "episode/return", "episode/length")])
+    return np.array(
+        [[line[k] for line in lines] for k in ("step", "episode/return", "episode/length")]
+    )
 
 
 def binned(x: np.ndarray, sums: np.ndarray, counts: np.ndarray, end: float) -> np.ndarray:
@@ -33,7 +35,12 @@ def plot(curves: dict[str, list[np.ndarray]], title: str, path: Path) -> None:
     steps = max(run[0, -1] for run in everything)
     episodes = min(run.shape[1] for run in everything)
     panels = [
-        ("episode", "return of an episode", episodes, lambda s, r, n: (np.arange(len(s)), r, n > 0)),
+        (
+            "episode",
+            "return of an episode",
+            episodes,
+            lambda s, r, n: (np.arange(len(s)), r, n > 0),
+        ),
         ("step", "return of an episode", steps, lambda s, r, n: (s, r, n > 0)),
         ("step", "reward of a step", steps, lambda s, r, n: (s, r, n)),
     ]
@@ -63,7 +70,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/samplers"))
     options = parser.parse_args()
 
-    print("| Sampler | Final score by seed | Mean | Mean return while training |\n|---|---|---|---|")
+    print(
+        "| Sampler | Final score by seed | Mean | Mean return while training |\n|---|---|---|---|"
+    )
     curves = {}
     for index, sampler in enumerate(options.samplers):
         changes = [*options.changes, f"buffer.sampler={sampler}"]

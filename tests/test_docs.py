@@ -1,0 +1,67 @@
+"""The docs' code runs, and their links lead somewhere."""
+
+import json
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rlbuf.buffers import Buffer, FrameStack
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def test_the_buffer_pages_loop_learns(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for block in blocks("buffer.md", "python"):
+        exec(block, {})
+    steps = Buffer.load("buffer.npz").steps()
+    ended = steps.terminated | steps.truncated
+    assert ended[-2000:].sum() < 2000 / 50  # a random policy falls every 22 steps
+
+
+def test_the_extending_pages_parts_train_from_their_own_file(tmp_path):
+    (tmp_path / "parts.py").write_text(*blocks("extending.md", "python"))
+    (tmp_path / "spec.yaml").write_text(*blocks("extending.md", "yaml"))
+    command = [sys.executable, "-m", "rlbuf_cli", "train", "spec.yaml", "--out", "run", "--json"]
+    result = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    assert result["eval"]["success_rate"] == 1
+    with np.load(tmp_path / "run" / "buffer.npz") as file:
+        chances = file["rlbuf/probability"]
+    assert chances[-20:].mean() > 5 * chances[:20].mean()
+
+
+def test_the_formats_page_rebuilds_next_obs(tmp_path):
+    buffer = Buffer(4, view=FrameStack(2))
+    for step in range(7):
+        buffer.add([step], 0, 0.0, [-1 if step == 4 else step + 1], truncated=step == 4)
+    buffer.save(tmp_path / "buffer.npz")
+    with np.load(tmp_path / "buffer.npz") as file:
+        names = {"np": np, "file": file}
+        exec(*blocks("formats.md", "python"), names)
+    assert names["next_obs"].ravel().tolist() == [4, -1, 6, 7]
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    assert script["PATH"].read_text(encoding="utf-8") == script["reference"](), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
