@@ -143,17 +143,84 @@ eval: {episodes: 100, every: 10_000, metric: success_rate}
 ---
 # DQN lands on the moon with prioritized sequence replay. Needs gymnasium[box2d].
 name: lunarlander-dqn-pser
-env: {id: LunarLander-v3, num_envs: 8}
+env: {id: LunarLander-v3, num_envs: 8, normalize: true}
 agent:
   kind: dqn
   dueling: true
-  gamma: 0.995
-  lr: 1e-3
+  lr: 2e-3
   lr_final: 0
   hidden: [128, 128]
   batch_size: 128
-  target_every: 200
+  target_every: 50
   epsilon_final: 0.03
-buffer: {capacity: 300_000, n_step: 3, sampler: pser}
+buffer: {capacity: 100_000, n_step: 5, sampler: pser}
 train: {steps: 300_000, warmup_steps: 2000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 50_000}
+---
+# A worker learns to ask half the payoff, the best demand against one random rival.
+name: duel-worker
+env: {id: rlbuf/TaskMarket-v0, kwargs: {preset: duel}, num_envs: 32}
+agent:
+  kind: ddpg_worker
+  hidden: [32, 32]
+  batch_size: 512
+  lr: 5e-3
+  actor_lr: 1e-3
+  lr_final: 0
+  noise: 0.25
+  noise_decay: 0.99999
+buffer: {capacity: 200_000}
+train: {steps: 200_000, warmup_steps: 5000, updates_per_step: 0.05}
+eval: {episodes: 20_000}
+log: {every: 10_000}
+---
+# A worker prices tasks that need three skills, against three specialists.
+name: market-worker
+env: {id: rlbuf/TaskMarket-v0, num_envs: 32, normalize: true}
+agent: {kind: ddpg_worker, batch_size: 256, lr_final: 0, noise_decay: 0.99999}
+buffer: {capacity: 200_000}
+train: {steps: 200_000, warmup_steps: 5000, updates_per_step: 0.05}
+eval: {episodes: 500}
+log: {every: 10_000}
+---
+# Three workers learn against each other, each with its own networks and buffer.
+name: market-workers
+env:
+  id: rlbuf/TaskMarket-v0
+  num_envs: 32
+  normalize: true
+  kwargs:
+    learners:
+      - {abilities: [1.0, 0.5, 0.1], cost: 0.05}
+      - {abilities: [0.1, 1.0, 0.5], cost: 0.05}
+      - {abilities: [0.5, 0.1, 1.0], cost: 0.05}
+agent: {kind: ddpg_worker, batch_size: 256, lr_final: 0, noise_decay: 0.99997}
+buffer: {capacity: 20_000}  # small, since the others keep changing
+train: {steps: 100_000, warmup_steps: 2000, updates_per_step: 0.04}
+eval: {episodes: 500}
+log: {every: 5000}
+---
+# Convolutional PPO with top-k sampling aims 32 antennas at 4 users.
+name: precoding-ppo-topk
+env: {id: rlbuf/Precoding-v0, kwargs: {antennas: 32, users: 4}, num_envs: 64}
+agent:
+  kind: ppo
+  policy: beta
+  angles: [1]  # the second plane holds phases, for which 0 and 1 are the same
+  head: shared  # one small network for every (antenna, user) cell
+  hidden: [32, 32]
+  critic_hidden: [16]
+  activation: relu
+  gamma: 0  # a precoder has no effect on the next channel
+  rollout_steps: 4
+  epochs: 1
+  batch_size: 64
+  lr: 5e-3
+  lr_final: 0
+  entropy: 0.04  # the gradient comes from the noise, so keep some
+  entropy_final: 0.02
+buffer:
+  sampler: {kind: top_k, fraction: 0.2, ratio: 0.3}
+train: {steps: 100_000}
+eval: {episodes: 100}
+log: {every: 5000}

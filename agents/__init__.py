@@ -2,9 +2,22 @@
 
 from .base import Agent, Context, Report, Settings
 from .ddpg import DDPG, TD3
+from .ddpg_worker import DDPGWorker
 from .dqn import DQN
 from .nn.optim import Target
 from .ppo import PPO
 from .sac import SAC
 
-__all__ = ["DDPG", "DQN", "PPO", "SAC", "TD3", "Agent", "Context", "Report", "Settings", "Target"]
+__all__ = [
+    "DDPG",
+    "DQN",
+    "PPO",
+    "SAC",
+    "TD3",
+    "Agent",
+    "Context",
+    "DDPGWorker",
+    "Report",
+    "Settings",
+    "Target",
+]

@@ -32,11 +32,14 @@ class Settings(BaseModel):
     batch_size: int = Field(256, ge=1, description="Rows in an update.")
     hidden: list[PositiveInt] = Field([64, 64], description="Units in each hidden layer.")
     activation: Activation = Field("relu", description="The hidden layers' activation.")
-    encoder: Encoder = Field(
+    encoder: Literal["auto", "mlp", "cnn"] = Field(
         "auto",
         description="auto convolves uint8 images; cnn also other grids; mlp flattens everything.",
     )
     max_grad_norm: float | None = Field(None, gt=0, description="Clip gradients to this norm.")
+
+    def effective_encoder(self) -> Encoder:
+        return self.encoder
 
 
 def redefault(name: str, default: Any, of: type[Settings] = Settings) -> Any:
@@ -53,6 +56,11 @@ class ReplaySettings(Settings):
     loss: Literal["mse", "huber"] = Field(
         "mse", description="The loss on the TD error. The lap sampler makes huber the default."
     )
+
+
+class TargetSettings(ReplaySettings):
+    """For agents that bootstrap from target networks."""
+
     tau: float = Field(0.005, gt=0, le=1, description="How far a target network moves each time.")
 
 
@@ -90,6 +98,13 @@ def regression_loss(errors: Tensor, weight: Tensor, kind: str = "mse") -> Tensor
     return shares.dot(nn.functional.huber_loss(errors, torch.zeros_like(errors), "none"))
 
 
+def check_weights(own: Mapping[str, Array], saved: Mapping[str, Array]) -> None:
+    for name in sorted(own.keys() | saved.keys()):
+        ours, theirs = (part[name].shape if name in part else "absent" for part in (own, saved))
+        if ours != theirs:
+            raise ValueError(f"{name} is {theirs} in the saved weights, but {ours} in this agent")
+
+
 class Agent:
     """A subclass defines `build`, `choose` and `learn`.
 
@@ -102,6 +117,8 @@ class Agent:
     on_policy: ClassVar[bool] = False
     """True for an agent that defines `prepare`, and learns from each rollout once."""
     takes_sequences: ClassVar[bool] = False
+    one_step: ClassVar[bool] = False
+    """True for an agent that learns the reward of a single step, and so refuses `n_step`."""
     integers_as_choices: ClassVar[bool] = True
 
     def __init__(self, settings: Any, context: Context) -> None:
@@ -110,7 +127,7 @@ class Agent:
         self.rng = context.rng
         self.device = torch.device(context.device)
         self.observations = Observations(
-            context.observation_space, context.normalize, settings.encoder
+            context.observation_space, context.normalize, settings.effective_encoder()
         )
         self.actions = Actions(context.action_space, self.integers_as_choices)
         self.progress = 0.0
@@ -143,11 +160,13 @@ class Agent:
 
     # What a subclass builds with
 
-    def network(self, outputs: int, extra_inputs: int = 0) -> Network:
+    def network(
+        self, outputs: int, extra_inputs: int = 0, hidden: Sequence[int] | None = None
+    ) -> Network:
         """A network from the observation, and any further inputs, as the settings describe it."""
         settings = self.settings
         return Network(
-            self.observations, settings.hidden, outputs, extra_inputs,
+            self.observations, settings.hidden if hidden is None else hidden, outputs, extra_inputs,
             settings.activation, self.context.fast,
         ).to(self.device)  # fmt: skip
 
@@ -218,15 +237,7 @@ class Agent:
 
     def load_weights(self, weights: Mapping[str, Array]) -> None:
         """Raises `ValueError`, and changes nothing, unless every name and shape matches."""
-        own = self.weights()
-        for name in sorted(own.keys() | weights.keys()):
-            ours, theirs = (
-                part[name].shape if name in part else "absent" for part in (own, weights)
-            )
-            if ours != theirs:
-                raise ValueError(
-                    f"{name} is {theirs} in the saved weights, but {ours} in this agent"
-                )
+        check_weights(self.weights(), weights)
         for name, tensor in self._tensors():
             tensor.copy_(torch.tensor(weights[name]))
         moments = self.observations.moments

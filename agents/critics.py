@@ -13,12 +13,13 @@ from .nn.optim import Target
 
 
 class Critics(nn.Module):
-    def __init__(self, agent: Agent, count: int) -> None:
+    def __init__(self, agent: Agent, count: int, with_targets: bool = True) -> None:
         super().__init__()
         self.online = [agent.network(1, extra_inputs=agent.actions.size) for _ in range(count)]
-        self.targets = [Target(critic) for critic in self.online]
-        for index, (critic, target) in enumerate(zip(self.online, self.targets, strict=True)):
+        self.targets = [Target(critic) for critic in self.online if with_targets]
+        for index, critic in enumerate(self.online):
             self.add_module(str(index), critic)
+        for index, target in enumerate(self.targets):
             self.add_module(f"target_{index}", target)
 
     def least(self, obs: Nested, action: Tensor) -> Tensor:
@@ -36,6 +37,11 @@ class Critics(nn.Module):
         losses = [regression_loss(error, batch.weight, kind) for error in errors]
         largest = functools.reduce(torch.maximum, [error.detach().abs() for error in errors])
         return functools.reduce(operator.add, losses), largest
+
+    def actor_loss(self, obs: Nested, action: Tensor) -> Tensor:
+        """What a deterministic actor descends, to climb the first critic."""
+        values: Tensor = self.online[0](obs, action, frozen=True)
+        return -values.mean()
 
     def follow(self, tau: float) -> None:
         for target in self.targets:

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested, Steps
 
-from .base import Agent, ReplaySettings, Report, redefault
+from .base import Agent, Report, TargetSettings, redefault
 from .critics import Critics
 from .nn.optim import Target
 from .noise import Noise
 
 
-class DDPGSettings(ReplaySettings):
+class DDPGSettings(TargetSettings):
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     noise: float = Field(
         0.2, ge=0, description="The exploration noise's deviation, in half action ranges."
@@ -83,8 +83,7 @@ class DDPG(Agent):
         losses = {"critic": critic_loss}
 
         if self.critic_optimizer.steps % settings.policy_delay == 0:
-            action = self.actor(batch.obs).tanh()
-            losses["actor"] = -self.critics.online[0](batch.obs, action, frozen=True).mean()
+            losses["actor"] = self.critics.actor_loss(batch.obs, self.actor(batch.obs).tanh())
             self.actor_optimizer.minimize(losses["actor"])
             self.target_actor.follow(settings.tau)
             self.critics.follow(settings.tau)

@@ -10,17 +10,17 @@ from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested
 
-from .base import Agent, ReplaySettings, Report, between, redefault, regression_loss
+from .base import Agent, Report, TargetSettings, between, redefault, regression_loss
 from .nn.optim import Target
 from .spaces.tree import SpaceError
 
 MAX_ACTIONS = 65_536
 
 
-class DQNSettings(ReplaySettings):
+class DQNSettings(TargetSettings):
     batch_size: int = redefault("batch_size", 64)
     max_grad_norm: float | None = redefault("max_grad_norm", 10.0)
-    tau: float = redefault("tau", 1.0, ReplaySettings)
+    tau: float = redefault("tau", 1.0, TargetSettings)
     target_every: int = Field(250, ge=1, description="Updates between moves of the target network.")
     double: bool = Field(True, description="Let the online network choose the target's action.")
     dueling: bool = Field(

@@ -1,18 +1,22 @@
 """Proximal policy optimisation with a clipped objective (Schulman et al. 2017)."""
 
+import functools
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from rlbuf.buffers.data import Array, Batch, Nested, Steps, map_leaves
 
 from .advantages import RewardScaler, advantages
 from .base import Agent, Report, Settings, between, redefault, regression_loss
 from .nn.distributions import distribution_for
+from .nn.grid import GridNetwork, count_cells
 from .nn.mlp import Activation
+from .nn.network import Network
+from .spaces.observations import Encoder
 
 _ROWS_AT_ONCE = 1024
 
@@ -41,6 +45,32 @@ class PPOSettings(Settings):
         "gaussian", description="For continuous actions. Discrete ones are always categorical."
     )
     std: float = Field(1.0, gt=0, description="A Gaussian's first deviation, in half ranges.")
+    angles: list[NonNegativeInt] = Field(
+        [], description="Indices, along the action's first axis, of angles whose bounds meet."
+    )
+    critic_hidden: list[PositiveInt] | None = Field(
+        None, description="The critic's hidden layers, if not the same as the actor's."
+    )
+    head: Literal["flat", "shared"] = Field(
+        "flat", description="shared runs one small network at every cell of a grid of actions."
+    )
+    kernel_size: Literal[1, 3, 5, 7] = Field(
+        1, description="For a shared head: the side of the patch that each cell sees."
+    )
+    mixing_heads: int = Field(
+        0, ge=0, le=64, description="For a shared head: attention heads that see the whole grid."
+    )
+
+    @model_validator(mode="after")
+    def _check_head(self) -> Self:
+        if self.head == "flat" and (self.kernel_size != 1 or self.mixing_heads):
+            raise ValueError("kernel_size and mixing_heads need head: shared.")
+        if self.head == "shared" and self.encoder == "mlp":
+            raise ValueError("head: shared is convolutional, and cannot take encoder: mlp.")
+        return self
+
+    def effective_encoder(self) -> Encoder:
+        return "planes" if self.head == "shared" else self.encoder
 
 
 class PPO(Agent):
@@ -53,12 +83,29 @@ class PPO(Agent):
 
     def build(self) -> None:
         settings = self.settings
-        self.policy = distribution_for(self.actions, settings.policy, settings.std).to(self.device)
-        self.actor, self.critic = self.network(self.policy.inputs), self.network(1)
-        self.actor.mlp.make_orthogonal(output_gain=0.01)
-        self.critic.mlp.make_orthogonal(output_gain=1.0)
+        self.policy = distribution_for(
+            self.actions, settings.policy, settings.std, settings.angles
+        ).to(self.device)
+        self.actor, self.critic = self._networks()
+        # A cell has so few inputs that, with no biases, all of its units would bend in one place.
+        keep_first = settings.head == "shared"
+        self.actor.mlp.make_orthogonal(0.01, keep_first)
+        self.critic.mlp.make_orthogonal(1.0, keep_first)
         self.adam = self.optimizer(self.actor, self.critic, self.policy, eps=1e-5)
         self.reward_scaler = RewardScaler(settings.gamma)
+
+    def _networks(self) -> tuple[Network | GridNetwork, Network | GridNetwork]:
+        settings, outputs = self.settings, self.policy.inputs
+        hidden = settings.hidden if settings.critic_hidden is None else settings.critic_hidden
+        if settings.head == "flat":
+            return self.network(outputs), self.network(1, hidden=hidden)
+        cells = count_cells(self.observations, self.actions)
+        grid = functools.partial(
+            GridNetwork, self.observations,
+            kernel=settings.kernel_size, activation=settings.activation, fast=self.context.fast,
+        )  # fmt: skip
+        actor = grid(settings.hidden, outputs // cells, mixing_heads=settings.mixing_heads)
+        return actor.to(self.device), grid(hidden, 1, pooled=True).to(self.device)
 
     def choose(self, obs: Nested, explore: bool) -> Array:
         return self.policy.draw(self.actor.infer(obs), self.rng if explore else None)

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Batch, Nested
 
-from .base import Agent, ReplaySettings, Report
+from .base import Agent, Report, TargetSettings
 from .critics import Critics
 
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
 
 
-class SACSettings(ReplaySettings):
+class SACSettings(TargetSettings):
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     critics: int = Field(2, ge=1, le=32, description="Critics; values are the least of them.")
     entropy: float = Field(1.0, gt=0, description="The entropy's weight, or its first value.")

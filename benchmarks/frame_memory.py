@@ -1,4 +1,4 @@
-"""What 100,000 Atari-sized transitions (stacks of four 84 x 84 frames) take, in memory and saved."""
+"""What 100,000 Atari-sized transitions (four 84 x 84 frames each) take, in memory and saved."""
 
 import resource
 import sys

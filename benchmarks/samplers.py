@@ -88,7 +88,7 @@ def main() -> None:
         # Each episode counts for the steps that it took: the area under the curve.
         areas = [np.average(returns, weights=lengths) for _, returns, lengths in curves[sampler]]
         print(
-            f"| `{sampler}` | {', '.join(f'{score:.3g}' for score in scores)} | {np.mean(scores):.3g} "
+            f"| `{sampler}` | {', '.join(f'{x:.3g}' for x in scores)} | {np.mean(scores):.3g} "
             f"| {np.mean(areas):.3g} ± {np.std(areas, ddof=1) / len(areas) ** 0.5:.2g} |",
             flush=True,
         )

@@ -386,6 +386,18 @@ class Buffer:
 
         return load(Path(path), sampler, view, storage, directory)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copying and pickling go through a file, as the arrays are views of each other."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "buffer.npz"))
+            return _from_bytes, (path.read_bytes(), self.view, self._directory)
+
+
+def _from_bytes(data: bytes, view: View, directory: Path | None) -> Buffer:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "buffer.npz")).write_bytes(data)
+        return Buffer.load(path, view=view, directory=directory)
+
 
 def _count_rows(obs: Nested) -> int:
     if type(obs) is np.ndarray and obs.ndim:

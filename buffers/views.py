@@ -142,11 +142,26 @@ class Hindsight(View):
             )
         return batch
 
+    def outcomes(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
+        """The reward for each pair of goals, and whether it ends the episode."""
+        assert self.compute_reward is not None
+        count, ends = len(achieved), self.compute_terminated
+        paid = self.compute_reward(achieved, desired, [{}] * count)
+        paid = as_array(paid, "compute_reward's result")
+        if paid.size != count:
+            raise ValueError(
+                f"compute_reward must give a reward for each of the {count} goals it gets, "
+                f"not the shape {paid.shape}. Reduce over the last axis only."
+            )
+        reached = False if ends is None else ends(achieved, desired, [{}] * count)
+        if ends is not None and np.ndim(reached) == 0:  # it may know only one goal at a time
+            reached = [ends(*pair, {}) for pair in zip(achieved, desired, strict=True)]
+        return rewards(paid, count), flags("compute_terminated's result", reached, count)
+
     def _relabel(
         self, batch: Batch, chosen: Array, goals: Array, store: Store, windows: Array, gamma: float
     ) -> None:
         """Replay each n-step window under its new goal, which may end the episode sooner."""
-        assert self.compute_reward is not None
         count, n_step = windows.shape
         total, lengths = np.zeros(count), np.zeros(count)
         ended, lasts = np.zeros(count, bool), windows[:, 0].copy()
@@ -155,20 +170,10 @@ class Hindsight(View):
             if not len(going):
                 break
             lasts[going] = here = windows[going, step]
-            infos: list[dict[str, Any]] = [{} for _ in range(len(here))]
-            arguments = (store.read("next_obs/achieved_goal", here), goals[going], infos)
-            paid = as_array(self.compute_reward(*arguments), "compute_reward's result")
-            if paid.size != len(here):
-                raise ValueError(
-                    f"compute_reward must give a reward for each of the {len(here)} goals it gets, "
-                    f"not the shape {paid.shape}. Reduce over the last axis only."
-                )
-            total[going] += gamma**step * rewards(paid, len(here))
+            paid, reached = self.outcomes(store.read("next_obs/achieved_goal", here), goals[going])
+            total[going] += gamma**step * paid
             lengths[going] += 1
-            ended[going] = store.read("terminated", here)
-            if self.compute_terminated is not None:
-                reached = self.compute_terminated(*arguments)
-                ended[going] |= flags("compute_terminated's result", reached, len(here))
+            ended[going] = store.read("terminated", here) | reached
 
         if n_step > 1:
             last_steps = store.gather(lasts, 1, gamma)

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_OTHER_NAMES = {"per": "prioritized", "her": "hindsight"}  # whose nearest spellings mislead
+
 
 class InputError(ValueError):
     """The user gave something that cannot work, and no work was done. Exit status 2."""
@@ -16,6 +18,7 @@ def did_you_mean(word: object, options: Iterable[str], what: str = "Choose from"
     """A sentence with the nearest option, or else with all of them."""
     known = {option.lower(): option for option in options}
     typed = str(word).lower()
+    typed = _OTHER_NAMES.get(typed, typed)
     close = difflib.get_close_matches(typed, known, 1)
     close = close or [option for option in known if len(typed) > 2 and typed in option]
     if close:

@@ -55,7 +55,7 @@ def entries(role: Role) -> dict[str, Entry]:
     if role == "agent":
         from rlbuf import agents
 
-        builtin = (agents.DDPG, agents.TD3, agents.SAC, agents.DQN, agents.PPO)
+        builtin = (agents.DDPG, agents.TD3, agents.SAC, agents.DQN, agents.PPO, agents.DDPGWorker)
         return {agent.kind: Entry(agent.kind, agent) for agent in builtin}
     from rlbuf import buffers
 

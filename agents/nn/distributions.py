@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from rlbuf.buffers.data import Array
 
 from ..spaces.actions import Actions
+from ..spaces.tree import SpaceError
 
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
@@ -87,20 +88,21 @@ class Beta(Distribution):
     """Beta distributions stretched over [-1, 1]. Both shapes are above 1, so each has one peak."""
 
     EDGE = 1 - 1e-6
+    MAX_LOG_SHAPE = 7.0  # beyond this, float32 cannot tell the log-gamma terms apart
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size, self.inputs = size, 2 * size
 
     def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
-        shapes = 1 + np.logaddexp(0, outputs)
+        shapes = 1 + np.exp(np.minimum(outputs, self.MAX_LOG_SHAPE))
         a, b = shapes[:, : self.size], shapes[:, self.size :]
         shares = a / (a + b) if rng is None else rng.beta(a, b)
         codes: Array = np.clip(2 * shares - 1, -self.EDGE, self.EDGE).astype(np.float32)
         return codes
 
     def _shapes(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        a, b = (1 + nn.functional.softplus(outputs)).chunk(2, 1)
+        a, b = (1 + outputs.clamp(max=self.MAX_LOG_SHAPE).exp()).chunk(2, 1)
         return a, b, a.lgamma() + b.lgamma() - (a + b).lgamma() + math.log(2)
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
@@ -112,6 +114,43 @@ class Beta(Distribution):
         a, b, log_norm = self._shapes(outputs)
         spread = (a + b - 2) * (a + b).digamma() - (a - 1) * a.digamma() - (b - 1) * b.digamma()
         return (log_norm + spread).sum(1)
+
+
+class VonMises(Distribution):
+    """Angles, for which -1 and 1 are the same point. The network gives a vector for each.
+
+    The vector's direction is the mean and its length the concentration. A policy can therefore turn
+    through the seam smoothly, where a Beta or a Gaussian would have to learn a jump.
+    """
+
+    GAIN = 4.0  # so that outputs of a usual size are sharp to a fraction of a radian
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.inputs = size, 2 * size
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        x, y = outputs[:, : self.size], outputs[:, self.size :]
+        angles = np.arctan2(y, x)
+        if rng is not None:
+            angles = rng.vonmises(angles, self.GAIN * np.sqrt(x * x + y * y))
+        codes: Array = (angles / np.pi).astype(np.float32)
+        return codes
+
+    def _vectors(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        x, y = (self.GAIN * outputs).chunk(2, 1)
+        length = (x * x + y * y + 1e-12).sqrt()
+        return x, y, length, (2 * torch.special.i0e(length)).log() + length
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        x, y, _, log_norm = self._vectors(outputs)
+        angles = codes * math.pi
+        return (x * angles.cos() + y * angles.sin() - log_norm).sum(1)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        _, _, length, log_norm = self._vectors(outputs)
+        alignment: Tensor = torch.special.i1e(length) / torch.special.i0e(length)
+        return (log_norm - length * alignment).sum(1)
 
 
 class Product(Distribution):
@@ -138,12 +177,31 @@ class Product(Distribution):
         return torch.stack([part.entropy(outputs[:, i]) for part, i, _ in self._spans]).sum(0)
 
 
-def distribution_for(actions: Actions, continuous: str, std: float) -> Distribution:
-    parts: list[Distribution] = []
-    if actions.continuous and continuous == "beta":
+def _mark_angles(actions: Actions, angles: Sequence[int]) -> list[bool]:
+    """Whether each continuous column is an angle."""
+    if not angles:
+        return [False] * actions.continuous
+    shape = actions.space.shape or (1,)
+    if actions.choices or actions.space.shape is None or max(angles) >= shape[0]:
+        raise SpaceError(
+            f"angles must be indices along the first axis of a Box of continuous actions, "
+            f"but it is {list(angles)} and the action space is {actions.space}"
+        )
+    actions.require_bounds("an angle")
+    return [column // math.prod(shape[1:]) in angles for column in range(actions.continuous)]
+
+
+def distribution_for(
+    actions: Actions, continuous: str, std: float, angles: Sequence[int] = ()
+) -> Distribution:
+    if continuous == "beta":
         actions.require_bounds("a Beta policy")
-        parts.append(Beta(actions.continuous))
-    elif actions.continuous:
-        parts.append(Gaussian(actions.continuous, std))
+    parts: list[Distribution] = []
+    for is_angle, run in itertools.groupby(_mark_angles(actions, angles)):
+        size = len(list(run))
+        if is_angle:
+            parts.append(VonMises(size))
+        else:
+            parts.append(Beta(size) if continuous == "beta" else Gaussian(size, std))
     parts += [Categorical(n, len(list(run))) for n, run in itertools.groupby(actions.choices)]
     return parts[0] if len(parts) == 1 else Product(parts)

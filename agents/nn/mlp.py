@@ -46,9 +46,11 @@ class MLP(nn.Module):
             (pieces[2 * i].view(shape), pieces[2 * i + 1]) for i, shape in enumerate(self._shapes)
         ]
 
-    def make_orthogonal(self, output_gain: float) -> None:
+    def make_orthogonal(self, output_gain: float, keep_first: bool = False) -> None:
         layers = self.layers(self.weights.detach())
         for index, (matrix, bias) in enumerate(layers, 1):
+            if keep_first and index == 1 < len(layers):
+                continue
             nn.init.orthogonal_(matrix, output_gain if index == len(layers) else math.sqrt(2))
             bias.zero_()
 
@@ -185,4 +187,4 @@ class _Pass(torch.autograd.Function):
 
 
 # The C++ entry, past a wrapper that serves only torch.func and doubles the cost of a call.
-_apply: Any = super(torch.autograd.Function, _Pass).apply  # type: ignore[misc]
+_apply: Any = super(torch.autograd.Function, _Pass).apply

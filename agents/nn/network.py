@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Nested, map_leaves
 
-from ..spaces.observations import Observations
+from ..spaces.observations import Image, Observations
 from .mlp import MLP, Activation
 
 # (channels, kernel, stride, padding) of each layer.
@@ -18,9 +18,10 @@ _SMALL = ((16, 3, 1, 1), (32, 3, 2, 1))
 class ConvEncoder(nn.Module):
     """(rows, channels, height, width) to (rows, `size`). Bytes are scaled to [0, 1]."""
 
-    def __init__(self, shape: tuple[int, int, int]) -> None:
+    def __init__(self, image: Image) -> None:
         super().__init__()
-        channels, height, width = shape
+        self.peak = image.peak
+        channels, height, width = image.shape
         layers: list[nn.Module] = []
         for out, kernel, stride, padding in _LARGE if min(height, width) >= 36 else _SMALL:
             layers += [nn.Conv2d(channels, out, kernel, stride, padding), nn.ReLU()]
@@ -30,7 +31,7 @@ class ConvEncoder(nn.Module):
         self.size = channels * height * width
 
     def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.layers(images / 255 if images.dtype is torch.uint8 else images)
+        features: Tensor = self.layers(images / self.peak)
         return features
 
 
@@ -47,7 +48,7 @@ class Network(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        encoders = [ConvEncoder(shape) for shape in observations.image_shapes]
+        encoders = [ConvEncoder(image) for image in observations.images]
         self.encoders = nn.ModuleList(encoders)
         inputs = observations.size + sum(encoder.size for encoder in encoders) + extra_inputs
         self.mlp = MLP([inputs, *hidden, outputs], activation, fast)

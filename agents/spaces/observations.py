@@ -13,7 +13,8 @@ from rlbuf.buffers.data import Array, Nested
 from .moments import Moments
 from .tree import Path, Space, SpaceError, categories, path_name, pick, space_leaves
 
-Encoder = Literal["auto", "mlp", "cnn"]
+Encoder = Literal["auto", "mlp", "cnn", "planes"]
+"""`planes` is `cnn` with the last two axes always the grid's."""
 
 MIN_IMAGE_SIDE = 16
 MAX_ONE_HOT = 100_000
@@ -32,22 +33,25 @@ class _Part:
 
 
 @dataclass(frozen=True)
-class _Image:
+class Image:
     path: Path
     shape: tuple[int, int, int]
     channels_last: bool
+    peak: float
+    """What a network divides it by: a uint8 image's upper bound, and 1 for any other."""
 
 
-def _as_image(path: Path, space: Any, encoder: Encoder) -> _Image | None:
+def _as_image(path: Path, space: Any, encoder: Encoder) -> Image | None:
     """Leading axes (a frame stack) count as channels, and so does a short last axis (colours)."""
     shape = space.shape
     if encoder == "mlp" or not isinstance(space, spaces.Box) or not 2 <= len(shape) <= 4:
         return None
-    channels_last = len(shape) > 2 and shape[-1] < min(shape[-3:-1])
+    channels_last = encoder != "planes" and len(shape) > 2 and shape[-1] < min(shape[-3:-1])
     height, width = shape[-3:-1] if channels_last else shape[-2:]
     if encoder == "auto" and (space.dtype != np.uint8 or min(height, width) < MIN_IMAGE_SIDE):
         return None
-    return _Image(path, (math.prod(shape) // (height * width), height, width), channels_last)
+    peak = float(space.high.max(initial=1)) if space.dtype == np.uint8 else 1.0
+    return Image(path, (math.prod(shape) // (height * width), height, width), channels_last, peak)
 
 
 class Observations:
@@ -59,18 +63,17 @@ class Observations:
         self.space = space
         self.size = 0
         self._parts: list[_Part] = []
-        self._images: list[_Image] = []
+        self.images: list[Image] = []
         for path, leaf in space_leaves(space, "the observation"):
             if image := _as_image(path, leaf, encoder):
-                self._images.append(image)
+                self.images.append(image)
             else:
                 self._parts.append(self._place(path, leaf))
                 self.size = self._parts[-1].columns.stop
-        if encoder == "cnn" and not self._images:
+        if encoder == "cnn" and not self.images:
             raise SpaceError("encoder: cnn needs a Box of 2 to 4 axes in the observation")
-        if not self.size and not self._images:
+        if not self.size and not self.images:
             raise SpaceError("the observation space is empty")
-        self.image_shapes = [image.shape for image in self._images]
         self.moments = Moments(self._active(normalize)) if normalize else None
         first = self._parts[0] if self._parts else None
         self._plain = first and not first.path and first.counts is None and first.scale == 1
@@ -120,7 +123,7 @@ class Observations:
         if self._plain:
             flat: Array = obs if obs.ndim == 2 else obs.reshape(len(obs), self.size)
             return flat
-        rows = len(pick(obs, (self._parts or self._images)[0].path))
+        rows = len(pick(obs, (self._parts or self.images)[0].path))
         vector = np.zeros((rows, self.size), np.float64 if self.moments else np.float32)
         for part in self._parts:
             values = pick(obs, part.path).reshape(rows, -1)
@@ -146,10 +149,10 @@ class Observations:
             vector = vector.astype(np.float32, copy=False)
         else:
             vector = self.moments.standardize(vector)
-        if not self._images:
+        if not self.images:
             return vector
         images = []
-        for image in self._images:
+        for image in self.images:
             array = pick(obs, image.path)
             array = np.moveaxis(array, -1, -3) if image.channels_last else array
             dtype = np.uint8 if array.dtype == np.uint8 else np.float32

@@ -41,6 +41,8 @@ class Weighted(Sampler):
 class _Masses(Sampler):
     """The tree, and the largest mass that it has been given."""
 
+    alpha: float
+
     def start(self) -> None:
         tree = sum_tree.SumTree(self.rows.capacity)
         self._nodes, self._starts = tree._nodes, tree._starts
@@ -76,15 +78,25 @@ class _Masses(Sampler):
         return slots, np.power(ratios, beta, out=ratios) if beta else None
 
     def state(self) -> State:
-        return {"mass": self._nodes[: len(self.rows)], "largest": self._largest}
+        return {
+            "mass": self._nodes[: len(self.rows)],
+            "largest": self._largest,
+            "alpha": self.alpha,
+        }
 
     def restore(self, state: State) -> None:
         masses = saved_array(state, "mass", np.float64, len(self.rows))
         check_range("the largest mass", state["largest"], 1, sum_tree.MAX_MASS)
         if not ((masses >= 0) & (masses <= sum_tree.MAX_MASS)).all():
             raise ValueError("the sampler's masses are not all finite and non-negative")
-        sum_tree.assign(self._nodes, self._starts, np.arange(len(masses)), masses)
+        check_range("the saved alpha", state["alpha"], 0)
         self._largest = float(state["largest"])
+        if state["alpha"] and state["alpha"] != self.alpha:  # loaded with another exponent
+            power = self.alpha / state["alpha"]
+            with np.errstate(over="ignore"):
+                masses = np.minimum(masses**power, sum_tree.MAX_MASS)
+                self._largest = float(min(np.float64(self._largest) ** power, sum_tree.MAX_MASS))
+        sum_tree.assign(self._nodes, self._starts, np.arange(len(masses)), masses)
 
 
 @dataclass(eq=False)

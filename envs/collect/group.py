@@ -25,6 +25,8 @@ class Outcome:
     terminated: Array
     truncated: Array
     infos: dict[int, dict[str, Any]]
+    seat_rewards: Array | None = None
+    """(rows, seats), where several agents play. `reward` is then their sum."""
 
 
 def fields_of(space: spaces.Space[Any], name: str) -> Nested:
@@ -89,6 +91,9 @@ def _plain(value: Any) -> Any:
 
 class Group:
     """Envs in this process. Everything returned is a fresh copy, checked against the spaces."""
+
+    seats = 1
+    """Agents that play in each env. With several, both spaces are tuples with a part for each."""
 
     def __init__(self, recipe: Recipe, count: int, info_keys: Sequence[str] = ()) -> None:
         self.name = recipe.id

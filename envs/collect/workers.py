@@ -22,9 +22,17 @@ from rlbuf.buffers.data import Nested, map_leaves
 from .. import user_code
 from ..errors import EnvError
 from ..recipe import Recipe
+from .batched import local_group
 from .group import Group, Outcome, select
 
-_SHARED = ("observation_space", "action_space", "obs_fields", "action_fields", "has_time_limit")
+_SHARED = (
+    "observation_space",
+    "action_space",
+    "obs_fields",
+    "action_fields",
+    "has_time_limit",
+    "seats",
+)
 _START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as workers; workers.serve()"
 
 
@@ -44,7 +52,7 @@ def serve() -> None:
             reply: Any
             try:
                 if group is None:
-                    group = Group(*arguments)
+                    group = local_group(*arguments)
                     reply = [getattr(group, name) for name in _SHARED]
                 else:
                     if method == "reset":  # so that envs that use the global generators repeat too
@@ -142,7 +150,10 @@ class WorkerGroup(Group):
         }
         parts = [(o.obs, o.reward, o.terminated, o.truncated) for o in outcomes]
         obs, reward, terminated, truncated = self._join(parts, shares)
-        return Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())))
+        outcome = Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())))
+        if self.seats > 1:
+            outcome.seat_rewards = self._join([o.seat_rewards for o in outcomes], shares)
+        return outcome
 
     def close(self) -> None:
         for worker in self._workers:
@@ -161,4 +172,4 @@ class WorkerGroup(Group):
 def start_group(recipe: Recipe, count: int, workers: int, info_keys: Sequence[str] = ()) -> Group:
     if workers:
         return WorkerGroup(recipe, count, min(workers, count), info_keys)
-    return Group(recipe, count, info_keys)
+    return local_group(recipe, count, info_keys)

@@ -1,9 +1,12 @@
 """Checks of an env's keyword arguments and actions. Each error starts with the argument's name."""
 
+from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from rlbuf.buffers.data import Array
 
 from ..errors import EnvError
 
@@ -20,3 +23,31 @@ def choice_of(action: Any, count: int) -> int:
     if array.size != 1 or array.dtype.kind not in "iu" or not 0 <= array.item() < count:
         raise ValueError(f"the action must be a whole number from 0 to {count - 1}, not {action!r}")
     return int(array.item())
+
+
+def number(name: str, value: Any, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise EnvError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+    return float(value)
+
+
+def numbers(name: str, value: Any, count: int, low: float, high: float) -> Array:
+    """A list of `count` numbers. One number stands for all of them."""
+    values = list(value) if isinstance(value, list | tuple | np.ndarray) else [value] * count
+    if len(values) != count:
+        raise EnvError(f"{name} must be one number or a list of {count}, not {value!r}")
+    return np.array([number(name, item, low, high) for item in values])
+
+
+def interval(name: str, value: Any, low: float, high: float) -> Array:
+    """[least, most], or one number for both."""
+    ends = numbers(name, value, 2, low, high)
+    if ends[0] > ends[1]:
+        raise EnvError(f"{name} must be [least, most], not {value!r}")
+    return ends
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise EnvError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return value

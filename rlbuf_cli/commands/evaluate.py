@@ -61,6 +61,11 @@ def score_rows(result: dict[str, Any]) -> list[tuple[str, object]]:
         ("mean return", Text.assemble((number(result["mean_return"]), "bold"), spread)),
         ("mean length", number(result["mean_length"])),
     ]
+    if "seat_returns" in result:
+        rows.append(("each learner", ", ".join(map(number, result["seat_returns"]))))
+    for name, baseline in result.get("baselines", {}).items():
+        about = (" on the same episodes", "dim")
+        rows.append((name.replace("_", " "), Text.assemble(number(baseline["mean_return"]), about)))
     if "success_rate" in result:
         rows.append(("success rate", f"{result['success_rate']:.1%}"))
     rows += [(f"mean {key}", number(value)) for key, value in result.get("info", {}).items()]

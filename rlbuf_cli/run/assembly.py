@@ -8,11 +8,13 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 
 from rlbuf.agents import Agent, Context
 from rlbuf.agents.spaces.tree import Space, SpaceError
+from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
 from rlbuf.buffers.data import State
 from rlbuf.buffers.storage.memory import format_bytes, total_memory
@@ -37,10 +39,12 @@ class Source(IntEnum):
     AGENT = 0
     BUFFER = 1
     GLOBAL = 2
+    BASELINES = 3
 
 
-def generator(seed: int, source: Source) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(source,)))
+def generator(seed: int, source: Source, seat: int = 0) -> np.random.Generator:
+    key = (source, seat) if seat else (source,)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 def global_generators() -> State:
@@ -107,9 +111,19 @@ def _too_large(setting: str, needed: int) -> str:
 
 
 def make_agent(
-    spec: Spec, draft: Draft, observation_space: Space, action_space: Space, device: str
+    spec: Spec, draft: Draft, observation_space: Any, action_space: Any, seats: int
+) -> Agent | Team:
+    """`observation_space` is that of one frame. With several seats, both spaces are tuples."""
+    if seats == 1:
+        return _make_member(spec, draft, observation_space, action_space, 0)
+    spaces = zip(observation_space, action_space, strict=True)
+    return Team([_make_member(spec, draft, *pair, seat) for seat, pair in enumerate(spaces)])
+
+
+def _make_member(
+    spec: Spec, draft: Draft, observation_space: Space, action_space: Space, seat: int
 ) -> Agent:
-    """`observation_space` is that of one frame."""
+    device = spec.train.device
     if device != "auto" and not _is_available(device):
         raise draft.error(
             ("train", "device"),
@@ -125,7 +139,7 @@ def make_agent(
         context = Context(
             stacked_space(observation_space, spec.frames),
             action_space,
-            generator(spec.seed, Source.AGENT),
+            generator(spec.seed, Source.AGENT, seat),
             spec.env.normalize,
             device,
             fast=spec.train.backend == "auto",
@@ -143,14 +157,14 @@ def make_agent(
         return agent
 
     agent = make("cpu" if device == "auto" else device)
-    if device == "auto" and (
-        agent.observations.image_shapes or max(hidden, default=0) > WIDE_LAYER
-    ):
+    if device == "auto" and (agent.observations.images or max(hidden, default=0) > WIDE_LAYER):
         return next((make(gpu) for gpu in ("cuda", "mps") if _is_available(gpu)), agent)
     return agent
 
 
-def make_buffer(spec: Spec, draft: Draft, group: Group, agent: Agent, near: Path) -> Buffer:
+def make_buffer(
+    spec: Spec, draft: Draft, group: Group, agent: Agent, near: Path, seat: int
+) -> Buffer:
     """An empty buffer with its memory reserved. A memory map goes on the disk of `near`."""
     settings = spec.buffer
     sampler = entries("sampler")[settings.sampler["kind"]].factory(**settings_of(settings.sampler))
@@ -164,13 +178,15 @@ def make_buffer(spec: Spec, draft: Draft, group: Group, agent: Agent, near: Path
     with blaming(draft, size_key, ValueError):
         buffer = Buffer(
             capacity, sampler, settings.n_step, spec.agent["gamma"],
-            seed=generator(spec.seed, Source.BUFFER),
+            seed=generator(spec.seed, Source.BUFFER, seat),
             view=view,
             storage=settings.storage,
             directory=next(filter(os.path.isdir, (near, *near.absolute().parents))),
         )  # fmt: skip
 
     obs, action = allocate(group.obs_fields, 1), allocate(group.action_fields, 1)
+    if group.seats > 1:
+        obs, action = obs[seat], action[seat]
     with blaming(draft, ("env",), ValueError):
         schema = Schema.infer(obs, action, agent.extras_like(), lead_axes=1)
     with blaming(draft, ("buffer", "view"), ValueError, EnvError):
@@ -203,3 +219,20 @@ def _give_goal_functions(view: Hindsight, recipe: Recipe) -> None:
     view.compute_reward = env.get_wrapper_attr("compute_reward")
     if env.has_wrapper_attr("compute_terminated"):
         view.compute_terminated = env.get_wrapper_attr("compute_terminated")
+    layer = env
+    while isinstance(layer, gym.Wrapper):
+        if isinstance(layer, gym.RewardWrapper):
+            raise EnvError(
+                f"hindsight takes its rewards from compute_reward, which {type(layer).__name__} "
+                "does not change, so the two would be mixed. Remove that wrapper"
+            )
+        layer = layer.env
+    obs, _ = env.reset(seed=0)
+    goals = (np.stack([obs[key]] * 2) for key in ("achieved_goal", "desired_goal"))
+    try:
+        view.outcomes(*goals)
+    except Exception as error:
+        raise EnvError(
+            "hindsight calls compute_reward and compute_terminated with batches of goals and empty "
+            f"infos, and with those {recipe.id} fails: {describe(error)}"
+        ) from error

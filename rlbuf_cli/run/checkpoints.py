@@ -11,7 +11,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ import safetensors.numpy
 
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.data import Array, State
-from rlbuf.buffers.files import saving
+from rlbuf.buffers.files import loading, saving
 from rlbuf.buffers.files.archive import Archive, replacing, writing
 
 from ..errors import InputError
@@ -62,9 +62,9 @@ class CheckpointWriter:
         facts: Mapping[str, Any],
         weights: Mapping[str, Array],
         state: State | None = None,
-        buffer: Buffer | None = None,
+        buffers: Sequence[Buffer] = (),
     ) -> None:
-        """Without `state` and `buffer`, the checkpoint can be evaluated but not resumed."""
+        """Without `state` and `buffers`, the checkpoint can be evaluated but not resumed."""
         self.folder.mkdir(exist_ok=True)
 
         def write_weights(path: Path) -> None:
@@ -73,14 +73,15 @@ class CheckpointWriter:
                 file.write(safetensors.numpy.save({k: v.copy("C") for k, v in weights.items()}))
 
         def write_state(path: Path) -> None:
-            assert state is not None and buffer is not None
+            assert state is not None
             with writing(path) as writer:
-                writer.state("state", state | {"buffer": saving.state_of(buffer)})
+                writer.state("state", state | {"buffers": list(map(saving.state_of, buffers))})
 
         manifest = {"kind": "rlbuf checkpoint", "format": FORMAT_VERSION, **facts}
         manifest["weights"] = self._add("weights", "safetensors", write_weights)
-        manifest["state"] = None if buffer is None else self._add("state", "npz", write_state)
-        manifest["segments"] = segments = [] if buffer is None else self._add_rows(buffer)
+        manifest["state"] = None if state is None else self._add("state", "npz", write_state)
+        segments = [entry for pair in enumerate(buffers) for entry in self._add_rows(*pair)]
+        manifest["segments"] = segments
         manifest = json.loads(json.dumps(manifest))  # the checksum is of what a reader will see
         manifest["sha256"] = _checksum(manifest)
         _sync(self.folder)
@@ -105,14 +106,14 @@ class CheckpointWriter:
         unnamed.replace(self.folder / name)
         return {"file": name, "sha256": digest}
 
-    def _add_rows(self, buffer: Buffer) -> list[dict[str, Any]]:
+    def _add_rows(self, index: int, buffer: Buffer) -> list[dict[str, Any]]:
         """Keep the segments that still hold a live row, and write one for the rows since."""
         ids = buffer.ids
-        segments = [segment for segment in self._segments if segment["stop_id"] > ids.start]
+        segments = [s for s in self._segments if s["buffer"] == index and s["stop_id"] > ids.start]
         new = range(segments[-1]["stop_id"] if segments else ids.start, ids.stop)
         if new:
             entry = self._add("rows", "npz", lambda path: saving.save_segment(buffer, new, path))
-            segments.append(entry | {"first_id": new.start, "stop_id": new.stop})
+            segments.append(entry | {"buffer": index, "first_id": new.start, "stop_id": new.stop})
         return segments
 
 
@@ -206,9 +207,13 @@ class Checkpoint:
                 if self.manifest == seen:
                     raise
 
-    def training_state(self) -> tuple[State, list[Path]]:
-        """The state, and the segments that hold the buffer's rows."""
+    def training_state(self) -> State:
+        with self.interpreting(), Archive(self._verified(self.manifest["state"])) as archive:
+            state: State = archive.state("state")
+            return state
+
+    def restore_buffer(self, state: State, index: int, buffer: Buffer) -> None:
+        """`buffer` is new, with its schema reserved. `index` is its seat."""
         with self.interpreting():
-            segments = [self._verified(entry) for entry in self.manifest["segments"]]
-            with Archive(self._verified(self.manifest["state"])) as archive:
-                return archive.state("state"), segments
+            entries = [entry for entry in self.manifest["segments"] if entry["buffer"] == index]
+            loading.restore(buffer, state["buffers"][index], list(map(self._verified, entries)))

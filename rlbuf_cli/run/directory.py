@@ -22,6 +22,15 @@ _CONTENTS = (SPEC, METRICS, BUFFER, LATEST, BEST, BUFFER_AT_FAILURE)
 RUNS = Path("runs")
 
 
+def seat_file(name: str, seat: int) -> str:
+    """Where several agents learn, the first one's buffer has the usual name."""
+    return name.replace(".npz", f"-seat{seat}.npz") if seat else name
+
+
+def seat_files(path: Path, name: str) -> list[Path]:
+    return [path / name, *path.glob(name.replace(".npz", "-seat[0-9]*.npz"))]
+
+
 def check_free(path: Path, overwrite: bool) -> None:
     if os.path.exists(path) and not os.path.isdir(path):
         raise InputError(f"{path} is a file, so it cannot be the run directory.")
@@ -62,7 +71,8 @@ class RunDirectory:
             elif (path / name).is_dir() and not (path / name).is_symlink():
                 shutil.rmtree(path / name)
             else:
-                (path / name).unlink(missing_ok=True)
+                for file in seat_files(path, name):
+                    file.unlink(missing_ok=True)
         return directory
 
     @classmethod

@@ -1,38 +1,68 @@
 """Scoring the deterministic policy, on episodes that training never sees."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from rlbuf.agents import Agent
+from rlbuf.agents.team import Team
+from rlbuf.envs.collect.batched import BatchedGroup, own_env, seat_keys
 from rlbuf.envs.collect.episodes import Episode, Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import CUT_SHORT, play
+from rlbuf.envs.recipe import Recipe
 
 from ..spec.model import Spec
-from .assembly import seeded_globals
+from .assembly import Source, generator, seeded_globals
 
 ENDLESS_STEPS = 30_000
 """Where an episode is cut if neither the env nor the spec limits it."""
 
 
 def evaluate(
-    agent: Agent,
+    agent: Agent | Team,
     open_group: Callable[[int], Group],
     spec: Spec,
     purpose: Purpose = Purpose.TEST,
     tick: Callable[[int], None] | None = None,
 ) -> dict[str, Any]:
     """The envs are new each time, so the result depends on the weights and the seed alone."""
-    seeds = [episode_seed(spec.seed, purpose, 0, index) for index in range(spec.eval.episodes)]
+    seeds = _seeds(spec, purpose)
     with seeded_globals(seeds[0]):
         group = open_group(min(spec.env.num_envs, len(seeds)))
         try:
             limit = spec.eval.max_steps or (None if group.has_time_limit else ENDLESS_STEPS)
-            return summarize(play(group, agent.act, seeds, spec.frames, limit, tick), spec.log.info)
+            episodes = play(group, agent.act, seeds, spec.frames, limit, tick)
+            return summarize(episodes, spec.log.info) | _seat_returns(episodes, group.seats)
         finally:
             group.close()
+
+
+def _seeds(spec: Spec, purpose: Purpose) -> list[int]:
+    return [episode_seed(spec.seed, purpose, 0, index) for index in range(spec.eval.episodes)]
+
+
+def _seat_returns(episodes: Sequence[Episode], seats: int) -> dict[str, Any]:
+    whole = [episode.info for episode in episodes if CUT_SHORT not in episode.info]
+    if seats == 1 or not whole:
+        return {}
+    return {"seat_returns": [float(np.mean([i[key] for i in whole])) for key in seat_keys(seats)]}
+
+
+def baselines(recipe: Recipe, spec: Spec) -> dict[str, Any]:
+    """The scores of the env's reference policies on the test episodes, if it has any."""
+    env = own_env(recipe)
+    if env is None:
+        return {}
+    seeds, scores = _seeds(spec, Purpose.TEST), {}
+    group = BatchedGroup(recipe, min(spec.env.num_envs, len(seeds)))
+    for name, policy in env.baselines().items():
+        act = functools.partial(policy, rng=generator(spec.seed, Source.BASELINES))
+        summary = summarize(play(group, act, seeds, max_steps=spec.eval.max_steps))
+        scores[name] = {key: summary[key] for key in ("mean_return", "std_return")}
+    return {"baselines": scores}
 
 
 def summarize(episodes: Sequence[Episode], info_keys: Sequence[str] = ()) -> dict[str, Any]:

@@ -10,9 +10,10 @@ from rlbuf.envs.errors import EnvError
 
 from ..errors import InputError, RunError
 from ..spec.resolve import blaming
+from ..spec.yaml_text import dotted
 from . import assembly
 from .checkpoints import Checkpoint
-from .evaluation import evaluate
+from .evaluation import baselines, evaluate
 from .reopening import check_spaces, resolve_saved
 
 
@@ -29,7 +30,11 @@ def score(
     weights = checkpoint.weights()
     draft = checkpoint.draft()
     draft.set(("train", "device"), "auto")
-    draft.override(assignments)
+    for key in draft.override(assignments):
+        if key[0] in ("agent", "buffer"):
+            raise InputError(
+                f"--set: {dotted(key)} is part of what was trained, and cannot change."
+            )
     if episodes is not None:
         draft.set(("eval", "episodes"), episodes, "--episodes")
     if seed is not None:
@@ -51,11 +56,14 @@ def score(
         return group
 
     with assembly.configured(spec):
-        agent = assembly.make_agent(spec, draft, spaces[0], spaces[1], spec.train.device)
+        agent = assembly.make_agent(
+            spec, draft, spaces[0], spaces[1], checkpoint.manifest.get("seats", 1)
+        )
         with blaming(draft, ("agent",), ValueError):
             agent.load_weights(weights)
         try:
             result = evaluate(agent, open_group, spec, tick=lambda n: tick(n, spec.eval.episodes))
+            result |= baselines(assembly.make_recipe(spec), spec)
         except (EnvError, SpaceError) as error:
             raise RunError(f"{str(error).rstrip('.')}.") from error
     facts = {"checkpoint": str(checkpoint.folder), "step": checkpoint.manifest["step"]}

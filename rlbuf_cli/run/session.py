@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlbuf.agents import Agent
+from rlbuf.agents.team import Team, members_of
 from rlbuf.buffers import Buffer, FormatError
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.saving import STATE
@@ -19,7 +20,16 @@ from ..spec.resolve import blaming, code_in, resolve
 from ..spec.yaml_text import dotted
 from . import assembly
 from .checkpoints import Checkpoint
-from .directory import BUFFER, BUFFER_AT_FAILURE, LATEST, RUNS, RunDirectory, check_free
+from .directory import (
+    BUFFER,
+    BUFFER_AT_FAILURE,
+    LATEST,
+    RUNS,
+    SPEC,
+    RunDirectory,
+    check_free,
+    seat_files,
+)
 from .interrupts import deferring_signals
 from .outcome import Result, failure
 from .reopening import check_spaces, resolve_saved
@@ -29,6 +39,7 @@ from .trainer import Trainer, Watcher
 _FREE_ON_RESUME = (
     "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
     "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "log",
+    "agent.lr_final", "agent.clip_final",
 )  # fmt: skip
 
 
@@ -63,6 +74,11 @@ def resume(
         stack.callback(directory.close)
         checkpoint = Checkpoint(path)  # again, now that no other process can replace it
         draft, manifest = _continued(checkpoint, assignments), checkpoint.manifest
+        if _is_edited(directory.path / SPEC, checkpoint):
+            watcher.note(
+                f"{directory.path / SPEC} is only a record, and the checkpoint's settings apply. "
+                "To change one, use --set."
+            )
         spec = resolve_saved(draft, trust, watcher.note)
         done = manifest["step"]
         if spec.train.steps < min(done, checkpoint.planned_steps()):
@@ -101,6 +117,13 @@ def _continued(checkpoint: Checkpoint, assignments: Sequence[str]) -> Draft:
     return draft
 
 
+def _is_edited(path: Path, checkpoint: Checkpoint) -> bool:
+    try:
+        return bool(path.read_bytes() != checkpoint.manifest["spec"].encode())
+    except OSError:
+        return False
+
+
 def _saved_step(run: Path) -> int | None:
     """The step at which the run's buffer.npz was written."""
     try:
@@ -112,16 +135,19 @@ def _saved_step(run: Path) -> int | None:
 
 def _assemble(
     spec: Spec, draft: Draft, near: Path, stack: contextlib.ExitStack
-) -> tuple[Recipe, Collector, Agent, Buffer]:
+) -> tuple[Recipe, Collector, Agent | Team, list[Buffer]]:
     recipe = assembly.make_recipe(spec)
     with blaming(draft, ("env",), EnvError):
         group = assembly.make_group(spec, recipe, spec.env.num_envs)
         stack.callback(group.close)
         agent = assembly.make_agent(
-            spec, draft, group.observation_space, group.action_space, spec.train.device
+            spec, draft, group.observation_space, group.action_space, group.seats
         )
-        buffer = assembly.make_buffer(spec, draft, group, agent, near)
-        return recipe, Collector(group, spec.seed, spec.frames), agent, buffer
+        buffers = [
+            assembly.make_buffer(spec, draft, group, member, near, seat)
+            for seat, member in enumerate(members_of(agent))
+        ]
+        return recipe, Collector(group, spec.seed, spec.frames), agent, buffers
 
 
 def _train(trainer: Trainer, stop_after: int | None, is_new: bool) -> Result:
@@ -134,7 +160,8 @@ def _train(trainer: Trainer, stop_after: int | None, is_new: bool) -> Result:
                 trainer.save()
             trainer.run(stop_after)
             trainer.save_buffer(BUFFER)
-            (path / BUFFER_AT_FAILURE).unlink(missing_ok=True)
+            for stale in seat_files(path, BUFFER_AT_FAILURE):
+                stale.unlink(missing_ok=True)
             evaluation = at.evaluation if at.evaluation_step == at.step else None
             if evaluation is None and trainer.stop.signal is None:
                 evaluation = trainer.score()  # a paused run reports a score, but records none

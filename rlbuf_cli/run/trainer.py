@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.metadata
+import itertools
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -12,8 +15,8 @@ import numpy as np
 
 from rlbuf.agents import Agent
 from rlbuf.agents.spaces.tree import space_to_json
+from rlbuf.agents.team import Team, members_of
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.files import loading
 from rlbuf.envs.collect.collector import Collector
 from rlbuf.envs.collect.episodes import Purpose
 from rlbuf.envs.recipe import Recipe
@@ -23,8 +26,8 @@ from ..spec import yaml_text
 from ..spec.model import Spec
 from . import assembly
 from .checkpoints import Checkpoint, CheckpointWriter
-from .directory import BEST, LATEST, RunDirectory
-from .evaluation import evaluate
+from .directory import BEST, LATEST, RunDirectory, seat_file
+from .evaluation import baselines, evaluate
 from .interrupts import StopRequest
 from .learning import ReplayLearner, RolloutLearner
 from .metrics import Metrics
@@ -70,14 +73,18 @@ class Trainer:
         spec: Spec,
         recipe: Recipe,
         collector: Collector,
-        agent: Agent,
-        buffer: Buffer,
+        agent: Agent | Team,
+        buffers: Sequence[Buffer],
         directory: RunDirectory,
         watcher: Watcher,
     ) -> None:
         self.spec, self.recipe, self.collector = spec, recipe, collector
-        self.agent, self.buffer, self.directory, self.watcher = agent, buffer, directory, watcher
-        self.learner = (RolloutLearner if agent.on_policy else ReplayLearner)(spec, agent, buffer)
+        self.agent, self.buffers, self.directory, self.watcher = agent, buffers, directory, watcher
+        self.buffer = buffers[0]  # all fill alike, so one stands for them in reports
+        self.learners = [
+            (RolloutLearner if member.on_policy else ReplayLearner)(spec, member, buffer)
+            for member, buffer in zip(members_of(agent), buffers, strict=True)
+        ]
         self.metrics = Metrics(directory.metrics_file)
         self.at = Position()
         self.stop = StopRequest()
@@ -115,20 +122,22 @@ class Trainer:
         """One step of every env, and the updates that it pays for."""
         at, agent, collector = self.at, self.agent, self.collector
         agent.advance(self._progress(self.spec.train.steps))
-        at_random = self.learner.acts_at_random(at.step)
+        at_random = self.learners[0].acts_at_random(at.step)
         steps, episodes = collector.step(
             *agent.explore(collector.obs, collector.group.count, at_random)
         )
-        agent.observe(steps)
         # Each row has its own step number, so no two episodes share a line.
         for episode in episodes:
             self.metrics.add_episode(at.step + episode.stream + 1, at.updates, episode)
         at.step += len(steps)
-        for report in self.learner.take(steps, at.step):
-            at.updates += not report.stop
-            self.metrics.add_losses(report)
-            if not at.updates % 16:
-                self.watcher.tick(self)
+        shares = agent.split(steps) if isinstance(agent, Team) else (steps,)
+        for learner, own in zip(self.learners, shares, strict=True):
+            learner.agent.observe(own)
+            for report in learner.take(own, at.step):
+                at.updates += not report.stop
+                self.metrics.add_losses(report)
+                if not at.updates % 16:
+                    self.watcher.tick(self)
 
     def _progress(self, total: int) -> float:
         step, progress = self.at.schedule_start
@@ -151,7 +160,7 @@ class Trainer:
             "time/seconds": seconds,
             "time/steps_per_second": at.step / seconds,
         }
-        if (beta := buffer.sampler.beta_at(self.agent.progress)) is not None:
+        if (beta := buffer.sampler.beta_at(self.learners[0].agent.progress)) is not None:
             values["buffer/beta"] = beta
         self.metrics.record(at.step, at.updates, values)
         self.metrics.flush()
@@ -167,7 +176,7 @@ class Trainer:
             self.watcher.tick(self, "evaluating")
 
         try:
-            return evaluate(
+            result = evaluate(
                 self.agent,
                 lambda count: assembly.make_group(self.spec, self.recipe, count),
                 self.spec,
@@ -176,6 +185,11 @@ class Trainer:
             )
         except _Stopped:
             return None
+        return result | self._baselines if purpose is Purpose.TEST else result
+
+    @functools.cached_property
+    def _baselines(self) -> dict[str, Any]:
+        return baselines(self.recipe, self.spec)
 
     def _evaluate_if_due(self) -> None:
         at, metric = self.at, self.spec.eval.metric
@@ -225,6 +239,7 @@ class Trainer:
             "best_step": at.best_step,
             "eval": at.evaluation if at.evaluation_step == at.step else None,
             "spec": yaml_text.dump(self.spec.to_dict()),  # JSON would turn number keys into text
+            "seats": group.seats,
             "observation_space": space_to_json(group.observation_space),
             "action_space": space_to_json(group.action_space),
         }
@@ -240,44 +255,53 @@ class Trainer:
             "agent": self.agent.state(),
             "collector": self.collector.state(),
             "metrics": self.metrics.state(),
-            "rollout_spent": self.learner.spent,
+            "rollout_spent": [learner.spent for learner in self.learners],
             "generators": assembly.global_generators(),
         }
         os.fsync(self.directory.metrics_file.fileno())
-        self._latest.save(facts, self._weights(), state, self.buffer)
+        self._latest.save(facts, self._weights(), state, self.buffers)
         now = time.perf_counter()
         self._save_at = now + max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
 
     def save_buffer(self, name: str) -> None:
         self.watcher.tick(self, "saving")
-        self.buffer.notes = {
-            "env": self.spec.env.id,
-            "agent": self.spec.agent["kind"],
-            "step": self.at.step,
-            "action_space": space_to_json(self.collector.group.action_space),
-        }
-        self.buffer.save(self.directory.path / name)
+        # The first goes last, as resuming takes it for the sign that all are there.
+        for seat, learner in reversed(list(enumerate(self.learners))):
+            learner.buffer.notes = {
+                "env": self.spec.env.id,
+                "agent": self.spec.agent["kind"],
+                "step": self.at.step,
+                "action_space": space_to_json(learner.agent.actions.space),
+            }
+            learner.buffer.save(self.directory.path / seat_file(name, seat))
 
     def restore(self, checkpoint: Checkpoint) -> None:
         weights = checkpoint.weights()
-        state, segments = checkpoint.training_state()
+        state = checkpoint.training_state()
         with checkpoint.interpreting():
             self.at = at = Position(**state["position"])
             self.agent.load_weights(weights)
             self.agent.restore(state["agent"])
-            loading.restore(self.buffer, state["buffer"], segments)
-            self.learner.spent = state["rollout_spent"]
+            for seat, learner in enumerate(self.learners):
+                checkpoint.restore_buffer(state, seat, learner.buffer)
+                learner.spent = state["rollout_spent"][seat]
         planned = checkpoint.planned_steps()
         if planned != self.spec.train.steps:
             at.schedule_start = [at.step, self._progress(planned)]
+        for name in ("lr_final", "clip_final"):
+            if self.spec.agent.get(name) == 0 and planned <= at.step < self.spec.train.steps:
+                self.watcher.note(
+                    f"The schedule has reached agent.{name}, which is 0, and never rewinds: the "
+                    f"policy will learn no more. To go on learning, add --set agent.{name}=VALUE."
+                )
         lost = self.collector.restore(state["collector"])
-        for stream in lost:
-            self.buffer.cut(stream)
+        for buffer, stream in itertools.product(self.buffers, lost):
+            buffer.cut(stream)
         if lost:
             self.watcher.note(
                 f"{len(lost)} of {self.collector.group.count} envs could not be restored by "
-                "replaying their seed and actions. Their episodes are cut as truncated, and the "
-                "run goes on."
+                "replaying their seed and actions, which needs all their randomness to come from "
+                "self.np_random. Their episodes are cut as truncated, and the run goes on."
             )
         assembly.set_global_generators(state["generators"])
         self.metrics.restore(state["metrics"])

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import gymnasium
+
 from rlbuf.envs import recipe, user_code
 from rlbuf.envs.errors import EnvError, describe
 
@@ -98,6 +100,8 @@ def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
                 f"{draft.origin(key)}: {found.__name__} keeps statistics that neither evaluation "
                 f"nor a checkpoint gets. {_FORGETFUL_WRAPPERS[found.__name__]}"
             )
+        elif isinstance(found, type) and issubclass(found, gymnasium.RewardWrapper):
+            note(f"{draft.origin(key)}: returns are reported as {found.__name__} changes them.")
 
 
 def _choose(role: Role, given: dict[str, Any], draft: Draft, key: Key) -> dict[str, Any]:
@@ -140,7 +144,7 @@ def _check_on_policy(spec: Spec, draft: Draft, note: Callable[[str], None]) -> N
             if section == "train":
                 note(f"{draft.origin(key)}: {dotted(key)} has no effect on {agent}.")
                 continue
-            cure = "Remove it"
+            cure = f"Remove it, or add --set {dotted(key)}=null"
             if name == "view" and spec.frames:
                 cure = "Use the wrapper {kind: FrameStackObservation, stack_size: N} instead"
             raise draft.error(
@@ -157,6 +161,11 @@ def _check_off_policy(spec: Spec, draft: Draft, note: Callable[[str], None]) -> 
             ("buffer", "sampler", "by"),
             f"buffer.sampler.by: {agent.name} computes no advantages for top_k to rank by. "
             "Use by: reward, or the rank sampler to rank by TD error.",
+        )
+    if agent.factory.one_step and buffer.n_step > 1:
+        raise draft.error(
+            ("buffer", "n_step"),
+            f"buffer.n_step: {agent.name} learns the reward of a single step, so n_step must be 1.",
         )
     is_sequence = buffer.view is not None and buffer.view["kind"] == "sequence"
     if is_sequence != agent.factory.takes_sequences:

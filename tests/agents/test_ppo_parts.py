@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from rlbuf.agents import PPO
 from rlbuf.agents.advantages import RewardScaler, advantages
-from rlbuf.agents.nn.distributions import Beta, Categorical, Gaussian, distribution_for
+from rlbuf.agents.nn.distributions import Beta, Categorical, Gaussian, VonMises, distribution_for
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.buffers import Buffer, Steps
 
@@ -71,7 +71,7 @@ def torch_twin(distribution, outputs):
         return known.Categorical(logits=outputs.view(len(outputs), -1, distribution.count)), 0.0
     if isinstance(distribution, Gaussian):
         return known.Normal(outputs, distribution.log_std.exp()), 0.0
-    return known.Beta(*(1 + torch.nn.functional.softplus(outputs)).chunk(2, 1)), np.log(2)
+    return known.Beta(*(1 + outputs.exp()).chunk(2, 1)), np.log(2)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +101,27 @@ def test_a_distribution_scores_and_draws_as_torchs_own(distribution):
     samples = torch.from_numpy(distribution.draw(many.numpy(), rng))
     surprise = -distribution.score(many, samples).mean().item()
     assert surprise == pytest.approx(distribution.entropy(many)[0].item(), abs=0.03)
+
+
+def test_an_angles_density_sums_to_one_over_its_codes_and_matches_its_draws():
+    angle, outputs = VonMises(1), torch.tensor([[-0.6, 0.1]]).repeat(20_000, 1)
+    grid = torch.linspace(-1, 1, 20_000)[:, None]
+    log_density = angle.score(outputs, grid)
+    assert 2 * log_density.exp().mean().item() == pytest.approx(1, abs=1e-3)
+    entropy = -2 * (log_density.exp() * log_density).mean().item()
+    assert angle.entropy(outputs)[0].item() == pytest.approx(entropy, abs=1e-3)
+    samples = torch.from_numpy(angle.draw(outputs.numpy(), np.random.default_rng(0)))
+    assert -angle.score(outputs, samples).mean().item() == pytest.approx(entropy, abs=0.03)
+    mode = grid[log_density.argmax()].item()
+    assert angle.draw(outputs.numpy()[:1], None).item() == pytest.approx(mode, abs=1e-3)
+
+
+def test_angles_name_slices_of_the_actions_first_axis():
+    box = Actions(spaces.Box(0, 1, (3, 2)))
+    parts = distribution_for(box, "beta", 1.0, [2]).parts
+    assert [(type(part), part.size) for part in parts] == [(Beta, 4), (VonMises, 2)]
+    with pytest.raises(ValueError, match="angles must be indices"):
+        distribution_for(box, "beta", 1.0, [3])
 
 
 def test_mixed_actions_are_scored_as_independent_parts():

@@ -163,3 +163,12 @@ def test_hindsight_refuses_observations_without_matching_goals(obs):
     buffer = Buffer(4, view="hindsight")
     with refused(buffer, "obs/desired_goal"):
         buffer.add(obs, 0, 0, obs)
+
+
+def test_a_compute_terminated_that_knows_one_goal_at_a_time_is_asked_row_by_row():
+    view = Hindsight(
+        compute_reward=lambda achieved, desired, info: np.zeros(len(achieved)),
+        compute_terminated=lambda achieved, desired, info: np.linalg.norm(achieved - desired) < 0.5,
+    )
+    _, ended = view.outcomes(np.array([[0.0], [1.0]]), np.array([[0.0], [3.0]]))
+    assert ended.tolist() == [True, False]

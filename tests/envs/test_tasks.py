@@ -57,8 +57,25 @@ def test_the_goal_reward_takes_batches():
         ("BlindCliffwalk", {"n": 2.5}),
         ("BitFlip", {"bits": "many"}),
         ("BitFlip", {"bits": True}),
+        ("Precoding", {"antennas": 0}),
+        ("Precoding", {"users": -1}),
+        ("Precoding", {"snr_db": float("nan")}),
+        ("Precoding", {"channel": "nakagami"}),
+        ("Precoding", {"k_factor": 3}),
+        ("Precoding", {"k_factor": -1, "channel": "rician"}),
+        ("Precoding", {"reward": "most"}),
+        ("Precoding", {"mismatch": 1.5}),
+        ("TaskMarket", {"preset": "brawl"}),
+        ("TaskMarket", {"payoff": [2, 1]}),
+        ("TaskMarket", {"tasks": 0}),
+        ("TaskMarket", {"learners": []}),
+        ("TaskMarket", {"learners": [{"abilities": [1, 1]}]}),
+        ("TaskMarket", {"learners": [{"price": 0.5}]}),
+        ("TaskMarket", {"rivals": [{"price": 0.5, "share": 0.5}]}),
+        ("TaskMarket", {"rivals": [{"cost": -1}]}),
+        ("TaskMarket", {"rivals": "three"}),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(name, settings):
-    with pytest.raises(EnvError, match=f"^{next(iter(settings))} "):
+    with pytest.raises(EnvError, match=rf"^(a key of )?{next(iter(settings))}\b"):
         gym.make(f"rlbuf/{name}-v0", **settings)

@@ -83,7 +83,10 @@ def test_loading_with_another_kind_of_sampler_starts_it_afresh(path):
     buffer = add_episode(Buffer(2, Prioritized(alpha=1, eps=0)), [0] * 3)
     buffer.update([1, 2], [1, 3])
     buffer.save(path)
-    assert Buffer.load(path, sampler=Prioritized(beta=1)).probabilities().tolist() == [0.25, 0.75]
+    assert Buffer.load(path, sampler=Prioritized(alpha=1, beta=1)).probabilities().tolist() == [
+        0.25,
+        0.75,
+    ]
     assert Buffer.load(path, sampler="pser").probabilities().tolist() == [0.5, 0.5]
 
 

@@ -35,7 +35,7 @@ def test_eval_takes_more_episodes_or_other_ones():
 def test_eval_refuses_an_env_or_a_network_that_the_weights_do_not_fit():
     train().ok()
     assert "was trained on Box" in rlbuf("eval", "run", *sets("env.kwargs.action=choice")).error()
-    assert "saved weights" in rlbuf("eval", "run", *sets("agent.hidden=9")).error()
+    assert "agent.hidden" in rlbuf("eval", "run", *sets("agent.hidden=9")).error()
 
 
 def test_a_checkpoint_writes_only_new_rows_and_drops_the_segments_of_evicted_ones():

@@ -29,7 +29,8 @@ ACTIONS = {"dqn": DISCRETE + EITHER, "ppo": CONTINUOUS + DISCRETE + EITHER + ["m
 @pytest.mark.parametrize("agent", OFF_POLICY)
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_every_sampler_trains_every_off_policy_agent(sampler, agent):
-    result = train(f"buffer.sampler={sampler}", "buffer.n_step=2", agent=agent).json()
+    n_step = 1 if agent == "ddpg_worker" else 2
+    result = train(f"buffer.sampler={sampler}", f"buffer.n_step={n_step}", agent=agent).json()
     assert (result["steps"], result["updates"]) == (60, 20)
     chances = Buffer.load("run/buffer.npz").probabilities()
     assert chances.sum() == pytest.approx(1)

@@ -1,0 +1,205 @@
+"""The DDPG worker with a buffer of its own, for use inside someone else's simulator."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.typing import ArrayLike
+
+from rlbuf.agents import Context, DDPGWorker
+from rlbuf.agents.spaces.tree import Space, SpaceError, space_from_json, space_to_json
+from rlbuf.agents.team import seat_weights
+from rlbuf.buffers import Buffer, Field, Sampler, Schema, checks
+from rlbuf.buffers.data import Array
+from rlbuf.buffers.data.schema import as_array
+
+from .errors import InputError, RunError
+from .run.assembly import Source, generator
+from .run.checkpoints import MANIFEST, Checkpoint, CheckpointWriter
+from .spec import yaml_text
+from .spec.draft import Draft
+from .spec.model import settings_of
+from .spec.validation import validate
+
+
+class Worker:
+    """Ask it for a demand, report what that earned, and let it learn.
+
+    A task is `task_size` numbers, and a demand one number within `bounds`; or give the bounds as
+    lists, for a demand of several. `settings` are those of `ddpg_worker` in a spec. Until `warmup`
+    results have been reported, exploring demands are random and `learn` does nothing.
+    """
+
+    def __init__(
+        self,
+        task_size: int,
+        *,
+        bounds: tuple[ArrayLike, ArrayLike] = (0.0, 1.0),
+        sampler: Sampler | str | Mapping[str, Any] = "uniform",
+        capacity: int = 100_000,
+        warmup: int = 100,
+        normalize: bool = False,
+        seed: int | None = None,
+        **settings: Any,
+    ) -> None:
+        tasks = Box(-np.inf, np.inf, (checks.whole_number("task_size", task_size, 1),))
+        low, high = np.broadcast_arrays(
+            *(as_array(end, "bounds").astype(np.float32) for end in bounds)
+        )
+        if low.ndim > 1 or not (np.isfinite([low, high]).all() and (low <= high).all()):
+            raise InputError(f"bounds must be finite (low, high), not {bounds!r}.")
+        demands = Box(np.atleast_1d(low), np.atleast_1d(high))
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
+        chosen = Sampler.resolve(sampler)
+        if chosen.kind == "lap":
+            settings.setdefault("loss", "huber")
+        self._spec: dict[str, Any] = {
+            "seed": checks.whole_number("seed", seed, 0),
+            "env": {"normalize": bool(normalize)},
+            "agent": {"kind": DDPGWorker.kind, **settings},
+            "buffer": {"capacity": capacity, "sampler": chosen.describe()},
+            "train": {"warmup_steps": checks.whole_number("warmup", warmup, 0)},
+        }
+        self._build(tasks, demands, chosen)
+
+    def _build(self, tasks: Space, demands: Space, sampler: Sampler | Mapping[str, Any]) -> None:
+        spec = self._spec
+        draft = Draft(spec, "Worker", Path())
+        given = settings_of(draft.values["agent"])
+        settings = validate(DDPGWorker.Settings, given, draft, ("agent",), "a worker")
+        spec["agent"] = {"kind": DDPGWorker.kind} | settings.model_dump(mode="json")
+        rng = generator(spec["seed"], Source.AGENT)
+        self.agent = DDPGWorker(settings, Context(tasks, demands, rng, spec["env"]["normalize"]))
+        rng = generator(spec["seed"], Source.BUFFER)
+        self.buffer = Buffer(spec["buffer"]["capacity"], sampler, gamma=0.0, seed=rng)
+        spec["buffer"]["capacity"] = self.buffer.capacity
+        assert isinstance(tasks, Box) and isinstance(demands, Box)
+        self._task = Field("task", tasks.shape, np.dtype(tasks.dtype))
+        self._demand = Field("demand", demands.shape, np.dtype(demands.dtype))
+        self._bounds = demands.low, demands.high
+        self.buffer.reserve(Schema.infer(tasks.low, demands.low))
+        self._reported_before = 0  # for weights that were loaded without their buffer
+
+    @property
+    def reports(self) -> int:
+        """How many results it has been told, in all."""
+        return self._reported_before + self.buffer.ids.stop
+
+    @property
+    def _is_warm(self) -> bool:
+        return bool(self.reports >= self._spec["train"]["warmup_steps"])
+
+    @staticmethod
+    def _checked(field: Field, value: ArrayLike) -> Array:
+        array = as_array(value, field.name)
+        array = (
+            array.astype(float) if array.dtype.kind in "iu" and field.dtype.kind == "f" else array
+        )
+        array = field.fit(array.reshape(1) if not array.ndim and field.shape == (1,) else array)
+        if not np.isfinite(array).all():
+            raise InputError(f"{field.name} must be finite, not {array}.")
+        return array
+
+    def demand(self, task: ArrayLike, explore: bool = True) -> Any:
+        """A float, or an array for a demand of several numbers. Exploring adds the noise."""
+        tasks = self._checked(self._task, task)[None]
+        if explore:
+            demands, _ = self.agent.explore(tasks, 1, at_random=not self._is_warm)
+        else:
+            demands = self.agent.act(tasks)
+        return demands.item() if self._demand.shape == (1,) else demands[0]
+
+    def report(self, task: ArrayLike, demand: ArrayLike, reward: float) -> None:
+        """What a demand earned. It need not be the worker's own demand, nor its latest."""
+        action, (low, high) = self._checked(self._demand, demand), self._bounds
+        if (action < low).any() or (action > high).any():
+            raise InputError(f"demand {action} is outside the bounds {low} to {high}.")
+        self.buffer.add(self._checked(self._task, task), action, reward, terminated=True)
+
+    def learn(self, updates: int = 1) -> dict[str, float]:
+        """Returns the last update's losses; nothing if it is still warming up."""
+        losses: dict[str, float] = {}
+        for _ in range(checks.whole_number("updates", updates, 0)):
+            if not (self._is_warm and len(self.buffer)):
+                break
+            batch = self.buffer.sample(self.agent.settings.batch_size)
+            report = self.agent.learn(batch)
+            losses = {name: loss.item() for name, loss in report.losses.items()}
+            if not np.isfinite(list(losses.values())).all():
+                raise RunError(f"the losses became {losses}. Try a lower lr, or smaller rewards.")
+            if self.buffer.sampler.uses_errors:
+                self.buffer.update(batch.ids, report.errors)
+        return losses
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint folder with all of its state. Only a saved worker is replaced."""
+        folder, agent = Path(path), self.agent
+        is_taken = folder.exists() and not (folder.is_dir() and not any(folder.iterdir()))
+        if is_taken and not (
+            (folder / MANIFEST).is_file() and Checkpoint(folder).manifest.get("online")
+        ):
+            raise InputError(
+                f"{folder} already exists, and is not a saved worker. Choose another path."
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+        facts = {
+            "rlbuf": importlib.metadata.version("rlbuf"),
+            "online": True,
+            "step": self.reports,
+            "updates": agent.critic_optimizer.steps,
+            "spec": yaml_text.dump(self._spec),
+            "observation_space": space_to_json(agent.observations.space),
+            "action_space": space_to_json(agent.actions.space),
+        }
+        CheckpointWriter(folder).save(
+            facts, agent.weights(), {"agent": agent.state()}, [self.buffer]
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], seat: int | None = None) -> Worker:
+        """From `save`, or from a `ddpg_worker` run; `seat` picks one of a run's several workers."""
+        checkpoint = Checkpoint(Path(path))
+        weights, manifest, spec = (
+            checkpoint.weights(),
+            checkpoint.manifest,
+            checkpoint.draft().values,
+        )
+        seats = manifest.get("seats", 1)
+        if spec["agent"]["kind"] != DDPGWorker.kind:
+            raise InputError(
+                f"{checkpoint.folder} holds {spec['agent']['kind']}, not a ddpg_worker."
+            )
+        index = 0 if seat is None and seats == 1 else seat
+        if index is None or index not in range(seats):
+            raise InputError(
+                f"{checkpoint.folder} holds {seats} workers: pass a seat from 0 to {seats - 1}."
+            )
+        with checkpoint.interpreting():
+            spaces: list[Any] = [
+                space_from_json(manifest[f"{n}_space"]) for n in ("observation", "action")
+            ]
+            tasks, demands = (space[index] if seats > 1 else space for space in spaces)
+        if not (isinstance(tasks, Box) and isinstance(demands, Box)) or spec["buffer"].get("view"):
+            raise SpaceError(
+                f"a Worker takes plain arrays, but {checkpoint.folder} was not trained on them."
+            )
+
+        worker = cls.__new__(cls)
+        worker._spec = spec
+        worker._build(tasks, demands, spec["buffer"]["sampler"])
+        with checkpoint.interpreting():
+            worker.agent.load_weights(seat_weights(weights, index) if seats > 1 else weights)
+            if manifest["state"] is not None:
+                state = checkpoint.training_state()
+                worker.agent.restore(
+                    state["agent"]["seats"][index] if seats > 1 else state["agent"]
+                )
+                checkpoint.restore_buffer(state, index, worker.buffer)
+            worker._reported_before = manifest["step"] - worker.buffer.ids.stop
+        return worker
