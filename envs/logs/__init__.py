@@ -1,0 +1,1 @@
+"""Logs of who rated or clicked what, as a source of experience."""
