@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, State, Steps
+from rlbuf.buffers.data import Array, State, Steps, kernel
 
-from .jit import kernel
 from .spaces.moments import CLIP, Moments
 
 

@@ -18,7 +18,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from ..jit import kernel
+from rlbuf.buffers.data import kernel
 
 Int: TypeAlias = Any
 """An int64. Constants are passed as `np.int64`, or numba would compile a copy for each."""

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.buffers.data import Array, Nested, kernel
 
-from ..jit import kernel
 from .tree import Path, Space, SpaceError, assemble, categories, path_name, pick, space_leaves
 
 NO_BOUND = 1e30  # envs often write the largest float32 for "unbounded"

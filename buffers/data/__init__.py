@@ -1,7 +1,19 @@
-"""The data types. This is all that `rlbuf.agents` and `rlbuf.envs` know of buffers."""
+"""The data types, and the kernel decorator: all that `rlbuf.agents` and `rlbuf.envs` know of buffers."""
 
 from .batch import Batch, Steps
+from .jit import kernel
 from .nest import Array, Nested, State, leaves, map_leaves
 from .schema import Field, Schema
 
-__all__ = ["Array", "Batch", "Field", "Nested", "Schema", "State", "Steps", "leaves", "map_leaves"]
+__all__ = [
+    "Array",
+    "Batch",
+    "Field",
+    "Nested",
+    "Schema",
+    "State",
+    "Steps",
+    "kernel",
+    "leaves",
+    "map_leaves",
+]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..data import Array
+from ..data import Array, kernel
 from ..data.schema import as_array
-from ..jit import kernel, prefetch
+from ..intrinsics import prefetch
 
 WAYS = 16
 MAX_MASS = 1e290  # so that no sum of masses overflows

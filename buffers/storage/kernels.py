@@ -9,8 +9,8 @@ link forward always leads to a live row; a link back may lead to one that has be
 
 import numpy as np
 
-from ..data import Array
-from ..jit import copy_bytes, kernel, prefetch, same_bytes
+from ..data import Array, kernel
+from ..intrinsics import copy_bytes, prefetch, same_bytes
 
 # Words 0 and 1 are the stream. FLAGS holds `terminated` and `truncated` in its low two bytes.
 REWARD, FLAGS, NEXT, PREVIOUS, REFERENCES = 2, 3, 4, 5, 6

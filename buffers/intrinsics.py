@@ -1,29 +1,13 @@
-"""The decorator and the memory primitives that the buffer's kernels share."""
+"""The memory primitives that the buffer's kernels share."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _BYTES = ir.IntType(8).as_pointer()
-
-
-def kernel(function: F) -> F:
-    """Compile on first use, with a disk cache where one can be written.
-
-    Kernels check no bounds. Those that call each other belong in one file, because the cache does
-    not notice an edit to a callee elsewhere.
-    """
-    try:
-        return cast(F, numba.njit(cache=True, error_model="numpy")(function))
-    except RuntimeError:
-        return cast(F, numba.njit(error_model="numpy")(function))
 
 
 def _copy_bytes(context: Any, target: Any, source: Any, count: Any) -> Any:
