@@ -1,0 +1,195 @@
+"""From blocks of cells to a Log."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from .findings import Findings, listed, quoted
+from .ids import Ids
+from .model import ROLES, Array, Log, LogError, LogFormat
+from .names import RESPONSES
+from .numbers import Numbers, is_missing
+from .roles import choose_extra, choose_roles, date_beside
+from .source import Source, opened
+from .times import Times
+
+SAMPLE_ROWS = 1000
+_DETECT = LogFormat()
+
+
+def _joined(blocks: list[Array]) -> Array:
+    whole = np.concatenate(blocks)
+    blocks.clear()
+    return whole
+
+
+def _repeats(hashes: Array, *keys: Array) -> Array:
+    """The rows that equal an earlier one. The keys keep a clash of hashes from costing a row."""
+    ordered = np.sort(hashes)
+    shared = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    del ordered
+    rows = pl.Series(hashes).is_in(pl.Series(shared).implode()).arg_true().to_numpy()
+    suspects = pl.DataFrame([column[rows] for column in (hashes, *keys)], orient="col")
+    return rows[~suspects.to_struct().is_first_distinct().to_numpy()]
+
+
+class _Reader:
+    def __init__(
+        self,
+        source: Source,
+        sample: pl.DataFrame,
+        format: LogFormat,
+        extra: Sequence[str],
+        findings: Findings,
+    ) -> None:
+        def numbers(position: int) -> Numbers:
+            return Numbers(source.names[position], format.decimal, source.separator, findings)
+
+        self.names, self.findings = source.names, findings
+        self.roles = roles = choose_roles(source, sample, format, findings)
+        self.value_at = {r: i for r, i in roles.items() if r == "rating" or r in RESPONSES}
+        self.value_at |= choose_extra(source, roles, extra)
+        self.numbers = {i: numbers(i) for i in self.value_at.values()}
+        self.values: dict[int, list[Array]] = {i: [] for i in self.numbers}
+        self.ids = {role: Ids(role, findings) for role in ("user", "item")}
+        self.times, self.date_at = None, None
+        if "time" in roles:
+            self.times = Times(numbers(roles["time"]), format.date_format, findings)
+            self.date_at = date_beside(source, sample, roles["time"])
+        self.drops_repeats = format.duplicates == "drop" and "time" in roles
+        self.lines: list[Array] = []
+        self.hashes: list[Array] = []
+
+        used = {*roles.values(), *self.numbers, self.date_at}
+        if unused := [name for i, name in enumerate(self.names) if i not in used and name]:
+            findings.note("unused_columns", f"Columns not used: {listed(unused)}.")
+        if "time" not in roles:
+            message = "No time column is used, so rows count as being in time order."
+            findings.note("no_time", message + " data.columns.time names one.")
+
+    def _faults(self, role: str, cells: pl.Series, lines: pl.Series, bad: pl.Series) -> None:
+        if not bad.any():
+            return
+        cells, lines = cells.filter(bad), lines.filter(bad)
+        cure, setting = "", ("columns",) * (role in ROLES)
+        if role in ROLES:
+            cure = f"data.columns.{role} chooses another column"
+            cure += "." if role in self.ids else ", or null for none."
+        empty = is_missing(cells)
+        self.findings.tally(
+            "missing", f"with no {role}", lines.filter(empty), cure=cure, setting=setting
+        )
+        if not empty.all():
+            what = f"whose {role} is not a number"
+            if role == "time":
+                what, setting = "whose time cannot be read", ("date_format",)
+                cure = f"data.date_format gives the dates' pattern; {cure}"
+            self.findings.tally(
+                "unreadable", what, lines.filter(~empty),
+                example=cells.filter(~empty)[0], cure=cure, setting=setting,
+            )  # fmt: skip
+
+    def add(self, block: pl.DataFrame) -> None:
+        lines, is_sound = block["line"], pl.repeat(True, len(block), eager=True)
+
+        def require(role: str, cells: pl.Series, holds: pl.Series) -> None:
+            nonlocal is_sound  # a row is counted under its first fault only
+            self._faults(role, cells, lines, is_sound & ~holds)
+            is_sound &= holds
+
+        for role in self.ids:
+            cells = block[str(self.roles[role])]
+            require(role, cells, cells != "")
+        if self.times:
+            cells = block[str(self.roles["time"])]
+            if self.date_at is not None:
+                cells = (block[str(self.date_at)] + " " + cells).str.strip_chars()
+            times = self.times.read(cells, lines)
+            require("time", cells, times.min_horizontal().is_not_null())
+        values = {}
+        for name, position in self.value_at.items():
+            if position in values:
+                continue
+            cells = block[str(position)]
+            column = self.numbers[position].read(cells, lines).cast(pl.Float32)
+            if name != "rating" and column.has_nulls():
+                # Exports often mark what happened and leave the rest empty.
+                empty, what = is_missing(cells), f"with no {quoted(self.names[position])}, as 0"
+                self.findings.tally(
+                    "filled", what, lines.filter(empty & is_sound), is_dropped=False
+                )
+                column = column.set(empty, 0)
+            require(name, cells, column.is_finite().fill_null(False))
+            values[position] = column
+
+        block = block.filter(is_sound)
+        for role, ids in self.ids.items():
+            ids.keep(block[str(self.roles[role])])
+        for position, column in values.items():
+            self.values[position].append(column.filter(is_sound).to_numpy())
+        if self.times:
+            self.times.keep(times.filter(is_sound))
+        if self.drops_repeats:
+            self.hashes.append(block.drop("line").hash_rows().to_numpy())
+        self.lines.append(block["line"].cast(pl.UInt32).to_numpy())
+
+    def finish(self) -> Log:
+        lines = _joined(self.lines)
+        self.findings.refuse_if_mostly_faulty(len(lines))
+        time = self.times.finish() if self.times else None
+        gathered = {role: ids.gather() for role, ids in self.ids.items()}
+        keep = np.ones(len(lines), bool)
+        for role, (index, ids) in gathered.items():
+            if len(rows := np.flatnonzero(self.ids[role].placeholders(ids)[index] & keep)):
+                what, example = f"with a placeholder for the {role}", ids[int(index[rows[0]])]
+                self.findings.tally("missing", what, lines[rows], example=example)
+                keep[rows] = False
+        self.findings.refuse_if_mostly_faulty(int(keep.sum()))
+        if self.drops_repeats:
+            rows = _repeats(_joined(self.hashes), *(index for index, _ in gathered.values()))
+            self.findings.tally(
+                "duplicates", "equal to an earlier one in every column", lines[rows[keep[rows]]],
+                cure="data.duplicates=keep keeps them.",
+            )  # fmt: skip
+            keep[rows] = False
+        kept = slice(None) if keep.all() else keep
+        (user, user_ids), (item, item_ids) = (
+            self.ids[role].finish(index[kept], ids) for role, (index, ids) in gathered.items()
+        )
+        values = {position: _joined(blocks)[kept] for position, blocks in self.values.items()}
+        columns = {role: self.names[i] or str(i + 1) for role, i in self.roles.items()}
+        if self.date_at is not None:
+            columns["time"] = f"{self.names[self.date_at]} + {columns['time']}"
+        return Log(
+            user, item, user_ids, item_ids, None if time is None else time[kept],
+            {name: values[position] for name, position in self.value_at.items()},
+            columns, self.findings.as_list(),
+        )  # fmt: skip
+
+
+def read_log(
+    path: Path,
+    format: LogFormat = _DETECT,
+    extra: Sequence[str] = (),
+    progress: Callable[[float], None] | None = None,
+) -> Log:
+    """`extra` names further columns of numbers. `progress` is told the share read, up to 1."""
+    format.check()
+    findings = Findings()
+    with opened(path, format, findings, is_log=True) as source:
+        blocks = (block for block in source.blocks if len(block))
+        if (first := next(blocks, None)) is None:
+            findings.refuse_if_mostly_faulty(0)
+            raise LogError("it has a header but no rows. Give a row for each interaction.")
+        reader = _Reader(source, first.head(SAMPLE_ROWS), format, extra, findings)
+        for block in chain([first], blocks):
+            reader.add(block)
+            if progress:
+                progress(min(source.share_read(), 0.99))
+        log = reader.finish()
+    if progress:
+        progress(1.0)
+    return log

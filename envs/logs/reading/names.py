@@ -1,0 +1,63 @@
+"""The usual names of a log's columns."""
+
+import re
+import unicodedata
+
+
+def _ids(nouns: str) -> str:
+    return " ".join(noun + end for noun in nouns.split() for end in ("id", "idx", "key"))
+
+
+_USERS = "customer visitor reviewer member account client listener reader viewer buyer person"
+_ITEMS = "movie product video book song track article news game anime film recipe business app"
+
+# role -> groups of names, best first. Two columns from one group are equally likely.
+_GROUPS = {
+    "user": [
+        _ids("user") + " uid",
+        "user",
+        _ids(_USERS),
+        _USERS + " username",
+        "sessionid session",
+    ],
+    "item": [
+        _ids("item") + " iid",
+        "item",
+        _ids(_ITEMS) + " asin isbn sku stockcode",
+        _ITEMS + " parentasin itemname",
+        _ids("artist content post ad") + " artist",
+    ],
+    "rating": ["rating ratings", "userrating bookrating movierating stars overall", "score rate"],
+    "time": [
+        "timestamp timestampms timems ts unixtime unixtimestamp unixreviewtime epoch",
+        "datetime eventtime eventtimestamp ratedat",
+        "time",
+        "createdat created reviewtime",
+        "date eventdate ratingdate reviewdate invoicedate",
+    ],
+    "click": ["isclick click clicked isclicked"],
+    "long_view": ["longview islongview"],
+    "like": ["islike like liked isliked"],
+    "comment": ["iscomment commented", "comment"],
+    "forward": ["isforward forward forwarded", "isshare share shared"],
+    "follow": ["isfollow follow followed"],
+    "hate": ["ishate hate hated", "isdislike dislike disliked"],
+}
+NAMES = {role: [set(group.split()) for group in groups] for role, groups in _GROUPS.items()}
+RESPONSES = ("click", "long_view", "like", "comment", "forward", "follow", "hate")
+# What only a header would say, in a log or in a side table.
+HEADINGS = {"id", "title", "name", "genres"}.union(*(g for gs in NAMES.values() for g in gs))
+
+
+def simplified(name: str) -> str:
+    """userId, "User ID", user_id:token and "user_id (int)" are one name."""
+    name = unicodedata.normalize("NFKC", name).casefold()
+    name = re.sub(r"(?<=\w)(:(token|float)|\s*\([^()]*\)|\s*\[[^\[\]]*\])$", "", name)
+    return re.sub(r"[\W_]", "", name)
+
+
+def best_matches(role: str, names: list[str]) -> list[list[int]]:
+    """The positions of the columns that could play this role, in groups, best first."""
+    simple = [simplified(name) for name in names]
+    groups = ([i for i, name in enumerate(simple) if name in group] for group in NAMES[role])
+    return [group for group in groups if group]

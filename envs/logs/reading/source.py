@@ -1,0 +1,89 @@
+"""A table in any file form, as blocks of trimmed text cells."""
+
+import contextlib
+import io
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from .decoding import text_blocks
+from .findings import Findings
+from .layout import SAMPLE_LINES, Layout, find_layout
+from .model import LogError, LogFormat
+from .parquet import parquet_blocks
+from .splitting import LONGEST_LINE, records, trimmed
+
+
+@dataclass
+class Source:
+    names: list[str]
+    has_header: bool
+    separator: str | None  # None for Parquet
+    blocks: Iterator[pl.DataFrame]  # columns "line", "0", "1", ...; an empty cell is ""
+    share_read: Callable[[], float]
+
+
+def _cells(split: pl.DataFrame, layout: Layout, findings: Findings) -> pl.DataFrame:
+    width, cells = len(layout.names), pl.col("cells")
+    keys = [str(i) for i in range(width)]
+    split = split.filter(pl.col("line") >= layout.first_line)
+    surplus = pl.lit("")
+    if (split["cells"].list.len() > width).any():
+        surplus = trimmed(cells.list.slice(width).list.join(""))
+    block = split.select(
+        "line",
+        *(trimmed(cells.list.get(int(k), null_on_oob=True)).fill_null("").alias(k) for k in keys),
+        is_long=surplus != "",
+    )
+
+    def without(rows: pl.Expr, code: str, what: str, severity: str, cure: str = "") -> pl.DataFrame:
+        lines = block.select(pl.col("line").filter(rows))["line"]
+        findings.tally(code, what, lines, severity=severity, cure=cure)
+        return block.filter(~rows) if len(lines) else block
+
+    cure = f"Put cells that contain {layout.separator!r} in double quotes."
+    block = without(pl.col("is_long"), "ragged", f"with more than {width} cells", "warning", cure)
+    block = without(pl.all_horizontal(pl.col(keys) == ""), "blank", "with nothing in", "info")
+    if layout.has_header:
+        same = pl.all_horizontal(pl.col(k) == n for k, n in zip(keys, layout.names, strict=True))
+        block = without(same, "repeated_header", "repeating the header", "info")
+    return block.drop("is_long")
+
+
+def _text(file: io.BufferedReader, format: LogFormat, findings: Findings, is_log: bool) -> Source:
+    texts, start = text_blocks(file, findings), ""
+    for text in texts:
+        start += text
+        if start.count("\n") > SAMPLE_LINES or len(start) > LONGEST_LINE:
+            break
+    layout = find_layout(start, format, findings, is_log)
+    split = records(chain([start], texts), layout.separator)
+    size = os.fstat(file.fileno()).st_size
+    return Source(
+        layout.names,
+        layout.has_header,
+        layout.separator,
+        (_cells(block, layout, findings) for block in split),
+        lambda: file.tell() / size if size and file.seekable() else 0.0,
+    )
+
+
+@contextlib.contextmanager
+def opened(path: Path, format: LogFormat, findings: Findings, is_log: bool) -> Iterator[Source]:
+    """Every LogError raised inside gains the file's name."""
+    try:
+        with open(path, "rb") as file:
+            if file.peek(4).startswith(b"PAR1"):
+                findings.unit = "row"
+                names, blocks, share_read = parquet_blocks(Path(path), is_log)
+                yield Source(names, True, None, blocks, share_read)
+            else:
+                yield _text(file, format, findings, is_log)
+    except LogError as error:
+        raise LogError(f"{path}: {error}", error.setting) from None
+    except OSError as error:
+        raise LogError(f"cannot read {path}: {error.strerror or error}.") from None

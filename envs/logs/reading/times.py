@@ -1,0 +1,107 @@
+"""A time column, of numbers or of dates. Only the order of its values matters."""
+
+import numpy as np
+import polars as pl
+
+from .dates import ORDERS, by_pattern, readings
+from .findings import Findings, quoted
+from .model import Array, LogError
+from .numbers import Numbers
+
+_NEVER = np.iinfo(np.int64).min  # no date under this order
+_PATTERNS = "such as '%d/%m/%Y' (day first) or '%m/%d/%Y %H:%M' (month first, with a time)"
+
+
+def _ranks(times: Array) -> Array:
+    return np.unique(times, return_inverse=True)[1]
+
+
+class Times:
+    """Whether 01/02 is in January may show only in the last block, so every reading is kept."""
+
+    def __init__(self, numbers: Numbers, pattern: str | None, findings: Findings) -> None:
+        self.numbers, self.pattern, self.findings = numbers, pattern, findings
+        self.name = quoted(numbers.name)
+        self.are_dates: bool | None = True if pattern else None
+        self.blocks: list[list[Array]] = []  # for each block, one reading or one for each order
+        self.against: dict[str, str] = {}  # order -> the first cell that rules it out
+        self.doubtful = ""
+
+    def read(self, cells: pl.Series, lines: pl.Series) -> pl.DataFrame:
+        """A column for each reading. A row that is null in all has no time."""
+        if self.are_dates is None and len(sample := cells.filter(cells != "").head(1000)):
+            as_dates = readings(sample).select(pl.coalesce(pl.all())).to_series().count()
+            if as_dates or self.numbers.read(sample, lines.filter(cells != "")).count():
+                self.are_dates = as_dates >= len(sample) / 2
+        if self.pattern:
+            return by_pattern(cells, self.pattern).to_frame("time")
+        if self.are_dates:
+            return self._dates(cells, lines)
+        times = cells.cast(pl.Int64, strict=False)  # floats would round nanoseconds
+        if times.has_nulls():
+            if (floats := self.numbers.read(cells, lines)).count() > times.count():
+                times = floats
+            if cells.str.contains(r"^\d[.,]\d{1,5}[eE]\+?(0?9|1\d)$").any():
+                message = f"Times in {self.name} are written like 1.65E+12, so many may have been "
+                self.findings.note("rounded_times", message + "rounded into ties.", "warning")
+        return times.to_frame("time")
+
+    def _dates(self, cells: pl.Series, lines: pl.Series) -> pl.DataFrame:
+        def first(rows: pl.Series) -> str:
+            index = rows.arg_true()[0]
+            return f"{quoted(cells[index])} on {self.findings.unit} {lines[index]}"
+
+        times = readings(cells)
+        if all(times[ORDERS[0]].equals(column) for column in times):
+            return times.select(ORDERS[0])
+        lowest, highest = times.min_horizontal(), times.max_horizontal()
+        if not self.doubtful and (lowest != highest).any():
+            self.doubtful = first(lowest != highest)
+        for order in ORDERS:
+            if (
+                order not in self.against
+                and (fails := times[order].is_null() & lowest.is_not_null()).any()
+            ):
+                self.against[order] = first(fails)
+        return times
+
+    def keep(self, times: pl.DataFrame) -> None:
+        self.blocks.append([column.fill_null(_NEVER).to_numpy() for column in times])
+
+    def _under(self, order: str) -> Array:
+        return np.concatenate([b[ORDERS.index(order) % len(b)] for b in self.blocks])
+
+    def finish(self) -> Array:
+        times = self._settle_order() if self.against or self.doubtful else self._under(ORDERS[0])
+        self.blocks.clear()
+        if not self.are_dates:
+            seconds, millis = (((times > low) & (times < 20 * low)).any() for low in (2e8, 2e11))
+            if seconds and millis and not ((times >= 4e9) & (times <= 2e11)).any():
+                raise LogError(
+                    f"column {self.name} seems to mix seconds and milliseconds, which would put "
+                    "rows out of order. Convert it to one unit."
+                )
+        if times.dtype.kind == "f":
+            is_whole = np.abs(times).max() < 2**62 and (times == np.round(times)).all()
+            return (times if is_whole else _ranks(times)).astype(np.int64)
+        return times
+
+    def _settle_order(self) -> Array:
+        orders = [order for order in ORDERS if order not in self.against]
+        if not orders:
+            raise LogError(
+                f"column {self.name} mixes dates with the month first ({self.against[ORDERS[0]]}) "
+                f"and the day first ({self.against[ORDERS[1]]}). Write them one way, or set "
+                f"data.date_format to a pattern {_PATTERNS} to drop the others.",
+                ("date_format",),
+            )
+        times = self._under(orders[0])
+        if any(not np.array_equal(_ranks(times), _ranks(self._under(o))) for o in orders[1:]):
+            raise LogError(
+                f"{self.doubtful} could have the {' or the '.join(orders)}, and no date in column "
+                f"{self.name} tells. Set data.date_format to a pattern {_PATTERNS}.",
+                ("date_format",),
+            )
+        why = "the other way gives the same order" if orders[1:] else "no other way fits them all"
+        self.findings.note("dates", f"Dates in {self.name} were read {orders[0]}: {why}.")
+        return times
