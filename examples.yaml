@@ -224,3 +224,27 @@ buffer:
 train: {steps: 100_000}
 eval: {episodes: 100}
 log: {every: 5000}
+---
+# The same with attention across users and antennas, which learns to cancel interference.
+name: precoding-ppo-mixing
+env: {id: rlbuf/Precoding-v0, num_envs: 64}
+agent:
+  kind: ppo
+  policy: beta
+  angles: [1]
+  head: shared
+  mixing_heads: 4
+  hidden: [32, 32]
+  critic_hidden: [16]
+  activation: relu
+  gamma: 0
+  rollout_steps: 4
+  epochs: 1
+  batch_size: 128
+  lr: 3e-3
+  lr_final: 0
+  entropy: 0.04
+  entropy_final: 0.02
+train: {steps: 600_000}
+eval: {episodes: 100}
+log: {every: 10_000}

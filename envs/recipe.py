@@ -37,10 +37,14 @@ class Recipe:
             user_code.load(located)
         try:
             env = self.factory() if self.factory else self._make_registered()
-        except EnvError:
-            raise
+        except EnvError as error:  # our own envs start their messages with the argument's name
+            named = [name for name in self.kwargs if str(error).startswith(name)]
+            raise EnvError(
+                str(error), ("kwargs", *named[:1]) if named else error.setting
+            ) from error
         except Exception as error:
-            blamed = ("kwargs",) if self.kwargs else ()
+            named = [name for name in self.kwargs if f"argument {name!r}" in str(error)]
+            blamed = ("kwargs", *named[:1]) if self.kwargs else ()
             raise EnvError(f"{self.id} could not be made: {_explain(error)}", blamed) from error
         for index, wrapper in enumerate(self.wrappers):
             arguments = dict(wrapper)

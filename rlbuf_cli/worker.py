@@ -19,7 +19,7 @@ from rlbuf.buffers import Buffer, Field, Sampler, Schema, checks
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.schema import as_array
 
-from .errors import InputError, RunError
+from .errors import InputError, RunError, did_you_mean
 from .run.assembly import Source, generator
 from .run.checkpoints import MANIFEST, Checkpoint, CheckpointWriter
 from .spec import yaml_text
@@ -31,16 +31,18 @@ from .spec.validation import validate
 class Worker:
     """Ask it for a demand, report what that earned, and let it learn.
 
-    A task is `task_size` numbers, and a demand one number within `bounds`; or give the bounds as
-    lists, for a demand of several. `settings` are those of `ddpg_worker` in a spec. Until `warmup`
-    results have been reported, exploring demands are random and `learn` does nothing.
+    A task is `task_size` numbers, and a demand one number from `low` to `high`; or give those as
+    lists, for a demand of several. `settings` are those of `ddpg_worker` in a spec, but nothing is
+    annealed over a run, as there is none. Until `warmup` results have been reported, exploring
+    demands are random and `learn` does nothing.
     """
 
     def __init__(
         self,
         task_size: int,
         *,
-        bounds: tuple[ArrayLike, ArrayLike] = (0.0, 1.0),
+        low: ArrayLike = 0.0,
+        high: ArrayLike = 1.0,
         sampler: Sampler | str | Mapping[str, Any] = "uniform",
         capacity: int = 100_000,
         warmup: int = 100,
@@ -49,14 +51,22 @@ class Worker:
         **settings: Any,
     ) -> None:
         tasks = Box(-np.inf, np.inf, (checks.whole_number("task_size", task_size, 1),))
-        low, high = np.broadcast_arrays(
-            *(as_array(end, "bounds").astype(np.float32) for end in bounds)
-        )
-        if low.ndim > 1 or not (np.isfinite([low, high]).all() and (low <= high).all()):
-            raise InputError(f"bounds must be finite (low, high), not {bounds!r}.")
-        demands = Box(np.atleast_1d(low), np.atleast_1d(high))
+        ends = [np.atleast_1d(as_array(end, "low or high")).astype(float) for end in (low, high)]
+        if {end.shape for end in ends} - {(1,)} - {(max(map(len, ends)),)}:
+            raise InputError("low and high must be numbers, or lists of one length.")
+        least, most = np.broadcast_arrays(*ends)
+        if not (np.isfinite([least, most]).all() and (least <= most).all()):
+            raise InputError(f"low and high must be finite and in order, not {least} and {most}.")
+        demands = Box(least.copy(), most.copy(), dtype=np.float64)  # so that the bounds are exact
+        known = [name for name in DDPGWorker.Settings.model_fields if name != "lr_final"]
+        for name in settings.keys() - known:
+            hint = did_you_mean(name, known, "It takes")
+            raise InputError(f"{name} is not a setting of a Worker. {hint}")
+        settings = {k: list(v) if isinstance(v, tuple) else v for k, v in settings.items()}
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
         chosen = Sampler.resolve(sampler)
+        if chosen.beta_at(0.0) != chosen.beta_at(1.0):
+            raise InputError("a Worker has no run to anneal beta_final over. Set beta instead.")
         if chosen.kind == "lap":
             settings.setdefault("loss", "huber")
         self._spec: dict[str, Any] = {
@@ -109,18 +119,22 @@ class Worker:
     def demand(self, task: ArrayLike, explore: bool = True) -> Any:
         """A float, or an array for a demand of several numbers. Exploring adds the noise."""
         tasks = self._checked(self._task, task)[None]
-        if explore:
-            demands, _ = self.agent.explore(tasks, 1, at_random=not self._is_warm)
+        agent = self.agent
+        if explore and not self._is_warm:
+            codes = agent.actions.random(agent.rng, 1)
         else:
-            demands = self.agent.act(tasks)
+            codes = agent.choose(agent.observations.encode(tasks), explore)
+        demands = agent.actions.decode(codes)
         return demands.item() if self._demand.shape == (1,) else demands[0]
 
     def report(self, task: ArrayLike, demand: ArrayLike, reward: float) -> None:
         """What a demand earned. It need not be the worker's own demand, nor its latest."""
         action, (low, high) = self._checked(self._demand, demand), self._bounds
-        if (action < low).any() or (action > high).any():
+        if not np.allclose(action, action.clip(low, high), rtol=1e-6, atol=0):  # float32's rounding
             raise InputError(f"demand {action} is outside the bounds {low} to {high}.")
-        self.buffer.add(self._checked(self._task, task), action, reward, terminated=True)
+        seen = self._checked(self._task, task)
+        self.buffer.add(seen, action, reward, terminated=True)
+        self.agent.observations.absorb(seen[None])
 
     def learn(self, updates: int = 1) -> dict[str, float]:
         """Returns the last update's losses; nothing if it is still warming up."""
@@ -201,5 +215,6 @@ class Worker:
                     state["agent"]["seats"][index] if seats > 1 else state["agent"]
                 )
                 checkpoint.restore_buffer(state, index, worker.buffer)
+            worker.agent.advance(0.0)  # a run may have annealed the learning rate to nothing
             worker._reported_before = manifest["step"] - worker.buffer.ids.stop
         return worker

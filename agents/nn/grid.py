@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +10,7 @@ from rlbuf.buffers.data import Array, Nested, map_leaves
 
 from ..spaces.actions import Actions
 from ..spaces.observations import Observations
-from ..spaces.tree import SpaceError
+from ..spaces.tree import SpaceError, brief
 from .mlp import MLP, Activation
 
 
@@ -21,14 +20,10 @@ def count_cells(observations: Observations, actions: Actions) -> int:
     if actions.choices or grids != [(actions.space.shape or ())[-2:]]:
         raise SpaceError(
             "head: shared needs one grid in the observation and a Box of continuous actions whose "
-            f"last two axes match it, but the spaces are {_outline(observations.space)} and "
-            f"{_outline(actions.space)}. Use head: flat."
+            f"last two axes match it, but the spaces are {brief(observations.space)} and "
+            f"{brief(actions.space)}. Use head: flat."
         )
     return math.prod(grids[0])
-
-
-def _outline(space: Any) -> str:
-    return f"{type(space).__name__}{space.shape or ''}"
 
 
 class Mixer(nn.Module):

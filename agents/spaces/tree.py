@@ -37,6 +37,18 @@ def space_leaves(space: Any, what: str, path: Path = ()) -> Iterator[tuple[Path,
         )
 
 
+def brief(space: Any) -> str:
+    """A space for a message: one line, without the bounds where those are long."""
+    text = " ".join(str(space).split())
+    if len(text) <= 100:
+        return text
+    if isinstance(space, spaces.Dict):
+        return f"Dict({', '.join(f'{key}: {brief(part)}' for key, part in space.items())})"
+    if isinstance(space, spaces.Tuple):
+        return f"Tuple({', '.join(map(brief, space.spaces))})"
+    return f"{type(space).__name__}({space.shape}, {space.dtype})"
+
+
 def path_name(what: str, path: Path) -> str:
     return "/".join([what, *map(str, path)])
 

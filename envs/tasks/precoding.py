@@ -57,6 +57,7 @@ class Precoding(RoundsEnv):
         reward: str = "sum_rate",
         mismatch: float = 0.0,
         steps: int = 20,
+        render_mode: None = None,
     ) -> None:
         self.antennas = settings.whole("antennas", antennas, 1, 4096)
         self.users = settings.whole("users", users, 1, 256)

@@ -19,16 +19,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "skills": 3,
         "payoff": [0.4, 2.0],
         "learners": 1,
-        "rivals": [
-            {"abilities": [1.0, 0.2, 0.2], "share": [0.1, 0.4]},
-            {"abilities": [0.2, 1.0, 0.2], "share": [0.1, 0.4]},
-            {"abilities": [0.2, 0.2, 1.0], "share": [0.1, 0.4]},
-        ],
+        "rivals": None,
     },
     "duel": {"tasks": 1, "skills": 0, "payoff": [0.2, 1.0], "learners": 1, "rivals": [{}]},
 }
 LEARNER = {"abilities": 0.7, "cost": 0.05}
-_COVERED = 1e-9
+_COVERED, _ROUNDING = 1e-9, 1 + 1e-6
 _SEARCH_TASKS, _SEARCH_PRICES = 20_000, 101
 
 
@@ -50,7 +46,7 @@ def settle(payoff: Array, needs: Array, abilities: Array, prices: Array, order: 
             break
         hired[tasks, best] |= hires
         needs = np.maximum(needs - hires[:, None] * abilities[best], 0)
-    goes_ahead = (needs.sum(1) <= _COVERED) & ((prices * hired).sum(1) <= payoff)
+    goes_ahead = (needs.sum(1) <= _COVERED) & ((prices * hired).sum(1) <= payoff * _ROUNDING)
     result: Array = hired & goes_ahead[:, None]
     return result
 
@@ -71,6 +67,7 @@ class TaskMarket(RoundsEnv):
         payoff: Sequence[float] | None = None,
         learners: int | Sequence[Mapping[str, Any]] | None = None,
         rivals: int | Sequence[Mapping[str, Any]] | None = None,
+        render_mode: None = None,
     ) -> None:
         given = {"tasks": tasks, "skills": skills, "payoff": payoff}
         given |= {"learners": learners, "rivals": rivals}  # type: ignore[dict-item]
@@ -79,11 +76,9 @@ class TaskMarket(RoundsEnv):
         self.rounds = settings.whole("tasks", chosen["tasks"], 1, 100_000)
         self.skills = settings.whole("skills", chosen["skills"], 0, 1000)
         self.payoff = settings.interval("payoff", chosen["payoff"], 0, 1e6)
-        self._is_duel = chosen | {"tasks": 1} == PRESETS["duel"]
-        if rivals is None and self.skills != defaults["skills"]:
-            chosen["rivals"] = len(
-                defaults["rivals"]
-            )  # the preset's have the wrong count of skills
+        if chosen["rivals"] is None:  # one specialist for each skill
+            experts = (0.2 + 0.8 * np.eye(self.skills)).tolist()
+            chosen["rivals"] = [{"abilities": row, "share": [0.1, 0.4]} for row in experts] or 1
 
         own = self._workers(
             "learners", chosen["learners"], 1, LEARNER if preset == "market" else {}
@@ -149,7 +144,9 @@ class TaskMarket(RoundsEnv):
         draws, order = np.split(situations[:, 1 + self.skills :], [len(self._asks)], axis=1)
         asks = self._asks[:, 0] + (self._asks[:, 1] - self._asks[:, 0]) * draws
         asks = np.clip(np.where(self._asks_share, asks * tasks[:, :1], asks), self.costs[seats:], 1)
-        prices = np.concatenate([*(actions if seats > 1 else [actions]), asks], 1)
+        # All in the actions' precision, so that equal prices are a tie.
+        offers = np.concatenate([*(actions if seats > 1 else [actions]), asks], 1, dtype=np.float32)
+        prices = offers.astype(np.float64)
         needs = tasks[:, 1:] if self.skills else np.ones((len(tasks), 1))
         hired = settle(tasks[:, 0], needs, self.abilities, prices, order)
         return np.where(hired, prices - self.costs, 0.0)[:, :seats]
@@ -172,7 +169,9 @@ class TaskMarket(RoundsEnv):
                 (len(obs), 1), self.best_constant_price, np.float32
             ),
         }
-        if self._is_duel:
+        # A share s of the payoff is then hired with chance 1 - s, and s (1 - s) peaks at a half.
+        is_duel = self._asks.tolist() == [[0, 1]] and self._asks_share.all() and not self.skills
+        if is_duel and not self.costs.any() and self.payoff[1] <= 1:
             policies["best_demand"] = lambda obs, rng: obs / 2
         return policies
 

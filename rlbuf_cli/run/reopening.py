@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from rlbuf.agents.spaces.tree import space_from_json, space_to_json
+from rlbuf.agents.spaces.tree import brief, space_from_json, space_to_json
 from rlbuf.envs.collect.group import Group
 
 from ..errors import InputError
@@ -36,6 +36,6 @@ def check_spaces(checkpoint: Checkpoint, group: Group, bounds: bool = True) -> N
         saved, now = checkpoint.manifest[name], getattr(group, name)
         if outline(saved) != outline(space_to_json(now)):
             raise InputError(
-                f"{group.name} has the {name.replace('_', ' ')} {now}, but the checkpoint "
-                f"{checkpoint.folder} was trained on {space_from_json(saved)}."
+                f"{group.name} has the {name.replace('_', ' ')} {brief(now)}, but the checkpoint "
+                f"{checkpoint.folder} was trained on {brief(space_from_json(saved))}."
             )

@@ -202,6 +202,7 @@ class Trainer:
             return
         at.evaluation, at.evaluation_step, at.evaluation_due = result, at.step, False
         values = result | result.get("info", {})
+        values |= {f"return_{seat}": x for seat, x in enumerate(result.get("seat_returns", ()))}
         values = {f"eval/{key}": v for key, v in values.items() if not isinstance(v, list | dict)}
         score = None
         if validation is not None:

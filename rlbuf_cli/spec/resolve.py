@@ -173,7 +173,7 @@ def _check_off_policy(spec: Spec, draft: Draft, note: Callable[[str], None]) -> 
         if is_sequence:
             problem = (
                 f"{agent.name} learns from single transitions and cannot take the sequence view. "
-                "Use n_step, or frame_stack to give it a memory."
+                "Use frame_stack to give it a memory."
             )
         raise draft.error(("buffer", "view"), f"buffer.view: {problem}")
     if (spec.frames or 1) > MAX_FRAMES:

@@ -49,7 +49,7 @@ def test_the_critic_regresses_the_reward_with_no_bootstrap():
 
 def test_a_loaded_worker_goes_on_exactly_as_the_saved_one():
     worker = Worker(
-        1, bounds=(-2, 3), sampler="prioritized", capacity=50, warmup=10, normalize=True
+        1, low=-2, high=3, sampler="prioritized", capacity=50, warmup=10, normalize=True
     )
     for _ in range(2):  # saving over itself
         work(worker, np.random.default_rng(0), 40)
@@ -57,6 +57,25 @@ def test_a_loaded_worker_goes_on_exactly_as_the_saved_one():
     loaded = Worker.load("saved/worker")
     assert loaded.reports == 80
     assert work(loaded, np.random.default_rng(1), 20) == work(worker, np.random.default_rng(1), 20)
+
+
+def test_demands_never_leave_bounds_that_float32_cannot_hold():
+    worker = Worker(1, low=0.1, high=0.3, warmup=0, noise=5, hidden=(4, 4), seed=0)
+    demands = [worker.demand([0.0]) for _ in range(50)]
+    assert (min(demands), max(demands)) == pytest.approx((0.1, 0.3))
+    assert min(demands) >= 0.1 and max(demands) <= 0.3
+
+
+def test_normalisation_learns_from_what_is_reported():
+    worker = Worker(1, normalize=True)
+    for task in (200, 1000):
+        worker.report([task], 0.5, 1.0)
+    assert worker.agent.observations.encode(np.array([[1000.0]])).item() == pytest.approx(1)
+
+
+def test_a_worker_from_an_annealed_run_learns_at_its_full_rate():
+    train("agent.lr=0.01", "agent.lr_final=0", agent="ddpg_worker", env=DUEL).ok()
+    assert Worker.load("run").agent.critic_optimizer.lr == 0.01
 
 
 def test_saving_never_replaces_anything_else():
@@ -73,9 +92,11 @@ def test_saving_never_replaces_anything_else():
         (lambda worker: worker.demand([1.0, np.nan]), "task"),
         (lambda worker: worker.report([1, 2], 1.5, 0.0), "demand"),
         (lambda worker: worker.report([1, 2], 0.5, np.inf), "reward"),
-        (lambda worker: Worker(2, bounds=(0, np.inf)), "bounds"),
+        (lambda worker: Worker(2, high=np.inf), "low and high"),
         (lambda worker: Worker(2, nois=0.1), "Did you mean 'noise'"),
         (lambda worker: Worker(2, gamma=0.9), "gamma"),
+        (lambda worker: Worker(2, low=[0, 0], high=[1, 1, 1]), "low and high"),
+        (lambda worker: Worker(2, lr_final=0), "lr_final"),
         (lambda worker: Worker(2, n_step=3), "n_step"),
     ],
 )

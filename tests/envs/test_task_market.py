@@ -66,8 +66,19 @@ def test_the_duels_best_constant_price_is_the_one_that_calculus_gives():
 
 
 def test_half_the_payoff_is_offered_as_the_best_demand_only_where_it_is():
-    assert "best_demand" in TaskMarket("duel").baselines()
+    assert "best_demand" in TaskMarket("duel", rivals=1, payoff=(0.2, 0.8)).baselines()
     assert "best_demand" not in TaskMarket("duel", rivals=2).baselines()
+
+
+@pytest.mark.parametrize("price", [0.1, 0.3, 0.7])
+def test_rounding_decides_neither_a_tie_nor_breaking_even(price):
+    env = TaskMarket("duel", payoff=price, rivals=[{"price": price}])
+    earned = env.pay(env.draw(np.random.default_rng(0), 2000), np.full((2000, 1), price, "f"))
+    assert np.mean(earned > 0) == pytest.approx(0.5, abs=0.04)
+
+
+def test_the_market_has_a_specialist_for_each_skill():
+    assert TaskMarket(skills=2).abilities[1:].tolist() == [[1, 0.2], [0.2, 1]]
 
 
 def test_learners_undercut_each_other_and_win_ties_equally_often():
