@@ -1,6 +1,8 @@
 """rlbuf inspect"""
 
+import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +21,46 @@ from ..terminal.output import columns, console, count, number, pairs, plain, pri
 CHART_WIDTH = 56
 
 
-def inspect(path: Path, check: bool, as_json: bool) -> int:
+def inspect(path: Path, check: bool, as_json: bool, assignments: Sequence[str] = ()) -> int:
     if os.path.isfile(path / "buffer.npz"):
         path = path / "buffer.npz"
     elif os.path.isdir(path):
-        raise InputError(f"{path} is a folder with no buffer.npz. Give a saved buffer.")
+        raise InputError(f"{path} is a folder with no buffer.npz. Give a saved buffer or a log.")
+    if _is_buffer(path):
+        report, show = _report_on(path, assignments), _show
+    else:
+        from . import inspect_log  # which imports polars
+
+        report, show = inspect_log.report_on(path, assignments), inspect_log.show
+    if as_json:
+        print_json(report)
+    else:
+        out = console()
+        show(report, out)
+        _show_findings(report["findings"], out)
+    return int(check and any(finding["severity"] == "error" for finding in report["findings"]))
+
+
+def _is_buffer(path: Path) -> bool:
+    if path.suffix.lower() == ".npz":
+        return True
+    # The log reader says what to do with a workbook; and a look into a pipe would use it up.
+    if path.suffix.lower() in (".xlsx", ".ods", ".zip") or not os.path.isfile(path):
+        return False
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+    return False
+
+
+def _report_on(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
+    if assignments:
+        raise InputError(f"--set says how to read a log, and {path} is a buffer. Leave it out.")
     try:
-        report = summarize(path)
+        return summarize(path)
     except FormatError as error:
         raise InputError(f"{str(error).rstrip('.')}.") from None
     except OSError as error:
         raise InputError(f"cannot read the buffer {path}: {error.strerror}.") from None
-    if as_json:
-        print_json(report)
-    else:
-        _show(report, console())
-    return int(check and any(finding["severity"] == "error" for finding in report["findings"]))
 
 
 def _settings(part: dict[str, Any]) -> str:
@@ -106,8 +132,11 @@ def _show(report: dict[str, Any], out: Console) -> None:
     ]
     if charts:
         out.print(Columns(charts, padding=(0, 4)))
-    for finding in report["findings"]:
-        style = "bold red" if finding["severity"] == "error" else "bold yellow"
+
+
+def _show_findings(findings: list[dict[str, Any]], out: Console) -> None:
+    for finding in findings:
+        style = {"error": "bold red", "info": "dim"}.get(finding["severity"], "bold yellow")
         out.print()
         label = f"{finding['severity']} {finding['code']}: "
         out.print(Text.assemble((label, style), plain(finding["message"])))

@@ -87,7 +87,7 @@ def readings(cells: pl.Series) -> pl.DataFrame:
         is_iso = cells.head(1).str.contains(shape).any() and cells.str.contains(shape).all()
         if is_iso and not (times := by_pattern(cells, pattern)).has_nulls():
             return pl.DataFrame(dict.fromkeys(ORDERS, times))
-    text = cells.str.to_lowercase().str.replace_all(r"[\s&&[^ ]]", " ")
+    text = cells.str.normalize("NFKC").str.to_lowercase()
     parts = text.str.extract_groups(_DATE).struct.unnest().lazy()
     parts = parts.with_columns(
         dmy=_day("c", "b", "a"), mdy=_day("c", "a", "b"), ymd=_day("a", "b", "c"), clock=_clock()

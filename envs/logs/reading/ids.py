@@ -65,6 +65,12 @@ class Ids:
                 f"zeros, such as {quoted(pair[0])} and {quoted(pair[1])}. They were kept apart."
             )
             self.findings.note("similar_ids", message, "warning")
+        if ids.str.contains(r"^\d+\.0$").all():
+            message = (
+                f"The {self.role} ids are written like {quoted(ids[0])} and were kept so. Other "
+                "files must spell them the same way."
+            )
+            self.findings.note("float_ids", message, "warning")
         if len(rounded := ids.filter(ids.str.contains(r"^\d[.,]\d+[eE]\+\d+$"))):
             message = (
                 f"Some {self.role} ids look rounded by a spreadsheet, such as "

@@ -29,7 +29,7 @@ class Layout:
 
 
 def _rows(sample: str, separator: str) -> Rows:
-    split = (row for frame in records([sample], separator) for row in frame.iter_rows())
+    split = (row for frame in records([sample], separator) for row in frame[:, :2].iter_rows())
     rows = ((line, [cell.strip().strip("\u200b") for cell in cells]) for line, cells in split)
     return [(line, cells) for line, cells in rows if any(cells)]
 
@@ -56,8 +56,8 @@ def _body(rows: Rows) -> tuple[Rows, int, float]:
     widths = Counter(len(cells) for _, cells in rows)
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     for index, (_, cells) in enumerate(rows[:TITLE_ROWS]):
-        # A spreadsheet pads a title with separators.
-        if len(cells) >= width and sum(map(bool, cells)) >= min(width, 2):
+        # A spreadsheet pads a title with separators. A short row may still start with an id.
+        if cells[0].isdigit() or (len(cells) >= width and sum(map(bool, cells)) >= min(width, 2)):
             return rows[index:], width, min(1, widths[width] / len(rows[index:]))
     return rows, width, 0
 
@@ -67,7 +67,8 @@ def _separator(sample: str, format: LogFormat) -> str | None:
     named = [mark for mark, rows in split.items() if _named_header(rows, format) is not None]
     if named and named != [" "]:
         return named[0]
-    widths, shares = {}, {}
+    widths: dict[str, int] = {}
+    shares: dict[str, float] = {}
     for mark, rows in split.items():
         body, width, share = _body(rows)
         # Prose splits at blanks too, but does not start each line with an id.

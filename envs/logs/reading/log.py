@@ -33,7 +33,8 @@ def _repeats(hashes: Array, *keys: Array) -> Array:
     del ordered
     rows = pl.Series(hashes).is_in(pl.Series(shared).implode()).arg_true().to_numpy()
     suspects = pl.DataFrame([column[rows] for column in (hashes, *keys)], orient="col")
-    return rows[~suspects.to_struct().is_first_distinct().to_numpy()]
+    is_first: Array = suspects.to_struct().is_first_distinct().to_numpy()
+    return np.compress(~is_first, rows)
 
 
 class _Reader:

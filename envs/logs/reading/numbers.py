@@ -42,7 +42,7 @@ class Numbers:
         values = cells.cast(pl.Float64, strict=False)
         is_plain = self.decimal == "." or not (self.decimal or self.doubts_points or self.shown)
         if values.has_nulls() or not is_plain:
-            cells = cells.str.replace("−", "-", literal=True)
+            cells = cells.str.normalize("NFKC").str.replace("−", "-", literal=True)
             values = _read(cells, self.decimal) if self.decimal else self._detect(cells, lines)
             words = cells.str.to_lowercase().replace_strict(_WORDS, default=None)
             values = values.fill_null(words.cast(pl.Float64))

@@ -31,6 +31,10 @@ def _cells(split: pl.DataFrame, layout: Layout, findings: Findings) -> pl.DataFr
     width, cells = len(layout.names), pl.col("cells")
     keys = [str(i) for i in range(width)]
     split = split.filter(pl.col("line") >= layout.first_line)
+    if "spans" in split.columns:  # two stray quotes can swallow the rows between them
+        lines, what = split.filter(pl.col("spans") > 1)["line"], "with line breaks inside quotes"
+        cure = "If those lines are rows of their own, remove the quotes."
+        findings.tally("multi_line", what, lines, is_dropped=False, cure=cure)
     surplus = pl.lit("")
     if (split["cells"].list.len() > width).any():
         surplus = trimmed(cells.list.slice(width).list.join(""))

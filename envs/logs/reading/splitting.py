@@ -54,13 +54,16 @@ def _with_quotes(text: str, separator: str, hold_back: int) -> tuple[pl.DataFram
     if mark != separator:
         value = value.str.replace_all(mark, separator, literal=True)
     split = records.filter(~is_held).select(
-        line=spans.cum_sum() - spans, cells=cells.list.eval(value)
+        line=spans.cum_sum() - spans, cells=cells.list.eval(value), spans=spans
     )
     return split, rest
 
 
 def records(texts: Iterable[str], separator: str) -> Iterator[pl.DataFrame]:
-    """Frames of `line` and `cells`, a list of untrimmed text. A space means any run of blanks."""
+    """Frames of `line`, `cells` (untrimmed) and, where there are quotes, the lines each `spans`.
+
+    A space as the separator means any run of blanks.
+    """
 
     def split(text: str, hold_back: int) -> tuple[pl.DataFrame, str]:
         if '"' in text:

@@ -75,16 +75,28 @@ class Times:
         times = self._settle_order() if self.against or self.doubtful else self._under(ORDERS[0])
         self.blocks.clear()
         if not self.are_dates:
-            seconds, millis = (((times > low) & (times < 20 * low)).any() for low in (2e8, 2e11))
-            if seconds and millis and not ((times >= 4e9) & (times <= 2e11)).any():
-                raise LogError(
-                    f"column {self.name} seems to mix seconds and milliseconds, which would put "
-                    "rows out of order. Convert it to one unit."
-                )
+            self._refuse_disorder(times)
         if times.dtype.kind == "f":
             is_whole = np.abs(times).max() < 2**62 and (times == np.round(times)).all()
             return (times if is_whole else _ranks(times)).astype(np.int64)
         return times
+
+    def _refuse_disorder(self, times: Array) -> None:
+        """Numbers whose order is not that of the times they stand for."""
+        seconds, millis = ((times > low) & (times < 20 * low) for low in (2e8, 2e11))
+        if seconds.any() and millis.any() and (seconds | millis).all():
+            raise LogError(
+                f"column {self.name} seems to mix seconds and milliseconds, which would put "
+                "rows out of order. Convert it to one unit."
+            )
+        if times.min() > 1_010_000 and times.max() < 31_130_000:
+            front, year = np.divmod(times, 10_000)
+            if ((year > 1900) & (year < 2100) & (front % 100 <= 31)).all():
+                raise LogError(
+                    f"column {self.name} seems to hold dates with the year last, such as "
+                    f"{times[0]:08.0f}. Set data.date_format to '%d%m%Y' or '%m%d%Y'.",
+                    ("date_format",),
+                )
 
     def _settle_order(self) -> Array:
         orders = [order for order in ORDERS if order not in self.against]
