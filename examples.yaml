@@ -248,3 +248,33 @@ agent:
 train: {steps: 600_000}
 eval: {episodes: 100}
 log: {every: 10_000}
+---
+# An actor-critic recommends from frames of 10 ratings. Synthetic, until you --set data.path.
+name: movies-frame
+data: {path: synthetic, frame_size: 10, embedding_size: 128}
+agent:
+  kind: ddpg
+  gamma: 0.5
+  bc_weight: 5
+  lr: 2e-3
+  lr_final: 0
+  hidden: [64]
+  negatives: 512
+train: {updates: 800}
+eval: {every: 400}
+log: {every: 100}
+---
+# A GRU reads histories of up to 30 ratings, and clones the next. Synthetic too.
+name: movies-sequence
+data: {path: synthetic, max_history: 30, embedding_size: 128}
+agent:
+  kind: bc
+  state_encoder: gru
+  lr: 2e-3
+  lr_final: 0
+  hidden: [64]
+  batch_size: 128
+  negatives: 512
+train: {updates: 800}
+eval: {every: 400}
+log: {every: 100}

@@ -11,10 +11,13 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Batch, Nested, State, Steps
 
-from .nn.mlp import Activation
+from .heads import BoxHead, ItemHead
+from .nn.history import HistoryNetwork, Skip
+from .nn.mlp import MLP, Activation
 from .nn.network import Network
 from .nn.optim import Adam
 from .spaces.actions import Actions
+from .spaces.catalog import Catalog, HistoryObservations
 from .spaces.observations import Encoder, Observations
 from .spaces.tree import Space
 
@@ -50,6 +53,16 @@ def redefault(name: str, default: Any, of: type[Settings] = Settings) -> Any:
     return replacement
 
 
+class LogSettings(Settings):
+    """For agents that can learn to recommend from a log."""
+
+    state_encoder: str = Field("flat", description="On a log: flat, gru, or your own.")
+    dropout: float = Field(0.5, ge=0, lt=1, description="On a log: the share of the state dropped.")
+    negatives: int = Field(
+        2048, ge=1, description="On a log: items sampled for the softmax, if there are more."
+    )
+
+
 class ReplaySettings(Settings):
     """For agents that learn values from replay."""
 
@@ -74,6 +87,8 @@ class Context:
     normalize: bool | Sequence[str] = False
     device: str = "cpu"
     fast: bool = True
+    catalog: Catalog | None = None
+    """Set when the task is to recommend from a log."""
 
 
 @dataclass(slots=True)
@@ -119,14 +134,18 @@ class Agent:
     takes_sequences: ClassVar[bool] = False
     one_step: ClassVar[bool] = False
     """True for an agent that learns the reward of a single step, and so refuses `n_step`."""
+    needs_data: ClassVar[bool] = False
+    """True for an agent that can only learn from a file."""
+    takes_logs: ClassVar[bool] = False
     integers_as_choices: ClassVar[bool] = True
 
     def __init__(self, settings: Any, context: Context) -> None:
-        self.settings = settings = self.Settings.model_validate(settings)
+        self.settings: Any = self.Settings.model_validate(settings)
+        settings = self.settings
         self.context = context
         self.rng = context.rng
         self.device = torch.device(context.device)
-        self.observations = Observations(
+        self.observations = (HistoryObservations if context.catalog else Observations)(
             context.observation_space, context.normalize, settings.effective_encoder()
         )
         self.actions = Actions(context.action_space, self.integers_as_choices)
@@ -169,6 +188,26 @@ class Agent:
             self.observations, settings.hidden if hidden is None else hidden, outputs, extra_inputs,
             settings.activation, self.context.fast,
         ).to(self.device)  # fmt: skip
+
+    def deterministic_actor(self, outputs: int | None = None) -> tuple[Any, BoxHead | ItemHead]:
+        """A network with an output for each action dimension, and the head that reads them."""
+        catalog = self.context.catalog
+        if catalog is None:
+            return self.network(outputs or self.actions.size), BoxHead()
+        skip = Skip(catalog.history_length, catalog.width)
+        embeddings = torch.from_numpy(catalog.embeddings).to(self.device)
+        head = ItemHead(embeddings, self.settings.negatives, self.rng)
+        return self.history_network(catalog.width, skip=skip), head
+
+    def history_network(
+        self, outputs: int, extra_inputs: int = 0, skip: Skip | None = None
+    ) -> HistoryNetwork:
+        settings, catalog = self.settings, self.context.catalog
+        assert catalog is not None
+        encoder = catalog.state_encoder(catalog.history_length, catalog.width)
+        sizes = [encoder.size + extra_inputs, *settings.hidden, outputs]
+        mlp = MLP(sizes, settings.activation, self.context.fast)
+        return HistoryNetwork(encoder, mlp, settings.dropout if skip else 0, skip).to(self.device)
 
     def optimizer(
         self, *parts: nn.Module | nn.Parameter, lr: float | None = None, eps: float = 1e-8

@@ -15,7 +15,8 @@ from .nn.optim import Target
 class Critics(nn.Module):
     def __init__(self, agent: Agent, count: int, with_targets: bool = True) -> None:
         super().__init__()
-        self.online = [agent.network(1, extra_inputs=agent.actions.size) for _ in range(count)]
+        make = agent.history_network if agent.context.catalog else agent.network
+        self.online = [make(1, extra_inputs=agent.actions.size) for _ in range(count)]
         self.targets = [Target(critic) for critic in self.online if with_targets]
         for index, critic in enumerate(self.online):
             self.add_module(str(index), critic)

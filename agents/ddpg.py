@@ -3,20 +3,19 @@ additions switched on."""
 
 from typing import Literal
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested, Steps
 
-from .base import Agent, Report, TargetSettings, redefault
+from .base import Agent, LogSettings, Report, TargetSettings, redefault
 from .critics import Critics
 from .nn.optim import Target
 from .noise import Noise
 
 
-class DDPGSettings(TargetSettings):
+class DDPGSettings(LogSettings, TargetSettings):
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     noise: float = Field(
         0.2, ge=0, description="The exploration noise's deviation, in half action ranges."
@@ -32,6 +31,11 @@ class DDPGSettings(TargetSettings):
     policy_delay: int = Field(1, ge=1, description="Critic updates for each update of the actor.")
     target_noise: float = Field(0.0, ge=0, description="Noise on the target's action.")
     target_noise_clip: float = Field(0.5, ge=0, description="The most that noise may be.")
+    bc_weight: float = Field(
+        0.0,
+        ge=0,
+        description="The weight of cloning in the actor's loss. From a file, 1 by default.",
+    )
 
 
 class DDPG(Agent):
@@ -40,12 +44,14 @@ class DDPG(Agent):
     kind = "ddpg"
     Settings = DDPGSettings
     settings: DDPGSettings
+    takes_logs = True
     integers_as_choices = False
 
     def build(self) -> None:
         settings = self.settings
-        self.actions.require_continuous(self.kind)
-        self.actor = self.network(self.actions.size)
+        if self.context.catalog is None:
+            self.actions.require_continuous(self.kind)
+        self.actor, self.head = self.deterministic_actor()
         self.critics = Critics(self, settings.critics)
         self.target_actor = Target(self.actor)
         self.actor_optimizer = self.optimizer(self.actor, lr=settings.actor_lr)
@@ -59,7 +65,7 @@ class DDPG(Agent):
         )
 
     def choose(self, obs: Nested, explore: bool) -> Array:
-        codes = np.tanh(self.actor.infer(obs))
+        codes = self.head.codes(self.actor.infer(obs))
         return self.noise.perturb(codes) if explore else codes
 
     def observe(self, steps: Steps) -> None:
@@ -68,7 +74,7 @@ class DDPG(Agent):
 
     def targets(self, batch: Batch) -> Tensor:
         settings = self.settings
-        action = self.target_actor(batch.next_obs).tanh()
+        action = self.head.action(self.target_actor(batch.next_obs))
         if settings.target_noise:
             clip = settings.target_noise_clip
             noise = (settings.target_noise * self.normal(*action.shape)).clamp(-clip, clip)
@@ -78,13 +84,19 @@ class DDPG(Agent):
 
     def learn(self, batch: Batch) -> Report:
         settings, batch = self.settings, self.tensors(batch)
-        critic_loss, errors = self.critics.loss(batch, self.targets(batch), settings.loss)
+        targets = self.targets(batch)
+        critic_loss, errors = self.critics.loss(batch, targets, settings.loss)
         self.critic_optimizer.minimize(critic_loss)
         losses = {"critic": critic_loss}
 
         if self.critic_optimizer.steps % settings.policy_delay == 0:
-            losses["actor"] = self.critics.actor_loss(batch.obs, self.actor(batch.obs).tanh())
-            self.actor_optimizer.minimize(losses["actor"])
+            outputs = self.actor(batch.obs)
+            loss = losses["actor"] = self.critics.actor_loss(batch.obs, self.head.action(outputs))
+            if settings.bc_weight:  # the critic's pull is made independent of the rewards' scale
+                losses["cloning"] = self.head.cloning_errors(outputs, batch).mean()
+                loss = loss / targets.abs().mean().clamp(min=1e-6)
+                loss = loss + settings.bc_weight * losses["cloning"]
+            self.actor_optimizer.minimize(loss)
             self.target_actor.follow(settings.tau)
             self.critics.follow(settings.tau)
         return Report(losses, errors)

@@ -3,6 +3,7 @@
 from .buffer import Buffer
 from .data import Batch, Field, Schema, Steps
 from .files.archive import FormatError
+from .history import History
 from .samplers import LAP, PSER, Prioritized, Rank, Sampler, SumTree, TopK, Uniform
 from .views import FrameStack, Hindsight, Sequence
 
@@ -15,6 +16,7 @@ __all__ = [
     "FormatError",
     "FrameStack",
     "Hindsight",
+    "History",
     "Prioritized",
     "Rank",
     "Sampler",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rlbuf_cli.commands.catalog import default_text, settings_table
 from rlbuf_cli.registry import entries
-from rlbuf_cli.spec.model import Spec
+from rlbuf_cli.spec.model import DataSpec, Spec
 
 PATH = Path(__file__).with_name("reference.md")
 
@@ -29,8 +29,9 @@ def reference() -> str:
         table([s for s in settings_table(Spec) if s["description"]]),
     ]
     for name, field in Spec.model_fields.items():
-        if hasattr(field.annotation, "model_fields"):
-            parts += [f"## {name}", table(settings_table(field.annotation))]
+        section = DataSpec if name == "data" else field.annotation
+        if hasattr(section, "model_fields"):
+            parts += [f"## {name}", table(settings_table(section))]
     for role in ("agent", "sampler", "view"):
         parts.append(f"## {role.capitalize()}s")
         for entry in entries(role).values():

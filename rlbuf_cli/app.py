@@ -131,17 +131,54 @@ def evaluate(
 @app.command()
 def inspect(
     path: Annotated[
-        Path, typer.Argument(metavar="BUFFER", help="A buffer.npz, or a run directory.")
+        Path, typer.Argument(metavar="FILE", help="A buffer.npz, a run directory or a log.")
     ],
     check: Annotated[
         bool, typer.Option("--check", help="Exit with status 1 if an error is found.")
     ] = False,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="How to read a log: data.header=false."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Describe what is in a saved buffer."""
+    """Describe what is in a saved buffer, or how a log is read."""
     from .commands.inspect import inspect
 
-    _run(lambda: inspect(path, check, as_json))
+    _run(lambda: inspect(path, check, as_json, assignments or []))
+
+
+@app.command()
+def recommend(
+    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint or run, trained on a log.")],
+    user: Annotated[
+        str | None, typer.Option(metavar="ID", help="For this user of the log.")
+    ] = None,
+    history: Annotated[
+        str | None, typer.Option(metavar="ID[:RATING],...", help="For these items, oldest first.")
+    ] = None,
+    history_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For the items in this file, one a line.")
+    ] = None,
+    everyone: Annotated[bool, typer.Option("--all", help="For every user. Needs --out.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a CSV here.")] = None,
+    k: Annotated[str, typer.Option("-k", metavar="N", help="How many items.")] = "10",
+    titles: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of item ids and their titles.")
+    ] = None,
+    assignments: Assignments = None,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Recommend items that a user has not seen."""
+
+    def command() -> int:
+        from .commands.recommend import Request, recommend
+
+        request = Request(user, history, history_file, everyone, _count("-k", k) or 1, out, titles)
+        return recommend(checkpoint, request, assignments or [], trust, as_json)
+
+    _run(command)
 
 
 @app.command()

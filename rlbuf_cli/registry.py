@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-Role = Literal["agent", "sampler", "view"]
-C = TypeVar("C", bound=type)
+Role = Literal["agent", "sampler", "view", "encoder", "step"]
+C = TypeVar("C", bound=Callable[..., Any])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,8 +55,22 @@ def entries(role: Role) -> dict[str, Entry]:
     if role == "agent":
         from rlbuf import agents
 
-        builtin = (agents.DDPG, agents.TD3, agents.SAC, agents.DQN, agents.PPO, agents.DDPGWorker)
+        builtin = (
+            agents.DDPG,
+            agents.TD3,
+            agents.SAC,
+            agents.DQN,
+            agents.PPO,
+            agents.DDPGWorker,
+            agents.BC,
+        )
         return {agent.kind: Entry(agent.kind, agent) for agent in builtin}
+    if role == "encoder":
+        from rlbuf.agents.nn.history import FlatEncoder, GRUEncoder
+
+        return {encoder.kind: Entry(encoder.kind, encoder) for encoder in (FlatEncoder, GRUEncoder)}
+    if role == "step":
+        return {}
     from rlbuf import buffers
 
     samplers = (
@@ -67,31 +81,36 @@ def entries(role: Role) -> dict[str, Entry]:
     return {part.kind: Entry(part.kind, part) for part in parts}
 
 
+def _role_of(part: Any) -> Role:
+    from rlbuf.buffers import Sampler
+
+    if inspect.isfunction(part):
+        return "step"
+    if isinstance(part, type) and issubclass(part, Sampler):
+        return "sampler"
+    from rlbuf.agents import Agent, StateEncoder
+
+    if isinstance(part, type) and issubclass(part, Agent | StateEncoder):
+        return "agent" if issubclass(part, Agent) else "encoder"
+    raise TypeError(f"{part!r} is neither a Sampler nor an Agent, a StateEncoder or a function")
+
+
 def register(name: str) -> Callable[[C], C]:
-    """A class decorator that lets a spec use a `Sampler` or an `Agent` under this name."""
+    """Lets a spec name a `Sampler`, an `Agent`, a `StateEncoder` or a log's preparation step."""
     if not isinstance(name, str) or not name:
         raise TypeError("register needs a name, as in @register('my_sampler')")
 
-    def add(part: C) -> C:
-        from rlbuf.buffers import Sampler
-
-        role: Role = "sampler"
-        if not issubclass(part, Sampler):
-            from rlbuf.agents import Agent
-
-            role = "agent"
-            if not issubclass(part, Agent):
-                raise TypeError(f"{part.__name__} is neither a Sampler nor an Agent")
-            if part.on_policy and not {"rollout_steps", "epochs"} <= set(
-                part.Settings.model_fields
-            ):
-                raise TypeError("an on-policy agent's Settings need rollout_steps and epochs")
-        elif "__dataclass_fields__" not in vars(part):
-            dataclasses.dataclass(eq=False)(part)
+    def add(part: Any) -> Any:
+        role = _role_of(part)
         taken = entries(role).get(name)
         if taken is not None and taken.is_builtin:
             raise ValueError(f"rlbuf already has the {role} {name!r}: choose another name")
-        part.kind = name  # type: ignore[attr-defined]
+        needed = {"rollout_steps", "epochs"}
+        if role == "agent" and part.on_policy and not needed <= set(part.Settings.model_fields):
+            raise TypeError("an on-policy agent's Settings need rollout_steps and epochs")
+        if role == "sampler" and "__dataclass_fields__" not in vars(part):
+            dataclasses.dataclass(eq=False)(part)
+        part.kind = name
         entries(role)[name] = Entry(name, part)
         return part
 

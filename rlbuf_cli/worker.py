@@ -20,7 +20,7 @@ from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.schema import as_array
 
 from .errors import InputError, RunError, did_you_mean
-from .run.assembly import Source, generator
+from .run.assembly import Draws, generator
 from .run.checkpoints import MANIFEST, Checkpoint, CheckpointWriter
 from .spec import yaml_text
 from .spec.draft import Draft
@@ -84,9 +84,9 @@ class Worker:
         given = settings_of(draft.values["agent"])
         settings = validate(DDPGWorker.Settings, given, draft, ("agent",), "a worker")
         spec["agent"] = {"kind": DDPGWorker.kind} | settings.model_dump(mode="json")
-        rng = generator(spec["seed"], Source.AGENT)
+        rng = generator(spec["seed"], Draws.AGENT)
         self.agent = DDPGWorker(settings, Context(tasks, demands, rng, spec["env"]["normalize"]))
-        rng = generator(spec["seed"], Source.BUFFER)
+        rng = generator(spec["seed"], Draws.BUFFER)
         self.buffer = Buffer(spec["buffer"]["capacity"], sampler, gamma=0.0, seed=rng)
         spec["buffer"]["capacity"] = self.buffer.capacity
         assert isinstance(tasks, Box) and isinstance(demands, Box)

@@ -41,6 +41,13 @@ def test_the_extending_pages_parts_train_from_their_own_file(tmp_path):
     assert chances[-20:].mean() > 5 * chances[:20].mean()
 
 
+@pytest.mark.parametrize("page", ["agents.md", "recommenders.md"])
+def test_a_pages_own_assertions_hold(page, tmp_path):
+    (code,) = blocks(page, "python")
+    assert "assert" in code
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
 def test_the_formats_page_rebuilds_next_obs(tmp_path):
     buffer = Buffer(4, view=FrameStack(2))
     for step in range(7):

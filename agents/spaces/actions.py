@@ -9,7 +9,17 @@ from gymnasium import spaces
 
 from rlbuf.buffers.data import Array, Nested, kernel
 
-from .tree import Path, Space, SpaceError, assemble, categories, path_name, pick, space_leaves
+from .tree import (
+    Path,
+    Space,
+    SpaceError,
+    assemble,
+    brief,
+    categories,
+    path_name,
+    pick,
+    space_leaves,
+)
 
 NO_BOUND = 1e30  # envs often write the largest float32 for "unbounded"
 MAX_INTEGER_CHOICES = 64
@@ -55,7 +65,7 @@ class Actions:
         tables: list[Array] = []
         self.size = self.continuous = 0
         self.choices: list[int] = []
-        self._unbounded: list[tuple[Path, Any]] = []
+        self.unbounded: list[tuple[Path, Any]] = []
         for path, leaf in sorted(leaves, key=lambda item: not is_continuous(item[1])):
             columns[path] = slice(self.size, self.size + math.prod(leaf.shape))
             self.size = columns[path].stop
@@ -81,22 +91,22 @@ class Actions:
         bounded = (box.bounded_below & box.bounded_above).ravel()
         bounded &= (low > -NO_BOUND) & (high < NO_BOUND)
         if not bounded.all():
-            self._unbounded.append((path, box))
+            self.unbounded.append((path, box))
         bottom, top = np.where(bounded, low, -1), np.where(bounded, high, 1)
         return np.stack([(top + bottom) / 2, (top - bottom) / 2, low, high])
 
     def require_bounds(self, who: str) -> None:
-        for path, box in self._unbounded:
+        for path, box in self.unbounded:
             raise SpaceError(
                 f"{who} needs finite bounds on every action, but {path_name('the action', path)} "
-                f"is {box}. Give the env's action space a finite low and high, or set "
+                f"is {brief(box)}. Give the env's action space a finite low and high, or set "
                 "env.action_bounds: [low, high]."
             )
 
     def require_continuous(self, who: str) -> None:
         if self.choices:
             raise SpaceError(
-                f"{who} needs continuous actions, but the action space is {self.space}. "
+                f"{who} needs continuous actions, but the action space is {brief(self.space)}. "
                 "Use ppo, or dqn where all actions are discrete."
             )
         self.require_bounds(who)
@@ -104,7 +114,7 @@ class Actions:
     def require_discrete(self, who: str) -> None:
         if self.continuous:
             raise SpaceError(
-                f"{who} needs discrete actions, but the action space is {self.space}. "
+                f"{who} needs discrete actions, but the action space is {brief(self.space)}. "
                 "Use ppo, or sac, td3 or ddpg where all actions are continuous."
             )
 

@@ -1,4 +1,4 @@
-"""The data types, and the kernel decorator: all that `rlbuf.agents` and `rlbuf.envs` know of buffers."""
+"""The data types, and the kernel decorator: all that agents and envs know of buffers."""
 
 from .batch import Batch, Steps
 from .jit import kernel

@@ -60,7 +60,7 @@ def load(
             _restore_ring(buffer, state, rows.first_id)
             if buffer._store is not None:
                 _replay(buffer._store, rows, state["cuts"])
-            _restore_rest(buffer, state)
+            restore_state(buffer, state)
     return buffer
 
 
@@ -84,7 +84,21 @@ def restore(buffer: Buffer, state: State, segments: Sequence[Path]) -> None:
             f"the checkpoint's segments end before row {store.next_id}, "
             f"and its state before row {state['ring']['next_id']}"
         )
-    _restore_rest(buffer, state)
+    restore_state(buffer, state)
+
+
+def add_rows(buffer: Buffer, rows: SavedRows) -> None:
+    """Fill a new buffer with a file's rows alone: ids start from 0, and priorities afresh."""
+    assert rows.schema is not None
+    buffer.reserve(rows.schema)
+    store, rows.first_id = buffer._store, 0
+    assert store is not None
+    with interpreting(rows.archive):
+        _replay(store, rows, np.zeros(0, np.int64))
+    slots = store.slots_in_order()
+    if buffer._link_user() and store.read("stream", slots).min() == kernels.NO_STREAM:
+        raise ValueError(f"{buffer._link_user()} follows episodes, and these rows have no streams")
+    buffer.sampler.add(slots)
 
 
 def _restore_ring(buffer: Buffer, state: State, first_id: int) -> None:
@@ -98,7 +112,8 @@ def _restore_ring(buffer: Buffer, state: State, first_id: int) -> None:
         store.next_id, store.cursor = first_id, (cursor - (next_id - first_id)) % store.capacity
 
 
-def _restore_rest(buffer: Buffer, state: State) -> None:
+def restore_state(buffer: Buffer, state: State) -> None:
+    """Everything but the rows, which must be in place."""
     store = buffer._store
     if store is not None:
         ring = {"next_id": store.next_id, "size": store.size, "cursor": store.cursor}

@@ -4,14 +4,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress
+from rich.console import Console
 from rich.text import Text
 
 from rlbuf.buffers.audit.histograms import histogram_of
 
 from ..run.scoring import score
 from ..terminal.charts import histogram
-from ..terminal.output import console, count, number, pairs, plain, print_json, stdout_to_stderr
+from ..terminal.output import (
+    columns,
+    console,
+    count,
+    number,
+    pairs,
+    plain,
+    print_json,
+    stdout_to_stderr,
+)
+from ..terminal.progress import Display
+
+Row = tuple[str, object]
 
 
 def evaluate(
@@ -22,36 +34,50 @@ def evaluate(
     trust: bool,
     as_json: bool,
 ) -> int:
-    messages = console(stderr=True)
-    bar = Progress(
-        "evaluating", BarColumn(), MofNCompleteColumn(),
-        console=messages, transient=True, disable=not messages.is_terminal,
-    )  # fmt: skip
-    task = bar.add_task("", total=None)
-
-    def tick(finished: int, total: int) -> None:
-        if bar.tasks[task].completed != finished:
-            bar.update(task, completed=finished, total=total)
-
-    with stdout_to_stderr(), bar:
-        result = score(checkpoint, assignments, episodes, seed, trust, tick)
+    with stdout_to_stderr(), Display() as display:
+        result = score(checkpoint, assignments, episodes, seed, trust, display)
     if as_json:
         print_json(result)
         return 0
     out = console()
-    about = f"  {result['agent']} on {result['env']}, step {result['step']:,}"
+    about = f"  {result['agent']} on {result.get('log') or result['env']}, step {result['step']:,}"
     out.print(
         Text.assemble(plain(result["checkpoint"], "bold"), plain(about, "dim")), soft_wrap=True
     )
-    out.print(pairs(*score_rows(result)))
-    if len(set(result["returns"])) > 1:
+    show_score(out, result)
+    if len(set(result.get("returns", ()))) > 1:
         out.print("\nReturns", style="bold")
         bins = histogram_of(result["returns"])
         out.print(histogram(bins["edges"], bins["counts"], out, min(out.width, 72)))
     return 0
 
 
-def score_rows(result: dict[str, Any]) -> list[tuple[str, object]]:
+def show_score(
+    out: Console,
+    result: dict[str, Any] | None,
+    before: Sequence[Row] = (),
+    after: Sequence[Row] = (),
+) -> None:
+    """The score, among other rows of a summary."""
+    if not result or "hit_rate" not in result:
+        out.print(pairs(*before, *(_return_rows(result) if result else ()), *after))
+        return
+    cases = f"{count(result['cases'], 'held-out frame')}, top {result['k']} of the whole catalogue"
+    label = [("log", "synthetic: these figures say nothing of real users")] * result["synthetic"]
+    out.print(pairs(*before, ("ranked", cases), *label, *after))
+    headings = ("hit rate", "NDCG", "hit rate, liked", "NDCG, liked", "coverage", "diversity")
+    table = columns("", *headings, right=headings)
+    for name, own in ({"this policy": result} | result["baselines"]).items():
+        liked = own.get("liked", {})
+        figures = [own["hit_rate"], own["ndcg"], liked.get("hit_rate"), liked.get("ndcg")]
+        figures += [own["coverage"], own["diversity"]]
+        cells = ("" if figure is None else f"{figure:.3f}" for figure in figures)
+        table.add_row(name.replace("_knn", "-kNN"), *cells, style="bold" if own is result else "")
+    out.print()
+    out.print(table)
+
+
+def _return_rows(result: dict[str, Any]) -> list[tuple[str, object]]:
     returns = result["returns"]
     spread = (
         f" over {count(result['episodes'], 'episode')} (sd {number(result['std_return'])}, "

@@ -64,7 +64,9 @@ def _report_on(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
 
 
 def _settings(part: dict[str, Any]) -> str:
-    settings = ", ".join(f"{k} {v}" for k, v in part.items() if k != "kind" and v is not None)
+    settings = ", ".join(
+        f"{k} {v}" for k, v in part.items() if k not in ("kind", "table") and v is not None
+    )
     return str(part["kind"]) + (f" ({settings})" if settings else "")
 
 

@@ -15,20 +15,16 @@ from rlbuf.envs.logs.reading import Log, LogError, LogFormat, read_log
 from rlbuf.envs.logs.reading.model import Array
 
 from ..errors import InputError, did_you_mean
-from ..spec import yaml_text
+from ..spec.draft import read_assignment
 from ..terminal.charts import histogram
 from ..terminal.output import console, number, pairs, plain
 
 CHART_WIDTH = 56
 MOST_BARS = 12
-_VERBATIM = ("separator", "decimal", "date_format")  # YAML would refuse `,`, `::` and `%d`
 
 
 def _value(key: str, text: str) -> Any:
-    if key in _VERBATIM and text[:1] not in ("'", '"') and text != "null":
-        return text
-    documents = yaml_text.parse(text, f"--set data.{key}", numbered=False)
-    value = documents[0].value if documents else None
+    _, value = read_assignment(f"data.{key}={text}")
     return {"yes": True, "no": False}.get(text.lower(), value) if key == "header" else value
 
 

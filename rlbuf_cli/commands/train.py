@@ -10,7 +10,7 @@ from rich.text import Text
 
 from ..errors import InputError
 from ..spec.draft import Draft
-from ..terminal.output import console, count, duration, number, pairs, plain, print_json, say
+from ..terminal.output import console, count, duration, number, plain, print_json, say
 from ..terminal.output import stdout_to_stderr as quietly
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def train(
 def _summarize(result: Result) -> None:
     from ..run.directory import BEST, BUFFER
     from ..run.outcome import command_for
-    from .evaluate import score_rows
+    from .evaluate import show_score
 
     out, path, trust = console(), result.run_dir, result.imports_code
     speed = number(result.to_json()["steps_per_second"])
@@ -75,19 +75,18 @@ def _summarize(result: Result) -> None:
     rows: list[tuple[str, object]] = [
         ("trained", f"{work} in {duration(result.seconds)} ({speed} steps/s)")
     ]
-    rows += score_rows(result.eval) if result.eval else []
+    places: list[tuple[str, object]] = []
     if result.best_step not in (None, result.steps):
-        rows.append(
-            ("best", f"step {result.best_step:,} on the validation episodes, in {path / BEST}")
-        )
+        places.append(("best", f"step {result.best_step:,} on validation, in {path / BEST}"))
     out.print()
     out.print(Text("Finished", "bold green") if result.finished else Text("Paused", "bold yellow"))
-    out.print(pairs(*rows, ("saved in", path)))
+    show_score(out, result.eval, rows, [*places, ("saved in", path)])
     out.print("\nNext", style="bold")
     commands = [command_for("train --resume", path, trust)] * (not result.finished)
-    commands += [
-        command_for("eval", path, trust) + " --episodes 100",
-        command_for("inspect", path / BUFFER),
-    ]
+    if result.recommends:
+        commands.append(command_for("recommend", path, trust) + " --user ID")
+    elif result.eval:
+        commands.append(command_for("eval", path, trust) + " --episodes 100")
+    commands.append(command_for("inspect", path / BUFFER))
     for command in commands:
         out.print(plain(f"  {command}"), soft_wrap=True)

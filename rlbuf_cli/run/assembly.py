@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from rlbuf.agents import Agent, Context
+from rlbuf.agents.spaces.catalog import Catalog
 from rlbuf.agents.spaces.tree import Space, SpaceError
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
@@ -33,7 +34,7 @@ from ..spec.yaml_text import dotted
 WIDE_LAYER = 256
 
 
-class Source(IntEnum):
+class Draws(IntEnum):
     """The run's independent random streams. Episode seeds have longer keys, and never collide."""
 
     AGENT = 0
@@ -42,7 +43,7 @@ class Source(IntEnum):
     BASELINES = 3
 
 
-def generator(seed: int, source: Source, seat: int = 0) -> np.random.Generator:
+def generator(seed: int, source: Draws, seat: int = 0) -> np.random.Generator:
     key = (source, seat) if seat else (source,)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
@@ -83,7 +84,7 @@ def configured(spec: Spec) -> Iterator[None]:
     """The process as the spec wants it: its threads, and its global generators."""
     threads = torch.get_num_threads()
     torch.set_num_threads(spec.train.threads)
-    seed = int(generator(spec.seed, Source.GLOBAL).integers(2**32))
+    seed = int(generator(spec.seed, Draws.GLOBAL).integers(2**32))
     try:
         with seeded_globals(seed):
             yield
@@ -120,8 +121,17 @@ def make_agent(
     return Team([_make_member(spec, draft, *pair, seat) for seat, pair in enumerate(spaces)])
 
 
+def make_recommender(spec: Spec, draft: Draft, catalog: Catalog) -> Agent:
+    return _make_member(spec, draft, *catalog.spaces(), 0, catalog)
+
+
 def _make_member(
-    spec: Spec, draft: Draft, observation_space: Space, action_space: Space, seat: int
+    spec: Spec,
+    draft: Draft,
+    observation_space: Space,
+    action_space: Space,
+    seat: int,
+    catalog: Catalog | None = None,
 ) -> Agent:
     device = spec.train.device
     if device != "auto" and not _is_available(device):
@@ -139,10 +149,11 @@ def _make_member(
         context = Context(
             stacked_space(observation_space, spec.frames),
             action_space,
-            generator(spec.seed, Source.AGENT, seat),
+            generator(spec.seed, Draws.AGENT, seat),
             spec.env.normalize,
             device,
             fast=spec.train.backend == "auto",
+            catalog=catalog,
         )
         try:
             agent: Agent = entries("agent")[spec.agent["kind"]].factory(
@@ -150,7 +161,7 @@ def _make_member(
             )
         except SpaceError as error:
             key = ("env", "normalize") if str(error).startswith("normalize") else ("agent",)
-            raise draft.error(key, f"{spec.env.id}: {str(error).rstrip('.')}.") from None
+            raise draft.error(key, f"{spec.subject}: {str(error).rstrip('.')}.") from None
         except Exception as error:
             problem = f"{spec.agent['kind']} could not be made: {describe(error)}"
             raise draft.error(("agent",), f"agent: {problem}.") from error
@@ -162,37 +173,47 @@ def _make_member(
     return agent
 
 
+def new_buffer(spec: Spec, capacity: int, near: Path, seat: int, view: Any = None) -> Buffer:
+    """A memory map goes on the disk of `near`."""
+    settings = spec.buffer
+    sampler = entries("sampler")[settings.sampler["kind"]].factory(**settings_of(settings.sampler))
+    if settings.view is not None:
+        view = entries("view")[settings.view["kind"]].factory(**settings_of(settings.view))
+    return Buffer(
+        capacity, sampler, settings.n_step, spec.agent["gamma"],
+        seed=generator(spec.seed, Draws.BUFFER, seat),
+        view=view,
+        storage=settings.storage,
+        directory=next(filter(os.path.isdir, (near, *near.absolute().parents))),
+    )  # fmt: skip
+
+
+def complete_view(spec: Spec, draft: Draft, buffer: Buffer, schema: Schema) -> None:
+    with blaming(draft, ("buffer", "view"), ValueError, EnvError):
+        buffer.view.check(schema)
+        if isinstance(buffer.view, Hindsight):
+            if not spec.env.id:
+                raise EnvError("hindsight needs an env, for its compute_reward")
+            _give_goal_functions(buffer.view, make_recipe(spec))
+
+
 def make_buffer(
     spec: Spec, draft: Draft, group: Group, agent: Agent, near: Path, seat: int
 ) -> Buffer:
-    """An empty buffer with its memory reserved. A memory map goes on the disk of `near`."""
-    settings = spec.buffer
-    sampler = entries("sampler")[settings.sampler["kind"]].factory(**settings_of(settings.sampler))
-    view = None
-    if settings.view is not None:
-        view = entries("view")[settings.view["kind"]].factory(**settings_of(settings.view))
-
-    capacity, size_key = settings.capacity, ("buffer", "capacity")
+    """An empty buffer for the envs' rows, with its memory reserved."""
+    capacity, size_key = spec.buffer.capacity, ("buffer", "capacity")
     if agent.on_policy:
         capacity, size_key = spec.agent["rollout_steps"] * group.count, ("agent", "rollout_steps")
     with blaming(draft, size_key, ValueError):
-        buffer = Buffer(
-            capacity, sampler, settings.n_step, spec.agent["gamma"],
-            seed=generator(spec.seed, Source.BUFFER, seat),
-            view=view,
-            storage=settings.storage,
-            directory=next(filter(os.path.isdir, (near, *near.absolute().parents))),
-        )  # fmt: skip
+        buffer = new_buffer(spec, capacity, near, seat)
+    sampler = buffer.sampler
 
     obs, action = allocate(group.obs_fields, 1), allocate(group.action_fields, 1)
     if group.seats > 1:
         obs, action = obs[seat], action[seat]
     with blaming(draft, ("env",), ValueError):
         schema = Schema.infer(obs, action, agent.extras_like(), lead_axes=1)
-    with blaming(draft, ("buffer", "view"), ValueError, EnvError):
-        buffer.view.check(schema)
-        if isinstance(view, Hindsight):
-            _give_goal_functions(view, make_recipe(spec))
+    complete_view(spec, draft, buffer, schema)
     try:
         buffer.reserve(schema)
     except Exception as error:

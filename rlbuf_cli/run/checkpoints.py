@@ -193,7 +193,8 @@ class Checkpoint:
 
     def planned_steps(self) -> int:
         with self.interpreting():
-            return int(self.draft().get("train", "steps"))
+            train = self.draft().get("train")
+            return int(train["updates" if "updates" in train else "steps"])
 
     def weights(self) -> dict[str, Array]:
         """If a run replaces the checkpoint meanwhile, this moves on to the new manifest."""

@@ -15,18 +15,36 @@ from rlbuf.envs.collect.playing import CUT_SHORT, play
 from rlbuf.envs.recipe import Recipe
 
 from ..spec.model import Spec
-from .assembly import Source, generator, seeded_globals
+from .assembly import Draws, generator, make_group, make_recipe, seeded_globals
 
 ENDLESS_STEPS = 30_000
 """Where an episode is cut if neither the env nor the spec limits it."""
 
 
-def evaluate(
+Judge = Callable[[Any, Purpose, Callable[[int], None]], dict[str, Any]]
+"""Scores an agent on the validation or test cases, calling its last argument as it goes."""
+
+
+class EnvJudge:
+    def __init__(self, spec: Spec, open_group: Callable[[int], Group] | None = None) -> None:
+        self.spec = spec
+        self._open_group = open_group or functools.partial(make_group, spec, make_recipe(spec))
+
+    @functools.cached_property
+    def _baselines(self) -> dict[str, Any]:
+        return _baselines(make_recipe(self.spec), self.spec)
+
+    def __call__(self, agent: Any, purpose: Purpose, tick: Callable[[int], None]) -> dict[str, Any]:
+        result = _evaluate(agent, self._open_group, self.spec, purpose, tick)
+        return result | self._baselines if purpose is Purpose.TEST else result
+
+
+def _evaluate(
     agent: Agent | Team,
     open_group: Callable[[int], Group],
     spec: Spec,
-    purpose: Purpose = Purpose.TEST,
-    tick: Callable[[int], None] | None = None,
+    purpose: Purpose,
+    tick: Callable[[int], None],
 ) -> dict[str, Any]:
     """The envs are new each time, so the result depends on the weights and the seed alone."""
     seeds = _seeds(spec, purpose)
@@ -51,7 +69,7 @@ def _seat_returns(episodes: Sequence[Episode], seats: int) -> dict[str, Any]:
     return {"seat_returns": [float(np.mean([i[key] for i in whole])) for key in seat_keys(seats)]}
 
 
-def baselines(recipe: Recipe, spec: Spec) -> dict[str, Any]:
+def _baselines(recipe: Recipe, spec: Spec) -> dict[str, Any]:
     """The scores of the env's reference policies on the test episodes, if it has any."""
     env = own_env(recipe)
     if env is None:
@@ -59,7 +77,7 @@ def baselines(recipe: Recipe, spec: Spec) -> dict[str, Any]:
     seeds, scores = _seeds(spec, Purpose.TEST), {}
     group = BatchedGroup(recipe, min(spec.env.num_envs, len(seeds)))
     for name, policy in env.baselines().items():
-        act = functools.partial(policy, rng=generator(spec.seed, Source.BASELINES))
+        act = functools.partial(policy, rng=generator(spec.seed, Draws.BASELINES))
         summary = summarize(play(group, act, seeds, max_steps=spec.eval.max_steps))
         scores[name] = {key: summary[key] for key in ("mean_return", "std_return")}
     return {"baselines": scores}

@@ -34,9 +34,12 @@ class ReplayLearner(Learner):
         return int(paid * train.updates_per_step + 1e-9)
 
     def take(self, steps: Steps, step: int) -> Iterator[Report]:
+        self.buffer.extend(steps)
+        return self.learn(self._updates_by(step) - self._updates_by(step - len(steps)))
+
+    def learn(self, updates: int) -> Iterator[Report]:
         agent, buffer = self.agent, self.buffer
-        buffer.extend(steps)
-        for _ in range(self._updates_by(step) - self._updates_by(step - len(steps))):
+        for _ in range(updates):
             batch = buffer.sample(agent.settings.batch_size, buffer.sampler.beta_at(agent.progress))
             report = agent.learn(batch)
             yield report  # first, so that a non-finite loss is reported as such

@@ -25,6 +25,7 @@ class Result:
     finished: bool
     best_step: int | None
     imports_code: bool
+    recommends: bool
     signal: int | None = None
 
     def to_json(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What resuming and scoring both ask of a checkpoint: trusted code, and an env that still fits."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rlbuf.agents.spaces.tree import brief, space_from_json, space_to_json
@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..spec.draft import Draft
 from ..spec.model import Spec
 from ..spec.resolve import code_in, resolve
+from ..spec.yaml_text import Key, dotted
 from .checkpoints import Checkpoint
 
 
@@ -26,10 +27,36 @@ def resolve_saved(
     return resolve(draft, note)
 
 
+def no_env(checkpoint: Checkpoint) -> InputError:
+    return InputError(f"{checkpoint.folder} names no env to score it in. Add --set env.id=ID.")
+
+
+def reopen(
+    checkpoint: Checkpoint,
+    assignments: Sequence[str],
+    trust: bool,
+    options: Mapping[str, tuple[Key, Any]] | None = None,
+) -> tuple[Spec, Draft]:
+    """The spec for using a trained policy. `options` are flags that stand for settings."""
+    draft = checkpoint.draft()
+    draft.set(("train", "device"), "auto")
+    for key in draft.override(assignments):
+        if key[0] in ("agent", "buffer") or key == ("data", "max_history"):
+            raise InputError(
+                f"--set: {dotted(key)} is part of what was trained, and cannot change."
+            )
+    for flag, (key, value) in (options or {}).items():
+        draft.set(key, value, flag)
+    if checkpoint.manifest.get("online") and not draft.get("env", "id"):
+        raise no_env(checkpoint)
+    return resolve_saved(draft, trust), draft
+
+
 def check_spaces(checkpoint: Checkpoint, group: Group, bounds: bool = True) -> None:
     def outline(node: Any) -> Any:
         if isinstance(node, dict):
-            return {k: outline(v) for k, v in node.items() if bounds or k not in ("low", "high")}
+            free = () if bounds else ("low", "high", "dtype")
+            return {key: outline(part) for key, part in node.items() if key not in free}
         return [outline(part) for part in node] if isinstance(node, list) else node
 
     for name in ("observation_space", "action_space"):

@@ -1,20 +1,21 @@
 """Scoring a saved checkpoint."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from rlbuf.agents.spaces.tree import SpaceError, space_from_json
+from rlbuf.envs.collect.episodes import Purpose
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.errors import EnvError
 
 from ..errors import InputError, RunError
 from ..spec.resolve import blaming
-from ..spec.yaml_text import dotted
 from . import assembly
 from .checkpoints import Checkpoint
-from .evaluation import baselines, evaluate
-from .reopening import check_spaces, resolve_saved
+from .evaluation import EnvJudge
+from .reopening import check_spaces, no_env, reopen
+from .watching import Watcher
 
 
 def score(
@@ -23,23 +24,29 @@ def score(
     episodes: int | None = None,
     seed: int | None = None,
     trust: bool = False,
-    tick: Callable[[int, int], None] = lambda finished, total: None,
+    watcher: Watcher | None = None,
 ) -> dict[str, Any]:
     """Evaluate a checkpoint. By default on the episodes behind the run's own `eval/` metrics."""
-    checkpoint = Checkpoint(path)
+    checkpoint, watcher = Checkpoint(path), watcher or Watcher()
     weights = checkpoint.weights()
-    draft = checkpoint.draft()
-    draft.set(("train", "device"), "auto")
-    for key in draft.override(assignments):
-        if key[0] in ("agent", "buffer"):
+    options = {"--episodes": (("eval", "episodes"), episodes), "--seed": (("seed",), seed)}
+    given = {name: change for name, change in options.items() if change[1] is not None}
+    spec, draft = reopen(checkpoint, assignments, trust, given)
+    facts = {"checkpoint": str(checkpoint.folder), "step": checkpoint.manifest["step"]}
+    facts |= {"agent": spec.agent["kind"], "seed": spec.seed}
+    if spec.on_log:
+        from ..logs.using import score_on_log  # only now, as it imports polars
+
+        if given:
             raise InputError(
-                f"--set: {dotted(key)} is part of what was trained, and cannot change."
+                "a recommender is scored on the rows that its run held out, so --episodes and "
+                "--seed do not apply. --set eval.max_cases=N scores a sample."
             )
-    if episodes is not None:
-        draft.set(("eval", "episodes"), episodes, "--episodes")
-    if seed is not None:
-        draft.set(("seed",), seed, "--seed")
-    spec = resolve_saved(draft, trust)
+        return (
+            facts | {"log": spec.subject} | score_on_log(checkpoint, weights, spec, draft, watcher)
+        )
+    if not spec.env.id:
+        raise no_env(checkpoint)
     with checkpoint.interpreting():
         spaces = [
             space_from_json(checkpoint.manifest[f"{n}_space"]) for n in ("observation", "action")
@@ -62,9 +69,10 @@ def score(
         with blaming(draft, ("agent",), ValueError):
             agent.load_weights(weights)
         try:
-            result = evaluate(agent, open_group, spec, tick=lambda n: tick(n, spec.eval.episodes))
-            result |= baselines(assembly.make_recipe(spec), spec)
+            judge = EnvJudge(spec, open_group)
+            result = judge(
+                agent, Purpose.TEST, lambda n: watcher.working("evaluating", n / spec.eval.episodes)
+            )
         except (EnvError, SpaceError) as error:
             raise RunError(f"{str(error).rstrip('.')}.") from error
-    facts = {"checkpoint": str(checkpoint.folder), "step": checkpoint.manifest["step"]}
-    return facts | {"env": spec.env.id, "agent": spec.agent["kind"], "seed": spec.seed} | result
+    return facts | {"env": spec.env.id} | result

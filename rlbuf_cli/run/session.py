@@ -4,14 +4,12 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlbuf.agents import Agent
-from rlbuf.agents.team import Team, members_of
-from rlbuf.buffers import Buffer, FormatError
+from rlbuf.agents.team import members_of
+from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.saving import STATE
 from rlbuf.envs.collect.collector import Collector
 from rlbuf.envs.errors import EnvError
-from rlbuf.envs.recipe import Recipe
 
 from ..errors import InputError
 from ..spec.draft import Draft
@@ -30,16 +28,20 @@ from .directory import (
     check_free,
     seat_files,
 )
+from .evaluation import EnvJudge, Judge
 from .interrupts import deferring_signals
 from .outcome import Result, failure
 from .reopening import check_spaces, resolve_saved
-from .trainer import Trainer, Watcher
+from .sources import EnvSource, Source
+from .trainer import Trainer
+from .watching import Watcher
 
 # What a resumed run may change: where it runs, how far it goes, and what it reports.
 _FREE_ON_RESUME = (
     "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
     "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "log",
-    "agent.lr_final", "agent.clip_final",
+    "agent.lr_final", "agent.clip_final", "train.updates", "data.path", "data.embeddings",
+    "data.cache",
 )  # fmt: skip
 
 
@@ -55,7 +57,7 @@ def start(
         check_free(out, overwrite)
     spec = resolve(draft, watcher.note)
     with assembly.configured(spec), contextlib.ExitStack() as stack:
-        parts = _assemble(spec, draft, out or RUNS, stack)
+        parts = _assemble(spec, draft, out or RUNS, stack, watcher)
         directory = RunDirectory.create(out, overwrite) if out else RunDirectory.under_runs(spec)
         stack.callback(directory.close)
         return _train(Trainer(spec, *parts, directory, watcher), stop_after, is_new=True)
@@ -81,17 +83,23 @@ def resume(
             )
         spec = resolve_saved(draft, trust, watcher.note)
         done = manifest["step"]
-        if spec.train.steps < min(done, checkpoint.planned_steps()):
-            raise InputError(f"--set: train.steps cannot be below the {done:,} already done.")
-        if done >= spec.train.steps and manifest["eval"] and _saved_step(directory.path) == done:
+        if spec.length < min(done, checkpoint.planned_steps()):
+            raise InputError(
+                f"--set: train.{spec.length_key} cannot be below the {done:,} already done."
+            )
+        if done >= spec.length and manifest["eval"] and _saved_step(directory.path) == done:
             checkpoint.weights()  # so that damage is reported
             return Result(
                 directory.path, done, manifest["updates"], manifest["seconds"],
                 manifest["eval"], True, manifest["best_step"], bool(code_in(checkpoint.draft())),
+                spec.on_log,
             )  # fmt: skip
         stack.enter_context(assembly.configured(spec))
-        trainer = Trainer(spec, *_assemble(spec, draft, directory.path, stack), directory, watcher)
-        check_spaces(checkpoint, trainer.collector.group)
+        trainer = Trainer(
+            spec, *_assemble(spec, draft, directory.path, stack, watcher), directory, watcher
+        )
+        if isinstance(trainer.source, EnvSource):
+            check_spaces(checkpoint, trainer.source.collector.group)
         with blaming(draft, ("env",), EnvError):
             trainer.restore(checkpoint)
         return _train(trainer, stop_after, is_new=False)
@@ -134,11 +142,14 @@ def _saved_step(run: Path) -> int | None:
 
 
 def _assemble(
-    spec: Spec, draft: Draft, near: Path, stack: contextlib.ExitStack
-) -> tuple[Recipe, Collector, Agent | Team, list[Buffer]]:
-    recipe = assembly.make_recipe(spec)
+    spec: Spec, draft: Draft, near: Path, stack: contextlib.ExitStack, watcher: Watcher
+) -> tuple[Source, Judge | None]:
+    if spec.data is not None:
+        from . import from_data  # only now, as it imports polars
+
+        return from_data.assemble(spec, draft, near, watcher)
     with blaming(draft, ("env",), EnvError):
-        group = assembly.make_group(spec, recipe, spec.env.num_envs)
+        group = assembly.make_group(spec, assembly.make_recipe(spec), spec.env.num_envs)
         stack.callback(group.close)
         agent = assembly.make_agent(
             spec, draft, group.observation_space, group.action_space, group.seats
@@ -147,7 +158,8 @@ def _assemble(
             assembly.make_buffer(spec, draft, group, member, near, seat)
             for seat, member in enumerate(members_of(agent))
         ]
-        return recipe, Collector(group, spec.seed, spec.frames), agent, buffers
+        collector = Collector(group, spec.seed, spec.frames)
+    return EnvSource(spec, collector, agent, buffers), EnvJudge(spec)
 
 
 def _train(trainer: Trainer, stop_after: int | None, is_new: bool) -> Result:
@@ -168,6 +180,6 @@ def _train(trainer: Trainer, stop_after: int | None, is_new: bool) -> Result:
         except Exception as error:  # the user's own agent or sampler may raise anything
             raise failure(trainer, error, imports_code) from error
     return Result(
-        path, at.step, at.updates, at.seconds, evaluation, trainer.finished, at.best_step,
-        imports_code, None if trainer.finished else trainer.stop.signal,
+        path, at.step, at.updates, at.seconds, evaluation or None, trainer.finished, at.best_step,
+        imports_code, trainer.spec.on_log, None if trainer.finished else trainer.stop.signal,
     )  # fmt: skip

@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import importlib.metadata
-import itertools
 import os
 import time
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from rlbuf.agents import Agent
 from rlbuf.agents.spaces.tree import space_to_json
-from rlbuf.agents.team import Team, members_of
-from rlbuf.buffers import Buffer
-from rlbuf.envs.collect.collector import Collector
 from rlbuf.envs.collect.episodes import Purpose
-from rlbuf.envs.recipe import Recipe
 
 from ..errors import RunError
 from ..spec import yaml_text
@@ -27,23 +19,14 @@ from ..spec.model import Spec
 from . import assembly
 from .checkpoints import Checkpoint, CheckpointWriter
 from .directory import BEST, LATEST, RunDirectory, seat_file
-from .evaluation import baselines, evaluate
+from .evaluation import Judge
 from .interrupts import StopRequest
-from .learning import ReplayLearner, RolloutLearner
 from .metrics import Metrics
+from .sources import Source
+from .watching import Watcher
 
 CHECKPOINT_SECONDS = 30.0
 CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
-
-
-class Watcher:
-    """Hears how a run is going. This base shows nothing."""
-
-    def note(self, text: str) -> None:
-        """Something that the user should know."""
-
-    def tick(self, trainer: Trainer, activity: str = "") -> None:
-        """Called very often."""
 
 
 @dataclass
@@ -71,20 +54,14 @@ class Trainer:
     def __init__(
         self,
         spec: Spec,
-        recipe: Recipe,
-        collector: Collector,
-        agent: Agent | Team,
-        buffers: Sequence[Buffer],
+        source: Source,
+        judge: Judge | None,
         directory: RunDirectory,
         watcher: Watcher,
     ) -> None:
-        self.spec, self.recipe, self.collector = spec, recipe, collector
-        self.agent, self.buffers, self.directory, self.watcher = agent, buffers, directory, watcher
-        self.buffer = buffers[0]  # all fill alike, so one stands for them in reports
-        self.learners = [
-            (RolloutLearner if member.on_policy else ReplayLearner)(spec, member, buffer)
-            for member, buffer in zip(members_of(agent), buffers, strict=True)
-        ]
+        self.spec, self.source, self.judge = spec, source, judge
+        self.directory, self.watcher, self.agent = directory, watcher, source.agent
+        self.buffer = source.learners[0].buffer  # all fill alike, so one stands for them in reports
         self.metrics = Metrics(directory.metrics_file)
         self.at = Position()
         self.stop = StopRequest()
@@ -94,11 +71,11 @@ class Trainer:
 
     @property
     def finished(self) -> bool:
-        return self.at.step >= self.spec.train.steps and not self.at.evaluation_due
+        return self.at.step >= self.spec.length and not self.at.evaluation_due
 
     def run(self, stop_after: int | None = None) -> None:
         """Train to the end, to `stop_after`, or until asked to stop; then save a checkpoint."""
-        at, total = self.at, self.spec.train.steps
+        at, total = self.at, self.spec.length
         until = total if stop_after is None else min(stop_after, total)
         self._clock = time.perf_counter()
         at.evaluation_due |= at.step >= total and at.evaluation_step != at.step
@@ -119,32 +96,22 @@ class Trainer:
                 self.watcher.note(f"log.info: episodes ended with no plain value for {key!r}.")
 
     def _advance(self) -> None:
-        """One step of every env, and the updates that it pays for."""
-        at, agent, collector = self.at, self.agent, self.collector
-        agent.advance(self._progress(self.spec.train.steps))
-        at_random = self.learners[0].acts_at_random(at.step)
-        steps, episodes = collector.step(
-            *agent.explore(collector.obs, collector.group.count, at_random)
-        )
-        # Each row has its own step number, so no two episodes share a line.
-        for episode in episodes:
-            self.metrics.add_episode(at.step + episode.stream + 1, at.updates, episode)
-        at.step += len(steps)
-        shares = agent.split(steps) if isinstance(agent, Team) else (steps,)
-        for learner, own in zip(self.learners, shares, strict=True):
-            learner.agent.observe(own)
-            for report in learner.take(own, at.step):
-                at.updates += not report.stop
-                self.metrics.add_losses(report)
-                if not at.updates % 16:
-                    self.watcher.tick(self)
+        at = self.at
+        self.agent.advance(self._progress(self.spec.length))
+        reports = self.source.advance(at.step, at.updates, self.metrics)
+        at.step += self.source.stride
+        for report in reports:
+            at.updates += not report.stop
+            self.metrics.add_losses(report)
+            if not at.updates % 16:
+                self.watcher.tick(self)
 
     def _progress(self, total: int) -> float:
         step, progress = self.at.schedule_start
         return min(1.0, progress + (1 - progress) * (self.at.step - step) / max(total - step, 1))
 
     def _crossed(self, every: int) -> bool:
-        return every > 0 and self.at.step % every < self.collector.group.count
+        return every > 0 and self.at.step % every < self.source.stride
 
     def elapsed(self) -> float:
         now = time.perf_counter()
@@ -160,7 +127,7 @@ class Trainer:
             "time/seconds": seconds,
             "time/steps_per_second": at.step / seconds,
         }
-        if (beta := buffer.sampler.beta_at(self.learners[0].agent.progress)) is not None:
+        if (beta := buffer.sampler.beta_at(self.source.learners[0].agent.progress)) is not None:
             values["buffer/beta"] = beta
         self.metrics.record(at.step, at.updates, values)
         self.metrics.flush()
@@ -176,20 +143,9 @@ class Trainer:
             self.watcher.tick(self, "evaluating")
 
         try:
-            result = evaluate(
-                self.agent,
-                lambda count: assembly.make_group(self.spec, self.recipe, count),
-                self.spec,
-                purpose,
-                tick,
-            )
+            return {} if self.judge is None else self.judge(self.agent, purpose, tick)
         except _Stopped:
             return None
-        return result | self._baselines if purpose is Purpose.TEST else result
-
-    @functools.cached_property
-    def _baselines(self) -> dict[str, Any]:
-        return baselines(self.recipe, self.spec)
 
     def _evaluate_if_due(self) -> None:
         at, metric = self.at, self.spec.eval.metric
@@ -197,21 +153,26 @@ class Trainer:
             return
         result, validation = self.score(), None
         # With one evaluation in the whole run, there is nothing to choose between.
-        chooses = self.spec.eval.every > 0 or at.best_score is not None
+        chooses = self.spec.eval.every > 0 or self.spec.on_log or at.best_score is not None
         if result is None or (chooses and (validation := self.score(Purpose.VALIDATE)) is None):
             return
         at.evaluation, at.evaluation_step, at.evaluation_due = result, at.step, False
         values = result | result.get("info", {})
         values |= {f"return_{seat}": x for seat, x in enumerate(result.get("seat_returns", ()))}
-        values = {f"eval/{key}": v for key, v in values.items() if not isinstance(v, list | dict)}
+        values = {
+            f"eval/{key}": v for key, v in values.items() if not isinstance(v, list | dict | bool)
+        }
         score = None
-        if validation is not None:
+        if validation:
+            usual = "hit_rate" if self.spec.on_log else "mean_return"  # which also breaks ties
             if metric not in validation:
                 self.watcher.note(
-                    f"The env reports no is_success, so mean_return stands in for {metric}."
+                    f"The env reports no is_success, so {usual} stands in for {metric}."
                 )
-            score = [validation.get(metric, validation["mean_return"]), validation["mean_return"]]
+            score = [validation.get(metric, validation[usual]), validation[usual]]
             values[f"eval/validation_{metric}"] = score[0]
+            if self.spec.on_log and "loss" in validation:
+                values["eval/validation_loss"] = validation["loss"]
         self.metrics.record(at.step, at.updates, values)
         if score is None or at.best_score is None or score >= at.best_score:
             at.best_score, at.best_step = score, at.step
@@ -228,10 +189,10 @@ class Trainer:
         for name, array in weights.items():
             if np.isnan(array).any():
                 raise RunError(f"the weights {name} are no longer finite. Try a lower agent.lr.")
-        return weights
+        return weights | dict(self.source.tables)
 
     def _facts(self) -> dict[str, Any]:
-        at, group = self.at, self.collector.group
+        at, source = self.at, self.source
         return {
             "rlbuf": importlib.metadata.version("rlbuf"),
             "step": at.step,
@@ -240,9 +201,10 @@ class Trainer:
             "best_step": at.best_step,
             "eval": at.evaluation if at.evaluation_step == at.step else None,
             "spec": yaml_text.dump(self.spec.to_dict()),  # JSON would turn number keys into text
-            "seats": group.seats,
-            "observation_space": space_to_json(group.observation_space),
-            "action_space": space_to_json(group.action_space),
+            "seats": len(source.learners),
+            "observation_space": space_to_json(source.spaces[0]),
+            "action_space": space_to_json(source.spaces[1]),
+            **source.facts,
         }
 
     def save(self) -> None:
@@ -254,26 +216,29 @@ class Trainer:
         state = {
             "position": asdict(self.at),
             "agent": self.agent.state(),
-            "collector": self.collector.state(),
             "metrics": self.metrics.state(),
-            "rollout_spent": [learner.spent for learner in self.learners],
+            **self.source.state(),
             "generators": assembly.global_generators(),
         }
         os.fsync(self.directory.metrics_file.fileno())
-        self._latest.save(facts, self._weights(), state, self.buffers)
+        self._latest.save(facts, self._weights(), state, self.source.checkpointed)
         now = time.perf_counter()
         self._save_at = now + max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
 
     def save_buffer(self, name: str) -> None:
         self.watcher.tick(self, "saving")
         # The first goes last, as resuming takes it for the sign that all are there.
-        for seat, learner in reversed(list(enumerate(self.learners))):
+        for seat, learner in reversed(list(enumerate(self.source.learners))):
             learner.buffer.notes = {
-                "env": self.spec.env.id,
+                "env": self.spec.subject,
                 "agent": self.spec.agent["kind"],
                 "step": self.at.step,
                 "action_space": space_to_json(learner.agent.actions.space),
             }
+            if self.spec.frames is None:
+                learner.buffer.notes["observation_space"] = space_to_json(
+                    learner.agent.observations.space
+                )
             learner.buffer.save(self.directory.path / seat_file(name, seat))
 
     def restore(self, checkpoint: Checkpoint) -> None:
@@ -281,29 +246,21 @@ class Trainer:
         state = checkpoint.training_state()
         with checkpoint.interpreting():
             self.at = at = Position(**state["position"])
-            self.agent.load_weights(weights)
+        self.source.restore(checkpoint, state, self.watcher)
+        with checkpoint.interpreting():
+            self.agent.load_weights(
+                {k: w for k, w in weights.items() if k not in self.source.tables}
+            )
             self.agent.restore(state["agent"])
-            for seat, learner in enumerate(self.learners):
-                checkpoint.restore_buffer(state, seat, learner.buffer)
-                learner.spent = state["rollout_spent"][seat]
         planned = checkpoint.planned_steps()
-        if planned != self.spec.train.steps:
+        if planned != self.spec.length:
             at.schedule_start = [at.step, self._progress(planned)]
         for name in ("lr_final", "clip_final"):
-            if self.spec.agent.get(name) == 0 and planned <= at.step < self.spec.train.steps:
+            if self.spec.agent.get(name) == 0 and planned <= at.step < self.spec.length:
                 self.watcher.note(
                     f"The schedule has reached agent.{name}, which is 0, and never rewinds: the "
                     f"policy will learn no more. To go on learning, add --set agent.{name}=VALUE."
                 )
-        lost = self.collector.restore(state["collector"])
-        for buffer, stream in itertools.product(self.buffers, lost):
-            buffer.cut(stream)
-        if lost:
-            self.watcher.note(
-                f"{len(lost)} of {self.collector.group.count} envs could not be restored by "
-                "replaying their seed and actions, which needs all their randomness to come from "
-                "self.np_random. Their episodes are cut as truncated, and the run goes on."
-            )
         assembly.set_global_generators(state["generators"])
         self.metrics.restore(state["metrics"])
         self._latest = CheckpointWriter(self._latest.folder, checkpoint.manifest["segments"])

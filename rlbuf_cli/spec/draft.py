@@ -17,11 +17,20 @@ COMMAND_LINE = "--set"
 # A plain value in one of these places is short for a mapping with this one key.
 _SHORTHANDS: dict[Key, str] = {
     ("env",): "id",
+    ("data",): "path",
     ("agent",): "kind",
     ("buffer", "sampler"): "kind",
     ("buffer", "view"): "kind",
 }
-_LISTS = {("env", "import"), ("env", "wrappers"), ("log", "info"), ("agent", "hidden")}
+_LISTS = {
+    ("env", "import"),
+    ("env", "wrappers"),
+    ("log", "info"),
+    ("data", "prepare"),
+    ("agent", "hidden"),
+}
+# YAML would refuse their usual values: `,`, `::` and `%d/%m/%Y`.
+_VERBATIM = {("data", name) for name in ("separator", "decimal", "date_format")}
 _SECTIONS = {("buffer",), ("train",), ("eval",), ("log",), ("env", "kwargs")}
 
 
@@ -113,7 +122,7 @@ class Draft:
 
     def override(self, assignments: Sequence[str]) -> list[Key]:
         """Apply `a.b=value` options, and return their keys. Those that choose a kind go first."""
-        changes = [_read_assignment(text) for text in assignments]
+        changes = [read_assignment(text) for text in assignments]
 
         def is_kind(key: Key) -> bool:
             return key in _SHORTHANDS or (key[-1] == "kind" and key[:-1] in _SHORTHANDS)
@@ -152,10 +161,12 @@ class Draft:
         return parent
 
 
-def _read_assignment(text: str) -> tuple[Key, Any]:
+def read_assignment(text: str) -> tuple[Key, Any]:
     name, equals, written = text.partition("=")
     key = tuple(name.strip().split("."))
     if not equals or not all(key) or len(key) > yaml_text.MAX_DEPTH:
         raise InputError(f"--set takes KEY=VALUE, as in --set agent.lr=1e-3, not {text!r}.")
+    if key in _VERBATIM and written[:1] not in ("'", '"') and written != "null":
+        return key, written
     documents = yaml_text.parse(written, f"{COMMAND_LINE} {name}", numbered=False)
     return key, documents[0].value if documents else None

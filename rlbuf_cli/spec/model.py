@@ -1,13 +1,15 @@
 """The sections of a spec. An agent's, a sampler's and a view's settings come from the registry."""
 
+import os
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 OFF_POLICY_ONLY = {
     "buffer": ("capacity", "n_step", "view", "storage"),
     "train": ("warmup_steps", "updates_per_step", "update_every"),
 }
+ENV_ONLY = ("steps", *OFF_POLICY_ONLY["train"])
 
 
 class Section(BaseModel):
@@ -15,7 +17,7 @@ class Section(BaseModel):
 
 
 class EnvSpec(Section):
-    id: str = Field(description="A registered gymnasium env. `env: ID` is short for this.")
+    id: str = Field("", description="A registered gymnasium env. `env: ID` is short for this.")
     kwargs: dict[str, Any] = Field({}, description="Arguments for `gymnasium.make`.")
     imports: list[str] = Field(
         [],
@@ -37,6 +39,52 @@ class EnvSpec(Section):
     )
 
 
+class DataSpec(Section):
+    path: str = Field(
+        description="A saved buffer (.npz), a log, or `synthetic` for a generated log."
+    )
+    columns: dict[Literal["user", "item", "rating", "time", "click"], int | str | None] = Field(
+        {}, description="The column for each role, by name or by position from 1."
+    )
+    separator: str | None = Field(None, description="What separates cells, if not detected.")
+    header: bool | None = Field(None, description="Whether there is a header, if not detected.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark, if not detected."
+    )
+    date_format: str | None = Field(None, description="A strftime pattern, if not detected.")
+    duplicates: Literal["drop", "keep"] = Field("drop", description="Rows that repeat exactly.")
+    prepare: list[str] = Field(
+        [], description="Your own registered steps, run on the log in order."
+    )
+    positive: str | dict[str, float] | None = Field(
+        None,
+        description="Wanted rows: `all`, a column above 0, or `{column: least}`. Null: clicks.",
+    )
+    reward: dict[str, float] | None = Field(
+        None, description="`{column: weight}`. Null: the scaled rating, or the click, or 1."
+    )
+    split: Literal["users", "time", "none"] = Field("users", description="How rows are held out.")
+    held_out: float = Field(
+        0.1, gt=0, lt=0.5, description="The share for validation, and as much again for testing."
+    )
+    min_history: int = Field(1, ge=1, description="Users with fewer rows are left out.")
+    frame_size: int = Field(10, ge=1, le=1000, description="Items in a frame.")
+    max_history: int | None = Field(
+        None, ge=1, le=100_000, description="Items that the agent sees, if not one frame."
+    )
+    embeddings: str | None = Field(None, description="A file of item vectors. Null fits them.")
+    embedding_size: int = Field(64, ge=2, le=4096, description="The size of fitted embeddings.")
+    cache: bool | str = Field(
+        True, description="A folder for prepared logs; true is ~/.cache/rlbuf, and false none."
+    )
+
+    @field_validator("cache", mode="before")
+    @classmethod
+    def _read_switch(cls, value: Any) -> Any:
+        words = {"yes": True, "on": True, "no": False, "off": False}
+        return False if value is None else words.get(str(value).lower(), value)
+
+
 class BufferSpec(Section):
     capacity: int = Field(1_000_000, ge=1, description="Rows kept; the oldest go first.")
     n_step: int = Field(1, ge=1, le=100_000, description="Steps summed before bootstrapping.")
@@ -49,6 +97,7 @@ class BufferSpec(Section):
 
 class TrainSpec(Section):
     steps: int = Field(100_000, ge=1, lt=2**53, description="Env steps, summed over all envs.")
+    updates: int = Field(2000, ge=1, lt=2**53, description="Updates, when training from a file.")
     warmup_steps: int = Field(1000, ge=0, description="Steps of random actions before learning.")
     updates_per_step: float = Field(1.0, ge=0, le=1e6, description="Updates for each env step.")
     update_every: int = Field(1, ge=1, description="Save the updates up for this many steps.")
@@ -70,13 +119,18 @@ class TrainSpec(Section):
 class EvalSpec(Section):
     episodes: int = Field(20, ge=1, le=10**7, description="Episodes in an evaluation.")
     every: int = Field(0, ge=0, description="Steps between evaluations; 0 only at the end.")
-    metric: Literal["mean_return", "success_rate"] = Field(
-        "mean_return", description="What makes a checkpoint the best."
+    metric: Literal["mean_return", "success_rate", "hit_rate", "ndcg"] = Field(
+        "mean_return",
+        description="What makes a checkpoint the best. On a log, hit_rate by default.",
     )
     max_steps: int | None = Field(
         None,
         ge=1,
         description="Cut episodes here. Null leaves it to the env's time limit, or else 30,000.",
+    )
+    k: int = Field(10, ge=1, le=1000, description="On a log: the length of a recommended list.")
+    max_cases: int | None = Field(
+        None, ge=1, description="On a log: score a sample. Null is 2e9 over the catalogue's size."
     )
 
 
@@ -88,7 +142,8 @@ class LogSpec(Section):
 class Spec(Section):
     name: str = Field("", description="Names the run directory. By default, the env and the agent.")
     seed: int = Field(0, ge=0, lt=2**63, description="All of the run's randomness comes from it.")
-    env: EnvSpec
+    env: EnvSpec = Field(default_factory=lambda: EnvSpec.model_validate({}))
+    data: DataSpec | None = None
     agent: dict[str, Any]
     buffer: BufferSpec = Field(default_factory=lambda: BufferSpec.model_validate({}))
     train: TrainSpec = Field(default_factory=lambda: TrainSpec.model_validate({}))
@@ -101,6 +156,23 @@ class Spec(Section):
         return int(view["frames"]) if view and view["kind"] == "frame_stack" else None
 
     @property
+    def on_log(self) -> bool:
+        return self.data is not None and not self.data.path.lower().endswith(".npz")
+
+    @property
+    def length_key(self) -> str:
+        """The `train` setting that says how long the run is. From a file, a step is an update."""
+        return "steps" if self.data is None else "updates"
+
+    @property
+    def length(self) -> int:
+        return self.train.steps if self.data is None else self.train.updates
+
+    @property
+    def subject(self) -> str:
+        return self.env.id if self.data is None else os.path.basename(self.data.path)
+
+    @property
     def on_policy(self) -> bool:
         from ..registry import entries
 
@@ -108,11 +180,17 @@ class Spec(Section):
 
     def to_dict(self) -> dict[str, Any]:
         """Every setting that applies to this run, defaults included."""
-        data = self.model_dump(by_alias=True)
+        unused: dict[str, Any] = {"data": True, "train": {"updates"}, "eval": {"k", "max_cases"}}
         if self.on_policy:
-            for section, names in OFF_POLICY_ONLY.items():
-                data[section] = {k: v for k, v in data[section].items() if k not in names}
-        return data
+            unused["train"] |= set(OFF_POLICY_ONLY["train"])
+            unused["buffer"] = set(OFF_POLICY_ONLY["buffer"])
+        if self.data is not None:
+            unused |= {"train": set(ENV_ONLY), "buffer": {"capacity"}}
+            unused["data"] = set(DataSpec.model_fields) - {"path"}
+        if self.on_log:
+            unused |= {"data": set(), "eval": {"episodes", "max_steps"}}
+            unused["env"] = set(EnvSpec.model_fields) - {"imports"}
+        return self.model_dump(by_alias=True, exclude=unused)
 
 
 def settings_of(choice: dict[str, Any]) -> dict[str, Any]:

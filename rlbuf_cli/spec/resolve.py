@@ -12,6 +12,7 @@ from rlbuf.envs.errors import EnvError, describe
 
 from ..errors import InputError, did_you_mean
 from ..registry import Role, entries
+from .data_rules import check_with_data, check_without_data
 from .draft import Draft
 from .model import OFF_POLICY_ONLY, Spec, settings_of
 from .validation import validate
@@ -66,8 +67,12 @@ def resolve(draft: Draft, note: Callable[[str], None] = lambda text: None) -> Sp
         raise draft.error(
             key, f"train.device must be cpu, cuda, mps or auto, not {spec.train.device!r}."
         )
+    if spec.data is None:
+        check_without_data(spec, draft)
+    else:
+        check_with_data(spec, draft, note)
     (_check_on_policy if spec.on_policy else _check_off_policy)(spec, draft, note)
-    env_name = re.sub(r"-v\d+$", "", spec.env.id.rpartition("/")[2])
+    env_name = re.sub(r"-v\d+$", "", spec.subject.rpartition("/")[2].partition(".")[0])
     spec.name = spec.name or f"{env_name.lower()}-{spec.agent['kind']}"
     return spec
 
@@ -78,6 +83,11 @@ def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
         env.imports = [user_code.locate(n, draft.folders(("env", "import"))) for n in env.imports]
         for located in env.imports:
             user_code.load(located)
+    if not env.id:
+        if spec.data is None:
+            key: Key = ("env", "id") if "env" in spec.model_fields_set else ("env",)
+            raise draft.error(key, f"{dotted(key)} is missing. `rlbuf init` prints a whole spec.")
+        return
     with blaming(draft, ("env", "id"), EnvError):
         module, _, env.id = env.id.rpartition(":")
         if module:
@@ -180,7 +190,7 @@ def _check_off_policy(spec: Spec, draft: Draft, note: Callable[[str], None]) -> 
         raise draft.error(
             ("buffer", "view", "frames"), f"buffer.view.frames must be at most {MAX_FRAMES}."
         )
-    if spec.train.warmup_steps >= spec.train.steps:
+    if spec.data is None and spec.train.warmup_steps >= spec.train.steps:
         note(
             f"train.warmup_steps ({spec.train.warmup_steps:,}) covers the whole run, "
             "so the agent will act at random and learn nothing."

@@ -51,6 +51,7 @@ def validate(model: type[M], values: dict[str, Any], draft: Draft, at: Key, owne
 
 
 def _fields(model: Any) -> dict[str, Any]:
+    model = next(iter(getattr(model, "__args__", ())), model)  # an optional section
     is_model = isinstance(model, type) and issubclass(model, BaseModel)
     return {f.alias or name: f for name, f in model.model_fields.items()} if is_model else {}
 

@@ -13,12 +13,14 @@ from rich.text import Text
 
 from rlbuf.buffers.storage.memory import format_bytes
 
-from ..run.trainer import Trainer, Watcher
+from ..run.trainer import Trainer
+from ..run.watching import Watcher
 from .charts import sparkline
 from .output import console, count, duration, number, plain, say
 
 REFRESH_SECONDS = 0.25
 FIRST_LINE_SECONDS, LAST_LINE_SECONDS = 2.0, 60.0  # in a pipe, the gap between lines grows
+TASK_LINE_SECONDS = 5.0
 RECENT_EPISODES = 10
 
 
@@ -46,6 +48,9 @@ class Display(Watcher):
         self._marks: deque[tuple[float, int]] = deque(maxlen=40 if self._is_live else 2)
         self._curve: list[float] = []
         self._episodes_drawn = 0
+        self._task_due = time.monotonic() + (
+            REFRESH_SECONDS if self._is_live else TASK_LINE_SECONDS
+        )
 
     def __enter__(self) -> Self:
         event.register("numba:compile", self._notice)
@@ -61,6 +66,25 @@ class Display(Watcher):
             self._noted.add(text)
             say("note", "yellow", text, self._console)
 
+    def working(self, task: str, share: float) -> None:
+        now = time.monotonic()
+        if now < self._task_due:
+            return
+        self._task_due = now + (REFRESH_SECONDS if self._is_live else TASK_LINE_SECONDS)
+        if not self._is_live:
+            self._console.print(f"{task}: {share:.0%}")
+            return
+        row = Table.grid(padding=(0, 2))
+        row.add_row(task, ProgressBar(1, share, 30), f"{share:.0%}")
+        self._show(row, transient=True)
+
+    def _show(self, content: RenderableType, transient: bool = False) -> None:
+        if self._live is None:
+            self._live = Live(console=self._console, auto_refresh=False)
+            self._live.start()
+        self._live.transient = transient
+        self._live.update(content, refresh=True)
+
     def tick(self, trainer: Trainer, activity: str = "") -> None:
         now = time.monotonic()
         if now < self._due and not (self._is_live and activity == "saving"):
@@ -73,24 +97,21 @@ class Display(Watcher):
             self._console.print(line, soft_wrap=True)
             return
         self._due = now + REFRESH_SECONDS
-        if self._live is None:
-            self._live = Live(console=self._console, auto_refresh=False)
-            self._live.start()
-        self._live.update(self._render(trainer, activity), refresh=True)
+        self._show(self._render(trainer, activity))
 
     def _pace(self, trainer: Trainer) -> list[str]:
         """The recent speed, and the time left at that speed."""
         (then, step_then), (now, step) = self._marks[0], self._marks[-1]
         if step == step_then:
             return []
-        speed, left = (step - step_then) / (now - then), trainer.spec.train.steps - step
+        speed, left = (step - step_then) / (now - then), trainer.spec.length - step
         return [f"{number(speed)} steps/s"] + [f"{duration(left / speed)} left"] * (left > 0)
 
     @staticmethod
     def _title(trainer: Trainer) -> Text:
         spec = trainer.spec
         about = (
-            f"  {spec.env.id}, {spec.agent['kind']}, {spec.buffer.sampler['kind']}, "
+            f"  {spec.subject}, {spec.agent['kind']}, {spec.buffer.sampler['kind']}, "
             f"seed {spec.seed}, {trainer.agent.device}"
         )
         return Text.assemble(plain(spec.name, "bold"), plain(about, "dim"))
@@ -106,7 +127,7 @@ class Display(Watcher):
         return [f"{key[5:]} {number(latest[key])}" for key in latest if key.startswith("loss/")]
 
     def _line(self, trainer: Trainer) -> Text:
-        step, total = trainer.at.step, trainer.spec.train.steps
+        step, total = trainer.at.step, trainer.spec.length
         parts = [f"step {step:,}/{total:,} ({min(step / total, 1):.0%})", *self._pace(trainer)]
         if (recent := self._recent_return(trainer)) is not None:
             parts.append(f"return {number(recent)}")
@@ -115,7 +136,7 @@ class Display(Watcher):
         return plain(" | ".join([*parts, f"buffer {len(trainer.buffer):,}"]))
 
     def _render(self, trainer: Trainer, activity: str) -> RenderableType:
-        at, buffer, total = trainer.at, trainer.buffer, trainer.spec.train.steps
+        at, buffer, total = trainer.at, trainer.buffer, trainer.spec.length
         width = max(10, min(self._console.width - 52, 60))
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="dim", width=6)
@@ -125,9 +146,9 @@ class Display(Watcher):
         grid.add_row("steps", ProgressBar(1, share, width), f"{share:.0%}  {at.step:,} / {total:,}")
 
         recent, episodes = self._recent_return(trainer), trainer.metrics.episodes
-        if recent is None:
+        if recent is None and trainer.spec.data is None:
             grid.add_row("return", "", Text("no episode has ended yet", "dim"))
-        else:
+        elif recent is not None:
             if episodes != self._episodes_drawn:
                 self._episodes_drawn = episodes
                 self._curve.append(recent)
@@ -147,11 +168,13 @@ class Display(Watcher):
         doing = "stopping" if trainer.stop.signal else "" if trainer.finished else activity
         facts.add_row("speed", Text.assemble("   ".join(pace), (f"   {doing}", "yellow")))
         facts.add_row("loss", plain("   ".join(self._losses(trainer))) or Text("none yet", "dim"))
-        if at.evaluation is not None:
+        if at.evaluation:
             facts.add_row("eval", f"{score_text(at.evaluation)} at step {at.evaluation_step:,}")
         return Group(self._title(trainer), grid, facts)
 
 
 def score_text(result: dict[str, Any]) -> str:
+    if "hit_rate" in result:
+        return f"hit rate {result['hit_rate']:.3f}, NDCG {result['ndcg']:.3f}"
     text = f"{number(result['mean_return'])} (sd {number(result['std_return'])})"
     return text + (f", {result['success_rate']:.0%} success" if "success_rate" in result else "")

@@ -16,7 +16,8 @@ from rlbuf_cli.registry import entries
 from rlbuf_cli.run.checkpoints import Checkpoint
 from rlbuf_cli.spec import yaml_text
 
-AGENTS, SAMPLERS = list(entries("agent")), list(entries("sampler"))
+AGENTS = [name for name, entry in entries("agent").items() if not entry.factory.needs_data]
+SAMPLERS = list(entries("sampler"))
 OFF_POLICY = [name for name in AGENTS if not entries("agent")[name].factory.on_policy]
 
 

@@ -16,6 +16,7 @@ def workplace(tmp_path, monkeypatch):
     monkeypatch.setattr(toy_envs.Counting, "made", 0)
     for name in ("RLBUF_DEBUG", "COLUMNS", "FORCE_COLOR", "TTY_COMPATIBLE"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     modules = set(sys.modules)
     yield
     for name in sys.modules.keys() - modules:

@@ -199,6 +199,8 @@ def test_evaluation_cuts_an_endless_episode_and_says_so():
 def test_every_example_trains(name):
     Path("example.yaml").write_text(rlbuf("init", name).ok().out)
     brief = sets("train.steps=48", "train.warmup_steps=32", "eval={episodes: 1, max_steps: 5}")
+    if "\ndata:" in examples.texts()[name]:
+        brief = sets("train.updates=48", "agent.batch_size=4", "data.embedding_size=8")
     reply = rlbuf("train", "example.yaml", "--json", *brief)
     if "pip install" in reply.err:
         pytest.skip(reply.error())

@@ -1,0 +1,86 @@
+"""A prepared log: each user's interactions in order, split into parts, with item embeddings."""
+
+import functools
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from rlbuf.buffers.data import Array, State, Steps
+
+from .neighbours import Neighbours
+
+
+class Part(IntEnum):
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+@dataclass(eq=False)
+class Histories:
+    """Rows are sorted by user and then by time. Item 0 is any item that training never saw."""
+
+    user: Array
+    item: Array
+    rating: Array
+    """Centred and scaled; where the log has none, the click, or 1."""
+    reward: Array
+    positive: Array
+    liked: Array | None
+    part: Array
+    item_ids: Array
+    embeddings: Array
+    rating_scale: list[float] | None
+    """The training part's mean rating and deviation."""
+    frame_size: int
+    findings: list[dict[str, Any]]
+
+    def state(self) -> State:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @functools.cached_property
+    def starts(self) -> Array:
+        """Each user's first row, and then the count of rows."""
+        return np.flatnonzero(np.diff(self.user, prepend=-1, append=-1))
+
+    def first_rows(self, rows: Array) -> Array:
+        """The first row of the user that each of these rows belongs to."""
+        return self.starts[self.starts.searchsorted(rows, side="right") - 1]
+
+    @functools.cached_property
+    def neighbours(self) -> Neighbours:
+        wanted = self.positive & (self.part == Part.TRAIN)
+        return Neighbours(self.item[wanted], self.user[wanted], len(self.item_ids), self.frame_size)
+
+    def transitions(self, part: Part) -> Array:
+        """The part's rows that have something before them."""
+        chosen = self.part == part
+        chosen[self.starts[:-1]] = False
+        return np.flatnonzero(chosen)
+
+    def steps(self, rows: Array) -> Steps:
+        """A row observes the interaction before it. A user's last in its part ends the episode."""
+        after = np.minimum(rows + 1, len(self.user) - 1)
+        ends = (
+            (after == rows)
+            | (self.user[after] != self.user[rows])
+            | (self.part[after] != self.part[rows])
+        )
+        before, now = ({"item": self.item[r], "rating": self.rating[r]} for r in (rows - 1, rows))
+        extras = {"positive": self.positive[rows]}
+        never = np.zeros(len(rows), bool)
+        return Steps(
+            before, now["item"], self.reward[rows], now, ends, never, self.user[rows], extras
+        )
+
+    def cases(self, part: Part) -> Array:
+        """The part's wanted rows that follow a full frame."""
+        rows = np.flatnonzero((self.part == part) & self.positive)
+        return rows[rows - self.first_rows(rows) >= self.frame_size]
+
+    def before(self, rows: Array, length: int) -> Array:
+        """(rows, length): the rows that led up to each, oldest first, with -1 as padding."""
+        earlier = rows[:, None] + np.arange(-length, 0)
+        return np.where(earlier >= self.first_rows(rows)[:, None], earlier, -1)

@@ -1,0 +1,196 @@
+"""rlbuf recommend"""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rlbuf.buffers.files.archive import replacing
+from rlbuf.envs.logs.reading import LogError, read_table
+
+from ..errors import InputError
+from ..logs import loading
+from ..logs.using import Pasts, Recommender
+from ..run import assembly
+from ..run.checkpoints import Checkpoint
+from ..run.reopening import reopen
+from ..run.watching import Watcher
+from ..terminal.output import columns, console, count, plain, print_json, stdout_to_stderr
+from ..terminal.progress import Display
+
+_TITLE_COLUMNS = ("title", "name", "movie_title", "item_name", "product_name")
+
+
+@dataclass
+class Request:
+    user: str | None
+    history: str | None
+    history_file: Path | None
+    everyone: bool
+    k: int
+    out: Path | None
+    titles: Path | None
+
+    def __post_init__(self) -> None:
+        chosen = (self.user, self.history, self.history_file, self.everyone or None)
+        if sum(option is not None for option in chosen) != 1:
+            raise InputError("give exactly one of --user, --history, --history-file and --all.")
+        if self.everyone and self.out is None:
+            raise InputError("--all needs --out FILE, for the CSV that it writes.")
+
+
+def recommend(
+    path: Path, request: Request, assignments: Sequence[str], trust: bool, as_json: bool
+) -> int:
+    checkpoint = Checkpoint(path)
+    weights = checkpoint.weights()
+    with stdout_to_stderr(), Display() as display:
+        spec, draft = reopen(checkpoint, assignments, trust)
+        if spec.data is None or not spec.on_log:
+            raise InputError(f"{checkpoint.folder} was not trained on a log, so it has no items.")
+        if request.out is not None and request.out.exists():
+            _check_replaceable(request.out)
+        titles = _read_titles(request.titles) if request.titles else None
+        with assembly.configured(spec):
+            recommender = Recommender(checkpoint, weights, spec, draft)
+            if request.user is None and not request.everyone:
+                users, pasts = [""], _typed_past(request, recommender, display)
+            else:
+                log = loading.read(spec, draft, display)
+                users = log.user_ids.tolist()
+                if request.user is not None and request.user not in users:
+                    raise InputError(
+                        f"the log has no user {request.user!r}; its ids look like {users[0]!r}. "
+                        "For someone new, use --history."
+                    )
+                only = None if request.user is None else users.index(request.user)
+                users = users if only is None else [users[only]]
+                pasts = recommender.pasts_in(log, only)
+            lists = recommender.recommend(pasts, request.k)
+            if request.out is None:
+                items = next(lists)
+            else:
+                _write_csv(request.out, users, lists, titles, display)
+
+    if request.out is not None:
+        if as_json:
+            print_json({"out": str(request.out), "users": len(users), "k": request.k})
+        else:
+            console().print(
+                plain(f"Wrote {count(len(users), 'list')} to {request.out}"), soft_wrap=True
+            )
+    elif as_json:
+        named = {} if titles is None else {"titles": [titles.get(item) for item in items]}
+        print_json({"user": request.user, "items": items} | named)
+    else:
+        table = columns("rank", "item", *["title"] * (titles is not None), right=("rank",))
+        for rank, item in enumerate(items, 1):
+            title = [] if titles is None else [plain(titles.get(item, ""))]
+            table.add_row(str(rank), plain(item, "cyan"), *title)
+        console().print(table)
+    return 0
+
+
+def _read_titles(path: Path) -> dict[str, str]:
+    """The ids are the first column, and the titles are the second unless another is named so."""
+    try:
+        table = read_table(path)
+    except (LogError, OSError) as error:
+        raise InputError(f"--titles: {str(error).rstrip('.')}.") from None
+    if table.width < 2:
+        raise InputError(f"--titles: {path} needs a column of ids and one of titles.")
+    named = [name for name in table.columns[1:] if name.lower() in _TITLE_COLUMNS]
+    titles = table[named[0] if named else table.columns[1]].fill_null("")
+    return dict(zip(table.to_series(0), titles, strict=True))
+
+
+def _entries(request: Request) -> list[str]:
+    if request.history_file is None:
+        return (request.history or "").split(",")
+    try:
+        data = request.history_file.read_bytes()
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        reason = getattr(error, "strerror", "it is neither UTF-8 nor UTF-16")
+        raise InputError(f"cannot read {request.history_file}: {reason}.") from None
+    lines = [line for line in text.splitlines() if line.strip()]
+    is_list = len(lines) == 1 and lines[0].count(",") > 1  # written as for --history
+    return lines[0].split(",") if is_list else lines
+
+
+def _typed_past(request: Request, recommender: Recommender, watcher: Watcher) -> Pasts:
+    items, ratings, unknown = [], [], []
+    for entry in filter(None, map(str.strip, _entries(request))):
+        name, rating = entry, None
+        parts = re.fullmatch(r'"?(.+?)"?\s*[:,;\t]\s*"?([^:;\t"]*)"?', entry)
+        if entry not in recommender.index and parts and parts[1] in recommender.index:
+            name, rating = parts[1], _rating(parts[2], entry)
+        if name in recommender.index:
+            items.append(recommender.index[name])
+            ratings.append(recommender.scaled(rating))
+        else:
+            unknown.append(entry)
+    if unknown:
+        watcher.note(f"Skipped, as training never saw them: {', '.join(unknown)}")
+    if not items:
+        watcher.note("With no history to go by, these are the most popular items.")
+    return Pasts(
+        np.array(items, np.int32), np.array(ratings, np.float32), np.array([0, len(items)])
+    )
+
+
+def _rating(text: str, entry: str) -> float | None:
+    try:
+        rating = float(text.replace(",", ".")) if text else None
+    except ValueError:
+        rating = math.nan
+    if rating is not None and not abs(rating) < 1e30:
+        raise InputError(f"the rating in {entry!r} is not a number. Write ID or ID:RATING.")
+    return rating
+
+
+_HEADER = ("user", "rank", "item")
+
+
+def _check_replaceable(path: Path) -> None:
+    if path.is_file():
+        with open(path, "rb") as file:
+            start = file.read(64)
+        if not start or start.startswith(",".join(_HEADER).encode()):
+            return
+    raise InputError(
+        f"{path} already exists, and is not a list of recommendations. Choose another --out."
+    )
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet must not run users' text as a formula. Plain numbers stay as they are."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if is_formula and not re.fullmatch(r"[-+]?\d+(\.\d+)?", text) else text
+
+
+def _write_csv(
+    path: Path,
+    users: list[str],
+    lists: Iterable[list[str]],
+    titles: dict[str, str] | None,
+    watcher: Watcher,
+) -> None:
+    try:
+        with replacing(path) as file:
+            text = io.TextIOWrapper(file, "utf-8", newline="")
+            writer = csv.writer(text)
+            writer.writerow([*_HEADER, *["title"] * (titles is not None)])
+            for done, (user, items) in enumerate(zip(users, lists, strict=True)):
+                watcher.working("recommending", done / len(users))
+                for rank, item in enumerate(items, 1):
+                    title = [] if titles is None else [_inert(titles.get(item, ""))]
+                    writer.writerow([_inert(user), rank, _inert(item), *title])
+            text.detach()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None

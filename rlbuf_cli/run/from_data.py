@@ -1,0 +1,149 @@
+"""Assembling a run that learns from a file: a saved buffer, or a log."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlbuf.agents import Agent
+from rlbuf.agents.spaces.tree import space_from_json
+from rlbuf.buffers import Buffer, Field, FormatError
+from rlbuf.buffers.audit.histograms import range_of
+from rlbuf.buffers.data import Nested, leaves
+from rlbuf.buffers.files import loading
+from rlbuf.buffers.files.archive import Archive
+from rlbuf.buffers.files.rows import SavedRows
+from rlbuf.buffers.files.saving import STATE
+from rlbuf.envs.errors import EnvError
+from rlbuf.envs.logs.histories import Histories, Part
+
+from ..logs import loading as logs
+from ..logs.recommender import Items, RankingJudge
+from ..spec.draft import Draft
+from ..spec.model import Spec
+from ..spec.resolve import blaming
+from . import assembly
+from .evaluation import EnvJudge, Judge
+from .sources import FileSource
+from .watching import Watcher
+
+_ROWS_AT_ONCE = 1 << 18
+
+
+def assemble(
+    spec: Spec, draft: Draft, near: Path, watcher: Watcher
+) -> tuple[FileSource, Judge | None]:
+    return (_from_log if spec.on_log else _from_buffer)(spec, draft, near, watcher)
+
+
+def _sized_buffer(spec: Spec, draft: Draft, rows: int, near: Path, view: Any = None) -> Buffer:
+    if "capacity" in spec.buffer.model_fields_set and spec.buffer.capacity < rows:
+        raise draft.error(
+            ("buffer", "capacity"),
+            f"buffer.capacity is {spec.buffer.capacity:,}, which would drop some of the file's "
+            f"{rows:,} rows. Remove it: the buffer is sized to the file.",
+        )
+    return assembly.new_buffer(spec, rows, near, 0, view)
+
+
+def log_buffer(spec: Spec, draft: Draft, histories: Histories, part: Part, near: Path) -> Buffer:
+    rows = histories.transitions(part)
+    buffer = _sized_buffer(spec, draft, max(len(rows), 1), near, Items.of(histories).view(spec))
+    with blaming(draft, ("data", "path"), ValueError, MemoryError):
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            buffer.extend(histories.steps(rows[start : start + _ROWS_AT_ONCE]))
+    return buffer
+
+
+def _from_log(
+    spec: Spec, draft: Draft, near: Path, watcher: Watcher
+) -> tuple[FileSource, Judge | None]:
+    histories, fingerprint = logs.load(spec, draft, watcher)
+    items = Items.of(histories)
+    agent = assembly.make_recommender(spec, draft, items.catalog(spec))
+    buffer = log_buffer(spec, draft, histories, Part.TRAIN, near)
+    facts = {"fingerprint": fingerprint, "rating_scale": histories.rating_scale}
+    source = FileSource(spec, agent, buffer, facts)
+    source.tables = items.weights
+    assert spec.data is not None
+    if spec.data.split == "none":
+        return source, None
+    if not len(histories.cases(Part.TEST)):
+        watcher.note(
+            f"No held-out row follows a full frame of {histories.frame_size}, so nothing can be "
+            "scored. Lower data.frame_size."
+        )
+    return source, RankingJudge(spec, histories, items)
+
+
+def _from_buffer(
+    spec: Spec, draft: Draft, near: Path, watcher: Watcher
+) -> tuple[FileSource, Judge | None]:
+    assert spec.data is not None
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(blaming(draft, ("data", "path"), FormatError, MemoryError))
+        with logs.blaming_data(draft):
+            fingerprint = logs.digest_of(spec.data.path)
+            archive = stack.enter_context(Archive(Path(spec.data.path)))
+        rows, state = SavedRows(archive), archive.json(STATE)
+        saved_view = (state["view"] or {}).get("kind")
+        if rows.schema is None or not rows.count:
+            raise FormatError(f"{archive.path} holds no rows")
+        if saved_view == "history":
+            raise FormatError(f"{archive.path} holds a log's frames. Train from the log itself")
+        if saved_view == "frame_stack" and spec.buffer.view is None:
+            spec.buffer.view = state["view"]
+        observations, actions = _spaces(spec, draft, rows, state["notes"])
+        agent = assembly.make_agent(spec, draft, observations, actions, 1)
+        assert isinstance(agent, Agent)
+        buffer = _sized_buffer(spec, draft, rows.count, near)
+        assembly.complete_view(spec, draft, buffer, rows.schema)
+        with blaming(draft, ("data", "path"), ValueError):
+            loading.add_rows(buffer, rows)
+    if agent.observations.moments is not None:
+        for start in range(0, len(buffer), 4096):
+            agent.observations.absorb(buffer.get(buffer.ids[start : start + 4096]).obs)
+    judge = EnvJudge(spec) if spec.env.id else None
+    return FileSource(spec, agent, buffer, {"fingerprint": fingerprint}), judge
+
+
+def _spaces(spec: Spec, draft: Draft, rows: SavedRows, notes: dict[str, Any]) -> tuple[Any, Any]:
+    """The env's, if the spec has one; else those that the run noted, or that the data shows."""
+    schema = rows.schema
+    assert schema is not None
+    if not spec.env.id:
+        observations, actions = (
+            space_from_json(notes[name]) if name in notes else _space_of(fields, rows)
+            for name, fields in (("observation_space", schema.obs), ("action_space", schema.action))
+        )
+        return observations, actions
+    with blaming(draft, ("env",), EnvError):
+        group = assembly.make_group(spec, assembly.make_recipe(spec), 1)
+        group.close()
+    wanted, found = (
+        {name: field.shape for name, field in leaves({"obs": obs, "action": action})}
+        for obs, action in ((group.obs_fields, group.action_fields), (schema.obs, schema.action))
+    )
+    if wanted != found:
+        raise draft.error(
+            ("env",), f"env: {spec.env.id} has the shapes {wanted}, but the file has {found}."
+        )
+    return group.observation_space, group.action_space
+
+
+def _space_of(fields: Nested, rows: SavedRows) -> Any:
+    if isinstance(fields, dict):
+        return spaces.Dict({key: _space_of(part, rows) for key, part in fields.items()})
+    if not isinstance(fields, Field):
+        return spaces.Tuple([_space_of(part, rows) for part in fields])
+    span = range_of(rows.archive.chunks(fields.name))
+    if span.non_finite:
+        raise FormatError(f"{fields.name} in {rows.archive.path} holds values that are not finite")
+    if fields.dtype == np.uint8 and fields.name.startswith("obs"):
+        return spaces.Box(0, 255, fields.shape, np.uint8)
+    if fields.name.startswith("action") and fields.dtype.kind in "iu" and not fields.shape:
+        start = min(int(span.low), 0)
+        return spaces.Discrete(int(span.high) - start + 1, start=start)
+    return spaces.Box(span.low, span.high, fields.shape, fields.dtype.type)
