@@ -278,3 +278,29 @@ agent:
 train: {updates: 800}
 eval: {every: 400}
 log: {every: 100}
+---
+# DDPG picks slates for simulated users. Synthetic, until you --set env.kwargs.log.
+name: slate-ddpg
+env: {id: rlbuf/SlateSession-v0, kwargs: {log: synthetic}, num_envs: 32, normalize: true}
+agent: {kind: ddpg, gamma: 0.9, lr: 1e-3, actor_lr: 2e-4, lr_final: 0, noise: 0.3, tau: 0.02}
+buffer: {capacity: 100_000, n_step: 3}
+train: {steps: 100_000, warmup_steps: 5000, updates_per_step: 0.03}
+eval: {episodes: 500}
+log: {every: 5000}
+---
+# PPO does the same.
+name: slate-ppo
+env: {id: rlbuf/SlateSession-v0, kwargs: {log: synthetic}, num_envs: 64, normalize: true}
+agent:
+  kind: ppo
+  gamma: 0.95
+  gae_lambda: 0.8
+  rollout_steps: 32
+  epochs: 4
+  batch_size: 256
+  lr: 1e-3
+  lr_final: 0
+  std: 0.15
+train: {steps: 250_000}
+eval: {episodes: 500}
+log: {every: 5000}

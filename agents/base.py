@@ -89,6 +89,8 @@ class Context:
     fast: bool = True
     catalog: Catalog | None = None
     """Set when the task is to recommend from a log."""
+    lookups: Mapping[str, Array] = field(default_factory=dict)
+    """For the parts of the observation that hold ids, by path: a vector for each id."""
 
 
 @dataclass(slots=True)
@@ -146,7 +148,10 @@ class Agent:
         self.rng = context.rng
         self.device = torch.device(context.device)
         self.observations = (HistoryObservations if context.catalog else Observations)(
-            context.observation_space, context.normalize, settings.effective_encoder()
+            context.observation_space,
+            context.normalize,
+            settings.effective_encoder(),
+            context.lookups,
         )
         self.actions = Actions(context.action_space, self.integers_as_choices)
         self.progress = 0.0

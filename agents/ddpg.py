@@ -31,6 +31,9 @@ class DDPGSettings(LogSettings, TargetSettings):
     policy_delay: int = Field(1, ge=1, description="Critic updates for each update of the actor.")
     target_noise: float = Field(0.0, ge=0, description="Noise on the target's action.")
     target_noise_clip: float = Field(0.5, ge=0, description="The most that noise may be.")
+    action_penalty: float = Field(
+        0.0, ge=0, description="The weight of the actor's squared outputs, against saturation."
+    )
     bc_weight: float = Field(
         0.0,
         ge=0,
@@ -92,6 +95,8 @@ class DDPG(Agent):
         if self.critic_optimizer.steps % settings.policy_delay == 0:
             outputs = self.actor(batch.obs)
             loss = losses["actor"] = self.critics.actor_loss(batch.obs, self.head.action(outputs))
+            if settings.action_penalty:
+                loss = loss + settings.action_penalty * outputs.square().mean()
             if settings.bc_weight:  # the critic's pull is made independent of the rewards' scale
                 losses["cloning"] = self.head.cloning_errors(outputs, batch).mean()
                 loss = loss / targets.abs().mean().clamp(min=1e-6)

@@ -13,8 +13,13 @@ _TASKS = {
         "Name your price for a task, against rivals.",
     ),
     "rlbuf/Precoding-v0": ("precoding:Precoding", "Aim a base station's antennas at its users."),
+    "rlbuf/SlateSession-v0": (
+        "slate_session:SlateSession",
+        "Show slates to simulated users, whose responses are fitted on a log.",
+    ),
 }
-_BATCHED = ("rlbuf/TaskMarket-v0", "rlbuf/Precoding-v0")
+_BATCHED = ("rlbuf/TaskMarket-v0", "rlbuf/Precoding-v0", "rlbuf/SlateSession-v0")
+FILE_ARGUMENTS = {"rlbuf/SlateSession-v0": ("log", "user_features", "item_features")}
 
 SUMMARIES = {name: summary for name, (_, summary) in _TASKS.items()}
 

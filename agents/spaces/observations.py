@@ -1,7 +1,7 @@
 """Raw observations to network inputs: flattened, one-hot where discrete, and normalised."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -30,6 +30,7 @@ class _Part:
     counts: Array | None = None  # for one-hot leaves, with `starts` and `offsets`
     starts: Any = None
     offsets: Any = None
+    table: Array | None = None  # for ids: a vector for each
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,16 @@ class Observations:
     """`encode` gives float32 (rows, `size`); with images, a tuple of that and each image."""
 
     def __init__(
-        self, space: Space, normalize: bool | Sequence[str] = False, encoder: Encoder = "auto"
+        self,
+        space: Space,
+        normalize: bool | Sequence[str] = False,
+        encoder: Encoder = "auto",
+        lookups: Mapping[str, Array] | None = None,
     ) -> None:
+        """`lookups` has a table for each part that holds ids, by path. One id becomes its vector; a
+        list, oldest first, becomes the means of its older and of its newer half."""
         self.space = space
+        self._lookups = lookups or {}
         self.size = 0
         self._parts: list[_Part] = []
         self.images: list[Image] = []
@@ -79,6 +87,10 @@ class Observations:
         self._plain = first and not first.path and first.counts is None and first.scale == 1
 
     def _place(self, path: Path, leaf: Any) -> _Part:
+        table = self._lookups.get("/".join(map(str, path)))
+        if table is not None:
+            width = table.shape[1] * min(math.prod(leaf.shape), 2)
+            return _Part(path, slice(self.size, self.size + width), table=table)
         if isinstance(leaf, spaces.Box | spaces.MultiBinary):
             is_bytes = leaf.dtype == np.uint8 and np.all(getattr(leaf, "high", 1) == 255)
             columns = slice(self.size, self.size + math.prod(leaf.shape))
@@ -127,6 +139,10 @@ class Observations:
         vector = np.zeros((rows, self.size), np.float64 if self.moments else np.float32)
         for part in self._parts:
             values = pick(obs, part.path).reshape(rows, -1)
+            if part.table is not None:
+                halves = np.array_split(values, min(values.shape[1], 2), axis=1)
+                vector[:, part.columns] = np.hstack([part.table[ids].mean(1) for ids in halves])
+                continue
             if part.counts is None:
                 vector[:, part.columns] = values if part.scale == 1 else values * part.scale
                 continue

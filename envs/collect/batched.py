@@ -1,6 +1,7 @@
 """A group of our own envs, stepped as one array operation. It gives what a `Group` would."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from rlbuf.buffers.data import Nested
 
 from ..errors import EnvError
 from ..recipe import Recipe
-from ..tasks.rounds import RoundsEnv, Table
+from ..tasks.array_env import ArrayEnv, Table
 from .group import Group, Outcome
 
 
@@ -22,7 +23,8 @@ class BatchedGroup(Group):
         super().__init__(recipe, 1)
         env = self._envs[0].unwrapped
         self.count, self.seats, self.has_time_limit = count, env.seats, True
-        self._table = Table(env, count)
+        self._table: Table = env.table(count)
+        self.lookups, self.details_like = env.lookups, env.details_like
         self._seat_returns = np.zeros((count, self.seats))
 
     def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
@@ -30,32 +32,32 @@ class BatchedGroup(Group):
         return self._table.reset(envs, [np.random.default_rng(seed) for seed in seeds])
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
-        obs, rewards, terminated, truncated = self._table.step(envs, actions)
-        ended = np.flatnonzero(terminated | truncated).tolist()
-        outcome = Outcome(obs, rewards.sum(1), terminated, truncated, {row: {} for row in ended})
+        turn = self._table.step(envs, actions)
+        rewards, ended = turn.rewards, np.flatnonzero(turn.terminated | turn.truncated).tolist()
+        infos: dict[int, dict[str, Any]] = {row: {} for row in ended}
+        outcome = Outcome(
+            turn.obs, rewards.sum(1), turn.terminated, turn.truncated, infos, turn.details
+        )
         if self.seats > 1:
-            outcome.seat_rewards = rewards
             self._seat_returns[envs] += rewards
             for row, info in outcome.infos.items():
                 returns = self._seat_returns[envs[row]].tolist()
                 info.update(zip(seat_keys(self.seats), returns, strict=True))
         return outcome
 
+    def report(self) -> dict[str, Any]:
+        return self._table.report()
 
-def own_env(recipe: Recipe) -> RoundsEnv | None:
+
+def own_env(recipe: Recipe) -> ArrayEnv | None:
     """The recipe's env, if it is one of ours and nothing wraps it."""
     if recipe.factory or not recipe.id.startswith("rlbuf/"):
         return None
     env = recipe.make().unwrapped
-    if not isinstance(env, RoundsEnv):
+    if not isinstance(env, ArrayEnv):
         return None
     is_wrapped = recipe.wrappers or recipe.action_bounds or "max_episode_steps" in recipe.kwargs
-    if is_wrapped and env.seats > 1:
-        raise EnvError(
-            "wrappers and time limits know one agent, so they cannot take several learners"
-        )
+    if is_wrapped and (env.seats > 1 or env.lookups):
+        what = "several learners" if env.seats > 1 else "observations that hold ids"
+        raise EnvError(f"wrappers, bounds and time limits cannot be put on {what}")
     return None if is_wrapped else env
-
-
-def local_group(recipe: Recipe, count: int, info_keys: Sequence[str] = ()) -> Group:
-    return BatchedGroup(recipe, count) if own_env(recipe) else Group(recipe, count, info_keys)

@@ -45,8 +45,8 @@ class Collector:
     def step(self, actions: Nested, extras: dict[str, Nested]) -> tuple[Steps, list[Episode]]:
         """Step every env. `next_obs` is never a reset: ended envs are reset afterwards."""
         outcome = self.group.step(self._envs, actions)
-        if outcome.seat_rewards is not None:
-            extras = extras | {"rewards": outcome.seat_rewards}
+        if outcome.details:
+            extras = extras | outcome.details
         steps = Steps(
             self._sight.obs, actions, outcome.reward, outcome.obs,
             outcome.terminated, outcome.truncated, self._streams, extras,

@@ -1,7 +1,7 @@
 """Several envs stepped side by side. Nothing resets by itself: the caller says when, and how."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,8 +25,8 @@ class Outcome:
     terminated: Array
     truncated: Array
     infos: dict[int, dict[str, Any]]
-    seat_rewards: Array | None = None
-    """(rows, seats), where several agents play. `reward` is then their sum."""
+    details: dict[str, Nested] | None = None
+    """What one of our own envs adds to each row's extras."""
 
 
 def fields_of(space: spaces.Space[Any], name: str) -> Nested:
@@ -94,6 +94,9 @@ class Group:
 
     seats = 1
     """Agents that play in each env. With several, both spaces are tuples with a part for each."""
+    lookups: Mapping[str, Array] = {}
+    details_like: Mapping[str, Nested] = {}
+    """These two are as in `ArrayEnv`."""
 
     def __init__(self, recipe: Recipe, count: int, info_keys: Sequence[str] = ()) -> None:
         self.name = recipe.id
@@ -165,6 +168,10 @@ class Group:
                 infos[row] = {key: _plain(info[key]) for key in self._info_keys if key in info}
         self._check_finite(batch, "step")
         return Outcome(batch, rewards, terminals, timeouts, infos)
+
+    def report(self) -> dict[str, Any]:
+        """The env's own figures over all that has been played."""
+        return {}
 
     def _mismatch(self, call: str, error: Exception) -> EnvError:
         cause = str(error).partition(". To store")[0]  # that cure is for a buffer's own users

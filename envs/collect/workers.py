@@ -22,17 +22,10 @@ from rlbuf.buffers.data import Nested, map_leaves
 from .. import user_code
 from ..errors import EnvError
 from ..recipe import Recipe
-from .batched import local_group
+from .batched import BatchedGroup, own_env
 from .group import Group, Outcome, select
 
-_SHARED = (
-    "observation_space",
-    "action_space",
-    "obs_fields",
-    "action_fields",
-    "has_time_limit",
-    "seats",
-)
+_SHARED = ("observation_space", "action_space", "obs_fields", "action_fields", "has_time_limit")
 _START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as workers; workers.serve()"
 
 
@@ -52,7 +45,7 @@ def serve() -> None:
             reply: Any
             try:
                 if group is None:
-                    group = local_group(*arguments)
+                    group = Group(*arguments)
                     reply = [getattr(group, name) for name in _SHARED]
                 else:
                     if method == "reset":  # so that envs that use the global generators repeat too
@@ -150,10 +143,7 @@ class WorkerGroup(Group):
         }
         parts = [(o.obs, o.reward, o.terminated, o.truncated) for o in outcomes]
         obs, reward, terminated, truncated = self._join(parts, shares)
-        outcome = Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())))
-        if self.seats > 1:
-            outcome.seat_rewards = self._join([o.seat_rewards for o in outcomes], shares)
-        return outcome
+        return Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())))
 
     def close(self) -> None:
         for worker in self._workers:
@@ -170,6 +160,8 @@ class WorkerGroup(Group):
 
 
 def start_group(recipe: Recipe, count: int, workers: int, info_keys: Sequence[str] = ()) -> Group:
+    if own_env(recipe):  # one array operation, which subprocesses would only slow down
+        return BatchedGroup(recipe, count)
     if workers:
         return WorkerGroup(recipe, count, min(workers, count), info_keys)
-    return local_group(recipe, count, info_keys)
+    return Group(recipe, count, info_keys)

@@ -7,7 +7,8 @@ from rlbuf.buffers.data import Array
 
 from ..errors import EnvError
 from . import settings
-from .rounds import Baseline, RoundsEnv, RoundsVectorEnv
+from .array_env import ArrayVectorEnv, Baseline
+from .rounds import RoundsEnv
 
 MAX_MAGNITUDE = 10.0  # the bound of the space; a unit-power channel passes it with chance e^-100
 LEAST_RATE = 1e-6  # keeps the log of a starved user's rate finite
@@ -118,5 +119,5 @@ class Precoding(RoundsEnv):
         }
 
 
-class VectorPrecoding(RoundsVectorEnv):
+class VectorPrecoding(ArrayVectorEnv):
     single = Precoding

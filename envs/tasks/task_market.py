@@ -11,7 +11,8 @@ from rlbuf.buffers.data import Array, Nested
 
 from ..errors import EnvError
 from . import settings
-from .rounds import Baseline, RoundsEnv, RoundsVectorEnv
+from .array_env import ArrayVectorEnv, Baseline
+from .rounds import RoundsEnv
 
 PRESETS: dict[str, dict[str, Any]] = {
     "market": {
@@ -180,5 +181,5 @@ def _random(obs: Array, rng: np.random.Generator) -> Array:
     return rng.random((len(obs), 1), np.float32)
 
 
-class VectorTaskMarket(RoundsVectorEnv):
+class VectorTaskMarket(ArrayVectorEnv):
     single = TaskMarket

@@ -59,6 +59,9 @@ def show_score(
     after: Sequence[Row] = (),
 ) -> None:
     """The score, among other rows of a summary."""
+    if result and result.get("simulated"):
+        _show_sessions(out, result, before, after)
+        return
     if not result or "hit_rate" not in result:
         out.print(pairs(*before, *(_return_rows(result) if result else ()), *after))
         return
@@ -73,6 +76,26 @@ def show_score(
         figures += [own["coverage"], own["diversity"]]
         cells = ("" if figure is None else f"{figure:.3f}" for figure in figures)
         table.add_row(name.replace("_knn", "-kNN"), *cells, style="bold" if own is result else "")
+    out.print()
+    out.print(table)
+
+
+def _show_sessions(
+    out: Console, result: dict[str, Any], before: Sequence[Row], after: Sequence[Row]
+) -> None:
+    log = "a synthetic log" if result["synthetic"] else "the log"
+    about = (
+        f"{count(result['episodes'], 'session')} of a user model fitted on {log}, not of real users"
+    )
+    checks = [f"{name} {s['auc']:.3f}" for name, s in result["response_model"].items() if s["auc"]]
+    model = [("held-out AUC", ", ".join(checks))] if checks else []
+    out.print(pairs(*before, ("simulated", about), *model, *after))
+    headings = ("return", "session depth", "coverage", "diversity")
+    table = columns("", *headings, right=headings)
+    for name, own in ({"this policy": result} | result["baselines"]).items():
+        cells = [f"{own[key]:.1f}" for key in ("mean_return", "mean_length")]
+        cells += [f"{own[key]:.3f}" for key in ("coverage", "diversity")]
+        table.add_row(name.replace("_", "-"), *cells, style="bold" if own is result else "")
     out.print()
     out.print(table)
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from rlbuf.agents.spaces.catalog import Catalog
 from rlbuf.agents.spaces.tree import Space, SpaceError
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
-from rlbuf.buffers.data import State
+from rlbuf.buffers.data import Array, State
 from rlbuf.buffers.storage.memory import format_bytes, total_memory
 from rlbuf.envs.collect.episodes import stacked_space
 from rlbuf.envs.collect.group import Group, allocate
@@ -112,17 +112,22 @@ def _too_large(setting: str, needed: int) -> str:
 
 
 def make_agent(
-    spec: Spec, draft: Draft, observation_space: Any, action_space: Any, seats: int
+    spec: Spec,
+    draft: Draft,
+    observation_space: Any,
+    action_space: Any,
+    seats: int,
+    lookups: Mapping[str, Array] | None = None,
 ) -> Agent | Team:
     """`observation_space` is that of one frame. With several seats, both spaces are tuples."""
     if seats == 1:
-        return _make_member(spec, draft, observation_space, action_space, 0)
+        return _make_member(spec, draft, observation_space, action_space, 0, lookups=lookups or {})
     spaces = zip(observation_space, action_space, strict=True)
     return Team([_make_member(spec, draft, *pair, seat) for seat, pair in enumerate(spaces)])
 
 
 def make_recommender(spec: Spec, draft: Draft, catalog: Catalog) -> Agent:
-    return _make_member(spec, draft, *catalog.spaces(), 0, catalog)
+    return _make_member(spec, draft, *catalog.spaces(), 0, catalog=catalog)
 
 
 def _make_member(
@@ -131,7 +136,7 @@ def _make_member(
     observation_space: Space,
     action_space: Space,
     seat: int,
-    catalog: Catalog | None = None,
+    **knowledge: Any,
 ) -> Agent:
     device = spec.train.device
     if device != "auto" and not _is_available(device):
@@ -153,7 +158,7 @@ def _make_member(
             spec.env.normalize,
             device,
             fast=spec.train.backend == "auto",
-            catalog=catalog,
+            **knowledge,
         )
         try:
             agent: Agent = entries("agent")[spec.agent["kind"]].factory(
@@ -212,7 +217,10 @@ def make_buffer(
     if group.seats > 1:
         obs, action = obs[seat], action[seat]
     with blaming(draft, ("env",), ValueError):
-        schema = Schema.infer(obs, action, agent.extras_like(), lead_axes=1)
+        extras = agent.extras_like() | dict(group.details_like)
+        if group.lookups:
+            extras["state"] = agent.observations.encode(obs)
+        schema = Schema.infer(obs, action, extras, lead_axes=1)
     complete_view(spec, draft, buffer, schema)
     try:
         buffer.reserve(schema)

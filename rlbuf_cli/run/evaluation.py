@@ -53,7 +53,11 @@ def _evaluate(
         try:
             limit = spec.eval.max_steps or (None if group.has_time_limit else ENDLESS_STEPS)
             episodes = play(group, agent.act, seeds, spec.frames, limit, tick)
-            return summarize(episodes, spec.log.info) | _seat_returns(episodes, group.seats)
+            return (
+                summarize(episodes, spec.log.info)
+                | _seat_returns(episodes, group.seats)
+                | group.report()
+            )
         finally:
             group.close()
 
@@ -75,12 +79,13 @@ def _baselines(recipe: Recipe, spec: Spec) -> dict[str, Any]:
     if env is None:
         return {}
     seeds, scores = _seeds(spec, Purpose.TEST), {}
-    group = BatchedGroup(recipe, min(spec.env.num_envs, len(seeds)))
     for name, policy in env.baselines().items():
+        group = BatchedGroup(recipe, min(spec.env.num_envs, len(seeds)))
         act = functools.partial(policy, rng=generator(spec.seed, Draws.BASELINES))
         summary = summarize(play(group, act, seeds, max_steps=spec.eval.max_steps))
-        scores[name] = {key: summary[key] for key in ("mean_return", "std_return")}
-    return {"baselines": scores}
+        kept = {key: summary[key] for key in ("mean_return", "std_return", "mean_length")}
+        scores[name] = kept | group.report()
+    return {"baselines": scores} | env.facts()
 
 
 def summarize(episodes: Sequence[Episode], info_keys: Sequence[str] = ()) -> dict[str, Any]:

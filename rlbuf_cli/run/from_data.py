@@ -26,7 +26,7 @@ from ..spec.model import Spec
 from ..spec.resolve import blaming
 from . import assembly
 from .evaluation import EnvJudge, Judge
-from .sources import FileSource
+from .sources import LOOKUP, FileSource
 from .watching import Watcher
 
 _ROWS_AT_ONCE = 1 << 18
@@ -95,8 +95,8 @@ def _from_buffer(
             raise FormatError(f"{archive.path} holds a log's frames. Train from the log itself")
         if saved_view == "frame_stack" and spec.buffer.view is None:
             spec.buffer.view = state["view"]
-        observations, actions = _spaces(spec, draft, rows, state["notes"])
-        agent = assembly.make_agent(spec, draft, observations, actions, 1)
+        observations, actions, lookups = _spaces(spec, draft, rows, state["notes"])
+        agent = assembly.make_agent(spec, draft, observations, actions, 1, lookups)
         assert isinstance(agent, Agent)
         buffer = _sized_buffer(spec, draft, rows.count, near)
         assembly.complete_view(spec, draft, buffer, rows.schema)
@@ -106,10 +106,14 @@ def _from_buffer(
         for start in range(0, len(buffer), 4096):
             agent.observations.absorb(buffer.get(buffer.ids[start : start + 4096]).obs)
     judge = EnvJudge(spec) if spec.env.id else None
-    return FileSource(spec, agent, buffer, {"fingerprint": fingerprint}), judge
+    source = FileSource(spec, agent, buffer, {"fingerprint": fingerprint})
+    source.tables = {LOOKUP + path: table for path, table in lookups.items()}
+    return source, judge
 
 
-def _spaces(spec: Spec, draft: Draft, rows: SavedRows, notes: dict[str, Any]) -> tuple[Any, Any]:
+def _spaces(
+    spec: Spec, draft: Draft, rows: SavedRows, notes: dict[str, Any]
+) -> tuple[Any, Any, Any]:
     """The env's, if the spec has one; else those that the run noted, or that the data shows."""
     schema = rows.schema
     assert schema is not None
@@ -118,7 +122,7 @@ def _spaces(spec: Spec, draft: Draft, rows: SavedRows, notes: dict[str, Any]) ->
             space_from_json(notes[name]) if name in notes else _space_of(fields, rows)
             for name, fields in (("observation_space", schema.obs), ("action_space", schema.action))
         )
-        return observations, actions
+        return observations, actions, {}
     with blaming(draft, ("env",), EnvError):
         group = assembly.make_group(spec, assembly.make_recipe(spec), 1)
         group.close()
@@ -130,7 +134,7 @@ def _spaces(spec: Spec, draft: Draft, rows: SavedRows, notes: dict[str, Any]) ->
         raise draft.error(
             ("env",), f"env: {spec.env.id} has the shapes {wanted}, but the file has {found}."
         )
-    return group.observation_space, group.action_space
+    return group.observation_space, group.action_space, group.lookups
 
 
 def _space_of(fields: Nested, rows: SavedRows) -> Any:

@@ -15,6 +15,7 @@ from . import assembly
 from .checkpoints import Checkpoint
 from .evaluation import EnvJudge
 from .reopening import check_spaces, no_env, reopen
+from .sources import LOOKUP
 from .watching import Watcher
 
 
@@ -63,9 +64,11 @@ def score(
         return group
 
     with assembly.configured(spec):
-        agent = assembly.make_agent(
-            spec, draft, spaces[0], spaces[1], checkpoint.manifest.get("seats", 1)
-        )
+        lookups = {
+            k.removeprefix(LOOKUP): weights.pop(k) for k in list(weights) if k.startswith(LOOKUP)
+        }
+        seats = checkpoint.manifest.get("seats", 1)
+        agent = assembly.make_agent(spec, draft, spaces[0], spaces[1], seats, lookups)
         with blaming(draft, ("agent",), ValueError):
             agent.load_weights(weights)
         try:

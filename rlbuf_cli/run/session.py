@@ -152,7 +152,7 @@ def _assemble(
         group = assembly.make_group(spec, assembly.make_recipe(spec), spec.env.num_envs)
         stack.callback(group.close)
         agent = assembly.make_agent(
-            spec, draft, group.observation_space, group.action_space, group.seats
+            spec, draft, group.observation_space, group.action_space, group.seats, group.lookups
         )
         buffers = [
             assembly.make_buffer(spec, draft, group, member, near, seat)

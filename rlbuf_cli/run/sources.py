@@ -17,6 +17,9 @@ from .learning import Learner, ReplayLearner, RolloutLearner
 from .metrics import Metrics
 from .watching import Watcher
 
+LOOKUP = "lookup."
+"""The start of the names under which a checkpoint keeps an env's tables of ids."""
+
 
 class Source:
     agent: Agent | Team
@@ -49,6 +52,7 @@ class EnvSource(Source):
         group = collector.group
         self.collector, self.agent, self.checkpointed = collector, agent, buffers
         self.stride, self.spaces = group.count, (group.observation_space, group.action_space)
+        self.tables = {LOOKUP + path: table for path, table in group.lookups.items()}
         self.learners = [
             (RolloutLearner if member.on_policy else ReplayLearner)(spec, member, buffer)
             for member, buffer in zip(members_of(agent), buffers, strict=True)
@@ -57,7 +61,10 @@ class EnvSource(Source):
     def advance(self, step: int, updates: int, metrics: Metrics) -> Iterator[Report]:
         agent, collector = self.agent, self.collector
         at_random = self.learners[0].acts_at_random(step)
-        steps, episodes = collector.step(*agent.explore(collector.obs, self.stride, at_random))
+        actions, extras = agent.explore(collector.obs, self.stride, at_random)
+        if self.tables:  # ids mean little without their tables, so keep what the policy saw
+            extras["state"] = self.learners[0].agent.observations.encode(collector.obs)
+        steps, episodes = collector.step(actions, extras)
         # Each row has its own step number, so no two episodes share a line.
         for episode in episodes:
             metrics.add_episode(step + episode.stream + 1, updates, episode)

@@ -13,6 +13,13 @@ from .model import ENV_ONLY, Spec
 from .yaml_text import Key, dotted
 
 
+def located(path: str, draft: Draft, key: Key) -> str:
+    """A setting's file as an absolute path, so that the saved spec works from anywhere."""
+    if path == SYNTHETIC and key[-1] in ("path", "log"):
+        return path
+    return os.path.normpath(draft.folders(key)[0] / Path(path).expanduser())
+
+
 def check_without_data(spec: Spec, draft: Draft) -> None:
     kind = spec.agent["kind"]
     if entries("agent")[kind].factory.needs_data:
@@ -31,14 +38,14 @@ def check_with_data(spec: Spec, draft: Draft, note: Callable[[str], None]) -> No
     data, agent = spec.data, entries("agent")[spec.agent["kind"]]
     assert data is not None
     for name in ("path", "embeddings", "cache"):
-        value, key = getattr(data, name), ("data", name)
-        if isinstance(value, str) and (name, value) != ("path", SYNTHETIC):
-            setattr(data, name, os.path.normpath(draft.folders(key)[0] / Path(value).expanduser()))
+        if isinstance(value := getattr(data, name), str):
+            setattr(data, name, located(value, draft, ("data", name)))
     if agent.factory.on_policy:
         raise draft.error(
             ("agent",),
             f"agent: {agent.name} learns from its own actions, so it cannot train on a fixed file. "
-            "Give it a simulator as its env, or use bc, ddpg or td3.",
+            "Use bc, ddpg or td3; or for a log, the simulator: "
+            "env: {id: rlbuf/SlateSession-v0, kwargs: {log: FILE}}.",
         )
     if "bc_weight" in spec.agent and draft.get("agent", "bc_weight") is None:
         spec.agent["bc_weight"] = 1.0

@@ -7,12 +7,12 @@ from typing import Any
 
 import gymnasium
 
-from rlbuf.envs import recipe, user_code
+from rlbuf.envs import FILE_ARGUMENTS, recipe, user_code
 from rlbuf.envs.errors import EnvError, describe
 
 from ..errors import InputError, did_you_mean
 from ..registry import Role, entries
-from .data_rules import check_with_data, check_without_data
+from .data_rules import check_with_data, check_without_data, located
 from .draft import Draft
 from .model import OFF_POLICY_ONLY, Spec, settings_of
 from .validation import validate
@@ -81,8 +81,8 @@ def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
     env = spec.env
     with blaming(draft, ("env", "import"), EnvError):
         env.imports = [user_code.locate(n, draft.folders(("env", "import"))) for n in env.imports]
-        for located in env.imports:
-            user_code.load(located)
+        for code in env.imports:
+            user_code.load(code)
     if not env.id:
         if spec.data is None:
             key: Key = ("env", "id") if "env" in spec.model_fields_set else ("env",)
@@ -94,6 +94,9 @@ def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
             env.imports.append(user_code.locate(module, draft.folders(("env", "id"))))
             user_code.load(env.imports[-1])
         env.id = recipe.resolve_id(env.id)
+    for name in FILE_ARGUMENTS.get(env.id, ()):
+        if isinstance(env.kwargs.get(name), str):
+            env.kwargs[name] = located(env.kwargs[name], draft, ("env", "kwargs", name))
     for index, wrapper in enumerate(env.wrappers):
         key = ("env", "wrappers", index)
         with blaming(draft, key, EnvError):

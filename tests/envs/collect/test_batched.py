@@ -7,21 +7,24 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector.utils import batch_space
 
 import rlbuf.envs  # noqa: F401
-from rlbuf.envs.collect.batched import BatchedGroup, local_group
+from rlbuf.envs.collect.batched import BatchedGroup
 from rlbuf.envs.collect.collector import Collector
 from rlbuf.envs.collect.group import Group
+from rlbuf.envs.collect.workers import start_group
 from rlbuf.envs.recipe import Recipe
 
 ENVS = [
     ("rlbuf/Precoding-v0", {"antennas": 3, "users": 2, "steps": 3, "mismatch": 0.1}),
     ("rlbuf/TaskMarket-v0", {"preset": "duel"}),
     ("rlbuf/TaskMarket-v0", {"tasks": 3, "learners": 2}),
+    ("rlbuf/SlateSession-v0", {"patience": 1, "steps": 3}),
+    ("rlbuf/SlateSession-v0", {"patience": 1, "action_mode": "slate"}),
 ]
 
 
 @pytest.mark.parametrize(("name", "settings"), ENVS)
 def test_in_the_collector(name, settings):
-    batched = local_group(Recipe(name, settings), 3)
+    batched = start_group(Recipe(name, settings), 3, workers=0)
     assert type(batched) is BatchedGroup
     collectors = Collector(batched, 0), Collector(Group(Recipe(name, settings), 3), 0)
     space = batch_space(batched.action_space, 3)
