@@ -281,10 +281,20 @@ log: {every: 100}
 ---
 # DDPG picks slates for simulated users. Synthetic, until you --set env.kwargs.log.
 name: slate-ddpg
-env: {id: rlbuf/SlateSession-v0, kwargs: {log: synthetic}, num_envs: 32, normalize: true}
-agent: {kind: ddpg, gamma: 0.9, lr: 1e-3, actor_lr: 2e-4, lr_final: 0, noise: 0.3, tau: 0.02}
-buffer: {capacity: 100_000, n_step: 3}
-train: {steps: 100_000, warmup_steps: 5000, updates_per_step: 0.03}
+env: {id: rlbuf/SlateSession-v0, kwargs: {log: synthetic}, num_envs: 64, normalize: true}
+agent:
+  kind: ddpg
+  gamma: 0.7
+  hidden: [128, 128]
+  lr: 2e-3
+  actor_lr: 1e-3
+  lr_final: 0
+  tau: 0.05
+  noise: 0.15
+  noise_floor: 0.15
+  action_penalty: 20  # only the vector's direction counts, so keep it from saturating
+buffer: {capacity: 300_000}
+train: {steps: 300_000, warmup_steps: 20_000, updates_per_step: 0.06}
 eval: {episodes: 500}
 log: {every: 5000}
 ---

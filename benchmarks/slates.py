@@ -43,9 +43,7 @@ def main(folder: Path) -> int:
             r["mean_return"] >= 1.1 * r["baselines"]["popular"]["mean_return"] for r in results
         )
     scores |= {name: [r["baselines"][name] for r in results] for name in results[0]["baselines"]}
-    print(
-        "\n| Policy | Return by seed | Session depth | Coverage | Diversity |\n|---|---|---|---|---|"
-    )
+    print("\n| Policy | Return by seed | Depth | Coverage | Diversity |\n|---|---|---|---|---|")
     for name, seeds in scores.items():
         _, depth, coverage, diversity = np.mean([[own[key] for key in FIGURES] for own in seeds], 0)
         returns = ", ".join(f"{own['mean_return']:.1f}" for own in seeds)

@@ -25,6 +25,7 @@ class BatchedGroup(Group):
         self.count, self.seats, self.has_time_limit = count, env.seats, True
         self._table: Table = env.table(count)
         self.lookups, self.details_like = env.lookups, env.details_like
+        self.notes, self.fingerprint = env.notes, env.fingerprint
         self._seat_returns = np.zeros((count, self.seats))
 
     def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:

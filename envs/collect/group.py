@@ -96,7 +96,9 @@ class Group:
     """Agents that play in each env. With several, both spaces are tuples with a part for each."""
     lookups: Mapping[str, Array] = {}
     details_like: Mapping[str, Nested] = {}
-    """These two are as in `ArrayEnv`."""
+    notes: Sequence[str] = ()
+    fingerprint: str | None = None
+    """These four are as in `ArrayEnv`."""
 
     def __init__(self, recipe: Recipe, count: int, info_keys: Sequence[str] = ()) -> None:
         self.name = recipe.id

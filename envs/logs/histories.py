@@ -33,7 +33,7 @@ class Histories:
     item_ids: Array
     embeddings: Array
     rating_scale: list[float] | None
-    """The training part's mean rating and deviation."""
+    """The mean, deviation, least and most of the training part's ratings."""
     frame_size: int
     findings: list[dict[str, Any]]
 

@@ -110,6 +110,7 @@ def prepare(
     if "rating" in log.values:
         ratings = log.values["rating"][trains]
         scale = [float(ratings.mean(dtype=float)), float(ratings.std(dtype=float)) or 1.0]
+        scale += [float(ratings.min()), float(ratings.max())]
         liked = log.values["rating"] >= np.float32(scale[0])
     rating = reward = feedback(log, scale)
     if plan.reward:

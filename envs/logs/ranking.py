@@ -58,6 +58,27 @@ def choose_cases(histories: Histories, part: Part, most: int | None) -> Array:
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
+@kernel
+def _count_repeats(items: Array, firsts: Array, rows: Array) -> int:
+    repeats = 0
+    for case in range(len(rows)):
+        for at in range(firsts[case], rows[case]):
+            if items[at] and items[at] == items[rows[case]]:
+                repeats += 1
+                break
+    return repeats
+
+
+def count_cases(histories: Histories, rows: Array, part: Part) -> dict[str, int]:
+    """What the figures rest on, and the cases that no scorer can hit."""
+    return {
+        "cases_before_sampling": len(histories.cases(part)),
+        "liked_cases": 0 if histories.liked is None else int(histories.liked[rows].sum()),
+        "unknown_item_cases": int(np.count_nonzero(histories.item[rows] == 0)),
+        "repeat_cases": _count_repeats(histories.item, histories.first_rows(rows), rows),
+    }
+
+
 def baseline_scorers(histories: Histories) -> dict[str, Scorer]:
     neighbours = histories.neighbours
     counts = neighbours.counts.astype(np.float32)

@@ -14,6 +14,7 @@ from rlbuf.buffers.data import Array
 
 from ..errors import EnvError
 from . import synthetic
+from .digests import digest_arrays
 from .features import read_features
 from .frames import from_columns
 from .reading import Log, LogError, LogFormat, read_log
@@ -32,6 +33,11 @@ class World:
         rows = model.fitted[np.argsort(log.user[model.fitted], kind="stable")]
         self._items, self._labels = log.item[rows] + 1, model.labels[rows]
         self._starts = log.user[rows].searchsorted(np.arange(len(log.user_ids) + 1))
+        self.notes = [finding["message"] for finding in log.findings]
+        codes = [column for table in features for column in table.values()]
+        self.fingerprint = digest_arrays(
+            self.user_ids, self.item_ids, self._starts, self._items, self._labels, *codes
+        )
         self.visitors = log.user[model.fitted]
         """A user for each fitted row, so that the active ones come more often."""
 
@@ -79,4 +85,4 @@ def _fit(
         return World(log, (features[0], features[1]), held_out)
     except LogError as error:
         advice = str(error).replace("data.", "env.kwargs.reading.") if error.setting else error
-        raise EnvError(f"{name}: {advice}") from None
+        raise EnvError(f"{name} cannot be used: {advice}") from None

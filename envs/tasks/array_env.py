@@ -51,6 +51,10 @@ class ArrayEnv(gym.Env[Any, Any]):
     """For the parts of the observation that hold ids, by path: a vector for each id."""
     details_like: Mapping[str, Nested] = {}
     """One row shaped like a turn's details."""
+    notes: Sequence[str] = ()
+    """What the user should be told of how the env's data was read."""
+    fingerprint: str | None = None
+    """Of the data that gives the env's ids their meaning."""
 
     _own: Table | None = None
 
@@ -94,7 +98,7 @@ def _checked(space: Any, action: Any) -> Nested:
     if space.dtype.kind == "i":
         if not space.contains(np.asarray(action)):
             raise ValueError(f"the action must be whole numbers in {space}")
-        return np.asarray(action)
+        return np.asarray(action, np.int64)
     array = np.asarray(action, np.float64)
     array = array.reshape(space.shape) if array.size == 1 == np.prod(space.shape) else array
     if array.shape != space.shape or not np.isfinite(array).all():

@@ -59,14 +59,16 @@ class SlateSession(ArrayEnv):
             files, settings.number("held_out", held_out, 0, 0.9), reading or {}
         )
         self.model = model = world.model
+        self.notes, self.fingerprint = world.notes, world.fingerprint
         self.item_ids, catalog = world.item_ids, len(world.item_ids) - 1
         if catalog < self.slate_size:
             raise EnvError(f"slate_size is {slate_size}, but the log has only {catalog} items")
 
         if not isinstance(weights, Mapping | None):
             raise EnvError("weights must be a mapping, such as {click: 1, like: 2}")
-        for name, weight in (weights or {}).items():
-            settings.one_of("weights: a response of this log", name, model.names)
+        weights = {str(name).removeprefix("is_"): w for name, w in (weights or {}).items()}
+        for name, weight in weights.items():
+            settings.one_of("weights' keys", name, model.names)
             settings.number(f"weights.{name}", weight, -1e6, 1e6)
         self.weights = np.array([(weights or WEIGHTS).get(name, 0.0) for name in model.names])
         self.is_good = np.array(model.names) != "hate"

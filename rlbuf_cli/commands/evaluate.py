@@ -67,7 +67,13 @@ def show_score(
         return
     cases = f"{count(result['cases'], 'held-out frame')}, top {result['k']} of the whole catalogue"
     label = [("log", "synthetic: these figures say nothing of real users")] * result["synthetic"]
-    out.print(pairs(*before, ("ranked", cases), *label, *after))
+    if result["cases"] < result["cases_before_sampling"]:
+        cases = f"a sample of {cases}"
+    kinds = (
+        f"{result['liked_cases']:,} liked; certain misses: {result['unknown_item_cases']:,} "
+        f"new to training, {result['repeat_cases']:,} already seen"
+    )
+    out.print(pairs(*before, ("ranked", cases), ("of which", kinds), *label, *after))
     headings = ("hit rate", "NDCG", "hit rate, liked", "NDCG, liked", "coverage", "diversity")
     table = columns("", *headings, right=headings)
     for name, own in ({"this policy": result} | result["baselines"]).items():

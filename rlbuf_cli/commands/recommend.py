@@ -58,6 +58,10 @@ def recommend(
         titles = _read_titles(request.titles) if request.titles else None
         with assembly.configured(spec):
             recommender = Recommender(checkpoint, weights, spec, draft)
+            if titles is not None and titles.keys().isdisjoint(recommender.index):
+                raise InputError(
+                    f"--titles: the first column of {request.titles} has no item's id."
+                )
             if request.user is None and not request.everyone:
                 users, pasts = [""], _typed_past(request, recommender, display)
             else:
@@ -70,7 +74,7 @@ def recommend(
                     )
                 only = None if request.user is None else users.index(request.user)
                 users = users if only is None else [users[only]]
-                pasts = recommender.pasts_in(log, only)
+                pasts = recommender.pasts_in(log, only, display)
             lists = recommender.recommend(pasts, request.k)
             if request.out is None:
                 items = next(lists)
@@ -119,8 +123,14 @@ def _entries(request: Request) -> list[str]:
         reason = getattr(error, "strerror", "it is neither UTF-8 nor UTF-16")
         raise InputError(f"cannot read {request.history_file}: {reason}.") from None
     lines = [line for line in text.splitlines() if line.strip()]
-    is_list = len(lines) == 1 and lines[0].count(",") > 1  # written as for --history
-    return lines[0].split(",") if is_list else lines
+    if len(lines) == 1 and ":" in lines[0]:  # written as for --history
+        return lines[0].split(",")
+    for line in lines:
+        if len(re.split("[;\t]" if re.search("[;\t]", line) else ",", line)) > 2:
+            raise InputError(
+                f"{request.history_file} has the line {line!r}. Give one ID or ID,RATING a line."
+            )
+    return lines
 
 
 def _typed_past(request: Request, recommender: Recommender, watcher: Watcher) -> Pasts:

@@ -17,6 +17,7 @@ from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import Archive, writing
 from rlbuf.envs.errors import describe
 from rlbuf.envs.logs import synthetic
+from rlbuf.envs.logs.digests import digest_arrays
 from rlbuf.envs.logs.embedding_files import read_embeddings
 from rlbuf.envs.logs.frames import from_columns, to_frame
 from rlbuf.envs.logs.histories import Histories
@@ -128,9 +129,15 @@ def load(spec: Spec, draft: Draft, watcher: Watcher) -> tuple[Histories, str]:
             _store(histories, cached, watcher)
     if data.path == synthetic.NAME:
         watcher.note("This log is synthetic. For a real one, add --set data.path=ratings.csv.")
-    for finding in histories.findings:
-        watcher.note(finding["message"])
+    tell(histories.findings, watcher)
+    if data.prepare:  # the user's code can change what the same file and settings give
+        key += digest_arrays(histories.user, histories.item, histories.part, histories.reward)
     return histories, key
+
+
+def tell(findings: list[dict[str, Any]], watcher: Watcher) -> None:
+    for finding in findings:
+        watcher.note(finding["message"])
 
 
 def _store(histories: Histories, path: Path, watcher: Watcher) -> None:

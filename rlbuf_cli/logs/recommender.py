@@ -82,6 +82,10 @@ class RankingJudge:
             n: ranking.rank(self.histories, rows, s, self.spec.eval.k) for n, s in scorers.items()
         }
 
+    @functools.cached_property
+    def _case_counts(self) -> dict[str, int]:
+        return ranking.count_cases(self.histories, self.cases(Purpose.TEST), Part.TEST)
+
     def __call__(self, agent: Any, purpose: Purpose, tick: Callable[[int], None]) -> dict[str, Any]:
         histories, rows = self.histories, self.cases(purpose)
         if not len(rows):
@@ -103,6 +107,6 @@ class RankingJudge:
             result["loss"] = float(np.mean(losses))
         if purpose is Purpose.TEST:
             assert self.spec.data is not None
-            result["baselines"] = self.baselines
+            result |= {"baselines": self.baselines} | self._case_counts
             result["synthetic"] = self.spec.data.path == synthetic.NAME
         return result

@@ -47,17 +47,40 @@ class Recommender:
 
     def scaled(self, rating: float | None) -> float:
         """An item with no rating counts as an average one; in a log of clicks, as clicked."""
-        if self.rating_scale is None:
-            return 1.0 if rating is None else rating
-        return 0.0 if rating is None else (rating - self.rating_scale[0]) / self.rating_scale[1]
+        mean, deviation, least, most = self.rating_scale or (0, 1, 0, 1)
+        if rating is None:
+            return float(self.rating_scale is None)
+        if not least <= np.float32(rating) <= most:
+            raise InputError(
+                f"the rating {rating:g} is outside the log's {least:g} to {most:g}. "
+                "An entry is ID or ID:RATING."
+            )
+        return (rating - mean) / deviation
 
-    def pasts_in(self, log: Log, user: int | None = None) -> Pasts:
+    def pasts_in(self, log: Log, user: int | None, watcher: Watcher) -> Pasts:
         """Of every user in the log, or of one. The log may be newer than the policy."""
         order = in_order(log)
         order = order if user is None else order[log.user[order] == user]
         index = np.array([self.index.get(name, 0) for name in log.item_ids.tolist()], np.int32)
+        if not index.any():
+            raise InputError(
+                "the log has none of the policy's items: its ids look like "
+                f"{str(log.item_ids[0])!r}, and the policy's like {str(self.items.ids[1])!r}."
+            )
+        if ("rating" in log.values) != (self.rating_scale is not None):
+            raise InputError("of this log and the one that was trained on, only one has ratings.")
+        ratings, scale = log.values.get("rating"), self.rating_scale
+        if scale and ratings is not None and (ratings.min() < scale[2] or ratings.max() > scale[3]):
+            watcher.note("The log has ratings beyond those that the policy was trained on.")
+        items = index[log.item[order]]
         starts = np.flatnonzero(np.diff(log.user[order], prepend=-1, append=-1))
-        return Pasts(index[log.item[order]], feedback(log, self.rating_scale)[order], starts)
+        loading.tell(log.findings, watcher)
+        if unknown := np.count_nonzero(items == 0):
+            watcher.note(
+                f"{unknown:,} of {len(items):,} rows have an item that training never saw. A user "
+                "whose latest items are all such gets the most popular ones."
+            )
+        return Pasts(items, feedback(log, self.rating_scale)[order], starts)
 
     def recommend(self, pasts: Pasts, k: int) -> Iterator[list[str]]:
         """Each person's items, best first. With no known item to go by, the popular ones."""
@@ -83,9 +106,8 @@ def score_on_log(
     check_same_data(checkpoint, loading.fingerprint(spec, draft))
     with assembly.configured(spec):
         recommender = Recommender(checkpoint, weights, spec, draft)
-        histories, _ = loading.load(spec, draft, watcher)
-        if not np.array_equal(histories.item_ids, recommender.items.ids):
-            raise InputError("data.prepare no longer gives the items that this run was trained on.")
+        histories, fingerprint = loading.load(spec, draft, watcher)
+        check_same_data(checkpoint, fingerprint)
         judge = RankingJudge(spec, histories, recommender.items)
         total = len(judge.cases(Purpose.TEST))
         if not total:

@@ -126,6 +126,8 @@ def _spaces(
     with blaming(draft, ("env",), EnvError):
         group = assembly.make_group(spec, assembly.make_recipe(spec), 1)
         group.close()
+    if (notes.get("env_fingerprint") or group.fingerprint) != group.fingerprint:
+        raise draft.error(("env",), "env: the file's rows come from a simulator of another log.")
     wanted, found = (
         {name: field.shape for name, field in leaves({"obs": obs, "action": action})}
         for obs, action in ((group.obs_fields, group.action_fields), (schema.obs, schema.action))

@@ -59,6 +59,11 @@ def check_spaces(checkpoint: Checkpoint, group: Group, bounds: bool = True) -> N
             return {key: outline(part) for key, part in node.items() if key not in free}
         return [outline(part) for part in node] if isinstance(node, list) else node
 
+    if checkpoint.manifest.get("env_fingerprint", group.fingerprint) != group.fingerprint:
+        raise InputError(
+            f"{group.name} is not fitted on the data that {checkpoint.folder} was trained with: "
+            "the log, a feature table or held_out has changed."
+        )
     for name in ("observation_space", "action_space"):
         saved, now = checkpoint.manifest[name], getattr(group, name)
         if outline(saved) != outline(space_to_json(now)):

@@ -61,6 +61,8 @@ def score(
         except InputError:
             group.close()
             raise
+        for note in group.notes:
+            watcher.note(note)
         return group
 
     with assembly.configured(spec):

@@ -151,6 +151,8 @@ def _assemble(
     with blaming(draft, ("env",), EnvError):
         group = assembly.make_group(spec, assembly.make_recipe(spec), spec.env.num_envs)
         stack.callback(group.close)
+        for note in group.notes:
+            watcher.note(note)
         agent = assembly.make_agent(
             spec, draft, group.observation_space, group.action_space, group.seats, group.lookups
         )

@@ -52,6 +52,7 @@ class EnvSource(Source):
         group = collector.group
         self.collector, self.agent, self.checkpointed = collector, agent, buffers
         self.stride, self.spaces = group.count, (group.observation_space, group.action_space)
+        self.facts = {"env_fingerprint": group.fingerprint} if group.fingerprint else {}
         self.tables = {LOOKUP + path: table for path, table in group.lookups.items()}
         self.learners = [
             (RolloutLearner if member.on_policy else ReplayLearner)(spec, member, buffer)
@@ -117,8 +118,10 @@ class FileSource(Source):
 
 
 def check_same_data(checkpoint: Checkpoint, fingerprint: str) -> None:
-    if checkpoint.manifest["data"]["fingerprint"] != fingerprint:
+    """The fingerprint of the files alone is the start of that of the prepared data."""
+    if not checkpoint.manifest["data"]["fingerprint"].startswith(fingerprint):
         raise InputError(
-            f"the data is not what {checkpoint.folder} was trained on: the file's contents or the "
-            "data settings have changed. Point to the original with --set data.path=FILE."
+            f"the data is not what {checkpoint.folder} was trained on: the file's contents, the "
+            "seed, a data setting or a preparation step has changed. If the file has moved, add "
+            "--set data.path=FILE."
         )

@@ -233,6 +233,7 @@ class Trainer:
                 "env": self.spec.subject,
                 "agent": self.spec.agent["kind"],
                 "step": self.at.step,
+                "env_fingerprint": self.source.facts.get("env_fingerprint"),
                 "action_space": space_to_json(learner.agent.actions.space),
             }
             if self.spec.frames is None:

@@ -125,9 +125,14 @@ def test_everyones_lists_go_to_a_csv_in_which_text_stays_text():
         (["--all"], "--out"),
         (["--user", "zed"], "no user 'zed'"),
         (["--history", "1:good"], "not a number"),
+        (["--history", "1:500"], "outside the log's 1 to 5"),
+        (["--history-file", "log.csv"], "one ID or ID,RATING a line"),
+        (["--history", "1", "--titles", "other.csv"], "has no item's id"),
+        (["--user", "a", "--set", "data.path=other.csv"], "none of the policy's items"),
     ],
 )
 def test_a_bad_request_is_refused(options, cause):
+    write("other.csv", "user,item\na,x\na,y\n")
     train().ok()
     assert cause in recommend(*options).error()
 
@@ -151,6 +156,13 @@ def test_a_bad_request_is_refused(options, cause):
 def test_what_cannot_work_on_a_log_is_refused_before_any_work(change, cause):
     assert cause in train(change).error()
     assert not Path("run").exists()
+
+
+def test_cases_that_no_scorer_can_hit_are_counted():
+    rows = "".join(f"a,{item},{1_600_000_000 + at}\n" for at, item in enumerate("wxyzwxyzw?"))
+    write("log.csv", "user,item,time\n" + rows)
+    result = train("data={split: time, held_out: 0.2}").json()["eval"]
+    assert [result[key] for key in ("cases", "repeat_cases", "unknown_item_cases")] == [2, 1, 1]
 
 
 def test_how_to_read_the_log_can_be_set_on_the_command_line():
@@ -204,6 +216,11 @@ def test_a_users_own_step_and_state_encoder_are_used():
     """
     write("parts.py", parts)
     train("env.import=parts.py", "data.prepare=even_items", "agent.state_encoder=newest").ok()
+    edited = Path("parts.py").read_text().replace("% 2 == 0)", '% 2 == 0, pl.col("user") != "9")')
+    write("edited.py", edited)
+    assert "preparation step" in rlbuf("eval", "run", *sets("env.import=edited.py")).error()
+    write("again.py", Path("parts.py").read_text())
+    rlbuf("eval", "run", *sets("env.import=again.py")).ok()
     assert "--trust" in recommend("--user", 1).error()
     assert {int(item) % 2 for item in recommend("--user", 1, "--trust").json()["items"]} == {0}
 

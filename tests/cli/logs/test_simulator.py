@@ -51,3 +51,14 @@ def test_the_log_is_found_beside_the_spec():
     ]
     Path("project/log.csv").unlink()
     assert "env.kwargs.log" in rlbuf("eval", "run").error()
+
+
+def test_a_run_says_what_was_dropped_and_is_tied_to_its_log():
+    frame = pl.DataFrame(synthetic.generate(20, 50, 400))
+    pl.concat([frame, frame[:7]]).write_csv("log.csv")
+    env = SLATES | {"kwargs": {"log": "log.csv"}}
+    assert "7 " in train(env=env, options=["--stop-after", 30]).ok().err
+    frame.with_columns(pl.col("item").reverse()).write_csv("log.csv")
+    for command in (("eval", "run"), ("train", "--resume", "run")):
+        assert "not fitted on the data" in rlbuf(*command).error()
+    assert "another log" in train("data.path=run/buffer.npz", env=env, out="offline").error()
