@@ -12,6 +12,8 @@ import numpy as np
 from ..data import Array
 
 CACHE_LINE = 64
+SPARE_ROOM = 1.25
+"""Pages cost nothing until they are written, so a block grows this far without being copied."""
 
 
 def format_bytes(count: float) -> str:
@@ -59,12 +61,9 @@ class Block:
             self._file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
             self.array = self._map(count, width)
-        elif grows:
-            self.array = np.zeros((count, width), np.uint8)
         else:
-            raw = np.zeros(count * width + CACHE_LINE, np.uint8)
-            start = -raw.ctypes.data % CACHE_LINE
-            self.array = raw[start : start + count * width].reshape(count, width)
+            self._room = _zeros(int(count * (SPARE_ROOM if grows else 1)), width)
+            self.array = self._room[:count]
 
     def _map(self, count: int, width: int) -> Array:
         assert self._file is not None
@@ -80,9 +79,18 @@ class Block:
         return np.frombuffer(pages, np.uint8, count * width).reshape(count, width)
 
     def grow(self, count: int) -> None:
-        """Keeps the contents, without a second copy. Views of the old `array` must not be used."""
+        """Keeps the contents. Views of the old `array` must not be used afterwards."""
         width = self.array.shape[1]
-        if self._file is None:
-            self.array.resize((count, width), refcheck=False)
-        else:
+        if self._file is not None:
             self.array = self._map(count, width)
+            return
+        if count > len(self._room):
+            self._room = _zeros(int(count * SPARE_ROOM), width)
+            self._room[: len(self.array)] = self.array
+        self.array = self._room[:count]
+
+
+def _zeros(count: int, width: int) -> Array:
+    raw = np.zeros(count * width + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + count * width].reshape(count, width)

@@ -172,3 +172,12 @@ def test_a_compute_terminated_that_knows_one_goal_at_a_time_is_asked_row_by_row(
     )
     _, ended = view.outcomes(np.array([[0.0], [1.0]]), np.array([[0.0], [3.0]]))
     assert ended.tolist() == [True, False]
+
+
+def test_room_for_episodes_last_frames_is_made_without_copying_the_others():
+    buffer, frames = Buffer(20_000, view=FrameStack(2)), np.arange(20_000)
+    buffer.add(0, 0, 0.0, 0, truncated=True)
+    block = buffer._store.pool.block
+    address, entries = block.array.ctypes.data, len(block.array)
+    buffer.extend(frames, frames, 0.0, frames + 1, truncated=frames % 2 == 1, stream=0)
+    assert len(block.array) > entries and block.array.ctypes.data == address
