@@ -5,14 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import InputError, RunError
 from .registry import register
+from .run.watching import Callback
 
 if TYPE_CHECKING:
+    from .api import Policy, evaluate, load_policy, train
     from .logs.batches import log_buffers
     from .worker import Worker
 
-__all__ = ["InputError", "RunError", "Worker", "log_buffers", "register"]
+__all__ = [
+    "Callback", "InputError", "Policy", "RunError", "Worker",
+    "evaluate", "load_policy", "log_buffers", "register", "train",
+]  # fmt: skip
 
-_ON_DEMAND = {"Worker": ".worker", "log_buffers": ".logs.batches"}  # as they import torch
+# These import torch, which the command line must not do before it needs to.
+_ON_DEMAND = {"Worker": ".worker", "log_buffers": ".logs.batches"} | dict.fromkeys(
+    ("Policy", "evaluate", "load_policy", "train"), ".api"
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -131,7 +131,7 @@ def evaluate(
 @app.command()
 def inspect(
     path: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A buffer.npz, a run directory or a log.")
+        Path, typer.Argument(metavar="FILE", help="An .npz, a run, a checkpoint or a log.")
     ],
     check: Annotated[
         bool, typer.Option("--check", help="Exit with status 1 if an error is found.")
@@ -140,12 +140,54 @@ def inspect(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="How to read a log: data.header=false."),
     ] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--map", metavar="ROLE=ARRAY", help="Name an array of another library's .npz."
+        ),
+    ] = None,
+    bounds: Annotated[
+        str | None,
+        typer.Option(metavar="LOW,HIGH", help="The actions' bounds, if the file has none."),
+    ] = None,
+    episode: Annotated[
+        int | None, typer.Option(metavar="N", help="Print one episode, from 0.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw a one-page report.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Describe what is in a saved buffer, or how a log is read."""
-    from .commands.inspect import inspect
+    """Describe and audit a buffer; or describe a run, a checkpoint or a log."""
+    from .commands.inspect import Options, inspect
 
-    _run(lambda: inspect(path, check, as_json, assignments or []))
+    chosen = Options(tuple(names or ()), bounds, episode, plot)
+    _run(lambda: inspect(path, check, as_json, assignments or [], chosen))
+
+
+@app.command()
+def plot(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run directories.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .pdf or .svg.")] = Path(
+        "plot.png"
+    ),
+    as_json: Json = False,
+) -> None:
+    """Draw returns by episode and by step, and losses."""
+
+    def command() -> int:
+        from . import plots
+        from .terminal.output import console, plain, print_json
+
+        plots.check_format(out)
+        plots.run_curves(runs, out)
+        if as_json:
+            print_json({"out": str(out)})
+        else:
+            console().print(plain(f"Wrote {out}"), soft_wrap=True)
+        return 0
+
+    _run(command)
 
 
 @app.command()

@@ -41,7 +41,7 @@ def test_the_extending_pages_parts_train_from_their_own_file(tmp_path):
     assert chances[-20:].mean() > 5 * chances[:20].mean()
 
 
-@pytest.mark.parametrize("page", ["agents.md", "recommenders.md"])
+@pytest.mark.parametrize("page", ["agents.md", "python.md", "recommenders.md"])
 def test_a_pages_own_assertions_hold(page, tmp_path):
     (code,) = blocks(page, "python")
     assert "assert" in code

@@ -1,30 +1,39 @@
-"""The description of a saved buffer that `rlbuf inspect` prints."""
+"""The description and audit of a buffer's file, which `rlbuf inspect` prints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..data import Array
-from ..files.archive import Archive, FormatError
-from ..files.rows import SavedRows, interpreting
-from ..files.saving import PROBABILITY, SIDE, STATE
-from ..storage.kernels import NO_STREAM
+from ..files.archive import CHUNK_BYTES, Archive
+from ..files.foreign import ForeignRows
+from ..files.opening import FileRows, open_rows
+from ..files.rows import interpreting
+from ..files.saving import PROBABILITY, SIDE
 from ..storage.layout import flat
+from . import actions
+from .actions import MIN_ROWS
+from .episodes import Episodes
+from .findings import Tally, finding
 from .histograms import histogram, histogram_of, range_of
+from .values import FieldScan, hash_rows
 
 _ROWS_AT_ONCE = 1 << 18
 _ORDER = ("obs", "action", "reward", "next_obs", "terminated", "truncated", "stream", "extras")
+MAX_HASHED_ROWS = 2_000_000
+"""Repeats are looked for among this many of the oldest rows, to bound the memory."""
+COLLAPSED_SHARE = 0.01
 
 
-def summarize(path: Path) -> dict[str, Any]:
+def summarize(
+    path: Path, names: Mapping[str, str] | None = None, bounds: tuple[float, float] | None = None
+) -> dict[str, Any]:
+    """`names` maps roles to another's arrays. `bounds` are the actions', if the file has none."""
     with Archive(path) as archive, interpreting(archive):
-        rows = SavedRows(archive)
-        if STATE not in archive.members:
-            raise FormatError(f"{path} is one segment of a checkpoint: give the run's buffer.npz")
-        state = archive.json(STATE)
-        notes = state["notes"]
+        rows, state = open_rows(archive, names)
+        notes = state.get("notes", {})
         source = None
         if {"env", "agent", "step"} <= notes.keys():
             source = f"{notes['agent']} on {notes['env']}, at step {notes['step']}"
@@ -32,41 +41,124 @@ def summarize(path: Path) -> dict[str, Any]:
             "kind": "buffer",
             "path": str(path),
             "source": source,
+            "names": rows.names if isinstance(rows, ForeignRows) else None,
             "rows": rows.count,
             "first_id": rows.first_id,
-            **{key: state[key] for key in ("capacity", "n_step", "gamma", "sampler", "view")},
-            "memory": {"bytes": state["nbytes"], "file_bytes": path.stat().st_size},
+            **{key: state.get(key) for key in ("capacity", "n_step", "gamma", "sampler", "view")},
             "histograms": {},
             "findings": [],
         }
-        _add_episodes(report, rows)
-        _add_fields(report, rows, list(state.get("columns", ())))
+        scans = _scan(report, rows)
+        _add_fields(report, rows, scans, list(state.get("columns", ())))
+        _check_actions(report, rows, scans, notes.get("action_space"), bounds)
         _add_priorities(report, archive, rows.count)
+        held = state.get("nbytes", sum(field["bytes"] for field in report["fields"].values()))
+        report["memory"] = {"bytes": held, "file_bytes": path.stat().st_size}
+    report["findings"].sort(key=lambda found: found["severity"])
     return report
 
 
-def _add_fields(report: dict[str, Any], rows: SavedRows, columns: list[str]) -> None:
-    archive = rows.archive
-    members = {name: name for name in (*(field.name for field in rows.fields), *columns)}
+def _scan(report: dict[str, Any], rows: FileRows) -> dict[str, FieldScan]:
+    """One pass over every field. Where observations are stored once, their numbers are hashes."""
+    scans = {field.name: FieldScan() for field in rows.fields}
+    step = max(1, min(_ROWS_AT_ONCE, CHUNK_BYTES // max(1, sum(f.nbytes for f in rows.fields))))
+    readers = {name: rows.column(name, step) for name in scans}
+    episodes = Episodes(starts_are_known=rows.first_id == 0)
+    kept: list[Array] = []
+    for start in range(0, rows.count, step):
+        chunk = {name: next(reader) for name, reader in readers.items()}
+        obs, next_obs, rest = hashes = np.zeros((3, len(chunk["reward"])), np.uint64)
+        for name, values in chunk.items():
+            scans[name].add(values)
+            role = {"obs": 0, "next_obs": 1, "action": 2, "reward": 2}.get(name.partition("/")[0])
+            if role is not None:
+                hashes[role] += hash_rows(values, name.removeprefix("next_"))
+        if start < MAX_HASHED_ROWS:
+            kept.append(np.stack([obs, obs + rest + next_obs * np.uint64(0x9E3779B97F4A7C15)]))
+        if rows.references is not None:
+            obs, next_obs = rows.references[start : start + step, -2:].T.astype(np.uint64)
+        episodes.add(chunk, obs, next_obs)
+
+    report |= episodes.counts()
+    for name, values in zip(("returns", "lengths"), episodes.whole(), strict=True):
+        stats = range_of([values]).to_json()
+        report[name] = stats | {"count": len(values)} if stats else None
+        report["histograms"][f"Episode {name}"] = histogram_of(values)
+    if kept:
+        states_recur = _check_repeats(report, rows, scans, np.concatenate(kept, 1))
+        is_foreign = isinstance(rows, ForeignRows)
+        in_order = not isinstance(rows, ForeignRows) or "stream" in rows.names
+        derived = is_foreign and getattr(rows, "derives_next_obs", False)
+        found = episodes.findings(in_order, states_recur)
+        report["findings"] += [f for f in found if not (derived and f["code"] == "reset_leak")]
+    return scans
+
+
+def _check_repeats(
+    report: dict[str, Any], rows: FileRows, scans: Mapping[str, FieldScan], hashes: Array
+) -> bool:
+    """Returns whether states recur by nature: they are discrete, and few for this many rows."""
+    assert rows.schema is not None
+    states, transitions = np.sort(hashes, axis=1)
+    distinct = 1 + np.count_nonzero(states[1:] != states[:-1])
+    is_discrete = all(scans[field.name].span.whole for field in flat(rows.schema.obs))
+    states_recur = distinct < (0.9 if is_discrete else 0.25) * len(states)
+    repeats = np.count_nonzero(transitions[1:] == transitions[:-1])
+    if not states_recur and repeats >= 0.01 * len(states) and repeats > 1:
+        later = np.ones(len(states), bool)
+        later[np.unique(hashes[1], return_index=True)[1]] = False
+        text = f"{repeats:,} of {len(states):,} rows repeat an earlier one exactly."
+        report["findings"].append(finding("duplicate_rows", text, Tally.of(np.flatnonzero(later))))
+    return bool(states_recur)
+
+
+def _add_fields(
+    report: dict[str, Any], rows: FileRows, scans: dict[str, FieldScan], columns: list[str]
+) -> None:
+    archive, found = rows.archive, report["findings"]
+    fields = {f.name: (f.shape, f.dtype, f.nbytes * rows.count) for f in rows.fields}
+    # Where next_obs is stored once, its member holds only the few that no obs repeats.
+    sides = {}
     if rows.schema is not None and rows.references is not None:
-        members |= {f"next_{f.name}": f"{SIDE}/{f.name}" for f in flat(rows.schema.obs)}
+        sides = {f"next_{f.name}": f"{SIDE}/{f.name}" for f in flat(rows.schema.obs)}
+    for name, source in ({name: name for name in columns} | sides).items():
+        member, scans[name] = archive.member(source), FieldScan.of(archive.chunks(source))
+        fields[name] = (member.shape[1:], member.dtype, member.nbytes)
     report["fields"] = {}
-    for name in sorted(members, key=lambda name: _ORDER.index(name.partition("/")[0])):
-        member, span = archive.member(members[name]), range_of(archive.chunks(members[name]))
-        field = {
-            "shape": list(member.shape[1:]),
-            "dtype": member.dtype.name,
-            "bytes": member.nbytes,
-        }
-        # Where next_obs is stored once, its member holds only the few that no obs repeats.
-        report["fields"][name] = field | (span.to_json() if members[name] == name else {})
-        if span.non_finite:
-            message = f"{name} holds {span.non_finite:,} values that are NaN or infinite."
-            report["findings"].append(
-                {"code": "non_finite", "severity": "error", "message": message}
-            )
+    for name in sorted(fields, key=lambda name: _ORDER.index(name.partition("/")[0])):
+        (shape, dtype, nbytes), scan = fields[name], scans[name]
+        entry = {"shape": list(shape), "dtype": dtype.name, "bytes": nbytes}
+        report["fields"][name] = entry | ({} if name in sides else scan.span.to_json())
+        if scan.span.non_finite:
+            tally = scan.non_finite
+            tally.rows = [] if name in sides else tally.rows
+            text = f"{name} holds {scan.span.non_finite:,} values that are NaN or infinite."
+            found.append(finding("non_finite", text, tally, certain=True))
+        is_input = name.partition("/")[0] in ("obs", "action") and nbytes
+        if is_input and rows.count >= MIN_ROWS and not scan.varies:
+            text = f"{name} is the same in every row."
+            found.append(finding("constant_field", text, Tally.everything(rows.count)))
         if name in ("reward", "action"):
-            report["histograms"][f"{name.capitalize()}s"] = histogram(archive.chunks(name), span)
+            report["histograms"][f"{name.capitalize()}s"] = histogram(rows.column(name), scan.span)
+    if rows.count >= MIN_ROWS and scans["reward"].span.low == scans["reward"].span.high == 0:
+        found.append(finding("no_reward", "Every reward is 0.", Tally.everything(rows.count)))
+
+
+def _check_actions(
+    report: dict[str, Any],
+    rows: FileRows,
+    scans: Mapping[str, FieldScan],
+    space: dict[str, Any] | None,
+    given: tuple[float, float] | None,
+) -> None:
+    if rows.schema is None or (report["view"] or {}).get("kind") == "history":
+        return
+    noted = {name: (low, high) for name, low, high in actions.bounds_in(space)} if space else {}
+    for field in flat(rows.schema.action):
+        bounds = (np.array(given[0]), np.array(given[1])) if given else noted.get(field.name)
+        if field.nbytes and scans[field.name].span.count:
+            span = scans[field.name].span
+            report["findings"] += actions.check(field, rows.column(field.name), span, bounds)
 
 
 def _add_priorities(report: dict[str, Any], archive: Archive, count: int) -> None:
@@ -82,45 +174,10 @@ def _add_priorities(report: dict[str, Any], archive: Archive, count: int) -> Non
     effective = count / (stats["std"] ** 2 + stats["mean"] ** 2)  # 1 / sum of squared chances
     report["priorities"] = {"min": span.low, "max": span.high, "effective_rows": effective}
     report["histograms"]["Chance of being drawn, times uniform"] = histogram(rates(), span)
-
-
-def _add_episodes(report: dict[str, Any], rows: SavedRows) -> None:
-    """Once rows are gone, a stream's first episode may lack its start, and is not whole."""
-    endings = {"terminated": 0, "truncated": 0}
-    # Each stream's open episode: its return, its length, and whether its start was seen.
-    tails: dict[int, tuple[float, int, bool]] = {}
-    returns, lengths = [np.zeros(0)], [np.zeros(0, np.int64)]
-    names = ("stream", "reward", "terminated", "truncated") if rows.schema else ()
-    for chunk in zip(*(rows.archive.chunks(name, _ROWS_AT_ONCE) for name in names), strict=True):
-        order = np.argsort(chunk[0], kind="stable")
-        stream, reward, terminated, truncated = (column[order] for column in chunk)
-        ended = terminated | truncated
-        endings["terminated"] += int(terminated.sum())
-        endings["truncated"] += int((truncated & ~terminated).sum())
-
-        opens_stream = np.append(True, stream[1:] != stream[:-1])
-        starts = np.flatnonzero(opens_stream | np.append(True, ended[:-1]))
-        totals = np.add.reduceat(reward.astype(np.float64), starts)
-        sizes = np.diff(starts, append=len(stream))
-        closed, whole = ended[starts + sizes - 1], stream[starts] >= 0
-        for piece in np.flatnonzero(opens_stream[starts]):
-            key = int(stream[starts[piece]])
-            total, size, seen = tails.get(key, (0.0, 0, rows.first_id == 0))
-            totals[piece] += total
-            sizes[piece] += size
-            whole[piece] &= seen
-            tails[key] = (0.0, 0, True)
-        for piece in np.flatnonzero(~closed):
-            tails[int(stream[starts[piece]])] = (totals[piece], sizes[piece], whole[piece])
-        returns.append(totals[closed & whole])
-        lengths.append(sizes[closed & whole])
-
-    tails.pop(NO_STREAM, None)  # such rows follow no other, so they leave no episode open
-    report["episodes"] = sum(endings.values())
-    report["endings"] = endings | {"open": sum(bool(size) for _, size, _ in tails.values())}
-    report["streams"] = len(tails)
-    for name, pieces in (("returns", returns), ("lengths", lengths)):
-        values = np.concatenate(pieces)
-        stats = range_of([values]).to_json()
-        report[name] = stats | {"count": len(values)} if stats else None
-        report["histograms"][f"Episode {name}"] = histogram_of(values)
+    if count >= MIN_ROWS and effective < max(COLLAPSED_SHARE * count, 2):
+        heavy, start = Tally(), 0
+        for chunk in rates():
+            heavy.add(start + np.flatnonzero(chunk >= span.high / 10))
+            start += len(chunk)
+        text = f"The effective sample size is {effective:,.1f} of {count:,} rows."
+        report["findings"].append(finding("priority_collapse", text, heavy))

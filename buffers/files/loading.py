@@ -18,6 +18,7 @@ from ..storage.layout import HEADER_FIELDS
 from ..storage.store import Store
 from ..views import View
 from .archive import CHUNK_BYTES, Archive, FormatError
+from .opening import FileRows
 from .rows import SavedRows, interpreting
 from .saving import STATE
 
@@ -87,7 +88,7 @@ def restore(buffer: Buffer, state: State, segments: Sequence[Path]) -> None:
     restore_state(buffer, state)
 
 
-def add_rows(buffer: Buffer, rows: SavedRows) -> None:
+def add_rows(buffer: Buffer, rows: FileRows) -> None:
     """Fill a new buffer with a file's rows alone: ids start from 0, and priorities afresh."""
     assert rows.schema is not None
     buffer.reserve(rows.schema)
@@ -144,7 +145,7 @@ def _restore_generator(buffer: Buffer, saved: State) -> None:
     buffer._rng.bit_generator.state = saved
 
 
-def _replay(store: Store, rows: SavedRows, cuts: Array) -> None:
+def _replay(store: Store, rows: FileRows, cuts: Array) -> None:
     """Add the file's rows from the store's next id on."""
     layout, skipped = store.layout, store.next_id - rows.first_id
     names = [field.name for field in (*HEADER_FIELDS, *layout.fields)]
@@ -169,7 +170,7 @@ def _replay(store: Store, rows: SavedRows, cuts: Array) -> None:
         start += count
 
 
-def _rows_with_lost_history(store: Store, rows: SavedRows, skipped: int) -> Array:
+def _rows_with_lost_history(store: Store, rows: FileRows, skipped: int) -> Array:
     """Rows in the middle of an episode whose predecessor is skipped, or not in the file."""
     references = rows.references
     if references is None or references.shape[1] == 2:
@@ -179,8 +180,8 @@ def _rows_with_lost_history(store: Store, rows: SavedRows, skipped: int) -> Arra
     return np.flatnonzero((references[:, -3] < skipped) | (references[:, -3] >= rows.count))
 
 
-def _restore_history(store: Store, rows: SavedRows, row: int, slot: int) -> None:
-    assert rows.references is not None
+def _restore_history(store: Store, rows: FileRows, row: int, slot: int) -> None:
+    assert isinstance(rows, SavedRows) and rows.references is not None
     earlier, own = rows.references[row, :-2], rows.references[row, -2]
     numbers = np.unique(earlier[earlier != own])
     frames = [rows.observations(field, numbers) for field in store.layout.obs]

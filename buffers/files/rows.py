@@ -87,6 +87,10 @@ class SavedRows:
                 f"but should be {field.dtype} of shape {(count, *field.shape)}"
             )
 
+    def column(self, name: str, rows: int | None = None) -> Iterator[Array]:
+        """One of `fields`, a piece at a time."""
+        return self.archive.chunks(name, rows)
+
     def observations(self, field: Field, numbers: Array) -> Array:
         """An obs field of the observations that `references` numbers so."""
         own = numbers < self.count

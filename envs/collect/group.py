@@ -59,7 +59,7 @@ def row_of(batch: Nested, row: int) -> Nested:
     return map_leaves(lambda leaf: row_of(leaf, row), batch)
 
 
-def _write(fields: Nested, batch: Nested, row: int, value: Any) -> None:
+def write_row(fields: Nested, batch: Nested, row: int, value: Any) -> None:
     if type(fields) is Field:
         quick = type(value) is np.ndarray and value.shape == fields.shape
         if quick and (value.dtype == fields.dtype or value.dtype.kind == fields.dtype.kind == "f"):
@@ -74,7 +74,7 @@ def _write(fields: Nested, batch: Nested, row: int, value: Any) -> None:
             given = value[key]
         except (KeyError, IndexError, TypeError):
             raise ValueError(f"the observation has no part {key!r}") from None
-        _write(part, batch[key], row, given)
+        write_row(part, batch[key], row, given)
 
 
 def _plain(value: Any) -> Any:
@@ -133,7 +133,7 @@ class Group:
             if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
                 raise EnvError(f"{self.name} must return (observation, info) from reset")
             try:
-                _write(self.obs_fields, batch, row, result[0])
+                write_row(self.obs_fields, batch, row, result[0])
             except ValueError as error:
                 raise self._mismatch("reset", error) from None
         self._check_finite(batch, "reset")
@@ -157,7 +157,7 @@ class Group:
                 )
             obs, reward, terminated, truncated, info = result
             try:
-                _write(self.obs_fields, batch, row, obs)
+                write_row(self.obs_fields, batch, row, obs)
                 reward = reward if isinstance(reward, float) else _number(reward)
                 terminals[row], timeouts[row] = bool(terminated), bool(truncated)
             except (ValueError, TypeError) as error:

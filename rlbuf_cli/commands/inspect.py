@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +12,55 @@ from rich.console import Console, Group
 from rich.text import Text
 
 from rlbuf.buffers import FormatError
+from rlbuf.buffers.audit import excerpts
 from rlbuf.buffers.audit.summary import summarize
 from rlbuf.buffers.storage.memory import format_bytes
 
 from ..errors import InputError
 from ..terminal.charts import histogram
 from ..terminal.output import columns, console, count, number, pairs, plain, print_json
+from . import inspect_run
 
+BUFFER = "buffer.npz"
 CHART_WIDTH = 56
 
 
-def inspect(path: Path, check: bool, as_json: bool, assignments: Sequence[str] = ()) -> int:
-    if os.path.isfile(path / "buffer.npz"):
-        path = path / "buffer.npz"
+@dataclass(frozen=True)
+class Options:
+    """Those that apply to a buffer."""
+
+    names: Sequence[str] = ()
+    bounds: str | None = None
+    episode: int | None = None
+    plot: Path | None = None
+
+
+def inspect(
+    path: Path,
+    check: bool,
+    as_json: bool,
+    assignments: Sequence[str] = (),
+    options: Options | None = None,
+) -> int:
+    options = options or Options()
+    show: Callable[[dict[str, Any], Console], None]
+    if os.path.isfile(path / BUFFER) or _is_buffer(path):
+        if assignments:
+            raise InputError(f"--set says how to read a log, and {path} is a buffer. Leave it out.")
+        file = path / BUFFER if os.path.isdir(path) else path
+        if options.episode is not None:
+            return _print_episode(file, options, as_json)
+        report, show = _report_on(file, options), _show
+        if os.path.isdir(path / "checkpoint"):
+            report |= {"kind": "run", "checkpoint": inspect_run.report_on(path)}
+    elif options != Options():
+        raise InputError(
+            f"--map, --bounds, --episode and --plot are for a buffer, and {path} is none."
+        )
     elif os.path.isdir(path):
-        raise InputError(f"{path} is a folder with no buffer.npz. Give a saved buffer or a log.")
-    if _is_buffer(path):
-        report, show = _report_on(path, assignments), _show
+        if not any(os.path.isfile(path / name / "manifest.json") for name in ("", "checkpoint")):
+            raise InputError(f"{path} is a folder with no buffer.npz and no checkpoint in it.")
+        report, show = inspect_run.report_on(path), inspect_run.show
     else:
         from . import inspect_log  # which imports polars
 
@@ -36,6 +69,9 @@ def inspect(path: Path, check: bool, as_json: bool, assignments: Sequence[str] =
         print_json(report)
     else:
         out = console()
+        if "checkpoint" in report:
+            inspect_run.show(report["checkpoint"], out)
+            out.print()
         show(report, out)
         _show_findings(report["findings"], out)
     return int(check and any(finding["severity"] == "error" for finding in report["findings"]))
@@ -52,15 +88,71 @@ def _is_buffer(path: Path) -> bool:
     return False
 
 
-def _report_on(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
-    if assignments:
-        raise InputError(f"--set says how to read a log, and {path} is a buffer. Leave it out.")
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        return summarize(path)
+        yield
     except FormatError as error:
         raise InputError(f"{str(error).rstrip('.')}.") from None
     except OSError as error:
         raise InputError(f"cannot read the buffer {path}: {error.strerror}.") from None
+
+
+def _names(options: Options) -> dict[str, str]:
+    given = [pair.partition("=") for option in options.names for pair in option.split(",")]
+    if not all(role and name for role, _, name in given):
+        raise InputError("--map takes ROLE=ARRAY, as in --map obs=pixels.")
+    return {role.strip(): name.strip() for role, _, name in given}
+
+
+def _bounds(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        low, high = map(float, text.split(","))
+        if low <= high:
+            return low, high
+    raise InputError(f"--bounds takes LOW,HIGH, as in --bounds=-1,1, not {text!r}.")
+
+
+def _report_on(path: Path, options: Options) -> dict[str, Any]:
+    if options.plot is not None:
+        from .. import plots
+
+        plots.check_format(options.plot)
+    with _reading(path):
+        report = summarize(path, _names(options), _bounds(options.bounds))
+        if options.plot is not None:
+            plots.buffer_report(report, excerpts.sample(path, _names(options)), options.plot)
+    return report
+
+
+def _print_episode(path: Path, options: Options, as_json: bool) -> int:
+    if options.plot is not None:
+        raise InputError("--plot draws the whole buffer: leave out --episode.")
+    with _reading(path):
+        steps = excerpts.episode(path, _names(options), options.episode or 0)
+    total, length = float(steps["reward"].sum(dtype=float)), len(steps["row"])
+    if as_json:
+        facts = {"kind": "episode", "episode": options.episode, "return": total, "length": length}
+        print_json(facts | {"steps": {name: column.tolist() for name, column in steps.items()}})
+        return 0
+    ending = "terminated" if steps["terminated"][-1] else "truncated"
+    out = console()
+    about = (
+        f"stream {steps['stream'][0]}, {count(length, 'step')}, return {number(total)}, {ending}"
+    )
+    out.print(f"Episode {options.episode}: {about}", style="bold")
+    shown = ["row", *(n for n in steps if n.startswith(("obs", "action"))), "reward"]
+    table = columns(*shown, right=("row", "reward"))
+    for values in zip(*(steps[name] for name in shown), strict=True):
+        cells = [
+            [*map(number, value.ravel()[:6].tolist()), *["..."] * (value.size > 6)]
+            for value in values
+        ]
+        table.add_row(*map(" ".join, cells))
+    out.print(table)
+    return 0
 
 
 def _settings(part: dict[str, Any]) -> str:
@@ -76,7 +168,7 @@ def _spread(stats: dict[str, Any]) -> str:
 
 def _overview(report: dict[str, Any]) -> list[tuple[str, object]]:
     rows, capacity, endings = report["rows"], report["capacity"], report["endings"]
-    held = f"{rows:,} of {capacity:,} ({rows / capacity:.0%} full)"
+    held = f"{rows:,}" + (f" of {capacity:,} ({rows / capacity:.0%} full)" if capacity else "")
     if report["first_id"]:
         held += f"; {report['first_id']:,} earlier ones are gone"
     lines: list[tuple[str, object]] = [("rows", held)]
@@ -92,6 +184,14 @@ def _overview(report: dict[str, Any]) -> list[tuple[str, object]]:
         whole = count(report["returns"]["count"], "whole episode")
         lines.append(("returns", f"{_spread(report['returns'])} over {whole}"))
         lines.append(("lengths", _spread(report["lengths"])))
+    if report["names"]:
+        names = ", ".join(f"{role} = {name}" for role, name in report["names"].items())
+        derived = "" if "next_obs" in report["names"] else "; next_obs is the following obs"
+        return [
+            *lines,
+            ("read as", names + derived),
+            ("size", format_bytes(report["memory"]["file_bytes"])),
+        ]
     lines.append(("sampler", _settings(report["sampler"])))
     if priorities := report["priorities"]:
         lines.append((
@@ -142,3 +242,9 @@ def _show_findings(findings: list[dict[str, Any]], out: Console) -> None:
         out.print()
         label = f"{finding['severity']} {finding['code']}: "
         out.print(Text.assemble((label, style), plain(finding["message"])))
+        if "harm" in finding:
+            rows = ", ".join(map(str, finding["rows"])) + ", ..." * (
+                finding["count"] > len(finding["rows"])
+            )
+            advice = [("  why it harms", finding["harm"]), ("  usual cause", finding["cause"])]
+            out.print(pairs(*[("  rows", rows)] * bool(finding["rows"]), *advice))

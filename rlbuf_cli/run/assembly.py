@@ -94,7 +94,7 @@ def configured(spec: Spec) -> Iterator[None]:
 
 def make_recipe(spec: Spec) -> Recipe:
     env = spec.env
-    return Recipe(env.id, env.kwargs, env.wrappers, env.imports, env.action_bounds)
+    return Recipe(env.id, env.kwargs, env.wrappers, env.imports, env.action_bounds, spec._env_fn)
 
 
 def make_group(spec: Spec, recipe: Recipe, count: int) -> Group:

@@ -208,6 +208,11 @@ class Checkpoint:
                 if self.manifest == seen:
                     raise
 
+    def verified_files(self) -> list[Path]:
+        with self.interpreting():
+            entries = (self.manifest["weights"], self.manifest["state"], *self.manifest["segments"])
+            return [self._verified(entry) for entry in entries if entry]
+
     def training_state(self) -> State:
         with self.interpreting(), Archive(self._verified(self.manifest["state"])) as archive:
             state: State = archive.state("state")

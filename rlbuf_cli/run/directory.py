@@ -18,7 +18,7 @@ from ..spec.model import Spec
 SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
 LATEST, BEST = "checkpoint", "best"
 BUFFER_AT_FAILURE = "buffer-at-failure.npz"
-_CONTENTS = (SPEC, METRICS, BUFFER, LATEST, BEST, BUFFER_AT_FAILURE)
+_CONTENTS = (SPEC, METRICS, BUFFER, LATEST, BEST, BUFFER_AT_FAILURE, "tensorboard")
 RUNS = Path("runs")
 
 

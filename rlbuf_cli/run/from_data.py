@@ -14,8 +14,8 @@ from rlbuf.buffers.audit.histograms import range_of
 from rlbuf.buffers.data import Nested, leaves
 from rlbuf.buffers.files import loading
 from rlbuf.buffers.files.archive import Archive
-from rlbuf.buffers.files.rows import SavedRows
-from rlbuf.buffers.files.saving import STATE
+from rlbuf.buffers.files.foreign import ForeignRows
+from rlbuf.buffers.files.opening import FileRows, open_rows
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.logs.histories import Histories, Part
 
@@ -87,15 +87,19 @@ def _from_buffer(
         with logs.blaming_data(draft):
             fingerprint = logs.digest_of(spec.data.path)
             archive = stack.enter_context(Archive(Path(spec.data.path)))
-        rows, state = SavedRows(archive), archive.json(STATE)
-        saved_view = (state["view"] or {}).get("kind")
+        rows, state = open_rows(archive, spec.data.map)
+        saved_view = (state.get("view") or {}).get("kind")
         if rows.schema is None or not rows.count:
             raise FormatError(f"{archive.path} holds no rows")
+        if isinstance(rows, ForeignRows) and rows.untrainable:
+            if rows.untrainable == rows.count:
+                raise FormatError(f"no row of {archive.path} has a next observation")
+            watcher.note(f"{rows.untrainable:,} rows have no next observation, and are left out.")
         if saved_view == "history":
             raise FormatError(f"{archive.path} holds a log's frames. Train from the log itself")
         if saved_view == "frame_stack" and spec.buffer.view is None:
             spec.buffer.view = state["view"]
-        observations, actions, lookups = _spaces(spec, draft, rows, state["notes"])
+        observations, actions, lookups = _spaces(spec, draft, rows, state.get("notes", {}))
         agent = assembly.make_agent(spec, draft, observations, actions, 1, lookups)
         assert isinstance(agent, Agent)
         buffer = _sized_buffer(spec, draft, rows.count, near)
@@ -107,12 +111,13 @@ def _from_buffer(
             agent.observations.absorb(buffer.get(buffer.ids[start : start + 4096]).obs)
     judge = EnvJudge(spec) if spec.env.id else None
     source = FileSource(spec, agent, buffer, {"fingerprint": fingerprint})
+    source.spaces = (observations, actions)
     source.tables = {LOOKUP + path: table for path, table in lookups.items()}
     return source, judge
 
 
 def _spaces(
-    spec: Spec, draft: Draft, rows: SavedRows, notes: dict[str, Any]
+    spec: Spec, draft: Draft, rows: FileRows, notes: dict[str, Any]
 ) -> tuple[Any, Any, Any]:
     """The env's, if the spec has one; else those that the run noted, or that the data shows."""
     schema = rows.schema
@@ -132,19 +137,20 @@ def _spaces(
         {name: field.shape for name, field in leaves({"obs": obs, "action": action})}
         for obs, action in ((group.obs_fields, group.action_fields), (schema.obs, schema.action))
     )
-    if wanted != found:
+    # Some libraries keep a discrete action as a column.
+    if wanted != found and (wanted.get("action"), wanted | {"action": (1,)}) != ((), found):
         raise draft.error(
             ("env",), f"env: {spec.env.id} has the shapes {wanted}, but the file has {found}."
         )
     return group.observation_space, group.action_space, group.lookups
 
 
-def _space_of(fields: Nested, rows: SavedRows) -> Any:
+def _space_of(fields: Nested, rows: FileRows) -> Any:
     if isinstance(fields, dict):
         return spaces.Dict({key: _space_of(part, rows) for key, part in fields.items()})
     if not isinstance(fields, Field):
         return spaces.Tuple([_space_of(part, rows) for part in fields])
-    span = range_of(rows.archive.chunks(fields.name))
+    span = range_of(rows.column(fields.name))
     if span.non_finite:
         raise FormatError(f"{fields.name} in {rows.archive.path} holds values that are not finite")
     if fields.dtype == np.uint8 and fields.name.startswith("obs"):

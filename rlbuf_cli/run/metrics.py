@@ -3,6 +3,7 @@
 import json
 import math
 from collections import deque
+from collections.abc import Callable
 from typing import IO, Any
 
 from rlbuf.agents import Report
@@ -15,8 +16,8 @@ RECENT_EPISODES = 100
 
 
 class Metrics:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], listener: Callable[[dict[str, Any]], None]) -> None:
+        self._file, self._listener = file, listener
         self._line: dict[str, Any] | None = None  # more may yet be recorded at its step
         self._loss_sums: dict[str, list[float]] = {}  # (sum, count) since they were last logged
         self.episodes = 0
@@ -34,7 +35,8 @@ class Metrics:
     def finish_line(self) -> None:
         if self._line is not None:
             self._file.write(json.dumps(self._line).encode() + b"\n")
-            self._line = None
+            line, self._line = self._line, None
+            self._listener(line)
 
     def add_episode(self, step: int, updates: int, episode: Episode) -> None:
         self.episodes += 1

@@ -8,6 +8,7 @@ from rlbuf.agents.spaces.tree import brief, space_from_json, space_to_json
 from rlbuf.envs.collect.group import Group
 
 from ..errors import InputError
+from ..registry import entries
 from ..spec.draft import Draft
 from ..spec.model import Spec
 from ..spec.resolve import code_in, resolve
@@ -31,11 +32,17 @@ def no_env(checkpoint: Checkpoint) -> InputError:
     return InputError(f"{checkpoint.folder} names no env to score it in. Add --set env.id=ID.")
 
 
+def _no_env() -> None:
+    raise InputError("this policy was loaded without its env.")
+
+
 def reopen(
     checkpoint: Checkpoint,
     assignments: Sequence[str],
     trust: bool,
     options: Mapping[str, tuple[Key, Any]] | None = None,
+    env_fn: Callable[[], Any] | None = None,
+    needs_env: bool = True,
 ) -> tuple[Spec, Draft]:
     """The spec for using a trained policy. `options` are flags that stand for settings."""
     draft = checkpoint.draft()
@@ -47,7 +54,17 @@ def reopen(
             )
     for flag, (key, value) in (options or {}).items():
         draft.set(key, value, flag)
-    if checkpoint.manifest.get("online") and not draft.get("env", "id"):
+    draft.env_fn = env_fn
+    if not needs_env and not draft.get("data"):
+        draft.env_fn = _no_env
+    if not needs_env:
+        draft.set(("env", "wrappers"), [])
+        draft.set(("buffer", "sampler"), "uniform")
+        if not trust and draft.get("agent", "kind") in entries("agent"):
+            draft.set(("env", "import"), [])
+        if draft.get("data"):
+            draft.set(("env", "id"), "")
+    if checkpoint.manifest.get("online") and not (draft.env_fn or draft.get("env", "id")):
         raise no_env(checkpoint)
     return resolve_saved(draft, trust), draft
 

@@ -1,15 +1,20 @@
 """Scoring a saved checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rlbuf.agents import Agent
 from rlbuf.agents.spaces.tree import SpaceError, space_from_json
+from rlbuf.agents.team import Team
+from rlbuf.buffers.data import Array
 from rlbuf.envs.collect.episodes import Purpose
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.errors import EnvError
 
 from ..errors import InputError, RunError
+from ..spec.draft import Draft
+from ..spec.model import Spec
 from ..spec.resolve import blaming
 from . import assembly
 from .checkpoints import Checkpoint
@@ -19,6 +24,22 @@ from .sources import LOOKUP
 from .watching import Watcher
 
 
+def trained_agent(
+    checkpoint: Checkpoint, weights: Mapping[str, Array], spec: Spec, draft: Draft
+) -> tuple[Agent | Team, list[Any]]:
+    """The agent, and its observation and action spaces, from the checkpoint alone."""
+    manifest = checkpoint.manifest
+    with checkpoint.interpreting():
+        spaces = [space_from_json(manifest[f"{name}_space"]) for name in ("observation", "action")]
+    lookups = {k.removeprefix(LOOKUP): w for k, w in weights.items() if k.startswith(LOOKUP)}
+    agent = assembly.make_agent(
+        spec, draft, spaces[0], spaces[1], manifest.get("seats", 1), lookups
+    )
+    with blaming(draft, ("agent",), ValueError):
+        agent.load_weights({k: w for k, w in weights.items() if not k.startswith(LOOKUP)})
+    return agent, spaces
+
+
 def score(
     path: Path,
     assignments: Sequence[str] = (),
@@ -26,13 +47,14 @@ def score(
     seed: int | None = None,
     trust: bool = False,
     watcher: Watcher | None = None,
+    env_fn: Callable[[], Any] | None = None,
 ) -> dict[str, Any]:
     """Evaluate a checkpoint. By default on the episodes behind the run's own `eval/` metrics."""
     checkpoint, watcher = Checkpoint(path), watcher or Watcher()
     weights = checkpoint.weights()
     options = {"--episodes": (("eval", "episodes"), episodes), "--seed": (("seed",), seed)}
     given = {name: change for name, change in options.items() if change[1] is not None}
-    spec, draft = reopen(checkpoint, assignments, trust, given)
+    spec, draft = reopen(checkpoint, assignments, trust, given, env_fn)
     facts = {"checkpoint": str(checkpoint.folder), "step": checkpoint.manifest["step"]}
     facts |= {"agent": spec.agent["kind"], "seed": spec.seed}
     if spec.on_log:
@@ -48,10 +70,6 @@ def score(
         )
     if not spec.env.id:
         raise no_env(checkpoint)
-    with checkpoint.interpreting():
-        spaces = [
-            space_from_json(checkpoint.manifest[f"{n}_space"]) for n in ("observation", "action")
-        ]
 
     def open_group(count: int) -> Group:
         with blaming(draft, ("env",), EnvError):
@@ -66,13 +84,7 @@ def score(
         return group
 
     with assembly.configured(spec):
-        lookups = {
-            k.removeprefix(LOOKUP): weights.pop(k) for k in list(weights) if k.startswith(LOOKUP)
-        }
-        seats = checkpoint.manifest.get("seats", 1)
-        agent = assembly.make_agent(spec, draft, spaces[0], spaces[1], seats, lookups)
-        with blaming(draft, ("agent",), ValueError):
-            agent.load_weights(weights)
+        agent, _ = trained_agent(checkpoint, weights, spec, draft)
         try:
             judge = EnvJudge(spec, open_group)
             result = judge(

@@ -1,8 +1,11 @@
 """Starting and resuming runs: everything is checked before anything is written."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from rlbuf.agents.team import members_of
 from rlbuf.buffers import FormatError
@@ -16,7 +19,7 @@ from ..spec.draft import Draft
 from ..spec.model import Spec
 from ..spec.resolve import blaming, code_in, resolve
 from ..spec.yaml_text import dotted
-from . import assembly
+from . import assembly, tensorboard
 from .checkpoints import Checkpoint
 from .directory import (
     BUFFER,
@@ -58,6 +61,8 @@ def start(
     spec = resolve(draft, watcher.note)
     with assembly.configured(spec), contextlib.ExitStack() as stack:
         parts = _assemble(spec, draft, out or RUNS, stack, watcher)
+        if spec.train.init_from is not None:
+            _take_weights(Path(spec.train.init_from), parts[0], draft)
         directory = RunDirectory.create(out, overwrite) if out else RunDirectory.under_runs(spec)
         stack.callback(directory.close)
         return _train(Trainer(spec, *parts, directory, watcher), stop_after, is_new=True)
@@ -69,6 +74,7 @@ def resume(
     trust: bool = False,
     stop_after: int | None = None,
     watcher: Watcher | None = None,
+    env_fn: Callable[[], Any] | None = None,
 ) -> Result:
     watcher = watcher or Watcher()
     with contextlib.ExitStack() as stack:
@@ -81,6 +87,7 @@ def resume(
                 f"{directory.path / SPEC} is only a record, and the checkpoint's settings apply. "
                 "To change one, use --set."
             )
+        draft.env_fn = env_fn
         spec = resolve_saved(draft, trust, watcher.note)
         done = manifest["step"]
         if spec.length < min(done, checkpoint.planned_steps()):
@@ -103,6 +110,18 @@ def resume(
         with blaming(draft, ("env",), EnvError):
             trainer.restore(checkpoint)
         return _train(trainer, stop_after, is_new=False)
+
+
+def _take_weights(path: Path, source: Source, draft: Draft) -> None:
+    key = ("train", "init_from")
+    try:
+        weights = Checkpoint(path).weights()
+        for name, table in source.tables.items():
+            if not np.array_equal(weights.pop(name, ()), table):
+                raise ValueError("its ids or embeddings come from other data.")
+        source.agent.load_weights(weights)
+    except ValueError as error:
+        raise draft.error(key, f"train.init_from: {str(error).rstrip('.')}.") from None
 
 
 def _run_directory(folder: Path) -> Path:
@@ -144,6 +163,8 @@ def _saved_step(run: Path) -> int | None:
 def _assemble(
     spec: Spec, draft: Draft, near: Path, stack: contextlib.ExitStack, watcher: Watcher
 ) -> tuple[Source, Judge | None]:
+    if spec.log.tensorboard:
+        tensorboard.check_installed()
     if spec.data is not None:
         from . import from_data  # only now, as it imports polars
 
@@ -167,8 +188,11 @@ def _assemble(
 def _train(trainer: Trainer, stop_after: int | None, is_new: bool) -> Result:
     at, path = trainer.at, trainer.directory.path
     imports_code = bool(code_in(Draft(trainer.spec.to_dict(), "", path)))
-    with deferring_signals(trainer.stop):
+    with deferring_signals(trainer.stop), contextlib.ExitStack() as stack:
         try:
+            if trainer.spec.log.tensorboard:
+                board = tensorboard.TensorBoard(path, at.step)
+                trainer.callbacks.append(stack.enter_context(contextlib.closing(board)))
             trainer.directory.write_spec(trainer.spec)
             if is_new:
                 trainer.save()

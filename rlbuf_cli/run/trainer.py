@@ -62,7 +62,9 @@ class Trainer:
         self.spec, self.source, self.judge = spec, source, judge
         self.directory, self.watcher, self.agent = directory, watcher, source.agent
         self.buffer = source.learners[0].buffer  # all fill alike, so one stands for them in reports
-        self.metrics = Metrics(directory.metrics_file)
+        self.metrics = Metrics(directory.metrics_file, lambda line: self._tell("on_log", line))
+        self.callbacks = list(watcher.callbacks)
+        self._paused = False
         self.at = Position()
         self.stop = StopRequest()
         self._latest = CheckpointWriter(directory.path / LATEST)
@@ -80,13 +82,15 @@ class Trainer:
         self._clock = time.perf_counter()
         at.evaluation_due |= at.step >= total and at.evaluation_step != at.step
         self._evaluate_if_due()
-        while at.step < until and self.stop.signal is None:
+        while at.step < until and self.stop.signal is None and not self._paused:
             self._advance()
             is_last = at.step >= total
             if is_last or self._crossed(self.spec.log.every):
                 self._log()
             at.evaluation_due = is_last or self._crossed(self.spec.eval.every)
             self._evaluate_if_due()
+            if not at.evaluation_due:
+                self.metrics.finish_line()
             if at.step < until and self._checkpoint_is_due():
                 self.save()
             self.watcher.tick(self)
@@ -94,6 +98,11 @@ class Trainer:
         for key in self.spec.log.info:
             if self.metrics.episodes and self.metrics.latest.get(f"episode/{key}") is None:
                 self.watcher.note(f"log.info: episodes ended with no plain value for {key!r}.")
+
+    def _tell(self, event: str, *arguments: Any) -> None:
+        for callback in self.callbacks:
+            if hasattr(callback, event) and getattr(callback, event)(*arguments):
+                self._paused = True
 
     def _advance(self) -> None:
         at = self.at
@@ -177,6 +186,8 @@ class Trainer:
         if score is None or at.best_score is None or score >= at.best_score:
             at.best_score, at.best_step = score, at.step
             CheckpointWriter(self.directory.path / BEST).save(self._facts(), self._weights())
+        if result:
+            self._tell("on_eval", at.step, result)
 
     # Checkpoints
 
@@ -222,6 +233,7 @@ class Trainer:
         }
         os.fsync(self.directory.metrics_file.fileno())
         self._latest.save(facts, self._weights(), state, self.source.checkpointed)
+        self._tell("on_checkpoint", self.at.step, self._latest.folder)
         now = time.perf_counter()
         self._save_at = now + max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
 

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .trainer import Trainer
 
 
+class Callback:
+    """Hears of a run from Python. A method that returns true pauses the run, which then saves."""
+
+    def on_log(self, line: dict[str, Any]) -> bool | None:
+        """A line of metrics.jsonl."""
+
+    def on_eval(self, step: int, result: dict[str, Any]) -> bool | None:
+        """What `rlbuf eval --json` would print for this step."""
+
+    def on_checkpoint(self, step: int, path: Path) -> bool | None:
+        """The latest checkpoint has been written."""
+
+
 class Watcher:
     """This base shows nothing."""
+
+    callbacks: Sequence[Callback] = ()
 
     def note(self, text: str) -> None:
         """Something that the user should know."""

@@ -55,7 +55,7 @@ def check_with_data(spec: Spec, draft: Draft, note: Callable[[str], None]) -> No
     if spec.on_log:
         _check_log(spec, draft)
         return
-    for name in sorted(data.model_fields_set - {"path"}):
+    for name in sorted(data.model_fields_set - {"path", "map"}):
         raise draft.error(("data", name), f"data.{name} is for logs, and this is a saved buffer.")
     _check_metric(spec, draft, ("mean_return", "success_rate"))
 

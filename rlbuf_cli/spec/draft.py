@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,8 @@ class Draft:
         self, values: Any, source: str, folder: Path, lines: Mapping[Key, int] | None = None
     ) -> None:
         self.source, self.folder = source, folder
+        self.env_fn: Callable[[], Any] | None = None
+        """From Python: makes an env, in the place of `env.id`."""
         self._origins = {key: f"{source}:{line}" for key, line in (lines or {}).items()}
         if not isinstance(values, dict):
             raise InputError(

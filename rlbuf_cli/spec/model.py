@@ -43,6 +43,7 @@ class DataSpec(Section):
     path: str = Field(
         description="A saved buffer (.npz), a log, or `synthetic` for a generated log."
     )
+    map: dict[str, str] = Field({}, description="For another library's .npz: `{role: array}`.")
     columns: dict[Literal["user", "item", "rating", "time", "click"], int | str | None] = Field(
         {}, description="The column for each role, by name or by position from 1."
     )
@@ -106,6 +107,7 @@ class TrainSpec(Section):
         ge=0,
         description="Steps between checkpoints; 0 saves only at the end. Null goes by the clock.",
     )
+    init_from: str | None = Field(None, description="A checkpoint whose weights start this run.")
     threads: int = Field(1, ge=1, le=1024, description="Threads for torch's own operations.")
     device: str = Field(
         "auto",
@@ -137,6 +139,7 @@ class EvalSpec(Section):
 class LogSpec(Section):
     every: int = Field(1000, ge=1, description="Steps between lines of losses and speed.")
     info: list[str] = Field([], description="Keys of the env's info to log as an episode ends.")
+    tensorboard: bool = Field(False, description="Also write the metrics for TensorBoard.")
 
 
 class Spec(Section):
@@ -149,6 +152,8 @@ class Spec(Section):
     train: TrainSpec = Field(default_factory=lambda: TrainSpec.model_validate({}))
     eval: EvalSpec = Field(default_factory=lambda: EvalSpec.model_validate({}))
     log: LogSpec = Field(default_factory=lambda: LogSpec.model_validate({}))
+
+    _env_fn: Any = None
 
     @property
     def frames(self) -> int | None:
@@ -186,7 +191,7 @@ class Spec(Section):
             unused["buffer"] = set(OFF_POLICY_ONLY["buffer"])
         if self.data is not None:
             unused |= {"train": set(ENV_ONLY), "buffer": {"capacity"}}
-            unused["data"] = set(DataSpec.model_fields) - {"path"}
+            unused["data"] = set(DataSpec.model_fields) - {"path", "map"}
         if self.on_log:
             unused |= {"data": set(), "eval": {"episodes", "max_steps"}}
             unused["env"] = set(EnvSpec.model_fields) - {"imports"}

@@ -18,6 +18,7 @@ from .model import OFF_POLICY_ONLY, Spec, settings_of
 from .validation import validate
 from .yaml_text import Key, dotted
 
+ENV_FN = "env_fn"
 MAX_FRAMES = 1024
 _FORGETFUL_WRAPPERS = {
     "NormalizeObservation": "Use env.normalize: true instead.",
@@ -67,6 +68,8 @@ def resolve(draft: Draft, note: Callable[[str], None] = lambda text: None) -> Sp
         raise draft.error(
             key, f"train.device must be cpu, cuda, mps or auto, not {spec.train.device!r}."
         )
+    if spec.train.init_from is not None:
+        spec.train.init_from = located(spec.train.init_from, draft, ("train", "init_from"))
     if spec.data is None:
         check_without_data(spec, draft)
     else:
@@ -83,6 +86,13 @@ def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
         env.imports = [user_code.locate(n, draft.folders(("env", "import"))) for n in env.imports]
         for code in env.imports:
             user_code.load(code)
+    if draft.env_fn is not None:
+        env.id, spec._env_fn = ENV_FN, draft.env_fn
+    elif env.id == ENV_FN:
+        raise draft.error(
+            ("env", "id"),
+            "this run's env was made by Python code. Pass env_fn again, or add --set env.id=ID.",
+        )
     if not env.id:
         if spec.data is None:
             key: Key = ("env", "id") if "env" in spec.model_fields_set else ("env",)
@@ -93,7 +103,7 @@ def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
         if module:
             env.imports.append(user_code.locate(module, draft.folders(("env", "id"))))
             user_code.load(env.imports[-1])
-        env.id = recipe.resolve_id(env.id)
+        env.id = env.id if draft.env_fn else recipe.resolve_id(env.id)
     for name in FILE_ARGUMENTS.get(env.id, ()):
         if isinstance(env.kwargs.get(name), str):
             env.kwargs[name] = located(env.kwargs[name], draft, ("env", "kwargs", name))

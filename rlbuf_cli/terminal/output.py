@@ -111,7 +111,9 @@ def pairs(*rows: tuple[str, object]) -> Table:
 def columns(*headings: str, right: tuple[str, ...] = ()) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for heading in headings:
-        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+        table.add_column(
+            plain(heading), justify="right" if heading in right else "left", overflow="fold"
+        )
     return table
 
 

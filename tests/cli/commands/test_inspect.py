@@ -31,8 +31,10 @@ def test_the_figures_are_the_same_however_the_file_is_cut_into_pieces(at_once, m
     monkeypatch.setattr(summary, "_ROWS_AT_ONCE", at_once)
     monkeypatch.setattr(histograms, "_PIECE", at_once)
     report = report_of(two_streams(10))
-    counts = [report[key] for key in ("kind", "rows", "episodes", "streams", "findings")]
-    assert counts == ["buffer", 7, 3, 2, []]
+    counts = [report[key] for key in ("kind", "rows", "episodes", "streams")]
+    assert counts == ["buffer", 7, 3, 2]
+    # Each row's next_obs is its own obs, so every step inside an episode is broken.
+    assert [(f["code"], f["rows"]) for f in report["findings"]] == [("broken_chain", [0, 1, 3])]
     assert report["endings"] == {"terminated": 2, "truncated": 1, "open": 1}
     returns = {"count": 3, "min": 3, "max": 60, "mean": 67 / 3, "std": np.std([3, 4, 60])}
     assert report["returns"] == pytest.approx(returns)
@@ -97,7 +99,6 @@ def test_what_is_not_a_buffer_is_refused_by_name():
         "other.npz",
         "empty.npz",
         "half.npz",
-        "run/best",
         *parts,
     ):
         assert str(path) in rlbuf("inspect", path).error()

@@ -1,0 +1,55 @@
+"""Actions against their bounds."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..data import Array, Field
+from ..data.nest import child_name
+from .findings import Tally, finding
+from .histograms import Range
+
+MIN_ROWS = 100
+SATURATED_SHARE = 0.9
+_EDGE = 0.005  # of the range
+
+
+def bounds_in(space: dict[str, Any], name: str = "action") -> Iterator[tuple[str, Array, Array]]:
+    """Each field's least and most values, from an action space as a run notes it."""
+    ((kind, body),) = space.items()
+    if kind in ("dict", "tuple"):
+        for key, part in body if kind == "dict" else enumerate(body):
+            yield from bounds_in(part, child_name(name, key))
+    elif kind == "box":
+        yield name, np.array(body["low"], float), np.array(body["high"], float)
+    elif "counts" in body:
+        yield name, np.array(body["starts"]), np.add(body["starts"], body["counts"]) - 1
+
+
+def check(
+    field: Field, chunks: Iterable[Array], span: Range, bounds: tuple[Array, Array] | None
+) -> list[dict[str, Any]]:
+    """Without known bounds, the values' own range stands in for them, for saturation alone."""
+    low, high = bounds or (np.array(span.low), np.array(span.high))
+    with np.errstate(invalid="ignore"):
+        width = np.where(np.isfinite(high - low), high - low, 0)
+    outside, saturated, rows, edges = Tally(), Tally(), 0, 0
+    for chunk in chunks:
+        values = chunk.reshape(len(chunk), -1).astype(np.float64)
+        slack = 1e-6 * np.maximum(np.abs(values), 1)
+        outside.add(
+            rows + np.flatnonzero(((values < low - slack) | (values > high + slack)).any(1))
+        )
+        at_edge = ((values <= low + _EDGE * width) | (values >= high - _EDGE * width)) & (width > 0)
+        saturated.add(rows + np.flatnonzero(at_edge.any(1)))
+        rows, edges = rows + len(chunk), edges + at_edge.mean() * len(chunk)
+    found = []
+    if outside.count:
+        text = f"{outside.count:,} rows of {field.name} are outside its bounds."
+        found.append(finding("action_out_of_bounds", text, outside, certain=True))
+    is_continuous = field.dtype.kind == "f" and not (span.whole and bounds is None)
+    if is_continuous and rows >= MIN_ROWS and edges >= SATURATED_SHARE * rows:
+        text = f"{edges / rows:.0%} of the values of {field.name} are at its bounds."
+        found.append(finding("saturated_actions", text, saturated))
+    return found

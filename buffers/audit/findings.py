@@ -1,0 +1,89 @@
+"""What can be wrong with a buffer. Only what is certainly wrong is an error."""
+
+from typing import Any
+
+import numpy as np
+
+from ..data import Array
+
+EXAMPLE_ROWS = 10
+
+_ADVICE = {
+    "non_finite": (
+        "One such value makes every loss that it touches, and then the weights, NaN.",
+        "A simulation that blew up, or a division by zero in the reward or a normaliser.",
+    ),
+    "broken_chain": (
+        "Values are bootstrapped from a state that did not follow, and n-step returns span gaps.",
+        "An ending with no flag, an env that reuses its array, or several envs in one stream.",
+    ),
+    "reset_leak": (
+        "A time limit bootstraps from the next episode's start instead of where it stopped.",
+        "A vector env's autoreset: the true last observation is in the step's info.",
+    ),
+    "timeout_as_terminal": (
+        "The agent is taught that the future is worth nothing in states that were merely late.",
+        "One done flag for both kinds of ending. Keep truncated apart.",
+    ),
+    "action_out_of_bounds": (
+        "The critic learns the value of actions that the env never carried out.",
+        "Storing the policy's sample, or its noise, before it was clipped or scaled.",
+    ),
+    "saturated_actions": (
+        "The data says little of what lies between the bounds, and an actor's gradient dies.",
+        "Too much noise, a high learning rate or unscaled observations; or a bang-bang task.",
+    ),
+    "constant_field": (
+        "It tells the agent nothing, and a normaliser divides by its zero spread.",
+        "A field that was never filled in, or one array stored again and again.",
+    ),
+    "duplicate_rows": (
+        "Those transitions weigh more than they should.",
+        "Rows added twice, or the unfilled end of a preallocated buffer.",
+    ),
+    "no_reward": (
+        "There is nothing to learn from.",
+        "A sparse task that exploration never solved, or a reward that was not stored.",
+    ),
+    "priority_collapse": (
+        "Updates see the same few rows and overfit them.",
+        "A few huge errors, or too high an alpha. Try rank or lap.",
+    ),
+}
+
+
+class Tally:
+    """Counts rows, and keeps the first few. Rows are numbered from 0, oldest first."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.rows: list[int] = []
+
+    def add(self, rows: Array) -> None:
+        self.count += len(rows)
+        self.rows = sorted([*self.rows, *np.sort(rows)[:EXAMPLE_ROWS].tolist()])[:EXAMPLE_ROWS]
+
+    @classmethod
+    def of(cls, rows: Array) -> "Tally":
+        tally = cls()
+        tally.add(rows)
+        return tally
+
+    @classmethod
+    def everything(cls, count: int) -> "Tally":
+        tally = cls.of(np.arange(min(count, EXAMPLE_ROWS)))
+        tally.count = count
+        return tally
+
+
+def finding(code: str, message: str, tally: Tally, certain: bool = False) -> dict[str, Any]:
+    harm, cause = _ADVICE[code]
+    return {
+        "code": code,
+        "severity": "error" if certain else "warning",
+        "message": message,
+        "count": tally.count,
+        "rows": tally.rows,
+        "harm": harm,
+        "cause": cause,
+    }

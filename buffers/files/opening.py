@@ -1,0 +1,25 @@
+"""Any .npz of transitions, ours or not."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from .archive import Archive, FormatError
+from .foreign import ForeignRows
+from .rows import SavedRows
+from .saving import ROWS, STATE
+
+FileRows: TypeAlias = SavedRows | ForeignRows
+
+
+def open_rows(archive: Archive, names: Mapping[str, str] | None) -> tuple[FileRows, dict[str, Any]]:
+    """The rows, and the saved state without its arrays; for another's file, that is empty."""
+    if ROWS not in archive.members:
+        return ForeignRows(archive, names), {}
+    if names:
+        raise FormatError(f"{archive.path} is rlbuf's own, and needs no map of names")
+    rows = SavedRows(archive)
+    if STATE not in archive.members:
+        raise FormatError(
+            f"{archive.path} is one segment of a checkpoint: give the run's buffer.npz"
+        )
+    return rows, archive.json(STATE)

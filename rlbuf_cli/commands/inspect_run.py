@@ -1,0 +1,51 @@
+"""rlbuf inspect, for a checkpoint or a run directory."""
+
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from rlbuf.buffers.storage.memory import format_bytes
+
+from ..run.checkpoints import Checkpoint
+from ..terminal.output import count, number, pairs, plain
+
+
+def report_on(path: Path) -> dict[str, Any]:
+    """Every file's checksum is verified. Nothing is imported."""
+    checkpoint = Checkpoint(path)
+    weights, manifest, draft = checkpoint.weights(), checkpoint.manifest, checkpoint.draft()
+    return {
+        "kind": "checkpoint",
+        "path": str(checkpoint.folder),
+        **{key: manifest.get(key) for key in ("format", "rlbuf", "step", "updates", "eval")},
+        "agent": draft.get("agent", "kind"),
+        "trained_on": draft.get("data", "path") or draft.get("env", "id"),
+        "imports": draft.get("env", "import") or [],
+        "resumable": manifest["state"] is not None,
+        "bytes": sum(file.stat().st_size for file in checkpoint.verified_files()),
+        "weights": {name: list(array.shape) for name, array in sorted(weights.items())},
+        "findings": [],
+    }
+
+
+def show(report: dict[str, Any], out: Console) -> None:
+    out.print(plain(report["path"], "bold"), soft_wrap=True)
+    work = f"{count(report['step'], 'step')} and {count(report['updates'], 'update')}"
+    use = "can be resumed" if report["resumable"] else "weights only"
+    rows: list[tuple[str, object]] = [
+        (
+            "holds",
+            f"{report['agent']} on {report['trained_on'] or 'tasks from Python'}, after {work}",
+        ),
+        ("files", f"{format_bytes(report['bytes'])}, whole; {use}"),
+        ("format", f"{report['format']}, written by rlbuf {report['rlbuf']}"),
+    ]
+    score = report["eval"] or {}
+    rows += [
+        (key.replace("_", " "), number(score[key]))
+        for key in ("mean_return", "hit_rate")
+        if key in score
+    ]
+    rows += [("imports", name) for name in report["imports"]]
+    out.print(pairs(*rows))

@@ -1,0 +1,137 @@
+"""Pictures of buffers and of runs. Users' text is drawn as it is, and never as mathematics."""
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from rlbuf.buffers.data import Array
+from rlbuf.buffers.files.archive import replacing
+
+from .errors import InputError
+
+FORMATS = ("png", "pdf", "svg")
+_POINTS = 200
+
+
+def check_format(path: Path) -> str:
+    if path.suffix[1:].lower() not in FORMATS:
+        raise InputError(f"{path} must end in one of: {', '.join(f'.{f}' for f in FORMATS)}.")
+    return path.suffix[1:].lower()
+
+
+def _literal(text: object) -> str:
+    return "".join(c if c.isprintable() else "?" for c in str(text)).replace("$", r"\$")
+
+
+def _save(figure: Figure, path: Path) -> None:
+    try:
+        with replacing(path) as file, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(file, format=check_format(path), dpi=100)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+
+
+def _finish(axes: Any, title: str, x_label: str) -> None:
+    axes.set(title=_literal(title), xlabel=x_label)
+    axes.grid(alpha=0.3)
+    if axes.has_data():
+        axes.locator_params(axis="x", nbins=5)
+    else:
+        axes.text(0.5, 0.5, "none", ha="center", color="grey", transform=axes.transAxes)
+        axes.set(xticks=[], yticks=[], xlabel="")
+
+
+def _smooth(x: Any, y: Any) -> tuple[Array, Array]:
+    """Means over at most `_POINTS` stretches."""
+    starts = np.unique(np.linspace(0, len(x), _POINTS, endpoint=False).astype(int))
+    sizes = np.diff(starts, append=len(x))
+    return np.add.reduceat(np.asarray(x, float), starts) / sizes, np.add.reduceat(
+        np.asarray(y, float), starts
+    ) / sizes
+
+
+def buffer_report(report: Mapping[str, Any], sample: Mapping[str, Array], path: Path) -> None:
+    figure = Figure(figsize=(11, 6.5), layout="constrained")
+    panels = list(figure.subplots(2, 3).ravel())
+    histograms = report["histograms"]
+    chance = "Chance of being drawn, times uniform"
+    for axes, title in zip(panels, ("Episode returns", "Episode lengths", "Rewards"), strict=False):
+        _bars(axes, histograms.get(title))
+        _finish(axes, title, "")
+    actions = sample["action"].reshape(len(sample["action"]), -1)[:, :6].astype(float)
+    for index, column in enumerate(actions.T):
+        panels[3].hist(column[np.isfinite(column)], 30, histtype="step", label=str(index))
+    if actions.shape[1] > 1:
+        panels[3].legend(title="dimension", fontsize="small", ncols=2)
+    _finish(panels[3], "Actions (a sample)", "")
+    _bars(panels[4], histograms.get(chance))
+    _finish(panels[4], "Priorities", chance.lower())
+
+    age = report["rows"] - 1 - sample["row"]
+    panels[5].plot(*_smooth(age, sample["reward"]))
+    panels[5].set_ylabel("mean reward", color="C0")
+    _finish(panels[5], "By age", "rows added since")
+    if "probability" in sample:
+        twin = panels[5].twinx()
+        twin.plot(*_smooth(age, sample["probability"] * report["rows"]), color="C1")
+        twin.set_ylabel("priority, times uniform", color="C1")
+    codes = ", ".join(dict.fromkeys(found["code"] for found in report["findings"])) or "none"
+    figure.suptitle(
+        _literal(f"{report['path']}: {report['rows']:,} rows. Findings: {codes}"), wrap=True
+    )
+    _save(figure, path)
+
+
+def _bars(axes: Any, bins: Mapping[str, Any] | None) -> None:
+    if bins and len(bins["edges"]) > len(bins["counts"]):
+        axes.stairs(bins["counts"], bins["edges"], fill=True)
+    elif bins and bins["counts"]:
+        axes.bar(bins["edges"], bins["counts"])
+
+
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    """A last line that is still being written is left out."""
+    path = run if run.is_file() else run / "metrics.jsonl"
+    try:
+        lines = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Give a run directory.") from None
+    except ValueError:
+        raise InputError(f"{path} is not a run's metrics: a line of it is not JSON.") from None
+    if not lines or not all(isinstance(line, dict) and "step" in line for line in lines):
+        raise InputError(f"{path} holds no metrics of a run.")
+    return lines
+
+
+def run_curves(runs: Sequence[Path], path: Path) -> None:
+    histories = [read_metrics(run) for run in runs]
+    keys = dict.fromkeys(key for lines in histories for line in lines for key in line)
+    wanted = [("episode/return", "episode"), ("episode/return", "step")]
+    wanted += [
+        (key, "step") for key in ("eval/mean_return", "eval/hit_rate", "eval/validation_loss")
+    ]
+    wanted += [(key, "step") for key in keys if key.startswith("loss/")]
+    wanted = [panel for panel in wanted if panel[0] in keys]
+    rows = max(1, -(-len(wanted) // 3))
+    figure = Figure(figsize=(12, 3.2 * rows + 0.5), layout="constrained")
+    for place, (key, x_label) in enumerate(wanted, 1):
+        axes = figure.add_subplot(rows, 3, place)
+        for index, lines in enumerate(histories):
+            points = [(line["step"], line[key]) for line in lines if line.get(key) is not None]
+            if points:
+                steps, values = zip(*points, strict=True)
+                x = steps if x_label == "step" else range(1, len(values) + 1)
+                axes.plot(*_smooth(x, values), color=f"C{index}", marker="o" if len(x) < 20 else "")
+        _finish(axes, key, x_label)
+    from matplotlib.lines import Line2D
+
+    handles = [Line2D([], [], color=f"C{index}") for index in range(len(runs))]
+    labels = [f" {_literal(run)}" for run in runs]  # a leading underscore would hide a label
+    figure.legend(handles, labels, loc="outside upper center", ncols=min(len(runs), 3))
+    _save(figure, path)
