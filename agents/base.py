@@ -175,6 +175,10 @@ class Agent:
         """One update."""
         raise NotImplementedError(f"{type(self).__name__} must define learn()")
 
+    def greedy(self, obs: Nested) -> Tensor:
+        """`choose` without exploring, in torch. Only `rlbuf export` needs it."""
+        raise NotImplementedError(f"{type(self).__name__} must define greedy() to be exported")
+
     def observe(self, steps: Steps) -> None:
         """Hear what the actions just chosen led to."""
 

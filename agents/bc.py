@@ -1,5 +1,7 @@
 """Behaviour cloning: do what the data did, whatever it earned."""
 
+from torch import Tensor
+
 from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, LogSettings, Report
@@ -27,6 +29,10 @@ class BC(Agent):
     def choose(self, obs: Nested, explore: bool) -> Array:
         outputs = self.actor.infer(obs)
         return self.head.codes(outputs) if self.policy is None else self.policy.draw(outputs, None)
+
+    def greedy(self, obs: Nested) -> Tensor:
+        outputs = self.actor(obs)
+        return self.head.action(outputs) if self.policy is None else self.policy.mode(outputs)
 
     def learn(self, batch: Batch) -> Report:
         batch = self.tensors(batch)

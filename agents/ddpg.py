@@ -71,6 +71,9 @@ class DDPG(Agent):
         codes = self.head.codes(self.actor.infer(obs))
         return self.noise.perturb(codes) if explore else codes
 
+    def greedy(self, obs: Nested) -> Tensor:
+        return self.head.action(self.actor(obs))
+
     def observe(self, steps: Steps) -> None:
         if self.noise.kind == "ou":
             self.noise.restart(steps.terminated | steps.truncated)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from pydantic import Field, field_validator
+from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested
 
@@ -58,10 +59,14 @@ class DDPGWorker(Agent):
         codes = np.tanh(self.actor.infer(obs) / 2)  # the code of a sigmoid: 2 sigmoid(x) - 1
         return self.noise.perturb(codes) if explore else codes
 
+    def greedy(self, obs: Nested) -> Tensor:
+        outputs: Tensor = self.actor(obs)
+        return (outputs / 2).tanh()
+
     def learn(self, batch: Batch) -> Report:
         batch = self.tensors(batch)
         critic_loss, errors = self.critics.loss(batch, batch.reward, self.settings.loss)
         self.critic_optimizer.minimize(critic_loss)
-        actor_loss = self.critics.actor_loss(batch.obs, (self.actor(batch.obs) / 2).tanh())
+        actor_loss = self.critics.actor_loss(batch.obs, self.greedy(batch.obs))
         self.actor_optimizer.minimize(actor_loss)
         return Report({"critic": critic_loss, "actor": actor_loss}, errors)

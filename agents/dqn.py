@@ -72,6 +72,10 @@ class DQN(Agent):
         chosen: Array = codes[best]
         return chosen
 
+    def greedy(self, obs: Nested) -> Tensor:
+        codes = torch.tensor(self._numbering[0])
+        return codes[self.q(obs)[:, : len(codes)].argmax(1)]
+
     def _values(self, outputs: Tensor) -> Tensor:
         if not self.settings.dueling:
             return outputs

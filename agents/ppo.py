@@ -110,6 +110,9 @@ class PPO(Agent):
     def choose(self, obs: Nested, explore: bool) -> Array:
         return self.policy.draw(self.actor.infer(obs), self.rng if explore else None)
 
+    def greedy(self, obs: Nested) -> torch.Tensor:
+        return self.policy.mode(self.actor(obs))
+
     def explore(self, obs: Nested, rows: int, at_random: bool = False) -> tuple[Nested, Nested]:
         # The observation statistics stand still during a rollout, so that `prepare` can work out
         # the exact probability with which each action was drawn.

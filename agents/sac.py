@@ -53,6 +53,9 @@ class SAC(Agent):
         codes: Array = np.tanh(mean)
         return codes
 
+    def greedy(self, obs: Nested) -> Tensor:
+        return torch.tanh(self.actor(obs)[:, : self.actions.size])
+
     def sample(self, obs: Nested) -> tuple[Tensor, Tensor]:
         """Actions from the tanh-squashed Gaussian, and their log-probabilities."""
         mean, log_std = self.actor(obs).chunk(2, 1)

@@ -54,8 +54,10 @@ def train(
     if not isinstance(spec, Mapping) and os.path.isdir(spec):
         result = session.resume(Path(spec), changes, trust, stop_after, watcher, env_fn)
     else:
-        is_dict = isinstance(spec, Mapping)
-        draft = Draft(_plain(spec), "the spec", Path.cwd()) if is_dict else Draft.open(spec, name)  # type: ignore[arg-type]
+        if isinstance(spec, Mapping):
+            draft = Draft(_plain(spec), "the spec", Path.cwd())
+        else:
+            draft = Draft.open(spec, name)
         draft.override(changes)
         draft.env_fn = env_fn
         result = session.start(

@@ -30,6 +30,10 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in agent.lr=1e-3."),
 ]
+Names = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="ROLE=ARRAY", help="Name an array of another library's .npz."),
+]
 
 
 def _run(command: Callable[[], int]) -> None:
@@ -113,6 +117,9 @@ def evaluate(
     seed: Annotated[
         int | None, typer.Option(help="Chooses the episodes. Default: the run's.")
     ] = None,
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record episodes: .mp4, .webm or .gif.")
+    ] = None,
     assignments: Assignments = None,
     trust: Trust = False,
     as_json: Json = False,
@@ -123,7 +130,7 @@ def evaluate(
         from .commands.evaluate import evaluate
 
         count = _count("--episodes", episodes)
-        return evaluate(checkpoint, assignments or [], count, seed, trust, as_json)
+        return evaluate(checkpoint, assignments or [], count, seed, trust, as_json, video)
 
     _run(command)
 
@@ -140,12 +147,7 @@ def inspect(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="How to read a log: data.header=false."),
     ] = None,
-    names: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--map", metavar="ROLE=ARRAY", help="Name an array of another library's .npz."
-        ),
-    ] = None,
+    names: Names = None,
     bounds: Annotated[
         str | None,
         typer.Option(metavar="LOW,HIGH", help="The actions' bounds, if the file has none."),
@@ -186,6 +188,35 @@ def plot(
         else:
             console().print(plain(f"Wrote {out}"), soft_wrap=True)
         return 0
+
+    _run(command)
+
+
+@app.command()
+def export(
+    source: Annotated[Path, typer.Argument(help="A checkpoint, a run directory or a buffer.")],
+    out: Annotated[Path, typer.Option(metavar="PATH", help="The file or folder to write.")],
+    form: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="NAME",
+            help="onnx, bundle or minari. Default: what SOURCE suggests.",
+        ),
+    ] = None,
+    k: Annotated[
+        str, typer.Option("-k", metavar="N", help="How many items a bundle gives.")
+    ] = "10",
+    names: Names = None,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Write a policy as ONNX, a recommender as a bundle, or a buffer as a Minari dataset."""
+
+    def command() -> int:
+        from .commands.export import export
+
+        return export(source, out, form, _count("-k", k) or 1, names or [], trust, as_json)
 
     _run(command)
 

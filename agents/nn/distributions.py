@@ -26,6 +26,10 @@ class Distribution(nn.Module):
         """A sample, or without a generator the deterministic action."""
         raise NotImplementedError
 
+    def mode(self, outputs: Tensor) -> Tensor:
+        """The deterministic action, in torch."""
+        raise NotImplementedError
+
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         """Each row's log-probability."""
         raise NotImplementedError
@@ -46,6 +50,9 @@ class Categorical(Distribution):
         logits = outputs if rng is None else outputs + rng.gumbel(size=outputs.shape)
         codes: Array = logits.reshape(-1, self.size, self.count).argmax(2).astype(np.float32)
         return codes
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs.reshape(-1, self.size, self.count).argmax(2).float()
 
     def _log_chances(self, outputs: Tensor) -> Tensor:
         # With the choices first, torch's softmax vectorises across the batch.
@@ -75,6 +82,9 @@ class Gaussian(Distribution):
         codes: Array = outputs + std * rng.standard_normal(outputs.shape, np.float32)
         return codes
 
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs
+
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         log_std = self.log_std
         distance = ((codes - outputs) / log_std.exp()).square().sum(1)
@@ -100,6 +110,10 @@ class Beta(Distribution):
         shares = a / (a + b) if rng is None else rng.beta(a, b)
         codes: Array = np.clip(2 * shares - 1, -self.EDGE, self.EDGE).astype(np.float32)
         return codes
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        a, b = (1 + outputs.clamp(max=self.MAX_LOG_SHAPE).exp()).chunk(2, 1)
+        return ((a - b) / (a + b)).clamp(-self.EDGE, self.EDGE)
 
     def _shapes(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         a, b = (1 + outputs.clamp(max=self.MAX_LOG_SHAPE).exp()).chunk(2, 1)
@@ -137,6 +151,9 @@ class VonMises(Distribution):
         codes: Array = (angles / np.pi).astype(np.float32)
         return codes
 
+    def mode(self, outputs: Tensor) -> Tensor:
+        return torch.atan2(outputs[:, self.size :], outputs[:, : self.size]) / math.pi
+
     def _vectors(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         x, y = (self.GAIN * outputs).chunk(2, 1)
         length = (x * x + y * y + 1e-12).sqrt()
@@ -168,6 +185,9 @@ class Product(Distribution):
 
     def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
         return np.concatenate([part.draw(outputs[:, i], rng) for part, i, _ in self._spans], 1)
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return torch.cat([part.mode(outputs[:, i]) for part, i, _ in self._spans], 1)
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         scores = [part.score(outputs[:, i], codes[:, c]) for part, i, c in self._spans]

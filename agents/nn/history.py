@@ -47,11 +47,11 @@ class GRUEncoder(StateEncoder):
 
     def forward(self, embeddings: Tensor, ratings: Tensor, mask: Tensor) -> Tensor:
         # Turn each row so that its real steps come first, and read the state at the last of them.
-        lengths, rows = mask.sum(1), torch.arange(len(mask), device=mask.device)
-        longest = max(int(lengths.max()), 1)
+        lengths, rows = mask.sum(1), torch.arange(mask.shape[0], device=mask.device)
+        longest = mask.shape[1] if torch.onnx.is_in_onnx_export() else max(int(lengths.max()), 1)
         steps = (torch.arange(longest, device=mask.device)[:, None] - lengths) % mask.shape[1]
         states, _ = self.gru(torch.cat([embeddings[rows, steps], ratings[rows, steps, None]], 2))
-        last: Tensor = states[lengths - 1, rows]
+        last: Tensor = states[(lengths - 1).clamp(min=0), rows]
         return last * (lengths > 0)[:, None]
 
 

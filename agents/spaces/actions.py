@@ -36,7 +36,7 @@ def _rescale(codes: Array, table: Array, out: Array) -> None:
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     path: Path
     space: Any
     columns: slice
@@ -78,11 +78,11 @@ class Actions:
                 self.choices += counts.tolist()
         if not self.size:
             raise SpaceError("the action space is empty")
-        self._table = np.ascontiguousarray(np.concatenate(tables, 1), np.float64)
-        self._middle = self._table[_MIDDLE]
-        self._inverse_half = 1 / np.where(self._table[_HALF] > 0, self._table[_HALF], np.inf)
-        self._parts = [
-            _Part(path, leaf, columns[path], is_continuous(leaf) and leaf.dtype.kind != "f")
+        self.table = np.ascontiguousarray(np.concatenate(tables, 1), np.float64)
+        self._middle = self.table[_MIDDLE]
+        self._inverse_half = 1 / np.where(self.table[_HALF] > 0, self.table[_HALF], np.inf)
+        self.parts = [
+            Part(path, leaf, columns[path], is_continuous(leaf) and leaf.dtype.kind != "f")
             for path, leaf in leaves
         ]
 
@@ -129,18 +129,18 @@ class Actions:
         if codes.shape[1:] != (self.size,):
             raise ValueError(f"action codes must be (rows, {self.size}), not {codes.shape}")
         values = np.empty(codes.shape)
-        _rescale(np.ascontiguousarray(codes, np.float32), self._table, values)
+        _rescale(np.ascontiguousarray(codes, np.float32), self.table, values)
         arrays = []
-        for part in self._parts:
+        for part in self.parts:
             array = values[:, part.columns] if part.path else values
             array = array.round() if part.rounds else array
             arrays.append(array.astype(part.space.dtype).reshape(len(codes), *part.space.shape))
-        return assemble(self.space, iter(arrays)) if self._parts[0].path else arrays[0]
+        return assemble(self.space, iter(arrays)) if self.parts[0].path else arrays[0]
 
     def encode(self, action: Nested) -> Array:
-        rows = len(pick(action, self._parts[0].path))
+        rows = len(pick(action, self.parts[0].path))
         values = np.empty((rows, self.size))
-        for part in self._parts:
+        for part in self.parts:
             values[:, part.columns] = pick(action, part.path).reshape(rows, -1)
         values -= self._middle
         values *= self._inverse_half

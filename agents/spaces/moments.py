@@ -43,6 +43,14 @@ class Moments:
         self._table[_SCALE], self._table[_ACTIVE] = 1, active
 
     @property
+    def mean(self) -> Array:
+        return self._table[_MEAN, :]
+
+    @property
+    def active(self) -> Array:
+        return self._table[_ACTIVE, :]
+
+    @property
     def scale(self) -> Array:
         """One over the deviation."""
         return self._table[_SCALE, :]

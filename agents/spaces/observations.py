@@ -21,7 +21,7 @@ MAX_ONE_HOT = 100_000
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     """A leaf of the space, and its columns in the flat vector."""
 
     path: Path
@@ -70,31 +70,31 @@ class Observations:
         self.space = space
         self._lookups = lookups or {}
         self.size = 0
-        self._parts: list[_Part] = []
+        self.parts: list[Part] = []
         self.images: list[Image] = []
         for path, leaf in space_leaves(space, "the observation"):
             if image := _as_image(path, leaf, encoder):
                 self.images.append(image)
             else:
-                self._parts.append(self._place(path, leaf))
-                self.size = self._parts[-1].columns.stop
+                self.parts.append(self._place(path, leaf))
+                self.size = self.parts[-1].columns.stop
         if encoder == "cnn" and not self.images:
             raise SpaceError("encoder: cnn needs a Box of 2 to 4 axes in the observation")
         if not self.size and not self.images:
             raise SpaceError("the observation space is empty")
         self.moments = Moments(self._active(normalize)) if normalize else None
-        first = self._parts[0] if self._parts else None
+        first = self.parts[0] if self.parts else None
         self._plain = first and not first.path and first.counts is None and first.scale == 1
 
-    def _place(self, path: Path, leaf: Any) -> _Part:
+    def _place(self, path: Path, leaf: Any) -> Part:
         table = self._lookups.get("/".join(map(str, path)))
         if table is not None:
             width = table.shape[1] * min(math.prod(leaf.shape), 2)
-            return _Part(path, slice(self.size, self.size + width), table=table)
+            return Part(path, slice(self.size, self.size + width), table=table)
         if isinstance(leaf, spaces.Box | spaces.MultiBinary):
             is_bytes = leaf.dtype == np.uint8 and np.all(getattr(leaf, "high", 1) == 255)
             columns = slice(self.size, self.size + math.prod(leaf.shape))
-            return _Part(path, columns, 1 / 255 if is_bytes else 1.0)
+            return Part(path, columns, 1 / 255 if is_bytes else 1.0)
         counts, starts = categories(leaf)
         if counts.sum(dtype=float) > MAX_ONE_HOT:
             raise SpaceError(
@@ -103,12 +103,12 @@ class Observations:
                 "Give the agent features of them instead."
             )
         columns = slice(self.size, self.size + int(counts.sum()))
-        return _Part(path, columns, 1.0, counts, starts, self.size + np.cumsum(counts) - counts)
+        return Part(path, columns, 1.0, counts, starts, self.size + np.cumsum(counts) - counts)
 
     def _active(self, normalize: bool | Sequence[str]) -> Array:
         numeric = {
             "/".join(map(str, part.path)): part.columns
-            for part in self._parts
+            for part in self.parts
             if part.counts is None
         }
         active = np.zeros(self.size, bool)
@@ -135,9 +135,9 @@ class Observations:
         if self._plain:
             flat: Array = obs if obs.ndim == 2 else obs.reshape(len(obs), self.size)
             return flat
-        rows = len(pick(obs, (self._parts or self.images)[0].path))
+        rows = len(pick(obs, (self.parts or self.images)[0].path))
         vector = np.zeros((rows, self.size), np.float64 if self.moments else np.float32)
-        for part in self._parts:
+        for part in self.parts:
             values = pick(obs, part.path).reshape(rows, -1)
             if part.table is not None:
                 halves = np.array_split(values, min(values.shape[1], 2), axis=1)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ..data import Array, Field, Schema
+from ..data.nest import last_key
 from ..storage.layout import HEADER_FIELDS, flat
 from .archive import CHUNK_BYTES, Archive, FormatError
 
@@ -112,8 +113,11 @@ class ForeignRows:
     def _nest(self, name: str) -> object:
         if name in self._members:
             return self._field(name)
-        keys = (n.removeprefix(f"{name}/") for n in self._members if n.startswith(f"{name}/"))
-        return {key: self._nest(f"{name}/{key}") for key in {k.partition("/")[0]: 0 for k in keys}}
+        inside = (n.removeprefix(f"{name}/") for n in self._members if n.startswith(f"{name}/"))
+        keys = dict.fromkeys(path.partition("/")[0] for path in inside)
+        if set(keys) == set(map(str, range(len(keys)))):
+            return tuple(self._nest(f"{name}/{index}") for index in range(len(keys)))
+        return {last_key(key): self._nest(f"{name}/{key}") for key in keys}
 
     def _raw(self, name: str, rows: int, skip: int = 0) -> Iterator[Array]:
         """`count` rows of a member from row `skip` on, in pieces; zeros where it runs out."""

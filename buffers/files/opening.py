@@ -8,13 +8,17 @@ from .foreign import ForeignRows
 from .rows import SavedRows
 from .saving import ROWS, STATE
 
+NOTES = "rlbuf/notes"
+"""Where a file that was converted from another format says what its spaces are."""
+
 FileRows: TypeAlias = SavedRows | ForeignRows
 
 
 def open_rows(archive: Archive, names: Mapping[str, str] | None) -> tuple[FileRows, dict[str, Any]]:
-    """The rows, and the saved state without its arrays; for another's file, that is empty."""
+    """The rows, and the saved state without its arrays; for another's file, only its notes."""
     if ROWS not in archive.members:
-        return ForeignRows(archive, names), {}
+        notes = archive.json(NOTES) if NOTES in archive.members else {}
+        return ForeignRows(archive, names), {"notes": notes}
     if names:
         raise FormatError(f"{archive.path} is rlbuf's own, and needs no map of names")
     rows = SavedRows(archive)

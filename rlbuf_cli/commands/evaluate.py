@@ -33,9 +33,10 @@ def evaluate(
     seed: int | None,
     trust: bool,
     as_json: bool,
+    video: Path | None = None,
 ) -> int:
     with stdout_to_stderr(), Display() as display:
-        result = score(checkpoint, assignments, episodes, seed, trust, display)
+        result = score(checkpoint, assignments, episodes, seed, trust, display, video=video)
     if as_json:
         print_json(result)
         return 0
@@ -44,7 +45,7 @@ def evaluate(
     out.print(
         Text.assemble(plain(result["checkpoint"], "bold"), plain(about, "dim")), soft_wrap=True
     )
-    show_score(out, result)
+    show_score(out, result, after=[("video", video)] if video else [])
     if len(set(result.get("returns", ()))) > 1:
         out.print("\nReturns", style="bold")
         bins = histogram_of(result["returns"])

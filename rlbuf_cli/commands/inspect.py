@@ -17,6 +17,7 @@ from rlbuf.buffers.audit.summary import summarize
 from rlbuf.buffers.storage.memory import format_bytes
 
 from ..errors import InputError
+from ..exchange import minari_files
 from ..terminal.charts import histogram
 from ..terminal.output import columns, console, count, number, pairs, plain, print_json
 from . import inspect_run
@@ -44,13 +45,15 @@ def inspect(
 ) -> int:
     options = options or Options()
     show: Callable[[dict[str, Any], Console], None]
-    if os.path.isfile(path / BUFFER) or _is_buffer(path):
+    dataset = minari_files.find(path)
+    if dataset or os.path.isfile(path / BUFFER) or _is_buffer(path):
         if assignments:
             raise InputError(f"--set says how to read a log, and {path} is a buffer. Leave it out.")
-        file = path / BUFFER if os.path.isdir(path) else path
-        if options.episode is not None:
-            return _print_episode(file, options, as_json)
-        report, show = _report_on(file, options), _show
+        given = path / BUFFER if os.path.isdir(path) and not dataset else path
+        with reading(given), minari_files.as_npz(dataset or given) as file:
+            if options.episode is not None:
+                return _print_episode(file, options, as_json)
+            report, show = _report_on(file, given, options), _show
         if os.path.isdir(path / "checkpoint"):
             report |= {"kind": "run", "checkpoint": inspect_run.report_on(path)}
     elif options != Options():
@@ -89,17 +92,19 @@ def _is_buffer(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except FormatError as error:
         raise InputError(f"{str(error).rstrip('.')}.") from None
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(f"cannot read the buffer {path}: {error.strerror}.") from None
 
 
-def _names(options: Options) -> dict[str, str]:
-    given = [pair.partition("=") for option in options.names for pair in option.split(",")]
+def read_names(options: Sequence[str]) -> dict[str, str]:
+    given = [pair.partition("=") for option in options for pair in option.split(",")]
     if not all(role and name for role, _, name in given):
         raise InputError("--map takes ROLE=ARRAY, as in --map obs=pixels.")
     return {role.strip(): name.strip() for role, _, name in given}
@@ -115,23 +120,23 @@ def _bounds(text: str | None) -> tuple[float, float] | None:
     raise InputError(f"--bounds takes LOW,HIGH, as in --bounds=-1,1, not {text!r}.")
 
 
-def _report_on(path: Path, options: Options) -> dict[str, Any]:
+def _report_on(path: Path, given: Path, options: Options) -> dict[str, Any]:
     if options.plot is not None:
         from .. import plots
 
         plots.check_format(options.plot)
-    with _reading(path):
-        report = summarize(path, _names(options), _bounds(options.bounds))
-        if options.plot is not None:
-            plots.buffer_report(report, excerpts.sample(path, _names(options)), options.plot)
+    report = summarize(path, read_names(options.names), _bounds(options.bounds)) | {
+        "path": str(given)
+    }
+    if options.plot is not None:
+        plots.buffer_report(report, excerpts.sample(path, read_names(options.names)), options.plot)
     return report
 
 
 def _print_episode(path: Path, options: Options, as_json: bool) -> int:
     if options.plot is not None:
         raise InputError("--plot draws the whole buffer: leave out --episode.")
-    with _reading(path):
-        steps = excerpts.episode(path, _names(options), options.episode or 0)
+    steps = excerpts.episode(path, read_names(options.names), options.episode or 0)
     total, length = float(steps["reward"].sum(dtype=float)), len(steps["row"])
     if as_json:
         facts = {"kind": "episode", "episode": options.episode, "return": total, "length": length}

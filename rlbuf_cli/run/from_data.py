@@ -4,14 +4,9 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
 from rlbuf.agents import Agent
-from rlbuf.agents.spaces.tree import space_from_json
-from rlbuf.buffers import Buffer, Field, FormatError
-from rlbuf.buffers.audit.histograms import range_of
-from rlbuf.buffers.data import Nested, leaves
+from rlbuf.buffers import Buffer, FormatError
+from rlbuf.buffers.data import leaves
 from rlbuf.buffers.files import loading
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.foreign import ForeignRows
@@ -19,6 +14,7 @@ from rlbuf.buffers.files.opening import FileRows, open_rows
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.logs.histories import Histories, Part
 
+from ..exchange import minari_files
 from ..logs import loading as logs
 from ..logs.recommender import Items, RankingJudge
 from ..spec.draft import Draft
@@ -26,6 +22,7 @@ from ..spec.model import Spec
 from ..spec.resolve import blaming
 from . import assembly
 from .evaluation import EnvJudge, Judge
+from .file_spaces import spaces_of
 from .sources import LOOKUP, FileSource
 from .watching import Watcher
 
@@ -85,8 +82,9 @@ def _from_buffer(
     with contextlib.ExitStack() as stack:
         stack.enter_context(blaming(draft, ("data", "path"), FormatError, MemoryError))
         with logs.blaming_data(draft):
-            fingerprint = logs.digest_of(spec.data.path)
-            archive = stack.enter_context(Archive(Path(spec.data.path)))
+            path = stack.enter_context(minari_files.as_npz(Path(spec.data.path)))
+            fingerprint = logs.digest_of(str(path))
+            archive = stack.enter_context(Archive(path))
         rows, state = open_rows(archive, spec.data.map)
         saved_view = (state.get("view") or {}).get("kind")
         if rows.schema is None or not rows.count:
@@ -123,11 +121,7 @@ def _spaces(
     schema = rows.schema
     assert schema is not None
     if not spec.env.id:
-        observations, actions = (
-            space_from_json(notes[name]) if name in notes else _space_of(fields, rows)
-            for name, fields in (("observation_space", schema.obs), ("action_space", schema.action))
-        )
-        return observations, actions, {}
+        return *spaces_of(rows, notes), {}
     with blaming(draft, ("env",), EnvError):
         group = assembly.make_group(spec, assembly.make_recipe(spec), 1)
         group.close()
@@ -143,19 +137,3 @@ def _spaces(
             ("env",), f"env: {spec.env.id} has the shapes {wanted}, but the file has {found}."
         )
     return group.observation_space, group.action_space, group.lookups
-
-
-def _space_of(fields: Nested, rows: FileRows) -> Any:
-    if isinstance(fields, dict):
-        return spaces.Dict({key: _space_of(part, rows) for key, part in fields.items()})
-    if not isinstance(fields, Field):
-        return spaces.Tuple([_space_of(part, rows) for part in fields])
-    span = range_of(rows.column(fields.name))
-    if span.non_finite:
-        raise FormatError(f"{fields.name} in {rows.archive.path} holds values that are not finite")
-    if fields.dtype == np.uint8 and fields.name.startswith("obs"):
-        return spaces.Box(0, 255, fields.shape, np.uint8)
-    if fields.name.startswith("action") and fields.dtype.kind in "iu" and not fields.shape:
-        start = min(int(span.low), 0)
-        return spaces.Discrete(int(span.high) - start + 1, start=start)
-    return spaces.Box(span.low, span.high, fields.shape, fields.dtype.type)

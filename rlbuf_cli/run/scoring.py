@@ -13,6 +13,7 @@ from rlbuf.envs.collect.group import Group
 from rlbuf.envs.errors import EnvError
 
 from ..errors import InputError, RunError
+from ..exchange.video import RECORDED, record
 from ..spec.draft import Draft
 from ..spec.model import Spec
 from ..spec.resolve import blaming
@@ -48,6 +49,7 @@ def score(
     trust: bool = False,
     watcher: Watcher | None = None,
     env_fn: Callable[[], Any] | None = None,
+    video: Path | None = None,
 ) -> dict[str, Any]:
     """Evaluate a checkpoint. By default on the episodes behind the run's own `eval/` metrics."""
     checkpoint, watcher = Checkpoint(path), watcher or Watcher()
@@ -60,6 +62,8 @@ def score(
     if spec.on_log:
         from ..logs.using import score_on_log  # only now, as it imports polars
 
+        if video is not None:
+            raise InputError("--video records an env, and this recommender has none.")
         if given:
             raise InputError(
                 "a recommender is scored on the rows that its run held out, so --episodes and "
@@ -86,6 +90,10 @@ def score(
     with assembly.configured(spec):
         agent, _ = trained_agent(checkpoint, weights, spec, draft)
         try:
+            if video is not None:
+                open_group(1).close()  # to check its spaces
+                record(agent, spec, episodes or min(spec.eval.episodes, RECORDED), video, watcher)
+                facts["video"] = str(video)
             judge = EnvJudge(spec, open_group)
             result = judge(
                 agent, Purpose.TEST, lambda n: watcher.working("evaluating", n / spec.eval.episodes)

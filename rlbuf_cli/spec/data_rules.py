@@ -7,6 +7,7 @@ from pathlib import Path
 from rlbuf.envs.logs.synthetic import NAME as SYNTHETIC
 
 from ..errors import did_you_mean
+from ..exchange import minari_files
 from ..registry import Role, entries
 from .draft import Draft
 from .model import ENV_ONLY, Spec
@@ -40,6 +41,12 @@ def check_with_data(spec: Spec, draft: Draft, note: Callable[[str], None]) -> No
     for name in ("path", "embeddings", "cache"):
         if isinstance(value := getattr(data, name), str):
             setattr(data, name, located(value, draft, ("data", name)))
+    path = Path(data.path)
+    data.path = str(
+        path / "buffer.npz"
+        if os.path.isfile(path / "buffer.npz")
+        else minari_files.find(path) or path
+    )
     if agent.factory.on_policy:
         raise draft.error(
             ("agent",),

@@ -10,6 +10,7 @@ OFF_POLICY_ONLY = {
     "train": ("warmup_steps", "updates_per_step", "update_every"),
 }
 ENV_ONLY = ("steps", *OFF_POLICY_ONLY["train"])
+_BUFFER_ENDS = (".npz", os.path.join(os.sep, "data", "metadata.json"))  # the second is Minari's
 
 
 class Section(BaseModel):
@@ -41,7 +42,7 @@ class EnvSpec(Section):
 
 class DataSpec(Section):
     path: str = Field(
-        description="A saved buffer (.npz), a log, or `synthetic` for a generated log."
+        description="A saved buffer (.npz or Minari), a log, or `synthetic` for a generated log."
     )
     map: dict[str, str] = Field({}, description="For another library's .npz: `{role: array}`.")
     columns: dict[Literal["user", "item", "rating", "time", "click"], int | str | None] = Field(
@@ -162,7 +163,7 @@ class Spec(Section):
 
     @property
     def on_log(self) -> bool:
-        return self.data is not None and not self.data.path.lower().endswith(".npz")
+        return self.data is not None and not self.data.path.lower().endswith(_BUFFER_ENDS)
 
     @property
     def length_key(self) -> str:
@@ -175,7 +176,9 @@ class Spec(Section):
 
     @property
     def subject(self) -> str:
-        return self.env.id if self.data is None else os.path.basename(self.data.path)
+        if self.data is None:
+            return self.env.id
+        return os.path.basename(self.data.path.removesuffix(_BUFFER_ENDS[1]))
 
     @property
     def on_policy(self) -> bool:

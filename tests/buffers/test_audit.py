@@ -235,3 +235,23 @@ def test_a_mangled_file_is_read_or_refused_by_name(tmp_path, own):
         except FormatError as error:
             refusals.append(str(error))
     assert len(refusals) > 100 and all("rows.npz" in message for message in refusals)
+
+
+def test_any_shapes_and_types_under_the_usual_names_are_audited_or_refused(tmp_path):
+    rng, audited, refusals = np.random.default_rng(0), 0, []
+    shapes = [(), (0,), (4,), (5,), (4, 0), (4, 1), (4, 2), (4, 1, 1), (4, 2, 3), (0, 2)]
+    for _ in range(300):
+        arrays = {name: np.zeros(4) for name in ("obs", "a", "r", "done", "s_", "stream")}
+        for name in rng.choice(list(arrays), 2):
+            dtype = rng.choice(["f2", ">f8", "i8", "u8", "?", "c8", "U1"])
+            with np.errstate(all="ignore"):
+                value = np.array(rng.choice([0, 1, -7, np.nan, 1e300])).astype(dtype)
+            arrays[name] = np.full(shapes[rng.integers(len(shapes))], value)
+        arrays.pop(rng.choice(["s_", "stream", "done"]))
+        np.savez(tmp_path / "rows.npz", **arrays)
+        try:
+            assert summarize(tmp_path / "rows.npz")["rows"] == arrays["r"].size
+            audited += 1
+        except FormatError as error:
+            refusals.append(str(error))
+    assert audited > 10 and not [text for text in refusals if "damaged" in text]

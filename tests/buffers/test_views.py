@@ -175,9 +175,9 @@ def test_a_compute_terminated_that_knows_one_goal_at_a_time_is_asked_row_by_row(
 
 
 def test_room_for_episodes_last_frames_is_made_without_copying_the_others():
-    buffer, frames = Buffer(20_000, view=FrameStack(2)), np.arange(20_000)
+    buffer, frames = Buffer(100_000, view=FrameStack(2)), np.arange(100_000)
     buffer.add(0, 0, 0.0, 0, truncated=True)
     block = buffer._store.pool.block
     address, entries = block.array.ctypes.data, len(block.array)
-    buffer.extend(frames, frames, 0.0, frames + 1, truncated=frames % 2 == 1, stream=0)
+    buffer.extend(frames, frames, 0.0, frames + 1, truncated=frames % 5 == 4, stream=0)
     assert len(block.array) > entries and block.array.ctypes.data == address

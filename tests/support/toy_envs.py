@@ -83,6 +83,19 @@ class Drift(gym.Env):
         return obs, reward, over and self.place[1] > 0, over and self.place[1] <= 0, {}
 
 
+class Painted(Counting):
+    """Renders its count as the brightness of a picture with odd sides."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+    def __init__(self, render_mode=None):
+        super().__init__([3])
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.full((15, 21, 3), 80 * self.obs[0], np.uint8)
+
+
 class Spaces(gym.Env):
     """Random observations of any space. It refuses an action that is outside its own."""
 
@@ -185,6 +198,6 @@ class Faulty(Drift):
             raise RuntimeError("stuck")
 
 
-for env in (Counting, Drift, Spaces, Arms, Unseeded, Goal, Faulty):
+for env in (Counting, Painted, Drift, Spaces, Arms, Unseeded, Goal, Faulty):
     limit = 6 if env in (Spaces, Goal) else None
     gym.register(f"toy/{env.__name__}-v0", env, max_episode_steps=limit)

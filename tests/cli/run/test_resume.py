@@ -66,14 +66,14 @@ def test_other_parts_resume_bit_for_bit(agent, env, assignment):
     check_pauses_change_nothing(assignment, agent=agent, env=env)
 
 
-def test_a_run_resumes_bit_for_bit_in_a_new_process():
-    settings = (
-        "train.steps=2000",
-        "buffer={capacity: 1500, sampler: pser}",
-        "train.updates_per_step=0.2",
-    )
-    train(*settings, env="Pendulum-v1", out="whole").ok()
-    train(*settings, env="Pendulum-v1", options=["--stop-after", 1037]).ok()
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_run_resumes_bit_for_bit_in_a_new_process(agent):
+    settings = ["train.steps=2000", "agent.rollout_steps=100"]
+    if agent != "ppo":
+        settings[1:] = ["buffer={capacity: 1500, sampler: pser}", "train.updates_per_step=0.2"]
+    how = {"agent": agent, "env": "CartPole-v1" if agent == "dqn" else "Pendulum-v1"}
+    train(*settings, **how, out="whole").ok()
+    train(*settings, **how, options=["--stop-after", 1037]).ok()
     rlbuf_in_a_new_process("train", "--resume", "run").ok()
     assert_same_run("whole", "run")
 

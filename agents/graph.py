@@ -1,0 +1,90 @@
+"""A deterministic policy as torch operations alone, from raw observations to the env's actions.
+
+It repeats what `Observations.encode` and `Actions.decode` do in numpy, so that it can be exported.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlbuf.buffers.data import Nested
+
+from .base import Agent
+from .nn.mlp import MLP
+from .spaces.actions import Actions
+from .spaces.moments import CLIP, Moments
+from .spaces.observations import Observations, Part
+from .spaces.tree import assemble, pick
+
+
+def traceable(agent: Agent) -> nn.ModuleList:
+    """The agent's networks, switched for good to plain torch and to no gradients."""
+    networks = nn.ModuleList(part for part in vars(agent).values() if isinstance(part, nn.Module))
+    for module in networks.modules():
+        if isinstance(module, MLP):
+            module.fast = False
+    return networks.requires_grad_(False)
+
+
+class PolicyGraph(nn.Module):
+    """Takes and returns a batch for each leaf of the spaces, one agent after another."""
+
+    def __init__(self, agents: Sequence[Agent]) -> None:
+        super().__init__()
+        self.agents = agents
+        self.networks = nn.ModuleList(map(traceable, agents))
+
+    def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
+        inputs: Any = iter(leaves)
+        outputs = []
+        for agent in self.agents:
+            obs = assemble(agent.observations.space, inputs)
+            outputs += _decode(agent.actions, agent.greedy(_encode(agent.observations, obs)))
+        return tuple(outputs)
+
+
+def _columns(part: Part, values: Tensor) -> Tensor:
+    if part.table is not None:
+        vectors, half = torch.tensor(part.table)[values.long()], (values.shape[1] + 1) // 2
+        halves = [vectors[:, :half], vectors[:, half:]][: values.shape[1]]
+        return torch.cat([ids.mean(1) for ids in halves], 1).double()
+    if part.counts is None:
+        return values.double() * torch.tensor(part.scale, dtype=torch.float64)
+    owners = np.repeat(np.arange(len(part.counts)), part.counts)
+    choices = np.concatenate([np.arange(count) for count in part.counts]) + part.starts[owners]
+    return (values.long()[:, torch.tensor(owners)] == torch.tensor(choices)).double()
+
+
+def _standardize(moments: Moments, vector: Tensor) -> Tensor:
+    limit = torch.tensor(np.where(moments.active, CLIP, np.inf))
+    scores = (vector - torch.tensor(moments.mean)) * torch.tensor(moments.scale)
+    return torch.minimum(torch.maximum(scores, -limit), limit)
+
+
+def _encode(observations: Observations, obs: Nested) -> Nested:
+    images = []
+    for image in observations.images:
+        pixels = pick(obs, image.path).float()
+        images.append(
+            (pixels.movedim(-1, -3) if image.channels_last else pixels).reshape(-1, *image.shape)
+        )
+    if not observations.parts:
+        return (images[0].flatten(1)[:, :0], *images)
+    flat = [(part, pick(obs, part.path)[..., None].flatten(1)) for part in observations.parts]
+    vector = torch.cat([_columns(*pair) for pair in flat], 1)
+    if observations.moments is not None:
+        vector = _standardize(observations.moments, vector)
+    return (vector.float(), *images) if images else vector.float()
+
+
+def _decode(actions: Actions, codes: Tensor) -> list[Tensor]:
+    middle, half, low, high = map(torch.tensor, actions.table)
+    values = torch.minimum(torch.maximum(middle + half * codes.double(), low), high)
+    outputs = []
+    for part in actions.parts:
+        own = values[:, part.columns].round() if part.rounds else values[:, part.columns]
+        outputs.append(own.reshape(-1, *part.space.shape).to(getattr(torch, part.space.dtype.name)))
+    return outputs

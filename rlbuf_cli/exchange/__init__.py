@@ -1,0 +1,1 @@
+"""Other tools' formats: ONNX, Minari and video."""
