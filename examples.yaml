@@ -314,3 +314,17 @@ agent:
 train: {steps: 250_000}
 eval: {episodes: 500}
 log: {every: 5000}
+---
+# A search for DDPG's settings. Run it with: rlbuf sweep pendulum-sweep
+name: pendulum-sweep
+env: Pendulum-v1
+agent: {kind: ddpg, gamma: 0.98}
+train: {steps: 5000}
+sweep:
+  trials: 20
+  seeds: 5  # fresh ones, to confirm the winner
+  ranges:
+    agent.lr: {low: 3e-4, high: 1e-2, log: true}
+    agent.tau: {low: 0.002, high: 0.1, log: true}
+    buffer.n_step: {low: 1, high: 5}
+    buffer.sampler: [uniform, prioritized]

@@ -16,6 +16,7 @@ from .nn.history import HistoryNetwork, Skip
 from .nn.mlp import MLP, Activation
 from .nn.network import Network
 from .nn.optim import Adam
+from .noise import Noise
 from .spaces.actions import Actions
 from .spaces.catalog import Catalog, HistoryObservations
 from .spaces.observations import Encoder, Observations
@@ -255,6 +256,31 @@ class Agent:
         if at_random:
             return self.actions.decode(self.actions.random(self.rng, rows)), {}
         return self.actions.decode(self.choose(self.observations.encode(obs), True)), {}
+
+    def split(self, steps: Steps) -> list[Steps]:
+        """The steps of each seat, as for a `Team`."""
+        return [steps]
+
+    def _noises(self) -> list[Noise]:
+        return [part for part in vars(self).values() if isinstance(part, Noise)]
+
+    def overhear(self, obs: Nested, rows: int, at_random: bool) -> None:
+        """Keep up with an `explore` that a copy of this agent did elsewhere."""
+        if not self.on_policy:
+            self.observations.absorb(obs)
+        for noise in () if at_random else self._noises():
+            noise.shrink(rows)
+
+    def briefing(self) -> State:
+        """What such a copy needs, to explore as this agent would now."""
+        sigmas = [noise.sigma for noise in self._noises()]
+        return {"weights": self.weights(), "progress": self.progress, "sigmas": sigmas}
+
+    def take_briefing(self, briefing: State) -> None:
+        self.load_weights(briefing["weights"])
+        self.advance(briefing["progress"])
+        for noise, sigma in zip(self._noises(), briefing["sigmas"], strict=True):
+            noise.sigma = sigma
 
     def extras_like(self) -> dict[str, Nested]:
         """One row shaped like the extras that `explore` returns."""

@@ -26,8 +26,11 @@ class Noise:
             kept = 1 - OU_PULL
             noise = self._drift = kept * self._drift + (1 - kept**2) ** 0.5 * noise
         noisy: Array = np.minimum(np.maximum(codes + self.sigma * noise, -1), 1)
-        self.sigma = max(self.sigma * self.decay ** len(codes), self.floor)
+        self.shrink(len(codes))
         return noisy
+
+    def shrink(self, steps: int) -> None:
+        self.sigma = max(self.sigma * self.decay**steps, self.floor)
 
     def restart(self, ended: Array) -> None:
         """Forget the drift of the envs whose episodes ended."""

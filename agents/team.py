@@ -27,6 +27,10 @@ class Team:
         actions, extras = zip(*(a.explore(own, rows, at_random) for a, own in pairs), strict=True)
         return actions, {"seats": extras}
 
+    def overhear(self, obs: Nested, rows: int, at_random: bool) -> None:
+        for agent, own in zip(self.members, obs, strict=True):
+            agent.overhear(own, rows, at_random)
+
     def split(self, steps: Steps) -> list[Steps]:
         """Each member's own view of the steps, with its own rewards."""
         return [

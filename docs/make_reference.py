@@ -1,10 +1,11 @@
 """Write docs/reference.md from the settings classes: `make docs`."""
 
 from pathlib import Path
+from typing import get_args
 
 from rlbuf_cli.commands.catalog import default_text, settings_table
 from rlbuf_cli.registry import entries
-from rlbuf_cli.spec.model import DataSpec, Spec
+from rlbuf_cli.spec.model import Spec
 
 PATH = Path(__file__).with_name("reference.md")
 
@@ -29,7 +30,7 @@ def reference() -> str:
         table([s for s in settings_table(Spec) if s["description"]]),
     ]
     for name, field in Spec.model_fields.items():
-        section = DataSpec if name == "data" else field.annotation
+        section = next(iter(get_args(field.annotation)), field.annotation)  # if it is optional
         if hasattr(section, "model_fields"):
             parts += [f"## {name}", table(settings_table(section))]
     for role in ("agent", "sampler", "view"):

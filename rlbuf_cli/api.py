@@ -28,6 +28,11 @@ PathLike = str | os.PathLike[str]
 class _Warner(Watcher):
     def __init__(self, callbacks: Iterable[Callback] = ()) -> None:
         self.callbacks = tuple(callbacks)
+        for callback in self.callbacks:
+            if not any(hasattr(callback, name) for name in ("on_log", "on_eval", "on_checkpoint")):
+                raise InputError(
+                    f"the callback {callback!r} has no on_log, on_eval or on_checkpoint method."
+                )
 
     def note(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)
@@ -52,6 +57,8 @@ def train(
     """
     watcher = _Warner(callbacks)
     if not isinstance(spec, Mapping) and os.path.isdir(spec):
+        if out is not None or name is not None or overwrite:
+            raise InputError(f"{spec} is resumed in its place: leave out name, out and overwrite.")
         result = session.resume(Path(spec), changes, trust, stop_after, watcher, env_fn)
     else:
         if isinstance(spec, Mapping):

@@ -34,6 +34,20 @@ Names = Annotated[
     list[str] | None,
     typer.Option("--map", metavar="ROLE=ARRAY", help="Name an array of another library's .npz."),
 ]
+ClusterAddress = Annotated[
+    str | None,
+    typer.Option("--cluster", metavar="ADDRESS", help="Use this Dask scheduler's workers."),
+]
+Send = Annotated[
+    list[Path] | None,
+    typer.Option("--send", metavar="PATH", help="A further file or folder that the env needs."),
+]
+Jobs = Annotated[
+    str | None, typer.Option("--jobs", metavar="J", help="Runs at once. Default: one a core.")
+]
+StudyFolder = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="Where to write. Default: under runs/.")
+]
 
 
 def _run(command: Callable[[], int]) -> None:
@@ -92,6 +106,8 @@ def train(
     stop_after: Annotated[
         str | None, typer.Option(metavar="N", help="Pause at the first step from N on.")
     ] = None,
+    cluster: ClusterAddress = None,
+    send: Send = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
@@ -101,7 +117,7 @@ def train(
     _run(
         lambda: train(
             spec, name, assignments or [], seed, out, overwrite, resume,
-            _count("--stop-after", stop_after), trust, as_json,
+            _count("--stop-after", stop_after), trust, as_json, cluster, send or [],
         )
     )  # fmt: skip
 
@@ -165,6 +181,85 @@ def inspect(
 
     chosen = Options(tuple(names or ()), bounds, episode, plot)
     _run(lambda: inspect(path, check, as_json, assignments or [], chosen))
+
+
+@app.command()
+def compare(
+    specs: Annotated[
+        list[str], typer.Argument(metavar="SPEC...", help="YAML files, or examples' names.")
+    ],
+    names: Annotated[
+        list[str] | None, typer.Option("--name", help="One of the file's specs, as a variant.")
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B", help="Values to compare. Several make a grid."),
+    ] = None,
+    seeds: Annotated[str, typer.Option(metavar="N", help="Runs of each variant.")] = "5",
+    assignments: Assignments = None,
+    jobs: Jobs = None,
+    cluster: ClusterAddress = None,
+    send: Send = None,
+    out: StudyFolder = None,
+    as_json: Json = False,
+) -> None:
+    """Run variants over several seeds, and say which differences are real."""
+
+    def command() -> int:
+        from .commands.compare import Where, compare
+
+        where = Where(out, _count("--jobs", jobs), cluster, send or [])
+        runs = _count("--seeds", seeds) or 1
+        return compare(specs, names or [], vary or [], assignments or [], runs, where, as_json)
+
+    _run(command)
+
+
+@app.command()
+def report(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Run directories, or folders of them.")
+    ],
+    out: StudyFolder = None,
+    as_json: Json = False,
+) -> None:
+    """Report as `compare` does, on runs that exist already."""
+    from .commands.compare import report
+
+    _run(lambda: report(runs, out, as_json))
+
+
+@app.command()
+def sweep(
+    spec: Annotated[str, typer.Argument(help="A YAML file with a `sweep` section.")],
+    name: Annotated[str | None, typer.Option(help="Which of the file's specs to use.")] = None,
+    trials: Annotated[
+        str | None, typer.Option(metavar="N", help="Short for --set sweep.trials=N.")
+    ] = None,
+    seeds: Annotated[
+        str | None, typer.Option(metavar="N", help="Short for --set sweep.seeds=N.")
+    ] = None,
+    assignments: Assignments = None,
+    jobs: Jobs = None,
+    cluster: ClusterAddress = None,
+    send: Send = None,
+    out: StudyFolder = None,
+    as_json: Json = False,
+) -> None:
+    """Tune the settings in the spec's sweep.ranges, and confirm the winner on fresh seeds."""
+
+    def command() -> int:
+        from .commands.compare import Where, sweep
+        from .study.variants import settings
+
+        changes = settings(assignments or [])
+        for key, text in {"trials": trials, "seeds": seeds}.items():
+            if text is not None:
+                changes.append((("sweep", key), _count(f"--{key}", text), f"--{key}"))
+        where = Where(out, _count("--jobs", jobs), cluster, send or [])
+        return sweep(spec, name, changes, where, as_json)
+
+    _run(command)
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """Pictures of buffers and of runs. Users' text is drawn as it is, and never as mathematics."""
 
-import json
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,14 +7,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.files.archive import replacing
 
 from .errors import InputError
+from .run.directory import read_metrics
 
 FORMATS = ("png", "pdf", "svg")
-_POINTS = 200
 
 
 def check_format(path: Path) -> str:
@@ -24,11 +25,11 @@ def check_format(path: Path) -> str:
     return path.suffix[1:].lower()
 
 
-def _literal(text: object) -> str:
+def literal(text: object) -> str:
     return "".join(c if c.isprintable() else "?" for c in str(text)).replace("$", r"\$")
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path) -> None:
     try:
         with replacing(path) as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -37,19 +38,20 @@ def _save(figure: Figure, path: Path) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}.") from None
 
 
-def _finish(axes: Any, title: str, x_label: str) -> None:
-    axes.set(title=_literal(title), xlabel=x_label)
+def finish(axes: Any, title: str, x_label: str) -> None:
+    axes.set(title=literal(title), xlabel=x_label)
     axes.grid(alpha=0.3)
     if axes.has_data():
-        axes.locator_params(axis="x", nbins=5)
+        if isinstance(axes.xaxis.get_major_locator(), MaxNLocator):
+            axes.locator_params(axis="x", nbins=5)
     else:
         axes.text(0.5, 0.5, "none", ha="center", color="grey", transform=axes.transAxes)
         axes.set(xticks=[], yticks=[], xlabel="")
 
 
-def _smooth(x: Any, y: Any) -> tuple[Array, Array]:
-    """Means over at most `_POINTS` stretches."""
-    starts = np.unique(np.linspace(0, len(x), _POINTS, endpoint=False).astype(int))
+def _smooth(x: Any, y: Any, points: int = 200) -> tuple[Array, Array]:
+    """Means over at most so many stretches."""
+    starts = np.unique(np.linspace(0, len(x), points, endpoint=False).astype(int))
     sizes = np.diff(starts, append=len(x))
     return np.add.reduceat(np.asarray(x, float), starts) / sizes, np.add.reduceat(
         np.asarray(y, float), starts
@@ -63,50 +65,45 @@ def buffer_report(report: Mapping[str, Any], sample: Mapping[str, Array], path: 
     chance = "Chance of being drawn, times uniform"
     for axes, title in zip(panels, ("Episode returns", "Episode lengths", "Rewards"), strict=False):
         _bars(axes, histograms.get(title))
-        _finish(axes, title, "")
+        finish(axes, title, "")
     actions = sample["action"].reshape(len(sample["action"]), -1)[:, :6].astype(float)
     for index, column in enumerate(actions.T):
-        panels[3].hist(column[np.isfinite(column)], 30, histtype="step", label=str(index))
+        values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+        if actions.shape[1] == 1 and len(values) <= 20:
+            _bars(panels[3], {"edges": values.tolist(), "counts": counts.tolist()})
+        else:
+            panels[3].hist(values, 30, weights=counts, histtype="step", label=str(index))
     if actions.shape[1] > 1:
-        panels[3].legend(title="dimension", fontsize="small", ncols=2)
-    _finish(panels[3], "Actions (a sample)", "")
+        panels[3].margins(y=0.5)
+        panels[3].legend(title="dimension", fontsize="small", ncols=3)
+    finish(panels[3], "Actions (a sample)", "")
     _bars(panels[4], histograms.get(chance))
-    _finish(panels[4], "Priorities", chance.lower())
+    finish(panels[4], "Priorities", chance.lower())
 
     age = report["rows"] - 1 - sample["row"]
-    panels[5].plot(*_smooth(age, sample["reward"]))
+    panels[5].plot(*_smooth(age, sample["reward"], 40))
     panels[5].set_ylabel("mean reward", color="C0")
-    _finish(panels[5], "By age", "rows added since")
+    finish(panels[5], "By age", "rows added since")
     if "probability" in sample:
         twin = panels[5].twinx()
-        twin.plot(*_smooth(age, sample["probability"] * report["rows"]), color="C1")
+        twin.plot(*_smooth(age, sample["probability"] * report["rows"], 40), color="C1")
         twin.set_ylabel("priority, times uniform", color="C1")
     codes = ", ".join(dict.fromkeys(found["code"] for found in report["findings"])) or "none"
     figure.suptitle(
-        _literal(f"{report['path']}: {report['rows']:,} rows. Findings: {codes}"), wrap=True
+        literal(f"{report['path']}: {report['rows']:,} rows. Findings: {codes}"), wrap=True
     )
-    _save(figure, path)
+    save(figure, path)
 
 
 def _bars(axes: Any, bins: Mapping[str, Any] | None) -> None:
     if bins and len(bins["edges"]) > len(bins["counts"]):
         axes.stairs(bins["counts"], bins["edges"], fill=True)
     elif bins and bins["counts"]:
-        axes.bar(bins["edges"], bins["counts"])
-
-
-def read_metrics(run: Path) -> list[dict[str, Any]]:
-    """A last line that is still being written is left out."""
-    path = run if run.is_file() else run / "metrics.jsonl"
-    try:
-        lines = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}. Give a run directory.") from None
-    except ValueError:
-        raise InputError(f"{path} is not a run's metrics: a line of it is not JSON.") from None
-    if not lines or not all(isinstance(line, dict) and "step" in line for line in lines):
-        raise InputError(f"{path} holds no metrics of a run.")
-    return lines
+        labels = [f"{value:.4g}" for value in bins["edges"]]
+        axes.bar(range(len(labels)), bins["counts"], 0.5)
+        every = -(-len(labels) // 8)
+        axes.set_xticks(range(0, len(labels), every), labels[::every])
+        axes.set_xlim(-1, len(labels))
 
 
 def run_curves(runs: Sequence[Path], path: Path) -> None:
@@ -118,20 +115,19 @@ def run_curves(runs: Sequence[Path], path: Path) -> None:
     ]
     wanted += [(key, "step") for key in keys if key.startswith("loss/")]
     wanted = [panel for panel in wanted if panel[0] in keys]
-    rows = max(1, -(-len(wanted) // 3))
+    columns = 2 if len(wanted) == 4 else min(max(len(wanted), 1), 3)
+    rows = max(1, -(-len(wanted) // columns))
     figure = Figure(figsize=(12, 3.2 * rows + 0.5), layout="constrained")
     for place, (key, x_label) in enumerate(wanted, 1):
-        axes = figure.add_subplot(rows, 3, place)
+        axes = figure.add_subplot(rows, columns, place)
         for index, lines in enumerate(histories):
             points = [(line["step"], line[key]) for line in lines if line.get(key) is not None]
             if points:
                 steps, values = zip(*points, strict=True)
                 x = steps if x_label == "step" else range(1, len(values) + 1)
                 axes.plot(*_smooth(x, values), color=f"C{index}", marker="o" if len(x) < 20 else "")
-        _finish(axes, key, x_label)
-    from matplotlib.lines import Line2D
-
+        finish(axes, key, x_label)
     handles = [Line2D([], [], color=f"C{index}") for index in range(len(runs))]
-    labels = [f" {_literal(run)}" for run in runs]  # a leading underscore would hide a label
+    labels = [f" {literal(run)}" for run in runs]  # a leading underscore would hide a label
     figure.legend(handles, labels, loc="outside upper center", ncols=min(len(runs), 3))
-    _save(figure, path)
+    save(figure, path)

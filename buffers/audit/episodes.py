@@ -24,7 +24,8 @@ class Episodes:
     def __init__(self, starts_are_known: bool) -> None:
         self._starts_are_known = starts_are_known
         self._tails: dict[int, Any] = {}  # each stream's latest row, and the episode up to it
-        self._rows = self.joints = self.boundaries = 0
+        self._rows = self.joints = self.boundaries = self._unchanged = 0
+        self._first_obs: dict[int, int] = {}
         self.endings = {"terminated": 0, "truncated": 0}
         self.broken, self.leaks = Tally(), Tally()
         self._pieces: list[tuple[Array, Array]] = []
@@ -41,6 +42,10 @@ class Episodes:
 
         firsts = np.flatnonzero(np.append(True, stream[1:] != stream[:-1]))
         keys = stream[firsts].tolist()
+        self._first_obs = (
+            dict(zip(keys, obs[order[firsts]].tolist(), strict=True)) | self._first_obs
+        )
+        self._unchanged += int((obs == next_obs).sum())
         none = (0.0, 0, self._starts_are_known, True, -1, 0)
         tails = np.array([self._tails.get(key, none) for key in keys], _TAIL)
         now = {"ended": ended, "row": rows, "next": next_obs[order]}
@@ -113,7 +118,13 @@ class Episodes:
             text = (
                 f"In {broken.count:,} of {self.joints:,} steps, next_obs is not the following obs."
             )
-            text += "" if certain else " The rows may be shuffled, or come from several envs."
+            if self._unchanged == self._rows:
+                certain, text = True, f"{text} It equals obs in every row: one array was reused."
+            elif not in_order and self._is_ring():
+                certain, text = False, f"{text} The last row leads to the first, so this is a ring."
+                text += " Save its pos and full too, and it is read in order."
+            elif not certain:
+                text += " The rows may be shuffled, or come from several envs."
             found.append(finding("broken_chain", text, broken, certain))
         # Where states recur, or each step is an episode, a reset may rightly be the last state.
         can_tell = self.joints and not states_recur
@@ -132,6 +143,12 @@ class Episodes:
             text += f"{self._longest:,}, and none is longer."
             found.append(finding("timeout_as_terminal", text, piled))
         return found
+
+    def _is_ring(self) -> bool:
+        """Each stream breaks once at most, and its end runs on into its start."""
+        ends = [(tail[5], self._first_obs[key]) for key, tail in self._tails.items() if not tail[3]]
+        joins = bool(ends) and all(last == first for last, first in ends)
+        return joins and self.broken.count <= len(self._tails)
 
     def _is_small_chain(self, states_recur: bool) -> bool:
         """A short task with few states may simply have an end."""

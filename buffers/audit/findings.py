@@ -41,6 +41,10 @@ _ADVICE = {
         "Those transitions weigh more than they should.",
         "Rows added twice, or the unfilled end of a preallocated buffer.",
     ),
+    "no_endings": (
+        "Values are carried across every reset, as if the task never ended.",
+        "A flag under a name that rlbuf does not know; or a task that really has no end.",
+    ),
     "no_reward": (
         "There is nothing to learn from.",
         "A sparse task that exploration never solved, or a reward that was not stored.",

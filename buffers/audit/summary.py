@@ -48,6 +48,8 @@ def summarize(
             "histograms": {},
             "findings": [],
         }
+        for code, text in rows.doubts if isinstance(rows, ForeignRows) else ():
+            report["findings"].append(finding(code, text, Tally()))
         scans = _scan(report, rows)
         _add_fields(report, rows, scans, list(state.get("columns", ())))
         _check_actions(report, rows, scans, notes.get("action_space"), bounds)
@@ -63,7 +65,8 @@ def _scan(report: dict[str, Any], rows: FileRows) -> dict[str, FieldScan]:
     scans = {field.name: FieldScan() for field in rows.fields}
     step = max(1, min(_ROWS_AT_ONCE, CHUNK_BYTES // max(1, sum(f.nbytes for f in rows.fields))))
     readers = {name: rows.column(name, step) for name in scans}
-    episodes = Episodes(starts_are_known=rows.first_id == 0)
+    has_wrapped = rows.has_wrapped if isinstance(rows, ForeignRows) else rows.first_id > 0
+    episodes = Episodes(starts_are_known=not has_wrapped)
     kept: list[Array] = []
     for start in range(0, rows.count, step):
         chunk = {name: next(reader) for name, reader in readers.items()}
@@ -102,8 +105,12 @@ def _check_repeats(
     states, transitions = np.sort(hashes, axis=1)
     distinct = 1 + np.count_nonzero(states[1:] != states[:-1])
     is_discrete = all(scans[field.name].span.whole for field in flat(rows.schema.obs))
-    states_recur = distinct < (0.9 if is_discrete else 0.25) * len(states)
     repeats = np.count_nonzero(transitions[1:] == transitions[:-1])
+    # Many states, each of which always goes the same way, have been copied rather than revisited.
+    are_copies = (
+        not is_discrete and distinct >= MIN_ROWS and len(states) - repeats < 1.05 * distinct
+    )
+    states_recur = distinct < (0.9 if is_discrete else 0.25) * len(states) and not are_copies
     if not states_recur and repeats >= 0.01 * len(states) and repeats > 1:
         later = np.ones(len(states), bool)
         later[np.unique(hashes[1], return_index=True)[1]] = False

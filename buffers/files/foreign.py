@@ -25,6 +25,12 @@ NAMES = {
 }  # fmt: skip
 """The usual names for each role, in any letter case. `done` is either kind of ending."""
 
+_CURSORS = (("pos", "full"), ("ptr", "size"))
+"""Where a ring buffer writes next, and whether it has wrapped or how many rows it holds."""
+_ENDINGS = {"terminated", "truncated", "done", "not_done"}
+MIN_UNFILLED = 10
+"""Fewer steps of zeros than this, at a file's end, may be real."""
+
 
 def _match(archive: Archive, given: Mapping[str, str]) -> dict[str, str]:
     """Each role's member, or the folder of its members."""
@@ -78,7 +84,53 @@ class ForeignRows:
                 raise FormatError(
                     f"{chosen['next_obs']} in {archive.path} is not shaped as its obs"
                 )
+        self.doubts: list[tuple[str, str]] = []
+        """What the reader should be told, as findings' codes and messages."""
+        self._find_filled_rows()
         self._read_flags()
+        if not _ENDINGS & chosen.keys():
+            unused = sorted(archive.members.keys() - self._members.values())[:10]
+            hint = f" If one of {', '.join(unused)} does, map it: done=NAME." * bool(unused)
+            self.doubts.append(("no_endings", f"No array marks the ends of episodes.{hint}"))
+
+    def _scalar(self, name: str) -> int | None:
+        member = self.archive.member(name) if name in self.archive.members else None
+        is_scalar = member is not None and not member.shape and member.dtype.kind in "biu"
+        return int(self.archive.read(name)) if is_scalar else None
+
+    def _find_filled_rows(self) -> None:
+        """A preallocated buffer may be saved whole: not yet full, or with its oldest row inside."""
+        steps = self._shape("reward")[0]
+        self._spans: list[tuple[int, int]] | None = None  # of the file's steps, oldest first
+        self.has_wrapped = False
+        for names in _CURSORS:
+            cursor, fill = map(self._scalar, names)
+            if cursor is not None and fill is not None and 0 <= cursor <= steps:
+                self.has_wrapped = bool(fill) if names[1] == "full" else fill == steps
+                self._spans = [(cursor, steps)] * self.has_wrapped + [(0, cursor)]
+                self.count = (steps if self.has_wrapped else cursor) * self.envs
+                return
+        filled = 0
+        for name in sorted(self._members, key=lambda name: self._field(name).nbytes):
+            if filled <= steps - MIN_UNFILLED and self.count:
+                filled = max(filled, self._last_nonzero(name))
+        if 0 < filled <= steps - MIN_UNFILLED:
+            spare, self._spans = self.count - filled * self.envs, [(0, filled)]
+            self.count -= spare
+            text = f"The last {spare:,} rows are all zeros, and are left out as never filled."
+            self.doubts.append(("duplicate_rows", text))
+
+    def _last_nonzero(self, name: str) -> int:
+        last = start = 0
+        for piece in self.archive.chunks(self._members[name]):
+            found = np.flatnonzero(piece.any(axis=tuple(range(1, piece.ndim))))
+            last, start = start + int(found[-1]) + 1 if len(found) else last, start + len(piece)
+        return last
+
+    def _pieces(self, name: str, steps: int) -> Iterator[Array]:
+        for first, stop in self._spans or [(0, self._shape(name)[0])]:
+            for index, piece in enumerate(self.archive.chunks(self._members[name], steps)):
+                yield piece[max(first - index * steps, 0) : max(stop - index * steps, 0)]
 
     def _shape(self, name: str) -> tuple[int, ...]:
         if name not in self._members:
@@ -122,7 +174,7 @@ class ForeignRows:
     def _raw(self, name: str, rows: int, skip: int = 0) -> Iterator[Array]:
         """`count` rows of a member from row `skip` on, in pieces; zeros where it runs out."""
         field = self._field(name)
-        pieces = self.archive.chunks(self._members[name], max(1, rows // max(self.envs, 1)))
+        pieces = self._pieces(name, max(1, rows // max(self.envs, 1)))
         held = np.zeros((0, *field.shape), field.dtype)
         for start in range(0, self.count, rows):
             size = min(rows, self.count - start)
@@ -162,7 +214,8 @@ class ForeignRows:
         if self.derives_next_obs and self.count:
             self.unknown = terminated | truncated
             first = next(name for name in self._members if name.startswith("obs"))
-            self.unknown[-self.envs :] |= self._shape(first)[0] * self.envs == self.count
+            has_spare = self._shape(first)[0] * self.envs > self.count and not self._spans
+            self.unknown[-self.envs :] |= not has_spare
 
     def column(self, name: str, rows: int | None = None) -> Iterator[Array]:
         field = next(field for field in self.fields if field.name == name)

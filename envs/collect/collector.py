@@ -14,12 +14,14 @@ MAX_REPLAY_STEPS = 100_000
 
 
 class Collector:
-    """Env i is stream i. Each episode is seeded from (seed, stream, its number)."""
+    """Env i is stream `first_stream` + i. An episode's seed is from (seed, stream, number)."""
 
-    def __init__(self, group: Group, seed: int, frames: int | None = None) -> None:
-        self.group, self.seed = group, seed
+    def __init__(
+        self, group: Group, seed: int, frames: int | None = None, first_stream: int = 0
+    ) -> None:
+        self.group, self.seed, self._first = group, seed, first_stream
         self._envs = list(range(group.count))
-        self._streams = np.arange(group.count)
+        self._streams = first_stream + np.arange(group.count)
         self._episodes = [0] * group.count
         self._returns = np.zeros(group.count)
         self._ticks = 0
@@ -33,8 +35,13 @@ class Collector:
         return self._sight.shown
 
     def _reset(self, envs: list[int]) -> Nested:
-        seeds = [episode_seed(self.seed, Purpose.TRAIN, env, self._episodes[env]) for env in envs]
-        return self.group.reset(envs, seeds)
+        keys = [(self._first + env, self._episodes[env]) for env in envs]
+        return self.group.reset(envs, [episode_seed(self.seed, Purpose.TRAIN, *k) for k in keys])
+
+    def skip_to(self, episode: int) -> None:
+        """Start every env on the episode of this number."""
+        self._episodes = [episode - 1] * self.group.count
+        self._begin_next(self._envs)
 
     def _begin_next(self, envs: list[int]) -> None:
         for env in envs:

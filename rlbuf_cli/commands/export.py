@@ -32,6 +32,10 @@ def export(
         raise InputError(f"--format: there is no {form!r}. {did_you_mean(form, FORMATS)}")
     with stdout_to_stderr(), Display() as display:
         if form == "minari" or (form is None and source.suffix.lower() == ".npz"):
+            if out.suffix.lower() == ".onnx":
+                raise InputError(
+                    "a buffer is exported as a Minari folder. For ONNX, give a checkpoint."
+                )
             file = source / BUFFER if os.path.isdir(source) else source
             with reading(file):
                 facts = minari_export.write(file, read_names(names), out, display.note)

@@ -44,6 +44,8 @@ def inspect(
     options: Options | None = None,
 ) -> int:
     options = options or Options()
+    if check and options.episode is not None:
+        raise InputError("--episode prints rows and audits nothing. Leave out --check, or it.")
     show: Callable[[dict[str, Any], Console], None]
     dataset = minari_files.find(path)
     if dataset or os.path.isfile(path / BUFFER) or _is_buffer(path):
@@ -54,6 +56,10 @@ def inspect(
             if options.episode is not None:
                 return _print_episode(file, options, as_json)
             report, show = _report_on(file, given, options), _show
+        for other in sorted(path.glob("buffer-seat*.npz")):
+            with reading(other):
+                found = _report_on(other, other, Options(bounds=options.bounds))["findings"]
+            report["findings"] += [f | {"message": f"{other.name}: {f['message']}"} for f in found]
         if os.path.isdir(path / "checkpoint"):
             report |= {"kind": "run", "checkpoint": inspect_run.report_on(path)}
     elif options != Options():

@@ -1,7 +1,5 @@
 """rlbuf recommend"""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -10,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rlbuf.buffers.files.archive import replacing
 from rlbuf.envs.logs.reading import LogError, read_table
 
 from ..errors import InputError
@@ -20,6 +17,7 @@ from ..run import assembly
 from ..run.checkpoints import Checkpoint
 from ..run.reopening import reopen
 from ..run.watching import Watcher
+from ..tables import write_csv
 from ..terminal.output import columns, console, count, plain, print_json, stdout_to_stderr
 from ..terminal.progress import Display
 
@@ -178,12 +176,6 @@ def _check_replaceable(path: Path) -> None:
     )
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet must not run users' text as a formula. Plain numbers stay as they are."""
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if is_formula and not re.fullmatch(r"[-+]?\d+(\.\d+)?", text) else text
-
-
 def _write_csv(
     path: Path,
     users: list[str],
@@ -191,16 +183,10 @@ def _write_csv(
     titles: dict[str, str] | None,
     watcher: Watcher,
 ) -> None:
-    try:
-        with replacing(path) as file:
-            text = io.TextIOWrapper(file, "utf-8", newline="")
-            writer = csv.writer(text)
-            writer.writerow([*_HEADER, *["title"] * (titles is not None)])
-            for done, (user, items) in enumerate(zip(users, lists, strict=True)):
-                watcher.working("recommending", done / len(users))
-                for rank, item in enumerate(items, 1):
-                    title = [] if titles is None else [_inert(titles.get(item, ""))]
-                    writer.writerow([_inert(user), rank, _inert(item), *title])
-            text.detach()
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+    def rows() -> Iterable[list[object]]:
+        for done, (user, items) in enumerate(zip(users, lists, strict=True)):
+            watcher.working("recommending", done / len(users))
+            for rank, item in enumerate(items, 1):
+                yield [user, rank, item, *([] if titles is None else [titles.get(item, "")])]
+
+    write_csv(path, [*_HEADER, *["title"] * (titles is not None)], rows())

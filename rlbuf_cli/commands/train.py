@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +31,8 @@ def train(
     stop_after: int | None,
     trust: bool,
     as_json: bool,
+    cluster: str | None,
+    send: Sequence[Path],
 ) -> int:
     if resume is not None:
         options = {"a SPEC": spec, "--name": name, "--seed": seed, "--out": out}
@@ -44,27 +49,46 @@ def train(
         if seed is not None:
             draft.set(("seed",), seed, "--seed")
 
-    from ..run import session  # only now, so that a bad spec file is refused without loading torch
-    from ..run.outcome import command_for
-    from ..terminal.progress import Display
+    if send and cluster is None:
+        raise InputError("--send names files for --cluster, which is not given.")
 
-    with quietly(), Display() as display:
+    with quietly(), contextlib.ExitStack() as stack:
+        if cluster is not None:
+            from ..remote.cluster import Cluster
+
+            connection = stack.enter_context(contextlib.closing(Cluster(cluster)))
+
+        from ..run import session  # only now, so that bad input is refused without loading torch
+        from ..run.outcome import command_for
+        from ..run.sources import LocalSource
+        from ..terminal.progress import Display
+
+        display = stack.enter_context(Display())
+        source: session.MakeSource = LocalSource
+        if cluster is not None:
+            from ..remote.source import ClusterSource
+
+            source = functools.partial(
+                ClusterSource, cluster=connection, extra_files=send, watcher=display
+            )
         if resume is None:
-            result = session.start(draft, out, overwrite, stop_after, display)
+            result = session.start(draft, out, overwrite, stop_after, display, source)
         else:
-            result = session.resume(resume, assignments, trust, stop_after, display)
+            result = session.resume(resume, assignments, trust, stop_after, display, None, source)
 
+    words = ["--cluster", cluster, *(f"--send={path}" for path in send)] if cluster else []
+    command = command_for("train --resume", result.run_dir, result.imports_code)
+    command = f"{command} {shlex.join(words)}".rstrip()
     if result.signal is not None:
-        command = command_for("train --resume", result.run_dir, result.imports_code)
         say("stopped", "yellow", f"saved at step {result.steps:,}. Continue with:\n  {command}")
     if as_json:
         print_json(result.to_json())
     elif result.signal is None:
-        _summarize(result)
+        _summarize(result, command)
     return 0 if result.signal is None else 128 + result.signal
 
 
-def _summarize(result: Result) -> None:
+def _summarize(result: Result, resuming: str) -> None:
     from ..run.directory import BEST, BUFFER
     from ..run.outcome import command_for
     from .evaluate import show_score
@@ -82,7 +106,7 @@ def _summarize(result: Result) -> None:
     out.print(Text("Finished", "bold green") if result.finished else Text("Paused", "bold yellow"))
     show_score(out, result.eval, rows, [*places, ("saved in", path)])
     out.print("\nNext", style="bold")
-    commands = [command_for("train --resume", path, trust)] * (not result.finished)
+    commands = [resuming] * (not result.finished)
     if result.recommends:
         commands.append(command_for("recommend", path, trust) + " --user ID")
     elif result.eval:

@@ -36,17 +36,20 @@ def write(
         if (state.get("view") or {}).get("kind") == "history":
             raise FormatError(f"{path} holds a log's frames, which are ids and not observations")
         facts = {"episodes": 0, "rows": 0, "episodes_cut": 0}
+        spaces = spaces_of(rows, notes)
 
         def episodes() -> Iterator[Any]:
             for steps in _episodes(rows):
                 if not (steps["terminated"][-1] or steps["truncated"][-1]):
                     steps["truncated"][-1] = True
                     facts["episodes_cut"] += 1
+                if spaces[1].shape == ():  # a choice, which the file may hold as a column
+                    steps["action"] = steps["action"].ravel()
                 facts["episodes"] += 1
                 facts["rows"] += len(steps["reward"])
                 yield EpisodeBuffer(id=facts["episodes"] - 1, **_as_minari(steps, schema))
 
-        storage = MinariStorage.new(folder / "data", *spaces_of(rows, notes), jpeg_encoding=False)
+        storage = MinariStorage.new(folder / "data", *spaces, jpeg_encoding=False)
         storage.update_metadata(
             {"dataset_id": out.absolute().name, "minari_version": minari.__version__}
             | {"algorithm_name": str(notes.get("agent", "unknown"))}
@@ -59,6 +62,8 @@ def write(
         note(f"{facts['episodes_cut']:,} episodes were open or broken off, and end as truncated.")
     if isinstance(rows, ForeignRows) and rows.untrainable:
         note(f"{rows.untrainable:,} rows have no next observation, and are left out.")
+    for _, doubt in rows.doubts if isinstance(rows, ForeignRows) else ():
+        note(doubt)
     if schema.extras:
         note("The rows' extras are not exported.")
     return facts

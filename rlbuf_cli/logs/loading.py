@@ -62,7 +62,8 @@ def _pick(kind: Any, values: dict[str, Any]) -> Any:
 
 def _plan(spec: Spec) -> Plan:
     data = _data(spec)
-    plan: Plan = _pick(Plan, data.model_dump() | {"seed": spec.seed * (data.split == "users")})
+    seed = spec.seed if data.seed is None else data.seed
+    plan: Plan = _pick(Plan, data.model_dump() | {"seed": seed * (data.split == "users")})
     return plan
 
 

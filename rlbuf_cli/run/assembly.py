@@ -41,6 +41,7 @@ class Draws(IntEnum):
     BUFFER = 1
     GLOBAL = 2
     BASELINES = 3
+    COLLECTOR = 4
 
 
 def generator(seed: int, source: Draws, seat: int = 0) -> np.random.Generator:

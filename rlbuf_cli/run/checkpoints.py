@@ -25,7 +25,7 @@ from rlbuf.buffers.files.archive import Archive, replacing, writing
 from ..errors import InputError
 from ..spec import yaml_text
 from ..spec.draft import Draft
-from .directory import LATEST
+from .directory import BEST, LATEST, SPEC
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -50,6 +50,15 @@ def _sync(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
+    content = json.loads(json.dumps(manifest))  # the checksum is of what a reader will see
+    content["sha256"] = _checksum(content)
+    _sync(folder)
+    with replacing(folder / MANIFEST) as file:
+        file.write(json.dumps(content, indent=1).encode())
+    _sync(folder)
 
 
 class CheckpointWriter:
@@ -82,12 +91,7 @@ class CheckpointWriter:
         manifest["state"] = None if state is None else self._add("state", "npz", write_state)
         segments = [entry for pair in enumerate(buffers) for entry in self._add_rows(*pair)]
         manifest["segments"] = segments
-        manifest = json.loads(json.dumps(manifest))  # the checksum is of what a reader will see
-        manifest["sha256"] = _checksum(manifest)
-        _sync(self.folder)
-        with replacing(self.folder / MANIFEST) as file:
-            file.write(json.dumps(manifest, indent=1).encode())
-        _sync(self.folder)
+        _write_manifest(self.folder, manifest)
         self._segments = segments
 
         listed = {
@@ -223,3 +227,23 @@ class Checkpoint:
         with self.interpreting():
             entries = [entry for entry in self.manifest["segments"] if entry["buffer"] == index]
             loading.restore(buffer, state["buffers"][index], list(map(self._verified, entries)))
+
+
+def _with_paths_of(saved: Any, now: Any) -> Any:
+    if isinstance(saved, dict) and isinstance(now, dict):
+        return {key: _with_paths_of(part, now.get(key)) for key, part in saved.items()}
+    if isinstance(saved, list) and isinstance(now, list) and len(saved) == len(now):
+        return list(map(_with_paths_of, saved, now))
+    return now if all(isinstance(x, str) and os.path.isabs(x) for x in (saved, now)) else saved
+
+
+def relocate(run: Path, values: Mapping[str, Any]) -> None:
+    """Point a run to where its code and data now lie, as a copy of its spec has them."""
+    for folder in (run / LATEST, *filter(Path.exists, [run / BEST / MANIFEST])):
+        checkpoint = Checkpoint(folder)
+        saved = checkpoint.draft().values
+        if (moved := _with_paths_of(saved, values)) != saved:
+            text = yaml_text.dump(moved)
+            _write_manifest(checkpoint.folder, checkpoint.manifest | {"spec": text})
+            with replacing(run / SPEC) as file:
+                file.write(text.encode())

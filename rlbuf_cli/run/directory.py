@@ -2,12 +2,13 @@
 
 import contextlib
 import itertools
+import json
 import os
 import re
 import shutil
 import sys
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from rlbuf.buffers.files.archive import replacing
 
@@ -46,6 +47,20 @@ def check_free(path: Path, overwrite: bool) -> None:
         )
 
 
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    """A last line that is still being written is left out."""
+    path = run if run.is_file() else run / METRICS
+    try:
+        lines = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Give a run directory.") from None
+    except ValueError:
+        raise InputError(f"{path} is not a run's metrics: a line of it is not JSON.") from None
+    if not lines or not all(isinstance(line, dict) and "step" in line for line in lines):
+        raise InputError(f"{path} holds no metrics of a run.")
+    return lines
+
+
 class RunDirectory:
     """Holds metrics.jsonl open and locked. The lock goes with the process, however that ends."""
 
@@ -56,7 +71,7 @@ class RunDirectory:
             self.metrics_file: IO[bytes] = open(path / METRICS, mode)  # noqa: SIM115
         except OSError as error:
             raise InputError(f"cannot write the run directory {path}: {error.strerror}.") from None
-        if not _lock(self.metrics_file):
+        if not lock(self.metrics_file):
             self.metrics_file.close()
             raise InputError(f"another process is training in {path}. Wait for it, or stop it.")
 
@@ -101,7 +116,7 @@ class RunDirectory:
             self.metrics_file.close()
 
 
-def _lock(file: IO[bytes]) -> bool:
+def lock(file: IO[bytes]) -> bool:
     if sys.platform == "win32":
         return True
     import fcntl

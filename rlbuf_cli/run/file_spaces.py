@@ -1,15 +1,19 @@
 """The spaces of a file's rows, where no env says what they are."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.agents.spaces.tree import space_from_json
+from rlbuf.agents.spaces.tree import space_from_json, space_to_json
 from rlbuf.buffers import Field, FormatError
+from rlbuf.buffers.audit.actions import bounds_in
 from rlbuf.buffers.audit.histograms import range_of
 from rlbuf.buffers.data import Nested
 from rlbuf.buffers.files.opening import FileRows
+from rlbuf.buffers.storage.layout import flat
+from rlbuf.envs.collect.group import fields_of
 
 
 def spaces_of(rows: FileRows, notes: dict[str, Any]) -> tuple[Any, Any]:
@@ -23,6 +27,31 @@ def spaces_of(rows: FileRows, notes: dict[str, Any]) -> tuple[Any, Any]:
     return observations, actions
 
 
+def check_actions(rows: FileRows, space: Any, env: str, note: Callable[[str], None]) -> None:
+    """Against the env's, which the policy's outputs are scaled to."""
+    assert rows.schema is not None
+    kinds = {field.name: field.dtype.kind for field in flat(fields_of(space, "action"))}
+    for name, low, high in bounds_in(space_to_json(space)):
+        outside, span = 0, range_of(rows.column(name))
+        for piece in rows.column(name):
+            values = piece.reshape(len(piece), -1)
+            beyond = (values < low.ravel() - 1e-4) | (values > high.ravel() + 1e-4)
+            outside += int(beyond.any(1).sum())
+        seen = f"{name} runs from {span.low:g} to {span.high:g}"
+        taken = f"{env} takes {low.min():g} to {high.max():g}"
+        is_unit = -1 <= span.low < -0.9 and 0.9 < span.high <= 1
+        if outside and kinds[name] != "f":
+            raise FormatError(f"{seen} in {rows.archive.path}, and {taken}")
+        if is_unit and kinds[name] == "f" and ((low != -1).any() or (high != 1).any()):
+            note(
+                f"In the file, {seen}, and {taken}. If it holds scaled actions, as "
+                "Stable-Baselines3's buffers do, add the wrapper "
+                "{kind: RescaleAction, min_action: -1, max_action: 1}."
+            )
+        elif outside:
+            note(f"{outside:,} rows are out of bounds: {seen}, and {taken}.")
+
+
 def _space_of(fields: Nested, rows: FileRows) -> Any:
     if isinstance(fields, dict):
         return spaces.Dict({key: _space_of(part, rows) for key, part in fields.items()})
@@ -33,7 +62,11 @@ def _space_of(fields: Nested, rows: FileRows) -> Any:
         raise FormatError(f"{fields.name} in {rows.archive.path} holds values that are not finite")
     if fields.dtype == np.uint8 and fields.name.startswith("obs"):
         return spaces.Box(0, 255, fields.shape, np.uint8)
-    if fields.name.startswith("action") and fields.dtype.kind in "iu" and not fields.shape:
+    if (
+        fields.name.startswith("action")
+        and fields.dtype.kind in "iu"
+        and fields.shape in ((), (1,))
+    ):
         start = min(int(span.low), 0)
         return spaces.Discrete(int(span.high) - start + 1, start=start)
     return spaces.Box(span.low, span.high, fields.shape, fields.dtype.type)

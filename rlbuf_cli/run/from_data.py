@@ -22,7 +22,7 @@ from ..spec.model import Spec
 from ..spec.resolve import blaming
 from . import assembly
 from .evaluation import EnvJudge, Judge
-from .file_spaces import spaces_of
+from .file_spaces import check_actions, spaces_of
 from .sources import LOOKUP, FileSource
 from .watching import Watcher
 
@@ -93,11 +93,15 @@ def _from_buffer(
             if rows.untrainable == rows.count:
                 raise FormatError(f"no row of {archive.path} has a next observation")
             watcher.note(f"{rows.untrainable:,} rows have no next observation, and are left out.")
+        for _, doubt in rows.doubts if isinstance(rows, ForeignRows) else ():
+            watcher.note(doubt)
         if saved_view == "history":
             raise FormatError(f"{archive.path} holds a log's frames. Train from the log itself")
         if saved_view == "frame_stack" and spec.buffer.view is None:
             spec.buffer.view = state["view"]
         observations, actions, lookups = _spaces(spec, draft, rows, state.get("notes", {}))
+        if spec.env.id:
+            check_actions(rows, actions, spec.env.id, watcher.note)
         agent = assembly.make_agent(spec, draft, observations, actions, 1, lookups)
         assert isinstance(agent, Agent)
         buffer = _sized_buffer(spec, draft, rows.count, near)
@@ -131,8 +135,9 @@ def _spaces(
         {name: field.shape for name, field in leaves({"obs": obs, "action": action})}
         for obs, action in ((group.obs_fields, group.action_fields), (schema.obs, schema.action))
     )
-    # Some libraries keep a discrete action as a column.
-    if wanted != found and (wanted.get("action"), wanted | {"action": (1,)}) != ((), found):
+    # Some libraries keep a single number as a column.
+    squeezed = {name: () for name in found if (wanted.get(name), found[name]) == ((), (1,))}
+    if wanted != found | squeezed:
         raise draft.error(
             ("env",), f"env: {spec.env.id} has the shapes {wanted}, but the file has {found}."
         )

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from rlbuf.agents.team import members_of
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.saving import STATE
-from rlbuf.envs.collect.collector import Collector
 from rlbuf.envs.errors import EnvError
 
 from ..errors import InputError
@@ -35,7 +34,7 @@ from .evaluation import EnvJudge, Judge
 from .interrupts import deferring_signals
 from .outcome import Result, failure
 from .reopening import check_spaces, resolve_saved
-from .sources import EnvSource, Source
+from .sources import EnvSource, LocalSource, Source
 from .trainer import Trainer
 from .watching import Watcher
 
@@ -44,8 +43,20 @@ _FREE_ON_RESUME = (
     "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
     "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "log",
     "agent.lr_final", "agent.clip_final", "train.updates", "data.path", "data.embeddings",
-    "data.cache",
+    "data.cache", "cluster",
 )  # fmt: skip
+
+MakeSource: TypeAlias = Callable[..., EnvSource]
+"""Takes what `LocalSource` does."""
+
+
+def check(draft: Draft, watcher: Watcher) -> tuple[Spec, bool]:
+    """Refuse whatever `start` would, and write nothing. Also says if the run would get a score."""
+    spec = resolve(draft, watcher.note)
+    with assembly.configured(spec), contextlib.ExitStack() as stack:
+        source, judge = _assemble(spec, draft, RUNS, stack, watcher, LocalSource)
+        _take_weights(spec, source, draft)
+    return spec, judge is not None
 
 
 def start(
@@ -54,15 +65,15 @@ def start(
     overwrite: bool = False,
     stop_after: int | None = None,
     watcher: Watcher | None = None,
+    make_source: MakeSource = LocalSource,
 ) -> Result:
     watcher = watcher or Watcher()
     if out is not None:
         check_free(out, overwrite)
     spec = resolve(draft, watcher.note)
     with assembly.configured(spec), contextlib.ExitStack() as stack:
-        parts = _assemble(spec, draft, out or RUNS, stack, watcher)
-        if spec.train.init_from is not None:
-            _take_weights(Path(spec.train.init_from), parts[0], draft)
+        parts = _assemble(spec, draft, out or RUNS, stack, watcher, make_source)
+        _take_weights(spec, parts[0], draft)
         directory = RunDirectory.create(out, overwrite) if out else RunDirectory.under_runs(spec)
         stack.callback(directory.close)
         return _train(Trainer(spec, *parts, directory, watcher), stop_after, is_new=True)
@@ -75,6 +86,7 @@ def resume(
     stop_after: int | None = None,
     watcher: Watcher | None = None,
     env_fn: Callable[[], Any] | None = None,
+    make_source: MakeSource = LocalSource,
 ) -> Result:
     watcher = watcher or Watcher()
     with contextlib.ExitStack() as stack:
@@ -102,20 +114,21 @@ def resume(
                 spec.on_log,
             )  # fmt: skip
         stack.enter_context(assembly.configured(spec))
-        trainer = Trainer(
-            spec, *_assemble(spec, draft, directory.path, stack, watcher), directory, watcher
-        )
+        parts = _assemble(spec, draft, directory.path, stack, watcher, make_source)
+        trainer = Trainer(spec, *parts, directory, watcher)
         if isinstance(trainer.source, EnvSource):
-            check_spaces(checkpoint, trainer.source.collector.group)
+            check_spaces(checkpoint, trainer.source.group)
         with blaming(draft, ("env",), EnvError):
             trainer.restore(checkpoint)
         return _train(trainer, stop_after, is_new=False)
 
 
-def _take_weights(path: Path, source: Source, draft: Draft) -> None:
+def _take_weights(spec: Spec, source: Source, draft: Draft) -> None:
+    if spec.train.init_from is None:
+        return
     key = ("train", "init_from")
     try:
-        weights = Checkpoint(path).weights()
+        weights = Checkpoint(Path(spec.train.init_from)).weights()
         for name, table in source.tables.items():
             if not np.array_equal(weights.pop(name, ()), table):
                 raise ValueError("its ids or embeddings come from other data.")
@@ -161,11 +174,18 @@ def _saved_step(run: Path) -> int | None:
 
 
 def _assemble(
-    spec: Spec, draft: Draft, near: Path, stack: contextlib.ExitStack, watcher: Watcher
+    spec: Spec,
+    draft: Draft,
+    near: Path,
+    stack: contextlib.ExitStack,
+    watcher: Watcher,
+    make_source: MakeSource,
 ) -> tuple[Source, Judge | None]:
     if spec.log.tensorboard:
         tensorboard.check_installed()
     if spec.data is not None:
+        if make_source is not LocalSource:
+            raise InputError("--cluster collects from envs, and this spec trains from a file.")
         from . import from_data  # only now, as it imports polars
 
         return from_data.assemble(spec, draft, near, watcher)
@@ -181,8 +201,7 @@ def _assemble(
             assembly.make_buffer(spec, draft, group, member, near, seat)
             for seat, member in enumerate(members_of(agent))
         ]
-        collector = Collector(group, spec.seed, spec.frames)
-    return EnvSource(spec, collector, agent, buffers), EnvJudge(spec)
+        return make_source(spec, group, agent, buffers), EnvJudge(spec)
 
 
 def _train(trainer: Trainer, stop_after: int | None, is_new: bool) -> Result:

@@ -1,14 +1,16 @@
 """Where a run's rows come from: envs, step by step, or a file, all at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rlbuf.agents import Agent, Report
 from rlbuf.agents.team import Team, members_of
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.data import Array, State
+from rlbuf.buffers.data import Array, State, Steps
 from rlbuf.buffers.files import loading, saving
 from rlbuf.envs.collect.collector import Collector
+from rlbuf.envs.collect.episodes import Episode
+from rlbuf.envs.collect.group import Group
 
 from ..errors import InputError
 from ..spec.model import Spec
@@ -34,6 +36,18 @@ class Source:
     tables: Mapping[str, Array] = {}
     """What a checkpoint keeps beside the manifest's own facts, and beside the weights."""
 
+    def has_started(self) -> bool:
+        """This and `is_ready` may wait a moment, and are asked until they agree."""
+        return True
+
+    def is_ready(self, step: int) -> bool:
+        """Whether `advance` can be called."""
+        return True
+
+    def figures(self) -> dict[str, float]:
+        """Its own metrics, since the last call."""
+        return {}
+
     def advance(self, step: int, updates: int, metrics: Metrics) -> Iterator[Report]:
         """Go on from this step, and make the updates that are due."""
         raise NotImplementedError
@@ -45,12 +59,24 @@ class Source:
         raise NotImplementedError
 
 
+def explore(
+    agent: Agent | Team, collector: Collector, at_random: bool
+) -> tuple[Steps, list[Episode]]:
+    """One step of every env."""
+    group = collector.group
+    actions, extras = agent.explore(collector.obs, group.count, at_random)
+    if group.lookups:  # ids mean little without their tables, so keep what the policy saw
+        extras["state"] = members_of(agent)[0].observations.encode(collector.obs)
+    return collector.step(actions, extras)
+
+
 class EnvSource(Source):
+    """A subclass says where the envs are stepped."""
+
     def __init__(
-        self, spec: Spec, collector: Collector, agent: Agent | Team, buffers: Sequence[Buffer]
+        self, spec: Spec, group: Group, agent: Agent | Team, buffers: Sequence[Buffer]
     ) -> None:
-        group = collector.group
-        self.collector, self.agent, self.checkpointed = collector, agent, buffers
+        self.group, self.agent, self.checkpointed = group, agent, buffers
         self.stride, self.spaces = group.count, (group.observation_space, group.action_space)
         self.facts = {"env_fingerprint": group.fingerprint} if group.fingerprint else {}
         self.tables = {LOOKUP + path: table for path, table in group.lookups.items()}
@@ -59,36 +85,65 @@ class EnvSource(Source):
             for member, buffer in zip(members_of(agent), buffers, strict=True)
         ]
 
+    def _collect(self, at_random: bool) -> tuple[Steps, list[Episode]]:
+        raise NotImplementedError
+
+    def _own_state(self) -> State:
+        raise NotImplementedError
+
+    def _restore_own(self, state: State, step: int, watcher: Watcher) -> None:
+        """The state may be another subclass's."""
+        raise NotImplementedError
+
     def advance(self, step: int, updates: int, metrics: Metrics) -> Iterator[Report]:
-        agent, collector = self.agent, self.collector
-        at_random = self.learners[0].acts_at_random(step)
-        actions, extras = agent.explore(collector.obs, self.stride, at_random)
-        if self.tables:  # ids mean little without their tables, so keep what the policy saw
-            extras["state"] = self.learners[0].agent.observations.encode(collector.obs)
-        steps, episodes = collector.step(actions, extras)
+        steps, episodes = self._collect(self.learners[0].acts_at_random(step))
         # Each row has its own step number, so no two episodes share a line.
         for episode in episodes:
             metrics.add_episode(step + episode.stream + 1, updates, episode)
-        return self._learn(agent.split(steps) if isinstance(agent, Team) else (steps,), step)
+        return self._learn(self.agent.split(steps), step)
 
-    def _learn(self, shares: Sequence[Any], step: int) -> Iterator[Report]:
+    def _learn(self, shares: Sequence[Steps], step: int) -> Iterator[Report]:
         for learner, own in zip(self.learners, shares, strict=True):
             learner.agent.observe(own)
             yield from learner.take(own, step + self.stride)
 
+    def cut(self, streams: Iterable[int]) -> None:
+        for stream in streams:
+            for buffer in self.checkpointed:
+                buffer.cut(stream)
+
     def state(self) -> State:
-        spent = [learner.spent for learner in self.learners]
-        return {"collector": self.collector.state(), "rollout_spent": spent}
+        return self._own_state() | {"rollout_spent": [learner.spent for learner in self.learners]}
 
     def restore(self, checkpoint: Checkpoint, state: State, watcher: Watcher) -> None:
         for seat, learner in enumerate(self.learners):
             checkpoint.restore_buffer(state, seat, learner.buffer)
             learner.spent = state["rollout_spent"][seat]
-        lost = self.collector.restore(state["collector"])
-        for stream in lost:
-            for buffer in self.checkpointed:
-                buffer.cut(stream)
-        if lost:
+        self._restore_own(state, checkpoint.manifest["step"], watcher)
+
+
+class LocalSource(EnvSource):
+    def __init__(
+        self, spec: Spec, group: Group, agent: Agent | Team, buffers: Sequence[Buffer]
+    ) -> None:
+        super().__init__(spec, group, agent, buffers)
+        self.collector = Collector(group, spec.seed, spec.frames)
+        self._streams = group.count  # more, if the run has been on a cluster
+
+    def _collect(self, at_random: bool) -> tuple[Steps, list[Episode]]:
+        return explore(self.agent, self.collector, at_random)
+
+    def _own_state(self) -> State:
+        return {"collector": self.collector.state(), "streams": self._streams}
+
+    def _restore_own(self, state: State, step: int, watcher: Watcher) -> None:
+        self._streams = state.get("streams", self.stride)
+        if "collector" not in state:
+            self.cut(range(self._streams))
+            self.collector.skip_to(step + 1)
+            watcher.note("The run was on a cluster, and goes on here. Add --cluster to go back.")
+        elif lost := self.collector.restore(state["collector"]):
+            self.cut(lost)
             watcher.note(
                 f"{len(lost)} of {self.stride} envs could not be restored by "
                 "replaying their seed and actions, which needs all their randomness to come from "

@@ -79,10 +79,15 @@ class Trainer:
         """Train to the end, to `stop_after`, or until asked to stop; then save a checkpoint."""
         at, total = self.at, self.spec.length
         until = total if stop_after is None else min(stop_after, total)
+        while at.step < until and self.stop.signal is None and not self.source.has_started():
+            self.watcher.tick(self, "starting collectors")
         self._clock = time.perf_counter()
         at.evaluation_due |= at.step >= total and at.evaluation_step != at.step
         self._evaluate_if_due()
         while at.step < until and self.stop.signal is None and not self._paused:
+            if not self.source.is_ready(at.step):
+                self.watcher.tick(self)
+                continue
             self._advance()
             is_last = at.step >= total
             if is_last or self._crossed(self.spec.log.every):
@@ -101,8 +106,8 @@ class Trainer:
 
     def _tell(self, event: str, *arguments: Any) -> None:
         for callback in self.callbacks:
-            if hasattr(callback, event) and getattr(callback, event)(*arguments):
-                self._paused = True
+            reply = getattr(callback, event)(*arguments) if hasattr(callback, event) else None
+            self._paused |= reply is True or reply is np.True_
 
     def _advance(self) -> None:
         at = self.at
@@ -136,6 +141,7 @@ class Trainer:
             "time/seconds": seconds,
             "time/steps_per_second": at.step / seconds,
         }
+        values |= self.source.figures()
         if (beta := buffer.sampler.beta_at(self.source.learners[0].agent.progress)) is not None:
             values["buffer/beta"] = beta
         self.metrics.record(at.step, at.updates, values)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Callback:
-    """Hears of a run from Python. A method that returns true pauses the run, which then saves."""
+    """Hears of a run from Python. A method that returns True pauses the run, which then saves."""
 
     def on_log(self, line: dict[str, Any]) -> bool | None:
         """A line of metrics.jsonl."""

@@ -124,14 +124,18 @@ class Draft:
 
     def override(self, assignments: Sequence[str]) -> list[Key]:
         """Apply `a.b=value` options, and return their keys. Those that choose a kind go first."""
-        changes = [read_assignment(text) for text in assignments]
+        assignments = [assignments] if isinstance(assignments, str) else assignments
+        return self.apply([(*read_assignment(text), COMMAND_LINE) for text in assignments])
+
+    def apply(self, changes: Sequence[tuple[Key, Any, str]]) -> list[Key]:
+        """The same for (key, value, origin)."""
 
         def is_kind(key: Key) -> bool:
             return key in _SHORTHANDS or (key[-1] == "kind" and key[:-1] in _SHORTHANDS)
 
-        for key, value in sorted(changes, key=lambda change: not is_kind(change[0])):
-            self.set(key, value)
-        return [key for key, _ in changes]
+        for change in sorted(changes, key=lambda change: not is_kind(change[0])):
+            self.set(*change)
+        return [key for key, _, _ in changes]
 
     def set(self, key: Key, value: Any, origin: str = COMMAND_LINE) -> None:
         """A mapping is merged in, unless it is empty or changes the `kind`."""

@@ -66,6 +66,9 @@ class DataSpec(Section):
         None, description="`{column: weight}`. Null: the scaled rating, or the click, or 1."
     )
     split: Literal["users", "time", "none"] = Field("users", description="How rows are held out.")
+    seed: int | None = Field(
+        None, ge=0, lt=2**63, description="Chooses the held-out users. Null is the run's seed."
+    )
     held_out: float = Field(
         0.1, gt=0, lt=0.5, description="The share for validation, and as much again for testing."
     )
@@ -143,6 +146,27 @@ class LogSpec(Section):
     tensorboard: bool = Field(False, description="Also write the metrics for TensorBoard.")
 
 
+class ClusterSpec(Section):
+    collectors: int | None = Field(
+        None, ge=1, description="With --cluster: at most this many. Null is one a worker thread."
+    )
+    block_steps: int = Field(
+        50, ge=1, description="Steps of each env in a block. PPO divides its rollout instead."
+    )
+    max_lag: int = Field(
+        1, ge=1, description="Rounds of blocks that may pass between a block's order and its use."
+    )
+
+
+class SweepSpec(Section):
+    ranges: dict[str, Any] = Field(
+        {}, description="For each setting to tune: a list of choices, or `{low, high, log}`."
+    )
+    trials: int = Field(30, ge=1, le=100_000, description="Runs to try.")
+    seeds: int = Field(5, ge=1, le=10_000, description="Fresh seeds that confirm the winner.")
+    prune: bool = Field(True, description="Stop a trial that falls below the others' median.")
+
+
 class Spec(Section):
     name: str = Field("", description="Names the run directory. By default, the env and the agent.")
     seed: int = Field(0, ge=0, lt=2**63, description="All of the run's randomness comes from it.")
@@ -153,6 +177,8 @@ class Spec(Section):
     train: TrainSpec = Field(default_factory=lambda: TrainSpec.model_validate({}))
     eval: EvalSpec = Field(default_factory=lambda: EvalSpec.model_validate({}))
     log: LogSpec = Field(default_factory=lambda: LogSpec.model_validate({}))
+    cluster: ClusterSpec | None = None
+    sweep: SweepSpec | None = None
 
     _env_fn: Any = None
 
@@ -198,6 +224,7 @@ class Spec(Section):
         if self.on_log:
             unused |= {"data": set(), "eval": {"episodes", "max_steps"}}
             unused["env"] = set(EnvSpec.model_fields) - {"imports"}
+        unused |= {"sweep": True} | ({} if self.cluster else {"cluster": True})
         return self.model_dump(by_alias=True, exclude=unused)
 
 

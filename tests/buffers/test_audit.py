@@ -255,3 +255,43 @@ def test_any_shapes_and_types_under_the_usual_names_are_audited_or_refused(tmp_p
         except FormatError as error:
             refusals.append(str(error))
     assert audited > 10 and not [text for text in refusals if "damaged" in text]
+
+
+def codes(report):
+    return [(found["code"], found["severity"]) for found in report["findings"]]
+
+
+@pytest.mark.parametrize("at_once", [7, 1 << 18])
+def test_a_preallocated_buffer_is_read_oldest_row_first(audit, at_once, monkeypatch):
+    monkeypatch.setattr(summary, "_ROWS_AT_ONCE", at_once)
+    data = {name: column[:390] for name, column in healthy().items()}
+    returns = audit(data)["returns"]
+    padded = {
+        k: np.concatenate([v, np.zeros_like(v)] + [np.zeros_like(v)] * 9) for k, v in data.items()
+    }
+    for cursor in ({"pos": 390, "full": False}, {"ptr": 390, "size": 390}, {}):
+        report = audit(padded | cursor)
+        assert (report["rows"], report["returns"]) == (390, returns)
+        assert codes(report) == [("duplicate_rows", "warning")] * (not cursor)
+    ring = {name: np.roll(column, 47, 0) for name, column in data.items()}
+    report = audit(ring | {"pos": 47, "full": True})
+    assert (codes(report), report["lengths"]["min"], report["lengths"]["max"]) == ([], 20, 20)
+    assert codes(audit(ring)) == [("broken_chain", "warning")]
+
+
+def test_many_copies_are_not_taken_for_a_small_state_space(audit):
+    copies = {name: np.concatenate([column] * 6) for name, column in healthy().items()}
+    assert codes(audit(copies)) == [("duplicate_rows", "warning")]
+
+
+def test_one_array_stored_as_both_observations_is_an_error(audit):
+    data = healthy()
+    assert ("broken_chain", "error") in codes(audit(data | {"obs": data["next_obs"]}))
+
+
+def test_a_flag_under_an_unknown_name_is_pointed_out(audit):
+    data = healthy()
+    data["over"] = data.pop("terminated") | data.pop("truncated")
+    found = {found["code"]: found["message"] for found in audit(data)["findings"]}
+    assert "over" in found["no_endings"]
+    assert codes(audit(data, names={"truncated": "over"})) == []

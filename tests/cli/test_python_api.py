@@ -127,3 +127,15 @@ def test_another_librarys_file_trains():
     reply = rlbuf("train", "spec.yaml", "--out", "run", *sets("train.updates=100")).ok()
     assert "2 rows have no next observation" in reply.err
     assert [load_policy("run")([sign, 0, 0, 0]) for sign in (-2.0, 2.0)] == [0, 1]
+
+
+def test_only_true_pauses_a_run_and_misused_arguments_are_refused():
+    class Tracker(Callback):
+        def on_log(self, line):
+            return {"handle": 1}
+
+    assert train(SPEC, cartpole, [Tracker()], out="run", changes="seed=1")["finished"]
+    with pytest.raises(InputError, match="has no on_log"):
+        train(SPEC, cartpole, [print])
+    with pytest.raises(InputError, match="resumed in its place"):
+        train("run", cartpole, out="elsewhere")

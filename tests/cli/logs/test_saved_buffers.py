@@ -82,3 +82,30 @@ def test_what_does_not_fit_the_file_is_refused(change, cause):
 def test_cloning_needs_a_file():
     write("spec.yaml", "env: CartPole-v1\nagent: bc\n")
     assert "data.path" in rlbuf("train", "spec.yaml").error()
+
+
+def save_as_sb3(obs, actions):
+    """Arrays shaped (time, env, ...), with even single numbers as columns."""
+    rows = {"observations": obs, "next_observations": obs[::-1], "actions": actions}
+    np.savez("rows.npz", **rows, rewards=np.ones((50, 2)), dones=np.ones((50, 2)))
+
+
+def test_actions_are_held_to_the_envs():
+    rng, short = np.random.default_rng(0), ("train.updates=2", "eval.episodes=1")
+    save_as_sb3(rng.random((50, 2, 3)), rng.uniform(-1, 1, (50, 2, 1)))
+    assert "RescaleAction" in from_file("env=Pendulum-v1", *short).ok().err
+    rescaled = "env.wrappers=[{kind: RescaleAction, min_action: -1, max_action: 1}]"
+    assert "RescaleAction" not in from_file("env=Pendulum-v1", rescaled, *short, out="b").ok().err
+    save_as_sb3(rng.random((50, 2, 3)), np.full((50, 2, 1), 50.0))
+    assert "100 rows are out of bounds" in from_file("env=Pendulum-v1", *short, out="c").ok().err
+    save_as_sb3(rng.random((50, 2, 4)), np.full((50, 2, 1), 5))
+    assert "takes 0 to 1" in from_file("env=CartPole-v1", "agent=dqn", out="d").error()
+
+
+def test_columns_of_single_numbers_are_choices():
+    rng, short = np.random.default_rng(0), ("agent=dqn", "train.updates=2", "eval.episodes=1")
+    save_as_sb3(rng.integers(16, size=(50, 2, 1)), rng.integers(4, size=(50, 2, 1)))
+    assert from_file("env=FrozenLake-v1", *short).json()["eval"]["episodes"] == 1
+    save_as_sb3(rng.random((50, 2, 4)), rng.integers(2, size=(50, 2, 1)))
+    from_file(*short, out="alone").ok()
+    assert rlbuf("eval", "alone", "--json", *sets("env.id=CartPole-v1")).json()["mean_return"] > 5

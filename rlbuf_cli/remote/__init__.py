@@ -1,0 +1,1 @@
+"""Work in other processes: fresh subprocesses here, or on a Dask cluster."""

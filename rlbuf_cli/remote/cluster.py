@@ -1,0 +1,116 @@
+"""A checked connection to a Dask scheduler."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import logging
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ..errors import InputError, RunError
+from ..extras import require
+
+CONNECT_SECONDS, WORKER_SECONDS = 6, 5
+
+
+class Cluster:
+    """`address` is the scheduler's, or the path of its scheduler file."""
+
+    def __init__(self, address: str) -> None:
+        require("distributed", "cluster", "--cluster")
+        import distributed
+
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we word its failures
+        warnings.filterwarnings("ignore", "Sending large graph")
+        self.address, self.version = address, importlib.metadata.version("rlbuf")
+        is_file = os.path.isfile(address)
+        if not is_file and not address.rpartition(":")[2].isdigit():
+            raise InputError(
+                f"--cluster takes a scheduler's address, as in tcp://127.0.0.1:8786, or its "
+                f"scheduler file, and {address!r} is neither."
+            )
+        try:
+            self.client: Any = distributed.Client(
+                **{"scheduler_file" if is_file else "address": address},
+                timeout=CONNECT_SECONDS, set_as_default=False,
+            )  # fmt: skip
+        except Exception as error:
+            cause = str(error.__cause__ or error).rpartition(">: ")[2].rstrip(".")
+            raise InputError(
+                f"cannot reach a Dask scheduler at {address}: {cause or 'it does not answer'}. "
+                "Check that `dask scheduler` runs there, and the TLS settings if it uses them."
+            ) from error
+        try:
+            self._check()
+        except BaseException:
+            self.close()
+            raise
+
+    def _check(self) -> None:
+        deadline = time.monotonic() + WORKER_SECONDS
+        while not (workers := self.workers()):
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"the scheduler at {self.address} has no workers. "
+                    f"Start some with `dask worker {self.address}`."
+                )
+            time.sleep(0.2)
+        try:  # Dask's scheduler reads the tasks that it hands out
+            found = self.client.run_on_scheduler(importlib.metadata.version, "rlbuf")
+        except importlib.metadata.PackageNotFoundError as error:
+            found = error
+        problems = [*self.unfit(list(workers)).values(), self._problem("the scheduler", found)]
+        for problem in filter(None, problems):
+            raise InputError(problem)
+
+    def _problem(self, who: str, found: object) -> str | None:
+        if found == self.version:
+            return None
+        has = f"rlbuf {found}" if isinstance(found, str) else "no rlbuf"
+        if not isinstance(found, str | ImportError):
+            return f"{who} does not answer: {found}"
+        return f"{who} has {has}, and this is rlbuf {self.version}. Install the same version there."
+
+    def unfit(self, workers: Sequence[str]) -> dict[str, str]:
+        """What is wrong with those of the workers that cannot do our work."""
+        with self.watching():
+            found = self.client.run(
+                importlib.metadata.version, "rlbuf", workers=workers, on_error="return"
+            )
+        problems = {name: self._problem(f"the worker {name}", found[name]) for name in found}
+        return {name: problem for name, problem in problems.items() if problem}
+
+    def workers(self) -> dict[str, int]:
+        """Each worker's address, and its threads."""
+        with self.watching():
+            return dict(self.client.nthreads())
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        from distributed.client import FutureCancelledError
+
+        try:
+            if self.client.status != "running":
+                raise OSError
+            yield
+        except (OSError, FutureCancelledError) as error:
+            raise RunError(f"the scheduler at {self.address} has gone.") from error
+
+    def submit(self, task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        with self.watching():
+            return self.client.submit(task, *arguments, pure=False, **options)
+
+    @staticmethod
+    def arrives(future: Any) -> bool:
+        """Whether it is done, after a short wait."""
+        if not future.done():
+            time.sleep(0.05)
+        return bool(future.done())
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self.client.close(timeout=2)

@@ -1,0 +1,1 @@
+"""Many runs at once: comparisons, their reports, and sweeps."""

@@ -1,0 +1,175 @@
+"""Running jobs side by side, each in a fresh subprocess, here or on a cluster's workers."""
+
+import contextlib
+import os
+import pickle
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from ..errors import InputError, RunError
+from ..remote import luggage, tasks
+from ..remote.child import Cancelled, Child
+from ..remote.cluster import Cluster
+from ..remote.luggage import Luggage, Values
+from ..run.checkpoints import relocate
+from ..run.directory import lock
+from ..run.interrupts import StopRequest, deferring_signals
+from .records import FAILURE, Record, length_of
+
+T = TypeVar("T")
+MAX_SUBMITTED = 256
+
+
+@dataclass
+class Job:
+    """One run. The thread that minds it updates it, and the display reads it."""
+
+    values: Values
+    luggage: Luggage
+    folder: Path
+    state: Literal["waiting", "running", "done", "reused", "failed", "stopped"] = "waiting"
+    step: int = 0
+    record: Record | None = None
+    should_stop: Callable[[int, float], bool] = field(default=lambda step, validation: False)
+    """Hears of each score on the validation cases."""
+
+    @property
+    def share(self) -> float:
+        is_open = self.state in ("waiting", "running")
+        return min(self.step / length_of(self.values), 1) if is_open else 1.0
+
+
+@contextlib.contextmanager
+def holding(out: Path) -> Iterator[None]:
+    """The study's folder, made and locked."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        file = open(out / ".lock", "ab")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"cannot write the folder {out}: {error.strerror}.") from None
+    with file:
+        if not lock(file):
+            raise InputError(f"another process is working in {out}. Wait for it, or stop it.")
+        yield
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Runner:
+    def __init__(self, cluster: Cluster | None, note: Callable[[str], None]) -> None:
+        self.cluster, self.note, self.stop = cluster, note, StopRequest()
+        self._sent: dict[Luggage, Any] = {}
+        self._is_over = False
+
+    def slots(self, threads: int) -> int:
+        """How many runs of so many threads fit at once."""
+        total = _cores() if self.cluster is None else sum(self.cluster.workers().values())
+        return max(1, total // threads)
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._is_over or self.stop.signal is not None
+
+    def each(
+        self, work: Callable[[T], None], items: Iterable[T], at_once: int, show: Callable[[], None]
+    ) -> None:
+        """Do the work in threads, and call `show` now and then. A signal stops the runs."""
+        with deferring_signals(self.stop), futures.ThreadPoolExecutor(at_once) as pool:
+            pending = {pool.submit(work, item) for item in items}
+            try:
+                while pending:
+                    done, pending = futures.wait(pending, 0.25, futures.FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
+                    if pending and self.cluster is not None and not self.cluster.workers():
+                        self.note("The cluster has no workers left. Waiting for one.")
+                    show()
+            except BaseException:
+                self._is_over = True
+                raise
+
+    def run(self, job: Job) -> None:
+        """Unless it has been done already."""
+        if (record := Record.read(job.folder)).is_finished:
+            job.record, job.state = record, "reused" if record.problem is None else "failed"
+            return
+        if self.is_stopping:
+            return
+        job.folder.mkdir(parents=True, exist_ok=True)
+        (job.folder / FAILURE).unlink(missing_ok=True)
+        is_pruned = False
+
+        def hear(news: dict[str, Any]) -> None:
+            nonlocal is_pruned
+            if job.state == "waiting":
+                job.state = "running"
+            job.step = news.get("step", job.step)
+            if "note" in news:
+                self.note(news["note"])
+            if "validation" in news and job.state == "running" and not is_pruned:
+                is_pruned = job.should_stop(news["step"], news["validation"])
+
+        try:
+            place = self._run_here if self.cluster is None else self._run_there
+            problem = place(job, hear, lambda: is_pruned or self.is_stopping)
+        except Cancelled:
+            job.state = "stopped"
+            return
+        if problem is not None:  # the rest of such a message is advice for a run on its own
+            (job.folder / FAILURE).write_text(problem.partition("\nThe ")[0], "utf-8", "replace")
+        job.record = Record.read(job.folder)
+        job.state = "stopped" if is_pruned else "failed" if job.record.problem else "done"
+
+    def _run_here(
+        self, job: Job, hear: Callable[[Any], None], cancelled: Callable[[], bool]
+    ) -> str | None:
+        log = job.folder / tasks.OUTPUT
+        child = Child("rlbuf_cli.study.work:train", job.values, job.folder, log=log)
+        try:
+            with contextlib.closing(child):
+                child.result(hear, cancelled)
+        except (InputError, RunError) as error:
+            return str(error)
+        return None
+
+    def _run_there(
+        self, job: Job, hear: Callable[[Any], None], cancelled: Callable[[], bool]
+    ) -> str | None:
+        cluster, topic = self.cluster, f"rlbuf-{secrets.token_hex(8)}"
+        assert cluster is not None
+        if job.luggage not in self._sent:  # as a task, which Dask can repeat if its worker is lost
+            self._sent[job.luggage] = cluster.submit(bytes, job.luggage.pack())
+        with cluster.watching():
+            cluster.client.subscribe_topic(topic, lambda event: hear(event[1]))
+        future = cluster.submit(
+            tasks.train, cluster.version, topic, pickle.dumps(job.values), os.getcwd(),
+            self._sent[job.luggage], luggage.pack_folder(job.folder),
+        )  # fmt: skip
+        while True:
+            try:
+                with cluster.watching():
+                    if cancelled():
+                        future.cancel()
+                        raise Cancelled
+                    if cluster.arrives(future):
+                        packed, problem = future.result()
+                        break
+            except (Cancelled, RunError):
+                raise
+            except Exception as error:  # as when it has been the end of several workers
+                return f"{type(error).__name__}: {error}"
+        arrived = job.folder.with_name(f".{job.folder.name}.partial")
+        shutil.rmtree(arrived, ignore_errors=True)
+        luggage.unpack(packed, arrived)
+        with contextlib.suppress(InputError):  # it may have failed before its first checkpoint
+            relocate(arrived, job.values)
+        shutil.rmtree(job.folder)
+        arrived.rename(job.folder)
+        return None if problem is None else str(problem)

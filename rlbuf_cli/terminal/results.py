@@ -1,0 +1,72 @@
+"""A comparison's report, for people."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from .output import columns, count, duration, number, pairs, plain
+
+_WORDS = {
+    "better": "is better than",
+    "worse": "is worse than",
+    "within noise": "is within noise of",
+}
+
+
+def show_report(out: Console, report: Mapping[str, Any]) -> None:
+    from ..study.report import PLOT, RUNS, SUMMARY, seeds_needed
+
+    variants = report["variants"]
+    first = variants[0]
+    headings = ["runs", "IQM", "95% interval", "area", "time"] + ["wins"] * (len(variants) > 1)
+    table = columns("variant", *headings, right=tuple(headings))
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    for variant in variants:
+        runs, failed = len(variant["scores"]), len(variant["failed"])
+        cells = [f"{runs} of {runs + failed}" if failed else str(runs)]
+        if runs:
+            cells += [
+                number(variant["iqm"]),
+                " to ".join(map(number, variant["interval"])) if runs > 1 else "",
+                "" if variant["auc"] is None else number(variant["auc"]),
+                duration(variant["seconds"]),
+            ]
+        if variant["verdict"]:
+            cells.append(f"{variant['beats_first']:.0%}")
+        table.add_row(plain(variant["name"], "bold"), *cells)
+    out.print(table)
+    key = f"IQM: the interquartile mean of the final {report['metric']}."
+    key += f" Area: the mean {report['curve']}." * bool(report["curve"])
+    key += " Wins: the chance that a run beats one of the first variant's." * (len(variants) > 1)
+    out.print(key, style="dim")
+    out.print()
+
+    lines = [
+        f"{v['name']} {_WORDS[v['verdict']]} {first['name']} (p = {v['p_value']:.2g})."
+        for v in variants
+        if v["verdict"]
+    ]
+    needed = seeds_needed(len(variants))
+    if lines and max(len(variant["scores"]) for variant in variants) < needed:
+        lines.append(f"With under {needed} seeds, no difference can be told from noise.")
+    if len(report["tasks"]) > 1:
+        lines.append(f"These scores come from different tasks: {', '.join(report['tasks'])}.")
+    for line in lines:
+        out.print(plain(line))
+    for variant in (variant for variant in variants if variant["failed"]):
+        left_out = count(len(variant["failed"]), "run")
+        flatter = ", which may flatter its figures" * bool(variant["scores"])
+        out.print(plain(f"{variant['name']} has no score from {left_out}{flatter}:", "red"))
+        for run in variant["failed"]:
+            out.print(plain(f"  {run['run']}: {run['error']}"), soft_wrap=True)
+    if lines or any(variant["failed"] for variant in variants):
+        out.print()
+    folder = Path(report["out"])
+    rows: list[tuple[str, object]] = [("plot", folder / PLOT)]
+    rows.append(("tables", f"{folder / SUMMARY}, and {RUNS}"))
+    if report.get("reused"):
+        rows.append(("reused", count(report["reused"], "finished run")))
+    out.print(pairs(*rows))

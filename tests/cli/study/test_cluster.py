@@ -1,0 +1,159 @@
+"""On a real Dask scheduler and real worker processes, on the loopback address alone."""
+
+import importlib.metadata
+import socket
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command_line import assert_same_run, metrics, rlbuf, rows, sets
+from distributed import Client, LocalCluster
+from studies import project
+from workplace import write
+
+from rlbuf_cli.remote import fleet
+from rlbuf_cli.run.checkpoints import Checkpoint
+
+
+@pytest.fixture(scope="module")
+def running():
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):  # fmt: skip
+        yield client
+
+
+@pytest.fixture
+def cluster(running):
+    running.wait_for_workers(2, 60)
+    return ("--cluster", running.scheduler.address)
+
+
+def train(cluster, out, *changes, options=()):
+    return rlbuf("train", "walk.yaml", "--out", out, "--json", *cluster, *sets(*changes), *options)
+
+
+def assert_healthy(run):
+    report = rlbuf("inspect", run, "--check", "--json").json()
+    assert not [found for found in report["findings"] if found["code"] != "saturated_actions"]
+    return report
+
+
+def test_a_comparison_is_the_same_anywhere_even_if_a_worker_dies(cluster, tmp_path):
+    project()
+    command = ("compare", "walk.yaml", "--seeds", 2, "--json")
+    command += tuple(sets(f"env.kwargs.trap={tmp_path / 'trap'}"))
+    here = rlbuf(*command, "--jobs", 1, "--out", "here").json()["variants"][0]
+    write("trap.armed", "")
+    there = rlbuf(*command, *cluster, "--out", "there").json()["variants"][0]
+    assert Path("trap.sprung").exists() and there["scores"] == here["scores"]
+    assert_same_run(here["runs"][1], there["runs"][1])
+    assert Checkpoint(Path(there["runs"][1])).draft().get("env", "import") == [
+        str(tmp_path / "walk.py")
+    ]
+
+
+def test_collecting_repeats_keeps_the_replay_ratio_and_resumes_anywhere(cluster):
+    project()
+    changes = ("cluster.block_steps=6", "env.num_envs=2", "env.normalize=true", "log.every=20")
+    changes += ("train.updates_per_step=0.5", "buffer.view={kind: frame_stack, frames: 2}")
+    result = train(cluster, "run", *changes).json()
+    assert (result["steps"], result["updates"]) == (100, 40)
+    assert set(rows()["stream"]) == {0, 1, 2, 3} and len(np.unique(rows()["action"][:20])) == 20
+    assert max(line.get("cluster/lag", 0) for line in metrics()) == 1
+    assert Checkpoint(Path("run")).weights()["normalizer.count"] == 100
+    train(cluster, "again", *changes).ok()
+    assert_same_run("run", "again")
+
+    resume = ("train", "--resume", "run", "--trust")
+    assert "goes on here" in rlbuf(*resume, *sets("train.steps=130")).ok().err
+    rlbuf(*resume, *cluster, *sets("train.steps=160", "cluster.max_lag=3")).ok()
+    report = assert_healthy("run")
+    assert (report["rows"], report["streams"]) == (160, 8)
+
+
+def test_ppo_learns_only_from_its_current_policy(cluster):
+    project()
+    agent = "agent={kind: ppo, rollout_steps: 25, epochs: 1, hidden: [8], std: 1e-4, lr: 0.1}"
+    train(cluster, "run", agent, "buffer.capacity=null").ok()
+    assert np.bincount(rows()["stream"]).tolist() == [13, 12]
+    assert rows()["extras/log_prob"].min() > 0  # an older policy's action would be far less likely
+
+
+def test_a_lost_workers_episode_is_cut_and_the_run_goes_on(cluster, tmp_path):
+    project()
+    write("trap.armed", "")
+    changes = (f"env.kwargs.trap={tmp_path / 'trap'}", "cluster.block_steps=10", "train.steps=300")
+    reply = train(cluster, "run", *changes)
+    assert "is lost" in reply.err and reply.json()["updates"] == 280
+    assert_healthy("run")
+    saved = rows()
+    lost = np.bincount(saved["stream"]).tolist().index(40)
+    assert np.flatnonzero(saved["truncated"][saved["stream"] == lost]).tolist() == [
+        6,
+        13,
+        20,
+        27,
+        34,
+        39,
+    ]
+
+
+def test_a_repeated_block_is_neither_collected_nor_stored_twice(cluster, monkeypatch):
+    project()
+    order, repeats = fleet.Fleet.order, []
+
+    def order_again(self, member, wanted):
+        number = member.number
+        if number == 2 and member not in repeats:
+            repeats.append(member)
+            member.number = 1
+        order(self, member, wanted)
+        member.number = number
+
+    monkeypatch.setattr(fleet.Fleet, "order", order_again)
+    assert train(cluster, "run", "cluster.block_steps=5").json()["steps"] == 100
+    assert len(repeats) == 2 and assert_healthy("run")["rows"] == 100
+
+
+def test_an_envs_failure_on_a_worker_is_named(cluster):
+    project()
+    message = train(cluster, "run", "env.kwargs.fails=true").error(1)
+    assert "on the worker tcp://127.0.0.1" in message and "[red]boom" in message
+
+
+def test_a_worker_with_another_version_or_none_is_refused(cluster, running, tmp_path):
+    project()
+    write("fake/rlbuf-9.9.dist-info/METADATA", "Name: rlbuf\nVersion: 9.9\n")
+    one, folder = list(running.nthreads())[:1], str(tmp_path / "fake")
+    path = running.run(lambda: sys.path, workers=one)[one[0]]
+
+    def set_path(folders):
+        sys.path[:] = folders
+
+    try:
+        running.run(set_path, [folder, *path], workers=one)
+        assert f"{one[0]} has rlbuf 9.9" in train(cluster, "run").error()
+        without = [
+            p for p in path if not list(importlib.metadata.distributions(name="rlbuf", path=[p]))
+        ]
+        running.run(set_path, without, workers=one)
+        assert "has no rlbuf" in rlbuf("compare", "walk.yaml", *cluster).error()
+    finally:
+        running.run(set_path, path, workers=one)
+    assert not Path("run").exists()
+
+
+def test_an_unreachable_scheduler_is_refused(monkeypatch):
+    project()
+    monkeypatch.setattr("rlbuf_cli.remote.cluster.CONNECT_SECONDS", 0.5)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        assert "cannot reach a Dask scheduler" in train(("--cluster", address), "run").error()
+    assert "is neither" in train(("--cluster", "scheduler.json"), "run").error()

@@ -1,0 +1,102 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from command_line import assert_same_run, rlbuf, rlbuf_in_a_new_process, sets, train
+from studies import project
+from workplace import write
+
+
+def compare(*options):
+    return rlbuf("compare", "walk.yaml", "--out", "study", "--json", *options)
+
+
+def table(name):
+    with open(name, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_scores_are_those_of_plain_runs_and_are_reused_until_the_code_changes():
+    project()
+    options = ("--vary", "env.kwargs.bonus=0,100", "--seeds", 2, "--jobs", 2)
+    first = compare(*options).json()
+    low, high = first["variants"]
+    assert (low["name"], high["name"]) == ("env.kwargs.bonus=0", "env.kwargs.bonus=100")
+    assert (high["beats_first"], high["verdict"]) == (1, "within noise")  # as 2 seeds must be
+    assert 600 < high["auc"] - low["auc"] < 800 and Path("study/curves.png").stat().st_size
+    assert [float(row["score"]) for row in table("study/runs.csv")] == low["scores"] + high[
+        "scores"
+    ]
+    alone = rlbuf("train", "walk.yaml", "--seed", 1, "--out", "alone", "--json").json()
+    assert alone["eval"]["mean_return"] == low["scores"][1]
+
+    again = compare(*options).json()
+    assert (again["reused"], again["variants"]) == (4, first["variants"])
+    assert rlbuf("report", "study", "--json").json()["variants"] == first["variants"]
+    write("helper.py", "PAY = 0.0\n")
+    changed = compare("--vary", "env.kwargs.bonus=0", "--seeds", 1).json()
+    assert (changed["reused"], changed["variants"][0]["scores"]) == (0, [0])
+    assert Path(low["runs"][0], "buffer.npz").exists()
+
+
+def test_a_failed_run_is_reported_and_text_stays_text():
+    project()
+    reply = rlbuf(
+        "compare", "walk.yaml", "--seeds", 1, "--out", "study",
+        "--vary", "env.kwargs={},{fails: true}", *sets("name='=[b]$x$'"),
+    )  # fmt: skip
+    assert reply.status == 1 and "[red]boom" in reply.out and "0 of 1" in reply.out
+    whole, failed = table("study/summary.csv")
+    assert (whole["runs"], failed["failed"], failed["iqm"]) == ("1", "1", "")
+    reply = rlbuf("report", *Path("study").glob("*/seed-0"), "--json")
+    assert (
+        reply.status == 1 and sum(len(v["scores"]) for v in json.loads(reply.out)["variants"]) == 1
+    )
+    assert "=[b]$x$" in rlbuf("report", table("study/runs.csv")[0]["run"]).ok().out
+    assert table("runs/report/summary.csv")[0]["variant"] == "'=[b]$x$"
+
+
+def test_a_killed_comparison_goes_on_from_its_checkpoints(tmp_path):
+    project()
+    write("trap.armed", "")
+    options = ("--seeds", 1, *sets(f"env.kwargs.trap={tmp_path / 'trap'}"))
+    assert rlbuf_in_a_new_process("compare", "walk.yaml", "--out", "study", *options).status == -9
+    reply = rlbuf("report", "study")
+    assert reply.status == 1 and "unfinished, at step 4" in reply.out
+    (run,) = compare(*options).json()["variants"][0]["runs"]
+    rlbuf("train", "walk.yaml", "--out", "alone").ok()
+    assert_same_run(run, "alone")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--vary", "agent.lr=1e-3,-1"], "at least 0, not -1. (In agent.lr=-1.)"),
+        (["--vary", "agent=ddpg,dqn"], "dqn needs discrete actions"),
+        (["--vary", "agent.lr"], "--vary takes KEY=A,B"),
+        (["--vary", "agent.lr=[1"], "not valid YAML"),
+        (["--vary", "seed=1,2"], "--seeds N"),
+        (["--vary", "agent.lr=1,2", "--set", "agent.lr=3"], "given twice"),
+        (["--seeds", 0], "--seeds must be"),
+        (["walk.yaml", "--name", "walk"], "several files"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(options, cause):
+    project()
+    assert cause in compare(*options).error()
+    assert not Path("study").exists()
+
+
+def test_a_report_groups_runs_by_their_settings():
+    for seed in range(4):
+        for pay in (0, 9):
+            train(f"seed={seed}", f"env.kwargs.pay={{0: {pay}}}", out=f"all/{pay}-{seed}").ok()
+    plain, paid = rlbuf("report", "all", "--json").json()["variants"]
+    assert (plain["name"], plain["seeds"]) == ("env.kwargs.pay.0=0", [0, 1, 2, 3])
+    assert (paid["verdict"], paid["p_value"]) == ("better", pytest.approx(2 / 70))
+    assert "pay.0=0 is worse than" in rlbuf("report", *Path("all").glob("9-*"), "all").ok().out
+    shutil.copytree("all/0-0", "copy")
+    assert "not two samples" in rlbuf("report", "all", "copy").error()
+    assert "not a run directory" in rlbuf("report", "nothing").error()
