@@ -93,8 +93,11 @@ def sweep(
     draft = variants.changed(Draft.open(spec, name), changes)
     from ..study.sweep import Sweep
 
-    with _running(where) as (runner, board):
-        search = Sweep(draft, where.send, board.note)
+    with (
+        _running(where) as (runner, board),
+        contextlib.closing(variants.Checker(board.note)) as checker,
+    ):
+        search = Sweep(draft, where.send, checker)
         out = where.out or RUNS / f"sweep-{variants.slug(search.base.values['name'])}"
         with holding(out):
             search.search(out, runner, where.jobs, board)

@@ -121,7 +121,7 @@ class Parent:
     def _watch(self, requests: IO[bytes]) -> None:
         _listen(requests, self._inbox)
         signal.raise_signal(signal.SIGTERM)  # on which a run saves a checkpoint
-        self._inbox.put(None)
+        self._inbox.put(None)  # so that a wait for the next request ends, and meets the signal
         time.sleep(GRACE_SECONDS)
         os._exit(1)
 

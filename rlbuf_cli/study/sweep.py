@@ -24,7 +24,7 @@ from ..terminal.board import Board
 from . import ranges, variants
 from .records import length_of
 from .runner import Job, Runner
-from .variants import Change, Note, Variant
+from .variants import Change, Checker, Variant
 
 TRIAL_SEEDS = 1_000_000
 """Trial n has the spec's seed plus this plus n."""
@@ -33,23 +33,19 @@ DATABASE, TRIALS = "optuna.db", "trials.csv"
 
 
 class Sweep:
-    def __init__(self, draft: Draft, send: Sequence[Path], note: Note) -> None:
+    def __init__(self, draft: Draft, send: Sequence[Path], check: Checker) -> None:
         """Checks the spec, and each range's ends and choices."""
         given = draft.get("sweep") or {}
         if not isinstance(given, dict):
             raise draft.error(("sweep",), "sweep must be a mapping, with ranges.")
         self.settings = validate(SweepSpec, given, draft, ("sweep",), "sweep")
         self.ranges = ranges.read(self.settings.ranges, draft)
-        self.draft, self.send, self.note = draft, send, note
+        self.draft, self.send, self._check = draft, send, check
         corners = [(tuned, value) for tuned in self.ranges for value in tuned.corners]
-        labelled = [
-            (
-                f"sweep.ranges, {dotted(r.key)}={variants.flow(v)}",
-                self._changed([(r.key, v, r.origin)]),
-            )
-            for r, v in corners
-        ]
-        base, *resolved = variants.check([("", draft), *labelled], note)
+        base, resolved = check(draft), []
+        for tuned, value in corners:
+            label = f"sweep.ranges, {dotted(tuned.key)}={variants.flow(value)}"
+            resolved.append(check(self._changed([(tuned.key, value, tuned.origin)]), label))
         for (tuned, _), values in zip(corners, resolved, strict=True):
             tuned.is_whole = type(Draft(values, "", Path()).get(*tuned.key)) is int
         if "split" in base.get("data", {}) and base["data"]["seed"] is None:
@@ -68,7 +64,7 @@ class Sweep:
 
     def _variant(self, name: str, chosen: dict[str, Any]) -> Variant:
         changes = [(r.key, chosen[dotted(r.key)], r.origin) for r in self.ranges]
-        (values,) = variants.check([("", self._changed(changes))], self.note)
+        values = self._check(self._changed(changes))
         return Variant(name, values, Luggage.of(values, self.send))
 
     def search(self, out: Path, runner: Runner, at_once: int | None, board: Board) -> None:

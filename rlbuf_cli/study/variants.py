@@ -6,13 +6,13 @@ import itertools
 import json
 import math
 import re
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, RunError
 from ..remote.child import Child
 from ..remote.luggage import Luggage, Values
 from ..spec import yaml_text
@@ -97,33 +97,46 @@ def drafts(
     ]
 
 
-def check(labelled: Sequence[tuple[str, Draft]], note: Note) -> list[Values]:
-    """Drafts that import different code get different processes, as its names may clash."""
-    groups: dict[str, list[int]] = {}
-    for index, (_, draft) in enumerate(labelled):
-        code = draft.get("env", "import"), str(draft.get("env", "id")).rpartition(":")[0]
-        groups.setdefault(repr((code, any(code) and draft.folder)), []).append(index)
+class Checker:
+    """Resolves drafts in a subprocess: a new one for other code, whose names may clash."""
 
-    def run(indices: list[int]) -> list[tuple[int, Values]]:
-        own = [labelled[index] for index in indices]
-        with contextlib.closing(Child("rlbuf_cli.study.work:check", own)) as child:
-            resolved = child.result(lambda news: note(news["note"]), lambda: is_over)
-        return list(zip(indices, resolved, strict=True))
+    def __init__(self, note: Note) -> None:
+        self._note, self._lock = note, threading.Lock()
+        self._child: Child | None = None
+        self._code: object = None
 
-    is_over = False
-    with ThreadPoolExecutor(2) as pool:
-        try:
-            found = dict(itertools.chain(*pool.map(run, groups.values())))
-        finally:
-            is_over = True
-    return [found[index] for index in range(len(labelled))]
+    def __call__(self, draft: Draft, label: str = "") -> Values:
+        """The label goes after an error."""
+        module = str(draft.get("env", "id")).rpartition(":")[0]
+        named = [draft.get("env", "import"), module, draft.get("env", "wrappers")]
+        code = [*named, draft.folder] if any(named) else None
+        with self._lock:
+            if self._child is None or code != self._code:
+                self.close()
+                self._child = Child("rlbuf_cli.study.work:check")
+            self._code = code
+            self._child.send(draft)
+            try:
+                values: Values = self._child.result(lambda news: self._note(news["note"]))
+            except InputError as error:
+                raise InputError(f"{error} (In {label}.)" if label else str(error)) from None
+            except RunError:
+                self.close()
+                raise
+        return values
+
+    def close(self) -> None:
+        if self._child is not None:
+            self._child.close()
+            self._child = None
 
 
 def variants_of(
     chosen: Sequence[tuple[str, str, Draft]], send: Sequence[Path], note: Note
 ) -> list[Variant]:
     sources = {(spec, str(draft.get("name"))) for spec, _, draft in chosen}
-    resolved = check([(varied, draft) for _, varied, draft in chosen], note)
+    with contextlib.closing(Checker(note)) as check:
+        resolved = [check(draft, varied) for _, varied, draft in chosen]
     by_file = len({values["name"] for values in resolved}) < len({spec for spec, _ in sources})
     variants: list[Variant] = []
     for (spec, varied, _), values in zip(chosen, resolved, strict=True):

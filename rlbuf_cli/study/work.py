@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,19 +35,18 @@ class _Reporter(Watcher, Callback):
             self.parent.tell({"step": line["step"], "validation": line[self._key]})
 
 
-def check(parent: Parent, drafts: Sequence[tuple[str, Draft]]) -> list[Values]:
-    """Each draft resolved. Its label goes after an error that concerns it."""
-    resolved = []
-    for label, draft in drafts:
+def check(parent: Parent) -> None:
+    """Answers each draft with its resolved spec, or with what is wrong with it."""
+    while True:
+        draft = parent.receive()
         try:
             spec, is_scored = session.check(draft, _Reporter(parent))
             if not is_scored:
                 cure = "Hold some rows out with data.split" if spec.on_log else "Name an env"
                 raise draft.error(("data",), f"this run would get no score. {cure}.")
+            parent.answer(spec.to_dict())
         except InputError as error:
-            raise InputError(f"{error} (In {label}.)" if label else str(error)) from error
-        resolved.append(spec.to_dict())
-    return resolved
+            parent.fail(error)
 
 
 def train(parent: Parent, values: Values, folder: Path) -> None:
