@@ -1,6 +1,6 @@
 """What every agent has: settings, a way to act, a way to learn, and state that can be saved."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -21,6 +21,7 @@ from .spaces.actions import Actions
 from .spaces.catalog import Catalog, HistoryObservations
 from .spaces.observations import Encoder, Observations
 from .spaces.tree import Space
+from .tape import Tapes, defer
 
 
 class Settings(BaseModel):
@@ -157,6 +158,10 @@ class Agent:
         self.actions = Actions(context.action_space, self.integers_as_choices)
         self.progress = 0.0
         """The share of the run that is done, for schedules."""
+        # A tape would miss what a subclass, or a recommender's head, does outside torch.
+        is_ours = type(self).__module__.startswith(f"{__package__}.") and context.catalog is None
+        is_small = context.fast and self.device.type == "cpu" and not self.observations.images
+        self._tapes = Tapes() if is_ours and is_small else None
         self._scheduled: list[tuple[Adam, float]] = []
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self.rng.integers(2**63)))
@@ -233,16 +238,31 @@ class Agent:
 
     def tensors(self, batch: Batch) -> Batch:
         """The batch on the agent's device, with its observations and actions encoded."""
+        return self._encoded(batch).to_torch(self.device)
+
+    def _encoded(self, batch: Batch) -> Batch:
         encode = self.observations.encode
         return Batch(
             encode(batch.obs), self.actions.encode(batch.action), batch.reward, batch.discount,
             encode(batch.next_obs), batch.terminated, batch.truncated, batch.weight, batch.ids,
             batch.extras,
-        ).to_torch(self.device)  # fmt: skip
+        )  # fmt: skip
+
+    def _apply(self, update: Callable[..., Report], batch: Batch, *options: bool | float) -> Report:
+        """`update(self.tensors(batch), *options)`, from a tape where one can be made.
+
+        So all that varies between updates must be in the batch, the options, tensors or `normal`.
+        """
+        if self._tapes is not None:
+            outcome = self._tapes.run(update, self._encoded(batch), options)
+            if outcome is not None:
+                return Report(*outcome)
+        return update(self.tensors(batch), *options)
 
     def normal(self, *shape: int) -> Tensor:
         """Standard normal noise from the agent's own generator."""
-        return torch.from_numpy(self.rng.standard_normal(shape, np.float32)).to(self.device)
+        noise = defer(lambda out: self.rng.standard_normal(None, np.float32, out), shape)
+        return noise.to(self.device, non_blocking=self.device.type == "cuda")
 
     # What the training loop calls
 

@@ -35,7 +35,9 @@ class BC(Agent):
         return self.head.action(outputs) if self.policy is None else self.policy.mode(outputs)
 
     def learn(self, batch: Batch) -> Report:
-        batch = self.tensors(batch)
+        return self._apply(self._update, batch)
+
+    def _update(self, batch: Batch) -> Report:
         outputs = self.actor(batch.obs)
         if self.policy is None:
             errors = self.head.cloning_errors(outputs, batch)

@@ -89,13 +89,17 @@ class DDPG(Agent):
         return torch.addcmul(batch.reward, batch.discount, next_value)
 
     def learn(self, batch: Batch) -> Report:
-        settings, batch = self.settings, self.tensors(batch)
+        moves_actor = (self.critic_optimizer.steps + 1) % self.settings.policy_delay == 0
+        return self._apply(self._update, batch, moves_actor)
+
+    def _update(self, batch: Batch, moves_actor: bool) -> Report:
+        settings = self.settings
         targets = self.targets(batch)
         critic_loss, errors = self.critics.loss(batch, targets, settings.loss)
         self.critic_optimizer.minimize(critic_loss)
         losses = {"critic": critic_loss}
 
-        if self.critic_optimizer.steps % settings.policy_delay == 0:
+        if moves_actor:
             outputs = self.actor(batch.obs)
             loss = losses["actor"] = self.critics.actor_loss(batch.obs, self.head.action(outputs))
             if settings.action_penalty:

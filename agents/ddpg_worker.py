@@ -64,7 +64,9 @@ class DDPGWorker(Agent):
         return (outputs / 2).tanh()
 
     def learn(self, batch: Batch) -> Report:
-        batch = self.tensors(batch)
+        return self._apply(self._update, batch)
+
+    def _update(self, batch: Batch) -> Report:
         critic_loss, errors = self.critics.loss(batch, batch.reward, self.settings.loss)
         self.critic_optimizer.minimize(critic_loss)
         actor_loss = self.critics.actor_loss(batch.obs, self.greedy(batch.obs))

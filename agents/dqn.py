@@ -83,7 +83,13 @@ class DQN(Agent):
         return outputs[:, -1:] + gains - gains.mean(1, keepdim=True)
 
     def learn(self, batch: Batch) -> Report:
-        settings, batch = self.settings, self.tensors(batch)
+        report = self._apply(self._update, batch)
+        if self.adam.steps % self.settings.target_every == 0:
+            self.target_q.follow(self.settings.tau)
+        return report
+
+    def _update(self, batch: Batch) -> Report:
+        settings = self.settings
         with torch.no_grad():
             next_values = self._values(self.target_q(batch.next_obs))
             judge = self._values(self.q(batch.next_obs)) if settings.double else next_values
@@ -93,6 +99,4 @@ class DQN(Agent):
         errors = self._values(self.q(batch.obs)).gather(1, taken).view(-1) - targets
         loss = regression_loss(errors, batch.weight, settings.loss)
         self.adam.minimize(loss)
-        if self.adam.steps % settings.target_every == 0:
-            self.target_q.follow(settings.tau)
         return Report({"q": loss}, errors.detach())

@@ -154,18 +154,18 @@ class PPO(Agent):
         columns = {"log_prob": log_probs, "advantage": gains, "value_target": value_targets}
         return {name: column.astype(np.float32) for name, column in columns.items()}
 
-    def tensors(self, batch: Batch) -> Batch:
+    def _encoded(self, batch: Batch) -> Batch:
         obs = self.observations.encode(batch.obs)  # the rest of a transition is not needed
-        return Batch(obs, (), (), (), (), (), (), batch.weight, (), batch.extras).to_torch(
-            self.device
-        )
+        return Batch(obs, (), (), (), (), (), (), batch.weight, (), batch.extras)
 
     def learn(self, batch: Batch) -> Report:
-        settings, batch = self.settings, self.tensors(batch)
-        extras, weight = batch.extras, batch.weight
+        settings = self.settings
         clip = between(settings.clip, settings.clip_final, self.progress)
         entropy_weight = between(settings.entropy, settings.entropy_final, self.progress)
+        return self._apply(self._update, batch, clip, entropy_weight)
 
+    def _update(self, batch: Batch, clip: float, entropy_weight: float) -> Report:
+        settings, extras, weight = self.settings, batch.extras, batch.weight
         outputs = self.actor(batch.obs)
         log_ratio = self.policy.score(outputs, extras["raw_action"]) - extras["log_prob"]
         ratio, gain = log_ratio.exp(), extras["advantage"]
@@ -180,7 +180,7 @@ class PPO(Agent):
             return Report(losses, stop=True)
 
         loss = torch.add(policy_loss, value_loss, alpha=settings.value_weight)
-        if entropy_weight:
+        if settings.entropy or settings.entropy_final:
             losses["entropy"] = (weight * self.policy.entropy(outputs)).mean()
             loss = loss - entropy_weight * losses["entropy"]
         self.adam.minimize(loss)

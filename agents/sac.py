@@ -67,7 +67,10 @@ class SAC(Agent):
         return raw.tanh(), (constant - log_std + squash).sum(1)
 
     def learn(self, batch: Batch) -> Report:
-        settings, batch = self.settings, self.tensors(batch)
+        return self._apply(self._update, batch)
+
+    def _update(self, batch: Batch) -> Report:
+        settings = self.settings
         with torch.no_grad():
             weight = self.log_weight.exp()
             action, log_prob = self.sample(batch.next_obs)

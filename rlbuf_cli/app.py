@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from .errors import InputError, RunError
+from .startup import spare_the_collector
 
 app = typer.Typer(
     help="Train reinforcement-learning agents from a YAML spec, and see what is in their buffers.",
@@ -394,6 +395,7 @@ def _count(option: str, text: str | None) -> int | None:
 
 
 def main() -> None:
+    spare_the_collector()
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:  # closed by whoever started us

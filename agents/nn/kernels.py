@@ -20,6 +20,8 @@ from numpy.typing import NDArray
 
 from rlbuf.buffers.data import kernel
 
+from .addresses import floats
+
 Int: TypeAlias = Any
 """An int64. Constants are passed as `np.int64`, or numba would compile a copy for each."""
 
@@ -151,17 +153,45 @@ def _tile(height: int, vectors: int, masked: bool) -> Any:
 
 
 _wide_tile = _tile(TILE_ROWS, VECTORS, masked=False)
+_row_tile = _tile(1, VECTORS, masked=False)
 _edge_tile = _tile(EDGE_ROWS, 1, masked=True)
 
 
-def _declare_floats(context: Any, address: Any) -> Any:
+def _declare_dot(context: Any, a: Any, b: Any, vectors: Any) -> Any:
+    """The dot product of so many whole registers of floats."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], _FLOAT.as_pointer())
+        emit, total = _Vectors(builder, None), cgutils.alloca_once_value(builder, _ZERO)
+        with cgutils.for_range(builder, arguments[2]) as loop:
+            index = builder.mul(loop.index, _LONG(LANES))
+            a, b = (emit.load(address, index) for address in arguments[:2])
+            builder.store(emit.multiply_add(a, b, builder.load(total)), total)
+        value, lanes = builder.load(total), LANES
+        while lanes := lanes // 2:
+            picks = (ir.VectorType(_INT, lanes)(list(range(n, n + lanes))) for n in (0, lanes))
+            value = builder.fadd(*(builder.shuffle_vector(value, value, pick) for pick in picks))
+        return builder.extract_element(value, _INT(0))
 
-    return types.CPointer(types.float32)(types.int64), generate
+    return types.float32(types.int64, types.int64, types.int64), generate
 
 
-_floats: Any = intrinsic(_declare_floats)
+_dot: Any = intrinsic(_declare_dot)
+
+
+@kernel
+def _is_narrow(depth: int, width: int) -> bool:
+    """A tile would leave most of its lanes empty, as it does for a critic's one output."""
+    return 4 * width <= LANES and depth % LANES == 0
+
+
+@kernel
+def _narrow_product(c: Int, a: Int, b_t: Int, rows: Int, depth: Int, width: Int, bias: Int) -> None:
+    """C = A B + bias by dot products, given B's transpose."""
+    out, vectors = floats(c), depth // LANES
+    for column in range(width):
+        start, b = floats(bias)[column] if bias else np.float32(0), b_t + 4 * column * depth
+        for row in range(rows):
+            out[row * width + column] = start + _dot(a + 4 * row * depth, b, vectors)
 
 
 @kernel
@@ -201,11 +231,23 @@ def _product(
                 mode,
                 activations + corner,
             )
-            if wide:
+            if wide and rows - row == 1:
+                _row_tile(arguments)
+            elif wide:
                 _wide_tile(arguments)
             else:
                 _edge_tile(arguments)
         column += TILE_COLUMNS if wide else LANES
+
+
+def _declare_multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _Vectors(builder, None).call("llvm.fmuladd.f32", _FLOAT, *arguments)
+
+    return types.float32(types.float32, types.float32, types.float32), generate
+
+
+_multiply_add: Any = intrinsic(_declare_multiply_add)
 
 
 def _lambert(terms: int) -> tuple[tuple[np.float32, ...], tuple[np.float32, ...]]:
@@ -223,9 +265,9 @@ _TANH_LIMIT = np.float32(8.5)  # tanh is 1 to float32's precision from here on
 
 
 @kernel
-def _tanh(address: int, count: int) -> None:
+def tanh(address: int, count: int) -> None:
     """In place, to within 1e-6. Unlike a call to the C library, this loop vectorises."""
-    values = _floats(address)
+    values = floats(address)
     one = np.float32(1)
     for i in range(count):
         x = values[i]
@@ -234,9 +276,9 @@ def _tanh(address: int, count: int) -> None:
         square = x * x
         p, q = _TANH_P[0], _TANH_Q[0]
         for k in range(1, len(_TANH_P)):
-            p = p * square + _TANH_P[k]
+            p = _multiply_add(p, square, _TANH_P[k])
         for k in range(1, len(_TANH_Q)):
-            q = q * square + _TANH_Q[k]
+            q = _multiply_add(q, square, _TANH_Q[k])
         y = x * p / q
         y = one if y > one else y
         values[i] = -one if y < -one else y
@@ -254,7 +296,8 @@ def mlp_forward(
 ) -> None:
     """Run the layers, leaving each hidden layer's activations in `hidden`, one after another.
 
-    `weights` holds, for each layer, an (inputs, outputs) matrix and then its bias.
+    `weights` holds, for each layer, an (inputs, outputs) matrix and then its bias. After the
+    activations, `hidden` must have room for the last matrix.
     """
     layers = len(sizes) - 1
     for layer in range(layers):
@@ -263,11 +306,16 @@ def mlp_forward(
         result = outputs if last else hidden
         bias = weights + 4 * fan_in * fan_out
         mode = np.int64(STORE_RELU if activation == RELU and not last else STORE)
-        _product(
-            result, inputs, fan_in, np.int64(1), weights, rows, fan_in, fan_out, bias, mode, result
-        )
+        if last and _is_narrow(fan_in, fan_out):  # `hidden` has room for one more matrix
+            _transpose(hidden, weights, fan_in, fan_out)
+            _narrow_product(result, inputs, hidden, rows, fan_in, fan_out, bias)
+        else:
+            one = np.int64(1)
+            _product(
+                result, inputs, fan_in, one, weights, rows, fan_in, fan_out, bias, mode, result
+            )
         if activation == TANH and not last:
-            _tanh(result, rows * fan_out)
+            tanh(result, rows * fan_out)
         inputs, hidden, weights = result, hidden + 4 * rows * fan_out, bias + 4 * fan_out
 
 
@@ -288,7 +336,7 @@ def mlp_infer(
 
 @kernel
 def _transpose(target: int, source: int, rows: int, columns: int) -> None:
-    to, of = _floats(target), _floats(source)
+    to, of = floats(target), floats(source)
     for start in range(0, rows, 8):
         stop = min(start + 8, rows)
         for column in range(columns):
@@ -332,13 +380,23 @@ def mlp_backward(
         below = hidden if layer else inputs
         if weight_grads:
             matrix = weight_grads + offset
-            _product(matrix, below, one, fan_in, grads, fan_in, rows, fan_out, zero, store, zero)
+            if _is_narrow(fan_in, fan_out):  # its transpose is wide
+                _product(
+                    spare, grads, one, fan_out, below, fan_out, rows, fan_in, zero, store, zero
+                )
+                _transpose(matrix, spare, fan_out, fan_in)
+            else:
+                _product(
+                    matrix, below, one, fan_in, grads, fan_in, rows, fan_out, zero, store, zero
+                )
             # The bias is a weight on an input that is always 1.
-            _floats(spare)[0] = 1.0
+            floats(spare)[0] = 1.0
             bias = matrix + 4 * fan_in * fan_out
             _product(bias, spare, zero, zero, grads, one, rows, fan_out, zero, store, zero)
         result = scratch + 4 * rows * widest * (layer % 2) if layer else input_grads
-        if result:
+        if result and not layer and _is_narrow(fan_out, fan_in):
+            _narrow_product(result, grads, weights, rows, fan_out, fan_in, zero)
+        elif result:
             _transpose(spare, weights + offset, fan_in, fan_out)
             mode = slope if layer else store
             _product(result, grads, fan_out, one, spare, rows, fan_out, fan_in, zero, mode, below)
@@ -347,7 +405,7 @@ def mlp_backward(
 
 @kernel
 def sum_of_squares(address: int, count: int) -> float:
-    values = _floats(address)
+    values = floats(address)
     a = b = c = d = 0.0  # four chains, so that one addition need not wait for the last
     for i in range(0, count - 3, 4):
         a += np.float64(values[i]) ** 2
@@ -373,8 +431,8 @@ def adam_step(
     eps: float,
 ) -> None:
     """One Adam step. `moments` is (2, count); the caller folds in the bias corrections."""
-    w, g = _floats(weights), _floats(grads)
-    mean, square = _floats(moments), _floats(moments + 4 * count)
+    w, g = floats(weights), floats(grads)
+    mean, square = floats(moments), floats(moments + 4 * count)
     scale, size, floor = np.float32(grad_scale), np.float32(step_size), np.float32(eps)
     zero, tiny = np.float32(0), np.float32(1e-30)
     for i in range(count):
@@ -385,3 +443,11 @@ def adam_step(
         mean[i] = zero if abs(m) < tiny else m
         square[i] = zero if v < tiny else v
         w[i] -= size * m / (np.sqrt(v) + floor)
+
+
+@kernel
+def follow(own: int, theirs: int, count: int, share: float) -> None:
+    """Move this share of the way, and with a share of 1, exactly."""
+    a, b, step = floats(own), floats(theirs), np.float32(share)
+    for i in range(count):
+        a[i] = b[i] if step == 1 else a[i] + step * (b[i] - a[i])

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array
 
+from ..tape import launch
 from . import kernels
 
 Activation = Literal["relu", "tanh"]
@@ -109,6 +111,21 @@ class MLP(nn.Module):
                 target.copy_(state[name])
 
 
+class _Scratch(threading.local):
+    """One for all networks, so that it stays in the processor's cache."""
+
+    def __init__(self) -> None:
+        self.size, self.tensor = -1, torch.empty(0, dtype=torch.float32, device="cpu")
+
+    def of(self, size: int) -> Tensor:
+        if self.size < size:
+            self.size, self.tensor = size, self.tensor.new_empty(size)
+        return self.tensor
+
+
+_scratch = _Scratch()
+
+
 class _Compiled:
     """Calls the kernels, which trust every address and size that this class gives them."""
 
@@ -118,8 +135,11 @@ class _Compiled:
         self.fan_in, self.fan_out = sizes[0], sizes[-1]
         self.hidden_units, self.widest = sum(sizes[1:-1]), max(sizes[1:-1], default=0)
         self.largest_matrix = max(a * b for a, b in itertools.pairwise(sizes))
+        self.last_matrix = sizes[-2] * sizes[-1]
         self.weight_count = sum((a + 1) * b for a, b in itertools.pairwise(sizes))
-        self._scratch = torch.empty(0, dtype=torch.float32, device="cpu")
+
+    def hidden_size(self, rows: int) -> int:
+        return rows * self.hidden_units + self.last_matrix
 
     def takes(self, inputs: Tensor, weights: Tensor) -> bool:
         shape = inputs.shape
@@ -132,19 +152,13 @@ class _Compiled:
             and weights.numel() == self.weight_count
         )
 
-    def scratch(self, floats: int) -> int:
-        if self._scratch.numel() < floats:
-            self._scratch = self._scratch.new_empty(floats)
-        return self._scratch.data_ptr()
-
     def forward(self, inputs: Tensor, weights: Tensor, hidden: Tensor | None) -> Tensor:
         rows = inputs.shape[0]
         outputs = inputs.new_empty((rows, self.fan_out))
-        kept = self.scratch(rows * self.hidden_units) if hidden is None else hidden.data_ptr()
-        kernels.mlp_forward(
-            self.sizes, self.activation, weights.data_ptr(), rows,
-            inputs.data_ptr(), kept, outputs.data_ptr(),
-        )  # fmt: skip
+        kept = _scratch.of(self.hidden_size(rows)) if hidden is None else hidden
+        launch(
+            kernels.mlp_forward, self.sizes, self.activation, weights, rows, inputs, kept, outputs
+        )
         return outputs
 
     def infer(self, inputs: Array, weights: Tensor) -> Array:
@@ -152,7 +166,7 @@ class _Compiled:
         if inputs.shape[1:] != (self.fan_in,) or weights.numel() != self.weight_count:
             raise ValueError(f"the network takes (rows, {self.fan_in}), not {inputs.shape}")
         outputs = np.empty((len(inputs), self.fan_out), np.float32)
-        hidden = self.scratch(len(inputs) * self.hidden_units)
+        hidden = _scratch.of(self.hidden_size(len(inputs))).data_ptr()
         kernels.mlp_infer(self.sizes, self.activation, weights.data_ptr(), inputs, hidden, outputs)
         return outputs
 
@@ -160,7 +174,7 @@ class _Compiled:
 class _Pass(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weights: Tensor, compiled: _Compiled) -> Tensor:
-        hidden = inputs.new_empty(inputs.shape[0] * compiled.hidden_units)
+        hidden = inputs.new_empty(compiled.hidden_size(inputs.shape[0]))
         context.save_for_backward(inputs, weights)
         context.hidden, context.compiled = hidden, compiled
         return compiled.forward(inputs, weights, hidden)
@@ -176,12 +190,12 @@ class _Pass(torch.autograd.Function):
         for_inputs, for_weights, _ = context.needs_input_grad
         input_grads = torch.empty_like(inputs) if for_inputs else None
         weight_grads = torch.empty_like(weights) if for_weights else None
-        kernels.mlp_backward(
-            compiled.sizes, compiled.activation, weights.data_ptr(), rows,
-            inputs.data_ptr(), context.hidden.data_ptr(), grads.data_ptr(),
-            0 if weight_grads is None else weight_grads.data_ptr(),
-            0 if input_grads is None else input_grads.data_ptr(),
-            compiled.scratch(2 * rows * compiled.widest + compiled.largest_matrix),
+        launch(
+            kernels.mlp_backward, compiled.sizes, compiled.activation, weights, rows,
+            inputs, context.hidden, grads,
+            0 if weight_grads is None else weight_grads,
+            0 if input_grads is None else input_grads,
+            _scratch.of(2 * rows * compiled.widest + compiled.largest_matrix),
         )  # fmt: skip
         return input_grads, weight_grads, None
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import State
 
+from ..tape import launch
 from . import kernels
 from .kernels import BETA1, BETA2
 
@@ -21,6 +22,10 @@ def _gradients(loss: Tensor, parameters: tuple[nn.Parameter, ...]) -> tuple[Tens
         (loss,), (torch.ones_like(loss),), False, False, parameters, True, False
     )
     return grads
+
+
+def _suits_kernels(weights: Tensor) -> bool:
+    return weights.is_cpu and weights.dtype is torch.float32 and weights.is_contiguous()
 
 
 class Adam:
@@ -38,10 +43,8 @@ class Adam:
         self.lr, self.max_grad_norm, self.eps = lr, max_grad_norm, eps
         self.steps = 0
         self.moments = [weights.new_zeros((2, *weights.shape)) for weights in self.parameters]
-        self._fast = fast and all(
-            weights.is_cpu and weights.dtype is torch.float32 and weights.is_contiguous()
-            for weights in self.parameters
-        )
+        self._sizes = [weights.numel() for weights in self.parameters]
+        self._fast = fast and all(map(_suits_kernels, self.parameters))
 
     def minimize(self, loss: Tensor) -> None:
         """One step down `loss`, for these parameters alone. No `.grad` is read or written."""
@@ -50,22 +53,27 @@ class Adam:
             torch.zeros_like(weights) if grad is None else grad.contiguous()
             for weights, grad in zip(self.parameters, found, strict=True)
         ]
+        if self._fast:
+            launch(self._compiled_step, *grads)
+        else:
+            self._torch_step(grads, *self._count_step())
+
+    def _count_step(self) -> tuple[float, float]:
+        """The step size and eps, with the bias corrections folded in."""
         self.steps += 1
         correction = math.sqrt(1 - BETA2**self.steps)
-        step_size = self.lr * correction / (1 - BETA1**self.steps)
-        step = self._compiled_step if self._fast else self._torch_step
-        step(grads, step_size, self.eps * correction)
+        return self.lr * correction / (1 - BETA1**self.steps), self.eps * correction
 
-    def _compiled_step(self, grads: Sequence[Tensor], step_size: float, eps: float) -> None:
-        scale = 1.0
+    def _compiled_step(self, *grads: int) -> None:
+        (step_size, eps), scale = self._count_step(), 1.0
         if self.max_grad_norm is not None:
-            squares = sum(kernels.sum_of_squares(grad.data_ptr(), grad.numel()) for grad in grads)
+            squares = sum(map(kernels.sum_of_squares, grads, self._sizes))
             scale = min(self.max_grad_norm / (math.sqrt(squares) + 1e-6), 1.0)
-        for weights, grad, moments in zip(self.parameters, grads, self.moments, strict=True):
+        parts = zip(self.parameters, grads, self.moments, self._sizes, strict=True)
+        for weights, grad, moments, size in parts:
             kernels.adam_step(
-                weights.data_ptr(), grad.data_ptr(), moments.data_ptr(), grad.numel(),
-                scale, step_size, eps,
-            )  # fmt: skip
+                weights.data_ptr(), grad, moments.data_ptr(), size, scale, step_size, eps
+            )
 
     @torch.no_grad()
     def _torch_step(self, grads: Sequence[Tensor], step_size: float, eps: float) -> None:
@@ -105,4 +113,7 @@ class Target(nn.Module):
     def follow(self, tau: float) -> None:
         """Move this share of the way to the source."""
         for own, theirs in self._pairs:
-            own.lerp_(theirs, tau)
+            if _suits_kernels(own) and _suits_kernels(theirs):
+                launch(kernels.follow, own, theirs, own.numel(), float(tau))
+            else:
+                own.lerp_(theirs, tau)

@@ -24,6 +24,7 @@ from .tree import (
 NO_BOUND = 1e30  # envs often write the largest float32 for "unbounded"
 MAX_INTEGER_CHOICES = 64
 _MIDDLE, _HALF, _LOW, _HIGH = range(4)
+_PLAIN_TYPES = (np.float32, np.float64, np.int64)  # which the kernels read and write directly
 
 
 @kernel
@@ -33,6 +34,14 @@ def _rescale(codes: Array, table: Array, out: Array) -> None:
             value = table[_MIDDLE, k] + table[_HALF, k] * codes[row, k]
             low, high = table[_LOW, k], table[_HIGH, k]
             out[row, k] = low if value < low else high if value > high else value
+
+
+@kernel
+def _unscale(values: Array, table: Array, codes: Array) -> None:
+    for k in range(table.shape[1]):
+        factor = 1 / table[_HALF, k] if table[_HALF, k] > 0 else 0.0
+        for row in range(len(codes)):
+            codes[row, k] = (values[row, k] - table[_MIDDLE, k]) * factor
 
 
 @dataclass(frozen=True)
@@ -79,12 +88,13 @@ class Actions:
         if not self.size:
             raise SpaceError("the action space is empty")
         self.table = np.ascontiguousarray(np.concatenate(tables, 1), np.float64)
-        self._middle = self.table[_MIDDLE]
-        self._inverse_half = 1 / np.where(self.table[_HALF] > 0, self.table[_HALF], np.inf)
         self.parts = [
             Part(path, leaf, columns[path], is_continuous(leaf) and leaf.dtype.kind != "f")
             for path, leaf in leaves
         ]
+        whole = self.parts[0]
+        is_plain = not whole.path and not whole.rounds and whole.space.dtype in _PLAIN_TYPES
+        self._plain = (whole.space.shape, whole.space.dtype) if is_plain else None
 
     def _box_table(self, path: Path, box: spaces.Box) -> Array:
         low, high = box.low.astype(float).ravel(), box.high.astype(float).ravel()
@@ -128,8 +138,10 @@ class Actions:
         """A batch of the env's actions, in the space's own dtypes and inside its bounds."""
         if codes.shape[1:] != (self.size,):
             raise ValueError(f"action codes must be (rows, {self.size}), not {codes.shape}")
-        values = np.empty(codes.shape)
+        values = np.empty(codes.shape, self._plain[1] if self._plain else float)
         _rescale(np.ascontiguousarray(codes, np.float32), self.table, values)
+        if self._plain:
+            return values.reshape(len(codes), *self._plain[0])
         arrays = []
         for part in self.parts:
             array = values[:, part.columns] if part.path else values
@@ -138,10 +150,12 @@ class Actions:
         return assemble(self.space, iter(arrays)) if self.parts[0].path else arrays[0]
 
     def encode(self, action: Nested) -> Array:
-        rows = len(pick(action, self.parts[0].path))
-        values = np.empty((rows, self.size))
-        for part in self.parts:
-            values[:, part.columns] = pick(action, part.path).reshape(rows, -1)
-        values -= self._middle
-        values *= self._inverse_half
-        return values.astype(np.float32)
+        if self._plain and action.dtype is self._plain[1]:
+            values = action.reshape(len(action), self.size)
+        else:
+            values = np.empty((len(pick(action, self.parts[0].path)), self.size))
+            for part in self.parts:
+                values[:, part.columns] = pick(action, part.path).reshape(len(values), -1)
+        codes = np.empty(values.shape, np.float32)
+        _unscale(values, self.table, codes)
+        return codes

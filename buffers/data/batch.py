@@ -89,4 +89,5 @@ def move_together(tensors: Nested, device: str | torch.device) -> Nested:
 
     block = torch.empty(size, dtype=torch.uint8)
     map_leaves(torch.Tensor.copy_, cut(block), tensors)
-    return cut(block.to(device))
+    # CUDA copies pageable memory aside before it returns, so there is no need to wait for it.
+    return cut(block.to(device, non_blocking=torch.device(device).type == "cuda"))

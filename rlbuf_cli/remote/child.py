@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..errors import InputError, RunError
+from ..startup import spare_the_collector
 
 GRACE_SECONDS = 60.0
 """How long a child that has been let go may take to save."""
@@ -139,6 +140,7 @@ class Parent:
 
 
 def serve() -> None:
+    spare_the_collector()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     parent = Parent()
     target, arguments = parent.receive()

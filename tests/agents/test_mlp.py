@@ -23,11 +23,11 @@ def reference(mlp):
 
 
 @pytest.mark.parametrize("fast", [True, False])
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(60))
 def test_outputs_and_gradients_equal_torchs_own_layers(seed, fast):
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    sizes = rng.choice([1, 2, 7, 15, 16, 17, 63, 64, 65, 130], rng.integers(2, 6))
+    sizes = rng.choice([1, 2, 4, 7, 15, 16, 17, 63, 64, 65, 130], rng.integers(2, 6))
     mlp = MLP(sizes, ("relu", "tanh")[seed % 2], fast)
     twin = reference(mlp)
     inputs = torch.randn(int(rng.choice([1, 5, 6, 7, 8, 9, 50])), sizes[0], requires_grad=True)
@@ -54,8 +54,8 @@ def test_the_tiles_are_right_for_narrower_registers_too(features, tmp_path):
     script = """
 import torch
 from rlbuf.agents.nn import kernels, mlp
-fast = mlp.MLP([5, 37, 70, 3], "tanh")
-inputs = torch.randn(13, 5, requires_grad=True)
+fast = mlp.MLP([1, 32, 37, 70, 16, 1], "tanh")
+inputs = torch.randn(13, 1, requires_grad=True)
 results = []
 for fast.fast in (True, False):
     outputs = fast(inputs)

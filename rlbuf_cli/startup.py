@@ -1,0 +1,11 @@
+"""Settings for a process that is ours alone."""
+
+import atexit
+import gc
+
+
+def spare_the_collector() -> None:
+    """Importing torch makes a million objects that live to the end. Searching them for cycles,
+    again and again and once more on exit, takes a fifth of a short command's time."""
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
