@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/rlbuf inspect $(DEMO)/buffer.npz
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,16 +1,22 @@
-"""rlbuf's buffer beside cpprb's, Tianshou's and Stable-Baselines3's, on the same million rows."""
+"""rlbuf's buffer beside other libraries', on the same million rows."""
 
+import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import cpprb
 import numpy as np
 import tianshou.data
+import torch
+import torchrl.data
 from gymnasium.spaces import Box
 from stable_baselines3.common.buffers import ReplayBuffer
+from tensordict import TensorDict
 from timing import OURS, Comparison, take_turns
 
 from rlbuf.buffers import PSER, Buffer, Prioritized, Sampler, Uniform
+
+logging.getLogger("torchrl").setLevel(logging.WARNING)
 
 ROWS, OBS, ACTION, BATCH, EPISODE = 1_000_000, 17, 6, 256, 1000
 ALPHA, BETA = 0.6, 0.4
@@ -54,6 +60,13 @@ def sb3_buffer() -> ReplayBuffer:
     return buffer
 
 
+def torchrl_buffer(*columns: np.ndarray) -> Any:
+    names, rows = ("obs", "action", "reward", "next_obs", "done"), len(columns[0])
+    buffer = torchrl.data.ReplayBuffer(storage=torchrl.data.LazyTensorStorage(rows))
+    buffer.extend(TensorDict(dict(zip(names, map(torch.from_numpy, columns), strict=True)), [rows]))
+    return buffer
+
+
 def compare(work: str, floor: float, contenders: dict[str, Callable[[], object]]) -> Comparison:
     take_turns(contenders, rounds=1, calls=100)
     return Comparison(work, "call", floor, take_turns(contenders, rounds=15, calls=500))
@@ -86,6 +99,7 @@ def comparisons() -> Iterator[Comparison]:
         "cpprb": cpprb_buffer(cpprb.ReplayBuffer),
         "Tianshou": tianshou_buffer(prioritized=False),
         "Stable-Baselines3": sb3_buffer(),
+        "TorchRL": torchrl_buffer(obs, action, reward, next_obs, done),
     }
     draws = {name: (lambda b=buffer: b.sample(BATCH)) for name, buffer in plain.items()}
     yield compare("Uniform sample", 3, draws)

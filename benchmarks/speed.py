@@ -1,14 +1,27 @@
 """`make bench`: rlbuf against its peers. Arguments keep only the rows that contain one of them.
 
-python benchmarks/speed.py buffer ppo "ddpg, 64"
+python benchmarks/speed.py buffer atari ppo "ddpg, 64" target
 """
 
-import itertools
+import importlib
+import os
+import subprocess
 import sys
+from collections.abc import Iterator
 
 import torch
 import training_speed
-from timing import OURS
+from timing import OURS, Comparison
+
+BLAS_SETTINGS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
+WIDE = "256 x 256"
+
+
+def figure(row: Comparison, name: str) -> str:
+    median = row.median(name)
+    if row.unit == "step":
+        return f"{1 / median:,.0f} steps/s"
+    return f"{median:.1f} s" if row.unit == "run" else f"{1e6 * median:,.1f} µs"
 
 
 def main(words: list[str]) -> int:
@@ -17,26 +30,29 @@ def main(words: list[str]) -> int:
     def wanted(work: str) -> bool:
         return not words or any(word.lower() in work.lower() for word in words)
 
-    groups = [training_speed.comparisons(wanted)]
-    if wanted("buffer"):
-        import buffer_speed
+    def rows_of(group: str) -> Iterator[Comparison]:
+        return (
+            importlib.import_module(f"{group}_speed").comparisons() if wanted(group) else iter(())
+        )
 
-        groups.insert(0, buffer_speed.comparisons())
     print("| Work | rlbuf | Peers | Ratio | Floor |\n|---|---|---|---|---|")
     missed = False
-    for row in itertools.chain(*groups):
-        figures = {
-            name: f"{1 / row.median(name):,.0f} steps/s"
-            if row.unit == "step"
-            else f"{1e6 * row.median(name):,.1f} µs"
-            for name in row.seconds
-        }
-        peers = ", ".join(f"{name} {text}" for name, text in figures.items() if name != OURS)
-        missed |= row.ratio < row.floor
-        floor = f"{row.floor:g}x" + " MISSED" * (row.ratio < row.floor)
-        print(
-            f"| {row.work} | {figures[OURS]} | {peers} | {row.ratio:.1f}x | {floor} |", flush=True
-        )
+    groups = [
+        *map(rows_of, ("buffer", "atari")),
+        training_speed.comparisons(wanted),
+        rows_of("target"),
+    ]
+    for row in (row for group in groups for row in group):
+        peers = ", ".join(f"{name} {figure(row, name)}" for name in row.seconds if name != OURS)
+        is_met = row.ratio >= row.floor
+        missed |= not is_met
+        floor = f"{row.floor:g}x" + " MISSED" * (not is_met)
+        cells = (row.work, figure(row, OURS), peers, f"{row.ratio:.1f}x", floor)
+        print(f"| {' | '.join(cells)} |", flush=True)
+    if BLAS_SETTINGS & os.environ.keys() and wanted(WIDE):
+        print(f"\nWithout {' and '.join(sorted(BLAS_SETTINGS))}:\n", flush=True)
+        others = {name: value for name, value in os.environ.items() if name not in BLAS_SETTINGS}
+        missed |= bool(subprocess.call([sys.executable, __file__, WIDE], env=others))
     return int(missed)
 
 

@@ -26,7 +26,12 @@ class Comparison:
 
     @property
     def ratio(self) -> float:
-        """The median over rounds of the fastest peer's time over ours."""
+        """The median over rounds of the fastest peer's time over ours.
+
+        Runs to a target have nothing in common but a seed, so there it is the ratio of medians.
+        """
+        if self.unit == "run":
+            return self.median(self.peer) / self.median(OURS)
         rounds = zip(self.seconds[self.peer], self.seconds[OURS], strict=True)
         return statistics.median(theirs / ours for theirs, ours in rounds)
 

@@ -19,6 +19,12 @@ MAX_MASS = 1e290  # so that no sum of masses overflows
 
 
 @kernel
+def _sum_four(nodes: Array, first: int) -> Any:
+    at, one = np.uint64(first), np.uint64(1)  # unsigned, which spares the test for a negative index
+    return (nodes[at] + nodes[at + one]) + (nodes[at + one + one] + nodes[at + one + one + one])
+
+
+@kernel
 def _sum_children(nodes: Array, first: int) -> float:
     a = b = c = d = 0.0
     for k in range(0, WAYS, 4):
@@ -33,19 +39,21 @@ def _sum_children(nodes: Array, first: int) -> float:
 @kernel
 def _refresh(nodes: Array, starts: Array, leaves: Array) -> None:
     """Recompute the ancestors of these leaves; negative ones are skipped."""
+    changed, count = leaves.copy(), len(leaves)
     for level in range(1, len(starts)):
-        below, here = starts[level - 1], starts[level]
-        parents = (here - below) // WAYS
-        if parents <= len(leaves):
-            for parent in range(parents):
-                nodes[here + parent] = _sum_children(nodes, below + WAYS * parent)
-            continue
-        last = -1
-        for i in range(len(leaves)):
-            parent = leaves[i] >> (4 * level)
-            if parent >= 0 and parent != last:
-                nodes[here + parent] = _sum_children(nodes, below + WAYS * parent)
-                last = parent
+        kept, last = 0, -1
+        for i in range(count):  # their parents, without those that repeat the one before
+            parent = changed[i] >> 4
+            changed[kept] = parent
+            kept += (parent >= 0) & (parent != last)
+            last = parent
+        count, below, here = kept, starts[level - 1], starts[level]
+        if (here - below) // WAYS < count:
+            count = (here - below) // WAYS
+            for i in range(count):
+                changed[i] = i
+        for i in range(count):
+            nodes[here + changed[i]] = _sum_children(nodes, below + WAYS * changed[i])
 
 
 @kernel
@@ -99,18 +107,21 @@ def descend(nodes: Array, starts: Array, points: Array, leaves: Array) -> None:
     for level in range(len(starts) - 2, -1, -1):
         for i in range(len(points)):
             first = starts[level] + WAYS * leaves[i]
-            point, total, passed, child = points[i], 0.0, 0.0, 0
-            for k in range(WAYS):
-                total += nodes[np.uint64(first + k)]
-                child += total <= point
-                passed = total if total <= point else passed
-            if child == WAYS:  # the point is at or past the end: take the last child with mass
-                child = WAYS - 1
-                while child and nodes[first + child] == 0.0:
-                    child -= 1
-                passed = -np.inf
-            points[i] = point - passed
-            leaves[i] = WAYS * leaves[i] + child
+            # Halve the 16 children four times. Arithmetic stands in for branches, which the
+            # processor could not predict.
+            at, point = first, points[i]
+            left = _sum_four(nodes, at) + _sum_four(nodes, at + 4)
+            at, point = at + 8 * (point >= left), point - left * (point >= left)
+            left = _sum_four(nodes, at)
+            at, point = at + 4 * (point >= left), point - left * (point >= left)
+            left = nodes[np.uint64(at)] + nodes[np.uint64(at + 1)]
+            at, point = at + 2 * (point >= left), point - left * (point >= left)
+            left = nodes[np.uint64(at)]
+            at, point = at + (point >= left), point - left * (point >= left)
+            while nodes[np.uint64(at)] == 0.0 and at > first:  # past the end: the last with mass
+                at, point = at - 1, np.inf
+            points[i] = point
+            leaves[i] = at - starts[level]
             if level:
                 children = nodes.ctypes.data + 8 * (starts[level - 1] + WAYS * leaves[i])
                 prefetch(children)

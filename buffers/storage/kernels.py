@@ -157,6 +157,22 @@ def append_pooled(
 
 
 @kernel
+def _copy_few(target: int, source: int, nbytes: int) -> None:
+    """At least 4 bytes, in pieces of fixed sizes, which need no call. The last may overlap."""
+    if nbytes >= 32:
+        for at in range(0, nbytes - 32, 32):
+            copy_bytes(target + at, source + at, 32)
+        copy_bytes(target + nbytes - 32, source + nbytes - 32, 32)
+    elif nbytes >= 16:
+        copy_bytes(target, source, 16)
+        copy_bytes(target + nbytes - 16, source + nbytes - 16, 16)
+    else:
+        for at in range(0, nbytes - 4, 4):
+            copy_bytes(target + at, source + at, 4)
+        copy_bytes(target + nbytes - 4, source + nbytes - 4, 4)
+
+
+@kernel
 def gather(
     rows: Array,
     pool: Array,
@@ -208,7 +224,10 @@ def gather(
         chosen = lasts if plan[line, FROM_LAST] else slots
         source, nbytes = plan[line, SOURCE], plan[line, BYTES]
         target = block.ctypes.data + plan[line, TARGET]
-        if plan[line, FRAMES] == 0:
+        if plan[line, FRAMES] == 0 and 4 <= nbytes <= 256:
+            for i in range(count):
+                _copy_few(target + nbytes * i, start + stride * chosen[i] + source, nbytes)
+        elif plan[line, FRAMES] == 0:
             for i in range(count):
                 copy_bytes(target + nbytes * i, start + stride * chosen[i] + source, nbytes)
         else:
@@ -226,6 +245,10 @@ def walk(rows: Array, slots: Array, forward: bool, cursor: int, size: int, out: 
     capacity = len(rows)
     for i in range(len(slots)):
         out[i, 0] = slots[i]
+        # A stream's rows are mostly evenly spaced. Asking for them now overlaps the cache misses.
+        step = rows[slots[i], NEXT] if forward else -rows[slots[i], PREVIOUS]
+        for k in range(1, min(out.shape[1] - 1, 8)):
+            prefetch(rows.ctypes.data + rows.strides[0] * (slots[i] + k * step) + 4 * NEXT)
     for k in range(1, out.shape[1]):
         for i in range(len(slots)):
             slot = out[i, k - 1]

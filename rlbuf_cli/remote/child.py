@@ -32,6 +32,10 @@ class Cancelled(Exception):
     """The work was stopped on request."""
 
 
+class Died(RunError):
+    """The process ended without an answer."""
+
+
 def _listen(pipe: IO[bytes], inbox: "queue.Queue[Any]") -> None:
     with pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
@@ -75,7 +79,7 @@ class Child:
             _listen(replies, inbox)
             code = process.wait()
             how = f"signal {-code}" if code < 0 else f"exit code {code}"
-            inbox.put(("error", RunError(f"its process ended with {how}.")))
+            inbox.put(("error", Died(f"its process ended with {how}.")))
 
         threading.Thread(target=listen, daemon=True).start()
         self._process, self._requests, self._inbox = process, requests, inbox
@@ -101,12 +105,13 @@ class Child:
                 hear(value)
         raise Cancelled
 
-    def close(self) -> None:
+    def close(self, is_urgent: Callable[[], bool] = lambda: False) -> None:
         self._release()
-        try:
-            self._process.wait(GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
+        deadline = time.monotonic() + GRACE_SECONDS
+        while self._process.poll() is None:
+            if is_urgent() or time.monotonic() > deadline:
+                self._process.kill()
+            time.sleep(0.01)
 
 
 class Parent:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.metadata
+import json
 import logging
 import os
 import time
@@ -17,6 +18,12 @@ from ..extras import require
 CONNECT_SECONDS, WORKER_SECONDS = 6, 5
 
 
+def _is_scheduler_file(path: str) -> bool:
+    with contextlib.suppress(OSError, ValueError, TypeError), open(path, "rb") as file:
+        return "address" in json.load(file)
+    return False
+
+
 class Cluster:
     """`address` is the scheduler's, or the path of its scheduler file."""
 
@@ -24,21 +31,24 @@ class Cluster:
         require("distributed", "cluster", "--cluster")
         import distributed
 
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we word its failures
+        for name in ("distributed", "distributed.client"):  # we word their failures
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", "Sending large graph")
         self.address, self.version = address, importlib.metadata.version("rlbuf")
         is_file = os.path.isfile(address)
-        if not is_file and not address.rpartition(":")[2].isdigit():
+        if not (_is_scheduler_file(address) if is_file else address.rpartition(":")[2].isdigit()):
             raise InputError(
                 f"--cluster takes a scheduler's address, as in tcp://127.0.0.1:8786, or its "
                 f"scheduler file, and {address!r} is neither."
             )
+        self.client: Any = object.__new__(distributed.Client)
         try:
-            self.client: Any = distributed.Client(
+            self.client.__init__(
                 **{"scheduler_file" if is_file else "address": address},
                 timeout=CONNECT_SECONDS, set_as_default=False,
             )  # fmt: skip
         except Exception as error:
+            self.client.status = "closed"  # or its finaliser waits for the scheduler once more
             cause = str(error.__cause__ or error).rpartition(">: ")[2].rstrip(".")
             raise InputError(
                 f"cannot reach a Dask scheduler at {address}: {cause or 'it does not answer'}. "

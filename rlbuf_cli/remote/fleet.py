@@ -12,11 +12,14 @@ from typing import Any
 from ..errors import InputError, RunError
 from ..spec.model import ClusterSpec
 from . import tasks
+from .child import Died
 from .cluster import Cluster
 from .collecting import Block, Order
 from .luggage import Luggage, Values
 
 ROLL_CALL_SECONDS = 0.5
+MAX_DEATHS = 5
+"""Of collectors on workers that live on. More means that the env itself is at fault."""
 
 
 @dataclass(eq=False)
@@ -58,6 +61,7 @@ class Fleet:
         self._arrival = threading.Event()
         self._roll_call_due = 0.0
         self._is_launched = False
+        self._deaths = 0
         self.taken = self.lag = 0
         """Blocks so far, and how many came between the last one's order and its use."""
 
@@ -111,19 +115,23 @@ class Fleet:
             with contextlib.suppress(ValueError):
                 group.remove(member)
         self._cut(member.streams)
-        self._note(f"The worker {member.worker} is lost. Its episodes are cut as truncated.")
+        self._note(f"A collector on {member.worker} is lost. Its episodes are cut as truncated.")
 
     def _outcome(self, member: Member, future: Any) -> Any:
-        """A finished task's result, or None if that went with its worker."""
+        """A finished task's result, or None if its collector is lost."""
+        result = None
         try:
-            return future.result(ROLL_CALL_SECONDS * 20)
+            result = future.result(ROLL_CALL_SECONDS * 20)
         except (InputError, RunError) as error:
-            raise RunError(f"on the worker {member.worker}: {error}") from error
+            self._deaths += 1
+            if not isinstance(error, Died) or self._deaths > MAX_DEATHS:
+                raise RunError(f"on the worker {member.worker}: {error}") from error
         except Exception as error:
             if member.worker in self.cluster.workers():
                 raise RunError(f"the worker {member.worker} failed: {error!r}") from error
+        if result is None:
             self._lose(member)
-            return None
+        return result
 
     @property
     def idle(self) -> list[Member]:

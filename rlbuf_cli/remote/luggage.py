@@ -5,7 +5,6 @@ import functools
 import hashlib
 import importlib.util
 import io
-import json
 import os
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -127,8 +126,8 @@ def _digest(path: Path, stamp: tuple[int, int]) -> str:
 class Luggage:
     files: frozenset[Path]
     """What another machine needs."""
-    digest: str
-    """Of the code and data that results depend on."""
+    digests: tuple[tuple[str, str], ...]
+    """The name and digest of each file of code or data that results depend on."""
 
     @classmethod
     def of(cls, values: Values, extra: Sequence[Path] = ()) -> "Luggage":
@@ -160,12 +159,12 @@ class Luggage:
             sent.update(found)
         stamped = ((file, file.stat()) for file in counted)
         digests = sorted((f.name, _digest(f, (s.st_mtime_ns, s.st_size))) for f, s in stamped)
-        return cls(frozenset(sent), hashlib.sha256(json.dumps(digests).encode()).hexdigest())
+        return cls(frozenset(sent), tuple(digests))
 
     def fingerprint(self, values: Values) -> str:
         """The same wherever the files lie, and for every seed."""
         portable = map_paths(values, os.path.basename) | {"seed": None}
-        return hashlib.sha256(f"{portable!r}{self.digest}".encode()).hexdigest()[:8]
+        return hashlib.sha256(f"{portable!r}{self.digests!r}".encode()).hexdigest()[:8]
 
     def pack(self) -> bytes:
         return pack({mirrored(str(file), ""): file for file in self.files})

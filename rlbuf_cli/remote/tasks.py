@@ -62,8 +62,13 @@ class Post:
         self._child.result(cancelled=_is_cancelled)
         self._last: tuple[int, bytes] = (-1, b"")
 
-    def collect(self, number: int, order: bytes) -> tuple[int, bytes]:
-        """Dask may run a task twice, and the envs must not then move on twice."""
+    def collect(self, number: int, order: bytes) -> tuple[int, bytes] | None:
+        """Dask may run a task twice, and the envs must not then move on twice.
+
+        It may also make a `Post` again, on a worker that has restarted. That one returns None.
+        """
+        if number > self._last[0] + 1:
+            return None
         if number > self._last[0]:
             self._child.send(order)
             self._last = (number, self._child.result(cancelled=_is_cancelled))

@@ -1,6 +1,8 @@
 """Every variant over the same number of seeds."""
 
+import contextlib
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,26 @@ from rlbuf.buffers.files.archive import replacing
 from ..terminal.board import Board
 from .records import COMPARISON
 from .runner import MAX_SUBMITTED, Job, Runner
-from .variants import Variant
+from .variants import Note, Variant, slug
+
+SOURCES = "sources.json"
+
+
+def _folder_of(variant: Variant, out: Path, note: Note) -> Path:
+    """Its name ends in a digest of the settings, code and data, so a stale run is never reused."""
+    digest, name = variant.luggage.fingerprint(variant.values), slug(variant.name)
+    for folder in sorted(out.glob(f"*-{digest}/{SOURCES}")):
+        return folder.parent
+    files = variant.luggage.digests
+    if earlier := sorted(out.glob(f"{name}-{'?' * len(digest)}/{SOURCES}"), key=os.path.getmtime):
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            before = set(map(tuple, json.loads(earlier[-1].read_bytes())))
+            changed = ", ".join(sorted({file for file, _ in before ^ set(files)})) or "its spec"
+            note(f"{variant.name} starts afresh, as {changed} has changed.")
+    folder = out / f"{name}-{digest}"
+    folder.mkdir(exist_ok=True)
+    (folder / SOURCES).write_text(json.dumps(files))
+    return folder
 
 
 def compare(
@@ -22,14 +43,15 @@ def compare(
     board: Board,
 ) -> dict[str, Any] | None:
     """The report, or None if the runs were stopped."""
-    jobs = {
-        variant.name: [
+    jobs: dict[str, list[Job]] = {}
+    distinct: dict[Path, Job] = {}  # two variants may resolve to the same spec
+    for variant in variants:
+        folder, first = _folder_of(variant, out, board.note), variant.values["seed"]
+        own = [
             Job(variant.values | {"seed": seed}, variant.luggage, folder / f"seed-{seed}")
-            for seed in range(variant.values["seed"], variant.values["seed"] + seeds)
+            for seed in range(first, first + seeds)
         ]
-        for variant in variants
-        for folder in [out / variant.folder_name]
-    }
+        jobs[variant.name] = [distinct.setdefault(job.folder, job) for job in own]
     listing = {
         name: [j.folder.relative_to(out).as_posix() for j in own] for name, own in jobs.items()
     }
@@ -39,7 +61,7 @@ def compare(
         threads = max(variant.values["train"]["threads"] for variant in variants)
         at_once = runner.slots(threads) if runner.cluster is None else MAX_SUBMITTED
     # Seed by seed, so that variants meet the machine's load alike, and fill up alike.
-    order = [job for same_seed in zip(*jobs.values(), strict=True) for job in same_seed]
+    order = sorted(distinct.values(), key=lambda job: job.values["seed"])
     runner.each(runner.run, order, at_once, lambda: board.show_runs(jobs))
     board.close()
     if runner.is_stopping:

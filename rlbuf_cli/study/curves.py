@@ -1,5 +1,6 @@
 """Learning curves on a common grid, and their picture."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,9 @@ class Panel:
     x_label: str
     end: float
     curves: dict[str, Array]
-    """For each variant, (runs, `BINS`)."""
+    """For each variant, (runs, `BINS` - `skipped`)."""
+    skipped: int = 0
+    """The bins before the first measurement."""
 
 
 def _columns(lines: Sequence[Mapping[str, Any]], *keys: str) -> Array:
@@ -64,8 +67,13 @@ def panels(groups: Groups, metric: str) -> list[Panel]:
     episodes = tables(f"episode/{key}", "episode/length")
     if episodes is None:
         found = tables(f"eval/{metric}")
-        title = f"{metric} at evaluations"
-        return [panel(title, "step", end, found, lambda x, y: (x, y, x * 0 + 1))] if found else []
+        first = max(table[0, 0] for runs in found.values() for table in runs) if found else end
+        if first >= end:
+            return []
+        only = panel(f"{metric} at evaluations", "step", end, found, lambda x, y: (x, y, x / x))
+        only.skipped = max(math.ceil(first * BINS / end) - 1, 0)
+        only.curves = {name: runs[:, only.skipped :] for name, runs in only.curves.items()}
+        return [only]
     made = [panel(f"{key} while training", "step", end, episodes, lambda x, y, n: (x, y, n))]
     if key == "return":
         count = min(table.shape[1] for runs in episodes.values() for table in runs)
@@ -89,7 +97,7 @@ def draw(made: Sequence[Panel], report: Mapping[str, Any], path: Path) -> None:
         for index in range(len(variants))
     ]
     for axes, panel in zip(places, made, strict=True):
-        x = (np.arange(BINS) + 0.5) * panel.end / BINS
+        x = (np.arange(panel.skipped, BINS) + 0.5) * panel.end / BINS
         for variant, style in zip(variants, styles, strict=True):
             if (runs := panel.curves.get(variant["name"])) is not None:
                 axes.plot(x, statistics.iqm(runs), **style)

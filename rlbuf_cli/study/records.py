@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..remote.luggage import Values, map_paths
+from ..remote.luggage import Values
 from ..run.checkpoints import Checkpoint
 from ..run.directory import METRICS
 from ..spec.yaml_text import Key, dotted
@@ -37,6 +37,8 @@ def length_of(values: Values) -> int:
 class Record:
     folder: Path
     values: Values | None = None
+    data: str = ""
+    """The start of the digest of the file that it was trained on."""
     is_finished: bool = False
     score: float = math.nan
     seconds: float = math.nan
@@ -53,6 +55,7 @@ class Record:
             record.problem = str(error) if (folder / METRICS).exists() else "it has not started."
         else:
             step, result = checkpoint.manifest["step"], checkpoint.manifest["eval"]
+            record.data = checkpoint.manifest.get("data", {}).get("fingerprint", "")[:8]
             metric = values["eval"]["metric"]
             record.is_finished = step >= length_of(values) and result is not None
             score = (result or {}).get(metric)
@@ -141,7 +144,9 @@ def gather(paths: Sequence[Path]) -> Groups:
         if record.values is None:
             unreadable[str(record.folder)] = [record]
             continue
-        spec = _flat(map_paths(record.values, lambda path: Path(path).name))
+        spec = _flat(record.values)
+        if record.data:  # wherever it lay
+            spec["data", "path"] = f"{Path(spec['data', 'path']).name} ({record.data})"
         group = alike.setdefault(frozenset(spec.items()), (spec, []))[1]
         for twin in (other for other in group if other.seed == record.seed):
             raise InputError(

@@ -90,6 +90,8 @@ class Runner:
                         future.result()
                     if pending and self.cluster is not None and not self.cluster.workers():
                         self.note("The cluster has no workers left. Waiting for one.")
+                    if pending and self.stop.signal is not None:
+                        self.note("Saving the runs under way. A second Ctrl-C ends them at once.")
                     show()
             except BaseException:
                 self._is_over = True
@@ -133,10 +135,11 @@ class Runner:
         log = job.folder / tasks.OUTPUT
         child = Child("rlbuf_cli.study.work:train", job.values, job.folder, log=log)
         try:
-            with contextlib.closing(child):
-                child.result(hear, cancelled)
+            child.result(hear, cancelled)
         except (InputError, RunError) as error:
             return str(error)
+        finally:
+            child.close(lambda: self._is_over)
         return None
 
     def _run_there(

@@ -85,7 +85,7 @@ class Sweep:
                 f"cannot open {out / DATABASE}: {cause}. Choose another --out."
             ) from error
         self.folder = out / f"trials-{self.name}"
-        # A trial that was cut off is closed, and a new one takes its settings and its checkpoint.
+        # A trial that failed or was cut off is closed. A new one takes its settings and checkpoint.
         self._cut_off: dict[int, dict[str, Any]] = {}
         for trial in self.study.get_trials(states=[TrialState.RUNNING]):
             self.study.tell(trial.number, state=TrialState.FAIL)
@@ -93,7 +93,7 @@ class Sweep:
         for trial in self.study.get_trials():
             if "settings" in trial.user_attrs:
                 self._cut_off[trial.user_attrs["trial"]] = trial.params
-                if "outcome" in trial.user_attrs:
+                if trial.state is not TrialState.FAIL:
                     self.trials[trial.user_attrs["trial"]] = self._summary(trial)
         left = [n for n in range(self.settings.trials) if n not in self.trials]
         at_once = at_once or runner.slots(self.base.values["train"]["threads"])

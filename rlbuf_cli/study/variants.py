@@ -31,11 +31,6 @@ class Variant:
     values: Values
     luggage: Luggage
 
-    @property
-    def folder_name(self) -> str:
-        """Changes with the settings, the code and the data, so that an old run is never reused."""
-        return f"{slug(self.name)}-{self.luggage.fingerprint(self.values)}"
-
 
 def slug(name: str) -> str:
     return re.sub(r"[^\w.+=-]+", "-", name, flags=re.ASCII).strip("-.")[:60] or "run"

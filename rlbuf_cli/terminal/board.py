@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 import time
 from collections import Counter
@@ -51,7 +52,10 @@ class Board:
         room, width = max(self._console.height - 3, 2), self._console.width
         facts = max((len(text) for _, _, text in rows), default=0)
         grid = Table.grid(padding=(0, 2))
-        grid.add_column(no_wrap=True, max_width=max(width - facts - 20, 10))
+        space = max(width - facts - 20, 10)
+        if any(len(label) > space for label, _, _ in rows):  # the values say more than their keys
+            rows = [(re.sub(r"[\w.]+=", "", label), share, text) for label, share, text in rows]
+        grid.add_column(no_wrap=True, max_width=space)
         grid.add_column(width=16)
         grid.add_column(no_wrap=True)
         if len(rows) > room:  # those under way first

@@ -1,6 +1,7 @@
 """On a real Dask scheduler and real worker processes, on the loopback address alone."""
 
 import importlib.metadata
+import pickle
 import socket
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from distributed import Client, LocalCluster
 from studies import project
 from workplace import write
 
-from rlbuf_cli.remote import fleet
+from rlbuf_cli.remote import fleet, tasks
 from rlbuf_cli.run.checkpoints import Checkpoint
 
 
@@ -157,3 +158,19 @@ def test_an_unreachable_scheduler_is_refused(monkeypatch):
         address = f"127.0.0.1:{unused.getsockname()[1]}"
         assert "cannot reach a Dask scheduler" in train(("--cluster", address), "run").error()
     assert "is neither" in train(("--cluster", "scheduler.json"), "run").error()
+
+
+def test_a_collector_that_dask_made_again_is_not_taken_for_the_old_one(cluster, monkeypatch):
+    project()
+    order, replaced = fleet.Fleet.order, []
+
+    def after_a_restart(self, member, wanted):
+        if member.number == 2 and not replaced:
+            replaced.append(member)
+            arguments = (pickle.dumps(self._values), str(Path.cwd()), self._packed, 0)
+            member.post = self.cluster.submit(tasks.Post, *arguments, workers=[member.worker])
+        order(self, member, wanted)
+
+    monkeypatch.setattr(fleet.Fleet, "order", after_a_restart)
+    assert "is lost" in train(cluster, "run", "cluster.block_steps=5").ok().err
+    assert assert_healthy("run")["rows"] == 100

@@ -35,8 +35,11 @@ def test_scores_are_those_of_plain_runs_and_are_reused_until_the_code_changes():
     again = compare(*options).json()
     assert (again["reused"], again["variants"]) == (4, first["variants"])
     assert rlbuf("report", "study", "--json").json()["variants"] == first["variants"]
+    assert compare("--seeds", 1, *sets("env.kwargs.bonus=0")).json()["reused"] == 1
     write("helper.py", "PAY = 0.0\n")
-    changed = compare("--vary", "env.kwargs.bonus=0", "--seeds", 1).json()
+    reply = compare("--vary", "env.kwargs.bonus=0", "--seeds", 1)
+    changed = reply.json()
+    assert "as helper.py has changed" in reply.err
     assert (changed["reused"], changed["variants"][0]["scores"]) == (0, [0])
     assert Path(low["runs"][0], "buffer.npz").exists()
 
@@ -100,3 +103,11 @@ def test_a_report_groups_runs_by_their_settings():
     shutil.copytree("all/0-0", "copy")
     assert "not two samples" in rlbuf("report", "all", "copy").error()
     assert "not a run directory" in rlbuf("report", "nothing").error()
+
+
+def test_runs_on_other_data_are_other_variants_and_one_evaluation_is_no_curve():
+    for seed in range(2):
+        train(f"seed={seed}", out=f"source-{seed}").ok()
+        train(f"data=source-{seed}/buffer.npz", "train.updates=4", out=f"all/{seed}").ok()
+    variants = rlbuf("report", "all", "--json").json()["variants"]
+    assert [(len(variant["scores"]), variant["auc"]) for variant in variants] == [(1, None)] * 2
