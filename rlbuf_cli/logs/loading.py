@@ -75,7 +75,8 @@ def fingerprint(spec: Spec, draft: Draft) -> str:
         if parts[name] not in (None, synthetic.NAME):
             with blaming_data(draft, name):
                 parts[name] = digest_of(getattr(data, name))
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    whole = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return f"{parts['path'][:8]}{whole}"  # its start is the log's alone, which reports go by
 
 
 def _cache_file(data: DataSpec, key: str) -> Path | None:
