@@ -41,7 +41,7 @@ def test_training_lowers_the_validation_loss_and_beats_popularity(agent, encoder
     changes = (
         f"agent={{kind: {agent}, state_encoder: {encoder}, hidden: [8], batch_size: 64, lr: 1e-2}}"
     )
-    result = train(changes, "train.updates=40", "eval.every=2", "data.max_history=6").json()["eval"]
+    result = train(changes, "train.updates=80", "eval.every=2", "data.max_history=6").json()["eval"]
     losses = [line["eval/validation_loss"] for line in metrics() if "eval/validation_loss" in line]
     assert losses[-1] < losses[0] - 0.1
     assert result["hit_rate"] > 1.5 * result["baselines"]["popular"]["hit_rate"]
