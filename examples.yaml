@@ -90,13 +90,14 @@ env: {id: CartPole-v1, num_envs: 8, normalize: true}
 agent:
   kind: dqn
   dueling: true
+  gamma: 0.997
   lr: 1e-3
   lr_final: 0
   batch_size: 128
   target_every: 100
   epsilon_final: 0.1
 buffer: {capacity: 100_000, n_step: 20, sampler: uniform}
-train: {steps: 80_000, warmup_steps: 1000, updates_per_step: 0.125}
+train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 20_000}
 ---
 # The same with prioritized sequence replay.
@@ -105,13 +106,14 @@ env: {id: CartPole-v1, num_envs: 8, normalize: true}
 agent:
   kind: dqn
   dueling: true
+  gamma: 0.997
   lr: 1e-3
   lr_final: 0
   batch_size: 128
   target_every: 100
   epsilon_final: 0.1
 buffer: {capacity: 100_000, n_step: 20, sampler: pser}
-train: {steps: 80_000, warmup_steps: 1000, updates_per_step: 0.125}
+train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 20_000}
 ---
 # DQN swings a two-link arm above a line.
@@ -128,7 +130,7 @@ agent:
   batch_size: 128
   target_every: 50
 buffer: {capacity: 100_000, n_step: 5}
-train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.125}
+train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.25}
 eval: {episodes: 20, every: 20_000}
 ---
 # Hindsight solves 15 bits, where the reward alone is too rare to learn from.

@@ -20,7 +20,8 @@ def own_kinds(role):
     )
 
 
-SAMPLERS, VIEWS = own_kinds(Sampler), own_kinds(View)
+SAMPLERS = own_kinds(Sampler)
+VIEWS = [kind for kind in own_kinds(View) if kind != "history"]  # which takes only a log's rows
 
 
 def add_episode(buffer, rewards, end=None, start=0, stream=0, shape=()):

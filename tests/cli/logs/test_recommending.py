@@ -41,6 +41,7 @@ def test_training_lowers_the_validation_loss_and_beats_popularity(agent, encoder
     changes = (
         f"agent={{kind: {agent}, state_encoder: {encoder}, hidden: [8], batch_size: 64, lr: 1e-2}}"
     )
+    pl.DataFrame(synthetic.generate(users=300, items=200, rows=10_000)).write_csv("log.csv")
     result = train(changes, "train.updates=80", "eval.every=2", "data.max_history=6").json()["eval"]
     losses = [line["eval/validation_loss"] for line in metrics() if "eval/validation_loss" in line]
     assert losses[-1] < losses[0] - 0.1
