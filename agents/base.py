@@ -254,6 +254,7 @@ class Agent:
         So all that varies between updates must be in the batch, the options, tensors or `normal`.
         """
         if self._tapes is not None:
+            self._tapes.keep_current(self.settings, self._parameters)
             outcome = self._tapes.run(update, self._encoded(batch), options)
             if outcome is not None:
                 return Report(*outcome)
@@ -313,6 +314,11 @@ class Agent:
             share = between(1.0, settings.lr_final / settings.lr, progress)
             for adam, lr in self._scheduled:
                 adam.lr = lr * share
+
+    def _parameters(self) -> list[Tensor]:
+        parts = vars(self).values()
+        inside = [p for part in parts if isinstance(part, nn.Module) for p in part.parameters()]
+        return [*inside, *(part for part in parts if isinstance(part, Tensor))]
 
     def _tensors(self) -> Iterable[tuple[str, Tensor]]:
         for name, part in vars(self).items():

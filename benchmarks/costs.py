@@ -82,6 +82,7 @@ def threads() -> None:
         "pendulum-ddpg": ["train.steps=8000"],
         "cartpole-ppo": ["train.steps=50000"],
         "pendulum-sac": ["train.steps=1500", "agent.hidden=[256,256]"],
+        "pendulum-td3": ["train.steps=1500", "agent.hidden=[256,256]", "train.backend=torch"],
         "precoding-ppo-topk": ["train.steps=10000"],
     }
     with tempfile.TemporaryDirectory() as folder:

@@ -5,9 +5,15 @@
 It prints the final score; or with a target, the training time until the policy first meets it.
 """
 
+import atexit
+import gc
 import json
 import sys
 import time
+
+# The rlbuf command spares the garbage collector during its imports, so the peer does too.
+gc.set_threshold(50_000, 20, 20)
+atexit.register(gc.freeze)
 
 import gymnasium as gym
 import numpy as np

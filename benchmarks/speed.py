@@ -4,6 +4,7 @@ python benchmarks/speed.py buffer atari ppo "ddpg, 64" target
 """
 
 import importlib
+import math
 import os
 import subprocess
 import sys
@@ -21,7 +22,10 @@ def figure(row: Comparison, name: str) -> str:
     median = row.median(name)
     if row.unit == "step":
         return f"{1 / median:,.0f} steps/s"
-    return f"{median:.1f} s" if row.unit == "run" else f"{1e6 * median:,.1f} µs"
+    if row.unit == "run":
+        misses = row.seconds[name].count(math.inf)
+        return f"{median:.1f} s" + f" ({misses} never got there)" * bool(misses)
+    return f"{1e6 * median:,.1f} µs"
 
 
 def main(words: list[str]) -> int:
@@ -44,7 +48,7 @@ def main(words: list[str]) -> int:
     ]
     for row in (row for group in groups for row in group):
         peers = ", ".join(f"{name} {figure(row, name)}" for name in row.seconds if name != OURS)
-        is_met = row.ratio >= row.floor
+        is_met = row.floor <= row.ratio < math.inf  # a peer that never gets there proves nothing
         missed |= not is_met
         floor = f"{row.floor:g}x" + " MISSED" * (not is_met)
         cells = (row.work, figure(row, OURS), peers, f"{row.ratio:.1f}x", floor)

@@ -41,7 +41,7 @@ def theirs(algorithm: Any, env: str, envs: int, **settings: Any) -> Run:
             "MlpPolicy", make_vec_env(env, envs), learning_rate=LR, gamma=GAMMA, batch_size=BATCH,
             seed=0, device="cpu", **settings,
         )  # fmt: skip
-        return int(model.learn(steps)._n_updates)
+        return int(model.learn(steps)._n_updates)  # PPO's counts epochs, here of one batch each
 
     return run
 

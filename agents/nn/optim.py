@@ -102,10 +102,7 @@ class Target(nn.Module):
         super().__init__()
         self.network = copy.deepcopy(source).requires_grad_(False)
         self._forward = self.network.forward
-        self._pairs = [
-            (own.detach(), theirs.detach())
-            for own, theirs in zip(self.network.parameters(), source.parameters(), strict=True)
-        ]
+        self._pairs = list(zip(self.network.parameters(), source.parameters(), strict=True))
 
     def forward(self, *inputs: Any) -> Any:
         return self._forward(*inputs)
@@ -116,4 +113,4 @@ class Target(nn.Module):
             if _suits_kernels(own) and _suits_kernels(theirs):
                 launch(kernels.follow, own, theirs, own.numel(), float(tau))
             else:
-                own.lerp_(theirs, tau)
+                own.lerp_(theirs.detach(), tau)

@@ -130,11 +130,11 @@ class _Tape:
         given: dict[Any, Tensor] = {}
 
         def stand_in(key: Any, like: Any) -> Any:
-            if isinstance(like, np.ndarray | float) and np.asarray(like).dtype.kind == "f":
-                given[key] = torch.zeros(np.shape(like), dtype=torch.float32)
-                recorder.bind(given[key], program.new(np.shape(like)))
-                return given[key]
-            return like if isinstance(like, bool) else None
+            if isinstance(like, bool | tuple | dict) or not np.prod(np.shape(like)):
+                return like  # a switch, or nothing that a tape reads
+            given[key] = torch.zeros(tuple(np.shape(like)), dtype=torch.float32)
+            recorder.bind(given[key], program.new(np.shape(like)))
+            return given[key]
 
         fields = {name: stand_in(name, getattr(batch, name)) for name in _FIELDS}
         extras = {name: stand_in((name,), part) for name, part in batch.extras.items()}
@@ -176,10 +176,18 @@ class Tapes:
     """An agent's tapes: one for each size of batch, and each setting of the update's switches."""
 
     def __init__(self) -> None:
+        self._weights: list[Tensor] = []
+        self._made_for: tuple[Any, ...] = ()
         self._tapes: dict[Any, _Tape | None] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tapes, ()  # a copy of the agent has its weights elsewhere
+
+    def keep_current(self, settings: object, weights: Callable[[], list[Tensor]]) -> None:
+        """Drop the tapes if the settings were replaced, or a weight's memory has moved."""
+        if self._made_for != (settings, *map(Tensor.data_ptr, self._weights)):
+            self._tapes, self._weights = {}, weights()
+            self._made_for = (settings, *map(Tensor.data_ptr, self._weights))
 
     def run(
         self, update: Callable[..., Any], batch: Batch, options: Sequence[bool | float]

@@ -112,13 +112,15 @@ class TrainSpec(Section):
         description="Steps between checkpoints; 0 saves only at the end. Null goes by the clock.",
     )
     init_from: str | None = Field(None, description="A checkpoint whose weights start this run.")
-    threads: int = Field(1, ge=1, le=1024, description="Threads for torch's own operations.")
+    threads: int = Field(
+        1, ge=1, le=1024, description="Threads for torch's own operations, such as convolutions."
+    )
     device: str = Field(
         "auto",
         description="cpu, cuda, cuda:N or mps. auto takes a GPU for images or layers over 256.",
     )
     backend: Literal["auto", "torch"] = Field(
-        "auto", description="torch turns the compiled MLP and optimiser off."
+        "auto", description="torch turns the compiled MLP, optimiser and tapes off."
     )
 
 

@@ -19,7 +19,7 @@ def show_report(out: Console, report: Mapping[str, Any]) -> None:
     from ..study.report import PLOT, RUNS, SUMMARY, seeds_needed
 
     variants = report["variants"]
-    first = variants[0]
+    baseline = variants[0]["name"] if len(variants[0]["name"]) < 25 else "the first"
     headings = ["runs", "IQM", "95% interval", "area", "time"] + ["wins"] * (len(variants) > 1)
     table = columns("variant", *headings, right=tuple(headings))
     for column in table.columns[1:]:
@@ -45,7 +45,7 @@ def show_report(out: Console, report: Mapping[str, Any]) -> None:
     out.print()
 
     lines = [
-        f"{v['name']} {_WORDS[v['verdict']]} {first['name']} (p = {v['p_value']:.2g})."
+        f"{v['name']} {_WORDS[v['verdict']]} {baseline} (p = {v['p_value']:.2g})."
         for v in variants
         if v["verdict"]
     ]

@@ -76,13 +76,27 @@ def test_when_a_tape_is_made_changes_no_bit(kind, settings):
 
 
 def test_a_copy_of_an_agent_learns_its_own_weights():
-    agent = make(DQN)
+    agent = make(DDPG)
     history(agent)
     before, twin = agent.weights(), copy.deepcopy(agent)
     history(twin)
     assert_equal(agent.weights(), before)
     history(agent)
     assert_equal(agent.weights(), twin.weights())
+
+
+def test_moved_weights_new_settings_and_other_dtypes_are_noticed():
+    taped, plain = make(DDPG), make(DDPG, fast=False)
+    batch = random_buffer(make(DDPG)).sample(8)
+    batch.reward = np.ones(8, np.int64)
+    for agent in (taped, plain):
+        agent.learn(batch)
+        agent.actor.mlp.weights.data = agent.actor.mlp.weights.data * 2
+        agent.learn(batch)
+        agent.settings = agent.settings.model_copy(update={"tau": 1.0})
+        agent.learn(batch)
+    for name, weights in plain.weights().items():
+        assert_allclose(taped.weights()[name], weights, atol=1e-4, err_msg=name)
 
 
 def test_a_subclass_runs_its_own_python_at_every_update():
