@@ -76,7 +76,7 @@ def fingerprint(spec: Spec, draft: Draft) -> str:
             with blaming_data(draft, name):
                 parts[name] = digest_of(getattr(data, name))
     whole = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
-    return f"{parts['path'][:8]}{whole}"  # its start is the log's alone, which reports go by
+    return f"{parts['path']!s:.8}{whole}"  # its start is the log's alone, which reports go by
 
 
 def _cache_file(data: DataSpec, key: str) -> Path | None:
