@@ -82,7 +82,6 @@ def collecting(folder: Path) -> bool:
         trip = 1 / train(client, "trip", *idle, "cluster.collectors=1")
         print(f"A block's round trip: {1e3 * trip:.1f} ms")
         print(f"With 8 at once, a block every {1e3 / train(client, 'busy', *idle):.1f} ms")
-        print(f"With an env that takes no time: {train(client, 'quick'):.0f} steps/s", flush=True)
         kill_one_when(client, folder, "killed/metrics.jsonl", 3000)
         train(client, "killed", SLOW)
     scores = [

@@ -165,7 +165,7 @@ def _replay(store: Store, rows: FileRows, cuts: Array) -> None:
         for first, stop in itertools.pairwise(np.unique(edges).tolist()):
             values = [chunk[name][first:stop] for name in names]
             *_, slots = store.extend(stop - first, values)
-            if stop in stops and not store.rows[slots[-1], kernels.PREVIOUS]:
+            if stop in stops and not store.back[slots[-1]]:
                 _restore_history(store, rows, start + stop - 1, int(slots[-1]))
         start += count
 

@@ -3,6 +3,7 @@
 A row is int32 words: the header below, then (if observations are pooled) its references into the
 pool, then its fields. A link is the distance in ids to a neighbour in the same episode, or 0. A
 link forward always leads to a live row; a link back may lead to one that has been overwritten.
+Links back are in an array of their own, `back`, where a walk along them costs one cache miss.
 
 `cursor` is the slot that the next row takes, `next_id` its id, and `size` the count of live rows.
 """
@@ -13,7 +14,7 @@ from ..data import Array, kernel
 from ..intrinsics import copy_bytes, prefetch, same_bytes
 
 # Words 0 and 1 are the stream. FLAGS holds `terminated` and `truncated` in its low two bytes.
-REWARD, FLAGS, NEXT, PREVIOUS, REFERENCES = 2, 3, 4, 5, 6
+REWARD, FLAGS, NEXT, REFERENCES = 2, 3, 4, 5
 
 NO_STREAM = -1
 
@@ -21,6 +22,7 @@ NO_STREAM = -1
 FROM_LAST, SOURCE, BYTES, TARGET, REFERENCE, FRAMES = range(6)
 
 BAD_ID, BAD_ERROR = -1, -2
+_AHEAD = 16
 
 
 @kernel
@@ -52,6 +54,7 @@ def take_tail(tails: Array, stream: int) -> int:
 @kernel
 def append(
     rows: Array,
+    back: Array,
     stage: Array,
     start: int,
     stop: int,
@@ -77,7 +80,7 @@ def append(
                 gap = next_id - tails[index, 1]
                 rows[cursor - gap, NEXT] = gap  # a negative index wraps, as the ring does
             tails[index, 1] = -1 if stage[i, FLAGS] else next_id
-        stage[i, NEXT], stage[i, PREVIOUS] = 0, gap
+        stage[i, NEXT], back[cursor] = 0, gap
         copy_bytes(
             rows.ctypes.data + 4 * width * cursor,
             stage.ctypes.data + stage.strides[0] * i,
@@ -93,6 +96,7 @@ def append(
 @kernel
 def append_pooled(
     rows: Array,
+    back: Array,
     stage: Array,
     count: int,
     cursor: int,
@@ -149,7 +153,7 @@ def append_pooled(
                     free[free_count] = entry
                     free_count += 1
 
-        new_streams += append(rows, stage, i, i + 1, cursor, next_id, size, tails, slots)
+        new_streams += append(rows, back, stage, i, i + 1, cursor, next_id, size, tails, slots)
         cursor = cursor + 1 if cursor + 1 < capacity else 0
         next_id += 1
         size = min(size + 1, capacity)
@@ -157,19 +161,24 @@ def append_pooled(
 
 
 @kernel
-def _copy_few(target: int, source: int, nbytes: int) -> None:
-    """At least 4 bytes, in pieces of fixed sizes, which need no call. The last may overlap."""
-    if nbytes >= 32:
-        for at in range(0, nbytes - 32, 32):
-            copy_bytes(target + at, source + at, 32)
+def _copy(target: int, source: int, nbytes: int) -> None:
+    """Usual sizes go as two pieces of a fixed size, which need no call, and may overlap."""
+    if 64 <= nbytes <= 128:
+        copy_bytes(target, source, 64)
+        copy_bytes(target + nbytes - 64, source + nbytes - 64, 64)
+    elif 32 <= nbytes <= 64:
+        copy_bytes(target, source, 32)
         copy_bytes(target + nbytes - 32, source + nbytes - 32, 32)
-    elif nbytes >= 16:
+    elif 16 <= nbytes <= 32:
         copy_bytes(target, source, 16)
         copy_bytes(target + nbytes - 16, source + nbytes - 16, 16)
+    elif 8 <= nbytes <= 16:
+        copy_bytes(target, source, 8)
+        copy_bytes(target + nbytes - 8, source + nbytes - 8, 8)
+    elif nbytes == 4:
+        copy_bytes(target, source, 4)
     else:
-        for at in range(0, nbytes - 4, 4):
-            copy_bytes(target + at, source + at, 4)
-        copy_bytes(target + nbytes - 4, source + nbytes - 4, 4)
+        copy_bytes(target, source, nbytes)
 
 
 @kernel
@@ -195,16 +204,16 @@ def gather(
     for i in range(count):
         if slots[i] < 0 or slots[i] >= size:
             return False
-    # Ask for every row before reading any, so that the cache misses overlap.
-    for i in range(count):
-        for line in range(0, min(stride, 512), 64):
-            prefetch(start + stride * slots[i] + line)
-
     ids = block[: 8 * count].view(np.int64)
     floats = block[8 * count : 20 * count].view(np.float32)
-    lasts = np.empty(count, np.int64)
-    for i in range(count):
-        slot = slots[i]
+    out, entries, lines = block.ctypes.data, pool.ctypes.data, min(stride, 512)
+    for i in range(-_AHEAD, count):
+        if i + _AHEAD < count:  # its cache misses pass while the rows before it are copied
+            for line in range(0, lines, 64):
+                prefetch(start + stride * slots[i + _AHEAD] + line)
+        if i < 0:
+            continue
+        first = slot = slots[i]
         ids[i] = next_id - cursor + slot - (capacity if slot >= cursor else 0)
         reward, discount = np.float64(np.int32(rows[slot, REWARD]).view(np.float32)), gamma
         for _ in range(n_step - 1):
@@ -218,37 +227,28 @@ def gather(
         floats[i], floats[count + i] = reward, 0.0 if terminated else discount
         floats[2 * count + i] = 1.0
         block[20 * count + i], block[21 * count + i] = terminated, rows[slot, FLAGS] >> 8
-        lasts[i] = slot
 
-    for line in range(len(plan)):
-        chosen = lasts if plan[line, FROM_LAST] else slots
-        source, nbytes = plan[line, SOURCE], plan[line, BYTES]
-        target = block.ctypes.data + plan[line, TARGET]
-        if plan[line, FRAMES] == 0 and 4 <= nbytes <= 256:
-            for i in range(count):
-                _copy_few(target + nbytes * i, start + stride * chosen[i] + source, nbytes)
-        elif plan[line, FRAMES] == 0:
-            for i in range(count):
-                copy_bytes(target + nbytes * i, start + stride * chosen[i] + source, nbytes)
-        else:
-            for i in range(count):
-                for frame in range(plan[line, FRAMES]):
-                    entry = rows[chosen[i], plan[line, REFERENCE] + frame]
-                    copy_bytes(target, pool.ctypes.data + pool.shape[1] * entry + source, nbytes)
-                    target += nbytes
+        for line in range(len(plan)):
+            chosen = slot if plan[line, FROM_LAST] else first
+            source, nbytes, frames = plan[line, SOURCE], plan[line, BYTES], plan[line, FRAMES]
+            target = out + plan[line, TARGET] + nbytes * i * max(frames, 1)
+            if frames == 0:
+                _copy(target, start + stride * chosen + source, nbytes)
+            for frame in range(frames):
+                entry = entries + pool.shape[1] * rows[chosen, plan[line, REFERENCE] + frame]
+                copy_bytes(target + nbytes * frame, entry + source, nbytes)
     return True
 
 
 @kernel
-def walk(rows: Array, slots: Array, forward: bool, cursor: int, size: int, out: Array) -> None:
+def walk(
+    rows: Array, back: Array, slots: Array, forward: bool, cursor: int, size: int, out: Array
+) -> None:
     """out[i, k] is the slot k links from slots[i], or -1 past its episode or the live rows."""
     capacity = len(rows)
     for i in range(len(slots)):
         out[i, 0] = slots[i]
-        # A stream's rows are mostly evenly spaced. Asking for them now overlaps the cache misses.
-        step = rows[slots[i], NEXT] if forward else -rows[slots[i], PREVIOUS]
-        for k in range(1, min(out.shape[1] - 1, 8)):
-            prefetch(rows.ctypes.data + rows.strides[0] * (slots[i] + k * step) + 4 * NEXT)
+        prefetch(back.ctypes.data + 4 * slots[i])
     for k in range(1, out.shape[1]):
         for i in range(len(slots)):
             slot = out[i, k - 1]
@@ -260,7 +260,7 @@ def walk(rows: Array, slots: Array, forward: bool, cursor: int, size: int, out: 
                 if gap:
                     out[i, k] = slot + gap - (capacity if slot + gap >= capacity else 0)
             else:
-                gap = rows[slot, PREVIOUS]
+                gap = back[slot]
                 age = cursor - 1 - slot + (capacity if slot >= cursor else 0)
                 if gap and age + gap < size:
                     out[i, k] = slot - gap + (capacity if slot < gap else 0)

@@ -14,7 +14,7 @@ from .memory import Block, check_room
 from .pool import Pool
 
 MAX_CAPACITY = 2**30  # links and pool references are int32
-SAMPLER_BYTES = 24  # the most that one of our samplers keeps for a row
+SAMPLER_BYTES = 28  # a row's link back, and the most that one of our samplers keeps for it
 _STAGE_ROWS, _STAGE_BYTES = 4096, 1 << 21
 
 
@@ -35,6 +35,7 @@ class Store:
 
         self._block = Block(capacity, layout.row_bytes, directory)
         self.rows = self._block.array.view(np.int32)
+        self.back = np.zeros(capacity, np.int32)
         self._columns = {
             field.name: field_view(self._block.array, field, layout.offsets[field.name])
             for field in (*HEADER_FIELDS, *(layout.small if layout.pooled else layout.fields))
@@ -73,7 +74,7 @@ class Store:
         """What the live rows occupy."""
         pooled = self.pool.used * self.layout.entry_bytes if self.pool else 0
         added = sum(column[: self.size].nbytes for column in self.added_columns.values())
-        return self.size * self.layout.row_bytes + pooled + added
+        return self.size * (self.layout.row_bytes + self.back.itemsize) + pooled + added
 
     def slots_of(self, ids: Array) -> Array:
         slots: Array = (ids + (self.cursor - self.next_id)) % self.capacity
@@ -109,13 +110,13 @@ class Store:
         pool = self.pool
         if pool is None:
             new_streams = kernels.append(
-                self.rows, self._stage, 0, count,
+                self.rows, self.back, self._stage, 0, count,
                 self.cursor, self.next_id, self.size, self._tails, self._slots,
             )  # fmt: skip
         else:
             pool.reserve(2 * count)
             new_streams, pool.free_count = kernels.append_pooled(
-                self.rows, self._stage, count,
+                self.rows, self.back, self._stage, count,
                 self.cursor, self.next_id, self.size, self._tails, self._slots,
                 self.layout.references - 1, pool.block.array, pool.holders, pool.free,
                 pool.free_count,
@@ -224,7 +225,7 @@ class Store:
         if length < 1:
             raise ValueError(f"length must be at least 1, not {length}")
         out = np.empty((len(slots), length), np.int64)
-        kernels.walk(self.rows, slots, forward, self.cursor, self.size, out)
+        kernels.walk(self.rows, self.back, slots, forward, self.cursor, self.size, out)
         return out
 
     def pick_later(self, slots: Array, shares: Array) -> Array:

@@ -153,7 +153,7 @@ class ClusterSpec(Section):
         None, ge=1, description="With --cluster: at most this many. Null is one a worker thread."
     )
     block_steps: int = Field(
-        50, ge=1, description="Steps of each env in a block. PPO divides its rollout instead."
+        100, ge=1, description="Steps of each env in a block. PPO divides its rollout instead."
     )
     max_lag: int = Field(
         1, ge=1, description="Rounds of blocks that may pass between a block's order and its use."
