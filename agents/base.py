@@ -253,12 +253,13 @@ class Agent:
 
         So all that varies between updates must be in the batch, the options, tensors or `normal`.
         """
-        if self._tapes is not None:
-            self._tapes.keep_current(self.settings, self._parameters)
-            outcome = self._tapes.run(update, self._encoded(batch), options)
-            if outcome is not None:
-                return Report(*outcome)
-        return update(self.tensors(batch), *options)
+        if self._tapes is None:
+            return update(self.tensors(batch), *options)
+        self._tapes.keep_current(self.settings, self._parameters)
+        encoded = self._encoded(batch)
+        if (outcome := self._tapes.run(update, encoded, options)) is not None:
+            return Report(*outcome)
+        return update(encoded.to_torch(self.device), *options)
 
     def normal(self, *shape: int) -> Tensor:
         """Standard normal noise from the agent's own generator."""

@@ -251,9 +251,9 @@ def sweep(
 
     def command() -> int:
         from .commands.compare import Where, sweep
-        from .study.variants import settings
+        from .spec.draft import read_changes
 
-        changes = settings(assignments or [])
+        changes = read_changes(assignments or [])
         for key, text in {"trials": trials, "seeds": seeds}.items():
             if text is not None:
                 changes.append((("sweep", key), _count(f"--{key}", text), f"--{key}"))

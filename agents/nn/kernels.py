@@ -1,7 +1,7 @@
-"""Compiled arithmetic for small networks: a whole MLP pass, or an Adam step, in one call.
+"""Compiled arithmetic for small networks: a whole MLP pass in one call.
 
 Tensors arrive as addresses of contiguous float32 memory, and nothing here checks bounds: `mlp.py`
-and `optim.py` are the only callers. The kernels share this file because numba's cache does not
+and the tapes are the only callers. The kernels share this file because numba's cache does not
 notice an edit to a callee in another file.
 
 The matrix product is a register tile rather than a BLAS call. At these sizes BLAS spends much of
@@ -401,53 +401,3 @@ def mlp_backward(
             mode = slope if layer else store
             _product(result, grads, fan_out, one, spare, rows, fan_out, fan_in, zero, mode, below)
             grads = result
-
-
-@kernel
-def sum_of_squares(address: int, count: int) -> float:
-    values = floats(address)
-    a = b = c = d = 0.0  # four chains, so that one addition need not wait for the last
-    for i in range(0, count - 3, 4):
-        a += np.float64(values[i]) ** 2
-        b += np.float64(values[i + 1]) ** 2
-        c += np.float64(values[i + 2]) ** 2
-        d += np.float64(values[i + 3]) ** 2
-    for i in range(count - count % 4, count):
-        a += np.float64(values[i]) ** 2
-    return a + b + c + d
-
-
-BETA1, BETA2 = 0.9, 0.999
-
-
-@kernel
-def adam_step(
-    weights: int,
-    grads: int,
-    moments: int,
-    count: int,
-    grad_scale: float,
-    step_size: float,
-    eps: float,
-) -> None:
-    """One Adam step. `moments` is (2, count); the caller folds in the bias corrections."""
-    w, g = floats(weights), floats(grads)
-    mean, square = floats(moments), floats(moments + 4 * count)
-    scale, size, floor = np.float32(grad_scale), np.float32(step_size), np.float32(eps)
-    zero, tiny = np.float32(0), np.float32(1e-30)
-    for i in range(count):
-        grad = g[i] * scale
-        m = mean[i] + np.float32(1 - BETA1) * (grad - mean[i])
-        v = square[i] + np.float32(1 - BETA2) * (grad * grad - square[i])
-        # A dead unit's moments decay into denormals, which some processors handle very slowly.
-        mean[i] = zero if abs(m) < tiny else m
-        square[i] = zero if v < tiny else v
-        w[i] -= size * m / (np.sqrt(v) + floor)
-
-
-@kernel
-def follow(own: int, theirs: int, count: int, share: float) -> None:
-    """Move this share of the way, and with a share of 1, exactly."""
-    a, b, step = floats(own), floats(theirs), np.float32(share)
-    for i in range(count):
-        a[i] = b[i] if step == 1 else a[i] + step * (b[i] - a[i])

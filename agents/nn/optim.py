@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from rlbuf.buffers.data import State
 
 from ..tape import launch
-from . import kernels
-from .kernels import BETA1, BETA2
+from . import optim_kernels
+from .optim_kernels import BETA1, BETA2
 
 
 def _gradients(loss: Tensor, parameters: tuple[nn.Parameter, ...]) -> tuple[Tensor | None, ...]:
@@ -67,11 +67,11 @@ class Adam:
     def _compiled_step(self, *grads: int) -> None:
         (step_size, eps), scale = self._count_step(), 1.0
         if self.max_grad_norm is not None:
-            squares = sum(map(kernels.sum_of_squares, grads, self._sizes))
+            squares = sum(map(optim_kernels.sum_of_squares, grads, self._sizes))
             scale = min(self.max_grad_norm / (math.sqrt(squares) + 1e-6), 1.0)
         parts = zip(self.parameters, grads, self.moments, self._sizes, strict=True)
         for weights, grad, moments, size in parts:
-            kernels.adam_step(
+            optim_kernels.adam_step(
                 weights.data_ptr(), grad, moments.data_ptr(), size, scale, step_size, eps
             )
 
@@ -111,6 +111,6 @@ class Target(nn.Module):
         """Move this share of the way to the source."""
         for own, theirs in self._pairs:
             if _suits_kernels(own) and _suits_kernels(theirs):
-                launch(kernels.follow, own, theirs, own.numel(), float(tau))
+                launch(optim_kernels.follow, own, theirs, own.numel(), float(tau))
             else:
                 own.lerp_(theirs.detach(), tau)

@@ -27,3 +27,12 @@ def open_rows(archive: Archive, names: Mapping[str, str] | None) -> tuple[FileRo
             f"{archive.path} is one segment of a checkpoint: give the run's buffer.npz"
         )
     return rows, archive.json(STATE)
+
+
+def caveats(rows: FileRows) -> list[str]:
+    """What to tell whoever trains on these rows, or exports them."""
+    if not isinstance(rows, ForeignRows):
+        return []
+    lost = rows.untrainable
+    left_out = [f"{lost:,} rows have no next observation, and are left out."] if lost else []
+    return left_out + [text for _, text in rows.doubts]

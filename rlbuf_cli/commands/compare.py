@@ -13,7 +13,7 @@ from ..extras import require
 from ..remote.cluster import Cluster
 from ..run.directory import METRICS, RUNS
 from ..spec import yaml_text
-from ..spec.draft import Draft
+from ..spec.draft import Change, Draft
 from ..study import comparison, records, variants
 from ..study.runner import Runner, holding
 from ..terminal.board import Board
@@ -87,7 +87,7 @@ def report(runs: Sequence[Path], out: Path | None, as_json: bool) -> int:
 
 
 def sweep(
-    spec: str, name: str | None, changes: Sequence[variants.Change], where: Where, as_json: bool
+    spec: str, name: str | None, changes: Sequence[Change], where: Where, as_json: bool
 ) -> int:
     require("optuna", "sweep", "rlbuf sweep")
     draft = variants.changed(Draft.open(spec, name), changes)

@@ -9,8 +9,7 @@ import numpy as np
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.data import Array, map_leaves
 from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive
-from rlbuf.buffers.files.foreign import ForeignRows
-from rlbuf.buffers.files.opening import FileRows, open_rows
+from rlbuf.buffers.files.opening import FileRows, caveats, open_rows
 
 from ..errors import RunError
 from ..extras import require
@@ -60,10 +59,8 @@ def write(
             raise RunError(f"Minari reads back {loaded:,} of {facts['rows']:,} rows.")
     if facts["episodes_cut"]:
         note(f"{facts['episodes_cut']:,} episodes were open or broken off, and end as truncated.")
-    if isinstance(rows, ForeignRows) and rows.untrainable:
-        note(f"{rows.untrainable:,} rows have no next observation, and are left out.")
-    for _, doubt in rows.doubts if isinstance(rows, ForeignRows) else ():
-        note(doubt)
+    for caveat in caveats(rows):
+        note(caveat)
     if schema.extras:
         note("The rows' extras are not exported.")
     return facts

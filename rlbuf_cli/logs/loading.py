@@ -24,6 +24,7 @@ from rlbuf.envs.logs.histories import Histories
 from rlbuf.envs.logs.preparing import Plan, prepare
 from rlbuf.envs.logs.reading import Log, LogError, LogFormat, read_log
 
+from ..digests import digest_of
 from ..registry import entries
 from ..run.watching import Watcher
 from ..spec.draft import Draft
@@ -44,11 +45,6 @@ def blaming_data(draft: Draft, name: str = "path") -> Iterator[None]:
     except OSError as error:
         message = f"data.{name}: cannot read {error.filename}: {error.strerror}."
         raise draft.error(("data", name), message) from None
-
-
-def digest_of(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _data(spec: Spec) -> DataSpec:

@@ -114,13 +114,6 @@ class Cluster:
         with self.watching():
             return self.client.submit(task, *arguments, pure=False, **options)
 
-    @staticmethod
-    def arrives(future: Any) -> bool:
-        """Whether it is done, after a short wait."""
-        if not future.done():
-            time.sleep(0.05)
-        return bool(future.done())
-
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self.client.close(timeout=2)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..digests import digest_of
 from ..errors import InputError
 
 Values = dict[str, Any]
@@ -92,7 +93,9 @@ def _code_files(located: str) -> tuple[set[Path], set[Path]]:
                 for parts in (name.split(".") for name in modules):
                     stems = (root.joinpath(*parts[:n]) for n in range(1, len(parts) + 1))
                     places = (p for s in stems for p in (s / "__init__.py", s.with_suffix(".py")))
-                    waiting += (_outermost(p) for p in places if p not in files and _is_file(p))
+                    waiting += (
+                        _outermost(p) for p in places if p not in files and os.path.isfile(p)
+                    )
     named = {os.path.basename(text) for text in texts}
     counted = {file for file in files if file.suffix == ".py" or file.name in named}
     return {file for file in counted if file.suffix != ".log"}, files
@@ -102,12 +105,8 @@ def _absolute(path: Path | str) -> Path:
     return Path(os.path.abspath(path))
 
 
-def _is_file(path: Path | str) -> bool:
-    return os.path.isfile(path)  # which, unlike pathlib's, takes any text
-
-
 def _is_data(path: Path) -> bool:
-    return _is_file(path) and path.suffix != ".py" and ".." not in path.parts
+    return os.path.isfile(path) and path.suffix != ".py" and ".." not in path.parts
 
 
 def _installed_source(module: str) -> list[Path]:
@@ -118,8 +117,7 @@ def _installed_source(module: str) -> list[Path]:
 
 @functools.cache
 def _digest(path: Path, stamp: tuple[int, int]) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return digest_of(path)
 
 
 @dataclass(frozen=True)
@@ -143,14 +141,16 @@ class Luggage:
                 counted.update(_installed_source(code))
         given: list[Path | str] = [
             *extra,
-            *filter(_is_file, _strings([env.get("kwargs"), wrappers])),
+            *filter(os.path.isfile, _strings([env.get("kwargs"), wrappers])),
         ]
         for path in filter(None, (data.get("path"), data.get("embeddings"))):
             is_minari = os.path.basename(path) == "metadata.json"
             given += [os.path.dirname(path) if is_minari else path] * os.path.isabs(path)
         if start := values["train"].get("init_from"):
-            folder = Path(start).parent if _is_file(start) else Path(start)
-            given.append(folder if _is_file(folder / "manifest.json") else folder / "checkpoint")
+            folder = Path(start).parent if os.path.isfile(start) else Path(start)
+            given.append(
+                folder if os.path.isfile(folder / "manifest.json") else folder / "checkpoint"
+            )
         for path in given:
             if not os.path.exists(path):
                 raise InputError(f"--send: there is no {path}.")
@@ -199,7 +199,7 @@ def pack(files: Mapping[str, Path]) -> bytes:
 
 
 def pack_folder(folder: Path) -> bytes:
-    files: Iterable[Path] = filter(_is_file, folder.rglob("*"))
+    files: Iterable[Path] = filter(os.path.isfile, folder.rglob("*"))
     return pack({str(file.relative_to(folder)): file for file in files})
 
 

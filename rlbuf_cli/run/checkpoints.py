@@ -22,6 +22,7 @@ from rlbuf.buffers.data import Array, State
 from rlbuf.buffers.files import loading, saving
 from rlbuf.buffers.files.archive import Archive, replacing, writing
 
+from ..digests import digest_of
 from ..errors import InputError
 from ..spec import yaml_text
 from ..spec.draft import Draft
@@ -38,9 +39,10 @@ def _checksum(manifest: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=False).encode()).hexdigest()
 
 
-def _digest(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def length_of(values: Mapping[str, Any]) -> int:
+    """A resolved spec's steps, or from a file, its updates."""
+    train = values["train"]
+    return int(train["updates" if "updates" in train else "steps"])
 
 
 def _sync(folder: Path) -> None:
@@ -105,7 +107,7 @@ class CheckpointWriter:
     def _add(self, stem: str, suffix: str, write: Callable[[Path], None]) -> dict[str, Any]:
         unnamed = self.folder / f"{stem}.partial"
         write(unnamed)
-        digest = _digest(unnamed)
+        digest = digest_of(unnamed)
         name = f"{stem}-{digest[:16]}.{suffix}"
         unnamed.replace(self.folder / name)
         return {"file": name, "sha256": digest}
@@ -186,7 +188,7 @@ class Checkpoint:
             raise self.damaged(f"it lists the file {name!r}")
         if not (self.folder / name).is_file():
             raise self.damaged(f"{name} is missing")
-        if _digest(self.folder / name) != entry["sha256"]:
+        if digest_of(self.folder / name) != entry["sha256"]:
             raise self.damaged(f"{name} does not match its checksum")
         return self.folder / name
 
@@ -197,8 +199,7 @@ class Checkpoint:
 
     def planned_steps(self) -> int:
         with self.interpreting():
-            train = self.draft().get("train")
-            return int(train["updates" if "updates" in train else "steps"])
+            return length_of(self.draft().values)
 
     def weights(self) -> dict[str, Array]:
         """If a run replaces the checkpoint meanwhile, this moves on to the new manifest."""

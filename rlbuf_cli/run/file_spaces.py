@@ -9,7 +9,7 @@ from gymnasium import spaces
 from rlbuf.agents.spaces.tree import space_from_json, space_to_json
 from rlbuf.buffers import Field, FormatError
 from rlbuf.buffers.audit.actions import bounds_in
-from rlbuf.buffers.audit.histograms import range_of
+from rlbuf.buffers.audit.histograms import Range, range_of
 from rlbuf.buffers.data import Nested
 from rlbuf.buffers.files.opening import FileRows
 from rlbuf.buffers.storage.layout import flat
@@ -32,8 +32,9 @@ def check_actions(rows: FileRows, space: Any, env: str, note: Callable[[str], No
     assert rows.schema is not None
     kinds = {field.name: field.dtype.kind for field in flat(fields_of(space, "action"))}
     for name, low, high in bounds_in(space_to_json(space)):
-        outside, span = 0, range_of(rows.column(name))
+        outside, span = 0, Range()
         for piece in rows.column(name):
+            span.add(piece)
             values = piece.reshape(len(piece), -1)
             beyond = (values < low.ravel() - 1e-4) | (values > high.ravel() + 1e-4)
             outside += int(beyond.any(1).sum())

@@ -10,10 +10,11 @@ from rlbuf.buffers.data import leaves
 from rlbuf.buffers.files import loading
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.foreign import ForeignRows
-from rlbuf.buffers.files.opening import FileRows, open_rows
+from rlbuf.buffers.files.opening import FileRows, caveats, open_rows
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.logs.histories import Histories, Part
 
+from ..digests import digest_of
 from ..exchange import minari_files
 from ..logs import loading as logs
 from ..logs.recommender import Items, RankingJudge
@@ -83,18 +84,16 @@ def _from_buffer(
         stack.enter_context(blaming(draft, ("data", "path"), FormatError, MemoryError))
         with logs.blaming_data(draft):
             path = stack.enter_context(minari_files.as_npz(Path(spec.data.path)))
-            fingerprint = logs.digest_of(str(path))
+            fingerprint = digest_of(path)
             archive = stack.enter_context(Archive(path))
         rows, state = open_rows(archive, spec.data.map)
         saved_view = (state.get("view") or {}).get("kind")
         if rows.schema is None or not rows.count:
             raise FormatError(f"{archive.path} holds no rows")
-        if isinstance(rows, ForeignRows) and rows.untrainable:
-            if rows.untrainable == rows.count:
-                raise FormatError(f"no row of {archive.path} has a next observation")
-            watcher.note(f"{rows.untrainable:,} rows have no next observation, and are left out.")
-        for _, doubt in rows.doubts if isinstance(rows, ForeignRows) else ():
-            watcher.note(doubt)
+        if isinstance(rows, ForeignRows) and rows.untrainable == rows.count:
+            raise FormatError(f"no row of {archive.path} has a next observation")
+        for caveat in caveats(rows):
+            watcher.note(caveat)
         if saved_view == "history":
             raise FormatError(f"{archive.path} holds a log's frames. Train from the log itself")
         if saved_view == "frame_stack" and spec.buffer.view is None:

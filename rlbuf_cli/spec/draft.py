@@ -14,6 +14,9 @@ from .yaml_text import Key, dotted
 
 COMMAND_LINE = "--set"
 
+Change = tuple[Key, Any, str]
+"""A setting, its new value, and where that was given."""
+
 # A plain value in one of these places is short for a mapping with this one key.
 _SHORTHANDS: dict[Key, str] = {
     ("env",): "id",
@@ -125,10 +128,10 @@ class Draft:
     def override(self, assignments: Sequence[str]) -> list[Key]:
         """Apply `a.b=value` options, and return their keys. Those that choose a kind go first."""
         assignments = [assignments] if isinstance(assignments, str) else assignments
-        return self.apply([(*read_assignment(text), COMMAND_LINE) for text in assignments])
+        return self.apply(read_changes(assignments))
 
-    def apply(self, changes: Sequence[tuple[Key, Any, str]]) -> list[Key]:
-        """The same for (key, value, origin)."""
+    def apply(self, changes: Sequence[Change]) -> list[Key]:
+        """The same, for options that have been read."""
 
         def is_kind(key: Key) -> bool:
             return key in _SHORTHANDS or (key[-1] == "kind" and key[:-1] in _SHORTHANDS)
@@ -165,6 +168,10 @@ class Draft:
                     f"so {dotted(key)} cannot be set. Set the whole of it."
                 )
         return parent
+
+
+def read_changes(assignments: Sequence[str]) -> list[Change]:
+    return [(*read_assignment(text), COMMAND_LINE) for text in assignments]
 
 
 def read_assignment(text: str) -> tuple[Key, Any]:

@@ -14,9 +14,10 @@ from rlbuf.buffers.data import Array
 
 from ..errors import InputError
 from ..plots import finish, literal, save
+from ..run.checkpoints import length_of
 from ..run.directory import read_metrics
 from . import statistics
-from .records import Groups, length_of
+from .records import Groups
 
 BINS = 50
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..remote.luggage import Values
-from ..run.checkpoints import Checkpoint
+from ..run.checkpoints import Checkpoint, length_of
 from ..run.directory import METRICS
 from ..spec.yaml_text import Key, dotted
 from .variants import flow
@@ -26,11 +26,6 @@ _INCIDENTAL = {
     ("eval", "every"),
     ("data", "cache"),
 }
-
-
-def length_of(values: Values) -> int:
-    train = values["train"]
-    return int(train["updates"] if "updates" in train else train["steps"])
 
 
 @dataclass

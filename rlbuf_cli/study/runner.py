@@ -5,6 +5,8 @@ import os
 import pickle
 import secrets
 import shutil
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from dataclasses import dataclass, field
@@ -16,10 +18,10 @@ from ..remote import luggage, tasks
 from ..remote.child import Cancelled, Child
 from ..remote.cluster import Cluster
 from ..remote.luggage import Luggage, Values
-from ..run.checkpoints import relocate
+from ..run.checkpoints import length_of, relocate
 from ..run.directory import lock
 from ..run.interrupts import StopRequest, deferring_signals
-from .records import FAILURE, Record, length_of
+from .records import FAILURE, Record
 
 T = TypeVar("T")
 MAX_SUBMITTED = 256
@@ -66,6 +68,7 @@ class Runner:
     def __init__(self, cluster: Cluster | None, note: Callable[[str], None]) -> None:
         self.cluster, self.note, self.stop = cluster, note, StopRequest()
         self._sent: dict[Luggage, Any] = {}
+        self._sending = threading.Lock()
         self._is_over = False
 
     def slots(self, threads: int) -> int:
@@ -147,27 +150,28 @@ class Runner:
     ) -> str | None:
         cluster, topic = self.cluster, f"rlbuf-{secrets.token_hex(8)}"
         assert cluster is not None
-        if job.luggage not in self._sent:  # as a task, which Dask can repeat if its worker is lost
-            self._sent[job.luggage] = cluster.submit(bytes, job.luggage.pack())
+        with self._sending:  # once, and as a task, which Dask can repeat if its worker is lost
+            if job.luggage not in self._sent:
+                self._sent[job.luggage] = cluster.submit(bytes, job.luggage.pack())
         with cluster.watching():
             cluster.client.subscribe_topic(topic, lambda event: hear(event[1]))
         future = cluster.submit(
             tasks.train, cluster.version, topic, pickle.dumps(job.values), os.getcwd(),
             self._sent[job.luggage], luggage.pack_folder(job.folder),
         )  # fmt: skip
-        while True:
-            try:
-                with cluster.watching():
-                    if cancelled():
-                        future.cancel()
-                        raise Cancelled
-                    if cluster.arrives(future):
-                        packed, problem = future.result()
-                        break
-            except (Cancelled, RunError):
-                raise
-            except Exception as error:  # as when it has been the end of several workers
-                return f"{type(error).__name__}: {error}"
+        while not future.done():
+            with cluster.watching():
+                if cancelled():
+                    future.cancel()
+                    raise Cancelled
+            time.sleep(0.05)
+        try:
+            with cluster.watching():
+                packed, problem = future.result()
+        except RunError:
+            raise
+        except Exception as error:  # as when it has been the end of several workers
+            return f"{type(error).__name__}: {error}"
         arrived = job.folder.with_name(f".{job.folder.name}.partial")
         shutil.rmtree(arrived, ignore_errors=True)
         luggage.unpack(packed, arrived)

@@ -1,6 +1,5 @@
 """Tuning with Optuna. Trials are judged on validation cases, with seeds that nothing else uses."""
 
-import copy
 import functools
 import hashlib
 import threading
@@ -13,18 +12,18 @@ import optuna
 from optuna.trial import TrialState
 
 from ..errors import InputError, RunError
-from ..remote.luggage import Luggage, Values
+from ..remote.luggage import Luggage
+from ..run.checkpoints import length_of
 from ..run.directory import read_metrics
-from ..spec.draft import Draft
+from ..spec.draft import Change, Draft
 from ..spec.model import SweepSpec
 from ..spec.validation import validate
 from ..spec.yaml_text import dotted
 from ..tables import write_csv
 from ..terminal.board import Board
 from . import ranges, variants
-from .records import length_of
 from .runner import Job, Runner
-from .variants import Change, Checker, Variant
+from .variants import Checker, Variant
 
 TRIAL_SEEDS = 1_000_000
 """Trial n has the spec's seed plus this plus n."""
@@ -133,10 +132,12 @@ class Sweep:
             trial.set_user_attr("settings", chosen)
         scores: list[float] = []
         try:
-            values = self._trial_spec(chosen, seed)
-            job = Job(values, Luggage.of(values, self.send), self.folder / f"trial-{number}")
+            variant = self._variant("", chosen)
         except (InputError, RunError) as error:
             return self._finish(trial, TrialState.FAIL, None, str(error))
+        values = variant.values | {"seed": seed}
+        values["eval"]["every"] = max(1, length_of(values) // CHECKS)
+        job = Job(values, variant.luggage, self.folder / f"trial-{number}")
 
         def should_stop(step: int, validation: float) -> bool:
             scores.append(validation)
@@ -155,11 +156,6 @@ class Sweep:
             self._finish(trial, TrialState.COMPLETE, read_metrics(job.folder)[-1][key])
         elif not runner.is_stopping:
             self._finish(trial, TrialState.PRUNED, scores[-1])
-
-    def _trial_spec(self, chosen: dict[str, Any], seed: int) -> Values:
-        values: Values = copy.deepcopy(self._variant("", chosen).values) | {"seed": seed}
-        values["eval"]["every"] = max(1, length_of(values) // CHECKS)
-        return values
 
     def _finish(
         self, trial: optuna.Trial, state: TrialState, score: float | None, error: str | None = None

@@ -16,12 +16,11 @@ from ..errors import InputError, RunError
 from ..remote.child import Child
 from ..remote.luggage import Luggage, Values
 from ..spec import yaml_text
-from ..spec.draft import COMMAND_LINE, Draft, read_assignment
-from ..spec.yaml_text import Key, dotted
+from ..spec.draft import Change, Draft, read_changes
+from ..spec.yaml_text import dotted
 
 MAX_VARIANTS = 1000
 
-Change = tuple[Key, Any, str]
 Note = Callable[[str], None]
 
 
@@ -51,10 +50,6 @@ def changed(draft: Draft, changes: Sequence[Change]) -> Draft:
     return draft
 
 
-def settings(assignments: Sequence[str]) -> list[Change]:
-    return [(*read_assignment(text), COMMAND_LINE) for text in assignments]
-
-
 def _axis(text: str) -> list[Change]:
     name, equals, written = text.partition("=")
     key = tuple(name.strip().split("."))
@@ -72,7 +67,7 @@ def drafts(
     """Each variant's spec file, its varied settings, and its draft."""
     if names and len(specs) > 1:
         raise InputError("--name picks specs from one file, and several files are given.")
-    axes, common = [_axis(text) for text in vary], settings(assignments)
+    axes, common = [_axis(text) for text in vary], read_changes(assignments)
     keys = [axis[0][0] for axis in axes]
     for key in keys:
         if keys.count(key) > 1 or any(key == given for given, _, _ in common):
