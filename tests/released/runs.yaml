@@ -1,0 +1,84 @@
+# Short runs that between them use every agent, sampler, view and task. What they share is in runs.py.
+ddpg_ou_prioritized:
+  env: {id: Pendulum-v1, kwargs: {max_episode_steps: 9}, num_envs: 2, normalize: true}
+  agent: {kind: ddpg, noise_kind: ou, lr_final: 0.001, action_penalty: 0.1}
+  buffer: {sampler: {kind: prioritized, beta_final: 1}, n_step: 3}
+td3_dict_memmap:
+  env: {id: MineWalk-v0, import: parts.py, kwargs: {sees: dict, acts: box}, normalize: true}
+  agent: {kind: td3}
+  buffer: {storage: memmap}
+  log: {info: [miss], every: 10}
+sac_lap_wrapped:
+  env:
+    id: MineWalk-v0
+    import: parts.py
+    kwargs: {acts: box}
+    wrappers: [{kind: "parts:Scaled", by: 3}, {kind: FrameStackObservation, stack_size: 2}]
+  agent: {kind: sac}
+  buffer: {sampler: lap}
+dqn_images_pser:
+  env: {id: MineWalk-v0, import: parts.py, kwargs: {sees: image}}
+  agent: {kind: dqn, target_every: 5}
+  buffer: {sampler: pser, view: {kind: frame_stack, frames: 2}}
+dqn_hindsight_rank:
+  env: {id: rlbuf/BitFlip-v0, kwargs: {bits: 3}, num_envs: 2}
+  agent: {kind: dqn, dueling: true, target_every: 5}
+  buffer: {sampler: rank, view: hindsight}
+ppo_mixed_actions:
+  env: {id: MineWalk-v0, import: parts.py, kwargs: {sees: dict, acts: both}, normalize: true}
+  agent: {kind: ppo, rollout_steps: 8, epochs: 2, entropy: 0.01, clip_final: 0.1}
+ppo_grid_top_k:
+  env: {id: rlbuf/Precoding-v0, kwargs: {antennas: 3, users: 2, steps: 5}, num_envs: 2}
+  agent: {kind: ppo, rollout_steps: 4, epochs: 1, policy: beta, angles: [1], head: shared, mixing_heads: 2}
+  buffer: {sampler: top_k}
+worker:
+  env: {id: rlbuf/TaskMarket-v0, kwargs: {tasks: 5}, num_envs: 2}
+  agent: {kind: ddpg_worker}
+team:
+  env: {id: rlbuf/TaskMarket-v0, kwargs: {tasks: 5, learners: 2}, num_envs: 2, normalize: true}
+  agent: {kind: ddpg_worker}
+  buffer: {sampler: prioritized}
+slates_ddpg:
+  env: &slates
+    id: rlbuf/SlateSession-v0
+    kwargs: {log: ratings.csv, slate_size: 2, history: 4, steps: 5}
+    num_envs: 2
+  agent: {kind: ddpg}
+slates_ppo:
+  env: *slates
+  agent: {kind: ppo, rollout_steps: 4, epochs: 1}
+saved_buffer_bc:
+  data: {path: pendulum.npz}
+  env: {id: Pendulum-v1, kwargs: {max_episode_steps: 9}}
+  agent: {kind: bc}
+saved_buffer_td3:
+  data: {path: pendulum.npz}
+  env: {id: Pendulum-v1, kwargs: {max_episode_steps: 9}}
+  agent: {kind: td3}
+  buffer: {sampler: prioritized, n_step: 2}
+log_flat_ddpg:
+  data: &log {path: ratings.csv, frame_size: 3, embedding_size: 4, held_out: 0.2, cache: false}
+  agent: {kind: ddpg, negatives: 16}
+  buffer: {sampler: prioritized}
+log_gru_bc:
+  data: {<<: *log, max_history: 5}
+  agent: {kind: bc, state_encoder: gru}
+log_own_encoder:
+  data: {<<: *log, prepare: [own_step]}
+  env: {import: parts.py}
+  agent: {kind: bc, state_encoder: own_mean}
+own_agent:
+  env: &walk {id: MineWalk-v0, import: parts.py}
+  agent: {kind: own_soft}
+  buffer: {sampler: {kind: own_fading, fade: 0.5}}
+own_plain_torch:
+  env: *walk
+  agent: {kind: own_plain}
+  buffer: {sampler: own_tree}
+own_subclass:
+  env: *walk
+  agent: {kind: own_dqn, target_every: 5}
+own_sequences:
+  env: {<<: *walk, kwargs: {acts: box}}
+  agent: {kind: own_sequences}
+  buffer: {view: {kind: sequence, length: 3}}
