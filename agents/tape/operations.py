@@ -135,6 +135,9 @@ class Operations:
     def logical_and(self, a: Array, b: Array) -> Array:
         return self.where(a, self.where(b, 1.0, 0.0), 0.0)
 
+    def logical_or(self, a: Array, b: Array) -> Array:
+        return self.where(a, 1.0, self.where(b, 1.0, 0.0))
+
     def where(self, test: Array, a: Value, b: Value) -> Array:
         return self._each(k.WHERE, test, a, b)
 

@@ -135,6 +135,8 @@ SPECIAL = [0.0, -1.0, 1.0, 0.5, 30.0, -200.0, np.nan]
         lambda a, b: torch.stack([a, b], 1).argmax(1).float(),
         lambda a, b: torch.stack([a, b]).log_softmax(0)[1],
         lambda a, b: torch.where(a >= b, a, 2 - b),
+        lambda a, b: torch.logical_and(a, b).float(),
+        lambda a, b: torch.logical_or(a, b).float(),
     ],
 )
 def test_operations_agree_on_ties_extremes_and_nan(function):
