@@ -45,6 +45,14 @@ _ADVICE = {
         "Values are carried across every reset, as if the task never ended.",
         "A flag under a name that rlbuf does not know; or a task that really has no end.",
     ),
+    "text_left_out": (
+        "The agent does not see it, and cannot learn a task that only the text describes.",
+        "A Text space in a Minari dataset, such as a mission.",
+    ),
+    "unknown_order": (
+        "The row at each false join has a next_obs that did not follow.",
+        "pyarrow's threads write the pieces as they finish. Minari's hdf5 format keeps the order.",
+    ),
     "no_reward": (
         "There is nothing to learn from.",
         "A sparse task that exploration never solved, or a reward that was not stored.",

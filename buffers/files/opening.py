@@ -9,7 +9,7 @@ from .rows import SavedRows
 from .saving import ROWS, STATE
 
 NOTES = "rlbuf/notes"
-"""Where a file that was converted from another format says what its spaces are."""
+"""Where a file that was converted from another format gives its spaces, and its `doubts`."""
 
 FileRows: TypeAlias = SavedRows | ForeignRows
 
@@ -18,7 +18,9 @@ def open_rows(archive: Archive, names: Mapping[str, str] | None) -> tuple[FileRo
     """The rows, and the saved state without its arrays; for another's file, only its notes."""
     if ROWS not in archive.members:
         notes = archive.json(NOTES) if NOTES in archive.members else {}
-        return ForeignRows(archive, names), {"notes": notes}
+        foreign = ForeignRows(archive, names)
+        foreign.doubts += notes.get("doubts", {}).items()
+        return foreign, {"notes": notes}
     if names:
         raise FormatError(f"{archive.path} is rlbuf's own, and needs no map of names")
     rows = SavedRows(archive)

@@ -1,5 +1,6 @@
 """A buffer as a Minari dataset."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from rlbuf.buffers.data import Array, map_leaves
 from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive
 from rlbuf.buffers.files.opening import FileRows, caveats, open_rows
 
-from ..errors import RunError
+from ..errors import InputError, RunError
 from ..extras import require
 from ..run.file_spaces import spaces_of
 from .folders import creating
@@ -27,6 +28,7 @@ def write(
     from minari.data_collector import EpisodeBuffer
     from minari.dataset.minari_storage import MinariStorage
 
+    _check_id(out.absolute().name)
     with Archive(path) as archive, creating(out) as folder:
         rows, state = open_rows(archive, names)
         schema, notes = rows.schema, state.get("notes", {})
@@ -64,6 +66,19 @@ def write(
     if schema.extras:
         note("The rows' extras are not exported.")
     return facts
+
+
+def _check_id(name: str) -> None:
+    from minari.dataset.minari_dataset import parse_dataset_id
+
+    try:
+        parse_dataset_id(name)
+    except (ValueError, TypeError):  # the second is for an id with no version
+        stem = re.sub(r"\W+", "-", re.sub(r"-v\d+$", "", name)).strip("-") or "name"
+        raise InputError(
+            f"--out: Minari takes the folder's name for the dataset's id, and cannot read {name!r} "
+            f"as one. Use letters, digits, - and _, and end with a version, as in {stem}-v0."
+        ) from None
 
 
 def _as_minari(steps: Columns, schema: Any) -> dict[str, Any]:
