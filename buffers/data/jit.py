@@ -1,11 +1,48 @@
 """The decorator for compiled kernels, which `rlbuf.agents`, `buffers` and `envs` all use."""
 
+import contextlib
+import logging
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import caching
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise OSError(
+        "NUMBA_DISABLE_JIT is set, and rlbuf's kernels work only when compiled. Unset it."
+    )
+
+_has_warned = False
+
+
+def _warn_once(cause: str) -> None:
+    global _has_warned
+    if not _has_warned:
+        _has_warned = True
+        logging.getLogger("rlbuf").warning(
+            "note: Kernels are not cached (%s), so every run compiles them again. "
+            "Set NUMBA_CACHE_DIR to a writable folder with room.", cause,
+        )  # fmt: skip
+
+
+class _Cache(caching.FunctionCache):
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except OSError as error:
+            # The index is written first, and may now lead to the code of an older source.
+            with contextlib.suppress(OSError):
+                os.unlink(self._cache_file._index_path)
+            _warn_once(f"{self.cache_path}: {error.strerror}")
+
+
+class _NoCache(caching.NullCache):
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        _warn_once("no folder for them can be written")
 
 
 def kernel(function: F) -> F:
@@ -14,7 +51,9 @@ def kernel(function: F) -> F:
     Kernels check no bounds. Those that call each other belong in one file, because the cache does
     not notice an edit to a callee elsewhere.
     """
+    compiled: Any = numba.njit(error_model="numpy")(function)
     try:
-        return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+        compiled._cache = _Cache(function)
     except RuntimeError:
-        return cast(F, numba.njit(error_model="numpy")(function))
+        compiled._cache = _NoCache()
+    return cast(F, compiled)

@@ -1,16 +1,20 @@
 """Large blocks of bytes, in memory or mapped onto a scratch file."""
 
+import contextlib
 import mmap
 import os
+import re
 import shutil
 import tempfile
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from ..data import Array
 
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 CACHE_LINE = 64
 SPARE_ROOM = 1.25
 """Pages cost nothing until they are written, so a block grows this far without being copied."""
@@ -24,16 +28,33 @@ def format_bytes(count: float) -> str:
     return f"{count:,.1f} PB"
 
 
+def _numbers(file: Path, pattern: str = r"^(\d+)$") -> list[int]:
+    try:
+        return list(map(int, re.findall(pattern, file.read_text(), re.MULTILINE)))
+    except OSError:
+        return []
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Those of our cgroup and of all above it, in version 2 and version 1."""
+    own = {}
+    with contextlib.suppress(OSError):
+        for line in os.fsdecode(OWN_CGROUPS.read_bytes()).splitlines():
+            _, controllers, path = line.split(":", 2)
+            own |= dict.fromkeys(controllers.split(","), path.lstrip("/"))
+    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        group = Path(own.get(controller, ""))
+        for folder in (CGROUPS / controller / part for part in (group, *group.parents)):
+            yield from _numbers(folder / name)
+            if controller:  # version 1 also tells of the parents that a container cannot see
+                yield from _numbers(folder / "memory.stat", r"^hierarchical_memory_limit (\d+)$")
+
+
 def total_memory() -> float:
     """The machine's memory or the container's limit, in bytes; infinite where unknown."""
-    limits = [float("inf")]
+    limits = [float("inf"), *_cgroup_limits()]
     if hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        try:
-            limits.append(int(Path(name).read_text()))
-        except (OSError, ValueError):
-            continue
     return min(limits)
 
 
