@@ -1,12 +1,13 @@
 """Which items occur near each other: the item-kNN baseline, and embeddings fitted to it.
 
 Two items co-occur when one is among the `window` before the other in a user's history. The
-similarity is that count, both ways, over sqrt(count + 20) of each item. The matrix is never formed,
-since a large log's would not fit in memory: both uses walk the histories instead.
+similarity is that count, both ways, over sqrt(count + 20) of each item. A large log's matrix would
+not fit in memory, so both uses walk the histories, and only the commonest items' rows are kept.
 """
 
 import functools
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +17,9 @@ SHRINKAGE = 20
 _SPARE_COLUMNS = 16
 _WORK = 4e9  # rows x columns x passes: a small log gets more passes, and so a closer fit
 _FEWEST_PASSES, _MOST_PASSES = 3, 30
+_KEPT_SIMILARITIES = 1 << 26  # 256 MB, which is the whole matrix up to 8,192 items
+_STEP_COST = 8  # a step of a walk takes about as long as adding this many kept similarities
+_ROWS_AT_ONCE, _CASES_AT_ONCE = 1 << 19, 32
 
 
 @kernel
@@ -54,6 +58,16 @@ def _add_similarities(
                         out[case, items[other]] += weights[item] * weights[items[other]]
 
 
+@kernel
+def _add_rows(table: Array, slots: Array, out: Array) -> None:
+    for case in range(len(slots)):
+        for slot in slots[case]:
+            if slot >= 0:
+                row, total = table[slot], out[case]
+                for item in range(len(row)):
+                    total[item] += row[item]
+
+
 class Neighbours:
     """`items` are the histories one after another, `owners` whose each is. Item 0 never occurs."""
 
@@ -70,14 +84,39 @@ class Neighbours:
         _sort_places(self.items, first_place.copy(), places)
         return places, first_place
 
-    def scores(self, frames: Array) -> Array:
+    @functools.cached_property
+    def _kept(self) -> tuple[Array, Array, Array]:
+        """Each item's slot or -1, the slots' rows of the matrix, and which are filled so far.
+
+        A walk for every case would cost cases times rows, and both grow with the log.
+        """
+        size = len(self.counts)
+        worth_keeping = np.count_nonzero(self.counts * 2 * self.window * _STEP_COST > size)
+        count = min(int(worth_keeping), _KEPT_SIMILARITIES // size)
+        slots = np.full(size, -1)
+        slots[np.argsort(-self.counts, kind="stable")[:count]] = np.arange(count)
+        return slots, np.zeros((count, size), np.float32), np.zeros(size, bool)
+
+    def scores(self, frames: Array, tick: Callable[[], None] = lambda: None) -> Array:
         """(cases, catalogue): each item's similarity to the frame's items, summed."""
+        slots, table, is_filled = self._kept
+        for item in np.unique(frames[(slots[frames] >= 0) & ~is_filled[frames]]):
+            tick()
+            self._walk(np.full((1, 1), item), table[slots[item], None])
+            is_filled[item] = True
         out = np.zeros((len(frames), len(self.counts)), np.float32)
+        _add_rows(table, slots[frames], out)
+        others = frames * (slots[frames] < 0)
+        for start in range(0, len(frames), _CASES_AT_ONCE):
+            tick()
+            self._walk(others[start : start + _CASES_AT_ONCE], out[start : start + _CASES_AT_ONCE])
+        return out
+
+    def _walk(self, frames: Array, out: Array) -> None:
         places, first_place = self._places
         _add_similarities(
             self.items, self.owners, places, first_place, self._weights, self.window, frames, out
         )
-        return out
 
     def embeddings(self, size: int, progress: Callable[[float], None]) -> Array:
         """Vectors whose dot products approach the similarities, and a last column of popularity.
@@ -88,14 +127,18 @@ class Neighbours:
         width = min(rank + _SPARE_COLUMNS, count)
         starts = np.flatnonzero(np.diff(self.owners, prepend=-1, append=-1))
         passes = int(np.clip(_WORK / max(len(self.items) * width, 1), _FEWEST_PASSES, _MOST_PASSES))
+        cuts = starts.searchsorted(np.arange(0, len(self.items), _ROWS_AT_ONCE)).tolist()
         weights = self._weights[:, None]
         image = np.random.default_rng(0).standard_normal((count, width), np.float32)
         for done in range(passes):
             basis = _orthonormal(image)
             image = np.zeros_like(basis)
-            _multiply(self.items, starts, self.window, basis * weights, image)
+            weighted = basis * weights
+            for part, (first, last) in enumerate(pairwise([*cuts, len(starts) - 1]), 1):
+                _multiply(self.items, starts[first : last + 1], self.window, weighted, image)
+                progress((done + part / len(cuts)) / passes)
+            del weighted
             image *= weights
-            progress((done + 1) / passes)
         values, rotation = np.linalg.eigh((basis.T @ image).astype(np.float64))
         kept = np.argsort(-values)[:rank]
         kept = kept[values[kept] > 1e-6 * np.abs(values).max(initial=0)]

@@ -131,11 +131,11 @@ def prepare(
     if given is None:
         histories.embeddings = histories.neighbours.embeddings(plan.embedding_size, progress)
     else:
-        histories.embeddings = _match_embeddings(histories, *given)
+        histories.embeddings = _match_embeddings(histories, log, *given)
     return histories
 
 
-def _match_embeddings(histories: Histories, ids: Array, vectors: Array) -> Array:
+def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array) -> Array:
     row_of = {name: row for row, name in enumerate(ids.tolist())}
     wanted = histories.item_ids[1:].tolist()
     rows = np.array([row_of.get(name, -1) for name in wanted])
@@ -151,6 +151,17 @@ def _match_embeddings(histories: Histories, ids: Array, vectors: Array) -> Array
             "are not in data.embeddings, and get zeros."
         )
         histories.findings.append(_finding("missing_embeddings", text))
+    in_log = np.isin(ids, log.item_ids)
+    for unused, why in (
+        (~in_log, "are not in the log"),
+        (in_log & ~np.isin(ids, histories.item_ids[1:]), "have no training row"),
+    ):
+        if unused.any():
+            text = (
+                f"{unused.sum():,} of the {len(ids):,} rows of data.embeddings are not used: "
+                f"their items, such as {str(ids[unused.argmax()])!r}, {why}."
+            )
+            histories.findings.append(_finding("unused_embeddings", text))
     table = np.zeros((len(wanted) + 1, vectors.shape[1]), np.float32)
     table[1:][rows >= 0] = vectors[rows[rows >= 0]]
     return unit_scale(table, histories.neighbours.counts)

@@ -8,6 +8,7 @@ import numpy as np
 from rlbuf.buffers.data import Array, kernel
 
 from .histories import Histories, Part
+from .progress import Progress
 
 Scorer = Callable[[Array], Array]
 """From rows of the histories to (rows, catalogue) float32 scores for what comes at each."""
@@ -79,25 +80,34 @@ def count_cases(histories: Histories, rows: Array, part: Part) -> dict[str, int]
     }
 
 
-def baseline_scorers(histories: Histories) -> dict[str, Scorer]:
+def baseline_scorers(
+    histories: Histories, tick: Callable[[], None] = lambda: None
+) -> dict[str, Scorer]:
+    """`tick` is called often within a call of a slow scorer."""
     neighbours = histories.neighbours
     counts = neighbours.counts.astype(np.float32)
 
     def item_knn(rows: Array) -> Array:
         frames = histories.before(rows, histories.frame_size)
-        scores = neighbours.scores(histories.item[frames] * histories.positive[frames])
+        scores = neighbours.scores(histories.item[frames] * histories.positive[frames], tick)
         scores += counts * np.float32(1e-9 / counts.max())  # popularity orders what it cannot
         return scores
 
     return {"popular": lambda rows: np.tile(counts, (len(rows), 1)), "item_knn": item_knn}
 
 
-def rank(histories: Histories, rows: Array, scorer: Scorer, k: int) -> dict[str, Any]:
-    firsts = histories.first_rows(rows)
-    best = np.concatenate([
-        top_unseen(scorer(rows[part]), histories.item, firsts[part], rows[part], k)
-        for part in in_chunks(len(rows), len(histories.item_ids))
-    ])  # fmt: skip
+def rank(
+    histories: Histories,
+    rows: Array,
+    scorer: Scorer,
+    k: int,
+    progress: Progress = lambda share: None,
+) -> dict[str, Any]:
+    firsts, lists = histories.first_rows(rows), []
+    for part in in_chunks(len(rows), len(histories.item_ids)):
+        progress(part.start / len(rows))
+        lists.append(top_unseen(scorer(rows[part]), histories.item, firsts[part], rows[part], k))
+    best = np.concatenate(lists)
     found = (best == histories.item[rows, None]) & (best > 0)
     hits, gains = found.any(1), found @ (1 / np.log2(np.arange(best.shape[1]) + 2))
     result: dict[str, Any] = {"hit_rate": float(hits.mean()), "ndcg": float(gains.mean())}

@@ -7,6 +7,7 @@ fitted on the latest rows, against a stage one that has not seen them.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from rlbuf.buffers.data import Array, kernel
 
 from .neighbours import Neighbours
+from .progress import Progress, between
 from .reading import Log, LogError
 
 RESPONSES = ("click", "long_view", "like", "comment", "forward", "follow", "hate")
@@ -21,6 +23,7 @@ TOPICS = 16
 
 _CALIBRATION_SHARE = 0.2
 _PASSES = 5
+_ROWS_AT_ONCE = 1 << 18
 # Precisions of the Gaussian priors: on a user's or item's effect, a feature's, and stage two's.
 _OWN_PRIOR, _FEATURE_PRIOR, _MIX_PRIOR = 2.0, 50.0, 20.0
 
@@ -88,7 +91,11 @@ class _Traits:
 
 
 def _fit_traits(
-    log: Log, rows: Array, labels: Array, features: tuple[Mapping[str, Array], Mapping[str, Array]]
+    log: Log,
+    rows: Array,
+    labels: Array,
+    features: tuple[Mapping[str, Array], Mapping[str, Array]],
+    progress: Progress,
 ) -> _Traits:
     user, item, labels = log.user[rows], log.item[rows] + 1, labels[rows]
     sizes = (len(log.user_ids), len(log.item_ids) + 1)
@@ -103,9 +110,9 @@ def _fit_traits(
             (np.arange(sizes[side]), _OWN_PRIOR),
         )
     ]
-    for _ in range(_PASSES):
-        for side, codes, prior, effects in blocks:
-            _newton_step(codes[(user, item)[side]].astype(np.int64), labels, prior, logits, effects)
+    for done, (side, codes, prior, effects) in enumerate(blocks * _PASSES):
+        progress(0.5 * done / (len(blocks) * _PASSES))
+        _newton_step(codes[(user, item)[side]].astype(np.int64), labels, prior, logits, effects)
     users, items = (
         np.sum([effects[codes] for own, codes, _, effects in blocks if own == side], 0)
         for side in (0, 1)
@@ -114,17 +121,21 @@ def _fit_traits(
     wanted = np.flatnonzero(labels[:, 0])
     wanted = wanted[np.argsort(user[wanted], kind="stable")]
     neighbours = Neighbours(item[wanted], user[wanted], sizes[1], window=10)
-    topics = _unit(neighbours.embeddings(TOPICS + 1, lambda share: None)[:, :TOPICS])
+    topics = _unit(neighbours.embeddings(TOPICS + 1, between(0.5, 0.8, progress))[:, :TOPICS])
     tastes = np.zeros((sizes[0], TOPICS), np.float32)
-    np.add.at(tastes, user[wanted], topics[item[wanted]])
+    for start in range(0, len(wanted), _ROWS_AT_ONCE):
+        progress(0.8 + 0.2 * start / len(wanted))
+        some = wanted[start : start + _ROWS_AT_ONCE]
+        np.add.at(tastes, user[some], topics[item[some]])
     return _Traits(base, users, items, _unit(tastes), topics, neighbours.counts)
 
 
-def _fit_mix(inputs: Array, labels: Array, start: Array) -> Array:
+def _fit_mix(inputs: Array, labels: Array, start: Array, progress: Progress) -> Array:
     """Logistic regression by Newton's method, pulled towards `start`. The last input is 1."""
     prior = np.append(np.full(len(start) - 1, _MIX_PRIOR), 1.0)
     weights = start.copy()
-    for _ in range(12):
+    for done in range(12):
+        progress(done / 12)
         chances = sigmoid(inputs @ weights)
         slope = inputs.T @ (labels - chances) - prior * (weights - start)
         curve = (inputs.T * (chances * (1 - chances))) @ inputs + np.diag(prior)
@@ -149,7 +160,11 @@ class ResponseModel:
     """
 
     def __init__(
-        self, log: Log, features: tuple[Mapping[str, Array], Mapping[str, Array]], held_out: float
+        self,
+        log: Log,
+        features: tuple[Mapping[str, Array], Mapping[str, Array]],
+        held_out: float,
+        progress: Progress = lambda share: None,
     ) -> None:
         order = (
             np.arange(len(log.user)) if log.time is None else np.argsort(log.time, kind="stable")
@@ -162,14 +177,17 @@ class ResponseModel:
         self.names, count = list(responses), len(responses)
         self.labels = np.column_stack(list(responses.values()))
 
-        trial = _fit_traits(log, early, self.labels, features)
+        trial = _fit_traits(log, early, self.labels, features, between(0, 0.35, progress))
         inputs = trial.inputs(log.user[late], log.item[late] + 1)
         starts = np.column_stack([np.eye(count), np.eye(count), np.zeros((count, 2)), trial.base])
-        mix = np.column_stack(
-            [_fit_mix(inputs, self.labels[late, k], starts[k]) for k in range(count)]
-        )
+        shares = np.linspace(0.35, 0.55, count + 1)
+        parts = [between(start, stop, progress) for start, stop in pairwise(shares)]
+        mix = np.column_stack([
+            _fit_mix(inputs, self.labels[late, k], starts[k], parts[k])
+            for k in range(count)
+        ])  # fmt: skip
 
-        traits = _fit_traits(log, self.fitted, self.labels, features)
+        traits = _fit_traits(log, self.fitted, self.labels, features, between(0.55, 1, progress))
         self.tastes, self.topics, self.counts = traits.tastes, traits.topics, traits.counts
         # On the trial's scale, since the counts have grown with the rows.
         popularity = np.log1p(traits.counts * (len(early) / len(self.fitted)))[:, None] * mix[-2]

@@ -17,8 +17,13 @@ from . import synthetic
 from .digests import digest_arrays
 from .features import read_features
 from .frames import from_columns
+from .progress import report
 from .reading import Log, LogError, LogFormat, read_log
 from .responses import ResponseModel
+
+
+class _Reading(LogFormat):
+    section = "env.kwargs.reading"
 
 
 class World:
@@ -29,7 +34,9 @@ class World:
     ) -> None:
         self.user_ids, self.item_ids = log.user_ids, np.append("", log.item_ids)
         self.user_features, self.item_features = features
-        self.model = model = ResponseModel(log, features, held_out)
+        self.model = model = ResponseModel(
+            log, features, held_out, functools.partial(report, "fitting the simulator")
+        )
         rows = model.fitted[np.argsort(log.user[model.fitted], kind="stable")]
         self._items, self._labels = log.item[rows] + 1, model.labels[rows]
         self._starts = log.user[rows].searchsorted(np.arange(len(log.user_ids) + 1))
@@ -70,19 +77,24 @@ def _fit(
     files: tuple[tuple[str, Any], ...], held_out: float, reading: str, stamps: object
 ) -> World:
     paths, name = dict(files), "log"
+    notes: list[str] = []
     try:
         if paths["log"] == synthetic.NAME:
             log = from_columns(synthetic.generate())
         else:
-            log = read_log(Path(paths["log"]), LogFormat(**json.loads(reading)))
+            progress = functools.partial(report, "reading the log")
+            log = read_log(Path(paths["log"]), _Reading(**json.loads(reading)), (), progress)
         features = []
         for name, ids in (
             ("user_features", log.user_ids),
             ("item_features", np.append("", log.item_ids)),
         ):
-            features.append(read_features(Path(paths[name]), ids) if paths[name] else {})
+            progress = functools.partial(report, f"reading {name}")
+            path = paths[name]
+            features.append(read_features(Path(path), ids, notes.append, progress) if path else {})
         name = "log"
-        return World(log, (features[0], features[1]), held_out)
+        world = World(log, (features[0], features[1]), held_out)
     except LogError as error:
-        advice = str(error).replace("data.", "env.kwargs.reading.") if error.setting else error
-        raise EnvError(f"{name} cannot be used: {advice}") from None
+        raise EnvError(f"{name} cannot be used: {error}") from None
+    world.notes += notes
+    return world

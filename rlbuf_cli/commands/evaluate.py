@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rlbuf.buffers.audit.histograms import histogram_of
+from rlbuf.envs.logs.progress import reported_to
 
 from ..run.scoring import score
 from ..terminal.charts import histogram
@@ -35,7 +36,7 @@ def evaluate(
     as_json: bool,
     video: Path | None = None,
 ) -> int:
-    with stdout_to_stderr(), Display() as display:
+    with stdout_to_stderr(), Display() as display, reported_to(display.working):
         result = score(checkpoint, assignments, episodes, seed, trust, display, video=video)
     if as_json:
         print_json(result)
@@ -85,6 +86,9 @@ def show_score(
         table.add_row(name.replace("_knn", "-kNN"), *cells, style="bold" if own is result else "")
     out.print()
     out.print(table)
+    for finding in result.get("findings", ()):
+        out.print()
+        out.print(Text.assemble(("warning: ", "bold yellow"), plain(finding["message"])))
 
 
 def _show_sessions(

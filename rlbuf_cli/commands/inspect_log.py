@@ -1,6 +1,7 @@
 """rlbuf inspect LOG"""
 
 import dataclasses
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from ..terminal.output import console, number, pairs, plain
 
 CHART_WIDTH = 56
 MOST_BARS = 12
+LINE_SECONDS = 5.0  # between lines of progress in a pipe
 
 
 def _value(key: str, text: str) -> Any:
@@ -95,10 +97,19 @@ def _summarize(path: Path, log: Log) -> dict[str, Any]:
 
 def report_on(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
     format, messages = _format(assignments), console(stderr=True)
+    due = time.monotonic() + LINE_SECONDS
+
+    def advance(share: float) -> None:
+        nonlocal due
+        bar.update(task, completed=share)
+        if bar.disable and time.monotonic() >= due:
+            due = time.monotonic() + LINE_SECONDS
+            messages.print(f"reading the log: {share:.0%}")
+
     try:
         with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar:
             task = bar.add_task("reading", total=1)
-            log = read_log(path, format, progress=lambda share: bar.update(task, completed=share))
+            log = read_log(path, format, progress=advance)
     except LogError as error:
         raise InputError(str(error)) from None
     return _summarize(path, log)

@@ -23,6 +23,7 @@ from rlbuf.envs.logs.frames import from_columns, to_frame
 from rlbuf.envs.logs.histories import Histories
 from rlbuf.envs.logs.preparing import Plan, prepare
 from rlbuf.envs.logs.reading import Log, LogError, LogFormat, read_log
+from rlbuf.envs.logs.reading.suspicions import SORTED_BY_ITEM, sorted_by_item
 
 from ..digests import digest_of
 from ..registry import entries
@@ -31,7 +32,7 @@ from ..spec.draft import Draft
 from ..spec.model import DataSpec, Spec
 from ..spec.yaml_text import dotted
 
-PREPARATION_VERSION = 1
+PREPARATION_VERSION = 2
 """Part of the cache's key. Raise it when reading or preparing starts to give other results."""
 
 
@@ -99,7 +100,9 @@ def read(spec: Spec, draft: Draft, watcher: Watcher) -> Log:
     for name in data.prepare:
         try:
             frame = entries("step")[name].factory(to_frame(log))
-            log = dataclasses.replace(from_columns(frame), findings=log.findings)
+            findings = [f for f in log.findings if f["code"] != SORTED_BY_ITEM]
+            log = from_columns(frame)
+            log.findings = findings + sorted_by_item(log)  # a step may change the order
         except Exception as error:
             message = f"data.prepare: {name} failed: {describe(error)}."
             raise draft.error(("data", "prepare"), message) from error
@@ -119,7 +122,8 @@ def load(spec: Spec, draft: Draft, watcher: Watcher) -> tuple[Histories, str]:
             histories = Histories(**archive.state("log"))
     if histories is None:
         with blaming_data(draft, "embeddings"):
-            given = read_embeddings(Path(data.embeddings)) if data.embeddings else None
+            progress = functools.partial(watcher.working, "reading the embeddings")
+            given = read_embeddings(Path(data.embeddings), progress) if data.embeddings else None
         progress = functools.partial(watcher.working, "fitting embeddings")
         with blaming_data(draft), np.errstate(over="ignore"):
             histories = prepare(read(spec, draft, watcher), _plan(spec), given, progress)

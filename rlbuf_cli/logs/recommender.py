@@ -16,13 +16,15 @@ from rlbuf.agents.spaces.catalog import Catalog
 from rlbuf.buffers import History
 from rlbuf.buffers.data import Array
 from rlbuf.envs.collect.episodes import Purpose
-from rlbuf.envs.logs import ranking, synthetic
+from rlbuf.envs.logs import progress, ranking, synthetic
 from rlbuf.envs.logs.histories import Histories, Part
+from rlbuf.envs.logs.reading.suspicions import SORTED_BY_ITEM, SWAPPED_COLUMNS
 
 from ..registry import entries
 from ..spec.model import Spec
 
 PREFIX = "catalog."
+_BESIDE_THE_SCORE = (SORTED_BY_ITEM, SWAPPED_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -70,17 +72,26 @@ class RankingJudge:
 
     def __init__(self, spec: Spec, histories: Histories, items: Items) -> None:
         self.spec, self.histories, self.view = spec, histories, items.view(spec)
+        self._baselines: dict[str, Any] = {}
 
     def cases(self, purpose: Purpose) -> Array:
         part = Part.TEST if purpose is Purpose.TEST else Part.VALIDATION
         return ranking.choose_cases(self.histories, part, self.spec.eval.max_cases)
 
-    @functools.cached_property
-    def baselines(self) -> dict[str, Any]:
-        rows, scorers = self.cases(Purpose.TEST), ranking.baseline_scorers(self.histories)
-        return {
-            n: ranking.rank(self.histories, rows, s, self.spec.eval.k) for n, s in scorers.items()
-        }
+    def _rank(
+        self, task: str, rows: Array, scorer: ranking.Scorer, tick: Callable[[], None]
+    ) -> dict[str, Any]:
+        def advance(share: float) -> None:
+            progress.report(task, share)
+            tick()
+
+        return ranking.rank(self.histories, rows, scorer, self.spec.eval.k, advance)
+
+    def baselines(self, rows: Array, tick: Callable[[], None]) -> dict[str, Any]:
+        for name, scorer in ranking.baseline_scorers(self.histories, tick).items():
+            if name not in self._baselines:
+                self._baselines[name] = self._rank(f"ranking by {name}", rows, scorer, tick)
+        return self._baselines
 
     @functools.cached_property
     def _case_counts(self) -> dict[str, int]:
@@ -92,8 +103,10 @@ class RankingJudge:
             return {}
         losses: list[float] = []
 
-        def scorer(chunk: Array) -> Array:
+        def pause() -> None:
             tick(len(losses))
+
+        def scorer(chunk: Array) -> Array:
             before = histories.before(chunk, self.view.length)
             past = (histories.item[before], histories.rating[before], before >= 0)
             scores, wanted = score_items(agent, self.view, *past), histories.item[chunk]
@@ -102,11 +115,12 @@ class RankingJudge:
             return scores
 
         result: dict[str, Any] = {"k": self.spec.eval.k, "cases": len(rows)}
-        result |= ranking.rank(histories, rows, scorer, self.spec.eval.k)
+        result |= self._rank("ranking", rows, scorer, pause)
         if losses:
             result["loss"] = float(np.mean(losses))
         if purpose is Purpose.TEST:
             assert self.spec.data is not None
-            result |= {"baselines": self.baselines} | self._case_counts
+            result |= {"baselines": self.baselines(rows, pause)} | self._case_counts
+            result["findings"] = [f for f in histories.findings if f["code"] in _BESIDE_THE_SCORE]
             result["synthetic"] = self.spec.data.path == synthetic.NAME
         return result

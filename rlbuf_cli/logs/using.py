@@ -108,10 +108,12 @@ def score_on_log(
         recommender = Recommender(checkpoint, weights, spec, draft)
         histories, fingerprint = loading.load(spec, draft, watcher)
         check_same_data(checkpoint, fingerprint)
+        if not np.array_equal(histories.item_ids, recommender.items.ids):
+            raise InputError(
+                f"the log now reads with other items than when {checkpoint.folder} was trained, "
+                "perhaps as rows that were dropped can now be read. Train again to score on it."
+            )
         judge = RankingJudge(spec, histories, recommender.items)
-        total = len(judge.cases(Purpose.TEST))
-        if not total:
+        if not len(judge.cases(Purpose.TEST)):
             raise InputError(f"no held-out row follows a full frame of {histories.frame_size}.")
-        return judge(
-            recommender.agent, Purpose.TEST, lambda n: watcher.working("ranking", n / total)
-        )
+        return judge(recommender.agent, Purpose.TEST, lambda done: None)

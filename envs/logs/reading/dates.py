@@ -19,6 +19,7 @@ _ZONES = {
     "pst": -8,
     "pdt": -7,
 }
+_ZONE = "z|utc|msk|wib|wita|[cemp]t|[a-z]{2,4}t"
 _PART = r"[0-9]{1,4}|[a-z]{3,9}"
 _DATE = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
@@ -26,7 +27,7 @@ _DATE = (
     r"(?<c>[0-9]{1,4})"
     r"(?:(?:t|,? +(?:at )?)(?<hour>[0-9]{1,2})[:.](?<minute>[0-5][0-9])"
     r"(?:[:.](?<second>[0-5][0-9]|60)(?:[.,](?<fraction>[0-9]+))?)? *(?<half>[ap]m)?)?"
-    rf" *(?<zone>{'|'.join(_ZONES)})?"
+    rf" *(?<zone>{_ZONE})?"
     r"(?:(?<sign>[-+])(?<zone_hour>[0-9]{1,2}):?(?<zone_minute>[0-9]{2})?)?(?: utc)?$"
 )
 _ISO = {
@@ -40,14 +41,24 @@ _ISO = {
 }
 
 
-def by_pattern(cells: pl.Series, pattern: str) -> pl.Series:
+def unknown_zones(cells: pl.Series, pattern: str | None) -> pl.Series:
+    """The abbreviation that a cell ends in, where its offset is not applied; else null."""
+    ending = rf"(?i)(?:\d|[ap]m)\s*({_ZONE})$"
+    if (pattern and "%Z" not in pattern) or not cells.str.contains(ending).any():
+        return cells.clear(len(cells))
+    zones = cells.str.extract(ending).str.to_uppercase()
+    known = [zone.upper() for zone, hours in _ZONES.items() if not (pattern and hours)]
+    return zones.set(zones.is_in(known).fill_null(False), None)
+
+
+def by_pattern(cells: pl.Series, pattern: str, section: str = "data") -> pl.Series:
     # Python's %f is a fraction of a second; polars' counts nanoseconds.
     theirs = pattern.replace(".%f", "%.f")
     try:
         return cells.str.to_datetime(theirs, time_unit="us", strict=False).dt.epoch("us")
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n")[0]
-        message = f"data.date_format {pattern!r} cannot be used ({cause}). Give one such as "
+        message = f"{section}.date_format {pattern!r} cannot be used ({cause}). Give one such as "
         raise LogError(message + "'%d/%m/%Y %H:%M'.", ("date_format",)) from None
 
 

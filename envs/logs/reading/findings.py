@@ -34,7 +34,8 @@ class _Tally:
 
 
 class Findings:
-    def __init__(self) -> None:
+    def __init__(self, section: str = "data") -> None:
+        self.section = section  # of the spec, where the settings that cures name are written
         self.unit = "line"  # a Parquet file has only rows
         self._notes: list[dict[str, Any]] = []
         self._tallies: dict[str, _Tally] = {}

@@ -51,18 +51,21 @@ class Ids:
         if 4 * len(longest) * len(ids) > MAX_BYTES:
             raise LogError(
                 f"the {self.role} id {quoted(longest)} has {len(longest):,} characters. Check "
-                f"data.columns.{self.role}, or shorten the ids.",
+                f"{self.findings.section}.columns.{self.role}, or shorten the ids.",
                 ("columns",),
             )
         return index, np.array(ids.to_list(), f"U{len(longest)}")
 
     def _warn(self, ids: pl.Series) -> None:
-        alike = ids.str.to_lowercase().str.replace(r"^0*(\d+?)(?:\.0+)?$", "$1")
+        plain = ids.str.normalize("NFKC").str.to_lowercase()
+        alike = plain.str.replace(r"^0*(\d+?)(?:\.0+)?$", "$1")
         if (twins := alike.is_duplicated()).any():
-            pair = ids.filter(alike == alike.filter(twins)[0])
+            pair = ids.filter(alike == alike.filter(twins)[0]).head(2)
+            spell = ascii if pair.str.normalize("NFC").n_unique() == 1 else quoted  # looks the same
             message = (
-                f"{twins.sum():,} {self.role} ids differ from another only in letter case or "
-                f"zeros, such as {quoted(pair[0])} and {quoted(pair[1])}. They were kept apart."
+                f"{twins.sum():,} {self.role} ids differ from another only in letter case, zeros "
+                f"or Unicode form, such as {spell(pair[0])} and {spell(pair[1])}. They were kept "
+                "apart."
             )
             self.findings.note("similar_ids", message, "warning")
         if ids.str.contains(r"^\d+\.0$").all():

@@ -108,8 +108,8 @@ def find_layout(start: str, format: LogFormat, findings: Findings, is_log: bool)
     sample = "\n".join(lines)
     if not sample.strip():
         raise LogError("it is empty. Give a table with a row for each interaction.")
-    if re.match(r'\s*(\[\s*)?\{\s*"|\s*<[?!a-zA-Z]', sample):
-        raise LogError("it is JSON, XML or HTML, not a table. Convert it to CSV or Parquet.")
+    if re.match(r"\s*<[?!a-zA-Z]", sample):
+        raise LogError("it is XML or HTML, not a table. Convert it to CSV or Parquet.")
     separator = separator or _separator(sample, format)
     rows = _rows(sample, separator or ",")
     body, width, _ = _body(rows)
@@ -118,7 +118,7 @@ def find_layout(start: str, format: LogFormat, findings: Findings, is_log: bool)
         raise LogError(
             "it is not a log: its lines do not split evenly into a user, an item and so on"
             + (f" at {separator!r}" if separator else " at commas, tabs, semicolons, | or ::")
-            + ". If it is one, set data.separator.",
+            + f". If it is one, set {format.section}.separator.",
             ("separator",),
         )
     if named is not None:
@@ -130,7 +130,7 @@ def find_layout(start: str, format: LogFormat, findings: Findings, is_log: bool)
     if has_header is None and is_log:
         raise LogError(
             f"line {line} ({listed(first, 6)}) could be a header or a row. If this is a log, "
-            "set data.header to true or false.",
+            f"set {format.section}.header to true or false.",
             ("header",),
         )
     if rows[0][0] < line:

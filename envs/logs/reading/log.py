@@ -12,9 +12,10 @@ from .ids import Ids
 from .model import ROLES, Array, Log, LogError, LogFormat
 from .names import RESPONSES
 from .numbers import Numbers, is_missing
-from .roles import choose_extra, choose_roles, date_beside
+from .roles import ambiguity, choose_extra, choose_roles, date_beside, rival_times
 from .source import Source, opened
-from .times import Times
+from .suspicions import sorted_by_item, swapped_columns
+from .times import Times, in_one_order
 
 SAMPLE_ROWS = 1000
 _DETECT = LogFormat()
@@ -60,24 +61,30 @@ class _Reader:
         if "time" in roles:
             self.times = Times(numbers(roles["time"]), format.date_format, findings)
             self.date_at = date_beside(source, sample, roles["time"])
+        # Other columns that could be the time, each with the rows in which it has one.
+        self.rivals: dict[int, tuple[Times, list[Array]]] = {
+            i: (Times(numbers(i), format.date_format, findings), [])
+            for i in rival_times(source, roles, format)
+        }
         self.drops_repeats = format.duplicates == "drop" and "time" in roles
         self.lines: list[Array] = []
         self.hashes: list[Array] = []
 
-        used = {*roles.values(), *self.numbers, self.date_at}
+        used = {*roles.values(), *self.numbers, self.date_at, *self.rivals}
         if unused := [name for i, name in enumerate(self.names) if i not in used and name]:
             findings.note("unused_columns", f"Columns not used: {listed(unused)}.")
         if "time" not in roles:
             message = "No time column is used, so rows count as being in time order."
-            findings.note("no_time", message + " data.columns.time names one.")
+            findings.note("no_time", f"{message} {format.section}.columns.time names one.")
 
     def _faults(self, role: str, cells: pl.Series, lines: pl.Series, bad: pl.Series) -> None:
         if not bad.any():
             return
         cells, lines = cells.filter(bad), lines.filter(bad)
         cure, setting = "", ("columns",) * (role in ROLES)
+        section = self.findings.section
         if role in ROLES:
-            cure = f"data.columns.{role} chooses another column"
+            cure = f"{section}.columns.{role} chooses another column"
             cure += "." if role in self.ids else ", or null for none."
         empty = is_missing(cells)
         self.findings.tally(
@@ -87,7 +94,7 @@ class _Reader:
             what = f"whose {role} is not a number"
             if role == "time":
                 what, setting = "whose time cannot be read", ("date_format",)
-                cure = f"data.date_format gives the dates' pattern; {cure}"
+                cure = f"{section}.date_format gives the dates' pattern; {cure}"
             self.findings.tally(
                 "unreadable", what, lines.filter(~empty),
                 example=cells.filter(~empty)[0], cure=cure, setting=setting,
@@ -105,11 +112,11 @@ class _Reader:
             cells = block[str(self.roles[role])]
             require(role, cells, cells != "")
         if self.times:
-            cells = block[str(self.roles["time"])]
+            stamps = block[str(self.roles["time"])]
             if self.date_at is not None:
-                cells = (block[str(self.date_at)] + " " + cells).str.strip_chars()
-            times = self.times.read(cells, lines)
-            require("time", cells, times.min_horizontal().is_not_null())
+                stamps = (block[str(self.date_at)] + " " + stamps).str.strip_chars()
+            times = self.times.read(stamps, lines)
+            require("time", stamps, times.min_horizontal().is_not_null())
         values = {}
         for name, position in self.value_at.items():
             if position in values:
@@ -132,15 +139,41 @@ class _Reader:
         for position, column in values.items():
             self.values[position].append(column.filter(is_sound).to_numpy())
         if self.times:
-            self.times.keep(times.filter(is_sound))
+            self.times.keep(times.filter(is_sound), stamps.filter(is_sound))
+        for position, (rival, filled) in self.rivals.items():
+            times = rival.read(cells := block[str(position)], block["line"])
+            has_time = times.min_horizontal().is_not_null()
+            rival.keep(times.filter(has_time), cells.filter(has_time))
+            filled.append(has_time.to_numpy())
         if self.drops_repeats:
             self.hashes.append(block.drop("line").hash_rows().to_numpy())
         self.lines.append(block["line"].cast(pl.UInt32).to_numpy())
+
+    def _settle_rivals(self, time: Array) -> Array:
+        """Of columns that agree on the order, the one that leaves the fewest ties."""
+        positions, section = [self.roles["time"], *self.rivals], self.findings.section
+        for position, (rival, filled) in self.rivals.items():
+            if not (rows := _joined(filled)).any():
+                continue
+            other = rival.finish()
+            if not in_one_order(time[rows], other):
+                raise ambiguity("time", positions, self.names, section)
+            if rows.all() and pl.Series(other).n_unique() > pl.Series(time).n_unique():
+                time, self.roles["time"] = other, position
+        taken = self.roles["time"]
+        message = (
+            f"Took {quoted(self.names[taken])} as the time. No time in "
+            f"{listed([self.names[i] for i in positions if i != taken])} gives another order."
+        )
+        self.findings.note("columns", message)
+        return time
 
     def finish(self) -> Log:
         lines = _joined(self.lines)
         self.findings.refuse_if_mostly_faulty(len(lines))
         time = self.times.finish() if self.times else None
+        if time is not None and self.rivals:
+            time = self._settle_rivals(time)
         gathered = {role: ids.gather() for role, ids in self.ids.items()}
         keep = np.ones(len(lines), bool)
         for role, (index, ids) in gathered.items():
@@ -153,7 +186,7 @@ class _Reader:
             rows = _repeats(_joined(self.hashes), *(index for index, _ in gathered.values()))
             self.findings.tally(
                 "duplicates", "equal to an earlier one in every column", lines[rows[keep[rows]]],
-                cure="data.duplicates=keep keeps them.",
+                cure=f"{self.findings.section}.duplicates=keep keeps them.",
             )  # fmt: skip
             keep[rows] = False
         kept = slice(None) if keep.all() else keep
@@ -179,7 +212,7 @@ def read_log(
 ) -> Log:
     """`extra` names further columns of numbers. `progress` is told the share read, up to 1."""
     format.check()
-    findings = Findings()
+    findings = Findings(format.section)
     with opened(path, format, findings, is_log=True) as source:
         blocks = (block for block in source.blocks if len(block))
         if (first := next(blocks, None)) is None:
@@ -191,6 +224,9 @@ def read_log(
             if progress:
                 progress(min(source.share_read(), 0.99))
         log = reader.finish()
+    if not source.has_header and not format.columns.keys() & {"user", "item"}:
+        log.findings += swapped_columns(log, format.section)
+    log.findings += sorted_by_item(log, format.section)
     if progress:
         progress(1.0)
     return log

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -21,7 +21,10 @@ class LogError(ValueError):
 
 @dataclass(frozen=True)
 class LogFormat:
-    """Each field is a key of the spec's `data` section. None means detect."""
+    """Each field is a key of one section of the spec. None means detect."""
+
+    section: ClassVar[str] = "data"
+    """Where the user writes these keys, for messages to name them."""
 
     # role -> a header name, a position counted from 1, or None for "do not use"
     columns: Mapping[str, str | int | None] = field(default_factory=dict)
@@ -34,20 +37,21 @@ class LogFormat:
     def check(self) -> None:
         def require(holds: bool, key: str, what: str) -> None:
             if not holds:
-                raise LogError(f"data.{key} must be {what}, not {getattr(self, key)!r}.", (key,))
+                message = f"{self.section}.{key} must be {what}, not {getattr(self, key)!r}."
+                raise LogError(message, (key,))
 
         require(isinstance(self.columns, Mapping), "columns", "like {user: NAME, item: NAME}")
         for role, column in self.columns.items():
+            key = f"{self.section}.columns.{role}"
             if role not in ROLES:
-                message = f"data.columns.{role} is not a role. Choose from: {', '.join(ROLES)}."
+                message = f"{key} is not a role. Choose from: {', '.join(ROLES)}."
                 raise LogError(message, ("columns",))
             if column is None and role in ("user", "item"):
-                message = f"data.columns.{role} cannot be null: every log needs that column."
+                message = f"{key} cannot be null: every log needs that column."
                 raise LogError(message, ("columns",))
             if not (column is None or type(column) is str or (type(column) is int and column > 0)):
                 raise LogError(
-                    f"data.columns.{role} must be a name, a position counted from 1, or null, "
-                    f"not {column!r}.",
+                    f"{key} must be a name, a position counted from 1, or null, not {column!r}.",
                     ("columns",),
                 )
         mark = self.separator

@@ -61,7 +61,8 @@ class Numbers:
         if len(self.shown) != 1 and unsure.any():
             first = unsure.arg_true()[0]
             where = f" on {self.findings.unit} {lines[first]}" if lines is not None else ""
-            cure = "Set data.decimal to '.' or ','" if lines is not None else "Write it plainly"
+            key = f"{self.findings.section}.decimal"
+            cure = f"Set {key} to '.' or ','" if lines is not None else "Write it plainly"
             raise LogError(
                 f"{quoted(cells[first])} in column {quoted(self.name)}{where} could be "
                 f"{point[first]:g} or {comma[first]:g}. {cure}.",

@@ -10,8 +10,9 @@ from .model import LogError, LogFormat
 from .names import NAMES, RESPONSES, best_matches, simplified
 from .numbers import Numbers, is_missing
 from .source import Source
+from .times import Times
 
-_EXAMPLE = "data.columns, as in {user: 1, item: 2, rating: 3, time: 4}"
+_EXAMPLE = "{user: 1, item: 2, rating: 3, time: 4}"
 
 
 def _find(wanted: str | int, source: Source) -> list[int]:
@@ -43,6 +44,30 @@ def _kind(cells: pl.Series) -> str:
     return "epoch" if (numbers > 1e7).sum() > len(cells) / 2 else "number"
 
 
+def _count_times(cells: pl.Series, format: LogFormat) -> int:
+    numbers = Numbers("", format.decimal or ".", None, Findings())
+    times = Times(numbers, format.date_format, Findings(format.section))
+    return times.read(cells, pl.int_range(len(cells), eager=True)).min_horizontal().count()
+
+
+def ambiguity(role: str, positions: Sequence[int], names: Sequence[str], section: str) -> LogError:
+    rivals = " and ".join(f"{i + 1} ({quoted(names[i])})" for i in sorted(positions))
+    why = ", and they do not give the same order" * (role == "time")
+    return LogError(
+        f"columns {rivals} could each be the {role}{why}. Set {section}.columns.{role} to the name "
+        "or position of one.",
+        ("columns",),
+    )
+
+
+def rival_times(source: Source, roles: dict[str, int], format: LogFormat) -> list[int]:
+    """The columns whose names fit the time just as well as that of the one taken."""
+    if "time" not in roles or "time" in format.columns:
+        return []
+    groups = [group for group in best_matches("time", source.names) if roles["time"] in group]
+    return [i for group in groups for i in group if i not in roles.values()]
+
+
 def _by_name(
     source: Source,
     sample: pl.DataFrame,
@@ -65,16 +90,15 @@ def _by_name(
         if role in RESPONSES[1:] and _kind(sample[str(best)]) != "number":
             findings.note("columns", f"Column {name} does not hold numbers, so it is no response.")
             continue
+        if len(groups[0]) > 1 and role == "time":  # only the whole file shows whether they agree
+            roles[role] = max(groups[0], key=lambda i: _count_times(sample[str(i)], format))
+            continue
         if len(groups[0]) > 1 and role not in RESPONSES[1:]:
-            rivals = " and ".join(f"{i + 1} ({quoted(source.names[i])})" for i in groups[0])
-            raise LogError(
-                f"columns {rivals} could each be the {role}. Set data.columns.{role} to the name "
-                "or position of one.",
-                ("columns",),
-            )
+            raise ambiguity(role, groups[0], source.names, format.section)
         roles[role] = best
         if others and not (role == "time" and date_beside(source, sample, best) is not None):
-            cure = f" data.columns.{role} chooses another." * (role not in RESPONSES[1:])
+            cure = f" {format.section}.columns.{role} chooses another."
+            cure *= role not in RESPONSES[1:]
             passed = listed([source.names[i] for i in others])
             findings.note("columns", f"Took {name} as the {role}, not {passed}.{cure}")
 
@@ -104,14 +128,15 @@ def _by_position(
     if not is_clear:
         raise LogError(
             f"it has no header, and its rows ({listed(sample.drop('line').row(0), 8)}) are not "
-            f"user, item, rating, time. If it is a log, give the positions in {_EXAMPLE}.",
+            f"user, item, rating, time. If it is a log, give the positions in "
+            f"{format.section}.columns, as in {_EXAMPLE}.",
             ("columns",),
         )
     roles |= guessed
     if guessed:
         taken = ", ".join(f"{i + 1} as the {role}" for role, i in guessed.items())
-        message = f"There is no header, so took column {taken}. data.columns changes that."
-        findings.note("no_header", message)
+        message = f"There is no header, so took column {taken}."
+        findings.note("no_header", f"{message} {format.section}.columns changes that.")
 
 
 def date_beside(source: Source, sample: pl.DataFrame, time: int) -> int | None:
@@ -130,7 +155,7 @@ def choose_roles(
     for role, wanted in format.columns.items():
         if wanted is None:
             continue
-        found, key = _find(wanted, source), f"data.columns.{role} is {wanted!r}"
+        found, key = _find(wanted, source), f"{format.section}.columns.{role} is {wanted!r}"
         if len(found) != 1:
             cause = "several columns have that name" if found else "there is no such column"
             message = f"{key}, but {cause}. {_has(source)}. Give a name or a position from 1."
@@ -141,7 +166,7 @@ def choose_roles(
         roles[role] = found[0]
     (_by_name if source.has_header else _by_position)(source, sample, roles, format, findings)
     if lacking := [role for role in ("user", "item") if role not in roles]:
-        keys = " and ".join(f"data.columns.{role}" for role in lacking)
+        keys = " and ".join(f"{format.section}.columns.{role}" for role in lacking)
         message = f"it has no column named like the {' or the '.join(lacking)} of a log."
         raise LogError(f"{message} {_has(source)}. Set {keys}.", ("columns",))
     return {role: roles[role] for role in NAMES if role in roles}

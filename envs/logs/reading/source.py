@@ -12,6 +12,7 @@ import polars as pl
 
 from .decoding import text_blocks
 from .findings import Findings
+from .json_lines import is_json, json_blocks
 from .layout import SAMPLE_LINES, Layout, find_layout
 from .model import LogError, LogFormat
 from .parquet import parquet_blocks
@@ -22,7 +23,7 @@ from .splitting import LONGEST_LINE, records, trimmed
 class Source:
     names: list[str]
     has_header: bool
-    separator: str | None  # None for Parquet
+    separator: str | None  # None for Parquet and JSON Lines
     blocks: Iterator[pl.DataFrame]  # columns "line", "0", "1", ...; an empty cell is ""
     share_read: Callable[[], float]
 
@@ -64,16 +65,25 @@ def _text(file: io.BufferedReader, format: LogFormat, findings: Findings, is_log
         start += text
         if start.count("\n") > SAMPLE_LINES or len(start) > LONGEST_LINE:
             break
+    size = os.fstat(file.fileno()).st_size
+
+    def share_read() -> float:
+        return file.tell() / size if size and file.seekable() else 0.0
+
+    if is_json(start):
+        _note_unused(format, findings, "JSON Lines")
+        names, blocks = json_blocks(chain([start], texts), findings, is_log)
+        return Source(names, True, None, blocks, share_read)
     layout = find_layout(start, format, findings, is_log)
     split = records(chain([start], texts), layout.separator)
-    size = os.fstat(file.fileno()).st_size
-    return Source(
-        layout.names,
-        layout.has_header,
-        layout.separator,
-        (_cells(block, layout, findings) for block in split),
-        lambda: file.tell() / size if size and file.seekable() else 0.0,
-    )
+    blocks = (_cells(block, layout, findings) for block in split)
+    return Source(layout.names, layout.has_header, layout.separator, blocks, share_read)
+
+
+def _note_unused(format: LogFormat, findings: Findings, form: str) -> None:
+    for key in ("separator", "header"):
+        if getattr(format, key) is not None:
+            findings.note("unused_setting", f"{format.section}.{key} has no effect on {form}.")
 
 
 @contextlib.contextmanager
@@ -83,6 +93,7 @@ def opened(path: Path, format: LogFormat, findings: Findings, is_log: bool) -> I
         with open(path, "rb") as file:
             if file.peek(4).startswith(b"PAR1"):
                 findings.unit = "row"
+                _note_unused(format, findings, "Parquet")
                 names, blocks, share_read = parquet_blocks(Path(path), is_log)
                 yield Source(names, True, None, blocks, share_read)
             else:

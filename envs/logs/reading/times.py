@@ -3,17 +3,23 @@
 import numpy as np
 import polars as pl
 
-from .dates import ORDERS, by_pattern, readings
-from .findings import Findings, quoted
+from .dates import ORDERS, by_pattern, readings, unknown_zones
+from .findings import Findings, listed, quoted
 from .model import Array, LogError
 from .numbers import Numbers
 
 _NEVER = np.iinfo(np.int64).min  # no date under this order
 _PATTERNS = "such as '%d/%m/%Y' (day first) or '%m/%d/%Y %H:%M' (month first, with a time)"
+_WIDEST_OFFSET = 26 * 3600 * 10**6  # between two zones, in microseconds
 
 
 def _ranks(times: Array) -> Array:
     return np.unique(times, return_inverse=True)[1]
+
+
+def in_one_order(times: Array, others: Array) -> bool:
+    """No two rows are in opposite orders. One column may tie rows that the other tells apart."""
+    return pl.DataFrame({"a": times, "b": others}).sort("a", "b")["b"].is_sorted()
 
 
 class Times:
@@ -26,6 +32,8 @@ class Times:
         self.blocks: list[list[Array]] = []  # for each block, one reading or one for each order
         self.against: dict[str, str] = {}  # order -> the first cell that rules it out
         self.doubtful = ""
+        self.zones = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
+        self.key = f"{findings.section}.date_format"
 
     def read(self, cells: pl.Series, lines: pl.Series) -> pl.DataFrame:
         """A column for each reading. A row that is null in all has no time."""
@@ -34,7 +42,7 @@ class Times:
             if as_dates or self.numbers.read(sample, lines.filter(cells != "")).count():
                 self.are_dates = as_dates >= len(sample) / 2
         if self.pattern:
-            return by_pattern(cells, self.pattern).to_frame("time")
+            return by_pattern(cells, self.pattern, self.findings.section).to_frame("time")
         if self.are_dates:
             return self._dates(cells, lines)
         times = cells.cast(pl.Int64, strict=False)  # floats would round nanoseconds
@@ -65,8 +73,10 @@ class Times:
                 self.against[order] = first(fails)
         return times
 
-    def keep(self, times: pl.DataFrame) -> None:
+    def keep(self, times: pl.DataFrame, cells: pl.Series) -> None:
         self.blocks.append([column.fill_null(_NEVER).to_numpy() for column in times])
+        if self.are_dates:
+            self.zones.append(unknown_zones(cells, self.pattern).cast(self.zones.dtype))
 
     def _under(self, order: str) -> Array:
         return np.concatenate([b[ORDERS.index(order) % len(b)] for b in self.blocks])
@@ -76,10 +86,27 @@ class Times:
         self.blocks.clear()
         if not self.are_dates:
             self._refuse_disorder(times)
+        elif self.zones.n_unique() > 1:
+            self._warn_of_zones(times)
         if times.dtype.kind == "f":
             is_whole = np.abs(times).max() < 2**62 and (times == np.round(times)).all()
             return (times if is_whole else _ranks(times)).astype(np.int64)
         return times
+
+    def _warn_of_zones(self, times: Array) -> None:
+        """Rows in two zones are in a sure order only if they are further apart than any offsets."""
+        rows = pl.DataFrame({"time": times[-len(self.zones) :], "zone": self.zones}).sort("time")
+        zones = rows["zone"]
+        is_close = zones.ne_missing(zones.shift()) & (rows["time"].diff() <= _WIDEST_OFFSET)
+        if is_close.any():
+            unsure = pl.concat([zones.filter(is_close), zones.shift().filter(is_close)])
+            names = sorted(unsure.drop_nulls().unique().cast(pl.String))
+            message = (
+                f"Times in {self.name} are in several zones, and those in {listed(names)} were "
+                "taken as UTC. Some lie within about a day of a time in another zone, so rows may "
+                "be out of order. Write offsets such as +01:00 in place of the abbreviations."
+            )
+            self.findings.note("zones", message, "warning")
 
     def _refuse_disorder(self, times: Array) -> None:
         """Numbers whose order is not that of the times they stand for."""
@@ -94,7 +121,7 @@ class Times:
             if ((year > 1900) & (year < 2100) & (front % 100 <= 31)).all():
                 raise LogError(
                     f"column {self.name} seems to hold dates with the year last, such as "
-                    f"{times[0]:08.0f}. Set data.date_format to '%d%m%Y' or '%m%d%Y'.",
+                    f"{times[0]:08.0f}. Set {self.key} to '%d%m%Y' or '%m%d%Y'.",
                     ("date_format",),
                 )
 
@@ -104,14 +131,14 @@ class Times:
             raise LogError(
                 f"column {self.name} mixes dates with the month first ({self.against[ORDERS[0]]}) "
                 f"and the day first ({self.against[ORDERS[1]]}). Write them one way, or set "
-                f"data.date_format to a pattern {_PATTERNS} to drop the others.",
+                f"{self.key} to a pattern {_PATTERNS} to drop the others.",
                 ("date_format",),
             )
         times = self._under(orders[0])
         if any(not np.array_equal(_ranks(times), _ranks(self._under(o))) for o in orders[1:]):
             raise LogError(
                 f"{self.doubtful} could have the {' or the '.join(orders)}, and no date in column "
-                f"{self.name} tells. Set data.date_format to a pattern {_PATTERNS}.",
+                f"{self.name} tells. Set {self.key} to a pattern {_PATTERNS}.",
                 ("date_format",),
             )
         why = "the other way gives the same order" if orders[1:] else "no other way fits them all"

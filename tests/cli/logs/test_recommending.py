@@ -1,5 +1,6 @@
 import csv
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,11 @@ from command_line import SAMPLERS, assert_same_run, metrics, rlbuf, sets
 from workplace import write
 
 from rlbuf.agents.nn.history import GRUEncoder
-from rlbuf.envs.logs import synthetic
+from rlbuf.envs.logs import neighbours, synthetic
+from rlbuf.envs.logs.frames import from_columns
 from rlbuf_cli import log_buffers
 from rlbuf_cli.logs import loading
+from rlbuf_cli.terminal import progress
 
 
 @pytest.fixture(autouse=True)
@@ -164,6 +167,53 @@ def test_cases_that_no_scorer_can_hit_are_counted():
     write("log.csv", "user,item,time\n" + rows)
     result = train("data={split: time, held_out: 0.2}").json()["eval"]
     assert [result[key] for key in ("cases", "repeat_cases", "unknown_item_cases")] == [2, 1, 1]
+
+
+def test_a_log_sorted_by_item_gets_a_warning_in_inspect_and_beside_every_score():
+    assert train(out="timed").json()["eval"]["findings"] == []
+    pl.read_csv("log.csv").drop("time").sort("user", "item").write_csv("log.csv")
+    reports = [rlbuf("inspect", "log.csv", "--json").json(), train().json()["eval"]]
+    for report in (*reports, rlbuf("eval", "run", "--json").json()):
+        assert "sorted_by_item" in [finding["code"] for finding in report["findings"]]
+    for command in ("inspect", "log.csv"), ("eval", "run"), ("train", "spec.yaml"):
+        assert "inflated" in rlbuf(*command).ok().out
+
+
+def test_unused_rows_of_embeddings_are_reported_and_again_from_the_cache():
+    write("log.csv", "user,item,time\n" + "".join(f"a,{x},{t}\n" for t, x in enumerate("xyxyxz")))
+    write("vectors.csv", "item,a,b\nx,1,0\ny,0,1\nz,1,1\np,2,1\nq,1,2\n")
+    for out in ("run", "again"):
+        said = train("data={split: time, embeddings: vectors.csv}", out=out).ok().err
+        assert "2 of the 5 rows of data.embeddings are not used" in said
+        assert "'z', have no training row" in said
+
+
+def test_a_signal_stops_the_item_knn_baseline_and_the_run_resumes_to_the_same_score(monkeypatch):
+    expected, walks = train(out="whole").json()["eval"], []
+    walk = neighbours._add_similarities
+
+    def interrupted(*arguments):
+        walks.append(walk(*arguments))
+        signal.raise_signal(signal.SIGTERM)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(neighbours, "_add_similarities", interrupted)
+        assert (train().status, len(walks)) == (128 + signal.SIGTERM, 1)
+    assert rlbuf("train", "--resume", "run", "--json").json()["eval"] == expected
+
+
+def test_eval_shows_the_progress_of_every_phase(monkeypatch):
+    train("data.cache=false").ok()
+    monkeypatch.setattr(progress, "TASK_LINE_SECONDS", 0)
+    shown = {line.partition(":")[0] for line in rlbuf("eval", "run").ok().err.splitlines()}
+    assert {"reading the log", "fitting embeddings", "ranking", "ranking by item_knn"} <= shown
+
+
+def test_eval_refuses_a_log_that_now_reads_with_other_items(monkeypatch):
+    train("data.cache=false").ok()
+    fewer = from_columns(pl.read_csv("log.csv").filter(pl.col("item") > 9))
+    monkeypatch.setattr(loading, "read", lambda *arguments: fewer)
+    assert "other items" in rlbuf("eval", "run").error()
 
 
 def test_how_to_read_the_log_can_be_set_on_the_command_line():

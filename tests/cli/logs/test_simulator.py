@@ -6,6 +6,7 @@ from command_line import assert_same_run, rlbuf, rows, train
 from workplace import write
 
 from rlbuf.envs.logs import synthetic
+from rlbuf_cli.terminal import progress
 
 SLATES = {"id": "rlbuf/SlateSession-v0", "num_envs": 2, "normalize": True}
 
@@ -62,3 +63,43 @@ def test_a_run_says_what_was_dropped_and_is_tied_to_its_log():
     for command in (("eval", "run"), ("train", "--resume", "run")):
         assert "not fitted on the data" in rlbuf(*command).error()
     assert "another log" in train("data.path=run/buffer.npz", env=env, out="offline").error()
+
+
+@pytest.mark.parametrize(
+    ("content", "reading", "key"),
+    [
+        ("data.who,what\n1,2\n", {}, "columns.user"),
+        ("user,item,rating\n1,2,'4'\n", {}, "columns.rating"),
+        ('user,item,rating\n1,2,"1,234"\n', {}, "decimal"),
+        ("user,item,date\n1,2,01/02/2024\n1,3,02/01/2024\n", {}, "date_format"),
+        ("user,item,date\n1,2,01/02/2024\n", {"date_format": "%Q"}, "date_format"),
+        ("ann,pear\nbob,plum\n", {}, "header"),
+    ],
+)
+def test_an_error_names_the_key_where_the_user_writes_it_and_the_file_as_it_is(
+    content, reading, key
+):
+    write("data.csv", content)
+    said = train(env=SLATES | {"kwargs": {"log": "data.csv", "reading": reading}}).error()
+    assert "data.csv: " in said and f"env.kwargs.reading.{key}" in said
+    assert ("'data.who'" in said) == ("data.who" in content)
+    settings = [f"--set=data.{name}={value}" for name, value in reading.items()]
+    said = rlbuf("inspect", "data.csv", *settings).error()
+    assert f"data.{key}" in said and "env.kwargs" not in said
+
+
+def test_notes_name_the_simulators_keys_and_the_rows_of_features_that_go_unused():
+    pl.DataFrame(synthetic.generate(20, 50, 400)).drop("time").write_csv("log.csv")
+    write("users.csv", "user,age\n0,20\n1,30\nzed,40\n")
+    said = train(env=SLATES | {"kwargs": {"log": "log.csv", "user_features": "users.csv"}}).ok().err
+    assert "env.kwargs.reading.columns.time" in said and "data." not in said
+    assert "1 of the 3 rows" in said and "'zed'" in said and "18 of the log's ids" in said
+
+
+def test_fitting_the_simulator_shows_progress(monkeypatch):
+    pl.DataFrame(synthetic.generate(20, 50, 400)).write_csv("log.csv")
+    train(env=SLATES | {"kwargs": {"log": "log.csv"}}).ok()
+    Path("copy.csv").write_bytes(Path("log.csv").read_bytes())
+    monkeypatch.setattr(progress, "TASK_LINE_SECONDS", 0)
+    said = rlbuf("eval", "run", "--set", "env.kwargs.log=copy.csv").ok().err
+    assert "reading the log: " in said and "fitting the simulator: 55%" in said

@@ -7,7 +7,7 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.buffers import Buffer, History
-from rlbuf.envs.logs import ranking, synthetic
+from rlbuf.envs.logs import neighbours, ranking, synthetic
 from rlbuf.envs.logs.embedding_files import read_embeddings
 from rlbuf.envs.logs.frames import from_columns
 from rlbuf.envs.logs.histories import Part
@@ -105,11 +105,32 @@ def similarities(histories):
     return (pairs + pairs.T) / np.sqrt(np.outer(counts + 20, counts + 20))
 
 
-def test_item_knn_sums_the_similarities_over_the_frame():
+@pytest.mark.parametrize("kept", [0, 2000, 1 << 26])
+def test_item_knn_sums_the_similarities_over_the_frame(kept, monkeypatch):
+    monkeypatch.setattr(neighbours, "_KEPT_SIMILARITIES", kept)
     histories = prepared(small())
     rows = histories.cases(Part.TEST)
     expected = similarities(histories)[histories.item[histories.before(rows, 3)]].sum(1)
     assert_allclose(ranking.baseline_scorers(histories)["item_knn"](rows), expected, atol=1e-6)
+
+
+def test_item_knn_walks_a_logs_rows_once_however_many_cases_it_has(monkeypatch):
+    histories, walked = prepared(synthetic.generate(users=200, items=100, rows=20_000)), []
+    walk, counts = neighbours._add_similarities, histories.neighbours.counts
+    monkeypatch.setattr(
+        neighbours, "_add_similarities", lambda *a: walked.append(counts[a[-2]].sum()) or walk(*a)
+    )
+    scorer = ranking.baseline_scorers(histories)["item_knn"]
+    ranking.rank(histories, histories.cases(Part.TEST), scorer, 10)
+    assert 0 < sum(walked) <= counts.sum()
+
+
+def test_embeddings_report_within_a_pass_and_come_out_the_same(monkeypatch):
+    log, whole, parts = from_columns(small()), [], []
+    expected = prepare(log, PLAN, None, whole.append).embeddings
+    monkeypatch.setattr(neighbours, "_ROWS_AT_ONCE", 100)
+    assert_array_equal(prepare(log, PLAN, None, parts.append).embeddings, expected)
+    assert len(parts) > 5 * len(whole) and parts == sorted(parts) and parts[-1] == 1
 
 
 def test_fitted_embeddings_are_the_leading_eigenvectors():
@@ -151,6 +172,7 @@ WRITERS = {
     "bare.csv": lambda path: path.write_text("20;1;0,5\n10;-2;3\n"),
     "numbered.csv": lambda path: path.write_text("item,0,1\n20,1,0.5\n10,-2,3\n"),
     "e.parquet": lambda path: pl.DataFrame({"item": IDS, "v": VECTORS}).write_parquet(path),
+    "e.jsonl": lambda path: pl.DataFrame({"item": IDS, "v": VECTORS}).write_ndjson(path),
     "wide.parquet": lambda path: pl.DataFrame(
         {"i": IDS, "a": [1, -2], "b": [0.5, 3]}
     ).write_parquet(path),

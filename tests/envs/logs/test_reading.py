@@ -2,6 +2,7 @@ import bz2
 import csv
 import gzip
 import io
+import json
 import lzma
 import random
 from datetime import UTC, datetime
@@ -29,6 +30,13 @@ EXPECTED = [(user, item, float(rating), int(time)) for user, item, rating, time 
 
 def text(separator=",", rows=(HEADER, *ROWS), cell="{}", end="\n"):
     return "".join(separator.join(map(cell.format, row)) + end for row in rows)
+
+
+def json_lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+JSON_LINES = json_lines(*(dict(zip(HEADER, row, strict=True)) for row in EXPECTED))
 
 
 @pytest.fixture
@@ -98,6 +106,10 @@ FORMS = {
     "trailing separators, no header": text(rows=ROWS, end=",\n"),
     "index column": text(rows=[["", *HEADER], *([i, *row] for i, row in enumerate(ROWS))]),
     "two files joined": text(rows=[HEADER, *ROWS[:2]]) + "\ufeff" + text(rows=[HEADER, *ROWS[2:]]),
+    "json lines": JSON_LINES,
+    "json lines, gzip": gzip.compress(JSON_LINES.encode()),
+    "json lines, xz of utf-16": lzma.compress(JSON_LINES.encode("utf-16")),
+    "json lines, blank rows": "\ufeff\n" + JSON_LINES.replace("\n", "\r\n\r\n").rstrip(),
     "parquet": pl.DataFrame(EXPECTED, HEADER, orient="row").cast({"userId": pl.Float64}),
 }  # fmt: skip
 
@@ -170,7 +182,8 @@ def test_duplicates_are_equal_in_every_column_and_need_a_time(read):
 @pytest.mark.parametrize(
     ("ids", "code"),
     [(["NA", "bob"], "odd_ids"), (["007", "7"], "similar_ids"), (["Bob", "bob"], "similar_ids"),
-     (["1.0", "2.0"], "float_ids"), (["1.23E+15", "5"], "rounded_ids")],
+     (["Jose\u0301", "Jos\xe9"], "similar_ids"), (["1.0", "2.0"], "float_ids"),
+     (["1.23E+15", "5"], "rounded_ids")],
 )  # fmt: skip
 def test_suspect_ids_are_kept_as_spelled_with_a_warning(ids, code, read):
     log = read(text(rows=[["user", "item"], *([name, 1] for name in ids)]))
@@ -221,6 +234,8 @@ def test_a_column_shows_its_decimal_mark(cells, values, read):
         ["1/13/2024 12:30 AM", "1/13/2024 1:00 am", "1/13/2024 12:10 PM"],
         ["02.01.2024", "01.02.2024", "01.03.2024"],
         ["31-Dec-99", "Feb 3rd, 2024", "Mon, 1 April 2024 10:00:00 GMT"],
+        ["2024-06-01 09:00:00 BST", "2024-06-01 10:00 BST", "1 June 2024 1:00 PM bst"],
+        ["2024-06-01 12:30 AMT", "2024-06-01 12:31 AMT", "2024-06-01 13:00 AMT"],
         ["01/01/2024", "01/02/2024", "01/03/2024"],  # in order either way
     ],
 )
@@ -240,6 +255,79 @@ def test_the_last_block_can_settle_the_order_of_day_and_month(read):
     assert "month first" in found(log, "dates")[0]["message"]
 
 
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("names", [["timestamp", "time_ms"], ["time_ms", "timestamp"]])
+def test_of_two_times_in_one_order_the_finer_is_taken_and_the_last_row_can_object(names, read):
+    millis = [1_700_000_000_000 + 300 * i for i in range(200)][::-1]
+    table = pl.DataFrame({"user": 1, "item": range(200), "time_ms": millis})
+    table = table.with_columns(timestamp=pl.col("time_ms") // 1000).select("user", "item", *names)
+    log = read(table.write_csv())
+    assert log.time.tolist() == millis and log.columns["time"] == "time_ms"
+    table[199, "timestamp"] = 1_800_000_000
+    with pytest.raises(LogError, match="could each be the time"):
+        read(table.write_csv())
+
+
+@pytest.mark.parametrize("others", [["", "", ""], ["", "2024-01-01", "2024-01-02"]])
+def test_gaps_in_a_second_time_column_cost_no_row(others, read):
+    rows = [[1, i, other, ts] for i, (other, ts) in enumerate(zip(others, (9, 1, 2), strict=True))]
+    assert read(text(rows=[["user", "item", "timestamp", "ts"], *rows])).time.tolist() == [9, 1, 2]
+
+
+@pytest.mark.parametrize("pattern", [None, "%Y-%m-%d %H:%M %Z"])
+@pytest.mark.parametrize(
+    ("second", "warns"),
+    [("06-01 11:00 JST", False), ("06-01 11:00 CST", True), ("06-02 09:00 GMT", True),
+     ("12-01 11:00 CST", False)],
+)  # fmt: skip
+def test_zones_are_a_warning_only_where_the_order_depends_on_them(second, warns, pattern, read):
+    log = read(column("time", ["2024-06-01 10:00 JST", f"2024-{second}"]), date_format=pattern)
+    assert len(log.user) == 2
+    assert ["'JST'" in finding["message"] for finding in found(log, "zones")] == [True] * warns
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_json_lines_keep_their_values_and_account_for_what_is_not_read(read):
+    records = [{"user": 2**70 + i, "item": "x", "clicked": i % 2 == 0} for i in range(400)]
+    records[1] = {"clicked": float("nan"), "item": " \ud83d", "user": 7, "seen": {"a": [1]}}
+    records[2] = {"user": None, "item": "x"}
+    content = json_lines(*records, {"user": 7, "item": "x", "like": 1}) + '[1]\n{"user": 7, "it'
+    log = read(content, separator=";")
+    assert log.user_ids[log.user[:2]].tolist() == [str(2**70), "7"]
+    assert log.item_ids.tolist() == ["\\ud83d", "x"]
+    assert log.values["click"][:4].tolist() == [1, 0, 0, 1]
+    assert [found(log, code)[0]["lines"] for code in ("missing", "not_json")] == [[3], [402, 403]]
+    for code, name in ("late_keys", "like"), ("unused_columns", "seen"), ("unused_setting", "sep"):
+        assert name in found(log, code)[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("firsts", "seconds", "warns"),
+    [(60, 4000, True), (800, 6000, True), (4000, 60, False), (100, 1600, False), (1, 30, False)],
+)
+def test_without_a_header_far_more_items_than_users_is_a_warning(firsts, seconds, warns, read):
+    rows = [[f"B{i % firsts}", f"A{i % seconds}", 5.0, 1_400_000_000 + i] for i in range(8000)]
+    warnings = found(read(text(rows=rows)), "swapped_columns")
+    assert ["data.columns to {user: 2, item: 1}" in w["message"] for w in warnings] == [
+        True
+    ] * warns
+    assert not found(read(text(rows=rows), columns={"user": 1, "item": 2}), "swapped_columns")
+    assert not found(read(text(rows=[HEADER, *rows])), "swapped_columns")
+
+
+@pytest.mark.parametrize(
+    ("key", "times", "warns"),
+    [(int, None, True), (str, None, True), (lambda item: -item, None, True), (int, "tied", True),
+     (int, "exact", False), (lambda item: 0, None, False), (lambda item: 0, "tied", False)],
+)  # fmt: skip
+def test_rows_in_the_order_of_their_item_ids_are_a_warning(key, times, warns, read):
+    rng = random.Random(0)
+    rows = [(u, item) for u in range(9) for item in sorted(rng.sample(range(200), 9), key=key)]
+    rows = [(*row, i if times == "exact" else i // 20) for i, row in enumerate(rows)]
+    log = read(text(rows=[["user", "item", "time" if times else "other"], *rows]))
+    assert [f["severity"] for f in found(log, "sorted_by_item")] == ["warning"] * warns
+
+
 AMBIGUOUS = [
     (column("date", ["02/01/2024", "01/02/2024"]), "on line 2", "date_format", "%d/%m/%Y"),
     (column("date", ["13/01/2024", "01/13/2024"]), "mixes", "date_format", "%d/%m/%Y"),
@@ -252,6 +340,7 @@ AMBIGUOUS = [
     (column("rating", ["", ""]), "no rating", "columns", {"rating": None}),
     ("user,movie_id,book_id\n1,2,3\n", "could each be the item", "columns", {"item": "book_id"}),
     ("user,item,item\n1,2,3\n", "could each be the item", "columns", {"item": 3}),
+    ("user,item,ts,time_ms\n1,a,1,9\n1,b,2,8\n", "same order", "columns", {"time": "ts"}),
     ("who,what\n1,2\n", "'who', 'what'", "columns", {"user": "WHO", "item": "what"}),
     ("1,2,3,4,5\n", "no header", "columns", {"user": 2, "item": 1, "rating": 5}),
     ("1700000000,1,2,5\n", "no header", "columns", {"user": 2, "item": 3}),
@@ -275,7 +364,10 @@ def test_an_ambiguity_is_refused_and_the_named_setting_settles_it(content, cause
         (",,\n", "not a log"),
         (text(rows=[HEADER]), "no rows"),
         ("Dear reader\nthis is a letter.\n", "not a log"),
-        ('{"user": 1, "item": 2}\n', "JSON"),
+        ('[{"user": 1, "item": 2}]\n', "not JSON Lines"),
+        ('{\n  "user": 1,\n  "item": 2\n}\n', "not JSON Lines"),
+        ('{"user": {"0": 1}, "item": {"0": 2}}', "not JSON Lines"),
+        ('{"user": 1, "item": 2},\n' * 2 + '{"user": 1, "item": 2}', "lines 1, 2.*object a line"),
         (bytes(range(256)), "neither text nor Parquet"),
         (b"PK\x03\x04", "zip"),
         (b"PAR1 and no more", "Parquet"),
@@ -312,6 +404,8 @@ def test_a_wrong_setting_is_named(format, read):
         ("01,Up\n02,On\n", ["1", "2"], ("01", "Up")),
         (",0,1\n7,0.5,1\n", ["1_1", "0", "1"], ("7", "0.5", "1")),
         ("k;x;x\n7; 0,5 ;\n", ["k", "x", "x_3"], ("7", "0,5", "")),
+        (json_lines({"id": 7, "v": [0.5, 2]}), ["id", "v_0", "v_1"], ("7", "0.5", "2")),
+        (json_lines({"id": 7, "g": ["a", "b"]}, {"t": 1}), ["id", "g", "t"], ("7", "a|b", "")),
         ("item\n7\n8\n", ["item"], ("7",)),
         (pl.DataFrame({"id": [7], "v": [[0.5, 2]]}), ["id", "v_0", "v_1"], ("7", "0.5", "2")),
     ],
@@ -324,5 +418,7 @@ def test_a_side_table_is_all_text(content, names, first, file):
 def test_a_side_table_loses_no_row_and_no_number_in_silence(file):
     with pytest.raises(LogError, match="line 4"):
         read_table(file("id,title\n1,Up\n2,On\n3,Up, up\n"))
+    with pytest.raises(LogError, match="line 2"):
+        read_table(file('{"id": 1}\n{"id": \n{"id": 3}\n'))
     with pytest.raises(LogError, match="'x' in row 2 of column 'v'"):
         to_numbers(pl.Series("v", ["1", "x"]))

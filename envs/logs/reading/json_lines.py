@@ -1,0 +1,125 @@
+"""JSON Lines as blocks of text cells, so that one set of rules reads every file form.
+
+polars' reader gives up at a bad line without saying which, and at the NaN that Python writes. The
+standard library's reads a line at a time, and can keep numbers as they are spelled.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from .findings import Findings, listed
+from .model import LogError
+from .splitting import LONGEST_LINE, trimmed
+
+Records: TypeAlias = dict[int, dict[str, object]]  # by line number
+
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant={"Infinity": "inf", "-Infinity": "-inf"}.get
+)
+_NOT_LINES = "it is JSON, but not JSON Lines. Write one whole object a line, for each row."
+
+
+def is_json(start: str) -> bool:
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"', start))
+
+
+def _records(texts: Iterable[str], findings: Findings) -> Iterator[Records]:
+    done, carried = 0, ""
+    for text in chain(texts, ["\n"]):
+        *lines, carried = (carried + text).split("\n")
+        if len(carried) > LONGEST_LINE:
+            raise LogError(_NOT_LINES)
+        records, faulty = {}, []
+        for number, line in enumerate(lines, done + 1):
+            try:
+                record = _DECODER.decode(line)
+            except (ValueError, RecursionError):
+                record = None
+            if isinstance(record, dict):
+                records[number] = record
+            elif line.strip():
+                faulty.append(number)
+        done += len(lines)
+        cure = "Write one whole object a line."
+        findings.tally("not_json", "that cannot be read as JSON", np.array(faulty), cure=cure)
+        if records:
+            yield records
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):  # an escape may hold half of a surrogate pair
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, list):
+        return "|".join(map(_text, value))
+    if isinstance(value, bool):
+        return str(int(value))
+    return "" if value is None else json.dumps(value)
+
+
+def _holds_vectors(records: Records, key: str) -> bool:
+    values = [record[key] for record in records.values() if record.get(key) is not None]
+    lists = [value for value in values if isinstance(value, list)]
+    if len(lists) < len(values) or len(set(map(len, lists))) != 1:
+        return False
+    cells = pl.Series([_text(cell) for cell in chain.from_iterable(lists)], dtype=pl.String)
+    return not cells.cast(pl.Float64, strict=False).has_nulls()
+
+
+def _spread(record: dict[str, object], vectors: set[str]) -> dict[str, object]:
+    spread: dict[str, object] = {}
+    for key, value in record.items():
+        if key not in vectors:
+            spread[key] = value
+        elif value is not None:
+            cells = value if isinstance(value, list) else [value]
+            spread |= {f"{key}_{i}": cell for i, cell in enumerate(cells)}
+    return spread
+
+
+def _keys(records: Records) -> dict[str, None]:
+    return dict.fromkeys(chain.from_iterable(records.values()))
+
+
+def json_blocks(
+    texts: Iterable[str], findings: Findings, is_log: bool
+) -> tuple[list[str], Iterator[pl.DataFrame]]:
+    """The names and the blocks. A log's columns are the keys of its first block.
+
+    A side table's names grow as it is read, and its vectors become a column each.
+    """
+    parsed = _records(texts, findings)
+    first = next(parsed, {})
+    values = (value for record in first.values() for value in record.values())
+    if all(isinstance(value, list | dict) for value in values):  # a whole table in one object
+        raise LogError(_NOT_LINES)
+    vectors = set() if is_log else {key for key in _keys(first) if _holds_vectors(first, key)}
+    keys = _keys(first) if is_log else {}
+    names = [_text(key).strip() for key in keys]
+
+    def blocks() -> Iterator[pl.DataFrame]:
+        late: dict[str, None] = {}
+        for records in chain([first], parsed):
+            if vectors:
+                records = {line: _spread(record, vectors) for line, record in records.items()}
+            (late if is_log else keys).update(_keys(records))
+            names[:] = [_text(key).strip() for key in keys]
+            cells = {
+                str(i): [_text(record.get(key)) for record in records.values()]
+                for i, key in enumerate(keys)
+            }
+            block = pl.DataFrame(cells).select(trimmed(pl.all()))
+            yield block.insert_column(0, pl.Series("line", list(records)))
+        if unread := [_text(key) for key in late if key not in keys]:
+            message = (
+                f"Keys that first appear after {findings.unit} {max(first):,} were not read: "
+                f"{listed(unread)}. To use one, put it on the first line too, if only as null."
+            )
+            findings.note("late_keys", message, "warning")
+
+    return names, blocks()
