@@ -39,7 +39,7 @@ def _strings(value: Any) -> Iterator[str]:
         yield value
 
 
-def _files_in(path: Path) -> list[Path]:
+def files_in(path: Path) -> list[Path]:
     found = [path] if os.path.isfile(path) else []
     for folder, folders, names in os.walk(path):
         folders[:] = [
@@ -83,7 +83,7 @@ def _code_files(located: str) -> tuple[set[Path], set[Path]]:
     waiting, texts = [top], set()
     files: set[Path] = set()
     while waiting:
-        new = set(_files_in(waiting.pop())) - files
+        new = set(files_in(waiting.pop())) - files
         files |= new
         for source in (file for file in new if file.suffix == ".py"):
             modules, own = _mentions(source)
@@ -112,7 +112,7 @@ def _is_data(path: Path) -> bool:
 def _installed_source(module: str) -> list[Path]:
     found = importlib.util.find_spec(module.partition(".")[0])
     places = (found.submodule_search_locations or [found.origin or ""]) if found else []
-    return [file for place in places for file in _files_in(Path(place)) if file.suffix == ".py"]
+    return [file for place in places for file in files_in(Path(place)) if file.suffix == ".py"]
 
 
 @functools.cache
@@ -154,7 +154,7 @@ class Luggage:
         for path in given:
             if not os.path.exists(path):
                 raise InputError(f"--send: there is no {path}.")
-            found = _files_in(_absolute(path))
+            found = files_in(_absolute(path))
             counted.update(found)
             sent.update(found)
         stamped = ((file, file.stat()) for file in counted)

@@ -31,9 +31,12 @@ def _is_cancelled() -> bool:
 
 
 def train(
-    version: str, topic: str, spec: bytes, cwd: str, packed: bytes, so_far: bytes
+    version: str, topic: str, spec: bytes, cwd: str, packed: bytes, so_far: bytes, home: str
 ) -> tuple[bytes, str | None]:
-    """A whole run, from what `so_far` holds of it. Returns its folder, and why it failed."""
+    """A whole run, from what `so_far` holds of it. Returns its folder, and why it failed.
+
+    `home` is the folder's name where it came from, for messages.
+    """
     worker, own = _worker(), importlib.metadata.version("rlbuf")
     if own != version:  # it joined after the check
         return so_far, f"the worker {worker.address} has rlbuf {own}, and not {version}."
@@ -48,7 +51,7 @@ def train(
         except Cancelled:
             return so_far, "it was cancelled."
         except (InputError, RunError) as error:
-            problem = str(error).replace(str(Path(name, "files")), "")
+            problem = str(error).replace(str(Path(name, "files")), "").replace(str(run), home)
         return luggage.pack_folder(run), problem
 
 
@@ -56,11 +59,21 @@ class Post:
     """A collector's subprocess. It lasts as long as the worker holds this, as a task's result."""
 
     def __init__(self, spec: bytes, cwd: str, packed: bytes, first_stream: int) -> None:
-        self._scratch = tempfile.TemporaryDirectory(dir=_worker().local_directory)
+        self._worker = _worker()
+        self._scratch = tempfile.TemporaryDirectory(dir=self._worker.local_directory)
         here, folder = luggage.settle(pickle.loads(spec), cwd, packed, Path(self._scratch.name))
         self._child = Child("rlbuf_cli.remote.collecting:serve", here, first_stream, cwd=folder)
         self._child.result(cancelled=_is_cancelled)
         self._last: tuple[int, bytes] = (-1, b"")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker retires only once another has copies of its results. This copy collects nothing.
+
+        At any other time the worker is short of memory, and must not swap us for a copy on disk.
+        """
+        if "_worker" in vars(self) and self._worker.status.name != "closing_gracefully":
+            raise TypeError("a collector cannot leave its worker")
+        return {"_last": (-2, b"")}
 
     def collect(self, number: int, order: bytes) -> tuple[int, bytes] | None:
         """Dask may run a task twice, and the envs must not then move on twice.

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..remote.luggage import Values
-from ..run.checkpoints import Checkpoint, length_of
-from ..run.directory import METRICS
+from ..run.checkpoints import MANIFEST, Checkpoint, length_of
+from ..run.directory import BEST, BUFFER, LATEST, METRICS
 from ..spec.yaml_text import Key, dotted
 from .variants import flow
 
@@ -26,6 +27,13 @@ _INCIDENTAL = {
     ("eval", "every"),
     ("data", "cache"),
 }
+
+
+def has_begun(folder: Path) -> bool:
+    """Whether it holds a checkpoint, or anything that a run writes only after its first."""
+    if any(os.path.lexists(folder / name) for name in (Path(LATEST, MANIFEST), BEST, BUFFER)):
+        return True
+    return (folder / METRICS).is_file() and (folder / METRICS).stat().st_size > 0
 
 
 @dataclass

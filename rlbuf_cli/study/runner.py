@@ -18,10 +18,11 @@ from ..remote import luggage, tasks
 from ..remote.child import Cancelled, Child
 from ..remote.cluster import Cluster
 from ..remote.luggage import Luggage, Values
-from ..run.checkpoints import length_of, relocate
-from ..run.directory import lock
+from ..run.checkpoints import MANIFEST, length_of, relocate
+from ..run.directory import LATEST, lock
 from ..run.interrupts import StopRequest, deferring_signals
-from .records import FAILURE, Record
+from .provenance import Auditor
+from .records import FAILURE, Record, has_begun
 
 T = TypeVar("T")
 MAX_SUBMITTED = 256
@@ -64,12 +65,28 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _update(folder: Path, arrived: Path) -> None:
+    """File by file and in a checkpoint's own order, so that a kill still leaves a whole run."""
+    old, new = (
+        {file.relative_to(root) for file in root.rglob("*") if file.is_file()}
+        for root in (folder, arrived)
+    )
+    for name in sorted(new, key=lambda name: (name.name == MANIFEST, name.parts[0] == LATEST)):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (arrived / name).replace(folder / name)
+    for name in old - new:
+        if name.with_name(MANIFEST) in new:
+            (folder / name).unlink()  # of an earlier checkpoint
+    shutil.rmtree(arrived)
+
+
 class Runner:
     def __init__(self, cluster: Cluster | None, note: Callable[[str], None]) -> None:
         self.cluster, self.note, self.stop = cluster, note, StopRequest()
         self._sent: dict[Luggage, Any] = {}
         self._sending = threading.Lock()
         self._is_over = False
+        self._auditor = Auditor()
 
     def slots(self, threads: int) -> int:
         """How many runs of so many threads fit at once."""
@@ -100,8 +117,13 @@ class Runner:
                 self._is_over = True
                 raise
 
+    def note_other_code(self, folder: Path) -> None:
+        if has_begun(folder) and (doubt := self._auditor.doubt(folder)):
+            self.note(doubt)
+
     def run(self, job: Job) -> None:
         """Unless it has been done already."""
+        self.note_other_code(job.folder)
         if (record := Record.read(job.folder)).is_finished:
             job.record, job.state = record, "reused" if record.problem is None else "failed"
             return
@@ -157,7 +179,7 @@ class Runner:
             cluster.client.subscribe_topic(topic, lambda event: hear(event[1]))
         future = cluster.submit(
             tasks.train, cluster.version, topic, pickle.dumps(job.values), os.getcwd(),
-            self._sent[job.luggage], luggage.pack_folder(job.folder),
+            self._sent[job.luggage], luggage.pack_folder(job.folder), str(job.folder),
         )  # fmt: skip
         while not future.done():
             with cluster.watching():
@@ -177,6 +199,5 @@ class Runner:
         luggage.unpack(packed, arrived)
         with contextlib.suppress(InputError):  # it may have failed before its first checkpoint
             relocate(arrived, job.values)
-        shutil.rmtree(job.folder)
-        arrived.rename(job.folder)
+        _update(job.folder, arrived)
         return None if problem is None else str(problem)

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import sqlite3
 import threading
 import warnings
 from collections.abc import Sequence
@@ -72,9 +73,11 @@ class Sweep:
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         warnings.filterwarnings("ignore", module="optuna")
         prunes = self.settings.prune
+        # The path stays out of the URL, whose quoting differs between versions of SQLAlchemy.
+        connect = functools.partial(sqlite3.connect, out / DATABASE, check_same_thread=False)
         try:
             self.study = optuna.create_study(
-                storage=f"sqlite:///{out / DATABASE}",
+                storage=optuna.storages.RDBStorage(f"sqlite:///{DATABASE}", {"creator": connect}),
                 study_name=self.name, direction="maximize", load_if_exists=True,
                 pruner=optuna.pruners.MedianPruner() if prunes else optuna.pruners.NopPruner(),
             )  # fmt: skip
@@ -94,6 +97,8 @@ class Sweep:
                 self._cut_off[trial.user_attrs["trial"]] = trial.params
                 if trial.state is not TrialState.FAIL:
                     self.trials[trial.user_attrs["trial"]] = self._summary(trial)
+        for number in self.trials:
+            runner.note_other_code(self.folder / f"trial-{number}")
         left = [n for n in range(self.settings.trials) if n not in self.trials]
         at_once = at_once or runner.slots(self.base.values["train"]["threads"])
         show = functools.partial(board.show_trials, self.settings.trials, self.trials, self.jobs)

@@ -1,20 +1,44 @@
 """On a real Dask scheduler and real worker processes, on the loopback address alone."""
 
 import importlib.metadata
+import json
+import os
 import pickle
 import socket
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from command_line import assert_same_run, metrics, rlbuf, rows, sets
+from command_line import assert_same_run, metrics, rlbuf, rlbuf_in_a_new_process, rows, sets
 from distributed import Client, LocalCluster
 from studies import project
 from workplace import write
 
 from rlbuf_cli.remote import fleet, tasks
 from rlbuf_cli.run.checkpoints import Checkpoint
+
+GATE = """
+    import os, time
+    from pathlib import Path
+
+    import gymnasium as gym
+
+
+    class Gate(gym.Wrapper):
+        def __init__(self, env, stem):
+            super().__init__(env)
+            self.stem, self.steps = stem, 0
+
+        def step(self, action):
+            self.steps += 1
+            while self.steps == 25 and not os.path.exists(f"{self.stem}-open"):
+                Path(f"{self.stem}-waits.{os.getppid()}").touch()
+                time.sleep(0.05)
+            return self.env.step(action)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -174,3 +198,50 @@ def test_a_collector_that_dask_made_again_is_not_taken_for_the_old_one(cluster, 
     monkeypatch.setattr(fleet.Fleet, "order", after_a_restart)
     assert "is lost" in train(cluster, "run", "cluster.block_steps=5").ok().err
     assert assert_healthy("run")["rows"] == 100
+
+
+def test_a_run_that_a_worker_cannot_resume_comes_back_as_it_was(cluster):
+    project()
+    command = ("compare", "walk.yaml", "--seeds", 1, "--out", "study", "--json", *cluster)
+    command += tuple(sets("env.kwargs.fails=true"))
+    assert rlbuf(*command).status == 1
+    (run,) = Path("study").glob("*/seed-0")
+    (state,) = run.glob("checkpoint/state-*")
+    state.write_text("damaged")
+    before = metrics(run), Checkpoint(run).manifest
+    reply = rlbuf(*command)
+    (failed,) = json.loads(reply.out)["variants"][0]["failed"]
+    assert f"{run}/checkpoint is damaged" in failed["error"] and f"delete {run}." in failed["error"]
+    assert (metrics(run), Checkpoint(run).manifest) == before and state.read_text() == "damaged"
+    assert "code" not in reply.err
+
+
+@pytest.mark.parametrize("command", ["train", "compare"])
+def test_the_work_goes_on_when_a_worker_is_retired(command, cluster, running, tmp_path):
+    project()
+    write("gate.py", GATE)
+    options = sets(f"env.wrappers=[{{kind: 'gate:Gate', stem: {tmp_path}/gate}}]")
+    options += ["--seeds", 2] if command == "compare" else sets("cluster.block_steps=5")
+    arguments = (command, "walk.yaml", "--out", "run", "--json", *cluster, *options)
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(rlbuf_in_a_new_process, *arguments)
+        while not (waiting := list(Path().glob("gate-waits.*"))) and not reply.done():
+            time.sleep(0.05)
+        (worker,) = (
+            a for a, pid in running.run(os.getpid).items() if pid == int(waiting[0].suffix[1:])
+        )
+        try:
+            assert running.sync(
+                running.scheduler.retire_workers,
+                workers=[worker],
+                close_workers=True,
+                callback_timeout=30,
+            )
+        finally:
+            Path("gate-open").touch()
+        result = reply.result().json()
+    running.cluster.scale(len(running.cluster.worker_spec) + 1)
+    if command == "train":
+        assert "is lost" in reply.result().err and assert_healthy("run")["rows"] == 100
+    else:
+        assert result["variants"][0]["seeds"] == [0, 1]

@@ -8,6 +8,8 @@ from command_line import assert_same_run, rlbuf, rlbuf_in_a_new_process, sets, t
 from studies import project
 from workplace import write
 
+from rlbuf_cli.study import variants
+
 
 def compare(*options):
     return rlbuf("compare", "walk.yaml", "--out", "study", "--json", *options)
@@ -109,5 +111,62 @@ def test_runs_on_other_data_are_other_variants_and_one_evaluation_is_no_curve():
     for seed in range(2):
         train(f"seed={seed}", out=f"source-{seed}").ok()
         train(f"data=source-{seed}/buffer.npz", "train.updates=4", out=f"all/{seed}").ok()
-    variants = rlbuf("report", "all", "--json").json()["variants"]
-    assert [(len(variant["scores"]), variant["auc"]) for variant in variants] == [(1, None)] * 2
+    found = rlbuf("report", "all", "--json").json()["variants"]
+    assert [(len(variant["scores"]), variant["auc"]) for variant in found] == [(1, None)] * 2
+
+
+def contents(run):
+    files = (file for file in Path(run).rglob("*") if file.is_file())
+    return {file: file.read_bytes() for file in files if file.name != "failure.txt"}
+
+
+def test_runs_of_other_code_are_reused_only_with_a_note(tmp_path, monkeypatch):
+    project()
+    write("helper.py", "import importlib, physics\nPAY = importlib.import_module('p' + 'ay').PAY")
+    write("pay.py", "PAY = 1")
+    write("site/physics/__init__.py", "GRAVITY = 10")
+    write("site/physics-1.dist-info/METADATA", "Name: physics\nVersion: 1")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    (run,) = compare("--seeds", 1).json()["variants"][0]["runs"]
+    checked = variants.variants_of(variants.drafts(["walk.yaml"], [], [], []), [], print)
+    monkeypatch.setattr(variants, "variants_of", lambda *_: checked)  # which takes seconds
+
+    def notes_after(name, text):
+        before = Path(name).read_text()
+        Path(name).unlink() if text is None else write(name, text)
+        reply = compare("--seeds", 1)
+        Path(name).write_text(before)
+        assert reply.json()["reused"] == 1
+        return reply.err
+
+    assert "note" not in notes_after("pay.py", "PAY = 1")
+    assert "other code: pay.py changed" in notes_after("pay.py", "PAY = 2")
+    assert "other code: physics changed" in notes_after("site/physics/__init__.py", "GRAVITY = 9")
+    assert "other code: physics changed" in notes_after(
+        "site/physics-1.dist-info/METADATA", "Name: physics\nVersion: 2"
+    )
+    record = Path(run, "code.json")
+    stamps = json.loads(record.read_text())
+    assert {"rlbuf.agents", "rlbuf.buffers", "rlbuf_cli", "gymnasium", "torch"} <= stamps.keys()
+    other_build = json.dumps(stamps | {"rlbuf.agents": "0123"})
+    assert "other code: rlbuf changed" in notes_after(record, other_build)
+    assert "do not say what code made them" in notes_after(record, None)
+
+
+def test_a_run_that_cannot_be_resumed_is_kept_and_one_with_no_checkpoint_starts_again():
+    project()
+    folder = Path(compare("--seeds", 1).json()["variants"][0]["runs"][0]).parent
+    rlbuf("train", "walk.yaml", "--seed", 1, "--stop-after", 50, "--out", folder / "seed-1").ok()
+    next(folder.glob("seed-1/checkpoint/state-*")).write_text("damaged")
+    write(folder / "seed-1/output.log", "")
+    shutil.copytree(folder / "seed-0", folder / "seed-2")
+    (folder / "seed-2/checkpoint/manifest.json").unlink()
+    write(folder / "seed-3/metrics.jsonl", "")
+    before = [contents(folder / f"seed-{seed}") for seed in (1, 2)]
+
+    reply = compare("--seeds", 4)
+    (variant,) = json.loads(reply.out)["variants"]
+    assert (reply.status, variant["seeds"]) == (1, [0, 3])
+    assert before == [contents(folder / f"seed-{seed}") for seed in (1, 2)]
+    for failed, cause in zip(variant["failed"], ("its checksum", "no manifest.json"), strict=True):
+        assert cause in failed["error"] and f"delete {failed['run']}" in failed["error"]

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -19,10 +18,11 @@ RANGES = """
 def test_a_sweep_survives_a_kill_prunes_and_confirms_its_winner(tmp_path):
     project(RANGES)
     Path("trap.armed").touch()
-    command = ("sweep", "walk.yaml", "--out", "sweep", "--json", "--jobs", 1, "--trials", 7)
+    out = Path("my sweep?a=%20#1")  # all of which mean something in a URL
+    command = ("sweep", "walk.yaml", "--out", out, "--json", "--jobs", 1, "--trials", 7)
     command += tuple(sets(f"env.kwargs.trap={tmp_path / 'trap'}"))
     assert rlbuf_in_a_new_process(*command).status == -9
-    (begun,) = Path("sweep").glob("trials-*/trial-0/spec.yaml")
+    (begun,) = out.glob("trials-*/trial-0/spec.yaml")
     before = Draft.open(begun).get("env", "kwargs", "bonus")
 
     result = rlbuf(*command).json()
@@ -35,7 +35,10 @@ def test_a_sweep_survives_a_kill_prunes_and_confirms_its_winner(tmp_path):
     assert tuned["seeds"] == [0] != [Draft.open(begun).get("seed")] and tuned["iqm"] > given["iqm"]
     ready = rlbuf("train", result["spec"], "--json").json()
     assert ready["eval"]["mean_return"] == tuned["scores"][0]
-    assert json.loads(rlbuf(*command).out)["reused"] == 2
+    (begun.parent / "code.json").unlink()
+    again = rlbuf(*command)
+    assert again.json()["reused"] == 2 and "do not say what code made them" in again.err
+    assert list(Path().glob("my*")) == [out] and (out / "optuna.db").stat().st_size
 
 
 @pytest.mark.parametrize(
