@@ -1,6 +1,6 @@
 """The learning rules. An agent never sees a buffer, an env or a file."""
 
-from .base import Agent, Context, Report, Settings
+from .base import Agent, Context, LogSettings, Report, Settings
 from .bc import BC
 from .ddpg import DDPG, TD3
 from .ddpg_worker import DDPGWorker
@@ -20,6 +20,7 @@ __all__ = [
     "Agent",
     "Context",
     "DDPGWorker",
+    "LogSettings",
     "Report",
     "Settings",
     "StateEncoder",

@@ -1,6 +1,7 @@
 """What every agent has: settings, a way to act, a way to learn, and state that can be saved."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -10,12 +11,15 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Batch, Nested, State, Steps
+from rlbuf.buffers.data.notes import note
 
+from .attributes import pack, unpack, weight_holders
+from .devices import seeded_torch
 from .heads import BoxHead, ItemHead
 from .nn.history import HistoryNetwork, Skip
 from .nn.mlp import MLP, Activation
 from .nn.network import Network
-from .nn.optim import Adam
+from .nn.optim import Adam, Target
 from .noise import Noise
 from .spaces.actions import Actions
 from .spaces.catalog import Catalog, HistoryObservations
@@ -124,11 +128,22 @@ def check_weights(own: Mapping[str, Array], saved: Mapping[str, Array]) -> None:
             raise ValueError(f"{name} is {theirs} in the saved weights, but {ours} in this agent")
 
 
+def _parameters_of(parts: Iterable[nn.Module | nn.Parameter]) -> list[nn.Parameter]:
+    return [
+        p for part in parts for p in (part.parameters() if isinstance(part, nn.Module) else [part])
+    ]
+
+
+_UNCHANGING = {"settings", "context", "rng", "device", "observations", "actions"}
+_UNCHANGING |= {"_tapes", "_why_torch", "_scheduled", "_modal"}
+_MODELESS = (nn.Linear, nn.Conv2d, nn.ReLU, nn.Flatten, nn.Sequential, nn.ModuleList)
+
+
 class Agent:
     """A subclass defines `build`, `choose` and `learn`.
 
-    Modules and parameters that `build` sets on the agent are its weights. Optimisers, numbers,
-    arrays, and objects with `state()` and `restore()` are saved too, for resuming.
+    Modules and parameters that `build` sets on the agent, in lists and dicts too, are its weights.
+    Its other attributes are saved for resuming; `unsaved` names those that cannot be.
     """
 
     kind: ClassVar[str] = ""
@@ -158,14 +173,58 @@ class Agent:
         self.actions = Actions(context.action_space, self.integers_as_choices)
         self.progress = 0.0
         """The share of the run that is done, for schedules."""
-        # A tape would miss what a subclass, or a recommender's head, does outside torch.
-        is_ours = type(self).__module__.startswith(f"{__package__}.") and context.catalog is None
-        is_small = context.fast and self.device.type == "cpu" and not self.observations.images
-        self._tapes = Tapes() if is_ours and is_small else None
-        self._scheduled: list[tuple[Adam, float]] = []
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self.rng.integers(2**63)))
+        self._why_torch = self._obstacle()
+        self._tapes = None if self._why_torch else Tapes()
+        self._scheduled: list[tuple[Adam, float, list[nn.Module | nn.Parameter]]] = []
+        self._modal: list[nn.Module] | None = None
+        with seeded_torch(int(self.rng.integers(2**63))):
             self.build()
+        self._reconnect({})
+
+    def _obstacle(self) -> str | None:
+        if not self.context.fast:
+            return "train.backend is torch"
+        if self.device.type != "cpu":
+            return f"it runs on {self.device}"
+        # A tape would miss what a subclass, or a recommender's head, does outside torch.
+        if not type(self).__module__.startswith(f"{__package__}."):
+            return f"{type(self).__name__} is an agent of your own"
+        if self.context.catalog is not None:
+            return "it learns from a log"
+        return "the observation holds images" if self.observations.images else None
+
+    @property
+    def why_torch(self) -> str | None:
+        """Why updates are not compiled. Some causes only show once there has been an update."""
+        if self._tapes is not None and self._tapes.obstacle:
+            return f"the compiler lacks an operation that the update uses ({self._tapes.obstacle})"
+        return self._why_torch
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """A network that takes another's place takes over its optimiser and its target too."""
+        old, attributes = vars(self).get(name), vars(self)
+        is_new = isinstance(value, nn.Module) and not any(value is x for x in attributes.values())
+        super().__setattr__(name, value)
+        if isinstance(value, nn.Module):
+            self._modal = None
+            if (
+                is_new
+                and isinstance(old, nn.Module)
+                and not any(old is x for x in attributes.values())
+            ):
+                self._tapes, self._why_torch = None, self._why_torch or f"{name} was replaced"
+                self._reconnect({id(old): value.to(self.device)})
+
+    def _reconnect(self, replaced: Mapping[int, nn.Module]) -> None:
+        for adam, _, parts in self._scheduled:
+            parts[:] = [replaced.get(id(part), part) for part in parts]
+            if list(map(id, own := _parameters_of(parts))) != list(map(id, adam.parameters)):
+                adam.start(own)
+        for target in [m for n in self.networks() for m in n.modules() if isinstance(m, Target)]:
+            if not target.is_copy_of(
+                source := replaced.get(id(target.sources[0]), *target.sources)
+            ):
+                target.start(source)
 
     # What a subclass defines
 
@@ -228,12 +287,9 @@ class Agent:
         self, *parts: nn.Module | nn.Parameter, lr: float | None = None, eps: float = 1e-8
     ) -> Adam:
         """Adam over these parts. Its rate follows `lr_final`, in proportion if `lr` is given."""
-        parameters: list[nn.Parameter] = []
-        for part in parts:
-            parameters += part.parameters() if isinstance(part, nn.Module) else [part]
         lr = self.settings.lr if lr is None else lr
-        adam = Adam(parameters, lr, self.settings.max_grad_norm, eps, self.context.fast)
-        self._scheduled.append((adam, lr))
+        adam = Adam(_parameters_of(parts), lr, self.settings.max_grad_norm, eps, self.context.fast)
+        self._scheduled.append((adam, lr, list(parts)))
         return adam
 
     def tensors(self, batch: Batch) -> Batch:
@@ -270,14 +326,47 @@ class Agent:
 
     def act(self, obs: Nested) -> Nested:
         """The deterministic policy's actions for a batch of raw observations."""
-        return self.actions.decode(self.choose(self.observations.encode(obs), False))
+        return self.actions.decode(self.decide(self.observations.encode(obs), False))
+
+    def decide(self, obs: Nested, explore: bool) -> Array:
+        """`choose`, with the networks in evaluation mode."""
+        if self._modal == []:
+            return self.choose(obs, explore)
+        with self.evaluating(explore):
+            return self.choose(obs, explore)
+
+    @contextlib.contextmanager
+    def evaluating(self, explore: bool = False) -> Iterator[None]:
+        """Dropout is off, and running statistics stand still.
+
+        While exploring, layers of the user's own stay as they are: a noisy layer explores that way.
+        """
+        if self._modal is None:
+            layers = (layer for network in self.networks() for layer in network.modules())
+            self._modal = [
+                layer
+                for layer in layers
+                if type(layer) not in _MODELESS and not layer.__module__.startswith("rlbuf.")
+            ]
+        switched = [
+            layer
+            for layer in self._modal
+            if layer.training and (not explore or layer.__module__.startswith("torch."))
+        ]
+        for layer in switched:
+            layer.training = False
+        try:
+            yield
+        finally:
+            for layer in switched:
+                layer.training = True
 
     def explore(self, obs: Nested, rows: int, at_random: bool = False) -> tuple[Nested, Nested]:
         """Actions to train on, and the extras to store with them."""
         self.observations.absorb(obs)
         if at_random:
             return self.actions.decode(self.actions.random(self.rng, rows)), {}
-        return self.actions.decode(self.choose(self.observations.encode(obs), True)), {}
+        return self.actions.decode(self.decide(self.observations.encode(obs), True)), {}
 
     def split(self, steps: Steps) -> list[Steps]:
         """The steps of each seat, as for a `Team`."""
@@ -313,19 +402,24 @@ class Agent:
         settings = self.settings
         if settings.lr_final is not None and settings.lr:
             share = between(1.0, settings.lr_final / settings.lr, progress)
-            for adam, lr in self._scheduled:
+            for adam, lr, _ in self._scheduled:
                 adam.lr = lr * share
 
+    def _attributes(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if name not in _UNCHANGING}
+
+    def networks(self) -> list[nn.Module]:
+        holders = weight_holders(self._attributes()).values()
+        return [part for part in holders if isinstance(part, nn.Module)]
+
     def _parameters(self) -> list[Tensor]:
-        parts = vars(self).values()
-        inside = [p for part in parts if isinstance(part, nn.Module) for p in part.parameters()]
-        return [*inside, *(part for part in parts if isinstance(part, Tensor))]
+        return list(_parameters_of(weight_holders(self._attributes()).values()))  # type: ignore[arg-type]
 
     def _tensors(self) -> Iterable[tuple[str, Tensor]]:
-        for name, part in vars(self).items():
+        for name, part in weight_holders(self._attributes()).items():
             if isinstance(part, nn.Module):
                 yield from part.state_dict(prefix=f"{name}.").items()
-            elif isinstance(part, Tensor):
+            else:
                 yield name, part.detach()
 
     def weights(self) -> dict[str, Array]:
@@ -338,30 +432,43 @@ class Agent:
 
     def load_weights(self, weights: Mapping[str, Array]) -> None:
         """Raises `ValueError`, and changes nothing, unless every name and shape matches."""
-        check_weights(self.weights(), weights)
+        own = self.weights()
+        listed = tuple(name for name in weight_holders(self._attributes()) if "." in name)
+        if listed and not any(name.startswith(listed) for name in weights):
+            weights = {name: own[name] for name in own if name.startswith(listed)} | dict(weights)
+            note(f"The checkpoint has no weights for {', '.join(listed)}, which stay untrained.")
+        late = {n: w for n, w in weights.items() if "." not in n and getattr(self, n, None) is None}
+        check_weights(own | late, weights)
+        for name, array in late.items():  # a tensor that was first set during training
+            setattr(self, name, torch.tensor(array, device=self.device))
         for name, tensor in self._tensors():
             tensor.copy_(torch.tensor(weights[name]))
         moments = self.observations.moments
         if moments is not None:
             moments.restore({name: weights[f"normalizer.{name}"] for name in moments.state()})
 
+    def _packed(self, unsaved: list[str]) -> State:
+        attributes = self._attributes()
+        weights = {
+            id(w) for part in weight_holders(attributes).values() for w in _parameters_of([part])
+        }  # type: ignore[list-item]
+        return {name: pack(part, name, weights, unsaved) for name, part in attributes.items()}
+
+    def unsaved(self) -> list[str]:
+        """The attributes that `state` has to leave out, unless a subclass sees to them."""
+        names: list[str] = []
+        if type(self).state is Agent.state:
+            self._packed(names)
+        return names
+
     def state(self) -> State:
         """All that training needs besides the weights."""
-        state: State = {"rng": self.rng.bit_generator.state}
-        for name, part in vars(self).items():
-            if isinstance(part, int | float | np.ndarray | np.generic):
-                state[name] = part
-            elif hasattr(part, "state") and hasattr(part, "restore"):
-                state[name] = part.state()
-        return state
+        return self._packed([]) | {"rng": self.rng.bit_generator.state}
 
     def restore(self, state: State) -> None:
         for name, saved in state.items():
-            part = getattr(self, name, None)
             if name == "rng":
                 self.rng.bit_generator.state = saved
-            elif hasattr(part, "restore"):
-                part.restore(saved)  # type: ignore[union-attr]
             else:
-                setattr(self, name, saved)
+                setattr(self, name, unpack(saved, getattr(self, name, None), self.device))
         self.advance(self.progress)

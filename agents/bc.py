@@ -6,6 +6,7 @@ from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, LogSettings, Report
 from .nn.distributions import distribution_for
+from .nn.network import infer
 
 
 class BC(Agent):
@@ -27,7 +28,7 @@ class BC(Agent):
         self.adam = self.optimizer(*filter(None, (self.actor, self.policy)))
 
     def choose(self, obs: Nested, explore: bool) -> Array:
-        outputs = self.actor.infer(obs)
+        outputs = infer(self.actor, obs)
         return self.head.codes(outputs) if self.policy is None else self.policy.draw(outputs, None)
 
     def greedy(self, obs: Nested) -> Tensor:

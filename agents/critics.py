@@ -1,6 +1,7 @@
 """The action-value networks of an actor-critic, with their targets."""
 
 import functools
+import inspect
 import operator
 
 import torch
@@ -10,6 +11,21 @@ from rlbuf.buffers.data import Batch, Nested
 
 from .base import Agent, regression_loss
 from .nn.optim import Target
+
+
+@functools.cache
+def _arguments(kind: type[nn.Module]) -> list[str]:
+    return list(inspect.signature(kind.forward).parameters)[1:]
+
+
+def _value(critic: nn.Module, obs: Nested, action: Tensor, frozen: bool = False) -> Tensor:
+    """A user's module may take the observation and the action apart, or side by side."""
+    names = _arguments(type(critic.network if isinstance(critic, Target) else critic))
+    inputs = (obs, action) if len(names) > 1 else (torch.cat([obs, action], 1),)
+    values: Tensor = (
+        critic(*inputs, frozen=True) if frozen and "frozen" in names else critic(*inputs)
+    )
+    return values
 
 
 class Critics(nn.Module):
@@ -25,24 +41,25 @@ class Critics(nn.Module):
 
     def least(self, obs: Nested, action: Tensor) -> Tensor:
         """The least value, with gradients for the action alone."""
-        values: list[Tensor] = [critic(obs, action, frozen=True) for critic in self.online]
+        values = [_value(critic, obs, action, frozen=True) for critic in self.online]
         return functools.reduce(torch.minimum, values).view(-1)
 
     def least_target(self, obs: Nested, action: Tensor) -> Tensor:
-        values: list[Tensor] = [target(obs, action) for target in self.targets]
+        values = [_value(target, obs, action) for target in self.targets]
         return functools.reduce(torch.minimum, values).view(-1)
 
     def loss(self, batch: Batch, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
         """The critics' summed loss, and each row's largest absolute error."""
-        errors = [critic(batch.obs, batch.action).view(-1) - targets for critic in self.online]
+        errors = [
+            _value(critic, batch.obs, batch.action).view(-1) - targets for critic in self.online
+        ]
         losses = [regression_loss(error, batch.weight, kind) for error in errors]
         largest = functools.reduce(torch.maximum, [error.detach().abs() for error in errors])
         return functools.reduce(operator.add, losses), largest
 
     def actor_loss(self, obs: Nested, action: Tensor) -> Tensor:
         """What a deterministic actor descends, to climb the first critic."""
-        values: Tensor = self.online[0](obs, action, frozen=True)
-        return -values.mean()
+        return -_value(self.online[0], obs, action, frozen=True).mean()
 
     def follow(self, tau: float) -> None:
         for target in self.targets:

@@ -11,6 +11,7 @@ from rlbuf.buffers.data import Array, Batch, Nested, Steps
 
 from .base import Agent, LogSettings, Report, TargetSettings, redefault
 from .critics import Critics
+from .nn.network import infer
 from .nn.optim import Target
 from .noise import Noise
 
@@ -68,7 +69,7 @@ class DDPG(Agent):
         )
 
     def choose(self, obs: Nested, explore: bool) -> Array:
-        codes = self.head.codes(self.actor.infer(obs))
+        codes = self.head.codes(infer(self.actor, obs))
         return self.noise.perturb(codes) if explore else codes
 
     def greedy(self, obs: Nested) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, Report, TargetSettings, between, redefault, regression_loss
+from .nn.network import infer
 from .nn.optim import Target
 from .spaces.tree import SpaceError
 
@@ -62,7 +63,7 @@ class DQN(Agent):
 
     def choose(self, obs: Nested, explore: bool) -> Array:
         settings, codes = self.settings, self._numbering[0]
-        best = self.q.infer(obs)[:, : len(codes)].argmax(1)
+        best = infer(self.q, obs)[:, : len(codes)].argmax(1)
         if explore:
             share = min(self.progress / settings.explore_fraction, 1.0)
             epsilon = between(settings.epsilon, settings.epsilon_final, share)

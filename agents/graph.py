@@ -22,7 +22,7 @@ from .spaces.tree import assemble, pick
 
 def traceable(agent: Agent) -> nn.ModuleList:
     """The agent's networks, switched for good to plain torch and to no gradients."""
-    networks = nn.ModuleList(part for part in vars(agent).values() if isinstance(part, nn.Module))
+    networks = nn.ModuleList(agent.networks())
     for module in networks.modules():
         if isinstance(module, MLP):
             module.fast = False

@@ -1,5 +1,7 @@
 """What a deterministic actor's outputs mean, and how far they are from a logged action."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,6 +9,7 @@ from torch import Tensor, nn
 from rlbuf.buffers.data import Array, Batch
 
 
+@dataclass(frozen=True)
 class BoxHead:
     """Outputs are squashed into the action's bounds."""
 
@@ -22,11 +25,13 @@ class BoxHead:
         return errors
 
 
+@dataclass(frozen=True, eq=False)
 class ItemHead:
     """Outputs are a query, which scores each item by the dot product with its embedding."""
 
-    def __init__(self, embeddings: Tensor, negatives: int, rng: np.random.Generator) -> None:
-        self.embeddings, self.negatives, self.rng = embeddings, negatives, rng
+    embeddings: Tensor
+    negatives: int
+    rng: np.random.Generator
 
     def action(self, outputs: Tensor) -> Tensor:
         """For a critic, which has only seen embeddings: the query at their usual length."""

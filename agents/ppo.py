@@ -14,8 +14,8 @@ from .advantages import RewardScaler, advantages
 from .base import Agent, Report, Settings, between, redefault, regression_loss
 from .nn.distributions import distribution_for
 from .nn.grid import GridNetwork, count_cells
-from .nn.mlp import Activation
-from .nn.network import Network
+from .nn.mlp import MLP, Activation
+from .nn.network import Network, infer
 from .spaces.observations import Encoder
 
 _ROWS_AT_ONCE = 1024
@@ -89,8 +89,9 @@ class PPO(Agent):
         self.actor, self.critic = self._networks()
         # A cell has so few inputs that, with no biases, all of its units would bend in one place.
         keep_first = settings.head == "shared"
-        self.actor.mlp.make_orthogonal(0.01, keep_first)
-        self.critic.mlp.make_orthogonal(1.0, keep_first)
+        for network, gain in ((self.actor, 0.01), (self.critic, 1.0)):
+            if isinstance(mlp := getattr(network, "mlp", None), MLP):
+                mlp.make_orthogonal(gain, keep_first)
         self.adam = self.optimizer(self.actor, self.critic, self.policy, eps=1e-5)
         self.reward_scaler = RewardScaler(settings.gamma)
 
@@ -108,7 +109,7 @@ class PPO(Agent):
         return actor.to(self.device), grid(hidden, 1, pooled=True).to(self.device)
 
     def choose(self, obs: Nested, explore: bool) -> Array:
-        return self.policy.draw(self.actor.infer(obs), self.rng if explore else None)
+        return self.policy.draw(infer(self.actor, obs), self.rng if explore else None)
 
     def greedy(self, obs: Nested) -> torch.Tensor:
         return self.policy.mode(self.actor(obs))
@@ -116,7 +117,7 @@ class PPO(Agent):
     def explore(self, obs: Nested, rows: int, at_random: bool = False) -> tuple[Nested, Nested]:
         # The observation statistics stand still during a rollout, so that `prepare` can work out
         # the exact probability with which each action was drawn.
-        codes = self.choose(self.observations.encode(obs), True)
+        codes = self.decide(self.observations.encode(obs), True)
         return self.actions.decode(codes), {"raw_action": codes}
 
     def extras_like(self) -> dict[str, Nested]:
@@ -128,13 +129,15 @@ class PPO(Agent):
 
     def values(self, obs: Nested, rows: int) -> Array:
         encode = self.observations.encode
-        return np.concatenate([self.critic.infer(encode(o)) for o in self._chunks(obs, rows)])[:, 0]
+        return np.concatenate([infer(self.critic, encode(o)) for o in self._chunks(obs, rows)])[
+            :, 0
+        ]
 
     @torch.no_grad()
     def _log_probs(self, rollout: Steps) -> Array:
         scores = []
         for obs, codes in self._chunks((rollout.obs, rollout.extras["raw_action"]), len(rollout)):
-            arrays = (self.actor.infer(self.observations.encode(obs)), codes)
+            arrays = (infer(self.actor, self.observations.encode(obs)), codes)
             scores.append(self.policy.score(*(torch.from_numpy(a).to(self.device) for a in arrays)))
         return torch.cat(scores).cpu().numpy()
 

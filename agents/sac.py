@@ -11,6 +11,7 @@ from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, Report, TargetSettings
 from .critics import Critics
+from .nn.network import infer
 
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
 
@@ -45,7 +46,7 @@ class SAC(Agent):
         self.critic_optimizer = self.optimizer(*self.critics.online)
 
     def choose(self, obs: Nested, explore: bool) -> Array:
-        outputs, size = self.actor.infer(obs), self.actions.size
+        outputs, size = infer(self.actor, obs), self.actions.size
         mean = outputs[:, :size]
         if explore:
             std = np.exp(np.minimum(outputs[:, size:], MAX_LOG_STD))

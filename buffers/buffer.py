@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,8 @@ class Buffer:
 
     `sampler` and `view` are objects, names, or mappings as in a spec. `storage="memmap"` keeps the
     rows in a scratch file in `directory`. The first row sets the schema; `dtypes` overrides its
-    types, by field name. `seed` may be a numpy generator.
+    types, by field name. `seed` may be a numpy generator. Threads may share a buffer: each
+    call is made whole before the next.
     """
 
     def __init__(
@@ -68,6 +70,7 @@ class Buffer:
             raise ValueError(
                 f"seed must be an integer of at least 0 or a numpy generator, not {seed!r}"
             ) from None
+        self._lock = threading.RLock()
         self._store: Store | None = None
         self._next_obs_fields: Nested = None
         self._resetting: set[int] = set()  # envs whose next vector step is only their reset
@@ -98,13 +101,14 @@ class Buffer:
 
     def reserve(self, schema: Schema) -> None:
         """Set the schema before the first row. Raises `MemoryError` if the buffer cannot fit."""
-        if self._store is not None:
-            raise ValueError("the buffer already has a schema")
-        self.view.check(schema)
-        frames = self.view.frames if isinstance(self.view, FrameStack) else None
-        store = Store(schema, self.capacity, frames, self._directory)
-        self.sampler.bind(store, self._rng)
-        self._store, self._next_obs_fields = store, schema.next_obs
+        with self._lock:
+            if self._store is not None:
+                raise ValueError("the buffer already has a schema")
+            self.view.check(schema)
+            frames = self.view.frames if isinstance(self.view, FrameStack) else None
+            store = Store(schema, self.capacity, frames, self._directory)
+            self.sampler.bind(store, self._rng)
+            self._store, self._next_obs_fields = store, schema.next_obs
 
     def _fit(
         self, obs: Nested, action: Nested, next_obs: Nested, extras: Any, lead: tuple[int, ...]
@@ -141,8 +145,9 @@ class Buffer:
         header = checks.one_row(reward, terminated, truncated, stream)
         if next_obs is None and not header[2]:
             raise ValueError("next_obs is missing: only a terminated row may leave it out")
-        store, values = self._fit(obs, action, next_obs, extras, ())
-        self.sampler.add(store.add(header, values))
+        with self._lock:
+            store, values = self._fit(obs, action, next_obs, extras, ())
+            self.sampler.add(store.add(header, values))
 
     def extend(
         self,
@@ -183,9 +188,10 @@ class Buffer:
             raise ValueError("next_obs is missing: only terminated rows may leave it out")
         if not count and self._store is None:
             return  # an empty list says nothing of shapes or dtypes
-        store, values = self._fit(obs, action, next_obs, extras, (count,))
-        for slots in store.extend(count, header + values):
-            self.sampler.add(slots)
+        with self._lock:
+            store, values = self._fit(obs, action, next_obs, extras, (count,))
+            for slots in store.extend(count, header + values):
+                self.sampler.add(slots)
 
     def _link_user(self) -> str | None:
         if self.n_step > 1:
@@ -209,8 +215,8 @@ class Buffer:
     ) -> None:
         """Add what one step of a gymnasium vector env took and returned. Env i is stream i.
 
-        `autoreset` is `envs.metadata["autoreset_mode"]`. After resetting envs yourself, other than
-        in the disabled mode at an episode's end, call `cut` for each.
+        `autoreset` is the mode that the envs were made with. After resetting envs yourself, other
+        than in the disabled mode at an episode's end, call `cut` for each.
         """
         mode = vector_step.autoreset_mode(autoreset)
         count = _count_rows(obs)
@@ -227,50 +233,58 @@ class Buffer:
             next_obs = vector_step.with_final_obs(next_obs, ended, info)
 
         streams = np.arange(count)
-        if mode == "next_step" and self._resetting:
-            real = np.array([env not in self._resetting for env in range(count)])
-            self._fit(obs, action, next_obs, extras, (count,))
-            reward = checks.column("reward", reward, count)
-            columns = np.broadcast_arrays(reward, terminated, truncated, streams)
-            reward, terminated, truncated, streams = (column[real] for column in columns)
-            obs, action, next_obs, extras = vector_step.select(
-                (obs, action, next_obs, extras or {}), real
-            )
-        self.extend(obs, action, reward, next_obs, terminated, truncated, streams, extras)
-        self._resetting = set(np.flatnonzero(ended).tolist()) if mode == "next_step" else set()
+        with self._lock:
+            if mode == "next_step" and self._resetting:
+                real = np.array([env not in self._resetting for env in range(count)])
+                self._fit(obs, action, next_obs, extras, (count,))
+                reward = checks.column("reward", reward, count)
+                columns = np.broadcast_arrays(reward, terminated, truncated, streams)
+                reward, terminated, truncated, streams = (column[real] for column in columns)
+                obs, action, next_obs, extras = vector_step.select(
+                    (obs, action, next_obs, extras or {}), real
+                )
+            self.extend(obs, action, reward, next_obs, terminated, truncated, streams, extras)
+            self._resetting = set(np.flatnonzero(ended).tolist()) if mode == "next_step" else set()
 
     def cut(self, stream: int) -> None:
         """End the stream's open episode, if it has one, as truncated."""
         stream = checks.streams(stream, 1).item()
-        self._resetting.discard(stream)
-        if self._store is not None:
-            self._store.cut(stream)
+        with self._lock:
+            self._resetting.discard(stream)
+            if self._store is not None:
+                self._store.cut(stream)
 
     def annotate(self, **columns: Any) -> None:
         """Give every row, oldest first, these extras. Rows added later hold zeros there."""
-        store = self._filled_store("annotate")
-        schema, checked = store.layout.schema, {}
-        for key, values in columns.items():
-            name = child_name("extras", key)
-            if key in map(str, schema.extras):
-                raise ValueError(f"{name} was added with the rows, and cannot be rewritten")
-            array = as_array(values, name)
-            like = store.added_columns.get(name, array)
-            field = Field(name, like.shape[1:], np.dtype(like.dtype.name))  # in native byte order
-            self.view.check(Schema(schema.obs, schema.action, {key: field}))
-            checked[name] = field.fit(array, (store.size,))
-        slots = store.slots_in_order()
-        for name, array in checked.items():
-            if name not in store.added_columns:
-                store.added_columns[name] = np.zeros((self.capacity, *array.shape[1:]), array.dtype)
-            store.added_columns[name][slots] = array
-            self.sampler.rescore(name)
+        with self._lock:
+            store = self._filled_store("annotate")
+            schema, checked = store.layout.schema, {}
+            for key, values in columns.items():
+                name = child_name("extras", key)
+                if key in map(str, schema.extras):
+                    raise ValueError(f"{name} was added with the rows, and cannot be rewritten")
+                array = as_array(values, name)
+                like = store.added_columns.get(name, array)
+                field = Field(
+                    name, like.shape[1:], np.dtype(like.dtype.name)
+                )  # in native byte order
+                self.view.check(Schema(schema.obs, schema.action, {key: field}))
+                checked[name] = field.fit(array, (store.size,))
+            slots = store.slots_in_order()
+            for name, array in checked.items():
+                if name not in store.added_columns:
+                    store.added_columns[name] = np.zeros(
+                        (self.capacity, *array.shape[1:]), array.dtype
+                    )
+                store.added_columns[name][slots] = array
+                self.sampler.rescore(name)
 
     def clear(self) -> None:
         """Drop every row and priority. The schema stays, and ids go on counting."""
-        if self._store is not None:
-            self._store.clear()
-            self.sampler.start()
+        with self._lock:
+            if self._store is not None:
+                self._store.clear()
+                self.sampler.start()
 
     # Reading
 
@@ -290,48 +304,57 @@ class Buffer:
 
     def sample(self, batch_size: int, beta: float | None = None) -> Batch:
         """Draw rows, with replacement. `beta` overrides the sampler's own, where it has one."""
-        store = self._filled_store("sample")
         batch_size = checks.whole_number("batch_size", batch_size, 1)
         if beta is not None:
             checks.check_range("beta", beta, 0, 1)
-        return self._batch(store, *self.sampler.draw(batch_size, beta))
+        with self._lock:
+            store = self._filled_store("sample")
+            return self._batch(store, *self.sampler.draw(batch_size, beta))
 
     def epoch(self, batch_size: int) -> Iterator[Batch]:
         """Batches that add up to the buffer's length. Under `uniform`, each row comes once."""
         store = self._filled_store("sample")
         draws = self.sampler.epoch(checks.whole_number("batch_size", batch_size, 1))
-        return (self._batch(store, slots, weights) for slots, weights in draws)
+
+        def draw() -> Batch | None:
+            with self._lock:
+                return next((self._batch(store, slots, weights) for slots, weights in draws), None)
+
+        return iter(draw, None)
 
     def get(self, ids: Any) -> Batch:
         """These rows, with weights of 1 and their own goals."""
-        store = self._filled_store("read")
-        wanted = checks.integers("ids", ids).reshape(-1)
-        missing = (wanted < store.first_id) | (wanted >= store.next_id)
-        if missing.any():
-            raise ValueError(
-                f"ids holds {wanted[missing][0]}, but the buffer has the rows "
-                f"{store.first_id} to {store.next_id - 1}"
-            )
-        return self.view.read(store, store.slots_of(wanted), self.n_step, self.gamma, None)
+        with self._lock:
+            store = self._filled_store("read")
+            wanted = checks.integers("ids", ids).reshape(-1)
+            missing = (wanted < store.first_id) | (wanted >= store.next_id)
+            if missing.any():
+                raise ValueError(
+                    f"ids holds {wanted[missing][0]}, but the buffer has the rows "
+                    f"{store.first_id} to {store.next_id - 1}"
+                )
+            return self.view.read(store, store.slots_of(wanted), self.n_step, self.gamma, None)
 
     def steps(self) -> Steps:
         """A copy of every row as it was added, oldest first: one step each, and no view."""
-        store = self._filled_store("read")
-        slots, schema = store.slots_in_order(), store.layout.schema
-        obs, action, next_obs, extras = map_leaves(
-            lambda field: store.read(field.name, slots),
-            (schema.obs, schema.action, schema.next_obs, schema.extras),
-        )
-        reward, terminated, truncated, stream = (
-            store.read(name, slots) for name in ("reward", "terminated", "truncated", "stream")
-        )
-        return Steps(obs, action, reward, next_obs, terminated, truncated, stream, extras)
+        with self._lock:
+            store = self._filled_store("read")
+            slots, schema = store.slots_in_order(), store.layout.schema
+            obs, action, next_obs, extras = map_leaves(
+                lambda field: store.read(field.name, slots),
+                (schema.obs, schema.action, schema.next_obs, schema.extras),
+            )
+            reward, terminated, truncated, stream = (
+                store.read(name, slots) for name in ("reward", "terminated", "truncated", "stream")
+            )
+            return Steps(obs, action, reward, next_obs, terminated, truncated, stream, extras)
 
     def probabilities(self) -> Array:
         """Each row's chance of being drawn, oldest first."""
-        if self._store is None or not self._store.size:
-            return np.zeros(0)
-        return np.asarray(self.sampler.probabilities())[self._store.slots_in_order()]
+        with self._lock:
+            if self._store is None or not self._store.size:
+                return np.zeros(0)
+            return np.asarray(self.sampler.probabilities())[self._store.slots_in_order()]
 
     # Feedback
 
@@ -348,17 +371,22 @@ class Buffer:
         # Copies, which the kernel works on in place. They have one type, so it compiles once.
         slots, magnitudes = ids.copy(), np.empty(count)
         magnitudes[:] = errors
-        live, stale = kernels.resolve_feedback(
-            slots, magnitudes, self.capacity, store.cursor, store.next_id, store.size,
-            slots, magnitudes,
-        )  # fmt: skip
-        if live == kernels.BAD_ID:
-            raise ValueError(f"ids holds {ids[stale]}, which this buffer has not given to a row")
-        if live == kernels.BAD_ERROR:
-            raise ValueError(f"errors must be finite, but id {ids[stale]} has {magnitudes[stale]}")
-        if live:
-            self.sampler.update(slots[:live], magnitudes[:live])
-        self.dropped_updates += stale
+        with self._lock:
+            live, stale = kernels.resolve_feedback(
+                slots, magnitudes, self.capacity, store.cursor, store.next_id, store.size,
+                slots, magnitudes,
+            )  # fmt: skip
+            if live == kernels.BAD_ID:
+                raise ValueError(
+                    f"ids holds {ids[stale]}, which this buffer has not given to a row"
+                )
+            if live == kernels.BAD_ERROR:
+                raise ValueError(
+                    f"errors must be finite, but id {ids[stale]} has {magnitudes[stale]}"
+                )
+            if live:
+                self.sampler.update(slots[:live], magnitudes[:live])
+            self.dropped_updates += stale
 
     # Files
 
@@ -366,7 +394,8 @@ class Buffer:
         """Write an .npz to exactly this path. An older file is replaced only by a whole one."""
         from .files.saving import save
 
-        save(self, Path(path))
+        with self._lock:
+            save(self, Path(path))
 
     @classmethod
     def load(

@@ -15,6 +15,10 @@ class EnvError(Exception):
         """The part of the recipe that is at fault, where that is known."""
 
 
+class CannotMake(EnvError):
+    """The env's constructor raised."""
+
+
 def describe(error: BaseException) -> str:
     """The exception, and the innermost line behind it: in the user's code, or else a library's."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -14,8 +14,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs import registration
 
-from . import user_code
-from .errors import EnvError, describe
+from . import atari, user_code
+from .errors import CannotMake, EnvError, describe
 
 Env: TypeAlias = gym.Env[Any, Any]
 
@@ -31,6 +31,8 @@ class Recipe:
     action_bounds: Sequence[Any] | None = None
     factory: Callable[[], Env] | None = None
     """Takes the place of `id` and `kwargs`."""
+    for_scoring: bool = False
+    """Whether to leave out the wrappers that are known to be aids to training."""
 
     def make(self) -> Env:
         for located in self.imports:
@@ -42,17 +44,18 @@ class Recipe:
             raise EnvError(
                 str(error), ("kwargs", *named[:1]) if named else error.setting
             ) from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             named = [name for name in self.kwargs if f"argument {name!r}" in str(error)]
             blamed = ("kwargs", *named[:1]) if self.kwargs else ()
-            raise EnvError(f"{self.id} could not be made: {_explain(error)}", blamed) from error
+            raise CannotMake(f"{self.id} could not be made: {_explain(error)}", blamed) from error
+        atari.spare_reloading(env)
         for index, wrapper in enumerate(self.wrappers):
             arguments = dict(wrapper)
             kind = arguments.pop("kind")
             wrap = find_wrapper(kind)
             try:
                 env = wrap(env, **_as_meant(wrap, arguments))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 env.close()
                 raise EnvError(
                     f"the wrapper {kind} failed: {_explain(error)}", ("wrappers", index)
@@ -74,7 +77,7 @@ class Recipe:
             return gym.make(spec, **{"disable_env_checker": True} | _as_meant(creator, self.kwargs))
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: BaseException) -> str:
     if isinstance(error, gym.error.Error):
         return str(error)
     if isinstance(error, TypeError) and "was raised from the environment creator" in str(error):

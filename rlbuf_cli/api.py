@@ -15,7 +15,7 @@ from rlbuf.buffers.data import Nested, map_leaves
 from rlbuf.envs.collect.episodes import Sight
 from rlbuf.envs.collect.group import allocate, fields_of, row_of, write_row
 
-from .errors import InputError
+from .errors import InputError, called_from_python
 from .run import scoring, session
 from .run.checkpoints import Checkpoint
 from .run.reopening import reopen
@@ -38,6 +38,7 @@ class _Warner(Watcher):
         warnings.warn(text, stacklevel=2)
 
 
+@called_from_python()
 def train(
     spec: PathLike | Mapping[str, Any],
     env_fn: Callable[[], Any] | None = None,
@@ -90,6 +91,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
+@called_from_python()
 def evaluate(
     checkpoint: PathLike,
     env_fn: Callable[[], Any] | None = None,
@@ -126,11 +128,17 @@ class Policy:
         return map_leaves(lambda x: x.item() if isinstance(x, np.integer) else x, action)
 
 
-def load_policy(checkpoint: PathLike, *, trust: bool = False) -> Policy:
-    """Needs no env. `trust` imports the run's own code, which only an agent of your own needs."""
+@called_from_python()
+def load_policy(checkpoint: PathLike, *, trust: bool = False, device: str | None = None) -> Policy:
+    """Needs no env. `trust` imports the run's own code, which only an agent of your own needs.
+
+    It runs where it was trained, unless `device` says otherwise.
+    """
     found = Checkpoint(Path(checkpoint))
     weights = found.weights()
-    spec, draft = reopen(found, (), trust, needs_env=False)
+    spec, draft = reopen(
+        found, [f"train.device={device}"] if device else (), trust, needs_env=False
+    )
     if spec.on_log:
         raise InputError(f"{found.folder} is a recommender: use `rlbuf recommend`.")
     agent, (observation_space, _) = scoring.trained_agent(found, weights, spec, draft)

@@ -64,6 +64,13 @@ def _run(command: Callable[[], int]) -> None:
 
         say("error", "bold red", error)
         status = 2 if isinstance(error, InputError) else 1
+    except SystemExit as error:  # from the user's code, and so no success
+        from rlbuf.envs.errors import describe
+
+        from .terminal.output import say
+
+        say("error", "bold red", f"the run was ended by {describe(error)}.")
+        status = 1
     except KeyboardInterrupt:
         status = 130
     raise typer.Exit(status)
@@ -277,7 +284,7 @@ def plot(
         from . import plots
         from .terminal.output import console, plain, print_json
 
-        plots.check_format(out)
+        plots.claim(out)
         plots.run_curves(runs, out)
         if as_json:
             print_json({"out": str(out)})

@@ -13,16 +13,17 @@ from matplotlib.ticker import MaxNLocator
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.files.archive import replacing
 
+from . import outputs
 from .errors import InputError
 from .run.directory import read_metrics
 
 FORMATS = ("png", "pdf", "svg")
 
 
-def check_format(path: Path) -> str:
+def claim(path: Path, option: str = "out") -> None:
     if path.suffix[1:].lower() not in FORMATS:
         raise InputError(f"{path} must end in one of: {', '.join(f'.{f}' for f in FORMATS)}.")
-    return path.suffix[1:].lower()
+    outputs.claim(path, "a plot that rlbuf drew", outputs.is_plot, option)
 
 
 def literal(text: object) -> str:
@@ -33,7 +34,8 @@ def save(figure: Figure, path: Path) -> None:
     try:
         with replacing(path) as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure.savefig(file, format=check_format(path), dpi=100)
+            metadata = {"Creator": outputs.MARK}
+            figure.savefig(file, format=path.suffix[1:].lower(), dpi=100, metadata=metadata)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}.") from None
 
@@ -83,7 +85,7 @@ def buffer_report(report: Mapping[str, Any], sample: Mapping[str, Array], path: 
     age = report["rows"] - 1 - sample["row"]
     panels[5].plot(*_smooth(age, sample["reward"], 40))
     panels[5].set_ylabel("mean reward", color="C0")
-    finish(panels[5], "By age", "rows added since")
+    finish(panels[5], "By age", "age in rows, from the newest to the oldest")
     if "probability" in sample:
         twin = panels[5].twinx()
         twin.plot(*_smooth(age, sample["probability"] * report["rows"], 40), color="C1")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Array, Nested, map_leaves
+from rlbuf.buffers.data import Nested
 
 from ..spaces.actions import Actions
 from ..spaces.observations import Observations
@@ -97,8 +97,3 @@ class GridNetwork(nn.Module):
             cells = torch.cat([cells, mixed.flatten(0, 2)], 1)
         outputs: Tensor = self.mlp(cells).view(batch, height * width, -1)
         return outputs.mean(1) if self.pooled else outputs.mT.flatten(1)
-
-    @torch.no_grad()
-    def infer(self, obs: Nested) -> Array:
-        device = self.mlp.weights.device
-        return self.forward(map_leaves(lambda x: torch.tensor(x, device=device), obs)).cpu().numpy()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Array, Nested, map_leaves
+from rlbuf.buffers.data import Nested
 
 from .mlp import MLP
 
@@ -90,8 +90,3 @@ class HistoryNetwork(nn.Module):
                 state = state * ((torch.rand_like(state) >= self.dropout) / (1 - self.dropout))
         outputs: Tensor = self.mlp(state if extra is None else torch.cat([state, extra], 1), frozen)
         return outputs if self.skip is None else outputs + self.skip(*obs)
-
-    @torch.no_grad()
-    def infer(self, obs: Nested) -> Array:
-        device = self.mlp.weights.device
-        return self.forward(map_leaves(lambda x: torch.tensor(x, device=device), obs)).cpu().numpy()

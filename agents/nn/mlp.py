@@ -18,6 +18,11 @@ from . import kernels
 Activation = Literal["relu", "tanh"]
 
 
+def _linear(inputs: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
+    """Not `nn.functional.linear`, which on MPS has mishandled a transposed weight."""
+    return torch.addmm(bias, inputs, matrix) if inputs.ndim == 2 else inputs @ matrix + bias
+
+
 class MLP(nn.Module):
     """Linear layers of the given `sizes`, with an activation after all but the last.
 
@@ -53,7 +58,9 @@ class MLP(nn.Module):
         for index, (matrix, bias) in enumerate(layers, 1):
             if keep_first and index == 1 < len(layers):
                 continue
-            nn.init.orthogonal_(matrix, output_gain if index == len(layers) else math.sqrt(2))
+            # Drawn on the CPU, so that every device starts alike; and MPS may have no QR.
+            gain = output_gain if index == len(layers) else math.sqrt(2)
+            matrix.copy_(nn.init.orthogonal_(torch.empty_like(matrix, device="cpu"), gain))
             bias.zero_()
 
     def forward(self, inputs: Tensor, frozen: bool = False) -> Tensor:
@@ -69,9 +76,9 @@ class MLP(nn.Module):
             return self._compiled.forward(inputs, weights, None)
         *hidden, (last_matrix, last_bias) = self.layers(weights)
         for matrix, bias in hidden:
-            inputs = nn.functional.linear(inputs, matrix.T, bias)
+            inputs = _linear(inputs, matrix, bias)
             inputs = inputs.relu() if self.activation == "relu" else inputs.tanh()
-        return nn.functional.linear(inputs, last_matrix.T, last_bias)
+        return _linear(inputs, last_matrix, last_bias)
 
     def infer(self, inputs: Array) -> Array:
         """Arrays in and out, with no gradients: for acting."""

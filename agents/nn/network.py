@@ -1,6 +1,6 @@
 """A network over any observation: convolutions for its images, then an MLP over everything."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -52,8 +52,6 @@ class Network(nn.Module):
         self.encoders = nn.ModuleList(encoders)
         inputs = observations.size + sum(encoder.size for encoder in encoders) + extra_inputs
         self.mlp = MLP([inputs, *hidden, outputs], activation, fast)
-        # Looking a submodule up costs about as much as running a small one.
-        self._forward, self._infer = self.mlp.forward, self.mlp.infer
 
     def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:
         """With `frozen`, gradients reach `extra` and skip the weights."""
@@ -62,12 +60,25 @@ class Network(nn.Module):
             with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
                 features = [encode(x) for encode, x in zip(self.encoders, images, strict=True)]
             obs = torch.cat([vector, *features], 1)
-        return self._forward(obs if extra is None else torch.cat((obs, extra), 1), frozen)
+        inputs, mlp = obs if extra is None else torch.cat((obs, extra), 1), self._modules["mlp"]
+        return mlp.forward(inputs, frozen) if type(mlp) is MLP else self.mlp(inputs)
 
     def infer(self, obs: Nested) -> Array:
         """Arrays in and out, with no gradients: for acting."""
-        if type(obs) is not tuple:
-            return self._infer(obs)
-        device = self.mlp.weights.device
-        with torch.no_grad():
-            return self(map_leaves(lambda x: torch.tensor(x, device=device), obs)).cpu().numpy()  # type: ignore[no-any-return]
+        mlp = self._modules["mlp"]  # as an attribute, it costs about as much as running it
+        if type(obs) is not tuple and type(mlp) is MLP:
+            return mlp.infer(obs)
+        return infer_in_torch(self, obs)
+
+
+@torch.no_grad()
+def infer_in_torch(network: nn.Module, obs: Nested) -> Array:
+    device = next((weights.device for weights in network.parameters()), None)
+    outputs: Tensor = network(map_leaves(lambda x: torch.tensor(x, device=device), obs))
+    return outputs.cpu().numpy()
+
+
+def infer(network: nn.Module, obs: Nested) -> Array:
+    """The outputs of any module, as an array, for encoded observations."""
+    own: Callable[[Nested], Array] | None = getattr(network, "infer", None)
+    return own(obs) if own else infer_in_torch(network, obs)

@@ -39,19 +39,24 @@ class Adam:
         eps: float = 1e-8,
         fast: bool = True,
     ) -> None:
-        self.parameters = tuple(parameters)
-        self.lr, self.max_grad_norm, self.eps = lr, max_grad_norm, eps
-        self.steps = 0
+        self.lr, self.max_grad_norm, self.eps, self._may_compile = lr, max_grad_norm, eps, fast
+        self.start(parameters)
+
+    def start(self, parameters: Iterable[nn.Parameter]) -> None:
+        """From no steps, on these parameters."""
+        self.parameters, self.steps = tuple(parameters), 0
         self.moments = [weights.new_zeros((2, *weights.shape)) for weights in self.parameters]
         self._sizes = [weights.numel() for weights in self.parameters]
-        self._fast = fast and all(map(_suits_kernels, self.parameters))
+        self._fast = self._may_compile and all(map(_suits_kernels, self.parameters))
 
     def minimize(self, loss: Tensor) -> None:
         """One step down `loss`, for these parameters alone. No `.grad` is read or written."""
-        found = _gradients(loss, self.parameters)
+        found = iter(_gradients(loss, tuple(w for w in self.parameters if w.requires_grad)))
         grads = [
-            torch.zeros_like(weights) if grad is None else grad.contiguous()
-            for weights, grad in zip(self.parameters, found, strict=True)
+            torch.zeros_like(w)
+            if not w.requires_grad or (g := next(found)) is None
+            else g.contiguous()
+            for w in self.parameters
         ]
         if self._fast:
             launch(self._compiled_step, *grads)
@@ -96,21 +101,37 @@ class Adam:
 
 
 class Target(nn.Module):
-    """A slowly following copy of a network. Make it once the network is on its device."""
+    """A slowly following copy of a network. Make it once the network is on its device.
+
+    It is in evaluation mode: it drops nothing out, and its running statistics only follow.
+    """
 
     def __init__(self, source: nn.Module) -> None:
         super().__init__()
-        self.network = copy.deepcopy(source).requires_grad_(False)
-        self._forward = self.network.forward
-        self._pairs = list(zip(self.network.parameters(), source.parameters(), strict=True))
+        self.start(source)
 
-    def forward(self, *inputs: Any) -> Any:
-        return self._forward(*inputs)
+    def start(self, source: nn.Module) -> None:
+        self.network = copy.deepcopy(source).requires_grad_(False).eval()
+        self.sources = (source,)  # in a tuple, or its weights would be ours too
+        self._pairs = list(zip(self.network.parameters(), source.parameters(), strict=True))
+        self._has_buffers = any(True for _ in source.buffers())
+
+    def is_copy_of(self, source: nn.Module) -> bool:
+        return [id(theirs) for _, theirs in self._pairs] == list(map(id, source.parameters()))
+
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        return self.network(*inputs, **options)
 
     def follow(self, tau: float) -> None:
-        """Move this share of the way to the source."""
+        """Move this share of the way to the source. Buffers that hold counts go all the way."""
         for own, theirs in self._pairs:
             if _suits_kernels(own) and _suits_kernels(theirs):
                 launch(optim_kernels.follow, own, theirs, own.numel(), float(tau))
             else:
                 own.lerp_(theirs.detach(), tau)
+        if self._has_buffers:
+            for mine, other in zip(self.network.buffers(), self.sources[0].buffers(), strict=True):
+                new = other.detach()
+                if mine.is_floating_point():
+                    new = torch.where(mine.isfinite(), mine.lerp(new, tau), new)
+                mine.copy_(new)

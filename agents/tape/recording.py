@@ -179,6 +179,8 @@ class Tapes:
         self._weights: list[Tensor] = []
         self._made_for: tuple[Any, ...] = ()
         self._tapes: dict[Any, _Tape | None] = {}
+        self.obstacle: str | None = None
+        """What an update did that a tape cannot."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tapes, ()  # a copy of the agent has its weights elsewhere
@@ -199,7 +201,7 @@ class Tapes:
                 del self._tapes[next(iter(self._tapes))]
             try:
                 self._tapes[key] = _Tape(update, batch, options)
-            except Unsupported:
-                self._tapes[key] = None
+            except Unsupported as error:
+                self._tapes[key], self.obstacle = None, str(error)
         tape = self._tapes[key]
         return None if tape is None else tape.replay(batch, options)

@@ -87,6 +87,22 @@ class Sampler(Part):
             if name not in settings and isinstance(value, np.ndarray | np.generic | int | float)
         }
 
+    def unsaved(self) -> list[str]:
+        """The attributes that `state` has to leave out, unless a subclass sees to them."""
+        if type(self).state is not Sampler.state:
+            return []
+        known = {
+            "rows",
+            "rng",
+            *self.state(),
+            *(f.name for f in dataclasses.fields(self) if f.init),
+        }
+        return [
+            f"{name} (a {type(value).__name__})"
+            for name, value in vars(self).items()
+            if name not in known and not (callable(value) or isinstance(value, str | tuple | None))
+        ]
+
     def restore(self, state: State) -> None:
         """Called after `start`, with the rows in place."""
         vars(self).update(state)

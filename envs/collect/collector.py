@@ -106,6 +106,11 @@ class Collector:
             self._begin_next(streams)
         return streams
 
+    def move_to(self, group: Group) -> list[int]:
+        """Go on in new envs, as `restore` does."""
+        state, self.group = self.state(), group
+        return self.restore(state)
+
     def _replay(self) -> Array:
         """Marks the envs whose episode is too long to replay, or ended early this time."""
         first, frames = self._reset(self._envs), self._sight.frames

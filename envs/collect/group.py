@@ -12,6 +12,7 @@ from rlbuf.buffers.data import Array, Field, Nested, leaves, map_leaves
 
 from ..errors import EnvError, describe
 from ..recipe import Recipe
+from ..training_aids import without_training_aids
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -108,6 +109,11 @@ class Group:
         try:
             for _ in range(count):
                 self._envs.append(recipe.make())
+                if recipe.for_scoring:
+                    self._envs[-1], removed = without_training_aids(self._envs[-1])
+                    self.notes = [
+                        f"Evaluation leaves out {n}, an aid to training." for n in removed
+                    ]
             first = self._envs[0]
             for name in ("observation_space", "action_space"):
                 if not isinstance(getattr(first, name, None), spaces.Space):
@@ -128,7 +134,7 @@ class Group:
         for row, (env, seed) in enumerate(zip(envs, seeds, strict=True)):
             try:
                 result = self._envs[env].reset(seed=seed)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise EnvError(f"{self.name} raised in reset: {describe(error)}") from error
             if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
                 raise EnvError(f"{self.name} must return (observation, info) from reset")
@@ -148,7 +154,7 @@ class Group:
             action = row_of(actions, row)
             try:
                 result = self._envs[env].step(np.asarray(action) if self._scalar_action else action)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise EnvError(f"{self.name} raised in step: {describe(error)}") from error
             if not isinstance(result, tuple | list) or len(result) != 5:
                 raise EnvError(
@@ -159,7 +165,12 @@ class Group:
             try:
                 write_row(self.obs_fields, batch, row, obs)
                 reward = reward if isinstance(reward, float) else _number(reward)
-                terminals[row], timeouts[row] = bool(terminated), bool(truncated)
+                if type(terminated) is not bool or type(truncated) is not bool:
+                    terminated, truncated = (
+                        _flag("terminated", terminated),
+                        _flag("truncated", truncated),
+                    )
+                terminals[row], timeouts[row] = terminated, truncated
             except (ValueError, TypeError) as error:
                 raise self._mismatch("step", error) from None
             if not abs(reward) <= _FLOAT32_MAX:
@@ -193,8 +204,16 @@ class Group:
         while self._envs:
             try:
                 self._envs.pop().close()
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 warnings.warn(f"{self.name} raised in close: {describe(error)}", stacklevel=2)
+
+
+def _flag(name: str, value: Any) -> bool:
+    """Python would take NaN, and the text "False", as true."""
+    plain = value.item() if hasattr(value, "item") else value
+    if isinstance(plain, str) or (isinstance(plain, float) and plain not in (0, 1)):
+        raise ValueError(f"{name} must be true or false, not {plain!r}")
+    return bool(plain)
 
 
 def _number(reward: Any) -> float:

@@ -19,11 +19,13 @@ def play(
     max_steps: int | None = None,
     tick: Callable[[int], None] | None = None,
 ) -> list[Episode]:
-    """One whole episode for each seed, in their order. `tick` hears how many have ended."""
+    """One whole episode for each seed, in their order. `tick` hears how many have ended.
+
+    Each env plays a fixed share, or one with short episodes would play the most.
+    """
     episodes = [Episode(index, 0.0, 0, {}) for index in range(len(seeds))]
     envs = list(range(min(group.count, len(seeds))))
     playing = episodes[: len(envs)]
-    waiting = iter(episodes[len(envs) :])
     sight = Sight(group.reset(envs, seeds[: len(envs)]), frames)
     finished = 0
     while envs:
@@ -39,7 +41,8 @@ def play(
             finished += len(ended)
             for row, info in ended.items():
                 playing[row].info = info
-            following = dict(zip(ended, waiting, strict=False))
+            places = {row: playing[row].stream + group.count for row in ended}
+            following = {row: episodes[at] for row, at in places.items() if at < len(episodes)}
             if following:
                 rows = list(following)
                 next_seeds = [seeds[episode.stream] for episode in following.values()]

@@ -18,6 +18,7 @@ import cloudpickle
 import numpy as np
 
 from rlbuf.buffers.data import Nested, map_leaves
+from rlbuf.buffers.data.notes import note
 
 from .. import user_code
 from ..errors import EnvError
@@ -25,7 +26,14 @@ from ..recipe import Recipe
 from .batched import BatchedGroup, own_env
 from .group import Group, Outcome, select
 
-_SHARED = ("observation_space", "action_space", "obs_fields", "action_fields", "has_time_limit")
+_SHARED = (
+    "observation_space",
+    "action_space",
+    "obs_fields",
+    "action_fields",
+    "has_time_limit",
+    "notes",
+)
 _START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as workers; workers.serve()"
 
 
@@ -161,6 +169,8 @@ class WorkerGroup(Group):
 
 def start_group(recipe: Recipe, count: int, workers: int, info_keys: Sequence[str] = ()) -> Group:
     if own_env(recipe):  # one array operation, which subprocesses would only slow down
+        if workers:
+            note(f"env.workers has no effect on {recipe.id}, whose envs are stepped as one array.")
         return BatchedGroup(recipe, count)
     if workers:
         return WorkerGroup(recipe, count, min(workers, count), info_keys)

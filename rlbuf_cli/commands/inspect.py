@@ -130,7 +130,7 @@ def _report_on(path: Path, given: Path, options: Options) -> dict[str, Any]:
     if options.plot is not None:
         from .. import plots
 
-        plots.check_format(options.plot)
+        plots.claim(options.plot, "plot")
     report = summarize(path, read_names(options.names), _bounds(options.bounds)) | {
         "path": str(given)
     }

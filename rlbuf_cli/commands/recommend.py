@@ -10,6 +10,7 @@ import numpy as np
 
 from rlbuf.envs.logs.reading import LogError, read_table
 
+from .. import outputs
 from ..errors import InputError
 from ..logs import loading
 from ..logs.using import Pasts, Recommender
@@ -51,8 +52,8 @@ def recommend(
         spec, draft = reopen(checkpoint, assignments, trust)
         if spec.data is None or not spec.on_log:
             raise InputError(f"{checkpoint.folder} was not trained on a log, so it has no items.")
-        if request.out is not None and request.out.exists():
-            _check_replaceable(request.out)
+        if request.out is not None:
+            outputs.claim(request.out, "a list of recommendations", outputs.table(_HEADER))
         titles = _read_titles(request.titles) if request.titles else None
         with assembly.configured(spec):
             recommender = Recommender(checkpoint, weights, spec, draft)
@@ -163,17 +164,6 @@ def _rating(text: str, entry: str) -> float | None:
 
 
 _HEADER = ("user", "rank", "item")
-
-
-def _check_replaceable(path: Path) -> None:
-    if path.is_file():
-        with open(path, "rb") as file:
-            start = file.read(64)
-        if not start or start.startswith(",".join(_HEADER).encode()):
-            return
-    raise InputError(
-        f"{path} already exists, and is not a list of recommendations. Choose another --out."
-    )
 
 
 def _write_csv(

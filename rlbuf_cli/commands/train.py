@@ -99,6 +99,10 @@ def _summarize(result: Result, resuming: str) -> None:
     rows: list[tuple[str, object]] = [
         ("trained", f"{work} in {duration(result.seconds)} ({speed} steps/s)")
     ]
+    if result.updates:
+        rows.append(
+            ("updates", f"in torch, as {result.why_torch}" if result.why_torch else "compiled")
+        )
     places: list[tuple[str, object]] = []
     if result.best_step not in (None, result.steps):
         places.append(("best", f"step {result.best_step:,} on validation, in {path / BEST}"))

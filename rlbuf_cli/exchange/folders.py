@@ -1,19 +1,18 @@
 """Writing a folder that is there whole or not at all."""
 
 import contextlib
-import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from .. import outputs
 from ..errors import InputError
 
 
 @contextlib.contextmanager
 def creating(path: Path) -> Iterator[Path]:
-    if os.path.lexists(path) and not (path.is_dir() and not any(path.iterdir())):
-        raise InputError(f"{path} already exists. Remove it, or choose another --out.")
+    outputs.claim(path, "an empty folder", outputs.never)
     partial = path.absolute().with_name(f".{secrets.token_hex(4)}.partial")
     try:
         partial.mkdir(parents=True)

@@ -19,6 +19,7 @@ from rlbuf.agents.team import Team, members_of
 from rlbuf.buffers.data import Array, leaves
 from rlbuf.buffers.files.archive import replacing
 
+from .. import outputs
 from ..errors import InputError, RunError
 from ..extras import require
 
@@ -33,7 +34,7 @@ def check_installed() -> None:
 
 
 def trace(
-    module: torch.nn.Module, inputs: Mapping[str, Array], outputs: Sequence[str], free_axes: int = 1
+    module: torch.nn.Module, inputs: Mapping[str, Array], names: Sequence[str], free_axes: int = 1
 ) -> Any:
     """The model, with this many leading axes of each input left free in size."""
     free = dict(enumerate([torch.export.Dim.DYNAMIC] * free_axes))
@@ -43,7 +44,7 @@ def trace(
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(chatter):
             program = torch.onnx.export(
                 module.eval(), tuple(map(torch.tensor, inputs.values())),
-                input_names=list(inputs), output_names=list(outputs), opset_version=OPSET,
+                input_names=list(inputs), output_names=list(names), opset_version=OPSET,
                 dynamic_shapes=((free,) * len(inputs),), dynamo=True, verbose=False,
             )  # fmt: skip
     except Exception as error:
@@ -99,7 +100,23 @@ def _trial_observations(agent: Agent) -> Any:
     return assemble(observations.space, iter(drawn))
 
 
+def _is_policy(path: Path) -> bool:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except DecodeError:
+        return False
+    sides = (model.graph.input, model.graph.output)
+    names = [{value.name.partition("/")[0] for value in side} for side in sides]
+    return names == [{"obs"}, {"action"}] and OPSET in (
+        opset.version for opset in model.opset_import
+    )
+
+
 def write_policy(agent: Agent | Team, out: Path) -> dict[str, Any]:
+    outputs.claim(out, "a policy that rlbuf exported", _is_policy)
     members = members_of(agent)
     if type(members[0]).greedy is Agent.greedy:
         raise InputError(f"the agent {members[0].kind} must define greedy() to be exported.")

@@ -20,6 +20,7 @@ from rlbuf.envs.recipe import Recipe
 
 from ..errors import InputError, RunError
 from ..extras import require
+from ..outputs import MARK, claim, is_marked
 from ..run import assembly
 from ..run.evaluation import ENDLESS_STEPS
 from ..run.watching import Watcher
@@ -81,13 +82,17 @@ def _film(path: Path, picture: Any, rate: float) -> Iterator[Any]:
         film = imageio_ffmpeg.write_frames(
             str(partial), picture.shape[1::-1], fps=rate, codec=codec, pix_fmt_out=pixels,
             macro_block_size=1, ffmpeg_log_level="error",
-            output_params=["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"],
+            output_params=["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-metadata", f"comment={MARK}"],
         )  # fmt: skip
         with contextlib.closing(film):
             film.send(None)
             yield film
         if not partial.stat().st_size:
             raise RunError(f"ffmpeg could not write {path}.")
+        if codec == "gif":  # ffmpeg gives it no metadata, so a comment goes before its last byte
+            with open(partial, "r+b") as file:
+                file.seek(-1, os.SEEK_END)
+                file.write(b"!\xfe%c%b\0;" % (len(MARK), MARK.encode()))
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
@@ -97,8 +102,9 @@ def record(agent: Any, spec: Spec, episodes: int, path: Path, watcher: Watcher) 
     """The first of the test episodes, one after another."""
     if path.suffix.lower() not in _CODECS:
         raise InputError(f"--video: {path} must end in one of: {', '.join(_CODECS)}.")
+    claim(path, "a video that rlbuf recorded", is_marked, "video")
     require("imageio_ffmpeg", "video", "--video")
-    env, picture = _rendering(assembly.make_recipe(spec))
+    env, picture = _rendering(assembly.scoring_recipe(spec))
     seeds = [episode_seed(spec.seed, Purpose.TEST, 0, index) for index in range(episodes)]
     with (
         contextlib.closing(Group(Recipe(spec.env.id, factory=lambda: env), 1)) as group,

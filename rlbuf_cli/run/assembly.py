@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ import numpy as np
 import torch
 
 from rlbuf.agents import Agent, Context
+from rlbuf.agents.devices import generator_states, is_available, set_generator_states
 from rlbuf.agents.spaces.catalog import Catalog
 from rlbuf.agents.spaces.tree import Space, SpaceError
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
 from rlbuf.buffers.data import Array, State
+from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.storage.memory import format_bytes, total_memory
 from rlbuf.envs.collect.episodes import stacked_space
 from rlbuf.envs.collect.group import Group, allocate
@@ -27,7 +30,7 @@ from rlbuf.envs.recipe import Recipe
 
 from ..registry import entries
 from ..spec.draft import Draft
-from ..spec.model import Spec, settings_of
+from ..spec.model import EvalEnvSpec, Spec, settings_of
 from ..spec.resolve import blaming
 from ..spec.yaml_text import dotted
 
@@ -56,7 +59,7 @@ def global_generators() -> State:
     return {
         "python": [version, np.array(words), spare],
         "numpy": numpy,
-        "torch": torch.get_rng_state().numpy(),
+        **generator_states(),
     }
 
 
@@ -64,7 +67,7 @@ def set_global_generators(state: State) -> None:
     version, words, spare = state["python"]
     random.setstate((version, tuple(words.tolist()), spare))
     np.random.set_state(state["numpy"])  # noqa: NPY002
-    torch.set_rng_state(torch.from_numpy(state["torch"]))
+    set_generator_states(state)
 
 
 @contextlib.contextmanager
@@ -73,7 +76,7 @@ def seeded_globals(seed: int) -> Iterator[None]:
     before = global_generators()
     random.seed(seed)
     np.random.seed(seed % 2**32)  # noqa: NPY002
-    torch.default_generator.manual_seed(seed)
+    torch.manual_seed(seed)
     try:
         yield
     finally:
@@ -98,14 +101,18 @@ def make_recipe(spec: Spec) -> Recipe:
     return Recipe(env.id, env.kwargs, env.wrappers, env.imports, env.action_bounds, spec._env_fn)
 
 
+def scoring_recipe(spec: Spec) -> Recipe:
+    recipe, own = make_recipe(spec), spec.eval.env or EvalEnvSpec.model_validate({})
+    wrappers = recipe.wrappers if own.wrappers is None else own.wrappers
+    kwargs = {**recipe.kwargs, **own.kwargs}
+    return replace(recipe, kwargs=kwargs, wrappers=wrappers, for_scoring=own.wrappers is None)
+
+
 def make_group(spec: Spec, recipe: Recipe, count: int) -> Group:
-    return start_group(recipe, count, spec.env.workers, spec.log.info)
-
-
-def _is_available(device: str) -> bool:
-    if device.startswith("cuda"):
-        return int(device.partition(":")[2] or 0) < torch.cuda.device_count()
-    return device == "cpu" or torch.backends.mps.is_available()
+    group = start_group(recipe, count, spec.env.workers, spec.log.info)
+    for text in group.notes:
+        note(text)
+    return group
 
 
 def _too_large(setting: str, needed: int) -> str:
@@ -140,7 +147,7 @@ def _make_member(
     **knowledge: Any,
 ) -> Agent:
     device = spec.train.device
-    if device != "auto" and not _is_available(device):
+    if device != "auto" and not is_available(device):
         raise draft.error(
             ("train", "device"),
             f"train.device is {device}, which torch {torch.__version__} cannot find here. "
@@ -158,7 +165,7 @@ def _make_member(
             generator(spec.seed, Draws.AGENT, seat),
             spec.env.normalize,
             device,
-            fast=spec.train.backend == "auto",
+            fast=spec.train.backend != "torch",
             **knowledge,
         )
         try:
@@ -174,8 +181,12 @@ def _make_member(
         return agent
 
     agent = make("cpu" if device == "auto" else device)
-    if device == "auto" and (agent.observations.images or max(hidden, default=0) > WIDE_LAYER):
-        return next((make(gpu) for gpu in ("cuda", "mps") if _is_available(gpu)), agent)
+    if (
+        device == "auto"
+        and spec.train.backend != "compiled"
+        and (agent.observations.images or max(hidden, default=0) > WIDE_LAYER)
+    ):
+        return next((make(gpu) for gpu in ("cuda", "mps") if is_available(gpu)), agent)
     return agent
 
 

@@ -26,12 +26,11 @@ from ..digests import digest_of
 from ..errors import InputError
 from ..spec import yaml_text
 from ..spec.draft import Draft
-from .directory import BEST, LATEST, SPEC
+from .directory import BEST, CHECKPOINT_FILE, LATEST, MANIFEST, SPEC
 
 FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 1 << 27
-_OUR_FILE = re.compile(r"(weights|state|rows)-[0-9a-f]{16}\.(safetensors|npz)")
+_OUR_FILE = re.compile(CHECKPOINT_FILE)
 
 
 def _checksum(manifest: Mapping[str, Any]) -> str:

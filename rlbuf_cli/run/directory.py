@@ -5,21 +5,25 @@ import itertools
 import json
 import os
 import re
+import secrets
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
 from rlbuf.buffers.files.archive import replacing
 
-from ..errors import InputError
+from .. import outputs
+from ..errors import InputError, flag, worded
 from ..spec import yaml_text
 from ..spec.model import Spec
 
 SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
 LATEST, BEST = "checkpoint", "best"
 BUFFER_AT_FAILURE = "buffer-at-failure.npz"
-_CONTENTS = (SPEC, METRICS, BUFFER, LATEST, BEST, BUFFER_AT_FAILURE, "tensorboard")
+MANIFEST = "manifest.json"
+CHECKPOINT_FILE = r"(weights|state|rows)-[0-9a-f]{16}\.(safetensors|npz)"
 RUNS = Path("runs")
 
 
@@ -32,19 +36,82 @@ def seat_files(path: Path, name: str) -> list[Path]:
     return [path / name, *path.glob(name.replace(".npz", "-seat[0-9]*.npz"))]
 
 
-def check_free(path: Path, overwrite: bool) -> None:
+def _is_checkpoint(path: Path) -> bool:
+    """A damaged manifest is ours if our weights lie beside it."""
+    has_ours = not (path / MANIFEST).exists() or any(path.glob("weights-*.safetensors"))
+    return _holds_checkpoint_files(path) and (has_ours or _is_manifest(path / MANIFEST))
+
+
+_holds_checkpoint_files = outputs.folder_of(rf"manifest\.json|{CHECKPOINT_FILE}|.*\.partial")
+_is_manifest = outputs.starting(rb'\{\s*"kind": "rlbuf checkpoint"')
+_is_buffer = outputs.starting(rb"PK.{28}rlbuf/rows")
+_CONTENTS: dict[str, tuple[str, outputs.Recogniser]] = {
+    LATEST: ("a checkpoint", _is_checkpoint),
+    BEST: ("a checkpoint", _is_checkpoint),
+    BUFFER: ("a buffer", _is_buffer),
+    BUFFER_AT_FAILURE: ("a buffer", _is_buffer),
+    "tensorboard": ("a folder of events", outputs.folder_of(r"events\.out\.tfevents\..*")),
+    METRICS: ("a run's metrics", outputs.starting(rb'\{"step": \d+, "updates": \d+[,}]')),
+    SPEC: ("a spec", outputs.is_spec),
+}
+
+
+_LEFTOVER = rf"\.({'|'.join(n.partition('.')[0] for n in _CONTENTS)})\b.*\.[0-9a-f]{{8}}\.partial"
+
+
+def _contents(path: Path) -> dict[Path, str]:
+    """What is there under the names that a run uses."""
+    found = {file: name for name in _CONTENTS for file in seat_files(path, name)}
+    return {file: name for file, name in found.items() if os.path.lexists(file)}
+
+
+def check_free(path: Path, overwrite: bool, inputs: Iterable[str] = ()) -> None:
+    """`inputs` are the files and folders that the new run reads."""
     if os.path.exists(path) and not os.path.isdir(path):
         raise InputError(f"{path} is a file, so it cannot be the run directory.")
-    taken = [name for name in _CONTENTS if os.path.lexists(path / name)]
-    if taken and METRICS not in taken:
-        raise InputError(
-            f"{path} already has a {taken[0]}, which a run would replace. Choose another --out."
+    taken, another = _contents(path), f"another {flag('out')}"
+    # A checkpoint of ours vouches for the files that a crash or an editor may have changed.
+    is_run = os.path.isfile(path / LATEST / MANIFEST) and _is_checkpoint(path / LATEST)
+    for file, name in taken.items():
+        what, is_ours = _CONTENTS[name]
+        outputs.claim(
+            file,
+            f"{what} that rlbuf wrote",
+            Path.is_file if is_run and name in (METRICS, SPEC) else is_ours,
         )
+    if taken and not (is_run or {METRICS, SPEC} <= set(taken.values())):
+        for file in (
+            file for file, name in taken.items() if name != METRICS or file.stat().st_size
+        ):
+            outputs.claim(file, "part of a run", outputs.never)
     if taken and not overwrite:
+        resuming = worded("--resume", f"train({str(path)!r})")
         raise InputError(
-            f"{path} already holds a run. Continue it with --resume, replace it with --overwrite, "
-            "or choose another --out."
+            f"{path} already holds a run. Continue it with {resuming}, replace it with "
+            f"{flag('overwrite', 'True')}, or choose {another}."
         )
+    for source in inputs if taken else ():
+        places = (Path(os.path.abspath(source)), Path(source).resolve())
+        if any(os.path.exists(p) and p.samefile(path) for s in places for p in (s, *s.parents)):
+            raise InputError(
+                f"the new run reads {os.path.normpath(source)}, which is inside {path}, the run "
+                f"that it would replace. Choose {another}."
+            )
+
+
+def _clear(path: Path) -> None:
+    """All or nothing: everything is first moved aside. The spec is replaced in one step, later."""
+    files = [file for file, name in _contents(path).items() if name not in (METRICS, SPEC)]
+    moved: dict[Path, Path] = {}
+    try:
+        for file in files:
+            moved[file] = file.rename(path / f".{file.name}.{secrets.token_hex(4)}.partial")
+    except OSError as error:
+        for file, aside in moved.items():
+            aside.rename(file)
+        raise InputError(
+            f"cannot replace {error.filename}: {error.strerror}. The run is left as it is."
+        ) from None
 
 
 def read_metrics(run: Path) -> list[dict[str, Any]]:
@@ -79,15 +146,13 @@ class RunDirectory:
     def create(cls, path: Path, overwrite: bool) -> "RunDirectory":
         check_free(path, overwrite)
         directory = cls(path, "ab" if overwrite else "xb")
-        for name in _CONTENTS:
-            if name == METRICS:
-                directory.metrics_file.truncate(0)
-                directory.metrics_file.seek(0)
-            elif (path / name).is_dir() and not (path / name).is_symlink():
-                shutil.rmtree(path / name)
-            else:
-                for file in seat_files(path, name):
-                    file.unlink(missing_ok=True)
+        try:
+            _clear(path)
+        except InputError:
+            directory.close()
+            raise
+        directory.metrics_file.truncate(0)
+        directory.metrics_file.seek(0)
         return directory
 
     @classmethod
@@ -108,7 +173,11 @@ class RunDirectory:
         with replacing(self.path / SPEC) as file:
             file.write(yaml_text.dump(spec.to_dict()).encode())
         for leftover in self.path.glob(".*.partial"):
-            if leftover.name.startswith(tuple(f".{name}." for name in _CONTENTS)):
+            if not re.fullmatch(_LEFTOVER, leftover.name):
+                continue
+            if leftover.is_dir() and not leftover.is_symlink():
+                shutil.rmtree(leftover)
+            else:
                 leftover.unlink()
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ from rlbuf.envs.collect.playing import CUT_SHORT, play
 from rlbuf.envs.recipe import Recipe
 
 from ..spec.model import Spec
-from .assembly import Draws, generator, make_group, make_recipe, seeded_globals
+from .assembly import Draws, generator, make_group, scoring_recipe, seeded_globals
 
 ENDLESS_STEPS = 30_000
 """Where an episode is cut if neither the env nor the spec limits it."""
@@ -28,11 +28,11 @@ Judge = Callable[[Any, Purpose, Callable[[int], None]], dict[str, Any]]
 class EnvJudge:
     def __init__(self, spec: Spec, open_group: Callable[[int], Group] | None = None) -> None:
         self.spec = spec
-        self._open_group = open_group or functools.partial(make_group, spec, make_recipe(spec))
+        self._open_group = open_group or functools.partial(make_group, spec, scoring_recipe(spec))
 
     @functools.cached_property
     def _baselines(self) -> dict[str, Any]:
-        return _baselines(make_recipe(self.spec), self.spec)
+        return _baselines(scoring_recipe(self.spec), self.spec)
 
     def __call__(self, agent: Any, purpose: Purpose, tick: Callable[[int], None]) -> dict[str, Any]:
         result = _evaluate(agent, self._open_group, self.spec, purpose, tick)

@@ -65,7 +65,8 @@ class RolloutLearner(Learner):
         if len(buffer) < buffer.capacity and not is_last:
             return
         self.spent = True
-        buffer.annotate(**agent.prepare(buffer.steps()))
+        with agent.evaluating(explore=True):
+            buffer.annotate(**agent.prepare(buffer.steps()))
         for _ in range(settings.epochs):
             for batch in buffer.epoch(settings.batch_size):
                 report = agent.learn(batch)

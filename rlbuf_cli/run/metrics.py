@@ -1,18 +1,28 @@
 """metrics.jsonl: one line for each step at which something was recorded, in order."""
 
+import contextlib
 import json
 import math
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import IO, Any
 
 from rlbuf.agents import Report
 from rlbuf.buffers.data import State
+from rlbuf.buffers.data.notes import note
 from rlbuf.envs.collect.episodes import Episode
 
 from ..errors import RunError
 
 RECENT_EPISODES = 100
+
+
+def is_whole(path: Path, state: State) -> bool:
+    """Whether the file still starts with all that it held when this state was saved."""
+    with open(path, "rb") as file:
+        start = file.read(state["bytes"])
+    return len(start) == state["bytes"] and start[-1:] in b"\n" and b"\0" not in start
 
 
 class Metrics:
@@ -81,11 +91,31 @@ class Metrics:
             "latest": self.latest,
         }
 
-    def restore(self, state: State) -> None:
+    def _mend(self, step: int, updates: int) -> None:
+        """Keep the whole lines up to this step, and make sure that there is one."""
+        path, kept = Path(self._file.name), []
+        for text in path.read_bytes().splitlines():
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                if (line := json.loads(text))["step"] <= step:
+                    kept.append(line)
+        reach = (
+            f"has {len(kept):,} whole lines, up to step {kept[-1]['step']:,}"
+            if kept
+            else "is missing or empty"
+        )
+        note(f"{path} is cut short or damaged: it {reach}. The run goes on from step {step:,}.")
+        self._file.truncate(0)
+        for line in kept or [{"step": step, "updates": updates}]:
+            self._file.write(json.dumps(line).encode() + b"\n")
+        self.flush()
+
+    def restore(self, state: State, step: int, updates: int) -> None:
         """Lines after the checkpoint go, since the run is about to write them again."""
-        if self._file.seek(0, 2) > state["bytes"]:
+        if is_whole(Path(self._file.name), state):
             self._file.truncate(state["bytes"])
-            self._file.seek(0, 2)
+        else:
+            self._mend(step - (state["line"] is not None), updates)
+        self._file.seek(0, 2)
         self._line, self._loss_sums = state["line"], state["loss_sums"]
         self.episodes, self.latest = state["episodes"], state["latest"]
         self.recent_returns.extend(state["returns"])

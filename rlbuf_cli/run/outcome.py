@@ -9,7 +9,7 @@ from typing import Any
 from rlbuf.agents.spaces.tree import SpaceError
 from rlbuf.envs.errors import EnvError, describe
 
-from ..errors import InputError, RunError
+from ..errors import InputError, RunError, worded
 from .checkpoints import Checkpoint
 from .directory import BUFFER_AT_FAILURE
 from .trainer import Trainer
@@ -26,6 +26,7 @@ class Result:
     best_step: int | None
     imports_code: bool
     recommends: bool
+    why_torch: str | None
     signal: int | None = None
 
     def to_json(self) -> dict[str, Any]:
@@ -38,6 +39,10 @@ class Result:
             "finished": self.finished,
             "best_step": self.best_step,
             "eval": self.eval,
+            "backend": {
+                "update": "torch" if self.why_torch else "compiled",
+                "reason": self.why_torch,
+            },
         }
 
 
@@ -59,7 +64,8 @@ def failure(trainer: Trainer, error: Exception, imports_code: bool) -> RunError:
     text = f"the run stopped at step {trainer.at.step:,}: {cause.rstrip('.')}."
     with contextlib.suppress(InputError):
         step = Checkpoint(path).manifest["step"]
-        command = command_for("train --resume", path, imports_code)
+        call = f"train({str(path)!r}{', trust=True' * imports_code})"
+        command = worded(command_for("train --resume", path, imports_code), call)
         text += f"\nThe checkpoint of step {step:,} is whole: {command}"
     if not isinstance(error, OSError | MemoryError) and len(trainer.buffer):
         with contextlib.suppress(Exception):  # whatever failed may fail again

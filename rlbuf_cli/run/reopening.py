@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from rlbuf.agents.devices import is_available
 from rlbuf.agents.spaces.tree import brief, space_from_json, space_to_json
+from rlbuf.buffers.data.notes import note
 from rlbuf.envs.collect.group import Group
 
-from ..errors import InputError
+from ..errors import InputError, flag, set_option
 from ..registry import entries
-from ..spec.draft import Draft
+from ..spec.draft import Draft, Option, changes_option
 from ..spec.model import Spec
 from ..spec.resolve import code_in, resolve
 from ..spec.yaml_text import Key, dotted
@@ -23,13 +25,16 @@ def resolve_saved(
     if code and not trust:
         raise InputError(
             f"the checkpoint {draft.source} would import and run {code}. If you trust that code, "
-            "add --trust; or name your own copy with --set env.import=PATH."
+            f"add {flag('trust', 'True')}; or name your own copy with "
+            f"{set_option('env.import=PATH')}."
         )
     return resolve(draft, note)
 
 
 def no_env(checkpoint: Checkpoint) -> InputError:
-    return InputError(f"{checkpoint.folder} names no env to score it in. Add --set env.id=ID.")
+    return InputError(
+        f"{checkpoint.folder} names no env to score it in. Add {set_option('env.id=ID')}."
+    )
 
 
 def _no_env() -> None:
@@ -40,25 +45,32 @@ def reopen(
     checkpoint: Checkpoint,
     assignments: Sequence[str],
     trust: bool,
-    options: Mapping[str, tuple[Key, Any]] | None = None,
+    options: Mapping[Option, tuple[Key, Any]] | None = None,
     env_fn: Callable[[], Any] | None = None,
     needs_env: bool = True,
 ) -> tuple[Spec, Draft]:
     """The spec for using a trained policy. `options` are flags that stand for settings."""
     draft = checkpoint.draft()
-    draft.set(("train", "device"), "auto")
-    for key in draft.override(assignments):
+    changed, device = draft.override(assignments), str(draft.get("train", "device"))
+    is_gone = device.startswith(("cuda", "mps")) and not draft.is_from_command_line(
+        ("train", "device")
+    )
+    if is_gone and not is_available(device):
+        note(f"It was trained on {device}, which is not here, so it runs on the CPU.")
+        draft.set(("train", "device"), "cpu")
+    for key in changed:
         if key[0] in ("agent", "buffer") or key == ("data", "max_history"):
             raise InputError(
-                f"--set: {dotted(key)} is part of what was trained, and cannot change."
+                f"{changes_option()}: {dotted(key)} is part of what was trained, and cannot change."
             )
-    for flag, (key, value) in (options or {}).items():
-        draft.set(key, value, flag)
+    for option, (key, value) in (options or {}).items():
+        draft.set(key, value, option)
     draft.env_fn = env_fn
     if not needs_env and not draft.get("data"):
         draft.env_fn = _no_env
     if not needs_env:
         draft.set(("env", "wrappers"), [])
+        draft.set(("eval", "env"), None)
         draft.set(("buffer", "sampler"), "uniform")
         if not trust and draft.get("agent", "kind") in entries("agent"):
             draft.set(("env", "import"), [])

@@ -12,9 +12,9 @@ from rlbuf.envs.collect.episodes import Purpose
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.errors import EnvError
 
-from ..errors import InputError, RunError
+from ..errors import InputError, RunError, flag, set_option
 from ..exchange.video import RECORDED, record
-from ..spec.draft import Draft
+from ..spec.draft import Draft, Option
 from ..spec.model import Spec
 from ..spec.resolve import blaming
 from . import assembly
@@ -54,8 +54,10 @@ def score(
     """Evaluate a checkpoint. By default on the episodes behind the run's own `eval/` metrics."""
     checkpoint, watcher = Checkpoint(path), watcher or Watcher()
     weights = checkpoint.weights()
-    options = {"--episodes": (("eval", "episodes"), episodes), "--seed": (("seed",), seed)}
-    given = {name: change for name, change in options.items() if change[1] is not None}
+    options = {"episodes": (("eval", "episodes"), episodes), "seed": (("seed",), seed)}
+    given = {
+        Option(flag(name)): change for name, change in options.items() if change[1] is not None
+    }
     spec, draft = reopen(checkpoint, assignments, trust, given, env_fn)
     facts = {"checkpoint": str(checkpoint.folder), "step": checkpoint.manifest["step"]}
     facts |= {"agent": spec.agent["kind"], "seed": spec.seed}
@@ -66,8 +68,9 @@ def score(
             raise InputError("--video records an env, and this recommender has none.")
         if given:
             raise InputError(
-                "a recommender is scored on the rows that its run held out, so --episodes and "
-                "--seed do not apply. --set eval.max_cases=N scores a sample."
+                f"a recommender is scored on the rows that its run held out, so {flag('episodes')} "
+                f"and {flag('seed')} do not apply. {set_option('eval.max_cases=N')} scores a "
+                "sample."
             )
         return (
             facts | {"log": spec.subject} | score_on_log(checkpoint, weights, spec, draft, watcher)
@@ -77,14 +80,12 @@ def score(
 
     def open_group(count: int) -> Group:
         with blaming(draft, ("env",), EnvError):
-            group = assembly.make_group(spec, assembly.make_recipe(spec), count)
+            group = assembly.make_group(spec, assembly.scoring_recipe(spec), count)
         try:
             check_spaces(checkpoint, group, bounds=False)
         except InputError:
             group.close()
             raise
-        for note in group.notes:
-            watcher.note(note)
         return group
 
     with assembly.configured(spec):

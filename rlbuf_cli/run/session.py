@@ -1,20 +1,23 @@
 """Starting and resuming runs: everything is checked before anything is written."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from rlbuf.agents.spaces.tree import brief
 from rlbuf.agents.team import members_of
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.saving import STATE
 from rlbuf.envs.errors import EnvError
 
-from ..errors import InputError
-from ..spec.draft import Draft
+from ..errors import InputError, worded
+from ..spec.draft import Draft, changes_option
+from ..spec.idle import idle_with
 from ..spec.model import Spec
 from ..spec.resolve import blaming, code_in, resolve
 from ..spec.yaml_text import dotted
@@ -24,6 +27,7 @@ from .directory import (
     BUFFER,
     BUFFER_AT_FAILURE,
     LATEST,
+    METRICS,
     RUNS,
     SPEC,
     RunDirectory,
@@ -32,6 +36,7 @@ from .directory import (
 )
 from .evaluation import EnvJudge, Judge
 from .interrupts import deferring_signals
+from .metrics import is_whole
 from .outcome import Result, failure
 from .reopening import check_spaces, resolve_saved
 from .sources import EnvSource, LocalSource, Source
@@ -43,7 +48,7 @@ _FREE_ON_RESUME = (
     "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
     "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "log",
     "agent.lr_final", "agent.clip_final", "train.updates", "data.path", "data.embeddings",
-    "data.cache", "cluster",
+    "data.cache", "cluster", "eval.env",
 )  # fmt: skip
 
 MakeSource: TypeAlias = Callable[..., EnvSource]
@@ -71,6 +76,8 @@ def start(
     if out is not None:
         check_free(out, overwrite)
     spec = resolve(draft, watcher.note)
+    if out is not None:
+        check_free(out, overwrite, _inputs(spec))
     with assembly.configured(spec), contextlib.ExitStack() as stack:
         parts = _assemble(spec, draft, out or RUNS, stack, watcher, make_source)
         _take_weights(spec, parts[0], draft)
@@ -97,21 +104,23 @@ def resume(
         if _is_edited(directory.path / SPEC, checkpoint):
             watcher.note(
                 f"{directory.path / SPEC} is only a record, and the checkpoint's settings apply. "
-                "To change one, use --set."
+                f"To change one, use {changes_option()}."
             )
         draft.env_fn = env_fn
         spec = resolve_saved(draft, trust, watcher.note)
         done = manifest["step"]
         if spec.length < min(done, checkpoint.planned_steps()):
             raise InputError(
-                f"--set: train.{spec.length_key} cannot be below the {done:,} already done."
+                f"{changes_option()}: train.{spec.length_key} cannot be below the {done:,} already "
+                "done."
             )
-        if done >= spec.length and manifest["eval"] and _saved_step(directory.path) == done:
+        is_over = done >= spec.length and manifest["eval"] and _saved_step(directory.path) == done
+        if is_over and is_whole(directory.path / METRICS, checkpoint.training_state()["metrics"]):
             checkpoint.weights()  # so that damage is reported
             return Result(
                 directory.path, done, manifest["updates"], manifest["seconds"],
                 manifest["eval"], True, manifest["best_step"], bool(code_in(checkpoint.draft())),
-                spec.on_log,
+                spec.on_log, manifest.get("why_torch"),
             )  # fmt: skip
         stack.enter_context(assembly.configured(spec))
         parts = _assemble(spec, draft, directory.path, stack, watcher, make_source)
@@ -121,6 +130,23 @@ def resume(
         with blaming(draft, ("env",), EnvError):
             trainer.restore(checkpoint)
         return _train(trainer, stop_after, is_new=False)
+
+
+def _inputs(spec: Spec) -> Iterator[str]:
+    """The files and folders that the spec names."""
+
+    def strings(value: object) -> Iterator[str]:
+        if isinstance(value, dict | list):
+            for part in value.values() if isinstance(value, dict) else value:
+                yield from strings(part)
+        elif isinstance(value, str):
+            yield from (value, value.rpartition(":")[0])  # the second is for `file:Class`
+
+    env, data = spec.env, spec.data
+    scoring = spec.eval.env.model_dump() if spec.eval.env else None
+    named = [env.imports, spec.train.init_from, data and [data.path, data.embeddings]]
+    yield from filter(os.path.isabs, filter(os.path.exists, strings(named)))
+    yield from filter(os.path.isfile, strings([env.kwargs, env.wrappers, scoring]))
 
 
 def _take_weights(spec: Spec, source: Source, draft: Draft) -> None:
@@ -151,7 +177,7 @@ def _continued(checkpoint: Checkpoint, assignments: Sequence[str]) -> Draft:
     for key in draft.override(assignments):
         if not any(f"{dotted(key)}.".startswith(f"{free}.") for free in _FREE_ON_RESUME):
             raise InputError(
-                f"--set: {dotted(key)} cannot change in the middle of a run. "
+                f"{changes_option()}: {dotted(key)} cannot change in the middle of a run. "
                 f"These can: {', '.join(_FREE_ON_RESUME)}."
             )
     return draft
@@ -181,6 +207,24 @@ def _assemble(
     watcher: Watcher,
     make_source: MakeSource,
 ) -> tuple[Source, Judge | None]:
+    source, judge = _make_parts(spec, draft, near, stack, watcher, make_source)
+    agent = source.learners[0].agent
+    if spec.train.backend == "compiled" and agent.why_torch:
+        problem = f"train.backend is compiled, and {agent.why_torch}. Use auto."
+        raise draft.error(("train", "backend"), problem)
+    for key, reason in idle_with(agent, spec):
+        watcher.note(f"{draft.origin(key)}: {dotted(key)} has no effect {reason}.")
+    return source, judge
+
+
+def _make_parts(
+    spec: Spec,
+    draft: Draft,
+    near: Path,
+    stack: contextlib.ExitStack,
+    watcher: Watcher,
+    make_source: MakeSource,
+) -> tuple[Source, Judge | None]:
     if spec.log.tensorboard:
         tensorboard.check_installed()
     if spec.data is not None:
@@ -189,11 +233,26 @@ def _assemble(
         from . import from_data  # only now, as it imports polars
 
         return from_data.assemble(spec, draft, near, watcher)
+    if spec.cluster and make_source is LocalSource:
+        watcher.note(f"cluster has no effect without {worded('--cluster', 'a cluster')}.")
+    scoring = None
+    if spec.eval.env:  # tried first, as the env may allow only one instance
+        with blaming(draft, ("eval", "env"), EnvError):
+            scoring = assembly.make_group(spec, assembly.scoring_recipe(spec), 1)
+            scoring.close()
     with blaming(draft, ("env",), EnvError):
         group = assembly.make_group(spec, assembly.make_recipe(spec), spec.env.num_envs)
         stack.callback(group.close)
-        for note in group.notes:
-            watcher.note(note)
+        if scoring and (scoring.obs_fields, scoring.action_fields) != (
+            group.obs_fields,
+            group.action_fields,
+        ):
+            raise draft.error(
+                ("eval", "env"),
+                "eval.env must keep the shapes of the env's spaces, and it has "
+                f"{brief(scoring.observation_space)} "
+                f"and {brief(scoring.action_space)}.",
+            )
         agent = assembly.make_agent(
             spec, draft, group.observation_space, group.action_space, group.seats, group.lookups
         )
@@ -201,7 +260,9 @@ def _assemble(
             assembly.make_buffer(spec, draft, group, member, near, seat)
             for seat, member in enumerate(members_of(agent))
         ]
-        return make_source(spec, group, agent, buffers), EnvJudge(spec)
+        source = make_source(spec, group, agent, buffers)
+        stack.callback(source.close_envs)
+        return source, EnvJudge(spec)
 
 
 def _train(trainer: Trainer, stop_after: int | None, is_new: bool) -> Result:
@@ -221,10 +282,12 @@ def _train(trainer: Trainer, stop_after: int | None, is_new: bool) -> Result:
                 stale.unlink(missing_ok=True)
             evaluation = at.evaluation if at.evaluation_step == at.step else None
             if evaluation is None and trainer.stop.signal is None:
+                trainer.source.close_envs()
                 evaluation = trainer.score()  # a paused run reports a score, but records none
         except Exception as error:  # the user's own agent or sampler may raise anything
             raise failure(trainer, error, imports_code) from error
     return Result(
         path, at.step, at.updates, at.seconds, evaluation or None, trainer.finished, at.best_step,
-        imports_code, trainer.spec.on_log, None if trainer.finished else trainer.stop.signal,
+        imports_code, trainer.spec.on_log, trainer.why_torch,
+        None if trainer.finished else trainer.stop.signal,
     )  # fmt: skip

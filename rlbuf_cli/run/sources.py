@@ -1,5 +1,6 @@
 """Where a run's rows come from: envs, step by step, or a file, all at once."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -7,13 +8,15 @@ from rlbuf.agents import Agent, Report
 from rlbuf.agents.team import Team, members_of
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.data import Array, State, Steps
+from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading, saving
 from rlbuf.envs.collect.collector import Collector
 from rlbuf.envs.collect.episodes import Episode
 from rlbuf.envs.collect.group import Group
 
-from ..errors import InputError
+from ..errors import InputError, set_option, worded
 from ..spec.model import Spec
+from .assembly import make_group, make_recipe
 from .checkpoints import Checkpoint
 from .learning import Learner, ReplayLearner, RolloutLearner
 from .metrics import Metrics
@@ -43,6 +46,10 @@ class Source:
     def is_ready(self, step: int) -> bool:
         """Whether `advance` can be called."""
         return True
+
+    def close_envs(self) -> bool:
+        """Let go of the envs until they are next needed. False if it holds none."""
+        return False
 
     def figures(self) -> dict[str, float]:
         """Its own metrics, since the last call."""
@@ -77,6 +84,7 @@ class EnvSource(Source):
         self, spec: Spec, group: Group, agent: Agent | Team, buffers: Sequence[Buffer]
     ) -> None:
         self.group, self.agent, self.checkpointed = group, agent, buffers
+        self._is_open = True
         self.stride, self.spaces = group.count, (group.observation_space, group.action_space)
         self.facts = {"env_fingerprint": group.fingerprint} if group.fingerprint else {}
         self.tables = {LOOKUP + path: table for path, table in group.lookups.items()}
@@ -84,6 +92,11 @@ class EnvSource(Source):
             (RolloutLearner if member.on_policy else ReplayLearner)(spec, member, buffer)
             for member, buffer in zip(members_of(agent), buffers, strict=True)
         ]
+
+    def close_envs(self) -> bool:
+        was_open, self._is_open = self._is_open, False
+        self.group.close()
+        return was_open
 
     def _collect(self, at_random: bool) -> tuple[Steps, list[Episode]]:
         raise NotImplementedError
@@ -128,9 +141,13 @@ class LocalSource(EnvSource):
     ) -> None:
         super().__init__(spec, group, agent, buffers)
         self.collector = Collector(group, spec.seed, spec.frames)
+        self._open_group = functools.partial(make_group, spec, make_recipe(spec), group.count)
         self._streams = group.count  # more, if the run has been on a cluster
 
     def _collect(self, at_random: bool) -> tuple[Steps, list[Episode]]:
+        if not self._is_open:
+            self.group, self._is_open = self._open_group(), True
+            self._cut_lost(self.collector.move_to(self.group))
         return explore(self.agent, self.collector, at_random)
 
     def _own_state(self) -> State:
@@ -141,10 +158,17 @@ class LocalSource(EnvSource):
         if "collector" not in state:
             self.cut(range(self._streams))
             self.collector.skip_to(step + 1)
-            watcher.note("The run was on a cluster, and goes on here. Add --cluster to go back.")
-        elif lost := self.collector.restore(state["collector"]):
-            self.cut(lost)
             watcher.note(
+                "The run was on a cluster, and goes on here."
+                + worded(" Add --cluster to go back.", "")
+            )
+        else:
+            self._cut_lost(self.collector.restore(state["collector"]))
+
+    def _cut_lost(self, lost: Sequence[int]) -> None:
+        if lost:
+            self.cut(lost)
+            note(
                 f"{len(lost)} of {self.stride} envs could not be restored by "
                 "replaying their seed and actions, which needs all their randomness to come from "
                 "self.np_random. Their episodes are cut as truncated, and the run goes on."
@@ -178,5 +202,5 @@ def check_same_data(checkpoint: Checkpoint, fingerprint: str) -> None:
         raise InputError(
             f"the data is not what {checkpoint.folder} was trained on: the file's contents, the "
             "seed, a data setting or a preparation step has changed. If the file has moved, add "
-            "--set data.path=FILE."
+            f"{set_option('data.path=FILE')}."
         )

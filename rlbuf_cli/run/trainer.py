@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.metadata
 import os
 import time
@@ -12,8 +13,9 @@ import numpy as np
 
 from rlbuf.agents.spaces.tree import space_to_json
 from rlbuf.envs.collect.episodes import Purpose
+from rlbuf.envs.errors import CannotMake
 
-from ..errors import RunError
+from ..errors import RunError, set_option
 from ..spec import yaml_text
 from ..spec.model import Spec
 from . import assembly
@@ -64,11 +66,15 @@ class Trainer:
         self.buffer = source.learners[0].buffer  # all fill alike, so one stands for them in reports
         self.metrics = Metrics(directory.metrics_file, lambda line: self._tell("on_log", line))
         self.callbacks = list(watcher.callbacks)
-        self._paused = False
+        self._paused = self._has_updated = False
         self.at = Position()
         self.stop = StopRequest()
         self._latest = CheckpointWriter(directory.path / LATEST)
         self._clock = time.perf_counter()
+        self._takes_turns = False  # whether the env allows only one instance at a time
+        self._told: set[str] = set()
+        # A mask, or a running maximum, may be infinite from the start.
+        self._infinite = {n for n, w in self.agent.weights().items() if np.isinf(w).any()}
         self._save_at = self._clock + CHECKPOINT_SECONDS
 
     @property
@@ -100,6 +106,8 @@ class Trainer:
                 self.save()
             self.watcher.tick(self)
         self.save()
+        if self._has_updated:
+            self._check_backend()  # a later update may have taken another path than the first
         for key in self.spec.log.info:
             if self.metrics.episodes and self.metrics.latest.get(f"episode/{key}") is None:
                 self.watcher.note(f"log.info: episodes ended with no plain value for {key!r}.")
@@ -117,8 +125,27 @@ class Trainer:
         for report in reports:
             at.updates += not report.stop
             self.metrics.add_losses(report)
+            if not self._has_updated:
+                self._has_updated = True
+                self._check_backend()
             if not at.updates % 16:
                 self.watcher.tick(self)
+
+    @property
+    def why_torch(self) -> str | None:
+        return next(filter(None, (part.agent.why_torch for part in self.source.learners)), None)
+
+    def _check_backend(self) -> None:
+        backend, reason = self.spec.train.backend, self.why_torch
+        if reason and backend == "compiled":
+            raise RunError(f"train.backend is compiled, and {reason}. Use auto.")
+        if reason and backend == "auto":
+            self._note_once(f"Updates run in torch, and are not compiled, as {reason}.")
+
+    def _note_once(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self.watcher.note(text)
 
     def _progress(self, total: int) -> float:
         step, progress = self.at.schedule_start
@@ -157,15 +184,38 @@ class Trainer:
                 raise _Stopped
             self.watcher.tick(self, "evaluating")
 
+        if self._takes_turns:
+            self.source.close_envs()
         try:
             return {} if self.judge is None else self.judge(self.agent, purpose, tick)
         except _Stopped:
             return None
+        except CannotMake:
+            if not self.source.close_envs():
+                raise
+        self._takes_turns, result = True, self.score(purpose)
+        self.watcher.note(
+            "The env cannot be opened twice, so training closes it for each evaluation, and then "
+            "replays the open episode."
+        )
+        return result
 
     def _evaluate_if_due(self) -> None:
-        at, metric = self.at, self.spec.eval.metric
+        at = self.at
         if not at.evaluation_due:
             return
+        if at.step >= self.spec.length:  # nothing that happens now may cost the training
+            self._write_checkpoint()
+            self.source.close_envs()
+        try:
+            self._evaluate()
+        except Exception:
+            with contextlib.suppress(Exception):
+                self._write_checkpoint()
+            raise
+
+    def _evaluate(self) -> None:
+        at, metric = self.at, self.spec.eval.metric
         result, validation = self.score(), None
         # With one evaluation in the whole run, there is nothing to choose between.
         chooses = self.spec.eval.every > 0 or self.spec.on_log or at.best_score is not None
@@ -204,7 +254,7 @@ class Trainer:
     def _weights(self) -> dict[str, Any]:
         weights = self.agent.weights()
         for name, array in weights.items():
-            if np.isnan(array).any():
+            if (np.isnan(array) if name in self._infinite else ~np.isfinite(array)).any():
                 raise RunError(f"the weights {name} are no longer finite. Try a lower agent.lr.")
         return weights | dict(self.source.tables)
 
@@ -216,6 +266,7 @@ class Trainer:
             "updates": at.updates,
             "seconds": self.elapsed(),
             "best_step": at.best_step,
+            "why_torch": self.why_torch,
             "eval": at.evaluation if at.evaluation_step == at.step else None,
             "spec": yaml_text.dump(self.spec.to_dict()),  # JSON would turn number keys into text
             "seats": len(source.learners),
@@ -226,7 +277,20 @@ class Trainer:
 
     def save(self) -> None:
         started = time.perf_counter()
+        self._write_checkpoint()
+        self._tell("on_checkpoint", self.at.step, self._latest.folder)
+        now = time.perf_counter()
+        self._save_at = now + max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
+
+    def _write_checkpoint(self) -> None:
         self.watcher.tick(self, "saving")
+        for learner in self.source.learners:
+            for owner, part in (("agent", learner.agent), ("sampler", learner.buffer.sampler)):
+                if names := part.unsaved():
+                    self._note_once(
+                        f"A checkpoint cannot hold the {owner}'s {', '.join(names[:5])}, so a "
+                        "resumed run may differ. Saving it takes state() and restore() methods."
+                    )
         if not self.at.evaluation_due:
             self.metrics.finish_line()
         facts = self._facts()
@@ -239,9 +303,6 @@ class Trainer:
         }
         os.fsync(self.directory.metrics_file.fileno())
         self._latest.save(facts, self._weights(), state, self.source.checkpointed)
-        self._tell("on_checkpoint", self.at.step, self._latest.folder)
-        now = time.perf_counter()
-        self._save_at = now + max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
 
     def save_buffer(self, name: str) -> None:
         self.watcher.tick(self, "saving")
@@ -278,8 +339,8 @@ class Trainer:
             if self.spec.agent.get(name) == 0 and planned <= at.step < self.spec.length:
                 self.watcher.note(
                     f"The schedule has reached agent.{name}, which is 0, and never rewinds: the "
-                    f"policy will learn no more. To go on learning, add --set agent.{name}=VALUE."
+                    f"policy will learn no more. To go on, add {set_option(f'agent.{name}=VALUE')}."
                 )
         assembly.set_global_generators(state["generators"])
-        self.metrics.restore(state["metrics"])
+        self.metrics.restore(state["metrics"], at.step, at.updates)
         self._latest = CheckpointWriter(self._latest.folder, checkpoint.manifest["segments"])

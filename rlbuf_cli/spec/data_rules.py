@@ -1,7 +1,6 @@
 """What a spec may say when it has a `data` section, and when it has none."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from rlbuf.envs.logs.synthetic import NAME as SYNTHETIC
@@ -10,7 +9,7 @@ from ..errors import did_you_mean
 from ..exchange import minari_files
 from ..registry import Role, entries
 from .draft import Draft
-from .model import ENV_ONLY, Spec
+from .model import Spec
 from .yaml_text import Key, dotted
 
 
@@ -35,7 +34,7 @@ def check_without_data(spec: Spec, draft: Draft) -> None:
     _check_metric(spec, draft, ("mean_return", "success_rate"))
 
 
-def check_with_data(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
+def check_with_data(spec: Spec, draft: Draft) -> None:
     data, agent = spec.data, entries("agent")[spec.agent["kind"]]
     assert data is not None
     for name in ("path", "embeddings", "cache"):
@@ -56,9 +55,6 @@ def check_with_data(spec: Spec, draft: Draft, note: Callable[[str], None]) -> No
         )
     if "bc_weight" in spec.agent and draft.get("agent", "bc_weight") is None:
         spec.agent["bc_weight"] = 1.0
-    for name in spec.train.model_fields_set & set(ENV_ONLY):
-        where = draft.origin(("train", name))
-        note(f"{where}: train.{name} has no effect on a file. train.updates sets the length.")
     if spec.on_log:
         _check_log(spec, draft)
         return
@@ -74,6 +70,12 @@ def _check_log(spec: Spec, draft: Draft) -> None:
         able = ", ".join(name for name, entry in agents.items() if entry.factory.takes_logs)
         raise draft.error(
             ("agent",), f"agent: {spec.agent['kind']} cannot learn from a log. Choose from: {able}."
+        )
+    if not {"state_encoder", "dropout", "negatives"} <= spec.agent.keys():
+        raise draft.error(
+            ("agent",),
+            f"agent: {spec.agent['kind']} sets takes_logs, so its Settings must be a subclass of "
+            "rlbuf.agents.LogSettings.",
         )
     unused = {("env", "id"): spec.env.id, ("env", "normalize"): spec.env.normalize}
     for key, value in (unused | {("buffer", "view"): spec.buffer.view}).items():

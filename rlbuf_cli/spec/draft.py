@@ -8,11 +8,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, did_you_mean
+from ..errors import InputError, did_you_mean, set_option, worded
 from . import examples, yaml_text
 from .yaml_text import Key, dotted
 
-COMMAND_LINE = "--set"
+
+class Option(str):
+    """The origin of a setting that was given beside the spec, as by a flag."""
+
+
+def changes_option() -> Option:
+    return Option(worded("--set", "changes"))
+
 
 Change = tuple[Key, Any, str]
 """A setting, its new value, and where that was given."""
@@ -28,6 +35,7 @@ _SHORTHANDS: dict[Key, str] = {
 _LISTS = {
     ("env", "import"),
     ("env", "wrappers"),
+    ("eval", "env", "wrappers"),
     ("log", "info"),
     ("data", "prepare"),
     ("agent", "hidden"),
@@ -42,8 +50,8 @@ def _longhand(value: Any, key: Key) -> Any:
         return {_SHORTHANDS[key]: value}
     if key in _SECTIONS and value is None:
         return {}
-    if key == ("agent", "hidden") and value is None:
-        return None  # a forgotten value must not mean a network with no hidden layers
+    if key in (("agent", "hidden"), ("eval", "env", "wrappers")) and value is None:
+        return None  # a forgotten value must not mean no hidden layers, or no wrappers
     if key in _LISTS:
         items = [] if value is None else value if isinstance(value, list) else [value]
         if key[-1] == "wrappers":
@@ -108,7 +116,9 @@ class Draft:
 
     def is_from_command_line(self, key: Key) -> bool:
         origin = self.origin(key)
-        return origin.startswith("--") and not origin.startswith(self.source)
+        return isinstance(origin, Option) or (
+            origin.startswith("--") and not origin.startswith(self.source)
+        )
 
     def folders(self, key: Key) -> list[Path]:
         """Where a relative path in this setting is looked for."""
@@ -140,7 +150,7 @@ class Draft:
             self.set(*change)
         return [key for key, _, _ in changes]
 
-    def set(self, key: Key, value: Any, origin: str = COMMAND_LINE) -> None:
+    def set(self, key: Key, value: Any, origin: str = "") -> None:
         """A mapping is merged in, unless it is empty or changes the `kind`."""
         value, parent = _longhand(value, key), self._parent(key)
         if isinstance(value, dict) and value and isinstance(parent.get(key[-1], {}), dict):
@@ -153,33 +163,36 @@ class Draft:
             changed = key[:-1]
         parent[key[-1]] = value
         self._origins = {k: v for k, v in self._origins.items() if k[: len(changed)] != changed}
-        self._origins[changed] = origin
+        self._origins[changed] = origin or changes_option()
 
     def _parent(self, key: Key) -> dict[Any, Any]:
         parent = self.values
         for length, name in enumerate(key[:-1], 1):
             if parent.get(name) is None:
                 parent[name] = {}
-                self._origins[key[:length]] = COMMAND_LINE
+                self._origins[key[:length]] = changes_option()
             parent = parent[name]
             if not isinstance(parent, dict):
                 raise InputError(
-                    f"{COMMAND_LINE}: {dotted(key[:length])} has no settings inside it, "
+                    f"{changes_option()}: {dotted(key[:length])} has no settings inside it, "
                     f"so {dotted(key)} cannot be set. Set the whole of it."
                 )
         return parent
 
 
 def read_changes(assignments: Sequence[str]) -> list[Change]:
-    return [(*read_assignment(text), COMMAND_LINE) for text in assignments]
+    return [(*read_assignment(text), changes_option()) for text in assignments]
 
 
 def read_assignment(text: str) -> tuple[Key, Any]:
     name, equals, written = text.partition("=")
     key = tuple(name.strip().split("."))
     if not equals or not all(key) or len(key) > yaml_text.MAX_DEPTH:
-        raise InputError(f"--set takes KEY=VALUE, as in --set agent.lr=1e-3, not {text!r}.")
+        raise InputError(
+            f"{changes_option()} takes KEY=VALUE, as in {set_option('agent.lr=1e-3')}, not "
+            f"{text!r}."
+        )
     if key in _VERBATIM and written[:1] not in ("'", '"') and written != "null":
         return key, written
-    documents = yaml_text.parse(written, f"{COMMAND_LINE} {name}", numbered=False)
+    documents = yaml_text.parse(written, f"{changes_option()} {name}", numbered=False)
     return key, documents[0].value if documents else None

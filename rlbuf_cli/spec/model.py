@@ -119,8 +119,15 @@ class TrainSpec(Section):
         "auto",
         description="cpu, cuda, cuda:N or mps. auto takes a GPU for images or layers over 256.",
     )
-    backend: Literal["auto", "torch"] = Field(
-        "auto", description="torch turns the compiled MLP, optimiser and tapes off."
+    backend: Literal["auto", "compiled", "torch"] = Field(
+        "auto", description="auto compiles updates where it can; compiled refuses where it cannot."
+    )
+
+
+class EvalEnvSpec(Section):
+    kwargs: dict[str, Any] = Field({}, description="Arguments that replace those in env.kwargs.")
+    wrappers: list[dict[str, Any]] | None = Field(
+        None, description="All of its wrappers. Null is env.wrappers, less known aids to training."
     )
 
 
@@ -139,6 +146,9 @@ class EvalSpec(Section):
     k: int = Field(10, ge=1, le=1000, description="On a log: the length of a recommended list.")
     max_cases: int | None = Field(
         None, ge=1, description="On a log: score a sample. Null is 2e9 over the catalogue's size."
+    )
+    env: EvalEnvSpec | None = Field(
+        None, description="How evaluation's env differs: `{kwargs, wrappers}`."
     )
 
 
@@ -226,6 +236,7 @@ class Spec(Section):
         if self.on_log:
             unused |= {"data": set(), "eval": {"episodes", "max_steps"}}
             unused["env"] = set(EnvSpec.model_fields) - {"imports"}
+        unused["eval"] |= set() if self.eval.env else {"env"}
         unused |= {"sweep": True} | ({} if self.cluster else {"cluster": True})
         return self.model_dump(by_alias=True, exclude=unused)
 

@@ -9,11 +9,13 @@ import gymnasium
 
 from rlbuf.envs import FILE_ARGUMENTS, recipe, user_code
 from rlbuf.envs.errors import EnvError, describe
+from rlbuf.envs.training_aids import is_training_aid
 
-from ..errors import InputError, did_you_mean
+from ..errors import InputError, did_you_mean, set_option
 from ..registry import Role, entries
 from .data_rules import check_with_data, check_without_data, located
 from .draft import Draft
+from .idle import idle_settings
 from .model import OFF_POLICY_ONLY, Spec, settings_of
 from .validation import validate
 from .yaml_text import Key, dotted
@@ -46,9 +48,10 @@ def code_in(draft: Draft) -> list[str]:
         (("env", "import"), n) for n in draft.get("env", "import") or ()
     ]
     named.append((("env", "id"), str(draft.get("env", "id")).rpartition(":")[0]))
-    for wrapper in draft.get("env", "wrappers") or ():
-        kind = wrapper.get("kind") if isinstance(wrapper, dict) else ""
-        named.append((("env", "wrappers"), str(kind).rpartition(":")[0]))
+    for place in (("env", "wrappers"), ("eval", "env", "wrappers")):
+        for wrapper in draft.get(*place) or ():
+            kind = wrapper.get("kind") if isinstance(wrapper, dict) else ""
+            named.append((place, str(kind).rpartition(":")[0]))
     return [str(name) for key, name in named if name and not draft.is_from_command_line(key)]
 
 
@@ -73,8 +76,10 @@ def resolve(draft: Draft, note: Callable[[str], None] = lambda text: None) -> Sp
     if spec.data is None:
         check_without_data(spec, draft)
     else:
-        check_with_data(spec, draft, note)
+        check_with_data(spec, draft)
     (_check_on_policy if spec.on_policy else _check_off_policy)(spec, draft, note)
+    for key, reason in idle_settings(spec, draft):
+        note(f"{draft.origin(key)}: {dotted(key)} has no effect {reason}.")
     env_name = re.sub(r"-v\d+$", "", spec.subject.rpartition("/")[2].partition(".")[0])
     spec.name = spec.name or f"{env_name.lower()}-{spec.agent['kind']}"
     return spec
@@ -91,7 +96,8 @@ def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
     elif env.id == ENV_FN:
         raise draft.error(
             ("env", "id"),
-            "this run's env was made by Python code. Pass env_fn again, or add --set env.id=ID.",
+            "this run's env was made by Python code. Pass env_fn again, "
+            f"or add {set_option('env.id=ID')}.",
         )
     if not env.id:
         if spec.data is None:
@@ -107,8 +113,12 @@ def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
     for name in FILE_ARGUMENTS.get(env.id, ()):
         if isinstance(env.kwargs.get(name), str):
             env.kwargs[name] = located(env.kwargs[name], draft, ("env", "kwargs", name))
-    for index, wrapper in enumerate(env.wrappers):
-        key = ("env", "wrappers", index)
+    scoring = spec.eval.env.wrappers if spec.eval.env else None
+    wrappers: dict[Key, dict[str, Any]] = {
+        ("env", "wrappers", i): w for i, w in enumerate(env.wrappers)
+    }
+    wrappers |= {("eval", "env", "wrappers", i): w for i, w in enumerate(scoring or ())}
+    for key, wrapper in wrappers.items():
         with blaming(draft, key, EnvError):
             if not isinstance(wrapper.get("kind"), str):
                 raise EnvError(
@@ -124,7 +134,18 @@ def _resolve_env(spec: Spec, draft: Draft, note: Callable[[str], None]) -> None:
                 f"nor a checkpoint gets. {_FORGETFUL_WRAPPERS[found.__name__]}"
             )
         elif isinstance(found, type) and issubclass(found, gymnasium.RewardWrapper):
-            note(f"{draft.origin(key)}: returns are reported as {found.__name__} changes them.")
+            scores = (
+                ""
+                if scoring is not None or is_training_aid(found)
+                else (
+                    ", in evaluation too. If it is only for training, set eval.env.wrappers "
+                    "without it"
+                )
+            )
+            note(
+                f"{draft.origin(key)}: returns are reported as {found.__name__} changes "
+                f"them{scores}."
+            )
 
 
 def _choose(role: Role, given: dict[str, Any], draft: Draft, key: Key) -> dict[str, Any]:
@@ -157,17 +178,12 @@ def _check_on_policy(spec: Spec, draft: Draft, note: Callable[[str], None]) -> N
             f"buffer.sampler: {agent} cannot use {sampler.name!r}, which ranks rows by the TD "
             "errors of an off-policy agent. Use uniform or top_k.",
         )
-    for section, names in OFF_POLICY_ONLY.items():
-        settings = getattr(spec, section)
-        for name in names:
-            is_default = getattr(settings, name) == type(settings).model_fields[name].default
-            if name not in settings.model_fields_set or (is_default and name != "capacity"):
-                continue
-            key = (section, name)
-            if section == "train":
-                note(f"{draft.origin(key)}: {dotted(key)} has no effect on {agent}.")
-                continue
-            cure = f"Remove it, or add --set {dotted(key)}=null"
+    settings = spec.buffer
+    for name in OFF_POLICY_ONLY["buffer"]:
+        is_default = getattr(settings, name) == type(settings).model_fields[name].default
+        if name in settings.model_fields_set and (name == "capacity" or not is_default):
+            key = ("buffer", name)
+            cure = f"Remove it, or add {set_option(f'{dotted(key)}=null')}"
             if name == "view" and spec.frames:
                 cure = "Use the wrapper {kind: FrameStackObservation, stack_size: N} instead"
             raise draft.error(

@@ -53,7 +53,9 @@ class Document:
 
 class _Builder:
     def __init__(self, text: str, name: str, numbered: bool) -> None:
-        self.events: Iterator[Any] = yaml.parse(text, Loader=yaml.SafeLoader)
+        # Text pasted from a page has no-break spaces. Between values, they are plain spaces.
+        self.text = text
+        self.events: Iterator[Any] = yaml.parse(text.replace("\xa0", " "), Loader=yaml.SafeLoader)
         self.name, self.numbered = name, numbered
         self.values = 0
         self.anchors: dict[str, Any] = {}
@@ -92,6 +94,15 @@ class _Builder:
             else value
         )
 
+    def spelled(self, scalar: Any) -> str:
+        """Its text, with the no-break spaces that it has inside."""
+        source = self.text[scalar.start_mark.index : scalar.end_mark.index]
+        if "\xa0" not in source:
+            return str(scalar.value)
+        # Those that indent, or follow an anchor or a tag, are between values too.
+        source = re.sub(r"(?m)^([&!]\S*)?[ \xa0]+", lambda m: m[0].replace("\xa0", " "), source)
+        return str(yaml.compose(source, yaml.SafeLoader).value)
+
     def build(self, event: Any, key: Key) -> Any:
         line = event.start_mark.line + 1
         self.lines.setdefault(key, line)
@@ -107,7 +118,7 @@ class _Builder:
             raise self.error(line, f"the tag {tag} is not allowed: a spec holds plain data only.")
         if isinstance(event, yaml.ScalarEvent):
             is_text = tag == "str" or (event.style and tag in ("", "!"))
-            value = event.value if is_text else plain_value(event.value)
+            value = self.spelled(event) if is_text else plain_value(self.spelled(event))
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(item := next(self.events), yaml.SequenceEndEvent):
@@ -125,7 +136,7 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.error(line, "a key must be a plain name.")
             is_number = not event.style and _INTEGER.fullmatch(event.value)
-            name = int(event.value, 0) if is_number else event.value
+            name = int(event.value, 0) if is_number else self.spelled(event)
             if name in own:
                 first = f" (first on line {self.lines[(*key, name)]})" * self.numbered
                 raise self.error(line, f"{dotted((*key, name))} is given twice{first}. Keep one.")
@@ -183,8 +194,8 @@ def read_text(path: Path) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
-    # Text pasted from a page often has no-break spaces, and editors leave tabs at line ends.
-    text = re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").removesuffix("\x1a")
+    # Editors leave tabs at line ends.
+    text = re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
     return "\n".join(line.rstrip(" \t") for line in text.split("\n"))
 
 

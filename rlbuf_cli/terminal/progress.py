@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from rlbuf.buffers.data.notes import hearing_notes
 from rlbuf.buffers.storage.memory import format_bytes
 
 from ..run.trainer import Trainer
@@ -27,6 +28,7 @@ RECENT_EPISODES = 10
 class _CompileNotice(event.Listener):  # type: ignore[misc]
     def __init__(self, watcher: Watcher) -> None:
         self.watcher: Watcher | None = watcher
+        self.has_compiled = False
 
     def on_start(self, event: Any) -> None:
         if self.watcher and event.data["dispatcher"].py_func.__module__.startswith("rlbuf."):
@@ -34,7 +36,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
             self.watcher = None
 
     def on_end(self, event: Any) -> None:
-        pass
+        self.has_compiled = True
 
 
 class Display(Watcher):
@@ -45,7 +47,9 @@ class Display(Watcher):
         self._notice = _CompileNotice(self)
         self._noted: set[str] = set()
         self._due, self._gap = 0.0, FIRST_LINE_SECONDS
-        self._marks: deque[tuple[float, int]] = deque(maxlen=40 if self._is_live else 2)
+        self._marks: deque[tuple[float, int, int]] = deque(maxlen=40 if self._is_live else 2)
+        """(seconds of training, steps, updates), at the latest refreshes."""
+        self._last_tick, self._training_seconds, self._activity = time.monotonic(), 0.0, ""
         self._curve: list[float] = []
         self._episodes_drawn = 0
         self._task_due = time.monotonic() + (
@@ -54,10 +58,13 @@ class Display(Watcher):
 
     def __enter__(self) -> Self:
         event.register("numba:compile", self._notice)
+        self._hearing = hearing_notes(self.note)
+        self._hearing.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
         event.unregister("numba:compile", self._notice)
+        self._hearing.__exit__(None, None, None)
         if self._live is not None:
             self._live.stop()
 
@@ -87,10 +94,16 @@ class Display(Watcher):
 
     def tick(self, trainer: Trainer, activity: str = "") -> None:
         now = time.monotonic()
+        # Compiling, evaluating and saving say nothing of how fast the rest will go.
+        if not (activity or self._activity or self._notice.has_compiled):
+            self._training_seconds += now - self._last_tick
+        self._last_tick, self._activity, self._notice.has_compiled = now, activity, False
         if now < self._due and not (self._is_live and activity == "saving"):
             return
         is_first = not self._marks
-        self._marks.append((now, trainer.at.step))
+        while trainer.at.updates and self._marks and not self._marks[0][2]:
+            self._marks.popleft()  # nor do the steps before learning starts
+        self._marks.append((self._training_seconds, trainer.at.step, trainer.at.updates))
         if not self._is_live:
             self._due, self._gap = now + self._gap, min(1.3 * self._gap, LAST_LINE_SECONDS)
             line = self._title(trainer) if is_first else self._line(trainer)
@@ -100,12 +113,15 @@ class Display(Watcher):
         self._show(self._render(trainer, activity))
 
     def _pace(self, trainer: Trainer) -> list[str]:
-        """The recent speed, and the time left at that speed."""
-        (then, step_then), (now, step) = self._marks[0], self._marks[-1]
-        if step == step_then:
+        """The recent speed; and once that includes a second of learning, the time left."""
+        (then, step_then, updates_then), (now, step, updates) = self._marks[0], self._marks[-1]
+        if step == step_then or now == then:
             return []
+        is_steady = now - then >= 1 and updates > updates_then
         speed, left = (step - step_then) / (now - then), trainer.spec.length - step
-        return [f"{number(speed)} steps/s"] + [f"{duration(left / speed)} left"] * (left > 0)
+        return [f"{number(speed)} steps/s"] + [f"{duration(left / speed)} left"] * (
+            left > 0 and is_steady
+        )
 
     @staticmethod
     def _title(trainer: Trainer) -> Text:
@@ -137,11 +153,12 @@ class Display(Watcher):
 
     def _render(self, trainer: Trainer, activity: str) -> RenderableType:
         at, buffer, total = trainer.at, trainer.buffer, trainer.spec.length
-        width = max(10, min(self._console.width - 52, 60))
+        is_narrow = self._console.width < 72
+        width = max(4, min(self._console.width - (44 if is_narrow else 56), 60))
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="dim", width=6)
         grid.add_column(width=width, no_wrap=True)
-        grid.add_column(no_wrap=True)
+        grid.add_column()
         share = min(at.step / total, 1)
         grid.add_row("steps", ProgressBar(1, share, width), f"{share:.0%}  {at.step:,} / {total:,}")
 
@@ -153,17 +170,19 @@ class Display(Watcher):
                 self._episodes_drawn = episodes
                 self._curve.append(recent)
             curve = Text(sparkline(self._curve, width, self._console), "cyan")
-            about = f"  last {min(episodes, RECENT_EPISODES)} of {count(episodes, 'episode')}"
+            ended = f"{episodes:,}" if is_narrow else count(episodes, "episode")
+            about = f"  last {min(episodes, RECENT_EPISODES)} of {ended}"
             grid.add_row("return", curve, Text.assemble((number(recent), "bold"), (about, "dim")))
         fill = ProgressBar(
             buffer.capacity, len(buffer), width, complete_style="blue", finished_style="blue"
         )
-        rows = f"{len(buffer):,} / {buffer.capacity:,} rows, {format_bytes(buffer.nbytes)}"
+        size = "" if is_narrow else f" rows, {format_bytes(buffer.nbytes)}"
+        rows = f"{len(buffer):,} / {buffer.capacity:,}{size}"
         grid.add_row("buffer", fill, rows)
 
         facts = Table.grid(padding=(0, 2))
         facts.add_column(style="dim", width=6)
-        facts.add_column(no_wrap=True)
+        facts.add_column()
         pace = [*self._pace(trainer), count(at.updates, "update")]
         doing = "stopping" if trainer.stop.signal else "" if trainer.finished else activity
         facts.add_row("speed", Text.assemble("   ".join(pace), (f"   {doing}", "yellow")))

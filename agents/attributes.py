@@ -1,0 +1,141 @@
+"""An agent's attributes as arrays and JSON, whatever its author keeps in them.
+
+Networks and trained tensors are weights. All else that can change is state, which is put back into
+the objects that `build` made, so that whatever shares them goes on sharing them.
+"""
+
+import dataclasses
+import enum
+import os
+import random
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+TAG = "$"
+_SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, deque, set, frozenset)}
+_CONSTANTS = (nn.Module, torch.device, torch.dtype, np.dtype, Space, BaseModel, enum.Enum)
+_CONSTANTS += (os.PathLike, range, slice, type)  # type: ignore[assignment]
+
+
+def _inside(name: str, value: object) -> Iterator[tuple[str, nn.Module | Tensor]]:
+    if isinstance(value, nn.Module) or (
+        isinstance(value, Tensor) and value.requires_grad and value.is_leaf
+    ):
+        yield name, value
+    elif isinstance(value, dict | list | tuple):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _inside(f"{name}.{key}", part)
+
+
+def weight_holders(attributes: Mapping[str, object]) -> dict[str, nn.Module | Tensor]:
+    """Modules and tensors by name. Those in lists and dicts count too, unless they are repeats."""
+    found = {n: part for n, part in attributes.items() if isinstance(part, nn.Module | Tensor)}
+    seen: set[object] = set()
+
+    def is_new(part: nn.Module | Tensor) -> bool:
+        own = {part} if isinstance(part, Tensor) else {*part.modules(), *part.parameters()}
+        known = own <= seen
+        seen.update(own)
+        return not known
+
+    for part in found.values():
+        is_new(part)
+    for name, value in attributes.items():
+        found |= {path: part for path, part in _inside(name, value) if is_new(part)}
+    return found
+
+
+def _is_constant(value: Any) -> bool:
+    is_frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
+    return is_frozen or isinstance(value, _CONSTANTS) or hasattr(value, "__qualname__")
+
+
+def pack(value: Any, name: str, weights: Collection[int], unsaved: list[str]) -> Any:
+    """`weights` are the ids of what is saved as such. `unsaved` gains what cannot be saved."""
+
+    def tagged(kind: str, content: Any) -> dict[str, Any]:
+        return {TAG: kind, "value": pack(content, name, weights, unsaved)}
+
+    if isinstance(value, np.generic):
+        return tagged("scalar", np.array(value))
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value
+    if hasattr(value, "state") and hasattr(value, "restore"):
+        return value.state()
+    if id(value) in weights or _is_constant(value):
+        return {TAG: "kept"}
+    if isinstance(value, int | float | str | None):
+        return value
+    if isinstance(value, Tensor):  # as bytes, since numpy lacks some of torch's types
+        data = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+        return tagged("tensor", [data, str(value.dtype)[6:], list(value.shape), value.is_cpu])
+    if hasattr(value, "state_dict") and hasattr(value, "load_state_dict"):
+        return tagged("state_dict", value.state_dict())
+    if isinstance(value, np.random.Generator):
+        return tagged("numpy", value.bit_generator.state)
+    if isinstance(value, torch.Generator | np.random.RandomState):
+        return tagged("generator", value.get_state())
+    if isinstance(value, random.Random):
+        return tagged("random", value.getstate())
+    if isinstance(value, dict):
+        pairs = [
+            [pack(x, f"{name}[{k!r}]", weights, unsaved) for x in (k, v)] for k, v in value.items()
+        ]
+        return {TAG: "dict", "value": pairs}
+    for kind, sequence in _SEQUENCES.items():
+        if isinstance(value, sequence):
+            parts = [pack(part, f"{name}[{i}]", weights, unsaved) for i, part in enumerate(value)]
+            return {TAG: kind, "value": parts}
+    unsaved.append(f"{name} (a {type(value).__name__})")
+    return {TAG: "kept"}
+
+
+def unpack(saved: Any, current: Any, device: torch.device) -> Any:
+    """The value to keep in the place of `current`: if it can be, `current` itself, changed."""
+    if hasattr(current, "state") and hasattr(current, "restore"):
+        current.restore(saved)
+        return current
+    if not (isinstance(saved, dict) and TAG in saved):
+        return saved
+    kind, content = saved[TAG], saved.get("value")
+    if kind == "kept":
+        return current
+    if kind == "dict":
+        old, new = dict(current) if isinstance(current, dict) else {}, {}
+        for key, part in content:
+            key = unpack(key, None, device)
+            new[key] = unpack(part, old.get(key), device)
+        return _refilled(current, new, dict)
+    if kind in _SEQUENCES:
+        olds = iter(current if isinstance(current, list | tuple | deque) else ())
+        parts = [unpack(part, next(olds, None), device) for part in content]
+        return _refilled(current, parts, _SEQUENCES[kind])
+    content = unpack(content, current.state_dict() if kind == "state_dict" else None, device)
+    if kind == "scalar":
+        return content[()]
+    if kind == "tensor":
+        data, dtype, shape, is_cpu = content
+        tensor = torch.tensor(data).view(getattr(torch, dtype)).view(shape)
+        return tensor if is_cpu else tensor.to(device)
+    if kind == "numpy":
+        current.bit_generator.state = content
+    else:
+        methods = {"state_dict": "load_state_dict", "generator": "set_state", "random": "setstate"}
+        getattr(current, methods[kind])(content)
+    return current
+
+
+def _refilled(current: Any, content: Any, kind: Any) -> Any:
+    """A defaultdict keeps its default, a deque its limit, and a named tuple its names."""
+    if not isinstance(current, kind) or kind in (tuple, frozenset):
+        return getattr(current, "_make", kind)(content)
+    current.clear()
+    (current.extend if kind in (list, deque) else current.update)(content)
+    return current

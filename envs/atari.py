@@ -1,0 +1,71 @@
+"""Seeding an Atari game without loading its ROM again, which costs as much as 500 steps.
+
+ALE reads its seed only as it loads a ROM, and the seed's one effect is the state of the generator
+behind sticky actions. A saved emulator holds that state as text, so another seed's can be put in.
+"""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from rlbuf.buffers.data.notes import note
+
+_NOOPS = 20  # a sticky action outlives so many frames with a chance of 1e-12
+
+
+def _generator_text(seed: int) -> bytes:
+    """As C++ prints a Mersenne Twister that has just been seeded."""
+    words = np.random.RandomState(seed % 2**32).get_state(legacy=False)["state"]["key"]
+    return " ".join(map(str, [*words.tolist(), len(words)])).encode()
+
+
+def _with_text(saved: bytes, old: bytes, new: bytes) -> bytes:
+    """The text ends an inner block, and both are preceded by their lengths."""
+    start = saved.index(struct.pack("<i", len(old)) + old)
+    stop = start + 4 + len(old)
+    block = [struct.unpack_from("<i", saved, at)[0] + at + 4 for at in range(0, 64, 4)].index(
+        stop
+    ) * 4
+    length = struct.pack("<i", stop - block - 4 + len(new) - len(old))
+    inner = saved[block + 4 : start] + struct.pack("<i", len(new)) + new
+    return saved[:block] + length + inner + saved[stop:]
+
+
+class _Loader:
+    """Stands in for an `AtariEnv`'s `load_game`, once it has been seen to give the same state."""
+
+    def __init__(self, env: Any) -> None:
+        self._ale, self._load = env.ale, env.load_game
+        self._loaded: list[tuple[Any, bytes]] = []
+        self._is_exact: bool | None = None
+
+    def _reseeded(self, text: bytes) -> Any:
+        state, old = self._loaded[0]
+        return type(state)(_with_text(state.serialize(), old, text))
+
+    def __call__(self) -> None:
+        ale = self._ale
+        text = _generator_text(ale.getInt("random_seed"))
+        if self._is_exact:
+            for _ in range(_NOOPS):  # the last action is not part of a saved state
+                ale.act(0)
+            ale.restoreState(self._reseeded(text))
+            return
+        self._load()
+        if self._is_exact is None:
+            self._loaded.append((ale.cloneState(include_rng=True), text))
+        if self._is_exact is None and len(self._loaded) == 2:
+            try:
+                self._is_exact = self._reseeded(text).serialize() == self._loaded[1][0].serialize()
+            except (ValueError, TypeError, struct.error):
+                self._is_exact = False
+            if not self._is_exact:
+                note("This version of ALE has to load its ROM for each episode, which is slow.")
+
+
+def spare_reloading(env: Any) -> None:
+    """Anything but an Atari game is left as it is."""
+    game = getattr(env, "unwrapped", None)
+    if type(game).__module__ == "ale_py.env" and not isinstance(game.load_game, _Loader):  # type: ignore[union-attr]
+        game.load_game = _Loader(game)  # type: ignore[union-attr]
