@@ -11,7 +11,7 @@ from command_line import SAMPLERS, assert_same_run, metrics, rlbuf, sets
 from workplace import write
 
 from rlbuf.agents.nn.history import GRUEncoder
-from rlbuf.envs.logs import neighbours, synthetic
+from rlbuf.envs.logs import neighbours, ranking, synthetic
 from rlbuf.envs.logs.frames import from_columns
 from rlbuf_cli import log_buffers
 from rlbuf_cli.logs import loading
@@ -189,6 +189,7 @@ def test_unused_rows_of_embeddings_are_reported_and_again_from_the_cache():
 
 
 def test_a_signal_stops_the_item_knn_baseline_and_the_run_resumes_to_the_same_score(monkeypatch):
+    monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 5000)
     expected, walks = train(out="whole").json()["eval"], []
     walk = neighbours._add_similarities
 
