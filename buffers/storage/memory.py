@@ -37,7 +37,7 @@ def _numbers(file: Path, pattern: str = r"^(\d+)$") -> list[int]:
 
 def _cgroup_limits() -> Iterator[int]:
     """Those of our cgroup and of all above it, in version 2 and version 1."""
-    own = {}
+    own: dict[str, str] = {}
     with contextlib.suppress(OSError):
         for line in os.fsdecode(OWN_CGROUPS.read_bytes()).splitlines():
             _, controllers, path = line.split(":", 2)

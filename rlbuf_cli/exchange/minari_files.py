@@ -82,7 +82,7 @@ def _without_text(space: Any, name: str, left_out: list[str]) -> tuple[Any, Any]
         return space, lambda values: np.asarray(
             [values] if np.shape(values) == space.shape else values
         )
-    keys = list(space) if isinstance(space, spaces.Dict) else range(len(space))
+    keys: Any = list(space) if isinstance(space, spaces.Dict) else range(len(space))
     parts = {key: _without_text(space[key], f"{name}/{key}", left_out) for key in keys}
     kept = {key: part for key, (part, _) in parts.items() if part is not None}
     if not kept:
@@ -96,8 +96,8 @@ def _without_text(space: Any, name: str, left_out: list[str]) -> tuple[Any, Any]
 
 def _arrow_episodes(storage: Any, unordered: list[int]) -> Iterator[dict[str, Any]]:
     """Minari's own reader takes each piece of a long episode for an episode."""
-    import pyarrow as pa
-    import pyarrow.dataset
+    import pyarrow as pa  # type: ignore[import-untyped]
+    import pyarrow.dataset  # type: ignore[import-untyped]
     from minari.dataset._storages.arrow_storage import _decode_space
 
     spaces = {"observations": storage.observation_space, "actions": storage.action_space}
