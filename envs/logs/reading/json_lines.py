@@ -26,7 +26,8 @@ _NOT_LINES = "it is JSON, but not JSON Lines. Write one whole object a line, for
 
 
 def is_json(start: str) -> bool:
-    return bool(re.match(r'\s*(\[\s*)?\{\s*"', start))
+    """Below any comments, which are then reported as lines that cannot be read."""
+    return bool(re.match(r'(\s*(#|//|```).*\n)*\s*(\[\s*)?\{\s*"', start))
 
 
 def _records(texts: Iterable[str], findings: Findings) -> Iterator[Records]:

@@ -107,6 +107,7 @@ FORMS = {
     "index column": text(rows=[["", *HEADER], *([i, *row] for i, row in enumerate(ROWS))]),
     "two files joined": text(rows=[HEADER, *ROWS[:2]]) + "\ufeff" + text(rows=[HEADER, *ROWS[2:]]),
     "json lines": JSON_LINES,
+    "json lines, comment": "# exported today\n" + JSON_LINES,
     "json lines, gzip": gzip.compress(JSON_LINES.encode()),
     "json lines, xz of utf-16": lzma.compress(JSON_LINES.encode("utf-16")),
     "json lines, blank rows": "\ufeff\n" + JSON_LINES.replace("\n", "\r\n\r\n").rstrip(),
