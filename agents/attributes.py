@@ -74,8 +74,9 @@ def pack(value: Any, name: str, weights: Collection[int], unsaved: list[str]) ->
     if isinstance(value, int | float | str | None):
         return value
     if isinstance(value, Tensor):  # as bytes, since numpy lacks some of torch's types
-        data = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
-        return tagged("tensor", [data, str(value.dtype)[6:], list(value.shape), value.is_cpu])
+        data = torch.empty(value.numel(), dtype=value.dtype).copy_(value.detach().flatten())
+        form = [str(value.dtype).removeprefix("torch."), list(value.shape), value.is_cpu]
+        return tagged("tensor", [data.view(torch.uint8).numpy(), *form])
     if hasattr(value, "state_dict") and hasattr(value, "load_state_dict"):
         return tagged("state_dict", value.state_dict())
     if isinstance(value, np.random.Generator):

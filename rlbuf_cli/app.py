@@ -4,7 +4,7 @@ import contextlib
 import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -51,11 +51,15 @@ StudyFolder = Annotated[
 ]
 
 
-def _run(command: Callable[[], int]) -> None:
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
     """RLBUF_DEBUG=1 shows the traceback behind a message."""
     try:
-        status = command()
-        sys.stdout.flush()
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+        return
     except (InputError, RunError, OSError) as error:
         # typer ends quietly on a broken pipe, as in `rlbuf list | head`.
         if os.environ.get("RLBUF_DEBUG") or isinstance(error, BrokenPipeError):
@@ -120,14 +124,14 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train an agent as a spec describes."""
-    from .commands.train import train
+    with _reporting():
+        from .commands.train import train
 
-    _run(
-        lambda: train(
+        status = train(
             spec, name, assignments or [], seed, out, overwrite, resume,
             _count("--stop-after", stop_after), trust, as_json, cluster, send or [],
-        )
-    )  # fmt: skip
+        )  # fmt: skip
+        raise typer.Exit(status)
 
 
 @app.command("eval")
@@ -150,13 +154,13 @@ def evaluate(
 ) -> None:
     """Score a checkpoint's deterministic policy."""
 
-    def command() -> int:
+    with _reporting():
         from .commands.evaluate import evaluate
 
         count = _count("--episodes", episodes)
-        return evaluate(checkpoint, assignments or [], count, seed, trust, as_json, video)
-
-    _run(command)
+        raise typer.Exit(
+            evaluate(checkpoint, assignments or [], count, seed, trust, as_json, video)
+        )
 
 
 @app.command()
@@ -185,10 +189,11 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Describe and audit a buffer; or describe a run, a checkpoint or a log."""
-    from .commands.inspect import Options, inspect
+    with _reporting():
+        from .commands.inspect import Options, inspect
 
-    chosen = Options(tuple(names or ()), bounds, episode, plot)
-    _run(lambda: inspect(path, check, as_json, assignments or [], chosen))
+        chosen = Options(tuple(names or ()), bounds, episode, plot)
+        raise typer.Exit(inspect(path, check, as_json, assignments or [], chosen))
 
 
 @app.command()
@@ -213,14 +218,14 @@ def compare(
 ) -> None:
     """Run variants over several seeds, and say which differences are real."""
 
-    def command() -> int:
+    with _reporting():
         from .commands.compare import Where, compare
 
         where = Where(out, _count("--jobs", jobs), cluster, send or [])
         runs = _count("--seeds", seeds) or 1
-        return compare(specs, names or [], vary or [], assignments or [], runs, where, as_json)
-
-    _run(command)
+        raise typer.Exit(
+            compare(specs, names or [], vary or [], assignments or [], runs, where, as_json)
+        )
 
 
 @app.command()
@@ -232,9 +237,10 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Report as `compare` does, on runs that exist already."""
-    from .commands.compare import report
+    with _reporting():
+        from .commands.compare import report
 
-    _run(lambda: report(runs, out, as_json))
+        raise typer.Exit(report(runs, out, as_json))
 
 
 @app.command()
@@ -256,7 +262,7 @@ def sweep(
 ) -> None:
     """Tune the settings in the spec's sweep.ranges, and confirm the winner on fresh seeds."""
 
-    def command() -> int:
+    with _reporting():
         from .commands.compare import Where, sweep
         from .spec.draft import read_changes
 
@@ -265,9 +271,7 @@ def sweep(
             if text is not None:
                 changes.append((("sweep", key), _count(f"--{key}", text), f"--{key}"))
         where = Where(out, _count("--jobs", jobs), cluster, send or [])
-        return sweep(spec, name, changes, where, as_json)
-
-    _run(command)
+        raise typer.Exit(sweep(spec, name, changes, where, as_json))
 
 
 @app.command()
@@ -280,7 +284,7 @@ def plot(
 ) -> None:
     """Draw returns by episode and by step, and losses."""
 
-    def command() -> int:
+    with _reporting():
         from . import plots
         from .terminal.output import console, plain, print_json
 
@@ -290,9 +294,6 @@ def plot(
             print_json({"out": str(out)})
         else:
             console().print(plain(f"Wrote {out}"), soft_wrap=True)
-        return 0
-
-    _run(command)
 
 
 @app.command()
@@ -316,12 +317,12 @@ def export(
 ) -> None:
     """Write a policy as ONNX, a recommender as a bundle, or a buffer as a Minari dataset."""
 
-    def command() -> int:
+    with _reporting():
         from .commands.export import export
 
-        return export(source, out, form, _count("-k", k) or 1, names or [], trust, as_json)
-
-    _run(command)
+        raise typer.Exit(
+            export(source, out, form, _count("-k", k) or 1, names or [], trust, as_json)
+        )
 
 
 @app.command()
@@ -348,13 +349,11 @@ def recommend(
 ) -> None:
     """Recommend items that a user has not seen."""
 
-    def command() -> int:
+    with _reporting():
         from .commands.recommend import Request, recommend
 
         request = Request(user, history, history_file, everyone, _count("-k", k) or 1, out, titles)
-        return recommend(checkpoint, request, assignments or [], trust, as_json)
-
-    _run(command)
+        raise typer.Exit(recommend(checkpoint, request, assignments or [], trust, as_json))
 
 
 @app.command()
@@ -363,9 +362,10 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Print an example spec to start from."""
-    from .commands.catalog import init
+    with _reporting():
+        from .commands.catalog import init
 
-    _run(lambda: init(name, as_json))
+        raise typer.Exit(init(name, as_json))
 
 
 @app.command("list")
@@ -383,9 +383,10 @@ def list_parts(
     as_json: Json = False,
 ) -> None:
     """List what a spec can use, or one part's settings."""
-    from .commands.catalog import list_parts
+    with _reporting():
+        from .commands.catalog import list_parts
 
-    _run(lambda: list_parts(what, imports or [], as_json))
+        raise typer.Exit(list_parts(what, imports or [], as_json))
 
 
 def _count(option: str, text: str | None) -> int | None:

@@ -1,7 +1,6 @@
 """The decorator for compiled kernels, which `rlbuf.agents`, `buffers` and `envs` all use."""
 
 import contextlib
-import logging
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -9,9 +8,11 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching
 
+from .notes import note
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+if numba.config.DISABLE_JIT:
     raise OSError(
         "NUMBA_DISABLE_JIT is set, and rlbuf's kernels work only when compiled. Unset it."
     )
@@ -23,13 +24,13 @@ def _warn_once(cause: str) -> None:
     global _has_warned
     if not _has_warned:
         _has_warned = True
-        logging.getLogger("rlbuf").warning(
-            "note: Kernels are not cached (%s), so every run compiles them again. "
-            "Set NUMBA_CACHE_DIR to a writable folder with room.", cause,
-        )  # fmt: skip
+        note(
+            f"Kernels are not cached ({cause}), so every run compiles them again. "
+            "Set NUMBA_CACHE_DIR to a writable folder with room."
+        )
 
 
-class _Cache(caching.FunctionCache):
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def save_overload(self, sig: Any, data: Any) -> None:
         try:
             super().save_overload(sig, data)
@@ -40,7 +41,7 @@ class _Cache(caching.FunctionCache):
             _warn_once(f"{self.cache_path}: {error.strerror}")
 
 
-class _NoCache(caching.NullCache):
+class _NoCache(caching.NullCache):  # type: ignore[misc]
     def save_overload(self, sig: Any, cres: Any) -> None:
         _warn_once("no folder for them can be written")
 

@@ -14,7 +14,7 @@ from ..remote.cluster import Cluster
 from ..run.directory import METRICS, RUNS
 from ..spec import yaml_text
 from ..spec.draft import Change, Draft
-from ..study import comparison, records, variants
+from ..study import comparison, files, records, variants
 from ..study.runner import Runner, holding
 from ..terminal.board import Board
 from ..terminal.output import console, count, number, pairs, print_json, say
@@ -70,7 +70,7 @@ def compare(
     with _running(where) as (runner, board):
         chosen = variants.variants_of(drafts, where.send, board.note)
         out = where.out or RUNS / f"compare-{variants.slug(chosen[0].values['name'])}"
-        with holding(out):
+        with holding(out, files.OF_COMPARISON):
             result = comparison.compare(chosen, seeds, out, runner, where.jobs, board)
     return _stopped(runner, out) if result is None else _present(result, as_json)
 
@@ -80,9 +80,9 @@ def report(runs: Sequence[Path], out: Path | None, as_json: bool) -> int:
     variants.check_one_metric(records.specs_of(groups))
     from ..study.report import write
 
-    is_comparison = len(runs) == 1 and (runs[0] / records.COMPARISON).is_file()
+    is_comparison = len(runs) == 1 and (runs[0] / files.COMPARISON).is_file()
     out = out or (runs[0] if is_comparison else RUNS / "report")
-    with holding(out):
+    with holding(out, files.OF_REPORT):
         return _present(write(groups, out), as_json)
 
 
@@ -99,19 +99,19 @@ def sweep(
     ):
         search = Sweep(draft, where.send, checker)
         out = where.out or RUNS / f"sweep-{variants.slug(search.base.values['name'])}"
-        with holding(out):
+        with holding(out, files.OF_SWEEP):
             search.search(out, runner, where.jobs, board)
             if runner.is_stopping:
                 return _stopped(runner, out)
             best, tuned = search.winner()
-            with replacing(out / "best.yaml") as file:
+            with replacing(out / files.BEST_SPEC) as file:
                 file.write(yaml_text.dump(tuned.values).encode())
             seeds = search.settings.seeds
             result = comparison.compare([search.base, tuned], seeds, out, runner, where.jobs, board)
     if result is None:
         return _stopped(runner, out)
     trials = [trial for _, trial in sorted(search.trials.items())]
-    result |= {"trials": trials, "best": best, "spec": str(out / "best.yaml")}
+    result |= {"trials": trials, "best": best, "spec": str(out / files.BEST_SPEC)}
     if not as_json:
         outcomes = [trial["outcome"] for trial in trials]
         tally = ", ".join(f"{outcomes.count(word)} {word}" for word in dict.fromkeys(outcomes))

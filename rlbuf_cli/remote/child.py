@@ -145,13 +145,16 @@ class Parent:
 
 
 def serve() -> None:
+    from rlbuf.buffers.data.notes import hearing_notes
+
     spare_the_collector()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     parent = Parent()
     target, arguments = parent.receive()
     try:
         try:
-            value = pkgutil.resolve_name(target)(parent, *arguments)
+            with hearing_notes(lambda text: parent.tell({"note": text})):
+                value = pkgutil.resolve_name(target)(parent, *arguments)
         finally:
             signal.signal(signal.SIGTERM, lambda *_: None)
         parent.answer(value)

@@ -130,7 +130,8 @@ class Luggage:
     @classmethod
     def of(cls, values: Values, extra: Sequence[Path] = ()) -> "Luggage":
         env, data = values.get("env", {}), values.get("data", {})
-        wrappers = env.get("wrappers", [])
+        scoring = values.get("eval", {}).get("env") or {}
+        wrappers = [*env.get("wrappers", []), *(scoring.get("wrappers") or ())]
         counted: set[Path] = set()
         sent: set[Path] = set()
         for code in (*env.get("import", ()), *(w["kind"].rpartition(":")[0] for w in wrappers)):
@@ -141,7 +142,7 @@ class Luggage:
                 counted.update(_installed_source(code))
         given: list[Path | str] = [
             *extra,
-            *filter(os.path.isfile, _strings([env.get("kwargs"), wrappers])),
+            *filter(os.path.isfile, _strings([env.get("kwargs"), scoring.get("kwargs"), wrappers])),
         ]
         for path in filter(None, (data.get("path"), data.get("embeddings"))):
             is_minari = os.path.basename(path) == "metadata.json"

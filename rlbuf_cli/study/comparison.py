@@ -10,7 +10,7 @@ from typing import Any
 from rlbuf.buffers.files.archive import replacing
 
 from ..terminal.board import Board
-from .records import COMPARISON
+from .files import COMPARISON
 from .runner import MAX_SUBMITTED, Job, Runner
 from .variants import Note, Variant, slug
 

@@ -11,13 +11,13 @@ from typing import Any
 
 from ..errors import InputError
 from ..remote.luggage import Values
-from ..run.checkpoints import MANIFEST, Checkpoint, length_of
-from ..run.directory import BEST, BUFFER, LATEST, METRICS
+from ..run.checkpoints import Checkpoint, length_of
+from ..run.directory import BEST, BUFFER, LATEST, MANIFEST, METRICS
 from ..spec.yaml_text import Key, dotted
+from .files import COMPARISON
 from .variants import flow
 
 FAILURE = "failure.txt"
-COMPARISON = "comparison.json"
 
 # Settings that change neither what is learned nor the final score.
 _INCIDENTAL = {

@@ -8,9 +8,8 @@ import numpy as np
 
 from ..tables import write_csv
 from . import curves, statistics
+from .files import COLUMNS, PLOT, RUNS, SUMMARY
 from .records import Groups, Record, specs_of
-
-SUMMARY, RUNS, PLOT = "summary.csv", "runs.csv", "curves.png"
 
 
 def _variant(name: str, runs: list[Record], areas: list[float]) -> dict[str, Any]:
@@ -67,7 +66,7 @@ def write(groups: Groups, out: Path) -> dict[str, Any]:
     keys = ("auc", "seconds", "beats_first", "p_value", "verdict")
     write_csv(
         out / SUMMARY,
-        ["variant", "metric", "runs", "failed", "iqm", "low", "high", *keys],
+        [*COLUMNS[SUMMARY], *keys],
         [
             [v["name"], metric, len(v["scores"]), len(v["failed"]), v["iqm"],
              *(v["interval"] or (None, None)), *map(v.get, keys)]
@@ -80,6 +79,6 @@ def write(groups: Groups, out: Path) -> dict[str, Any]:
         for run in runs:
             figures = [None] * 3 if run.problem else [run.score, next(area, None), run.seconds]
             rows.append([name, run.seed, *figures, str(run.folder), run.problem])
-    write_csv(out / RUNS, ["variant", "seed", "score", "auc", "seconds", "run", "error"], rows)
+    write_csv(out / RUNS, COLUMNS[RUNS], rows)
     curves.draw(panels, report, out / PLOT)
     return report

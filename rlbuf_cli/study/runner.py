@@ -18,9 +18,10 @@ from ..remote import luggage, tasks
 from ..remote.child import Cancelled, Child
 from ..remote.cluster import Cluster
 from ..remote.luggage import Luggage, Values
-from ..run.checkpoints import MANIFEST, length_of, relocate
-from ..run.directory import LATEST, lock
+from ..run.checkpoints import length_of, relocate
+from ..run.directory import LATEST, MANIFEST, lock
 from ..run.interrupts import StopRequest, deferring_signals
+from . import files
 from .provenance import Auditor
 from .records import FAILURE, Record, has_begun
 
@@ -48,8 +49,9 @@ class Job:
 
 
 @contextlib.contextmanager
-def holding(out: Path) -> Iterator[None]:
-    """The study's folder, made and locked."""
+def holding(out: Path, names: Iterable[str]) -> Iterator[None]:
+    """The study's folder, made and locked, for writing the files of these names."""
+    files.claim(out, names)
     try:
         out.mkdir(parents=True, exist_ok=True)
         file = open(out / ".lock", "ab")  # noqa: SIM115

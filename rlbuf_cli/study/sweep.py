@@ -23,13 +23,14 @@ from ..spec.yaml_text import dotted
 from ..tables import write_csv
 from ..terminal.board import Board
 from . import ranges, variants
+from .files import COLUMNS, TRIALS
 from .runner import Job, Runner
 from .variants import Checker, Variant
 
 TRIAL_SEEDS = 1_000_000
 """Trial n has the spec's seed plus this plus n."""
 CHECKS = 5
-DATABASE, TRIALS = "optuna.db", "trials.csv"
+DATABASE = "optuna.db"
 
 
 class Sweep:
@@ -107,7 +108,7 @@ class Sweep:
         names = [dotted(tuned.key) for tuned in self.ranges]
         write_csv(
             out / TRIALS,
-            ["trial", "outcome", "validation", *names, "error"],
+            [*COLUMNS[TRIALS], *names, "error"],
             [
                 [t["trial"], t["outcome"], t["validation"],
                  *(variants.flow(t["settings"][name]) for name in names), t["error"]]

@@ -11,7 +11,6 @@ from ..remote.child import Parent
 from ..remote.luggage import Values
 from ..run import session
 from ..run.checkpoints import relocate
-from ..run.directory import METRICS, SPEC
 from ..run.trainer import Trainer
 from ..run.watching import Callback, Watcher
 from ..spec.draft import Draft
@@ -67,8 +66,6 @@ def train(parent: Parent, values: Values, folder: Path) -> None:
     is_new = not has_begun(folder)
     reporter = _Reporter(parent, values["eval"]["metric"], Recorder(folder, is_new))
     if is_new:
-        if not (folder / SPEC).exists():  # it died so early that nothing marks it as ours
-            (folder / METRICS).unlink(missing_ok=True)
         session.start(Draft(values, values["name"], Path.cwd()), folder, True, watcher=reporter)
         return
     try:

@@ -16,7 +16,8 @@ _WORDS = {
 
 
 def show_report(out: Console, report: Mapping[str, Any]) -> None:
-    from ..study.report import PLOT, RUNS, SUMMARY, seeds_needed
+    from ..study.files import PLOT, RUNS, SUMMARY
+    from ..study.report import seeds_needed
 
     variants = report["variants"]
     baseline = variants[0]["name"] if len(variants[0]["name"]) < 25 else "the first"

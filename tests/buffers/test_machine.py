@@ -43,7 +43,7 @@ def test_a_full_disk_is_noted_once_and_leaves_no_stale_kernel(tmp_path):
 def test_disabling_the_compiler_is_one_clear_error():
     done = python("-c", "import rlbuf.buffers", NUMBA_DISABLE_JIT="1")
     assert done.returncode == 1 and "NUMBA_DISABLE_JIT is set" in done.stderr.splitlines()[-1]
-    done = python("-m", "rlbuf_cli", "compare", "cartpole-dqn", NUMBA_DISABLE_JIT="1")
+    done = python("-m", "rlbuf_cli", "train", "cartpole-dqn", NUMBA_DISABLE_JIT="1")
     assert done.returncode and done.stderr.startswith("error: NUMBA_DISABLE_JIT is set")
 
 

@@ -170,7 +170,7 @@ def test_a_no_break_space_inside_a_value_is_kept():
     write("pasted.yaml", spec + "agent: ddpg\ntrain: {steps: 1}\neval: {episodes: 1}")
     rlbuf("train", "pasted.yaml", "--out", "run").ok()
     saved = Path("run/spec.yaml").read_text()
-    assert all(f'"{text}"' in saved for text in (r"a\_b", r"x\_y", r"c\_d"))
+    assert all(f'"{text}"' in saved for text in ("a\xa0b", "x\xa0y", "c\xa0d"))
 
 
 @pytest.fixture

@@ -1,0 +1,29 @@
+"""The files that a study writes into its folder, and how each is known again."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from .. import outputs
+
+SUMMARY, RUNS, PLOT = "summary.csv", "runs.csv", "curves.png"
+COMPARISON, TRIALS, BEST_SPEC = "comparison.json", "trials.csv", "best.yaml"
+OF_REPORT = (SUMMARY, RUNS, PLOT)
+OF_COMPARISON = (*OF_REPORT, COMPARISON)
+OF_SWEEP = (*OF_COMPARISON, TRIALS, BEST_SPEC)
+
+COLUMNS = {
+    SUMMARY: ("variant", "metric", "runs", "failed", "iqm", "low", "high"),
+    RUNS: ("variant", "seed", "score", "auc", "seconds", "run", "error"),
+    TRIALS: ("trial", "outcome", "validation"),
+}
+"""Those with which each table starts."""
+_RECOGNISERS = {name: outputs.table(columns) for name, columns in COLUMNS.items()} | {
+    PLOT: outputs.is_plot,
+    COMPARISON: outputs.starting(rb'\{\s*".*?": \[\s*"[^"]*-[0-9a-f]{8}/seed-\d+"'),
+    BEST_SPEC: outputs.is_spec,
+}
+
+
+def claim(out: Path, names: Iterable[str]) -> None:
+    for name in names:
+        outputs.claim(out / name, f"a {name} that rlbuf wrote", _RECOGNISERS[name])
