@@ -62,7 +62,8 @@ def extracted(commit: str, cache: Path) -> Path:
 
 def fingerprint() -> str:
     """Of all that the weights depend on, besides the commit and the processor."""
-    files = [(RUNS / name).read_bytes() for name in ("runs.py", "runs.yaml", "parts.py")]
+    inputs = ("runs.py", "runs.yaml", "parts.py", "scaling.py")
+    files = [(RUNS / name).read_bytes() for name in inputs]
     libraries = ("torch", "numpy", "numba", "scipy", "gymnasium")
     versions = [importlib.metadata.version(name) for name in libraries]
     return hashlib.sha256(repr((SIZES, files, versions)).encode()).hexdigest()[:12]

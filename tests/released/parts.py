@@ -61,15 +61,6 @@ class Walk(gym.Env):
 gym.register("MineWalk-v0", Walk, max_episode_steps=7)
 
 
-class Scaled(gym.RewardWrapper):
-    def __init__(self, env, by):
-        super().__init__(env)
-        self.by = by
-
-    def reward(self, reward):
-        return self.by * reward
-
-
 @register("own_fading")
 @dataclass
 class Fading(Sampler):

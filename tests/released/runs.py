@@ -1,6 +1,7 @@
 """The specs of runs.yaml, and the files that they read."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,9 @@ def specs(steps, hidden, batch_size):
 def write_inputs():
     """Into the working directory. The data are made up."""
     shutil.copy(HERE / "parts.py", "parts.py")
+    Path("installed").mkdir()
+    shutil.copy(HERE / "scaling.py", "installed")
+    sys.path.append(str(Path("installed").absolute()))
     rng, lines = np.random.default_rng(0), ["user,item,rating,time"]
     for user in range(40):
         items = (rng.integers(40) + rng.integers(1, 4, 12).cumsum()) % 40

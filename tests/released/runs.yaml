@@ -13,7 +13,7 @@ sac_lap_wrapped:
     id: MineWalk-v0
     import: parts.py
     kwargs: {acts: box}
-    wrappers: [{kind: "parts:Scaled", by: 3}, {kind: FrameStackObservation, stack_size: 2}]
+    wrappers: [{kind: "scaling:Scaled", by: 3}, {kind: FrameStackObservation, stack_size: 2}]
   agent: {kind: sac}
   buffer: {sampler: lap}
 dqn_images_pser:
@@ -41,7 +41,7 @@ team:
 slates_ddpg:
   env: &slates
     id: rlbuf/SlateSession-v0
-    kwargs: {log: ratings.csv, slate_size: 2, history: 4, steps: 5}
+    kwargs: {slate_size: 2, history: 4, steps: 5}
     num_envs: 2
   agent: {kind: ddpg}
 slates_ppo:

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command_line import metrics, rlbuf
-from workplace import workplace  # noqa: F401
 
 from rlbuf.buffers import Buffer
 from rlbuf_cli import Worker, load_policy
@@ -33,9 +32,13 @@ def test_a_run_opens_whole_and_resumes(agent):
     assert metrics()[: len(before)] == before
 
 
-def test_a_recommender_recommends():
-    found = rlbuf("recommend", FOLDER / "recommender", "--history", "1,2", "--json").json()
-    assert len(set(found["items"]) - {"1", "2"}) == 10
+@pytest.mark.parametrize(
+    ("history", "items"),
+    [("1,2", "12 8 10 4 22 62 6 42 32 18"), ("7:5,30:1,12:4", "2 8 10 4 22 62 6 42 32 18")],
+)
+def test_a_recommender_gives_the_same_lists(history, items):
+    found = rlbuf("recommend", FOLDER / "recommender", "--history", history, "--json").json()
+    assert found["items"] == items.split()
 
 
 def test_a_worker_names_its_demand():
