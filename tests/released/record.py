@@ -17,7 +17,7 @@ import yaml
 from rlbuf_cli import train
 
 from . import runs, surface
-from .replaying import replay
+from .replaying import arithmetic, replay
 
 SCRATCH = Path("/tmp/fixtures")  # a run's spec names its files in full, so keep the name neutral
 STEPS, PAUSE = 40, 27
@@ -47,6 +47,7 @@ def record_runs(folder):
             for name in ("parts.py", "installed/scaling.py", "ratings.csv", "pendulum.npz", *specs):
                 archive.add(name, filter=anonymous)
         results = {name: replay(name) for name in specs}
+    (folder / "arithmetic.json").write_text(json.dumps(arithmetic(), indent=1) + "\n")
     lines = [f"{json.dumps(name)}: {json.dumps(found)}" for name, found in results.items()]
     (folder / "results.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -51,6 +51,14 @@ def digest(value):
     return f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()[:12]}"
 
 
+def arithmetic():
+    """Tells apart processors and libraries that round, or break ties, differently."""
+    x = np.random.default_rng(0).random((64, 64))
+    ties, single = (x * 4).astype(np.float32).round(), x.astype(np.float32)
+    results = (np.argsort(ties), np.argpartition(ties, 9), np.linalg.eigh(x @ x.T)[1])
+    return digest((*results, single @ single, np.exp(single), np.arctan2(x, x.T)))
+
+
 def draws(path, spec):
     sampler, view, own = spec["buffer"]["sampler"], spec["buffer"].get("view"), {}
     if sampler["kind"].startswith("own_"):

@@ -2,14 +2,27 @@
 
 import json
 import tarfile
+import warnings
 from pathlib import Path
 
 import pytest
 
-from .replaying import replay
+from .replaying import arithmetic, replay
 
 FOLDER = Path(__file__).parent / "0.1.0"
 RESULTS = json.loads((FOLDER / "results.json").read_text())
+
+# Resuming fits a log's embeddings again, every use of the simulator fits it again, and an open
+# episode goes on only if it replays to the bit. These results thus hold on like processors alone.
+AFTER_RESUMING = ("resumed", "metrics")
+BY_PROCESSOR = {
+    "ppo_grid_top_k": AFTER_RESUMING,
+    "log_flat_ddpg": AFTER_RESUMING,
+    "log_gru_bc": AFTER_RESUMING,
+    "log_own_encoder": AFTER_RESUMING,
+    "slates_ddpg": ("eval", "best", *AFTER_RESUMING),
+    "slates_ppo": ("eval", "best", *AFTER_RESUMING),
+}
 
 
 def differences(old, new, path):
@@ -30,5 +43,10 @@ def test_a_run_scores_draws_acts_and_resumes_as_it_did(run, monkeypatch):
         wanted = [m for m in archive if m.name.partition("/")[0] not in RESULTS.keys() - {run}]
         archive.extractall(members=wanted, filter="data")
     monkeypatch.syspath_prepend(Path("installed").absolute())
-    found = list(differences(RESULTS[run], replay(run), run))
+    expected = RESULTS[run]
+    if run in BY_PROCESSOR and arithmetic() != json.loads((FOLDER / "arithmetic.json").read_text()):
+        warnings.warn(f"another processor: {BY_PROCESSOR[run]} are not compared", stacklevel=1)
+        expected = {key: part for key, part in expected.items() if key not in BY_PROCESSOR[run]}
+        expected["resumed"] = {key: RESULTS[run]["resumed"][key] for key in ("steps", "finished")}
+    found = list(differences(expected, replay(run), run))
     assert not found, "\n".join(found)
