@@ -1,16 +1,28 @@
 """DDPG with a horizon of one step: a worker that sees a task and names its demand."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 from pydantic import Field, field_validator
 from torch import Tensor
 
-from rlbuf.buffers.data import Array, Batch, Nested
+from rlbuf.buffers.data import Array, Batch, Nested, Steps
 
 from .base import Agent, ReplaySettings, Report, redefault
 from .critics import Critics
 from .ddpg import DDPGSettings
+from .demand_band import DemandBand, confine, quantile_loss
 from .nn.mlp import Activation
 from .noise import Noise
+from .spaces.moments import Moments
+from .spaces.observations import Observations
+
+ADDED_SETTINGS = {"standardize": False, "band_penalty": 0.0}
+"""How a worker was trained, if its checkpoint is older than these settings."""
+
+# About that of numbers from 0 to 1. At 1, the critic fits the noise of its rows.
+DEVIATION = 0.3
 
 
 class WorkerSettings(ReplaySettings):
@@ -25,6 +37,14 @@ class WorkerSettings(ReplaySettings):
         0.99995, gt=0, le=1, description="The factor by which the noise shrinks at each demand."
     )
     noise_floor: float = redefault("noise_floor", 0.05, DDPGSettings)
+    standardize: bool = Field(
+        True, description="Standardise tasks, demands and rewards, so units do not matter."
+    )
+    band_penalty: float = Field(
+        5.0,
+        ge=0,
+        description="The cost of a demand outside the band of those seen for such a task.",
+    )
 
     @field_validator("gamma")
     @classmethod
@@ -34,8 +54,26 @@ class WorkerSettings(ReplaySettings):
         return gamma
 
 
+class UnitFreeMoments(Moments):
+    """Scales to a chosen deviation, with no floor under the variance: any is large in some unit."""
+
+    def __init__(self, active: Array, deviation: float) -> None:
+        super().__init__(active)
+        self._deviation = deviation
+
+    def absorb(self, values: Array) -> None:
+        super().absorb(values)
+        squares = self.state()["squares"]
+        varies = squares > 0
+        self.scale[:] = 1
+        self.scale[varies] = self._deviation * np.sqrt(self.count / squares[varies])
+
+
 class DDPGWorker(Agent):
-    """One-step DDPG: the critic learns what a demand earns, and the actor climbs it."""
+    """One-step DDPG: the critic learns what a demand earns, and the actor climbs it.
+
+    The critic only guesses at demands unlike those it has seen, so the actor is kept among them.
+    """
 
     kind = "ddpg_worker"
     Settings = WorkerSettings
@@ -46,6 +84,10 @@ class DDPGWorker(Agent):
     def build(self) -> None:
         settings = self.settings
         self.actions.require_continuous(self.kind)
+        # The reward, and then the demand.
+        self._outcomes = UnitFreeMoments(np.ones(1 + self.actions.size), DEVIATION)
+        if settings.standardize:
+            self._standardize_tasks()
         self.actor = self.network(self.actions.size)
         self.critics = Critics(self, 1, with_targets=False)
         self.actor_optimizer = self.optimizer(self.actor, lr=settings.actor_lr)
@@ -54,6 +96,22 @@ class DDPGWorker(Agent):
         self.noise = Noise(
             "gaussian", 2 * settings.noise, settings.noise_decay, 2 * settings.noise_floor, self.rng
         )
+        if settings.band_penalty:
+            self.band = DemandBand(self)
+            self.band_optimizer = self.optimizer(self.band)
+
+    def _standardize_tasks(self) -> None:
+        """All of their numbers, unless `normalize` lists some."""
+        context, encoder = self.context, self.settings.effective_encoder()
+        tasks = self.observations = Observations(
+            context.observation_space, context.normalize or True, encoder, context.lookups
+        )
+        assert tasks.moments is not None
+        active = tasks.moments.active
+        if context.normalize:
+            tasks.moments = UnitFreeMoments(active, 1)
+        else:
+            tasks.moments = UnitFreeMoments(active, DEVIATION) if active.any() else None
 
     def choose(self, obs: Nested, explore: bool) -> Array:
         codes = np.tanh(self.actor.infer(obs) / 2)  # the code of a sigmoid: 2 sigmoid(x) - 1
@@ -63,12 +121,48 @@ class DDPGWorker(Agent):
         outputs: Tensor = self.actor(obs)
         return (outputs / 2).tanh()
 
+    def observe(self, steps: Steps) -> None:
+        self.absorb_outcomes(steps.action, steps.reward)
+
+    def absorb_outcomes(self, demands: Nested, rewards: Array) -> None:
+        if self.settings.standardize:
+            self._outcomes.absorb(np.column_stack([rewards, self.actions.encode(demands)]))
+
     def learn(self, batch: Batch) -> Report:
-        return self._apply(self._update, batch)
+        mean, scale = self._outcomes.mean, self._outcomes.scale
+        rewards = (batch.reward - mean[0]) * scale[0]  # unclipped, so a jackpot keeps its worth
+        units = {"mean": mean[1:].astype(np.float32), "scale": scale[1:].astype(np.float32)}
+        return self._apply(
+            self._update, replace(batch, reward=rewards.astype(np.float32), extras=units)
+        )
 
     def _update(self, batch: Batch) -> Report:
+        def standardized(codes: Tensor) -> Tensor:
+            return (codes - batch.extras["mean"]) * batch.extras["scale"]
+
+        batch = replace(batch, action=standardized(batch.action))
         critic_loss, errors = self.critics.loss(batch, batch.reward, self.settings.loss)
         self.critic_optimizer.minimize(critic_loss)
-        actor_loss = self.critics.actor_loss(batch.obs, self.greedy(batch.obs))
-        self.actor_optimizer.minimize(actor_loss)
-        return Report({"critic": critic_loss, "actor": actor_loss}, errors)
+        losses = {"critic": critic_loss}
+
+        demands = standardized(self.greedy(batch.obs))
+        penalty: Tensor | float = 0.0
+        if self.settings.band_penalty:
+            low, high = self.band(batch.obs)
+            losses["band"] = quantile_loss(batch.action, low, high)
+            self.band_optimizer.minimize(losses["band"])
+            demands, distance = confine(demands, low, high)
+            penalty = self.settings.band_penalty * distance
+        losses["actor"] = self.critics.actor_loss(batch.obs, demands) + penalty
+        self.actor_optimizer.minimize(losses["actor"])
+        return Report(losses, errors)
+
+    def weights(self) -> dict[str, Array]:
+        """With the statistics that the critic's inputs and output are measured in."""
+        kept = self._outcomes.state() if self.settings.standardize else {}
+        return super().weights() | {f"outcomes.{name}": part.copy() for name, part in kept.items()}
+
+    def load_weights(self, weights: Mapping[str, Array]) -> None:
+        super().load_weights(weights)
+        if self.settings.standardize:
+            self._outcomes.restore({n: weights[f"outcomes.{n}"] for n in self._outcomes.state()})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,19 +14,23 @@ from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 
 from rlbuf.agents import Context, DDPGWorker
+from rlbuf.agents.ddpg_worker import ADDED_SETTINGS
 from rlbuf.agents.spaces.tree import Space, SpaceError, space_from_json, space_to_json
 from rlbuf.agents.team import seat_weights
-from rlbuf.buffers import Buffer, Field, Sampler, Schema, checks
+from rlbuf.buffers import Buffer, Field, Sampler, Schema, Steps, checks
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.schema import as_array
 
 from .errors import InputError, RunError, did_you_mean
 from .run.assembly import Draws, generator
 from .run.checkpoints import MANIFEST, Checkpoint, CheckpointWriter
+from .run.directory import BUFFER
 from .spec import yaml_text
 from .spec.draft import Draft
 from .spec.model import settings_of
 from .spec.validation import validate
+
+CAPACITY = 100_000
 
 
 class Worker:
@@ -34,7 +39,8 @@ class Worker:
     A task is `task_size` numbers, and a demand one number from `low` to `high`; or give those as
     lists, for a demand of several. `settings` are those of `ddpg_worker` in a spec, but nothing is
     annealed over a run, as there is none. Until `warmup` results have been reported, exploring
-    demands are random and `learn` does nothing.
+    demands are random and `learn` does nothing. Tasks and rewards may be in any unit: they are
+    standardised, unless `standardize=False`, and then `normalize` does that for tasks alone.
     """
 
     def __init__(
@@ -44,7 +50,7 @@ class Worker:
         low: ArrayLike = 0.0,
         high: ArrayLike = 1.0,
         sampler: Sampler | str | Mapping[str, Any] = "uniform",
-        capacity: int = 100_000,
+        capacity: int = CAPACITY,
         warmup: int = 100,
         normalize: bool = False,
         seed: int | None = None,
@@ -111,7 +117,8 @@ class Worker:
         array = (
             array.astype(float) if array.dtype.kind in "iu" and field.dtype.kind == "f" else array
         )
-        array = field.fit(array.reshape(1) if not array.ndim and field.shape == (1,) else array)
+        is_one_number = {array.shape, field.shape} <= {(), (1,)}
+        array = field.fit(array.reshape(field.shape) if is_one_number else array)
         if not np.isfinite(array).all():
             raise InputError(f"{field.name} must be finite, not {array}.")
         return array
@@ -125,7 +132,7 @@ class Worker:
         else:
             codes = agent.choose(agent.observations.encode(tasks), explore)
         demands = agent.actions.decode(codes)
-        return demands.item() if self._demand.shape == (1,) else demands[0]
+        return demands.item() if self._demand.shape in ((), (1,)) else demands[0]
 
     def report(self, task: ArrayLike, demand: ArrayLike, reward: float) -> None:
         """What a demand earned. It need not be the worker's own demand, nor its latest."""
@@ -135,6 +142,7 @@ class Worker:
         seen = self._checked(self._task, task)
         self.buffer.add(seen, action, reward, terminated=True)
         self.agent.observations.absorb(seen[None])
+        self.agent.absorb_outcomes(action[None], np.array(reward, np.float32).reshape(1))
 
     def learn(self, updates: int = 1) -> dict[str, float]:
         """Returns the last update's losses; nothing if it is still warming up."""
@@ -204,6 +212,13 @@ class Worker:
                 f"a Worker takes plain arrays, but {checkpoint.folder} was not trained on them."
             )
 
+        spec["agent"] = ADDED_SETTINGS | spec["agent"]
+        from_file = spec.pop("data", None) is not None
+        logged = _rows_beside(checkpoint) if from_file else None
+        if from_file:  # from here on it learns from reports, for which it needs room
+            spec["buffer"]["capacity"] = CAPACITY + len(logged or ())
+            spec["train"] = {"warmup_steps": 0}
+
         worker = cls.__new__(cls)
         worker._spec = spec
         worker._build(tasks, demands, spec["buffer"]["sampler"])
@@ -214,7 +229,27 @@ class Worker:
                 worker.agent.restore(
                     state["agent"]["seats"][index] if seats > 1 else state["agent"]
                 )
-                checkpoint.restore_buffer(state, index, worker.buffer)
+                if not from_file:
+                    checkpoint.restore_buffer(state, index, worker.buffer)
             worker.agent.advance(0.0)  # a run may have annealed the learning rate to nothing
-            worker._reported_before = manifest["step"] - worker.buffer.ids.stop
+            if not from_file:  # where a step is an update
+                worker._reported_before = manifest["step"] - worker.buffer.ids.stop
+        if logged is not None:
+            worker.buffer.extend(
+                logged.obs.reshape(-1, *tasks.shape), logged.action.reshape(-1, *demands.shape),
+                logged.reward, terminated=np.ones(len(logged), bool), stream=0,
+            )  # fmt: skip
         return worker
+
+
+def _rows_beside(checkpoint: Checkpoint) -> Steps | None:
+    """The rows of a run from a file, which its checkpoints do not hold."""
+    path = checkpoint.folder.resolve().parent / BUFFER
+    if path.is_file():
+        return Buffer.load(path).steps()
+    warnings.warn(
+        f"{path} is missing, so this worker has none of the rows that it was trained on, and "
+        "would learn from new reports alone.",
+        stacklevel=3,
+    )
+    return None

@@ -27,6 +27,20 @@ def spaces_of(rows: FileRows, notes: dict[str, Any]) -> tuple[Any, Any]:
     return observations, actions
 
 
+def amounts_of(rows: FileRows, fields: Nested) -> Any:
+    """Actions as amounts, such as prices: each has its own range, and whole ones are no choices."""
+    if isinstance(fields, dict):
+        return spaces.Dict({key: amounts_of(rows, part) for key, part in fields.items()})
+    if not isinstance(fields, Field):
+        return spaces.Tuple([amounts_of(rows, part) for part in fields])
+    ends = np.array(
+        [end for piece in rows.column(fields.name) for end in (piece.min(0), piece.max(0))]
+    )
+    return spaces.Box(
+        np.asarray(ends.min(0)), np.asarray(ends.max(0)), fields.shape, fields.dtype.type
+    )
+
+
 def check_actions(rows: FileRows, space: Any, env: str, note: Callable[[str], None]) -> None:
     """Against the env's, which the policy's outputs are scaled to."""
     assert rows.schema is not None

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from rlbuf.agents import Agent
+from rlbuf.agents import Agent, DDPGWorker
 from rlbuf.buffers import Buffer, FormatError
 from rlbuf.buffers.data import leaves
 from rlbuf.buffers.files import loading
@@ -18,12 +18,13 @@ from ..digests import digest_of
 from ..exchange import minari_files
 from ..logs import loading as logs
 from ..logs.recommender import Items, RankingJudge
+from ..registry import entries
 from ..spec.draft import Draft
 from ..spec.model import Spec
 from ..spec.resolve import blaming
 from . import assembly
 from .evaluation import EnvJudge, Judge
-from .file_spaces import check_actions, spaces_of
+from .file_spaces import amounts_of, check_actions, spaces_of
 from .sources import LOOKUP, FileSource
 from .watching import Watcher
 
@@ -109,7 +110,10 @@ def _from_buffer(
             loading.add_rows(buffer, rows)
     if agent.observations.moments is not None:
         for start in range(0, len(buffer), 4096):
-            agent.observations.absorb(buffer.get(buffer.ids[start : start + 4096]).obs)
+            batch = buffer.get(buffer.ids[start : start + 4096])
+            agent.observations.absorb(batch.obs)
+            if isinstance(agent, DDPGWorker):
+                agent.absorb_outcomes(batch.action, batch.reward)
     judge = EnvJudge(spec) if spec.env.id else None
     source = FileSource(spec, agent, buffer, {"fingerprint": fingerprint})
     source.spaces = (observations, actions)
@@ -124,7 +128,11 @@ def _spaces(
     schema = rows.schema
     assert schema is not None
     if not spec.env.id:
-        return *spaces_of(rows, notes), {}
+        observations, actions = spaces_of(rows, notes)
+        is_worker = issubclass(entries("agent")[spec.agent["kind"]].factory, DDPGWorker)
+        if is_worker and spec.agent.get("standardize") and "action_space" not in notes:
+            actions = amounts_of(rows, schema.action)
+        return observations, actions, {}
     with blaming(draft, ("env",), EnvError):
         group = assembly.make_group(spec, assembly.make_recipe(spec), 1)
         group.close()
