@@ -194,7 +194,9 @@ class Checkpoint:
     def draft(self) -> Draft:
         with self.interpreting():
             values = yaml_text.parse(self.manifest["spec"], str(self.folder), False)[0].value
-            return Draft(values, str(self.folder), self.folder.absolute())
+            draft = Draft(values, str(self.folder), self.folder.absolute())
+        draft.is_saved = True
+        return draft
 
     def planned_steps(self) -> int:
         with self.interpreting():

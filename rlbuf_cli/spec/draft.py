@@ -69,6 +69,8 @@ class Draft:
         self.source, self.folder = source, folder
         self.env_fn: Callable[[], Any] | None = None
         """From Python: makes an env, in the place of `env.id`."""
+        self.is_saved = False
+        """Whether it is a checkpoint's."""
         self._origins = {key: f"{source}:{line}" for key, line in (lines or {}).items()}
         if not isinstance(values, dict):
             raise InputError(

@@ -16,6 +16,7 @@ from ..registry import Role, entries
 from .data_rules import check_with_data, check_without_data, located
 from .draft import Draft
 from .idle import idle_settings
+from .inherited import inherit_settings
 from .model import OFF_POLICY_ONLY, Spec, settings_of
 from .validation import validate
 from .yaml_text import Key, dotted
@@ -73,6 +74,7 @@ def resolve(draft: Draft, note: Callable[[str], None] = lambda text: None) -> Sp
         )
     if spec.train.init_from is not None:
         spec.train.init_from = located(spec.train.init_from, draft, ("train", "init_from"))
+    inherit_settings(spec, draft)
     if spec.data is None:
         check_without_data(spec, draft)
     else:
