@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import io
 import json
+import os
 from pathlib import Path
 
 import gymnasium as gym
@@ -56,7 +57,11 @@ def arithmetic():
     x = np.random.default_rng(0).random((64, 64))
     ties, single = (x * 4).astype(np.float32).round(), x.astype(np.float32)
     results = (np.argsort(ties), np.argpartition(ties, 9), np.linalg.eigh(x @ x.T)[1])
-    return digest((*results, single @ single, np.exp(single), np.arctan2(x, x.T)))
+    threads = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS")
+    return {
+        "rounding": digest((*results, single @ single, np.exp(single), np.arctan2(x, x.T))),
+        "threads": int(threads or os.cpu_count()),
+    }
 
 
 def draws(path, spec):

@@ -25,6 +25,12 @@ BY_PROCESSOR = {
 }
 
 
+def computes_as_recorded(run):
+    """The signs of the simulator's embeddings also depend on the number of threads."""
+    then, now = json.loads((FOLDER / "arithmetic.json").read_text()), arithmetic()
+    return then == now if run.startswith("slates") else then["rounding"] == now["rounding"]
+
+
 def differences(old, new, path):
     """Keys may be added, and floats may be as far apart as two processors leave them."""
     if isinstance(old, dict) and isinstance(new, dict):
@@ -44,7 +50,7 @@ def test_a_run_scores_draws_acts_and_resumes_as_it_did(run, monkeypatch):
         archive.extractall(members=wanted, filter="data")
     monkeypatch.syspath_prepend(Path("installed").absolute())
     expected = RESULTS[run]
-    if run in BY_PROCESSOR and arithmetic() != json.loads((FOLDER / "arithmetic.json").read_text()):
+    if run in BY_PROCESSOR and not computes_as_recorded(run):
         warnings.warn(f"another processor: {BY_PROCESSOR[run]} are not compared", stacklevel=1)
         expected = {key: part for key, part in expected.items() if key not in BY_PROCESSOR[run]}
         expected["resumed"] = {key: RESULTS[run]["resumed"][key] for key in ("steps", "finished")}
