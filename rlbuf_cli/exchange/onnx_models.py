@@ -29,6 +29,8 @@ TIES = 1
 
 
 def check_installed() -> None:
+    if torch.__version__ < "2.10":  # torch compares it as a version, not as text
+        raise InputError(f"exporting a policy needs torch 2.10 or newer, not {torch.__version__}.")
     for module in ("onnx", "onnxruntime", "onnxscript"):
         require(module, "onnx", "exporting a policy")
 
