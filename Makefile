@@ -3,13 +3,22 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 DEMO := runs/demo
+LOWEST ?= .venv-lowest
+NEWEST ?= .venv-newest
+PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
+EDITABLE := --config-settings editable_mode=strict --editable
 
 # The editable install is a tree of links, which mypy and editors can follow. It has to be made
 # again when a source file is added, so the stamp is named after the list of them.
 SOURCES := $(shell find agents buffers envs rlbuf_cli -name '*.py' | sort | cksum | cut -d' ' -f1)
 INSTALLED := $(VENV)/installed-$(SOURCES)
 
-.PHONY: demo test lint bench install docs
+# For the environments that are made anew at each run, which uv does in seconds from its cache.
+fresh = $(PYTHON) -m venv --clear $(1) && $(1)/bin/pip install --quiet --disable-pip-version-check uv
+uv = $(1)/bin/uv pip install --quiet --python $(1)
+pytest = NUMBA_CACHE_DIR=$(abspath $(1))/numba $(1)/bin/$(PYTEST)
+
+.PHONY: demo test test-lowest test-newest lint bench install docs
 
 demo: install
 	$(BIN)/rlbuf train examples.yaml --out $(DEMO) --overwrite
@@ -17,7 +26,22 @@ demo: install
 	$(BIN)/rlbuf inspect $(DEMO)/buffer.npz
 
 test: install
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/$(PYTEST)
+
+# The onnx extra raises torch's bound, so training is first tested without it.
+test-lowest:
+	$(call fresh,$(LOWEST))
+	$(PYTHON) tests/support/lowest.py bench onnx > $(LOWEST)/pins.txt
+	$(call uv,$(LOWEST)) -r $(LOWEST)/pins.txt $(EDITABLE) .
+	$(call pytest,$(LOWEST)) tests/agents tests/cli/run tests/cli/logs
+	$(PYTHON) tests/support/lowest.py bench > $(LOWEST)/pins.txt
+	$(call uv,$(LOWEST)) -r $(LOWEST)/pins.txt
+	$(call pytest,$(LOWEST))
+
+test-newest:
+	$(call fresh,$(NEWEST))
+	$(call uv,$(NEWEST)) $(EDITABLE) '.[dev]'
+	$(call pytest,$(NEWEST))
 
 lint: install
 	$(BIN)/ruff check .
@@ -25,7 +49,7 @@ lint: install
 	$(BIN)/mypy
 
 bench: install
-	$(PIP) --editable '.[bench]' --config-settings editable_mode=strict
+	$(PIP) $(EDITABLE) '.[bench]'
 	$(BIN)/python benchmarks/speed.py
 
 docs: install
@@ -36,6 +60,6 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) --upgrade pip
-	$(PIP) --editable '.[dev]' --config-settings editable_mode=strict
+	$(PIP) $(EDITABLE) '.[dev]'
 	rm -f $(VENV)/installed-*
 	touch $@
