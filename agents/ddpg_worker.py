@@ -14,6 +14,7 @@ from .critics import Critics
 from .ddpg import DDPGSettings
 from .demand_band import DemandBand, confine, quantile_loss
 from .nn.mlp import Activation
+from .nn.network import infer
 from .noise import Noise
 from .spaces.moments import Moments
 from .spaces.observations import Observations
@@ -114,7 +115,7 @@ class DDPGWorker(Agent):
             tasks.moments = UnitFreeMoments(active, DEVIATION) if active.any() else None
 
     def choose(self, obs: Nested, explore: bool) -> Array:
-        codes = np.tanh(self.actor.infer(obs) / 2)  # the code of a sigmoid: 2 sigmoid(x) - 1
+        codes = np.tanh(infer(self.actor, obs) / 2)  # the code of a sigmoid: 2 sigmoid(x) - 1
         return self.noise.perturb(codes) if explore else codes
 
     def greedy(self, obs: Nested) -> Tensor:

@@ -8,7 +8,6 @@ from rich.console import Console
 from rich.text import Text
 
 from rlbuf.buffers.audit.histograms import histogram_of
-from rlbuf.envs.logs.progress import reported_to
 
 from ..run.scoring import score
 from ..terminal.charts import histogram
@@ -36,7 +35,7 @@ def evaluate(
     as_json: bool,
     video: Path | None = None,
 ) -> int:
-    with stdout_to_stderr(), Display() as display, reported_to(display.working):
+    with stdout_to_stderr(), Display() as display:
         result = score(checkpoint, assignments, episodes, seed, trust, display, video=video)
     if as_json:
         print_json(result)

@@ -1,5 +1,6 @@
 """A run's progress: a live display on a terminal, and a plain line now and then in a pipe."""
 
+import contextlib
 import time
 from collections import deque
 from typing import Any, Self
@@ -13,6 +14,7 @@ from rich.text import Text
 
 from rlbuf.buffers.data.notes import hearing_notes
 from rlbuf.buffers.storage.memory import format_bytes
+from rlbuf.envs.logs.progress import reported_to
 
 from ..run.trainer import Trainer
 from ..run.watching import Watcher
@@ -51,20 +53,21 @@ class Display(Watcher):
         """(seconds of training, steps, updates), at the latest refreshes."""
         self._last_tick, self._training_seconds, self._activity = time.monotonic(), 0.0, ""
         self._curve: list[float] = []
-        self._episodes_drawn = 0
+        self._episodes_drawn, self._task = 0, ""
+        self._hearing = contextlib.ExitStack()
         self._task_due = time.monotonic() + (
             REFRESH_SECONDS if self._is_live else TASK_LINE_SECONDS
         )
 
     def __enter__(self) -> Self:
         event.register("numba:compile", self._notice)
-        self._hearing = hearing_notes(self.note)
-        self._hearing.__enter__()
+        self._hearing.enter_context(hearing_notes(self.note))
+        self._hearing.enter_context(reported_to(self.working))
         return self
 
     def __exit__(self, *exception: object) -> None:
         event.unregister("numba:compile", self._notice)
-        self._hearing.__exit__(None, None, None)
+        self._hearing.close()
         if self._live is not None:
             self._live.stop()
 
@@ -74,6 +77,9 @@ class Display(Watcher):
             say("note", "yellow", text, self._console)
 
     def working(self, task: str, share: float) -> None:
+        if self._is_live and self._marks:  # the run's display is up, and `tick` redraws it
+            self._task = f"{task} {share:.0%}"
+            return
         now = time.monotonic()
         if now < self._task_due:
             return
@@ -110,7 +116,7 @@ class Display(Watcher):
             self._console.print(line, soft_wrap=True)
             return
         self._due = now + REFRESH_SECONDS
-        self._show(self._render(trainer, activity))
+        self._show(self._render(trainer, (activity == "evaluating" and self._task) or activity))
 
     def _pace(self, trainer: Trainer) -> list[str]:
         """The recent speed; and once that includes a second of learning, the time left."""

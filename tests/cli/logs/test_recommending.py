@@ -203,11 +203,11 @@ def test_a_signal_stops_the_item_knn_baseline_and_the_run_resumes_to_the_same_sc
     assert rlbuf("train", "--resume", "run", "--json").json()["eval"] == expected
 
 
-def test_eval_shows_the_progress_of_every_phase(monkeypatch):
-    train("data.cache=false").ok()
+def test_train_and_eval_show_the_progress_of_every_phase(monkeypatch):
     monkeypatch.setattr(progress, "TASK_LINE_SECONDS", 0)
-    shown = {line.partition(":")[0] for line in rlbuf("eval", "run").ok().err.splitlines()}
-    assert {"reading the log", "fitting embeddings", "ranking", "ranking by item_knn"} <= shown
+    for reply in train("data.cache=false"), rlbuf("eval", "run"):
+        shown = {line.partition(":")[0] for line in reply.ok().err.splitlines()}
+        assert {"reading the log", "fitting embeddings", "ranking", "ranking by item_knn"} <= shown
 
 
 def test_eval_refuses_a_log_that_now_reads_with_other_items(monkeypatch):
