@@ -1,14 +1,17 @@
 """The learning rules. An agent never sees a buffer, an env or a file."""
 
-from .base import Agent, Context, LogSettings, Report, Settings
+from .base import Agent, Context, Report
 from .bc import BC
 from .ddpg import DDPG, TD3
 from .ddpg_worker import DDPGWorker
 from .dqn import DQN
-from .nn.history import StateEncoder
+from .networks import Head, Networks
 from .nn.optim import Target
+from .policy import Policy
 from .ppo import PPO
+from .released import LogSettings, StateEncoder
 from .sac import SAC
+from .settings import Settings
 
 __all__ = [
     "BC",
@@ -20,7 +23,10 @@ __all__ = [
     "Agent",
     "Context",
     "DDPGWorker",
+    "Head",
     "LogSettings",
+    "Networks",
+    "Policy",
     "Report",
     "Settings",
     "StateEncoder",

@@ -9,7 +9,7 @@ import enum
 import os
 import random
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,11 @@ from gymnasium import Space
 from pydantic import BaseModel
 from torch import Tensor, nn
 
+from rlbuf.buffers.data import State
+
 TAG = "$"
+_UNCHANGING = {"settings", "context", "rng", "device", "observations", "actions"}
+_UNCHANGING |= {"_factory", "_tapes", "_optimizers", "_modal"}
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, deque, set, frozenset)}
 _CONSTANTS = (nn.Module, torch.device, torch.dtype, np.dtype, Space, BaseModel, enum.Enum)
 _CONSTANTS += (os.PathLike, range, slice, type)  # type: ignore[assignment]
@@ -34,8 +38,32 @@ def _inside(name: str, value: object) -> Iterator[tuple[str, nn.Module | Tensor]
             yield from _inside(f"{name}.{key}", part)
 
 
-def weight_holders(attributes: Mapping[str, object]) -> dict[str, nn.Module | Tensor]:
+def _attributes(agent: object) -> dict[str, object]:
+    return {name: part for name, part in vars(agent).items() if name not in _UNCHANGING}
+
+
+def modules_of(agent: object) -> list[nn.Module]:
+    return [part for part in weight_holders(agent).values() if isinstance(part, nn.Module)]
+
+
+def parameters_of(parts: Iterable[nn.Module | Tensor]) -> list[Tensor]:
+    return [
+        p for part in parts for p in (part.parameters() if isinstance(part, nn.Module) else [part])
+    ]
+
+
+def tensors_of(agent: object) -> Iterator[tuple[str, Tensor]]:
+    """Its weights, by the names that they are saved under."""
+    for name, part in weight_holders(agent).items():
+        if isinstance(part, nn.Module):
+            yield from part.state_dict(prefix=f"{name}.").items()
+        else:
+            yield name, part.detach()
+
+
+def weight_holders(agent: object) -> dict[str, nn.Module | Tensor]:
     """Modules and tensors by name. Those in lists and dicts count too, unless they are repeats."""
+    attributes = _attributes(agent)
     found = {n: part for n, part in attributes.items() if isinstance(part, nn.Module | Tensor)}
     seen: set[object] = set()
 
@@ -105,7 +133,7 @@ def unpack(saved: Any, current: Any, device: torch.device) -> Any:
         return current
     if not (isinstance(saved, dict) and TAG in saved):
         return saved
-    kind, content = saved[TAG], saved.get("value")
+    kind, content = saved[TAG], saved.get("value", ())
     if kind == "kept":
         return current
     if kind == "dict":
@@ -140,3 +168,15 @@ def _refilled(current: Any, content: Any, kind: Any) -> Any:
     current.clear()
     (current.extend if kind in (list, deque) else current.update)(content)
     return current
+
+
+def unsaved(agent: object) -> list[str]:
+    """The attributes that `pack_all` has to leave out."""
+    names: list[str] = []
+    pack_all(agent, names)
+    return names
+
+
+def pack_all(agent: object, unsaved: list[str]) -> State:
+    weights = set(map(id, parameters_of(weight_holders(agent).values())))
+    return {name: pack(part, name, weights, unsaved) for name, part in _attributes(agent).items()}

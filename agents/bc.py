@@ -4,9 +4,11 @@ from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested
 
-from .base import Agent, LogSettings, Report
+from .base import Agent, Report
+from .networks import Head
 from .nn.distributions import distribution_for
 from .nn.network import infer
+from .released import LogSettings
 
 
 class BC(Agent):
@@ -14,17 +16,17 @@ class BC(Agent):
 
     kind = "bc"
     Settings = LogSettings
-    needs_data = True
-    takes_logs = True
+    learns_by = "offline"
 
     def build(self) -> None:
-        # Continuous actions are regressed. With any discrete ones, the policy is a distribution.
-        self.policy = None
-        if self.actions.choices or (self.actions.unbounded and self.context.catalog is None):
-            self.policy = distribution_for(self.actions, "gaussian", 1.0).to(self.device)
-        self.actor, self.head = self.deterministic_actor(
-            self.policy.inputs if self.policy else None
+        # Actions that a deterministic actor can give are regressed. Others need a distribution.
+        head = self._factory.head()
+        self.head = head or Head()
+        self.policy = (
+            None if head else distribution_for(self.actions, "gaussian", 1.0).to(self.device)
         )
+        outputs = self.policy.inputs if self.policy else self.actions.size
+        self.actor = self._factory.actor(outputs, self.network)
         self.adam = self.optimizer(*filter(None, (self.actor, self.policy)))
 
     def choose(self, obs: Nested, explore: bool) -> Array:

@@ -3,24 +3,26 @@
 import functools
 import inspect
 import operator
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from rlbuf.buffers.data import Batch, Nested
 
-from .base import Agent, regression_loss
+from .base import Agent
+from .losses import regression_loss
 from .nn.optim import Target
 
 
 @functools.cache
-def _arguments(kind: type[nn.Module]) -> list[str]:
-    return list(inspect.signature(kind.forward).parameters)[1:]
+def _arguments(forward: Callable[..., Tensor]) -> list[str]:
+    return list(inspect.signature(forward).parameters)[1:]
 
 
 def _value(critic: nn.Module, obs: Nested, action: Tensor, frozen: bool = False) -> Tensor:
     """A user's module may take the observation and the action apart, or side by side."""
-    names = _arguments(type(critic.network if isinstance(critic, Target) else critic))
+    names = _arguments(type(critic.network if isinstance(critic, Target) else critic).forward)
     inputs = (obs, action) if len(names) > 1 else (torch.cat([obs, action], 1),)
     values: Tensor = (
         critic(*inputs, frozen=True) if frozen and "frozen" in names else critic(*inputs)
@@ -31,8 +33,7 @@ def _value(critic: nn.Module, obs: Nested, action: Tensor, frozen: bool = False)
 class Critics(nn.Module):
     def __init__(self, agent: Agent, count: int, with_targets: bool = True) -> None:
         super().__init__()
-        make = agent.history_network if agent.context.catalog else agent.network
-        self.online = [make(1, extra_inputs=agent.actions.size) for _ in range(count)]
+        self.online = [agent.network(1, extra_inputs=agent.actions.size) for _ in range(count)]
         self.targets = [Target(critic) for critic in self.online if with_targets]
         for index, critic in enumerate(self.online):
             self.add_module(str(index), critic)

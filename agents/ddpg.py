@@ -3,17 +3,19 @@ additions switched on."""
 
 from typing import Literal
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested, Steps
 
-from .base import Agent, LogSettings, Report, TargetSettings, redefault
+from .base import Agent, Report
 from .critics import Critics
+from .losses import td_target
 from .nn.network import infer
 from .nn.optim import Target
 from .noise import Noise
+from .released import LogSettings
+from .settings import TargetSettings, redefault
 
 
 class DDPGSettings(LogSettings, TargetSettings):
@@ -48,14 +50,14 @@ class DDPG(Agent):
     kind = "ddpg"
     Settings = DDPGSettings
     settings: DDPGSettings
-    takes_logs = True
     integers_as_choices = False
 
     def build(self) -> None:
         settings = self.settings
-        if self.context.catalog is None:
+        if (head := self._factory.head()) is None:
             self.actions.require_continuous(self.kind)
-        self.actor, self.head = self.deterministic_actor()
+        assert head is not None
+        self.actor, self.head = self._factory.actor(self.actions.size, self.network), head
         self.critics = Critics(self, settings.critics)
         self.target_actor = Target(self.actor)
         self.actor_optimizer = self.optimizer(self.actor, lr=settings.actor_lr)
@@ -87,7 +89,7 @@ class DDPG(Agent):
             noise = (settings.target_noise * self.normal(*action.shape)).clamp(-clip, clip)
             action = (action + noise).clamp(-1, 1)
         next_value = self.critics.least_target(batch.next_obs, action)
-        return torch.addcmul(batch.reward, batch.discount, next_value)
+        return td_target(batch, next_value)
 
     def learn(self, batch: Batch) -> Report:
         moves_actor = (self.critic_optimizer.steps + 1) % self.settings.policy_delay == 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -9,24 +10,24 @@ from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested, Steps
 
-from .base import Agent, ReplaySettings, Report, redefault
+from .base import Agent, Report
 from .critics import Critics
 from .ddpg import DDPGSettings
 from .demand_band import DemandBand, confine, quantile_loss
 from .nn.mlp import Activation
 from .nn.network import infer
 from .noise import Noise
+from .settings import ReplaySettings, redefault
 from .spaces.moments import Moments
 from .spaces.observations import Observations
-
-ADDED_SETTINGS = {"standardize": False, "band_penalty": 0.0}
-"""How a worker was trained, if its checkpoint is older than these settings."""
 
 # About that of numbers from 0 to 1. At 1, the critic fits the noise of its rows.
 DEVIATION = 0.3
 
 
 class WorkerSettings(ReplaySettings):
+    earlier: ClassVar = {"standardize": False, "band_penalty": 0.0}
+
     gamma: float = Field(0.0, description="Always 0: a worker looks no further than the task.")
     lr: float = redefault("lr", 3e-3)
     activation: Activation = redefault("activation", "tanh")
@@ -79,7 +80,7 @@ class DDPGWorker(Agent):
     kind = "ddpg_worker"
     Settings = WorkerSettings
     settings: WorkerSettings
-    one_step = True
+    learns_by = "one_step"
     integers_as_choices = False
 
     def build(self) -> None:
@@ -107,6 +108,7 @@ class DDPGWorker(Agent):
         tasks = self.observations = Observations(
             context.observation_space, context.normalize or True, encoder, context.lookups
         )
+        self._factory = replace(self._factory, observations=tasks)
         assert tasks.moments is not None
         active = tasks.moments.active
         if context.normalize:
@@ -139,7 +141,8 @@ class DDPGWorker(Agent):
 
     def _update(self, batch: Batch) -> Report:
         def standardized(codes: Tensor) -> Tensor:
-            return (codes - batch.extras["mean"]) * batch.extras["scale"]
+            scores: Tensor = (codes - batch.extras["mean"]) * batch.extras["scale"]
+            return scores
 
         batch = replace(batch, action=standardized(batch.action))
         critic_loss, errors = self.critics.loss(batch, batch.reward, self.settings.loss)

@@ -10,9 +10,11 @@ from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested
 
-from .base import Agent, Report, TargetSettings, between, redefault, regression_loss
+from .base import Agent, Report
+from .losses import regression_loss, td_target
 from .nn.network import infer
 from .nn.optim import Target
+from .settings import TargetSettings, between, redefault
 from .spaces.tree import SpaceError
 
 MAX_ACTIONS = 65_536
@@ -95,7 +97,7 @@ class DQN(Agent):
             next_values = self._values(self.target_q(batch.next_obs))
             judge = self._values(self.q(batch.next_obs)) if settings.double else next_values
             next_value = next_values.gather(1, judge.argmax(1, keepdim=True)).view(-1)
-            targets = torch.addcmul(batch.reward, batch.discount, next_value)
+            targets = td_target(batch, next_value)
         taken = (batch.action @ self._numbering[1]).long()
         errors = self._values(self.q(batch.obs)).gather(1, taken).view(-1) - targets
         loss = regression_loss(errors, batch.weight, settings.loss)

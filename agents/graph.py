@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import Nested
 
+from .attributes import modules_of
 from .base import Agent
 from .nn.mlp import MLP
 from .spaces.actions import Actions
@@ -22,7 +23,7 @@ from .spaces.tree import assemble, pick
 
 def traceable(agent: Agent) -> nn.ModuleList:
     """The agent's networks, switched for good to plain torch and to no gradients."""
-    networks = nn.ModuleList(agent.networks())
+    networks = nn.ModuleList(modules_of(agent))
     for module in networks.modules():
         if isinstance(module, MLP):
             module.fast = False

@@ -11,11 +11,14 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from rlbuf.buffers.data import Array, Batch, Nested, Steps, map_leaves
 
 from .advantages import RewardScaler, advantages
-from .base import Agent, Report, Settings, between, redefault, regression_loss
+from .base import Agent, Report
+from .losses import regression_loss, weighted_mean
 from .nn.distributions import distribution_for
 from .nn.grid import GridNetwork, count_cells
 from .nn.mlp import MLP, Activation
-from .nn.network import Network, infer
+from .nn.network import infer
+from .policy import StochasticPolicy
+from .settings import Settings, between, redefault
 from .spaces.observations import Encoder
 
 _ROWS_AT_ONCE = 1024
@@ -73,12 +76,24 @@ class PPOSettings(Settings):
         return "planes" if self.head == "shared" else self.encoder
 
 
+class RolloutPolicy(StochasticPolicy):
+    """Keeps what `prepare` needs to work out the exact probability of each action."""
+
+    def absorb(self, obs: Nested) -> None:
+        """The statistics stand still during a rollout."""
+
+    def extras(self, obs: Nested, codes: Array) -> dict[str, Nested]:
+        return {"raw_action": codes} | super().extras(obs, codes)
+
+
 class PPO(Agent):
     """An on-policy actor-critic for discrete, continuous and mixed actions."""
 
     kind = "ppo"
     Settings = PPOSettings
     settings: PPOSettings
+    Policy = RolloutPolicy
+    learns_by = "rollouts"
     on_policy = True
 
     def build(self) -> None:
@@ -95,7 +110,7 @@ class PPO(Agent):
         self.adam = self.optimizer(self.actor, self.critic, self.policy, eps=1e-5)
         self.reward_scaler = RewardScaler(settings.gamma)
 
-    def _networks(self) -> tuple[Network | GridNetwork, Network | GridNetwork]:
+    def _networks(self) -> tuple[torch.nn.Module, torch.nn.Module]:
         settings, outputs = self.settings, self.policy.inputs
         hidden = settings.hidden if settings.critic_hidden is None else settings.critic_hidden
         if settings.head == "flat":
@@ -113,15 +128,6 @@ class PPO(Agent):
 
     def greedy(self, obs: Nested) -> torch.Tensor:
         return self.policy.mode(self.actor(obs))
-
-    def explore(self, obs: Nested, rows: int, at_random: bool = False) -> tuple[Nested, Nested]:
-        # The observation statistics stand still during a rollout, so that `prepare` can work out
-        # the exact probability with which each action was drawn.
-        codes = self.decide(self.observations.encode(obs), True)
-        return self.actions.decode(codes), {"raw_action": codes}
-
-    def extras_like(self) -> dict[str, Nested]:
-        return {"raw_action": np.zeros((1, self.actions.size), np.float32)}
 
     def _chunks(self, value: Nested, rows: int) -> Iterator[Nested]:
         for start in range(0, rows, _ROWS_AT_ONCE):
@@ -173,7 +179,7 @@ class PPO(Agent):
         log_ratio = self.policy.score(outputs, extras["raw_action"]) - extras["log_prob"]
         ratio, gain = log_ratio.exp(), extras["advantage"]
         surrogate = torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain)
-        policy_loss = surrogate.dot(weight / -len(weight))
+        policy_loss = -weighted_mean(surrogate, weight)
         value_loss = regression_loss(
             self.critic(batch.obs).view(-1) - extras["value_target"], weight
         )
@@ -182,7 +188,7 @@ class PPO(Agent):
         if settings.target_kl is not None and kl > 1.5 * settings.target_kl:
             return Report(losses, stop=True)
 
-        loss = torch.add(policy_loss, value_loss, alpha=settings.value_weight)
+        loss = policy_loss + settings.value_weight * value_loss
         if settings.entropy or settings.entropy_final:
             losses["entropy"] = (weight * self.policy.entropy(outputs)).mean()
             loss = loss - entropy_weight * losses["entropy"]

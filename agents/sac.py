@@ -9,9 +9,12 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Batch, Nested
 
-from .base import Agent, Report, TargetSettings
+from .base import Agent, Report
 from .critics import Critics
+from .losses import td_target
 from .nn.network import infer
+from .policy import StochasticPolicy
+from .settings import TargetSettings
 
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
 
@@ -32,6 +35,7 @@ class SAC(Agent):
     kind = "sac"
     Settings = SACSettings
     settings: SACSettings
+    Policy = StochasticPolicy
     integers_as_choices = False
 
     def build(self) -> None:
@@ -61,7 +65,7 @@ class SAC(Agent):
         """Actions from the tanh-squashed Gaussian, and their log-probabilities."""
         mean, log_std = self.actor(obs).chunk(2, 1)
         log_std, noise = log_std.clamp(MIN_LOG_STD, MAX_LOG_STD), self.normal(*mean.shape)
-        raw = torch.addcmul(mean, log_std.exp(), noise)
+        raw = torch.addcmul(mean, log_std.exp(), noise)  # mean + std * noise
         # log(1 - tanh(x)^2) = 2 (log 2 + x - softplus(2 x)), which stays finite for large x.
         constant = -0.5 * noise.square() - (0.5 * math.log(2 * math.pi) + math.log(4))
         squash = nn.functional.softplus(raw, beta=2) * 4 - raw * 2
@@ -76,7 +80,7 @@ class SAC(Agent):
             weight = self.log_weight.exp()
             action, log_prob = self.sample(batch.next_obs)
             next_value = self.critics.least_target(batch.next_obs, action) - weight * log_prob
-            targets = torch.addcmul(batch.reward, batch.discount, next_value)
+            targets = td_target(batch, next_value)
         critic_loss, errors = self.critics.loss(batch, targets, settings.loss)
         self.critic_optimizer.minimize(critic_loss)
 
@@ -86,7 +90,7 @@ class SAC(Agent):
         if settings.tune_entropy:
             wanted = settings.target_entropy
             excess = entropy - (-self.actions.size if wanted is None else wanted)
-            loss = torch.addcmul(actor_loss, self.log_weight, excess)
+            loss = actor_loss + self.log_weight * excess
         self.actor_optimizer.minimize(loss)
         self.critics.follow(settings.tau)
         losses = {"critic": critic_loss, "actor": actor_loss}

@@ -1,10 +1,11 @@
-"""Independent agents, one for each seat of an env that several play at once."""
+"""A run's agents: one, or one for each seat of an env that several play at once."""
 
 from collections.abc import Mapping, Sequence
 
 from rlbuf.buffers.data import Array, Nested, State, Steps
 
-from .base import Agent, check_weights
+from .base import Agent, policy_of
+from .policy import Decision, Mode, Policy
 
 
 def seat_weights(weights: Mapping[str, Array], seat: int) -> dict[str, Array]:
@@ -12,27 +13,38 @@ def seat_weights(weights: Mapping[str, Array], seat: int) -> dict[str, Array]:
     return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
+class SeatedPolicy:
+    """Several policies as one, on tuples with a part for each seat."""
+
+    def __init__(self, policies: Sequence[Policy]) -> None:
+        self._policies = policies
+
+    def start(self, rows: int) -> Nested:
+        return tuple(policy.start(rows) for policy in self._policies)
+
+    def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
+        seats = zip(self._policies, carry, obs, strict=True)
+        decisions = [policy(memory, seen, mask, mode) for policy, memory, seen in seats]
+        carry, actions, extras = zip(*decisions, strict=True)
+        return carry, actions, {"seats": extras}
+
+
 class Team:
-    """Acts as one agent would, on tuples with a part for each seat. Its members share nothing."""
+    """Its members share nothing. One that is alone has no seat, in spaces or in names."""
 
     def __init__(self, members: Sequence[Agent]) -> None:
-        self.members = members
-        self.device = members[0].device
+        self.members, self._is_alone = members, len(members) == 1
+        self.policies = [policy_of(agent) for agent in members]
+        self.policy = self.policies[0] if self._is_alone else SeatedPolicy(self.policies)
 
-    def act(self, obs: Nested) -> Nested:
-        return tuple(agent.act(own) for agent, own in zip(self.members, obs, strict=True))
-
-    def explore(self, obs: Nested, rows: int, at_random: bool = False) -> tuple[Nested, Nested]:
-        pairs = zip(self.members, obs, strict=True)
-        actions, extras = zip(*(a.explore(own, rows, at_random) for a, own in pairs), strict=True)
-        return actions, {"seats": extras}
-
-    def overhear(self, obs: Nested, rows: int, at_random: bool) -> None:
-        for agent, own in zip(self.members, obs, strict=True):
-            agent.overhear(own, rows, at_random)
+    def parts(self, value: Nested) -> Sequence[Nested]:
+        """Each member's part of an observation or an action."""
+        return [value] if self._is_alone else list(value)
 
     def split(self, steps: Steps) -> list[Steps]:
         """Each member's own view of the steps, with its own rewards."""
+        if self._is_alone:
+            return [steps]
         return [
             Steps(
                 steps.obs[seat], steps.action[seat], steps.extras["rewards"][:, seat],
@@ -42,29 +54,26 @@ class Team:
             for seat in range(len(self.members))
         ]  # fmt: skip
 
-    def advance(self, progress: float) -> None:
-        for agent in self.members:
-            agent.advance(progress)
-
     def weights(self) -> dict[str, Array]:
         return {
-            f"seat_{seat}.{name}": array
+            name if self._is_alone else f"seat_{seat}.{name}": array
             for seat, agent in enumerate(self.members)
             for name, array in agent.weights().items()
         }
 
     def load_weights(self, weights: Mapping[str, Array]) -> None:
-        check_weights(self.weights(), weights)
+        seats = len({name.partition(".")[0] for name in weights if name.startswith("seat_")})
+        if not self._is_alone and seats != len(self.members):
+            raise ValueError(f"the weights are not those of {len(self.members)} learners")
         for seat, agent in enumerate(self.members):
-            agent.load_weights(seat_weights(weights, seat))
+            agent.load_weights(weights if self._is_alone else seat_weights(weights, seat))
 
     def state(self) -> State:
-        return {"seats": [agent.state() for agent in self.members]}
+        states = [agent.state() for agent in self.members]
+        return states[0] if self._is_alone else {"seats": states}
 
     def restore(self, state: State) -> None:
-        for agent, own in zip(self.members, state["seats"], strict=True):
+        for agent, own in zip(
+            self.members, [state] if self._is_alone else state["seats"], strict=True
+        ):
             agent.restore(own)
-
-
-def members_of(agent: Agent | Team) -> Sequence[Agent]:
-    return agent.members if isinstance(agent, Team) else [agent]

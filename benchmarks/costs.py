@@ -114,10 +114,10 @@ def peak_flops() -> float:
 
 
 def profile() -> None:
-    from rlbuf.agents import DDPG, Agent
-    from rlbuf.agents.nn import kernels
+    from rlbuf.agents import DDPG, Policy
+    from rlbuf.agents.compile import mlp_kernels as kernels
     from rlbuf.buffers import Buffer
-    from rlbuf.envs.collect.collector import Collector
+    from rlbuf.envs.collect.group import Group
     from rlbuf_cli import train
 
     peak, spent = peak_flops(), collections.Counter()
@@ -143,7 +143,8 @@ def profile() -> None:
     run(64, 10)  # compiles the kernels, before they are wrapped
     for owner, name, part in [
         (kernels, "mlp_forward", "networks"), (kernels, "mlp_backward", "networks"),
-        (DDPG, "learn", "update"), (Agent, "explore", "acting"), (Collector, "step", "env"),
+        (DDPG, "learn", "update"), (Policy, "__call__", "acting"),
+        (Group, "step", "env"),
         (Buffer, "extend", "buffer"), (Buffer, "sample", "buffer"),
     ]:  # fmt: skip
         time_calls(owner, name, part)

@@ -58,17 +58,17 @@ def inspect(folder: Path, rows: int, width: int) -> tuple[float, float, float]:
 
 def checkpoint_share(folder: Path) -> float:
     """Of the training time, with a million prioritized rows in the buffer for most of it."""
+    from rlbuf.training.run.run import Run
     from rlbuf_cli import train
-    from rlbuf_cli.run.trainer import Trainer
 
-    saves, save = [], Trainer.save
+    saves, save = [], Run.save
 
-    def timed(trainer: Trainer) -> None:
+    def timed(run: Run) -> None:
         began = time.perf_counter()
-        save(trainer)
+        save(run)
         saves.append(time.perf_counter() - began)
 
-    Trainer.save = timed
+    Run.save = timed
     spec = {
         "env": {"id": "Pendulum-v1", "num_envs": 16},
         "agent": "ddpg",

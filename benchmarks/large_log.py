@@ -20,7 +20,7 @@ LIMITS = {"first start": (180, 4e9), "second start": (10, 4e9)}
 def write_log(path: Path) -> None:
     import polars as pl
 
-    from rlbuf.envs.logs import synthetic
+    from rlbuf.recsys.logs import synthetic
 
     pl.DataFrame(synthetic.generate(users=400_000, items=500_000, rows=20_000_000)).write_csv(path)
 

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rlbuf.envs.logs import ranking, synthetic
-from rlbuf.envs.logs.histories import Part
-from rlbuf.envs.logs.preparing import Plan, prepare
-from rlbuf.envs.logs.reading import read_log
-from rlbuf.envs.logs.responses import ResponseModel
+from rlbuf.recsys.logs import ranking, synthetic
+from rlbuf.recsys.logs.histories import Part
+from rlbuf.recsys.logs.preparing import Plan, prepare
+from rlbuf.recsys.reading import read_log
+from rlbuf.recsys.simulator.responses import ResponseModel
 
 ITEMS, ROWS_OF_A_USER = 3000, 100
 SMALL, LARGE = 200_000, 2_000_000

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import runs
 
-from rlbuf.envs.tasks.slate_session import SlateSession
+from rlbuf.recsys.simulator.slate_session import SlateSession
 
 FIGURES = ("mean_return", "mean_length", "coverage", "diversity")
 

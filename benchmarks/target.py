@@ -8,13 +8,13 @@ import sys
 import tempfile
 import time
 
-from rlbuf_cli.startup import spare_the_collector
+from rlbuf.training.startup import spare_the_collector
 
 
 def main(example: str, seed: int, target: float) -> dict:
     spare_the_collector()  # as the rlbuf command does
+    from rlbuf.training.tasks.env import EnvTask
     from rlbuf_cli import Callback, train
-    from rlbuf_cli.run.trainer import Trainer
 
     class Until(Callback):
         met, checking = False, 0.0
@@ -23,7 +23,7 @@ def main(example: str, seed: int, target: float) -> dict:
             self.met = result["mean_return"] >= target
             return self.met
 
-    until, score = Until(), Trainer.score
+    until, score = Until(), EnvTask.score
 
     def timed(*arguments: object) -> object:
         began = time.perf_counter()
@@ -31,7 +31,7 @@ def main(example: str, seed: int, target: float) -> dict:
         until.checking += time.perf_counter() - began
         return result
 
-    Trainer.score = timed
+    EnvTask.score = timed
     changes = [f"seed={seed}", "eval={every: 2000, episodes: 20}", "train.device=cpu"]
     with tempfile.TemporaryDirectory() as folder:
         result = train(example, callbacks=[until], out=folder, changes=changes)

@@ -15,8 +15,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
 from timing import OURS, Comparison, take_turns
 
-from rlbuf_cli.run import session
-from rlbuf_cli.spec.draft import Draft
+import rlbuf.training
 
 WARMUP, BATCH, LR, GAMMA, NOISE, CAPACITY = 100, 256, 1e-3, 0.98, 0.1, 200_000
 ROUNDS = 3
@@ -30,7 +29,7 @@ def ours(spec: dict[str, Any]) -> Run:
         train = spec.get("train", {}) | {"steps": steps, "device": "cpu", "threads": 1}
         whole = spec | {"train": train, "eval": {"episodes": 1}}
         with tempfile.TemporaryDirectory() as folder:
-            return session.start(Draft(whole, "benchmark", Path()), Path(folder, "run")).updates
+            return rlbuf.training.train(whole, out=Path(folder, "run"))["updates"]
 
     return run
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .data import Array, Field
+from .data.errors import BadValue
 from .data.schema import as_array
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -24,12 +25,12 @@ def _is_finite(value: Any) -> bool:
 def check_range(name: str, value: Any, low: float, high: float = math.inf) -> None:
     if not (_is_finite(value) and low <= float(value) <= high):
         wanted = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
-        raise ValueError(f"{name} must be a number {wanted}, not {value!r}")
+        raise BadValue(f"{name} must be a number {wanted}, not {value!r}", (name,))
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        raise BadValue(f"{name} must be one of {', '.join(choices)}, not {value!r}", (name,))
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
@@ -37,9 +38,9 @@ def whole_number(name: str, value: Any, least: int) -> int:
     if type(value) is int and least <= value < 1 << 63:
         return value
     if not (_is_finite(value) and value == int(value) and value >= least):
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+        raise BadValue(f"{name} must be a whole number of at least {least}, not {value!r}", (name,))
     if int(value) >= 1 << 63:
-        raise ValueError(f"{name} must fit in int64, and {value!r} does not")
+        raise BadValue(f"{name} must fit in int64, and {value!r} does not", (name,))
     return int(value)
 
 

@@ -19,6 +19,7 @@ class History(View):
     """
 
     kind = "history"
+    in_spec = False
     follows_links = True
 
     length: int = 10

@@ -1,10 +1,12 @@
 """Samplers and views as named parts, which a file or a spec can describe as a mapping."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+
+from .data.registry import PARTS, enrol
 
 
 def setting(default: Any, meaning: str) -> Any:
@@ -16,20 +18,19 @@ def setting(default: Any, meaning: str) -> Any:
 class Part:
     """The dataclass fields of a part are its settings."""
 
+    role: ClassVar[str]
     kind: ClassVar[str] = ""
     follows_links: ClassVar[bool] = False
     """Whether it needs to know which rows come before and after each other."""
 
+    def __init_subclass__(cls) -> None:
+        """A subclass that has a name of its own can be loaded by it."""
+        if vars(cls).get("kind"):
+            enrol(cls.role, cls.kind, cls)
+
     @classmethod
     def kinds(cls) -> dict[str, type[Self]]:
-        """Every imported subclass that has a name of its own."""
-
-        def descendants(parent: type[Self]) -> Iterator[type[Self]]:
-            for child in parent.__subclasses__():
-                yield child
-                yield from descendants(child)
-
-        return {part.kind: part for part in descendants(cls) if vars(part).get("kind")}
+        return {kind: part for kind, part in PARTS[cls.role].items() if issubclass(part, cls)}
 
     @classmethod
     def resolve(cls, value: "Part | str | Mapping[str, Any]") -> Self:

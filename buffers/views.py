@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from .storage.store import Store
 @dataclass(eq=False)
 class View(Part):
     """Turns slots into a batch. This base gives plain n-step transitions."""
+
+    role = "view"
+    in_spec: ClassVar[bool] = True
 
     def check(self, schema: Schema) -> None:
         """Refuse rows that this view cannot read."""

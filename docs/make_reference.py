@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import get_args
 
+from rlbuf.buffers.data.registry import is_built_in
+from rlbuf.training.registry import parts, settings_model, summary
+from rlbuf.training.spec.sections import Document
 from rlbuf_cli.commands.catalog import default_text, settings_table
-from rlbuf_cli.registry import entries
-from rlbuf_cli.spec.model import Spec
 
 PATH = Path(__file__).with_name("reference.md")
 
@@ -23,22 +24,23 @@ def table(settings: list[dict]) -> str:
 
 
 def reference() -> str:
-    parts = [
+    pages = [
         "# Settings reference",
         "Written by `make docs` from the code. `rlbuf list NAME` shows the same for one part.",
         "## Top level",
-        table([s for s in settings_table(Spec) if s["description"]]),
+        table([s for s in settings_table(Document) if s["description"]]),
     ]
-    for name, field in Spec.model_fields.items():
+    for name, field in Document.model_fields.items():
         section = next(iter(get_args(field.annotation)), field.annotation)  # if it is optional
         if hasattr(section, "model_fields"):
-            parts += [f"## {name}", table(settings_table(section))]
-    for role in ("agent", "sampler", "view"):
-        parts.append(f"## {role.capitalize()}s")
-        for entry in entries(role).values():
-            if entry.is_builtin:
-                parts += [f"### {entry.name}", entry.summary, table(settings_table(entry.settings))]
-    return "\n\n".join(parts) + "\n"
+            pages += [f"## {name}", table(settings_table(section))]
+    for role in ("task", "agent", "sampler", "view", "schedule"):
+        pages.append(f"## {role.capitalize()}s")
+        pages += ["A task's settings are the spec's `data` section."] * (role == "task")
+        for name, part in parts(role).items():
+            if is_built_in(part):
+                pages += [f"### {name}", summary(part), table(settings_table(settings_model(part)))]
+    return "\n\n".join(pages) + "\n"
 
 
 if __name__ == "__main__":

@@ -1,32 +1,27 @@
-"""Sources of experience. Importing this package registers rlbuf's own envs with gymnasium."""
+"""Sources of experience. Importing this package registers rlbuf's own envs with gymnasium.
+
+Other packages' envs join them through the entry point group `rlbuf.envs`.
+"""
+
+import importlib.metadata
 
 import gymnasium
 
-_TASKS = {
-    "rlbuf/BlindCliffwalk-v0": (
-        "blind_cliffwalk:BlindCliffwalk",
-        "A chain with one rewarded path, which shows what priorities do.",
-    ),
-    "rlbuf/BitFlip-v0": ("bit_flip:BitFlip", "Reach a goal pattern of bits: a task for hindsight."),
-    "rlbuf/TaskMarket-v0": (
-        "task_market:TaskMarket",
-        "Name your price for a task, against rivals.",
-    ),
-    "rlbuf/Precoding-v0": ("precoding:Precoding", "Aim a base station's antennas at its users."),
-    "rlbuf/SlateSession-v0": (
-        "slate_session:SlateSession",
-        "Show slates to simulated users, whose responses are fitted on a log.",
-    ),
+_OWN = {
+    "rlbuf/BlindCliffwalk-v0": "blind_cliffwalk:BlindCliffwalk",
+    "rlbuf/BitFlip-v0": "bit_flip:BitFlip",
+    "rlbuf/TaskMarket-v0": "task_market:TaskMarket",
+    "rlbuf/Precoding-v0": "precoding:Precoding",
 }
-_BATCHED = ("rlbuf/TaskMarket-v0", "rlbuf/Precoding-v0", "rlbuf/SlateSession-v0")
-FILE_ARGUMENTS = {"rlbuf/SlateSession-v0": ("log", "user_features", "item_features")}
+_UNBATCHED = ("rlbuf/BlindCliffwalk-v0", "rlbuf/BitFlip-v0")
 
-SUMMARIES = {name: summary for name, (_, summary) in _TASKS.items()}
+ENTRY_POINTS = {name: f"{__name__}.tasks.{path}" for name, path in _OWN.items()}
+ENTRY_POINTS |= {e.name: e.value for e in importlib.metadata.entry_points(group="rlbuf.envs")}
 
-for _name, (_entry_point, _) in _TASKS.items():
+for _name, _path in ENTRY_POINTS.items():
     if _name not in gymnasium.registry:
-        _path = f"{__name__}.tasks.{_entry_point}"
-        _vector = _path.replace(":", ":Vector") if _name in _BATCHED else None
+        _is_batched = _name.startswith("rlbuf/") and _name not in _UNBATCHED
+        _vector = _path.replace(":", ":Vector") if _is_batched else None
         gymnasium.register(_name, _path, vector_entry_point=_vector)
 
 __all__: list[str] = []

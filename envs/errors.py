@@ -3,16 +3,13 @@
 import sys
 import traceback
 
+from rlbuf.buffers.data.errors import Refusal
+
 _NOT_AT_FAULT = {"rlbuf", "rlbuf_cli", *sys.stdlib_module_names}
 
 
-class EnvError(Exception):
+class EnvError(Refusal):
     """An env could not be made, raised, or returned something that it should not."""
-
-    def __init__(self, message: str, setting: tuple[str | int, ...] = ()) -> None:
-        super().__init__(message)
-        self.setting = setting
-        """The part of the recipe that is at fault, where that is known."""
 
 
 class CannotMake(EnvError):

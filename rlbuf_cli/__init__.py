@@ -1,29 +1,30 @@
-"""The rlbuf command, and the only place where envs, agents and buffers meet."""
+"""The rlbuf command. The Python names that it offers live in rlbuf.training and rlbuf.recsys."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
-
-from .errors import InputError, RunError
-from .registry import register
-from .run.watching import Callback
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .api import Policy, evaluate, load_policy, train
-    from .logs.batches import log_buffers
-    from .worker import Worker
+    from rlbuf.recsys.batches import log_buffers
+    from rlbuf.training import (
+        Callback,
+        InputError,
+        Policy,
+        RunError,
+        Worker,
+        evaluate,
+        load_policy,
+        register,
+        train,
+    )  # fmt: skip
 
 __all__ = [
     "Callback", "InputError", "Policy", "RunError", "Worker",
     "evaluate", "load_policy", "log_buffers", "register", "train",
 ]  # fmt: skip
 
-# These import torch, which the command line must not do before it needs to.
-_ON_DEMAND = {"Worker": ".worker", "log_buffers": ".logs.batches"} | dict.fromkeys(
-    ("Policy", "evaluate", "load_policy", "train"), ".api"
-)
 
-
-def __getattr__(name: str) -> Any:
-    if name in _ON_DEMAND:
-        return getattr(importlib.import_module(_ON_DEMAND[name], __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "rlbuf.recsys.batches" if name == "log_buffers" else "rlbuf.training"
+    return getattr(importlib.import_module(home), name)

@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from .errors import InputError, RunError
-from .startup import spare_the_collector
+from rlbuf.training.errors import InputError, RunError
+from rlbuf.training.startup import spare_the_collector
 
 app = typer.Typer(
     help="Train reinforcement-learning agents from a YAML spec, and see what is in their buffers.",
@@ -263,8 +263,9 @@ def sweep(
     """Tune the settings in the spec's sweep.ranges, and confirm the winner on fresh seeds."""
 
     with _reporting():
+        from rlbuf.training.spec.source import read_changes
+
         from .commands.compare import Where, sweep
-        from .spec.draft import read_changes
 
         changes = read_changes(assignments or [])
         for key, text in {"trials": trials, "seeds": seeds}.items():
@@ -285,7 +286,8 @@ def plot(
     """Draw returns by episode and by step, and losses."""
 
     with _reporting():
-        from . import plots
+        from rlbuf.training import plots
+
         from .terminal.output import console, plain, print_json
 
         plots.claim(out)
@@ -372,7 +374,7 @@ def init(
 def list_parts(
     what: Annotated[
         str | None,
-        typer.Argument(help="agents, samplers, views, envs, examples, or one part's name."),
+        typer.Argument(help="A group, such as agents or examples, or one part's name."),
     ] = None,
     imports: Annotated[
         list[str] | None,

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array
 
-from ..tape import launch
-from . import kernels
+from ..compile import launch
+from ..compile import mlp_kernels as kernels
 
 Activation = Literal["relu", "tanh"]
 

@@ -10,12 +10,11 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import State
 
-from ..tape import launch
-from . import optim_kernels
-from .optim_kernels import BETA1, BETA2
+from ..compile import launch, optim_kernels
+from ..compile.optim_kernels import BETA1, BETA2
 
 
-def _gradients(loss: Tensor, parameters: tuple[nn.Parameter, ...]) -> tuple[Tensor | None, ...]:
+def _gradients(loss: Tensor, parameters: tuple[Tensor, ...]) -> tuple[Tensor | None, ...]:
     """`torch.autograd.grad` without its Python layers, which cost as much as a small network."""
     engine: Any = torch.autograd.Variable._execution_engine
     grads: tuple[Tensor | None, ...] = engine.run_backward(
@@ -33,7 +32,7 @@ class Adam:
 
     def __init__(
         self,
-        parameters: Iterable[nn.Parameter],
+        parameters: Iterable[Tensor],
         lr: float,
         max_grad_norm: float | None = None,
         eps: float = 1e-8,
@@ -42,7 +41,7 @@ class Adam:
         self.lr, self.max_grad_norm, self.eps, self._may_compile = lr, max_grad_norm, eps, fast
         self.start(parameters)
 
-    def start(self, parameters: Iterable[nn.Parameter]) -> None:
+    def start(self, parameters: Iterable[Tensor]) -> None:
         """From no steps, on these parameters."""
         self.parameters, self.steps = tuple(parameters), 0
         self.moments = [weights.new_zeros((2, *weights.shape)) for weights in self.parameters]

@@ -68,7 +68,7 @@ class Observations:
         """`lookups` has a table for each part that holds ids, by path. One id becomes its vector; a
         list, oldest first, becomes the means of its older and of its newer half."""
         self.space = space
-        self._lookups = lookups or {}
+        self.lookups = lookups or {}
         self.size = 0
         self.parts: list[Part] = []
         self.images: list[Image] = []
@@ -87,7 +87,7 @@ class Observations:
         self._plain = first and not first.path and first.counts is None and first.scale == 1
 
     def _place(self, path: Path, leaf: Any) -> Part:
-        table = self._lookups.get("/".join(map(str, path)))
+        table = self.lookups.get("/".join(map(str, path)))
         if table is not None:
             width = table.shape[1] * min(math.prod(leaf.shape), 2)
             return Part(path, slice(self.size, self.size + width), table=table)
@@ -125,7 +125,8 @@ class Observations:
                 known = ", ".join(filter(None, numeric))
                 cure = f"Choose from: {known}." if known else "Use normalize: true."
                 raise SpaceError(
-                    f"normalize lists {key!r}, which is no numeric vector here. {cure}"
+                    f"normalize lists {key!r}, which is no numeric vector here. {cure}",
+                    ("env", "normalize"),
                 )
             for columns in chosen:
                 active[columns] = True

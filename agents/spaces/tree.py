@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.buffers.data import Array, Nested
+from rlbuf.buffers.data.errors import BadValue
 
 Space: TypeAlias = spaces.Space[Any]
 Path: TypeAlias = tuple[Any, ...]
@@ -14,7 +15,7 @@ Path: TypeAlias = tuple[Any, ...]
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-class SpaceError(ValueError):
+class SpaceError(BadValue):
     """An agent cannot take these observations or actions."""
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .errors import BadValue
 from .nest import Array, Nested, child_name, leaves, map_leaves
 
 
@@ -64,9 +65,10 @@ class Field:
                 back = cast.real.astype(source)
                 lost = (back != array) | ((cast.real < 0) != (array < 0))
         if lost.any():
-            raise ValueError(
+            raise BadValue(
                 f"{self.name} is stored as {target}, which cannot hold the {source} value "
-                f"{array[lost].flat[0]}. To store another type, give the buffer `dtypes`."
+                f"{array[lost].flat[0]}",
+                cure="To store another type, give the buffer `dtypes`.",
             )
         return cast
 

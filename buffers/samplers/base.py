@@ -39,6 +39,7 @@ class Sampler(Part):
     must come from `self.rng`.
     """
 
+    role = "sampler"
     uses_errors: ClassVar[bool] = True
     """False lets the training loop skip `update`."""
 
@@ -87,25 +88,22 @@ class Sampler(Part):
             if name not in settings and isinstance(value, np.ndarray | np.generic | int | float)
         }
 
-    def unsaved(self) -> list[str]:
-        """The attributes that `state` has to leave out, unless a subclass sees to them."""
-        if type(self).state is not Sampler.state:
-            return []
-        known = {
-            "rows",
-            "rng",
-            *self.state(),
-            *(f.name for f in dataclasses.fields(self) if f.init),
-        }
-        return [
-            f"{name} (a {type(value).__name__})"
-            for name, value in vars(self).items()
-            if name not in known and not (callable(value) or isinstance(value, str | tuple | None))
-        ]
-
     def restore(self, state: State) -> None:
         """Called after `start`, with the rows in place."""
         vars(self).update(state)
+
+
+def unsaved(sampler: Sampler) -> list[str]:
+    """The attributes that `state` has to leave out, unless a subclass sees to them."""
+    if type(sampler).state is not Sampler.state:
+        return []
+    settings = [field.name for field in dataclasses.fields(sampler) if field.init]
+    return [
+        f"{name} (a {type(value).__name__})"
+        for name, value in vars(sampler).items()
+        if name not in {"rows", "rng", *sampler.state(), *settings}
+        and not (callable(value) or isinstance(value, str | tuple | None))
+    ]
 
 
 def saved_array(state: State, name: str, dtype: Any, length: int) -> Array:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data import Array
+from ..data.errors import NoRoom
 
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 CACHE_LINE = 64
@@ -66,11 +67,9 @@ def check_room(capacity: int, row_bytes: int, directory: Path | None) -> None:
     needs = f"a buffer of {capacity:,} rows needs {format_bytes(capacity * row_bytes)}"
     cure = f"Lower the capacity (at most {int(room // row_bytes):,} rows fit)"
     if directory is None:
-        raise MemoryError(
-            f"{needs}, but this machine has {format_bytes(room)} of memory. "
-            f"{cure}, or keep it on disk with storage: memmap."
-        )
-    raise MemoryError(f"{needs}, but {directory} has {format_bytes(room)} free. {cure}.")
+        has = f"{needs}, but this machine has {format_bytes(room)} of memory"
+        raise NoRoom(has, cure=f"{cure}, or keep it on disk with storage: memmap.")
+    raise NoRoom(f"{needs}, but {directory} has {format_bytes(room)} free", cure=f"{cure}.")
 
 
 class Block:

@@ -8,7 +8,7 @@ import numpy as np
 from rlbuf.buffers.data import Nested
 
 from ..errors import EnvError
-from ..recipe import Recipe
+from ..factory import EnvFactory
 from ..tasks.array_env import ArrayEnv, Table
 from .group import Group, Outcome
 
@@ -19,8 +19,8 @@ def seat_keys(seats: int) -> list[str]:
 
 
 class BatchedGroup(Group):
-    def __init__(self, recipe: Recipe, count: int) -> None:
-        super().__init__(recipe, 1)
+    def __init__(self, factory: EnvFactory, count: int) -> None:
+        super().__init__(factory, 1)
         env = self._envs[0].unwrapped
         self.count, self.seats, self.has_time_limit = count, env.seats, True
         self._table: Table = env.table(count)
@@ -50,14 +50,14 @@ class BatchedGroup(Group):
         return self._table.report()
 
 
-def own_env(recipe: Recipe) -> ArrayEnv | None:
-    """The recipe's env, if it is one of ours and nothing wraps it."""
-    if recipe.factory or not recipe.id.startswith("rlbuf/"):
+def own_env(factory: EnvFactory) -> ArrayEnv | None:
+    """The factory's env, if it is one of ours and nothing wraps it."""
+    if factory.function or not factory.id.startswith("rlbuf/"):
         return None
-    env = recipe.make().unwrapped
+    env = factory.make().unwrapped
     if not isinstance(env, ArrayEnv):
         return None
-    is_wrapped = recipe.wrappers or recipe.action_bounds or "max_episode_steps" in recipe.kwargs
+    is_wrapped = factory.wrappers or factory.action_bounds or "max_episode_steps" in factory.kwargs
     if is_wrapped and (env.seats > 1 or env.lookups):
         what = "several learners" if env.seats > 1 else "observations that hold ids"
         raise EnvError(f"wrappers, bounds and time limits cannot be put on {what}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlbuf.buffers.data import Array, Nested, State, Steps, leaves, map_leaves
 
-from .episodes import Episode, Purpose, Sight, episode_seed
+from .episodes import Episode, FrameStacker, Mode, Policy, Purpose, episode_seed, with_rows
 from .group import Group, select
 
 MAX_REPLAY_STEPS = 100_000
@@ -17,9 +17,15 @@ class Collector:
     """Env i is stream `first_stream` + i. An episode's seed is from (seed, stream, number)."""
 
     def __init__(
-        self, group: Group, seed: int, frames: int | None = None, first_stream: int = 0
+        self,
+        group: Group,
+        policy: Policy,
+        seed: int,
+        frames: int | None = None,
+        first_stream: int = 0,
     ) -> None:
-        self.group, self.seed, self._first = group, seed, first_stream
+        self.group, self.policy, self.seed, self._first = group, policy, seed, first_stream
+        self._carry = policy.start(group.count)
         self._envs = list(range(group.count))
         self._streams = first_stream + np.arange(group.count)
         self._episodes = [0] * group.count
@@ -27,12 +33,12 @@ class Collector:
         self._ticks = 0
         self._started = [0] * group.count  # the tick at which each open episode began
         self._actions: list[Nested] = []  # the latest ticks' actions, to replay open episodes
-        self._sight = Sight(self._reset(self._envs), frames)
+        self._stacker = FrameStacker(self._reset(self._envs), frames)
 
     @property
     def obs(self) -> Nested:
         """What the policy should act on now."""
-        return self._sight.shown
+        return self._stacker.shown
 
     def _reset(self, envs: list[int]) -> Nested:
         keys = [(self._first + env, self._episodes[env]) for env in envs]
@@ -47,18 +53,20 @@ class Collector:
         for env in envs:
             self._episodes[env] += 1
             self._returns[env], self._started[env] = 0.0, self._ticks
-        self._sight.restart(envs, self._reset(envs))
+        self._stacker.restart(envs, self._reset(envs))
+        self._carry = with_rows(self._carry, envs, self.policy.start(len(envs)))
 
-    def step(self, actions: Nested, extras: dict[str, Nested]) -> tuple[Steps, list[Episode]]:
+    def step(self, mode: Mode = "explore") -> tuple[Steps, list[Episode]]:
         """Step every env. `next_obs` is never a reset: ended envs are reset afterwards."""
+        self._carry, actions, extras = self.policy(self._carry, self._stacker.shown, None, mode)
         outcome = self.group.step(self._envs, actions)
         if outcome.details:
             extras = extras | outcome.details
         steps = Steps(
-            self._sight.obs, actions, outcome.reward, outcome.obs,
+            self._stacker.obs, actions, outcome.reward, outcome.obs,
             outcome.terminated, outcome.truncated, self._streams, extras,
         )  # fmt: skip
-        self._sight.advance(outcome.obs)
+        self._stacker.advance(outcome.obs)
         self._returns += outcome.reward
         self._ticks += 1
         self._actions.append(actions)
@@ -87,7 +95,8 @@ class Collector:
             "ticks": self._ticks,
             "started": self._started,
             "actions": dict(leaves(actions, "action")),
-            "shown": dict(leaves(self._sight.shown, "obs")),
+            "shown": dict(leaves(self._stacker.shown, "obs")),
+            "carry": dict(leaves(self._carry, "carry")),
         }
 
     def restore(self, state: State) -> list[int]:
@@ -97,9 +106,11 @@ class Collector:
         fields = self.group.action_fields
         columns = [state["actions"].get(name, ()) for name, _ in leaves(fields, "action")]
         self._actions = [_nest(fields, iter(tick)) for tick in zip(*columns, strict=True)]
+        saved = (state["carry"][name] for name, _ in leaves(self._carry, "carry"))
+        self._carry = _nest(self._carry, saved)
         lost = self._replay()
         lost |= self._returns != state["returns"]
-        for name, now in leaves(self._sight.shown, "obs"):
+        for name, now in leaves(self._stacker.shown, "obs"):
             lost |= (now != state["shown"][name]).reshape(len(now), -1).any(1)
         streams: list[int] = np.flatnonzero(lost).tolist()
         if streams:
@@ -113,8 +124,8 @@ class Collector:
 
     def _replay(self) -> Array:
         """Marks the envs whose episode is too long to replay, or ended early this time."""
-        first, frames = self._reset(self._envs), self._sight.frames
-        sights = [Sight(select(first, [env]), frames) for env in self._envs]
+        first, frames = self._reset(self._envs), self._stacker.frames
+        stackers = [FrameStacker(select(first, [env]), frames) for env in self._envs]
         lengths = self._ticks - np.array(self._started)
         lost: Array = lengths > len(self._actions)
         self._returns = np.zeros(self.group.count)
@@ -125,9 +136,10 @@ class Collector:
                 self._returns[envs] += outcome.reward
                 lost[envs] |= outcome.terminated | outcome.truncated
                 for row, env in enumerate(envs):
-                    sights[env].advance(select(outcome.obs, [row]))
-        self._sight.obs, self._sight.shown = map_leaves(
-            lambda *rows: np.concatenate(rows), *[(sight.obs, sight.shown) for sight in sights]
+                    stackers[env].advance(select(outcome.obs, [row]))
+        self._stacker.obs, self._stacker.shown = map_leaves(
+            lambda *rows: np.concatenate(rows),
+            *[(stacker.obs, stacker.shown) for stacker in stackers],
         )
         return lost
 

@@ -1,15 +1,53 @@
 """What training and evaluation share: seeds, episode records, and what the policy is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from rlbuf.buffers.data import Array, Nested, map_leaves
+
+Mode = Literal["random", "explore", "sample", "greedy"]
+
+
+class Policy(Protocol):
+    """What envs need of `rlbuf.agents.Policy`."""
+
+    def start(self, rows: int) -> Nested: ...
+
+    def __call__(
+        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
+    ) -> tuple[Nested, Nested, dict[str, Nested]]: ...
+
+
+@dataclass(frozen=True)
+class Memoryless:
+    """A policy from a function of a batch of observations."""
+
+    act: Callable[[Nested], Nested]
+
+    def start(self, rows: int) -> Nested:
+        return ()
+
+    def __call__(
+        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
+    ) -> tuple[Nested, Nested, dict[str, Nested]]:
+        return carry, self.act(obs), {}
+
+
+def with_rows(batch: Nested, rows: Sequence[int], new: Nested) -> Nested:
+    """A copy in which these rows are replaced."""
+
+    def replace(old: Array, own: Array) -> Array:
+        merged = old.copy()
+        merged[rows] = own
+        return merged
+
+    return map_leaves(replace, batch, new)
 
 
 class Purpose(IntEnum):
@@ -49,7 +87,7 @@ def stacked_space(space: spaces.Space[Any], frames: int | None) -> spaces.Space[
     return batch_space(space, frames)
 
 
-class Sight:
+class FrameStacker:
     """Each env's latest observation, `obs`, and what the policy is shown of it, `shown`.
 
     With `frames`, that is a stack whose gaps an episode's first frame fills, as in the buffer.
@@ -76,14 +114,8 @@ class Sight:
             )
 
     def restart(self, rows: Sequence[int], obs: Nested) -> None:
-        def replace(old: Array, new: Array) -> Array:
-            merged = old.copy()
-            merged[rows] = new
-            return merged
-
-        self.obs = map_leaves(replace, self.obs, obs)
-        stacked = self.frames is not None
-        self.shown = map_leaves(replace, self.shown, self._fresh(obs)) if stacked else self.obs
+        self.obs = with_rows(self.obs, rows, obs)
+        self.shown = with_rows(self.shown, rows, self._fresh(obs)) if self.frames else self.obs
 
     def keep(self, rows: Sequence[int]) -> None:
         self.obs, self.shown = map_leaves(lambda leaf: leaf[rows], (self.obs, self.shown))

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from rlbuf.buffers.data import Array, Field, Nested, leaves, map_leaves
 
 from ..errors import EnvError, describe
-from ..recipe import Recipe
+from ..factory import EnvFactory
 from ..training_aids import without_training_aids
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -101,15 +101,15 @@ class Group:
     fingerprint: str | None = None
     """These four are as in `ArrayEnv`."""
 
-    def __init__(self, recipe: Recipe, count: int, info_keys: Sequence[str] = ()) -> None:
-        self.name = recipe.id
+    def __init__(self, factory: EnvFactory, count: int, info_keys: Sequence[str] = ()) -> None:
+        self.name = factory.id
         self.count = count
         self._info_keys = ("is_success", *info_keys)
         self._envs: list[Any] = []
         try:
             for _ in range(count):
-                self._envs.append(recipe.make())
-                if recipe.for_scoring:
+                self._envs.append(factory.make())
+                if factory.for_scoring:
                     self._envs[-1], removed = without_training_aids(self._envs[-1])
                     self.notes = [
                         f"Evaluation leaves out {n}, an aid to training." for n in removed
@@ -187,7 +187,7 @@ class Group:
         return {}
 
     def _mismatch(self, call: str, error: Exception) -> EnvError:
-        cause = str(error).partition(". To store")[0]  # that cure is for a buffer's own users
+        cause = getattr(error, "message", error)  # without a cure for a buffer's own users
         return EnvError(f"{self.name} returned from {call} what its spaces do not allow: {cause}")
 
     def _check_finite(self, batch: Nested, call: str) -> None:

@@ -1,11 +1,11 @@
 """Playing a fixed set of episodes with a policy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from rlbuf.buffers.data import Nested
+from rlbuf.buffers.data.progress import report
 
-from .episodes import Episode, Sight
-from .group import Group
+from .episodes import Episode, FrameStacker, Mode, Policy, with_rows
+from .group import Group, select
 
 CUT_SHORT = "rlbuf/cut_short"
 """The key in the info of an episode that `max_steps` ended."""
@@ -13,24 +13,26 @@ CUT_SHORT = "rlbuf/cut_short"
 
 def play(
     group: Group,
-    policy: Callable[[Nested], Nested],
+    policy: Policy,
     seeds: Sequence[int],
     frames: int | None = None,
     max_steps: int | None = None,
-    tick: Callable[[int], None] | None = None,
+    mode: Mode = "greedy",
+    task: str = "evaluating",
 ) -> list[Episode]:
-    """One whole episode for each seed, in their order. `tick` hears how many have ended.
+    """One whole episode for each seed, in their order. Progress is reported as `task`.
 
     Each env plays a fixed share, or one with short episodes would play the most.
     """
     episodes = [Episode(index, 0.0, 0, {}) for index in range(len(seeds))]
     envs = list(range(min(group.count, len(seeds))))
     playing = episodes[: len(envs)]
-    sight = Sight(group.reset(envs, seeds[: len(envs)]), frames)
-    finished = 0
+    stacker = FrameStacker(group.reset(envs, seeds[: len(envs)]), frames)
+    carry, finished = policy.start(len(envs)), 0
     while envs:
-        outcome = group.step(envs, policy(sight.shown))
-        sight.advance(outcome.obs)
+        carry, actions, _ = policy(carry, stacker.shown, None, mode)
+        outcome = group.step(envs, actions)
+        stacker.advance(outcome.obs)
         ended = outcome.infos
         for row, (episode, reward) in enumerate(zip(playing, outcome.reward.tolist(), strict=True)):
             episode.total_reward += reward
@@ -46,10 +48,11 @@ def play(
             if following:
                 rows = list(following)
                 next_seeds = [seeds[episode.stream] for episode in following.values()]
-                sight.restart(rows, group.reset([envs[row] for row in rows], next_seeds))
+                stacker.restart(rows, group.reset([envs[row] for row in rows], next_seeds))
+                carry = with_rows(carry, rows, policy.start(len(rows)))
             rows = [row for row in range(len(envs)) if row in following or row not in ended]
             envs, playing = [envs[r] for r in rows], [following.get(r, playing[r]) for r in rows]
-            sight.keep(rows)
-        if tick is not None:
-            tick(finished)
+            stacker.keep(rows)
+            carry = select(carry, rows)
+        report(task, finished / len(seeds))
     return episodes

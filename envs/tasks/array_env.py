@@ -61,6 +61,10 @@ class ArrayEnv(gym.Env[Any, Any]):
     def table(self, count: int) -> Table:
         raise NotImplementedError
 
+    def use_lookups(self, lookups: Mapping[str, Array]) -> None:
+        """Those that a policy was trained with. A fit on another machine may have other signs."""
+        self.lookups = lookups
+
     def baselines(self) -> dict[str, Baseline]:
         return {}
 

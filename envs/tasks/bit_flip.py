@@ -18,6 +18,8 @@ class BitFlip(gym.Env[Observation, int]):
     The step that gets there pays 0 and ends the episode. Every other step pays -1.
     """
 
+    summary = "Reach a goal pattern of bits: a task for hindsight."
+
     def __init__(self, bits: int = 15) -> None:
         self.bits = settings.whole("bits", bits, 1, 10_000)
         keys = ("observation", "achieved_goal", "desired_goal")

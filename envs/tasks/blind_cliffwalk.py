@@ -14,6 +14,8 @@ class BlindCliffwalk(gym.Env[int, int]):
     is the state, which stays as it was on the step that ends the episode.
     """
 
+    summary = "A chain with one rewarded path, which shows what priorities do."
+
     def __init__(self, n: int = 10) -> None:
         self.n = settings.whole("n", n, 1, 10_000)
         self.observation_space: Any = gym.spaces.Discrete(self.n)

@@ -48,6 +48,8 @@ class Precoding(RoundsEnv):
     is scaled to unit total power. The channel is drawn again at every step.
     """
 
+    summary = "Aim a base station's antennas at its users."
+
     def __init__(
         self,
         antennas: int = 32,

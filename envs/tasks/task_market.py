@@ -60,6 +60,8 @@ class TaskMarket(RoundsEnv):
     one number, or [least, most] to draw from. It never asks for less than its cost.
     """
 
+    summary = "Name your price for a task, against rivals."
+
     def __init__(
         self,
         preset: str = "market",

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, did_you_mean
-from ..registry import Role, entries
-from ..spec import examples
+from rlbuf.training.errors import InputError, did_you_mean
+from rlbuf.training.registry import parts, settings_model, summary
+from rlbuf.training.spec import examples
+
 from ..terminal.output import columns, console, pairs, plain, print_json, stdout_to_stderr
 
-_ROLES: dict[str, Role] = {"agents": "agent", "samplers": "sampler", "views": "view"}
+_ROLES = {f"{role}s": role for role in ("agent", "sampler", "view", "schedule", "task")}
 _GROUPS = (*_ROLES, "envs", "examples")
 
 
@@ -21,7 +22,7 @@ def init(name: str | None, as_json: bool) -> int:
     if name not in texts:
         raise InputError(f"there is no example {name!r}. {did_you_mean(name, texts)}")
     if as_json:
-        from ..spec.yaml_text import parse
+        from rlbuf.training.spec.yaml_text import parse
 
         print_json(parse(texts[name], name)[0].value)
     else:
@@ -59,10 +60,10 @@ def _members(group: str) -> dict[str, str]:
     if group == "envs":
         import gymnasium
 
-        import rlbuf.envs
+        from rlbuf.envs.factory import own_class
 
-        return {name: rlbuf.envs.SUMMARIES.get(name, "") for name in gymnasium.registry}
-    return {name: entry.summary for name, entry in entries(_ROLES[group]).items()}
+        return {name: getattr(own_class(name), "summary", "") for name in gymnasium.registry}
+    return {name: summary(part) for name, part in parts(_ROLES[group]).items()}
 
 
 def _import(names: Sequence[str]) -> None:
@@ -91,10 +92,10 @@ def list_parts(what: str | None, imports: Sequence[str], as_json: bool) -> int:
         out.print(group.capitalize(), style="bold")
         table = columns("name", "summary")
         table.show_header, table.columns[0].no_wrap = False, True
-        for name, summary in members.items():
-            if summary or group != "envs":
-                table.add_row(plain(f"  {name}", "cyan"), plain(summary))
-        others = [name for name, summary in members.items() if not summary and group == "envs"]
+        for name, about in members.items():
+            if about or group != "envs":
+                table.add_row(plain(f"  {name}", "cyan"), plain(about))
+        others = [name for name, about in members.items() if not about and group == "envs"]
         if others:
             more = f"and {len(others)} more in gymnasium's registry: `rlbuf list envs`"
             table.add_row("  ...", plain(", ".join(others) if what else more))
@@ -108,17 +109,17 @@ def list_parts(what: str | None, imports: Sequence[str], as_json: bool) -> int:
 
 
 def _describe(name: str, as_json: bool) -> int:
-    known = {entry.name: entry for role in _ROLES.values() for entry in entries(role).values()}
+    known = {kind: part for role in _ROLES.values() for kind, part in parts(role).items()}
     if name not in known:
         raise InputError(
             f"there is nothing called {name!r} to list. {did_you_mean(name, [*_GROUPS, *known])}"
         )
-    settings = settings_table(known[name].settings)
+    settings = settings_table(settings_model(known[name]))
     if as_json:
-        print_json({"name": name, "summary": known[name].summary, "settings": settings})
+        print_json({"name": name, "summary": summary(known[name]), "settings": settings})
         return 0
     out = console()
-    out.print(pairs((name, known[name].summary)))
+    out.print(pairs((name, summary(known[name]))))
     table = columns("setting", "default", "meaning")
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     for setting in settings:

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from rlbuf.buffers.files.archive import replacing
+from rlbuf.training.cluster.connection import Cluster
+from rlbuf.training.errors import InputError
+from rlbuf.training.extras import require
+from rlbuf.training.saved.directory import METRICS, RUNS
+from rlbuf.training.spec import yaml_text
+from rlbuf.training.spec.source import Change, SpecSource
+from rlbuf.training.studies import comparison, files, records, variants
+from rlbuf.training.studies.runner import Runner, holding
 
-from ..errors import InputError
-from ..extras import require
-from ..remote.cluster import Cluster
-from ..run.directory import METRICS, RUNS
-from ..spec import yaml_text
-from ..spec.draft import Change, Draft
-from ..study import comparison, files, records, variants
-from ..study.runner import Runner, holding
-from ..terminal.board import Board
+from ..terminal.dashboard import Dashboard
 from ..terminal.output import console, count, number, pairs, print_json, say
 from ..terminal.results import show_report
 
@@ -32,10 +32,10 @@ class Where:
 
 
 @contextlib.contextmanager
-def _running(where: Where) -> Iterator[tuple[Runner, Board]]:
+def _running(where: Where) -> Iterator[tuple[Runner, Dashboard]]:
     if where.out is not None and (where.out / METRICS).exists():
         raise InputError(f"{where.out} holds a single run. Choose another --out.")
-    with contextlib.closing(Board()) as board, contextlib.ExitStack() as stack:
+    with contextlib.closing(Dashboard()) as board, contextlib.ExitStack() as stack:
         cluster = None
         if where.cluster is not None:
             cluster = stack.enter_context(contextlib.closing(Cluster(where.cluster)))
@@ -66,9 +66,9 @@ def compare(
 ) -> int:
     if seeds > MAX_SEEDS:
         raise InputError(f"--seeds must be at most {MAX_SEEDS:,}.")
-    drafts = variants.drafts(specs, names, vary, assignments)
+    sources_of = variants.sources_of(specs, names, vary, assignments)
     with _running(where) as (runner, board):
-        chosen = variants.variants_of(drafts, where.send, board.note)
+        chosen = variants.variants_of(sources_of, where.send, board.note)
         out = where.out or RUNS / f"compare-{variants.slug(chosen[0].values['name'])}"
         with holding(out, files.OF_COMPARISON):
             result = comparison.compare(chosen, seeds, out, runner, where.jobs, board)
@@ -78,7 +78,7 @@ def compare(
 def report(runs: Sequence[Path], out: Path | None, as_json: bool) -> int:
     groups = records.gather(runs)
     variants.check_one_metric(records.specs_of(groups))
-    from ..study.report import write
+    from rlbuf.training.studies.report import write
 
     is_comparison = len(runs) == 1 and (runs[0] / files.COMPARISON).is_file()
     out = out or (runs[0] if is_comparison else RUNS / "report")
@@ -90,14 +90,14 @@ def sweep(
     spec: str, name: str | None, changes: Sequence[Change], where: Where, as_json: bool
 ) -> int:
     require("optuna", "sweep", "rlbuf sweep")
-    draft = variants.changed(Draft.open(spec, name), changes)
-    from ..study.sweep import Sweep
+    source = variants.changed(SpecSource.open(spec, name), changes)
+    from rlbuf.training.studies.sweep import Sweep
 
     with (
         _running(where) as (runner, board),
         contextlib.closing(variants.Checker(board.note)) as checker,
     ):
-        search = Sweep(draft, where.send, checker)
+        search = Sweep(source, where.send, checker)
         out = where.out or RUNS / f"sweep-{variants.slug(search.base.values['name'])}"
         with holding(out, files.OF_SWEEP):
             search.search(out, runner, where.jobs, board)

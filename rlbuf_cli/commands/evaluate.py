@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.text import Text
 
 from rlbuf.buffers.audit.histograms import histogram_of
+from rlbuf.training.run.scoring import score
 
-from ..run.scoring import score
 from ..terminal.charts import histogram
 from ..terminal.output import (
     columns,
@@ -35,13 +35,14 @@ def evaluate(
     as_json: bool,
     video: Path | None = None,
 ) -> int:
-    with stdout_to_stderr(), Display() as display:
-        result = score(checkpoint, assignments, episodes, seed, trust, display, video=video)
+    with stdout_to_stderr(), Display():
+        result = score(checkpoint, assignments, episodes, seed, trust, video=video)
     if as_json:
         print_json(result)
         return 0
     out = console()
-    about = f"  {result['agent']} on {result.get('log') or result['env']}, step {result['step']:,}"
+    subject = result.get("log") or result.get("env") or result["data"]
+    about = f"  {result['agent']} on {subject}, step {result['step']:,}"
     out.print(
         Text.assemble(plain(result["checkpoint"], "bold"), plain(about, "dim")), soft_wrap=True
     )
@@ -62,6 +63,12 @@ def show_score(
     """The score, among other rows of a summary."""
     if result and result.get("simulated"):
         _show_sessions(out, result, before, after)
+        return
+    if result and "hit_rate" not in result and "returns" not in result:  # a task of the user's own
+        figures = [
+            (k.replace("_", " "), number(v)) for k, v in result.items() if isinstance(v, float)
+        ]
+        out.print(pairs(*before, *figures, *after))
         return
     if not result or "hit_rate" not in result:
         out.print(pairs(*before, *(_return_rows(result) if result else ()), *after))

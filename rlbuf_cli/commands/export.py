@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, did_you_mean
-from ..exchange import minari_export, onnx_models
-from ..run import assembly
-from ..run.checkpoints import Checkpoint
-from ..run.directory import BUFFER
-from ..run.reopening import reopen
-from ..run.scoring import trained_agent
+from rlbuf.training.errors import InputError, did_you_mean
+from rlbuf.training.export import minari_export, onnx_models
+from rlbuf.training.run.reopening import reopened
+from rlbuf.training.saved.checkpoints import Checkpoint
+from rlbuf.training.saved.directory import BUFFER
+
 from ..terminal.output import console, count, pairs, plain, print_json, stdout_to_stderr
 from ..terminal.progress import Display
 from .inspect import read_names, reading
@@ -41,7 +40,7 @@ def export(
                 facts = minari_export.write(file, read_names(names), out, display.note)
             facts = {"format": "minari"} | facts
         else:
-            facts = _export_policy(Checkpoint(source), out, form, k, trust)
+            facts = _export_policy(source, out, form, k, trust)
     if as_json:
         print_json({"out": str(out)} | facts)
         return 0
@@ -62,28 +61,24 @@ def export(
     return 0
 
 
-def _export_policy(
-    checkpoint: Checkpoint, out: Path, form: str | None, k: int, trust: bool
-) -> dict[str, Any]:
+def _export_policy(path: Path, out: Path, form: str | None, k: int, trust: bool) -> dict[str, Any]:
+    Checkpoint(path)  # so that a wrong path is named before a missing extra
     onnx_models.check_installed()
-    weights = checkpoint.weights()
-    spec, draft = reopen(checkpoint, (), trust, needs_env=False)
-    spec.train.device = "cpu"
-    if form == "bundle" and not spec.on_log:
-        raise InputError(f"{checkpoint.folder} is no recommender. Export it with --format onnx.")
-    with assembly.configured(spec):
-        if spec.on_log:
-            from ..exchange import bundle  # only now, as it imports polars
-            from ..logs.using import Recommender
+    with reopened(path, ["train.device=cpu"], trust, needs_env=False) as trained:
+        if trained.task.kind == "log":
+            from rlbuf.recsys import bundle  # only now, as it imports polars
+            from rlbuf.recsys.recommender import Recommender
 
             if out.suffix.lower() == ".onnx":
                 raise InputError("a recommender is exported as a folder: leave .onnx out of --out.")
-            recommender = Recommender(checkpoint, weights, spec, draft)
-            return {"format": "bundle"} | bundle.write(recommender, k, out)
+            return {"format": "bundle"} | bundle.write(Recommender(trained), k, out)
+        if form == "bundle":
+            raise InputError(
+                f"{trained.checkpoint.folder} is no recommender. Export it with --format onnx."
+            )
         if out.suffix.lower() != ".onnx" or os.path.isdir(out):
             raise InputError(
                 f"--out must be a file that ends in .onnx, not {out}. "
                 "To export the run's buffer instead, add --format minari."
             )
-        agent, _ = trained_agent(checkpoint, weights, spec, draft)
-        return {"format": "onnx"} | onnx_models.write_policy(agent, out)
+        return {"format": "onnx"} | onnx_models.write_policy(trained.team, out)

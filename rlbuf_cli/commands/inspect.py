@@ -15,9 +15,9 @@ from rlbuf.buffers import FormatError
 from rlbuf.buffers.audit import excerpts
 from rlbuf.buffers.audit.summary import summarize
 from rlbuf.buffers.storage.memory import format_bytes
+from rlbuf.training.errors import InputError
+from rlbuf.training.tasks import minari_files
 
-from ..errors import InputError
-from ..exchange import minari_files
 from ..terminal.charts import histogram
 from ..terminal.output import columns, console, count, number, pairs, plain, print_json
 from . import inspect_run
@@ -128,7 +128,7 @@ def _bounds(text: str | None) -> tuple[float, float] | None:
 
 def _report_on(path: Path, given: Path, options: Options) -> dict[str, Any]:
     if options.plot is not None:
-        from .. import plots
+        from rlbuf.training import plots
 
         plots.claim(options.plot, "plot")
     report = summarize(path, read_names(options.names), _bounds(options.bounds)) | {

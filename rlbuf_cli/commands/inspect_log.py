@@ -12,11 +12,11 @@ from rich.console import Console, Group
 from rich.progress import Progress
 from rich.text import Text
 
-from rlbuf.envs.logs.reading import Log, LogError, LogFormat, read_log
-from rlbuf.envs.logs.reading.model import Array
+from rlbuf.recsys.reading import Log, LogError, LogFormat, read_log
+from rlbuf.recsys.reading.model import Array
+from rlbuf.training.errors import InputError, did_you_mean
+from rlbuf.training.spec.source import read_assignment
 
-from ..errors import InputError, did_you_mean
-from ..spec.draft import read_assignment
 from ..terminal.charts import histogram
 from ..terminal.output import console, number, pairs, plain
 

@@ -6,22 +6,22 @@ from typing import Any
 from rich.console import Console
 
 from rlbuf.buffers.storage.memory import format_bytes
+from rlbuf.training.saved.checkpoints import Checkpoint
 
-from ..run.checkpoints import Checkpoint
 from ..terminal.output import count, number, pairs, plain
 
 
 def report_on(path: Path) -> dict[str, Any]:
     """Every file's checksum is verified. Nothing is imported."""
     checkpoint = Checkpoint(path)
-    weights, manifest, draft = checkpoint.weights(), checkpoint.manifest, checkpoint.draft()
+    weights, manifest, source = checkpoint.weights(), checkpoint.manifest, checkpoint.source()
     return {
         "kind": "checkpoint",
         "path": str(checkpoint.folder),
         **{key: manifest.get(key) for key in ("format", "rlbuf", "step", "updates", "eval")},
-        "agent": draft.get("agent", "kind"),
-        "trained_on": draft.get("data", "path") or draft.get("env", "id"),
-        "imports": draft.get("env", "import") or [],
+        "agent": source.get("agent", "kind"),
+        "trained_on": source.get("data", "path") or source.get("env", "id"),
+        "imports": source.get("env", "import") or [],
         "resumable": manifest["state"] is not None,
         "bytes": sum(file.stat().st_size for file in checkpoint.verified_files()),
         "weights": {name: list(array.shape) for name, array in sorted(weights.items())},

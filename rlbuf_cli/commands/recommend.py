@@ -8,17 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from rlbuf.envs.logs.reading import LogError, read_table
+from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.data.progress import report
+from rlbuf.recsys import loading
+from rlbuf.recsys.reading import LogError, read_table
+from rlbuf.recsys.recommender import Pasts, Recommender
+from rlbuf.training import outputs
+from rlbuf.training.errors import InputError
+from rlbuf.training.run.reopening import reopened
+from rlbuf.training.tables import write_csv
 
-from .. import outputs
-from ..errors import InputError
-from ..logs import loading
-from ..logs.using import Pasts, Recommender
-from ..run import assembly
-from ..run.checkpoints import Checkpoint
-from ..run.reopening import reopen
-from ..run.watching import Watcher
-from ..tables import write_csv
 from ..terminal.output import columns, console, count, plain, print_json, stdout_to_stderr
 from ..terminal.progress import Display
 
@@ -46,39 +45,31 @@ class Request:
 def recommend(
     path: Path, request: Request, assignments: Sequence[str], trust: bool, as_json: bool
 ) -> int:
-    checkpoint = Checkpoint(path)
-    weights = checkpoint.weights()
-    with stdout_to_stderr(), Display() as display:
-        spec, draft = reopen(checkpoint, assignments, trust)
-        if spec.data is None or not spec.on_log:
-            raise InputError(f"{checkpoint.folder} was not trained on a log, so it has no items.")
+    with stdout_to_stderr(), Display(), reopened(path, assignments, trust) as trained:
+        recommender = Recommender(trained)
         if request.out is not None:
             outputs.claim(request.out, "a list of recommendations", outputs.table(_HEADER))
         titles = _read_titles(request.titles) if request.titles else None
-        with assembly.configured(spec):
-            recommender = Recommender(checkpoint, weights, spec, draft)
-            if titles is not None and titles.keys().isdisjoint(recommender.index):
+        if titles is not None and titles.keys().isdisjoint(recommender.index):
+            raise InputError(f"--titles: the first column of {request.titles} has no item's id.")
+        if request.user is None and not request.everyone:
+            users, pasts = [""], _typed_past(request, recommender)
+        else:
+            log = loading.read(recommender.task.settings, trained.task.spec.seed)
+            users = log.user_ids.tolist()
+            if request.user is not None and request.user not in users:
                 raise InputError(
-                    f"--titles: the first column of {request.titles} has no item's id."
+                    f"the log has no user {request.user!r}; its ids look like {users[0]!r}. "
+                    "For someone new, use --history."
                 )
-            if request.user is None and not request.everyone:
-                users, pasts = [""], _typed_past(request, recommender, display)
-            else:
-                log = loading.read(spec, draft, display)
-                users = log.user_ids.tolist()
-                if request.user is not None and request.user not in users:
-                    raise InputError(
-                        f"the log has no user {request.user!r}; its ids look like {users[0]!r}. "
-                        "For someone new, use --history."
-                    )
-                only = None if request.user is None else users.index(request.user)
-                users = users if only is None else [users[only]]
-                pasts = recommender.pasts_in(log, only, display)
-            lists = recommender.recommend(pasts, request.k)
-            if request.out is None:
-                items = next(lists)
-            else:
-                _write_csv(request.out, users, lists, titles, display)
+            only = None if request.user is None else users.index(request.user)
+            users = users if only is None else [users[only]]
+            pasts = recommender.pasts_in(log, only)
+        lists = recommender.recommend(pasts, request.k)
+        if request.out is None:
+            items = next(lists)
+        else:
+            _write_csv(request.out, users, lists, titles)
 
     if request.out is not None:
         if as_json:
@@ -132,7 +123,7 @@ def _entries(request: Request) -> list[str]:
     return lines
 
 
-def _typed_past(request: Request, recommender: Recommender, watcher: Watcher) -> Pasts:
+def _typed_past(request: Request, recommender: Recommender) -> Pasts:
     items, ratings, unknown = [], [], []
     for entry in filter(None, map(str.strip, _entries(request))):
         name, rating = entry, None
@@ -145,9 +136,9 @@ def _typed_past(request: Request, recommender: Recommender, watcher: Watcher) ->
         else:
             unknown.append(entry)
     if unknown:
-        watcher.note(f"Skipped, as training never saw them: {', '.join(unknown)}")
+        note(f"Skipped, as training never saw them: {', '.join(unknown)}")
     if not items:
-        watcher.note("With no history to go by, these are the most popular items.")
+        note("With no history to go by, these are the most popular items.")
     return Pasts(
         np.array(items, np.int32), np.array(ratings, np.float32), np.array([0, len(items)])
     )
@@ -171,11 +162,10 @@ def _write_csv(
     users: list[str],
     lists: Iterable[list[str]],
     titles: dict[str, str] | None,
-    watcher: Watcher,
 ) -> None:
     def rows() -> Iterable[list[object]]:
         for done, (user, items) in enumerate(zip(users, lists, strict=True)):
-            watcher.working("recommending", done / len(users))
+            report("recommending", done / len(users))
             for rank, item in enumerate(items, 1):
                 yield [user, rank, item, *([] if titles is None else [titles.get(item, "")])]
 

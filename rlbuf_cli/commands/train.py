@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import shlex
 from collections.abc import Sequence
@@ -11,13 +12,14 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from ..errors import InputError
-from ..spec.draft import Draft
+from rlbuf.training.errors import InputError
+from rlbuf.training.spec.source import SpecSource
+
 from ..terminal.output import console, count, duration, number, plain, print_json, say
 from ..terminal.output import stdout_to_stderr as quietly
 
 if TYPE_CHECKING:
-    from ..run.outcome import Result
+    from rlbuf.training.run.outcome import Result
 
 
 def train(
@@ -44,37 +46,35 @@ def train(
     elif spec is None:
         raise InputError("give a spec to train from, or --resume DIR. `rlbuf init` prints a spec.")
     else:
-        draft = Draft.open(spec, name)
-        draft.override(assignments)
+        source = SpecSource.open(spec, name)
+        source.override(assignments)
         if seed is not None:
-            draft.set(("seed",), seed, "--seed")
+            source.set(("seed",), seed, "--seed")
 
     if send and cluster is None:
         raise InputError("--send names files for --cluster, which is not given.")
 
     with quietly(), contextlib.ExitStack() as stack:
         if cluster is not None:
-            from ..remote.cluster import Cluster
+            from rlbuf.training.cluster.connection import Cluster
 
             connection = stack.enter_context(contextlib.closing(Cluster(cluster)))
 
-        from ..run import session  # only now, so that bad input is refused without loading torch
-        from ..run.outcome import command_for
-        from ..run.sources import LocalSource
+        from rlbuf.training.run import session  # only now: bad input is refused without torch
+        from rlbuf.training.run.outcome import command_for
+
         from ..terminal.progress import Display
 
-        display = stack.enter_context(Display())
-        source: session.MakeSource = LocalSource
+        how = session.Options(stop_after, watch=stack.enter_context(Display()).tick)
         if cluster is not None:
-            from ..remote.source import ClusterSource
+            from rlbuf.training.cluster.env_task import ClusterTask
 
-            source = functools.partial(
-                ClusterSource, cluster=connection, extra_files=send, watcher=display
-            )
+            make_task = functools.partial(ClusterTask, cluster=connection, extra_files=send)
+            how = dataclasses.replace(how, make_task=make_task)
         if resume is None:
-            result = session.start(draft, out, overwrite, stop_after, display, source)
+            result = session.start(source, out, overwrite, how)
         else:
-            result = session.resume(resume, assignments, trust, stop_after, display, None, source)
+            result = session.resume(resume, assignments, trust, how)
 
     words = ["--cluster", cluster, *(f"--send={path}" for path in send)] if cluster else []
     command = command_for("train --resume", result.run_dir, result.imports_code)
@@ -89,8 +89,9 @@ def train(
 
 
 def _summarize(result: Result, resuming: str) -> None:
-    from ..run.directory import BEST, BUFFER
-    from ..run.outcome import command_for
+    from rlbuf.training.run.outcome import command_for
+    from rlbuf.training.saved.directory import BEST, BUFFER
+
     from .evaluate import show_score
 
     out, path, trust = console(), result.run_dir, result.imports_code
@@ -111,7 +112,7 @@ def _summarize(result: Result, resuming: str) -> None:
     show_score(out, result.eval, rows, [*places, ("saved in", path)])
     out.print("\nNext", style="bold")
     commands = [resuming] * (not result.finished)
-    if result.recommends:
+    if result.task == "log":
         commands.append(command_for("recommend", path, trust) + " --user ID")
     elif result.eval:
         commands.append(command_for("eval", path, trust) + " --episodes 100")

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any, Self
 
 from numba.core import event
@@ -13,11 +14,10 @@ from rich.table import Table
 from rich.text import Text
 
 from rlbuf.buffers.data.notes import hearing_notes
+from rlbuf.buffers.data.progress import reported_to
 from rlbuf.buffers.storage.memory import format_bytes
-from rlbuf.envs.logs.progress import reported_to
+from rlbuf.training.run.run import Run
 
-from ..run.trainer import Trainer
-from ..run.watching import Watcher
 from .charts import sparkline
 from .output import console, count, duration, number, plain, say
 
@@ -28,25 +28,25 @@ RECENT_EPISODES = 10
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    def __init__(self, watcher: Watcher) -> None:
-        self.watcher: Watcher | None = watcher
+    def __init__(self, note: Callable[[str], None]) -> None:
+        self.note: Callable[[str], None] | None = note
         self.has_compiled = False
 
     def on_start(self, event: Any) -> None:
-        if self.watcher and event.data["dispatcher"].py_func.__module__.startswith("rlbuf."):
-            self.watcher.note("Compiling kernels for this machine. Later runs will reuse them.")
-            self.watcher = None
+        if self.note and event.data["dispatcher"].py_func.__module__.startswith("rlbuf."):
+            self.note("Compiling kernels for this machine. Later runs will reuse them.")
+            self.note = None
 
     def on_end(self, event: Any) -> None:
         self.has_compiled = True
 
 
-class Display(Watcher):
+class Display:
     def __init__(self) -> None:
         self._console = console(stderr=True)
         self._is_live = self._console.is_terminal and not self._console.is_dumb_terminal
         self._live: Live | None = None
-        self._notice = _CompileNotice(self)
+        self._notice = _CompileNotice(self.note)
         self._noted: set[str] = set()
         self._due, self._gap = 0.0, FIRST_LINE_SECONDS
         self._marks: deque[tuple[float, int, int]] = deque(maxlen=40 if self._is_live else 2)
@@ -98,7 +98,7 @@ class Display(Watcher):
         self._live.transient = transient
         self._live.update(content, refresh=True)
 
-    def tick(self, trainer: Trainer, activity: str = "") -> None:
+    def tick(self, run: Run, activity: str = "") -> None:
         now = time.monotonic()
         # Compiling, evaluating and saving say nothing of how fast the rest will go.
         if not (activity or self._activity or self._notice.has_compiled):
@@ -107,58 +107,58 @@ class Display(Watcher):
         if now < self._due and not (self._is_live and activity == "saving"):
             return
         is_first = not self._marks
-        while trainer.at.updates and self._marks and not self._marks[0][2]:
+        while run.at.updates and self._marks and not self._marks[0][2]:
             self._marks.popleft()  # nor do the steps before learning starts
-        self._marks.append((self._training_seconds, trainer.at.step, trainer.at.updates))
+        self._marks.append((self._training_seconds, run.at.step, run.at.updates))
         if not self._is_live:
             self._due, self._gap = now + self._gap, min(1.3 * self._gap, LAST_LINE_SECONDS)
-            line = self._title(trainer) if is_first else self._line(trainer)
+            line = self._title(run) if is_first else self._line(run)
             self._console.print(line, soft_wrap=True)
             return
         self._due = now + REFRESH_SECONDS
-        self._show(self._render(trainer, (activity == "evaluating" and self._task) or activity))
+        self._show(self._render(run, (activity == "evaluating" and self._task) or activity))
 
-    def _pace(self, trainer: Trainer) -> list[str]:
+    def _pace(self, run: Run) -> list[str]:
         """The recent speed; and once that includes a second of learning, the time left."""
         (then, step_then, updates_then), (now, step, updates) = self._marks[0], self._marks[-1]
         if step == step_then or now == then:
             return []
         is_steady = now - then >= 1 and updates > updates_then
-        speed, left = (step - step_then) / (now - then), trainer.spec.length - step
+        speed, left = (step - step_then) / (now - then), run.spec.length - step
         return [f"{number(speed)} steps/s"] + [f"{duration(left / speed)} left"] * (
             left > 0 and is_steady
         )
 
     @staticmethod
-    def _title(trainer: Trainer) -> Text:
-        spec = trainer.spec
+    def _title(run: Run) -> Text:
+        spec = run.spec
         about = (
-            f"  {spec.subject}, {spec.agent['kind']}, {spec.buffer.sampler['kind']}, "
-            f"seed {spec.seed}, {trainer.agent.device}"
+            f"  {spec.subject}, {spec.agent.kind}, {spec.sampler.kind}, "
+            f"seed {spec.seed}, {run.team.members[0].device}"
         )
         return Text.assemble(plain(spec.name, "bold"), plain(about, "dim"))
 
     @staticmethod
-    def _recent_return(trainer: Trainer) -> float | None:
-        recent = list(trainer.metrics.recent_returns)[-RECENT_EPISODES:]
+    def _recent_return(run: Run) -> float | None:
+        recent = list(run.metrics.recent_returns)[-RECENT_EPISODES:]
         return sum(recent) / len(recent) if recent else None
 
     @staticmethod
-    def _losses(trainer: Trainer) -> list[str]:
-        latest = trainer.metrics.latest
+    def _losses(run: Run) -> list[str]:
+        latest = run.metrics.latest
         return [f"{key[5:]} {number(latest[key])}" for key in latest if key.startswith("loss/")]
 
-    def _line(self, trainer: Trainer) -> Text:
-        step, total = trainer.at.step, trainer.spec.length
-        parts = [f"step {step:,}/{total:,} ({min(step / total, 1):.0%})", *self._pace(trainer)]
-        if (recent := self._recent_return(trainer)) is not None:
+    def _line(self, run: Run) -> Text:
+        step, total = run.at.step, run.spec.length
+        parts = [f"step {step:,}/{total:,} ({min(step / total, 1):.0%})", *self._pace(run)]
+        if (recent := self._recent_return(run)) is not None:
             parts.append(f"return {number(recent)}")
-        if losses := self._losses(trainer):
+        if losses := self._losses(run):
             parts.append("loss " + ", ".join(losses))
-        return plain(" | ".join([*parts, f"buffer {len(trainer.buffer):,}"]))
+        return plain(" | ".join([*parts, f"buffer {len(run.buffer):,}"]))
 
-    def _render(self, trainer: Trainer, activity: str) -> RenderableType:
-        at, buffer, total = trainer.at, trainer.buffer, trainer.spec.length
+    def _render(self, run: Run, activity: str) -> RenderableType:
+        at, buffer, total = run.at, run.buffer, run.spec.length
         is_narrow = self._console.width < 72
         width = max(4, min(self._console.width - (44 if is_narrow else 56), 60))
         grid = Table.grid(padding=(0, 2))
@@ -168,8 +168,8 @@ class Display(Watcher):
         share = min(at.step / total, 1)
         grid.add_row("steps", ProgressBar(1, share, width), f"{share:.0%}  {at.step:,} / {total:,}")
 
-        recent, episodes = self._recent_return(trainer), trainer.metrics.episodes
-        if recent is None and trainer.spec.data is None:
+        recent, episodes = self._recent_return(run), run.metrics.episodes
+        if recent is None and not run.spec.has_data:
             grid.add_row("return", "", Text("no episode has ended yet", "dim"))
         elif recent is not None:
             if episodes != self._episodes_drawn:
@@ -189,17 +189,21 @@ class Display(Watcher):
         facts = Table.grid(padding=(0, 2))
         facts.add_column(style="dim", width=6)
         facts.add_column()
-        pace = [*self._pace(trainer), count(at.updates, "update")]
-        doing = "stopping" if trainer.stop.signal else "" if trainer.finished else activity
+        pace = [*self._pace(run), count(at.updates, "update")]
+        doing = "stopping" if run.stop.signal else "" if run.finished else activity
         facts.add_row("speed", Text.assemble("   ".join(pace), (f"   {doing}", "yellow")))
-        facts.add_row("loss", plain("   ".join(self._losses(trainer))) or Text("none yet", "dim"))
+        facts.add_row("loss", plain("   ".join(self._losses(run))) or Text("none yet", "dim"))
         if at.evaluation:
             facts.add_row("eval", f"{score_text(at.evaluation)} at step {at.evaluation_step:,}")
-        return Group(self._title(trainer), grid, facts)
+        return Group(self._title(run), grid, facts)
 
 
 def score_text(result: dict[str, Any]) -> str:
     if "hit_rate" in result:
         return f"hit rate {result['hit_rate']:.3f}, NDCG {result['ndcg']:.3f}"
+    if "std_return" not in result:  # a task of the user's own
+        return plain(
+            ", ".join(f"{k} {number(v)}" for k, v in result.items() if isinstance(v, float))
+        ).plain
     text = f"{number(result['mean_return'])} (sd {number(result['std_return'])})"
     return text + (f", {result['success_rate']:.0%} success" if "success_rate" in result else "")

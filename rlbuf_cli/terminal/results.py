@@ -16,8 +16,8 @@ _WORDS = {
 
 
 def show_report(out: Console, report: Mapping[str, Any]) -> None:
-    from ..study.files import PLOT, RUNS, SUMMARY
-    from ..study.report import seeds_needed
+    from rlbuf.training.studies.files import PLOT, RUNS, SUMMARY
+    from rlbuf.training.studies.report import seeds_needed
 
     variants = report["variants"]
     baseline = variants[0]["name"] if len(variants[0]["name"]) < 25 else "the first"

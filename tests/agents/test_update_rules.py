@@ -7,7 +7,7 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.agents import DDPG, DQN, PPO, SAC, TD3
-from rlbuf.agents.base import regression_loss
+from rlbuf.agents.losses import regression_loss
 from rlbuf.agents.noise import Noise
 from rlbuf.buffers import Buffer
 

@@ -1,7 +1,7 @@
 import gymnasium as gym
 import pytest
 
-from rlbuf.envs.recipe import Recipe
+from rlbuf.envs.factory import EnvFactory
 
 ale_py = pytest.importorskip("ale_py")
 
@@ -15,7 +15,7 @@ def episode(env, seed):
 
 def test_seeded_episodes_are_ales_own_and_the_rom_is_not_loaded_for_each(monkeypatch):
     expected = [episode(gym.make("ALE/Breakout-v5"), seed) for seed in (3, 4)]
-    env = Recipe("ALE/Breakout-v5").make()
+    env = EnvFactory("ALE/Breakout-v5").make()
     for seed in (1, 2):
         episode(env, seed)
     monkeypatch.setattr(ale_py.env.roms, "get_rom_path", None)

@@ -5,9 +5,9 @@ import pytest
 from workplace import write
 
 from rlbuf.envs import user_code
-from rlbuf.envs.collect.workers import start_group
+from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.errors import EnvError
-from rlbuf.envs.recipe import Recipe
+from rlbuf.envs.factory import EnvFactory
 
 REGISTER = """
 import gymnasium, toy_envs
@@ -48,7 +48,7 @@ def test_users_code_and_its_own_imports_work_here_and_in_a_worker(layout):
     name, files = LAYOUTS[layout]
     for path, text in files.items():
         write(Path("project", path), text)
-    recipe = Recipe("Mine-v0", imports=[user_code.locate(name, [Path("project")])])
+    recipe = EnvFactory("Mine-v0", imports=[user_code.locate(name, [Path("project")])])
     for workers in (0, 1):
         with contextlib.closing(start_group(recipe, 1, workers)) as group:
             assert group.step([0], group.reset([0], [0])).terminated.all()

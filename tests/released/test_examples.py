@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 
 from rlbuf.buffers import Buffer, FrameStack
-
-from .replaying import rlbuf
+from rlbuf.tests.released.replaying import rlbuf
 
 ROOT = Path(__file__).parent.parent.parent
 EXAMPLES = Path(__file__).parent / "0.1.0" / "examples"

@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 from workplace import write
 
+from rlbuf.buffers.data.registry import is_built_in
+from rlbuf.training.registry import parts
+from rlbuf.training.saved.checkpoints import Checkpoint
+from rlbuf.training.spec import yaml_text
 from rlbuf_cli.app import app
-from rlbuf_cli.registry import entries
-from rlbuf_cli.run.checkpoints import Checkpoint
-from rlbuf_cli.spec import yaml_text
 
-AGENTS = [name for name, entry in entries("agent").items() if not entry.factory.needs_data]
-SAMPLERS = list(entries("sampler"))
-OFF_POLICY = [name for name in AGENTS if not entries("agent")[name].factory.on_policy]
+AGENTS = [name for name, part in parts("agent").items() if part.learns_by != "offline"]
+SAMPLERS = [name for name, part in parts("sampler").items() if is_built_in(part)]
+OFF_POLICY = [name for name in AGENTS if parts("agent")[name].learns_by != "rollouts"]
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """A fixture that gives a test an empty working directory, and undoes what its imports do."""
 
+import os
 import sys
 import textwrap
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 import toy_envs
+
+from rlbuf.buffers.data.registry import PARTS, is_built_in
 
 
 @pytest.fixture(autouse=True)
@@ -17,8 +20,13 @@ def workplace(tmp_path, monkeypatch):
     for name in ("RLBUF_DEBUG", "COLUMNS", "FORCE_COLOR", "TTY_COMPATIBLE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    modules = set(sys.modules)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    modules, known = set(sys.modules), {role: set(parts) for role, parts in PARTS.items()}
     yield
+    for role, parts in PARTS.items():
+        for name in parts.keys() - known.get(role, ()):
+            if not is_built_in(parts[name]):
+                del parts[name]
     for name in sys.modules.keys() - modules:
         if str(tmp_path) in str(getattr(sys.modules[name], "__spec__", "")):
             del sys.modules[name]

@@ -9,9 +9,10 @@ from gymnasium.vector.utils import batch_space
 import rlbuf.envs  # noqa: F401
 from rlbuf.envs.collect.batched import BatchedGroup
 from rlbuf.envs.collect.collector import Collector
+from rlbuf.envs.collect.env_processes import start_group
+from rlbuf.envs.collect.episodes import Memoryless
 from rlbuf.envs.collect.group import Group
-from rlbuf.envs.collect.workers import start_group
-from rlbuf.envs.recipe import Recipe
+from rlbuf.envs.factory import EnvFactory
 
 ENVS = [
     ("rlbuf/Precoding-v0", {"antennas": 3, "users": 2, "steps": 3, "mismatch": 0.1}),
@@ -24,14 +25,18 @@ ENVS = [
 
 @pytest.mark.parametrize(("name", "settings"), ENVS)
 def test_in_the_collector(name, settings):
-    batched = start_group(Recipe(name, settings), 3, workers=0)
+    batched = start_group(EnvFactory(name, settings), 3, workers=0)
     assert type(batched) is BatchedGroup
-    collectors = Collector(batched, 0), Collector(Group(Recipe(name, settings), 3), 0)
+    policy, groups = (
+        Memoryless(lambda obs: actions),
+        (batched, Group(EnvFactory(name, settings), 3)),
+    )
+    collectors = [Collector(group, policy, 0) for group in groups]
     space = batch_space(batched.action_space, 3)
     space.seed(0)
     for _ in range(8):
         actions = space.sample()
-        ours, theirs = (collector.step(actions, {})[0] for collector in collectors)
+        ours, theirs = (collector.step()[0] for collector in collectors)
         np.testing.assert_allclose(ours.reward, theirs.reward, rtol=1e-4)
         for field in ("obs", "next_obs", "terminated", "truncated"):
             np.testing.assert_equal(getattr(ours, field), getattr(theirs, field))

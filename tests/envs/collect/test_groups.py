@@ -7,14 +7,14 @@ import toy_envs
 from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation
 
+from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.group import Group
-from rlbuf.envs.collect.workers import start_group
 from rlbuf.envs.errors import EnvError
-from rlbuf.envs.recipe import Recipe
+from rlbuf.envs.factory import EnvFactory
 
 
 def first_step(name, workers=0, **kwargs):
-    recipe = Recipe(f"toy/{name}-v0", kwargs, imports=[toy_envs.__file__])
+    recipe = EnvFactory(f"toy/{name}-v0", kwargs, imports=[toy_envs.__file__])
     with contextlib.closing(start_group(recipe, 1, workers)) as group:
         group.reset([0], [0])
         return group.step([0], np.zeros((1, 2), np.float32))
@@ -49,8 +49,8 @@ def test_a_misbehaving_env_is_named_with_what_it_did(fault, workers, message):
     ],
 )
 def test_an_observation_is_never_silently_altered_to_fit_its_space(space, value, message):
-    recipe = Recipe(
-        "Odd", factory=lambda: TransformObservation(toy_envs.Drift(), lambda _: value, space)
+    recipe = EnvFactory(
+        "Odd", function=lambda: TransformObservation(toy_envs.Drift(), lambda _: value, space)
     )
     with pytest.raises(EnvError, match=message):
         Group(recipe, 1).reset([0], [0])

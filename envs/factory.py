@@ -1,0 +1,175 @@
+"""How to make an env, as plain data that can be sent to another process."""
+
+import copy
+import difflib
+import importlib
+import importlib.util
+import inspect
+import pkgutil
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs import registration
+
+from rlbuf.buffers.data import Array
+
+from . import ENTRY_POINTS, atari, user_code
+from .errors import CannotMake, EnvError, describe
+
+Env: TypeAlias = gym.Env[Any, Any]
+
+_YES_NO = {"yes": True, "on": True, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    id: str
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: Sequence[Mapping[str, Any]] = ()
+    imports: Sequence[str] = ()
+    action_bounds: Sequence[Any] | None = None
+    function: Callable[[], Env] | None = None
+    """Takes the place of `id` and `kwargs`."""
+    for_scoring: bool = False
+    """Whether to leave out the wrappers that are known to be aids to training."""
+    lookups: Mapping[str, Array] = field(default_factory=dict)
+    """For an `ArrayEnv`: the tables that it is to use."""
+
+    def make(self) -> Env:
+        for located in self.imports:
+            user_code.load(located)
+        try:
+            env = self.function() if self.function else self._make_registered()
+        except EnvError as error:  # our own envs start their messages with the argument's name
+            named = [name for name in self.kwargs if str(error).startswith(name)]
+            raise EnvError(
+                str(error), ("kwargs", *named[:1]) if named else error.setting
+            ) from error
+        except (Exception, SystemExit) as error:
+            named = [name for name in self.kwargs if f"argument {name!r}" in str(error)]
+            blamed = ("kwargs", *named[:1]) if self.kwargs else ()
+            raise CannotMake(f"{self.id} could not be made: {_explain(error)}", blamed) from error
+        if self.lookups and hasattr(env.unwrapped, "use_lookups"):
+            env.unwrapped.use_lookups(self.lookups)
+        atari.spare_reloading(env)
+        for index, wrapper in enumerate(self.wrappers):
+            arguments = dict(wrapper)
+            kind = arguments.pop("kind")
+            wrap = find_wrapper(kind)
+            try:
+                env = wrap(env, **_as_meant(wrap, arguments))
+            except (Exception, SystemExit) as error:
+                env.close()
+                raise EnvError(
+                    f"the wrapper {kind} failed: {_explain(error)}", ("wrappers", index)
+                ) from error
+        try:
+            return env if self.action_bounds is None else _bound_actions(env, *self.action_bounds)
+        except ValueError as error:
+            env.close()
+            raise EnvError(str(error), ("action_bounds",)) from None
+
+    def _make_registered(self) -> Env:
+        spec = gym.registry[resolve_id(self.id)]
+        creator: Any = spec.entry_point
+        if isinstance(creator, str):
+            creator = registration.load_env_creator(creator)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*is out of date")
+            # The collector checks every step itself, and names what is wrong.
+            return gym.make(spec, **{"disable_env_checker": True} | _as_meant(creator, self.kwargs))
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, gym.error.Error):
+        return str(error)
+    if isinstance(error, TypeError) and "was raised from the environment creator" in str(error):
+        return str(error).partition(" was raised from")[0]
+    return describe(error)
+
+
+def _as_meant(function: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """YAML cannot tell that `no` is a boolean, or `1e5` an integer; the parameter can."""
+    arguments = copy.deepcopy(arguments)  # an env may change the lists that it is given
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return dict(arguments)
+    meant = {}
+    for name, value in arguments.items():
+        parameter = parameters.get(name)
+        hints = (type(parameter.default), parameter.annotation) if parameter else ()
+        if isinstance(value, str) and (bool in hints or "bool" in hints):
+            value = _YES_NO.get(value.lower(), value)
+        wants_int = int in hints or "int" in hints or name == "max_episode_steps"
+        if isinstance(value, float) and value.is_integer() and wants_int:
+            value = int(value)
+        wants_tuple = any("tuple" in str(hint).lower() for hint in hints)
+        meant[name] = tuple(value) if isinstance(value, list) and wants_tuple else value
+    return meant
+
+
+def _suggest(name: str, known: Sequence[str]) -> str:
+    lowered = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(name.lower(), lowered, 1)
+    return f" Did you mean {lowered[close[0]]!r}?" if close else ""
+
+
+def resolve_id(env_id: str) -> str:
+    """The registered id, with its version; without one, the newest."""
+    if env_id not in gym.registry and importlib.util.find_spec("ale_py"):
+        importlib.import_module("ale_py")  # Atari envs only register themselves on import
+    if env_id in gym.registry:
+        return env_id
+    versions = [s for s in gym.registry.values() if s.id.rpartition("-v")[0] == env_id]
+    if versions:
+        return max(versions, key=lambda spec: spec.version or 0).id
+    if env_id.startswith("ALE/") and not importlib.util.find_spec("ale_py"):
+        raise EnvError(f'{env_id} needs Atari support: pip install "gymnasium[atari,other]"')
+    raise EnvError(
+        f"there is no env {env_id!r}.{_suggest(env_id, list(gym.registry))} `rlbuf list envs` "
+        "shows those installed; for your own, name the file that registers it in env.import."
+    )
+
+
+def own_class(env_id: str) -> type | None:
+    """The class of one of our envs, or of a plug-in's. It may list its `file_arguments`."""
+    path = ENTRY_POINTS.get(env_id)
+    return None if path is None else pkgutil.resolve_name(path)
+
+
+def find_wrapper(kind: str) -> Any:
+    """A class in `gymnasium.wrappers`, or `module:Class`."""
+    module, _, name = kind.rpartition(":")
+    if module:
+        wrapper = getattr(user_code.load(module), name, None)
+        if wrapper is None:
+            raise EnvError(f"{module} has no wrapper {name!r}")
+        return wrapper
+    known = [option for option in gym.wrappers.__all__ if option[0].isupper()]
+    for option in known:
+        if option.lower() == kind.lower().replace("_", ""):
+            return getattr(gym.wrappers, option)
+    raise EnvError(
+        f"gymnasium has no wrapper {kind!r}.{_suggest(kind, known)} Name your own as module:Class."
+    )
+
+
+def _bound_actions(env: Env, low: Any, high: Any) -> Env:
+    space = env.action_space
+    if not isinstance(space, gym.spaces.Box):
+        raise ValueError(f"only a Box of actions has bounds, and the env has {space}")
+    try:
+        low = np.maximum(np.broadcast_to(low, space.shape), space.low).astype(space.dtype)
+        high = np.minimum(np.broadcast_to(high, space.shape), space.high).astype(space.dtype)
+    except ValueError:
+        raise ValueError(f"low and high must be numbers, or lists shaped {space.shape}") from None
+    if (low > high).any():
+        raise ValueError(f"these bounds leave no actions of {space}. Give [low, high]")
+    bounded: Env = gym.Wrapper(env)
+    bounded.action_space = gym.spaces.Box(low, high, space.shape, low.dtype.type)
+    return bounded

@@ -1,0 +1,50 @@
+"""A log's parts as buffers, for users' own training loops."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rlbuf.buffers import Buffer
+from rlbuf.buffers.data.notes import hearing_notes
+from rlbuf.training.errors import InputError, called_from_python
+from rlbuf.training.resolve import resolve
+from rlbuf.training.spec.source import SpecSource
+from rlbuf.training.tasks.base import task_of
+
+from .logs.histories import Part
+from .task import LogTask
+
+
+@called_from_python()
+def log_buffers(
+    path: str | os.PathLike[str],
+    *,
+    sampler: str | dict[str, Any] = "uniform",
+    n_step: int = 1,
+    gamma: float = 0.99,
+    seed: int = 0,
+    **data: Any,
+) -> dict[str, Buffer]:
+    """The `train`, `validation` and `test` frames of a log. `data` are a spec's `data` settings.
+
+    Each buffer's `notes["item_ids"]` gives the log's own id for each item number.
+    """
+    values = {
+        "seed": seed,
+        "data": {"path": os.fspath(path), **data},
+        "agent": {"kind": "bc", "gamma": gamma},
+        "buffer": {"sampler": sampler, "n_step": n_step},
+    }
+    source, buffers = SpecSource(values, "log_buffers", Path.cwd()), {}
+    with source.locating(), hearing_notes(lambda text: None):  # the findings are in the notes
+        if not isinstance(task := task_of(resolve(source)), LogTask):
+            raise InputError(f"{path} is a saved buffer, not a log. Use Buffer.load.")
+        task.open(None)
+        for part in Part:
+            buffer = buffers[part.name.lower()] = task.buffer_of(part, Path(tempfile.gettempdir()))
+            buffer.notes = {
+                "item_ids": task.items.ids.tolist(),
+                "findings": task.histories.findings,
+            }
+    return buffers

@@ -1,0 +1,142 @@
+"""From the spec's `data` section to a prepared log, through the cache."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import inspect
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlbuf.buffers import FormatError
+from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.data.progress import report
+from rlbuf.buffers.files.archive import Archive, writing
+from rlbuf.envs.errors import describe
+from rlbuf.training.digests import digest_of
+from rlbuf.training.errors import bad_setting, sentence, set_option
+from rlbuf.training.registry import parts
+from rlbuf.training.tasks.transitions import reading
+
+from .logs import synthetic
+from .logs.digests import digest_arrays
+from .logs.embedding_files import read_embeddings
+from .logs.frames import from_columns, to_frame
+from .logs.histories import Histories
+from .logs.preparing import Plan, prepare
+from .reading import Log, LogError, LogFormat, read_log
+from .reading.suspicions import SORTED_BY_ITEM, sorted_by_item
+from .settings import LogTaskSettings
+
+PREPARATION_VERSION = 2
+"""Part of the cache's key. Raise it when reading or preparing starts to give other results."""
+
+
+@contextlib.contextmanager
+def blaming_data(name: str = "path") -> Iterator[None]:
+    try:
+        with reading(f"data.{name}"):
+            yield
+    except LogError as error:
+        key = ("data", *(error.setting if name == "path" and error.setting else (name,)))
+        raise bad_setting(key, f": {sentence(error)}") from None
+
+
+def _pick(kind: Any, values: dict[str, Any]) -> Any:
+    return kind(**{field.name: values[field.name] for field in dataclasses.fields(kind)})
+
+
+def _plan(data: LogTaskSettings, seed: int) -> Plan:
+    seed = seed if data.seed is None else data.seed
+    plan: Plan = _pick(Plan, data.model_dump() | {"seed": seed * (data.split == "users")})
+    return plan
+
+
+def fingerprint(data: LogTaskSettings, seed: int) -> str:
+    """Of the files' contents, not their places, and of the settings that shape the log."""
+    given = data.model_dump(exclude={"cache", "max_history"}) | {"seed": _plan(data, seed).seed}
+    for name in ("path", "embeddings"):
+        if given[name] not in (None, synthetic.NAME):
+            with blaming_data(name):
+                given[name] = digest_of(getattr(data, name))
+    whole = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
+    return f"{given['path']!s:.8}{whole}"  # its start is the log's alone, which reports go by
+
+
+def _cache_file(data: LogTaskSettings, key: str) -> Path | None:
+    if data.cache is False or data.path == synthetic.NAME:
+        return None
+    steps = [inspect.getsourcefile(parts("function")[name]) for name in data.prepare]
+    if not all(source and os.path.isfile(source) for source in steps):
+        return None  # nothing would tell us when such a step changes
+    text = json.dumps([PREPARATION_VERSION, key, *(digest_of(str(source)) for source in steps)])
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rlbuf")
+    folder = home if data.cache is True else Path(data.cache)
+    return folder / f"log-{hashlib.sha256(text.encode()).hexdigest()[:24]}.npz"
+
+
+def read(data: LogTaskSettings, seed: int) -> Log:
+    """The log, after the user's own steps."""
+    extra = _plan(data, seed).columns()
+    with blaming_data():
+        if data.path == synthetic.NAME:
+            log = from_columns(synthetic.generate())
+        else:
+            progress = functools.partial(report, "reading the log")
+            log = read_log(Path(data.path), _pick(LogFormat, data.model_dump()), extra, progress)
+    for name in data.prepare:
+        try:
+            frame = parts("function")[name](to_frame(log))
+            findings = [f for f in log.findings if f["code"] != SORTED_BY_ITEM]
+            log = from_columns(frame)
+            log.findings = findings + sorted_by_item(log)  # a step may change the order
+        except Exception as error:
+            raise bad_setting("data.prepare", f": {name} failed: {describe(error)}.") from error
+    for name in extra:
+        if name not in log.values:
+            key = ("data", "reward" if name in (data.reward or ()) else "positive")
+            raise bad_setting(key, f": the log has no column {name!r}.")
+    return log
+
+
+def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
+    """The prepared log, and its fingerprint."""
+    key = fingerprint(data, seed)
+    cached, histories = _cache_file(data, key), None
+    if cached is not None:
+        with contextlib.suppress(OSError, FormatError, TypeError), Archive(cached) as archive:
+            histories = Histories(**archive.state("log"))
+    if histories is None:
+        with blaming_data("embeddings"):
+            progress = functools.partial(report, "reading the embeddings")
+            given = read_embeddings(Path(data.embeddings), progress) if data.embeddings else None
+        progress = functools.partial(report, "fitting embeddings")
+        with blaming_data(), np.errstate(over="ignore"):
+            histories = prepare(read(data, seed), _plan(data, seed), given, progress)
+        if cached is not None:
+            _store(histories, cached)
+    if data.path == synthetic.NAME:
+        note(f"This log is synthetic. For a real one, add {set_option('data.path=ratings.csv')}.")
+    tell(histories.findings)
+    if data.prepare:  # the user's code can change what the same file and settings give
+        key += digest_arrays(histories.user, histories.item, histories.part, histories.reward)
+    return histories, key
+
+
+def tell(findings: list[dict[str, Any]]) -> None:
+    for finding in findings:
+        note(finding["message"])
+
+
+def _store(histories: Histories, path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with writing(path) as writer:
+            writer.state("log", histories.state())
+    except OSError as error:
+        note(f"The prepared log is not cached: {path.parent}: {error.strerror}.")

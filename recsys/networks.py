@@ -1,0 +1,169 @@
+"""Networks over a user's history of item embeddings and ratings."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from rlbuf.agents import Head, LogSettings, Networks, StateEncoder
+from rlbuf.agents.nn.mlp import MLP
+from rlbuf.agents.nn.network import infer_in_torch
+from rlbuf.agents.spaces.observations import Observations
+from rlbuf.buffers.data import Array, Batch, Nested
+
+
+class FlatEncoder(StateEncoder):
+    """The frame's embeddings and ratings side by side."""
+
+    kind = "flat"
+
+    def __init__(self, length: int, width: int) -> None:
+        super().__init__(length, width)
+        self.size = length * (width + 1)
+
+    def forward(self, embeddings: Tensor, ratings: Tensor, mask: Tensor) -> Tensor:
+        return torch.cat([embeddings.flatten(1), ratings], 1)
+
+
+class GRUEncoder(StateEncoder):
+    """A GRU over the history, for histories of any length."""
+
+    kind = "gru"
+
+    def __init__(self, length: int, width: int) -> None:
+        super().__init__(length, width)
+        self.size = 64
+        self.gru = nn.GRU(width + 1, self.size)
+
+    def forward(self, embeddings: Tensor, ratings: Tensor, mask: Tensor) -> Tensor:
+        # Turn each row so that its real steps come first, and read the state at the last of them.
+        lengths, rows = mask.sum(1), torch.arange(mask.shape[0], device=mask.device)
+        longest = mask.shape[1] if torch.onnx.is_in_onnx_export() else max(int(lengths.max()), 1)
+        steps = (torch.arange(longest, device=mask.device)[:, None] - lengths) % mask.shape[1]
+        states, _ = self.gru(torch.cat([embeddings[rows, steps], ratings[rows, steps, None]], 2))
+        last: Tensor = states[(lengths - 1).clamp(min=0), rows]
+        return last * (lengths > 0)[:, None]
+
+
+class Skip(nn.Module):
+    """A mean of the history's embeddings, weighted by age and by rating, and rescaled."""
+
+    SPEED = 10.0  # these few numbers have far to go, and Adam moves each by about lr a step
+
+    def __init__(self, length: int, width: int) -> None:
+        super().__init__()
+        self.by_age = nn.Parameter(torch.zeros(length))
+        self.by_rating = nn.Parameter(torch.zeros(1))
+        self.log_scale = nn.Parameter(torch.zeros(width))
+
+    def forward(self, embeddings: Tensor, ratings: Tensor, mask: Tensor) -> Tensor:
+        logits = self.SPEED * (self.by_age + self.by_rating * ratings)
+        shares = logits.masked_fill(~mask, -1e4).softmax(1)
+        return (shares[:, None] @ embeddings)[:, 0] * (self.SPEED * self.log_scale).exp()
+
+
+class HistoryNetwork(nn.Module):
+    """A state encoder and an MLP. With `skip`, the MLP starts at zero and corrects that mean."""
+
+    def __init__(self, encoder: StateEncoder, mlp: MLP, dropout: float, skip: Skip | None) -> None:
+        super().__init__()
+        self.encoder, self.mlp, self.dropout, self.skip = encoder, mlp, dropout, skip
+        if skip is not None:
+            for part in mlp.layers(mlp.weights.detach())[-1]:
+                part.zero_()
+
+    def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:
+        learns = torch.is_grad_enabled() and not frozen and self.mlp.weights.requires_grad
+        with torch.set_grad_enabled(learns):
+            state = self.encoder(*obs)
+            if learns and self.dropout:
+                state = state * ((torch.rand_like(state) >= self.dropout) / (1 - self.dropout))
+        outputs: Tensor = self.mlp(state if extra is None else torch.cat([state, extra], 1), frozen)
+        return outputs if self.skip is None else outputs + self.skip(*obs)
+
+    def infer(self, obs: Nested) -> Array:
+        return infer_in_torch(self, obs)
+
+
+@dataclass(frozen=True, eq=False)
+class ItemHead(Head):
+    """Outputs are a query, which scores each item by the dot product with its embedding."""
+
+    embeddings: Tensor
+    negatives: int
+    rng: np.random.Generator
+
+    def action(self, outputs: Tensor) -> Tensor:
+        """For a critic, which has only seen embeddings: the query at their usual length."""
+        return nn.functional.normalize(outputs)
+
+    def codes(self, outputs: Array) -> Array:
+        return outputs
+
+    def cloning_errors(self, outputs: Tensor, batch: Batch) -> Tensor:
+        """Cross-entropy of a softmax over the catalogue, or a sample of it; 0 unless positive."""
+        rivals, items = self.embeddings[1:], batch.extras["item"].long()
+        if len(rivals) <= self.negatives:
+            errors = nn.functional.cross_entropy(outputs @ rivals.T, items - 1, reduction="none")
+        else:
+            picks = torch.from_numpy(self.rng.integers(len(rivals), size=self.negatives))
+            own = (outputs * batch.action).sum(1)
+            others = (outputs @ rivals[picks.to(rivals.device)].T).logsumexp(1)
+            errors = nn.functional.softplus(others + np.log(len(rivals) / self.negatives) - own)
+        counted: Tensor = errors * batch.extras["positive"]
+        return counted
+
+
+class HistoryObservations(Observations):
+    """Histories go to a state encoder as they are."""
+
+    def encode(self, obs: Nested) -> Nested:
+        return obs["embeddings"], obs["ratings"], obs["mask"]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The task of recommending: observations are histories of items, and an action is a query."""
+
+    embeddings: Array
+    """A row for each item. Row 0 is padding."""
+    history_length: int
+    state_encoder: type[StateEncoder]
+
+    @property
+    def width(self) -> int:
+        return int(self.embeddings.shape[1])
+
+    def spaces(self) -> tuple[spaces.Dict, spaces.Box]:
+        length = self.history_length
+        history = spaces.Dict(
+            embeddings=spaces.Box(-np.inf, np.inf, (length, self.width)),
+            ratings=spaces.Box(-np.inf, np.inf, (length,)),
+            mask=spaces.MultiBinary((length,)),
+        )
+        return history, spaces.Box(-np.inf, np.inf, (self.width,))
+
+
+@dataclass(frozen=True, eq=False)
+class HistoryNetworks(Networks):
+    settings: LogSettings
+    catalog: Catalog
+
+    def make(
+        self, outputs: int, extra_inputs: int, hidden: Sequence[int], skip: Skip | None = None
+    ) -> nn.Module:
+        encoder = self.catalog.state_encoder(self.catalog.history_length, self.catalog.width)
+        sizes = [encoder.size + extra_inputs, *hidden, outputs]
+        mlp = MLP(sizes, self.settings.activation, self.fast)
+        return HistoryNetwork(encoder, mlp, self.settings.dropout if skip else 0, skip)
+
+    def head(self) -> Head:
+        embeddings = torch.from_numpy(self.catalog.embeddings).to(self.device)
+        return ItemHead(embeddings, self.settings.negatives, self.rng)
+
+    def actor(self, outputs: int, network: Callable[[int], nn.Module]) -> nn.Module:
+        skip = Skip(self.catalog.history_length, self.catalog.width)
+        return self.make(self.catalog.width, 0, self.settings.hidden, skip).to(self.device)

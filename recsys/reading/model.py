@@ -1,0 +1,77 @@
+"""What the reader is told, and what it gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeAlias
+
+from numpy.typing import NDArray
+
+from rlbuf.buffers.data.errors import BadValue
+
+Array: TypeAlias = NDArray[Any]
+
+ROLES = ("user", "item", "rating", "time", "click")
+
+
+class LogError(BadValue):
+    """A file cannot be read, or not without guessing. `setting` is the key that settles it."""
+
+
+@dataclass(frozen=True)
+class LogFormat:
+    """Each field is a key of one section of the spec. None means detect."""
+
+    section: ClassVar[str] = "data"
+    """Where the user writes these keys, for messages to name them."""
+
+    # role -> a header name, a position counted from 1, or None for "do not use"
+    columns: Mapping[str, str | int | None] = field(default_factory=dict)
+    separator: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    duplicates: str = "drop"
+
+    def check(self) -> None:
+        def require(holds: bool, key: str, what: str) -> None:
+            if not holds:
+                message = f"{self.section}.{key} must be {what}, not {getattr(self, key)!r}."
+                raise LogError(message, (key,))
+
+        require(isinstance(self.columns, Mapping), "columns", "like {user: NAME, item: NAME}")
+        for role, column in self.columns.items():
+            key = f"{self.section}.columns.{role}"
+            if role not in ROLES:
+                message = f"{key} is not a role. Choose from: {', '.join(ROLES)}."
+                raise LogError(message, ("columns",))
+            if column is None and role in ("user", "item"):
+                message = f"{key} cannot be null: every log needs that column."
+                raise LogError(message, ("columns",))
+            if not (column is None or type(column) is str or (type(column) is int and column > 0)):
+                raise LogError(
+                    f"{key} must be a name, a position counted from 1, or null, not {column!r}.",
+                    ("columns",),
+                )
+        mark = self.separator
+        is_usable = isinstance(mark, str) and mark != "" and not set(mark) & set('"\r\n')
+        require(mark is None or is_usable, "separator", "text such as ';', '::', tab or space")
+        require(self.header is None or type(self.header) is bool, "header", "true or false")
+        require(self.decimal in (None, ".", ","), "decimal", "'.' or ','")
+        pattern = self.date_format
+        is_pattern = isinstance(pattern, str) and "%" in pattern
+        require(pattern is None or is_pattern, "date_format", "a pattern such as '%d/%m/%Y %H:%M'")
+        require(self.duplicates in ("drop", "keep"), "duplicates", "drop or keep")
+
+
+@dataclass
+class Log:
+    """The rows that were kept, in file order."""
+
+    user: Array  # int32, into user_ids
+    item: Array  # int32, into item_ids
+    user_ids: Array  # as spelled, sorted as text
+    item_ids: Array
+    time: Array | None  # int64, in any one unit
+    values: dict[str, Array]  # float32, all finite
+    columns: dict[str, str]  # role -> the column chosen
+    findings: list[dict[str, Any]]

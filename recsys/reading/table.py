@@ -1,0 +1,36 @@
+"""Side tables: titles, features and embeddings."""
+
+from pathlib import Path
+
+import polars as pl
+
+from rlbuf.buffers.data.progress import Progress
+
+from .findings import Findings
+from .model import LogError, LogFormat
+from .source import opened
+
+
+def read_table(path: Path, progress: Progress = lambda share: None) -> pl.DataFrame:
+    """Every cell as trimmed text, "" where empty. Unnamed columns are named by position, from 1."""
+    findings = Findings()
+    with opened(path, LogFormat(), findings, is_log=False) as source:
+        blocks = []
+        for block in source.blocks:
+            blocks.append(block.drop("line"))
+            progress(source.share_read())
+        if not sum(map(len, blocks)) and source.separator is None:
+            raise LogError("it has no rows.")
+        # There is no report to mention a lost row in, so none may be lost.
+        for finding in findings.as_list():
+            if finding["code"] in ("ragged", "not_json"):
+                raise LogError(finding["message"].replace("Dropped", "it has", 1))
+    names: list[str] = []
+    for position, name in enumerate(source.names, 1):
+        name = name or str(position)
+        while name in names or (not source.names[position - 1] and name in source.names):
+            name += f"_{position}"
+        names.append(name)
+    table = pl.concat(blocks, how="diagonal").fill_null("")
+    table.columns = names
+    return table

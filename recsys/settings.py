@@ -1,0 +1,55 @@
+"""The spec's `data` section, for a log."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from rlbuf.training.tasks.transitions import FileSettings
+
+
+class LogTaskSettings(FileSettings):
+    paths = ("path", "embeddings", "cache")
+
+    columns: dict[Literal["user", "item", "rating", "time", "click"], int | str | None] = Field(
+        {}, description="The column for each role, by name or by position from 1."
+    )
+    separator: str | None = Field(None, description="What separates cells, if not detected.")
+    header: bool | None = Field(None, description="Whether there is a header, if not detected.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark, if not detected."
+    )
+    date_format: str | None = Field(None, description="A strftime pattern, if not detected.")
+    duplicates: Literal["drop", "keep"] = Field("drop", description="Rows that repeat exactly.")
+    prepare: list[str] = Field(
+        [], description="Your own registered steps, run on the log in order."
+    )
+    positive: str | dict[str, float] | None = Field(
+        None,
+        description="Positives: `all`, a column above 0, or `{column: least}`. Null: clicks.",
+    )
+    reward: dict[str, float] | None = Field(
+        None, description="`{column: weight}`. Null: the scaled rating, or the click, or 1."
+    )
+    split: Literal["users", "time", "none"] = Field("users", description="How rows are held out.")
+    seed: int | None = Field(
+        None, ge=0, lt=2**63, description="Chooses the held-out users. Null is the run's seed."
+    )
+    held_out: float = Field(
+        0.1, gt=0, lt=0.5, description="The share for validation, and as much again for testing."
+    )
+    min_history: int = Field(1, ge=1, description="Users with fewer rows are left out.")
+    frame_size: int = Field(10, ge=1, le=1000, description="Items in a frame.")
+    max_history: int | None = Field(
+        None, ge=1, le=100_000, description="Items that the agent sees, if not one frame."
+    )
+    embeddings: str | None = Field(None, description="A file of item vectors. Null fits them.")
+    embedding_size: int = Field(64, ge=2, le=4096, description="The size of fitted embeddings.")
+    cache: bool | str = Field(
+        True, description="A folder for prepared logs; true is ~/.cache/rlbuf, and false none."
+    )
+
+    @field_validator("cache", mode="before")
+    @classmethod
+    def _read_switch(cls, value: object) -> object:
+        words = {"yes": True, "on": True, "no": False, "off": False}
+        return False if value is None else words.get(str(value).lower(), value)

@@ -1,0 +1,1 @@
+"""Simulated users, fitted on a log, who are shown slates."""

@@ -1,0 +1,75 @@
+"""Tables of users' or items' features, as small integer codes."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rlbuf.buffers.data import Array
+from rlbuf.buffers.data.progress import Progress, between
+
+from ..reading import LogError, read_table, to_numbers
+
+CODES = 16
+"""Codes of a feature. 0 is missing, or one of a text column's rarer values."""
+
+
+def read_features(
+    path: Path,
+    ids: Array,
+    note: Callable[[str], None] = lambda text: None,
+    progress: Progress = lambda share: None,
+) -> dict[str, Array]:
+    """Each column after the first, which holds the ids, as a code for each of `ids`.
+
+    An empty id is padding.
+    """
+    table = read_table(path, between(0, 0.5, progress))
+    names = table.to_series(0)
+    if names.is_duplicated().any():
+        raise LogError(
+            f"{path} has more than one row for {names.filter(names.is_duplicated())[0]!r}"
+        )
+    row_of = {name: row for row, name in enumerate(names)}
+    rows = np.array([row_of.get(name, -1) for name in ids.tolist()])
+    real = ids != ""
+    if (rows < 0).all():
+        raise LogError(
+            f"the first column of {path} has none of the log's ids, such as {str(ids[real][0])!r}"
+        )
+    if len(unused := names.filter(~names.is_in(ids[real].tolist()))):
+        note(
+            f"{len(unused):,} of the {len(names):,} rows of {path} are not used: their ids, such "
+            f"as {unused[0]!r}, are not in the log."
+        )
+    if len(lacking := ids[real & (rows < 0)]):
+        note(
+            f"{len(lacking):,} of the log's ids, such as {str(lacking[0])!r}, are not in {path}, "
+            "so their features count as missing."
+        )
+    features = {}
+    for column in table.get_columns()[1:]:
+        features[column.name] = np.append(_codes(column), 0)[rows]
+        progress(0.5 + 0.5 * len(features) / (table.width - 1))
+    return features
+
+
+def _codes(cells: pl.Series) -> Array:
+    """Numbers with many values go into equally full bins. Else the commonest values count."""
+    filled = (cells != "").to_numpy()
+    values, inverse, counts = np.unique(
+        np.array(cells, str)[filled], return_inverse=True, return_counts=True
+    )
+    ranks = np.argsort(np.argsort(-counts, kind="stable")) + 1
+    codes = np.zeros(len(cells), np.int8)
+    codes[filled] = np.where(ranks < CODES, ranks, 0)[inverse]
+    if len(values) >= CODES:
+        try:
+            numbers = to_numbers(cells.filter(filled))
+        except LogError:
+            return codes
+        codes[filled] = 1 + np.quantile(
+            numbers, np.arange(1, CODES - 1) / (CODES - 1)
+        ).searchsorted(numbers)
+    return codes

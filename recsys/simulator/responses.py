@@ -1,0 +1,214 @@
+"""A model of how a user responds to an item that is shown, fitted on a log.
+
+Stage one gives each user, item and feature value a shrunk effect on each response's log-odds.
+Stage two lets the responses inform each other, adds taste and popularity, and calibrates. It is
+fitted on the latest rows, against a stage one that has not seen them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rlbuf.buffers.data import Array, kernel
+from rlbuf.buffers.data.progress import Progress, between
+
+from ..logs.neighbours import Neighbours
+from ..reading import Log, LogError
+
+RESPONSES = ("click", "long_view", "like", "comment", "forward", "follow", "hate")
+TOPICS = 16
+
+_CALIBRATION_SHARE = 0.2
+_PASSES = 5
+_ROWS_AT_ONCE = 1 << 18
+# Precisions of the Gaussian priors: on a user's or item's effect, a feature's, and stage two's.
+_OWN_PRIOR, _FEATURE_PRIOR, _MIX_PRIOR = 2.0, 50.0, 20.0
+
+
+def sigmoid(logits: Array) -> Array:
+    chances: Array = 0.5 + 0.5 * np.tanh(0.5 * logits)
+    return chances
+
+
+def responses_of(log: Log, fitted: Array) -> dict[str, Array]:
+    """Whether each row had each response. A rating at or above the mean counts as a like."""
+    found = {name: log.values[name] > 0 for name in RESPONSES if name in log.values}
+    if "rating" in log.values and "like" not in found:
+        found["like"] = log.values["rating"] >= log.values["rating"][fitted].mean()
+    if not found.keys() - {"hate"}:
+        raise LogError("it has no clicks, likes or ratings, so nothing says what users want")
+    return {name: found[name] for name in RESPONSES if name in found}
+
+
+@kernel
+def _newton_step(codes: Array, labels: Array, prior: float, logits: Array, effects: Array) -> None:
+    """Improve the effects of one column's values, and keep the rows' logits up to date."""
+    slopes, curves = -prior * effects, np.full(effects.shape, prior)
+    for row in range(len(codes)):
+        for k in range(labels.shape[1]):
+            chance = 1 / (1 + np.exp(-logits[row, k]))
+            slopes[codes[row], k] += labels[row, k] - chance
+            curves[codes[row], k] += chance * (1 - chance)
+    for code in range(len(effects)):
+        for k in range(labels.shape[1]):
+            slopes[code, k] = min(max(slopes[code, k] / curves[code, k], -1.0), 1.0)
+            effects[code, k] += slopes[code, k]
+    for row in range(len(codes)):
+        for k in range(labels.shape[1]):
+            logits[row, k] += slopes[codes[row], k]
+
+
+def _unit(vectors: Array) -> Array:
+    scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+    return scaled.astype(np.float32)
+
+
+@dataclass
+class _Traits:
+    """Stage one. Rows of the tables are users, and items numbered from 1."""
+
+    base: Array
+    users: Array
+    items: Array
+    tastes: Array
+    topics: Array
+    counts: Array
+
+    def inputs(self, user: Array, item: Array) -> Array:
+        affinity = np.einsum("ij,ij->i", self.tastes[user], self.topics[item])
+        return np.column_stack(
+            [
+                self.users[user],
+                self.items[item],
+                affinity,
+                np.log1p(self.counts[item]),
+                np.ones(len(user)),
+            ]
+        )
+
+
+def _fit_traits(
+    log: Log,
+    rows: Array,
+    labels: Array,
+    features: tuple[Mapping[str, Array], Mapping[str, Array]],
+    progress: Progress,
+) -> _Traits:
+    user, item, labels = log.user[rows], log.item[rows] + 1, labels[rows]
+    sizes = (len(log.user_ids), len(log.item_ids) + 1)
+    rates = (labels.sum(0) + 0.5) / (len(rows) + 1)
+    base = np.log(rates / (1 - rates))
+    logits = np.tile(base, (len(rows), 1))
+    blocks = [
+        (side, codes, prior, np.zeros((codes.max() + 1, len(base))))
+        for side in (1, 0)
+        for codes, prior in (
+            *((codes, _FEATURE_PRIOR) for codes in features[side].values()),
+            (np.arange(sizes[side]), _OWN_PRIOR),
+        )
+    ]
+    for done, (side, codes, prior, effects) in enumerate(blocks * _PASSES):
+        progress(0.5 * done / (len(blocks) * _PASSES))
+        _newton_step(codes[(user, item)[side]].astype(np.int64), labels, prior, logits, effects)
+    users, items = (
+        np.sum([effects[codes] for own, codes, _, effects in blocks if own == side], 0)
+        for side in (0, 1)
+    )
+
+    wanted = np.flatnonzero(labels[:, 0])
+    wanted = wanted[np.argsort(user[wanted], kind="stable")]
+    neighbours = Neighbours(item[wanted], user[wanted], sizes[1], window=10)
+    topics = _unit(neighbours.embeddings(TOPICS + 1, between(0.5, 0.8, progress))[:, :TOPICS])
+    tastes = np.zeros((sizes[0], TOPICS), np.float32)
+    for start in range(0, len(wanted), _ROWS_AT_ONCE):
+        progress(0.8 + 0.2 * start / len(wanted))
+        some = wanted[start : start + _ROWS_AT_ONCE]
+        np.add.at(tastes, user[some], topics[item[some]])
+    return _Traits(base, users, items, _unit(tastes), topics, neighbours.counts)
+
+
+def _fit_mix(inputs: Array, labels: Array, start: Array, progress: Progress) -> Array:
+    """Logistic regression by Newton's method, pulled towards `start`. The last input is 1."""
+    prior = np.append(np.full(len(start) - 1, _MIX_PRIOR), 1.0)
+    weights = start.copy()
+    for done in range(12):
+        progress(done / 12)
+        chances = sigmoid(inputs @ weights)
+        slope = inputs.T @ (labels - chances) - prior * (weights - start)
+        curve = (inputs.T * (chances * (1 - chances))) @ inputs + np.diag(prior)
+        step = np.linalg.solve(curve, slope)
+        weights += step / max(1.0, np.abs(inputs @ step).mean())
+    return weights
+
+
+def area_under_curve(scores: Array, labels: Array) -> float | None:
+    """The chance that a positive row outscores a negative one, with ties as halves."""
+    negatives = np.sort(scores[~labels])
+    if not len(negatives) or not labels.any():
+        return None
+    below = sum(negatives.searchsorted(scores[labels], side).mean() for side in ("left", "right"))
+    return float(below / 2 / len(negatives))
+
+
+class ResponseModel:
+    """Fitted on all but the last `held_out` of the rows by time, and scored on those.
+
+    `features` are the users' and the items' columns of codes. Items are numbered from 1.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        features: tuple[Mapping[str, Array], Mapping[str, Array]],
+        held_out: float,
+        progress: Progress = lambda share: None,
+    ) -> None:
+        order = (
+            np.arange(len(log.user)) if log.time is None else np.argsort(log.time, kind="stable")
+        )
+        self.fitted, unseen = np.split(order, [len(order) - round(held_out * len(order))])
+        early, late = np.split(self.fitted, [round((1 - _CALIBRATION_SHARE) * len(self.fitted))])
+        if not len(late):
+            raise LogError("it has too few rows to fit a model of responses on")
+        responses = responses_of(log, self.fitted)
+        self.names, count = list(responses), len(responses)
+        self.labels = np.column_stack(list(responses.values()))
+
+        trial = _fit_traits(log, early, self.labels, features, between(0, 0.35, progress))
+        inputs = trial.inputs(log.user[late], log.item[late] + 1)
+        starts = np.column_stack([np.eye(count), np.eye(count), np.zeros((count, 2)), trial.base])
+        shares = np.linspace(0.35, 0.55, count + 1)
+        parts = [between(start, stop, progress) for start, stop in pairwise(shares)]
+        mix = np.column_stack([
+            _fit_mix(inputs, self.labels[late, k], starts[k], parts[k])
+            for k in range(count)
+        ])  # fmt: skip
+
+        traits = _fit_traits(log, self.fitted, self.labels, features, between(0.55, 1, progress))
+        self.tastes, self.topics, self.counts = traits.tastes, traits.topics, traits.counts
+        # On the trial's scale, since the counts have grown with the rows.
+        popularity = np.log1p(traits.counts * (len(early) / len(self.fitted)))[:, None] * mix[-2]
+        self.user_logits = (traits.users @ mix[:count]).astype(np.float32)
+        self.item_logits = (traits.items @ mix[count:-3] + popularity + mix[-1]).astype(np.float32)
+        self.affinity_weights = mix[-3].astype(np.float32)
+
+        self.scores: dict[str, dict[str, Any]] = {}
+        if len(unseen):
+            chances = self.chances(log.user[unseen], log.item[unseen, None] + 1)[:, 0]
+            for name, predicted, seen in zip(
+                self.names, chances.T, self.labels[unseen].T, strict=True
+            ):
+                self.scores[name] = {
+                    "auc": area_under_curve(predicted, seen),
+                    "predicted_rate": float(predicted.mean(dtype=float)),
+                    "observed_rate": float(seen.mean()),
+                }
+
+    def chances(self, users: Array, items: Array) -> Array:
+        """(rows, items, responses), for a user and some items in each row."""
+        affinity = self.topics[items] @ self.tastes[users, :, None]
+        own = self.user_logits[users, None] + self.item_logits[items]
+        return sigmoid(own + affinity * self.affinity_weights)

@@ -1,0 +1,268 @@
+"""A simulated user, who is shown slates of items until their patience runs out."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from rlbuf.buffers.data import Array, Nested
+from rlbuf.envs.errors import EnvError
+from rlbuf.envs.tasks import settings
+from rlbuf.envs.tasks.array_env import ArrayEnv, ArrayVectorEnv, Baseline, Table, Turn
+
+from ..logs import ranking, synthetic
+from .features import CODES
+from .responses import RESPONSES
+from .user_model import load_user_model
+
+WEIGHTS = dict(zip(RESPONSES, (1.0, 0.5, 1.0, 1.0, 1.0, 1.0, -1.0), strict=True))
+REPEAT_APPEAL = 0.25
+"""What is left of the chance of a good response to an item that was just shown."""
+ALIKE_FROM = 0.9
+"""The cosine between two items' topics from which they start to bore."""
+MISS_COST, BOREDOM_COST = 0.5, 1.0
+"""Patience lost to a slate of which nothing is wanted, and to one of nothing but repeats."""
+_SHORTLIST = 60
+
+
+class SlateSession(ArrayEnv):
+    """See docs/simulator.md. Items are numbered from 1; `item_ids` has the log's own ids."""
+
+    summary = "Show slates to simulated users, whose responses are fitted on a log."
+    file_arguments = ("log", "user_features", "item_features")
+
+    def __init__(
+        self,
+        log: str | os.PathLike[str] = synthetic.NAME,
+        user_features: str | os.PathLike[str] | None = None,
+        item_features: str | os.PathLike[str] | None = None,
+        reading: Mapping[str, Any] | None = None,
+        held_out: float = 0.2,
+        slate_size: int = 6,
+        history: int = 12,
+        steps: int = 30,
+        patience: float = 4.0,
+        action_mode: str = "vector",
+        weights: Mapping[str, float] | None = None,
+        render_mode: None = None,
+    ) -> None:
+        self.slate_size = settings.whole("slate_size", slate_size, 1, 100)
+        self.history = settings.whole("history", history, 1, 1000)
+        self.steps = settings.whole("steps", steps, 1, 10_000)
+        self.patience = settings.number("patience", patience, 1e-9, 1e9)
+        takes_ids = settings.one_of("action_mode", action_mode, ("vector", "slate")) == "slate"
+        given = {"log": log, "user_features": user_features, "item_features": item_features}
+        files = {name: None if path is None else str(path) for name, path in given.items()}
+        self.is_synthetic = files["log"] == synthetic.NAME
+        self.world = world = load_user_model(
+            files, settings.number("held_out", held_out, 0, 0.9), reading or {}
+        )
+        self.model = model = world.model
+        self.notes, self.fingerprint = world.notes, world.fingerprint
+        self.item_ids, catalog = world.item_ids, len(world.item_ids) - 1
+        if catalog < self.slate_size:
+            raise EnvError(f"slate_size is {slate_size}, but the log has only {catalog} items")
+
+        if not isinstance(weights, Mapping | None):
+            raise EnvError("weights must be a mapping, such as {click: 1, like: 2}")
+        weights = {str(name).removeprefix("is_"): w for name, w in (weights or {}).items()}
+        for name, weight in weights.items():
+            settings.one_of("weights' keys", name, model.names)
+            settings.number(f"weights.{name}", weight, -1e6, 1e6)
+        self.weights = np.array([(weights or WEIGHTS).get(name, 0.0) for name in model.names])
+        self.is_good = np.array(model.names) != "hate"
+
+        # An item's vector is its topics, and how far it is above the average in the main response.
+        appeal = model.item_logits[:, 0] - model.item_logits[1:, 0].mean()
+        self.embeddings = np.column_stack([model.topics, appeal]).astype(np.float32)
+        self.embeddings[0] = 0
+        users = np.column_stack([model.tastes, model.user_logits])
+        self.lookups = {"user_profile/user_id": users, "user_history/history": self.embeddings} | {
+            f"user_history/history_if_{name}": np.eye(CODES, dtype=np.float32)
+            for name in world.item_features
+        }
+        self.details_like = {
+            "slate": np.zeros((1, self.slate_size), np.int32),
+            "responses": {name: np.zeros((1, self.slate_size), bool) for name in model.names},
+        }
+        self.observation_space = self._observation_space()
+        self.action_space = spaces.Box(-1, 1, self.embeddings.shape[1:], np.float32)
+        if takes_ids:
+            self.action_space = spaces.MultiDiscrete(
+                [catalog] * self.slate_size, start=[1] * self.slate_size
+            )
+
+    def use_lookups(self, lookups: Mapping[str, Array]) -> None:
+        if all(np.shape(lookups.get(name, ())) == own.shape for name, own in self.lookups.items()):
+            self.lookups, self.embeddings = lookups, lookups["user_history/history"]
+
+    def _observation_space(self) -> spaces.Dict:
+        world, shape = self.world, (self.history,)
+        profile: dict[str, Any] = {"user_id": spaces.Discrete(len(world.user_ids))}
+        profile |= {f"uf_{name}": spaces.Discrete(CODES) for name in world.user_features}
+        past: dict[str, Any] = {"history": spaces.Box(0, len(world.item_ids) - 1, shape, np.int32)}
+        past |= {
+            f"history_if_{n}": spaces.Box(0, CODES - 1, shape, np.int8) for n in world.item_features
+        }
+        past |= {f"history_{name}": spaces.MultiBinary(shape) for name in self.model.names}
+        past["history_length"] = spaces.Discrete(self.history + 1)
+        return spaces.Dict(user_profile=spaces.Dict(profile), user_history=spaces.Dict(past))
+
+    def observe(self, users: Array, items: Array, responses: Array) -> Nested:
+        world = self.world
+        profile = {
+            f"uf_{name}": codes[users].astype(np.int64)
+            for name, codes in world.user_features.items()
+        }
+        past = {
+            f"history_if_{name}": codes[items].astype(np.int8)
+            for name, codes in world.item_features.items()
+        }
+        past |= {
+            f"history_{n}": responses[..., k].astype(np.int8)
+            for k, n in enumerate(self.model.names)
+        }
+        past |= {
+            "history": items.astype(np.int32),
+            "history_length": np.count_nonzero(items, axis=1),
+        }
+        return {"user_profile": profile | {"user_id": users.astype(np.int64)}, "user_history": past}
+
+    def slates(self, actions: Array) -> Array:
+        """Whole numbers are the items themselves; a vector scores the catalogue."""
+        if actions.dtype.kind == "i":
+            return actions.astype(np.int32)
+        # A product for each row, so that a slate does not depend on which envs step together.
+        scores = (actions[:, None].astype(np.float32) @ self.embeddings.T)[:, 0]
+        return _best(scores, np.zeros((len(actions), 0), np.int32), self.slate_size)
+
+    def likeness(self, items: Array, others: Array) -> tuple[Array, Array]:
+        """For each pair: whether they are the same item, and how boring one is after the other."""
+        topics = self.model.topics
+        same = items[:, :, None] == others[:, None]
+        alike = (topics[items] @ topics[others].swapaxes(1, 2) - ALIKE_FROM) / (1 - ALIKE_FROM)
+        return same, np.where(same, 1, alike.clip(0, 1))
+
+    def reactions(self, users: Array, past: Array, slates: Array) -> tuple[Array, Array]:
+        """Each response's chance for each item of the slates, and how boring each item is."""
+        same, boring = self.likeness(slates, np.concatenate([past, slates], 1))
+        earlier = np.tri(self.slate_size, past.shape[1] + self.slate_size, past.shape[1] - 1, bool)
+        repeats = (same & earlier).any(2)[..., None] & self.is_good
+        chances = self.model.chances(users, slates) * np.where(repeats, REPEAT_APPEAL, 1)
+        return chances, (boring * earlier).max(2)
+
+    def table(self, count: int) -> Table:
+        return _Sessions(self, count)
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "simulated": True,
+            "synthetic": self.is_synthetic,
+            "response_model": self.model.scores,
+        }
+
+    def baselines(self) -> dict[str, Baseline]:
+        """None repeats an item of the history. The last two know the response model."""
+        counts = self.model.counts.astype(np.float32)
+
+        def by(scores: Any) -> Baseline:
+            def policy(obs: Nested, rng: np.random.Generator) -> Array:
+                past = obs["user_history"]["history"]
+                return _best(scores(len(past), rng), past, self.slate_size)
+
+            return policy
+
+        return {
+            "random": by(lambda rows, rng: rng.random((rows, len(counts)), np.float32)),
+            "popular": by(lambda rows, rng: np.tile(counts, (rows, 1))),
+            "greedy": functools.partial(self._plan, caution=0.0),
+            "far_sighted": functools.partial(self._plan, caution=1.0),
+        }
+
+    def _plan(self, obs: Nested, rng: np.random.Generator, caution: float) -> Array:
+        """The slate with the most expected reward now, less `caution` times what it bores."""
+        users, past = obs["user_profile"]["user_id"], obs["user_history"]["history"]
+        catalog, rows = np.arange(len(self.item_ids))[None], np.arange(len(users))
+        worth = np.concatenate(
+            [self.model.chances(user[None], catalog) @ self.weights for user in users]
+        )
+        shortlist = _best(worth.astype(np.float32), past, max(_SHORTLIST, self.slate_size))
+        worth, boredom = worth[rows[:, None], shortlist], self.likeness(shortlist, past)[1].max(2)
+        slates = np.zeros((len(users), self.slate_size), np.int32)
+        for place in range(self.slate_size):
+            chosen = (worth - caution * np.abs(worth) * boredom).argmax(1)
+            slates[:, place], worth[rows, chosen] = shortlist[rows, chosen], -1e30
+            boredom = np.maximum(
+                boredom, self.likeness(shortlist, slates[:, place, None])[1][..., 0]
+            )
+        return slates
+
+
+def _best(scores: Array, past: Array, count: int) -> Array:
+    """The best items that are not in `past`; in a tiny catalogue, the first item fills the rest."""
+    firsts = np.arange(len(past)) * past.shape[1]
+    items = np.ascontiguousarray(past, np.int32).ravel()
+    return np.maximum(ranking.top_unseen(scores, items, firsts, firsts + past.shape[1], count), 1)
+
+
+class _Sessions(Table):
+    def __init__(self, env: SlateSession, count: int) -> None:
+        self.env = env
+        self._users, self._step = np.zeros((2, count), np.int64)
+        self._patience = np.zeros(count)
+        self._items = np.zeros((count, env.history), np.int32)
+        self._responses = np.zeros((count, env.history, len(env.model.names)), bool)
+        self._luck = np.zeros((count, env.steps, env.slate_size))
+        self._shown = np.zeros(len(env.item_ids), bool)
+        self._slates, self._diversity = 0, 0.0
+
+    def _observe(self, envs: Sequence[int]) -> Nested:
+        return self.env.observe(self._users[envs], self._items[envs], self._responses[envs])
+
+    def reset(self, envs: Sequence[int], generators: Sequence[np.random.Generator]) -> Nested:
+        env, visitors = self.env, self.env.world.visitors
+        for index, rng in zip(envs, generators, strict=True):
+            self._users[index] = visitors[rng.integers(len(visitors))]
+            self._luck[index] = rng.random(self._luck.shape[1:])
+        self._items[envs], self._responses[envs] = env.world.past(self._users[envs], env.history)
+        self._step[envs], self._patience[envs] = 0, env.patience
+        return self._observe(envs)
+
+    def step(self, envs: Sequence[int], actions: Nested) -> Turn:
+        env, step = self.env, self._step[envs]
+        if step.max() >= env.steps or self._patience[envs].min() <= 0:
+            raise gym.error.ResetNeeded("the session is over: call reset before step")
+        slates = env.slates(actions)
+        chances, boredom = env.reactions(self._users[envs], self._items[envs], slates)
+        # One draw for each item, so that a rare good response comes with the commoner ones.
+        luck = self._luck[envs, step][..., None]
+        responses = np.where(env.is_good, luck, 1 - luck) < chances
+
+        missed = 1 - responses[..., 0].mean(1)
+        self._patience[envs] -= MISS_COST * missed + BOREDOM_COST * boredom.mean(1)
+        self._step[envs] = step + 1
+        for memory, new in ((self._items, slates), (self._responses, responses)):
+            memory[envs] = np.concatenate([memory[envs], new], 1)[:, -env.history :]
+        self._shown[slates] = True
+        self._slates += len(slates)
+        self._diversity += len(slates) * ranking.diversity(slates, env.model.topics)
+
+        left = self._patience[envs] <= 0
+        by_name = {name: responses[..., k] for k, name in enumerate(env.model.names)}
+        details: dict[str, Any] = {"slate": slates, "responses": by_name}
+        rewards = (responses @ env.weights).sum(1, keepdims=True)
+        return Turn(self._observe(envs), rewards, left, ~left & (step + 1 == env.steps), details)
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "coverage": float(self._shown[1:].mean()),
+            "diversity": self._diversity / self._slates,
+        }
+
+
+class VectorSlateSession(ArrayVectorEnv):
+    single = SlateSession

@@ -1,0 +1,100 @@
+"""All that the slate simulator knows from a log: its users, its items, and how they respond."""
+
+import dataclasses
+import functools
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlbuf.buffers.data import Array
+from rlbuf.buffers.data.progress import report
+from rlbuf.envs.errors import EnvError
+
+from ..logs import synthetic
+from ..logs.digests import digest_arrays
+from ..logs.frames import from_columns
+from ..reading import Log, LogError, LogFormat, read_log
+from .features import read_features
+from .responses import ResponseModel
+
+
+class _Reading(LogFormat):
+    section = "env.kwargs.reading"
+
+
+class UserModel:
+    """Items are numbered from 1, and 0 is padding."""
+
+    def __init__(
+        self, log: Log, features: tuple[dict[str, Array], dict[str, Array]], held_out: float
+    ) -> None:
+        self.user_ids, self.item_ids = log.user_ids, np.append("", log.item_ids)
+        self.user_features, self.item_features = features
+        self.model = model = ResponseModel(
+            log, features, held_out, functools.partial(report, "fitting the simulator")
+        )
+        rows = model.fitted[np.argsort(log.user[model.fitted], kind="stable")]
+        self._items, self._labels = log.item[rows] + 1, model.labels[rows]
+        self._starts = log.user[rows].searchsorted(np.arange(len(log.user_ids) + 1))
+        self.notes = [finding["message"] for finding in log.findings]
+        codes = [column for table in features for column in table.values()]
+        self.fingerprint = digest_arrays(
+            self.user_ids, self.item_ids, self._starts, self._items, self._labels, *codes
+        )
+        self.visitors = log.user[model.fitted]
+        """A user for each fitted row, so that the active ones come more often."""
+
+    def past(self, users: Array, length: int) -> tuple[Array, Array]:
+        """Each user's last items in the fitted part, newest last, and the responses to them."""
+        rows = self._starts[users + 1, None] + np.arange(-length, 0)
+        real = rows >= self._starts[users, None]
+        rows = np.maximum(rows, 0)
+        return self._items[rows] * real, self._labels[rows] & real[..., None]
+
+
+def load_user_model(
+    files: Mapping[str, str | None], held_out: float, reading: Mapping[str, Any]
+) -> UserModel:
+    """`files` are the log, user_features and item_features. A fit is shared within a process."""
+    stamps = []
+    for name, path in files.items():
+        if path is not None and (name, path) != ("log", synthetic.NAME):
+            if not os.path.isfile(path):
+                raise EnvError(f"{name} names {path}, and there is no such file")
+            stamps.append((os.path.abspath(path), os.stat(path).st_mtime_ns, os.stat(path).st_size))
+    known = [field.name for field in dataclasses.fields(LogFormat)]
+    if not isinstance(reading, Mapping) or reading.keys() - known:
+        raise EnvError(f"reading must be a mapping of some of {', '.join(known)}")
+    return _fit(tuple(files.items()), held_out, json.dumps(reading, sort_keys=True), tuple(stamps))
+
+
+@functools.lru_cache(maxsize=2)
+def _fit(
+    files: tuple[tuple[str, Any], ...], held_out: float, reading: str, stamps: object
+) -> UserModel:
+    paths, name = dict(files), "log"
+    notes: list[str] = []
+    try:
+        if paths["log"] == synthetic.NAME:
+            log = from_columns(synthetic.generate())
+        else:
+            progress = functools.partial(report, "reading the log")
+            log = read_log(Path(paths["log"]), _Reading(**json.loads(reading)), (), progress)
+        features = []
+        for name, ids in (
+            ("user_features", log.user_ids),
+            ("item_features", np.append("", log.item_ids)),
+        ):
+            progress = functools.partial(report, f"reading {name}")
+            path = paths[name]
+            features.append(read_features(Path(path), ids, notes.append, progress) if path else {})
+        name = "log"
+        world = UserModel(log, (features[0], features[1]), held_out)
+    except LogError as error:
+        raise EnvError(f"{name} cannot be used: {error}") from None
+    world.notes += notes
+    return world

@@ -1,1 +1,0 @@
-"""Work in other processes: fresh subprocesses here, or on a Dask cluster."""

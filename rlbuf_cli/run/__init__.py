@@ -1,1 +1,0 @@
-"""A training run: assembling it, its loop, its evaluation and its files."""

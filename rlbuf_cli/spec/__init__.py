@@ -1,1 +1,0 @@
-"""From YAML text and --set options to a checked, fully resolved spec."""

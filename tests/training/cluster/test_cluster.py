@@ -1,0 +1,248 @@
+"""On a real Dask scheduler and real worker processes, on the loopback address alone."""
+
+import importlib.metadata
+import json
+import os
+import pickle
+import socket
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command_line import assert_same_run, metrics, rlbuf, rlbuf_in_a_new_process, rows, sets
+from distributed import Client, LocalCluster
+from studies import project
+from workplace import write
+
+from rlbuf.training.cluster import collector_pool as fleet
+from rlbuf.training.cluster import dask_worker as tasks
+from rlbuf.training.saved.checkpoints import Checkpoint
+
+GATE = """
+    import os, time
+    from pathlib import Path
+
+    import gymnasium as gym
+
+
+    class Gate(gym.Wrapper):
+        def __init__(self, env, stem):
+            super().__init__(env)
+            self.stem, self.steps = stem, 0
+
+        def step(self, action):
+            self.steps += 1
+            while self.steps == 25 and not os.path.exists(f"{self.stem}-open"):
+                Path(f"{self.stem}-waits.{os.getppid()}").touch()
+                time.sleep(0.05)
+            return self.env.step(action)
+"""
+
+
+@pytest.fixture(scope="module")
+def running():
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):  # fmt: skip
+        yield client
+
+
+@pytest.fixture
+def cluster(running):
+    running.wait_for_workers(2, 60)
+    return ("--cluster", running.scheduler.address)
+
+
+def train(cluster, out, *changes, options=()):
+    return rlbuf("train", "walk.yaml", "--out", out, "--json", *cluster, *sets(*changes), *options)
+
+
+def assert_healthy(run):
+    report = rlbuf("inspect", run, "--check", "--json").json()
+    assert not [found for found in report["findings"] if found["code"] != "saturated_actions"]
+    return report
+
+
+def test_a_comparison_is_the_same_anywhere_even_if_a_worker_dies(cluster, tmp_path):
+    project()
+    command = ("compare", "walk.yaml", "--seeds", 2, "--json")
+    command += tuple(sets(f"env.kwargs.trap={tmp_path / 'trap'}"))
+    here = rlbuf(*command, "--jobs", 1, "--out", "here").json()["variants"][0]
+    write("trap.armed", "")
+    there = rlbuf(*command, *cluster, "--out", "there").json()["variants"][0]
+    assert Path("trap.sprung").exists() and there["scores"] == here["scores"]
+    assert_same_run(here["runs"][1], there["runs"][1])
+    assert Checkpoint(Path(there["runs"][1])).source().get("env", "import") == [
+        str(tmp_path / "walk.py")
+    ]
+
+
+def test_collecting_repeats_keeps_the_replay_ratio_and_resumes_anywhere(cluster):
+    project()
+    changes = ("cluster.block_steps=6", "env.num_envs=2", "env.normalize=true", "log.every=20")
+    changes += ("train.updates_per_step=0.5", "buffer.view={kind: frame_stack, frames: 2}")
+    result = train(cluster, "run", *changes).json()
+    assert (result["steps"], result["updates"]) == (100, 40)
+    assert set(rows()["stream"]) == {0, 1, 2, 3} and len(np.unique(rows()["action"][:20])) == 20
+    assert max(line.get("cluster/lag", 0) for line in metrics()) == 1
+    assert Checkpoint(Path("run")).weights()["normalizer.count"] == 100
+    train(cluster, "again", *changes).ok()
+    assert_same_run("run", "again")
+
+    resume = ("train", "--resume", "run", "--trust")
+    assert "goes on here" in rlbuf(*resume, *sets("train.steps=130")).ok().err
+    rlbuf(*resume, *cluster, *sets("train.steps=160", "cluster.max_lag=3")).ok()
+    report = assert_healthy("run")
+    assert (report["rows"], report["streams"]) == (160, 8)
+
+
+def test_ppo_learns_only_from_its_current_policy(cluster):
+    project()
+    agent = "agent={kind: ppo, rollout_steps: 25, epochs: 1, hidden: [8], std: 1e-4, lr: 0.1}"
+    train(cluster, "run", agent, "buffer.capacity=null").ok()
+    assert np.bincount(rows()["stream"]).tolist() == [13, 12]
+    assert rows()["extras/log_prob"].min() > 0  # an older policy's action would be far less likely
+
+
+def test_a_lost_workers_episode_is_cut_and_the_run_goes_on(cluster, tmp_path):
+    project()
+    write("trap.armed", "")
+    changes = (f"env.kwargs.trap={tmp_path / 'trap'}", "cluster.block_steps=10", "train.steps=300")
+    reply = train(cluster, "run", *changes)
+    assert "is lost" in reply.err and reply.json()["updates"] == 280
+    assert_healthy("run")
+    saved = rows()
+    lost = np.bincount(saved["stream"]).tolist().index(40)
+    assert np.flatnonzero(saved["truncated"][saved["stream"] == lost]).tolist() == [
+        6,
+        13,
+        20,
+        27,
+        34,
+        39,
+    ]
+
+
+def test_a_repeated_block_is_neither_collected_nor_stored_twice(cluster, monkeypatch):
+    project()
+    order, repeats = fleet.CollectorPool.order, []
+
+    def order_again(self, member, wanted):
+        number = member.number
+        if number == 2 and member not in repeats:
+            repeats.append(member)
+            member.number = 1
+        order(self, member, wanted)
+        member.number = number
+
+    monkeypatch.setattr(fleet.CollectorPool, "order", order_again)
+    assert train(cluster, "run", "cluster.block_steps=5").json()["steps"] == 100
+    assert len(repeats) == 2 and assert_healthy("run")["rows"] == 100
+
+
+def test_an_envs_failure_on_a_worker_is_named(cluster):
+    project()
+    message = train(cluster, "run", "env.kwargs.fails=true").error(1)
+    assert "on the worker tcp://127.0.0.1" in message and "[red]boom" in message
+
+
+def test_a_worker_with_another_version_or_none_is_refused(cluster, running, tmp_path):
+    project()
+    write("fake/rlbuf-9.9.dist-info/METADATA", "Name: rlbuf\nVersion: 9.9\n")
+    one, folder = list(running.nthreads())[:1], str(tmp_path / "fake")
+    path = running.run(lambda: sys.path, workers=one)[one[0]]
+
+    def set_path(folders):
+        sys.path[:] = folders
+
+    try:
+        running.run(set_path, [folder, *path], workers=one)
+        assert f"{one[0]} has rlbuf 9.9" in train(cluster, "run").error()
+        without = [
+            p for p in path if not list(importlib.metadata.distributions(name="rlbuf", path=[p]))
+        ]
+        running.run(set_path, without, workers=one)
+        assert "has no rlbuf" in rlbuf("compare", "walk.yaml", *cluster).error()
+    finally:
+        running.run(set_path, path, workers=one)
+    assert not Path("run").exists()
+
+
+def test_an_unreachable_scheduler_is_refused(monkeypatch):
+    project()
+    monkeypatch.setattr("rlbuf.training.cluster.connection.CONNECT_SECONDS", 0.5)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        assert "cannot reach a Dask scheduler" in train(("--cluster", address), "run").error()
+    assert "is neither" in train(("--cluster", "scheduler.json"), "run").error()
+
+
+def test_a_collector_that_dask_made_again_is_not_taken_for_the_old_one(cluster, monkeypatch):
+    project()
+    order, replaced = fleet.CollectorPool.order, []
+
+    def after_a_restart(self, member, wanted):
+        if member.number == 2 and not replaced:
+            replaced.append(member)
+            arguments = (pickle.dumps(self._values), str(Path.cwd()), self._packed, 0)
+            member.post = self.cluster.submit(tasks.Post, *arguments, workers=[member.worker])
+        order(self, member, wanted)
+
+    monkeypatch.setattr(fleet.CollectorPool, "order", after_a_restart)
+    assert "is lost" in train(cluster, "run", "cluster.block_steps=5").ok().err
+    assert assert_healthy("run")["rows"] == 100
+
+
+def test_a_run_that_a_worker_cannot_resume_comes_back_as_it_was(cluster):
+    project()
+    command = ("compare", "walk.yaml", "--seeds", 1, "--out", "study", "--json", *cluster)
+    command += tuple(sets("env.kwargs.fails=true"))
+    assert rlbuf(*command).status == 1
+    (run,) = Path("study").glob("*/seed-0")
+    (state,) = run.glob("checkpoint/state-*")
+    state.write_text("damaged")
+    before = metrics(run), Checkpoint(run).manifest
+    reply = rlbuf(*command)
+    (failed,) = json.loads(reply.out)["variants"][0]["failed"]
+    assert f"{run}/checkpoint is damaged" in failed["error"] and f"delete {run}." in failed["error"]
+    assert (metrics(run), Checkpoint(run).manifest) == before and state.read_text() == "damaged"
+    assert "code" not in reply.err
+
+
+@pytest.mark.parametrize("command", ["train", "compare"])
+def test_the_work_goes_on_when_a_worker_is_retired(command, cluster, running, tmp_path):
+    project()
+    write("gate.py", GATE)
+    options = sets(f"env.wrappers=[{{kind: 'gate:Gate', stem: {tmp_path}/gate}}]")
+    options += ["--seeds", 2] if command == "compare" else sets("cluster.block_steps=5")
+    arguments = (command, "walk.yaml", "--out", "run", "--json", *cluster, *options)
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(rlbuf_in_a_new_process, *arguments)
+        while not (waiting := list(Path().glob("gate-waits.*"))) and not reply.done():
+            time.sleep(0.05)
+        (worker,) = (
+            a for a, pid in running.run(os.getpid).items() if pid == int(waiting[0].suffix[1:])
+        )
+        try:
+            assert running.sync(
+                running.scheduler.retire_workers,
+                workers=[worker],
+                close_workers=True,
+                callback_timeout=30,
+            )
+        finally:
+            Path("gate-open").touch()
+        result = reply.result().json()
+    running.cluster.scale(len(running.cluster.worker_spec) + 1)
+    if command == "train":
+        assert "is lost" in reply.result().err and assert_healthy("run")["rows"] == 100
+    else:
+        assert result["variants"][0]["seeds"] == [0, 1]

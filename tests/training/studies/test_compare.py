@@ -1,0 +1,172 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from command_line import assert_same_run, rlbuf, rlbuf_in_a_new_process, sets, train
+from studies import project
+from workplace import write
+
+from rlbuf.training.studies import variants
+
+
+def compare(*options):
+    return rlbuf("compare", "walk.yaml", "--out", "study", "--json", *options)
+
+
+def table(name):
+    with open(name, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_scores_are_those_of_plain_runs_and_are_reused_until_the_code_changes():
+    project()
+    options = ("--vary", "env.kwargs.bonus=0,100", "--seeds", 2, "--jobs", 2)
+    first = compare(*options).json()
+    low, high = first["variants"]
+    assert (low["name"], high["name"]) == ("env.kwargs.bonus=0", "env.kwargs.bonus=100")
+    assert (high["beats_first"], high["verdict"]) == (1, "within noise")  # as 2 seeds must be
+    assert 600 < high["auc"] - low["auc"] < 800 and Path("study/curves.png").stat().st_size
+    assert [float(row["score"]) for row in table("study/runs.csv")] == low["scores"] + high[
+        "scores"
+    ]
+    alone = rlbuf("train", "walk.yaml", "--seed", 1, "--out", "alone", "--json").json()
+    assert alone["eval"]["mean_return"] == low["scores"][1]
+
+    again = compare(*options).json()
+    assert (again["reused"], again["variants"]) == (4, first["variants"])
+    assert rlbuf("report", "study", "--json").json()["variants"] == first["variants"]
+    assert compare("--seeds", 1, *sets("env.kwargs.bonus=0")).json()["reused"] == 1
+    write("helper.py", "PAY = 0.0\n")
+    reply = compare("--vary", "env.kwargs.bonus=0", "--seeds", 1)
+    changed = reply.json()
+    assert "as helper.py has changed" in reply.err
+    assert (changed["reused"], changed["variants"][0]["scores"]) == (0, [0])
+    assert Path(low["runs"][0], "buffer.npz").exists()
+
+
+def test_a_failed_run_is_reported_and_text_stays_text():
+    project()
+    reply = rlbuf(
+        "compare", "walk.yaml", "--seeds", 1, "--out", "study",
+        "--vary", "env.kwargs={},{fails: true}", *sets("name='=[b]$x$'"),
+    )  # fmt: skip
+    assert reply.status == 1 and "[red]boom" in reply.out and "0 of 1" in reply.out
+    whole, failed = table("study/summary.csv")
+    assert (whole["runs"], failed["failed"], failed["iqm"]) == ("1", "1", "")
+    reply = rlbuf("report", *Path("study").glob("*/seed-0"), "--json")
+    assert (
+        reply.status == 1 and sum(len(v["scores"]) for v in json.loads(reply.out)["variants"]) == 1
+    )
+    assert "=[b]$x$" in rlbuf("report", table("study/runs.csv")[0]["run"]).ok().out
+    assert table("runs/report/summary.csv")[0]["variant"] == "'=[b]$x$"
+
+
+def test_a_killed_comparison_goes_on_from_its_checkpoints(tmp_path):
+    project()
+    write("trap.armed", "")
+    options = ("--seeds", 1, *sets(f"env.kwargs.trap={tmp_path / 'trap'}"))
+    assert rlbuf_in_a_new_process("compare", "walk.yaml", "--out", "study", *options).status == -9
+    reply = rlbuf("report", "study")
+    assert reply.status == 1 and "unfinished, at step 4" in reply.out
+    (run,) = compare(*options).json()["variants"][0]["runs"]
+    rlbuf("train", "walk.yaml", "--out", "alone").ok()
+    assert_same_run(run, "alone")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--vary", "agent.lr=1e-3,-1"], "at least 0, not -1. (In agent.lr=-1.)"),
+        (["--vary", "agent=ddpg,dqn"], "dqn needs discrete actions"),
+        (["--vary", "agent.lr"], "--vary takes KEY=A,B"),
+        (["--vary", "agent.lr=[1"], "not valid YAML"),
+        (["--vary", "seed=1,2"], "--seeds N"),
+        (["--vary", "agent.lr=1,2", "--set", "agent.lr=3"], "given twice"),
+        (["--seeds", 0], "--seeds must be"),
+        (["walk.yaml", "--name", "walk"], "several files"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(options, cause):
+    project()
+    assert cause in compare(*options).error()
+    assert not Path("study").exists()
+
+
+def test_a_report_groups_runs_by_their_settings():
+    for seed in range(4):
+        for pay in (0, 9):
+            train(f"seed={seed}", f"env.kwargs.pay={{0: {pay}}}", out=f"all/{pay}-{seed}").ok()
+    plain, paid = rlbuf("report", "all", "--json").json()["variants"]
+    assert (plain["name"], plain["seeds"]) == ("env.kwargs.pay.0=0", [0, 1, 2, 3])
+    assert (paid["verdict"], paid["p_value"]) == ("better", pytest.approx(2 / 70))
+    assert "pay.0=0 is worse than" in rlbuf("report", *Path("all").glob("9-*"), "all").ok().out
+    shutil.copytree("all/0-0", "copy")
+    assert "not two samples" in rlbuf("report", "all", "copy").error()
+    assert "not a run directory" in rlbuf("report", "nothing").error()
+
+
+def test_runs_on_other_data_are_other_variants_and_one_evaluation_is_no_curve():
+    for seed in range(2):
+        train(f"seed={seed}", out=f"source-{seed}").ok()
+        train(f"data=source-{seed}/buffer.npz", "train.updates=4", out=f"all/{seed}").ok()
+    found = rlbuf("report", "all", "--json").json()["variants"]
+    assert [(len(variant["scores"]), variant["auc"]) for variant in found] == [(1, None)] * 2
+
+
+def contents(run):
+    files = (file for file in Path(run).rglob("*") if file.is_file())
+    return {file: file.read_bytes() for file in files if file.name != "failure.txt"}
+
+
+def test_runs_of_other_code_are_reused_only_with_a_note(tmp_path, monkeypatch):
+    project()
+    write("helper.py", "import importlib, physics\nPAY = importlib.import_module('p' + 'ay').PAY")
+    write("pay.py", "PAY = 1")
+    write("site/physics/__init__.py", "GRAVITY = 10")
+    write("site/physics-1.dist-info/METADATA", "Name: physics\nVersion: 1")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    (run,) = compare("--seeds", 1).json()["variants"][0]["runs"]
+    checked = variants.variants_of(variants.drafts(["walk.yaml"], [], [], []), [], print)
+    monkeypatch.setattr(variants, "variants_of", lambda *_: checked)  # which takes seconds
+
+    def notes_after(name, text):
+        before = Path(name).read_text()
+        Path(name).unlink() if text is None else write(name, text)
+        reply = compare("--seeds", 1)
+        Path(name).write_text(before)
+        assert reply.json()["reused"] == 1
+        return reply.err
+
+    assert "note" not in notes_after("pay.py", "PAY = 1")
+    assert "other code: pay.py changed" in notes_after("pay.py", "PAY = 2")
+    assert "other code: physics changed" in notes_after("site/physics/__init__.py", "GRAVITY = 9")
+    assert "other code: physics changed" in notes_after(
+        "site/physics-1.dist-info/METADATA", "Name: physics\nVersion: 2"
+    )
+    record = Path(run, "code.json")
+    stamps = json.loads(record.read_text())
+    assert {"rlbuf.agents", "rlbuf.buffers", "rlbuf_cli", "gymnasium", "torch"} <= stamps.keys()
+    other_build = json.dumps(stamps | {"rlbuf.agents": "0123"})
+    assert "other code: rlbuf changed" in notes_after(record, other_build)
+    assert "do not say what code made them" in notes_after(record, None)
+
+
+def test_a_run_that_cannot_be_resumed_is_kept_and_one_with_no_checkpoint_starts_again():
+    project()
+    folder = Path(compare("--seeds", 1).json()["variants"][0]["runs"][0]).parent
+    rlbuf("train", "walk.yaml", "--seed", 1, "--stop-after", 50, "--out", folder / "seed-1").ok()
+    next(folder.glob("seed-1/checkpoint/state-*")).write_text("damaged")
+    write(folder / "seed-1/output.log", "")
+    shutil.copytree(folder / "seed-0", folder / "seed-2")
+    (folder / "seed-2/checkpoint/manifest.json").unlink()
+    write(folder / "seed-3/metrics.jsonl", "")
+    before = [contents(folder / f"seed-{seed}") for seed in (1, 2)]
+
+    reply = compare("--seeds", 4)
+    (variant,) = json.loads(reply.out)["variants"]
+    assert (reply.status, variant["seeds"]) == (1, [0, 3])
+    assert before == [contents(folder / f"seed-{seed}") for seed in (1, 2)]
+    for failed, cause in zip(variant["failed"], ("its checksum", "no manifest.json"), strict=True):
+        assert cause in failed["error"] and f"delete {failed['run']}" in failed["error"]

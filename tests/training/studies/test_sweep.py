@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import pytest
+from command_line import rlbuf, rlbuf_in_a_new_process, sets
+from studies import project
+
+from rlbuf.training.spec.source import SpecSource
+
+RANGES = """
+    sweep:
+      seeds: 1
+      ranges:
+        env.kwargs.bonus: {low: 1e3, high: 1e6, log: true}
+        agent: {hidden: [[4], [8, 4]], batch_size: {low: 4, high: 9}}
+"""
+
+
+def test_a_sweep_survives_a_kill_prunes_and_confirms_its_winner(tmp_path):
+    project(RANGES)
+    Path("trap.armed").touch()
+    out = Path("my sweep?a=%20#1")  # all of which mean something in a URL
+    command = ("sweep", "walk.yaml", "--out", out, "--json", "--jobs", 1, "--trials", 7)
+    command += tuple(sets(f"env.kwargs.trap={tmp_path / 'trap'}"))
+    assert rlbuf_in_a_new_process(*command).status == -9
+    (begun,) = out.glob("trials-*/trial-0/spec.yaml")
+    before = SpecSource.open(begun).get("env", "kwargs", "bonus")
+
+    result = rlbuf(*command).json()
+    trials = result["trials"]
+    bonuses = [trial["settings"]["env.kwargs.bonus"] for trial in trials]
+    assert bonuses[0] == before and len(set(bonuses)) == 7
+    assert {trial["outcome"] for trial in trials} == {"done", "pruned"}
+    assert result["best"]["settings"]["env.kwargs.bonus"] == max(bonuses)
+    given, tuned = result["variants"]
+    assert (
+        tuned["seeds"] == [0] != [SpecSource.open(begun).get("seed")]
+        and tuned["iqm"] > given["iqm"]
+    )
+    ready = rlbuf("train", result["spec"], "--json").json()
+    assert ready["eval"]["mean_return"] == tuned["scores"][0]
+    (begun.parent / "code.json").unlink()
+    again = rlbuf(*command)
+    assert again.json()["reused"] == 2 and "do not say what code made them" in again.err
+    assert list(Path().glob("my*")) == [out] and (out / "optuna.db").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("ranges", "cause"),
+    [
+        ("{}", "must say what to tune"),
+        ("{agent.lr: 3}", "a list of choices"),
+        ("{agent.lr: {low: 1, high: 0.1}}", "low must be below high"),
+        ("{agent.lr: {low: 0, high: 1, log: true}}", "above 0"),
+        ("{agent.lr: {min: 0, max: 1}}", "It takes: low, high"),
+        ("{seed: [1, 2]}", "nothing to tune"),
+        ("{agent.gamma: {low: 0.5, high: 2}}", "walk.yaml:7: agent.gamma must be at most 1"),
+    ],
+)
+def test_bad_ranges_are_refused_before_any_trial(ranges, cause):
+    project(f"    sweep: {{ranges: {ranges}}}\n")
+    assert cause in rlbuf("sweep", "walk.yaml").error()
+    assert not Path("runs").exists()

@@ -1,0 +1,138 @@
+"""Training, scoring and acting from Python."""
+
+import os
+import signal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlbuf.agents import Agent
+from rlbuf.agents.spaces.tree import Space
+from rlbuf.agents.team import Team
+from rlbuf.buffers.data import Nested, map_leaves
+from rlbuf.envs.collect.episodes import FrameStacker
+from rlbuf.envs.collect.group import allocate, fields_of, row_of, write_row
+from rlbuf.envs.factory import Env
+
+from .callbacks import Callback
+from .errors import InputError, called_from_python
+from .run import scoring, session
+from .run.reopening import reopened
+from .spec.source import SpecSource
+from .tasks.base import Score
+
+PathLike = str | os.PathLike[str]
+
+
+@called_from_python()
+def train(
+    spec: PathLike | Mapping[str, Any],
+    env_fn: Callable[[], Env] | None = None,
+    callbacks: Iterable[Callback] = (),
+    *,
+    out: PathLike | None = None,
+    name: str | None = None,
+    changes: Sequence[str] = (),
+    overwrite: bool = False,
+    stop_after: int | None = None,
+    trust: bool = False,
+) -> dict[str, Any]:
+    """Returns what `rlbuf train --json` prints. `spec` is a file, a dict or an example's name.
+
+    A run directory in its place is resumed. `env_fn` makes one env, instead of `env.id`. `changes`
+    are as for `--set`.
+    """
+    options = session.Options(stop_after, tuple(callbacks))
+    for callback in options.callbacks:
+        if not any(hasattr(callback, name) for name in ("on_log", "on_eval", "on_checkpoint")):
+            raise InputError(
+                f"the callback {callback!r} has no on_log, on_eval or on_checkpoint method."
+            )
+    if not isinstance(spec, Mapping) and os.path.isdir(spec):
+        if out is not None or name is not None or overwrite:
+            raise InputError(f"{spec} is resumed in its place: leave out name, out and overwrite.")
+        result = session.resume(Path(spec), changes, trust, options, env_fn)
+    else:
+        if isinstance(spec, Mapping):
+            source = SpecSource(_plain(spec), "the spec", Path.cwd())
+        else:
+            source = SpecSource.open(spec, name)
+        source.override(changes)
+        source.env_fn = env_fn
+        result = session.start(source, None if out is None else Path(out), overwrite, options)
+    if result.signal is not None:  # the run is saved: now let the signal do what it would have
+        signal.raise_signal(result.signal)
+    return result.to_json()
+
+
+def _plain(value: object) -> object:
+    """As YAML could hold it, since the run saves its spec."""
+    if isinstance(value, Mapping):
+        return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if not isinstance(value, str | int | float | None):
+        raise InputError(f"a spec holds plain values, not a {type(value).__name__}. Use env_fn.")
+    return value
+
+
+@called_from_python()
+def evaluate(
+    checkpoint: PathLike,
+    env_fn: Callable[[], Env] | None = None,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    changes: Sequence[str] = (),
+    trust: bool = False,
+) -> Score:
+    """Returns what `rlbuf eval --json` prints."""
+    return scoring.score(Path(checkpoint), changes, episodes, seed, trust, env_fn)
+
+
+class Policy:
+    """One raw observation in, the deterministic action out."""
+
+    def __init__(self, agent: Agent | Team, observation_space: Space, frames: int | None) -> None:
+        self.agent, self.observation_space = agent, observation_space
+        self._policy = (agent if isinstance(agent, Team) else Team([agent])).policy
+        self._fields, self._frames = fields_of(observation_space, "the observation"), frames
+        self.reset()
+
+    def reset(self) -> None:
+        """Call this as an episode starts, if the policy has a frame stack or a memory."""
+        self._stacker: FrameStacker | None = None
+        self._carry = self._policy.start(1)
+
+    def __call__(self, obs: Nested) -> Nested:
+        batch = allocate(self._fields, 1)
+        write_row(self._fields, batch, 0, obs)
+        if self._stacker is None:
+            self._stacker = FrameStacker(batch, self._frames)
+        else:
+            self._stacker.advance(batch)
+        self._carry, actions, _ = self._policy(self._carry, self._stacker.shown, None, "greedy")
+        return map_leaves(
+            lambda x: x.item() if isinstance(x, np.integer) else x, row_of(actions, 0)
+        )
+
+
+@called_from_python()
+def load_policy(checkpoint: PathLike, *, trust: bool = False, device: str | None = None) -> Policy:
+    """Needs no env. `trust` imports the run's own code, which only an agent of your own needs.
+
+    It runs where it was trained, unless `device` says otherwise.
+    """
+    changes = [f"train.device={device}"] if device else []
+    with reopened(Path(checkpoint), changes, trust, needs_env=False) as trained:
+        task, members = trained.task, trained.team.members
+        if task.used_through:
+            raise InputError(f"{trained.checkpoint.folder} is {task.used_through}.")
+        agent = members[0] if len(members) == 1 else trained.team
+        return Policy(agent, trained.problem.observation_space, task.spec.frames)

@@ -1,0 +1,96 @@
+"""A collector on a worker: it takes the policy's weights, and returns a block of steps."""
+
+import contextlib
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from rlbuf.buffers.data import Nested, State, Steps, map_leaves
+from rlbuf.buffers.data.notes import hearing_notes
+from rlbuf.envs.collect.collector import Collector
+from rlbuf.envs.collect.episodes import Episode
+from rlbuf.envs.collect.group import select
+from rlbuf.envs.errors import EnvError
+
+from ..errors import blaming
+from ..resolve import resolve
+from ..run.teams import make_team
+from ..seeding import Draws, configured, generator
+from ..spec.source import SpecSource
+from ..tasks.env import EnvTask
+from .child import Parent
+from .code_bundle import Values
+
+
+@dataclass
+class Order:
+    ticks: int
+    """How often to step all of the collector's envs."""
+    random_ticks: int
+    policy_states: Sequence[State]
+    """One for each seat."""
+
+
+Tick = tuple[Steps, list[Episode], Nested]
+"""One step of every env, the episodes that it ended, and the frame stacks shown, if wanted."""
+
+
+@dataclass
+class Block:
+    columns: Nested
+    episodes: list[list[Episode]]
+
+    @classmethod
+    def of(cls, ticks: Sequence[Tick]) -> "Block":
+        rows = [
+            (*(getattr(steps, field.name) for field in fields(Steps)), shown)
+            for steps, _, shown in ticks
+        ]
+        columns = map_leaves(lambda *parts: np.stack(parts), *rows)
+        return cls(columns, [episodes for _, episodes, _ in ticks])
+
+    def __iter__(self) -> Iterator[Tick]:
+        for index, episodes in enumerate(self.episodes):
+            *columns, shown = select(self.columns, index)
+            yield Steps(*columns), episodes, shown
+
+
+def serve(parent: Parent, values: Values, first_stream: int) -> None:
+    source = SpecSource(values, "a worker", Path.cwd())
+    source.set(("train", "device"), "cpu")
+    with hearing_notes(lambda text: None):  # the learner has said them
+        spec = resolve(source)
+    # Episodes are seeded as in any run. Exploration needs a seed of this collector's own.
+    own = generator(spec.seed, Draws.COLLECTOR, first_stream)
+    task = EnvTask(
+        replace(
+            spec, seed=int(own.integers(2**63)), eval=spec.eval.model_copy(update={"env": None})
+        )
+    )
+    with (
+        source.locating(),
+        configured(task.spec.seed, spec.train.threads),
+        contextlib.closing(task),
+    ):
+        team = make_team(task, task.open(None))
+        with blaming("env", EnvError):
+            collector = Collector(task.group, team.policy, spec.seed, spec.frames, first_stream)
+        sends_stacks = spec.frames and team.members[0].observations.moments is not None
+        parent.answer(None)
+        while True:
+            order: Order = pickle.loads(parent.receive())
+            for policy, state in zip(team.policies, order.policy_states, strict=True):
+                policy.restore(state)
+            ticks = []
+            for tick in range(order.ticks):
+                shown = collector.obs if sends_stacks else ()
+                steps, episodes = collector.step(
+                    "random" if tick < order.random_ticks else "explore"
+                )
+                for member, share in zip(team.members, team.split(steps), strict=True):
+                    member.observe(share)
+                ticks.append((steps, episodes, shown))
+            parent.answer(pickle.dumps(Block.of(ticks)))

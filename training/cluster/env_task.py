@@ -1,0 +1,81 @@
+"""Rows collected on a cluster, fed to the learner one step at a time as local envs' are."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlbuf.buffers.data import State
+from rlbuf.buffers.data.notes import note
+
+from ..errors import InputError
+from ..saved.checkpoints import Checkpoint
+from ..spec.model import Spec
+from ..spec.sections import ClusterSpec
+from ..tasks.base import Collected
+from ..tasks.env import EnvTask
+from .code_bundle import CodeBundle
+from .collecting import Order, Tick
+from .collector_pool import CollectorPool
+from .connection import Cluster
+
+
+class ClusterTask(EnvTask):
+    """Its own envs only give the spaces. Evaluation stays on this machine."""
+
+    def __init__(self, spec: Spec, cluster: Cluster, extra_files: Sequence[Path]) -> None:
+        if spec.has_data:
+            raise InputError("--cluster collects from envs, and this spec trains from a file.")
+        super().__init__(spec)
+        self._cluster, self._extra_files = cluster, extra_files
+        self._ticks: deque[Tick] = deque()
+        self._lag = 0
+
+    def start_collecting(self) -> None:
+        self.pause()
+        values = self.spec.to_dict()
+        values["train"]["init_from"] = None
+        settings = self.spec.cluster or ClusterSpec.model_validate({})
+        bundle = CodeBundle.of(values, self._extra_files)
+        self.pool = CollectorPool(self._cluster, settings, values, bundle, note, self.cut)
+
+    def is_starting(self) -> bool:
+        return not self.pool.launch()
+
+    def collect(self, step: int) -> Collected | None:
+        if not self._ticks and self.pool.launch():
+            self._place_orders(step)
+            self._ticks.extend(self.pool.take() or ())
+            self._lag = max(self._lag, self.pool.lag)
+            self._place_orders(step)  # so that its collector works while we learn
+        if not self._ticks:
+            return None
+        steps, episodes, stacks = self._ticks.popleft()
+        shown = self.team.parts(stacks if len(stacks) else steps.obs)
+        for policy, obs in zip(self.team.policies, shown, strict=True):
+            policy.sync(obs, self.mode_at(step))
+        return steps, episodes
+
+    def _place_orders(self, step: int) -> None:
+        pool, (_, buffer, schedule) = self.pool, self.learners[0]
+        wanted, size = math.ceil((self.spec.length - step) / self.stride), pool.settings.block_steps
+        if (room := schedule.rows_ahead()) is not None:
+            wanted = min(wanted, room // self.stride)
+            size = math.ceil(buffer.capacity / self.stride / max(len(pool.members), 1))
+        for member in pool.idle:
+            ahead = len(self._ticks) + pool.ticks_owed
+            if (ticks := min(size, wanted - ahead)) > 0:
+                steps = range(step + ahead * self.stride, step + (ahead + ticks) * self.stride)
+                at_random = sum(map(schedule.acts_at_random, steps[:: self.stride]))
+                pool.order(member, Order(ticks, at_random, [p.state() for p in self.team.policies]))
+
+    def figures(self) -> dict[str, float]:
+        lag, self._lag = self._lag, 0
+        return {"cluster/collectors": len(self.pool.members), "cluster/lag": lag}
+
+    def state(self) -> State:
+        return {"streams": max(self.pool.next_stream, self.stride)}
+
+    def restore(self, checkpoint: Checkpoint, state: State) -> None:
+        self.pool.next_stream = state.get("streams", self.stride)
+        self.cut(range(self.pool.next_stream))

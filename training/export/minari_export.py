@@ -1,0 +1,126 @@
+"""A buffer as a Minari dataset."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlbuf.buffers import FormatError
+from rlbuf.buffers.data import Array, map_leaves
+from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive
+from rlbuf.buffers.files.opening import FileRows, caveats, open_rows
+
+from ..errors import InputError, RunError
+from ..extras import require
+from ..tasks.file_spaces import spaces_of
+from .folders import creating
+
+Columns = dict[str, Array]
+
+
+def write(
+    path: Path, names: Mapping[str, str], out: Path, note: Callable[[str], None]
+) -> dict[str, Any]:
+    require("minari", "minari", "a Minari dataset")
+    import minari
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    _check_id(out.absolute().name)
+    with Archive(path) as archive, creating(out) as folder:
+        rows, state = open_rows(archive, names)
+        schema, notes = rows.schema, state.get("notes", {})
+        if schema is None or not rows.count:
+            raise FormatError(f"{path} holds no rows")
+        if (state.get("view") or {}).get("kind") == "history":
+            raise FormatError(f"{path} holds a log's frames, which are ids and not observations")
+        facts = {"episodes": 0, "rows": 0, "episodes_cut": 0}
+        spaces = spaces_of(rows, notes)
+
+        def episodes() -> Iterator[Any]:
+            for steps in _episodes(rows):
+                if not (steps["terminated"][-1] or steps["truncated"][-1]):
+                    steps["truncated"][-1] = True
+                    facts["episodes_cut"] += 1
+                if spaces[1].shape == ():  # a choice, which the file may hold as a column
+                    steps["action"] = steps["action"].ravel()
+                facts["episodes"] += 1
+                facts["rows"] += len(steps["reward"])
+                yield EpisodeBuffer(id=facts["episodes"] - 1, **_as_minari(steps, schema))
+
+        storage = MinariStorage.new(folder / "data", *spaces, jpeg_encoding=False)
+        storage.update_metadata(
+            {"dataset_id": out.absolute().name, "minari_version": minari.__version__}
+            | {"algorithm_name": str(notes.get("agent", "unknown"))}
+        )
+        storage.update_episodes(episodes())
+        loaded = sum(len(episode.rewards) for episode in minari.MinariDataset(folder / "data"))
+        if loaded != facts["rows"]:
+            raise RunError(f"Minari reads back {loaded:,} of {facts['rows']:,} rows.")
+    if facts["episodes_cut"]:
+        note(f"{facts['episodes_cut']:,} episodes were open or broken off, and end as truncated.")
+    for caveat in caveats(rows):
+        note(caveat)
+    if schema.extras:
+        note("The rows' extras are not exported.")
+    return facts
+
+
+def _check_id(name: str) -> None:
+    from minari.dataset.minari_dataset import parse_dataset_id
+
+    try:
+        parse_dataset_id(name)
+    except (ValueError, TypeError):  # the second is for an id with no version
+        stem = re.sub(r"\W+", "-", re.sub(r"-v\d+$", "", name)).strip("-") or "name"
+        raise InputError(
+            f"--out: Minari takes the folder's name for the dataset's id, and cannot read {name!r} "
+            f"as one. Use letters, digits, - and _, and end with a version, as in {stem}-v0."
+        ) from None
+
+
+def _as_minari(steps: Columns, schema: Any) -> dict[str, Any]:
+    return {
+        "observations": map_leaves(
+            lambda f: np.concatenate([steps[f.name], steps[f"next_{f.name}"][-1:]]), schema.obs
+        ),
+        "actions": map_leaves(lambda field: steps[field.name], schema.action),
+        "rewards": steps["reward"],
+        "terminations": steps["terminated"],
+        "truncations": steps["truncated"],
+        "infos": {},
+    }
+
+
+def _ends(before: Columns, after: Columns) -> Array:
+    """Minari keeps no next_obs, so an episode must also end wherever that does not follow."""
+    ends: Array = before["terminated"] | before["truncated"]
+    for name, obs in after.items():
+        if name.partition("/")[0] == "obs":
+            ends |= (before[f"next_{name}"] != obs).any(tuple(range(1, obs.ndim)))
+    return ends
+
+
+def _part(columns: Columns, rows: Any) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def _joined(pieces: list[Columns]) -> Columns:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def _episodes(rows: FileRows) -> Iterator[Columns]:
+    held: dict[int, list[Columns]] = {}  # each stream's latest episode, which may go on
+    for chunk in rows.chunks(max(1, CHUNK_BYTES // sum(field.nbytes for field in rows.fields))):
+        order = np.argsort(chunk["stream"], kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(chunk["stream"][order])) + 1):
+            steps, stream = _part(chunk, own), int(chunk["stream"][own[0]])
+            starts = np.flatnonzero(_ends(_part(steps, np.s_[:-1]), _part(steps, np.s_[1:]))) + 1
+            for index, piece in enumerate(_part(chunk, part) for part in np.split(own, starts)):
+                last = held.get(stream)
+                if last and (index or _ends(_part(last[-1], [-1]), _part(piece, [0]))[0]):
+                    yield _joined(held.pop(stream))
+                held.setdefault(stream, []).append(piece)
+    yield from map(_joined, held.values())

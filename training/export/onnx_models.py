@@ -1,0 +1,145 @@
+"""Policies as ONNX. A model is written only once onnxruntime has repeated the policy with it."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from rlbuf.agents import Agent
+from rlbuf.agents.graph import PolicyGraph
+from rlbuf.agents.spaces.tree import assemble, space_leaves
+from rlbuf.agents.team import Team
+from rlbuf.buffers.data import Array, leaves
+from rlbuf.buffers.files.archive import replacing
+
+from .. import outputs
+from ..errors import InputError, RunError
+from ..extras import require
+
+OPSET, CHECKED_ROWS, TOLERANCE = 18, 64, 1e-3
+TIES = 1
+"""How many of the checked rows may differ, since rounding can tip a tie between two choices."""
+
+
+def check_installed() -> None:
+    if torch.__version__ < "2.10":  # torch compares it as a version, not as text
+        raise InputError(f"exporting a policy needs torch 2.10 or newer, not {torch.__version__}.")
+    for module in ("onnx", "onnxruntime", "onnxscript"):
+        require(module, "onnx", "exporting a policy")
+
+
+def trace(
+    module: torch.nn.Module, inputs: Mapping[str, Array], names: Sequence[str], free_axes: int = 1
+) -> Any:
+    """The model, with this many leading axes of each input left free in size."""
+    free = dict(enumerate([torch.export.Dim.DYNAMIC] * free_axes))
+    chatter = io.StringIO()
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(chatter):
+            program = torch.onnx.export(
+                module.eval(), tuple(map(torch.tensor, inputs.values())),
+                input_names=list(inputs), output_names=list(names), opset_version=OPSET,
+                dynamic_shapes=((free,) * len(inputs),), dynamo=True, verbose=False,
+            )  # fmt: skip
+    except Exception as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise RunError(f"torch could not export this policy: {cause}") from error
+    finally:
+        logging.disable(logging.NOTSET)
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    return model
+
+
+def run(model: Any, inputs: Mapping[str, Array]) -> list[Array]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(
+            model.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+        return list(session.run(None, dict(inputs)))
+    except Exception as error:
+        raise RunError(f"onnxruntime cannot run the exported model: {error}") from error
+
+
+def check_agreement(differing: Array) -> None:
+    if differing.sum() > TIES:
+        raise RunError(
+            f"onnxruntime disagrees with the policy on {differing.sum()} of {len(differing)} "
+            "trial inputs, so nothing was written."
+        )
+
+
+def _trial_observations(agent: Agent) -> Any:
+    """Drawn from the space; where statistics are kept, from around the mean that they hold."""
+    observations, rng = agent.observations, np.random.default_rng(0)
+    columns = {part.path: part.columns for part in observations.parts}
+    drawn = []
+    for path, leaf in space_leaves(observations.space, "the observation"):
+        leaf.seed(0)
+        if isinstance(leaf, spaces.Box) and leaf.dtype.kind == "f":
+            values = rng.normal(size=(CHECKED_ROWS, int(np.prod(leaf.shape))))
+            if (moments := observations.moments) is not None and path in columns:
+                values = moments.mean[columns[path]] + values / moments.scale[columns[path]]
+            drawn.append(
+                values.reshape(-1, *leaf.shape).clip(leaf.low, leaf.high).astype(leaf.dtype)
+            )
+        else:
+            drawn.append(np.stack([leaf.sample() for _ in range(CHECKED_ROWS)]).astype(leaf.dtype))
+    return assemble(observations.space, iter(drawn))
+
+
+def _is_policy(path: Path) -> bool:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except DecodeError:
+        return False
+    sides = (model.graph.input, model.graph.output)
+    names = [{value.name.partition("/")[0] for value in side} for side in sides]
+    return names == [{"obs"}, {"action"}] and OPSET in (
+        opset.version for opset in model.opset_import
+    )
+
+
+def write_policy(team: Team, out: Path) -> dict[str, Any]:
+    outputs.claim(out, "a policy that rlbuf exported", _is_policy)
+    members = team.members
+    if type(members[0]).greedy is Agent.greedy:
+        raise InputError(f"the agent {members[0].kind} must define greedy() to be exported.")
+    seats = tuple(map(_trial_observations, members))
+    obs = seats if len(seats) > 1 else seats[0]
+    _, actions, _ = team.policy(team.policy.start(CHECKED_ROWS), obs, None, "greedy")
+    inputs, expected = dict(leaves(obs, "obs")), dict(leaves(actions, "action"))
+    model = trace(PolicyGraph(members), {n: x[:5] for n, x in inputs.items()}, list(expected))
+    differing = np.zeros(CHECKED_ROWS, bool)
+    for ours, theirs in zip(expected.values(), run(model, inputs), strict=True):
+        slack = TOLERANCE * max(float(np.abs(ours).max()), 1e-3) * (ours.dtype.kind == "f")
+        differing |= ~np.isclose(theirs, ours, 0, slack).reshape(CHECKED_ROWS, -1).all(1)
+    check_agreement(differing)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as file:
+        file.write(model.SerializeToString())
+    return {"inputs": _described(inputs), "outputs": _described(expected)}
+
+
+def _described(arrays: Mapping[str, Array]) -> dict[str, Any]:
+    return {
+        name: {"shape": ["batch", *array.shape[1:]], "dtype": array.dtype.name}
+        for name, array in arrays.items()
+    }

@@ -1,0 +1,179 @@
+"""From a spec's source to a spec with every default filled in, refusing whatever cannot work."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+import gymnasium
+
+from rlbuf.agents import Agent, Settings
+from rlbuf.agents.released import schedule_of
+from rlbuf.envs import user_code
+from rlbuf.envs.errors import EnvError
+from rlbuf.envs.factory import find_wrapper, own_class, resolve_id
+from rlbuf.envs.training_aids import is_training_aid
+
+from .errors import InputError, Key, bad_setting, blaming, set_option
+from .idle import note_idle_settings
+from .registry import parts
+from .saved.checkpoints import Checkpoint
+from .spec.model import Choice, Spec, SpecPart, choose
+from .spec.sections import Document, Mapped, Section
+from .spec.source import SpecSource, note_on
+from .spec.validation import validate
+from .tasks.env import EnvTask
+
+ENV_FN = "env_fn"
+GENERATED = "synthetic"
+"""In the place of a file of rows, this stands for generated ones."""
+_FORGETFUL_WRAPPERS = {
+    "NormalizeObservation": "Use env.normalize: true instead.",
+    "NormalizeReward": "It also changes the returns reported; ppo scales its rewards by itself.",
+}
+
+
+def code_in(source: SpecSource) -> list[str]:
+    """What resolving the source would import, other than what the command line itself names."""
+    named: list[tuple[Key, object]] = [
+        (("env", "import"), n) for n in source.get("env", "import") or ()
+    ]
+    named.append((("env", "id"), str(source.get("env", "id")).rpartition(":")[0]))
+    for place in (("env", "wrappers"), ("eval", "env", "wrappers")):
+        for wrapper in source.get(*place) or ():
+            kind = wrapper.get("kind") if isinstance(wrapper, dict) else ""
+            named.append((place, str(kind).rpartition(":")[0]))
+    return [str(name) for key, name in named if name and not source.is_from_command_line(key)]
+
+
+def resolve(source: SpecSource) -> Spec:
+    """Imports the user's code, since that may register the env or parts."""
+    with source.locating():
+        may_unset = source.is_from_command_line
+        given = validate(Document, source.values, (), "a spec", may_unset)
+        _resolve_env(given, source)
+        _locate_paths(given.train, source, "train")
+        task, buffer, view = _choose_task(given.data, source), given.buffer, given.buffer.view
+        agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",), may_unset)
+        schedule = given.train.schedule or {"kind": schedule_of(agent.part)}
+        spec = Spec(
+            given.name, given.seed, given.env, task, _as_trained(agent, given, source),
+            choose("schedule", schedule, ("train", "schedule"), may_unset), buffer,
+            choose("sampler", buffer.sampler, ("buffer", "sampler"), may_unset),
+            None if view is None else choose("view", view, ("buffer", "view"), may_unset),
+            given.train, given.eval, given.log, given.cluster, source.env_fn,
+            names_task="kind" in (given.data or ()),
+        )  # fmt: skip
+        if spec.sampler.kind == "lap":
+            spec.agent = spec.agent.with_defaults(loss="huber")
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device := spec.train.device):
+            raise bad_setting("train.device", f" must be cpu, cuda, mps or auto, not {device!r}.")
+        spec.schedule.part.check(spec)
+        spec.task.part.check(spec)
+        note_idle_settings(spec)
+    subject = re.sub(r"-v\d+$", "", spec.subject.rpartition("/")[2].partition(".")[0])
+    spec.name = spec.name or f"{subject.lower()}-{spec.agent.kind}"
+    return spec
+
+
+def _located(path: str, source: SpecSource, key: Key) -> str:
+    """A setting's file as an absolute path, so that the saved spec works from anywhere."""
+    if path == GENERATED and key[0] != "train":
+        return path
+    return os.path.normpath(source.folders(key)[0] / Path(path).expanduser())
+
+
+def _locate_paths(settings: Section, source: SpecSource, section: str) -> None:
+    for name in settings.paths:
+        if isinstance(path := getattr(settings, name), str):
+            setattr(settings, name, _located(path, source, (section, name)))
+
+
+def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[SpecPart, Section]:
+    """That of `data.kind`, or else the first that takes `data.path`."""
+    if data is None:
+        return Choice(EnvTask.kind, EnvTask, Section())
+    if "kind" not in data:
+        if not isinstance(data.get("path"), str | int | float):
+            raise bad_setting("data.path", " is missing. Name a file to learn from.")
+        path = Path(_located(str(data["path"]), source, ("data", "path")))
+        takers = (
+            k for more in (False, True) for k, t in parts("task", more).items() if t.takes(path)
+        )
+        if (kind := next(takers, None)) is None:  # as in a checkout that was never installed
+            raise bad_setting(
+                "data.path", f": no installed task reads {path}. Install rlbuf again."
+            )
+        data = data | {"kind": kind}
+    task: Choice[SpecPart, Section] = choose("task", data, ("data",), source.is_from_command_line)
+    _locate_paths(task.settings, source, "data")
+    return task
+
+
+def _as_trained(
+    agent: Choice[Agent, Settings], given: Document, source: SpecSource
+) -> Choice[Agent, Settings]:
+    """Weights keep the settings of their day: one that their checkpoint lacks came later."""
+    earlier, start = agent.settings.earlier, given.train.init_from
+    if source.is_saved:
+        return agent.with_defaults(**earlier)
+    with contextlib.suppress(InputError):  # which is reported when the weights are read
+        if earlier and start is not None:
+            trained = Checkpoint(Path(start)).source().get("agent")
+            return agent.with_defaults(**{n: trained.get(n, value) for n, value in earlier.items()})
+    return agent
+
+
+def _resolve_env(given: Document, source: SpecSource) -> None:
+    env = given.env
+    with blaming("env.import", EnvError):
+        env.imports = [user_code.locate(n, source.folders(("env", "import"))) for n in env.imports]
+        for code in env.imports:
+            user_code.load(code)
+    if source.env_fn is not None:
+        env.id = ENV_FN
+    elif env.id == ENV_FN:
+        cure = f"Pass env_fn again, or add {set_option('env.id=ID')}."
+        raise InputError(f"this run's env was made by Python code. {cure}", ("env", "id"))
+    if not env.id:
+        if given.data is None:
+            name = "env.id" if "env" in given.model_fields_set else "env"
+            raise bad_setting(name, " is missing. `rlbuf init` prints a whole spec.")
+        return
+    with blaming("env.id", EnvError):
+        module, _, env.id = env.id.rpartition(":")
+        if module:
+            env.imports.append(user_code.locate(module, source.folders(("env", "id"))))
+            user_code.load(env.imports[-1])
+        env.id = env.id if source.env_fn else resolve_id(env.id)
+    for name in getattr(own_class(env.id), "file_arguments", ()):
+        if isinstance(env.kwargs.get(name), str):
+            env.kwargs[name] = _located(env.kwargs[name], source, ("env", "kwargs", name))
+    scoring = given.eval.env.wrappers if given.eval.env else None
+    for index, wrapper in enumerate(env.wrappers):
+        _resolve_wrapper(wrapper, ("env", "wrappers", index), source, scoring is None)
+    for index, wrapper in enumerate(scoring or ()):
+        _resolve_wrapper(wrapper, ("eval", "env", "wrappers", index), source, False)
+
+
+def _resolve_wrapper(wrapper: Mapped, key: Key, source: SpecSource, is_scored: bool) -> None:
+    with blaming(key, EnvError):
+        if not isinstance(wrapper.get("kind"), str):
+            raise EnvError("a wrapper needs a kind, as in {kind: TimeLimit, max_episode_steps: 50}")
+        module, _, name = wrapper["kind"].rpartition(":")
+        if module:
+            wrapper["kind"] = f"{user_code.locate(module, source.folders(key))}:{name}"
+        found = find_wrapper(wrapper["kind"])
+    if not module and (cure := _FORGETFUL_WRAPPERS.get(found.__name__)):
+        note_on(
+            key,
+            f"{found.__name__} keeps statistics that neither evaluation nor a checkpoint gets. "
+            f"{cure}",
+        )
+    elif isinstance(found, type) and issubclass(found, gymnasium.RewardWrapper):
+        text = f"returns are reported as {found.__name__} changes them"
+        if is_scored and not is_training_aid(found):
+            text += (
+                ", in evaluation too. If it is only for training, leave it out of eval.env.wrappers"
+            )
+        note_on(key, f"{text}.")

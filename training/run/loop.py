@@ -1,0 +1,40 @@
+"""The training loop."""
+
+from ..errors import RunError
+from .evaluating import evaluate_if_due
+from .run import Run
+
+
+def train(run: Run, until: int) -> None:
+    """To this step, or until the run is asked to stop. Then it is saved."""
+    at, spec = run.at, run.spec
+    evaluate_if_due(run)
+    while at.step < until and not run.is_stopping:
+        start = at.step
+        for (agent, buffer, schedule), steps in run.collect():
+            if steps is not None:
+                agent.observe(steps)
+                schedule.store(steps)
+            for batch in schedule.batches(start, at.step):
+                report = agent.learn(batch)
+                run.record(report)
+                if report.stop:
+                    break
+                if buffer.sampler.uses_errors:
+                    if report.errors is None:
+                        raise RunError(
+                            f"{spec.sampler.kind} needs errors, and the agent reports none."
+                        )
+                    buffer.update(batch.ids, report.errors)
+
+        if at.step > start:
+            is_last = at.step >= spec.length
+            if is_last or run.has_crossed(spec.log.every):
+                run.log()
+            at.evaluation_due = is_last or run.has_crossed(spec.eval.every)
+            evaluate_if_due(run)
+            run.finish_line()
+            if at.step < until and run.checkpoint_is_due():
+                run.save()
+        run.tick()
+    run.save()

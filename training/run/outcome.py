@@ -1,0 +1,77 @@
+"""How a run ended: its result, or what went wrong and what is left to go on from."""
+
+import contextlib
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlbuf.agents.spaces.tree import SpaceError
+from rlbuf.envs.errors import EnvError, describe
+
+from ..errors import InputError, RunError, sentence, worded
+from ..saved.checkpoints import Checkpoint
+from ..saved.directory import BUFFER_AT_FAILURE
+from ..tasks.base import Score
+from .run import Run
+
+
+@dataclass
+class Result:
+    run_dir: Path
+    steps: int
+    updates: int
+    seconds: float
+    eval: Score | None
+    finished: bool
+    best_step: int | None
+    imports_code: bool
+    task: str
+    why_torch: str | None
+    signal: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "run_dir": str(self.run_dir),
+            "steps": self.steps,
+            "updates": self.updates,
+            "seconds": self.seconds,
+            "steps_per_second": self.steps / self.seconds if self.seconds else 0.0,
+            "finished": self.finished,
+            "best_step": self.best_step,
+            "eval": self.eval,
+            "backend": {
+                "update": "torch" if self.why_torch else "compiled",
+                "reason": self.why_torch,
+            },
+        }
+
+
+def command_for(verb: str, path: Path, trust: bool = False) -> str:
+    return f"rlbuf {verb} {shlex.quote(str(path))}" + " --trust" * trust
+
+
+def failure(run: Run, error: Exception, imports_code: bool) -> RunError:
+    """Also saves the rows that led up to the failure, where they may help to explain it."""
+    path = run.directory.path
+    if isinstance(error, EnvError | SpaceError | RunError):
+        cause = str(error)
+    elif isinstance(error, MemoryError):
+        cause = f"out of memory. {error}".strip()
+    elif isinstance(error, OSError) and error.strerror:
+        cause = f"{error.filename or path}: {error.strerror}"
+    else:
+        cause = f"{describe(error)}. RLBUF_DEBUG=1 shows the traceback"
+    advice = []
+    with contextlib.suppress(InputError):
+        step = Checkpoint(path).manifest["step"]
+        call = f"train({str(path)!r}{', trust=True' * imports_code})"
+        command = worded(command_for("train --resume", path, imports_code), call)
+        advice.append(f"The checkpoint of step {step:,} is whole: {command}")
+    if not isinstance(error, OSError | MemoryError) and len(run.buffer):
+        with contextlib.suppress(Exception):  # whatever failed may fail again
+            run.metrics.finish_line()
+            run.save_buffers(BUFFER_AT_FAILURE)
+            command = command_for("inspect", path / BUFFER_AT_FAILURE)
+            advice.append(f"The rows up to the failure: {command}")
+    return RunError(f"the run stopped at step {run.at.step:,}: {sentence(cause)}", advice)

@@ -1,0 +1,104 @@
+"""Using what a run saved: trusting its code, and getting its policy back."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlbuf.agents.devices import is_available
+from rlbuf.agents.team import Team
+from rlbuf.buffers.data.notes import hearing_notes, note
+from rlbuf.envs.factory import Env
+
+from ..errors import InputError, dotted, flag, set_option
+from ..registry import parts
+from ..resolve import code_in, resolve
+from ..saved.checkpoints import Checkpoint
+from ..seeding import configured
+from ..spec.model import Spec
+from ..spec.source import Change, SpecSource, changes_option
+from ..tasks.base import Problem, Task, task_of
+from ..tasks.groups import no_env
+from .teams import trained_team
+
+
+def resolve_saved(source: SpecSource, trust: bool) -> Spec:
+    code = ", ".join(map(os.path.normpath, code_in(source)))
+    if code and not trust:
+        raise InputError(
+            f"the checkpoint {source.source} would import and run {code}. If you trust that code, "
+            f"add {flag('trust', 'True')}; or name your own copy with "
+            f"{set_option('env.import=PATH')}."
+        )
+    return resolve(source)
+
+
+def _no_env() -> Env:
+    raise InputError("this policy was loaded without its env.")
+
+
+@dataclass(frozen=True)
+class Trained:
+    checkpoint: Checkpoint
+    task: Task
+    """Not opened."""
+    team: Team
+    problem: Problem
+
+
+@contextlib.contextmanager
+def reopened(
+    path: Path,
+    assignments: Sequence[str] = (),
+    trust: bool = False,
+    options: Sequence[Change] = (),
+    env_fn: Callable[[], Env] | None = None,
+    needs_env: bool = True,
+) -> Iterator[Trained]:
+    """`options` are flags that stand for settings."""
+    checkpoint = Checkpoint(path)
+    checkpoint.weights()  # first, since a run that is under way may move its manifest on
+    source = checkpoint.source()
+    changed = source.override(assignments) + source.apply(options)
+    device, key = str(source.get("train", "device")), ("train", "device")
+    if device.startswith(("cuda", "mps")) and key not in changed and not is_available(device):
+        note(f"It was trained on {device}, which is not here, so it runs on the CPU.")
+        source.set(key, "cpu")
+    for key in changed:
+        if key[0] in ("agent", "buffer") or key == ("data", "max_history"):
+            raise InputError(
+                f"{changes_option()}: {dotted(key)} is part of what was trained, and cannot change."
+            )
+    source.env_fn = env_fn
+    if not needs_env:
+        _leave_env_out(source, trust)
+    if checkpoint.manifest.get("online") and not (source.env_fn or source.get("env", "id")):
+        raise no_env(checkpoint)
+    with hearing_notes(lambda text: None):  # they were said when it was trained
+        spec = resolve_saved(source, trust)
+    with (
+        source.locating(),
+        configured(spec.seed, spec.train.threads),
+        contextlib.closing(task_of(spec)) as task,
+    ):
+        yield Trained(checkpoint, task, *trained_team(checkpoint, task))
+
+
+def _leave_env_out(source: SpecSource, trust: bool) -> None:
+    """And with it all code, unless the agent or the task is the user's own."""
+    source.set(("env", "wrappers"), [])
+    source.set(("eval", "env"), None)
+    source.set(("buffer", "sampler"), "uniform")
+    source.set(("train", "schedule"), None)
+    task = source.get("data", "kind")
+    if (
+        not trust
+        and source.get("agent", "kind") in parts("agent")
+        and (not task or task in parts("task"))
+    ):
+        source.set(("env", "import"), [])
+    if source.get("data"):
+        source.set(("env", "id"), "")
+    else:
+        source.env_fn = _no_env

@@ -1,0 +1,265 @@
+"""A run under way: its parts, how far it has come, and the state that lets it go on exactly."""
+
+import importlib.metadata
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+
+from rlbuf.agents import Agent, Report, attributes
+from rlbuf.agents.base import why_torch
+from rlbuf.agents.spaces.tree import space_to_json
+from rlbuf.buffers import Steps
+from rlbuf.buffers.data import Array
+from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.samplers.base import unsaved
+
+from .. import seeding
+from ..callbacks import Callback
+from ..errors import RunError, set_option
+from ..interrupts import StopRequest
+from ..saved.checkpoints import Checkpoint, CheckpointWriter
+from ..saved.directory import BEST, LATEST, RunDirectory, seat_file
+from ..saved.metrics import Metrics
+from ..schedules import Learner
+from ..spec import yaml_text
+from ..tasks.base import Problem, Score, Task
+from .teams import load_weights
+
+CHECKPOINT_SECONDS = 30.0
+CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    step: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+    # Schedules run from (step, progress) to (train.steps, 1). Changing train.steps moves this
+    # start to the present, so that they never rewind.
+    schedule_start: list[float] = field(default_factory=lambda: [0, 0.0])
+    evaluation_due: bool = False
+    evaluation: Score | None = None
+    evaluation_step: int | None = None
+    best_score: list[float] | None = None
+    best_step: int | None = None
+
+
+class Run:
+    def __init__(
+        self,
+        task: Task,
+        problem: Problem,
+        directory: RunDirectory,
+        callbacks: Sequence[Callback],
+        watch: Callable[["Run", str], None],
+    ) -> None:
+        """`task` has started. `watch` is called very often, with what the run is busy with."""
+        self.task, self.problem, self.directory = task, problem, directory
+        self.spec, self.team, self.learners = task.spec, task.team, task.learners
+        self.buffer = self.learners[0].buffer  # all fill alike, so one stands for them in reports
+        self.callbacks, self._watch = list(callbacks), watch
+        self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
+        self.at, self.stop = Position(), StopRequest()
+        self._latest = CheckpointWriter(directory.path / LATEST)
+        self._is_paused = self._has_updated = False
+        self._noted: set[str] = set()
+        # A mask, or a running maximum, may be infinite from the start.
+        self._infinite = {n for n, w in self.team.weights().items() if np.isinf(w).any()}
+        self.start_clock()
+
+    @property
+    def finished(self) -> bool:
+        return self.at.step >= self.spec.length and not self.at.evaluation_due
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._is_paused or self.stop.signal is not None
+
+    @property
+    def why_torch(self) -> str | None:
+        return next(filter(None, map(why_torch, self.team.members)), None)
+
+    # Telling
+
+    def tick(self, activity: str = "") -> None:
+        self._watch(self, activity)
+
+    def tell(self, event: str, *arguments: object) -> None:
+        for callback in self.callbacks:
+            reply = getattr(callback, event)(*arguments) if hasattr(callback, event) else None
+            self._is_paused |= reply is True or reply is np.True_
+
+    def note_once(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            note(text)
+
+    def check_backend(self) -> None:
+        backend, reason = self.spec.train.backend, self._has_updated and self.why_torch
+        if reason and backend == "compiled":
+            raise RunError(f"train.backend is compiled, and {reason}. Use auto.")
+        if reason and backend == "auto":
+            self.note_once(f"Updates run in torch, and are not compiled, as {reason}.")
+
+    # Going on
+
+    def collect(self) -> Iterable[tuple[Learner, Steps | None]]:
+        """Take the next step, and share its rows out. Nothing, if the task is not ready."""
+        at, progress = self.at, self._progress(self.spec.length)
+        for agent in self.team.members:
+            agent.advance(progress)
+        if (collected := self.task.collect(at.step)) is None:
+            return ()
+        steps, episodes = collected
+        for episode in episodes:  # each row has its own step number, so no two share a line
+            self.metrics.add_episode(at.step + episode.stream + 1, at.updates, episode)
+        at.step += self.task.stride
+        return zip(self.learners, [None] if steps is None else self.team.split(steps), strict=True)
+
+    def record(self, report: Report) -> None:
+        self.at.updates += not report.stop
+        self.metrics.add_losses(report)
+        if not self._has_updated:
+            self._has_updated = True
+            self.check_backend()
+        if not self.at.updates % 16:
+            self.tick()
+
+    def _progress(self, total: int) -> float:
+        step, progress = self.at.schedule_start
+        return min(1.0, progress + (1 - progress) * (self.at.step - step) / max(total - step, 1))
+
+    def has_crossed(self, every: int) -> bool:
+        return every > 0 and self.at.step % every < self.task.stride
+
+    def start_clock(self) -> None:
+        self._clock = time.perf_counter()
+        self._save_at = self._clock + CHECKPOINT_SECONDS
+
+    def elapsed(self) -> float:
+        now = time.perf_counter()
+        self.at.seconds += now - self._clock
+        self._clock = now
+        return self.at.seconds
+
+    def log(self) -> None:
+        at, buffer, seconds = self.at, self.buffer, self.elapsed()
+        values = self.metrics.take_losses() | {
+            "buffer/rows": len(buffer),
+            "buffer/fill": len(buffer) / buffer.capacity,
+            "time/seconds": seconds,
+            "time/steps_per_second": at.step / seconds,
+        }
+        values |= self.task.figures()
+        if (beta := buffer.sampler.beta_at(self.learners[0].agent.progress)) is not None:
+            values["buffer/beta"] = beta
+        self.metrics.record(at.step, at.updates, values)
+        self.metrics.flush()
+
+    def finish_line(self) -> None:
+        """Unless an evaluation has yet to add to it."""
+        if not self.at.evaluation_due:
+            self.metrics.finish_line()
+
+    # Checkpoints
+
+    def checkpoint_is_due(self) -> bool:
+        every = self.spec.train.checkpoint_every
+        return time.perf_counter() >= self._save_at if every is None else self.has_crossed(every)
+
+    def _weights(self) -> dict[str, Array]:
+        weights = self.team.weights()
+        for name, array in weights.items():
+            if (np.isnan(array) if name in self._infinite else ~np.isfinite(array)).any():
+                raise RunError(f"the weights {name} are no longer finite. Try a lower agent.lr.")
+        return weights | dict(self.problem.tables)
+
+    def _facts(self) -> dict[str, object]:
+        at = self.at
+        return {
+            "rlbuf": importlib.metadata.version("rlbuf"),
+            "step": at.step,
+            "updates": at.updates,
+            "seconds": self.elapsed(),
+            "best_step": at.best_step,
+            "why_torch": self.why_torch,
+            "eval": at.evaluation if at.evaluation_step == at.step else None,
+            "spec": yaml_text.dump(self.spec.to_dict()),  # JSON would turn number keys into text
+        } | self.problem.to_json()
+
+    def save_best(self) -> None:
+        CheckpointWriter(self.directory.path / BEST).save(self._facts(), self._weights())
+
+    def save(self) -> None:
+        started = time.perf_counter()
+        self.write_checkpoint()
+        self.tell("on_checkpoint", self.at.step, self._latest.folder)
+        now = time.perf_counter()
+        self._save_at = now + max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
+
+    def write_checkpoint(self) -> None:
+        self.tick("saving")
+        for agent, buffer, _ in self.learners:
+            lost = attributes.unsaved(agent) if type(agent).state is Agent.state else []
+            for owner, names in (("agent", lost), ("sampler", unsaved(buffer.sampler))):
+                if names:
+                    self.note_once(
+                        f"A checkpoint cannot hold the {owner}'s {', '.join(names[:5])}, so a "
+                        "resumed run may differ. Saving it takes state() and restore() methods."
+                    )
+        self.finish_line()
+        facts = self._facts()
+        state = {
+            "position": asdict(self.at),
+            "agent": self.team.state(),
+            "metrics": self.metrics.state(),
+            **self.task.state(),
+            "schedules": [learner.schedule.state() for learner in self.learners],
+            "generators": seeding.global_generators(),
+        }
+        os.fsync(self.directory.metrics_file.fileno())
+        self._latest.save(facts, self._weights(), state, self.task.growing_buffers)
+
+    def save_buffers(self, name: str) -> None:
+        self.tick("saving")
+        # The first goes last, as resuming takes it for the sign that all are there.
+        for seat, (agent, buffer, _) in reversed(list(enumerate(self.learners))):
+            buffer.notes = {
+                "env": self.spec.subject,
+                "agent": self.spec.agent.kind,
+                "step": self.at.step,
+                "env_fingerprint": self.problem.facts.get("env_fingerprint"),
+                "action_space": space_to_json(agent.actions.space),
+            }
+            if self.spec.frames is None:
+                buffer.notes["observation_space"] = space_to_json(agent.observations.space)
+            buffer.save(self.directory.path / seat_file(name, seat))
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        state = checkpoint.training_state()
+        for seat, buffer in enumerate(self.task.growing_buffers):
+            checkpoint.restore_buffer(state, seat, buffer)
+        self.task.restore(checkpoint, state)
+        with checkpoint.interpreting():
+            self.at = at = Position(**state["position"])
+            for learner, own in zip(self.learners, state["schedules"], strict=True):
+                learner.schedule.restore(own)
+            load_weights(self.team, checkpoint, self.problem)
+            self.team.restore(state["agent"])
+        planned = checkpoint.planned_steps()
+        if planned != self.spec.length:
+            at.schedule_start = [at.step, self._progress(planned)]
+        for name in ("lr_final", "clip_final"):
+            if self.spec.agent.get(name) == 0 and planned <= at.step < self.spec.length:
+                note(
+                    f"The schedule has reached agent.{name}, which is 0, and never rewinds: the "
+                    f"policy will learn no more. To go on, add {set_option(f'agent.{name}=VALUE')}."
+                )
+        seeding.set_global_generators(state["generators"])
+        self.metrics.restore(state["metrics"], at.step, at.updates)
+        self._latest = CheckpointWriter(self._latest.folder, checkpoint.manifest["segments"])

@@ -1,0 +1,261 @@
+"""Starting and resuming runs: everything is checked before anything is written."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rlbuf.agents.base import why_torch
+from rlbuf.agents.team import Team
+from rlbuf.buffers import FormatError
+from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.files.archive import Archive
+from rlbuf.buffers.files.saving import STATE
+from rlbuf.envs.factory import Env
+
+from ..callbacks import Callback
+from ..errors import InputError, bad_setting, dotted
+from ..idle import note_idle_with
+from ..interrupts import deferring_signals
+from ..resolve import code_in, resolve
+from ..saved import directory as files
+from ..saved.checkpoints import Checkpoint
+from ..saved.directory import RunDirectory
+from ..saved.metrics import is_whole
+from ..schedules import Learner, schedule_of
+from ..seeding import configured
+from ..spec.model import Spec
+from ..spec.source import SpecSource, changes_option
+from ..tasks.base import Problem, Task, task_of
+from . import loop, tensorboard
+from .evaluating import score
+from .outcome import Result, failure
+from .reopening import resolve_saved
+from .run import Run
+from .teams import load_weights, make_team
+
+# What a resumed run may change, besides where its files lie.
+_FREE_ON_RESUME = (
+    "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
+    "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "eval.env", "log",
+    "agent.lr_final", "agent.clip_final", "train.updates", "cluster",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to carry a run out. None of it changes what is learned."""
+
+    stop_after: int | None = None
+    callbacks: Sequence[Callback] = ()
+    watch: Callable[[Run, str], None] = lambda run, activity: None
+    make_task: Callable[[Spec], Task] = task_of
+
+
+@contextlib.contextmanager
+def _assembled(
+    spec: Spec, near: Path, options: Options, checkpoint: Checkpoint | None = None
+) -> Iterator[tuple[Task, Problem]]:
+    """The task, started with its learners, in a process that is set up as the spec wants."""
+    if spec.log.tensorboard:
+        tensorboard.check_installed()
+    with (
+        configured(spec.seed, spec.train.threads),
+        contextlib.closing(options.make_task(spec)) as task,
+    ):
+        problem = task.open(Problem.saved_in(checkpoint, task.table_prefix) if checkpoint else None)
+        if checkpoint is not None:
+            task.check_same(checkpoint, problem)
+        team = make_team(task, problem)
+        if spec.train.backend == "compiled" and (reason := why_torch(team.members[0])):
+            raise bad_setting("train.backend", f" is compiled, and {reason}. Use auto.")
+        note_idle_with(team.members[0], spec)
+        learners = []
+        for seat, agent in enumerate(team.members):
+            buffer = task.make_buffer(agent, seat, near)
+            learners.append(Learner(agent, buffer, schedule_of(spec)(spec, agent, buffer)))
+        task.start(team, learners)
+        if checkpoint is None and spec.train.init_from is not None:
+            _take_weights(team, problem, Path(spec.train.init_from))
+        yield task, problem
+
+
+def check(source: SpecSource) -> Spec:
+    """Refuse whatever `start` would, and a run that would get no score. Nothing is written."""
+    spec = resolve(source)
+    with source.locating(), _assembled(spec, files.RUNS, Options()) as (task, _):
+        if task.no_score:
+            raise InputError(f"this run would get no score. {task.no_score}.", ("data",))
+    return spec
+
+
+def start(source: SpecSource, out: Path | None, overwrite: bool, options: Options) -> Result:
+    if out is not None:
+        files.check_free(out, overwrite)
+    spec = resolve(source)
+    if out is not None:
+        files.check_free(out, overwrite, _inputs(spec))
+    with source.locating(), _assembled(spec, out or files.RUNS, options) as parts:
+        made = (
+            RunDirectory.create(out, overwrite)
+            if out
+            else RunDirectory.under_runs(spec.name, spec.seed)
+        )
+        with contextlib.closing(made):
+            return _train(Run(*parts, made, options.callbacks, options.watch), options, is_new=True)
+
+
+def resume(
+    path: Path,
+    assignments: Sequence[str],
+    trust: bool,
+    options: Options,
+    env_fn: Callable[[], Env] | None = None,
+) -> Result:
+    with contextlib.closing(RunDirectory(_run_directory(Checkpoint(path).folder))) as directory:
+        checkpoint = Checkpoint(path)  # again, now that no other process can replace it
+        path, manifest = directory.path, checkpoint.manifest
+        source, spec = _continued(checkpoint, assignments, trust, env_fn)
+        if _is_edited(path / files.SPEC, checkpoint):
+            note(
+                f"{path / files.SPEC} is only a record, and the checkpoint's settings apply. "
+                f"To change one, use {changes_option()}."
+            )
+        done = manifest["step"]
+        is_over = done >= spec.length and manifest["eval"] and _saved_step(path) == done
+        if is_over and is_whole(path / files.METRICS, checkpoint.training_state()["metrics"]):
+            checkpoint.weights()  # so that damage is reported
+            return Result(
+                path, done, manifest["updates"], manifest["seconds"], manifest["eval"], True,
+                manifest["best_step"], bool(code_in(checkpoint.source())), spec.task.kind,
+                manifest.get("why_torch"),
+            )  # fmt: skip
+        with source.locating(), _assembled(spec, path, options, checkpoint) as parts:
+            run = Run(*parts, directory, options.callbacks, options.watch)
+            run.restore(checkpoint)
+            return _train(run, options, is_new=False)
+
+
+def _train(run: Run, options: Options, is_new: bool) -> Result:
+    at, spec, path = run.at, run.spec, run.directory.path
+    until = spec.length if options.stop_after is None else min(options.stop_after, spec.length)
+    imports_code = bool(code_in(SpecSource(spec.to_dict(), "", path)))
+    with deferring_signals(run.stop), contextlib.ExitStack() as stack:
+        try:
+            if spec.log.tensorboard:
+                board = tensorboard.TensorBoard(path, at.step)
+                run.callbacks.append(stack.enter_context(contextlib.closing(board)))
+            run.directory.write_spec(spec.to_dict())
+            if is_new:
+                run.save()
+            while at.step < until and run.stop.signal is None and run.task.is_starting():
+                run.tick("starting collectors")
+            run.start_clock()
+            at.evaluation_due |= at.step >= spec.length and at.evaluation_step != at.step
+            loop.train(run, until)
+            run.check_backend()  # a later update may have taken another path than the first
+            for key in spec.log.info if run.metrics.episodes else ():
+                if run.metrics.latest.get(f"episode/{key}") is None:
+                    note(f"log.info: episodes ended with no plain value for {key!r}.")
+            run.save_buffers(files.BUFFER)
+            for stale in files.seat_files(path, files.BUFFER_AT_FAILURE):
+                stale.unlink(missing_ok=True)
+            evaluation = at.evaluation if at.evaluation_step == at.step else None
+            if evaluation is None and run.stop.signal is None:
+                run.task.pause()
+                evaluation = score(run)  # a paused run reports a score, but records none
+        except Exception as error:  # the user's own agent or sampler may raise anything
+            raise failure(run, error, imports_code) from error
+    return Result(
+        path, at.step, at.updates, at.seconds, evaluation or None, run.finished, at.best_step,
+        imports_code, spec.task.kind, run.why_torch, None if run.finished else run.stop.signal,
+    )  # fmt: skip
+
+
+def _inputs(spec: Spec) -> Iterator[str]:
+    """The files and folders that the spec names."""
+
+    def strings(value: object) -> Iterator[str]:
+        if isinstance(value, dict | list):
+            for part in value.values() if isinstance(value, dict) else value:
+                yield from strings(part)
+        elif isinstance(value, str):
+            yield from (value, value.rpartition(":")[0])  # the second is for `file:Class`
+
+    env, data = spec.env, [spec.task.get(name) for name in spec.task.settings.paths]
+    scoring = spec.eval.env.model_dump() if spec.eval.env else None
+    named = [env.imports, spec.train.init_from, [p for p in data if os.path.isfile(str(p))]]
+    yield from filter(os.path.isabs, filter(os.path.exists, strings(named)))
+    yield from filter(os.path.isfile, strings([env.kwargs, env.wrappers, scoring]))
+
+
+def _take_weights(team: Team, problem: Problem, path: Path) -> None:
+    try:
+        checkpoint = Checkpoint(path)
+        for name, table in problem.tables.items():
+            if not np.array_equal(checkpoint.weights().get(name, ()), table):
+                raise ValueError("its ids or embeddings come from other data")
+        load_weights(team, checkpoint, problem)
+    except ValueError as error:
+        raise bad_setting("train.init_from", f": {str(error).rstrip('.')}.") from None
+
+
+def _continued(
+    checkpoint: Checkpoint,
+    assignments: Sequence[str],
+    trust: bool,
+    env_fn: Callable[[], Env] | None,
+) -> tuple[SpecSource, Spec]:
+    source, option = checkpoint.source(), changes_option()
+    for key in source.override(assignments):
+        before, now = checkpoint.source().get(*key), source.get(*key)
+        is_free = any(f"{dotted(key)}.".startswith(f"{free}.") for free in _FREE_ON_RESUME)
+        if not (is_free or key in (("data", "path"), ("data", "cache")) or _is_moved(before, now)):
+            raise InputError(
+                f"{option}: {dotted(key)} cannot change in the middle of a run. "
+                f"The places of files can, and these: {', '.join(_FREE_ON_RESUME)}."
+            )
+    source.env_fn = env_fn
+    spec, done = resolve_saved(source, trust), checkpoint.manifest["step"]
+    if spec.length < min(done, checkpoint.planned_steps()):
+        name = "updates" if spec.has_data else "steps"
+        raise InputError(f"{option}: train.{name} cannot be below the {done:,} already done.")
+    return source, spec
+
+
+def _is_moved(before: object, now: object) -> bool:
+    """Whether a setting differs only in the files that it names."""
+    if isinstance(before, list) and isinstance(now, list):
+        before, now = dict(enumerate(before)), dict(enumerate(now))
+    if isinstance(before, dict) and isinstance(now, dict):
+        changed = [name for name in before.keys() | now.keys() if before.get(name) != now.get(name)]
+        return bool(changed) and all(_is_moved(before.get(n), now.get(n)) for n in changed)
+    return isinstance(before, str) and isinstance(now, str) and os.path.isabs(before)
+
+
+def _run_directory(folder: Path) -> Path:
+    if folder.resolve().name != files.LATEST:
+        raise InputError(
+            f"{folder} is not the latest checkpoint of a run, so it cannot be resumed. "
+            "Give the run directory."
+        )
+    return (folder if folder.name == files.LATEST else folder.resolve()).parent
+
+
+def _is_edited(path: Path, checkpoint: Checkpoint) -> bool:
+    try:
+        return bool(path.read_bytes() != checkpoint.manifest["spec"].encode())
+    except OSError:
+        return False
+
+
+def _saved_step(run: Path) -> int | None:
+    """The step at which the run's buffer.npz was written."""
+    try:
+        with Archive(run / files.BUFFER) as archive:
+            return int(archive.json(STATE)["notes"]["step"])
+    except (OSError, FormatError, KeyError):
+        return None

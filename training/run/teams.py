@@ -1,0 +1,69 @@
+"""Making a run's agents: new ones, or those of a checkpoint."""
+
+import torch
+
+from rlbuf.agents import Agent, Context
+from rlbuf.agents.devices import is_available
+from rlbuf.agents.spaces.tree import Space, SpaceError
+from rlbuf.agents.team import Team
+from rlbuf.envs.collect.episodes import stacked_space
+from rlbuf.envs.errors import describe
+
+from ..errors import InputError, bad_setting, blaming, sentence
+from ..saved.checkpoints import Checkpoint
+from ..seeding import Draws, generator
+from ..tasks.base import Problem, Task
+from ..tasks.env import check_fits
+
+WIDE_LAYER = 256
+
+
+def make_team(task: Task, problem: Problem) -> Team:
+    spec, spaces = task.spec, [(problem.observation_space, problem.action_space)]
+    device, hidden = spec.train.device, spec.agent.settings.hidden
+    if device != "auto" and not is_available(device):
+        where = f"torch {torch.__version__} cannot find here"
+        raise bad_setting("train.device", f" is {device}, which {where}. Use cpu or auto.")
+    check_fits("agent.hidden", 32 * sum(a * b for a, b in zip([1, *hidden], hidden, strict=False)))
+    if problem.seats > 1:
+        spaces = list(zip(*spaces[0], strict=True))  # type: ignore[call-overload]
+
+    def on(device: str) -> Team:
+        return Team([_make(task, problem, *own, seat, device) for seat, own in enumerate(spaces)])
+
+    team = on("cpu" if device == "auto" else device)
+    is_large = team.members[0].observations.images or max(hidden, default=0) > WIDE_LAYER
+    if device == "auto" and spec.train.backend != "compiled" and is_large:
+        return next((on(gpu) for gpu in ("cuda", "mps") if is_available(gpu)), team)
+    return team
+
+
+def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, device: str) -> Agent:
+    spec = task.spec
+    context = Context(
+        stacked_space(seen, spec.frames), taken, generator(spec.seed, Draws.AGENT, seat),
+        spec.env.normalize, device, spec.train.backend != "torch",
+    )  # fmt: skip
+    try:
+        return spec.agent.part(spec.agent.values(), task.context(context, problem))
+    except SpaceError as error:
+        raise InputError(
+            f"{spec.subject}: {sentence(error)}", error.setting or ("agent",)
+        ) from None
+    except Exception as error:
+        raise bad_setting(
+            "agent", f": {spec.agent.kind} could not be made: {describe(error)}."
+        ) from error
+
+
+def load_weights(team: Team, checkpoint: Checkpoint, problem: Problem) -> None:
+    team.load_weights({n: w for n, w in checkpoint.weights().items() if n not in problem.tables})
+
+
+def trained_team(checkpoint: Checkpoint, task: Task) -> tuple[Team, Problem]:
+    """From the checkpoint alone: the task is not opened."""
+    problem = Problem.saved_in(checkpoint, task.table_prefix)
+    team = make_team(task, problem)
+    with blaming("agent", ValueError):
+        load_weights(team, checkpoint, problem)
+    return team, problem

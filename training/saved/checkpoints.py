@@ -1,0 +1,258 @@
+"""Checkpoints: a manifest, and the immutable files that it lists. See docs/formats.md.
+
+Files are named after their contents and written first; the manifest is renamed into place last, and
+only then are the files that it no longer lists removed. So a checkpoint is always whole.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+
+from rlbuf.buffers import Buffer
+from rlbuf.buffers.data import Array, State
+from rlbuf.buffers.files import loading, saving
+from rlbuf.buffers.files.archive import Archive, replacing, writing
+
+from ..digests import digest_of
+from ..errors import InputError
+from ..spec import yaml_text
+from ..spec.source import SpecSource
+from .directory import BEST, CHECKPOINT_FILE, LATEST, MANIFEST, SPEC
+
+FORMAT_VERSION = 1
+MAX_MANIFEST_BYTES = 1 << 27
+_OUR_FILE = re.compile(CHECKPOINT_FILE)
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    content = {key: value for key, value in manifest.items() if key != "sha256"}
+    return hashlib.sha256(json.dumps(content, sort_keys=False).encode()).hexdigest()
+
+
+def length_of(values: Mapping[str, Any]) -> int:
+    """A resolved spec's steps, or from a file, its updates."""
+    train = values["train"]
+    return int(train["updates" if "updates" in train else "steps"])
+
+
+def _sync(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # not every system can open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
+    content = json.loads(json.dumps(manifest))  # the checksum is of what a reader will see
+    content["sha256"] = _checksum(content)
+    _sync(folder)
+    with replacing(folder / MANIFEST) as file:
+        file.write(json.dumps(content, indent=1).encode())
+    _sync(folder)
+
+
+class CheckpointWriter:
+    def __init__(self, folder: Path, segments: list[dict[str, Any]] | None = None) -> None:
+        self.folder = folder
+        self._segments = segments or []
+
+    def save(
+        self,
+        facts: Mapping[str, Any],
+        weights: Mapping[str, Array],
+        state: State | None = None,
+        buffers: Sequence[Buffer] = (),
+    ) -> None:
+        """Without `state` and `buffers`, the checkpoint can be evaluated but not resumed."""
+        self.folder.mkdir(exist_ok=True)
+
+        def write_weights(path: Path) -> None:
+            with replacing(path) as file:
+                # safetensors saves wrong values for arrays that are not contiguous.
+                file.write(safetensors.numpy.save({k: v.copy("C") for k, v in weights.items()}))
+
+        def write_state(path: Path) -> None:
+            assert state is not None
+            with writing(path) as writer:
+                writer.state("state", state | {"buffers": list(map(saving.state_of, buffers))})
+
+        manifest = {"kind": "rlbuf checkpoint", "format": FORMAT_VERSION, **facts}
+        manifest["weights"] = self._add("weights", "safetensors", write_weights)
+        manifest["state"] = None if state is None else self._add("state", "npz", write_state)
+        segments = [entry for pair in enumerate(buffers) for entry in self._add_rows(*pair)]
+        manifest["segments"] = segments
+        _write_manifest(self.folder, manifest)
+        self._segments = segments
+
+        listed = {
+            entry["file"] for entry in (manifest["weights"], manifest["state"], *segments) if entry
+        }
+        for path in self.folder.iterdir():
+            is_ours = _OUR_FILE.fullmatch(path.name) or path.name.endswith(".partial")
+            if is_ours and path.name not in listed:
+                path.unlink()
+
+    def _add(self, stem: str, suffix: str, write: Callable[[Path], None]) -> dict[str, Any]:
+        unnamed = self.folder / f"{stem}.partial"
+        write(unnamed)
+        digest = digest_of(unnamed)
+        name = f"{stem}-{digest[:16]}.{suffix}"
+        unnamed.replace(self.folder / name)
+        return {"file": name, "sha256": digest}
+
+    def _add_rows(self, index: int, buffer: Buffer) -> list[dict[str, Any]]:
+        """Keep the segments that still hold a live row, and write one for the rows since."""
+        ids = buffer.ids
+        segments = [s for s in self._segments if s["buffer"] == index and s["stop_id"] > ids.start]
+        new = range(segments[-1]["stop_id"] if segments else ids.start, ids.stop)
+        if new:
+            entry = self._add("rows", "npz", lambda path: saving.save_segment(buffer, new, path))
+            segments.append(entry | {"buffer": index, "first_id": new.start, "stop_id": new.stop})
+        return segments
+
+
+class Checkpoint:
+    """A checkpoint folder or its manifest; a run directory means its latest checkpoint."""
+
+    def __init__(self, path: Path) -> None:
+        self.folder = self._find(path)
+        self._read_manifest()
+
+    @staticmethod
+    def _find(path: Path) -> Path:
+        if not os.path.exists(path):
+            raise InputError(f"there is no checkpoint or run directory {path}.")
+        for folder in (path.parent,) if path.name == MANIFEST else (path, path / LATEST):
+            if os.path.isfile(folder / MANIFEST):
+                return folder
+        hint = "Give a run directory, or the `checkpoint` or `best` folder in one."
+        if path.suffix == ".npz":
+            hint = "For a buffer, use `rlbuf inspect`."
+        elif path.suffix in (".yaml", ".yml"):
+            hint = "For a spec, use `rlbuf train`, and then give the run directory."
+        reason = f"it has no {MANIFEST}" if path.is_dir() else "a checkpoint is a folder"
+        raise InputError(f"{path} is not a checkpoint: {reason}. {hint}")
+
+    def damaged(self, reason: str) -> InputError:
+        return InputError(
+            f"the checkpoint {self.folder} is damaged: {reason}. Restore it from a copy."
+        )
+
+    def _read_manifest(self) -> None:
+        try:
+            with open(self.folder / MANIFEST, "rb") as file:
+                manifest = json.loads(file.read(MAX_MANIFEST_BYTES))
+        except OSError as error:
+            raise InputError(f"cannot read {self.folder / MANIFEST}: {error.strerror}.") from None
+        except (ValueError, RecursionError):
+            raise self.damaged(f"{MANIFEST} is not JSON") from None
+        if not isinstance(manifest, dict) or manifest.get("kind") != "rlbuf checkpoint":
+            raise InputError(
+                f"{self.folder} is not a checkpoint: rlbuf did not write its {MANIFEST}."
+            )
+        version = manifest.get("format")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.folder} has checkpoint format {version}, and this rlbuf reads up to "
+                f"{FORMAT_VERSION}. Upgrade rlbuf."
+            )
+        if manifest.get("sha256") != _checksum(manifest):
+            raise self.damaged(f"{MANIFEST} does not match its checksum")
+        self.manifest: dict[str, Any] = manifest
+
+    @contextlib.contextmanager
+    def interpreting(self) -> Iterator[None]:
+        """What the checksums let through, and yet cannot be used, is damage too."""
+        try:
+            yield
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError, IndexError, safetensors.SafetensorError) as error:
+            raise self.damaged(f"{type(error).__name__}: {error}") from error
+
+    def _verified(self, entry: Mapping[str, Any]) -> Path:
+        name: str = entry["file"]
+        if not _OUR_FILE.fullmatch(name):
+            raise self.damaged(f"it lists the file {name!r}")
+        if not (self.folder / name).is_file():
+            raise self.damaged(f"{name} is missing")
+        if digest_of(self.folder / name) != entry["sha256"]:
+            raise self.damaged(f"{name} does not match its checksum")
+        return self.folder / name
+
+    def source(self) -> SpecSource:
+        with self.interpreting():
+            values = yaml_text.parse(self.manifest["spec"], str(self.folder), False)[0].value
+            source = SpecSource(values, str(self.folder), self.folder.absolute())
+        source.is_saved = True
+        return source
+
+    def planned_steps(self) -> int:
+        with self.interpreting():
+            return length_of(self.source().values)
+
+    def weights(self) -> dict[str, Array]:
+        return dict(self._weights)
+
+    @functools.cached_property
+    def _weights(self) -> dict[str, Array]:
+        """If a run replaces the checkpoint meanwhile, this moves on to the new manifest."""
+        while True:
+            seen = self.manifest
+            try:
+                with self.interpreting():
+                    return safetensors.numpy.load(self._verified(seen["weights"]).read_bytes())
+            except (InputError, FileNotFoundError):
+                self._read_manifest()
+                if self.manifest == seen:
+                    raise
+
+    def verified_files(self) -> list[Path]:
+        with self.interpreting():
+            entries = (self.manifest["weights"], self.manifest["state"], *self.manifest["segments"])
+            return [self._verified(entry) for entry in entries if entry]
+
+    def training_state(self) -> State:
+        with self.interpreting(), Archive(self._verified(self.manifest["state"])) as archive:
+            state: State = archive.state("state")
+            spent = state.pop("rollout_spent", [False])  # as 0.1.0 kept the schedules' state
+            state.setdefault("schedules", [{"is_spent": is_spent} for is_spent in spent])
+            return state
+
+    def restore_buffer(self, state: State, index: int, buffer: Buffer) -> None:
+        """`buffer` is new, with its schema reserved. `index` is its seat."""
+        with self.interpreting():
+            entries = [entry for entry in self.manifest["segments"] if entry["buffer"] == index]
+            loading.restore(buffer, state["buffers"][index], list(map(self._verified, entries)))
+
+
+def _with_paths_of(saved: Any, now: Any) -> Any:
+    if isinstance(saved, dict) and isinstance(now, dict):
+        return {key: _with_paths_of(part, now.get(key)) for key, part in saved.items()}
+    if isinstance(saved, list) and isinstance(now, list) and len(saved) == len(now):
+        return list(map(_with_paths_of, saved, now))
+    return now if all(isinstance(x, str) and os.path.isabs(x) for x in (saved, now)) else saved
+
+
+def relocate(run: Path, values: Mapping[str, Any]) -> None:
+    """Point a run to where its code and data now lie, as a copy of its spec has them."""
+    for folder in (run / LATEST, *filter(Path.exists, [run / BEST / MANIFEST])):
+        checkpoint = Checkpoint(folder)
+        saved = checkpoint.source().values
+        if (moved := _with_paths_of(saved, values)) != saved:
+            text = yaml_text.dump(moved)
+            _write_manifest(checkpoint.folder, checkpoint.manifest | {"spec": text})
+            with replacing(run / SPEC) as file:
+                file.write(text.encode())

@@ -1,0 +1,198 @@
+"""The run directory: choosing it, creating it, and keeping other processes out."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+from rlbuf.buffers.files.archive import replacing
+
+from .. import outputs
+from ..errors import InputError, flag, worded
+from ..spec import yaml_text
+
+SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
+LATEST, BEST = "checkpoint", "best"
+BUFFER_AT_FAILURE = "buffer-at-failure.npz"
+MANIFEST = "manifest.json"
+CHECKPOINT_FILE = r"(weights|state|rows)-[0-9a-f]{16}\.(safetensors|npz)"
+RUNS = Path("runs")
+
+
+def seat_file(name: str, seat: int) -> str:
+    """Where several agents learn, the first one's buffer has the usual name."""
+    return name.replace(".npz", f"-seat{seat}.npz") if seat else name
+
+
+def seat_files(path: Path, name: str) -> list[Path]:
+    return [path / name, *path.glob(name.replace(".npz", "-seat[0-9]*.npz"))]
+
+
+def _is_checkpoint(path: Path) -> bool:
+    """A damaged manifest is ours if our weights lie beside it."""
+    has_ours = not (path / MANIFEST).exists() or any(path.glob("weights-*.safetensors"))
+    return _holds_checkpoint_files(path) and (has_ours or _is_manifest(path / MANIFEST))
+
+
+_holds_checkpoint_files = outputs.folder_of(rf"manifest\.json|{CHECKPOINT_FILE}|.*\.partial")
+_is_manifest = outputs.starting(rb'\{\s*"kind": "rlbuf checkpoint"')
+_is_buffer = outputs.starting(rb"PK.{28}rlbuf/rows")
+_CONTENTS: dict[str, tuple[str, outputs.Recogniser]] = {
+    LATEST: ("a checkpoint", _is_checkpoint),
+    BEST: ("a checkpoint", _is_checkpoint),
+    BUFFER: ("a buffer", _is_buffer),
+    BUFFER_AT_FAILURE: ("a buffer", _is_buffer),
+    "tensorboard": ("a folder of events", outputs.folder_of(r"events\.out\.tfevents\..*")),
+    METRICS: ("a run's metrics", outputs.starting(rb'\{"step": \d+, "updates": \d+[,}]')),
+    SPEC: ("a spec", outputs.is_spec),
+}
+
+
+_LEFTOVER = rf"\.({'|'.join(n.partition('.')[0] for n in _CONTENTS)})\b.*\.[0-9a-f]{{8}}\.partial"
+
+
+def _contents(path: Path) -> dict[Path, str]:
+    """What is there under the names that a run uses."""
+    found = {file: name for name in _CONTENTS for file in seat_files(path, name)}
+    return {file: name for file, name in found.items() if os.path.lexists(file)}
+
+
+def check_free(path: Path, overwrite: bool, inputs: Iterable[str] = ()) -> None:
+    """`inputs` are the files and folders that the new run reads."""
+    if os.path.exists(path) and not os.path.isdir(path):
+        raise InputError(f"{path} is a file, so it cannot be the run directory.")
+    taken, another = _contents(path), f"another {flag('out')}"
+    # A checkpoint of ours vouches for the files that a crash or an editor may have changed.
+    is_run = os.path.isfile(path / LATEST / MANIFEST) and _is_checkpoint(path / LATEST)
+    for file, name in taken.items():
+        what, is_ours = _CONTENTS[name]
+        outputs.claim(
+            file,
+            f"{what} that rlbuf wrote",
+            Path.is_file if is_run and name in (METRICS, SPEC) else is_ours,
+        )
+    if taken and not (is_run or {METRICS, SPEC} <= set(taken.values())):
+        for file in (
+            file for file, name in taken.items() if name != METRICS or file.stat().st_size
+        ):
+            outputs.claim(file, "part of a run", outputs.never)
+    if taken and not overwrite:
+        resuming = worded("--resume", f"train({str(path)!r})")
+        raise InputError(
+            f"{path} already holds a run. Continue it with {resuming}, replace it with "
+            f"{flag('overwrite', 'True')}, or choose {another}."
+        )
+    for source in inputs if taken else ():
+        places = (Path(os.path.abspath(source)), Path(source).resolve())
+        if any(os.path.exists(p) and p.samefile(path) for s in places for p in (s, *s.parents)):
+            raise InputError(
+                f"the new run reads {os.path.normpath(source)}, which is inside {path}, the run "
+                f"that it would replace. Choose {another}."
+            )
+
+
+def _clear(path: Path) -> None:
+    """All or nothing: everything is first moved aside. The spec is replaced in one step, later."""
+    files = [file for file, name in _contents(path).items() if name not in (METRICS, SPEC)]
+    moved: dict[Path, Path] = {}
+    try:
+        for file in files:
+            moved[file] = file.rename(path / f".{file.name}.{secrets.token_hex(4)}.partial")
+    except OSError as error:
+        for file, aside in moved.items():
+            aside.rename(file)
+        raise InputError(
+            f"cannot replace {error.filename}: {error.strerror}. The run is left as it is."
+        ) from None
+
+
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    """A last line that is still being written is left out."""
+    path = run if run.is_file() else run / METRICS
+    try:
+        lines = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Give a run directory.") from None
+    except ValueError:
+        raise InputError(f"{path} is not a run's metrics: a line of it is not JSON.") from None
+    if not lines or not all(isinstance(line, dict) and "step" in line for line in lines):
+        raise InputError(f"{path} holds no metrics of a run.")
+    return lines
+
+
+class RunDirectory:
+    """Holds metrics.jsonl open and locked. The lock goes with the process, however that ends."""
+
+    def __init__(self, path: Path, mode: str = "ab") -> None:
+        self.path = path
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self.metrics_file: IO[bytes] = open(path / METRICS, mode)  # noqa: SIM115
+        except OSError as error:
+            raise InputError(f"cannot write the run directory {path}: {error.strerror}.") from None
+        if not lock(self.metrics_file):
+            self.metrics_file.close()
+            raise InputError(f"another process is training in {path}. Wait for it, or stop it.")
+
+    @classmethod
+    def create(cls, path: Path, overwrite: bool) -> "RunDirectory":
+        check_free(path, overwrite)
+        directory = cls(path, "ab" if overwrite else "xb")
+        try:
+            _clear(path)
+        except InputError:
+            directory.close()
+            raise
+        directory.metrics_file.truncate(0)
+        directory.metrics_file.seek(0)
+        return directory
+
+    @classmethod
+    def under_runs(cls, name: str, seed: int) -> "RunDirectory":
+        """runs/NAME-seedS, with a number after it if that is taken."""
+        stem = re.sub(r"[^\w.+=-]+", "-", name).strip("-.")[:50] or "run"
+        for number in itertools.count(1):
+            path = RUNS / (f"{stem}-seed{seed}" + f"-{number}" * (number > 1))
+            try:
+                path.mkdir(parents=True)  # of runs that start together, only one gets the name
+            except OSError:
+                if os.path.lexists(path):
+                    continue
+            break
+        return cls(path, "xb")
+
+    def write_spec(self, values: object) -> None:
+        with replacing(self.path / SPEC) as file:
+            file.write(yaml_text.dump(values).encode())
+        for leftover in self.path.glob(".*.partial"):
+            if not re.fullmatch(_LEFTOVER, leftover.name):
+                continue
+            if leftover.is_dir() and not leftover.is_symlink():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # a full disk has been reported already
+            self.metrics_file.close()
+
+
+def lock(file: IO[bytes]) -> bool:
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:  # some network file systems have no locks
+        pass
+    return True

@@ -1,0 +1,214 @@
+"""The Schedule seam: when an agent learns, and from which batches."""
+
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple
+
+from rlbuf.agents import Agent
+from rlbuf.agents.policy import evaluating
+from rlbuf.buffers import Batch, Buffer, Steps
+from rlbuf.buffers.data import State
+from rlbuf.buffers.data.notes import note
+
+from .errors import bad_setting, set_option
+from .spec.model import Spec, SpecPart
+
+MAX_FRAMES = 1024
+PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
+_REPLAY_ONLY = ("capacity", "n_step", "view", "storage")
+
+
+class Schedule(SpecPart):
+    """A subclass defines `batches`. Its own `Settings` are those under `train.schedule`."""
+
+    role = "schedule"
+
+    def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
+        self.spec, self.agent, self.buffer = spec, agent, buffer
+        self.settings = spec.schedule.settings
+
+    @classmethod
+    def capacity(cls, spec: Spec) -> tuple[int, str]:
+        """The rows of a buffer that envs fill, and the setting that says so."""
+        return spec.buffer.capacity, "buffer.capacity"
+
+    def acts_at_random(self, step: int) -> bool:
+        return step < self.spec.train.warmup_steps
+
+    def rows_ahead(self) -> int | None:
+        """How many more rows may be collected before the policy must be fresh. None is any."""
+        return None
+
+    def store(self, steps: Steps) -> None:
+        self.buffer.extend(steps)
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        """Those to learn from, now that the run has gone from step `start` to step `stop`."""
+        raise NotImplementedError(f"{type(self).__name__} must define batches()")
+
+    def state(self) -> State:
+        """Arrays and JSON, for `restore` to go on from."""
+        return {}
+
+    def restore(self, state: State) -> None:
+        pass
+
+
+class Learner(NamedTuple):
+    agent: Agent
+    buffer: Buffer
+    schedule: Schedule
+
+
+class Replay(Schedule):
+    """Samples from the buffer, at the pace that `train` sets."""
+
+    kind = "replay"
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        agent, train = spec.agent, spec.train
+        if spec.sampler.kind == "top_k" and spec.sampler.get("by") == "advantage":
+            raise bad_setting(
+                "buffer.sampler.by",
+                f": {agent.kind} computes no advantages for top_k to rank by. "
+                "Use by: reward, or the rank sampler to rank by TD error.",
+            )
+        is_sequence = spec.view is not None and spec.view.kind == "sequence"
+        if is_sequence != agent.part.takes_sequences:
+            problem = "learns from sequences. Set it to {kind: sequence, length: N}."
+            if is_sequence:
+                problem = (
+                    "learns from single transitions and cannot take the sequence view. "
+                    "Use frame_stack to give it a memory."
+                )
+            raise bad_setting("buffer.view", f": {agent.kind} {problem}")
+        if (spec.frames or 1) > MAX_FRAMES:
+            raise bad_setting("buffer.view.frames", f" must be at most {MAX_FRAMES}.")
+        if not spec.has_data and train.warmup_steps >= train.steps:
+            note(
+                f"train.warmup_steps ({train.warmup_steps:,}) covers the whole run, "
+                "so the agent will act at random and learn nothing."
+            )
+
+    def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
+        super().__init__(spec, agent, buffer)
+        train = spec.train
+        pace = (train.warmup_steps, train.update_every, train.updates_per_step)
+        self._warmup, self._every, self._rate = (0, 1, 1.0) if spec.has_data else pace
+
+    def _updates_by(self, step: int) -> int:
+        return int(max(0, step - self._warmup) // self._every * self._every * self._rate + 1e-9)
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        agent, buffer = self.agent, self.buffer
+        for _ in range(self._updates_by(stop) - self._updates_by(start)):
+            yield buffer.sample(agent.settings.batch_size, buffer.sampler.beta_at(agent.progress))
+
+
+class OneStep(Replay):
+    """Replay, for an agent that learns the reward of a single step."""
+
+    kind = "one_step"
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        super().check(spec)
+        if spec.buffer.n_step > 1:
+            problem = "learns the reward of a single step, so n_step must be 1."
+            raise bad_setting("buffer.n_step", f": {spec.agent.kind} {problem}")
+
+
+class Offline(Replay):
+    """Replay, for an agent that can only learn from a file."""
+
+    kind = "offline"
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        if not spec.has_data:
+            raise bad_setting(
+                "agent", f": {spec.agent.kind} only learns from a file. Name one in data.path."
+            )
+        super().check(spec)
+
+
+class Rollouts(Schedule):
+    """Fills the buffer, lets the agent `prepare` its rows, draws the epochs, and clears it."""
+
+    kind = "rollouts"
+    unused: ClassVar = dict.fromkeys(
+        (*PACING, *(f"buffer.{n}" for n in _REPLAY_ONLY)), "on rollouts"
+    )
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        agent, buffer = spec.agent.kind, spec.buffer
+        if spec.agent.get("rollout_steps") is None or spec.agent.get("epochs") is None:
+            raise bad_setting(
+                "agent",
+                f": to learn from rollouts, {agent}'s Settings need rollout_steps and epochs.",
+            )
+        if spec.has_data:
+            raise bad_setting(
+                "agent",
+                f": {agent} learns from its own actions, so it cannot train on a fixed file. "
+                "Use bc, ddpg or td3; or a simulator of the file: see `rlbuf list envs`.",
+            )
+        if spec.sampler.part.uses_errors:
+            raise bad_setting(
+                "buffer.sampler",
+                f": {agent} cannot use {spec.sampler.kind!r}, which ranks rows by the TD errors of "
+                "an off-policy agent. Use uniform or top_k.",
+            )
+        for name in _REPLAY_ONLY:
+            is_default = getattr(buffer, name) == type(buffer).model_fields[name].default
+            if name in buffer.model_fields_set and (name == "capacity" or not is_default):
+                cure = f"Remove it, or add {set_option(f'buffer.{name}=null')}"
+                if name == "view" and spec.frames:
+                    cure = "Use the wrapper {kind: FrameStackObservation, stack_size: N} instead"
+                raise bad_setting(
+                    f"buffer.{name}",
+                    f" does not apply to {agent}, whose buffer is its rollout "
+                    f"(agent.rollout_steps for each env). {cure}.",
+                )
+
+    @classmethod
+    def capacity(cls, spec: Spec) -> tuple[int, str]:
+        return spec.agent.values()["rollout_steps"] * spec.env.num_envs, "agent.rollout_steps"
+
+    is_spent = False
+    """Whether the buffer holds a rollout that has been learned from."""
+
+    def acts_at_random(self, step: int) -> bool:
+        return False
+
+    def rows_ahead(self) -> int:
+        return self.buffer.capacity - (0 if self.is_spent else len(self.buffer))
+
+    def store(self, steps: Steps) -> None:
+        if self.is_spent:  # cleared only now, so that the last rollout is there when the run ends
+            self.buffer.clear()
+            self.is_spent = False
+        self.buffer.extend(steps)
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        agent, buffer, size = self.agent, self.buffer, self.agent.settings.batch_size
+        # The run's last rollout may be short. A very short one would do more harm than good.
+        is_last = stop >= self.spec.length and len(buffer) >= min(size, stop)
+        if is_last or len(buffer) == buffer.capacity:
+            self.is_spent = True
+            with evaluating(agent, explore=True):
+                buffer.annotate(**agent.prepare(buffer.steps()))
+            for _ in range(self.spec.agent.values()["epochs"]):
+                yield from buffer.epoch(size)
+
+    def state(self) -> State:
+        return {"is_spent": self.is_spent}
+
+    def restore(self, state: State) -> None:
+        self.is_spent = state["is_spent"]
+
+
+def schedule_of(spec: Spec) -> type[Schedule]:
+    assert issubclass(spec.schedule.part, Schedule)
+    return spec.schedule.part

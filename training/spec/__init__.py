@@ -1,0 +1,1 @@
+"""From YAML text and `--set` options to checked sections."""

@@ -1,0 +1,160 @@
+"""A resolved spec: every default filled in, and every name turned into the part that it names."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from rlbuf.agents import Agent, Settings
+from rlbuf.buffers import Sampler
+from rlbuf.buffers.views import View
+from rlbuf.envs.errors import describe
+from rlbuf.envs.factory import Env
+
+from ..errors import InputError, Key, bad_setting, did_you_mean, dotted, sentence
+from ..registry import parts, settings_model
+from .sections import (
+    BufferSpec,
+    ClusterSpec,
+    EnvSpec,
+    EvalSpec,
+    LogSpec,
+    Mapped,
+    Section,
+    TrainSpec,
+)
+from .validation import validate
+
+P = TypeVar("P")
+S = TypeVar("S", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Choice(Generic[P, S]):
+    kind: str
+    part: type[P]
+    settings: S
+
+    def values(self) -> Mapped:
+        return self.settings.model_dump(mode="json")
+
+    def to_dict(self) -> Mapped:
+        return {"kind": self.kind} | self.values()
+
+    def get(self, name: str) -> object:
+        """A setting that only some parts of its role have, or None."""
+        return getattr(self.settings, name, None)
+
+    def with_defaults(self, **values: object) -> Choice[P, S]:
+        """For those of these settings that the part has, and that the user left out."""
+        unset = type(self.settings).model_fields.keys() - self.settings.model_fields_set
+        changes = {name: value for name, value in values.items() if name in unset}
+        return dataclasses.replace(self, settings=self.settings.model_copy(update=changes))
+
+
+def choose(
+    role: str, given: Mapped, key: Key, may_unset: Callable[[Key], bool] = lambda key: False
+) -> Choice[P, S]:
+    """The part that `{kind: NAME, ...settings}` names, at this place in the spec."""
+    kind = given.get("kind")
+    known = parts(role, plug_ins=False)
+    known = known if isinstance(kind, str) and kind in known else parts(role)
+    if kind is None:
+        raise InputError(f"{dotted(key)}.kind is missing. Choose from: {', '.join(known)}.", key)
+    if not isinstance(kind, str) or kind not in known:
+        problem = f"{dotted(key)}: there is no {role} {kind!r}. {did_you_mean(kind, known)}"
+        raise InputError(problem, (*key, "kind"))
+    values = {name: value for name, value in given.items() if name != "kind"}
+    settings = validate(settings_model(known[kind]), values, key, repr(kind), may_unset)
+    choice: Choice[P, S] = Choice(kind, known[kind], settings)  # type: ignore[arg-type]
+    try:
+        if role in ("sampler", "view"):  # which check their limits as they are made
+            choice.part(**choice.values())
+    except ValueError as error:
+        setting = getattr(error, "setting", ())
+        problem = f"{dotted(key)}{'.' if setting else ': '}{sentence(error)}"
+        raise InputError(problem, (*key, *setting)) from None
+    except Exception as error:
+        raise bad_setting(key, f": {kind} could not be made: {describe(error)}.") from error
+    return choice
+
+
+class SpecPart:
+    """A task or a schedule, as a spec sees it."""
+
+    role: ClassVar[str]
+    kind: ClassVar[str] = ""
+    Settings: ClassVar[type[Section]] = Section
+    unused: ClassVar[Mapping[str, str]] = {}
+    """The spec's settings that it leaves without effect, each with a phrase that says why."""
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        """Raise `InputError` if the rest of the spec does not suit it. It may set defaults."""
+
+
+@dataclass
+class Spec:
+    name: str
+    seed: int
+    env: EnvSpec
+    task: Choice[SpecPart, Section]
+    agent: Choice[Agent, Settings]
+    schedule: Choice[SpecPart, Section]
+    buffer: BufferSpec
+    sampler: Choice[Sampler, BaseModel]
+    view: Choice[View, BaseModel] | None
+    train: TrainSpec
+    eval: EvalSpec
+    log: LogSpec
+    cluster: ClusterSpec | None
+    env_fn: Callable[[], Env] | None = None
+    subject: str = ""
+    """What it learns from, in a word."""
+    names_task: bool = False
+    """Whether `data.kind` was given, as the path alone does not tell."""
+
+    @property
+    def has_data(self) -> bool:
+        """Whether the rows are all there from the start. A step is then an update."""
+        return self.task.kind != "env"
+
+    @property
+    def frames(self) -> int | None:
+        is_stack = self.view is not None and self.view.kind == "frame_stack"
+        return int(self.view.values()["frames"]) if self.view and is_stack else None
+
+    @property
+    def length(self) -> int:
+        return self.train.updates if self.has_data else self.train.steps
+
+    @property
+    def unused(self) -> dict[str, str]:
+        return {**self.schedule.part.unused, **self.task.part.unused}
+
+    def to_dict(self) -> Mapped:
+        """Every setting that applies to this run, defaults included."""
+        view = self.view and self.view.to_dict()
+        values: Mapped = {
+            "name": self.name,
+            "seed": self.seed,
+            "env": self.env.model_dump(by_alias=True),
+            "data": self.task.to_dict() if self.names_task else self.task.values(),
+            "agent": self.agent.to_dict(),
+            "buffer": self.buffer.model_dump() | {"sampler": self.sampler.to_dict(), "view": view},
+            "train": self.train.model_dump() | {"schedule": self.schedule.to_dict()},
+            "eval": self.eval.model_dump(),
+            "log": self.log.model_dump(),
+            "cluster": self.cluster and self.cluster.model_dump(),
+        }
+        optional = {"train.schedule": self.train.schedule, "eval.env": self.eval.env}
+        for name in (*self.unused, *(name for name, given in optional.items() if not given)):
+            section, _, setting = name.partition(".")
+            values[section].pop(setting, None)
+        return {
+            name: part for name, part in values.items() if part or name not in ("data", "cluster")
+        }

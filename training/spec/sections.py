@@ -1,0 +1,143 @@
+"""The sections of a spec, as they are written. Parts' settings come from the registry."""
+
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Mapped: TypeAlias = dict[str, Any]
+"""A mapping whose keys are for some part, an env or a wrapper to check."""
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    paths: ClassVar[tuple[str, ...]] = ()
+    """The settings that name files. They are made absolute, and may move before a run resumes."""
+
+
+class EnvSpec(Section):
+    id: str = Field("", description="A registered gymnasium env. `env: ID` is short for this.")
+    kwargs: Mapped = Field({}, description="Arguments for `gymnasium.make`.")
+    imports: list[str] = Field(
+        [],
+        alias="import",
+        description="Files, modules or packages that register your env or parts.",
+    )
+    num_envs: int = Field(1, ge=1, le=65_536, description="Envs stepped side by side.")
+    workers: int = Field(
+        0, ge=0, le=1024, description="Subprocesses that share the envs; 0 steps them in this one."
+    )
+    normalize: bool | list[str] = Field(
+        False, description="Standardise observations by running statistics: all, or these keys."
+    )
+    wrappers: list[Mapped] = Field(
+        [], description="Wrappers, innermost first: `{kind: NAME, ...arguments}`."
+    )
+    action_bounds: list[float | list[float]] | None = Field(
+        None, min_length=2, max_length=2, description="`[low, high]`, for a box that lacks bounds."
+    )
+
+
+class BufferSpec(Section):
+    capacity: int = Field(1_000_000, ge=1, description="Rows kept; the oldest go first.")
+    n_step: int = Field(1, ge=1, le=100_000, description="Steps summed before bootstrapping.")
+    sampler: Mapped = Field({"kind": "uniform"}, description="How rows are chosen.")
+    view: Mapped | None = Field(None, description="How rows are read, if not one by one.")
+    storage: Literal["memory", "memmap"] = Field(
+        "memory", description="memmap keeps the rows in a scratch file, on the run's disk."
+    )
+
+
+class TrainSpec(Section):
+    paths = ("init_from",)
+
+    steps: int = Field(100_000, ge=1, lt=2**53, description="Env steps, summed over all envs.")
+    updates: int = Field(2000, ge=1, lt=2**53, description="Updates, when training from a file.")
+    warmup_steps: int = Field(1000, ge=0, description="Steps of random actions before learning.")
+    updates_per_step: float = Field(1.0, ge=0, le=1e6, description="Updates for each env step.")
+    update_every: int = Field(1, ge=1, description="Save the updates up for this many steps.")
+    checkpoint_every: int | None = Field(
+        None,
+        ge=0,
+        description="Steps between checkpoints; 0 saves only at the end. Null goes by the clock.",
+    )
+    schedule: Mapped | None = Field(None, description="When to learn, if not as the agent does.")
+    init_from: str | None = Field(None, description="A checkpoint whose weights start this run.")
+    threads: int = Field(
+        1, ge=1, le=1024, description="Threads for torch's own operations, such as convolutions."
+    )
+    device: str = Field(
+        "auto",
+        description="cpu, cuda, cuda:N or mps. auto takes a GPU for images or layers over 256.",
+    )
+    backend: Literal["auto", "compiled", "torch"] = Field(
+        "auto", description="auto compiles updates where it can; compiled refuses where it cannot."
+    )
+
+
+class EvalEnvSpec(Section):
+    kwargs: Mapped = Field({}, description="Arguments that replace those in env.kwargs.")
+    wrappers: list[Mapped] | None = Field(
+        None, description="All of its wrappers. Null is env.wrappers, less known aids to training."
+    )
+
+
+class EvalSpec(Section):
+    episodes: int = Field(20, ge=1, le=10**7, description="Episodes in an evaluation.")
+    every: int = Field(0, ge=0, description="Steps between evaluations; 0 only at the end.")
+    metric: str = Field(
+        "mean_return",
+        description="What makes a checkpoint the best. A task may have figures of its own.",
+    )
+    max_steps: int | None = Field(
+        None,
+        ge=1,
+        description="Cut episodes here. Null leaves it to the env's time limit, or else 30,000.",
+    )
+    k: int = Field(10, ge=1, le=1000, description="For a task that ranks: the length of a list.")
+    max_cases: int | None = Field(
+        None, ge=1, description="For a task that ranks: score a sample. Null lets the task choose."
+    )
+    env: EvalEnvSpec | None = Field(
+        None, description="How evaluation's env differs: `{kwargs, wrappers}`."
+    )
+
+
+class LogSpec(Section):
+    every: int = Field(1000, ge=1, description="Steps between lines of losses and speed.")
+    info: list[str] = Field([], description="Keys of the env's info to log as an episode ends.")
+    tensorboard: bool = Field(False, description="Also write the metrics for TensorBoard.")
+
+
+class ClusterSpec(Section):
+    collectors: int | None = Field(
+        None, ge=1, description="With --cluster: at most this many. Null is one a worker thread."
+    )
+    block_steps: int = Field(
+        100, ge=1, description="Steps of each env in a block. PPO divides its rollout instead."
+    )
+    max_lag: int = Field(
+        1, ge=1, description="Rounds of blocks that may pass between a block's order and its use."
+    )
+
+
+class SweepSpec(Section):
+    ranges: Mapped = Field(
+        {}, description="For each setting to tune: a list of choices, or `{low, high, log}`."
+    )
+    trials: int = Field(30, ge=1, le=100_000, description="Runs to try.")
+    seeds: int = Field(5, ge=1, le=10_000, description="Fresh seeds that confirm the winner.")
+    prune: bool = Field(True, description="Stop a trial that falls below the others' median.")
+
+
+class Document(Section):
+    name: str = Field("", description="Names the run directory. By default, the env and the agent.")
+    seed: int = Field(0, ge=0, lt=2**63, description="All of the run's randomness comes from it.")
+    env: EnvSpec = Field(default_factory=lambda: EnvSpec.model_validate({}))
+    data: Mapped | None = None
+    agent: Mapped
+    buffer: BufferSpec = Field(default_factory=lambda: BufferSpec.model_validate({}))
+    train: TrainSpec = Field(default_factory=lambda: TrainSpec.model_validate({}))
+    eval: EvalSpec = Field(default_factory=lambda: EvalSpec.model_validate({}))
+    log: LogSpec = Field(default_factory=lambda: LogSpec.model_validate({}))
+    cluster: ClusterSpec | None = None
+    sweep: SweepSpec | None = None

@@ -1,0 +1,223 @@
+"""A spec before it is checked: its values, and where each came from."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, Key, did_you_mean, dotted, set_option, worded
+from . import examples, yaml_text
+
+
+class Option(str):
+    """The origin of a setting that was given beside the spec, as by a flag."""
+
+
+def changes_option() -> Option:
+    return Option(worded("--set", "changes"))
+
+
+Change = tuple[Key, Any, str]
+"""A setting, its new value, and where that was given."""
+
+# A plain value in one of these places is short for a mapping with this one key.
+_SHORTHANDS: dict[Key, str] = {
+    ("env",): "id",
+    ("data",): "path",
+    ("agent",): "kind",
+    ("buffer", "sampler"): "kind",
+    ("buffer", "view"): "kind",
+    ("train", "schedule"): "kind",
+}
+_LISTS = {
+    ("env", "import"),
+    ("env", "wrappers"),
+    ("eval", "env", "wrappers"),
+    ("log", "info"),
+    ("data", "prepare"),
+    ("agent", "hidden"),
+}
+# YAML would refuse their usual values: `,`, `::` and `%d/%m/%Y`.
+_VERBATIM = {("data", name) for name in ("separator", "decimal", "date_format")}
+_SECTIONS = {("buffer",), ("train",), ("eval",), ("log",), ("env", "kwargs")}
+
+
+def _longhand(value: Any, key: Key) -> Any:
+    if key in _SHORTHANDS and isinstance(value, str):
+        return {_SHORTHANDS[key]: value}
+    if key in _SECTIONS and value is None:
+        return {}
+    if key in (("agent", "hidden"), ("eval", "env", "wrappers")) and value is None:
+        return None  # a forgotten value must not mean no hidden layers, or no wrappers
+    if key in _LISTS:
+        items = [] if value is None else value if isinstance(value, list) else [value]
+        if key[-1] == "wrappers":
+            return [{"kind": item} if isinstance(item, str) else item for item in items]
+        return items
+    if isinstance(value, dict):
+        return {name: _longhand(part, (*key, name)) for name, part in value.items()}
+    return value
+
+
+class SpecSource:
+    def __init__(
+        self, values: Any, source: str, folder: Path, lines: Mapping[Key, int] | None = None
+    ) -> None:
+        self.source, self.folder = source, folder
+        self.env_fn: Callable[[], Any] | None = None
+        """From Python: makes an env, in the place of `env.id`."""
+        self.is_saved = False
+        """Whether it is a checkpoint's, which spells out every setting of its day."""
+        self._origins = {key: f"{source}:{line}" for key, line in (lines or {}).items()}
+        if not isinstance(values, dict):
+            raise InputError(
+                f"{self.origin(())}: a spec is a mapping with at least `env` and `agent`. "
+                "`rlbuf init` prints one to start from."
+            )
+        self.values: dict[str, Any] = _longhand(copy.deepcopy(values), ())
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], name: str | None = None) -> SpecSource:
+        """From a file or, where there is no such file, from the example of that name."""
+        path = Path(path)
+        if not os.path.exists(path) and str(path) in examples.texts() and name is None:
+            path, name = examples.PATH, str(path)
+        if os.path.isdir(path):
+            raise InputError(f"{path} is a folder, not a spec. To continue a run, use --resume.")
+        if not os.path.exists(path):
+            raise InputError(
+                f"there is no spec file or example called {path}. `rlbuf init > {path.stem}.yaml` "
+                "writes one to start from, and `rlbuf list examples` shows the others."
+            )
+        documents = yaml_text.parse(yaml_text.read_text(path), str(path))
+        documents = [document for document in documents if document.value is not None]
+        if not documents:
+            raise InputError(f"{path} is empty. `rlbuf init` prints a spec to start from.")
+        if name is not None:
+            names = [
+                str(d.value.get("name", "")) if isinstance(d.value, dict) else "" for d in documents
+            ]
+            if name not in names:
+                hint = did_you_mean(name, filter(None, names))
+                raise InputError(f"{path} has no spec named {name!r}. {hint}")
+            if names.count(name) > 1:
+                raise InputError(
+                    f"{path} has {names.count(name)} specs named {name!r}. Rename one."
+                )
+            documents = [documents[names.index(name)]]
+        return cls(documents[0].value, str(path), path.absolute().parent, documents[0].lines)
+
+    def origin(self, key: Key) -> str:
+        for length in range(len(key), -1, -1):
+            if key[:length] in self._origins:
+                return self._origins[key[:length]]
+        return self.source
+
+    def is_from_command_line(self, key: Key) -> bool:
+        origin = self.origin(key)
+        return isinstance(origin, Option) or (
+            origin.startswith("--") and not origin.startswith(self.source)
+        )
+
+    def folders(self, key: Key) -> list[Path]:
+        """Where a relative path in this setting is looked for."""
+        both = [self.folder, Path.cwd()]
+        return both[::-1] if self.is_from_command_line(key) else both
+
+    @contextlib.contextmanager
+    def locating(self) -> Iterator[None]:
+        """Meanwhile, errors and notes about a setting gain the file and line that it came from."""
+        token = _in_use.set(self)
+        try:
+            yield
+        except InputError as error:
+            if error.key is not None:
+                error.args, error.key = (f"{self.origin(error.key)}: {error}",), None
+            raise
+        finally:
+            _in_use.reset(token)
+
+    def get(self, *key: Any) -> Any:
+        """The value there, or None."""
+        value: Any = self.values
+        for name in key:
+            value = value.get(name) if isinstance(value, dict) else None
+        return value
+
+    def override(self, assignments: Sequence[str]) -> list[Key]:
+        """Apply `a.b=value` options, and return their keys. Those that choose a kind go first."""
+        assignments = [assignments] if isinstance(assignments, str) else assignments
+        return self.apply(read_changes(assignments))
+
+    def apply(self, changes: Sequence[Change]) -> list[Key]:
+        """The same, for options that have been read."""
+
+        def is_kind(key: Key) -> bool:
+            return key in _SHORTHANDS or (key[-1] == "kind" and key[:-1] in _SHORTHANDS)
+
+        for change in sorted(changes, key=lambda change: not is_kind(change[0])):
+            self.set(*change)
+        return [key for key, _, _ in changes]
+
+    def set(self, key: Key, value: Any, origin: str = "") -> None:
+        """A mapping is merged in, unless it is empty or changes the `kind`."""
+        value, parent = _longhand(value, key), self._parent(key)
+        if isinstance(value, dict) and value and isinstance(parent.get(key[-1], {}), dict):
+            for name in sorted(value, key=lambda name: name != "kind"):
+                self.set((*key, name), value[name], origin)
+            return
+        changed = key
+        if key[-1] == "kind" and key[:-1] in _SHORTHANDS and parent.get("kind", value) != value:
+            parent.clear()
+            changed = key[:-1]
+        parent[key[-1]] = value
+        self._origins = {k: v for k, v in self._origins.items() if k[: len(changed)] != changed}
+        self._origins[changed] = origin or changes_option()
+
+    def _parent(self, key: Key) -> dict[Any, Any]:
+        parent = self.values
+        for length, name in enumerate(key[:-1], 1):
+            if parent.get(name) is None:
+                parent[name] = {}
+                self._origins[key[:length]] = changes_option()
+            parent = parent[name]
+            if not isinstance(parent, dict):
+                raise InputError(
+                    f"{changes_option()}: {dotted(key[:length])} has no settings inside it, "
+                    f"so {dotted(key)} cannot be set. Set the whole of it."
+                )
+        return parent
+
+
+_in_use: ContextVar[SpecSource | None] = ContextVar("spec_source", default=None)
+
+
+def note_on(key: Key, text: str) -> None:
+    """A note about a setting."""
+    from rlbuf.buffers.data.notes import note  # which imports numba
+
+    source = _in_use.get()
+    note(text if source is None else f"{source.origin(key)}: {text}")
+
+
+def read_changes(assignments: Sequence[str]) -> list[Change]:
+    return [(*read_assignment(text), changes_option()) for text in assignments]
+
+
+def read_assignment(text: str) -> tuple[Key, Any]:
+    name, equals, written = text.partition("=")
+    key = tuple(name.strip().split("."))
+    if not equals or not all(key) or len(key) > yaml_text.MAX_DEPTH:
+        raise InputError(
+            f"{changes_option()} takes KEY=VALUE, as in {set_option('agent.lr=1e-3')}, not "
+            f"{text!r}."
+        )
+    if key in _VERBATIM and written[:1] not in ("'", '"') and written != "null":
+        return key, written
+    documents = yaml_text.parse(written, f"{changes_option()} {name}", numbered=False)
+    return key, documents[0].value if documents else None

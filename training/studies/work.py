@@ -1,0 +1,68 @@
+"""What a study's subprocesses do: check specs, or train one run."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from rlbuf.envs.errors import describe
+
+from ..callbacks import Callback
+from ..cluster.child import Parent
+from ..cluster.code_bundle import Values
+from ..errors import InputError, RunError
+from ..run import session
+from ..run.run import Run
+from ..saved.checkpoints import relocate
+from ..spec.source import SpecSource
+from .provenance import Recorder
+from .records import has_begun
+
+NEWS_SECONDS = 0.5
+
+
+class _Reporter(Callback):
+    def __init__(self, parent: Parent, metric: str, code: Recorder) -> None:
+        self.parent, self._key, self._code = parent, f"eval/validation_{metric}", code
+        self.is_under_way, self._due = False, 0.0
+
+    def tick(self, run: Run, activity: str = "") -> None:
+        if not self.is_under_way or activity:
+            self.is_under_way = True
+            self._code.update()
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + NEWS_SECONDS
+            self.parent.tell({"step": run.at.step})
+
+    def on_log(self, line: dict[str, Any]) -> None:
+        if line.get(self._key) is not None:
+            self.parent.tell({"step": line["step"], "validation": line[self._key]})
+
+
+def check(parent: Parent) -> None:
+    """Answers each spec's source with its resolved spec, or with what is wrong with it."""
+    while True:
+        try:
+            parent.answer(session.check(parent.receive()).to_dict())
+        except InputError as error:
+            parent.fail(error)
+
+
+def train(parent: Parent, values: Values, folder: Path) -> None:
+    """Goes on from the folder's checkpoint. Only a run with nothing to lose starts again."""
+    is_new = not has_begun(folder)
+    reporter = _Reporter(parent, values["eval"]["metric"], Recorder(folder, is_new))
+    options = session.Options(callbacks=[reporter], watch=reporter.tick)
+    if is_new:
+        session.start(SpecSource(values, values["name"], Path.cwd()), folder, True, options)
+        return
+    try:
+        relocate(folder, values)
+        session.resume(folder, (), True, options)
+    except Exception as error:
+        if reporter.is_under_way:
+            raise
+        cause = str(error) if isinstance(error, InputError | RunError) else describe(error)
+        raise RunError(
+            f"it cannot be resumed, and is left as it is: {cause.rstrip('.')}. "
+            f"To start it again instead, delete {folder}."
+        ) from error

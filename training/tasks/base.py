@@ -1,0 +1,236 @@
+"""What a task is. This base has all of its rows from the start; `EnvTask` collects them."""
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeAlias
+
+from rlbuf.agents import Agent, Context
+from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
+from rlbuf.agents.team import Team
+from rlbuf.buffers import Buffer, Steps
+from rlbuf.buffers.data import Array, State
+from rlbuf.buffers.files import loading, saving
+from rlbuf.buffers.views import View
+from rlbuf.envs.collect.episodes import Episode, Policy
+from rlbuf.envs.collect.episodes import Purpose as Purpose
+
+from ..errors import InputError, bad_setting, blaming, set_option
+from ..saved.checkpoints import Checkpoint
+from ..schedules import PACING, Learner
+from ..seeding import Draws, generator
+from ..spec.model import Spec, SpecPart
+
+Score: TypeAlias = dict[str, Any]
+"""What `rlbuf eval --json` prints. Its numbers are logged under `eval/`."""
+Collected: TypeAlias = tuple[Steps | None, Sequence[Episode]]
+
+LOOKUP = "lookup."
+RANKING_ONLY = dict.fromkeys(("eval.k", "eval.max_cases"), "on this task")
+ON_A_FILE = dict.fromkeys(
+    ("train.steps", *PACING, "buffer.capacity"), "on a file. train.updates sets the length"
+)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What agents are made from. A checkpoint keeps it, so that a policy needs no env or data."""
+
+    observation_space: Space
+    action_space: Space
+    seats: int = 1
+    """With several, both spaces are tuples with a part for each."""
+    tables: Mapping[str, Array] = field(default_factory=dict)
+    """Saved beside the weights. Each name starts with the task's `table_prefix`."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """JSON, saved in the manifest. `data.fingerprint` ties a checkpoint to its rows."""
+
+    @property
+    def lookups(self) -> dict[str, Array]:
+        return {n.removeprefix(LOOKUP): t for n, t in self.tables.items() if n.startswith(LOOKUP)}
+
+    def to_json(self) -> dict[str, object]:
+        names = ("observation_space", "action_space")
+        return {
+            "seats": self.seats,
+            **{n: space_to_json(getattr(self, n)) for n in names},
+            **self.facts,
+        }
+
+    @classmethod
+    def saved_in(cls, checkpoint: Checkpoint, prefix: str = LOOKUP) -> Self:
+        tables = {n: array for n, array in checkpoint.weights().items() if n.startswith(prefix)}
+        manifest = checkpoint.manifest
+        with checkpoint.interpreting():
+            seen, taken = (
+                space_from_json(manifest[f"{n}_space"]) for n in ("observation", "action")
+            )
+        return cls(seen, taken, manifest.get("seats", 1), tables, manifest)
+
+
+class Task(SpecPart):
+    """A subclass defines `open`, `rows` and `score`. Its `Settings` are the spec's `data`."""
+
+    role = "task"
+    unused: ClassVar[Mapping[str, str]] = ON_A_FILE | RANKING_ONLY
+    metrics: ClassVar[tuple[str, ...]] = ("mean_return", "success_rate")
+    """The figures of a score that `eval.metric` may name. The first is the default."""
+    table_prefix: ClassVar[str] = LOOKUP
+    always_validates: ClassVar[bool] = False
+    """Whether to score the validation cases even where there is only one evaluation."""
+    used_through: ClassVar[str] = ""
+    """If `load_policy` cannot serve it: what its checkpoint is, and what to use instead."""
+    stride = 1
+    """The steps that one `collect` takes."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.settings = spec, spec.task.settings
+        self.resources = contextlib.ExitStack()
+        """Closed with the task."""
+
+    @classmethod
+    def takes(cls, path: Path) -> bool:
+        """Whether it is the task for this `data.path`, where no `data.kind` is given."""
+        return False
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        if "metric" not in spec.eval.model_fields_set:
+            spec.eval.metric = cls.metrics[0]
+        if spec.eval.metric not in cls.metrics:
+            choices = " or ".join(cls.metrics)
+            raise bad_setting(
+                "eval.metric", f" must be {choices} in this run, not {spec.eval.metric}."
+            )
+        if spec.has_data:
+            spec.agent = spec.agent.with_defaults(bc_weight=1.0)
+        spec.subject = os.path.basename(str(spec.task.get("path") or spec.task.kind))
+
+    # What a subclass defines
+
+    def open(self, saved: Problem | None) -> Problem:
+        """Read the data. `saved` is the checkpoint's, when a run is resumed or scored."""
+        raise NotImplementedError(f"{type(self).__name__} must define open()")
+
+    def rows(self) -> Steps:
+        raise NotImplementedError(f"{type(self).__name__} must define rows()")
+
+    def score(self, policy: Policy, purpose: Purpose) -> Score:
+        """On the validation or the test cases. It must hold the first of `metrics`, or be empty."""
+        return {}
+
+    @property
+    def no_score(self) -> str | None:
+        """What to do about it, if `score` will be empty."""
+        return "Give the task a score method" if type(self).score is Task.score else None
+
+    # Making the parts
+
+    def context(self, context: Context, problem: Problem) -> Context:
+        """What to tell an agent besides its spaces, from the problem alone."""
+        return replace(context, lookups=problem.lookups)
+
+    def new_buffer(
+        self, capacity: int, near: Path, seat: int = 0, view: View | None = None
+    ) -> Buffer:
+        """Empty, and as the spec describes it. A memory map goes on the disk of `near`."""
+        spec = self.spec
+        if (
+            spec.has_data
+            and "capacity" in spec.buffer.model_fields_set
+            and spec.buffer.capacity < capacity
+        ):
+            raise bad_setting(
+                "buffer.capacity",
+                f" is {spec.buffer.capacity:,}, which would drop some of the file's {capacity:,} "
+                "rows. Remove it: the buffer is sized to the file.",
+            )
+        return Buffer(
+            capacity, spec.sampler.part(**spec.sampler.values()), spec.buffer.n_step,
+            spec.agent.settings.gamma, generator(spec.seed, Draws.BUFFER, seat),
+            view=spec.view.part(**spec.view.values()) if spec.view else view,
+            storage=spec.buffer.storage,
+            directory=next(filter(os.path.isdir, (near, *near.absolute().parents))),
+        )  # fmt: skip
+
+    def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
+        steps = self.rows()
+        with blaming("data", ValueError, MemoryError):
+            buffer = self.new_buffer(len(steps), near)
+            buffer.extend(steps)
+        acquaint(agent, buffer)
+        return buffer
+
+    # During a run
+
+    def start(self, team: Team, learners: Sequence[Learner]) -> None:
+        self.team, self.learners = team, learners
+
+    def is_starting(self) -> bool:
+        """Asked until it is false, before the run's clock starts. It may wait a moment."""
+        return False
+
+    def collect(self, step: int) -> Collected | None:
+        """New rows and the episodes that they ended, or None if they are not there yet."""
+        return None, ()
+
+    def figures(self) -> dict[str, float]:
+        """Its own metrics, since the last call."""
+        return {}
+
+    def pause(self) -> None:
+        """Let go of what scoring may need, until the next `collect`."""
+
+    @property
+    def growing_buffers(self) -> list[Buffer]:
+        """Those whose rows a checkpoint must hold, as they cannot be read again."""
+        return []
+
+    def state(self) -> State:
+        return {"buffer": saving.state_of(self.learners[0].buffer) | {"view": None}}
+
+    def restore(self, checkpoint: Checkpoint, state: State) -> None:
+        with checkpoint.interpreting():
+            loading.restore_state(self.learners[0].buffer, state["buffer"])
+
+    # Going on from a checkpoint
+
+    def check_same(self, checkpoint: Checkpoint, problem: Problem) -> None:
+        """Refuse if this is not the problem that the checkpoint was trained on."""
+        check_same_data(checkpoint, problem.facts.get("data", {}).get("fingerprint", ""))
+
+    def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
+        """Get ready to `score` a checkpoint. Returns what to say of the task beside the score."""
+        self.check_same(checkpoint, self.open(saved))
+        return {"data": self.spec.subject}
+
+    def close(self) -> None:
+        self.resources.close()
+
+
+def task_of(spec: Spec) -> Task:
+    assert issubclass(spec.task.part, Task)
+    return spec.task.part(spec)
+
+
+def acquaint(agent: Agent, buffer: Buffer) -> None:
+    """Show an agent rows that it did not collect, for the statistics that it keeps."""
+    for start in range(0, 0 if agent.takes_sequences else len(buffer), 4096):
+        rows = buffer.get(buffer.ids[start : start + 4096])
+        agent.observations.absorb(rows.obs)
+        ends = (rows.terminated, rows.truncated)
+        agent.observe(
+            Steps(rows.obs, rows.action, rows.reward, rows.next_obs, *ends, rows.ids * 0 - 1)
+        )
+
+
+def check_same_data(checkpoint: Checkpoint, fingerprint: str) -> None:
+    """The fingerprint of the files alone may be the start of that of the prepared data."""
+    if not checkpoint.manifest.get("data", {}).get("fingerprint", "").startswith(fingerprint):
+        raise InputError(
+            f"the data is not what {checkpoint.folder} was trained on: the file's contents, the "
+            "seed, a data setting or a preparation step has changed. If the file has moved, add "
+            f"{set_option('data.path=FILE')}."
+        )

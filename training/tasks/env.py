@@ -1,0 +1,190 @@
+"""The task of acting in envs: rows are collected as the run goes, and episodes give the score."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from rlbuf.agents import Agent
+from rlbuf.agents.base import policy_of
+from rlbuf.agents.spaces.tree import brief
+from rlbuf.agents.team import Team
+from rlbuf.buffers import Buffer, Schema
+from rlbuf.buffers.data import State
+from rlbuf.buffers.data.errors import NoRoom
+from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.data.registry import is_built_in
+from rlbuf.buffers.storage.memory import format_bytes, total_memory
+from rlbuf.envs.collect.collector import Collector
+from rlbuf.envs.collect.episodes import FrameStacker, Mode, Policy, Purpose
+from rlbuf.envs.collect.group import allocate
+from rlbuf.envs.errors import CannotMake, EnvError, describe
+
+from ..errors import bad_setting, blaming, sentence, worded
+from ..saved.checkpoints import Checkpoint
+from ..schedules import Learner, schedule_of
+from ..spec.model import Spec
+from .base import LOOKUP, RANKING_ONLY, Collected, Problem, Score, Task
+from .evaluator import Evaluator
+from .groups import check_spaces, env_factory, open_group
+from .hindsight import complete_view
+
+
+def check_fits(setting: str, needed: int) -> None:
+    if needed > total_memory():
+        raise bad_setting(
+            setting, f" needs over {format_bytes(needed)}, more than this machine has. Lower it."
+        )
+
+
+class EnvTask(Task):
+    kind = "env"
+    unused: ClassVar = RANKING_ONLY | {"train.updates": "on an env"}
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        if "updates" in spec.train.model_fields_set:
+            raise bad_setting("train.updates", " is for training from data.path. Use train.steps.")
+        super().check(spec)
+        spec.subject = spec.env.id
+
+    def open(self, saved: Problem | None) -> Problem:
+        spec = self.spec
+        self.factory = env_factory(spec, saved.lookups if saved else None)
+        self.evaluator = Evaluator(spec, self.factory)
+        self._is_open, self._takes_turns = True, False
+        if spec.eval.env:  # tried first, as the env may allow only one instance
+            with blaming("eval.env", EnvError):
+                (trial := self.evaluator.open(1)).close()
+        with blaming("env", EnvError):
+            self.group = group = open_group(spec, self.factory, spec.env.num_envs)
+        self.resources.callback(self.pause)
+        if spec.eval.env and (trial.obs_fields, trial.action_fields) != (
+            group.obs_fields,
+            group.action_fields,
+        ):
+            spaces = f"{brief(trial.observation_space)} and {brief(trial.action_space)}"
+            raise bad_setting(
+                "eval.env", f" must keep the shapes of the env's spaces, and it has {spaces}."
+            )
+        self.stride = self._streams = group.count  # more streams, if the run has been on a cluster
+        return Problem(
+            group.observation_space, group.action_space, group.seats,
+            {LOOKUP + path: table for path, table in group.lookups.items()},
+            {"env_fingerprint": group.fingerprint} if group.fingerprint else {},
+        )  # fmt: skip
+
+    def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
+        """Empty, with its memory reserved."""
+        spec, group = self.spec, self.group
+        capacity, setting = schedule_of(spec).capacity(spec)
+        obs, action = allocate(group.obs_fields, 1), allocate(group.action_fields, 1)
+        if group.seats > 1:
+            obs, action = obs[seat], action[seat]
+        with blaming("env", ValueError):
+            shown = FrameStacker(obs, spec.frames).shown
+            extras = policy_of(agent).extras(shown, np.zeros((1, agent.actions.size), np.float32))
+            schema = Schema.infer(obs, action, extras | dict(group.details_like), lead_axes=1)
+        try:
+            buffer = self.new_buffer(capacity, near, seat)
+        except ValueError as error:
+            raise bad_setting(setting, f": {sentence(error)}") from error
+        complete_view(buffer, schema, self.factory)
+        try:
+            buffer.reserve(schema)
+        except Exception as error:
+            if isinstance(error, NoRoom) and setting != "buffer.capacity":
+                raise bad_setting(
+                    setting, f": {error.message}. Lower it, or env.num_envs."
+                ) from error
+            if isinstance(error, MemoryError | OSError | OverflowError) or is_built_in(
+                spec.sampler.part
+            ):
+                raise bad_setting(setting, f": {sentence(error)}") from error
+            problem = f": {spec.sampler.kind} could not start: {describe(error)}."
+            raise bad_setting("buffer.sampler", problem) from error
+        if setting == "buffer.capacity":  # a rollout's batches are no larger than it is
+            row_bytes = sum(field.nbytes for field in schema.fields())
+            check_fits("agent.batch_size", 2 * agent.settings.batch_size * row_bytes)
+        return buffer
+
+    def start(self, team: Team, learners: Sequence[Learner]) -> None:
+        super().start(team, learners)
+        self.start_collecting()
+
+    def start_collecting(self) -> None:
+        spec = self.spec
+        if spec.cluster:
+            note(f"cluster has no effect without {worded('--cluster', 'a cluster')}.")
+        with blaming("env", EnvError):
+            self.collector = Collector(self.group, self.team.policy, spec.seed, spec.frames)
+
+    def mode_at(self, step: int) -> Mode:
+        return "random" if self.learners[0].schedule.acts_at_random(step) else "explore"
+
+    def collect(self, step: int) -> Collected | None:
+        if not self._is_open:
+            self.group, self._is_open = open_group(self.spec, self.factory, self.stride), True
+            self._cut_lost(self.collector.move_to(self.group))
+        return self.collector.step(self.mode_at(step))
+
+    def pause(self) -> None:
+        self._is_open = False
+        self.group.close()
+
+    def score(self, policy: Policy, purpose: Purpose) -> Score:
+        if self._takes_turns:
+            self.pause()
+        try:
+            return self.evaluator(policy, purpose)
+        except CannotMake:
+            if not self._is_open:
+                raise
+        self._takes_turns = True
+        score = self.score(policy, purpose)
+        note(
+            "The env cannot be opened twice, so training closes it for each evaluation, and then "
+            "replays the open episode."
+        )
+        return score
+
+    @property
+    def growing_buffers(self) -> list[Buffer]:
+        return [learner.buffer for learner in self.learners]
+
+    def cut(self, streams: Iterable[int]) -> None:
+        for stream in streams:
+            for buffer in self.growing_buffers:
+                buffer.cut(stream)
+
+    def _cut_lost(self, lost: Sequence[int]) -> None:
+        if lost:
+            self.cut(lost)
+            note(
+                f"{len(lost)} of {self.stride} envs could not be restored by replaying their seed "
+                "and actions, which needs all their randomness to come from self.np_random. Their "
+                "episodes are cut as truncated, and the run goes on."
+            )
+
+    def state(self) -> State:
+        return {"collector": self.collector.state(), "streams": self._streams}
+
+    def restore(self, checkpoint: Checkpoint, state: State) -> None:
+        self._streams = state.get("streams", self.stride)
+        with blaming("env", EnvError):
+            if "collector" in state:
+                return self._cut_lost(self.collector.restore(state["collector"]))
+            self.cut(range(self._streams))
+            self.collector.skip_to(checkpoint.manifest["step"] + 1)
+        note(
+            "The run was on a cluster, and goes on here." + worded(" Add --cluster to go back.", "")
+        )
+
+    def check_same(self, checkpoint: Checkpoint, problem: Problem) -> None:
+        check_spaces(checkpoint, self.group)
+
+    def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
+        self.evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)
+        self._is_open = self._takes_turns = False
+        return {"env": self.spec.env.id}

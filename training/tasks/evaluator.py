@@ -1,0 +1,113 @@
+"""Scoring a policy on episodes that training never sees."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from rlbuf.envs.collect.batched import BatchedGroup, own_env, seat_keys
+from rlbuf.envs.collect.episodes import Episode, Memoryless, Policy, Purpose, episode_seed
+from rlbuf.envs.collect.group import Group
+from rlbuf.envs.collect.playing import CUT_SHORT, play
+from rlbuf.envs.errors import EnvError
+from rlbuf.envs.factory import EnvFactory
+
+from ..errors import blaming
+from ..saved.checkpoints import Checkpoint
+from ..seeding import Draws, generator, seeded_globals
+from ..spec.model import Spec
+from .base import Problem, Score
+from .groups import check_spaces, env_factory, for_scoring, no_env, open_group
+
+ENDLESS_STEPS = 30_000
+"""Where an episode is cut if neither the env nor the spec limits it."""
+
+
+class Evaluator:
+    """The envs are new each time, so a score depends on the weights and the seed alone."""
+
+    def __init__(
+        self, spec: Spec, factory: EnvFactory, checkpoint: Checkpoint | None = None
+    ) -> None:
+        """With a checkpoint, an env that cannot be made or does not fit it is bad input."""
+        self.spec, self.factory, self._checkpoint = spec, for_scoring(factory, spec), checkpoint
+
+    @classmethod
+    def of_checkpoint(cls, spec: Spec, checkpoint: Checkpoint, saved: Problem) -> "Evaluator":
+        if not spec.env.id:
+            raise no_env(checkpoint)
+        return cls(spec, env_factory(spec, saved.lookups), checkpoint)
+
+    def open(self, count: int) -> Group:
+        if self._checkpoint is None:
+            return open_group(self.spec, self.factory, count)
+        with blaming("env", EnvError), contextlib.ExitStack() as stack:
+            group = stack.enter_context(
+                contextlib.closing(open_group(self.spec, self.factory, count))
+            )
+            check_spaces(self._checkpoint, group, bounds=False)
+            stack.pop_all()
+        return group
+
+    def seeds(self, purpose: Purpose, count: int | None = None) -> list[int]:
+        return [
+            episode_seed(self.spec.seed, purpose, 0, n)
+            for n in range(count or self.spec.eval.episodes)
+        ]
+
+    def step_limit(self, group: Group) -> int | None:
+        return self.spec.eval.max_steps or (None if group.has_time_limit else ENDLESS_STEPS)
+
+    def __call__(self, policy: Policy, purpose: Purpose) -> Score:
+        spec, seeds = self.spec, self.seeds(purpose)
+        count = min(spec.env.num_envs, len(seeds))
+        with seeded_globals(seeds[0]), contextlib.closing(self.open(count)) as group:
+            episodes = play(group, policy, seeds, spec.frames, self.step_limit(group))
+            score = summarize(episodes, spec.log.info) | _seat_returns(episodes, group.seats)
+            score |= group.report()
+        return score | self._baselines if purpose is Purpose.TEST else score
+
+    @functools.cached_property
+    def _baselines(self) -> Score:
+        """The scores of the env's reference policies on the test episodes, if it has any."""
+        if (env := own_env(self.factory)) is None:
+            return {}
+        spec, seeds, scores = self.spec, self.seeds(Purpose.TEST), {}
+        for name, baseline in env.baselines().items():
+            group = BatchedGroup(self.factory, min(spec.env.num_envs, len(seeds)))
+            policy = Memoryless(
+                functools.partial(baseline, rng=generator(spec.seed, Draws.BASELINES))
+            )
+            summary = summarize(
+                play(group, policy, seeds, None, spec.eval.max_steps, task=f"playing {name}")
+            )
+            kept = {key: summary[key] for key in ("mean_return", "std_return", "mean_length")}
+            scores[name] = kept | group.report()
+        return {"baselines": scores} | env.facts()
+
+
+def _seat_returns(episodes: Sequence[Episode], seats: int) -> Score:
+    whole = [episode.info for episode in episodes if CUT_SHORT not in episode.info]
+    if seats == 1 or not whole:
+        return {}
+    return {"seat_returns": [float(np.mean([i[key] for i in whole])) for key in seat_keys(seats)]}
+
+
+def summarize(episodes: Sequence[Episode], info_keys: Sequence[str] = ()) -> Score:
+    returns = [episode.total_reward for episode in episodes]
+    result: Score = {
+        "episodes": len(episodes),
+        "mean_return": float(np.mean(returns)),
+        "std_return": float(np.std(returns)),
+        "mean_length": float(np.mean([episode.length for episode in episodes])),
+    }
+    if any("is_success" in episode.info for episode in episodes):
+        result["success_rate"] = float(np.mean([bool(e.info.get("is_success")) for e in episodes]))
+    if cut := sum(CUT_SHORT in episode.info for episode in episodes):
+        result["episodes_cut_short"] = cut
+    for key in info_keys:
+        values = [e.info[key] for e in episodes if isinstance(e.info.get(key), int | float)]
+        if values:
+            result.setdefault("info", {})[key] = float(np.mean(values))
+    return result | {"returns": returns}

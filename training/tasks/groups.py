@@ -1,0 +1,70 @@
+"""Opening the envs that a spec describes, and holding them to a checkpoint's spaces."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rlbuf.agents.spaces.tree import brief, space_from_json, space_to_json
+from rlbuf.buffers.data import Array
+from rlbuf.buffers.data.notes import note
+from rlbuf.envs.collect.env_processes import start_group
+from rlbuf.envs.collect.group import Group
+from rlbuf.envs.factory import EnvFactory
+
+from ..errors import InputError, set_option
+from ..saved.checkpoints import Checkpoint
+from ..spec.model import Spec
+
+
+def env_factory(spec: Spec, lookups: Mapping[str, Array] | None = None) -> EnvFactory:
+    env = spec.env
+    return EnvFactory(
+        env.id,
+        env.kwargs,
+        env.wrappers,
+        env.imports,
+        env.action_bounds,
+        spec.env_fn,
+        lookups=lookups or {},
+    )
+
+
+def for_scoring(factory: EnvFactory, spec: Spec) -> EnvFactory:
+    own = spec.eval.env
+    factory = replace(factory, kwargs={**factory.kwargs, **own.kwargs}) if own else factory
+    if own is None or own.wrappers is None:
+        return replace(factory, for_scoring=True)
+    return replace(factory, wrappers=own.wrappers)
+
+
+def open_group(spec: Spec, factory: EnvFactory, count: int) -> Group:
+    group = start_group(factory, count, spec.env.workers, spec.log.info)
+    for text in group.notes:
+        note(text)
+    return group
+
+
+def no_env(checkpoint: Checkpoint) -> InputError:
+    return InputError(
+        f"{checkpoint.folder} names no env to score it in. Add {set_option('env.id=ID')}."
+    )
+
+
+def check_spaces(checkpoint: Checkpoint, group: Group, bounds: bool = True) -> None:
+    def outline(node: object) -> object:
+        if isinstance(node, dict):
+            free = () if bounds else ("low", "high", "dtype")
+            return {key: outline(part) for key, part in node.items() if key not in free}
+        return [outline(part) for part in node] if isinstance(node, list) else node
+
+    if checkpoint.manifest.get("env_fingerprint", group.fingerprint) != group.fingerprint:
+        raise InputError(
+            f"{group.name} is not fitted on the data that {checkpoint.folder} was trained with: "
+            "one of its files or settings has changed."
+        )
+    for name in ("observation_space", "action_space"):
+        saved, now = checkpoint.manifest[name], getattr(group, name)
+        if outline(saved) != outline(space_to_json(now)):
+            raise InputError(
+                f"{group.name} has the {name.replace('_', ' ')} {brief(now)}, but the checkpoint "
+                f"{checkpoint.folder} was trained on {brief(space_from_json(saved))}."
+            )

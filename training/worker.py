@@ -1,0 +1,254 @@
+"""The DDPG worker with a buffer of its own, for use inside someone else's simulator."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.typing import ArrayLike
+
+from rlbuf.agents import Context, DDPGWorker
+from rlbuf.agents.spaces.tree import Space, SpaceError, space_from_json, space_to_json
+from rlbuf.agents.team import seat_weights
+from rlbuf.buffers import Buffer, Field, Sampler, Schema, Steps, checks
+from rlbuf.buffers.data import Array
+from rlbuf.buffers.data.schema import as_array
+
+from . import outputs
+from .errors import InputError, RunError, called_from_python, did_you_mean
+from .saved.checkpoints import Checkpoint, CheckpointWriter
+from .saved.directory import BUFFER, MANIFEST
+from .seeding import Draws, generator
+from .spec import yaml_text
+from .spec.source import SpecSource
+from .spec.validation import validate
+
+CAPACITY = 100_000
+
+
+class Worker:
+    """Ask it for a demand, report what that earned, and let it learn.
+
+    A task is `task_size` numbers, and a demand one number from `low` to `high`; or give those as
+    lists, for a demand of several. `settings` are those of `ddpg_worker` in a spec, but nothing is
+    annealed over a run, as there is none. Until `warmup` results have been reported, exploring
+    demands are random and `learn` does nothing. Tasks and rewards may be in any unit: they are
+    standardised, unless `standardize=False`, and then `normalize` does that for tasks alone.
+    """
+
+    def __init__(
+        self,
+        task_size: int,
+        *,
+        low: ArrayLike = 0.0,
+        high: ArrayLike = 1.0,
+        sampler: Sampler | str | Mapping[str, Any] = "uniform",
+        capacity: int = CAPACITY,
+        warmup: int = 100,
+        normalize: bool = False,
+        seed: int | None = None,
+        **settings: Any,
+    ) -> None:
+        tasks = Box(-np.inf, np.inf, (checks.whole_number("task_size", task_size, 1),))
+        ends = [np.atleast_1d(as_array(end, "low or high")).astype(float) for end in (low, high)]
+        if {end.shape for end in ends} - {(1,)} - {(max(map(len, ends)),)}:
+            raise InputError("low and high must be numbers, or lists of one length.")
+        least, most = np.broadcast_arrays(*ends)
+        if not (np.isfinite([least, most]).all() and (least <= most).all()):
+            raise InputError(f"low and high must be finite and in order, not {least} and {most}.")
+        demands = Box(least.copy(), most.copy(), dtype=np.float64)  # so that the bounds are exact
+        known = [name for name in DDPGWorker.Settings.model_fields if name != "lr_final"]
+        for name in settings.keys() - known:
+            hint = did_you_mean(name, known, "It takes")
+            raise InputError(f"{name} is not a setting of a Worker. {hint}")
+        settings = {k: list(v) if isinstance(v, tuple) else v for k, v in settings.items()}
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
+        chosen = Sampler.resolve(sampler)
+        if chosen.beta_at(0.0) != chosen.beta_at(1.0):
+            raise InputError("a Worker has no run to anneal beta_final over. Set beta instead.")
+        if chosen.kind == "lap":
+            settings.setdefault("loss", "huber")
+        self._spec: dict[str, Any] = {
+            "seed": checks.whole_number("seed", seed, 0),
+            "env": {"normalize": bool(normalize)},
+            "agent": {"kind": DDPGWorker.kind, **settings},
+            "buffer": {"capacity": capacity, "sampler": chosen.describe()},
+            "train": {"warmup_steps": checks.whole_number("warmup", warmup, 0)},
+        }
+        self._build(tasks, demands, chosen)
+
+    def _build(self, tasks: Space, demands: Space, sampler: Sampler | Mapping[str, Any]) -> None:
+        spec = self._spec
+        source = SpecSource(spec, "Worker", Path())
+        given = {name: value for name, value in source.values["agent"].items() if name != "kind"}
+        with source.locating():
+            settings = validate(DDPGWorker.Settings, given, ("agent",), "a worker")
+        spec["agent"] = {"kind": DDPGWorker.kind} | settings.model_dump(mode="json")
+        rng = generator(spec["seed"], Draws.AGENT)
+        self.agent = DDPGWorker(settings, Context(tasks, demands, rng, spec["env"]["normalize"]))
+        rng = generator(spec["seed"], Draws.BUFFER)
+        self.buffer = Buffer(spec["buffer"]["capacity"], sampler, gamma=0.0, seed=rng)
+        spec["buffer"]["capacity"] = self.buffer.capacity
+        assert isinstance(tasks, Box) and isinstance(demands, Box)
+        self._task = Field("task", tasks.shape, np.dtype(tasks.dtype))
+        self._demand = Field("demand", demands.shape, np.dtype(demands.dtype))
+        self._bounds = demands.low, demands.high
+        self.buffer.reserve(Schema.infer(tasks.low, demands.low))
+        self._reported_before = 0  # for weights that were loaded without their buffer
+
+    @property
+    def reports(self) -> int:
+        """How many results it has been told, in all."""
+        return self._reported_before + self.buffer.ids.stop
+
+    @property
+    def _is_warm(self) -> bool:
+        return bool(self.reports >= self._spec["train"]["warmup_steps"])
+
+    @staticmethod
+    def _checked(field: Field, value: ArrayLike) -> Array:
+        array = as_array(value, field.name)
+        array = (
+            array.astype(float) if array.dtype.kind in "iu" and field.dtype.kind == "f" else array
+        )
+        is_one_number = {array.shape, field.shape} <= {(), (1,)}
+        array = field.fit(array.reshape(field.shape) if is_one_number else array)
+        if not np.isfinite(array).all():
+            raise InputError(f"{field.name} must be finite, not {array}.")
+        return array
+
+    def demand(self, task: ArrayLike, explore: bool = True) -> Any:
+        """A float, or an array for a demand of several numbers. Exploring adds the noise."""
+        tasks = self._checked(self._task, task)[None]
+        agent = self.agent
+        if explore and not self._is_warm:
+            codes = agent.actions.random(agent.rng, 1)
+        else:
+            codes = agent.choose(agent.observations.encode(tasks), explore)
+        demands = agent.actions.decode(codes)
+        return demands.item() if self._demand.shape in ((), (1,)) else demands[0]
+
+    def report(self, task: ArrayLike, demand: ArrayLike, reward: float) -> None:
+        """What a demand earned. It need not be the worker's own demand, nor its latest."""
+        action, (low, high) = self._checked(self._demand, demand), self._bounds
+        if not np.allclose(action, action.clip(low, high), rtol=1e-6, atol=0):  # float32's rounding
+            raise InputError(f"demand {action} is outside the bounds {low} to {high}.")
+        seen = self._checked(self._task, task)
+        self.buffer.add(seen, action, reward, terminated=True)
+        self.agent.observations.absorb(seen[None])
+        self.agent.absorb_outcomes(action[None], np.array(reward, np.float32).reshape(1))
+
+    def learn(self, updates: int = 1) -> dict[str, float]:
+        """Returns the last update's losses; nothing if it is still warming up."""
+        losses: dict[str, float] = {}
+        for _ in range(checks.whole_number("updates", updates, 0)):
+            if not (self._is_warm and len(self.buffer)):
+                break
+            batch = self.buffer.sample(self.agent.settings.batch_size)
+            report = self.agent.learn(batch)
+            losses = {name: loss.item() for name, loss in report.losses.items()}
+            if not np.isfinite(list(losses.values())).all():
+                raise RunError(f"the losses became {losses}. Try a lower lr, or smaller rewards.")
+            if self.buffer.sampler.uses_errors:
+                self.buffer.update(batch.ids, report.errors)
+        return losses
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint folder with all of its state. Only a saved worker is replaced."""
+        folder, agent = Path(path), self.agent
+        with called_from_python():
+            outputs.claim(folder, "a saved worker", _is_worker, "path")
+        folder.mkdir(parents=True, exist_ok=True)
+        facts = {
+            "rlbuf": importlib.metadata.version("rlbuf"),
+            "online": True,
+            "step": self.reports,
+            "updates": agent.critic_optimizer.steps,
+            "spec": yaml_text.dump(self._spec),
+            "observation_space": space_to_json(agent.observations.space),
+            "action_space": space_to_json(agent.actions.space),
+        }
+        CheckpointWriter(folder).save(
+            facts, agent.weights(), {"agent": agent.state()}, [self.buffer]
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], seat: int | None = None) -> Worker:
+        """From `save`, or from a `ddpg_worker` run; `seat` picks one of a run's several workers."""
+        checkpoint = Checkpoint(Path(path))
+        weights, manifest, spec = (
+            checkpoint.weights(),
+            checkpoint.manifest,
+            checkpoint.source().values,
+        )
+        seats = manifest.get("seats", 1)
+        if spec["agent"]["kind"] != DDPGWorker.kind:
+            raise InputError(
+                f"{checkpoint.folder} holds {spec['agent']['kind']}, not a ddpg_worker."
+            )
+        index = 0 if seat is None and seats == 1 else seat
+        if index is None or index not in range(seats):
+            raise InputError(
+                f"{checkpoint.folder} holds {seats} workers: pass a seat from 0 to {seats - 1}."
+            )
+        with checkpoint.interpreting():
+            spaces: list[Any] = [
+                space_from_json(manifest[f"{n}_space"]) for n in ("observation", "action")
+            ]
+            tasks, demands = (space[index] if seats > 1 else space for space in spaces)
+        if not (isinstance(tasks, Box) and isinstance(demands, Box)) or spec["buffer"].get("view"):
+            raise SpaceError(
+                f"a Worker takes plain arrays, but {checkpoint.folder} was not trained on them."
+            )
+
+        spec["agent"] = dict(DDPGWorker.Settings.earlier) | spec["agent"]
+        from_file = spec.pop("data", None) is not None
+        logged = _rows_beside(checkpoint) if from_file else None
+        if from_file:  # from here on it learns from reports, for which it needs room
+            spec["buffer"]["capacity"] = CAPACITY + len(logged or ())
+            spec["train"] = {"warmup_steps": 0}
+
+        worker = cls.__new__(cls)
+        worker._spec = spec
+        worker._build(tasks, demands, spec["buffer"]["sampler"])
+        with checkpoint.interpreting():
+            worker.agent.load_weights(seat_weights(weights, index) if seats > 1 else weights)
+            if manifest["state"] is not None:
+                state = checkpoint.training_state()
+                worker.agent.restore(
+                    state["agent"]["seats"][index] if seats > 1 else state["agent"]
+                )
+                if not from_file:
+                    checkpoint.restore_buffer(state, index, worker.buffer)
+            worker.agent.advance(0.0)  # a run may have annealed the learning rate to nothing
+            if not from_file:  # where a step is an update
+                worker._reported_before = manifest["step"] - worker.buffer.ids.stop
+        if logged is not None:
+            worker.buffer.extend(
+                logged.obs.reshape(-1, *tasks.shape), logged.action.reshape(-1, *demands.shape),
+                logged.reward, terminated=np.ones(len(logged), bool), stream=0,
+            )  # fmt: skip
+        return worker
+
+
+def _is_worker(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() and bool(Checkpoint(folder).manifest.get("online"))
+
+
+def _rows_beside(checkpoint: Checkpoint) -> Steps | None:
+    """The rows of a run from a file, which its checkpoints do not hold."""
+    path = checkpoint.folder.resolve().parent / BUFFER
+    if path.is_file():
+        return Buffer.load(path).steps()
+    warnings.warn(
+        f"{path} is missing, so this worker has none of the rows that it was trained on, and "
+        "would learn from new reports alone.",
+        stacklevel=3,
+    )
+    return None
