@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Collection
 from numbers import Real
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -16,24 +16,24 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _INT64 = np.dtype(np.int64)
 
 
-def _is_finite(value: Any) -> bool:
+def _is_finite(value: object) -> TypeGuard[float]:
     if isinstance(value, int):
         return not isinstance(value, bool) and abs(value) <= sys.float_info.max
     return isinstance(value, Real) and math.isfinite(value)
 
 
-def check_range(name: str, value: Any, low: float, high: float = math.inf) -> None:
+def check_range(name: str, value: object, low: float, high: float = math.inf) -> None:
     if not (_is_finite(value) and low <= float(value) <= high):
         wanted = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
         raise BadValue(f"{name} must be a number {wanted}, not {value!r}", (name,))
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise BadValue(f"{name} must be one of {', '.join(choices)}, not {value!r}", (name,))
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: object, least: int) -> int:
     """Accepts floats such as 1e6, since sizes are often written that way."""
     if type(value) is int and least <= value < 1 << 63:
         return value
@@ -44,7 +44,7 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def column(name: str, value: Any, rows: int) -> Array:
+def column(name: str, value: object, rows: int) -> Array:
     """One number a row. A single number serves every row, and (rows, 1) is read as (rows,)."""
     array = value if type(value) is np.ndarray else as_array(value, name)
     if array.shape == (rows,) or array.ndim == 0:
@@ -54,14 +54,14 @@ def column(name: str, value: Any, rows: int) -> Array:
     raise ValueError(f"{name} has shape {array.shape}, but ({rows},) was expected")
 
 
-def reals(name: str, value: Any, rows: int) -> Array:
+def reals(name: str, value: object, rows: int) -> Array:
     array = column(name, value, rows)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must be real numbers, not {array.dtype}")
     return array
 
 
-def rewards(value: Any, rows: int) -> Array:
+def rewards(value: object, rows: int) -> Array:
     array = reals("reward", value, rows)
     if rows == 1 and abs(array.item()) <= _FLOAT32_MAX:
         return array
@@ -71,7 +71,7 @@ def rewards(value: Any, rows: int) -> Array:
     return array
 
 
-def flags(name: str, value: Any, rows: int) -> Array:
+def flags(name: str, value: object, rows: int) -> Array:
     array = column(name, value, rows)
     if array.dtype.kind != "b":
         wrong = (as_array(array, name) != 0) & (array != 1)
@@ -81,7 +81,7 @@ def flags(name: str, value: Any, rows: int) -> Array:
     return array
 
 
-def integers(name: str, value: Any) -> Array:
+def integers(name: str, value: object) -> Array:
     array = value if type(value) is np.ndarray else as_array(value, name)
     if array.dtype == _INT64:
         return array
@@ -93,14 +93,16 @@ def integers(name: str, value: Any) -> Array:
         raise ValueError(f"{name} must be whole numbers that fit in int64") from None
 
 
-def streams(value: Any, rows: int, least: int = 0) -> Array:
+def streams(value: object, rows: int, least: int = 0) -> Array:
     array = integers("stream", column("stream", value, rows))
     if rows and (array.item() if rows == 1 else array.min()) < least:
         raise ValueError(f"stream must not be negative, but it is {array.min()}")
     return array
 
 
-def one_row(reward: Any, terminated: Any, truncated: Any, stream: Any) -> tuple[Any, ...]:
+def one_row(
+    reward: object, terminated: object, truncated: object, stream: object
+) -> tuple[object, ...]:
     """The same checks for a single row, quick for plain Python values."""
     if not (isinstance(reward, float) and abs(reward) <= _FLOAT32_MAX):
         reward = rewards(reward, 1).item()

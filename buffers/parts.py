@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
+from .data import State
 from .data.registry import PARTS, enrol
 
+T = TypeVar("T")
 
-def setting(default: Any, meaning: str) -> Any:
+
+def setting(default: T, meaning: str) -> T:
     """A dataclass field with the description that `rlbuf list` shows."""
     return dataclasses.field(default=default, metadata={"help": meaning})
 
@@ -33,7 +36,7 @@ class Part:
         return {kind: part for kind, part in PARTS[cls.role].items() if issubclass(part, cls)}
 
     @classmethod
-    def resolve(cls, value: "Part | str | Mapping[str, Any]") -> Self:
+    def resolve(cls, value: "Part | str | Mapping[str, object]") -> Self:
         """A part from itself, from its name, or from a mapping of `kind` and its settings."""
         role = cls.__name__.lower()
         if isinstance(value, cls):
@@ -52,7 +55,7 @@ class Part:
             raise ValueError(f"{key!r} is not a setting of {kind!r}, which takes {known}")
         return kinds[kind](**settings)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> State:
         """The mapping that `resolve` reads. Functions are left out."""
         values = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
         return {"kind": vars(type(self)).get("kind") or type(self).__name__} | {

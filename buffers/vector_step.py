@@ -11,7 +11,7 @@ from .data.schema import as_array
 _MODES = {"nextstep": "next_step", "samestep": "same_step", "disabled": "disabled"}
 
 
-def autoreset_mode(mode: Any) -> str:
+def autoreset_mode(mode: object) -> str:
     """From gymnasium's `AutoresetMode`, its value, or one of our three spellings."""
     name = str(getattr(mode, "value", mode)).lower().replace("_", "").replace("-", "")
     if name not in _MODES:
@@ -43,5 +43,5 @@ def with_final_obs(next_obs: Nested, ended: Array, info: Mapping[str, Any] | Non
     return next_obs
 
 
-def select(value: Nested, rows: Any) -> Nested:
+def select(value: Nested, rows: Array | np.intp) -> Nested:
     return map_leaves(lambda leaf: as_array(leaf, "a field")[rows], value)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from .checks import check_choice, check_range, flags, rewards, whole_number
-from .data import Array, Batch, Field, Schema, map_leaves
+from .data import Array, Batch, Field, Nested, Schema, map_leaves
 from .data.schema import as_array
 from .parts import Part, setting
 from .storage.store import Store
@@ -81,7 +81,7 @@ class FrameStack(View):
         self.frames = whole_number("frames", self.frames, 1)
 
 
-GoalFunction = Callable[[Any, Any, Any], Any]
+GoalFunction = Callable[[Nested, Nested, Nested], Any]
 
 
 @dataclass(eq=False)

@@ -5,11 +5,15 @@ behind sticky actions. A saved emulator holds that state as text, so another see
 """
 
 import struct
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rlbuf.buffers.data.notes import note
+
+if TYPE_CHECKING:
+    from ale_py import ALEState
+    from ale_py.env import AtariEnv
 
 _NOOPS = 20  # a sticky action outlives so many frames with a chance of 1e-12
 
@@ -35,12 +39,12 @@ def _with_text(saved: bytes, old: bytes, new: bytes) -> bytes:
 class _Loader:
     """Stands in for an `AtariEnv`'s `load_game`, once it has been seen to give the same state."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: "AtariEnv") -> None:
         self._ale, self._load = env.ale, env.load_game
-        self._loaded: list[tuple[Any, bytes]] = []
+        self._loaded: list[tuple[ALEState, bytes]] = []
         self._is_exact: bool | None = None
 
-    def _reseeded(self, text: bytes) -> Any:
+    def _reseeded(self, text: bytes) -> "ALEState":
         state, old = self._loaded[0]
         return type(state)(_with_text(state.serialize(), old, text))
 
@@ -64,8 +68,8 @@ class _Loader:
                 note("This version of ALE has to load its ROM for each episode, which is slow.")
 
 
-def spare_reloading(env: Any) -> None:
+def spare_reloading(env: object) -> None:
     """Anything but an Atari game is left as it is."""
-    game = getattr(env, "unwrapped", None)
-    if type(game).__module__ == "ale_py.env" and not isinstance(game.load_game, _Loader):  # type: ignore[union-attr]
-        game.load_game = _Loader(game)  # type: ignore[union-attr]
+    game: Any = getattr(env, "unwrapped", None)
+    if type(game).__module__ == "ale_py.env" and not isinstance(game.load_game, _Loader):
+        game.load_game = _Loader(game)

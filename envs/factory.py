@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs import registration
+from numpy.typing import ArrayLike
 
 from rlbuf.buffers.data import Array
 
@@ -28,10 +29,10 @@ _YES_NO = {"yes": True, "on": True, "no": False, "off": False}
 @dataclass(frozen=True)
 class EnvFactory:
     id: str
-    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    kwargs: Mapping[str, object] = field(default_factory=dict)
     wrappers: Sequence[Mapping[str, Any]] = ()
     imports: Sequence[str] = ()
-    action_bounds: Sequence[Any] | None = None
+    action_bounds: Sequence[ArrayLike] | None = None
     function: Callable[[], Env] | None = None
     """Takes the place of `id` and `kwargs`."""
     for_scoring: bool = False
@@ -92,7 +93,7 @@ def _explain(error: BaseException) -> str:
     return describe(error)
 
 
-def _as_meant(function: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _as_meant(function: Callable[..., object], arguments: Mapping[str, object]) -> dict[str, Any]:
     """YAML cannot tell that `no` is a boolean, or `1e5` an integer; the parameter can."""
     arguments = copy.deepcopy(arguments)  # an env may change the lists that it is given
     try:
@@ -159,7 +160,7 @@ def find_wrapper(kind: str) -> Any:
     )
 
 
-def _bound_actions(env: Env, low: Any, high: Any) -> Env:
+def _bound_actions(env: Env, low: ArrayLike, high: ArrayLike) -> Env:
     space = env.action_space
     if not isinstance(space, gym.spaces.Box):
         raise ValueError(f"only a Box of actions has bounds, and the env has {space}")

@@ -1,8 +1,8 @@
 """Wrappers that help an agent to learn, and would falsify its score."""
 
-from typing import Any
-
 import gymnasium as gym
+
+from .factory import Env
 
 # gymnasium's, and those that Stable-Baselines3 and CleanRL took from OpenAI's baselines.
 _AIDS = {"ClipReward", "NormalizeReward", "ClipRewardEnv", "EpisodicLifeEnv"}
@@ -12,7 +12,7 @@ def is_training_aid(wrapper: type) -> bool:
     return any(parent.__name__ in _AIDS for parent in wrapper.__mro__)
 
 
-def without_training_aids(env: Any) -> tuple[Any, list[str]]:
+def without_training_aids(env: Env) -> tuple[Env, list[str]]:
     """The env with whole games and raw rewards, and the names of what was taken out of it."""
     if not isinstance(env, gym.Wrapper):
         return env, []

@@ -3,13 +3,15 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from rlbuf.buffers.audit.histograms import Histogram
+from rlbuf.buffers.audit.summary import Summary
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.files.archive import replacing
 
@@ -40,7 +42,7 @@ def save(figure: Figure, path: Path) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}.") from None
 
 
-def finish(axes: Any, title: str, x_label: str) -> None:
+def finish(axes: Axes, title: str, x_label: str) -> None:
     axes.set(title=literal(title), xlabel=x_label)
     axes.grid(alpha=0.3)
     if axes.has_data():
@@ -51,7 +53,9 @@ def finish(axes: Any, title: str, x_label: str) -> None:
         axes.set(xticks=[], yticks=[], xlabel="")
 
 
-def _smooth(x: Any, y: Any, points: int = 200) -> tuple[Array, Array]:
+def _smooth(
+    x: Array | Sequence[float], y: Array | Sequence[float], points: int = 200
+) -> tuple[Array, Array]:
     """Means over at most so many stretches."""
     starts = np.unique(np.linspace(0, len(x), points, endpoint=False).astype(int))
     sizes = np.diff(starts, append=len(x))
@@ -60,7 +64,7 @@ def _smooth(x: Any, y: Any, points: int = 200) -> tuple[Array, Array]:
     ) / sizes
 
 
-def buffer_report(report: Mapping[str, Any], sample: Mapping[str, Array], path: Path) -> None:
+def buffer_report(report: Summary, sample: Mapping[str, Array], path: Path) -> None:
     figure = Figure(figsize=(11, 6.5), layout="constrained")
     panels = list(figure.subplots(2, 3).ravel())
     histograms = report["histograms"]
@@ -97,7 +101,7 @@ def buffer_report(report: Mapping[str, Any], sample: Mapping[str, Array], path: 
     save(figure, path)
 
 
-def _bars(axes: Any, bins: Mapping[str, Any] | None) -> None:
+def _bars(axes: Axes, bins: Histogram | None) -> None:
     if bins and len(bins["edges"]) > len(bins["counts"]):
         axes.stairs(bins["counts"], bins["edges"], fill=True)
     elif bins and bins["counts"]:

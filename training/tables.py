@@ -5,14 +5,13 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from rlbuf.buffers.files.archive import replacing
 
 from .errors import InputError
 
 
-def _inert(cell: Any) -> Any:
+def _inert(cell: object) -> object:
     """A spreadsheet must not run text as a formula. Plain numbers stay as they are."""
     if not isinstance(cell, str) or re.fullmatch(r"[-+]?\d+(\.\d+)?", cell):
         return cell
@@ -20,7 +19,7 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if is_formula else cell
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     try:
         with replacing(path) as file:
             text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")

@@ -48,7 +48,7 @@ class Worker:
         *,
         low: ArrayLike = 0.0,
         high: ArrayLike = 1.0,
-        sampler: Sampler | str | Mapping[str, Any] = "uniform",
+        sampler: Sampler | str | Mapping[str, object] = "uniform",
         capacity: int = CAPACITY,
         warmup: int = 100,
         normalize: bool = False,
@@ -83,7 +83,7 @@ class Worker:
         }
         self._build(tasks, demands, chosen)
 
-    def _build(self, tasks: Space, demands: Space, sampler: Sampler | Mapping[str, Any]) -> None:
+    def _build(self, tasks: Space, demands: Space, sampler: Sampler | Mapping[str, object]) -> None:
         spec = self._spec
         source = SpecSource(spec, "Worker", Path())
         given = {name: value for name, value in source.values["agent"].items() if name != "kind"}

@@ -8,17 +8,21 @@ The matrix product is a register tile rather than a BLAS call. At these sizes BL
 its time packing, and a tile can add the bias and apply ReLU before the result leaves the registers.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.registry import cpu_target
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from rlbuf.buffers.data import kernel
+from rlbuf.buffers.data.jit import Definition
 
 from .addresses import floats
 
@@ -54,35 +58,35 @@ _ZERO = ir.Constant(_VECTOR, None)
 class _Vectors:
     """Emits vector instructions. With `columns`, loads and stores touch only that many lanes."""
 
-    def __init__(self, builder: Any, columns: Any | None) -> None:
+    def __init__(self, builder: ir.IRBuilder, columns: ir.Value | None) -> None:
         self.builder = builder
         self.mask = None
         if columns is not None:
             lanes = ir.Constant(ir.VectorType(_INT, LANES), list(range(LANES)))
             self.mask = builder.icmp_signed("<", lanes, self.splat(builder.trunc(columns, _INT)))
 
-    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+    def call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.builder.call(function, arguments)
 
-    def splat(self, value: Any) -> Any:
+    def splat(self, value: ir.Value) -> ir.Value:
         empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
         first = self.builder.insert_element(empty, value, _INT(0))
         return self.builder.shuffle_vector(first, empty, ir.VectorType(_INT, LANES)(None))
 
-    def pointer(self, address: Any, index: Any, to: Any) -> Any:
+    def pointer(self, address: ir.Value, index: ir.Value, to: ir.Type) -> ir.Value:
         floats = self.builder.inttoptr(address, _FLOAT.as_pointer())
         return self.builder.bitcast(self.builder.gep(floats, [index]), to.as_pointer())
 
-    def load(self, address: Any, index: Any) -> Any:
+    def load(self, address: ir.Value, index: ir.Value) -> ir.Value:
         pointer = self.pointer(address, index, _VECTOR)
         if self.mask is None:
             return self.builder.load(pointer, align=4)
         name = f"llvm.masked.load.v{LANES}f32.p0"
         return self.call(name, _VECTOR, pointer, _INT(4), self.mask, _ZERO)
 
-    def store(self, value: Any, address: Any, index: Any) -> None:
+    def store(self, value: ir.Value, address: ir.Value, index: ir.Value) -> None:
         pointer = self.pointer(address, index, _VECTOR)
         if self.mask is None:
             self.builder.store(value, pointer, align=4)
@@ -90,10 +94,12 @@ class _Vectors:
             name = f"llvm.masked.store.v{LANES}f32.p0"
             self.call(name, ir.VoidType(), value, pointer, _INT(4), self.mask)
 
-    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+    def multiply_add(self, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
         return self.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, a, b, c)
 
-    def finish(self, mode: int, total: Any, activations: Any, index: Any) -> Any:
+    def finish(
+        self, mode: int, total: ir.Value, activations: ir.Value, index: ir.Value
+    ) -> ir.Value:
         builder = self.builder
         if mode == STORE:
             return total
@@ -106,10 +112,15 @@ class _Vectors:
         return builder.fmul(total, slope)
 
 
-def _tile(height: int, vectors: int, masked: bool) -> Any:
+def _tile(height: int, vectors: int, masked: bool) -> Callable[[tuple[Int, ...]], None]:
     """An intrinsic that computes `height` rows by `vectors` registers of `_product`."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> None:
         c, a, a_row, a_step, b, width, depth, rows, columns, bias, mode, activations = arguments
         emit = _Vectors(builder, columns if masked else None)
         # Past the last row a tile repeats that row, which spares a kernel for the remainder.
@@ -143,13 +154,19 @@ def _tile(height: int, vectors: int, masked: bool) -> Any:
                         value = emit.finish(case, builder.load(total), activations, index)
                         emit.store(value, c, index)
 
-    def declare(context: Any, arguments: Any) -> Any:
-        def unpack(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def declare(context: Context, arguments: types.Type) -> Definition:
+        def unpack(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            values: Sequence[ir.Value],
+        ) -> None:
             generate(context, builder, signature, cgutils.unpack_tuple(builder, values[0]))
 
         return types.void(types.UniTuple(types.int64, 12)), unpack
 
-    return intrinsic(declare)
+    tile: Callable[[tuple[Int, ...]], None] = intrinsic(declare)
+    return tile
 
 
 _wide_tile = _tile(TILE_ROWS, VECTORS, masked=False)
@@ -157,10 +174,15 @@ _row_tile = _tile(1, VECTORS, masked=False)
 _edge_tile = _tile(EDGE_ROWS, 1, masked=True)
 
 
-def _declare_dot(context: Any, a: Any, b: Any, vectors: Any) -> Any:
+def _declare_dot(context: Context, a: types.Type, b: types.Type, vectors: types.Type) -> Definition:
     """The dot product of so many whole registers of floats."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         emit, total = _Vectors(builder, None), cgutils.alloca_once_value(builder, _ZERO)
         with cgutils.for_range(builder, arguments[2]) as loop:
             index = builder.mul(loop.index, _LONG(LANES))
@@ -175,7 +197,7 @@ def _declare_dot(context: Any, a: Any, b: Any, vectors: Any) -> Any:
     return types.float32(types.int64, types.int64, types.int64), generate
 
 
-_dot: Any = intrinsic(_declare_dot)
+_dot: Callable[[Int, Int, Int], np.float32] = intrinsic(_declare_dot)
 
 
 @kernel
@@ -240,14 +262,21 @@ def _product(
         column += TILE_COLUMNS if wide else LANES
 
 
-def _declare_multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _declare_multiply_add(
+    context: Context, a: types.Type, b: types.Type, c: types.Type
+) -> Definition:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         return _Vectors(builder, None).call("llvm.fmuladd.f32", _FLOAT, *arguments)
 
     return types.float32(types.float32, types.float32, types.float32), generate
 
 
-_multiply_add: Any = intrinsic(_declare_multiply_add)
+_multiply_add: Callable[..., np.float32] = intrinsic(_declare_multiply_add)
 
 
 def _lambert(terms: int) -> tuple[tuple[np.float32, ...], tuple[np.float32, ...]]:

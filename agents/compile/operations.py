@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -25,31 +24,31 @@ class Operations:
 
     # Making and moving
 
-    def new_empty(self, like: Array, size: Sequence[int], **_: Any) -> Array:
+    def new_empty(self, like: Array, size: Sequence[int], **_: object) -> Array:
         return self._program.new(size)
 
-    def empty_like(self, like: Array, **_: Any) -> Array:
+    def empty_like(self, like: Array, **_: object) -> Array:
         return self._program.new(like.shape)
 
-    def new_zeros(self, like: Array, size: Sequence[int], **_: Any) -> Array:
+    def new_zeros(self, like: Array, size: Sequence[int], **_: object) -> Array:
         return self._fresh(0.0, size)
 
-    def zeros(self, size: Sequence[int], **_: Any) -> Array:
+    def zeros(self, size: Sequence[int], **_: object) -> Array:
         return self._fresh(0.0, size)
 
-    def zeros_like(self, like: Array, **_: Any) -> Array:
+    def zeros_like(self, like: Array, **_: object) -> Array:
         return self._fresh(0.0, like.shape)
 
-    def ones_like(self, like: Array, **_: Any) -> Array:
+    def ones_like(self, like: Array, **_: object) -> Array:
         return self._fresh(1.0, like.shape)
 
-    def scalar_tensor(self, value: float, **_: Any) -> Array:
+    def scalar_tensor(self, value: float, **_: object) -> Array:
         return self._fresh(value, ())
 
-    def clone(self, a: Array, **_: Any) -> Array:
+    def clone(self, a: Array, **_: object) -> Array:
         return self._fresh(a, a.shape)
 
-    def to_copy(self, a: Array, dtype: Any = None, **_: Any) -> Array:
+    def to_copy(self, a: Array, dtype: torch.dtype | None = None, **_: object) -> Array:
         if dtype not in (None, torch.float32, torch.int64):
             raise Unsupported(f"a cast to {dtype}")
         return self._each(k.TRUNCATE, a) if dtype is torch.int64 else self.clone(a)
@@ -102,7 +101,7 @@ class Operations:
     def addcmul(self, a: Value, b: Value, c: Value, value: float = 1) -> Array:
         return self.add(a, self.mul(b, c), value)
 
-    def pow(self, a: Array, exponent: Any) -> Array:
+    def pow(self, a: Array, exponent: Value) -> Array:
         if not np.isscalar(exponent) or exponent not in (1, 2):
             raise Unsupported("this power")
         return self.mul(a, a) if exponent == 2 else self.clone(a)
@@ -210,5 +209,7 @@ class Operations:
         shifted = self.sub(a, self.gather(a, dim, self.argmax(a, dim)))
         return self.sub(shifted, self.log(self.sum(self.exp(shifted), [dim])))
 
-    def log_softmax_backward_data(self, grad: Array, out: Array, dim: int, dtype: Any) -> Array:
+    def log_softmax_backward_data(
+        self, grad: Array, out: Array, dim: int, dtype: torch.dtype
+    ) -> Array:
         return self.sub(grad, self.mul(self.exp(out), self.sum(grad, [dim])))

@@ -6,7 +6,7 @@ All are float32: a truth value is 0 or 1, and an index is exact below 2^24.
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Program:
     def __init__(self) -> None:
         self._calls: list[Callable[[], object]] = []
         self._lines: list[list[int]] = []
-        self.kept: list[Any] = []
+        self.kept: list[object] = []
         """Whatever owns memory that a call uses."""
 
     def calls(self) -> list[Callable[[], object]]:
@@ -41,7 +41,7 @@ class Program:
             self._lines = []
         return self._calls
 
-    def call(self, function: Callable[..., object], *arguments: Any) -> None:
+    def call(self, function: Callable[..., object], *arguments: object) -> None:
         self.calls().append(functools.partial(function, *arguments))
 
     def new(self, shape: Sequence[int]) -> Array:

@@ -4,15 +4,16 @@ import ctypes
 import dataclasses
 import inspect
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rlbuf.buffers.data import Array, Batch
+from rlbuf.buffers.data import Array, Batch, Nested
 
 from .operations import Operations
 from .program import Program, Unsupported
@@ -23,6 +24,17 @@ _FIELDS = [field.name for field in dataclasses.fields(Batch) if field.name != "e
 Outcome = tuple[dict[str, Tensor], Tensor | None]
 """An update's losses, and its rows' errors."""
 
+_Input = str | tuple[str] | int
+"""A batch's field, one of its extras, or the place of an option."""
+
+
+class _Report(Protocol):
+    @property
+    def losses(self) -> Mapping[str, Tensor]: ...
+
+    @property
+    def errors(self) -> Tensor | None: ...
+
 
 class _Watch(threading.local):
     recorder: "_Recorder | None" = None
@@ -31,7 +43,7 @@ class _Watch(threading.local):
 _watch = _Watch()
 
 
-def launch(function: Callable[..., object], *arguments: Any) -> None:
+def launch(function: Callable[..., object], *arguments: object) -> None:
     """Call it with the addresses of contiguous tensors: now, or at each replay of a recording."""
     recorder = _watch.recorder
     if recorder is None:
@@ -97,12 +109,18 @@ class _Recorder(TorchDispatchMode):
         start = 4 * int(tensor.storage_offset())
         return np.ndarray(tuple(tensor.shape), np.float32, self._twins[address], start, steps)
 
-    def _convert(self, argument: Any) -> Any:
+    def _convert(self, argument: Nested) -> Nested:
         if isinstance(argument, list | tuple):
             return [self._convert(part) for part in argument]
         return self.value(argument) if isinstance(argument, Tensor) else argument
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self,
+        func: OpOverload,
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
         if func.is_view or name == "_unsafe_view":
             return func(*args, **kwargs)
@@ -124,12 +142,14 @@ class _Recorder(TorchDispatchMode):
 
 
 class _Tape:
-    def __init__(self, update: Callable[..., Any], batch: Batch, options: Sequence[Any]) -> None:
+    def __init__(
+        self, update: Callable[..., _Report], batch: Batch, options: Sequence[bool | float]
+    ) -> None:
         recorder = _Recorder()
         program = recorder.program
-        given: dict[Any, Tensor] = {}
+        given: dict[_Input, Tensor] = {}
 
-        def stand_in(key: Any, like: Any) -> Any:
+        def stand_in(key: _Input, like: Nested) -> Nested:
             if isinstance(like, bool | tuple | dict) or not np.prod(np.shape(like)):
                 return like  # a switch, or nothing that a tape reads
             given[key] = torch.zeros(tuple(np.shape(like)), dtype=torch.float32)
@@ -158,7 +178,7 @@ class _Tape:
         self._numbers = [(key, twin) for key, twin in used.items() if isinstance(key, int)]
         self._calls, self._kept = program.calls(), program.kept
 
-    def replay(self, batch: Batch, options: Sequence[Any]) -> Outcome:
+    def replay(self, batch: Batch, options: Sequence[bool | float]) -> Outcome:
         for name, twin in self._fields:
             twin[...] = getattr(batch, name)
         for name, twin in self._extras:
@@ -179,10 +199,10 @@ class Tapes:
         self.is_off, self.obstacle = obstacle is not None, obstacle
         """Why there are to be none; or else, why an update turned out to have none."""
         self._weights: list[Tensor] = []
-        self._made_for: tuple[Any, ...] = ()
-        self._tapes: dict[Any, _Tape | None] = {}
+        self._made_for: tuple[object, ...] = ()
+        self._tapes: dict[tuple[int, ...], _Tape | None] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Tapes, (
             self.obstacle if self.is_off else None,
         )  # a copy of the agent has its weights elsewhere
@@ -194,7 +214,7 @@ class Tapes:
             self._made_for = (settings, *map(Tensor.data_ptr, self._weights))
 
     def run(
-        self, update: Callable[..., Any], batch: Batch, options: Sequence[bool | float]
+        self, update: Callable[..., _Report], batch: Batch, options: Sequence[bool | float]
     ) -> Outcome | None:
         """`update(batch, *options)` for an encoded batch, or None if it cannot be taped."""
         key = (len(batch.weight), *[option for option in options if type(option) is bool])

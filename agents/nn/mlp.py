@@ -3,7 +3,7 @@
 import itertools
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -94,14 +94,16 @@ class MLP(nn.Module):
             named[f"{prefix}{index}.weight"], named[f"{prefix}{index}.bias"] = matrix.T, bias
         return named
 
-    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+    def _save_to_state_dict(
+        self, destination: dict[str, Tensor], prefix: str, keep_vars: bool
+    ) -> None:
         destination.update(self._named_layers(prefix))
 
     def _load_from_state_dict(
         self,
         state: dict[str, Tensor],
         prefix: str,
-        metadata: Any,
+        metadata: dict[str, object],
         strict: bool,
         missing: list[str],
         unexpected: list[str],
@@ -208,4 +210,4 @@ class _Pass(torch.autograd.Function):
 
 
 # The C++ entry, past a wrapper that serves only torch.func and doubles the cost of a call.
-_apply: Any = super(torch.autograd.Function, _Pass).apply
+_apply: Callable[..., Tensor] = super(torch.autograd.Function, _Pass).apply

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.buffers.data import Array, Nested, State
 from rlbuf.buffers.data.errors import BadValue
 
 Space: TypeAlias = spaces.Space[Any]
-Path: TypeAlias = tuple[Any, ...]
+Path: TypeAlias = tuple[str | int, ...]
 
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -19,12 +19,12 @@ class SpaceError(BadValue):
     """An agent cannot take these observations or actions."""
 
 
-def _keys(space: spaces.Dict) -> list[Any]:
+def _keys(space: spaces.Dict) -> list[str]:
     # Equal Dict spaces may order their keys differently.
     return sorted(space.spaces, key=str)
 
 
-def space_leaves(space: Any, what: str, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def space_leaves(space: Space, what: str, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         keys: list[Any] = _keys(space) if isinstance(space, spaces.Dict) else [*range(len(space))]
         for key in keys:
@@ -38,7 +38,7 @@ def space_leaves(space: Any, what: str, path: Path = ()) -> Iterator[tuple[Path,
         )
 
 
-def brief(space: Any) -> str:
+def brief(space: Space) -> str:
     """A space for a message: one line, without the bounds where those are long."""
     text = " ".join(str(space).split())
     if len(text) <= 100:
@@ -54,13 +54,13 @@ def path_name(what: str, path: Path) -> str:
     return "/".join([what, *map(str, path)])
 
 
-def pick(value: Nested, path: Path) -> Any:
+def pick(value: Nested, path: Path) -> Nested:
     for key in path:
         value = value[key]
     return value
 
 
-def assemble(space: Space, values: Iterator[Any]) -> Nested:
+def assemble(space: Space, values: Iterator[Nested]) -> Nested:
     """Nest values that come in the order of `space_leaves`."""
     if isinstance(space, spaces.Dict):
         return {key: assemble(space[key], values) for key in _keys(space)}
@@ -81,7 +81,7 @@ def categories(space: Any) -> tuple[Array, Array]:
     return np.ravel(counts).astype(np.int64), np.ravel(starts).astype(np.int64)
 
 
-def space_to_json(space: Any) -> dict[str, Any]:
+def space_to_json(space: Any) -> State:
     if isinstance(space, spaces.Dict):
         return {"dict": [[key, space_to_json(space[key])] for key in _keys(space)]}
     if isinstance(space, spaces.Tuple):
@@ -96,14 +96,14 @@ def space_to_json(space: Any) -> dict[str, Any]:
     return {kind: common | {"counts": counts.tolist(), "starts": starts.tolist()}}
 
 
-def _bound(values: Array) -> list[Any]:
+def _bound(values: Array) -> list[float | str]:
     """One number if all are equal. JSON has no infinity, so that is text."""
     flat = values.ravel()
     flat = flat[:1] if (flat == flat[:1]).all() else flat
     return [str(x) if abs(x) == np.inf else x for x in flat.tolist()]
 
 
-def space_from_json(data: dict[str, Any]) -> Space:
+def space_from_json(data: State) -> Space:
     ((kind, body),) = data.items()
     if kind == "dict":
         return spaces.Dict({key: space_from_json(part) for key, part in body})
@@ -116,8 +116,8 @@ def space_from_json(data: dict[str, Any]) -> Space:
     if kind == "multi_binary":
         return spaces.MultiBinary(shape)
     if kind == "discrete":
-        space: Any = spaces.Discrete(body["counts"][0], start=body["starts"][0])
+        space: Space = spaces.Discrete(body["counts"][0], start=body["starts"][0])
         space.dtype = dtype
-        return space  # type: ignore[no-any-return]
+        return space
     counts, starts = (np.reshape(body[name], shape) for name in ("counts", "starts"))
     return spaces.MultiDiscrete(counts, dtype.type, start=starts)

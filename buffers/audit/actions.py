@@ -1,13 +1,12 @@
 """Actions against their bounds."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
-from ..data import Array, Field
+from ..data import Array, Field, State
 from ..data.nest import child_name
-from .findings import Tally, finding
+from .findings import Finding, Tally, finding
 from .histograms import Range
 
 MIN_ROWS = 100
@@ -15,7 +14,7 @@ SATURATED_SHARE = 0.9
 _EDGE = 0.005  # of the range
 
 
-def bounds_in(space: dict[str, Any], name: str = "action") -> Iterator[tuple[str, Array, Array]]:
+def bounds_in(space: State, name: str = "action") -> Iterator[tuple[str, Array, Array]]:
     """Each field's least and most values, from an action space as a run notes it."""
     ((kind, body),) = space.items()
     if kind in ("dict", "tuple"):
@@ -29,7 +28,7 @@ def bounds_in(space: dict[str, Any], name: str = "action") -> Iterator[tuple[str
 
 def check(
     field: Field, chunks: Iterable[Array], span: Range, bounds: tuple[Array, Array] | None
-) -> list[dict[str, Any]]:
+) -> list[Finding]:
     """Without known bounds, the values' own range stands in for them, for saturation alone."""
     low, high = bounds or (np.array(span.low), np.array(span.high))
     with np.errstate(invalid="ignore"):

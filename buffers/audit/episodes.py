@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import Array
 from ..storage.kernels import NO_STREAM
-from .findings import Tally, finding
+from .findings import Finding, Tally, finding
 
 MIN_EPISODES = 3
 """A heuristic needs at least this many cases before it speaks."""
@@ -102,15 +102,13 @@ class Episodes:
         ]
         return self._pieces[0]
 
-    def counts(self) -> dict[str, Any]:
+    def counts(self) -> tuple[int, dict[str, int], int]:
+        """Ended episodes, each kind of ending, and streams."""
         tails = [tail for key, tail in self._tails.items() if key != NO_STREAM]
-        return {
-            "episodes": sum(self.endings.values()),
-            "endings": self.endings | {"open": sum(not tail[3] for tail in tails)},
-            "streams": len(tails),
-        }
+        endings = self.endings | {"open": sum(not tail[3] for tail in tails)}
+        return sum(self.endings.values()), endings, len(tails)
 
-    def findings(self, in_order: bool, states_recur: bool) -> list[dict[str, Any]]:
+    def findings(self, in_order: bool, states_recur: bool) -> list[Finding]:
         """`in_order` is whether the file itself says which rows follow which."""
         found, broken, leaks = [], self.broken, self.leaks
         if broken.count:

@@ -1,8 +1,7 @@
 """Parts of a buffer's file: one episode, and an even sample of the rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ..files.saving import PROBABILITY
 _STEP = 1 << 18
 
 
-def _take(chunks: Any, wanted: Array) -> Array:
+def _take(chunks: Iterable[Array], wanted: Array) -> Array:
     parts, start = [], 0
     for chunk in chunks:
         first, stop = wanted.searchsorted([start, start + len(chunk)])

@@ -1,6 +1,6 @@
 """What can be wrong with a buffer. Only what is certainly wrong is an error."""
 
-from typing import Any
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -64,6 +64,16 @@ _ADVICE = {
 }
 
 
+class Finding(TypedDict):
+    code: str
+    severity: Literal["error", "warning"]
+    message: str
+    count: int
+    rows: list[int]
+    harm: str
+    cause: str
+
+
 class Tally:
     """Counts rows, and keeps the first few. Rows are numbered from 0, oldest first."""
 
@@ -88,7 +98,7 @@ class Tally:
         return tally
 
 
-def finding(code: str, message: str, tally: Tally, certain: bool = False) -> dict[str, Any]:
+def finding(code: str, message: str, tally: Tally, certain: bool = False) -> Finding:
     harm, cause = _ADVICE[code]
     return {
         "code": code,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -10,6 +10,13 @@ from ..data import Array
 
 BINS = 8
 _PIECE = 1 << 17  # values converted to float64 at a time
+
+
+class Histogram(TypedDict):
+    """`edges` has one more entry than `counts`; or as many, where each bin is a single value."""
+
+    edges: Sequence[float]
+    counts: Sequence[int]
 
 
 class Range:
@@ -48,15 +55,14 @@ class Range:
         self._mean += step * len(values) / total
         self.count = total
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, float]:
         if not self.count:
             return {}
         std = math.sqrt(self._squares / self.count)
         return {"min": self.low, "max": self.high, "mean": self._mean, "std": std}
 
 
-def histogram(chunks: Iterable[Array], span: Range) -> dict[str, list[Any]]:
-    """`edges` has one more entry than `counts`; or as many, where each bin is a single value."""
+def histogram(chunks: Iterable[Array], span: Range) -> Histogram:
     if not span.count:
         return {"edges": [], "counts": []}
     low, high = span.low, span.high
@@ -85,6 +91,6 @@ def range_of(chunks: Iterable[Array]) -> Range:
     return span
 
 
-def histogram_of(values: Array | Sequence[float]) -> dict[str, list[Any]]:
+def histogram_of(values: Array | Sequence[float]) -> Histogram:
     chunks = [np.asarray(values)]
     return histogram(chunks, range_of(chunks))

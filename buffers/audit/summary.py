@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict
 
 import numpy as np
 
-from ..data import Array
+from ..data import Array, State
 from ..files.archive import CHUNK_BYTES, Archive
 from ..files.foreign import ForeignRows
 from ..files.opening import FileRows, open_rows
@@ -16,8 +16,8 @@ from ..storage.layout import flat
 from . import actions
 from .actions import MIN_ROWS
 from .episodes import Episodes
-from .findings import Tally, finding
-from .histograms import histogram, histogram_of, range_of
+from .findings import Finding, Tally, finding
+from .histograms import Histogram, histogram, histogram_of, range_of
 from .values import FieldScan, hash_rows
 
 _ROWS_AT_ONCE = 1 << 18
@@ -27,9 +27,35 @@ MAX_HASHED_ROWS = 2_000_000
 COLLAPSED_SHARE = 0.01
 
 
+class Summary(TypedDict, total=False):
+    """It is filled in as the file is read, and has every key by the time it is returned."""
+
+    kind: str
+    path: str
+    source: str | None
+    names: Mapping[str, str] | None
+    rows: int
+    first_id: int
+    capacity: int | None
+    n_step: int | None
+    gamma: float | None
+    sampler: State | None
+    view: State | None
+    histograms: dict[str, Histogram]
+    findings: list[Finding]
+    episodes: int
+    endings: dict[str, int]
+    streams: int
+    returns: dict[str, float] | None
+    lengths: dict[str, float] | None
+    fields: dict[str, State]
+    priorities: dict[str, float] | None
+    memory: dict[str, int]
+
+
 def summarize(
     path: Path, names: Mapping[str, str] | None = None, bounds: tuple[float, float] | None = None
-) -> dict[str, Any]:
+) -> Summary:
     """`names` maps roles to another's arrays. `bounds` are the actions', if the file has none."""
     with Archive(path) as archive, interpreting(archive):
         rows, state = open_rows(archive, names)
@@ -37,14 +63,18 @@ def summarize(
         source = None
         if {"env", "agent", "step"} <= notes.keys():
             source = f"{notes['agent']} on {notes['env']}, at step {notes['step']}"
-        report: dict[str, Any] = {
+        report: Summary = {
             "kind": "buffer",
             "path": str(path),
             "source": source,
             "names": rows.names if isinstance(rows, ForeignRows) else None,
             "rows": rows.count,
             "first_id": rows.first_id,
-            **{key: state.get(key) for key in ("capacity", "n_step", "gamma", "sampler", "view")},
+            "capacity": state.get("capacity"),
+            "n_step": state.get("n_step"),
+            "gamma": state.get("gamma"),
+            "sampler": state.get("sampler"),
+            "view": state.get("view"),
             "histograms": {},
             "findings": [],
         }
@@ -60,7 +90,7 @@ def summarize(
     return report
 
 
-def _scan(report: dict[str, Any], rows: FileRows) -> dict[str, FieldScan]:
+def _scan(report: Summary, rows: FileRows) -> dict[str, FieldScan]:
     """One pass over every field. Where observations are stored once, their numbers are hashes."""
     scans = {field.name: FieldScan() for field in rows.fields}
     step = max(1, min(_ROWS_AT_ONCE, CHUNK_BYTES // max(1, sum(f.nbytes for f in rows.fields))))
@@ -82,8 +112,9 @@ def _scan(report: dict[str, Any], rows: FileRows) -> dict[str, FieldScan]:
             obs, next_obs = rows.references[start : start + step, -2:].T.astype(np.uint64)
         episodes.add(chunk, obs, next_obs)
 
-    report |= episodes.counts()
-    for name, values in zip(("returns", "lengths"), episodes.whole(), strict=True):
+    report["episodes"], report["endings"], report["streams"] = episodes.counts()
+    names: tuple[Literal["returns", "lengths"], ...] = ("returns", "lengths")
+    for name, values in zip(names, episodes.whole(), strict=True):
         stats = range_of([values]).to_json()
         report[name] = stats | {"count": len(values)} if stats else None
         report["histograms"][f"Episode {name}"] = histogram_of(values)
@@ -98,7 +129,7 @@ def _scan(report: dict[str, Any], rows: FileRows) -> dict[str, FieldScan]:
 
 
 def _check_repeats(
-    report: dict[str, Any], rows: FileRows, scans: Mapping[str, FieldScan], hashes: Array
+    report: Summary, rows: FileRows, scans: Mapping[str, FieldScan], hashes: Array
 ) -> bool:
     """Returns whether states recur by nature: they are discrete, and few for this many rows."""
     assert rows.schema is not None
@@ -120,7 +151,7 @@ def _check_repeats(
 
 
 def _add_fields(
-    report: dict[str, Any], rows: FileRows, scans: dict[str, FieldScan], columns: list[str]
+    report: Summary, rows: FileRows, scans: dict[str, FieldScan], columns: list[str]
 ) -> None:
     archive, found = rows.archive, report["findings"]
     fields = {f.name: (f.shape, f.dtype, f.nbytes * rows.count) for f in rows.fields}
@@ -152,10 +183,10 @@ def _add_fields(
 
 
 def _check_actions(
-    report: dict[str, Any],
+    report: Summary,
     rows: FileRows,
     scans: Mapping[str, FieldScan],
-    space: dict[str, Any] | None,
+    space: State | None,
     given: tuple[float, float] | None,
 ) -> None:
     if rows.schema is None or (report["view"] or {}).get("kind") == "history":
@@ -168,7 +199,7 @@ def _check_actions(
             report["findings"] += actions.check(field, rows.column(field.name), span, bounds)
 
 
-def _add_priorities(report: dict[str, Any], archive: Archive, count: int) -> None:
+def _add_priorities(report: Summary, archive: Archive, count: int) -> None:
     report["priorities"] = None
     if PROBABILITY not in archive.members or not count:
         return

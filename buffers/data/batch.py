@@ -58,7 +58,7 @@ class Batch:
         """The same batch as tensors: shared memory on the CPU, one transfer to anywhere else."""
         import torch
 
-        def convert(array: Any) -> torch.Tensor:
+        def convert(array: Array | torch.Tensor) -> torch.Tensor:
             return torch.from_numpy(array) if isinstance(array, np.ndarray) else array
 
         tensors = map_leaves(convert, _parts(self))

@@ -3,14 +3,18 @@
 import contextlib
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.typing import Signature
 
 from .notes import note
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
+
+Definition: TypeAlias = tuple[Signature, Callable[..., object]]
+"""Of an intrinsic: its signature, and the function that emits its code."""
 
 if numba.config.DISABLE_JIT:
     raise OSError(
@@ -31,7 +35,7 @@ def _warn_once(cause: str) -> None:
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    def save_overload(self, sig: Any, data: Any) -> None:
+    def save_overload(self, sig: object, data: object) -> None:
         try:
             super().save_overload(sig, data)
         except OSError as error:
@@ -42,7 +46,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
 
 class _NoCache(caching.NullCache):  # type: ignore[misc]
-    def save_overload(self, sig: Any, cres: Any) -> None:
+    def save_overload(self, sig: object, cres: object) -> None:
         _warn_once("no folder for them can be written")
 
 
@@ -52,7 +56,7 @@ def kernel(function: F) -> F:
     Kernels check no bounds. Those that call each other belong in one file, because the cache does
     not notice an edit to a callee elsewhere.
     """
-    compiled: Any = numba.njit(error_model="numpy")(function)
+    compiled = numba.njit(error_model="numpy")(function)
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:

@@ -16,7 +16,7 @@ State: TypeAlias = dict[str, Any]
 """What a stateful part saves: dicts and lists that hold JSON values and numpy arrays."""
 
 
-def map_leaves(function: Callable[..., Any], first: Nested, *others: Nested) -> Nested:
+def map_leaves(function: Callable[..., object], first: Nested, *others: Nested) -> Nested:
     """Apply `function` to the matching leaves of values nested alike. Dicts match by key."""
     if not others:  # the common cases, without the slow check for a Mapping
         if type(first) is np.ndarray:

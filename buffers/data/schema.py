@@ -5,23 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .errors import BadValue
-from .nest import Array, Nested, child_name, leaves, map_leaves
+from .nest import Array, Nested, State, child_name, leaves, map_leaves
 
 
-def as_array(value: Any, name: str) -> Array:
+def as_array(value: object, name: str) -> Array:
     """A numeric array from an array, a tensor on any device, a number or a list."""
     if value is None:
         raise ValueError(f"{name} is missing")
     try:
         if hasattr(value, "detach"):
-            value = value.detach().cpu()
-            value = (value.float() if "bfloat16" in str(value.dtype) else value).numpy()
+            tensor = value.detach().cpu()
+            value = (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy()
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ValueError(f"{name} is not a regular array of numbers: {error}") from None
@@ -37,13 +36,13 @@ class Field:
 
     name: str
     shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def fit(self, value: Any, lead: tuple[int, ...] = ()) -> Array:
+    def fit(self, value: object, lead: tuple[int, ...] = ()) -> Array:
         """`value` as an array of this field, behind the leading axes `lead`."""
         array = value if type(value) is np.ndarray else as_array(value, self.name)
         if array.shape != lead + self.shape:
@@ -74,7 +73,7 @@ class Field:
 
 
 def fit_nested(
-    fields: Nested, value: Any, name: str, lead: tuple[int, ...], out: list[Any]
+    fields: Nested, value: object, name: str, lead: tuple[int, ...], out: list[Array]
 ) -> None:
     """Append the checked leaves of `value` to `out`, in the order of `fields`."""
     if type(fields) is Field:
@@ -125,7 +124,7 @@ class Schema:
         overrides = dict(dtypes or {})
         used = set()
 
-        def describe(value: Any, name: str) -> Nested:
+        def describe(value: object, name: str) -> Nested:
             if isinstance(value, tuple):
                 return tuple(describe(part, f"{name}/{i}") for i, part in enumerate(value))
             if isinstance(value, Mapping):
@@ -135,7 +134,7 @@ class Schema:
                     raise ValueError(f"two keys of {name} are spelled the same")
                 return {key: describe(part, child_name(name, key)) for key, part in value.items()}
             array = as_array(value, name)
-            dtype: Any = array.dtype
+            dtype: DTypeLike = array.dtype
             paths = (name, f"next_{name}", name.removeprefix("extras/"))
             for key in sorted(overrides, key=len):
                 if any(f"{path}/".startswith(f"{key}/") for path in paths):
@@ -156,8 +155,8 @@ class Schema:
     def fields(self) -> list[Field]:
         return [field for _, field in leaves((self.obs, self.action, self.extras))]
 
-    def to_json(self) -> dict[str, Any]:
-        def encode(fields: Nested) -> Any:
+    def to_json(self) -> State:
+        def encode(fields: Nested) -> State:
             if isinstance(fields, Field):
                 return {"shape": list(fields.shape), "dtype": fields.dtype.name}
             if isinstance(fields, tuple):
@@ -167,8 +166,8 @@ class Schema:
         return {name: encode(getattr(self, name)) for name in ("obs", "action", "extras")}
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Schema:
-        def decode(node: Mapping[str, Any], name: str) -> Nested:
+    def from_json(cls, data: State) -> Schema:
+        def decode(node: State, name: str) -> Nested:
             if "tuple" in node:
                 return tuple(decode(part, f"{name}/{i}") for i, part in enumerate(node["tuple"]))
             if "dict" in node:
@@ -181,7 +180,7 @@ class Schema:
         return cls(*(decode(data[name], name) for name in ("obs", "action", "extras")))
 
 
-def _numeric(dtype: DTypeLike, name: str) -> np.dtype[Any]:
+def _numeric(dtype: DTypeLike, name: str) -> np.dtype[np.generic]:
     try:
         result = np.dtype(dtype).newbyteorder("=")
     except (TypeError, SyntaxError):

@@ -63,7 +63,11 @@ class Writer:
         self._archive = archive
 
     def stream(
-        self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], chunks: Iterable[Array]
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype[np.generic],
+        chunks: Iterable[Array],
     ) -> None:
         header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
         with self._archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
@@ -79,7 +83,7 @@ class Writer:
     def state(self, name: str, state: State) -> None:
         """JSON in the member `name`, with each array as a member of its own beneath it."""
 
-        def extract(value: Any, path: str) -> Any:
+        def extract(value: object, path: str) -> object:
             if isinstance(value, np.ndarray):
                 self.array(path, value)
                 return {"$array": path}
@@ -102,7 +106,7 @@ def writing(path: Path) -> Iterator[Writer]:
 class Member:
     info: zipfile.ZipInfo
     shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     fortran: bool
     header_bytes: int
 
@@ -266,7 +270,7 @@ class Archive:
     def state(self, name: str) -> Any:
         """The inverse of `Writer.state`."""
 
-        def insert(value: Any) -> Any:
+        def insert(value: object) -> object:
             if isinstance(value, dict):
                 if set(value) == {"$array"}:
                     return self.read(value["$array"])

@@ -6,11 +6,12 @@ import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from .. import checks
-from ..buffer import Buffer
+from ..base import BaseBuffer
 from ..data import Array, State
 from ..samplers import Sampler
 from ..storage import kernels
@@ -22,14 +23,17 @@ from .opening import FileRows
 from .rows import SavedRows, interpreting
 from .saving import STATE
 
+B = TypeVar("B", bound=BaseBuffer)
+
 
 def load(
+    kind: type[B],
     path: Path,
     sampler: Sampler | None,
     view: View | None,
     storage: str | None,
     directory: str | os.PathLike[str] | None,
-) -> Buffer:
+) -> B:
     if storage is not None:
         checks.check_choice("storage", storage, ("memory", "memmap"))
     sampler = None if sampler is None else Sampler.resolve(sampler)
@@ -45,7 +49,7 @@ def load(
                     f"{path} was saved with the sampler {state['sampler']['kind']!r}. "
                     "Import the code that defines it first, or pass `sampler` to load."
                 )
-            buffer = Buffer(
+            buffer = kind(
                 state["capacity"],
                 sampler or state["sampler"],
                 state["n_step"],
@@ -65,7 +69,7 @@ def load(
     return buffer
 
 
-def restore(buffer: Buffer, state: State, segments: Sequence[Path]) -> None:
+def restore(buffer: BaseBuffer, state: State, segments: Sequence[Path]) -> None:
     """Bring a new buffer, whose schema is reserved, to a checkpoint's state and segments.
 
     Rows that the buffer had already dropped are passed over: the state no longer says which of
@@ -88,7 +92,7 @@ def restore(buffer: Buffer, state: State, segments: Sequence[Path]) -> None:
     restore_state(buffer, state)
 
 
-def add_rows(buffer: Buffer, rows: FileRows) -> None:
+def add_rows(buffer: BaseBuffer, rows: FileRows) -> None:
     """Fill a new buffer with a file's rows alone: ids start from 0, and priorities afresh."""
     assert rows.schema is not None
     buffer.reserve(rows.schema)
@@ -102,7 +106,7 @@ def add_rows(buffer: Buffer, rows: FileRows) -> None:
     buffer.sampler.add(slots)
 
 
-def _restore_ring(buffer: Buffer, state: State, first_id: int) -> None:
+def _restore_ring(buffer: BaseBuffer, state: State, first_id: int) -> None:
     """Position the ring so that adding the rows from `first_id` on leaves each in its old slot."""
     store, ring = buffer._store, state["ring"]
     if store is not None:
@@ -113,7 +117,7 @@ def _restore_ring(buffer: Buffer, state: State, first_id: int) -> None:
         store.next_id, store.cursor = first_id, (cursor - (next_id - first_id)) % store.capacity
 
 
-def restore_state(buffer: Buffer, state: State) -> None:
+def restore_state(buffer: BaseBuffer, state: State) -> None:
     """Everything but the rows, which must be in place."""
     store = buffer._store
     if store is not None:
@@ -134,7 +138,7 @@ def restore_state(buffer: Buffer, state: State) -> None:
     _restore_generator(buffer, state["generator"])
 
 
-def _restore_generator(buffer: Buffer, saved: State) -> None:
+def _restore_generator(buffer: BaseBuffer, saved: State) -> None:
     name = saved["bit_generator"]
     if name != type(buffer._rng.bit_generator).__name__:
         checks.check_choice(

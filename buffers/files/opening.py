@@ -1,8 +1,9 @@
 """Any .npz of transitions, ours or not."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from ..data import State
 from .archive import Archive, FormatError
 from .foreign import ForeignRows
 from .rows import SavedRows
@@ -14,7 +15,7 @@ NOTES = "rlbuf/notes"
 FileRows: TypeAlias = SavedRows | ForeignRows
 
 
-def open_rows(archive: Archive, names: Mapping[str, str] | None) -> tuple[FileRows, dict[str, Any]]:
+def open_rows(archive: Archive, names: Mapping[str, str] | None) -> tuple[FileRows, State]:
     """The rows, and the saved state without its arrays; for another's file, only its notes."""
     if ROWS not in archive.members:
         notes = archive.json(NOTES) if NOTES in archive.members else {}

@@ -8,24 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..base import BaseBuffer
 from ..data import Array, State
 from ..storage.layout import HEADER_FIELDS
 from ..storage.store import Store
 from .archive import CHUNK_BYTES, Writer, writing
-
-if TYPE_CHECKING:
-    from ..buffer import Buffer
 
 FORMAT_VERSION = 1
 ROWS, STATE = "rlbuf/rows", "rlbuf/state"
 REFERENCES, SIDE, PROBABILITY = "rlbuf/references", "rlbuf/side", "rlbuf/probability"
 
 
-def save(buffer: Buffer, path: Path) -> None:
+def save(buffer: BaseBuffer, path: Path) -> None:
     with writing(path) as writer:
         _write_rows(writer, buffer._store, buffer.ids)
         if buffer._store is not None:
@@ -37,7 +34,7 @@ def save(buffer: Buffer, path: Path) -> None:
         writer.state(STATE, state_of(buffer))
 
 
-def save_segment(buffer: Buffer, ids: range, path: Path) -> None:
+def save_segment(buffer: BaseBuffer, ids: range, path: Path) -> None:
     held = buffer.ids
     if ids and not (ids.step == 1 and held.start <= ids.start and ids.stop <= held.stop):
         raise ValueError(
@@ -47,7 +44,7 @@ def save_segment(buffer: Buffer, ids: range, path: Path) -> None:
         _write_rows(writer, buffer._store, ids)
 
 
-def state_of(buffer: Buffer) -> State:
+def state_of(buffer: BaseBuffer) -> State:
     """Everything but the rows."""
     state: State = {
         "capacity": buffer.capacity,

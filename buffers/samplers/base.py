@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..data import Array, State
 from ..parts import Part
@@ -106,7 +107,7 @@ def unsaved(sampler: Sampler) -> list[str]:
     ]
 
 
-def saved_array(state: State, name: str, dtype: Any, length: int) -> Array:
+def saved_array(state: State, name: str, dtype: DTypeLike, length: int) -> Array:
     """An array from a saved state, checked because kernels will trust it."""
     array = state[name]
     if not isinstance(array, np.ndarray) or array.dtype != dtype or array.shape != (length,):

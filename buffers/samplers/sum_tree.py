@@ -8,6 +8,7 @@ its children, so rounding never accumulates and the tree is a function of its le
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import checks
 from ..data import Array, kernel
@@ -163,11 +164,11 @@ class SumTree:
     def total(self) -> float:
         return float(self._nodes[-1])
 
-    def get(self, indices: Any) -> Array:
+    def get(self, indices: ArrayLike) -> Array:
         """The masses at these indices."""
         return self._nodes[self._checked(indices)]
 
-    def set(self, indices: Any, masses: Any) -> None:
+    def set(self, indices: ArrayLike, masses: ArrayLike) -> None:
         """Give these indices these masses. Of a repeated index, the last stands."""
         leaves = self._checked(indices).ravel()
         values = np.full(len(leaves), checks.reals("masses", masses, len(leaves)), np.float64)
@@ -175,7 +176,7 @@ class SumTree:
             raise ValueError(f"masses must be finite numbers between 0 and {MAX_MASS:g}")
         assign(self._nodes, self._starts, leaves, values)
 
-    def locate(self, points: Any) -> Array:
+    def locate(self, points: ArrayLike) -> Array:
         """The index whose stretch of [0, total] holds each point. It always has mass."""
         array = as_array(points, "points")
         values = array.astype(np.float64).ravel()
@@ -187,7 +188,7 @@ class SumTree:
         descend(self._nodes, self._starts, values, leaves)
         return leaves.reshape(array.shape)
 
-    def _checked(self, indices: Any) -> Array:
+    def _checked(self, indices: ArrayLike) -> Array:
         leaves = checks.integers("indices", indices).copy()
         if leaves.size and not 0 <= leaves.min() <= leaves.max() < self.capacity:
             raise ValueError(f"indices must be between 0 and {self.capacity - 1}")

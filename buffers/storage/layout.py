@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -128,7 +127,7 @@ _FLOAT32, _BOOL, _INT64 = np.dtype(np.float32), np.dtype(bool), np.dtype(np.int6
 class _Span:
     __slots__ = ("dtype", "offset", "shape")
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[np.generic], offset: int) -> None:
         self.shape, self.dtype, self.offset = shape, dtype, offset
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -85,7 +84,7 @@ class Store:
 
     # Writing
 
-    def add(self, header: tuple[Any, ...], values: Sequence[Array]) -> Array:
+    def add(self, header: tuple[object, ...], values: Sequence[Array]) -> Array:
         """Add one row, given as its header and `layout.fields`. Returns its slot, in an array."""
         HEADER.pack_into(self._stage_bytes, 0, *header)
         for view, value in zip(self._staged_first, values, strict=False):

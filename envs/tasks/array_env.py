@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from rlbuf.buffers.data import Array, Nested, map_leaves
+from rlbuf.buffers.data import Array, Nested, State, map_leaves
 
 from . import settings
 
@@ -37,12 +37,12 @@ class Table:
     def step(self, envs: Sequence[int], actions: Nested) -> Turn:
         raise NotImplementedError
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> State:
         """Figures over all that has been played, for an evaluation."""
         return {}
 
 
-class ArrayEnv(gym.Env[Any, Any]):
+class ArrayEnv(gym.Env[Nested, Nested]):
     """One env, as a table of one."""
 
     seats = 1
@@ -68,18 +68,18 @@ class ArrayEnv(gym.Env[Any, Any]):
     def baselines(self) -> dict[str, Baseline]:
         return {}
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> State:
         """What an evaluation should say of the env itself."""
         return {}
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Nested, dict[str, object]]:
         super().reset(seed=seed)
         self._own = self._own or self.table(1)
         return _first(self._own.reset([0], [self.np_random])), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Nested) -> tuple[Nested, float, bool, bool, dict[str, object]]:
         if self._own is None:
             raise gym.error.ResetNeeded("call reset before step")
         turn = self._own.step(
@@ -93,7 +93,7 @@ def _first(batch: Nested) -> Nested:
     return map_leaves(lambda leaf: leaf[0], batch)
 
 
-def _checked(space: Any, action: Any) -> Nested:
+def _checked(space: Any, action: Nested) -> Nested:
     """Continuous actions outside the bounds are clipped to them."""
     if isinstance(space, gym.spaces.Tuple):
         if len(action) != len(space):
@@ -110,13 +110,13 @@ def _checked(space: Any, action: Any) -> Nested:
     return np.clip(array, space.low, space.high)
 
 
-class ArrayVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
+class ArrayVectorEnv(gym.vector.VectorEnv[Nested, Nested, Array]):
     """For `gymnasium.make_vec`. It gives what separate envs would, in next-step autoreset mode."""
 
     single: ClassVar[type[ArrayEnv]]
-    metadata: dict[str, Any] = {"autoreset_mode": gym.vector.AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    metadata: dict[str, object] = {"autoreset_mode": gym.vector.AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
-    def __init__(self, num_envs: int = 1, **kwargs: Any) -> None:
+    def __init__(self, num_envs: int = 1, **kwargs: object) -> None:
         env = self.single(**kwargs)
         self.num_envs = count = settings.whole("num_envs", num_envs, 1, 2**20)
         self.single_observation_space = env.observation_space
@@ -130,7 +130,9 @@ class ArrayVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def _restart(self, envs: list[int]) -> Nested:
         return self._table.reset(envs, [self._generators[env] for env in envs])
 
-    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: Any = None, options: dict[str, object] | None = None
+    ) -> tuple[Nested, dict[str, object]]:
         envs = list(range(self.num_envs))
         if seed is not None:
             seeds = [seed + env for env in envs] if np.ndim(seed) == 0 else seed
@@ -138,7 +140,7 @@ class ArrayVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._ended[:] = False
         return self._restart(envs), {}
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: Nested) -> tuple[Nested, Array, Array, Array, dict[str, object]]:
         count, playing = self.num_envs, ~self._ended
         actions = map_leaves(lambda a: a[playing], _checked(self.action_space, actions))
 
@@ -159,7 +161,7 @@ class ArrayVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         return obs, rewards, terminated, truncated, _with_masks(info, playing)
 
 
-def _with_masks(info: dict[str, Any], mask: Array) -> dict[str, Any]:
+def _with_masks(info: dict[str, object], mask: Array) -> dict[str, object]:
     """A vector env's info says, under `_key`, which envs have each key."""
     inner = {k: _with_masks(v, mask) if isinstance(v, dict) else v for k, v in info.items()}
     return inner | {f"_{key}": mask.copy() for key in info}

@@ -38,8 +38,8 @@ class BitFlip(gym.Env[Observation, int]):
         }
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Observation, dict[str, object]]:
         super().reset(seed=seed)
         self._steps = 0
         while True:
@@ -47,16 +47,20 @@ class BitFlip(gym.Env[Observation, int]):
             if (self._state != self._goal).any():
                 return self._observe(), {}
 
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, object]]:
         self._state[settings.choice_of(action, self.bits)] ^= 1
         self._steps += 1
         solved = bool(self.compute_terminated(self._state, self._goal, {}))
         timed_out = not solved and self._steps >= self.bits
         return self._observe(), solved - 1.0, solved, timed_out, {"is_success": solved}
 
-    def compute_terminated(self, achieved_goal: Array, desired_goal: Array, info: Any) -> Any:
+    def compute_terminated(
+        self, achieved_goal: Array, desired_goal: Array, info: object
+    ) -> Array | np.bool_:
         """For one goal, or for a batch of them."""
         return np.equal(achieved_goal, desired_goal).all(axis=-1)
 
-    def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: Any) -> Any:
+    def compute_reward(
+        self, achieved_goal: Array, desired_goal: Array, info: object
+    ) -> Array | np.floating:
         return self.compute_terminated(achieved_goal, desired_goal, info) - 1.0

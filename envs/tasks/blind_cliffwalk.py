@@ -23,13 +23,13 @@ class BlindCliffwalk(gym.Env[int, int]):
         self._state = 0
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[int, dict[str, object]]:
         super().reset(seed=seed)
         self._state = 0
         return self._state, {}
 
-    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, object]]:
         is_right = settings.choice_of(action, 2) == self._state % 2
         won = is_right and self._state == self.n - 1
         ended = won or not is_right

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from numbers import Real
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -11,27 +11,30 @@ from rlbuf.buffers.data import Array
 from ..errors import EnvError
 
 
-def whole(name: str, value: Any, low: int, high: int) -> int:
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and low <= value <= high and value == int(value)):
+def _is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def whole(name: str, value: object, low: int, high: int) -> int:
+    if not (_is_number(value) and low <= value <= high and value == int(value)):
         raise EnvError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
     return int(value)
 
 
-def choice_of(action: Any, count: int) -> int:
+def choice_of(action: object, count: int) -> int:
     array = np.asarray(action)
     if array.size != 1 or array.dtype.kind not in "iu" or not 0 <= array.item() < count:
         raise ValueError(f"the action must be a whole number from 0 to {count - 1}, not {action!r}")
     return int(array.item())
 
 
-def number(name: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+def number(name: str, value: object, low: float, high: float) -> float:
+    if not _is_number(value) or not low <= float(value) <= high:
         raise EnvError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
 
 
-def numbers(name: str, value: Any, count: int, low: float, high: float) -> Array:
+def numbers(name: str, value: object, count: int, low: float, high: float) -> Array:
     """A list of `count` numbers. One number stands for all of them."""
     values = list(value) if isinstance(value, list | tuple | np.ndarray) else [value] * count
     if len(values) != count:
@@ -39,7 +42,7 @@ def numbers(name: str, value: Any, count: int, low: float, high: float) -> Array
     return np.array([number(name, item, low, high) for item in values])
 
 
-def interval(name: str, value: Any, low: float, high: float) -> Array:
+def interval(name: str, value: object, low: float, high: float) -> Array:
     """[least, most], or one number for both."""
     ends = numbers(name, value, 2, low, high)
     if ends[0] > ends[1]:
@@ -47,7 +50,7 @@ def interval(name: str, value: Any, low: float, high: float) -> Array:
     return ends
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise EnvError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     return value

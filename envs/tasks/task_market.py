@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +14,7 @@ from . import settings
 from .array_env import ArrayVectorEnv, Baseline
 from .rounds import RoundsEnv
 
-PRESETS: dict[str, dict[str, Any]] = {
+PRESETS: dict[str, dict[str, object]] = {
     "market": {
         "tasks": 20,
         "skills": 3,
@@ -52,6 +52,13 @@ def settle(payoff: Array, needs: Array, abilities: Array, prices: Array, order: 
     return result
 
 
+class _Worker(TypedDict):
+    abilities: Array
+    cost: float
+    ask: Array
+    is_share: bool
+
+
 class TaskMarket(RoundsEnv):
     """The observation is a task's payoff and its need of each skill; the action is a price.
 
@@ -68,12 +75,12 @@ class TaskMarket(RoundsEnv):
         tasks: int | None = None,
         skills: int | None = None,
         payoff: Sequence[float] | None = None,
-        learners: int | Sequence[Mapping[str, Any]] | None = None,
-        rivals: int | Sequence[Mapping[str, Any]] | None = None,
+        learners: int | Sequence[Mapping[str, object]] | None = None,
+        rivals: int | Sequence[Mapping[str, object]] | None = None,
         render_mode: None = None,
     ) -> None:
-        given = {"tasks": tasks, "skills": skills, "payoff": payoff}
-        given |= {"learners": learners, "rivals": rivals}  # type: ignore[dict-item]
+        given: dict[str, object] = {"tasks": tasks, "skills": skills, "payoff": payoff}
+        given |= {"learners": learners, "rivals": rivals}
         defaults = PRESETS[settings.one_of("preset", preset, PRESETS)]
         chosen = defaults | {name: value for name, value in given.items() if value is not None}
         self.rounds = settings.whole("tasks", chosen["tasks"], 1, 100_000)
@@ -101,18 +108,21 @@ class TaskMarket(RoundsEnv):
         )
 
     def _workers(
-        self, name: str, value: Any, least: int, usual: dict[str, Any]
-    ) -> list[dict[str, Any]]:
-        if not isinstance(value, list | tuple):
-            value = [{}] * settings.whole(name, value, least, 100)
-        if not least <= len(value) <= 100 or not all(isinstance(w, Mapping) for w in value):
+        self, name: str, value: object, least: int, usual: Mapping[str, object]
+    ) -> list[_Worker]:
+        listed: Sequence[Mapping[str, object]]
+        if isinstance(value, list | tuple):
+            listed = value
+        else:
+            listed = [{}] * settings.whole(name, value, least, 100)
+        if not least <= len(listed) <= 100 or not all(isinstance(w, Mapping) for w in listed):
             raise EnvError(f"{name} must be a count, or a list of {least} to 100 mappings")
         keys = (
             ("abilities", "cost", "price", "share") if name == "rivals" else ("abilities", "cost")
         )
-        workers = []
-        for index, given in enumerate(value):
-            at, worker = f"{name}[{index}]", usual | dict(given)
+        workers: list[_Worker] = []
+        for index, given in enumerate(listed):
+            at, worker = f"{name}[{index}]", {**usual, **given}
             for key in worker:
                 settings.one_of(f"a key of {at}", key, keys)
             if "price" in worker and "share" in worker:

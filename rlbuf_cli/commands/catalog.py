@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 from rlbuf.training.errors import InputError, did_you_mean
 from rlbuf.training.registry import parts, settings_model, summary
@@ -12,8 +12,18 @@ from rlbuf.training.spec import examples
 
 from ..terminal.output import columns, console, pairs, plain, print_json, stdout_to_stderr
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 _ROLES = {f"{role}s": role for role in ("agent", "sampler", "view", "schedule", "task")}
 _GROUPS = (*_ROLES, "envs", "examples")
+
+
+class Setting(TypedDict):
+    name: str
+    default: object
+    required: bool
+    description: str
 
 
 def init(name: str | None, as_json: bool) -> int:
@@ -30,7 +40,7 @@ def init(name: str | None, as_json: bool) -> int:
     return 0
 
 
-def settings_table(model: Any) -> list[dict[str, Any]]:
+def settings_table(model: "type[BaseModel]") -> list[Setting]:
     """The settings of a pydantic model, other than its sub-sections."""
     return [
         {
@@ -46,7 +56,7 @@ def settings_table(model: Any) -> list[dict[str, Any]]:
     ]
 
 
-def default_text(setting: dict[str, Any]) -> str:
+def default_text(setting: Setting) -> str:
     return (
         "required"
         if setting["required"]

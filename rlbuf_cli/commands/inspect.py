@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from rich.text import Text
 
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.audit import excerpts
-from rlbuf.buffers.audit.summary import summarize
+from rlbuf.buffers.audit.summary import Summary, summarize
 from rlbuf.buffers.storage.memory import format_bytes
 from rlbuf.training.errors import InputError
 from rlbuf.training.tasks import minari_files
@@ -46,7 +47,8 @@ def inspect(
     options = options or Options()
     if check and options.episode is not None:
         raise InputError("--episode prints rows and audits nothing. Leave out --check, or it.")
-    show: Callable[[dict[str, Any], Console], None]
+    report: dict[str, Any]  # of a buffer, a run or a log
+    show: Callable[[Console], None]
     dataset = minari_files.find(path)
     if dataset or os.path.isfile(path / BUFFER) or _is_buffer(path):
         if assignments:
@@ -55,7 +57,8 @@ def inspect(
         with reading(given), minari_files.as_npz(dataset or given) as file:
             if options.episode is not None:
                 return _print_episode(file, options, as_json)
-            report, show = _report_on(file, given, options), _show
+            summary = _report_on(file, given, options)
+        report, show = dict(summary), partial(_show, summary)
         for other in sorted(path.glob("buffer-seat*.npz")):
             with reading(other):
                 found = _report_on(other, other, Options(bounds=options.bounds))["findings"]
@@ -69,11 +72,13 @@ def inspect(
     elif os.path.isdir(path):
         if not any(os.path.isfile(path / name / "manifest.json") for name in ("", "checkpoint")):
             raise InputError(f"{path} is a folder with no buffer.npz and no checkpoint in it.")
-        report, show = inspect_run.report_on(path), inspect_run.show
+        report = inspect_run.report_on(path)
+        show = partial(inspect_run.show, report)
     else:
         from . import inspect_log  # which imports polars
 
-        report, show = inspect_log.report_on(path, assignments), inspect_log.show
+        report = inspect_log.report_on(path, assignments)
+        show = partial(inspect_log.show, report)
     if as_json:
         print_json(report)
     else:
@@ -81,7 +86,7 @@ def inspect(
         if "checkpoint" in report:
             inspect_run.show(report["checkpoint"], out)
             out.print()
-        show(report, out)
+        show(out)
         _show_findings(report["findings"], out)
     return int(check and any(finding["severity"] == "error" for finding in report["findings"]))
 
@@ -126,14 +131,13 @@ def _bounds(text: str | None) -> tuple[float, float] | None:
     raise InputError(f"--bounds takes LOW,HIGH, as in --bounds=-1,1, not {text!r}.")
 
 
-def _report_on(path: Path, given: Path, options: Options) -> dict[str, Any]:
+def _report_on(path: Path, given: Path, options: Options) -> Summary:
     if options.plot is not None:
         from rlbuf.training import plots
 
         plots.claim(options.plot, "plot")
-    report = summarize(path, read_names(options.names), _bounds(options.bounds)) | {
-        "path": str(given)
-    }
+    report = summarize(path, read_names(options.names), _bounds(options.bounds))
+    report["path"] = str(given)
     if options.plot is not None:
         plots.buffer_report(report, excerpts.sample(path, read_names(options.names)), options.plot)
     return report
@@ -166,18 +170,18 @@ def _print_episode(path: Path, options: Options, as_json: bool) -> int:
     return 0
 
 
-def _settings(part: dict[str, Any]) -> str:
+def _settings(part: Mapping[str, object]) -> str:
     settings = ", ".join(
         f"{k} {v}" for k, v in part.items() if k not in ("kind", "table") and v is not None
     )
     return str(part["kind"]) + (f" ({settings})" if settings else "")
 
 
-def _spread(stats: dict[str, Any]) -> str:
+def _spread(stats: Mapping[str, float]) -> str:
     return f"mean {number(stats['mean'])}, from {number(stats['min'])} to {number(stats['max'])}"
 
 
-def _overview(report: dict[str, Any]) -> list[tuple[str, object]]:
+def _overview(report: Summary) -> list[tuple[str, object]]:
     rows, capacity, endings = report["rows"], report["capacity"], report["endings"]
     held = f"{rows:,}" + (f" of {capacity:,} ({rows / capacity:.0%} full)" if capacity else "")
     if report["first_id"]:
@@ -191,8 +195,8 @@ def _overview(report: dict[str, Any]) -> list[tuple[str, object]]:
         f"{endings['truncated']:,} truncated), {endings['open']:,} open, "
         f"in {count(report['streams'], 'stream')}",
     ))  # fmt: skip
-    if report["returns"]:
-        whole = count(report["returns"]["count"], "whole episode")
+    if report["returns"] and report["lengths"]:
+        whole = count(int(report["returns"]["count"]), "whole episode")
         lines.append(("returns", f"{_spread(report['returns'])} over {whole}"))
         lines.append(("lengths", _spread(report["lengths"])))
     if report["names"]:
@@ -203,6 +207,7 @@ def _overview(report: dict[str, Any]) -> list[tuple[str, object]]:
             ("read as", names + derived),
             ("size", format_bytes(report["memory"]["file_bytes"])),
         ]
+    assert report["sampler"] is not None  # only the files of others have none
     lines.append(("sampler", _settings(report["sampler"])))
     if priorities := report["priorities"]:
         lines.append((
@@ -219,7 +224,7 @@ def _overview(report: dict[str, Any]) -> list[tuple[str, object]]:
     return [*lines, ("memory", f"{used}; {format_bytes(memory['file_bytes'])} on disk")]
 
 
-def _show(report: dict[str, Any], out: Console) -> None:
+def _show(report: Summary, out: Console) -> None:
     out.print(plain(report["path"], "bold"), soft_wrap=True)
     out.print(pairs(*_overview(report)))
 

@@ -7,7 +7,6 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook, RenderResult
 from rich.segment import Segment
@@ -68,8 +67,8 @@ def say(label: str, style: str, message: object, on: Console | None = None) -> N
     (on or console(stderr=True)).print(text, soft_wrap=True)
 
 
-def print_json(value: Any) -> None:
-    def finite(item: Any) -> Any:
+def print_json(value: object) -> None:
+    def finite(item: object) -> object:
         if isinstance(item, dict):
             return {key: finite(part) for key, part in item.items()}
         if isinstance(item, list | tuple):

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from rlbuf.buffers import FormatError
-from rlbuf.buffers.data import Array, map_leaves
+from rlbuf.buffers.data import Array, Nested, Schema, State, map_leaves
 from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive
 from rlbuf.buffers.files.opening import FileRows, caveats, open_rows
 
@@ -20,9 +19,7 @@ from .folders import creating
 Columns = dict[str, Array]
 
 
-def write(
-    path: Path, names: Mapping[str, str], out: Path, note: Callable[[str], None]
-) -> dict[str, Any]:
+def write(path: Path, names: Mapping[str, str], out: Path, note: Callable[[str], None]) -> State:
     require("minari", "minari", "a Minari dataset")
     import minari
     from minari.data_collector import EpisodeBuffer
@@ -39,7 +36,7 @@ def write(
         facts = {"episodes": 0, "rows": 0, "episodes_cut": 0}
         spaces = spaces_of(rows, notes)
 
-        def episodes() -> Iterator[Any]:
+        def episodes() -> Iterator[EpisodeBuffer]:
             for steps in _episodes(rows):
                 if not (steps["terminated"][-1] or steps["truncated"][-1]):
                     steps["truncated"][-1] = True
@@ -81,7 +78,7 @@ def _check_id(name: str) -> None:
         ) from None
 
 
-def _as_minari(steps: Columns, schema: Any) -> dict[str, Any]:
+def _as_minari(steps: Columns, schema: Schema) -> dict[str, Nested]:
     return {
         "observations": map_leaves(
             lambda f: np.concatenate([steps[f.name], steps[f"next_{f.name}"][-1:]]), schema.obs
@@ -103,7 +100,7 @@ def _ends(before: Columns, after: Columns) -> Array:
     return ends
 
 
-def _part(columns: Columns, rows: Any) -> Columns:
+def _part(columns: Columns, rows: Array | slice | list[int]) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 

@@ -5,13 +5,14 @@ import dataclasses
 import os
 import secrets
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat, TypeVar
 
 import gymnasium as gym
 import numpy as np
 
+from rlbuf.buffers.data import Array, Nested
 from rlbuf.envs.collect.episodes import Policy, Purpose
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import play
@@ -33,21 +34,27 @@ _CODECS = {
 }
 
 
-class _Filmed(gym.Wrapper[Any, Any, Any, Any]):
-    film: Any = None
+_Film = Generator[None, Array | None, None]
+"""Is sent each picture."""
 
-    def reset(self, **options: Any) -> Any:
+T = TypeVar("T")
+
+
+class _Filmed(gym.Wrapper[Nested, Nested, Nested, Nested]):
+    film: _Film
+
+    def reset(self, **options: Any) -> tuple[Nested, dict[str, object]]:
         return self._shoot(self.env.reset(**options))
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Nested) -> tuple[Nested, SupportsFloat, bool, bool, dict[str, object]]:
         return self._shoot(self.env.step(action))
 
-    def _shoot(self, result: Any) -> Any:
+    def _shoot(self, result: T) -> T:
         self.film.send(np.ascontiguousarray(self.env.render(), np.uint8))
         return result
 
 
-def _rendering(factory: EnvFactory) -> tuple[_Filmed, Any]:
+def _rendering(factory: EnvFactory) -> tuple[_Filmed, Array]:
     """The env, and a first picture from it."""
     kwargs = {**factory.kwargs, "render_mode": "rgb_array"}
     with warnings.catch_warnings(action="ignore"), contextlib.ExitStack() as stack:
@@ -68,7 +75,7 @@ def _rendering(factory: EnvFactory) -> tuple[_Filmed, Any]:
 
 
 @contextlib.contextmanager
-def _film(path: Path, picture: Any, rate: float) -> Iterator[Any]:
+def _film(path: Path, picture: Array, rate: float) -> Iterator[_Film]:
     import imageio_ffmpeg
 
     codec, pixels = _CODECS[path.suffix.lower()]

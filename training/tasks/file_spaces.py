@@ -1,22 +1,21 @@
 """The spaces of a file's rows, where no env says what they are."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.agents.spaces.tree import space_from_json, space_to_json
+from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
 from rlbuf.buffers import Field, FormatError
 from rlbuf.buffers.audit.actions import bounds_in
 from rlbuf.buffers.audit.histograms import Range, range_of
-from rlbuf.buffers.data import Nested
+from rlbuf.buffers.data import Nested, State
 from rlbuf.buffers.files.opening import FileRows
 from rlbuf.buffers.storage.layout import flat
 from rlbuf.envs.collect.group import fields_of
 
 
-def spaces_of(rows: FileRows, notes: dict[str, Any]) -> tuple[Any, Any]:
+def spaces_of(rows: FileRows, notes: State) -> tuple[Space, Space]:
     """Those that the file's run noted, or else those that the data shows."""
     assert rows.schema is not None
     wanted = {"observation_space": rows.schema.obs, "action_space": rows.schema.action}
@@ -27,7 +26,7 @@ def spaces_of(rows: FileRows, notes: dict[str, Any]) -> tuple[Any, Any]:
     return observations, actions
 
 
-def amounts_of(rows: FileRows, fields: Nested) -> Any:
+def amounts_of(rows: FileRows, fields: Nested) -> Space:
     """Actions as amounts, such as prices: each has its own range, and whole ones are no choices."""
     if isinstance(fields, dict):
         return spaces.Dict({key: amounts_of(rows, part) for key, part in fields.items()})
@@ -41,7 +40,7 @@ def amounts_of(rows: FileRows, fields: Nested) -> Any:
     )
 
 
-def check_actions(rows: FileRows, space: Any, env: str, note: Callable[[str], None]) -> None:
+def check_actions(rows: FileRows, space: Space, env: str, note: Callable[[str], None]) -> None:
     """Against the env's, which the policy's outputs are scaled to."""
     assert rows.schema is not None
     kinds = {field.name: field.dtype.kind for field in flat(fields_of(space, "action"))}
@@ -67,7 +66,7 @@ def check_actions(rows: FileRows, space: Any, env: str, note: Callable[[str], No
             note(f"{outside:,} rows are out of bounds: {seen}, and {taken}.")
 
 
-def _space_of(fields: Nested, rows: FileRows) -> Any:
+def _space_of(fields: Nested, rows: FileRows) -> Space:
     if isinstance(fields, dict):
         return spaces.Dict({key: _space_of(part, rows) for key, part in fields.items()})
     if not isinstance(fields, Field):

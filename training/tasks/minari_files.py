@@ -6,17 +6,20 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from rlbuf.buffers import FormatError
-from rlbuf.buffers.data import Array, Nested, leaves, map_leaves
+from rlbuf.buffers.data import Array, Nested, State, leaves, map_leaves
 from rlbuf.buffers.files.archive import CHUNK_BYTES, writing
 from rlbuf.buffers.files.opening import NOTES
 
 from ..errors import InputError
 from ..extras import require
+
+if TYPE_CHECKING:
+    from minari.dataset.minari_storage import MinariStorage
 
 METADATA = "metadata.json"
 ARROW_PIECE = 32_768
@@ -56,7 +59,7 @@ def as_npz(path: Path) -> Iterator[Path]:
             raise FormatError(str(error).replace(str(converted), str(path.parent))) from None
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path) -> "MinariStorage":
     from minari.dataset.minari_storage import MinariStorage
 
     metadata = json.loads(path.read_bytes())
@@ -94,7 +97,7 @@ def _without_text(space: Any, name: str, left_out: list[str]) -> tuple[Any, Any]
     return spaces.Tuple(kept.values()), lambda values: tuple(parts[k][1](values[k]) for k in kept)
 
 
-def _arrow_episodes(storage: Any, unordered: list[int]) -> Iterator[dict[str, Any]]:
+def _arrow_episodes(storage: "MinariStorage", unordered: list[int]) -> Iterator[dict[str, Nested]]:
     """Minari's own reader takes each piece of a long episode for an episode."""
     import pyarrow as pa  # type: ignore[import-untyped]
     import pyarrow.dataset  # type: ignore[import-untyped]
@@ -123,7 +126,9 @@ def _arrow_episodes(storage: Any, unordered: list[int]) -> Iterator[dict[str, An
         yield episode
 
 
-def _columns(episode: dict[str, Any], obs: Nested, action: Nested) -> Iterator[tuple[str, Array]]:
+def _columns(
+    episode: dict[str, Nested], obs: Nested, action: Nested
+) -> Iterator[tuple[str, Array]]:
     terminated, truncated = (np.array(episode[k], bool) for k in ("terminations", "truncations"))
     truncated[-1:] |= ~terminated[-1:]  # whatever its flags say, an episode ends with its last step
     return leaves({
@@ -149,7 +154,7 @@ def _doubts(left_out: list[str], unordered: list[int]) -> dict[str, str]:
     return doubts
 
 
-def _convert(storage: Any, folder: Path) -> None:
+def _convert(storage: "MinariStorage", folder: Path) -> None:
     """Each column goes through a file of its own, so that only one episode is ever in memory."""
     from rlbuf.agents.spaces.tree import space_leaves, space_to_json
 
@@ -158,7 +163,7 @@ def _convert(storage: Any, folder: Path) -> None:
     unordered: list[int] = []
     observations, take_obs = _without_text(storage.observation_space, "obs", left_out)
     actions, take_action = _without_text(storage.action_space, "action", left_out)
-    notes: dict[str, Any] = {}
+    notes: State = {}
     for name, space in (("observation_space", observations), ("action_space", actions)):
         if space is None:
             raise FormatError(f"{dataset} has only text in its {name}, and rlbuf needs numbers")
@@ -169,7 +174,8 @@ def _convert(storage: Any, folder: Path) -> None:
     else:
         episodes = _arrow_episodes(storage, unordered)
     with contextlib.ExitStack() as stack:
-        columns: dict[str, tuple[Any, np.dtype[Any], tuple[int, ...]]] = {}
+        columns: dict[str, tuple[IO[bytes], np.dtype[np.generic], tuple[int, ...]]] = {}
+        file: IO[bytes]
         rows = 0
         for number, episode in enumerate(episodes):
             count = len(episode["rewards"])
@@ -203,7 +209,7 @@ def _convert(storage: Any, folder: Path) -> None:
                 file.close()
 
 
-def _pieces(file: Any, dtype: np.dtype[Any]) -> Iterator[Array]:
+def _pieces(file: IO[bytes], dtype: np.dtype[np.generic]) -> Iterator[Array]:
     file.seek(0)
     while piece := file.read(CHUNK_BYTES):
         yield np.frombuffer(piece, dtype)
