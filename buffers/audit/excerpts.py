@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data import Array
-from ..files.archive import Archive, FormatError
+from ..files.archive import Archive, FormatError, StandIn
 from ..files.opening import FileRows, open_rows
 from ..files.rows import interpreting
 from ..files.saving import PROBABILITY
@@ -45,7 +45,7 @@ def _episode_rows(rows: FileRows, number: int) -> Array:
     return np.append(found if own >= 0 else found[:0], last)
 
 
-def episode(path: Path, names: Mapping[str, str] | None, number: int) -> dict[str, Array]:
+def episode(path: Path | StandIn, names: Mapping[str, str] | None, number: int) -> dict[str, Array]:
     """Every field of one episode, and `row`. Episodes are numbered in the order that they ended."""
     with Archive(path) as archive, interpreting(archive):
         rows, _ = open_rows(archive, names)
@@ -55,7 +55,9 @@ def episode(path: Path, names: Mapping[str, str] | None, number: int) -> dict[st
         return {"row": wanted} | {f.name: _take(rows.column(f.name), wanted) for f in rows.fields}
 
 
-def sample(path: Path, names: Mapping[str, str] | None, most: int = 20_000) -> dict[str, Array]:
+def sample(
+    path: Path | StandIn, names: Mapping[str, str] | None, most: int = 20_000
+) -> dict[str, Array]:
     """`row`, `reward`, the first action field and any `probability`, for evenly spaced rows."""
     with Archive(path) as archive, interpreting(archive):
         rows, _ = open_rows(archive, names)

@@ -1,5 +1,6 @@
 """The description and audit of a buffer's file, which `rlbuf inspect` prints."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal, TypedDict
@@ -7,7 +8,7 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from ..data import Array, State
-from ..files.archive import CHUNK_BYTES, Archive
+from ..files.archive import CHUNK_BYTES, Archive, StandIn
 from ..files.foreign import ForeignRows
 from ..files.opening import FileRows, open_rows
 from ..files.rows import interpreting
@@ -54,7 +55,9 @@ class Summary(TypedDict, total=False):
 
 
 def summarize(
-    path: Path, names: Mapping[str, str] | None = None, bounds: tuple[float, float] | None = None
+    path: Path | StandIn,
+    names: Mapping[str, str] | None = None,
+    bounds: tuple[float, float] | None = None,
 ) -> Summary:
     """`names` maps roles to another's arrays. `bounds` are the actions', if the file has none."""
     with Archive(path) as archive, interpreting(archive):
@@ -85,7 +88,7 @@ def summarize(
         _check_actions(report, rows, scans, notes.get("action_space"), bounds)
         _add_priorities(report, archive, rows.count)
         held = state.get("nbytes", sum(field["bytes"] for field in report["fields"].values()))
-        report["memory"] = {"bytes": held, "file_bytes": path.stat().st_size}
+        report["memory"] = {"bytes": held, "file_bytes": os.path.getsize(path)}
     report["findings"].sort(key=lambda found: found["severity"])
     return report
 

@@ -119,10 +119,24 @@ class Member:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
 
+@dataclass(frozen=True)
+class StandIn:
+    """A scratch file that was converted from the user's, which is the one that messages name."""
+
+    file: Path
+    name: str
+
+    def __fspath__(self) -> str:
+        return str(self.file)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Archive:
     """An open .npz. Reading a member to its end verifies its checksum."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | StandIn) -> None:
         self.path = path
         self.members: dict[str, Member] = {}
         self._file = open(path, "rb")  # noqa: SIM115

@@ -15,6 +15,7 @@ from rich.text import Text
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.audit import excerpts
 from rlbuf.buffers.audit.summary import Summary, summarize
+from rlbuf.buffers.files.archive import StandIn
 from rlbuf.buffers.storage.memory import format_bytes
 from rlbuf.training.errors import InputError
 from rlbuf.training.tasks import minari_files
@@ -131,7 +132,7 @@ def _bounds(text: str | None) -> tuple[float, float] | None:
     raise InputError(f"--bounds takes LOW,HIGH, as in --bounds=-1,1, not {text!r}.")
 
 
-def _report_on(path: Path, given: Path, options: Options) -> Summary:
+def _report_on(path: Path | StandIn, given: Path, options: Options) -> Summary:
     if options.plot is not None:
         from rlbuf.training import plots
 
@@ -143,7 +144,7 @@ def _report_on(path: Path, given: Path, options: Options) -> Summary:
     return report
 
 
-def _print_episode(path: Path, options: Options, as_json: bool) -> int:
+def _print_episode(path: Path | StandIn, options: Options, as_json: bool) -> int:
     if options.plot is not None:
         raise InputError("--plot draws the whole buffer: leave out --episode.")
     steps = excerpts.episode(path, read_names(options.names), options.episode or 0)

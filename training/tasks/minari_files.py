@@ -12,7 +12,7 @@ import numpy as np
 
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.data import Array, Nested, State, leaves, map_leaves
-from rlbuf.buffers.files.archive import CHUNK_BYTES, writing
+from rlbuf.buffers.files.archive import CHUNK_BYTES, StandIn, writing
 from rlbuf.buffers.files.opening import NOTES
 
 from ..errors import InputError
@@ -36,7 +36,7 @@ def find(path: Path) -> Path | None:
 
 
 @contextlib.contextmanager
-def as_npz(path: Path) -> Iterator[Path]:
+def as_npz(path: Path) -> Iterator[Path | StandIn]:
     """Any other file is passed through."""
     if path.name != METADATA:
         yield path
@@ -52,11 +52,7 @@ def as_npz(path: Path) -> Iterator[Path]:
             raise FormatError(
                 f"the Minari dataset {path.parent} cannot be read: {problem}"
             ) from None
-        converted = Path(folder, "rows.npz")
-        try:
-            yield converted
-        except FormatError as error:
-            raise FormatError(str(error).replace(str(converted), str(path.parent))) from None
+        yield StandIn(Path(folder, "rows.npz"), str(path.parent))
 
 
 def _open(path: Path) -> "MinariStorage":
