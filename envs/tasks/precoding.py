@@ -69,7 +69,7 @@ class Precoding(RoundsEnv):
         if settings.one_of("channel", channel, ("rayleigh", "rician")) == "rician":
             self.k_factor = settings.number("k_factor", 3 if k_factor is None else k_factor, 0, 1e9)
         elif k_factor is not None:
-            raise EnvError("k_factor applies only to channel: rician")
+            raise EnvError("k_factor applies only to channel: rician", ("k_factor",))
         self.fair = settings.one_of("reward", reward, ("sum_rate", "fairness")) == "fairness"
         self.mismatch = settings.number("mismatch", mismatch, 0, 1)
         self.rounds = settings.whole("steps", steps, 1, 10_000)

@@ -90,10 +90,11 @@ class TaskMarket(RoundsEnv):
             experts = (0.2 + 0.8 * np.eye(self.skills)).tolist()
             chosen["rivals"] = [{"abilities": row, "share": [0.1, 0.4]} for row in experts] or 1
 
-        own = self._workers(
-            "learners", chosen["learners"], 1, LEARNER if preset == "market" else {}
-        )
-        others = self._workers("rivals", chosen["rivals"], 0, {})
+        usual = LEARNER if preset == "market" else {}
+        with settings.parts_of("learners"):
+            own = self._workers("learners", chosen["learners"], 1, usual)
+        with settings.parts_of("rivals"):
+            others = self._workers("rivals", chosen["rivals"], 0, {})
         self.seats = len(own)
         self.abilities = np.array([worker["abilities"] for worker in own + others])
         self.costs = np.array([worker["cost"] for worker in own + others])

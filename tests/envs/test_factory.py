@@ -77,3 +77,17 @@ def test_action_bounds_only_narrow_the_box(action, bounds, low, high):
 def test_action_bounds_that_cannot_apply_are_refused(action, bounds, message):
     with pytest.raises(EnvError, match=message):
         EnvFactory("toy/Spaces-v0", {"action": action}, action_bounds=bounds).make()
+
+
+@pytest.mark.parametrize(
+    ("env", "kwargs", "blamed"),
+    [
+        ("BitFlip", {"bits": 0}, "bits"),
+        ("TaskMarket", {"tasks": 5, "rivals": [{"cost": 2}]}, "rivals"),
+        ("TaskMarket", {"tasks": 5, "learners": [{"price": 1}]}, "learners"),
+    ],
+)
+def test_our_envs_errors_carry_the_argument_at_fault(env, kwargs, blamed):
+    with pytest.raises(EnvError) as refused:
+        EnvFactory(f"rlbuf/{env}-v0", kwargs).make()
+    assert refused.value.setting == ("kwargs", blamed)
