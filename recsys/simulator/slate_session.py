@@ -65,14 +65,17 @@ class SlateSession(ArrayEnv):
         self.notes, self.fingerprint = world.notes, world.fingerprint
         self.item_ids, catalog = world.item_ids, len(world.item_ids) - 1
         if catalog < self.slate_size:
-            raise EnvError(f"slate_size is {slate_size}, but the log has only {catalog} items")
+            raise EnvError(
+                f"slate_size is {slate_size}, but the log has only {catalog} items", ("slate_size",)
+            )
 
         if not isinstance(weights, Mapping | None):
-            raise EnvError("weights must be a mapping, such as {click: 1, like: 2}")
+            raise EnvError("weights must be a mapping, such as {click: 1, like: 2}", ("weights",))
         weights = {str(name).removeprefix("is_"): w for name, w in (weights or {}).items()}
-        for name, weight in weights.items():
-            settings.one_of("weights' keys", name, model.names)
-            settings.number(f"weights.{name}", weight, -1e6, 1e6)
+        with settings.parts_of("weights"):
+            for name, weight in weights.items():
+                settings.one_of("weights' keys", name, model.names)
+                settings.number(f"weights.{name}", weight, -1e6, 1e6)
         self.weights = np.array([(weights or WEIGHTS).get(name, 0.0) for name in model.names])
         self.is_good = np.array(model.names) != "hate"
 
