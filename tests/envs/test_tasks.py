@@ -10,7 +10,7 @@ from rlbuf.envs.errors import EnvError
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", rlbuf.envs.SUMMARIES)
+@pytest.mark.parametrize("name", rlbuf.envs.ENTRY_POINTS)
 def test_our_envs_pass_gymnasiums_checks(name):
     env = gym.make(name).unwrapped
     check_env(env, skip_render_check=True)
