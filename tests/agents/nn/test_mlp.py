@@ -53,7 +53,8 @@ def test_the_tiles_are_right_for_narrower_registers_too(features, tmp_path):
         pytest.skip("this processor has no AVX2")
     script = """
 import torch
-from rlbuf.agents.nn import kernels, mlp
+from rlbuf.agents.compile import mlp_kernels as kernels
+from rlbuf.agents.nn import mlp
 fast = mlp.MLP([1, 32, 37, 70, 16, 1], "tanh")
 inputs = torch.randn(13, 1, requires_grad=True)
 results = []
