@@ -12,7 +12,7 @@ from .released import LogSettings
 
 
 class BC(Agent):
-    """Copies the actions in a saved buffer, or the next items in a log."""
+    """Copies the actions that a file holds."""
 
     kind = "bc"
     Settings = LogSettings

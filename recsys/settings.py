@@ -9,6 +9,7 @@ from rlbuf.training.tasks.transitions import FileSettings
 
 class LogTaskSettings(FileSettings):
     paths = ("path", "embeddings", "cache")
+    trained = ("max_history",)
 
     columns: dict[Literal["user", "item", "rating", "time", "click"], int | str | None] = Field(
         {}, description="The column for each role, by name or by position from 1."
@@ -47,6 +48,11 @@ class LogTaskSettings(FileSettings):
     cache: bool | str = Field(
         True, description="A folder for prepared logs; true is ~/.cache/rlbuf, and false none."
     )
+
+    @field_validator("prepare", mode="before")
+    @classmethod
+    def _as_list(cls, value: object) -> object:
+        return value if isinstance(value, list) else [] if value is None else [value]
 
     @field_validator("cache", mode="before")
     @classmethod

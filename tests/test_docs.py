@@ -9,8 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command_line import assert_same_run, rlbuf
+from workplace import workplace  # noqa: F401
 
 from rlbuf.buffers import Buffer, FrameStack
+from rlbuf.training import load_policy
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,6 +42,21 @@ def test_the_extending_pages_parts_train_from_their_own_file(tmp_path):
     with np.load(tmp_path / "run" / "buffer.npz") as file:
         chances = file["rlbuf/probability"]
     assert chances[-20:].mean() > 5 * chances[:20].mean()
+
+
+def test_the_extending_pages_task_and_schedule_train_resume_and_score(workplace):  # noqa: F811
+    Path("more_parts.py").write_text(blocks("extending.md", "py")[-1])
+    Path("spec.yaml").write_text(*blocks("extending.md", "yml"))
+    result = rlbuf("train", "spec.yaml", "--out", "unbroken", "--json").json()
+    assert result["updates"] == 20 * 16 and result["eval"]["accuracy"] > 0.95
+    assert "accuracy" in rlbuf("train", "spec.yaml", "--out", "run", "--stop-after", 33).ok().out
+    rlbuf("train", "--resume", "run", "--trust").ok()
+    assert_same_run("run", "unbroken")
+    assert (
+        rlbuf("eval", "run", "--trust", "--json").json()["accuracy"] == result["eval"]["accuracy"]
+    )
+    assert "not what" in rlbuf("eval", "run", "--trust", "--set", "data.rows=9").error()
+    assert load_policy("run", trust=True)([0.5]) == 1
 
 
 @pytest.mark.parametrize("page", ["agents.md", "python.md", "recommenders.md"])

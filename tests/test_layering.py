@@ -1,7 +1,10 @@
 import ast
+import graphlib
 import importlib.util
+import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -9,40 +12,88 @@ import pytest
 from rlbuf.buffers import Buffer
 
 ROOT = Path(__file__).parent.parent
+LAYERS = {"buffers": 0, "agents": 1, "envs": 1, "training": 2, "recsys": 3, "rlbuf_cli": 4}
 
 
 def imports(folder):
-    """(file, name) for all that the folder's files import, with names in full."""
+    """(file, name) for all that the folder's files import, anywhere in them, with names in full."""
     for path in (ROOT / folder).rglob("*.py"):
         file = path.relative_to(ROOT)
         package = ".".join(["rlbuf", *file.parent.parts])
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
-                yield from ((file.as_posix(), alias.name) for alias in node.names)
+                yield from ((file, alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 module = importlib.util.resolve_name(
                     "." * node.level + (node.module or ""), package
                 )
-                yield from ((file.as_posix(), f"{module}.{alias.name}") for alias in node.names)
+                yield from ((file, f"{module}.{alias.name}") for alias in node.names)
 
 
-def is_within(name, *packages):
-    return any(f"{name}.".startswith(f"{package}.") for package in packages)
+def source_of(name):
+    """The path, without .py, of our file that an imported name comes from. Otherwise None."""
+    parts = name.removeprefix("rlbuf.").split(".") if name.startswith("rlbuf") else []
+    for stem in (Path(*parts[:length]) for length in range(len(parts), 0, -1)):
+        for file in (stem, stem / "__init__"):
+            if file.with_suffix(".py").name in files_in(file.parent):
+                return file
+    return None
+
+
+def files_in(folder):
+    """By their exact names, also where the file system ignores case."""
+    return {path.name for path in (ROOT / folder).glob("*.py")}
+
+
+EDGES = {
+    (file.with_suffix(""), source)
+    for folder in LAYERS
+    for file, name in imports(folder)
+    if (source := source_of(name))
+}
+
+
+def test_imports_point_down():
+    across = {(a, b) for a, b in EDGES if a.parts[0] != b.parts[0]}
+    assert len(across) > 100
+    assert [(a, b) for a, b in across if LAYERS[a.parts[0]] <= LAYERS[b.parts[0]]] == []
+
+
+def test_no_files_or_sub_packages_import_each_other():
+    """Among its siblings, a sub-package counts as one."""
+    graph = defaultdict(set)
+    for a, b in EDGES:
+        shared = next(
+            (n for n, (x, y) in enumerate(zip(a.parts, b.parts, strict=False)) if x != y), 0
+        )
+        graph[a].add(b)
+        graph[a.parts[: shared + 1]].add(b.parts[: shared + 1])
+    graphlib.TopologicalSorter(graph).prepare()  # which raises, naming the cycle
 
 
 @pytest.mark.parametrize("folder", ["agents", "envs"])
 def test_agents_and_envs_know_only_the_buffers_data_types(folder):
-    ours = [(file, name) for file, name in imports(folder) if is_within(name, "rlbuf", "rlbuf_cli")]
-    assert ours
-    assert [
-        use for use in ours if not is_within(use[1], f"rlbuf.{folder}", "rlbuf.buffers.data")
-    ] == []
+    used = {b.parts[:2] for a, b in EDGES if a.parts[0] == folder != b.parts[0]}
+    assert used == {("buffers", "data")}
 
 
 def test_buffers_need_only_numpy_and_numba():
-    allowed = ("rlbuf.buffers", "numpy", "numba", "llvmlite", *sys.stdlib_module_names)
-    others = {use for use in imports("buffers") if not is_within(use[1], *allowed)}
+    allowed = ("rlbuf", "numpy", "numba", "llvmlite", *sys.stdlib_module_names)
+    others = {(f.as_posix(), n) for f, n in imports("buffers") if n.split(".")[0] not in allowed}
     assert others == {("buffers/data/batch.py", "torch")}
+
+
+@pytest.mark.parametrize("folder", ["training", "agents", "envs"])
+def test_only_recsys_knows_of_recommenders(folder):
+    """What the first release offered to agents is kept in one file, and in one field."""
+    words = re.compile(r"(?i)recommend|catalog|\bratings?\b|embedding(?!\b)|recsys|hit_rate")
+    found = [
+        f"{path.relative_to(ROOT)}: {line.strip()}"
+        for path in (ROOT / folder).rglob("*.py")
+        for line in path.read_text(encoding="utf-8").splitlines()
+        if words.search(line) and path.name != "released.py"
+    ]
+    assert found == ["agents/base.py: catalog: object = None"] * (folder == "agents")
 
 
 @pytest.mark.parametrize(

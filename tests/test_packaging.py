@@ -27,5 +27,9 @@ def test_the_wheel_holds_every_source_file_and_takes_no_common_name(tmp_path):
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
 
     expected = {name for name in files if name.startswith("rlbuf_cli/")} | {"rlbuf/examples.yaml"}
-    expected |= {f"rlbuf/{n}" for n in files if n.startswith(("agents/", "buffers/", "envs/"))}
+    expected |= {
+        f"rlbuf/{n}"
+        for n in files
+        if n.startswith(("agents/", "buffers/", "envs/", "recsys/", "training/"))
+    }
     assert held == expected

@@ -11,7 +11,7 @@ from rlbuf.agents.team import Team
 from rlbuf.buffers.data.notes import hearing_notes, note
 from rlbuf.envs.factory import Env
 
-from ..errors import InputError, dotted, flag, set_option
+from ..errors import InputError, Key, dotted, flag, set_option
 from ..registry import parts
 from ..resolve import code_in, resolve
 from ..saved.checkpoints import Checkpoint
@@ -65,11 +65,7 @@ def reopened(
     if device.startswith(("cuda", "mps")) and key not in changed and not is_available(device):
         note(f"It was trained on {device}, which is not here, so it runs on the CPU.")
         source.set(key, "cpu")
-    for key in changed:
-        if key[0] in ("agent", "buffer") or key == ("data", "max_history"):
-            raise InputError(
-                f"{changes_option()}: {dotted(key)} is part of what was trained, and cannot change."
-            )
+    _refuse_changes(changed, lambda key: key[0] in ("agent", "buffer"))
     source.env_fn = env_fn
     if not needs_env:
         _leave_env_out(source, trust)
@@ -77,12 +73,19 @@ def reopened(
         raise no_env(checkpoint)
     with hearing_notes(lambda text: None):  # they were said when it was trained
         spec = resolve_saved(source, trust)
+    _refuse_changes(changed, lambda key: key[0] == "data" and key[-1] in spec.task.settings.trained)
     with (
         source.locating(),
         configured(spec.seed, spec.train.threads),
         contextlib.closing(task_of(spec)) as task,
     ):
         yield Trained(checkpoint, task, *trained_team(checkpoint, task))
+
+
+def _refuse_changes(keys: Sequence[Key], is_trained: Callable[[Key], bool]) -> None:
+    for key in filter(is_trained, keys):
+        problem = f"{dotted(key)} is part of what was trained, and cannot change."
+        raise InputError(f"{changes_option()}: {problem}")
 
 
 def _leave_env_out(source: SpecSource, trust: bool) -> None:

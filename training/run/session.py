@@ -17,7 +17,7 @@ from rlbuf.buffers.files.saving import STATE
 from rlbuf.envs.factory import Env
 
 from ..callbacks import Callback
-from ..errors import InputError, bad_setting, dotted
+from ..errors import InputError, Key, bad_setting, dotted
 from ..idle import note_idle_with
 from ..interrupts import deferring_signals
 from ..resolve import code_in, resolve
@@ -197,7 +197,7 @@ def _take_weights(team: Team, problem: Problem, path: Path) -> None:
         checkpoint = Checkpoint(path)
         for name, table in problem.tables.items():
             if not np.array_equal(checkpoint.weights().get(name, ()), table):
-                raise ValueError("its ids or embeddings come from other data")
+                raise ValueError("its ids or their vectors come from other data")
         load_weights(team, checkpoint, problem)
     except ValueError as error:
         raise bad_setting("train.init_from", f": {str(error).rstrip('.')}.") from None
@@ -210,16 +210,22 @@ def _continued(
     env_fn: Callable[[], Env] | None,
 ) -> tuple[SpecSource, Spec]:
     source, option = checkpoint.source(), changes_option()
-    for key in source.override(assignments):
-        before, now = checkpoint.source().get(*key), source.get(*key)
-        is_free = any(f"{dotted(key)}.".startswith(f"{free}.") for free in _FREE_ON_RESUME)
-        if not (is_free or key in (("data", "path"), ("data", "cache")) or _is_moved(before, now)):
+
+    def refuse_unless_free(key: Key, paths: Sequence[str] = ()) -> None:
+        free = (*_FREE_ON_RESUME, *(f"data.{name}" for name in paths))
+        is_moved = _is_moved(checkpoint.source().get(*key), source.get(*key))
+        if not (is_moved or any(f"{dotted(key)}.".startswith(f"{name}.") for name in free)):
             raise InputError(
                 f"{option}: {dotted(key)} cannot change in the middle of a run. "
                 f"The places of files can, and these: {', '.join(_FREE_ON_RESUME)}."
             )
-    source.env_fn = env_fn
+
+    keys, source.env_fn = source.override(assignments), env_fn
+    for key in (key for key in keys if key[0] != "data"):
+        refuse_unless_free(key)
     spec, done = resolve_saved(source, trust), checkpoint.manifest["step"]
+    for key in (key for key in keys if key[0] == "data"):
+        refuse_unless_free(key, spec.task.settings.paths)
     if spec.length < min(done, checkpoint.planned_steps()):
         name = "updates" if spec.has_data else "steps"
         raise InputError(f"{option}: train.{name} cannot be below the {done:,} already done.")

@@ -12,6 +12,8 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
     paths: ClassVar[tuple[str, ...]] = ()
     """The settings that name files. They are made absolute, and may move before a run resumes."""
+    trained: ClassVar[tuple[str, ...]] = ()
+    """Those that shape the networks, and so cannot change when a checkpoint is used."""
 
 
 class EnvSpec(Section):

@@ -39,7 +39,6 @@ _LISTS = {
     ("env", "wrappers"),
     ("eval", "env", "wrappers"),
     ("log", "info"),
-    ("data", "prepare"),
     ("agent", "hidden"),
 }
 # YAML would refuse their usual values: `,`, `::` and `%d/%m/%Y`.
