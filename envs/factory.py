@@ -46,10 +46,8 @@ class EnvFactory:
         try:
             env = self.function() if self.function else self._make_registered()
         except EnvError as error:
-            # The slate simulator's errors about its files carry no setting, and start with it.
-            setting = error.setting or [n for n in self.kwargs if str(error).startswith(n)][:1]
-            is_given = setting and setting[0] in self.kwargs
-            raise EnvError(str(error), ("kwargs", *setting) if is_given else ()) from error
+            is_given = error.setting and error.setting[0] in self.kwargs
+            raise EnvError(str(error), ("kwargs", *error.setting) if is_given else ()) from error
         except (Exception, SystemExit) as error:
             named = [name for name in self.kwargs if f"argument {name!r}" in str(error)]
             blamed = ("kwargs", *named[:1]) if self.kwargs else ()

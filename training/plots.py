@@ -115,9 +115,12 @@ def _bars(axes: Axes, bins: Histogram | None) -> None:
 def run_curves(runs: Sequence[Path], path: Path) -> None:
     histories = [read_metrics(run) for run in runs]
     keys = dict.fromkeys(key for lines in histories for line in lines for key in line)
+    validated = (key.partition("eval/validation_")[2] for key in keys)
+    judged_by = [f"eval/{metric}" for metric in validated if metric not in ("", "loss")]
     wanted = [("episode/return", "episode"), ("episode/return", "step")]
     wanted += [
-        (key, "step") for key in ("eval/mean_return", "eval/hit_rate", "eval/validation_loss")
+        (key, "step")
+        for key in dict.fromkeys(("eval/mean_return", *judged_by, "eval/validation_loss"))
     ]
     wanted += [(key, "step") for key in keys if key.startswith("loss/")]
     wanted = [panel for panel in wanted if panel[0] in keys]

@@ -88,6 +88,9 @@ def register(name: str) -> Callable[[C], C]:
                 f"{part!r} is neither a Sampler nor an Agent, Task, Schedule, StateEncoder or "
                 "function"
             )
+        is_on_policy = getattr(part, "on_policy", False)
+        if is_on_policy and not {"rollout_steps", "epochs"} <= part.Settings.model_fields.keys():
+            raise TypeError("an on-policy agent's Settings need rollout_steps and epochs")
         parts(role)
         if not enrol(role, name, part):
             raise ValueError(f"rlbuf already has the {role} {name!r}: choose another name")

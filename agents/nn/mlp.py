@@ -124,7 +124,8 @@ class _Scratch(threading.local):
     """One for all networks, so that it stays in the processor's cache."""
 
     def __init__(self) -> None:
-        self.size, self.tensor = -1, torch.empty(0, dtype=torch.float32, device="cpu")
+        # Never empty, as a tape cannot record a tensor with no memory.
+        self.size, self.tensor = 1, torch.empty(1, dtype=torch.float32, device="cpu")
 
     def of(self, size: int) -> Tensor:
         if self.size < size:

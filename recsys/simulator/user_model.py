@@ -64,11 +64,11 @@ def load_user_model(
     for name, path in files.items():
         if path is not None and (name, path) != ("log", synthetic.NAME):
             if not os.path.isfile(path):
-                raise EnvError(f"{name} names {path}, and there is no such file")
+                raise EnvError(f"{name} names {path}, and there is no such file", (name,))
             stamps.append((os.path.abspath(path), os.stat(path).st_mtime_ns, os.stat(path).st_size))
     known = [field.name for field in dataclasses.fields(LogFormat)]
     if not isinstance(reading, Mapping) or reading.keys() - known:
-        raise EnvError(f"reading must be a mapping of some of {', '.join(known)}")
+        raise EnvError(f"reading must be a mapping of some of {', '.join(known)}", ("reading",))
     return _fit(tuple(files.items()), held_out, json.dumps(reading, sort_keys=True), tuple(stamps))
 
 
@@ -95,6 +95,6 @@ def _fit(
         name = "log"
         world = UserModel(log, (features[0], features[1]), held_out)
     except LogError as error:
-        raise EnvError(f"{name} cannot be used: {error}") from None
+        raise EnvError(f"{name} cannot be used: {error}", (name,)) from None
     world.notes += notes
     return world

@@ -62,7 +62,7 @@ def test_a_run_says_what_was_dropped_and_is_tied_to_its_log():
     frame.with_columns(pl.col("item").reverse()).write_csv("log.csv")
     for command in (("eval", "run"), ("train", "--resume", "run")):
         assert "not fitted on the data" in rlbuf(*command).error()
-    assert "another log" in train("data.path=run/buffer.npz", env=env, out="offline").error()
+    assert "other data" in train("data.path=run/buffer.npz", env=env, out="offline").error()
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def write(path: Path, names: Mapping[str, str], out: Path, note: Callable[[str],
         if schema is None or not rows.count:
             raise FormatError(f"{path} holds no rows")
         if (state.get("view") or {}).get("kind") == "history":
-            raise FormatError(f"{path} holds a log's frames, which are ids and not observations")
+            raise FormatError(f"{path} holds frames of ids, and not observations")
         facts = {"episodes": 0, "rows": 0, "episodes_cut": 0}
         spaces = spaces_of(rows, notes)
 

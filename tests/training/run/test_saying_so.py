@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from command_line import AGENTS, metrics, rlbuf, sets, tiny_spec, toy, train
+from command_line import AGENTS, metrics, rlbuf, rlbuf_in_a_new_process, sets, tiny_spec, toy, train
 from rich.cells import cell_len
 from workplace import write
 
@@ -39,6 +39,12 @@ def test_built_in_agents_are_on_the_compiled_path(agent, settings):
         settings = [*settings, "train.updates=4"]
     reply = train(*settings, "train.backend=compiled", agent=agent)
     assert reply.json()["backend"] == COMPILED and reply.json()["updates"]
+
+
+def test_a_run_that_learns_before_it_ever_acts_is_compiled_too():
+    train(out="data").ok()
+    arguments = [tiny_spec("td3"), "--json", *sets("data=data", "train.updates=4")]
+    assert rlbuf_in_a_new_process("train", *arguments).json()["backend"] == COMPILED
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_a_runs_own_buffer_trains_another_which_resumes_exactly(source, agent):
         ("env=Pendulum-v1", "has the shapes"),
         ("buffer.n_step=3", "no streams"),
         ("buffer.capacity=100", "would drop"),
-        ("data.split=time", "is for logs"),
+        ("data.split=time", "not a setting of 'transitions'"),
         ("data.path=absent.npz", "absent.npz"),
     ],
 )
