@@ -43,7 +43,7 @@ def test_built_in_agents_are_on_the_compiled_path(agent, settings):
 
 def test_a_run_that_learns_before_it_ever_acts_is_compiled_too():
     train(out="data").ok()
-    arguments = [tiny_spec("td3"), "--json", *sets("data=data", "train.updates=4")]
+    arguments = [tiny_spec("td3", env={}), "--json", *sets("data=data", "train.updates=4")]
     assert rlbuf_in_a_new_process("train", *arguments).json()["backend"] == COMPILED
 
 
