@@ -1,28 +1,21 @@
-"""A group of envs spread over subprocesses, which give the same results as one process.
+"""A group of envs spread over subprocesses, which give the same results as one process."""
 
-Workers are plain child processes and not `multiprocessing`'s, so they never import the user's main
-script or torch, and can be started from a daemon. A worker exits when its input closes.
-"""
-
-import contextlib
-import os
 import pickle
 import random
 import signal
-import subprocess
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from rlbuf.buffers.data import Nested, map_leaves
+from rlbuf.buffers.data import Array, Nested, map_leaves
 from rlbuf.buffers.data.notes import note
 
 from .. import user_code
 from ..errors import EnvError
 from ..factory import EnvFactory
+from ..subprocesses import Child, Message, Parent
 from .batched import BatchedGroup, own_env
 from .group import Group, Outcome, select
 
@@ -34,108 +27,71 @@ _SHARED = (
     "has_time_limit",
     "notes",
 )
-_START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as workers; workers.serve()"
 
 
-def serve() -> None:
+def serve(parent: Parent) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # whatever the env prints must stay out of the replies
-    group = None
-    with contextlib.suppress(EOFError, BrokenPipeError):
-        # The user's folders join the path only now, as they may shadow modules imported above.
-        sys.path[:], python_state, numpy_state = pickle.load(requests)
+    for path, python_state, numpy_state, packed, share, info_keys in parent.requests:
+        sys.path[:] = path  # only now, as the user's folders may shadow modules imported above
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
-        while True:
-            method, arguments = pickle.load(requests)
-            reply: Any
+        try:
+            group = Group(pickle.loads(packed), share, info_keys)
+        except EnvError as error:
+            return parent.fail(error)
+        parent.answer([getattr(group, name) for name in _SHARED])
+        for method, envs, values in parent.requests:
+            if method == "reset":  # so that envs that use the global generators repeat too
+                random.seed(values[0])
+                np.random.seed(values[0])  # noqa: NPY002
             try:
-                if group is None:
-                    group = Group(*arguments)
-                    reply = [getattr(group, name) for name in _SHARED]
-                else:
-                    if method == "reset":  # so that envs that use the global generators repeat too
-                        random.seed(arguments[1][0])
-                        np.random.seed(arguments[1][0])  # noqa: NPY002
-                    reply = getattr(group, method)(*arguments)
+                parent.answer(getattr(group, method)(envs, values))
             except EnvError as error:
-                reply = error
-            pickle.dump(reply, replies)
-            replies.flush()
-    if group is not None:
+                parent.fail(error)
         group.close()
 
 
 class ProcessGroup(Group):
-    """Env i lives in worker i % workers."""
+    """Env i lives in process i % processes. None of them imports torch."""
 
     def __init__(
-        self, factory: EnvFactory, count: int, workers: int, info_keys: Sequence[str] = ()
+        self, factory: EnvFactory, count: int, processes: int, info_keys: Sequence[str] = ()
     ) -> None:
         self.name, self.count = factory.id, count
-        self._workers: list[subprocess.Popen[bytes]] = []
+        self._processes: list[Child] = []
         path = [folder for folder in sys.path if folder not in user_code.added_folders]
-        setting = pickle.dumps((sys.path, random.getstate(), np.random.get_state()))  # noqa: NPY002
+        states = random.getstate(), np.random.get_state()  # noqa: NPY002
+        packed = cloudpickle.dumps(factory)
+
+        def died(how: str) -> EnvError:
+            return EnvError(f"the subprocess that ran {factory.id} ended with {how}")
+
         try:
-            for _ in range(workers):
-                self._workers.append(
-                    subprocess.Popen(
-                        [sys.executable, "-c", _START, *path],
-                        stdin=subprocess.PIPE,
-                        stdout=subprocess.PIPE,
-                        start_new_session=True,  # a signal for the run must not kill its envs first
-                    )
-                )
-            for index in range(workers):
-                share = len(range(index, count, workers))
-                self._send(
-                    index, setting + cloudpickle.dumps(("start", (factory, share, info_keys)))
-                )
-            replies = [self._receive(index) for index in range(workers)]
+            for _ in range(processes):
+                self._processes.append(Child(f"{__name__}:serve", path, died))
+            for index, process in enumerate(self._processes):
+                share = len(range(index, count, processes))
+                process.send((sys.path, *states, packed, share, info_keys))
+            replies = [process.receive() for process in self._processes]
         except BaseException:
             self.close()
             raise
         vars(self).update(zip(_SHARED, replies[0], strict=True))
 
-    def _lost(self, index: int) -> EnvError:
-        code = self._workers[index].wait()
-        how = f"signal {-code}" if code < 0 else f"exit code {code}"
-        return EnvError(f"the subprocess that ran {self.name} ended with {how}")
-
-    def _send(self, index: int, message: bytes) -> None:
-        pipe = self._workers[index].stdin
-        assert pipe is not None
-        try:
-            pipe.write(message)
-            pipe.flush()
-        except BrokenPipeError:
-            raise self._lost(index) from None
-
-    def _receive(self, index: int) -> Any:
-        pipe = self._workers[index].stdout
-        assert pipe is not None
-        try:
-            reply = pickle.load(pipe)
-        except (EOFError, pickle.UnpicklingError):
-            raise self._lost(index) from None
-        if isinstance(reply, EnvError):
-            raise reply
-        return reply
-
-    def _call(self, method: str, envs: Sequence[int], values: Nested) -> tuple[list[Any], Any]:
-        """Each worker's reply, and the row of `envs` behind each row of the joined replies."""
-        local, owners = np.divmod(envs, len(self._workers))
+    def _call(
+        self, method: str, envs: Sequence[int], values: Nested
+    ) -> tuple[list[Message], list[Array]]:
+        """Each process's reply, and the row of `envs` behind each row of the joined replies."""
+        local, owners = np.divmod(envs, len(self._processes))
         shares = {index: np.flatnonzero(owners == index) for index in sorted(set(owners.tolist()))}
         for index, rows in shares.items():
             share = select(values, rows)
-            arguments = (local[rows].tolist(), share.tolist() if method == "reset" else share)
-            self._send(index, pickle.dumps((method, arguments)))
-        return [self._receive(index) for index in shares], list(shares.values())
+            given = share.tolist() if method == "reset" else share
+            self._processes[index].send((method, local[rows].tolist(), given))
+        return [self._processes[index].receive() for index in shares], list(shares.values())
 
     @staticmethod
-    def _join(parts: Sequence[Nested], shares: Sequence[Any]) -> Nested:
+    def _join(parts: Sequence[Nested], shares: Sequence[Array]) -> Nested:
         order = np.concatenate(shares).argsort()
         return map_leaves(lambda *arrays: np.concatenate(arrays)[order], *parts)
 
@@ -154,17 +110,10 @@ class ProcessGroup(Group):
         return Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())))
 
     def close(self) -> None:
-        for worker in self._workers:
-            for pipe in filter(None, (worker.stdin, worker.stdout)):
-                with contextlib.suppress(OSError):
-                    pipe.close()
-        while self._workers:
-            worker = self._workers.pop()
-            try:
-                worker.wait(5)
-            except subprocess.TimeoutExpired:
-                worker.kill()
-                worker.wait()
+        for process in self._processes:  # all first, so that they end side by side
+            process.let_go()
+        while self._processes:
+            self._processes.pop().close(grace_seconds=5)
 
 
 def start_group(

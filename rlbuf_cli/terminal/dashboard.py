@@ -1,13 +1,9 @@
 """Many runs' progress: one live table on a terminal, and a line for each ending in a pipe."""
 
-from __future__ import annotations
-
-import re
 import statistics
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -15,10 +11,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from .output import console, duration, number, plain, say
+from rlbuf.training.studies.results import Trial
+from rlbuf.training.studies.runner import Job
+from rlbuf.training.studies.variants import Variant
 
-if TYPE_CHECKING:
-    from rlbuf.training.studies.runner import Job
+from .output import console, duration, number, plain, say
 
 LINE_SECONDS = 60.0
 
@@ -42,7 +39,10 @@ class Dashboard:
             self._last_line = time.monotonic()
             self._console.print(plain(line), soft_wrap=True)
 
-    def _show(self, rows: Sequence[tuple[str, float, str]], headline: str) -> None:
+    def _show(
+        self, rows: Sequence[tuple[str, float, str]], headline: str, short: Sequence[str] = ()
+    ) -> None:
+        """`short` has labels for a narrow terminal."""
         now = time.monotonic()
         headline = f"{headline}, after {duration(now - self._began)}"
         if not self._is_live:
@@ -53,8 +53,8 @@ class Dashboard:
         facts = max((len(text) for _, _, text in rows), default=0)
         grid = Table.grid(padding=(0, 2))
         space = max(width - facts - 20, 10)
-        if any(len(label) > space for label, _, _ in rows):  # the values say more than their keys
-            rows = [(re.sub(r"[\w.]+=", "", label), share, text) for label, share, text in rows]
+        if short and any(len(label) > space for label, _, _ in rows):
+            rows = [(label, *row[1:]) for label, row in zip(short, rows, strict=True)]
         grid.add_column(no_wrap=True, max_width=space)
         grid.add_column(width=16)
         grid.add_column(no_wrap=True)
@@ -68,9 +68,9 @@ class Dashboard:
             self._live.start()
         self._live.update(content, refresh=True)
 
-    def show_runs(self, variants: Mapping[str, Sequence[Job]]) -> None:
-        rows, ended, total = [], 0, sum(map(len, variants.values()))
-        for name, jobs in variants.items():
+    def show_runs(self, variants: Sequence[tuple[Variant, Sequence[Job]]]) -> None:
+        rows, ended, total = [], 0, sum(len(jobs) for _, jobs in variants)
+        for variant, jobs in variants:
             states = Counter("done" if job.state == "reused" else job.state for job in jobs)
             ended += states["done"] + states["failed"]
             parts = [f"{states['done']}/{len(jobs)} done"]
@@ -79,7 +79,9 @@ class Dashboard:
             ]
             if scores := [j.record.score for j in jobs if j.record and not j.record.problem]:
                 parts.append(f"median {number(statistics.median(scores))}")
-            rows.append((name, sum(job.share for job in jobs) / len(jobs), ", ".join(parts)))
+            rows.append(
+                (variant.name, sum(job.share for job in jobs) / len(jobs), ", ".join(parts))
+            )
             for job in jobs:
                 if job.record and job.state in ("failed", "done" * (not self._is_live)):
                     result = (
@@ -87,23 +89,23 @@ class Dashboard:
                         if job.record.problem
                         else number(job.record.score)
                     )
-                    self._once(job.folder, f"{name}, seed {job.values['seed']}: {result}")
-        self._show(rows, f"{ended} of {total} runs")
+                    self._once(job.folder, f"{variant.name}, seed {job.values['seed']}: {result}")
+        self._show(rows, f"{ended} of {total} runs", [v.short_name or v.name for v, _ in variants])
 
-    def show_trials(
-        self, total: int, ended: Mapping[int, Mapping[str, Any]], jobs: Mapping[int, Job]
-    ) -> None:
+    def show_trials(self, total: int, ended: Mapping[int, Trial], jobs: Mapping[int, Job]) -> None:
         trials = dict(ended)
         for index, trial in trials.items():
             if index in jobs or trial["error"]:
-                result = trial["error"] or f"validation {number(trial['validation'])}"
+                result = trial["error"] or f"validation {number(trial['validation'] or 0)}"
                 self._once(index, f"trial {index} {trial['outcome']}: {result}")
         rows = [
             (f"trial {index}", job.share, f"step {job.step:,}")
             for index, job in dict(jobs).items()
             if index not in trials
         ]
-        scores = [trial["validation"] for trial in trials.values() if trial["outcome"] == "done"]
+        scores = [
+            trial["validation"] or 0 for trial in trials.values() if trial["outcome"] == "done"
+        ]
         best = f", the best at {number(max(scores))}" if scores else ""
         self._show(rows, f"{len(trials)} of {total} trials{best}")
 

@@ -1,12 +1,12 @@
 """A comparison's report, for people."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from rich.console import Console
+from rlbuf.training.studies.files import PLOT, RUNS, SUMMARY
+from rlbuf.training.studies.results import Report, SweepReport
+from rlbuf.training.studies.variants import flow
 
-from .output import columns, count, duration, number, pairs, plain
+from .output import columns, console, count, duration, number, pairs, plain
 
 _WORDS = {
     "better": "is better than",
@@ -15,11 +15,26 @@ _WORDS = {
 }
 
 
-def show_report(out: Console, report: Mapping[str, Any]) -> None:
-    from rlbuf.training.studies.files import PLOT, RUNS, SUMMARY
-    from rlbuf.training.studies.report import seeds_needed
+def show_sweep(report: SweepReport) -> None:
+    out, best, given = console(), report["best"], report["variants"][0]
+    outcomes = [trial["outcome"] for trial in report["trials"]]
+    tally = ", ".join(f"{outcomes.count(word)} {word}" for word in dict.fromkeys(outcomes))
+    rows = pairs(
+        ("searched", f"{count(len(outcomes), 'trial')}: {tally}"),
+        ("winner", f"trial {best['trial']}, {number(best['validation'] or 0)} on validation"),
+        *((f"  {key}", flow(value)) for key, value in best["settings"].items()),
+        ("its spec", report["spec"]),
+    )
+    out.print(rows)
+    seeds = len(given["scores"]) + len(given["failed"])
+    out.print(f"\nOn {count(seeds, 'fresh seed')}", style="bold")
+    show_report(report)
 
-    variants = report["variants"]
+
+def show_report(report: Report) -> None:
+    from rlbuf.training.studies.report import seeds_needed  # only now, as it imports scipy
+
+    out, variants = console(), report["variants"]
     baseline = variants[0]["name"] if len(variants[0]["name"]) < 25 else "the first"
     headings = ["runs", "IQM", "95% interval", "area", "time"] + ["wins"] * (len(variants) > 1)
     table = columns("variant", *headings, right=tuple(headings))
@@ -28,7 +43,7 @@ def show_report(out: Console, report: Mapping[str, Any]) -> None:
     for variant in variants:
         runs, failed = len(variant["scores"]), len(variant["failed"])
         cells = [f"{runs} of {runs + failed}" if failed else str(runs)]
-        if runs:
+        if variant["iqm"] is not None and variant["interval"] and variant["seconds"] is not None:
             cells += [
                 number(variant["iqm"]),
                 " to ".join(map(number, variant["interval"])) if runs > 1 else "",

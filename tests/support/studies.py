@@ -2,6 +2,9 @@
 
 from workplace import write
 
+from rlbuf.training.run import session
+from rlbuf.training.studies import variants
+
 ENV = """
     import os, signal, time
     from pathlib import Path
@@ -54,3 +57,10 @@ def project(more=""):
     write("helper.py", "PAY = 1\n")
     write("bonus.txt", "0")
     return write("walk.yaml", SPEC + more)
+
+
+def check_here(monkeypatch):
+    """From now on a study checks its specs in this process, which has imported torch already."""
+    monkeypatch.setattr(
+        variants.Checker, "__call__", lambda _, source, label="": session.check(source).to_dict()
+    )

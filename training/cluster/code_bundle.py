@@ -1,6 +1,11 @@
-"""The user's files that a resolved spec needs: to notice their changes, and to send them away."""
+"""The user's files that a resolved spec needs: to notice their changes, and to send them away.
+
+The source is read, and not run, so imports inside functions and entry points in strings count too.
+A study's folders are named after `fingerprint`: whatever changes it orphans their runs.
+"""
 
 import ast
+import contextlib
 import functools
 import hashlib
 import importlib.util
@@ -10,15 +15,16 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..digests import digest_of
 from ..errors import InputError
+from ..spec.sections import Mapped
 
-Values = dict[str, Any]
+Values: TypeAlias = Mapped
 """A resolved spec."""
 
-_ROOT_MARK = f"{os.sep}.{os.sep}"  # as in `user_code`, whose import would bring in gymnasium
+_ROOT_MARK = f"{os.sep}.{os.sep}"  # as `user_code.locate` writes it
 _NOT_SOURCE = ("pyvenv.cfg", "metrics.jsonl", "comparison.json")  # folders that hold one
 
 
@@ -31,7 +37,7 @@ def map_paths(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) and os.path.isabs(value) else value
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _strings(value: object) -> Iterator[str]:
     if isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
             yield from _strings(part)
@@ -109,10 +115,28 @@ def _is_data(path: Path) -> bool:
     return os.path.isfile(path) and path.suffix != ".py" and ".." not in path.parts
 
 
-def _installed_source(module: str) -> list[Path]:
-    found = importlib.util.find_spec(module.partition(".")[0])
-    places = (found.submodule_search_locations or [found.origin or ""]) if found else []
-    return [file for place in places for file in files_in(Path(place)) if file.suffix == ".py"]
+def places_of(name: str) -> list[str]:
+    """Where a package lies, found without importing it. A name with a slash is a path already."""
+    if os.sep in name:
+        return [name] if os.path.exists(name) else []
+    with contextlib.suppress(ImportError, ValueError):
+        if found := importlib.util.find_spec(name):
+            return list(found.submodule_search_locations or filter(None, [found.origin]))
+    return []
+
+
+def files_of(name: str) -> list[Path]:
+    return sorted(file for place in places_of(name) for file in files_in(Path(place)))
+
+
+def _data_files(data: Mapped) -> Iterator[str]:
+    """Only `path` counts as a whole folder: another may be a cache."""
+    for path in filter(os.path.isabs, _strings(data)):
+        if path == data.get("path"):
+            is_minari = os.path.basename(path) == "metadata.json"
+            yield os.path.dirname(path) if is_minari else path
+        elif os.path.isfile(path):
+            yield path
 
 
 @functools.cache
@@ -129,7 +153,7 @@ class CodeBundle:
 
     @classmethod
     def of(cls, values: Values, extra: Sequence[Path] = ()) -> "CodeBundle":
-        env, data = values.get("env", {}), values.get("data", {})
+        env = values.get("env", {})
         scoring = values.get("eval", {}).get("env") or {}
         wrappers = [*env.get("wrappers", []), *(scoring.get("wrappers") or ())]
         counted: set[Path] = set()
@@ -139,14 +163,12 @@ class CodeBundle:
                 own, all_of_it = _code_files(code)
                 counted, sent = counted | own, sent | all_of_it
             elif code:  # which a worker must have installed too
-                counted.update(_installed_source(code))
+                counted.update(f for f in files_of(code.partition(".")[0]) if f.suffix == ".py")
         given: list[Path | str] = [
             *extra,
             *filter(os.path.isfile, _strings([env.get("kwargs"), scoring.get("kwargs"), wrappers])),
+            *_data_files(values.get("data", {})),
         ]
-        for path in filter(None, (data.get("path"), data.get("embeddings"))):
-            is_minari = os.path.basename(path) == "metadata.json"
-            given += [os.path.dirname(path) if is_minari else path] * os.path.isabs(path)
         if start := values["train"].get("init_from"):
             folder = Path(start).parent if os.path.isfile(start) else Path(start)
             given.append(
@@ -177,7 +199,7 @@ def mirrored(path: str, root: Path | str) -> str:
 
 
 def settle(values: Values, cwd: str, packed: bytes, root: Path) -> tuple[Values, Path]:
-    """Unpack luggage. Returns the spec that uses it, and the folder to work in."""
+    """Unpack a bundle. Returns the spec that uses it, and the folder to work in."""
     unpack(packed, root)
 
     def nearby(path: str) -> str:

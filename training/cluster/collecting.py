@@ -1,4 +1,4 @@
-"""A collector on a worker: it takes the policy's weights, and returns a block of steps."""
+"""A collector on a Dask worker: it takes the policy's weights, and returns a block of steps."""
 
 import contextlib
 import pickle
@@ -14,6 +14,7 @@ from rlbuf.envs.collect.collector import Collector
 from rlbuf.envs.collect.episodes import Episode
 from rlbuf.envs.collect.group import select
 from rlbuf.envs.errors import EnvError
+from rlbuf.envs.subprocesses import Parent
 
 from ..errors import blaming
 from ..resolve import resolve
@@ -21,7 +22,6 @@ from ..run.teams import make_team
 from ..seeding import Draws, configured, generator
 from ..spec.source import SpecSource
 from ..tasks.env import EnvTask
-from .child import Parent
 from .code_bundle import Values
 
 
@@ -80,8 +80,8 @@ def serve(parent: Parent, values: Values, first_stream: int) -> None:
             collector = Collector(task.group, team.policy, spec.seed, spec.frames, first_stream)
         sends_stacks = spec.frames and team.members[0].observations.moments is not None
         parent.answer(None)
-        while True:
-            order: Order = pickle.loads(parent.receive())
+        for request in parent.requests:
+            order: Order = pickle.loads(request)
             for policy, state in zip(team.policies, order.policy_states, strict=True):
                 policy.restore(state)
             ticks = []

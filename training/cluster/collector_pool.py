@@ -7,30 +7,31 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+
+from rlbuf.buffers.data.notes import note
 
 from ..errors import InputError, RunError
 from ..spec.sections import ClusterSpec
-from . import dask_worker as tasks
-from .child import Died
 from .code_bundle import CodeBundle, Values
 from .collecting import Block, Order
-from .connection import Cluster
+from .connection import Cluster, Dask
+from .dask_worker import RemoteCollector
+from .supervised import Died
 
-ROLL_CALL_SECONDS = 0.5
+REFRESH_SECONDS = 0.5
 MAX_DEATHS = 5
 """Of collectors on workers that live on. More means that the env itself is at fault."""
 
 
 @dataclass(eq=False)
 class Member:
-    worker: str
+    dask_worker: str
     streams: range
-    post: Any
-    """The future of its `Post`."""
+    collector: Dask
+    """The future of its `RemoteCollector`."""
     number: int = 0
     """Of the block that it must bring next."""
-    owed: Any = None
+    owed: Dask = None
     """That block's future, once it is ordered."""
     ticks: int = 0
     ordered_at: int = 0
@@ -45,13 +46,12 @@ class CollectorPool:
         cluster: Cluster,
         settings: ClusterSpec,
         values: Values,
-        luggage: CodeBundle,
-        note: Callable[[str], None],
+        bundle: CodeBundle,
         cut: Callable[[range], None],
     ) -> None:
         """`cut` hears of the streams of a collector that is lost."""
-        self.cluster, self.settings, self._note, self._cut = cluster, settings, note, cut
-        self._values, self._packed = values, luggage.pack()
+        self.cluster, self.settings, self._cut = cluster, settings, cut
+        self._values, self._packed = values, bundle.pack()
         self.next_stream = 0
         self.members: list[Member] = []
         self._starting: list[Member] = []
@@ -59,7 +59,7 @@ class CollectorPool:
         self._known: set[str] = set()
         self._unfit: set[str] = set()
         self._arrival = threading.Event()
-        self._roll_call_due = 0.0
+        self._refresh_due = 0.0
         self._is_launched = False
         self._deaths = 0
         self.taken = self.lag = 0
@@ -67,68 +67,68 @@ class CollectorPool:
 
     def launch(self) -> bool:
         """Whether the first collectors have all started, so that they begin in a known order."""
-        self._call_roll()
+        self._refresh()
         self._is_launched = self._is_launched or not self._starting
         if not self._is_launched:
             time.sleep(0.05)
         return self._is_launched
 
-    def _call_roll(self) -> None:
-        while self._starting and self._starting[0].post.done():
+    def _refresh(self) -> None:
+        while self._starting and self._starting[0].collector.done():
             member = self._starting.pop(0)
-            if member.post.status == "finished":
+            if member.collector.status == "finished":
                 self.members.append(member)
             else:
-                self._outcome(member, member.post)
-        if time.monotonic() < self._roll_call_due:
+                self._outcome(member, member.collector)
+        if time.monotonic() < self._refresh_due:
             return
         workers = self.cluster.workers()
-        for member in [m for m in self.members + self._starting if m.worker not in workers]:
+        for member in [m for m in self.members + self._starting if m.dask_worker not in workers]:
             self._lose(member)
         if new := sorted(workers.keys() - self._known):
             self._known.update(new)
             for name, problem in self.cluster.unfit(new).items():
                 self._unfit.add(name)
-                self._note(f"{problem} It is not used.")
+                note(f"{problem} It is not used.")
         self._fill({name: threads for name, threads in workers.items() if name not in self._unfit})
         if not self.members and not self._starting:
-            self._note("The cluster has no workers left. Waiting for one; Ctrl-C saves and stops.")
-        self._roll_call_due = time.monotonic() + ROLL_CALL_SECONDS
+            note("The cluster has no workers left. Waiting for one; Ctrl-C saves and stops.")
+        self._refresh_due = time.monotonic() + REFRESH_SECONDS
 
     def _fill(self, workers: dict[str, int]) -> None:
-        employed = [member.worker for member in self.members + self._starting]
+        in_use = [member.dask_worker for member in self.members + self._starting]
         free = sorted(
             (thread, name)
             for name, threads in workers.items()
-            for thread in range(employed.count(name), threads)
+            for thread in range(in_use.count(name), threads)
         )
         limit, envs = self.settings.collectors, self._values["env"]["num_envs"]
-        for _, name in free if limit is None else free[: limit - len(employed)]:
+        for _, name in free if limit is None else free[: limit - len(in_use)]:
             streams = range(self.next_stream, self.next_stream + envs)
             self.next_stream = streams.stop
             arguments = (pickle.dumps(self._values), os.getcwd(), self._packed, streams.start)
-            post = self.cluster.submit(tasks.Post, *arguments, workers=[name])
-            self._starting.append(Member(name, streams, post))
+            collector = self.cluster.submit(RemoteCollector, *arguments, workers=[name])
+            self._starting.append(Member(name, streams, collector))
 
     def _lose(self, member: Member) -> None:
         for group in (self.members, self._starting, self._queue):
             with contextlib.suppress(ValueError):
                 group.remove(member)
         self._cut(member.streams)
-        self._note(f"A collector on {member.worker} is lost. Its episodes are cut as truncated.")
+        note(f"A collector on {member.dask_worker} is lost. Its episodes are cut as truncated.")
 
-    def _outcome(self, member: Member, future: Any) -> Any:
+    def _outcome(self, member: Member, future: Dask) -> Dask:
         """A finished task's result, or None if its collector is lost."""
         result = None
         try:
-            result = future.result(ROLL_CALL_SECONDS * 20)
+            result = future.result(REFRESH_SECONDS * 20)
         except (InputError, RunError) as error:
             self._deaths += 1
             if not isinstance(error, Died) or self._deaths > MAX_DEATHS:
-                raise RunError(f"on the worker {member.worker}: {error}") from error
+                raise RunError(f"on the worker {member.dask_worker}: {error}") from error
         except Exception as error:
-            if member.worker in self.cluster.workers():
-                raise RunError(f"the worker {member.worker} failed: {error!r}") from error
+            if member.dask_worker in self.cluster.workers():
+                raise RunError(f"the worker {member.dask_worker} failed: {error!r}") from error
         if result is None:
             self._lose(member)
         return result
@@ -144,8 +144,10 @@ class CollectorPool:
     def order(self, member: Member, order: Order) -> None:
         member.ticks, member.ordered_at = order.ticks, self.taken
         self._queue.append(member)
-        arguments = (member.post, member.number, pickle.dumps(order))
-        member.owed = self.cluster.submit(tasks.Post.collect, *arguments, workers=[member.worker])
+        arguments = (member.collector, member.number, pickle.dumps(order))
+        member.owed = self.cluster.submit(
+            RemoteCollector.collect, *arguments, workers=[member.dask_worker]
+        )
         member.owed.add_done_callback(lambda _, arrival=self._arrival: arrival.set())
 
     def take(self) -> Block | None:

@@ -10,12 +10,19 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
-from ..errors import InputError, RunError
+from ..errors import InputError, RunError, sentence
 from ..extras import require
 
 CONNECT_SECONDS, WORKER_SECONDS = 6, 5
+
+Dask: TypeAlias = Any
+"""A client, a worker or a future of Dask's, which is optional and has few annotations."""
+
+
+def root_cause(error: BaseException) -> BaseException:
+    return error if error.__cause__ is None else root_cause(error.__cause__)
 
 
 def _is_scheduler_file(path: str) -> bool:
@@ -41,7 +48,7 @@ class Cluster:
                 f"--cluster takes a scheduler's address, as in tcp://127.0.0.1:8786, or its "
                 f"scheduler file, and {address!r} is neither."
             )
-        self.client: Any = object.__new__(distributed.Client)
+        self.client: Dask = object.__new__(distributed.Client)
         try:
             self.client.__init__(
                 **{"scheduler_file" if is_file else "address": address},
@@ -49,9 +56,9 @@ class Cluster:
             )  # fmt: skip
         except Exception as error:
             self.client.status = "closed"  # or its finaliser waits for the scheduler once more
-            cause = str(error.__cause__ or error).rpartition(">: ")[2].rstrip(".")
+            cause = sentence(str(root_cause(error)) or "it does not answer")
             raise InputError(
-                f"cannot reach a Dask scheduler at {address}: {cause or 'it does not answer'}. "
+                f"cannot reach a Dask scheduler at {address}: {cause} "
                 "Check that `dask scheduler` runs there, and the TLS settings if it uses them."
             ) from error
         try:
@@ -110,7 +117,7 @@ class Cluster:
         except (OSError, FutureCancelledError) as error:
             raise RunError(f"the scheduler at {self.address} has gone.") from error
 
-    def submit(self, task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    def submit(self, task: Callable[..., object], *arguments: object, **options: object) -> Dask:
         with self.watching():
             return self.client.submit(task, *arguments, pure=False, **options)
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlbuf.buffers.data import State
-from rlbuf.buffers.data.notes import note
 
 from ..errors import InputError
 from ..saved.checkpoints import Checkpoint
@@ -37,7 +36,7 @@ class ClusterTask(EnvTask):
         values["train"]["init_from"] = None
         settings = self.spec.cluster or ClusterSpec.model_validate({})
         bundle = CodeBundle.of(values, self._extra_files)
-        self.pool = CollectorPool(self._cluster, settings, values, bundle, note, self.cut)
+        self.pool = CollectorPool(self._cluster, settings, values, bundle, self.cut)
 
     def is_starting(self) -> bool:
         return not self.pool.launch()

@@ -5,24 +5,24 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files.archive import replacing
-from rlbuf_cli.terminal.dashboard import Dashboard
 
 from .files import COMPARISON
+from .results import Report
 from .runner import MAX_SUBMITTED, Job, Runner
-from .variants import Note, Variant, slug
+from .variants import Variant, slug
 
 SOURCES = "sources.json"
 
 
-def _folder_of(variant: Variant, out: Path, note: Note) -> Path:
+def folder_of(variant: Variant, out: Path) -> Path:
     """Its name ends in a digest of the settings, code and data, so a stale run is never reused."""
-    digest, name = variant.luggage.fingerprint(variant.values), slug(variant.name)
+    digest, name = variant.bundle.fingerprint(variant.values), slug(variant.name)
     for folder in sorted(out.glob(f"*-{digest}/{SOURCES}")):
         return folder.parent
-    files = variant.luggage.digests
+    files = variant.bundle.digests
     if earlier := sorted(out.glob(f"{name}-{'?' * len(digest)}/{SOURCES}"), key=os.path.getmtime):
         with contextlib.suppress(OSError, ValueError, TypeError):
             before = set(map(tuple, json.loads(earlier[-1].read_bytes())))
@@ -34,21 +34,13 @@ def _folder_of(variant: Variant, out: Path, note: Note) -> Path:
     return folder
 
 
-def compare(
-    variants: Sequence[Variant],
-    seeds: int,
-    out: Path,
-    runner: Runner,
-    at_once: int | None,
-    board: Dashboard,
-) -> dict[str, Any] | None:
-    """The report, or None if the runs were stopped."""
+def compare(variants: Sequence[Variant], seeds: int, out: Path, runner: Runner) -> Report:
     jobs: dict[str, list[Job]] = {}
     distinct: dict[Path, Job] = {}  # two variants may resolve to the same spec
     for variant in variants:
-        folder, first = _folder_of(variant, out, board.note), variant.values["seed"]
+        folder, first = folder_of(variant, out), variant.values["seed"]
         own = [
-            Job(variant.values | {"seed": seed}, variant.luggage, folder / f"seed-{seed}")
+            Job(variant.values | {"seed": seed}, variant.bundle, folder / f"seed-{seed}")
             for seed in range(first, first + seeds)
         ]
         jobs[variant.name] = [distinct.setdefault(job.folder, job) for job in own]
@@ -57,17 +49,16 @@ def compare(
     }
     with replacing(out / COMPARISON) as file:
         file.write(json.dumps(listing, indent=1).encode())
-    if at_once is None:  # a cluster gets them all, as workers may still join it
+    if (at_once := runner.at_once) is None:  # a cluster gets them all, as workers may still join it
         threads = max(variant.values["train"]["threads"] for variant in variants)
         at_once = runner.slots(threads) if runner.cluster is None else MAX_SUBMITTED
     # Seed by seed, so that variants meet the machine's load alike, and fill up alike.
     order = sorted(distinct.values(), key=lambda job: job.values["seed"])
-    runner.each(runner.run, order, at_once, lambda: board.show_runs(jobs))
-    board.close()
-    if runner.is_stopping:
-        return None
+    shown = [(variant, jobs[variant.name]) for variant in variants]
+    runner.each(runner.run, order, at_once, lambda: runner.display.show_runs(shown))
+    runner.raise_if_stopped(out)
     from . import report  # only now, as it imports scipy and matplotlib
 
     groups = {name: [job.record for job in own if job.record] for name, own in jobs.items()}
     reused = sum(job.state == "reused" for job in order)
-    return report.write(groups, out) | {"reused": reused}
+    return {**report.write(groups, out), "reused": reused}

@@ -1,10 +1,9 @@
 """Learning curves on a common grid, and their picture."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,8 +15,10 @@ from ..errors import InputError
 from ..plots import finish, literal, save
 from ..saved.checkpoints import length_of
 from ..saved.directory import read_metrics
+from ..spec.sections import Mapped
 from . import statistics
 from .records import Groups
+from .results import Report
 
 BINS = 50
 
@@ -33,7 +34,7 @@ class Panel:
     """The bins before the first measurement."""
 
 
-def _columns(lines: Sequence[Mapping[str, Any]], *keys: str) -> Array:
+def _columns(lines: Sequence[Mapped], *keys: str) -> Array:
     rows = [[line[key] for key in keys] for line in lines if line.get(keys[1]) is not None]
     return np.array(rows, float).reshape(-1, len(keys)).T
 
@@ -57,7 +58,13 @@ def panels(groups: Groups, metric: str) -> list[Panel]:
         }
         return found if all(table.size for runs in found.values() for table in runs) else None
 
-    def panel(title: str, x_label: str, end: float, found: Any, pick: Any) -> Panel:
+    def panel(
+        title: str,
+        x_label: str,
+        end: float,
+        found: dict[str, list[Array]],
+        pick: Callable[..., tuple[Array, Array, Array]],
+    ) -> Panel:
         curves = {
             name: np.array([statistics.binned(end, BINS, *pick(*table)) for table in runs])
             for name, runs in found.items()
@@ -69,7 +76,7 @@ def panels(groups: Groups, metric: str) -> list[Panel]:
     if episodes is None:
         found = tables(f"eval/{metric}")
         first = max(table[0, 0] for runs in found.values() for table in runs) if found else end
-        if first >= end:
+        if found is None or first >= end:
             return []
         only = panel(f"{metric} at evaluations", "step", end, found, lambda x, y: (x, y, x / x))
         only.skipped = max(math.ceil(first * BINS / end) - 1, 0)
@@ -86,14 +93,14 @@ def panels(groups: Groups, metric: str) -> list[Panel]:
     return made
 
 
-def draw(made: Sequence[Panel], report: Mapping[str, Any], path: Path) -> None:
+def draw(made: Sequence[Panel], report: Report, path: Path) -> None:
     variants, count = report["variants"], len(made) + 1
     rows, columns = (2, 2) if count > 2 else (1, count)
     legend_rows = -(-len(variants) // 2)
     figure = Figure(figsize=(11, 3.6 * rows + 0.25 * legend_rows + 0.4), layout="constrained")
     places = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     finals = places.pop(min(1, count - 1))
-    styles: list[dict[str, Any]] = [
+    styles: list[Mapped] = [
         {"color": f"C{index}", "linestyle": ("-", "--", ":")[index // 10 % 3]}
         for index in range(len(variants))
     ]
@@ -106,12 +113,13 @@ def draw(made: Sequence[Panel], report: Mapping[str, Any], path: Path) -> None:
                 axes.fill_between(x, *band, color=style["color"], alpha=0.15, linewidth=0)
         finish(axes, panel.title, panel.x_label)
     for index, (variant, style) in enumerate(zip(variants, styles, strict=True), 1):
-        if scores := variant["scores"]:
+        scores, interval, iqm = variant["scores"], variant["interval"], variant["iqm"]
+        if interval and iqm is not None:
             spread = index + np.linspace(-0.15, 0.15, len(scores) + 2)[1:-1]
             finals.plot(spread, scores, "o", color=style["color"], alpha=0.6, markersize=4)
-            finals.bar(index, np.ptp(variant["interval"]), 0.5, variant["interval"][0],
+            finals.bar(index, np.ptp(interval), 0.5, interval[0],
                        color=style["color"], alpha=0.15)  # fmt: skip
-            finals.hlines(variant["iqm"], index - 0.25, index + 0.25, color=style["color"])
+            finals.hlines(iqm, index - 0.25, index + 0.25, color=style["color"])
     finals.use_sticky_edges = False
     finish(finals, f"final {report['metric']} of each run", "variant")
     finals.set(xticks=range(1, len(variants) + 1), xlim=(0.4, len(variants) + 0.6))

@@ -1,9 +1,12 @@
 """The files that a study writes into its folder, and how each is known again."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .. import outputs
+from ..errors import InputError
+from ..saved.directory import lock
 
 SUMMARY, RUNS, PLOT = "summary.csv", "runs.csv", "curves.png"
 COMPARISON, TRIALS, BEST_SPEC = "comparison.json", "trials.csv", "best.yaml"
@@ -24,6 +27,17 @@ _RECOGNISERS = {name: outputs.table(columns) for name, columns in COLUMNS.items(
 }
 
 
-def claim(out: Path, names: Iterable[str]) -> None:
+@contextlib.contextmanager
+def holding(out: Path, names: Iterable[str]) -> Iterator[None]:
+    """The study's folder, made and locked, for writing the files of these names."""
     for name in names:
         outputs.claim(out / name, f"a {name} that rlbuf wrote", _RECOGNISERS[name])
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        file = open(out / ".lock", "ab")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"cannot write the folder {out}: {error.strerror}.") from None
+    with file:
+        if not lock(file):
+            raise InputError(f"another process is working in {out}. Wait for it, or stop it.")
+        yield

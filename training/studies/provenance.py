@@ -9,7 +9,6 @@ import functools
 import hashlib
 import importlib.machinery
 import importlib.metadata
-import importlib.util
 import json
 import os
 import sys
@@ -18,35 +17,25 @@ from pathlib import Path
 
 from rlbuf.buffers.files.archive import replacing
 
-from ..cluster.code_bundle import files_in
+from ..cluster.code_bundle import files_of, places_of
 from ..digests import digest_of
 
 CODE = "code.json"
 _BY_VERSION = ("numba", "numpy", "torch")  # too large to read for every run
-_ALWAYS = {"gymnasium", "rlbuf_cli", *_BY_VERSION}
+_ALWAYS = {"gymnasium", *_BY_VERSION}
 _MIXED = "changed during the run"
-
-
-def _places(name: str) -> list[str]:
-    """Where a package lies, found without importing it. A name with a slash is a path already."""
-    if os.sep in name:
-        return [name] if os.path.exists(name) else []
-    with contextlib.suppress(ImportError, ValueError):
-        if found := importlib.util.find_spec(name):
-            return list(found.submodule_search_locations or filter(None, [found.origin]))
-    return []
 
 
 def _stamp(name: str) -> str | None:
     """The version and a digest of the code, or None if it is not here."""
-    if not (places := _places(name)):
+    if not places_of(name):
         return None
     version, digest = "", hashlib.sha256()
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         version = "" if os.sep in name else importlib.metadata.version(name)
     if name in _BY_VERSION:
         return version
-    for file in sorted(file for place in places for file in files_in(Path(place))):
+    for file in files_of(name):
         if file.suffix == ".py":
             digest.update(digest_of(file).encode())
         elif file.suffix in (".so", ".pyd"):
@@ -80,7 +69,7 @@ class Recorder:
     def _names(self, modules: Iterable[str]) -> Iterable[str]:
         for name in modules:
             if "." not in name.removeprefix("rlbuf.") and name not in sys.stdlib_module_names:
-                places = filter(os.path.exists, _places(name))
+                places = filter(os.path.exists, places_of(name))
                 if self._is_installed(name):
                     yield name
                 else:  # by a path that holds wherever the project lies
@@ -112,7 +101,7 @@ class Auditor:
         if (stamps := _read(folder)) is None:
             return f"Runs in {folder.parent} do not say what code made them. {cure}"
         changed = {
-            "rlbuf" if name.startswith(("rlbuf.", "rlbuf_cli")) else os.path.normpath(name)
+            "rlbuf" if name.startswith("rlbuf.") else os.path.normpath(name)
             for name, stamp in stamps.items()
             if self._stamp(name) not in (stamp, None)
         }

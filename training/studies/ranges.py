@@ -1,12 +1,13 @@
 """The spec's `sweep.ranges`: what a sweep may try for each setting."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
+from optuna import Trial
 from pydantic import Field, StrictInt, model_validator
 
 from ..errors import InputError, Key, dotted
-from ..spec.sections import Section
+from ..spec.sections import Mapped, Section
 from ..spec.source import SpecSource
 from ..spec.validation import validate
 from .variants import flow
@@ -33,16 +34,16 @@ class Span(Section):
 class Range:
     key: Key
     origin: str
-    options: Span | list[Any]
+    options: Span | list[object]
     is_whole: bool = False
 
     @property
-    def corners(self) -> list[Any]:
+    def corners(self) -> list[object]:
         """The values to check before any trial."""
         span = self.options
         return [span.low, span.high] if isinstance(span, Span) else span
 
-    def suggest(self, trial: Any) -> Any:
+    def suggest(self, trial: Trial) -> object:
         name, span = dotted(self.key), self.options
         if not isinstance(span, Span):  # Optuna stores only plain choices
             choices = {flow(option): option for option in span}
@@ -54,7 +55,7 @@ class Range:
         return min(max(float(f"{value:.6g}"), span.low), span.high)
 
 
-def read(given: dict[str, Any], source: SpecSource, at: Key = AT) -> list[Range]:
+def read(given: Mapped, source: SpecSource, at: Key = AT) -> list[Range]:
     """Keys may be dotted, or nested."""
     if not given:
         raise InputError(

@@ -7,7 +7,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ..cluster.code_bundle import Values
 from ..errors import InputError, Key, dotted
@@ -98,7 +97,7 @@ def _listed(folder: Path) -> Groups:
         raise InputError(f"{folder / COMPARISON} is damaged. Run the comparison again.") from None
 
 
-def _flat(value: Any, key: Key = ()) -> dict[Key, str]:
+def _flat(value: object, key: Key = ()) -> dict[Key, str]:
     if key in _INCIDENTAL:
         return {}
     if isinstance(value, dict):
@@ -140,7 +139,7 @@ def gather(paths: Sequence[Path]) -> Groups:
         if not found:
             raise InputError(f"{path} is not a run directory, and holds none.")
         records |= {record.folder.resolve(): record for record in found}
-    alike: dict[frozenset[Any], tuple[dict[Key, str], list[Record]]] = {}
+    alike: dict[frozenset[tuple[Key, str]], tuple[dict[Key, str], list[Record]]] = {}
     unreadable: Groups = {}
     for record in records.values():
         if record.values is None:

@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -10,9 +9,10 @@ from ..tables import write_csv
 from . import curves, statistics
 from .files import COLUMNS, PLOT, RUNS, SUMMARY
 from .records import Groups, Record, specs_of
+from .results import Figures, Report
 
 
-def _variant(name: str, runs: list[Record], areas: list[float]) -> dict[str, Any]:
+def _variant(name: str, runs: list[Record], areas: list[float]) -> Figures:
     scored = [run for run in runs if not run.problem]
     scores = [run.score for run in scored]
     return {
@@ -36,13 +36,15 @@ def _variant(name: str, runs: list[Record], areas: list[float]) -> dict[str, Any
     }
 
 
-def _judge(first: dict[str, Any], others: list[dict[str, Any]]) -> None:
+def _test_against(first: Figures, others: list[Figures]) -> None:
     others = [variant for variant in others if variant["scores"] and first["scores"]]
     tests = [statistics.p_value(variant["scores"], first["scores"]) for variant in others]
     for variant, p in zip(others, statistics.holm(tests), strict=True):
         chance = statistics.chance_of_beating(variant["scores"], first["scores"])
-        verdict = "within noise" if p >= statistics.LEVEL else "better" if chance > 0.5 else "worse"
-        variant.update(beats_first=chance, p_value=p, verdict=verdict)
+        variant["beats_first"], variant["p_value"] = chance, p
+        variant["verdict"] = (
+            "within noise" if p >= statistics.LEVEL else "better" if chance > 0.5 else "worse"
+        )
 
 
 def seeds_needed(variants: int) -> int:
@@ -51,17 +53,18 @@ def seeds_needed(variants: int) -> int:
     return next(fits)
 
 
-def write(groups: Groups, out: Path) -> dict[str, Any]:
-    """Returns what `--json` prints."""
+def write(groups: Groups, out: Path) -> Report:
     named = specs_of(groups)
     metric = named[0][1]["eval"]["metric"] if named else "score"
     panels = curves.panels(groups, metric)
     areas = {name: runs.mean(1).tolist() for p in panels[:1] for name, runs in p.curves.items()}
     variants = [_variant(name, runs, areas.get(name, [])) for name, runs in groups.items()]
-    _judge(variants[0], variants[1:])
+    _test_against(variants[0], variants[1:])
     tasks = {v.get("env", {}).get("id") or Path(v["data"]["path"]).name for _, v in named}
-    report = {"metric": metric, "variants": variants, "tasks": sorted(tasks), "out": str(out)}
-    report["curve"] = panels[0].title if panels else None
+    curve = panels[0].title if panels else None
+    report = Report(
+        metric=metric, variants=variants, tasks=sorted(tasks), out=str(out), curve=curve
+    )
 
     keys = ("auc", "seconds", "beats_first", "p_value", "verdict")
     write_csv(

@@ -1,33 +1,45 @@
 """Running jobs side by side, each in a fresh subprocess, here or on a cluster's workers."""
 
 import contextlib
+import contextvars
 import os
 import pickle
 import secrets
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, Protocol, TypedDict, TypeVar
 
-from ..cluster import code_bundle as luggage
-from ..cluster import dask_worker as tasks
-from ..cluster.child import Cancelled, Child
-from ..cluster.code_bundle import CodeBundle, Values
-from ..cluster.connection import Cluster
+from rlbuf.buffers.data.notes import note
+
+from ..cluster import dask_worker
+from ..cluster.code_bundle import CodeBundle, Values, pack_folder, unpack
+from ..cluster.connection import Cluster, Dask
+from ..cluster.supervised import GRACE_SECONDS, Cancelled, Supervised
 from ..errors import InputError, RunError
 from ..interrupts import StopRequest, deferring_signals
 from ..saved.checkpoints import length_of, relocate
-from ..saved.directory import LATEST, MANIFEST, lock
-from . import files
+from ..saved.directory import LATEST, MANIFEST
 from .provenance import Auditor
 from .records import FAILURE, Record, has_begun
+from .results import Trial
+from .variants import Variant
 
 T = TypeVar("T")
 MAX_SUBMITTED = 256
+_TRAIN = f"{__package__}.work:train"
+
+
+class News(TypedDict, total=False):
+    """From a run under way."""
+
+    step: int
+    validation: float
+    note: str
 
 
 @dataclass
@@ -35,7 +47,7 @@ class Job:
     """One run. The thread that minds it updates it, and the display reads it."""
 
     values: Values
-    luggage: CodeBundle
+    bundle: CodeBundle
     folder: Path
     state: Literal["waiting", "running", "done", "reused", "failed", "stopped"] = "waiting"
     step: int = 0
@@ -49,19 +61,24 @@ class Job:
         return min(self.step / length_of(self.values), 1) if is_open else 1.0
 
 
-@contextlib.contextmanager
-def holding(out: Path, names: Iterable[str]) -> Iterator[None]:
-    """The study's folder, made and locked, for writing the files of these names."""
-    files.claim(out, names)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        file = open(out / ".lock", "ab")  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"cannot write the folder {out}: {error.strerror}.") from None
-    with file:
-        if not lock(file):
-            raise InputError(f"another process is working in {out}. Wait for it, or stop it.")
-        yield
+class Display(Protocol):
+    """Is shown the work a few times a second, and closed when a batch of runs has ended."""
+
+    def show_runs(self, variants: Sequence[tuple[Variant, Sequence[Job]]]) -> None: ...
+
+    def show_trials(
+        self, total: int, ended: Mapping[int, Trial], jobs: Mapping[int, Job]
+    ) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(eq=False)
+class Stopped(Exception):
+    """By a signal. The same study goes on from what `out` holds."""
+
+    out: Path
+    signal: int
 
 
 def _cores() -> int:
@@ -84,9 +101,10 @@ def _update(folder: Path, arrived: Path) -> None:
 
 
 class Runner:
-    def __init__(self, cluster: Cluster | None, note: Callable[[str], None]) -> None:
-        self.cluster, self.note, self.stop = cluster, note, StopRequest()
-        self._sent: dict[CodeBundle, Any] = {}
+    def __init__(self, cluster: Cluster | None, at_once: int | None, display: Display) -> None:
+        self.cluster, self.at_once, self.display = cluster, at_once, display
+        self.stop = StopRequest()
+        self._sent: dict[CodeBundle, Dask] = {}
         self._sending = threading.Lock()
         self._is_over = False
         self._auditor = Auditor()
@@ -105,24 +123,29 @@ class Runner:
     ) -> None:
         """Do the work in threads, and call `show` now and then. A signal stops the runs."""
         with deferring_signals(self.stop), futures.ThreadPoolExecutor(at_once) as pool:
-            pending = {pool.submit(work, item) for item in items}
+            pending = {pool.submit(contextvars.copy_context().run, work, item) for item in items}
             try:
                 while pending:
                     done, pending = futures.wait(pending, 0.25, futures.FIRST_EXCEPTION)
                     for future in done:
                         future.result()
                     if pending and self.cluster is not None and not self.cluster.workers():
-                        self.note("The cluster has no workers left. Waiting for one.")
+                        note("The cluster has no workers left. Waiting for one.")
                     if pending and self.stop.signal is not None:
-                        self.note("Saving the runs under way. A second Ctrl-C ends them at once.")
+                        note("Saving the runs under way. A second Ctrl-C ends them at once.")
                     show()
             except BaseException:
                 self._is_over = True
                 raise
+        self.display.close()
+
+    def raise_if_stopped(self, out: Path) -> None:
+        if self.stop.signal is not None:
+            raise Stopped(out, self.stop.signal)
 
     def note_other_code(self, folder: Path) -> None:
         if has_begun(folder) and (doubt := self._auditor.doubt(folder)):
-            self.note(doubt)
+            note(doubt)
 
     def run(self, job: Job) -> None:
         """Unless it has been done already."""
@@ -136,13 +159,13 @@ class Runner:
         (job.folder / FAILURE).unlink(missing_ok=True)
         is_pruned = False
 
-        def hear(news: dict[str, Any]) -> None:
+        def hear(news: News) -> None:
             nonlocal is_pruned
             if job.state == "waiting":
                 job.state = "running"
             job.step = news.get("step", job.step)
             if "note" in news:
-                self.note(news["note"])
+                note(news["note"])
             if "validation" in news and job.state == "running" and not is_pruned:
                 is_pruned = job.should_stop(news["step"], news["validation"])
 
@@ -158,31 +181,32 @@ class Runner:
         job.state = "stopped" if is_pruned else "failed" if job.record.problem else "done"
 
     def _run_here(
-        self, job: Job, hear: Callable[[Any], None], cancelled: Callable[[], bool]
+        self, job: Job, hear: Callable[[News], None], cancelled: Callable[[], bool]
     ) -> str | None:
-        log = job.folder / tasks.OUTPUT
-        child = Child("rlbuf.training.studies.work:train", job.values, job.folder, log=log)
+        log = job.folder / dask_worker.OUTPUT
+        child = Supervised(_TRAIN, job.values, job.folder, cancelled=cancelled, log=log)
         try:
-            child.result(hear, cancelled)
+            child.receive(hear)
         except (InputError, RunError) as error:
             return str(error)
         finally:
-            child.close(lambda: self._is_over)
+            child.close(GRACE_SECONDS, lambda: self._is_over)
         return None
 
     def _run_there(
-        self, job: Job, hear: Callable[[Any], None], cancelled: Callable[[], bool]
+        self, job: Job, hear: Callable[[News], None], cancelled: Callable[[], bool]
     ) -> str | None:
         cluster, topic = self.cluster, f"rlbuf-{secrets.token_hex(8)}"
         assert cluster is not None
         with self._sending:  # once, and as a task, which Dask can repeat if its worker is lost
-            if job.luggage not in self._sent:
-                self._sent[job.luggage] = cluster.submit(bytes, job.luggage.pack())
+            if job.bundle not in self._sent:
+                self._sent[job.bundle] = cluster.submit(bytes, job.bundle.pack())
+        context = contextvars.copy_context()  # for notes, which come in a thread of Dask's
         with cluster.watching():
-            cluster.client.subscribe_topic(topic, lambda event: hear(event[1]))
+            cluster.client.subscribe_topic(topic, lambda event: context.run(hear, event[1]))
         future = cluster.submit(
-            tasks.train, cluster.version, topic, pickle.dumps(job.values), os.getcwd(),
-            self._sent[job.luggage], luggage.pack_folder(job.folder), str(job.folder),
+            dask_worker.train, cluster.version, topic, _TRAIN, pickle.dumps(job.values),
+            os.getcwd(), self._sent[job.bundle], pack_folder(job.folder), str(job.folder),
         )  # fmt: skip
         while not future.done():
             with cluster.watching():
@@ -199,7 +223,7 @@ class Runner:
             return f"{type(error).__name__}: {error}"
         arrived = job.folder.with_name(f".{job.folder.name}.partial")
         shutil.rmtree(arrived, ignore_errors=True)
-        luggage.unpack(packed, arrived)
+        unpack(packed, arrived)
         with contextlib.suppress(InputError):  # it may have failed before its first checkpoint
             relocate(arrived, job.values)
         _update(job.folder, arrived)

@@ -1,7 +1,6 @@
 """What a few seeds can and cannot show, after Agarwal et al. (2021)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -11,16 +10,18 @@ from rlbuf.buffers.data import Array
 LEVEL = 0.05
 RESAMPLES = 10_000
 
+Scores = Sequence[float] | Array
 
-def iqm(scores: Any, axis: int = 0) -> Any:
+
+def iqm(scores: Scores, axis: int = 0) -> Array:
     """The mean without the lowest and the highest quarter, rounded down."""
-    return stats.trim_mean(scores, 0.25, axis)
+    return np.asarray(stats.trim_mean(scores, 0.25, axis))
 
 
-def interval(scores: Any, resamples: int = RESAMPLES) -> tuple[Any, Any]:
+def interval(scores: Scores, resamples: int = RESAMPLES) -> tuple[Array, Array]:
     """The percentile bootstrap's 95% interval for the `iqm` over the first axis."""
     if len(scores) < 2:
-        return scores[0], scores[0]
+        return np.asarray(scores[0]), np.asarray(scores[0])
     low, high = stats.bootstrap(
         (np.sort(scores, 0),), iqm, n_resamples=resamples, batch=500, method="percentile",
         rng=np.random.default_rng(0),

@@ -2,20 +2,21 @@
 
 import functools
 import hashlib
+import os
 import sqlite3
 import threading
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import optuna
 from optuna.trial import TrialState
 
-from rlbuf_cli.terminal.dashboard import Dashboard
+from rlbuf.buffers.data.notes import note
 
-from ..cluster.code_bundle import CodeBundle
-from ..errors import InputError, RunError, dotted
+from ..cluster.code_bundle import CodeBundle, Values, map_paths
+from ..cluster.connection import root_cause
+from ..errors import InputError, RunError, dotted, sentence
 from ..saved.checkpoints import length_of
 from ..saved.directory import read_metrics
 from ..spec.sections import SweepSpec
@@ -24,6 +25,8 @@ from ..spec.validation import validate
 from ..tables import write_csv
 from . import ranges, variants
 from .files import COLUMNS, TRIALS
+from .records import Record
+from .results import Trial
 from .runner import Job, Runner
 from .variants import Checker, Variant
 
@@ -66,13 +69,13 @@ class Sweep:
     def _changed(self, changes: Sequence[Change]) -> SpecSource:
         return variants.changed(self.source, changes)
 
-    def _variant(self, name: str, chosen: dict[str, Any]) -> Variant:
+    def _variant(self, name: str, chosen: dict[str, object]) -> Variant:
         changes = [(r.key, chosen[dotted(r.key)], r.origin) for r in self.ranges]
         values = self._check(self._changed(changes))
         return Variant(name, values, CodeBundle.of(values, self.send))
 
-    def search(self, out: Path, runner: Runner, at_once: int | None, board: Dashboard) -> None:
-        """Run the trials that `out` does not hold yet."""
+    def search(self, out: Path, runner: Runner) -> list[Trial]:
+        """Runs the trials that `out` does not hold yet, and returns them all."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
         warnings.filterwarnings("ignore", module="optuna")
@@ -86,28 +89,29 @@ class Sweep:
                 pruner=optuna.pruners.MedianPruner() if prunes else optuna.pruners.NopPruner(),
             )  # fmt: skip
         except Exception as error:
-            cause = str(error).partition("\n")[0]
             raise InputError(
-                f"cannot open {out / DATABASE}: {cause}. Choose another --out."
+                f"cannot open {out / DATABASE}: {sentence(root_cause(error))} Choose another --out."
             ) from error
         self.folder = out / f"trials-{self.name}"
         # A trial that failed or was cut off is closed. A new one takes its settings and checkpoint.
-        self._cut_off: dict[int, dict[str, Any]] = {}
+        self._cut_off: dict[int, dict[str, object]] = {}
         for trial in self.study.get_trials(states=[TrialState.RUNNING]):
             self.study.tell(trial.number, state=TrialState.FAIL)
-        self.trials: dict[int, dict[str, Any]] = {}
+        self.trials: dict[int, Trial] = {}
         for trial in self.study.get_trials():
-            if "settings" in trial.user_attrs:
-                self._cut_off[trial.user_attrs["trial"]] = trial.params
+            if "settings" in (facts := trial.user_attrs):
+                number = facts["trial"]
+                self._cut_off[number] = trial.params
                 if trial.state is not TrialState.FAIL:
-                    self.trials[trial.user_attrs["trial"]] = self._summary(trial)
-        for number in self.trials:
-            runner.note_other_code(self.folder / f"trial-{number}")
+                    self.trials[number] = self._summary(trial)
+                    runner.note_other_code(self.folder / facts.get("folder", f"trial-{number}"))
         left = [n for n in range(self.settings.trials) if n not in self.trials]
-        at_once = at_once or runner.slots(self.base.values["train"]["threads"])
-        show = functools.partial(board.show_trials, self.settings.trials, self.trials, self.jobs)
+        at_once = runner.at_once or runner.slots(self.base.values["train"]["threads"])
+        show = functools.partial(
+            runner.display.show_trials, self.settings.trials, self.trials, self.jobs
+        )
         runner.each(functools.partial(self._try, runner), left, at_once, show)
-        board.close()
+        trials = [trial for _, trial in sorted(self.trials.items())]
         names = [dotted(tuned.key) for tuned in self.ranges]
         write_csv(
             out / TRIALS,
@@ -115,14 +119,29 @@ class Sweep:
             [
                 [t["trial"], t["outcome"], t["validation"],
                  *(variants.flow(t["settings"][name]) for name in names), t["error"]]
-                for _, t in sorted(self.trials.items())
+                for t in trials
             ],
         )  # fmt: skip
+        runner.raise_if_stopped(out)
+        return trials
 
     @staticmethod
-    def _summary(trial: optuna.trial.FrozenTrial | optuna.Trial) -> dict[str, Any]:
-        facts = trial.user_attrs
-        return {"trial": facts["trial"], "settings": facts["settings"], **facts["outcome"]}
+    def _summary(trial: optuna.trial.FrozenTrial | optuna.Trial) -> Trial:
+        facts, end = trial.user_attrs, trial.user_attrs["outcome"]
+        return Trial(
+            trial=facts["trial"], settings=facts["settings"], outcome=end["outcome"],
+            validation=end["validation"], error=end["error"],
+        )  # fmt: skip
+
+    def _folder_of(self, number: int, values: Values, bundle: CodeBundle) -> Path:
+        """Without its database, a search may give a trial other settings than its run has."""
+        folder = self.folder / f"trial-{number}"
+        saved = Record.read(folder).values or values
+        if map_paths(saved, os.path.basename) == map_paths(values, os.path.basename):
+            return folder
+        other = self.folder / f"trial-{number}-{bundle.fingerprint(values)}"
+        note(f"{folder} holds a run with other settings. It is kept, and the trial is in {other}.")
+        return other
 
     def _try(self, runner: Runner, number: int) -> None:
         if runner.is_stopping:
@@ -146,7 +165,9 @@ class Sweep:
             return self._finish(trial, TrialState.FAIL, None, str(error))
         values = variant.values | {"seed": seed}
         values["eval"]["every"] = max(1, length_of(values) // CHECKS)
-        job = Job(values, variant.luggage, self.folder / f"trial-{number}")
+        job = Job(values, variant.bundle, self._folder_of(number, values, variant.bundle))
+        with self._lock:
+            trial.set_user_attr("folder", job.folder.name)
 
         def should_stop(step: int, validation: float) -> bool:
             scores.append(validation)
@@ -175,10 +196,10 @@ class Sweep:
             self.study.tell(trial, score if state is TrialState.COMPLETE else None, state)
             self.trials[trial.user_attrs["trial"]] = self._summary(trial)
 
-    def winner(self) -> tuple[dict[str, Any], Variant]:
-        done = [trial for _, trial in sorted(self.trials.items()) if trial["outcome"] == "done"]
+    def winner(self, trials: Sequence[Trial]) -> tuple[Trial, Variant]:
+        done = [trial for trial in trials if trial["outcome"] == "done"]
         if not done:
-            errors = (trial["error"] for trial in self.trials.values() if trial["error"])
+            errors = (trial["error"] for trial in trials if trial["error"])
             raise RunError(f"no trial finished. The first to fail: {next(errors, 'none.')}")
-        best = max(done, key=lambda trial: trial["validation"])
+        best = max(done, key=lambda trial: trial["validation"] or 0.0)
         return best, self._variant("tuned", best["settings"])

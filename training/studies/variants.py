@@ -7,34 +7,46 @@ import json
 import math
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ..cluster.child import Child
 from ..cluster.code_bundle import CodeBundle, Values
+from ..cluster.supervised import GRACE_SECONDS, Supervised
 from ..errors import InputError, RunError, dotted
 from ..spec import yaml_text
 from ..spec.source import Change, SpecSource, read_changes
 
 MAX_VARIANTS = 1000
 
-Note = Callable[[str], None]
+
+@dataclass(frozen=True)
+class Cell:
+    """Of the grid of specs and varied settings: a variant that is not checked yet."""
+
+    spec: str
+    varied: Sequence[Change]
+    source: SpecSource
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{dotted(key)}={flow(value)}" for key, value, _ in self.varied)
 
 
 @dataclass(frozen=True)
 class Variant:
     name: str
     values: Values
-    luggage: CodeBundle
+    bundle: CodeBundle
+    short_name: str = ""
+    """With the varied values, and not their keys."""
 
 
 def slug(name: str) -> str:
     return re.sub(r"[^\w.+=-]+", "-", name, flags=re.ASCII).strip("-.")[:60] or "run"
 
 
-def flow(value: Any) -> str:
+def flow(value: object) -> str:
     """A value on one line, as YAML would have it."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {flow(part)}" for key, part in value.items()) + "}"
@@ -60,10 +72,9 @@ def _axis(text: str) -> list[Change]:
     return [(key, value, "--vary") for value in options]
 
 
-def sources_of(
+def grid(
     specs: Sequence[str], names: Sequence[str], vary: Sequence[str], assignments: Sequence[str]
-) -> list[tuple[str, str, SpecSource]]:
-    """Each variant's spec file, its varied settings, and its source."""
+) -> list[Cell]:
     if names and len(specs) > 1:
         raise InputError("--name picks specs from one file, and several files are given.")
     axes, common = [_axis(text) for text in vary], read_changes(assignments)
@@ -76,22 +87,18 @@ def sources_of(
     if len(bases) * math.prod(map(len, axes)) > MAX_VARIANTS:
         raise InputError(f"that is over {MAX_VARIANTS:,} variants. For a search, use rlbuf sweep.")
     return [
-        (
-            spec,
-            ", ".join(f"{dotted(k)}={flow(v)}" for k, v, _ in cell),
-            changed(base, common + cell),
-        )
+        Cell(spec, varied, changed(base, [*common, *varied]))
         for spec, base in bases
-        for cell in map(list, itertools.product(*axes))
+        for varied in itertools.product(*axes)
     ]
 
 
 class Checker:
-    """Resolves sources_of in a subprocess: a new one for other code, whose names may clash."""
+    """Resolves specs in a subprocess: a new one for other code, whose names may clash."""
 
-    def __init__(self, note: Note) -> None:
-        self._note, self._lock = note, threading.Lock()
-        self._child: Child | None = None
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._child: Supervised | None = None
         self._code: object = None
 
     def __call__(self, source: SpecSource, label: str = "") -> Values:
@@ -102,11 +109,11 @@ class Checker:
         with self._lock:
             if self._child is None or code != self._code:
                 self.close()
-                self._child = Child("rlbuf.training.studies.work:check")
+                self._child = Supervised(f"{__package__}.work:check")
             self._code = code
             self._child.send(source)
             try:
-                values: Values = self._child.result(lambda news: self._note(news["note"]))
+                values: Values = self._child.receive()
             except InputError as error:
                 raise InputError(f"{error} (In {label}.)" if label else str(error)) from None
             except RunError:
@@ -116,21 +123,21 @@ class Checker:
 
     def close(self) -> None:
         if self._child is not None:
-            self._child.close()
+            self._child.close(GRACE_SECONDS)
             self._child = None
 
 
-def variants_of(
-    chosen: Sequence[tuple[str, str, SpecSource]], send: Sequence[Path], note: Note
-) -> list[Variant]:
-    sources = {(spec, str(source.get("name"))) for spec, _, source in chosen}
-    with contextlib.closing(Checker(note)) as check:
-        resolved = [check(source, varied) for _, varied, source in chosen]
+def variants_of(cells: Sequence[Cell], send: Sequence[Path]) -> list[Variant]:
+    sources = {(cell.spec, str(cell.source.get("name"))) for cell in cells}
+    with contextlib.closing(Checker()) as check:
+        resolved = [check(cell.source, cell.label) for cell in cells]
     by_file = len({values["name"] for values in resolved}) < len({spec for spec, _ in sources})
     variants: list[Variant] = []
-    for (spec, varied, _), values in zip(chosen, resolved, strict=True):
-        base = (spec if by_file else values["name"]) * (len(sources) > 1 or not varied)
-        variant = Variant(f"{base} {varied}".strip(), values, CodeBundle.of(values, send))
+    for cell, values in zip(cells, resolved, strict=True):
+        base = (cell.spec if by_file else values["name"]) * (len(sources) > 1 or not cell.varied)
+        short = ", ".join(flow(value) for _, value, _ in cell.varied)
+        name, bundle = f"{base} {cell.label}".strip(), CodeBundle.of(values, send)
+        variant = Variant(name, values, bundle, f"{base} {short}".strip())
         if any(variant.name == other.name for other in variants):
             raise InputError(f"the variant {variant.name} is given twice.")
         variants.append(variant)

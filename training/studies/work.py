@@ -2,20 +2,21 @@
 
 import time
 from pathlib import Path
-from typing import Any
 
 from rlbuf.envs.errors import describe
+from rlbuf.envs.subprocesses import Parent
 
 from ..callbacks import Callback
-from ..cluster.child import Parent
 from ..cluster.code_bundle import Values
-from ..errors import InputError, RunError
+from ..errors import InputError, RunError, sentence
 from ..run import session
 from ..run.run import Run
 from ..saved.checkpoints import relocate
+from ..spec.sections import Mapped
 from ..spec.source import SpecSource
 from .provenance import Recorder
 from .records import has_begun
+from .runner import News
 
 NEWS_SECONDS = 0.5
 
@@ -31,18 +32,18 @@ class _Reporter(Callback):
             self._code.update()
         if (now := time.monotonic()) >= self._due:
             self._due = now + NEWS_SECONDS
-            self.parent.tell({"step": run.at.step})
+            self.parent.tell(News(step=run.at.step))
 
-    def on_log(self, line: dict[str, Any]) -> None:
+    def on_log(self, line: Mapped) -> None:
         if line.get(self._key) is not None:
-            self.parent.tell({"step": line["step"], "validation": line[self._key]})
+            self.parent.tell(News(step=line["step"], validation=line[self._key]))
 
 
 def check(parent: Parent) -> None:
     """Answers each spec's source with its resolved spec, or with what is wrong with it."""
-    while True:
+    for source in parent.requests:
         try:
-            parent.answer(session.check(parent.receive()).to_dict())
+            parent.answer(session.check(source).to_dict())
         except InputError as error:
             parent.fail(error)
 
@@ -63,6 +64,6 @@ def train(parent: Parent, values: Values, folder: Path) -> None:
             raise
         cause = str(error) if isinstance(error, InputError | RunError) else describe(error)
         raise RunError(
-            f"it cannot be resumed, and is left as it is: {cause.rstrip('.')}. "
+            f"it cannot be resumed, and is left as it is: {sentence(cause)} "
             f"To start it again instead, delete {folder}."
         ) from error

@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 from command_line import assert_same_run, metrics, rlbuf, rlbuf_in_a_new_process, rows, sets
 from distributed import Client, LocalCluster
-from studies import project
+from studies import check_here, project
 from workplace import write
 
-from rlbuf.training.cluster import collector_pool as fleet
-from rlbuf.training.cluster import dask_worker as tasks
+from rlbuf.training.cluster.collector_pool import CollectorPool
+from rlbuf.training.cluster.dask_worker import RemoteCollector
 from rlbuf.training.saved.checkpoints import Checkpoint
 
 GATE = """
@@ -55,7 +55,8 @@ def running():
 
 
 @pytest.fixture
-def cluster(running):
+def cluster(running, monkeypatch):
+    check_here(monkeypatch)
     running.wait_for_workers(2, 60)
     return ("--cluster", running.scheduler.address)
 
@@ -72,13 +73,14 @@ def assert_healthy(run):
 
 def test_a_comparison_is_the_same_anywhere_even_if_a_worker_dies(cluster, tmp_path):
     project()
-    command = ("compare", "walk.yaml", "--seeds", 2, "--json")
-    command += tuple(sets(f"env.kwargs.trap={tmp_path / 'trap'}"))
-    here = rlbuf(*command, "--jobs", 1, "--out", "here").json()["variants"][0]
+    trap = f"env.kwargs.trap={tmp_path / 'trap'}"
+    here = [train((), f"here-{seed}", trap, f"seed={seed}").json() for seed in (0, 1)]
     write("trap.armed", "")
-    there = rlbuf(*command, *cluster, "--out", "there").json()["variants"][0]
-    assert Path("trap.sprung").exists() and there["scores"] == here["scores"]
-    assert_same_run(here["runs"][1], there["runs"][1])
+    command = ("compare", "walk.yaml", "--seeds", 2, "--json", "--out", tmp_path / "there")
+    there = rlbuf(*command, *sets(trap), *cluster).json()["variants"][0]
+    assert Path("trap.sprung").exists()
+    assert there["scores"] == [run["eval"]["mean_return"] for run in here]
+    assert_same_run("here-1", there["runs"][1])
     assert Checkpoint(Path(there["runs"][1])).source().get("env", "import") == [
         str(tmp_path / "walk.py")
     ]
@@ -130,26 +132,32 @@ def test_a_lost_workers_episode_is_cut_and_the_run_goes_on(cluster, tmp_path):
     ]
 
 
-def test_a_repeated_block_is_neither_collected_nor_stored_twice(cluster, monkeypatch):
+def test_neither_a_repeated_block_nor_a_remade_collector_spoils_the_rows(cluster, monkeypatch):
     project()
-    order, repeats = fleet.CollectorPool.order, []
+    order, repeats, remade = CollectorPool.order, [], []
 
-    def order_again(self, member, wanted):
+    def as_dask_may(self, member, wanted):
         number = member.number
         if number == 2 and member not in repeats:
             repeats.append(member)
             member.number = 1
+        if number == 6 and not remade:  # on a worker that has restarted
+            remade.append(member)
+            arguments = (pickle.dumps(self._values), str(Path.cwd()), self._packed, 0)
+            workers = [member.dask_worker]
+            member.collector = self.cluster.submit(RemoteCollector, *arguments, workers=workers)
         order(self, member, wanted)
         member.number = number
 
-    monkeypatch.setattr(fleet.CollectorPool, "order", order_again)
-    assert train(cluster, "run", "cluster.block_steps=5").json()["steps"] == 100
+    monkeypatch.setattr(CollectorPool, "order", as_dask_may)
+    reply = train(cluster, "run", "cluster.block_steps=5")
+    assert reply.json()["steps"] == 100 and reply.err.count("is lost") == 1
     assert len(repeats) == 2 and assert_healthy("run")["rows"] == 100
 
 
 def test_an_envs_failure_on_a_worker_is_named(cluster):
     project()
-    message = train(cluster, "run", "env.kwargs.fails=true").error(1)
+    message = train(cluster, "run", "env.kwargs.fails=true", "cluster.collectors=1").error(1)
     assert "on the worker tcp://127.0.0.1" in message and "[red]boom" in message
 
 
@@ -185,22 +193,6 @@ def test_an_unreachable_scheduler_is_refused(monkeypatch):
     assert "is neither" in train(("--cluster", "scheduler.json"), "run").error()
 
 
-def test_a_collector_that_dask_made_again_is_not_taken_for_the_old_one(cluster, monkeypatch):
-    project()
-    order, replaced = fleet.CollectorPool.order, []
-
-    def after_a_restart(self, member, wanted):
-        if member.number == 2 and not replaced:
-            replaced.append(member)
-            arguments = (pickle.dumps(self._values), str(Path.cwd()), self._packed, 0)
-            member.post = self.cluster.submit(tasks.Post, *arguments, workers=[member.worker])
-        order(self, member, wanted)
-
-    monkeypatch.setattr(fleet.CollectorPool, "order", after_a_restart)
-    assert "is lost" in train(cluster, "run", "cluster.block_steps=5").ok().err
-    assert assert_healthy("run")["rows"] == 100
-
-
 def test_a_run_that_a_worker_cannot_resume_comes_back_as_it_was(cluster):
     project()
     command = ("compare", "walk.yaml", "--seeds", 1, "--out", "study", "--json", *cluster)
@@ -212,7 +204,8 @@ def test_a_run_that_a_worker_cannot_resume_comes_back_as_it_was(cluster):
     before = metrics(run), Checkpoint(run).manifest
     reply = rlbuf(*command)
     (failed,) = json.loads(reply.out)["variants"][0]["failed"]
-    assert f"{run}/checkpoint is damaged" in failed["error"] and f"delete {run}." in failed["error"]
+    assert f" {run}/checkpoint is damaged" in failed["error"]
+    assert f"delete {run}." in failed["error"]
     assert (metrics(run), Checkpoint(run).manifest) == before and state.read_text() == "damaged"
     assert "code" not in reply.err
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 from workplace import write
 
-from rlbuf.training.cluster import code_bundle as luggage
-from rlbuf.training.cluster.code_bundle import CodeBundle
+from rlbuf.training.cluster.code_bundle import CodeBundle, settle
 
 FILES = {
     "sim/__init__.py": "register(entry_point='models.cart:Cart')",
@@ -47,7 +46,7 @@ def files(workplace):
 
 def test_all_that_the_code_reaches_is_sent_and_found_again(tmp_path):
     packed = CodeBundle.of(spec()).pack()
-    values, folder = luggage.settle(spec(), str(Path.cwd()), packed, tmp_path / "far")
+    values, folder = settle(spec(), str(Path.cwd()), packed, tmp_path / "far")
     arrived = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
     assert arrived == FILES.keys() - NOT_SENT
     assert values["env"]["import"] == [str(folder / "sim")] != spec()["env"]["import"]
@@ -64,3 +63,18 @@ def test_neither_the_seed_nor_the_projects_place_counts(monkeypatch):
     before = fingerprint()
     monkeypatch.chdir(shutil.copytree(".", "../moved"))
     assert fingerprint(seed=5) == before
+
+
+def test_folders_keep_the_names_that_the_first_release_gave_them():
+    data = {"path": "table.csv", "embeddings": "unrelated.py", "cache": "models"}
+    data = {key: str(Path(name).absolute()) for key, name in data.items()} | {"separator": "/"}
+    values = spec() | {"data": data}
+    assert CodeBundle.of(values).fingerprint(values) == "49620f9b"
+
+
+def test_any_file_that_the_data_section_names_counts():
+    file = Path("unrelated.py").absolute()
+    values = {"train": {}, "data": {"kind": "mine", "tables": [str(file)]}}
+    bundle = CodeBundle.of(values)
+    write(file, "changed")
+    assert bundle.files == {file} and CodeBundle.of(values).digests != bundle.digests

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 from command_line import assert_same_run, rlbuf, rlbuf_in_a_new_process, sets, train
-from studies import project
+from studies import check_here, project
 from workplace import write
 
-from rlbuf.training.studies import variants
+from rlbuf.training.studies import comparison, variants
 
 
 def compare(*options):
@@ -20,7 +20,7 @@ def table(name):
         return list(csv.DictReader(file))
 
 
-def test_scores_are_those_of_plain_runs_and_are_reused_until_the_code_changes():
+def test_scores_are_those_of_plain_runs_and_are_reused_until_the_code_changes(monkeypatch):
     project()
     options = ("--vary", "env.kwargs.bonus=0,100", "--seeds", 2, "--jobs", 2)
     first = compare(*options).json()
@@ -34,6 +34,7 @@ def test_scores_are_those_of_plain_runs_and_are_reused_until_the_code_changes():
     alone = rlbuf("train", "walk.yaml", "--seed", 1, "--out", "alone", "--json").json()
     assert alone["eval"]["mean_return"] == low["scores"][1]
 
+    check_here(monkeypatch)
     again = compare(*options).json()
     assert (again["reused"], again["variants"]) == (4, first["variants"])
     assert rlbuf("report", "study", "--json").json()["variants"] == first["variants"]
@@ -46,7 +47,8 @@ def test_scores_are_those_of_plain_runs_and_are_reused_until_the_code_changes():
     assert Path(low["runs"][0], "buffer.npz").exists()
 
 
-def test_a_failed_run_is_reported_and_text_stays_text():
+def test_a_failed_run_is_reported_and_text_stays_text(monkeypatch):
+    check_here(monkeypatch)
     project()
     reply = rlbuf(
         "compare", "walk.yaml", "--seeds", 1, "--out", "study",
@@ -63,7 +65,8 @@ def test_a_failed_run_is_reported_and_text_stays_text():
     assert table("runs/report/summary.csv")[0]["variant"] == "'=[b]$x$"
 
 
-def test_a_killed_comparison_goes_on_from_its_checkpoints(tmp_path):
+def test_a_killed_comparison_goes_on_from_its_checkpoints(tmp_path, monkeypatch):
+    check_here(monkeypatch)
     project()
     write("trap.armed", "")
     options = ("--seeds", 1, *sets(f"env.kwargs.trap={tmp_path / 'trap'}"))
@@ -88,7 +91,9 @@ def test_a_killed_comparison_goes_on_from_its_checkpoints(tmp_path):
         (["walk.yaml", "--name", "walk"], "several files"),
     ],
 )
-def test_bad_input_is_refused_before_any_run(options, cause):
+def test_bad_input_is_refused_before_any_run(options, cause, monkeypatch):
+    if "(In " not in cause:
+        check_here(monkeypatch)
     project()
     assert cause in compare(*options).error()
     assert not Path("study").exists()
@@ -121,6 +126,7 @@ def contents(run):
 
 
 def test_runs_of_other_code_are_reused_only_with_a_note(tmp_path, monkeypatch):
+    check_here(monkeypatch)
     project()
     write("helper.py", "import importlib, physics\nPAY = importlib.import_module('p' + 'ay').PAY")
     write("pay.py", "PAY = 1")
@@ -128,8 +134,6 @@ def test_runs_of_other_code_are_reused_only_with_a_note(tmp_path, monkeypatch):
     write("site/physics-1.dist-info/METADATA", "Name: physics\nVersion: 1")
     monkeypatch.syspath_prepend(tmp_path / "site")
     (run,) = compare("--seeds", 1).json()["variants"][0]["runs"]
-    checked = variants.variants_of(variants.drafts(["walk.yaml"], [], [], []), [], print)
-    monkeypatch.setattr(variants, "variants_of", lambda *_: checked)  # which takes seconds
 
     def notes_after(name, text):
         before = Path(name).read_text()
@@ -147,15 +151,25 @@ def test_runs_of_other_code_are_reused_only_with_a_note(tmp_path, monkeypatch):
     )
     record = Path(run, "code.json")
     stamps = json.loads(record.read_text())
-    assert {"rlbuf.agents", "rlbuf.buffers", "rlbuf_cli", "gymnasium", "torch"} <= stamps.keys()
+    assert {
+        "rlbuf.agents",
+        "rlbuf.buffers",
+        "rlbuf.training",
+        "gymnasium",
+        "torch",
+    } <= stamps.keys()
     other_build = json.dumps(stamps | {"rlbuf.agents": "0123"})
     assert "other code: rlbuf changed" in notes_after(record, other_build)
     assert "do not say what code made them" in notes_after(record, None)
 
 
-def test_a_run_that_cannot_be_resumed_is_kept_and_one_with_no_checkpoint_starts_again():
+def test_a_run_that_cannot_be_resumed_is_kept_and_one_with_no_checkpoint_starts_again(monkeypatch):
+    check_here(monkeypatch)
     project()
-    folder = Path(compare("--seeds", 1).json()["variants"][0]["runs"][0]).parent
+    Path("study").mkdir()
+    (walk,) = variants.variants_of(variants.grid(["walk.yaml"], [], [], []), [])
+    folder = comparison.folder_of(walk, Path("study"))
+    rlbuf("train", "walk.yaml", "--out", folder / "seed-0").ok()
     rlbuf("train", "walk.yaml", "--seed", 1, "--stop-after", 50, "--out", folder / "seed-1").ok()
     next(folder.glob("seed-1/checkpoint/state-*")).write_text("damaged")
     write(folder / "seed-1/output.log", "")

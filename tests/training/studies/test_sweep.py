@@ -1,8 +1,9 @@
+import shutil
 from pathlib import Path
 
 import pytest
 from command_line import rlbuf, rlbuf_in_a_new_process, sets
-from studies import project
+from studies import check_here, project
 
 from rlbuf.training.spec.source import SpecSource
 
@@ -15,7 +16,8 @@ RANGES = """
 """
 
 
-def test_a_sweep_survives_a_kill_prunes_and_confirms_its_winner(tmp_path):
+def test_a_sweep_survives_a_kill_prunes_and_confirms_its_winner(tmp_path, monkeypatch):
+    check_here(monkeypatch)
     project(RANGES)
     Path("trap.armed").touch()
     out = Path("my sweep?a=%20#1")  # all of which mean something in a URL
@@ -26,6 +28,7 @@ def test_a_sweep_survives_a_kill_prunes_and_confirms_its_winner(tmp_path):
     before = SpecSource.open(begun).get("env", "kwargs", "bonus")
 
     result = rlbuf(*command).json()
+    assert not list(out.glob("trials-*/trial-*-*"))
     trials = result["trials"]
     bonuses = [trial["settings"]["env.kwargs.bonus"] for trial in trials]
     assert bonuses[0] == before and len(set(bonuses)) == 7
@@ -43,6 +46,14 @@ def test_a_sweep_survives_a_kill_prunes_and_confirms_its_winner(tmp_path):
     assert again.json()["reused"] == 2 and "do not say what code made them" in again.err
     assert list(Path().glob("my*")) == [out] and (out / "optuna.db").stat().st_size
 
+    # With no database, a trial that finds a run of other settings in its folder must not take it.
+    (out / "optuna.db").unlink()
+    shutil.rmtree(begun.parent)
+    begun.parent.with_name("trial-1").rename(begun.parent)
+    anew = rlbuf(*command, "--trials", 1)
+    assert anew.json()["trials"] == trials[:1] and "a run with other settings" in anew.err
+    assert SpecSource.open(begun).get("env", "kwargs", "bonus") == bonuses[1]
+
 
 @pytest.mark.parametrize(
     ("ranges", "cause"),
@@ -56,7 +67,8 @@ def test_a_sweep_survives_a_kill_prunes_and_confirms_its_winner(tmp_path):
         ("{agent.gamma: {low: 0.5, high: 2}}", "walk.yaml:7: agent.gamma must be at most 1"),
     ],
 )
-def test_bad_ranges_are_refused_before_any_trial(ranges, cause):
+def test_bad_ranges_are_refused_before_any_trial(ranges, cause, monkeypatch):
+    check_here(monkeypatch)
     project(f"    sweep: {{ranges: {ranges}}}\n")
     assert cause in rlbuf("sweep", "walk.yaml").error()
     assert not Path("runs").exists()
