@@ -17,6 +17,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from rlbuf.envs import user_code
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.subprocesses import Child, Message, Parent, close_pipe
 
@@ -66,8 +67,9 @@ class Supervised(Child):
         # Runs share the cores, and must not depend on how many the machine has.
         variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         variables.pop("MALLOC_TRIM_THRESHOLD_", None)  # Dask's setting, which slows training
+        path = [folder for folder in sys.path if folder and folder not in user_code.added_folders]
         super().__init__(
-            f"{__name__}:serve", map(os.path.abspath, filter(None, sys.path)),
+            f"{__name__}:serve", map(os.path.abspath, path),
             lambda how: Died(f"its process ended with {how}."), cwd, log, variables,
         )  # fmt: skip
         self._replies = _read_ahead(self._replies, cancelled)

@@ -172,7 +172,8 @@ def test_a_run_that_cannot_be_resumed_is_kept_and_one_with_no_checkpoint_starts_
     rlbuf("train", "walk.yaml", "--out", folder / "seed-0").ok()
     rlbuf("train", "walk.yaml", "--seed", 1, "--stop-after", 50, "--out", folder / "seed-1").ok()
     next(folder.glob("seed-1/checkpoint/state-*")).write_text("damaged")
-    write(folder / "seed-1/output.log", "")
+    for seed in (0, 1):
+        write(folder / f"seed-{seed}/output.log", "")
     shutil.copytree(folder / "seed-0", folder / "seed-2")
     (folder / "seed-2/checkpoint/manifest.json").unlink()
     write(folder / "seed-3/metrics.jsonl", "")
