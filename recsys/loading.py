@@ -29,11 +29,11 @@ from .logs.embedding_files import read_embeddings
 from .logs.frames import from_columns, to_frame
 from .logs.histories import Histories
 from .logs.preparing import Plan, prepare
-from .reading import Log, LogError, LogFormat, read_log
+from .reading import Finding, Log, LogError, LogFormat, read_log
 from .reading.suspicions import SORTED_BY_ITEM, sorted_by_item
 from .settings import LogTaskSettings
 
-PREPARATION_VERSION = 2
+PREPARATION_VERSION = 3
 """Part of the cache's key. Raise it when reading or preparing starts to give other results."""
 
 
@@ -87,8 +87,7 @@ def read(data: LogTaskSettings, seed: int) -> Log:
         if data.path == synthetic.NAME:
             log = from_columns(synthetic.generate())
         else:
-            progress = functools.partial(report, "reading the log")
-            log = read_log(Path(data.path), _pick(LogFormat, data.model_dump()), extra, progress)
+            log = read_log(Path(data.path), _pick(LogFormat, data.model_dump()), extra)
     for name in data.prepare:
         try:
             frame = parts("function")[name](to_frame(log))
@@ -113,8 +112,7 @@ def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
             histories = Histories(**archive.state("log"))
     if histories is None:
         with blaming_data("embeddings"):
-            progress = functools.partial(report, "reading the embeddings")
-            given = read_embeddings(Path(data.embeddings), progress) if data.embeddings else None
+            given = read_embeddings(Path(data.embeddings)) if data.embeddings else None
         progress = functools.partial(report, "fitting embeddings")
         with blaming_data(), np.errstate(over="ignore"):
             histories = prepare(read(data, seed), _plan(data, seed), given, progress)
@@ -128,7 +126,7 @@ def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
     return histories, key
 
 
-def tell(findings: list[dict[str, Any]]) -> None:
+def tell(findings: list[Finding]) -> None:
     for finding in findings:
         note(finding["message"])
 

@@ -7,15 +7,15 @@ import polars as pl
 import safetensors.numpy
 
 from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import Progress, between
+from rlbuf.buffers.data.progress import report
 
 from ..reading import LogError, read_table, to_numbers
 
 
-def read_embeddings(path: Path, progress: Progress = lambda share: None) -> tuple[Array, Array]:
+def read_embeddings(path: Path) -> tuple[Array, Array]:
     """Ids as text, and a float32 row for each."""
     holds_arrays = path.suffix.lower() in (".npz", ".safetensors")
-    ids, vectors = _from_arrays(path) if holds_arrays else _from_table(path, progress)
+    ids, vectors = _from_arrays(path) if holds_arrays else _from_table(path)
     if len(ids) != len(vectors) or not vectors.size:
         raise LogError(f"{path} has {len(ids):,} ids and vectors of shape {vectors.shape}")
     names, counts = np.unique(ids, return_counts=True)
@@ -44,7 +44,7 @@ def _from_arrays(path: Path) -> tuple[Array, Array]:
     return ids[0].astype(str), tables[0]
 
 
-def _from_table(path: Path, progress: Progress) -> tuple[Array, Array]:
+def _from_table(path: Path) -> tuple[Array, Array]:
     """The id comes first. Then one number a column, or one column of lists."""
     if path.suffix.lower() == ".parquet":
         try:
@@ -54,11 +54,11 @@ def _from_table(path: Path, progress: Progress) -> tuple[Array, Array]:
                 return np.array(table.to_series(0).cast(pl.String), str), vectors
         except (pl.exceptions.PolarsError, ValueError, TypeError) as error:
             raise LogError(f"{path} cannot be read as ids and vectors: {error}") from None
-    ids, *columns = read_table(path, between(0, 0.8, progress)).get_columns()
+    ids, *columns = read_table(path).get_columns()
     if not columns:
         raise LogError(f"{path} needs a column of ids and then the columns of their vectors")
     numbers = []
     for column in columns:
         numbers.append(to_numbers(column))
-        progress(0.8 + 0.2 * len(numbers) / len(columns))
+        report("reading the embeddings", len(numbers) / len(columns))
     return np.array(ids, str), np.column_stack(numbers)

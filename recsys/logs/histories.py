@@ -3,12 +3,12 @@
 import functools
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
 from rlbuf.buffers.data import Array, State, Steps
 
+from ..reading import Finding
 from .neighbours import Neighbours
 
 
@@ -35,7 +35,7 @@ class Histories:
     rating_scale: list[float] | None
     """The mean, deviation, least and most of the training part's ratings."""
     frame_size: int
-    findings: list[dict[str, Any]]
+    findings: list[Finding]
 
     def state(self) -> State:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -51,8 +51,10 @@ class Histories:
 
     @functools.cached_property
     def neighbours(self) -> Neighbours:
-        wanted = self.positive & (self.part == Part.TRAIN)
-        return Neighbours(self.item[wanted], self.user[wanted], len(self.item_ids), self.frame_size)
+        positives = self.positive & (self.part == Part.TRAIN)
+        return Neighbours(
+            self.item[positives], self.user[positives], len(self.item_ids), self.frame_size
+        )
 
     def transitions(self, part: Part) -> Array:
         """The part's rows that have something before them."""
@@ -76,7 +78,7 @@ class Histories:
         )
 
     def cases(self, part: Part) -> Array:
-        """The part's wanted rows that follow a full frame."""
+        """The part's positives that follow a full frame."""
         rows = np.flatnonzero((self.part == part) & self.positive)
         return rows[rows - self.first_rows(rows) >= self.frame_size]
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rlbuf.buffers.data import Array
 
-from ..reading import Log, LogError
+from ..reading import Finding, Log, LogError
 from .histories import Histories, Part
 from .neighbours import unit_scale
 
@@ -32,7 +31,7 @@ class Plan:
         return [name for name in (*named, *(self.reward or ())) if name != "all"]
 
 
-def _finding(code: str, message: str) -> dict[str, Any]:
+def _finding(code: str, message: str) -> Finding:
     return {"code": code, "severity": "warning", "message": message}
 
 
@@ -72,13 +71,13 @@ def _split(log: Log, kept: Array, plan: Plan) -> Array:
 
 def _positive(log: Log, rule: str | Mapping[str, float] | None) -> Array:
     rule = rule or ("click" if "click" in log.values else "all")
-    wanted = np.ones(len(log.user), bool)
+    positives = np.ones(len(log.user), bool)
     if not isinstance(rule, str):
         for name, least in rule.items():
-            wanted &= log.values[name] >= np.float32(least)
+            positives &= log.values[name] >= np.float32(least)
     elif rule != "all":
-        wanted &= log.values[rule] > 0
-    return wanted
+        positives &= log.values[rule] > 0
+    return positives
 
 
 def prepare(
@@ -104,7 +103,7 @@ def prepare(
     if not trains.any():
         raise LogError("the log is too small to hold any of it out. Use split: none", ("split",))
     if not (trains & positive).any():
-        raise LogError("no training row counts as wanted", ("positive",))
+        raise LogError("no training row counts as positive", ("positive",))
 
     scale, liked = None, log.values["like"] > 0 if "like" in log.values else None
     if "rating" in log.values:
@@ -137,17 +136,17 @@ def prepare(
 
 def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array) -> Array:
     row_of = {name: row for row, name in enumerate(ids.tolist())}
-    wanted = histories.item_ids[1:].tolist()
-    rows = np.array([row_of.get(name, -1) for name in wanted])
+    names = histories.item_ids[1:].tolist()
+    rows = np.array([row_of.get(name, -1) for name in names])
     if (rows < 0).all():
         raise LogError(
             f"it has none of the log's items: its ids look like {str(ids[0])!r}, "
-            f"and the log's like {wanted[0]!r}",
+            f"and the log's like {names[0]!r}",
             ("embeddings",),
         )
     if (rows < 0).any():
         text = (
-            f"{np.count_nonzero(rows < 0):,} items, such as {wanted[int(rows.argmin())]!r}, "
+            f"{np.count_nonzero(rows < 0):,} items, such as {names[int(rows.argmin())]!r}, "
             "are not in data.embeddings, and get zeros."
         )
         histories.findings.append(_finding("missing_embeddings", text))
@@ -162,6 +161,6 @@ def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array
                 f"their items, such as {str(ids[unused.argmax()])!r}, {why}."
             )
             histories.findings.append(_finding("unused_embeddings", text))
-    table = np.zeros((len(wanted) + 1, vectors.shape[1]), np.float32)
+    table = np.zeros((len(names) + 1, vectors.shape[1]), np.float32)
     table[1:][rows >= 0] = vectors[rows[rows >= 0]]
     return unit_scale(table, histories.neighbours.counts)

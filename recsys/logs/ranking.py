@@ -1,7 +1,6 @@
 """Next-item ranking over the whole catalogue, leaving out what each user has already seen."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -102,7 +101,7 @@ def rank(
     scorer: Scorer,
     k: int,
     progress: Progress = lambda share: None,
-) -> dict[str, Any]:
+) -> dict[str, object]:
     firsts, lists = histories.first_rows(rows), []
     for part in in_chunks(len(rows), len(histories.item_ids)):
         progress(part.start / len(rows))
@@ -110,7 +109,7 @@ def rank(
     best = np.concatenate(lists)
     found = (best == histories.item[rows, None]) & (best > 0)
     hits, gains = found.any(1), found @ (1 / np.log2(np.arange(best.shape[1]) + 2))
-    result: dict[str, Any] = {"hit_rate": float(hits.mean()), "ndcg": float(gains.mean())}
+    result: dict[str, object] = {"hit_rate": float(hits.mean()), "ndcg": float(gains.mean())}
     if histories.liked is not None and (liked := histories.liked[rows]).any():
         result["liked"] = {
             "hit_rate": float(hits[liked].mean()),

@@ -1,4 +1,8 @@
-"""Dates as microseconds since 1970, under each order of day, month and year."""
+"""Dates as microseconds since 1970, under each order of day, month and year.
+
+polars reads any pattern that it is given, but infers none with the month first. dateutil does, a
+cell at a time and far more slowly, and fills in what a cell lacks from today's date.
+"""
 
 import polars as pl
 
@@ -36,6 +40,7 @@ _ISO = {
     r"^\d{4}-\d\d-\d\d [\d:]{8}\.\d+$": "%Y-%m-%d %H:%M:%S%.f",
     r"^\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?$": "%Y-%m-%dT%H:%M:%S%.f",
     r"^\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z$": "%Y-%m-%dT%H:%M:%S%.fZ",
+    r"^\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?[-+]\d\d:\d\d$": "%Y-%m-%dT%H:%M:%S%.f%:z",
     r"^\d{8}T\d{6}$": "%Y%m%dT%H%M%S",
     r"^\d{8}T\d{6}Z$": "%Y%m%dT%H%M%SZ",
 }

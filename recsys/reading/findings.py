@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import polars as pl
 
-from .model import Array, LogError
+from rlbuf.buffers.data import Array
+
+from .model import Finding, LogError
 
 LINES_SHOWN = 3
 
@@ -37,12 +38,12 @@ class Findings:
     def __init__(self, section: str = "data") -> None:
         self.section = section  # of the spec, where the settings that cures name are written
         self.unit = "line"  # a Parquet file has only rows
-        self._notes: list[dict[str, Any]] = []
+        self._notes: list[Finding] = []
         self._tallies: dict[str, _Tally] = {}
 
     def note(self, code: str, message: str, severity: str = "info") -> None:
         """Once, however many blocks show the same thing."""
-        finding = {"code": code, "severity": severity, "message": message}
+        finding: Finding = {"code": code, "severity": severity, "message": message}
         if finding not in self._notes:
             self._notes.append(finding)
 
@@ -81,8 +82,13 @@ class Findings:
             message = f"most of it cannot be read: it has {self._describe(what, worst)}."
             raise LogError(f"{message} {worst.cure or 'Mend those rows.'}", worst.setting)
 
-    def as_list(self) -> list[dict[str, Any]]:
-        def finding(what: str, tally: _Tally) -> dict[str, Any]:
+    def refuse_if_any(self, *codes: str) -> None:
+        for what, tally in self._tallies.items():
+            if tally.code in codes:
+                raise LogError(f"it has {self._describe(what, tally)}. {tally.cure}")
+
+    def as_list(self) -> list[Finding]:
+        def finding(what: str, tally: _Tally) -> Finding:
             text = f"{'Dropped' if tally.is_dropped else 'Kept'} {self._describe(what, tally)}."
             message = f"{text} {tally.cure}".rstrip()
             return {"code": tally.code, "severity": tally.severity, "message": message,

@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 
+from rlbuf.buffers.data import Array
+
 from .findings import Findings, listed, quoted
-from .model import Array, LogError
+from .model import LogError
 from .numbers import is_missing
 
 MAX_BYTES = 1 << 30  # numpy pads every id to the longest

@@ -1,15 +1,19 @@
 """From blocks of cells to a Log."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from rlbuf.buffers.data import Array
+from rlbuf.buffers.data.progress import Progress, report
+
 from .findings import Findings, listed, quoted
 from .ids import Ids
-from .model import ROLES, Array, Log, LogError, LogFormat
+from .model import ROLES, Log, LogError, LogFormat
 from .names import RESPONSES
 from .numbers import Numbers, is_missing
 from .roles import ambiguity, choose_extra, choose_roles, date_beside, rival_times
@@ -19,6 +23,7 @@ from .times import Times, in_one_order
 
 SAMPLE_ROWS = 1000
 _DETECT = LogFormat()
+_REPORT = functools.partial(report, "reading the log")
 
 
 def _joined(blocks: list[Array]) -> Array:
@@ -208,7 +213,7 @@ def read_log(
     path: Path,
     format: LogFormat = _DETECT,
     extra: Sequence[str] = (),
-    progress: Callable[[float], None] | None = None,
+    progress: Progress = _REPORT,
 ) -> Log:
     """`extra` names further columns of numbers. `progress` is told the share read, up to 1."""
     format.check()
@@ -221,12 +226,10 @@ def read_log(
         reader = _Reader(source, first.head(SAMPLE_ROWS), format, extra, findings)
         for block in chain([first], blocks):
             reader.add(block)
-            if progress:
-                progress(min(source.share_read(), 0.99))
+            progress(min(source.share_read(), 0.99))
         log = reader.finish()
     if not source.has_header and not format.columns.keys() & {"user", "item"}:
         log.findings += swapped_columns(log, format.section)
     log.findings += sorted_by_item(log, format.section)
-    if progress:
-        progress(1.0)
+    progress(1.0)
     return log

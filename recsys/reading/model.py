@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import ClassVar, NotRequired, TypedDict
 
-from numpy.typing import NDArray
-
+from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.errors import BadValue
 
-Array: TypeAlias = NDArray[Any]
-
 ROLES = ("user", "item", "rating", "time", "click")
+
+
+class Finding(TypedDict):
+    code: str
+    severity: str
+    message: str
+    count: NotRequired[int]  # of the rows that it is about
+    lines: NotRequired[list[int]]  # the first of them
 
 
 class LogError(BadValue):
@@ -74,4 +79,4 @@ class Log:
     time: Array | None  # int64, in any one unit
     values: dict[str, Array]  # float32, all finite
     columns: dict[str, str]  # role -> the column chosen
-    findings: list[dict[str, Any]]
+    findings: list[Finding]

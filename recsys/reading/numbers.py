@@ -2,8 +2,10 @@
 
 import polars as pl
 
+from rlbuf.buffers.data import Array
+
 from .findings import Findings, quoted
-from .model import Array, LogError
+from .model import LogError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "\\n", "-", "?"]
 

@@ -15,9 +15,9 @@ from .times import Times
 _EXAMPLE = "{user: 1, item: 2, rating: 3, time: 4}"
 
 
-def _find(wanted: str | int, source: Source) -> list[int]:
-    names, text = source.names, str(wanted)
-    if isinstance(wanted, str):
+def _find(given: str | int, source: Source) -> list[int]:
+    names, text = source.names, str(given)
+    if isinstance(given, str):
         for spell in (str, str.casefold, simplified):
             if found := [i for i, name in enumerate(names) if name and spell(name) == spell(text)]:
                 return found
@@ -152,10 +152,10 @@ def choose_roles(
 ) -> dict[str, int]:
     """role -> position from 0, for the roles and responses that the file has."""
     roles: dict[str, int] = {}
-    for role, wanted in format.columns.items():
-        if wanted is None:
+    for role, given in format.columns.items():
+        if given is None:
             continue
-        found, key = _find(wanted, source), f"{format.section}.columns.{role} is {wanted!r}"
+        found, key = _find(given, source), f"{format.section}.columns.{role} is {given!r}"
         if len(found) != 1:
             cause = "several columns have that name" if found else "there is no such column"
             message = f"{key}, but {cause}. {_has(source)}. Give a name or a position from 1."

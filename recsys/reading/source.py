@@ -10,13 +10,13 @@ from pathlib import Path
 
 import polars as pl
 
-from .decoding import text_blocks
 from .findings import Findings
 from .json_lines import is_json, json_blocks
 from .layout import SAMPLE_LINES, Layout, find_layout
 from .model import LogError, LogFormat
 from .parquet import parquet_blocks
 from .splitting import LONGEST_LINE, records, trimmed
+from .unpacking import text_blocks
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """From text to records of cells, each with its line number.
 
 polars' CSV reader takes one-byte separators only, gives no line numbers, and cannot set a ragged
-row aside. Its string kernels can do all three.
+row aside. The csv module and pyarrow let a stray quote swallow the rows below it, and drop the
+quotes of `"Weird Al" Yankovic`. polars' string kernels have none of these faults.
 """
 
 from collections.abc import Iterable, Iterator

@@ -1,10 +1,8 @@
 """Signs that a log which reads well does not mean what it seems to."""
 
-from typing import Any
-
 import numpy as np
 
-from .model import Log
+from .model import Finding, Log
 
 SORTED_BY_ITEM, SWAPPED_COLUMNS = "sorted_by_item", "swapped_columns"
 
@@ -13,11 +11,11 @@ _FEWEST_PAIRS = 20  # of fewer, all may be in order by chance
 _FEWEST_ITEMS = 100
 
 
-def _warning(code: str, message: str) -> list[dict[str, Any]]:
+def _warning(code: str, message: str) -> list[Finding]:
     return [{"code": code, "severity": "warning", "message": message}]
 
 
-def swapped_columns(log: Log, section: str) -> list[dict[str, Any]]:
+def swapped_columns(log: Log, section: str) -> list[Finding]:
     """For a log whose users and items were taken by their position alone.
 
     Catalogues of 16 items for each user are real (MovieLens), but their items recur.
@@ -35,7 +33,7 @@ def swapped_columns(log: Log, section: str) -> list[dict[str, Any]]:
     )
 
 
-def sorted_by_item(log: Log, section: str = "data") -> list[dict[str, Any]]:
+def sorted_by_item(log: Log, section: str = "data") -> list[Finding]:
     """Whether the file, and no time, orders most of each user's rows, and does so by item id."""
     rows = np.flatnonzero(log.user % (1 + len(log.user) // _SAMPLE_ROWS) == 0)
     time = np.zeros(len(rows)) if log.time is None else log.time[rows]

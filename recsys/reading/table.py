@@ -4,27 +4,29 @@ from pathlib import Path
 
 import polars as pl
 
-from rlbuf.buffers.data.progress import Progress
+from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.data.progress import report
 
 from .findings import Findings
 from .model import LogError, LogFormat
 from .source import opened
 
 
-def read_table(path: Path, progress: Progress = lambda share: None) -> pl.DataFrame:
+def read_table(path: Path) -> pl.DataFrame:
     """Every cell as trimmed text, "" where empty. Unnamed columns are named by position, from 1."""
     findings = Findings()
     with opened(path, LogFormat(), findings, is_log=False) as source:
         blocks = []
         for block in source.blocks:
             blocks.append(block.drop("line"))
-            progress(source.share_read())
+            report(f"reading {path.name}", source.share_read())
         if not sum(map(len, blocks)) and source.separator is None:
             raise LogError("it has no rows.")
         # There is no report to mention a lost row in, so none may be lost.
-        for finding in findings.as_list():
-            if finding["code"] in ("ragged", "not_json"):
-                raise LogError(finding["message"].replace("Dropped", "it has", 1))
+        findings.refuse_if_any("ragged", "not_json")
+    for finding in findings.as_list():
+        if finding["severity"] == "warning":
+            note(f"{path}: {finding['message']}")
     names: list[str] = []
     for position, name in enumerate(source.names, 1):
         name = name or str(position)

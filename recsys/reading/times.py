@@ -3,9 +3,11 @@
 import numpy as np
 import polars as pl
 
+from rlbuf.buffers.data import Array
+
 from .dates import ORDERS, by_pattern, readings, unknown_zones
 from .findings import Findings, listed, quoted
-from .model import Array, LogError
+from .model import LogError
 from .numbers import Numbers
 
 _NEVER = np.iinfo(np.int64).min  # no date under this order

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import Progress, between
+from rlbuf.buffers.data.progress import report
 
 from ..reading import LogError, read_table, to_numbers
 
@@ -16,16 +16,13 @@ CODES = 16
 
 
 def read_features(
-    path: Path,
-    ids: Array,
-    note: Callable[[str], None] = lambda text: None,
-    progress: Progress = lambda share: None,
+    path: Path, ids: Array, note: Callable[[str], None] = lambda text: None
 ) -> dict[str, Array]:
     """Each column after the first, which holds the ids, as a code for each of `ids`.
 
     An empty id is padding.
     """
-    table = read_table(path, between(0, 0.5, progress))
+    table = read_table(path)
     names = table.to_series(0)
     if names.is_duplicated().any():
         raise LogError(
@@ -51,7 +48,7 @@ def read_features(
     features = {}
     for column in table.get_columns()[1:]:
         features[column.name] = np.append(_codes(column), 0)[rows]
-        progress(0.5 + 0.5 * len(features) / (table.width - 1))
+        report(f"coding {path.name}", len(features) / (table.width - 1))
     return features
 
 

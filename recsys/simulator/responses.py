@@ -8,7 +8,6 @@ fitted on the latest rows, against a stage one that has not seen them.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -118,14 +117,14 @@ def _fit_traits(
         for side in (0, 1)
     )
 
-    wanted = np.flatnonzero(labels[:, 0])
-    wanted = wanted[np.argsort(user[wanted], kind="stable")]
-    neighbours = Neighbours(item[wanted], user[wanted], sizes[1], window=10)
+    positives = np.flatnonzero(labels[:, 0])
+    positives = positives[np.argsort(user[positives], kind="stable")]
+    neighbours = Neighbours(item[positives], user[positives], sizes[1], window=10)
     topics = _unit(neighbours.embeddings(TOPICS + 1, between(0.5, 0.8, progress))[:, :TOPICS])
     tastes = np.zeros((sizes[0], TOPICS), np.float32)
-    for start in range(0, len(wanted), _ROWS_AT_ONCE):
-        progress(0.8 + 0.2 * start / len(wanted))
-        some = wanted[start : start + _ROWS_AT_ONCE]
+    for start in range(0, len(positives), _ROWS_AT_ONCE):
+        progress(0.8 + 0.2 * start / len(positives))
+        some = positives[start : start + _ROWS_AT_ONCE]
         np.add.at(tastes, user[some], topics[item[some]])
     return _Traits(base, users, items, _unit(tastes), topics, neighbours.counts)
 
@@ -195,7 +194,7 @@ class ResponseModel:
         self.item_logits = (traits.items @ mix[count:-3] + popularity + mix[-1]).astype(np.float32)
         self.affinity_weights = mix[-3].astype(np.float32)
 
-        self.scores: dict[str, dict[str, Any]] = {}
+        self.scores: dict[str, dict[str, float | None]] = {}
         if len(unseen):
             chances = self.chances(log.user[unseen], log.item[unseen, None] + 1)[:, 0]
             for name, predicted, seen in zip(

@@ -2,8 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import gymnasium as gym
 import numpy as np
@@ -25,7 +24,7 @@ REPEAT_APPEAL = 0.25
 ALIKE_FROM = 0.9
 """The cosine between two items' topics from which they start to bore."""
 MISS_COST, BOREDOM_COST = 0.5, 1.0
-"""Patience lost to a slate of which nothing is wanted, and to one of nothing but repeats."""
+"""Patience lost to a slate with no positives, and to one of nothing but repeats."""
 _SHORTLIST = 60
 
 
@@ -40,7 +39,7 @@ class SlateSession(ArrayEnv):
         log: str | os.PathLike[str] = synthetic.NAME,
         user_features: str | os.PathLike[str] | None = None,
         item_features: str | os.PathLike[str] | None = None,
-        reading: Mapping[str, Any] | None = None,
+        reading: Mapping[str, object] | None = None,
         held_out: float = 0.2,
         slate_size: int = 6,
         history: int = 12,
@@ -58,12 +57,12 @@ class SlateSession(ArrayEnv):
         given = {"log": log, "user_features": user_features, "item_features": item_features}
         files = {name: None if path is None else str(path) for name, path in given.items()}
         self.is_synthetic = files["log"] == synthetic.NAME
-        self.world = world = load_user_model(
+        self.user_model = user_model = load_user_model(
             files, settings.number("held_out", held_out, 0, 0.9), reading or {}
         )
-        self.model = model = world.model
-        self.notes, self.fingerprint = world.notes, world.fingerprint
-        self.item_ids, catalog = world.item_ids, len(world.item_ids) - 1
+        self.model = model = user_model.model
+        self.notes, self.fingerprint = user_model.notes, user_model.fingerprint
+        self.item_ids, catalog = user_model.item_ids, len(user_model.item_ids) - 1
         if catalog < self.slate_size:
             raise EnvError(
                 f"slate_size is {slate_size}, but the log has only {catalog} items", ("slate_size",)
@@ -86,7 +85,7 @@ class SlateSession(ArrayEnv):
         users = np.column_stack([model.tastes, model.user_logits])
         self.lookups = {"user_profile/user_id": users, "user_history/history": self.embeddings} | {
             f"user_history/history_if_{name}": np.eye(CODES, dtype=np.float32)
-            for name in world.item_features
+            for name in user_model.item_features
         }
         self.details_like = {
             "slate": np.zeros((1, self.slate_size), np.int32),
@@ -104,26 +103,31 @@ class SlateSession(ArrayEnv):
             self.lookups, self.embeddings = lookups, lookups["user_history/history"]
 
     def _observation_space(self) -> spaces.Dict:
-        world, shape = self.world, (self.history,)
-        profile: dict[str, Any] = {"user_id": spaces.Discrete(len(world.user_ids))}
-        profile |= {f"uf_{name}": spaces.Discrete(CODES) for name in world.user_features}
-        past: dict[str, Any] = {"history": spaces.Box(0, len(world.item_ids) - 1, shape, np.int32)}
+        user_model, shape = self.user_model, (self.history,)
+        profile: dict[str, spaces.Space[object]] = {
+            "user_id": spaces.Discrete(len(user_model.user_ids))
+        }
+        profile |= {f"uf_{name}": spaces.Discrete(CODES) for name in user_model.user_features}
+        past: dict[str, spaces.Space[object]] = {
+            "history": spaces.Box(0, len(user_model.item_ids) - 1, shape, np.int32)
+        }
         past |= {
-            f"history_if_{n}": spaces.Box(0, CODES - 1, shape, np.int8) for n in world.item_features
+            f"history_if_{n}": spaces.Box(0, CODES - 1, shape, np.int8)
+            for n in user_model.item_features
         }
         past |= {f"history_{name}": spaces.MultiBinary(shape) for name in self.model.names}
         past["history_length"] = spaces.Discrete(self.history + 1)
         return spaces.Dict(user_profile=spaces.Dict(profile), user_history=spaces.Dict(past))
 
     def observe(self, users: Array, items: Array, responses: Array) -> Nested:
-        world = self.world
+        user_model = self.user_model
         profile = {
             f"uf_{name}": codes[users].astype(np.int64)
-            for name, codes in world.user_features.items()
+            for name, codes in user_model.user_features.items()
         }
         past = {
             f"history_if_{name}": codes[items].astype(np.int8)
-            for name, codes in world.item_features.items()
+            for name, codes in user_model.item_features.items()
         }
         past |= {
             f"history_{n}": responses[..., k].astype(np.int8)
@@ -161,7 +165,7 @@ class SlateSession(ArrayEnv):
     def table(self, count: int) -> Table:
         return _Sessions(self, count)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, object]:
         return {
             "simulated": True,
             "synthetic": self.is_synthetic,
@@ -172,7 +176,7 @@ class SlateSession(ArrayEnv):
         """None repeats an item of the history. The last two know the response model."""
         counts = self.model.counts.astype(np.float32)
 
-        def by(scores: Any) -> Baseline:
+        def by(scores: Callable[[int, np.random.Generator], Array]) -> Baseline:
             def policy(obs: Nested, rng: np.random.Generator) -> Array:
                 past = obs["user_history"]["history"]
                 return _best(scores(len(past), rng), past, self.slate_size)
@@ -227,11 +231,13 @@ class _Sessions(Table):
         return self.env.observe(self._users[envs], self._items[envs], self._responses[envs])
 
     def reset(self, envs: Sequence[int], generators: Sequence[np.random.Generator]) -> Nested:
-        env, visitors = self.env, self.env.world.visitors
+        env, visitors = self.env, self.env.user_model.visitors
         for index, rng in zip(envs, generators, strict=True):
             self._users[index] = visitors[rng.integers(len(visitors))]
             self._luck[index] = rng.random(self._luck.shape[1:])
-        self._items[envs], self._responses[envs] = env.world.past(self._users[envs], env.history)
+        self._items[envs], self._responses[envs] = env.user_model.past(
+            self._users[envs], env.history
+        )
         self._step[envs], self._patience[envs] = 0, env.patience
         return self._observe(envs)
 
@@ -256,11 +262,11 @@ class _Sessions(Table):
 
         left = self._patience[envs] <= 0
         by_name = {name: responses[..., k] for k, name in enumerate(env.model.names)}
-        details: dict[str, Any] = {"slate": slates, "responses": by_name}
+        details: dict[str, object] = {"slate": slates, "responses": by_name}
         rewards = (responses @ env.weights).sum(1, keepdims=True)
         return Turn(self._observe(envs), rewards, left, ~left & (step + 1 == env.steps), details)
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> dict[str, object]:
         return {
             "coverage": float(self._shown[1:].mean()),
             "diversity": self._diversity / self._slates,

@@ -6,7 +6,6 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -57,7 +56,7 @@ class UserModel:
 
 
 def load_user_model(
-    files: Mapping[str, str | None], held_out: float, reading: Mapping[str, Any]
+    files: Mapping[str, str | None], held_out: float, reading: Mapping[str, object]
 ) -> UserModel:
     """`files` are the log, user_features and item_features. A fit is shared within a process."""
     stamps = []
@@ -74,7 +73,7 @@ def load_user_model(
 
 @functools.lru_cache(maxsize=2)
 def _fit(
-    files: tuple[tuple[str, Any], ...], held_out: float, reading: str, stamps: object
+    files: tuple[tuple[str, str | None], ...], held_out: float, reading: str, stamps: object
 ) -> UserModel:
     paths, name = dict(files), "log"
     notes: list[str] = []
@@ -82,19 +81,17 @@ def _fit(
         if paths["log"] == synthetic.NAME:
             log = from_columns(synthetic.generate())
         else:
-            progress = functools.partial(report, "reading the log")
-            log = read_log(Path(paths["log"]), _Reading(**json.loads(reading)), (), progress)
+            log = read_log(Path(str(paths["log"])), _Reading(**json.loads(reading)))
         features = []
         for name, ids in (
             ("user_features", log.user_ids),
             ("item_features", np.append("", log.item_ids)),
         ):
-            progress = functools.partial(report, f"reading {name}")
             path = paths[name]
-            features.append(read_features(Path(path), ids, notes.append, progress) if path else {})
+            features.append(read_features(Path(path), ids, notes.append) if path else {})
         name = "log"
-        world = UserModel(log, (features[0], features[1]), held_out)
+        user_model = UserModel(log, (features[0], features[1]), held_out)
     except LogError as error:
         raise EnvError(f"{name} cannot be used: {error}", (name,)) from None
-    world.notes += notes
-    return world
+    user_model.notes += notes
+    return user_model

@@ -6,22 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from rich.columns import Columns
 from rich.console import Console, Group
 from rich.progress import Progress
 from rich.text import Text
 
-from rlbuf.recsys.reading import Log, LogError, LogFormat, read_log
-from rlbuf.recsys.reading.model import Array
-from rlbuf.training.errors import InputError, did_you_mean
+from rlbuf.recsys.logs.summary import summarize
+from rlbuf.recsys.reading import LogError, LogFormat, read_log
+from rlbuf.training.errors import InputError
 from rlbuf.training.spec.source import read_assignment
 
 from ..terminal.charts import histogram
 from ..terminal.output import console, number, pairs, plain
 
 CHART_WIDTH = 56
-MOST_BARS = 12
 LINE_SECONDS = 5.0  # between lines of progress in a pipe
 
 
@@ -50,49 +48,9 @@ def _format(assignments: Sequence[str]) -> LogFormat:
             else:
                 raise InputError(f"--set {assignment}: write it like '{{user: NAME, item: 2}}'.")
         else:
-            hint = did_you_mean(name.removeprefix("data."), keys).replace(" '", " 'data.")
-            raise InputError(f"--set {name} does not bear on how a log is read. {hint}")
+            known = ", ".join(f"data.{key}" for key in keys)
+            raise InputError(f"--set {name} does not bear on how a log is read. These do: {known}.")
     return LogFormat(**settings)
-
-
-def _rating_bins(ratings: Array) -> dict[str, list[Any]]:
-    edges, counts = np.unique(ratings, return_counts=True)
-    if len(edges) > MOST_BARS:
-        counts, edges = np.histogram(edges.astype(np.float64), 10, weights=counts)
-    return {"edges": [float(f"{edge:.7g}") for edge in edges], "counts": counts.tolist()}
-
-
-def _length_bins(lengths: Array) -> dict[str, list[Any]]:
-    """Bins that double, since a few users have most of the rows. Each leaves out its end."""
-    low, high = int(lengths.min()).bit_length() - 1, int(lengths.max()).bit_length()
-    edges = 2 ** np.arange(low, high + 1)
-    return {"edges": edges.tolist(), "counts": np.histogram(lengths, edges)[0].tolist()}
-
-
-def _summarize(path: Path, log: Log) -> dict[str, Any]:
-    lengths = np.bincount(log.user)
-    means = {name: float(column.mean(dtype=np.float64)) for name, column in log.values.items()}
-    histograms = {"History lengths": _length_bins(lengths)}
-    if "rating" in log.values:
-        histograms["Ratings"] = _rating_bins(log.values["rating"])
-    return {
-        "kind": "log",
-        "path": str(path),
-        "rows": len(log.user),
-        "users": len(log.user_ids),
-        "items": len(log.item_ids),
-        "mean_rating": means.pop("rating", None),
-        "responses": means,
-        "columns": log.columns,
-        "history_lengths": {
-            "min": int(lengths.min()),
-            "median": float(np.median(lengths)),
-            "mean": float(lengths.mean()),
-            "max": int(lengths.max()),
-        },
-        "histograms": histograms,
-        "findings": log.findings,
-    }
 
 
 def report_on(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
@@ -112,7 +70,7 @@ def report_on(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
             log = read_log(path, format, progress=advance)
     except LogError as error:
         raise InputError(str(error)) from None
-    return _summarize(path, log)
+    return dict(summarize(path, log))
 
 
 def show(report: dict[str, Any], out: Console) -> None:

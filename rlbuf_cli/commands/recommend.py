@@ -1,18 +1,15 @@
 """rlbuf recommend"""
 
-import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.progress import report
 from rlbuf.recsys import loading
-from rlbuf.recsys.reading import LogError, read_table
-from rlbuf.recsys.recommender import Pasts, Recommender
+from rlbuf.recsys.reading import LogError
+from rlbuf.recsys.recommender import Recommender
+from rlbuf.recsys.titles import read_titles
+from rlbuf.recsys.typed_history import read_entries, typed_past
 from rlbuf.training import outputs
 from rlbuf.training.errors import InputError
 from rlbuf.training.run.reopening import reopened
@@ -20,8 +17,6 @@ from rlbuf.training.tables import write_csv
 
 from ..terminal.output import columns, console, count, plain, print_json, stdout_to_stderr
 from ..terminal.progress import Display
-
-_TITLE_COLUMNS = ("title", "name", "movie_title", "item_name", "product_name")
 
 
 @dataclass
@@ -49,11 +44,11 @@ def recommend(
         recommender = Recommender(trained)
         if request.out is not None:
             outputs.claim(request.out, "a list of recommendations", outputs.table(_HEADER))
-        titles = _read_titles(request.titles) if request.titles else None
-        if titles is not None and titles.keys().isdisjoint(recommender.index):
-            raise InputError(f"--titles: the first column of {request.titles} has no item's id.")
-        if request.user is None and not request.everyone:
-            users, pasts = [""], _typed_past(request, recommender)
+        titles = _titles(request.titles, recommender) if request.titles else None
+        if request.history_file is not None:
+            users, pasts = [""], typed_past(read_entries(request.history_file), recommender)
+        elif request.history is not None:
+            users, pasts = [""], typed_past(request.history.split(","), recommender)
         else:
             log = loading.read(recommender.task.settings, trained.task.spec.seed)
             users = log.user_ids.tolist()
@@ -90,68 +85,14 @@ def recommend(
     return 0
 
 
-def _read_titles(path: Path) -> dict[str, str]:
-    """The ids are the first column, and the titles are the second unless another is named so."""
+def _titles(path: Path, recommender: Recommender) -> dict[str, str]:
     try:
-        table = read_table(path)
-    except (LogError, OSError) as error:
-        raise InputError(f"--titles: {str(error).rstrip('.')}.") from None
-    if table.width < 2:
-        raise InputError(f"--titles: {path} needs a column of ids and one of titles.")
-    named = [name for name in table.columns[1:] if name.lower() in _TITLE_COLUMNS]
-    titles = table[named[0] if named else table.columns[1]].fill_null("")
-    return dict(zip(table.to_series(0), titles, strict=True))
-
-
-def _entries(request: Request) -> list[str]:
-    if request.history_file is None:
-        return (request.history or "").split(",")
-    try:
-        data = request.history_file.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        reason = getattr(error, "strerror", "it is neither UTF-8 nor UTF-16")
-        raise InputError(f"cannot read {request.history_file}: {reason}.") from None
-    lines = [line for line in text.splitlines() if line.strip()]
-    if len(lines) == 1 and ":" in lines[0]:  # written as for --history
-        return lines[0].split(",")
-    for line in lines:
-        if len(re.split("[;\t]" if re.search("[;\t]", line) else ",", line)) > 2:
-            raise InputError(
-                f"{request.history_file} has the line {line!r}. Give one ID or ID,RATING a line."
-            )
-    return lines
-
-
-def _typed_past(request: Request, recommender: Recommender) -> Pasts:
-    items, ratings, unknown = [], [], []
-    for entry in filter(None, map(str.strip, _entries(request))):
-        name, rating = entry, None
-        parts = re.fullmatch(r'"?(.+?)"?\s*[:,;\t]\s*"?([^:;\t"]*)"?', entry)
-        if entry not in recommender.index and parts and parts[1] in recommender.index:
-            name, rating = parts[1], _rating(parts[2], entry)
-        if name in recommender.index:
-            items.append(recommender.index[name])
-            ratings.append(recommender.scaled(rating))
-        else:
-            unknown.append(entry)
-    if unknown:
-        note(f"Skipped, as training never saw them: {', '.join(unknown)}")
-    if not items:
-        note("With no history to go by, these are the most popular items.")
-    return Pasts(
-        np.array(items, np.int32), np.array(ratings, np.float32), np.array([0, len(items)])
-    )
-
-
-def _rating(text: str, entry: str) -> float | None:
-    try:
-        rating = float(text.replace(",", ".")) if text else None
-    except ValueError:
-        rating = math.nan
-    if rating is not None and not abs(rating) < 1e30:
-        raise InputError(f"the rating in {entry!r} is not a number. Write ID or ID:RATING.")
-    return rating
+        titles = read_titles(path)
+    except LogError as error:
+        raise InputError(f"--titles: {error}") from None
+    if titles.keys().isdisjoint(recommender.index):
+        raise InputError(f"--titles: the first column of {path} has no item's id.")
+    return titles
 
 
 _HEADER = ("user", "rank", "item")

@@ -95,7 +95,9 @@ def test_a_history_needs_only_the_checkpoint_and_gives_what_the_user_gets():
     Path("log.csv").unlink()
     entries = [f"{item}:{rating}" for item, rating in rows["item", "rating"].rows()]
     rows["item", "rating"].write_csv("past.csv", include_header=False)
-    for option in (("--history", ",".join(entries)), ("--history-file", "past.csv")):
+    Path("wide.csv").write_text(Path("past.csv").read_text(), "utf-16-le")
+    files = [("--history-file", name) for name in ("past.csv", "wide.csv")]
+    for option in (("--history", ",".join(entries)), *files):
         assert rlbuf("recommend", "copy", "--json", *option).json()["items"] == expected
 
 
@@ -149,7 +151,7 @@ def test_a_bad_request_is_refused(options, cause):
         ("agent.state_encoder=lstm", "no encoder 'lstm'"),
         ("data.path=absent.csv", "absent.csv"),
         ("data.reward={watch: 1}", "watch"),
-        ("data.positive={rating: 6}", "no training row counts as wanted"),
+        ("data.positive={rating: 6}", "no training row counts as positive"),
         ("data.min_history=999", "data.min_history"),
         ("data.frame=3", "Did you mean 'frame_size'"),
         ("buffer.capacity=10", "would drop"),

@@ -4,7 +4,6 @@ PyYAML parses; we build the values. Its own rules read `1e-3` as text, `no` as f
 90, let a repeated key win in silence, and put no bound on what aliases expand to.
 """
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from typing import Any
 import yaml
 
 from ..errors import InputError, Key, dotted
+from ..text import decode
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
@@ -170,7 +170,6 @@ def parse(text: str, name: str, numbered: bool = True) -> list[Document]:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or what a byte-order mark says, or failing those Windows-1252."""
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -180,18 +179,8 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not a YAML spec. If it is a buffer, try `rlbuf inspect`.")
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit for a spec, {MAX_BYTES:,} bytes.")
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
     # Editors leave tabs at line ends.
-    text = re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
-    return "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+    return "\n".join(line.rstrip(" \t") for line in decode(data, path).split("\n"))
 
 
 class _Dumper(yaml.SafeDumper):

@@ -11,16 +11,18 @@ import numpy as np
 import polars as pl
 import pytest
 
+from rlbuf.buffers.data.notes import hearing_notes
 from rlbuf.recsys.reading import (
     LogError,
     LogFormat,
-    decoding,
     parquet,
     read_log,
     read_table,
     splitting,
     to_numbers,
+    unpacking,
 )
+from rlbuf.recsys.titles import read_titles
 
 HEADER = ["userId", "movieId", "rating", "timestamp"]
 ROWS = [["7", "0120", "4.5", "1700000300"], ["10", "é9", "3", "1700000100"],
@@ -59,7 +61,7 @@ def read(file):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(decoding, "BLOCK_BYTES", 1001)
+    monkeypatch.setattr(unpacking, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(splitting, "LONGEST_QUOTE", 100)
     monkeypatch.setattr(parquet, "BLOCK_ROWS", 3)
 
@@ -141,6 +143,45 @@ def test_blocks_and_quotes_agree_with_the_csv_module(file):
     assert found(log, "missing")[0]["lines"] == [written.getvalue().count("\n")]
     assert found(log, "multi_line")[0]["count"] == sum("\n" in item for item in items)
     assert len(shares) > 3 and shares == sorted(shares) and shares[-1] == 1
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("padding", range(5))  # moves the letter across the end of a block
+def test_the_first_letter_beyond_ascii_may_come_late(encoding, padding, read):
+    late = "x" * padding + "é€"
+    log = read(("user,item\n" + "1,a\n" * 496 + f"2,{late}\n" + "1,a\n").encode(encoding))
+    assert log.item_ids.tolist() == ["a", late]
+    assert [f["severity"] for f in found(log, "encoding")] == {
+        "utf-8": [], "cp1252": ["warning"]
+    }.get(encoding, ["info"])  # fmt: skip
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-be"])
+@pytest.mark.parametrize("item", ["ÀÉÎß", "€5\xa0½", "“x”"])
+def test_a_few_odd_letters_are_not_taken_for_another_encoding(item, encoding, read):
+    assert read(f"user,item\n44,{item}\n".encode(encoding)).item_ids.tolist() == [item]
+
+
+def test_control_characters_may_separate_cells_and_end_the_file(read):
+    assert rows_of(read(text("\x01") + "\x1a", separator="\x01")) == EXPECTED
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_file_that_changes_its_encoding_is_never_read_in_silence(read):
+    start, end = "user,item\n1,é\n".encode(), "2,é\n".encode("cp1252")
+    assert found(read(start + end), "encoding")[0]["severity"] == "warning"
+    with pytest.raises(LogError, match="UTF-8, but part of it is not"):
+        read(start + b"1,a\n" * 900 + end)
+
+
+def test_a_side_tables_warnings_and_a_repeated_id_among_titles_are_noted(file):
+    notes = []
+    with hearing_notes(notes.append):
+        titles = read_titles(file("id,title\n1,Up\n2,On\n1,Léon\n".encode("cp1252")))
+    assert titles == {"1": "Léon", "2": "On"}
+    encoding, repeat = notes
+    assert "Windows-1252" in encoding and "such as '1'" in repeat
 
 
 def test_a_stray_quote_swallows_nothing(read):
@@ -231,6 +272,9 @@ def test_a_column_shows_its_decimal_mark(cells, values, read):
         [str(1_700_000_000_000_000_000 + i) for i in range(3)],
         ["2023-12-31", "2024-01-01 00:00:01", "2024-01-01T00:00:01.5Z"],
         ["2024-01-01T12:00:00+05:30", "2024-01-01T07:00:00Z", "2024-01-01 00:00:00 -0800"],
+        ["2024-01-01T12:00:00+05:30", "2024-01-01T07:00:00Z", "2024-01-01T00:00:00-08:00"],
+        ["20231231T235959", "20240101T000000", "20240101T000001"],
+        ["20231231T235959Z", "20240101T000000Z", "20240101T000001Z"],
         ["13/01/2024", "01/02/2024", "2/2/24 9:05"],
         ["1/13/2024 12:30 AM", "1/13/2024 1:00 am", "1/13/2024 12:10 PM"],
         ["02.01.2024", "01.02.2024", "01.03.2024"],
@@ -369,11 +413,12 @@ def test_an_ambiguity_is_refused_and_the_named_setting_settles_it(content, cause
         ('{\n  "user": 1,\n  "item": 2\n}\n', "not JSON Lines"),
         ('{"user": {"0": 1}, "item": {"0": 2}}', "not JSON Lines"),
         ('{"user": 1, "item": 2},\n' * 2 + '{"user": 1, "item": 2}', "lines 1, 2.*object a line"),
-        (bytes(range(256)), "neither text nor Parquet"),
+        (bytes(range(256)), "not text"),
         (b"PK\x03\x04", "zip"),
         (b"PAR1 and no more", "Parquet"),
         (gzip.compress(text().encode(), mtime=0)[:-9], "cut short"),
         (text().encode("utf-16")[:-1], "UTF-16"),
+        (text().encode("utf-32")[:-2], "Save it as UTF-8"),
         ("user,item,rating\n1,2,4,5\n", "double quotes"),
         (column("time", [1_700_000_000, 1_600_000_000_000]), "milliseconds"),
     ],

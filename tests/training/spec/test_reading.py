@@ -41,7 +41,7 @@ def test_text_that_looks_like_something_else_survives_saving():
     [
         LEAST.encode("utf-8-sig"),
         LEAST.encode("utf-16"),
-        f"# caf\xe9\n{LEAST}".encode("cp1252"),
+        LEAST.encode("utf-32"),
         LEAST.replace("\n", "\t\r\n"),
         LEAST.replace(" ", "\xa0"),
         f"---\n{LEAST}train:\n---\n",
@@ -51,6 +51,13 @@ def test_text_that_looks_like_something_else_survives_saving():
 )
 def test_other_spellings_of_a_spec_read_alike(data):
     assert read(data) == read(LEAST)
+
+
+def test_a_spec_in_windows_1252_is_read_with_a_note_and_other_bytes_are_refused():
+    with pytest.warns(UserWarning, match="Windows-1252"):
+        assert read(f"name: café\n{LEAST}".encode("cp1252"))["name"] == "café"
+    with pytest.raises(InputError, match="not text"):
+        read(bytes(range(256)))
 
 
 def test_name_picks_a_document_and_the_first_is_the_default():

@@ -1,0 +1,72 @@
+"""A log in a few figures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+
+from rlbuf.buffers.data import Array
+
+from ..reading import Finding, Log
+
+MOST_BINS = 12
+
+
+class Bins(TypedDict):
+    edges: Sequence[float]
+    counts: list[int]
+
+
+class Summary(TypedDict):
+    kind: str
+    path: str
+    rows: int
+    users: int
+    items: int
+    mean_rating: float | None
+    responses: dict[str, float]
+    columns: dict[str, str]
+    history_lengths: dict[str, float]
+    histograms: dict[str, Bins]
+    findings: list[Finding]
+
+
+def _rating_bins(ratings: Array) -> Bins:
+    edges, counts = np.unique(ratings, return_counts=True)
+    if len(edges) > MOST_BINS:
+        counts, edges = np.histogram(edges.astype(np.float64), 10, weights=counts)
+    return {"edges": [float(f"{edge:.7g}") for edge in edges], "counts": counts.tolist()}
+
+
+def _length_bins(lengths: Array) -> Bins:
+    """Bins that double, since a few users have most of the rows. Each leaves out its end."""
+    low, high = int(lengths.min()).bit_length() - 1, int(lengths.max()).bit_length()
+    edges = 2 ** np.arange(low, high + 1)
+    return {"edges": edges.tolist(), "counts": np.histogram(lengths, edges)[0].tolist()}
+
+
+def summarize(path: Path, log: Log) -> Summary:
+    lengths = np.bincount(log.user)
+    means = {name: float(column.mean(dtype=np.float64)) for name, column in log.values.items()}
+    histograms = {"History lengths": _length_bins(lengths)}
+    if "rating" in log.values:
+        histograms["Ratings"] = _rating_bins(log.values["rating"])
+    return {
+        "kind": "log",
+        "path": str(path),
+        "rows": len(log.user),
+        "users": len(log.user_ids),
+        "items": len(log.item_ids),
+        "mean_rating": means.pop("rating", None),
+        "responses": means,
+        "columns": log.columns,
+        "history_lengths": {
+            "min": int(lengths.min()),
+            "median": float(np.median(lengths)),
+            "mean": float(lengths.mean()),
+            "max": int(lengths.max()),
+        },
+        "histograms": histograms,
+        "findings": log.findings,
+    }
