@@ -6,6 +6,8 @@ from .ddpg import DDPG, TD3
 from .ddpg_worker import DDPGWorker
 from .dqn import DQN
 from .networks import Head, Networks
+from .nn.attention import SetAttention
+from .nn.encoders import Encoder
 from .nn.optim import Target
 from .policy import Policy
 from .ppo import PPO
@@ -23,11 +25,13 @@ __all__ = [
     "Agent",
     "Context",
     "DDPGWorker",
+    "Encoder",
     "Head",
     "LogSettings",
     "Networks",
     "Policy",
     "Report",
+    "SetAttention",
     "Settings",
     "StateEncoder",
     "Target",

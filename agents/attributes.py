@@ -9,7 +9,7 @@ import enum
 import os
 import random
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,15 @@ from gymnasium import Space
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import State
+from rlbuf.buffers.data import Array, State
+from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.data.registry import is_built_in
 
 TAG = "$"
 _UNCHANGING = {"settings", "context", "rng", "device", "observations", "actions"}
 _UNCHANGING |= {"_factory", "_tapes", "_optimizers", "_modal"}
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, deque, set, frozenset)}
-_CONSTANTS = (nn.Module, torch.device, torch.dtype, np.dtype, Space, BaseModel, enum.Enum)
+_CONSTANTS = (torch.device, torch.dtype, np.dtype, Space, BaseModel, enum.Enum)
 _CONSTANTS += (os.PathLike, range, slice, type)  # type: ignore[assignment]
 
 
@@ -33,7 +35,13 @@ def _inside(name: str, value: object) -> Iterator[tuple[str, nn.Module | Tensor]
         isinstance(value, Tensor) and value.requires_grad and value.is_leaf
     ):
         yield name, value
-    elif isinstance(value, dict | list | tuple):
+    elif (
+        dataclasses.is_dataclass(value)
+        and hasattr(value, "__dict__")
+        and not isinstance(value, type)
+    ):
+        yield from _inside(name, vars(value))
+    elif isinstance(value, dict | list | tuple | deque):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _inside(f"{name}.{key}", part)
 
@@ -97,6 +105,8 @@ def pack(value: Any, name: str, weights: Collection[int], unsaved: list[str]) ->
         return value
     if hasattr(value, "state") and hasattr(value, "restore"):
         return value.state()
+    if isinstance(value, nn.Module) and all(id(part) in weights for part in value.parameters()):
+        return {TAG: "kept"}
     if id(value) in weights or _is_constant(value):
         return {TAG: "kept"}
     if isinstance(value, int | float | str | None):
@@ -105,7 +115,7 @@ def pack(value: Any, name: str, weights: Collection[int], unsaved: list[str]) ->
         data = torch.empty(value.numel(), dtype=value.dtype).copy_(value.detach().flatten())
         form = [str(value.dtype).removeprefix("torch."), list(value.shape), value.is_cpu]
         return tagged("tensor", [data.view(torch.uint8).numpy(), *form])
-    if hasattr(value, "state_dict") and hasattr(value, "load_state_dict"):
+    if hasattr(value, "load_state_dict") and not isinstance(value, nn.Module):
         return tagged("state_dict", value.state_dict())
     if isinstance(value, np.random.Generator):
         return tagged("numpy", value.bit_generator.state)
@@ -134,17 +144,19 @@ def unpack(saved: Any, current: Any, device: torch.device) -> Any:
     if not (isinstance(saved, dict) and TAG in saved):
         return saved
     kind, content = saved[TAG], saved.get("value", ())
-    if kind == "kept":
+    if kind == "kept" or _is_lost(saved, current):
         return current
     if kind == "dict":
         old, new = dict(current) if isinstance(current, dict) else {}, {}
         for key, part in content:
             key = unpack(key, None, device)
-            new[key] = unpack(part, old.get(key), device)
+            if not _is_lost(part, old.get(key)):
+                new[key] = unpack(part, old.get(key), device)
         return _refilled(current, new, dict)
     if kind in _SEQUENCES:
         olds = iter(current if isinstance(current, list | tuple | deque) else ())
-        parts = [unpack(part, next(olds, None), device) for part in content]
+        pairs = ((part, next(olds, None)) for part in content)
+        parts = [unpack(part, old, device) for part, old in pairs if not _is_lost(part, old)]
         return _refilled(current, parts, _SEQUENCES[kind])
     content = unpack(content, current.state_dict() if kind == "state_dict" else None, device)
     if kind == "scalar":
@@ -161,6 +173,48 @@ def unpack(saved: Any, current: Any, device: torch.device) -> Any:
     return current
 
 
+def _is_lost(saved: object, current: object) -> bool:
+    """Whether only `build` could have made the object that this state belongs in, and did not."""
+    kind = saved.get(TAG) if isinstance(saved, dict) else None
+    if current is not None or kind not in ("kept", "state_dict", "numpy", "generator", "random"):
+        return False
+    note("The agent made some objects during training, and not in build(), so they start afresh.")
+    return True
+
+
+def reconciled(
+    agent: object, own: Mapping[str, Array], saved: Mapping[str, Array]
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The saved weights, less those that have no place; and the plain tensors to set anew."""
+    listed = tuple(name for name in weight_holders(agent) if "." in name)
+    if listed and not any(name.startswith(listed) for name in saved):  # 0.1.0 did not save them
+        saved = {name: own[name] for name in own if name.startswith(listed)} | dict(saved)
+        note(f"The checkpoint has no weights for {', '.join(listed)}, which stay untrained.")
+
+    def held(name: str) -> object:
+        return getattr(agent, name.partition(".")[0], None)
+
+    if is_built_in(type(agent)):
+        return dict(saved), {}
+    is_plain = {n: held(n) is None or type(held(n)) is Tensor for n in saved if "." not in n}
+    remade = {
+        n: saved[n]
+        for n in saved
+        if is_plain.get(n) and (n not in own or own[n].shape != saved[n].shape)
+    }
+    late = {
+        n for n in saved.keys() - own - remade.keys() if not isinstance(held(n), nn.Module | Tensor)
+    }
+    if late and own.keys() <= saved.keys():
+        names = ", ".join(sorted({name.partition(".")[0] for name in late}))
+        note(
+            f"Networks that were added to {names} during training, and not in build(), are left "
+            "out."
+        )
+        saved = {name: array for name, array in saved.items() if name not in late}
+    return dict(saved), remade
+
+
 def _refilled(current: Any, content: Any, kind: Any) -> Any:
     """A defaultdict keeps its default, a deque its limit, and a named tuple its names."""
     if not isinstance(current, kind) or kind in (tuple, frozenset):
@@ -168,13 +222,6 @@ def _refilled(current: Any, content: Any, kind: Any) -> Any:
     current.clear()
     (current.extend if kind in (list, deque) else current.update)(content)
     return current
-
-
-def unsaved(agent: object) -> list[str]:
-    """The attributes that `pack_all` has to leave out."""
-    names: list[str] = []
-    pack_all(agent, names)
-    return names
 
 
 def pack_all(agent: object, unsaved: list[str]) -> State:

@@ -1,28 +1,30 @@
 """What every agent has: settings, a way to choose, a way to learn, and state that can be saved."""
 
+import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Array, Batch, Nested, State, Steps, map_leaves
-from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.data import Array, Batch, Nested, State, Steps
 
 from . import attributes
 from . import policy as policies
-from . import settings as shared
+from . import settings as common
 from .compile import Tapes, defer
 from .devices import seeded_torch
 from .networks import Networks
-from .nn.optim import Adam
+from .nn.optim import Adam, Target
 from .released import OverridingPolicy, ReleasedMethods, overrides_acting
+from .sequences import by_step, unroll
 from .spaces.actions import Actions
 from .spaces.observations import Observations
-from .spaces.tree import Space
-from .wiring import Wire, reconnect
+from .spaces.tree import Space, SpaceError
+from .wiring import Wire, reconnect, takes_over
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Context:
     """For the parts of the observation that hold ids, by path: a vector for each id."""
     observations: type[Observations] = Observations
     networks: Callable[..., Networks] = Networks
+    has_masks: bool = False
+    """Whether the observation's `action_mask` says which actions are allowed."""
 
 
 @dataclass(slots=True)
@@ -60,6 +64,13 @@ def check_weights(own: Mapping[str, Array], saved: Mapping[str, Array]) -> None:
             raise ValueError(f"{name} is {theirs} in the saved weights, but {ours} in this agent")
 
 
+def observations_for(context: Context, settings: common.Settings) -> Observations:
+    return context.observations(
+        context.observation_space, context.normalize, settings.effective_encoder(), context.lookups,
+        common.shared(settings, "channels"), context.has_masks,
+    )  # fmt: skip
+
+
 class Agent(ReleasedMethods):
     """A subclass defines `build`, `choose` and `learn`.
 
@@ -69,20 +80,17 @@ class Agent(ReleasedMethods):
 
     role: ClassVar[str] = "agent"
     kind: ClassVar[str] = ""
-    Settings: ClassVar[type[shared.Settings]] = shared.Settings
-    Policy: ClassVar[type[policies.Policy]] = policies.Policy
+    Settings: ClassVar[type[common.Settings]] = common.Settings
+    policy_class: ClassVar[type[policies.Policy]] = policies.Policy
     learns_by: ClassVar[str] = "replay"
     """The name of the schedule that it learns by, where rows come from envs."""
     takes_sequences: ClassVar[bool] = False
     integers_as_choices: ClassVar[bool] = True
 
-    def __init__(self, settings: shared.Settings | Mapping[str, object], context: Context) -> None:
+    def __init__(self, settings: common.Settings | Mapping[str, object], context: Context) -> None:
         self.settings = self.Settings.model_validate(settings)
         self.context, self.rng, self.device = context, context.rng, torch.device(context.device)
-        encoder = self.settings.effective_encoder()
-        self.observations = context.observations(
-            context.observation_space, context.normalize, encoder, context.lookups
-        )
+        self.observations = observations_for(context, self.settings)
         self.actions = Actions(context.action_space, self.integers_as_choices)
         self.progress = 0.0
         """The share of the run that is done, for schedules."""
@@ -93,18 +101,20 @@ class Agent(ReleasedMethods):
         self._optimizers: list[Wire] = []
         self._modal: list[nn.Module] | None = None
         with seeded_torch(int(self.rng.integers(2**63))):
+            self._memory = self._factory.memory()
+            self._target_memory: Target | None = None
             self.build()
+        _check_abilities(self)
         reconnect(self, self._optimizers, {})
 
     def __setattr__(self, name: str, value: object) -> None:
         """A network that takes another's place takes over its optimiser and its target too."""
         if not isinstance(value, nn.Module):
             return super().__setattr__(name, value)
-        held, old = vars(self).values(), vars(self).get(name)
-        is_new = not any(value is part for part in held)
+        old, others = vars(self).get(name), [part for n, part in vars(self).items() if n != name]
         super().__setattr__(name, value)
         self._modal = None
-        if is_new and isinstance(old, nn.Module) and not any(old is part for part in held):
+        if isinstance(old, nn.Module) and takes_over(value, old, others, self._optimizers):
             self._tapes = Tapes(self._tapes.obstacle or f"{name} was replaced")
             reconnect(self, self._optimizers, {id(old): value.to(self.device)})
 
@@ -115,7 +125,10 @@ class Agent(ReleasedMethods):
         raise NotImplementedError(f"{type(self).__name__} must define build()")
 
     def choose(self, obs: Nested, explore: bool) -> Array:
-        """Action codes (see `Actions`) for a batch of encoded observations."""
+        """Action codes (see `Actions`) for a batch of encoded observations.
+
+        To obey action masks, it and `greedy` take a third argument, `mask`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define choose()")
 
     def learn(self, batch: Batch) -> Report:
@@ -143,33 +156,53 @@ class Agent(ReleasedMethods):
         return self._factory.make(outputs, extra_inputs, hidden).to(self.device)
 
     def optimizer(
-        self, *parts: nn.Module | Tensor, lr: float | None = None, eps: float = 1e-8
+        self, *parts: nn.Module | Tensor | None, lr: float | None = None, eps: float = 1e-8
     ) -> Adam:
         """Adam over these parts. Its rate follows `lr_final`, in proportion if `lr` is given."""
-        lr, parameters = self.settings.lr if lr is None else lr, attributes.parameters_of(parts)
-        adam = Adam(parameters, lr, self.settings.max_grad_norm, eps, self.context.fast)
-        self._optimizers.append(Wire(adam, lr, list(parts)))
+        settings, own = self.settings, [part for part in parts if part is not None]
+        lr, decay = settings.lr if lr is None else lr, common.shared(settings, "weight_decay")
+        adam = Adam(
+            attributes.parameters_of(own), lr, settings.max_grad_norm, eps, self.context.fast, decay
+        )
+        self._optimizers.append(Wire(adam, lr, own))
         return adam
 
     def tensors(self, batch: Batch) -> Batch:
-        """The batch on the agent's device, with its observations and actions encoded."""
+        """The batch on the agent's device, with its observations and actions encoded.
+
+        With masks, its extras have `action_mask` and `next_action_mask`.
+        """
         return self._encoded(batch).to_torch(self.device)
 
     def _encoded(self, batch: Batch) -> Batch:
         obs: Callable[[Nested], Nested] = self.observations.encode
         action: Callable[[Nested], Nested] = self.actions.encode
         if self.takes_sequences:
-            obs, action = (_by_step(encode, batch.extras["mask"]) for encode in (obs, action))
+            obs, action = (by_step(encode, batch.extras["mask"]) for encode in (obs, action))
         return Batch(
             obs(batch.obs), action(batch.action), batch.reward, batch.discount, obs(batch.next_obs),
-            batch.terminated, batch.truncated, batch.weight, batch.ids, batch.extras,
+            batch.terminated, batch.truncated, batch.weight, batch.ids, self._extras(batch),
         )  # fmt: skip
+
+    def _extras(self, batch: Batch) -> dict[str, Nested]:
+        if not self.observations.has_mask:
+            return batch.extras
+        now, then = (
+            self.actions.usable(self.observations.mask(o)) for o in (batch.obs, batch.next_obs)
+        )
+        return batch.extras | {"action_mask": now, "next_action_mask": then}
 
     def _apply(self, update: Callable[..., Report], batch: Batch, *options: bool | float) -> Report:
         """`update(self.tensors(batch), *options)`, from a tape where one can be made.
 
         So all that varies between updates must be in the batch, the options, tensors or `normal`.
         """
+        if self._memory is not None:
+            steps, own = unroll(
+                batch, self._memory, self._target_memory, self.observations.encode, self.tensors
+            )
+            report = update(steps, *options)
+            return replace(report, errors=None if report.errors is None else report.errors[own])
         if self._tapes.is_off:
             return update(self.tensors(batch), *options)
         self._tapes.keep_current(
@@ -192,7 +225,9 @@ class Agent(ReleasedMethods):
         self.progress = progress
         settings = self.settings
         if settings.lr_final is not None and settings.lr:
-            share = shared.between(1.0, settings.lr_final / settings.lr, progress)
+            if common.shared(settings, "lr_schedule") == "cosine":
+                progress = (1 - math.cos(math.pi * progress)) / 2
+            share = common.between(1.0, settings.lr_final / settings.lr, progress)
             for wire in self._optimizers:
                 wire.adam.lr = wire.first_lr * share
 
@@ -209,13 +244,9 @@ class Agent(ReleasedMethods):
     def load_weights(self, weights: Mapping[str, Array]) -> None:
         """Raises `ValueError`, and changes nothing, unless every name and shape matches."""
         own = self.weights()
-        listed = tuple(name for name in attributes.weight_holders(self) if "." in name)
-        if listed and not any(name.startswith(listed) for name in weights):
-            weights = {name: own[name] for name in own if name.startswith(listed)} | dict(weights)
-            note(f"The checkpoint has no weights for {', '.join(listed)}, which stay untrained.")
-        late = {n: w for n, w in weights.items() if "." not in n and getattr(self, n, None) is None}
-        check_weights(own | late, weights)
-        for name, array in late.items():  # a tensor that was first set during training
+        weights, remade = attributes.reconciled(self, own, weights)
+        check_weights(own | remade, weights)
+        for name, array in remade.items():
             setattr(self, name, torch.tensor(array, device=self.device))
         for name, tensor in attributes.tensors_of(self):
             tensor.copy_(torch.tensor(weights[name]))
@@ -239,12 +270,28 @@ class Agent(ReleasedMethods):
 
 
 def policy_of(agent: Agent) -> policies.Policy:
-    return OverridingPolicy(agent) if overrides_acting(agent) else agent.Policy(agent)
+    return OverridingPolicy(agent) if overrides_acting(agent) else agent.policy_class(agent)
 
 
 def why_torch(agent: Agent) -> str | None:
     """Why its updates are not compiled. Some causes only show once there has been an update."""
     return agent._tapes.obstacle
+
+
+def _check_abilities(agent: Agent) -> None:
+    name, observations = agent.kind or type(agent).__name__, agent.observations
+    if agent._memory is not None and overrides_acting(agent):
+        raise SpaceError(
+            f"{name} has an act or an explore of its own, and so no memory", ("agent", "memory")
+        )
+    if not observations.has_mask:
+        return
+    if "mask" not in inspect.signature(agent.choose).parameters:
+        cure = "Use ppo, dqn or bc; or give your agent's choose() a mask argument"
+        raise SpaceError(f"{name} cannot obey action masks. {cure}", ("env", "action_mask"))
+    if agent.actions.continuous or observations.mask_size != sum(agent.actions.choices):
+        problem = f"a mask of {observations.mask_size} flags does not fit {agent.actions.space}"
+        raise SpaceError(problem, ("env", "action_mask"))
 
 
 def _obstacle(agent: Agent) -> str | None:
@@ -257,15 +304,9 @@ def _obstacle(agent: Agent) -> str | None:
         return f"{type(agent).__name__} is an agent of your own"
     if type(agent._factory) is not Networks:
         return "this task has networks of its own"
+    for name in ("memory", "layer_norm"):
+        if common.shared(agent.settings, name):
+            return f"agent.{name} is set"
+    if agent.settings.effective_encoder() == "own":
+        return "it has an encoder of its own"
     return "the observation holds images" if agent.observations.images else None
-
-
-def _by_step(encode: Callable[[Nested], Nested], is_real: Array) -> Callable[[Nested], Nested]:
-    """For sequences. Their padding may be outside the space, and stays zeros."""
-
-    def padded(steps: Array) -> Array:
-        whole = np.zeros((*is_real.shape, *steps.shape[1:]), steps.dtype)
-        whole[is_real] = steps
-        return whole
-
-    return lambda values: map_leaves(padded, encode(map_leaves(lambda x: x[is_real], values)))

@@ -5,9 +5,11 @@ from torch import Tensor
 from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, Report
+from .masking import masked
 from .networks import Head
 from .nn.distributions import distribution_for
 from .nn.network import infer
+from .policy import StochasticPolicy
 from .released import LogSettings
 
 
@@ -16,6 +18,7 @@ class BC(Agent):
 
     kind = "bc"
     Settings = LogSettings
+    policy_class = StochasticPolicy
     learns_by = "offline"
 
     def build(self) -> None:
@@ -27,21 +30,21 @@ class BC(Agent):
         )
         outputs = self.policy.inputs if self.policy else self.actions.size
         self.actor = self._factory.actor(outputs, self.network)
-        self.adam = self.optimizer(*filter(None, (self.actor, self.policy)))
+        self.adam = self.optimizer(self.actor, self.policy)
 
-    def choose(self, obs: Nested, explore: bool) -> Array:
-        outputs = infer(self.actor, obs)
-        return self.head.codes(outputs) if self.policy is None else self.policy.draw(outputs, None)
+    def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
+        outputs, rng = masked(infer(self.actor, obs), mask), self.rng if explore else None
+        return self.head.codes(outputs) if self.policy is None else self.policy.draw(outputs, rng)
 
-    def greedy(self, obs: Nested) -> Tensor:
-        outputs = self.actor(obs)
+    def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        outputs = masked(self.actor(obs), mask)
         return self.head.action(outputs) if self.policy is None else self.policy.mode(outputs)
 
     def learn(self, batch: Batch) -> Report:
         return self._apply(self._update, batch)
 
     def _update(self, batch: Batch) -> Report:
-        outputs = self.actor(batch.obs)
+        outputs = masked(self.actor(batch.obs), batch.extras.get("action_mask"))
         if self.policy is None:
             errors = self.head.cloning_errors(outputs, batch)
         else:

@@ -77,6 +77,9 @@ class DDPG(Agent):
     def greedy(self, obs: Nested) -> Tensor:
         return self.head.action(self.actor(obs))
 
+    def state_value(self, obs: Nested) -> Tensor:
+        return self.critics.least(obs, self.greedy(obs))
+
     def observe(self, steps: Steps) -> None:
         if self.noise.kind == "ou":
             self.noise.restart(steps.terminated | steps.truncated)

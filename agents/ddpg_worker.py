@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+import torch
 from pydantic import Field, field_validator
 from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested, Steps
 
-from .base import Agent, Report
+from .base import Agent, Report, observations_for
 from .critics import Critics
 from .ddpg import DDPGSettings
 from .demand_band import DemandBand, confine, quantile_loss
@@ -19,14 +20,13 @@ from .nn.network import infer
 from .noise import Noise
 from .settings import ReplaySettings, redefault
 from .spaces.moments import Moments
-from .spaces.observations import Observations
 
 # About that of numbers from 0 to 1. At 1, the critic fits the noise of its rows.
 DEVIATION = 0.3
 
 
 class WorkerSettings(ReplaySettings):
-    earlier: ClassVar = {"standardize": False, "band_penalty": 0.0}
+    earlier: ClassVar = {**ReplaySettings.earlier, "standardize": False, "band_penalty": 0.0}
 
     gamma: float = Field(0.0, description="Always 0: a worker looks no further than the task.")
     lr: float = redefault("lr", 3e-3)
@@ -104,9 +104,9 @@ class DDPGWorker(Agent):
 
     def _standardize_tasks(self) -> None:
         """All of their numbers, unless `normalize` lists some."""
-        context, encoder = self.context, self.settings.effective_encoder()
-        tasks = self.observations = Observations(
-            context.observation_space, context.normalize or True, encoder, context.lookups
+        context = self.context
+        tasks = self.observations = observations_for(
+            replace(context, normalize=context.normalize or True), self.settings
         )
         self._factory = replace(self._factory, observations=tasks)
         assert tasks.moments is not None
@@ -123,6 +123,15 @@ class DDPGWorker(Agent):
     def greedy(self, obs: Nested) -> Tensor:
         outputs: Tensor = self.actor(obs)
         return (outputs / 2).tanh()
+
+    def state_value(self, obs: Nested) -> Tensor:
+        mean, scale = (
+            torch.tensor(x).to(self.device, torch.float32)
+            for x in (self._outcomes.mean, self._outcomes.scale)
+        )
+        return (
+            self.critics.least(obs, (self.greedy(obs) - mean[1:]) * scale[1:]) / scale[0] + mean[0]
+        )
 
     def observe(self, steps: Steps) -> None:
         self.absorb_outcomes(steps.action, steps.reward)

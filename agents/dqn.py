@@ -1,7 +1,9 @@
 """Deep Q-learning (Mnih et al. 2015), with double targets (van Hasselt et al. 2016) and a
 duelling head (Wang et al. 2016) as settings."""
 
+import functools
 import math
+import operator
 
 import numpy as np
 import torch
@@ -12,15 +14,16 @@ from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, Report
 from .losses import regression_loss, td_target
+from .masking import T, masked
 from .nn.network import infer
 from .nn.optim import Target
-from .settings import TargetSettings, between, redefault
+from .settings import RecurrentSettings, TargetSettings, between, redefault
 from .spaces.tree import SpaceError
 
 MAX_ACTIONS = 65_536
 
 
-class DQNSettings(TargetSettings):
+class DQNSettings(RecurrentSettings, TargetSettings):
     batch_size: int = redefault("batch_size", 64)
     max_grad_norm: float | None = redefault("max_grad_norm", 10.0)
     tau: float = redefault("tau", 1.0, TargetSettings)
@@ -61,23 +64,41 @@ class DQN(Agent):
         )
         self.q = self.network(count + self.settings.dueling)
         self.target_q = Target(self.q)
-        self.adam = self.optimizer(self.q)
+        self._target_memory = Target(self._memory) if self._memory else None
+        self.adam = self.optimizer(self.q, self._memory)
 
-    def choose(self, obs: Nested, explore: bool) -> Array:
-        settings, codes = self.settings, self._numbering[0]
-        best = infer(self.q, obs)[:, : len(codes)].argmax(1)
+    def _allowed(self, mask: T | None) -> T | None:
+        """For each combination of choices, whether the mask allows all of them."""
+        if mask is None or len(self.actions.choices) == 1:
+            return mask
+        columns = self._numbering[0].astype(int) + np.cumsum([0, *self.actions.choices[:-1]])
+        return functools.reduce(operator.mul, (mask[:, own] for own in columns.T.tolist()))
+
+    def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
+        settings, codes, allowed = self.settings, self._numbering[0], self._allowed(mask)
+        best = masked(infer(self.q, obs)[:, : len(codes)], allowed).argmax(1)
         if explore:
             share = min(self.progress / settings.explore_fraction, 1.0)
             epsilon = between(settings.epsilon, settings.epsilon_final, share)
             for row, chance in enumerate(self.rng.random(len(best)).tolist()):
                 if chance < epsilon:  # and then chance / epsilon is uniform in its turn
-                    best[row] = min(int(chance / epsilon * len(codes)), len(codes) - 1)
+                    options = range(len(codes)) if allowed is None else np.flatnonzero(allowed[row])
+                    best[row] = options[min(int(chance / epsilon * len(options)), len(options) - 1)]
         chosen: Array = codes[best]
         return chosen
 
-    def greedy(self, obs: Nested) -> Tensor:
+    def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
         codes = torch.tensor(self._numbering[0])
-        return codes[self.q(obs)[:, : len(codes)].argmax(1)]
+        return codes[masked(self.q(obs)[:, : len(codes)], self._allowed(mask)).argmax(1)]
+
+    def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        return masked(self._values(self.q(obs)), self._allowed(mask)).amax(1)
+
+    def _extras(self, batch: Batch) -> dict[str, Nested]:
+        extras = super()._extras(batch)
+        if self.observations.has_mask:
+            extras["next_allowed"] = self._allowed(extras["next_action_mask"])
+        return extras
 
     def _values(self, outputs: Tensor) -> Tensor:
         if not self.settings.dueling:
@@ -88,15 +109,19 @@ class DQN(Agent):
     def learn(self, batch: Batch) -> Report:
         report = self._apply(self._update, batch)
         if self.adam.steps % self.settings.target_every == 0:
-            self.target_q.follow(self.settings.tau)
+            for target in filter(None, (self.target_q, self._target_memory)):
+                target.follow(self.settings.tau)
         return report
 
     def _update(self, batch: Batch) -> Report:
         settings = self.settings
         with torch.no_grad():
-            next_values = self._values(self.target_q(batch.next_obs))
-            judge = self._values(self.q(batch.next_obs)) if settings.double else next_values
-            next_value = next_values.gather(1, judge.argmax(1, keepdim=True)).view(-1)
+            next_values = self._values(
+                self.target_q(batch.extras.get("target_obs", batch.next_obs))
+            )
+            ranked = self._values(self.q(batch.next_obs)) if settings.double else next_values
+            best = masked(ranked, batch.extras.get("next_allowed")).argmax(1, keepdim=True)
+            next_value = next_values.gather(1, best).view(-1)
             targets = td_target(batch, next_value)
         taken = (batch.action @ self._numbering[1]).long()
         errors = self._values(self.q(batch.obs)).gather(1, taken).view(-1) - targets

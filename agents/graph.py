@@ -3,7 +3,7 @@
 It repeats what `Observations.encode` and `Actions.decode` do in numpy, so that it can be exported.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from .nn.mlp import MLP
 from .spaces.actions import Actions
 from .spaces.moments import CLIP, Moments
 from .spaces.observations import Observations, Part
-from .spaces.tree import assemble, pick
+from .spaces.tree import assemble, pick, space_leaves
 
 
 def traceable(agent: Agent) -> nn.ModuleList:
@@ -31,7 +31,10 @@ def traceable(agent: Agent) -> nn.ModuleList:
 
 
 class PolicyGraph(nn.Module):
-    """Takes and returns a batch for each leaf of the spaces, one agent after another."""
+    """Takes and returns a batch for each leaf of the spaces, one agent after another.
+
+    The carries of agents with a memory come after all those, both in and out.
+    """
 
     def __init__(self, agents: Sequence[Agent]) -> None:
         super().__init__()
@@ -40,11 +43,17 @@ class PolicyGraph(nn.Module):
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
         inputs: Any = iter(leaves)
-        outputs = []
-        for agent in self.agents:
-            obs = assemble(agent.observations.space, inputs)
-            outputs += _decode(agent.actions, agent.greedy(_encode(agent.observations, obs)))
-        return tuple(outputs)
+        seen = [assemble(agent.observations.space, inputs) for agent in self.agents]
+        outputs, carries = [], []
+        for agent, raw in zip(self.agents, seen, strict=True):
+            obs, observations = _encode(agent.observations, raw), agent.observations
+            if agent._memory is not None:
+                obs, carry = agent._memory.step(obs, next(inputs))
+                carries.append(carry)
+            greedy: Callable[..., Tensor] = agent.greedy
+            masks = [observations.mask(raw)] if observations.has_mask else []
+            outputs += _decode(agent.actions, greedy(obs, *masks))
+        return (*outputs, *carries)
 
 
 def _columns(part: Part, values: Tensor) -> Tensor:
@@ -59,13 +68,30 @@ def _columns(part: Part, values: Tensor) -> Tensor:
     return (values.long()[:, torch.tensor(owners)] == torch.tensor(choices)).double()
 
 
-def _standardize(moments: Moments, vector: Tensor) -> Tensor:
-    limit = torch.tensor(np.where(moments.active, CLIP, np.inf))
-    scores = (vector - torch.tensor(moments.mean)) * torch.tensor(moments.scale)
+def _standardize(moments: Moments, vector: Tensor, own: slice = slice(None)) -> Tensor:
+    limit = torch.tensor(np.where(moments.active[own], CLIP, np.inf))
+    scores = (vector - torch.tensor(moments.mean[own])) * torch.tensor(moments.scale[own])
     return torch.minimum(torch.maximum(scores, -limit), limit)
 
 
+def _whole(observations: Observations, obs: Nested) -> Nested:
+    moments, parts = observations.moments, []
+    for part, (_, leaf) in zip(
+        observations.parts, space_leaves(observations.seen_space, ""), strict=True
+    ):
+        values = pick(obs, part.path)
+        if moments is not None and moments.active[part.columns].any():
+            columns = _columns(part, values[..., None].flatten(1))
+            values = _standardize(moments, columns, part.columns).reshape(-1, *leaf.shape)
+        parts.append(values.float() if part.counts is None else values.long())
+    return values[..., None].flatten(1)[:, :0].float(), assemble(
+        observations.seen_space, iter(parts)
+    )
+
+
 def _encode(observations: Observations, obs: Nested) -> Nested:
+    if observations.is_whole:
+        return _whole(observations, obs)
     images = []
     for image in observations.images:
         pixels = pick(obs, image.path).float()

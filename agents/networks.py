@@ -9,10 +9,14 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Batch
 
+from .nn.encoders import ConvEncoder, Encoder, encoder_maker
+from .nn.memory import Memory
+from .nn.mlp import MLP, NormalizedMLP
 from .nn.network import Network
-from .settings import Settings
+from .settings import Settings, memory_of, shared
 from .spaces.actions import Actions
 from .spaces.observations import Observations
+from .spaces.tree import SpaceError
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,7 @@ class Head:
 
 @dataclass(frozen=True, eq=False)
 class Networks:
-    """An encoder for each image, and then an MLP. A task may hand its agents a subclass."""
+    """Encoders, perhaps a memory, and then an MLP. A task may hand its agents a subclass."""
 
     settings: Settings
     observations: Observations
@@ -43,10 +47,33 @@ class Networks:
     device: torch.device
     fast: bool
 
+    def _encoders(self) -> tuple[list[Encoder], int]:
+        """New ones, and the features that they give together with the observation's vector."""
+        observations = self.observations
+        encoders: list[Encoder] = [ConvEncoder(image) for image in observations.images]
+        if self.settings.effective_encoder() != "own":
+            return encoders, observations.size + sum(encoder.size for encoder in encoders)
+        own = encoder_maker(self.settings.encoder)(observations.seen_space)
+        if not isinstance(getattr(own, "size", None), int | np.integer):
+            raise SpaceError(
+                f"{type(own).__name__} must set self.size to the count of its features",
+                ("agent", "encoder"),
+            )
+        return [own], int(own.size)
+
+    def memory(self) -> Memory | None:
+        if (settings := memory_of(self.settings)) is None:
+            return None
+        return Memory(*self._encoders(), settings.kind, settings.size).to(self.device)
+
     def make(self, outputs: int, extra_inputs: int, hidden: Sequence[int]) -> nn.Module:
-        """A network from the encoded observation, and any further inputs."""
-        activation = self.settings.activation
-        return Network(self.observations, hidden, outputs, extra_inputs, activation, self.fast)
+        """A network from the encoded observation, or a memory's features, and further inputs."""
+        memory, activation = memory_of(self.settings), self.settings.activation
+        encoders, inputs = ([], 2 * memory.size) if memory else self._encoders()
+        sizes = [inputs + extra_inputs, *hidden, outputs]
+        if shared(self.settings, "layer_norm"):
+            return Network(encoders, NormalizedMLP(sizes, activation))
+        return Network(encoders, MLP(sizes, activation, self.fast))
 
     def head(self) -> Head | None:
         """None if no deterministic actor can give these actions."""

@@ -5,15 +5,17 @@ policy's memory, with a row for each env: callers keep it, and `start` it again 
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
+import torch
 from torch import nn
 
-from rlbuf.buffers.data import Array, Nested, State, leaves
+from rlbuf.buffers.data import Array, Nested, State, leaves, map_leaves
 
 from .attributes import modules_of
+from .nn.memory import Memory
 from .noise import Noise
 from .spaces.actions import Actions
 from .spaces.observations import Observations
@@ -24,6 +26,9 @@ Decision: TypeAlias = tuple[Nested, Nested, dict[str, Nested]]
 """The next carry, the actions, and the extras to store with them."""
 
 _MODELESS = (nn.Linear, nn.Conv2d, nn.ReLU, nn.Flatten, nn.Sequential, nn.ModuleList)
+_MODELESS += (nn.Tanh, nn.LayerNorm)  # type: ignore[assignment]
+_NOT_NOISE = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd)
+_NO_CHANGE = contextlib.nullcontext()
 
 
 class Actor(Protocol):
@@ -33,9 +38,12 @@ class Actor(Protocol):
     actions: Actions
     rng: np.random.Generator
     progress: float
+    device: torch.device
+    _memory: Memory | None
     _modal: list[nn.Module] | None
 
-    def choose(self, obs: Nested, explore: bool) -> Array: ...
+    @property
+    def choose(self) -> Callable[..., Array]: ...
     def advance(self, progress: float) -> None: ...
     def weights(self) -> dict[str, Array]: ...
     def load_weights(self, weights: Mapping[str, Array]) -> None: ...
@@ -57,7 +65,8 @@ def evaluating(agent: Actor, explore: bool = False) -> Iterator[None]:
     switched = [
         layer
         for layer in agent._modal
-        if layer.training and (not explore or layer.__module__.startswith("torch."))
+        if layer.training
+        and (not explore or layer.__module__.startswith("torch.") or isinstance(layer, _NOT_NOISE))
     ]
     for layer in switched:
         layer.training = False
@@ -69,42 +78,70 @@ def evaluating(agent: Actor, explore: bool = False) -> Iterator[None]:
 
 
 class Policy:
-    """Acts through its agent's `choose`. An agent names a subclass as its `Policy`."""
+    """Acts through its agent's `choose`. An agent names a subclass as its `policy_class`."""
+
+    is_stochastic = False
+    """If not, `sample` is `greedy`."""
 
     def __init__(self, agent: Actor) -> None:
         self.agent = agent
 
     def start(self, rows: int) -> Nested:
         """The carry at an episode's start."""
-        return ()
+        memory = self.agent._memory
+        return () if memory is None else np.zeros((rows, memory.carry_size), np.float32)
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
-        agent = self.agent
+        """Without a `mask`, an agent that obeys masks takes the observation's."""
+        agent, after = self.agent, carry
+        if mask is None and agent.observations.has_mask:
+            mask = agent.observations.mask(obs)
         if mode in ("random", "explore"):
             self.absorb(obs)
-        if mode == "random":
-            codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]))
-        elif agent._modal == []:
-            carry, codes = self.choose(carry, agent.observations.encode(obs), mask, mode)
-        else:
-            with evaluating(agent, mode == "explore"):
-                carry, codes = self.choose(carry, agent.observations.encode(obs), mask, mode)
-        return carry, agent.actions.decode(codes), self.extras(obs, codes)
+        with _NO_CHANGE if agent._modal == [] else evaluating(agent, mode == "explore"):
+            if mode != "random" or agent._memory is not None:
+                seen, after = self.perceive(carry, obs)
+            if mode == "random":
+                codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
+            else:
+                explores = mode == "explore" or (mode == "sample" and self.is_stochastic)
+                codes = agent.choose(seen, explores, *(() if mask is None else (mask,)))
+        return after, agent.actions.decode(codes), self.extras(carry, obs, codes)
 
-    def choose(
-        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
-    ) -> tuple[Nested, Array]:
-        """The next carry and the action codes, for encoded observations."""
-        return carry, self.agent.choose(obs, mode == "explore")
+    def perceive(self, carry: Nested, obs: Nested) -> tuple[Nested, Nested]:
+        """What the agent's networks take, and the next carry."""
+        seen, memory = self.agent.observations.encode(obs), self.agent._memory
+        if memory is None:
+            return seen, carry
+        with torch.no_grad():
+            inputs = map_leaves(lambda x: torch.tensor(x, device=self.agent.device), (seen, carry))
+            features, after = memory.step(*inputs)
+        return features.cpu().numpy(), after.cpu().numpy()
+
+    def value(self, carry: Nested, obs: Nested, mask: Array | None = None) -> Array:
+        """The return that the agent expects from each observation, by its `state_value`."""
+        agent = self.agent
+        if not hasattr(agent, "state_value"):
+            raise ValueError(f"{type(agent).__name__} learns no values")
+        if mask is None and agent.observations.has_mask:
+            mask = agent.observations.mask(obs)
+        with evaluating(agent), torch.no_grad():
+            inputs = (self.perceive(carry, obs)[0], *(() if mask is None else (mask,)))
+            values = agent.state_value(
+                *map_leaves(lambda x: torch.tensor(x, device=agent.device), inputs)
+            )
+        return np.asarray(values.cpu().numpy().reshape(-1))
 
     def absorb(self, obs: Nested) -> None:
         """Count observations into the statistics that normalise them."""
         self.agent.observations.absorb(obs)
 
-    def extras(self, obs: Nested, codes: Array) -> dict[str, Nested]:
-        """Ids mean little without their tables, so rows keep what the policy made of them."""
-        observations = self.agent.observations
-        return {"state": observations.encode(obs)} if observations.lookups else {}
+    def extras(self, carry: Nested, obs: Nested, codes: Array) -> dict[str, Nested]:
+        """What to store with rows for which the policy had this carry, and chose these codes."""
+        extras = {} if self.agent._memory is None else {"memory": carry}
+        if self.agent.observations.lookups:  # ids mean little without their tables
+            extras["state"] = self.agent.observations.encode(obs)
+        return extras
 
     # Collecting elsewhere
 
@@ -132,7 +169,4 @@ class Policy:
 class StochasticPolicy(Policy):
     """For an agent that explores by sampling from what it has learned."""
 
-    def choose(
-        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
-    ) -> tuple[Nested, Array]:
-        return carry, self.agent.choose(obs, mode != "greedy")
+    is_stochastic = True

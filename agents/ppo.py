@@ -7,24 +7,26 @@ from typing import Literal, Self
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested, Steps, map_leaves
 
 from .advantages import RewardScaler, advantages
 from .base import Agent, Report
 from .losses import regression_loss, weighted_mean
+from .masking import masked
 from .nn.distributions import distribution_for
 from .nn.grid import GridNetwork, count_cells
-from .nn.mlp import MLP, Activation
+from .nn.mlp import MLP, Activation, NormalizedMLP
 from .nn.network import infer
 from .policy import StochasticPolicy
-from .settings import Settings, between, redefault
-from .spaces.observations import Encoder
+from .settings import RecurrentSettings, between, redefault
+from .spaces.observations import Reading
 
 _ROWS_AT_ONCE = 1024
 
 
-class PPOSettings(Settings):
+class PPOSettings(RecurrentSettings):
     lr: float = redefault("lr", 3e-4)
     batch_size: int = redefault("batch_size", 64)
     activation: Activation = redefault("activation", "tanh")
@@ -68,12 +70,16 @@ class PPOSettings(Settings):
     def _check_head(self) -> Self:
         if self.head == "flat" and (self.kernel_size != 1 or self.mixing_heads):
             raise ValueError("kernel_size and mixing_heads need head: shared.")
-        if self.head == "shared" and self.encoder == "mlp":
-            raise ValueError("head: shared is convolutional, and cannot take encoder: mlp.")
+        if self.head == "shared" and self.encoder not in ("auto", "cnn"):
+            raise ValueError(
+                f"head: shared is convolutional, and cannot take encoder: {self.encoder}."
+            )
+        if self.head == "shared" and (self.memory or self.layer_norm):
+            raise ValueError("head: shared takes neither a memory nor layer_norm.")
         return self
 
-    def effective_encoder(self) -> Encoder:
-        return "planes" if self.head == "shared" else self.encoder
+    def effective_encoder(self) -> Reading:
+        return "planes" if self.head == "shared" else super().effective_encoder()
 
 
 class RolloutPolicy(StochasticPolicy):
@@ -82,8 +88,8 @@ class RolloutPolicy(StochasticPolicy):
     def absorb(self, obs: Nested) -> None:
         """The statistics stand still during a rollout."""
 
-    def extras(self, obs: Nested, codes: Array) -> dict[str, Nested]:
-        return {"raw_action": codes} | super().extras(obs, codes)
+    def extras(self, carry: Nested, obs: Nested, codes: Array) -> dict[str, Nested]:
+        return {"raw_action": codes} | super().extras(carry, obs, codes)
 
 
 class PPO(Agent):
@@ -92,7 +98,7 @@ class PPO(Agent):
     kind = "ppo"
     Settings = PPOSettings
     settings: PPOSettings
-    Policy = RolloutPolicy
+    policy_class = RolloutPolicy
     learns_by = "rollouts"
     on_policy = True
 
@@ -105,9 +111,9 @@ class PPO(Agent):
         # A cell has so few inputs that, with no biases, all of its units would bend in one place.
         keep_first = settings.head == "shared"
         for network, gain in ((self.actor, 0.01), (self.critic, 1.0)):
-            if isinstance(mlp := getattr(network, "mlp", None), MLP):
+            if isinstance(mlp := getattr(network, "mlp", None), MLP | NormalizedMLP):
                 mlp.make_orthogonal(gain, keep_first)
-        self.adam = self.optimizer(self.actor, self.critic, self.policy, eps=1e-5)
+        self.adam = self.optimizer(self.actor, self.critic, self.policy, self._memory, eps=1e-5)
         self.reward_scaler = RewardScaler(settings.gamma)
 
     def _networks(self) -> tuple[torch.nn.Module, torch.nn.Module]:
@@ -123,36 +129,48 @@ class PPO(Agent):
         actor = grid(settings.hidden, outputs // cells, mixing_heads=settings.mixing_heads)
         return actor.to(self.device), grid(hidden, 1, pooled=True).to(self.device)
 
-    def choose(self, obs: Nested, explore: bool) -> Array:
-        return self.policy.draw(infer(self.actor, obs), self.rng if explore else None)
+    def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
+        return self.policy.draw(masked(infer(self.actor, obs), mask), self.rng if explore else None)
 
-    def greedy(self, obs: Nested) -> torch.Tensor:
-        return self.policy.mode(self.actor(obs))
+    def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        return self.policy.mode(masked(self.actor(obs), mask))
+
+    def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        values: Tensor = self.critic(obs) / float(self.reward_scaler.moments.scale[0])
+        return values
 
     def _chunks(self, value: Nested, rows: int) -> Iterator[Nested]:
         for start in range(0, rows, _ROWS_AT_ONCE):
             yield map_leaves(lambda leaf: leaf[start : start + _ROWS_AT_ONCE], value)  # noqa: B023
 
-    def values(self, obs: Nested, rows: int) -> Array:
-        encode = self.observations.encode
-        return np.concatenate([infer(self.critic, encode(o)) for o in self._chunks(obs, rows)])[
-            :, 0
-        ]
-
     @torch.no_grad()
     def _log_probs(self, rollout: Steps) -> Array:
-        scores = []
-        for obs, codes in self._chunks((rollout.obs, rollout.extras["raw_action"]), len(rollout)):
-            arrays = (infer(self.actor, self.observations.encode(obs)), codes)
+        scores, policy, observations = [], self.policy_class(self), self.observations
+        columns = (rollout.extras.get("memory", ()), rollout.obs, rollout.extras["raw_action"])
+        for carry, obs, codes in self._chunks(columns, len(rollout)):
+            mask = observations.mask(obs) if observations.has_mask else None
+            arrays = (masked(infer(self.actor, policy.perceive(carry, obs)[0]), mask), codes)
             scores.append(self.policy.score(*(torch.from_numpy(a).to(self.device) for a in arrays)))
         return torch.cat(scores).cpu().numpy()
+
+    def _values(self, rollout: Steps) -> tuple[Array, Array]:
+        """Of each row's observation, and of its next one."""
+        values, policy = [], self.policy_class(self)
+        columns = (rollout.extras.get("memory", ()), rollout.obs, rollout.next_obs)
+        for carry, obs, next_obs in self._chunks(columns, len(rollout)):
+            now, carry = policy.perceive(carry, obs)
+            values.append(
+                [infer(self.critic, x) for x in (now, policy.perceive(carry, next_obs)[0])]
+            )
+        both: Array = np.concatenate(values, 1)
+        return both[0, :, 0], both[1, :, 0]
 
     def prepare(self, rollout: Steps) -> dict[str, Array]:
         settings, rows = self.settings, len(rollout)
         log_probs = self._log_probs(rollout)
         for obs in self._chunks(rollout.obs, rows):
             self.observations.absorb(obs)
-        values, next_values = self.values(rollout.obs, rows), self.values(rollout.next_obs, rows)
+        values, next_values = self._values(rollout)
         rewards = self.reward_scaler.scale(rollout) if settings.scale_rewards else rollout.reward
         gains = advantages(
             rollout, rewards, values, next_values, settings.gamma, settings.gae_lambda
@@ -165,7 +183,7 @@ class PPO(Agent):
 
     def _encoded(self, batch: Batch) -> Batch:
         obs = self.observations.encode(batch.obs)  # the rest of a transition is not needed
-        return Batch(obs, (), (), (), (), (), (), batch.weight, (), batch.extras)
+        return Batch(obs, (), (), (), (), (), (), batch.weight, (), self._extras(batch))
 
     def learn(self, batch: Batch) -> Report:
         settings = self.settings
@@ -175,7 +193,7 @@ class PPO(Agent):
 
     def _update(self, batch: Batch, clip: float, entropy_weight: float) -> Report:
         settings, extras, weight = self.settings, batch.extras, batch.weight
-        outputs = self.actor(batch.obs)
+        outputs = masked(self.actor(batch.obs), extras.get("action_mask"))
         log_ratio = self.policy.score(outputs, extras["raw_action"]) - extras["log_prob"]
         ratio, gain = log_ratio.exp(), extras["advantage"]
         surrogate = torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain)

@@ -45,12 +45,14 @@ class ReleasedMethods:
     """True stands for `learns_by = "rollouts"`."""
 
     def act(self: Any, obs: Nested) -> Nested:
-        return self.Policy(self)((), obs, None, "greedy")[1]
+        return self.policy_class(self)((), obs, None, "greedy")[1]
 
     def explore(
         self: Any, obs: Nested, rows: int, at_random: bool = False
     ) -> tuple[Nested, Nested]:
-        _, actions, extras = self.Policy(self)((), obs, None, "random" if at_random else "explore")
+        _, actions, extras = self.policy_class(self)(
+            (), obs, None, "random" if at_random else "explore"
+        )
         return actions, extras
 
     def extras_like(self) -> dict[str, Nested]:
@@ -70,7 +72,7 @@ class OverridingPolicy(Policy):
     def __init__(self, agent: Any) -> None:
         super().__init__(agent)
         self._methods: ReleasedMethods = agent
-        self._usual: Policy = agent.Policy(agent)
+        self._usual: Policy = agent.policy_class(agent)
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         if mode in ("sample", "greedy"):
@@ -80,8 +82,8 @@ class OverridingPolicy(Policy):
     def absorb(self, obs: Nested) -> None:
         self._usual.absorb(obs)
 
-    def extras(self, obs: Nested, codes: Array) -> dict[str, Nested]:
-        return self._usual.extras(obs, codes) | self._methods.extras_like()
+    def extras(self, carry: Nested, obs: Nested, codes: Array) -> dict[str, Nested]:
+        return self._usual.extras(carry, obs, codes) | self._methods.extras_like()
 
 
 def overrides_acting(agent: ReleasedMethods) -> bool:
@@ -89,7 +91,11 @@ def overrides_acting(agent: ReleasedMethods) -> bool:
     return any(getattr(type(agent), name) is not getattr(ReleasedMethods, name) for name in names)
 
 
-def schedule_of(agent: Any) -> str:
+def usual_schedule(agent: Any) -> str:
     """An agent class's `learns_by`, unless it sets one of the flags that came before that."""
     flags = {"on_policy": "rollouts", "one_step": "one_step", "needs_data": "offline"}
-    return next((name for flag, name in flags.items() if getattr(agent, flag, 0)), agent.learns_by)
+    for kind in agent.__mro__[: agent.__mro__.index(ReleasedMethods)]:
+        for flag, name in flags.items():
+            if flag in vars(kind) and (vars(kind)[flag] or name == agent.learns_by):
+                return name if vars(kind)[flag] else "replay"
+    return str(agent.learns_by)

@@ -13,13 +13,14 @@ from .base import Agent, Report
 from .critics import Critics
 from .losses import td_target
 from .nn.network import infer
+from .nn.optim import Target
 from .policy import StochasticPolicy
-from .settings import TargetSettings
+from .settings import RecurrentSettings, TargetSettings
 
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
 
 
-class SACSettings(TargetSettings):
+class SACSettings(RecurrentSettings, TargetSettings):
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     critics: int = Field(2, ge=1, le=32, description="Critics; values are the least of them.")
     entropy: float = Field(1.0, gt=0, description="The entropy's weight, or its first value.")
@@ -35,7 +36,7 @@ class SAC(Agent):
     kind = "sac"
     Settings = SACSettings
     settings: SACSettings
-    Policy = StochasticPolicy
+    policy_class = StochasticPolicy
     integers_as_choices = False
 
     def build(self) -> None:
@@ -47,7 +48,8 @@ class SAC(Agent):
             torch.tensor([math.log(settings.entropy)], dtype=torch.float32, device=self.device)
         )
         self.actor_optimizer = self.optimizer(self.actor, self.log_weight, lr=settings.actor_lr)
-        self.critic_optimizer = self.optimizer(*self.critics.online)
+        self.critic_optimizer = self.optimizer(*self.critics.online, self._memory)
+        self._target_memory = Target(self._memory) if self._memory else None
 
     def choose(self, obs: Nested, explore: bool) -> Array:
         outputs, size = infer(self.actor, obs), self.actions.size
@@ -60,6 +62,10 @@ class SAC(Agent):
 
     def greedy(self, obs: Nested) -> Tensor:
         return torch.tanh(self.actor(obs)[:, : self.actions.size])
+
+    def state_value(self, obs: Nested) -> Tensor:
+        """With the entropy bonus of later steps, which the critics include."""
+        return self.critics.least(obs, self.greedy(obs))
 
     def sample(self, obs: Nested) -> tuple[Tensor, Tensor]:
         """Actions from the tanh-squashed Gaussian, and their log-probabilities."""
@@ -79,13 +85,15 @@ class SAC(Agent):
         with torch.no_grad():
             weight = self.log_weight.exp()
             action, log_prob = self.sample(batch.next_obs)
-            next_value = self.critics.least_target(batch.next_obs, action) - weight * log_prob
+            next_obs = batch.extras.get("target_obs", batch.next_obs)
+            next_value = self.critics.least_target(next_obs, action) - weight * log_prob
             targets = td_target(batch, next_value)
         critic_loss, errors = self.critics.loss(batch, targets, settings.loss)
         self.critic_optimizer.minimize(critic_loss)
 
-        action, log_prob = self.sample(batch.obs)
-        loss = actor_loss = (weight * log_prob - self.critics.least(batch.obs, action)).mean()
+        obs = batch.obs if self._memory is None else batch.obs.detach()  # only critics train it
+        action, log_prob = self.sample(obs)
+        loss = actor_loss = (weight * log_prob - self.critics.least(obs, action)).mean()
         entropy = -log_prob.detach().mean()
         if settings.tune_entropy:
             wanted = settings.target_entropy
@@ -93,5 +101,7 @@ class SAC(Agent):
             loss = actor_loss + self.log_weight * excess
         self.actor_optimizer.minimize(loss)
         self.critics.follow(settings.tau)
+        if self._target_memory:
+            self._target_memory.follow(settings.tau)
         losses = {"critic": critic_loss, "actor": actor_loss}
         return Report(losses | {"entropy": entropy, "entropy_weight": weight}, errors)

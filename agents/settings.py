@@ -3,35 +3,99 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
+from .nn.encoders import encoder_maker
 from .nn.mlp import Activation
-from .spaces.observations import Encoder
+from .spaces.observations import Channels, Reading
 
 
 class Settings(BaseModel):
     """The settings that all agents share. A subclass adds its own and may change the defaults."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
-    earlier: ClassVar[Mapping[str, object]] = {}
+    earlier: ClassVar[Mapping[str, object]] = {"channels": "short_last"}
     """For each setting that was added later: how agents behaved before it existed."""
+    optional: ClassVar = ("lr_schedule", "channels", "layer_norm", "weight_decay", "memory")
+    """Those that a saved spec leaves out unless they are used."""
 
     gamma: float = Field(0.99, ge=0, le=1, description="The discount for each step.")
     lr: float = Field(1e-3, ge=0, description="Adam's learning rate.")
     lr_final: float | None = Field(
-        None, ge=0, description="Move the learning rate linearly to this over the run."
+        None, ge=0, description="Move the learning rate to this over the run."
     )
+    lr_schedule: Literal["linear", "cosine"] = Field("linear", description="The way to lr_final.")
     batch_size: int = Field(256, ge=1, description="Rows in an update.")
     hidden: list[PositiveInt] = Field([64, 64], description="Units in each hidden layer.")
     activation: Activation = Field("relu", description="The hidden layers' activation.")
-    encoder: Literal["auto", "mlp", "cnn"] = Field(
+    encoder: str | dict[str, JsonValue] = Field(
         "auto",
-        description="auto convolves uint8 images; cnn also other grids; mlp flattens everything.",
+        description="auto convolves uint8 images; cnn also other grids; mlp flattens everything. "
+        "Or a registered Encoder: NAME, or `{kind: NAME, ...arguments}`.",
     )
+    channels: Channels = Field(
+        "auto", description="Where an image has them: first or last. short_last is 0.1.0's guess."
+    )
+    layer_norm: bool = Field(
+        False, description="Normalise each hidden layer before its activation."
+    )
+    weight_decay: float = Field(0.0, ge=0, description="Decoupled from the gradient, as in AdamW.")
     max_grad_norm: float | None = Field(None, gt=0, description="Clip gradients to this norm.")
 
-    def effective_encoder(self) -> Encoder:
-        return self.encoder
+    @field_validator("encoder")
+    @classmethod
+    def _check_encoder(cls, value: str | dict[str, JsonValue]) -> str | dict[str, JsonValue]:
+        if value not in ("auto", "mlp", "cnn"):
+            encoder_maker(value)
+        return value
+
+    def effective_encoder(self) -> Reading:
+        return self.encoder if self.encoder in ("auto", "mlp", "cnn") else "own"  # type: ignore[return-value]
+
+
+class MemorySettings(BaseModel):
+    model_config = Settings.model_config
+
+    kind: Literal["gru", "lstm"] = "gru"
+    size: int = Field(64, ge=1, le=8192)
+    length: int = Field(16, ge=1, le=10_000)
+    burn_in: int = Field(8, ge=0, le=10_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_kind(cls, value: object) -> object:
+        return {"kind": value} if isinstance(value, str) else value
+
+
+class RecurrentSettings(Settings):
+    """For agents that can have a memory."""
+
+    memory: MemorySettings | None = Field(
+        None, description="gru or lstm; or `{kind, size: 64, length: 16, burn_in: 8}`."
+    )
+
+
+def shared(settings: Settings, name: str) -> Any:
+    """One of the `optional` settings; or its default, where a user's class has a namesake."""
+    ours, theirs = RecurrentSettings.model_fields[name], type(settings).model_fields.get(name)
+    return (
+        getattr(settings, name)
+        if theirs and theirs.description == ours.description
+        else ours.default
+    )
+
+
+def memory_of(settings: Settings) -> MemorySettings | None:
+    memory: MemorySettings | None = shared(settings, "memory")
+    return memory
 
 
 def redefault(name: str, default: Any, of: type[Settings] = Settings) -> Any:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from .attributes import modules_of, parameters_of
+from .attributes import modules_of, parameters_of, weight_holders
 from .nn.optim import Adam, Target
 
 
@@ -14,6 +15,28 @@ class Wire:
     adam: Adam
     first_lr: float
     parts: list[nn.Module | Tensor]
+
+
+def takes_over(
+    new: nn.Module, old: nn.Module, others: Sequence[object], wires: Sequence[Wire]
+) -> bool:
+    """Whether an attribute's new network replaces its old one, and is not just swapped with it."""
+    is_wired = any(new is part for wire in wires for part in wire.parts)
+    if new is old or is_wired or (not wires and any(new is part for part in others)):
+        return False
+    return not any(old is part for part in others) or old in set(new.modules())
+
+
+def untrained(agent: object, wires: Sequence[Wire]) -> list[str]:
+    """Its networks that could learn, and have no weight in any optimiser that it holds."""
+    trained = {id(weights) for wire in wires for weights in wire.adam.parameters}
+    if not wires or any(isinstance(part, Optimizer) for part in vars(agent).values()):
+        return []
+    return [
+        name
+        for name, part in weight_holders(agent).items()
+        if (own := {id(w) for w in parameters_of([part]) if w.requires_grad}) and not own & trained
+    ]
 
 
 def reconnect(agent: object, wires: Sequence[Wire], replaced: Mapping[int, nn.Module]) -> None:

@@ -6,6 +6,7 @@ from .files.archive import FormatError
 from .history import History
 from .samplers import LAP, PSER, Prioritized, Rank, Sampler, SumTree, TopK, Uniform
 from .views import FrameStack, Hindsight, Sequence
+from .window import Window
 
 __all__ = [
     "LAP",
@@ -26,4 +27,5 @@ __all__ = [
     "SumTree",
     "TopK",
     "Uniform",
+    "Window",
 ]

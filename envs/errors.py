@@ -12,13 +12,11 @@ class EnvError(Refusal):
     """An env could not be made, raised, or returned something that it should not."""
 
 
-class CannotMake(EnvError):
-    """The env's constructor raised."""
-
-
 def describe(error: BaseException) -> str:
     """The exception, and the innermost line behind it: in the user's code, or else a library's."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, EnvError):
+        return str(error)
     places = [
         f"{frame.f_code.co_filename}:{line}"
         for frame, line in traceback.walk_tb(error.__traceback__)

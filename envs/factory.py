@@ -16,10 +16,11 @@ import numpy as np
 from gymnasium.envs import registration
 from numpy.typing import ArrayLike
 
-from rlbuf.buffers.data import Array
+from rlbuf.buffers.data import MASK, Array
 
 from . import ENTRY_POINTS, atari, user_code
-from .errors import CannotMake, EnvError, describe
+from .errors import EnvError, describe
+from .masks import Masked
 
 Env: TypeAlias = gym.Env[Any, Any]
 
@@ -39,6 +40,7 @@ class EnvFactory:
     """Whether to leave out the wrappers that are known to be aids to training."""
     lookups: Mapping[str, Array] = field(default_factory=dict)
     """For an `ArrayEnv`: the tables that it is to use."""
+    action_mask: bool | str | None = None
 
     def make(self) -> Env:
         for located in self.imports:
@@ -51,7 +53,7 @@ class EnvFactory:
         except (Exception, SystemExit) as error:
             named = [name for name in self.kwargs if f"argument {name!r}" in str(error)]
             blamed = ("kwargs", *named[:1]) if self.kwargs else ()
-            raise CannotMake(f"{self.id} could not be made: {_explain(error)}", blamed) from error
+            raise EnvError(f"{self.id} could not be made: {_explain(error)}", blamed) from error
         if self.lookups and hasattr(env.unwrapped, "use_lookups"):
             env.unwrapped.use_lookups(self.lookups)
         atari.spare_reloading(env)
@@ -66,6 +68,12 @@ class EnvFactory:
                 raise EnvError(
                     f"the wrapper {kind} failed: {_explain(error)}", ("wrappers", index)
                 ) from error
+        try:
+            if self.action_mask:
+                env = Masked(env, MASK if self.action_mask is True else self.action_mask)
+        except ValueError as error:
+            env.close()
+            raise EnvError(str(error), ("action_mask",)) from None
         try:
             return env if self.action_bounds is None else _bound_actions(env, *self.action_bounds)
         except ValueError as error:

@@ -16,10 +16,15 @@ def without_training_aids(env: Env) -> tuple[Env, list[str]]:
     """The env with whole games and raw rewards, and the names of what was taken out of it."""
     if not isinstance(env, gym.Wrapper):
         return env, []
-    env.env, removed = without_training_aids(env.env)
+    inner, removed = without_training_aids(env.env)
     if is_training_aid(type(env)):
-        return env.env, [*removed, type(env).__name__]
+        return inner, [*removed, type(env).__name__]
+    changes: dict[str, object] = {"env": inner}
     if vars(env).get("terminal_on_life_loss"):
-        vars(env)["terminal_on_life_loss"] = False
+        changes["terminal_on_life_loss"] = False
         removed.append("terminal_on_life_loss")
-    return env, removed
+    if not removed:
+        return env, []
+    twin = object.__new__(type(env))  # training may be using the same wrappers
+    vars(twin).update(vars(env) | changes)
+    return twin, removed

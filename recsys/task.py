@@ -16,7 +16,7 @@ from rlbuf.training.idle import note_if_given
 from rlbuf.training.registry import parts
 from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.spec.model import Spec
-from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task, check_same_data
+from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task
 
 from . import loading
 from .evaluator import RankingEvaluator
@@ -27,7 +27,7 @@ from .networks import Catalog, HistoryNetworks, HistoryObservations
 from .settings import LogTaskSettings
 
 _ROWS_AT_ONCE = 1 << 18
-_NO_ENV = "id kwargs num_envs workers normalize wrappers action_bounds"
+_NO_ENV = "id kwargs num_envs workers normalize wrappers action_bounds action_mask"
 
 
 def _takes_logs(agent: type[Agent]) -> bool:
@@ -90,7 +90,7 @@ class LogTask(Task):
         for name in data.prepare:
             _check_name("function", name, "data.prepare")
         super().check(spec)
-        note_if_given(spec, "encoder data.map", "on a log")
+        note_if_given(spec, "encoder channels layer_norm data.map", "on a log")
         if data.embeddings:
             note_if_given(spec, "data.embedding_size", "with data.embeddings")
         if data.split != "users":
@@ -164,7 +164,9 @@ class LogTask(Task):
             raise InputError(
                 f"{checkpoint.folder} was trained with split: none, so no row is held out."
             )
-        check_same_data(checkpoint, loading.fingerprint(self.settings, self.spec.seed))  # quickly
+        quick = loading.fingerprint(self.settings, self.spec.seed)  # the start of the whole one
+        if not saved.facts["data"]["fingerprint"].startswith(quick):
+            raise self.other_data(checkpoint)
         super().reopen(checkpoint, saved)
         if not len(self.evaluator.cases(Purpose.TEST)):
             raise InputError(

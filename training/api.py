@@ -8,14 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rlbuf.agents import Agent
-from rlbuf.agents.spaces.tree import Space
-from rlbuf.agents.team import Team
-from rlbuf.buffers.data import Nested, map_leaves
-from rlbuf.envs.collect.episodes import FrameStacker
-from rlbuf.envs.collect.group import allocate, fields_of, row_of, write_row
 from rlbuf.envs.factory import Env
 
+from .acting import Policy as Policy
 from .callbacks import Callback
 from .errors import InputError, called_from_python
 from .run import scoring, session
@@ -96,33 +91,6 @@ def evaluate(
     return scoring.score(Path(checkpoint), changes, episodes, seed, trust, env_fn)
 
 
-class Policy:
-    """One raw observation in, the deterministic action out."""
-
-    def __init__(self, agent: Agent | Team, observation_space: Space, frames: int | None) -> None:
-        self.agent, self.observation_space = agent, observation_space
-        self._policy = (agent if isinstance(agent, Team) else Team([agent])).policy
-        self._fields, self._frames = fields_of(observation_space, "the observation"), frames
-        self.reset()
-
-    def reset(self) -> None:
-        """Call this as an episode starts, if the policy has a frame stack or a memory."""
-        self._stacker: FrameStacker | None = None
-        self._carry = self._policy.start(1)
-
-    def __call__(self, obs: Nested) -> Nested:
-        batch = allocate(self._fields, 1)
-        write_row(self._fields, batch, 0, obs)
-        if self._stacker is None:
-            self._stacker = FrameStacker(batch, self._frames)
-        else:
-            self._stacker.advance(batch)
-        self._carry, actions, _ = self._policy(self._carry, self._stacker.shown, None, "greedy")
-        return map_leaves(
-            lambda x: x.item() if isinstance(x, np.integer) else x, row_of(actions, 0)
-        )
-
-
 @called_from_python()
 def load_policy(checkpoint: PathLike, *, trust: bool = False, device: str | None = None) -> Policy:
     """Needs no env. `trust` imports the run's own code, which only an agent of your own needs.
@@ -135,4 +103,6 @@ def load_policy(checkpoint: PathLike, *, trust: bool = False, device: str | None
         if task.used_through:
             raise InputError(f"{trained.checkpoint.folder} is {task.used_through}.")
         agent = members[0] if len(members) == 1 else trained.team
-        return Policy(agent, trained.problem.observation_space, task.spec.frames)
+        return Policy(
+            agent, trained.problem.observation_space, task.spec.frames, task.spec.env.action_mask
+        )

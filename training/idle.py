@@ -21,7 +21,8 @@ def note_if_given(spec: Spec, names: str, reason: str) -> None:
         section, _, setting = (name if "." in name else f"agent.{name}").partition(".")
         if (given := sections[section]) is None or setting not in given.model_fields_set:
             continue
-        if getattr(given, setting) != type(given).model_fields[setting].default:
+        usual = (type(given).model_fields[setting].default, *getattr(given, "earlier", {}).items())
+        if (value := getattr(given, setting)) != usual[0] and (setting, value) not in usual:
             note_on((section, setting), f"{section}.{setting} has no effect {reason}.")
 
 
@@ -47,6 +48,7 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
     yield is_cloning, "data.reward gamma buffer.n_step", "on bc, which looks at no reward"
     yield agent.get("target_noise") == 0, "target_noise_clip", "without agent.target_noise"
     yield agent.get("tune_entropy") is False, "target_entropy", "without agent.tune_entropy"
+    yield agent.get("lr_final") is None, "lr_schedule", "without agent.lr_final"
     yield agent.get("policy") == "beta", "std", "on a Beta policy"
 
 
@@ -62,6 +64,8 @@ def note_idle_with(agent: Agent, spec: Spec) -> None:
         note_if_given(spec, "env.normalize", "on images and discrete observations")
     if not agent.actions.continuous:
         note_if_given(spec, "policy std", "on discrete actions")
+    if not agent.observations.images:
+        note_if_given(spec, "channels", "without convolutions")
     if not why_torch(agent):
         note_if_given(spec, "train.threads", "on compiled updates")
     if agent.context.networks is Networks:

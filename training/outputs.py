@@ -21,7 +21,7 @@ _LITTER = (".DS_Store", "Thumbs.db")
 Recogniser = Callable[[Path], bool]
 
 
-def claim(path: Path, what: str, is_ours: Recogniser, option: str = "out") -> None:
+def claim(path: Path, what: str, is_ours: Recogniser, option: str | None = "out") -> None:
     """Refuse, unless `path` is free, empty, or an earlier output of this kind that may change."""
     if not os.path.exists(path):
         return
@@ -35,7 +35,7 @@ def claim(path: Path, what: str, is_ours: Recogniser, option: str = "out") -> No
     if cause:
         raise InputError(
             f"{path} already exists and {cause}, so it is left as it is. "
-            f"Move it away, or choose another {flag(option)}."
+            "Move it away" + (f", or choose another {flag(option)}." if option else ".")
         )
 
 
@@ -77,14 +77,12 @@ def is_marked(path: Path) -> bool:
 
 
 def is_plot(path: Path) -> bool:
-    """The first release's PNG files have no mark, and are known by their maker and their size."""
+    """The first release's `rlbuf plot` left no mark, but gave its PNG files odd heights."""
     start = _ends(path)[0]
     if is_marked(path) or not (start.startswith(b"\x89PNG") and b"Matplotlib version" in start):
         return is_marked(path)
     width, height = struct.unpack(">II", start[16:24])
-    heights = {650, *(40 + 360 * rows + 25 * n for rows in (1, 2) for n in range(1, 501))}
-    is_size = {1100: heights, 1200: range(370, 9999, 320)}.get(width, ())
-    return height in is_size or height + 1 in is_size
+    return bool(width == 1200 and (height - 49) % 320 < 2)
 
 
 is_spec = starting(rb"name: .*\nseed: \d+\r?\n.*\nagent:.*\neval:.*\nlog:\r?\n  every: ")

@@ -75,7 +75,7 @@ def settings_model(part: Any) -> type[BaseModel]:
 
 
 def register(name: str) -> Callable[[C], C]:
-    """Lets a spec name an `Agent`, `Sampler`, `Task`, `Schedule`, `StateEncoder` or function."""
+    """Lets a spec name an `Agent`, `Sampler`, `Task`, `Schedule`, encoder or function."""
     if not isinstance(name, str) or not name:
         raise TypeError("register needs a name, as in @register('my_sampler')")
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import gymnasium
 
 from rlbuf.agents import Agent, Settings
-from rlbuf.agents.released import schedule_of
+from rlbuf.agents.released import usual_schedule
+from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.envs import user_code
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import find_wrapper, own_class, resolve_id
@@ -46,7 +47,7 @@ def code_in(source: SpecSource) -> list[str]:
     return [str(name) for key, name in named if name and not source.is_from_command_line(key)]
 
 
-def resolve(source: SpecSource) -> Spec:
+def resolve(source: SpecSource, to_train: bool = True) -> Spec:
     """Imports the user's code, since that may register the env or parts."""
     with source.locating():
         may_unset = source.is_from_command_line
@@ -55,7 +56,8 @@ def resolve(source: SpecSource) -> Spec:
         _locate_paths(given.train, source, "train")
         task, buffer, view = _choose_task(given.data, source), given.buffer, given.buffer.view
         agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",), may_unset)
-        schedule = given.train.schedule or {"kind": schedule_of(agent.part)}
+        usual = usual_schedule(agent.part)
+        schedule = (to_train and given.train.schedule) or {"kind": usual}
         spec = Spec(
             given.name, given.seed, given.env, task, _as_trained(agent, given, source),
             choose("schedule", schedule, ("train", "schedule"), may_unset), buffer,
@@ -68,12 +70,27 @@ def resolve(source: SpecSource) -> Spec:
             spec.agent = spec.agent.with_defaults(loss="huber")
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device := spec.train.device):
             raise bad_setting("train.device", f" must be cpu, cuda, mps or auto, not {device!r}.")
-        spec.schedule.part.check(spec)
+        if to_train:
+            _check_schedule(spec, usual)
         spec.task.part.check(spec)
         note_idle_settings(spec)
     subject = re.sub(r"-v\d+$", "", spec.subject.rpartition("/")[2].partition(".")[0])
     spec.name = spec.name or f"{subject.lower()}-{spec.agent.kind}"
     return spec
+
+
+def _check_schedule(spec: Spec, usual: str) -> None:
+    """What the agent's usual schedule asks of a spec holds under any that replays as it does."""
+    chosen = spec.schedule
+    if is_built_in(chosen.part) and (chosen.kind == "rollouts") != (usual == "rollouts"):
+        raise bad_setting(
+            "train.schedule", f": {spec.agent.kind} learns by {usual}, not by {chosen.kind}."
+        )
+    if usual in ("replay", "one_step", "offline") and not issubclass(
+        chosen.part, parts("schedule")[usual]
+    ):
+        parts("schedule")[usual].check(spec)
+    chosen.part.check(spec)
 
 
 def _located(path: str, source: SpecSource, key: Key) -> str:
@@ -85,8 +102,8 @@ def _located(path: str, source: SpecSource, key: Key) -> str:
 
 def _locate_paths(settings: Section, source: SpecSource, section: str) -> None:
     for name in settings.paths:
-        if isinstance(path := getattr(settings, name), str):
-            setattr(settings, name, _located(path, source, (section, name)))
+        if isinstance(path := getattr(settings, name), str | Path):
+            setattr(settings, name, type(path)(_located(str(path), source, (section, name))))
 
 
 def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[SpecPart, Section]:
@@ -135,6 +152,8 @@ def _resolve_env(given: Document, source: SpecSource) -> None:
     elif env.id == ENV_FN:
         cure = f"Pass env_fn again, or add {set_option('env.id=ID')}."
         raise InputError(f"this run's env was made by Python code. {cure}", ("env", "id"))
+    if source.env_fn is not None and given.eval.env and given.eval.env.kwargs:
+        raise bad_setting("eval.env.kwargs", " cannot reach an env that env_fn makes. Remove it.")
     if not env.id:
         if given.data is None:
             name = "env.id" if "env" in given.model_fields_set else "env"

@@ -1,9 +1,11 @@
 """The Schedule seam: when an agent learns, and from which batches."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import ClassVar, NamedTuple
 
-from rlbuf.agents import Agent
+from rlbuf.agents import Agent, attributes
 from rlbuf.agents.policy import evaluating
 from rlbuf.buffers import Batch, Buffer, Steps
 from rlbuf.buffers.data import State
@@ -14,6 +16,7 @@ from .spec.model import Spec, SpecPart
 
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
+_GIVEN = ("spec", "agent", "buffer", "settings", "batch_size")
 _REPLAY_ONLY = ("capacity", "n_step", "view", "storage")
 
 
@@ -21,10 +24,15 @@ class Schedule(SpecPart):
     """A subclass defines `batches`. Its own `Settings` are those under `train.schedule`."""
 
     role = "schedule"
+    unused: ClassVar[Mapping[str, str]] = dict.fromkeys(PACING[1:], "on this schedule")
 
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         self.spec, self.agent, self.buffer = spec, agent, buffer
         self.settings = spec.schedule.settings
+        self.batch_size = max(
+            agent.settings.batch_size // (spec.memory.length if spec.memory else 1), 1
+        )
+        """The rows to draw. With a memory, each stands for a sequence."""
 
     @classmethod
     def capacity(cls, spec: Spec) -> tuple[int, str]:
@@ -41,16 +49,25 @@ class Schedule(SpecPart):
     def store(self, steps: Steps) -> None:
         self.buffer.extend(steps)
 
+    def sample(self) -> Batch:
+        """A batch of the agent's size, with the sampler's beta for this point of the run."""
+        return self.buffer.sample(self.batch_size, self.buffer.sampler.beta_at(self.agent.progress))
+
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         """Those to learn from, now that the run has gone from step `start` to step `stop`."""
         raise NotImplementedError(f"{type(self).__name__} must define batches()")
 
-    def state(self) -> State:
-        """Arrays and JSON, for `restore` to go on from."""
-        return {}
+    def state(self, unsaved: list[str] | None = None) -> State:
+        """Its own attributes, saved as an agent's are. `unsaved` gains those that cannot be."""
+        own = {name: part for name, part in vars(self).items() if name not in _GIVEN}
+        lost = [] if unsaved is None else unsaved
+        return {name: attributes.pack(part, name, (), lost) for name, part in own.items()}
 
     def restore(self, state: State) -> None:
-        pass
+        for name, saved in state.items():
+            setattr(
+                self, name, attributes.unpack(saved, getattr(self, name, None), self.agent.device)
+            )
 
 
 class Learner(NamedTuple):
@@ -63,6 +80,7 @@ class Replay(Schedule):
     """Samples from the buffer, at the pace that `train` sets."""
 
     kind = "replay"
+    unused: ClassVar[Mapping[str, str]] = {}
 
     @classmethod
     def check(cls, spec: Spec) -> None:
@@ -100,9 +118,8 @@ class Replay(Schedule):
         return int(max(0, step - self._warmup) // self._every * self._every * self._rate + 1e-9)
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
-        agent, buffer = self.agent, self.buffer
         for _ in range(self._updates_by(stop) - self._updates_by(start)):
-            yield buffer.sample(agent.settings.batch_size, buffer.sampler.beta_at(agent.progress))
+            yield self.sample()
 
 
 class OneStep(Replay):
@@ -200,13 +217,7 @@ class Rollouts(Schedule):
             with evaluating(agent, explore=True):
                 buffer.annotate(**agent.prepare(buffer.steps()))
             for _ in range(self.spec.agent.values()["epochs"]):
-                yield from buffer.epoch(size)
-
-    def state(self) -> State:
-        return {"is_spent": self.is_spent}
-
-    def restore(self, state: State) -> None:
-        self.is_spent = state["is_spent"]
+                yield from islice(buffer.epoch(self.batch_size), math.ceil(len(buffer) / size))
 
 
 def schedule_of(spec: Spec) -> type[Schedule]:

@@ -26,6 +26,7 @@ from .saved.checkpoints import Checkpoint, CheckpointWriter
 from .saved.directory import BUFFER, MANIFEST
 from .seeding import Draws, generator
 from .spec import yaml_text
+from .spec.model import dump
 from .spec.source import SpecSource
 from .spec.validation import validate
 
@@ -89,7 +90,7 @@ class Worker:
         given = {name: value for name, value in source.values["agent"].items() if name != "kind"}
         with source.locating():
             settings = validate(DDPGWorker.Settings, given, ("agent",), "a worker")
-        spec["agent"] = {"kind": DDPGWorker.kind} | settings.model_dump(mode="json")
+        spec["agent"] = {"kind": DDPGWorker.kind} | dump(settings, "json")
         rng = generator(spec["seed"], Draws.AGENT)
         self.agent = DDPGWorker(settings, Context(tasks, demands, rng, spec["env"]["normalize"]))
         rng = generator(spec["seed"], Draws.BUFFER)

@@ -58,3 +58,10 @@ def follow(own: int, theirs: int, count: int, share: float) -> None:
     a, b, step = floats(own), floats(theirs), np.float32(share)
     for i in range(count):
         a[i] = b[i] if step == 1 else a[i] + step * (b[i] - a[i])
+
+
+@kernel
+def shrink(address: int, count: int, factor: float) -> None:
+    values, share = floats(address), np.float32(factor)
+    for i in range(count):
+        values[i] *= share

@@ -120,6 +120,23 @@ class MLP(nn.Module):
                 target.copy_(state[name])
 
 
+class NormalizedMLP(nn.Sequential):
+    """With layer normalisation before each activation, in plain torch."""
+
+    def __init__(self, sizes: Sequence[int], activation: Activation) -> None:
+        super().__init__()
+        for fan_in, fan_out in itertools.pairwise(sizes[:-1]):
+            bend = nn.ReLU() if activation == "relu" else nn.Tanh()
+            self.extend(nn.Sequential(nn.Linear(fan_in, fan_out), nn.LayerNorm(fan_out), bend))
+        self.append(nn.Linear(*sizes[-2:]))  # type: ignore[arg-type]
+
+    def make_orthogonal(self, output_gain: float, keep_first: bool = False) -> None:
+        """Only the last layer: the others' scale is normalised away."""
+        weight, bias = (part.detach() for part in self[-1].parameters())
+        weight.copy_(nn.init.orthogonal_(torch.empty_like(weight, device="cpu"), output_gain))
+        bias.zero_()
+
+
 class _Scratch(threading.local):
     """One for all networks, so that it stays in the processor's cache."""
 

@@ -1,4 +1,4 @@
-"""A network over any observation: convolutions for its images, then an MLP over everything."""
+"""A network over any observation: encoders for its images or for all of it, and then an MLP."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,59 +7,30 @@ from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Nested, map_leaves
 
-from ..spaces.observations import Image, Observations
-from .mlp import MLP, Activation
-
-# (channels, kernel, stride, padding) of each layer.
-_LARGE = ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0))  # Mnih et al. (2015); needs 36 pixels
-_SMALL = ((16, 3, 1, 1), (32, 3, 2, 1))
+from .encoders import Encoder
+from .mlp import MLP
 
 
-class ConvEncoder(nn.Module):
-    """(rows, channels, height, width) to (rows, `size`). Bytes are scaled to [0, 1]."""
-
-    def __init__(self, image: Image) -> None:
-        super().__init__()
-        self.peak = image.peak
-        channels, height, width = image.shape
-        layers: list[nn.Module] = []
-        for out, kernel, stride, padding in _LARGE if min(height, width) >= 36 else _SMALL:
-            layers += [nn.Conv2d(channels, out, kernel, stride, padding), nn.ReLU()]
-            height, width = ((n + 2 * padding - kernel) // stride + 1 for n in (height, width))
-            channels = out
-        self.layers = nn.Sequential(*layers, nn.Flatten())
-        self.size = channels * height * width
-
-    def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.layers(images / self.peak)
-        return features
+def features(encoders: nn.ModuleList, obs: Nested) -> Tensor:
+    """(rows, features), from what `Observations.encode` returns."""
+    if type(obs) is not tuple:
+        return obs  # type: ignore[no-any-return]
+    vector, *parts = obs
+    return torch.cat([vector, *(encode(x) for encode, x in zip(encoders, parts, strict=True))], 1)
 
 
 class Network(nn.Module):
-    """Maps what `Observations.encode` returns, and `extra_inputs` more numbers, to `outputs`."""
+    """Maps an encoded observation, and any further inputs, through `encoders` and `mlp`."""
 
-    def __init__(
-        self,
-        observations: Observations,
-        hidden: Sequence[int],
-        outputs: int,
-        extra_inputs: int = 0,
-        activation: Activation = "relu",
-        fast: bool = True,
-    ) -> None:
+    def __init__(self, encoders: Sequence[Encoder], mlp: nn.Module) -> None:
         super().__init__()
-        encoders = [ConvEncoder(image) for image in observations.images]
-        self.encoders = nn.ModuleList(encoders)
-        inputs = observations.size + sum(encoder.size for encoder in encoders) + extra_inputs
-        self.mlp = MLP([inputs, *hidden, outputs], activation, fast)
+        self.encoders, self.mlp = nn.ModuleList(encoders), mlp
 
     def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:
         """With `frozen`, gradients reach `extra` and skip the weights."""
         if type(obs) is tuple:
-            vector, *images = obs
             with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
-                features = [encode(x) for encode, x in zip(self.encoders, images, strict=True)]
-            obs = torch.cat([vector, *features], 1)
+                obs = features(self.encoders, obs)
         inputs, mlp = obs if extra is None else torch.cat((obs, extra), 1), self._modules["mlp"]
         return mlp.forward(inputs, frozen) if type(mlp) is MLP else self.mlp(inputs)
 

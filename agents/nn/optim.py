@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.buffers.data import State
+from rlbuf.buffers.data.notes import note
 
 from ..compile import launch, optim_kernels
 from ..compile.optim_kernels import BETA1, BETA2
@@ -37,8 +38,10 @@ class Adam:
         max_grad_norm: float | None = None,
         eps: float = 1e-8,
         fast: bool = True,
+        weight_decay: float = 0.0,
     ) -> None:
         self.lr, self.max_grad_norm, self.eps, self._may_compile = lr, max_grad_norm, eps, fast
+        self.weight_decay = weight_decay
         self.start(parameters)
 
     def start(self, parameters: Iterable[Tensor]) -> None:
@@ -50,7 +53,13 @@ class Adam:
 
     def minimize(self, loss: Tensor) -> None:
         """One step down `loss`, for these parameters alone. No `.grad` is read or written."""
-        found = iter(_gradients(loss, tuple(w for w in self.parameters if w.requires_grad)))
+        reached = _gradients(loss, tuple(w for w in self.parameters if w.requires_grad))
+        if not self.steps and all(grad is None for grad in reached):
+            note(
+                "An optimiser was given a loss that none of its weights affect, so they never "
+                "learn."
+            )
+        found = iter(reached)
         grads = [
             torch.zeros_like(w)
             if not w.requires_grad or (g := next(found)) is None
@@ -75,6 +84,8 @@ class Adam:
             scale = min(self.max_grad_norm / (math.sqrt(squares) + 1e-6), 1.0)
         parts = zip(self.parameters, grads, self.moments, self._sizes, strict=True)
         for weights, grad, moments, size in parts:
+            if self.weight_decay and weights.requires_grad:
+                optim_kernels.shrink(weights.data_ptr(), size, 1 - self.lr * self.weight_decay)
             optim_kernels.adam_step(
                 weights.data_ptr(), grad, moments.data_ptr(), size, scale, step_size, eps
             )
@@ -86,6 +97,8 @@ class Adam:
             scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
             grads = [grad * scale for grad in grads]
         for weights, grad, (mean, square) in zip(self.parameters, grads, self.moments, strict=True):
+            if self.weight_decay and weights.requires_grad:
+                weights.mul_(1 - self.lr * self.weight_decay)
             mean.lerp_(grad, 1 - BETA1)
             square.lerp_(grad.square(), 1 - BETA2)
             weights.addcdiv_(mean, square.sqrt().add_(eps), value=-step_size)

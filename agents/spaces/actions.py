@@ -128,7 +128,19 @@ class Actions:
                 "Use ppo, or sac, td3 or ddpg where all actions are continuous."
             )
 
-    def random(self, rng: np.random.Generator, rows: int) -> Array:
+    def usable(self, mask: Array) -> Array:
+        """As float32. An action with no choice left, at an episode's end, gets them all."""
+        starts = np.cumsum([0, *self.choices[:-1]])
+        is_empty = np.add.reduceat(mask, starts, -1) == 0
+        usable: Array = (mask | np.repeat(is_empty, self.choices, -1)).astype(np.float32)
+        return usable
+
+    def random(self, rng: np.random.Generator, rows: int, mask: Array | None = None) -> Array:
+        if mask is not None:
+            draws = np.split(
+                (1 + rng.random(mask.shape)) * mask, np.cumsum(self.choices[:-1], dtype=int), 1
+            )
+            return np.stack([draw.argmax(1) for draw in draws], 1).astype(np.float32)
         codes = rng.uniform(-1, 1, (rows, self.size)).astype(np.float32)
         if self.choices:
             codes[:, self.continuous :] = rng.integers(self.choices, size=(rows, len(self.choices)))

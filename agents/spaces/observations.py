@@ -8,13 +8,14 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested
 
 from .moments import Moments
-from .tree import Path, Space, SpaceError, categories, path_name, pick, space_leaves
+from .tree import Path, Space, SpaceError, assemble, categories, path_name, pick, space_leaves
 
-Encoder = Literal["auto", "mlp", "cnn", "planes"]
-"""`planes` is `cnn` with the last two axes always the grid's."""
+Reading = Literal["auto", "mlp", "cnn", "planes", "own"]
+"""`planes` is `cnn` with the last two axes always the grid's. `own` is for a user's encoder."""
+Channels = Literal["auto", "first", "last", "short_last"]
 
 MIN_IMAGE_SIDE = 16
 MAX_ONE_HOT = 100_000
@@ -42,12 +43,19 @@ class Image:
     """What a network divides it by: a uint8 image's upper bound, and 1 for any other."""
 
 
-def _as_image(path: Path, space: Any, encoder: Encoder) -> Image | None:
-    """Leading axes (a frame stack) count as channels, and so does a short last axis (colours)."""
+def _has_channels_last(shape: tuple[int, ...], channels: Channels) -> bool:
+    """Channels are the shortest axis; or else, of a grid that is square, the odd one out."""
+    if len(shape) < 3 or channels in ("first", "last"):
+        return len(shape) > 2 and channels == "last"
+    return shape[-1] < min(shape[-3:-1]) or (channels == "auto" and shape[-3] == shape[-2])
+
+
+def _as_image(path: Path, space: Any, encoder: Reading, channels: Channels) -> Image | None:
+    """Leading axes, such as a frame stack's, count as channels too."""
     shape = space.shape
-    if encoder == "mlp" or not isinstance(space, spaces.Box) or not 2 <= len(shape) <= 4:
+    if encoder in ("mlp", "own") or not isinstance(space, spaces.Box) or not 2 <= len(shape) <= 4:
         return None
-    channels_last = encoder != "planes" and len(shape) > 2 and shape[-1] < min(shape[-3:-1])
+    channels_last = encoder != "planes" and _has_channels_last(shape, channels)
     height, width = shape[-3:-1] if channels_last else shape[-2:]
     if encoder == "auto" and (space.dtype != np.uint8 or min(height, width) < MIN_IMAGE_SIDE):
         return None
@@ -56,14 +64,19 @@ def _as_image(path: Path, space: Any, encoder: Encoder) -> Image | None:
 
 
 class Observations:
-    """`encode` gives float32 (rows, `size`); with images, a tuple of that and each image."""
+    """`encode` gives float32 (rows, `size`); with images, a tuple of that and each image.
+
+    For an encoder of the user's own, it gives an empty vector and the whole observation.
+    """
 
     def __init__(
         self,
         space: Space,
         normalize: bool | Sequence[str] = False,
-        encoder: Encoder = "auto",
+        encoder: Reading = "auto",
         lookups: Mapping[str, Array] | None = None,
+        channels: Channels = "auto",
+        has_mask: bool = False,
     ) -> None:
         """`lookups` has a table for each part that holds ids, by path. One id becomes its vector; a
         list, oldest first, becomes the means of its older and of its newer half."""
@@ -72,23 +85,64 @@ class Observations:
         self.size = 0
         self.parts: list[Part] = []
         self.images: list[Image] = []
-        for path, leaf in space_leaves(space, "the observation"):
-            if image := _as_image(path, leaf, encoder):
+        self.guesses: list[str] = []
+        """What was assumed about images whose shapes do not tell where their channels are."""
+        self.has_mask, self.is_whole = has_mask, encoder == "own"
+        self.seen_space = space
+        """The space without the mask."""
+        self._root: Path = ()
+        if has_mask:
+            self._leave_mask_out(space)
+        for path, leaf in space_leaves(self.seen_space, "the observation", self._root):
+            if image := _as_image(path, leaf, encoder, channels):
                 self.images.append(image)
+                a, b, c = (0, *leaf.shape)[-3:]
+                if channels == "auto" and encoder != "planes" and c >= min(a, b) and a >= min(b, c):
+                    where = "last" if image.channels_last else "first"
+                    self.guesses.append(
+                        f"Took {path_name('the observation', path)}, {leaf.shape}, to have its "
+                        f"channels {where}."
+                    )
             else:
                 self.parts.append(self._place(path, leaf))
                 self.size = self.parts[-1].columns.stop
         if encoder == "cnn" and not self.images:
             raise SpaceError("encoder: cnn needs a Box of 2 to 4 axes in the observation")
-        if not self.size and not self.images:
+        if not self.size and not self.images and not (self.is_whole and self.parts):
             raise SpaceError("the observation space is empty")
         self.moments = Moments(self._active(normalize)) if normalize else None
         first = self.parts[0] if self.parts else None
         self._plain = first and not first.path and first.counts is None and first.scale == 1
 
+    def _leave_mask_out(self, space: Space) -> None:
+        parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {}
+        if MASK not in parts:
+            raise SpaceError(f"the observations have no {MASK}", ("env", "action_mask"))
+        self._mask_shape = parts.pop(MASK).shape or (1,)
+        self.mask_size = self._mask_shape[-1]
+        self.seen_space = spaces.Dict(parts)
+        if list(parts) == [OBSERVATION]:
+            self.seen_space, self._root = parts[OBSERVATION], (OBSERVATION,)
+
+    def mask(self, obs: Nested) -> Array:
+        """Which actions are allowed. Of a stack of frames, the newest one says."""
+        flags: Array = obs[MASK] != 0
+        return flags[..., -1, :] if len(self._mask_shape) > 1 else flags
+
+    def _whole(self, obs: Nested, vector: Array | None) -> Nested:
+        """Each part as it is; or from `vector`, if it is one of those that are normalised."""
+        parts = []
+        for part, (_, leaf) in zip(self.parts, space_leaves(self.seen_space, ""), strict=True):
+            values = pick(obs, part.path)
+            if vector is not None and self.moments and self.moments.active[part.columns].any():
+                values = vector[:, part.columns].reshape(-1, *leaf.shape)
+            is_choice = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
+            parts.append(values.astype(np.int64 if is_choice else np.float32))
+        return np.zeros((len(values), 0), np.float32), assemble(self.seen_space, iter(parts))
+
     def _place(self, path: Path, leaf: Any) -> Part:
         table = self.lookups.get("/".join(map(str, path)))
-        if table is not None:
+        if table is not None and not self.is_whole:
             width = table.shape[1] * min(math.prod(leaf.shape), 2)
             return Part(path, slice(self.size, self.size + width), table=table)
         if isinstance(leaf, spaces.Box | spaces.MultiBinary):
@@ -96,6 +150,8 @@ class Observations:
             columns = slice(self.size, self.size + math.prod(leaf.shape))
             return Part(path, columns, 1 / 255 if is_bytes else 1.0)
         counts, starts = categories(leaf)
+        if self.is_whole:  # the user's encoder gets the numbers themselves
+            return Part(path, slice(self.size, self.size), counts=counts[:0])
         if counts.sum(dtype=float) > MAX_ONE_HOT:
             raise SpaceError(
                 f"{path_name('the observation', path)} has {counts.sum(dtype=float):,.0f} "
@@ -144,6 +200,8 @@ class Observations:
                 halves = np.array_split(values, min(values.shape[1], 2), axis=1)
                 vector[:, part.columns] = np.hstack([part.table[ids].mean(1) for ids in halves])
                 continue
+            if self.is_whole and part.counts is not None:
+                continue
             if part.counts is None:
                 vector[:, part.columns] = values if part.scale == 1 else values * part.scale
                 continue
@@ -161,6 +219,9 @@ class Observations:
             self.moments.absorb(self._vector(obs))
 
     def encode(self, obs: Nested) -> Nested:
+        if self.is_whole:
+            moments = self.moments
+            return self._whole(obs, moments.standardize(self._vector(obs)) if moments else None)
         vector = self._vector(obs)
         if self.moments is None:
             vector = vector.astype(np.float32, copy=False)

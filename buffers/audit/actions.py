@@ -52,3 +52,22 @@ def check(
         text = f"{edges / rows:.0%} of the values of {field.name} are at its bounds."
         found.append(finding("saturated_actions", text, saturated))
     return found
+
+
+def check_masks(
+    actions: Iterable[Array], masks: Iterable[Array], space: State | None
+) -> list[Finding]:
+    """Without a noted space, only a single choice from 0 can be placed in its mask."""
+    body = next(iter(space.values())) if space else {"counts": [0], "starts": [0]}
+    if "counts" not in body:
+        return []
+    offsets, forbidden, start = np.cumsum([0, *body["counts"][:-1]]) - body["starts"], Tally(), 0
+    for action, mask in zip(actions, masks, strict=True):
+        places, mask = action.reshape(len(action), -1), mask.reshape(len(mask), -1)
+        if places.shape[1] != len(offsets) or action.dtype.kind not in "iu":
+            return []
+        columns = (places.astype(np.int64) + offsets).clip(0, mask.shape[1] - 1)
+        forbidden.add(start + np.flatnonzero(~np.take_along_axis(mask, columns, 1).all(1)))
+        start += len(action)
+    text = f"{forbidden.count:,} rows hold an action that their action_mask forbids."
+    return [finding("forbidden_action", text, forbidden, certain=True)] if forbidden.count else []

@@ -29,6 +29,10 @@ _ADVICE = {
         "The critic learns the value of actions that the env never carried out.",
         "Storing the policy's sample, or its noise, before it was clipped or scaled.",
     ),
+    "forbidden_action": (
+        "The agent learns from actions that it may not take, and the env may have ignored them.",
+        "A policy that was not given the mask, or the mask of another step. See env.action_mask.",
+    ),
     "saturated_actions": (
         "The data says little of what lies between the bounds, and an actor's gradient dies.",
         "Too much noise, a high learning rate or unscaled observations; or a bang-bang task.",

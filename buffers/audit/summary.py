@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from ..data import Array, State
+from ..data import MASK, Array, State
 from ..files.archive import CHUNK_BYTES, Archive, StandIn
 from ..files.foreign import ForeignRows
 from ..files.opening import FileRows, open_rows
@@ -195,6 +195,9 @@ def _check_actions(
     if rows.schema is None or (report["view"] or {}).get("kind") == "history":
         return
     noted = {name: (low, high) for name, low, high in actions.bounds_in(space)} if space else {}
+    if {"action", f"obs/{MASK}"} <= scans.keys() and scans[f"obs/{MASK}"].span.count:
+        columns = (rows.column(name, 1 << 12) for name in ("action", f"obs/{MASK}"))
+        report["findings"] += actions.check_masks(next(columns), next(columns), space)
     for field in flat(rows.schema.action):
         bounds = (np.array(given[0]), np.array(given[1])) if given else noted.get(field.name)
         if field.nbytes and scans[field.name].span.count:

@@ -1,11 +1,13 @@
 """The data types, and the kernel decorator: all that agents and envs know of buffers."""
 
-from .batch import Batch, Steps
+from .batch import MASK, OBSERVATION, Batch, Steps
 from .jit import kernel
 from .nest import Array, Nested, State, leaves, map_leaves
 from .schema import Field, Schema
 
 __all__ = [
+    "MASK",
+    "OBSERVATION",
     "Array",
     "Batch",
     "Field",

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     import torch
 
 
+MASK, OBSERVATION = "action_mask", "observation"
+"""The parts of an observation that has a mask of the allowed actions. A dict keeps its own."""
+
+
 @dataclass(slots=True)
 class Steps:
     """Real transitions, one a row, in the order they happened within each stream."""

@@ -57,7 +57,12 @@ def own_env(factory: EnvFactory) -> ArrayEnv | None:
     env = factory.make().unwrapped
     if not isinstance(env, ArrayEnv):
         return None
-    is_wrapped = factory.wrappers or factory.action_bounds or "max_episode_steps" in factory.kwargs
+    is_wrapped = (
+        factory.wrappers
+        or factory.action_mask
+        or factory.action_bounds
+        or "max_episode_steps" in factory.kwargs
+    )
     if is_wrapped and (env.seats > 1 or env.lookups):
         what = "several learners" if env.seats > 1 else "observations that hold ids"
         raise EnvError(f"wrappers, bounds and time limits cannot be put on {what}")

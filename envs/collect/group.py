@@ -9,9 +9,11 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.buffers.data import Array, Field, Nested, leaves, map_leaves
+from rlbuf.buffers.data.notes import note
 
 from ..errors import EnvError, describe
 from ..factory import EnvFactory
+from ..masks import offers_mask
 from ..training_aids import without_training_aids
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -105,6 +107,7 @@ class Group:
         self.name = factory.id
         self.count = count
         self._info_keys = ("is_success", *info_keys)
+        self._looks_for_mask = factory.action_mask is None and not factory.for_scoring
         self._envs: list[Any] = []
         try:
             for _ in range(count):
@@ -138,6 +141,14 @@ class Group:
                 raise EnvError(f"{self.name} raised in reset: {describe(error)}") from error
             if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
                 raise EnvError(f"{self.name} must return (observation, info) from reset")
+            if self._looks_for_mask and offers_mask(self._envs[env], *result):
+                note(
+                    f"{self.name} offers an action mask, which is not used, so illegal actions "
+                    "will "
+                    "be taken. To obey it, add `action_mask: true` under env; false hides this "
+                    "note."
+                )
+            self._looks_for_mask = False
             try:
                 write_row(self.obs_fields, batch, row, result[0])
             except ValueError as error:

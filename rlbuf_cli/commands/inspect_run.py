@@ -7,6 +7,7 @@ from rich.console import Console
 
 from rlbuf.buffers.storage.memory import format_bytes
 from rlbuf.training.saved.checkpoints import Checkpoint
+from rlbuf.training.saved.directory import BEST
 
 from ..terminal.output import count, number, pairs, plain
 
@@ -20,9 +21,11 @@ def report_on(path: Path) -> dict[str, Any]:
         "path": str(checkpoint.folder),
         **{key: manifest.get(key) for key in ("format", "rlbuf", "step", "updates", "eval")},
         "agent": source.get("agent", "kind"),
-        "trained_on": source.get("data", "path") or source.get("env", "id"),
+        "trained_on": source.get("data", "path")
+        or source.get("data", "kind")
+        or source.get("env", "id"),
         "imports": source.get("env", "import") or [],
-        "resumable": manifest["state"] is not None,
+        "resumable": manifest["state"] is not None and checkpoint.folder.name != BEST,
         "bytes": sum(file.stat().st_size for file in checkpoint.verified_files()),
         "weights": {name: list(array.shape) for name, array in sorted(weights.items())},
         "findings": [],

@@ -46,7 +46,10 @@ def train(
     elif spec is None:
         raise InputError("give a spec to train from, or --resume DIR. `rlbuf init` prints a spec.")
     else:
-        source = SpecSource.open(spec, name)
+        from rlbuf.buffers.data.notes import hearing_notes
+
+        with hearing_notes(functools.partial(say, "note", "yellow")):
+            source = SpecSource.open(spec, name)
         source.override(assignments)
         if seed is not None:
             source.set(("seed",), seed, "--seed")
@@ -115,7 +118,9 @@ def _summarize(result: Result, resuming: str) -> None:
     if result.task == "log":
         commands.append(command_for("recommend", path, trust) + " --user ID")
     elif result.eval:
-        commands.append(command_for("eval", path, trust) + " --episodes 100")
+        commands.append(
+            command_for("eval", path, trust) + " --episodes 100" * ("episodes" in result.eval)
+        )
     commands.append(command_for("inspect", path / BUFFER))
     for command in commands:
         out.print(plain(f"  {command}"), soft_wrap=True)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.agents import DDPG, DQN, PPO, SAC, TD3
 from rlbuf.agents.losses import regression_loss
+from rlbuf.agents.nn.optim import Adam
 from rlbuf.agents.noise import Noise
 from rlbuf.buffers import Buffer
 
@@ -196,3 +197,23 @@ def test_ou_noise_drifts_with_the_stated_deviation_and_restarts_with_its_episode
     assert np.corrcoef(before, after)[0, 1] == pytest.approx(0.85, abs=0.02)
     noise.restart(np.ones(4000, bool))
     assert abs(np.corrcoef(after, noise.perturb(still)[:, 0])[0, 1]) < 0.05
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_weight_decay_is_adamws(fast):
+    ours, theirs = (torch.nn.Parameter(torch.arange(4.0)) for _ in range(2))
+    adam = Adam([ours], 0.1, fast=fast, weight_decay=0.3)
+    reference = torch.optim.AdamW([theirs], 0.1, weight_decay=0.3)
+    for _ in range(5):
+        adam.minimize(ours.sin().sum())
+        theirs.grad = theirs.detach().cos()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_a_cosine_schedule_starts_and_ends_slowly():
+    agent, rates = make(DQN, lr=1.0, lr_final=0.0, lr_schedule="cosine"), []
+    for progress in (0, 1 / 3, 0.5, 1):
+        agent.advance(progress)
+        rates.append(agent.adam.lr)
+    assert rates == pytest.approx([1, 0.75, 0.5, 0])

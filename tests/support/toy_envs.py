@@ -201,3 +201,50 @@ class Faulty(Drift):
 for env in (Counting, Painted, Drift, Spaces, Arms, Unseeded, Goal, Faulty):
     limit = 6 if env in (Spaces, Goal) else None
     gym.register(f"toy/{env.__name__}-v0", env, max_episode_steps=limit)
+
+
+class Cue(gym.Env):
+    """Shows a cue once, and pays for naming it `wait` steps later. It refuses a forbidden action.
+
+    Each step forbids another choice, though never the cue. `offers` is how it gives its mask.
+    """
+
+    def __init__(self, wait=3, offers="info", actions=1):
+        self.wait, self.offers, self.actions = wait, offers, actions
+        self.action_space = (
+            Discrete(4, start=2)
+            if actions == 1
+            else MultiDiscrete([4] * actions, start=[2] * actions)
+        )
+        self.observation_space = Box(0, 1, (3,))
+        if offers == "obs":
+            self.observation_space = Dict(
+                observation=Box(0, 1, (3,)), action_mask=MultiBinary(4 * actions)
+            )
+        if offers == "method":
+            self.action_masks = lambda: self.mask
+
+    def show(self, obs, has_ended=False):
+        self.mask = np.ones((self.actions, 4), np.int8)
+        self.mask[range(self.actions), self.np_random.integers(2, 4, self.actions)] = 0
+        self.mask, obs = self.mask.ravel() * (not has_ended), np.float32(obs)
+        if self.offers == "obs":
+            return {"observation": obs, "action_mask": self.mask}, {}
+        return obs, {} if self.offers == "method" else {
+            self.offers.replace("info", "action_mask"): self.mask
+        }
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.left = self.np_random.integers(2), self.wait
+        return self.show([self.cue, 1 - self.cue, 0])
+
+    def step(self, action):
+        chosen = np.ravel(action) - 2
+        assert self.mask.reshape(-1, 4)[range(self.actions), chosen].all(), "a forbidden action"
+        self.left -= 1
+        obs, info = self.show([0, 0, self.left == 0], self.left < 0)
+        return obs, float(self.left < 0 and chosen[0] == self.cue), self.left < 0, False, info
+
+
+gym.register("toy/Cue-v0", Cue)

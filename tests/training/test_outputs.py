@@ -130,8 +130,15 @@ def test_a_released_plot_is_known_from_the_users_own():
     train().ok()
     Figure(figsize=(12, 6.9)).savefig("plot.png", dpi=100)
     rlbuf("plot", "run").ok()
-    Figure(figsize=(12, 6)).savefig("plot.png", dpi=100)
-    assert "left as it is" in rlbuf("plot", "run").error()
+    for size in ((12, 6), (11, 6), (11, 8.5)):
+        Figure(figsize=size).savefig("plot.png", dpi=100)
+        assert "left as it is" in rlbuf("plot", "run").error()
+
+
+def test_resuming_replaces_no_buffer_but_its_own():
+    train(options=["--stop-after", 30]).ok()
+    write("run/buffer.npz", "mine")
+    assert "left as it is" in rlbuf("train", "--resume", "run").error()
 
 
 @pytest.mark.parametrize("name", ["summary.csv", "comparison.json", "trials.csv", "best.yaml"])

@@ -173,3 +173,77 @@ def test_layers_that_are_frozen_stay_as_they_are():
     agent.learn(random_buffer(agent).sample(8))
     same = [np.array_equal(start[n], agent.weights()[n]) for n in ("q.0.weight", "q.1.weight")]
     assert same == [True, False]
+
+
+def aliased(self):
+    self.net = plain(3, 3)
+    self.q = self.net
+
+
+def wrapped(self):
+    self.base = self.q
+    self.q = nn.Sequential(self.base, nn.Linear(3, 3))
+
+
+@pytest.mark.parametrize("replace", [aliased, wrapped])
+def test_a_network_learns_however_it_takes_its_place(replace):
+    class Own(DQN):
+        def build(self):
+            super().build()
+            replace(self)
+
+    agent = make(Own)
+    start = agent.q[-1].weight.clone()
+    agent.learn(random_buffer(agent).sample(8))
+    assert not torch.equal(agent.q[-1].weight, start) and agent.target_q.is_copy_of(agent.q)
+
+
+def test_a_network_that_no_optimiser_holds_is_reported():
+    @register("forgetful")
+    class Forgetful(DQN):
+        def build(self):
+            super().build()
+            self.spare = nn.Linear(1, 1)
+
+    assert "spare is in none of its optimisers" in train(agent="forgetful", env=ENV).ok().err
+
+
+def test_what_is_learned_outside_torch_or_in_a_deque_is_evaluated():
+    @register("table")
+    class Table(Agent):
+        class Policy:  # a name that is the author's to use
+            pass
+
+        def build(self):
+            self.counts, self.nets = np.zeros(3), collections.deque([nn.Linear(1, 1)])
+
+        def choose(self, obs, explore):
+            return np.full((len(obs), 1), self.counts.argmax())
+
+        def learn(self, batch):
+            self.counts[2] += 1
+            self.nets[0].bias.detach().fill_(7)
+            return Report({})
+
+    train(agent="table", env=ENV).ok()
+    for policy in map(load_policy, ("run", "run/best")):
+        assert policy([0, 0]) == 2 and policy.agent.nets[0].bias == 7
+
+
+def test_what_an_agent_makes_during_training_costs_no_checkpoint():
+    @register("late")
+    class Late(DQN):
+        def build(self):
+            super().build()
+            self.pool, self.extra, self.seen = [], None, torch.zeros(0)
+
+        def learn(self, batch):
+            self.pool.append(nn.Linear(1, 1))
+            self.extra = self.extra or torch.optim.AdamW(self.q.parameters())
+            self.seen = torch.cat([self.seen, torch.ones(1)])
+            return super().learn(batch)
+
+    train(agent="late", env=ENV, options=["--stop-after", 40]).ok()
+    assert "not in build()" in rlbuf("train", "--resume", "run").ok().err
+    with pytest.warns(UserWarning, match="not in build"):
+        assert len(load_policy("run").agent.seen) == 20

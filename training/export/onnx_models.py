@@ -16,7 +16,7 @@ from rlbuf.agents import Agent
 from rlbuf.agents.graph import PolicyGraph
 from rlbuf.agents.spaces.tree import assemble, space_leaves
 from rlbuf.agents.team import Team
-from rlbuf.buffers.data import Array, leaves
+from rlbuf.buffers.data import MASK, OBSERVATION, Array, leaves, map_leaves
 from rlbuf.buffers.files.archive import replacing
 
 from .. import outputs
@@ -111,7 +111,10 @@ def _is_policy(path: Path) -> bool:
     except DecodeError:
         return False
     sides = (model.graph.input, model.graph.output)
-    names = [{value.name.partition("/")[0] for value in side} for side in sides]
+    names = [
+        {value.name.partition("/")[0] for value in side} - {MASK, "memory", "next_memory"}
+        for side in sides
+    ]
     return names == [{"obs"}, {"action"}] and OPSET in (
         opset.version for opset in model.opset_import
     )
@@ -124,8 +127,16 @@ def write_policy(team: Team, out: Path) -> dict[str, Any]:
         raise InputError(f"the agent {members[0].kind} must define greedy() to be exported.")
     seats = tuple(map(_trial_observations, members))
     obs = seats if len(seats) > 1 else seats[0]
-    _, actions, _ = team.policy(team.policy.start(CHECKED_ROWS), obs, None, "greedy")
-    inputs, expected = dict(leaves(obs, "obs")), dict(leaves(actions, "action"))
+    rng = np.random.default_rng(0)
+    carry = map_leaves(
+        lambda x: rng.uniform(-1, 1, x.shape).astype(x.dtype), team.policy.start(CHECKED_ROWS)
+    )
+    after, actions, _ = team.policy(carry, obs, None, "greedy")
+    inputs = dict([*leaves(obs, "obs"), *leaves(carry, "memory")])
+    expected = dict([*leaves(actions, "action"), *leaves(after, "next_memory")])
+    if members[0].observations.has_mask:  # under the names that the env's user knows
+        plain = {f"obs/{OBSERVATION}": "obs"} if len(inputs.keys() - {"memory"}) == 2 else {}
+        inputs = {(plain | {f"obs/{MASK}": MASK}).get(name, name): x for name, x in inputs.items()}
     model = trace(PolicyGraph(members), {n: x[:5] for n, x in inputs.items()}, list(expected))
     differing = np.zeros(CHECKED_ROWS, bool)
     for ours, theirs in zip(expected.values(), run(model, inputs), strict=True):

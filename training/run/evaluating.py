@@ -4,7 +4,7 @@ import contextlib
 
 from rlbuf.buffers.data.progress import reported_to
 
-from ..tasks.base import Purpose, Score
+from ..tasks.base import Purpose, Score, scored
 from .run import Run
 
 
@@ -21,7 +21,7 @@ def score(run: Run, purpose: Purpose = Purpose.TEST) -> Score | None:
         run.tick("evaluating")
 
     with contextlib.suppress(_Stopped), reported_to(tick):
-        return run.task.score(run.team.policy, purpose)
+        return scored(run.task, run.team.policy, purpose)
     return None
 
 
@@ -31,7 +31,7 @@ def evaluate_if_due(run: Run) -> None:
         return
     if run.at.step >= run.spec.length:
         run.write_checkpoint()
-        run.task.pause()
+        run.task.finish()
     try:
         _evaluate(run)
     except Exception:

@@ -23,7 +23,7 @@ from ..tasks.groups import no_env
 from .teams import trained_team
 
 
-def resolve_saved(source: SpecSource, trust: bool) -> Spec:
+def resolve_saved(source: SpecSource, trust: bool, to_train: bool = True) -> Spec:
     code = ", ".join(map(os.path.normpath, code_in(source)))
     if code and not trust:
         raise InputError(
@@ -31,7 +31,7 @@ def resolve_saved(source: SpecSource, trust: bool) -> Spec:
             f"add {flag('trust', 'True')}; or name your own copy with "
             f"{set_option('env.import=PATH')}."
         )
-    return resolve(source)
+    return resolve(source, to_train)
 
 
 def _no_env() -> Env:
@@ -72,7 +72,7 @@ def reopened(
     if checkpoint.manifest.get("online") and not (source.env_fn or source.get("env", "id")):
         raise no_env(checkpoint)
     with hearing_notes(lambda text: None):  # they were said when it was trained
-        spec = resolve_saved(source, trust)
+        spec = resolve_saved(source, trust, to_train=False)
     _refuse_changes(changed, lambda key: key[0] == "data" and key[-1] in spec.task.settings.trained)
     with (
         source.locating(),
@@ -93,10 +93,11 @@ def _leave_env_out(source: SpecSource, trust: bool) -> None:
     source.set(("env", "wrappers"), [])
     source.set(("eval", "env"), None)
     source.set(("buffer", "sampler"), "uniform")
-    source.set(("train", "schedule"), None)
-    task = source.get("data", "kind")
+    task, encoder = source.get("data", "kind"), source.get("agent", "encoder")
+    is_ours = encoder in (None, "auto", "mlp", "cnn") or str(encoder) in parts("encoder")
     if (
         not trust
+        and is_ours
         and source.get("agent", "kind") in parts("agent")
         and (not task or task in parts("task"))
     ):

@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
-from rlbuf.agents import Agent, Report, attributes
+from rlbuf.agents import Report
 from rlbuf.agents.base import why_torch
 from rlbuf.agents.spaces.tree import space_to_json
 from rlbuf.buffers import Steps
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.notes import note
-from rlbuf.buffers.samplers.base import unsaved
+from rlbuf.buffers.data.registry import is_built_in
 
 from .. import seeding
 from ..callbacks import Callback
@@ -26,7 +26,8 @@ from ..saved.metrics import Metrics
 from ..schedules import Learner
 from ..spec import yaml_text
 from ..tasks.base import Problem, Score, Task
-from .teams import load_weights
+from .caveats import caveats
+from .teams import load_weights, reward_scales
 
 CHECKPOINT_SECONDS = 30.0
 CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
@@ -181,19 +182,22 @@ class Run:
 
     def _facts(self) -> dict[str, object]:
         at = self.at
-        return {
+        return self.problem.to_json() | {
             "rlbuf": importlib.metadata.version("rlbuf"),
             "step": at.step,
             "updates": at.updates,
             "seconds": self.elapsed(),
             "best_step": at.best_step,
             "why_torch": self.why_torch,
+            "reward_scales": reward_scales(self.team),
             "eval": at.evaluation if at.evaluation_step == at.step else None,
             "spec": yaml_text.dump(self.spec.to_dict()),  # JSON would turn number keys into text
-        } | self.problem.to_json()
+        }
 
     def save_best(self) -> None:
-        CheckpointWriter(self.directory.path / BEST).save(self._facts(), self._weights())
+        """A user's agent may keep what it has learned in any attribute, so its state goes along."""
+        state = None if is_built_in(self.spec.agent.part) else {"agent": self.team.state()}
+        CheckpointWriter(self.directory.path / BEST).save(self._facts(), self._weights(), state)
 
     def save(self) -> None:
         started = time.perf_counter()
@@ -204,14 +208,9 @@ class Run:
 
     def write_checkpoint(self) -> None:
         self.tick("saving")
-        for agent, buffer, _ in self.learners:
-            lost = attributes.unsaved(agent) if type(agent).state is Agent.state else []
-            for owner, names in (("agent", lost), ("sampler", unsaved(buffer.sampler))):
-                if names:
-                    self.note_once(
-                        f"A checkpoint cannot hold the {owner}'s {', '.join(names[:5])}, so a "
-                        "resumed run may differ. Saving it takes state() and restore() methods."
-                    )
+        for learner in self.learners:
+            for text in caveats(learner):
+                self.note_once(text)
         self.finish_line()
         facts = self._facts()
         state = {

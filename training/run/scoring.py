@@ -10,7 +10,7 @@ from rlbuf.envs.factory import Env
 from ..errors import InputError, RunError, flag, sentence, set_option
 from ..export.video import record
 from ..spec.source import Option
-from ..tasks.base import Purpose, Score
+from ..tasks.base import Purpose, Score, scored
 from ..tasks.evaluator import Evaluator
 from .reopening import reopened
 
@@ -30,10 +30,12 @@ def score(
     with reopened(path, assignments, trust, options, env_fn) as trained:
         checkpoint, task, spec = trained.checkpoint, trained.task, trained.task.spec
         if options and "eval.episodes" in spec.unused:
+            sample = f" {set_option('eval.max_cases=N')} scores a sample." * (
+                "eval.max_cases" not in spec.unused
+            )
+            flags = f"{flag('episodes')} and {flag('seed')}"
             raise InputError(
-                f"this policy is scored on the rows that its run held out, so {flag('episodes')} "
-                "and "
-                f"{flag('seed')} do not apply. {set_option('eval.max_cases=N')} scores a sample."
+                f"this policy is scored on its task's own cases, so {flags} do not apply.{sample}"
             )
         if video is not None and not spec.env.id:
             raise InputError("--video records an env, and this run has none.")
@@ -45,6 +47,6 @@ def score(
                 evaluator = Evaluator.of_checkpoint(spec, checkpoint, trained.problem)
                 record(trained.team.policy, evaluator, episodes, video)
                 facts["video"] = str(video)
-            return facts | task.score(trained.team.policy, Purpose.TEST)
+            return facts | scored(task, trained.team.policy, Purpose.TEST)
         except (EnvError, SpaceError) as error:
             raise RunError(sentence(error)) from error

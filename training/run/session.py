@@ -72,6 +72,10 @@ def _assembled(
         team = make_team(task, problem)
         if spec.train.backend == "compiled" and (reason := why_torch(team.members[0])):
             raise bad_setting("train.backend", f" is compiled, and {reason}. Use auto.")
+        if team.members[0].observations.guesses:  # saved, to tell it from an older release's guess
+            spec.agent = spec.agent.with_defaults(channels="auto")
+            for guess in team.members[0].observations.guesses:
+                note(f"{guess} agent.channels, first or last, settles it.")
         note_idle_with(team.members[0], spec)
         learners = []
         for seat, agent in enumerate(team.members):
@@ -118,6 +122,7 @@ def resume(
     with contextlib.closing(RunDirectory(_run_directory(Checkpoint(path).folder))) as directory:
         checkpoint = Checkpoint(path)  # again, now that no other process can replace it
         path, manifest = directory.path, checkpoint.manifest
+        files.claim_buffers(path)
         source, spec = _continued(checkpoint, assignments, trust, env_fn)
         if _is_edited(path / files.SPEC, checkpoint):
             note(
@@ -165,7 +170,7 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
                 stale.unlink(missing_ok=True)
             evaluation = at.evaluation if at.evaluation_step == at.step else None
             if evaluation is None and run.stop.signal is None:
-                run.task.pause()
+                run.task.finish()
                 evaluation = score(run)  # a paused run reports a score, but records none
         except Exception as error:  # the user's own agent or sampler may raise anything
             raise failure(run, error, imports_code) from error

@@ -1,11 +1,16 @@
 """Making a run's agents: new ones, or those of a checkpoint."""
 
+import itertools
+import math
+
 import torch
 
 from rlbuf.agents import Agent, Context
+from rlbuf.agents.advantages import RewardScaler
 from rlbuf.agents.devices import is_available
 from rlbuf.agents.spaces.tree import Space, SpaceError
 from rlbuf.agents.team import Team
+from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.envs.collect.episodes import stacked_space
 from rlbuf.envs.errors import describe
 
@@ -43,9 +48,10 @@ def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, de
     context = Context(
         stacked_space(seen, spec.frames), taken, generator(spec.seed, Draws.AGENT, seat),
         spec.env.normalize, device, spec.train.backend != "torch",
+        has_masks=bool(spec.env.action_mask),
     )  # fmt: skip
     try:
-        return spec.agent.part(spec.agent.values(), task.context(context, problem))
+        return spec.agent.part(spec.agent.settings, task.context(context, problem))
     except SpaceError as error:
         raise InputError(
             f"{spec.subject}: {sentence(error)}", error.setting or ("agent",)
@@ -60,10 +66,27 @@ def load_weights(team: Team, checkpoint: Checkpoint, problem: Problem) -> None:
     team.load_weights({n: w for n, w in checkpoint.weights().items() if n not in problem.tables})
 
 
+def _scalers(team: Team) -> list[RewardScaler]:
+    return [
+        p for agent in team.members for p in vars(agent).values() if isinstance(p, RewardScaler)
+    ]
+
+
+def reward_scales(team: Team) -> list[float]:
+    """What critics' values are measured in. It is no weight, and yet `policy.value` needs it."""
+    return [float(scaler.moments.scale[0]) for scaler in _scalers(team)]
+
+
 def trained_team(checkpoint: Checkpoint, task: Task) -> tuple[Team, Problem]:
     """From the checkpoint alone: the task is not opened."""
     problem = Problem.saved_in(checkpoint, task.table_prefix)
     team = make_team(task, problem)
     with blaming("agent", ValueError):
         load_weights(team, checkpoint, problem)
+    if not is_built_in(task.spec.agent.part) and checkpoint.manifest["state"] is not None:
+        with checkpoint.interpreting():  # it may keep what it has learned in any attribute
+            team.restore(checkpoint.training_state()["agent"])
+    scales = checkpoint.manifest.get("reward_scales", itertools.repeat(math.nan))
+    for scaler, scale in zip(_scalers(team), scales, strict=False):
+        scaler.moments.scale[0] = scale
     return team, problem

@@ -98,6 +98,12 @@ def check_free(path: Path, overwrite: bool, inputs: Iterable[str] = ()) -> None:
             )
 
 
+def claim_buffers(path: Path) -> None:
+    """Those that a resumed run will write again."""
+    for file in (*seat_files(path, BUFFER), *seat_files(path, BUFFER_AT_FAILURE)):
+        outputs.claim(file, "a buffer that rlbuf wrote", _is_buffer, None)
+
+
 def _clear(path: Path) -> None:
     """All or nothing: everything is first moved aside. The spec is replaced in one step, later."""
     files = [file for file, name in _contents(path).items() if name not in (METRICS, SPEC)]

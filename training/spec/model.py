@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, TypeVar
 from pydantic import BaseModel
 
 from rlbuf.agents import Agent, Settings
+from rlbuf.agents.settings import MemorySettings, memory_of
 from rlbuf.buffers import Sampler
 from rlbuf.buffers.views import View
 from rlbuf.envs.errors import describe
@@ -33,6 +34,18 @@ P = TypeVar("P")
 S = TypeVar("S", bound=BaseModel)
 
 
+def dump(settings: BaseModel, mode: str = "python") -> Mapped:
+    fields, earlier = type(settings).model_fields, getattr(settings, "earlier", {})
+    absent = {
+        name
+        for name in getattr(settings, "optional", ())
+        if name not in settings.model_fields_set
+        or name not in fields
+        or getattr(settings, name) == earlier.get(name, fields[name].default)
+    }
+    return settings.model_dump(mode=mode, by_alias=isinstance(settings, Section), exclude=absent)
+
+
 @dataclass(frozen=True)
 class Choice(Generic[P, S]):
     kind: str
@@ -40,7 +53,7 @@ class Choice(Generic[P, S]):
     settings: S
 
     def values(self) -> Mapped:
-        return self.settings.model_dump(mode="json")
+        return dump(self.settings, "json")
 
     def to_dict(self) -> Mapped:
         return {"kind": self.kind} | self.values()
@@ -129,6 +142,10 @@ class Spec:
         return int(self.view.values()["frames"]) if self.view and is_stack else None
 
     @property
+    def memory(self) -> MemorySettings | None:
+        return memory_of(self.agent.settings)
+
+    @property
     def length(self) -> int:
         return self.train.updates if self.has_data else self.train.steps
 
@@ -139,20 +156,20 @@ class Spec:
     def to_dict(self) -> Mapped:
         """Every setting that applies to this run, defaults included."""
         view = self.view and self.view.to_dict()
+        schedule = {"schedule": self.schedule.to_dict()} if self.train.schedule else {}
         values: Mapped = {
             "name": self.name,
             "seed": self.seed,
-            "env": self.env.model_dump(by_alias=True),
+            "env": dump(self.env),
             "data": self.task.to_dict() if self.names_task else self.task.values(),
             "agent": self.agent.to_dict(),
-            "buffer": self.buffer.model_dump() | {"sampler": self.sampler.to_dict(), "view": view},
-            "train": self.train.model_dump() | {"schedule": self.schedule.to_dict()},
-            "eval": self.eval.model_dump(),
-            "log": self.log.model_dump(),
+            "buffer": dump(self.buffer) | {"sampler": self.sampler.to_dict(), "view": view},
+            "train": dump(self.train) | schedule,
+            "eval": dump(self.eval),
+            "log": dump(self.log),
             "cluster": self.cluster and self.cluster.model_dump(),
         }
-        optional = {"train.schedule": self.train.schedule, "eval.env": self.eval.env}
-        for name in (*self.unused, *(name for name, given in optional.items() if not given)):
+        for name in self.unused:
             section, _, setting = name.partition(".")
             values[section].pop(setting, None)
         return {

@@ -12,11 +12,15 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
     paths: ClassVar[tuple[str, ...]] = ()
     """The settings that name files. They are made absolute, and may move before a run resumes."""
+    optional: ClassVar[tuple[str, ...]] = ()
+    """Those that a saved spec leaves out at their defaults, so that older specs stay its equals."""
     trained: ClassVar[tuple[str, ...]] = ()
     """Those that shape the networks, and so cannot change when a checkpoint is used."""
 
 
 class EnvSpec(Section):
+    optional = ("action_mask",)
+
     id: str = Field("", description="A registered gymnasium env. `env: ID` is short for this.")
     kwargs: Mapped = Field({}, description="Arguments for `gymnasium.make`.")
     imports: list[str] = Field(
@@ -34,6 +38,9 @@ class EnvSpec(Section):
     wrappers: list[Mapped] = Field(
         [], description="Wrappers, innermost first: `{kind: NAME, ...arguments}`."
     )
+    action_mask: bool | str | None = Field(
+        None, description="Obey the env's mask of allowed actions: true, or the key that holds it."
+    )
     action_bounds: list[float | list[float]] | None = Field(
         None, min_length=2, max_length=2, description="`[low, high]`, for a box that lacks bounds."
     )
@@ -50,6 +57,7 @@ class BufferSpec(Section):
 
 
 class TrainSpec(Section):
+    optional = ("schedule",)
     paths = ("init_from",)
 
     steps: int = Field(100_000, ge=1, lt=2**53, description="Env steps, summed over all envs.")
@@ -84,6 +92,8 @@ class EvalEnvSpec(Section):
 
 
 class EvalSpec(Section):
+    optional = ("env",)
+
     episodes: int = Field(20, ge=1, le=10**7, description="Episodes in an evaluation.")
     every: int = Field(0, ge=0, description="Steps between evaluations; 0 only at the end.")
     metric: str = Field(

@@ -1,23 +1,30 @@
 """What a task is. This base has all of its rows from the start; `EnvTask` collects them."""
 
 import contextlib
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
-from rlbuf.agents import Agent, Context
+import numpy as np
+
+from rlbuf.agents import Agent, Context, DDPGWorker
 from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
 from rlbuf.agents.team import Team
-from rlbuf.buffers import Buffer, Steps
-from rlbuf.buffers.data import Array, State
+from rlbuf.buffers import Batch, Buffer, Steps
+from rlbuf.buffers.data import Array, State, leaves
+from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading, saving
+from rlbuf.buffers.views import Sequence as SequenceView
 from rlbuf.buffers.views import View
+from rlbuf.buffers.window import Window
 from rlbuf.envs.collect.episodes import Episode, Policy
 from rlbuf.envs.collect.episodes import Purpose as Purpose
+from rlbuf.envs.collect.group import fields_of
 
-from ..errors import InputError, bad_setting, blaming, set_option
+from ..errors import InputError, RunError, bad_setting, blaming, set_option
 from ..saved.checkpoints import Checkpoint
 from ..schedules import PACING, Learner
 from ..seeding import Draws, generator
@@ -28,6 +35,16 @@ Score: TypeAlias = dict[str, Any]
 Collected: TypeAlias = tuple[Steps | None, Sequence[Episode]]
 
 LOOKUP = "lookup."
+_RUNS_OWN = (
+    "kind",
+    "format",
+    "sha256",
+    "weights",
+    "state",
+    "segments",
+    "observation_space",
+    "action_space",
+)
 RANKING_ONLY = dict.fromkeys(("eval.k", "eval.max_cases"), "on this task")
 ON_A_FILE = dict.fromkeys(
     ("train.steps", *PACING, "buffer.capacity"), "on a file. train.updates sets the length"
@@ -67,14 +84,17 @@ class Problem:
             seen, taken = (
                 space_from_json(manifest[f"{n}_space"]) for n in ("observation", "action")
             )
-        return cls(seen, taken, manifest.get("seats", 1), tables, manifest)
+        facts = {name: part for name, part in manifest.items() if name not in _RUNS_OWN}
+        return cls(seen, taken, manifest.get("seats", 1), tables, facts)
 
 
 class Task(SpecPart):
     """A subclass defines `open`, `rows` and `score`. Its `Settings` are the spec's `data`."""
 
     role = "task"
-    unused: ClassVar[Mapping[str, str]] = ON_A_FILE | RANKING_ONLY
+    unused: ClassVar[Mapping[str, str]] = (
+        ON_A_FILE | RANKING_ONLY | {"eval.episodes": "on this task"}
+    )
     metrics: ClassVar[tuple[str, ...]] = ("mean_return", "success_rate")
     """The figures of a score that `eval.metric` may name. The first is the default."""
     table_prefix: ClassVar[str] = LOOKUP
@@ -103,6 +123,11 @@ class Task(SpecPart):
             choices = " or ".join(cls.metrics)
             raise bad_setting(
                 "eval.metric", f" must be {choices} in this run, not {spec.eval.metric}."
+            )
+        if spec.memory and spec.view:
+            raise bad_setting(
+                "buffer.view",
+                f": agent.memory reads rows as sequences, so it cannot take {spec.view.kind} too.",
             )
         if spec.has_data:
             spec.agent = spec.agent.with_defaults(bc_weight=1.0)
@@ -147,6 +172,8 @@ class Task(SpecPart):
                 f" is {spec.buffer.capacity:,}, which would drop some of the file's {capacity:,} "
                 "rows. Remove it: the buffer is sized to the file.",
             )
+        if memory := spec.memory:
+            view = Window(memory.length, memory.burn_in, stored_state=not spec.has_data)
         return Buffer(
             capacity, spec.sampler.part(**spec.sampler.values()), spec.buffer.n_step,
             spec.agent.settings.gamma, generator(spec.seed, Draws.BUFFER, seat),
@@ -160,6 +187,7 @@ class Task(SpecPart):
         with blaming("data", ValueError, MemoryError):
             buffer = self.new_buffer(len(steps), near)
             buffer.extend(steps)
+            _check_rows(buffer.get(buffer.ids) if self.spec.frames else buffer.steps(), agent)
         acquaint(agent, buffer)
         return buffer
 
@@ -180,8 +208,8 @@ class Task(SpecPart):
         """Its own metrics, since the last call."""
         return {}
 
-    def pause(self) -> None:
-        """Let go of what scoring may need, until the next `collect`."""
+    def finish(self) -> None:
+        """Collecting is over for now, so let go of what scoring may need."""
 
     @property
     def growing_buffers(self) -> list[Buffer]:
@@ -199,7 +227,20 @@ class Task(SpecPart):
 
     def check_same(self, checkpoint: Checkpoint, problem: Problem) -> None:
         """Refuse if this is not the problem that the checkpoint was trained on."""
-        check_same_data(checkpoint, problem.facts.get("data", {}).get("fingerprint", ""))
+        saved, now = (
+            str(facts.get("data", {}).get("fingerprint"))
+            for facts in (checkpoint.manifest, problem.facts)
+        )
+        if saved != now:
+            raise self.other_data(checkpoint)
+
+    def other_data(self, checkpoint: Checkpoint) -> InputError:
+        moved = (set_option(f"data.{name}=FILE") for name in self.settings.paths[:1])
+        return InputError(
+            f"the data is not what {checkpoint.folder} was trained on: the file's contents, the "
+            "seed, a data setting or a preparation step has changed."
+            + "".join(f" If the file has moved, add {option}." for option in moved)
+        )
 
     def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
         """Get ready to `score` a checkpoint. Returns what to say of the task beside the score."""
@@ -217,20 +258,37 @@ def task_of(spec: Spec) -> Task:
 
 def acquaint(agent: Agent, buffer: Buffer) -> None:
     """Show an agent rows that it did not collect, for the statistics that it keeps."""
-    for start in range(0, 0 if agent.takes_sequences else len(buffer), 4096):
+    view = buffer.view
+    buffer.view = View() if isinstance(view, SequenceView) else view
+    for start in range(0, len(buffer), 4096):
         rows = buffer.get(buffer.ids[start : start + 4096])
         agent.observations.absorb(rows.obs)
-        ends = (rows.terminated, rows.truncated)
-        agent.observe(
-            Steps(rows.obs, rows.action, rows.reward, rows.next_obs, *ends, rows.ids * 0 - 1)
-        )
+        if isinstance(agent, DDPGWorker):
+            agent.absorb_outcomes(rows.action, rows.reward)
+    buffer.view = view
 
 
-def check_same_data(checkpoint: Checkpoint, fingerprint: str) -> None:
-    """The fingerprint of the files alone may be the start of that of the prepared data."""
-    if not checkpoint.manifest.get("data", {}).get("fingerprint", "").startswith(fingerprint):
-        raise InputError(
-            f"the data is not what {checkpoint.folder} was trained on: the file's contents, the "
-            "seed, a data setting or a preparation step has changed. If the file has moved, add "
-            f"{set_option('data.path=FILE')}."
+def _check_rows(steps: Steps | Batch, agent: Agent) -> None:
+    spaces = {"obs": agent.observations.space, "action": agent.actions.space}
+    wanted = {
+        name: part.shape for name, part in leaves({n: fields_of(s, n) for n, s in spaces.items()})
+    }
+    found = {name: part.shape[1:] for name, part in leaves({n: getattr(steps, n) for n in spaces})}
+    if wanted != found:
+        raise ValueError(f"the task's spaces have the shapes {wanted}, but its rows have {found}")
+    codes = agent.actions.encode(steps.action)
+    if outside := np.count_nonzero(
+        ~np.isclose(agent.actions.encode(agent.actions.decode(codes)), codes, atol=1e-4).all(1)
+    ):
+        note(f"{outside:,} rows have actions outside the task's action space.")
+
+
+def scored(task: Task, policy: Policy, purpose: Purpose) -> Score:
+    """The task's score, as JSON can hold it."""
+    score: Score = json.loads(json.dumps(task.score(policy, purpose), default=lambda x: x.tolist()))
+    if score and task.metrics[0] not in score:
+        raise RunError(
+            f"the task's score has {', '.join(score)}, and not {task.metrics[0]}. "
+            "List its figures in the task's `metrics`."
         )
+    return score

@@ -1,6 +1,7 @@
 """The task of acting in envs: rows are collected as the run goes, and episodes give the score."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,7 +20,8 @@ from rlbuf.buffers.storage.memory import format_bytes, total_memory
 from rlbuf.envs.collect.collector import Collector
 from rlbuf.envs.collect.episodes import FrameStacker, Mode, Policy, Purpose
 from rlbuf.envs.collect.group import allocate
-from rlbuf.envs.errors import CannotMake, EnvError, describe
+from rlbuf.envs.errors import EnvError, describe
+from rlbuf.envs.factory import Env
 
 from ..errors import bad_setting, blaming, sentence, worded
 from ..saved.checkpoints import Checkpoint
@@ -41,6 +43,8 @@ def check_fits(setting: str, needed: int) -> None:
 class EnvTask(Task):
     kind = "env"
     unused: ClassVar = RANKING_ONLY | {"train.updates": "on an env"}
+    _is_shared = _has_reopened = False
+    _first_made: object = None
 
     @classmethod
     def check(cls, spec: Spec) -> None:
@@ -52,6 +56,8 @@ class EnvTask(Task):
     def open(self, saved: Problem | None) -> Problem:
         spec = self.spec
         self.factory = env_factory(spec, saved.lookups if saved else None)
+        if spec.env_fn and not spec.env.workers:
+            self.factory = replace(self.factory, function=self._make_own)
         self.evaluator = Evaluator(spec, self.factory)
         self._is_open, self._takes_turns = True, False
         if spec.eval.env:  # tried first, as the env may allow only one instance
@@ -84,7 +90,8 @@ class EnvTask(Task):
             obs, action = obs[seat], action[seat]
         with blaming("env", ValueError):
             shown = FrameStacker(obs, spec.frames).shown
-            extras = policy_of(agent).extras(shown, np.zeros((1, agent.actions.size), np.float32))
+            policy, codes = policy_of(agent), np.zeros((1, agent.actions.size), np.float32)
+            extras = policy.extras(policy.start(1), shown, codes)
             schema = Schema.infer(obs, action, extras | dict(group.details_like), lead_axes=1)
         try:
             buffer = self.new_buffer(capacity, near, seat)
@@ -125,6 +132,12 @@ class EnvTask(Task):
 
     def collect(self, step: int) -> Collected | None:
         if not self._is_open:
+            if not self._has_reopened:
+                self._has_reopened = True
+                note(
+                    "The env cannot be opened twice, so training gives it up for each evaluation, "
+                    "and then replays the open episode."
+                )
             self.group, self._is_open = open_group(self.spec, self.factory, self.stride), True
             self._cut_lost(self.collector.move_to(self.group))
         return self.collector.step(self.mode_at(step))
@@ -133,20 +146,31 @@ class EnvTask(Task):
         self._is_open = False
         self.group.close()
 
+    def finish(self) -> None:
+        if self.spec.env_fn is None:  # which may give one instance, to be closed only once
+            self.pause()
+
+    def _make_own(self) -> Env:
+        """`env_fn`, noticing if it gives the same instance again."""
+        assert self.spec.env_fn is not None
+        env = self.spec.env_fn()
+        inner = getattr(env, "unwrapped", env)
+        self._is_shared |= inner is self._first_made
+        self._first_made = inner if self._first_made is None else self._first_made
+        return env
+
     def score(self, policy: Policy, purpose: Purpose) -> Score:
         if self._takes_turns:
             self.pause()
         try:
-            return self.evaluator(policy, purpose)
-        except CannotMake:
+            score = self.evaluator(policy, purpose)
+        except EnvError:  # perhaps as a robot or a port that training holds
             if not self._is_open:
                 raise
-        self._takes_turns = True
-        score = self.score(policy, purpose)
-        note(
-            "The env cannot be opened twice, so training closes it for each evaluation, and then "
-            "replays the open episode."
-        )
+            self._takes_turns = True
+            score = self.score(policy, purpose)
+        if self._is_shared:  # evaluation has played in the training env, and closed it
+            self._is_open = False
         return score
 
     @property

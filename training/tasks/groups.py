@@ -25,6 +25,7 @@ def env_factory(spec: Spec, lookups: Mapping[str, Array] | None = None) -> EnvFa
         env.action_bounds,
         spec.env_fn,
         lookups=lookups or {},
+        action_mask=env.action_mask,
     )
 
 

@@ -26,7 +26,7 @@ from ..saved.directory import BUFFER
 from ..spec.model import Spec, choose
 from ..spec.sections import Mapped, Section
 from . import minari_files
-from .base import LOOKUP, Problem, Score, Task, acquaint
+from .base import LOOKUP, ON_A_FILE, RANKING_ONLY, Problem, Score, Task, acquaint
 from .evaluator import Evaluator
 from .file_spaces import amounts_of, check_actions, spaces_of
 from .groups import env_factory, open_group
@@ -58,6 +58,7 @@ class Transitions(Task):
     kind = "transitions"
     Settings = FileSettings
     settings: FileSettings
+    unused = ON_A_FILE | RANKING_ONLY
     evaluator: Evaluator | None = None
 
     @classmethod

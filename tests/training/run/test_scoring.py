@@ -116,3 +116,15 @@ def test_atari_is_scored_by_whole_games():
         return rlbuf_cli.train(spec, make, out=f"run-{by_lives}")["eval"]["mean_length"]
 
     assert length(True) == length(False) > 100
+
+
+def test_one_instance_can_serve_training_and_evaluation():
+    def make():
+        clipped = gym.wrappers.ClipReward(toy_envs.Counting([7]), 0, 1)
+        return gym.wrappers.RecordEpisodeStatistics(clipped)
+
+    spec = {"agent": SMALL, "train": {"steps": 30, "warmup_steps": 20}}
+    spec["eval"], only = {"every": 10, "episodes": 1}, make()
+    rlbuf_cli.train(spec, make, out="apart")
+    assert rlbuf_cli.train(spec, lambda: only, out="run")["eval"]["mean_return"] == 28
+    assert metrics() == metrics("apart")
