@@ -33,7 +33,7 @@ test-lowest:
 	$(call fresh,$(LOWEST))
 	$(PYTHON) tests/support/lowest.py bench onnx > $(LOWEST)/pins.txt
 	$(call uv,$(LOWEST)) -r $(LOWEST)/pins.txt $(EDITABLE) .
-	$(call pytest,$(LOWEST)) tests/agents tests/cli/run tests/cli/logs -k 'not export'
+	$(call pytest,$(LOWEST)) tests/agents tests/training/run tests/recsys -k 'not export'
 	$(PYTHON) tests/support/lowest.py bench > $(LOWEST)/pins.txt
 	$(call uv,$(LOWEST)) -r $(LOWEST)/pins.txt
 	$(call pytest,$(LOWEST))

@@ -36,7 +36,7 @@ class Settings(BaseModel):
     batch_size: int = Field(256, ge=1, description="Rows in an update.")
     hidden: list[PositiveInt] = Field([64, 64], description="Units in each hidden layer.")
     activation: Activation = Field("relu", description="The hidden layers' activation.")
-    encoder: str | dict[str, JsonValue] = Field(
+    encoder: Literal["auto", "mlp", "cnn"] | str | dict[str, JsonValue] = Field(
         "auto",
         description="auto convolves uint8 images; cnn also other grids; mlp flattens everything. "
         "Or a registered Encoder: NAME, or `{kind: NAME, ...arguments}`.",

@@ -148,18 +148,34 @@ def evaluate(
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Record episodes: .mp4, .webm or .gif.")
     ] = None,
+    record: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the episodes as a buffer: an .npz.")
+    ] = None,
+    stochastic: Annotated[
+        bool, typer.Option("--stochastic", help="Sample actions, in place of taking the best.")
+    ] = False,
     assignments: Assignments = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Score a checkpoint's deterministic policy."""
+    """Score a checkpoint's policy."""
 
     with _reporting():
         from .commands.evaluate import evaluate
 
         count = _count("--episodes", episodes)
         raise typer.Exit(
-            evaluate(checkpoint, assignments or [], count, seed, trust, as_json, video)
+            evaluate(
+                checkpoint,
+                assignments or [],
+                count,
+                seed,
+                trust,
+                as_json,
+                video,
+                stochastic,
+                record,
+            )
         )
 
 

@@ -41,9 +41,10 @@ def train(
     """
     options = session.Options(stop_after, tuple(callbacks))
     for callback in options.callbacks:
-        if not any(hasattr(callback, name) for name in ("on_log", "on_eval", "on_checkpoint")):
+        if not any(hasattr(callback, name) for name in vars(Callback) if name.startswith("on_")):
             raise InputError(
-                f"the callback {callback!r} has no on_log, on_eval or on_checkpoint method."
+                f"the callback {callback!r} has no on_log, on_eval, on_validation or on_checkpoint "
+                "method."
             )
     if not isinstance(spec, Mapping) and os.path.isdir(spec):
         if out is not None or name is not None or overwrite:
@@ -86,9 +87,14 @@ def evaluate(
     seed: int | None = None,
     changes: Sequence[str] = (),
     trust: bool = False,
+    stochastic: bool = False,
+    record: PathLike | None = None,
 ) -> Score:
     """Returns what `rlbuf eval --json` prints."""
-    return scoring.score(Path(checkpoint), changes, episodes, seed, trust, env_fn)
+    return scoring.score(
+        Path(checkpoint), changes, episodes, seed, trust, env_fn,
+        stochastic=stochastic, record=None if record is None else Path(record),
+    )  # fmt: skip
 
 
 @called_from_python()

@@ -11,7 +11,10 @@ class Callback:
         """A line of metrics.jsonl."""
 
     def on_eval(self, step: int, result: dict[str, Any]) -> bool | None:
-        """What `rlbuf eval --json` would print for this step."""
+        """What `rlbuf eval --json` would print for this step, and any `validation` score."""
+
+    def on_validation(self, step: int, result: dict[str, Any]) -> bool | None:
+        """The score on the validation episodes, which is the one to make decisions by."""
 
     def on_checkpoint(self, step: int, path: Path) -> bool | None:
         """The latest checkpoint has been written."""

@@ -37,6 +37,12 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
         " ".join(n for n in playing.split() if n not in spec.unused),
         "without an env",
     )
+    yield (
+        not spec.eval.episodes,
+        "eval.every eval.share eval.metric eval.goal eval.stochastic eval.env",
+        "without episodes",
+    )
+    yield spec.has_data, "eval.share", "on a file. Use eval.every"
     yield spec.env_fn, "env.kwargs", "with env_fn"
     exploring = "noise noise_kind noise_decay noise_floor epsilon epsilon_final explore_fraction"
     yield (
@@ -64,6 +70,10 @@ def note_idle_with(agent: Agent, spec: Spec) -> None:
         note_if_given(spec, "env.normalize", "on images and discrete observations")
     if not agent.actions.continuous:
         note_if_given(spec, "policy std", "on discrete actions")
+    if not agent.policy_class.is_stochastic:
+        note_if_given(
+            spec, "eval.stochastic", f"on {spec.agent.kind}, whose policy is deterministic"
+        )
     if not agent.observations.images:
         note_if_given(spec, "channels", "without convolutions")
     if not why_torch(agent):

@@ -20,6 +20,8 @@ class Draws(IntEnum):
     GLOBAL = 2
     BASELINES = 3
     COLLECTOR = 4
+    VALIDATION_SAMPLES = 5
+    TEST_SAMPLES = 6
 
 
 def generator(seed: int, source: Draws, seat: int = 0) -> np.random.Generator:

@@ -1,7 +1,10 @@
 """Playing a fixed set of episodes with a policy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from rlbuf.buffers.data import Array, Nested, Steps
 from rlbuf.buffers.data.progress import report
 
 from .episodes import Episode, FrameStacker, Mode, Policy, with_rows
@@ -11,14 +14,26 @@ CUT_SHORT = "rlbuf/cut_short"
 """The key in the info of an episode that `max_steps` ended."""
 
 
+class Sampling:
+    """A policy that samples where it is asked for its best action."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self.start = policy, policy.start
+
+    def __call__(
+        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
+    ) -> tuple[Nested, Nested, dict[str, Nested]]:
+        return self._policy(carry, obs, mask, "sample")
+
+
 def play(
     group: Group,
     policy: Policy,
     seeds: Sequence[int],
     frames: int | None = None,
     max_steps: int | None = None,
-    mode: Mode = "greedy",
     task: str = "evaluating",
+    on_steps: Callable[[Steps], None] | None = None,
 ) -> list[Episode]:
     """One whole episode for each seed, in their order. Progress is reported as `task`.
 
@@ -30,15 +45,21 @@ def play(
     stacker = FrameStacker(group.reset(envs, seeds[: len(envs)]), frames)
     carry, finished = policy.start(len(envs)), 0
     while envs:
-        carry, actions, _ = policy(carry, stacker.shown, None, mode)
+        carry, actions, _ = policy(carry, stacker.shown, None, "greedy")
         outcome = group.step(envs, actions)
-        stacker.advance(outcome.obs)
         ended = outcome.infos
         for row, (episode, reward) in enumerate(zip(playing, outcome.reward.tolist(), strict=True)):
             episode.total_reward += reward
             episode.length += 1
             if episode.length == max_steps:
                 ended.setdefault(row, {CUT_SHORT: True})
+        if on_steps is not None:
+            is_over = np.isin(range(len(envs)), list(ended))
+            ends = (outcome.terminated, outcome.truncated | (is_over & ~outcome.terminated))
+            on_steps(
+                Steps(stacker.obs, actions, outcome.reward, outcome.obs, *ends, np.array(envs))
+            )
+        stacker.advance(outcome.obs)
         if ended:
             finished += len(ended)
             for row, info in ended.items():

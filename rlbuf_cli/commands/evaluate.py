@@ -33,10 +33,14 @@ def evaluate(
     seed: int | None,
     trust: bool,
     as_json: bool,
-    video: Path | None = None,
+    video: Path | None,
+    stochastic: bool,
+    record: Path | None,
 ) -> int:
     with stdout_to_stderr(), Display():
-        result = score(checkpoint, assignments, episodes, seed, trust, video=video)
+        result = score(
+            checkpoint, assignments, episodes, seed, trust, None, video, stochastic, record
+        )
     if as_json:
         print_json(result)
         return 0
@@ -46,7 +50,9 @@ def evaluate(
     out.print(
         Text.assemble(plain(result["checkpoint"], "bold"), plain(about, "dim")), soft_wrap=True
     )
-    show_score(out, result, after=[("video", video)] if video else [])
+    show_score(
+        out, result, after=[(name, result[name]) for name in ("video", "record") if name in result]
+    )
     if len(set(result.get("returns", ()))) > 1:
         out.print("\nReturns", style="bold")
         bins = histogram_of(result["returns"])

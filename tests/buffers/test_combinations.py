@@ -89,7 +89,8 @@ def test_a_batch_is_contiguous_typed_and_the_callers_own(sampler, view, capacity
     arrays = arrays_of(batch)
     assert batch.reward.dtype == batch.discount.dtype == batch.weight.dtype == np.float32
     assert batch.weight.shape == batch.ids.shape == (5,)
-    assert batch.reward.shape == batch.discount.shape == ((5, 16) if view == "sequence" else (5,))
+    steps = {"sequence": (16,), "window": (24,)}.get(view, ())
+    assert batch.reward.shape == batch.discount.shape == (5, *steps)
     for array in arrays.values():
         assert array.flags.c_contiguous and array.flags.aligned and array.flags.writeable
     for first, second in itertools.combinations(arrays.values(), 2):

@@ -6,6 +6,7 @@ from rlbuf.buffers.data.progress import reported_to
 
 from ..tasks.base import Purpose, Score, scored
 from .run import Run
+from .selection import Selection, figure_of
 
 
 class _Stopped(Exception):
@@ -21,7 +22,7 @@ def score(run: Run, purpose: Purpose = Purpose.TEST) -> Score | None:
         run.tick("evaluating")
 
     with contextlib.suppress(_Stopped), reported_to(tick):
-        return scored(run.task, run.team.policy, purpose)
+        return scored(run.task, run.team, purpose)
     return None
 
 
@@ -29,7 +30,7 @@ def evaluate_if_due(run: Run) -> None:
     """Nothing that happens in an evaluation may cost the training."""
     if not run.at.evaluation_due:
         return
-    if run.at.step >= run.spec.length:
+    if run.is_at_end:
         run.write_checkpoint()
         run.task.finish()
     try:
@@ -41,32 +42,66 @@ def evaluate_if_due(run: Run) -> None:
 
 
 def _evaluate(run: Run) -> None:
-    at, metric = run.at, run.spec.eval.metric
-    result, validation = score(run), None
+    """Between those of `eval.every` and the last, only the validation episodes are played."""
+    at, settings = run.at, run.spec.eval
     # With one evaluation in the whole run, there is nothing to choose between.
-    chooses = run.spec.eval.every > 0 or run.task.always_validates or at.best_score is not None
-    if result is None or (chooses and (validation := score(run, Purpose.VALIDATE)) is None):
+    chooses = settings.every > 0 or run.task.always_validates or at.best_score is not None
+    validation: Score | None = {}
+    if chooses or not run.is_at_end:
+        validation = score(run, Purpose.VALIDATE)
+    if validation is None:
         return
-    at.evaluation, at.evaluation_step, at.evaluation_due = result, at.step, False
+    figure = figure_of(settings.metric, validation, run.metrics.latest)
+    rank = _rank(run, validation, figure) if validation else None
+    selection = _after(run, validation, figure, rank)
+    is_tested = run.is_at_end or run.has_crossed(settings.every) or selection.why_stop(run.spec)
+    if (result := score(run) if is_tested else {}) is None:
+        return
 
-    values = result | result.get("info", {})
-    values |= {f"return_{seat}": x for seat, x in enumerate(result.get("seat_returns", ()))}
-    values = {
-        f"eval/{key}": v for key, v in values.items() if not isinstance(v, list | dict | bool)
-    }
-    rank = None
-    if validation:
-        usual = run.task.metrics[0]  # which also breaks ties
-        if metric not in validation:
-            run.note_once(f"The evaluation gave no {metric}, so {usual} stands in for it.")
-        rank = [validation[metric if metric in validation else usual], validation[usual]]
-        values[f"eval/validation_{metric}"] = rank[0]
-        if "loss" in validation:
-            values["eval/validation_loss"] = validation["loss"]
-    run.metrics.record(at.step, at.updates, values)
-
+    at.evaluation_due, run.selection = False, selection
+    if is_tested:
+        at.evaluation, at.evaluation_step = result, at.step
+    run.metrics.record(at.step, at.updates, _figures(run, result, validation, figure))
     if rank is None or at.best_score is None or rank >= at.best_score:
         at.best_score, at.best_step = rank, at.step
         run.save_best()
+    run.save_kept()
+    if validation:
+        run.tell("on_validation", at.step, validation)
     if result:
-        run.tell("on_eval", at.step, result)
+        run.tell("on_eval", at.step, result | ({"validation": validation} if validation else {}))
+
+
+def _rank(run: Run, validation: Score, figure: float | None) -> list[float]:
+    """Higher is better. The task's usual figure breaks ties."""
+    metric, usual = run.spec.eval.metric, run.task.metrics[0]
+    if figure is None:
+        run.note_once(f"The evaluation gave no {metric}, so {usual} stands in for it.")
+        return [validation[usual]] * 2
+    return [figure if run.spec.eval.goal == "max" else -figure, validation[usual]]
+
+
+def _after(
+    run: Run, validation: Score, figure: float | None, rank: list[float] | None
+) -> Selection:
+    """Apart from the run's own, since a signal may yet cut the evaluation short."""
+    before, at, keep = run.selection, run.at, run.spec.train.keep
+    if rank is None:
+        return before
+    played = round(validation.get("episodes", 0) * validation.get("mean_length", 0))
+    is_better = at.best_score is None or rank[0] > at.best_score[0]
+    return Selection(
+        at.step, figure, before.steps_played + played, 0 if is_better else before.since_best + 1,
+        sorted([*before.kept, [*rank, at.step]], reverse=True)[:keep] if keep else before.kept,
+    )  # fmt: skip
+
+
+def _figures(run: Run, result: Score, validation: Score, figure: float | None) -> Score:
+    values = result | result.get("info", {})
+    values |= {f"return_{seat}": x for seat, x in enumerate(result.get("seat_returns", ()))}
+    if validation:
+        stand_in = validation[run.task.metrics[0]]
+        values[f"validation_{run.spec.eval.metric}"] = stand_in if figure is None else figure
+    if "loss" in validation:
+        values["validation_loss"] = validation["loss"]
+    return {f"eval/{key}": v for key, v in values.items() if not isinstance(v, list | dict | bool)}

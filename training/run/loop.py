@@ -31,7 +31,7 @@ def train(run: Run, until: int) -> None:
             is_last = at.step >= spec.length
             if is_last or run.has_crossed(spec.log.every):
                 run.log()
-            at.evaluation_due = is_last or run.has_crossed(spec.eval.every)
+            at.evaluation_due = is_last or run.wants_evaluation()
             evaluate_if_due(run)
             run.finish_line()
             if at.step < until and run.checkpoint_is_due():

@@ -29,6 +29,7 @@ class Result:
     task: str
     why_torch: str | None
     signal: int | None = None
+    why_stopped: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -38,6 +39,7 @@ class Result:
             "seconds": self.seconds,
             "steps_per_second": self.steps / self.seconds if self.seconds else 0.0,
             "finished": self.finished,
+            "stopped_early": self.why_stopped is not None,
             "best_step": self.best_step,
             "eval": self.eval,
             "backend": {

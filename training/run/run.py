@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from ..schedules import Learner
 from ..spec import yaml_text
 from ..tasks.base import Problem, Score, Task
 from .caveats import caveats
+from .selection import Selection
 from .teams import load_weights, reward_scales
 
 CHECKPOINT_SECONDS = 30.0
@@ -65,7 +67,7 @@ class Run:
         self.buffer = self.learners[0].buffer  # all fill alike, so one stands for them in reports
         self.callbacks, self._watch = list(callbacks), watch
         self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
-        self.at, self.stop = Position(), StopRequest()
+        self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
         self._latest = CheckpointWriter(directory.path / LATEST)
         self._is_paused = self._has_updated = False
         self._noted: set[str] = set()
@@ -75,11 +77,20 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return self.at.step >= self.spec.length and not self.at.evaluation_due
+        return self.is_at_end and not self.at.evaluation_due
+
+    @property
+    def is_at_end(self) -> bool:
+        return self.at.step >= self.spec.length or self.why_stopped is not None
+
+    @property
+    def why_stopped(self) -> str | None:
+        """If `train.stop_at` or `train.patience` has ended it early."""
+        return self.selection.why_stop(self.spec) if self.at.step < self.spec.length else None
 
     @property
     def is_stopping(self) -> bool:
-        return self._is_paused or self.stop.signal is not None
+        return self._is_paused or self.stop.signal is not None or self.why_stopped is not None
 
     @property
     def why_torch(self) -> str | None:
@@ -138,6 +149,13 @@ class Run:
     def has_crossed(self, every: int) -> bool:
         return every > 0 and self.at.step % every < self.task.stride
 
+    def wants_evaluation(self) -> bool:
+        at, spec = self.at, self.spec
+        return self.has_crossed(spec.eval.every) or (
+            self.has_crossed(spec.log.every)
+            and self.selection.is_affordable(spec, at.step, at.updates, self.metrics.episodes)
+        )
+
     def start_clock(self) -> None:
         self._clock = time.perf_counter()
         self._save_at = self._clock + CHECKPOINT_SECONDS
@@ -194,10 +212,16 @@ class Run:
             "spec": yaml_text.dump(self.spec.to_dict()),  # JSON would turn number keys into text
         }
 
-    def save_best(self) -> None:
+    def save_best(self, folder: Path | str = BEST) -> None:
         """A user's agent may keep what it has learned in any attribute, so its state goes along."""
         state = None if is_built_in(self.spec.agent.part) else {"agent": self.team.state()}
-        CheckpointWriter(self.directory.path / BEST).save(self._facts(), self._weights(), state)
+        CheckpointWriter(self.directory.path / folder).save(self._facts(), self._weights(), state)
+
+    def save_kept(self) -> None:
+        if steps := [int(entry[-1]) for entry in self.selection.kept]:
+            if self.at.step in steps:
+                self.save_best(self.directory.kept(self.at.step))
+            self.directory.keep_only(steps)
 
     def save(self) -> None:
         started = time.perf_counter()
@@ -215,6 +239,7 @@ class Run:
         facts = self._facts()
         state = {
             "position": asdict(self.at),
+            "selection": asdict(self.selection),
             "agent": self.team.state(),
             "metrics": self.metrics.state(),
             **self.task.state(),
@@ -246,6 +271,7 @@ class Run:
         self.task.restore(checkpoint, state)
         with checkpoint.interpreting():
             self.at = at = Position(**state["position"])
+            self.selection = Selection(**state.get("selection", {}))
             for learner, own in zip(self.learners, state["schedules"], strict=True):
                 learner.schedule.restore(own)
             load_weights(self.team, checkpoint, self.problem)

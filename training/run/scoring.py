@@ -4,13 +4,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rlbuf.agents.spaces.tree import SpaceError
+from rlbuf.buffers.data.notes import note
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import Env
 
 from ..errors import InputError, RunError, flag, sentence, set_option
-from ..export.video import record
+from ..export.recording import Recording
+from ..export.video import record as record_video
+from ..spec.sections import EvalSpec
 from ..spec.source import Option
-from ..tasks.base import Purpose, Score, scored
+from ..tasks.base import Purpose, Score, judged, scored
 from ..tasks.evaluator import Evaluator
 from .reopening import reopened
 
@@ -23,12 +26,19 @@ def score(
     trust: bool = False,
     env_fn: Callable[[], Env] | None = None,
     video: Path | None = None,
+    stochastic: bool = False,
+    record: Path | None = None,
 ) -> Score:
     """By default on the episodes behind the run's own `eval/` metrics."""
     given = {("eval", "episodes"): episodes, ("seed",): seed}
     options = [(key, n, Option(flag(key[-1]))) for key, n in given.items() if n is not None]
-    with reopened(path, assignments, trust, options, env_fn) as trained:
+    sampling = [(("eval", "stochastic"), True, Option(flag("stochastic")))] * stochastic
+    recording = None if record is None else Recording(record)
+    with reopened(path, assignments, trust, [*options, *sampling], env_fn) as trained:
         checkpoint, task, spec = trained.checkpoint, trained.task, trained.task.spec
+        spec.eval.episodes = spec.eval.episodes or EvalSpec.model_fields["episodes"].default
+        if spec.eval.stochastic and not trained.team.members[0].policy_class.is_stochastic:
+            note(f"{spec.agent.kind}'s policy is deterministic, so there is nothing to sample.")
         if options and "eval.episodes" in spec.unused:
             sample = f" {set_option('eval.max_cases=N')} scores a sample." * (
                 "eval.max_cases" not in spec.unused
@@ -37,16 +47,26 @@ def score(
             raise InputError(
                 f"this policy is scored on its task's own cases, so {flags} do not apply.{sample}"
             )
-        if video is not None and not spec.env.id:
-            raise InputError("--video records an env, and this run has none.")
+        if (video or record) and not spec.env.id:
+            raise InputError(
+                f"{flag('video' if video else 'record')} records an env, and this run has none."
+            )
         facts = {"checkpoint": str(checkpoint.folder), "step": checkpoint.manifest["step"]}
         facts |= {"agent": spec.agent.kind, "seed": spec.seed}
         try:
             facts |= task.reopen(checkpoint, trained.problem)
             if video is not None:
                 evaluator = Evaluator.of_checkpoint(spec, checkpoint, trained.problem)
-                record(trained.team.policy, evaluator, episodes, video)
+                with judged(trained.team, spec) as policy:
+                    record_video(policy, evaluator, episodes, video)
                 facts["video"] = str(video)
-            return facts | scored(task, trained.team.policy, Purpose.TEST)
+            if recording is None:
+                return facts | scored(task, trained.team, Purpose.TEST)
+            evaluator = Evaluator.of_checkpoint(spec, checkpoint, trained.problem)
+            evaluator.on_steps = recording.add
+            with judged(trained.team, spec) as policy:
+                result = evaluator(policy, Purpose.TEST)
+            recording.save(spec, trained.problem, checkpoint.folder)
+            return facts | {"record": str(record)} | result
         except (EnvError, SpaceError) as error:
             raise RunError(sentence(error)) from error

@@ -30,7 +30,7 @@ from ..seeding import configured
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
-from . import loop, tensorboard
+from . import loop, selection, tensorboard
 from .evaluating import score
 from .outcome import Result, failure
 from .reopening import resolve_saved
@@ -41,7 +41,8 @@ from .teams import load_weights, make_team
 _FREE_ON_RESUME = (
     "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
     "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "eval.env", "log",
-    "agent.lr_final", "agent.clip_final", "train.updates", "cluster",
+    "agent.lr_final", "agent.clip_final", "train.updates", "cluster", "eval.share", "train.stop_at",
+    "train.patience",
 )  # fmt: skip
 
 
@@ -69,6 +70,7 @@ def _assembled(
         problem = task.open(Problem.saved_in(checkpoint, task.table_prefix) if checkpoint else None)
         if checkpoint is not None:
             task.check_same(checkpoint, problem)
+        selection.plan(spec, task)
         team = make_team(task, problem)
         if spec.train.backend == "compiled" and (reason := why_torch(team.members[0])):
             raise bad_setting("train.backend", f" is compiled, and {reason}. Use auto.")
@@ -93,6 +95,11 @@ def check(source: SpecSource) -> Spec:
     with source.locating(), _assembled(spec, files.RUNS, Options()) as (task, _):
         if task.no_score:
             raise InputError(f"this run would get no score. {task.no_score}.", ("data",))
+        if "/" in spec.eval.metric or spec.eval.goal == "min":
+            problem = "a study looks for the highest of a score's own figures, such as mean_return"
+            raise bad_setting(
+                "eval.goal" if spec.eval.goal == "min" else "eval.metric", f": {problem}."
+            )
     return spec
 
 
@@ -103,6 +110,7 @@ def start(source: SpecSource, out: Path | None, overwrite: bool, options: Option
     if out is not None:
         files.check_free(out, overwrite, _inputs(spec))
     with source.locating(), _assembled(spec, out or files.RUNS, options) as parts:
+        selection.validate_by_default(spec)
         made = (
             RunDirectory.create(out, overwrite)
             if out
@@ -159,8 +167,10 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
             while at.step < until and run.stop.signal is None and run.task.is_starting():
                 run.tick("starting collectors")
             run.start_clock()
-            at.evaluation_due |= at.step >= spec.length and at.evaluation_step != at.step
+            at.evaluation_due |= run.is_at_end and at.evaluation_step != at.step
             loop.train(run, until)
+            if reason := run.why_stopped:
+                note(f"The run stopped early, at step {at.step:,}: {reason}.")
             run.check_backend()  # a later update may have taken another path than the first
             for key in spec.log.info if run.metrics.episodes else ():
                 if run.metrics.latest.get(f"episode/{key}") is None:
@@ -177,6 +187,7 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
     return Result(
         path, at.step, at.updates, at.seconds, evaluation or None, run.finished, at.best_step,
         imports_code, spec.task.kind, run.why_torch, None if run.finished else run.stop.signal,
+        run.why_stopped,
     )  # fmt: skip
 
 

@@ -19,7 +19,7 @@ from ..errors import InputError, flag, worded
 from ..spec import yaml_text
 
 SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
-LATEST, BEST = "checkpoint", "best"
+LATEST, BEST, KEPT = "checkpoint", "best", "kept-checkpoints"
 BUFFER_AT_FAILURE = "buffer-at-failure.npz"
 MANIFEST = "manifest.json"
 CHECKPOINT_FILE = r"(weights|state|rows)-[0-9a-f]{16}\.(safetensors|npz)"
@@ -41,14 +41,19 @@ def _is_checkpoint(path: Path) -> bool:
     return _holds_checkpoint_files(path) and (has_ours or _is_manifest(path / MANIFEST))
 
 
+def _is_kept(path: Path) -> bool:
+    return path.is_dir() and all(map(_is_checkpoint, path.glob("[!.]*")))
+
+
 _holds_checkpoint_files = outputs.folder_of(rf"manifest\.json|{CHECKPOINT_FILE}|.*\.partial")
 _is_manifest = outputs.starting(rb'\{\s*"kind": "rlbuf checkpoint"')
-_is_buffer = outputs.starting(rb"PK.{28}rlbuf/rows")
+is_buffer = outputs.starting(rb"PK.{28}rlbuf/rows")
 _CONTENTS: dict[str, tuple[str, outputs.Recogniser]] = {
     LATEST: ("a checkpoint", _is_checkpoint),
     BEST: ("a checkpoint", _is_checkpoint),
-    BUFFER: ("a buffer", _is_buffer),
-    BUFFER_AT_FAILURE: ("a buffer", _is_buffer),
+    KEPT: ("a folder of checkpoints", _is_kept),
+    BUFFER: ("a buffer", is_buffer),
+    BUFFER_AT_FAILURE: ("a buffer", is_buffer),
     "tensorboard": ("a folder of events", outputs.folder_of(r"events\.out\.tfevents\..*")),
     METRICS: ("a run's metrics", outputs.starting(rb'\{"step": \d+, "updates": \d+[,}]')),
     SPEC: ("a spec", outputs.is_spec),
@@ -101,7 +106,7 @@ def check_free(path: Path, overwrite: bool, inputs: Iterable[str] = ()) -> None:
 def claim_buffers(path: Path) -> None:
     """Those that a resumed run will write again."""
     for file in (*seat_files(path, BUFFER), *seat_files(path, BUFFER_AT_FAILURE)):
-        outputs.claim(file, "a buffer that rlbuf wrote", _is_buffer, None)
+        outputs.claim(file, "a buffer that rlbuf wrote", is_buffer, None)
 
 
 def _clear(path: Path) -> None:
@@ -184,6 +189,16 @@ class RunDirectory:
                 shutil.rmtree(leftover)
             else:
                 leftover.unlink()
+
+    def kept(self, step: int) -> Path:
+        (self.path / KEPT).mkdir(exist_ok=True)
+        return Path(KEPT, f"step-{step}")
+
+    def keep_only(self, steps: Iterable[int]) -> None:
+        wanted = {self.path / self.kept(step) for step in steps}
+        for folder in set((self.path / KEPT).glob("step-*")) - wanted:
+            if re.fullmatch(r"step-\d+", folder.name) and _is_checkpoint(folder):
+                shutil.rmtree(folder)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # a full disk has been reported already

@@ -57,7 +57,7 @@ class BufferSpec(Section):
 
 
 class TrainSpec(Section):
-    optional = ("schedule",)
+    optional = ("schedule", "stop_at", "patience", "keep")
     paths = ("init_from",)
 
     steps: int = Field(100_000, ge=1, lt=2**53, description="Env steps, summed over all envs.")
@@ -69,6 +69,15 @@ class TrainSpec(Section):
         None,
         ge=0,
         description="Steps between checkpoints; 0 saves only at the end. Null goes by the clock.",
+    )
+    stop_at: float | None = Field(
+        None, description="Stop once eval.metric reaches this on the validation episodes."
+    )
+    patience: int | None = Field(
+        None, ge=1, description="Stop after this many validations in a row without a new best."
+    )
+    keep: int | None = Field(
+        None, ge=1, le=1000, description="Keep this many of the best checkpoints, and not just one."
     )
     schedule: Mapped | None = Field(None, description="When to learn, if not as the agent does.")
     init_from: str | None = Field(None, description="A checkpoint whose weights start this run.")
@@ -92,14 +101,22 @@ class EvalEnvSpec(Section):
 
 
 class EvalSpec(Section):
-    optional = ("env",)
+    optional = ("env", "share", "goal", "stochastic")
 
-    episodes: int = Field(20, ge=1, le=10**7, description="Episodes in an evaluation.")
+    episodes: int = Field(20, ge=0, le=10**7, description="Episodes in an evaluation; 0 for none.")
     every: int = Field(0, ge=0, description="Steps between evaluations; 0 only at the end.")
+    share: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="Also validate at this share of the work. 0.05 where every is not given.",
+    )
     metric: str = Field(
         "mean_return",
-        description="What makes a checkpoint the best. A task may have figures of its own.",
+        description="What makes a checkpoint the best: a figure of the score, or a logged one.",
     )
+    goal: Literal["max", "min"] = Field("max", description="Which way eval.metric is better.")
+    stochastic: bool = Field(False, description="Sample actions, where the policy is stochastic.")
     max_steps: int | None = Field(
         None,
         ge=1,

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
@@ -23,6 +23,7 @@ from rlbuf.buffers.window import Window
 from rlbuf.envs.collect.episodes import Episode, Policy
 from rlbuf.envs.collect.episodes import Purpose as Purpose
 from rlbuf.envs.collect.group import fields_of
+from rlbuf.envs.collect.playing import Sampling
 
 from ..errors import InputError, RunError, bad_setting, blaming, set_option
 from ..saved.checkpoints import Checkpoint
@@ -45,6 +46,7 @@ _RUNS_OWN = (
     "observation_space",
     "action_space",
 )
+_LOGGED = ("info", "episode", "loss", "train", "buffer")
 RANKING_ONLY = dict.fromkeys(("eval.k", "eval.max_cases"), "on this task")
 ON_A_FILE = dict.fromkeys(
     ("train.steps", *PACING, "buffer.capacity"), "on a file. train.updates sets the length"
@@ -95,7 +97,12 @@ class Task(SpecPart):
     unused: ClassVar[Mapping[str, str]] = (
         ON_A_FILE | RANKING_ONLY | {"eval.episodes": "on this task"}
     )
-    metrics: ClassVar[tuple[str, ...]] = ("mean_return", "success_rate")
+    metrics: ClassVar[tuple[str, ...]] = (
+        "mean_return",
+        "success_rate",
+        "mean_length",
+        "std_return",
+    )
     """The figures of a score that `eval.metric` may name. The first is the default."""
     table_prefix: ClassVar[str] = LOOKUP
     always_validates: ClassVar[bool] = False
@@ -119,11 +126,16 @@ class Task(SpecPart):
     def check(cls, spec: Spec) -> None:
         if "metric" not in spec.eval.model_fields_set:
             spec.eval.metric = cls.metrics[0]
-        if spec.eval.metric not in cls.metrics:
+        metric = spec.eval.metric = spec.eval.metric.removeprefix("eval/")  # validation's, always
+        if metric not in cls.metrics and metric.partition("/")[0] not in _LOGGED:
             choices = " or ".join(cls.metrics)
             raise bad_setting(
-                "eval.metric", f" must be {choices} in this run, not {spec.eval.metric}."
+                "eval.metric",
+                f" must be {choices} in this run, not {metric}. Or name a logged figure, such as "
+                "info/KEY.",
             )
+        if (key := metric.removeprefix("info/")) != metric and key not in spec.log.info:
+            spec.log.info = [*spec.log.info, key]
         if spec.memory and spec.view:
             raise bad_setting(
                 "buffer.view",
@@ -149,6 +161,8 @@ class Task(SpecPart):
     @property
     def no_score(self) -> str | None:
         """What to do about it, if `score` will be empty."""
+        if not self.spec.eval.episodes and "eval.episodes" not in self.unused:
+            return "Set eval.episodes above 0"
         return "Give the task a score method" if type(self).score is Task.score else None
 
     # Making the parts
@@ -283,9 +297,29 @@ def _check_rows(steps: Steps | Batch, agent: Agent) -> None:
         note(f"{outside:,} rows have actions outside the task's action space.")
 
 
-def scored(task: Task, policy: Policy, purpose: Purpose) -> Score:
+@contextlib.contextmanager
+def judged(team: Team, spec: Spec, purpose: Purpose = Purpose.TEST) -> Iterator[Policy]:
+    """The policy to score. If it samples, its draws are the evaluation's, and not training's."""
+    if not spec.eval.stochastic:
+        yield team.policy
+        return
+    draws = Draws.TEST_SAMPLES if purpose is Purpose.TEST else Draws.VALIDATION_SAMPLES
+    states = [agent.rng.bit_generator.state for agent in team.members]
+    for seat, agent in enumerate(team.members):
+        agent.rng.bit_generator.state = generator(spec.seed, draws, seat).bit_generator.state
+    try:
+        yield Sampling(team.policy)
+    finally:
+        for agent, state in zip(team.members, states, strict=True):
+            agent.rng.bit_generator.state = state
+
+
+def scored(task: Task, team: Team, purpose: Purpose) -> Score:
     """The task's score, as JSON can hold it."""
-    score: Score = json.loads(json.dumps(task.score(policy, purpose), default=lambda x: x.tolist()))
+    with judged(team, task.spec, purpose) as policy:
+        score: Score = json.loads(
+            json.dumps(task.score(policy, purpose), default=lambda x: x.tolist())
+        )
     if score and task.metrics[0] not in score:
         raise RunError(
             f"the task's score has {', '.join(score)}, and not {task.metrics[0]}. "

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from rlbuf.buffers import Steps
 from rlbuf.envs.collect.batched import BatchedGroup, own_env, seat_keys
 from rlbuf.envs.collect.episodes import Episode, Memoryless, Policy, Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
@@ -26,6 +27,9 @@ ENDLESS_STEPS = 30_000
 
 class Evaluator:
     """The envs are new each time, so a score depends on the weights and the seed alone."""
+
+    on_steps: Callable[[Steps], None] | None = None
+    """Is given each step's rows."""
 
     def __init__(
         self, spec: Spec, factory: EnvFactory, checkpoint: Checkpoint | None = None
@@ -61,9 +65,13 @@ class Evaluator:
 
     def __call__(self, policy: Policy, purpose: Purpose) -> Score:
         spec, seeds = self.spec, self.seeds(purpose)
+        if not seeds:
+            return {}
         count = min(spec.env.num_envs, len(seeds))
         with seeded_globals(seeds[0]), contextlib.closing(self.open(count)) as group:
-            episodes = play(group, policy, seeds, spec.frames, self.step_limit(group))
+            episodes = play(
+                group, policy, seeds, spec.frames, self.step_limit(group), on_steps=self.on_steps
+            )
             score = summarize(episodes, spec.log.info) | _seat_returns(episodes, group.seats)
             score |= group.report()
         return score | self._baselines if purpose is Purpose.TEST else score

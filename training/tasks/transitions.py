@@ -152,7 +152,7 @@ class Transitions(Task):
 
     @property
     def no_score(self) -> str | None:
-        return None if self.spec.env.id else "Name an env"
+        return super().no_score if self.spec.env.id else "Name an env"
 
     def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
         self.evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)

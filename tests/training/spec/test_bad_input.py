@@ -100,7 +100,7 @@ def test_a_bad_option_is_blamed_instead_of_the_file(options, message):
     ("data", "message"),
     [
         (b"# nothing\n", "is empty"),
-        (bytes(range(256)), "not a YAML spec"),
+        (bytes(range(256)), "not text"),
         (b"PK\x03\x04", "rlbuf inspect"),
         (b"#" * 1_000_001, "larger than the limit"),
     ],

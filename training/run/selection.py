@@ -1,0 +1,71 @@
+"""Choosing between a run's policies by their validation scores: the best, and when to stop."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..errors import bad_setting
+from ..spec.model import Spec
+from ..tasks.base import Score, Task
+
+USUAL_SHARE = 0.05
+MOST_VALIDATIONS = 20
+"""In a run that does not say how often."""
+_STEPS_AN_UPDATE = 4  # Work is counted, not timed, so that a seed always gives the same run.
+
+
+def plan(spec: Spec, task: Task) -> None:
+    """Settle when a new run validates, and refuse settings that would have nothing to go by."""
+    is_free = "every" not in spec.eval.model_fields_set
+    for name in ("stop_at", "patience", "keep"):
+        if getattr(spec.train, name) is None:
+            continue
+        if task.no_score:
+            raise bad_setting(f"train.{name}", f" goes by validation scores. {task.no_score}.")
+        if is_free and spec.eval.share is None:
+            spec.eval.every = max(1, spec.length // MOST_VALIDATIONS)
+        elif not (spec.eval.every or spec.eval.share):
+            raise bad_setting(f"train.{name}", " goes by validation scores. Set eval.every.")
+
+
+def validate_by_default(spec: Spec) -> None:
+    """Not with `env_fn`, which may give the one instance that evaluating would close."""
+    is_said = {"every", "share"} & spec.eval.model_fields_set
+    if spec.eval.episodes and not (is_said or spec.has_data or spec.env_fn):
+        spec.eval.share = USUAL_SHARE
+
+
+def figure_of(metric: str, validation: Score, logged: Mapping[str, object]) -> float | None:
+    section, _, key = metric.partition("/")
+    found = validation.get("info", {}).get(key) if section == "info" else validation.get(metric)
+    value = logged.get(metric) if found is None else found
+    return value if isinstance(value, int | float) and not math.isnan(value) else None
+
+
+@dataclass
+class Selection:
+    """What the validations so far have shown."""
+
+    step: int = 0
+    figure: float | None = None
+    """eval.metric at the last of them."""
+    steps_played: int = 0
+    since_best: int = 0
+    kept: list[list[float]] = field(default_factory=list)
+    """The best checkpoints, best first: each one's rank, and then its step."""
+
+    def is_affordable(self, spec: Spec, step: int, updates: int, episodes: int) -> bool:
+        """Whether `eval.share` pays for one more, if its episodes are as long as training's."""
+        if not spec.eval.share or step - self.step < spec.length // MOST_VALIDATIONS:
+            return False
+        cost = self.steps_played + spec.eval.episodes * step / max(episodes, 1)
+        return episodes > 0 and 0 < cost <= spec.eval.share * (step + _STEPS_AN_UPDATE * updates)
+
+    def why_stop(self, spec: Spec) -> str | None:
+        metric, target, patience = spec.eval.metric, spec.train.stop_at, spec.train.patience
+        figure, sign = self.figure, 1 if spec.eval.goal == "max" else -1
+        if target is not None and figure is not None and sign * figure >= sign * target:
+            return f"{metric} was {figure:g} on validation, and train.stop_at is {target:g}"
+        if patience is not None and self.since_best >= patience:
+            return f"{metric} has had no new best in {self.since_best} validations (train.patience)"
+        return None
