@@ -30,6 +30,8 @@ def score(
     record: Path | None = None,
 ) -> Score:
     """By default on the episodes behind the run's own `eval/` metrics."""
+    if episodes == 0:
+        raise InputError(f"{flag('episodes')} must be at least 1.")
     given = {("eval", "episodes"): episodes, ("seed",): seed}
     options = [(key, n, Option(flag(key[-1]))) for key, n in given.items() if n is not None]
     sampling = [(("eval", "stochastic"), True, Option(flag("stochastic")))] * stochastic
