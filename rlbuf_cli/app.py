@@ -377,10 +377,36 @@ def recommend(
 @app.command()
 def init(
     name: Annotated[str | None, typer.Argument(help="See `rlbuf list examples`.")] = None,
+    env: Annotated[
+        str | None, typer.Option(metavar="ID", help="Try this env, and write a spec that suits it.")
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="KIND", help="Default: one that suits the env.")
+    ] = None,
+    zoo: Annotated[
+        Path | None,
+        typer.Option("--from-zoo", metavar="FILE", help="Convert the env's RL Zoo entry."),
+    ] = None,
+    imports: Annotated[
+        list[str] | None,
+        typer.Option("--import", metavar="CODE", help="A file or module that registers the env."),
+    ] = None,
+    assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Print an example spec to start from."""
+    """Print a spec to start from: an example, or one for your env."""
     with _reporting():
+        if env is not None and name is not None:
+            raise InputError("give an example's name or --env, not both.")
+        if env is not None:
+            from .commands.init import init_for_env
+
+            raise typer.Exit(
+                init_for_env(env, agent, zoo, imports or [], assignments or [], as_json)
+            )
+        given = {"--agent": agent, "--from-zoo": zoo, "--import": imports, "--set": assignments}
+        for option in filter(given.get, given):
+            raise InputError(f"{option} needs --env ID.")
         from .commands.catalog import init
 
         raise typer.Exit(init(name, as_json))

@@ -85,8 +85,7 @@ def register(name: str) -> Callable[[C], C]:
         role = "function" if inspect.isfunction(part) else getattr(part, "role", None)
         if role in (None, "view") or not callable(part):
             raise TypeError(
-                f"{part!r} is neither a Sampler nor an Agent, Task, Schedule, Encoder or "
-                "function"
+                f"{part!r} is neither a Sampler nor an Agent, Task, Schedule, Encoder or function"
             )
         is_on_policy = getattr(part, "on_policy", False)
         if is_on_policy and not {"rollout_steps", "epochs"} <= part.Settings.model_fields.keys():

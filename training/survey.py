@@ -1,0 +1,130 @@
+"""What an env declares, and what a little random play in it shows."""
+
+import contextlib
+import time
+from dataclasses import dataclass, field, replace
+
+import gymnasium as gym
+import numpy as np
+
+from rlbuf.agents.spaces.actions import Actions
+from rlbuf.agents.spaces.observations import Observations
+from rlbuf.agents.spaces.tree import SpaceError, space_leaves
+from rlbuf.buffers.data import Array, leaves
+from rlbuf.envs.collect.group import Group
+from rlbuf.envs.errors import EnvError, describe
+from rlbuf.envs.factory import EnvFactory
+from rlbuf.envs.masks import offers_mask
+
+from .errors import blaming
+from .spec.model import Spec
+from .tasks.groups import env_factory, open_group
+
+STEPS = 1000
+_SECONDS = 10  # a slow simulator plays fewer steps
+_MIN_GRID_SIDE = 5
+
+
+@dataclass
+class Declared:
+    time_limit: int | None
+    solved_at: float | None
+    has_mask: bool
+    has_goals: bool
+    is_exclusive: bool
+    """Whether a second instance cannot be made while the first is open."""
+
+
+@dataclass
+class Survey:
+    declared: Declared
+    observations: Observations
+    actions: Actions
+    has_grid: bool
+    """Whether it takes `encoder: cnn` to convolve the observation."""
+    obs_bytes: int
+    vectors: list[Array] = field(default_factory=list)
+    """For each step: the numbers observed, other than images and categories."""
+    rewards: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    """Of the episodes that ended."""
+    has_terminated: bool = False
+    reports_success: bool = False
+    cut_at: int | None = None
+    """The length of the longest episode that was truncated."""
+
+    @property
+    def time_limit(self) -> int | None:
+        return self.declared.time_limit or self.cut_at
+
+
+def is_atari(env_id: str) -> bool:
+    return env_id in gym.registry and "AtariEnv" in str(gym.registry[env_id].entry_point)
+
+
+def survey(spec: Spec) -> Survey:
+    factory = env_factory(spec)
+    with blaming("env", EnvError, SpaceError):
+        declared = _declared(factory)
+        if factory.action_mask is None:
+            factory = replace(factory, action_mask=declared.has_mask)
+        with contextlib.closing(open_group(spec, factory, 1)) as group:
+            space = group.observation_space
+            has_grid = any(
+                len(sides := sorted(leaf.shape)) == 3 and sides[1] >= _MIN_GRID_SIDE
+                for _, leaf in space_leaves(space, "the observation")
+                if isinstance(leaf, gym.spaces.Box)
+            )
+            has_grid = has_grid and not Observations(space).images
+            observations = Observations(
+                space, False, "cnn" if has_grid else "auto", group.lookups,
+                has_mask=bool(factory.action_mask),
+            )  # fmt: skip
+            size = sum(part.nbytes for _, part in leaves(group.obs_fields))
+            found = Survey(declared, observations, Actions(group.action_space), has_grid, size)
+            _play(group, found)
+    return found
+
+
+def _declared(factory: EnvFactory) -> Declared:
+    with contextlib.closing(factory.make()) as env:
+        try:
+            obs, info = env.reset(seed=0)
+            has_mask = offers_mask(env, obs, info)
+        except Exception as error:
+            raise EnvError(f"{factory.id} failed in reset: {describe(error)}") from error
+        has_goals = isinstance(obs, dict) and {"achieved_goal", "desired_goal"} <= obs.keys()
+        has_goals = has_goals and env.has_wrapper_attr("compute_reward")
+        try:
+            factory.make().close()
+            is_exclusive = False
+        except EnvError:
+            is_exclusive = True
+        limit, solved_at = (
+            getattr(env.spec, name, None) for name in ("max_episode_steps", "reward_threshold")
+        )
+        return Declared(limit, solved_at, has_mask, has_goals, is_exclusive)
+
+
+def _play(group: Group, found: Survey) -> None:
+    rng, seen, deadline = np.random.default_rng(0), found.observations, time.monotonic() + _SECONDS
+    numeric = np.zeros(seen.size, bool)
+    for part in seen.parts:
+        numeric[part.columns] = part.counts is None
+    obs = group.reset([0], [0])
+    for step in range(1, STEPS + 1):
+        encoded = seen.encode(obs)
+        found.vectors.append((encoded[0] if seen.images else encoded)[0, numeric])
+        codes = found.actions.random(rng, 1, seen.mask(obs) if seen.has_mask else None)
+        outcome = group.step([0], found.actions.decode(codes))
+        found.rewards.append(float(outcome.reward.sum()))
+        obs = outcome.obs
+        if outcome.infos:
+            found.lengths.append(step - sum(found.lengths))
+            found.has_terminated |= bool(outcome.terminated[0])
+            if outcome.truncated[0]:
+                found.cut_at = max(found.cut_at or 0, found.lengths[-1])
+            found.reports_success |= "is_success" in outcome.infos[0]
+            obs = group.reset([0], [step])
+        if time.monotonic() > deadline:
+            break
