@@ -8,7 +8,7 @@ import numpy as np
 
 from rlbuf_cli import Callback, train
 
-WARMUP, STEPS = 200, 600
+WARMUP, STEPS = 200, 500
 
 
 class Frames(gym.Env):

@@ -34,6 +34,8 @@ def make_team(task: Task, problem: Problem) -> Team:
         spaces = list(zip(*spaces[0], strict=True))  # type: ignore[call-overload]
 
     def on(device: str) -> Team:
+        if device.startswith("cuda"):  # until then its generators cannot be saved and put back
+            torch.cuda.init()  # type: ignore[no-untyped-call]
         return Team([_make(task, problem, *own, seat, device) for seat, own in enumerate(spaces)])
 
     team = on("cpu" if device == "auto" else device)

@@ -79,3 +79,14 @@ def test_images_go_to_the_gpu_and_export(agent):
     reply = train("train.device=auto", agent=agent, env=toy("Spaces", obs="image_and_more"))
     assert "cuda" in reply.json()["backend"]["reason"]
     rlbuf("export", "run", "--out", "policy.onnx").ok()
+
+
+@needs_gpu
+@pytest.mark.parametrize("agent", ["ppo", "dqn"])
+def test_masks_and_memory_resume_on_the_gpu(agent):
+    settings = ("train.device=cuda", "agent.memory=lstm", "agent.layer_norm=true")
+    env = toy("Cue") | {"action_mask": True}
+    train(*settings, agent=agent, env=env, out="unbroken").ok()
+    train(*settings, agent=agent, env=env, options=["--stop-after", 41]).ok()
+    rlbuf("train", "--resume", "run").ok()
+    assert_same_run("run", "unbroken")
