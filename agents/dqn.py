@@ -41,6 +41,11 @@ class DQNSettings(RecurrentSettings, TargetSettings):
     )
 
 
+def epsilon_at(settings: DQNSettings, progress: float) -> float:
+    share = min(progress / settings.explore_fraction, 1.0)
+    return between(settings.epsilon, settings.epsilon_final, share)
+
+
 class DQN(Agent):
     """Learns each action's value and takes the best, for discrete actions."""
 
@@ -75,11 +80,10 @@ class DQN(Agent):
         return functools.reduce(operator.mul, (mask[:, own] for own in columns.T.tolist()))
 
     def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
-        settings, codes, allowed = self.settings, self._numbering[0], self._allowed(mask)
+        codes, allowed = self._numbering[0], self._allowed(mask)
         best = masked(infer(self.q, obs)[:, : len(codes)], allowed).argmax(1)
         if explore:
-            share = min(self.progress / settings.explore_fraction, 1.0)
-            epsilon = between(settings.epsilon, settings.epsilon_final, share)
+            epsilon = epsilon_at(self.settings, self.progress)
             for row, chance in enumerate(self.rng.random(len(best)).tolist()):
                 if chance < epsilon:  # and then chance / epsilon is uniform in its turn
                     options = range(len(codes)) if allowed is None else np.flatnonzero(allowed[row])

@@ -1,6 +1,7 @@
 """Proximal policy optimisation with a clipped objective (Schulman et al. 2017)."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Literal, Self
 
@@ -101,6 +102,7 @@ class PPO(Agent):
     policy_class = RolloutPolicy
     learns_by = "rollouts"
     on_policy = True
+    _explained_variance = math.nan
 
     def build(self) -> None:
         settings = self.settings
@@ -143,14 +145,19 @@ class PPO(Agent):
         for start in range(0, rows, _ROWS_AT_ONCE):
             yield map_leaves(lambda leaf: leaf[start : start + _ROWS_AT_ONCE], value)  # noqa: B023
 
+    def _outputs(self, carry: Nested, obs: Nested) -> Tensor:
+        """The actor's, for raw observations."""
+        seen = self.policy_class(self).perceive(carry, obs)[0]
+        mask = self.observations.mask(obs) if self.observations.has_mask else None
+        return torch.from_numpy(masked(infer(self.actor, seen), mask)).to(self.device)
+
     @torch.no_grad()
     def _log_probs(self, rollout: Steps) -> Array:
-        scores, policy, observations = [], self.policy_class(self), self.observations
         columns = (rollout.extras.get("memory", ()), rollout.obs, rollout.extras["raw_action"])
-        for carry, obs, codes in self._chunks(columns, len(rollout)):
-            mask = observations.mask(obs) if observations.has_mask else None
-            arrays = (masked(infer(self.actor, policy.perceive(carry, obs)[0]), mask), codes)
-            scores.append(self.policy.score(*(torch.from_numpy(a).to(self.device) for a in arrays)))
+        scores = [
+            self.policy.score(self._outputs(carry, obs), torch.from_numpy(codes).to(self.device))
+            for carry, obs, codes in self._chunks(columns, len(rollout))
+        ]
         return torch.cat(scores).cpu().numpy()
 
     def _values(self, rollout: Steps) -> tuple[Array, Array]:
@@ -176,6 +183,7 @@ class PPO(Agent):
             rollout, rewards, values, next_values, settings.gamma, settings.gae_lambda
         )
         value_targets = gains + values
+        self._explained_variance = 1 - float(gains.var()) / (float(value_targets.var()) or math.nan)
         if settings.normalize_advantages and rows > 1:
             gains = (gains - gains.mean()) / (gains.std() + 1e-8)
         columns = {"log_prob": log_probs, "advantage": gains, "value_target": value_targets}
@@ -212,3 +220,18 @@ class PPO(Agent):
             loss = loss - entropy_weight * losses["entropy"]
         self.adam.minimize(loss)
         return Report(losses)
+
+
+@torch.no_grad()
+def policy_figures(agent: PPO, rows: Batch) -> dict[str, float]:
+    """How the policy stands after its epochs, on rows of that rollout."""
+    settings, extras = agent.settings, rows.extras
+    outputs = agent._outputs(extras.get("memory", ()), rows.obs)
+    scores = agent.policy.score(outputs, torch.from_numpy(extras["raw_action"]).to(agent.device))
+    ratio = np.exp(np.minimum(scores.cpu().numpy() - extras["log_prob"], 50))
+    clip = between(settings.clip, settings.clip_final, agent.progress)
+    return {
+        "train/entropy": float(agent.policy.entropy(outputs).mean()),
+        "train/clip_fraction": np.count_nonzero(abs(ratio - 1) > clip) / len(ratio),
+        "train/explained_variance": agent._explained_variance,
+    }

@@ -1,5 +1,6 @@
 """Pictures of buffers and of runs. Users' text is drawn as it is, and never as mathematics."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from rlbuf.buffers.data import Array
 from rlbuf.buffers.files.archive import replacing
 
 from . import outputs
-from .errors import InputError
+from .errors import InputError, flag
 from .saved.directory import read_metrics
 
 FORMATS = ("png", "pdf", "svg")
@@ -112,29 +113,58 @@ def _bars(axes: Axes, bins: Histogram | None) -> None:
         axes.set_xlim(-1, len(labels))
 
 
-def run_curves(runs: Sequence[Path], path: Path) -> None:
-    histories = [read_metrics(run) for run in runs]
-    keys = dict.fromkeys(key for lines in histories for line in lines for key in line)
-    validated = (key.partition("eval/validation_")[2] for key in keys)
-    judged_by = [f"eval/{metric}" for metric in validated if metric not in ("", "loss")]
-    wanted = [("episode/return", "episode"), ("episode/return", "step")]
-    wanted += [
-        (key, "step")
-        for key in dict.fromkeys(("eval/mean_return", *judged_by, "eval/validation_loss"))
-    ]
-    wanted += [(key, "step") for key in keys if key.startswith("loss/")]
-    wanted = [panel for panel in wanted if panel[0] in keys]
+def _usual_panels(known: Sequence[str]) -> list[tuple[str, str]]:
+    """Each one's key, and what it is drawn against."""
+    validated = [key for key in known if key.startswith("eval/validation_")]
+    tested = [key.replace("validation_", "", 1) for key in validated]
+    losses = [key for key in known if key.startswith("loss/")]
+    keys = dict.fromkeys(("episode/return", "eval/mean_return", *tested, *validated, *losses))
+    panels = [("episode/return", "episode"), *((key, "step") for key in keys)]
+    return [panel for panel in panels if panel[0] in known and panel[0] != "eval/loss"]
+
+
+def _matching(wanted: str, known: Sequence[str]) -> list[str]:
+    """A key; or all of a group, such as `train`."""
+    group = wanted.rstrip("/") + "/"
+    if found := [key for key in known if key == wanted or key.startswith(group)]:
+        return found
+    raise InputError(f"no run here has logged numbers as {wanted!r}. Keys: {', '.join(known)}.")
+
+
+def _moving_mean(values: Sequence[float], points: int) -> Array:
+    """Of each value and those before it, up to so many."""
+    sums, ends = np.cumsum([0.0, *values]), np.arange(1, len(values) + 1)
+    starts = np.maximum(ends - min(points, len(values)), 0)
+    means: Array = (sums[ends] - sums[starts]) / (ends - starts)
+    return means
+
+
+def run_curves(
+    runs: Sequence[Path], path: Path, keys: Sequence[str] = (), smooth: int | None = None
+) -> None:
+    """`smooth` is the points in a moving mean. Without it, long curves are averaged down."""
+    if smooth is not None and smooth < 1:
+        raise InputError(f"{flag('smooth')} counts points, so it must be at least 1, not {smooth}.")
+    curves: list[dict[str, list[tuple[int, float]]]] = [{} for _ in runs]
+    for own, run in zip(curves, runs, strict=True):
+        for line in read_metrics(run):
+            for key, value in line.items():
+                if key != "step" and isinstance(value, int | float) and math.isfinite(value):
+                    own.setdefault(key, []).append((line["step"], value))
+    known = list(dict.fromkeys(key for own in curves for key in own))
+    chosen = dict.fromkeys(key for wanted in keys for key in _matching(wanted, sorted(known)))
+    wanted = [(key, "step") for key in chosen] or _usual_panels(known)
     columns = 2 if len(wanted) == 4 else min(max(len(wanted), 1), 3)
     rows = max(1, -(-len(wanted) // columns))
     figure = Figure(figsize=(12, 3.2 * rows + 0.5), layout="constrained")
     for place, (key, x_label) in enumerate(wanted, 1):
         axes = figure.add_subplot(rows, columns, place)
-        for index, lines in enumerate(histories):
-            points = [(line["step"], line[key]) for line in lines if line.get(key) is not None]
-            if points:
-                steps, values = zip(*points, strict=True)
+        for index, own in enumerate(curves):
+            if key in own:
+                steps, values = zip(*own[key], strict=True)
                 x = steps if x_label == "step" else range(1, len(values) + 1)
-                axes.plot(*_smooth(x, values), color=f"C{index}", marker="o" if len(x) < 20 else "")
+                drawn = _smooth(x, values) if smooth is None else (x, _moving_mean(values, smooth))
+                axes.plot(*drawn, color=f"C{index}", marker="o" if len(x) < 20 else "")
         finish(axes, key, x_label)
     handles = [Line2D([], [], color=f"C{index}") for index in range(len(runs))]
     labels = [f" {literal(run)}" for run in runs]  # a leading underscore would hide a label

@@ -1,23 +1,41 @@
 """The Schedule seam: when an agent learns, and from which batches."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import ClassVar, NamedTuple
 
-from rlbuf.agents import Agent, attributes
+import numpy as np
+import torch
+
+from rlbuf.agents import Agent, Report, attributes, figures
+from rlbuf.agents.bc import BC
 from rlbuf.agents.policy import evaluating
 from rlbuf.buffers import Batch, Buffer, Steps
-from rlbuf.buffers.data import State
+from rlbuf.buffers.data import Array, State
 from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.views import Sequence, View
 
-from .errors import bad_setting, set_option
+from .errors import RunError, bad_setting, set_option
 from .spec.model import Spec, SpecPart
 
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
 _GIVEN = ("spec", "agent", "buffer", "settings", "batch_size")
 _REPLAY_ONLY = ("capacity", "n_step", "view", "storage")
+_RECENT_ROWS = 5000
+# Multiples of the golden ratio spread evenly, and fall into step with no count of envs.
+_SPREAD = np.arange(128) * (math.sqrt(5) - 1) / 2 % 1
+
+
+def _probe(buffer: Buffer, ids: range, count: int, n_step: int = 1) -> Batch:
+    """Rows spread over these ids, as single transitions of up to `n_step`. Nothing is drawn."""
+    usual = buffer.view, buffer.n_step
+    buffer.view, buffer.n_step = View() if isinstance(usual[0], Sequence) else usual[0], n_step
+    try:
+        return buffer.get(ids.start + (_SPREAD[:count] * len(ids)).astype(np.int64))
+    finally:
+        buffer.view, buffer.n_step = usual
 
 
 class Schedule(SpecPart):
@@ -25,6 +43,8 @@ class Schedule(SpecPart):
 
     role = "schedule"
     unused: ClassVar[Mapping[str, str]] = dict.fromkeys(PACING[1:], "on this schedule")
+    _learned: tuple[Array, torch.Tensor | None] | None = None
+    """The ids and errors of the latest update, if there was one since the last `figures`."""
 
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         self.spec, self.agent, self.buffer = spec, agent, buffer
@@ -57,6 +77,39 @@ class Schedule(SpecPart):
         """Those to learn from, now that the run has gone from step `start` to step `stop`."""
         raise NotImplementedError(f"{type(self).__name__} must define batches()")
 
+    def feed_back(self, batch: Batch, report: Report) -> None:
+        """Give the sampler the errors of an update."""
+        self._learned = batch.ids, report.errors
+        if self.buffer.sampler.uses_errors:
+            if report.errors is None:
+                kind = self.spec.sampler.kind
+                raise RunError(f"{kind} needs errors, and the agent reports none.")
+            self.buffer.update(batch.ids, report.errors)
+
+    def figures(self) -> dict[str, float]:
+        """Metrics of the learning, if there has been an update since the last call."""
+        if self._learned is None:
+            return {}
+        (ids, errors), self._learned = self._learned, None
+        found = figures.of_updates(self.agent)
+        if errors is not None and not isinstance(self.agent, BC):
+            sizes = abs(torch.as_tensor(errors).detach().float().cpu().numpy())
+            found["train/td_error"] = float(sizes.mean())
+        return found | self._figures_of_rows(ids)
+
+    def _figures_of_rows(self, drawn: Array) -> dict[str, float]:
+        ids, gamma = self.buffer.ids, self.buffer.gamma
+        if not ids or isinstance(self.agent, BC):
+            return {}
+        horizon = round(2 / max(1 - gamma, 0.002))
+        if self.spec.has_data:
+            rows = _probe(self.buffer, ids, 32, horizon)
+            rows.extras.pop("memory", None)  # some other agent's
+            return figures.of_values(self.agent, rows)
+        found = figures.of_values(self.agent, _probe(self.buffer, ids[-_RECENT_ROWS:], 32, horizon))
+        found["buffer/sample_age"] = ids[-1] - float(np.mean(drawn))
+        return found | figures.of_exploring(self.agent)
+
     def state(self, unsaved: list[str] | None = None) -> State:
         """Its own attributes, saved as an agent's are. `unsaved` gains those that cannot be."""
         own = {name: part for name, part in vars(self).items() if name not in _GIVEN}
@@ -74,6 +127,16 @@ class Learner(NamedTuple):
     agent: Agent
     buffer: Buffer
     schedule: Schedule
+
+
+def figures_of(learners: Iterable[Learner]) -> dict[str, float]:
+    """Each figure's mean over the learners that have a number for it."""
+    found: dict[str, list[float]] = {}
+    for learner in learners:
+        for key, value in learner.schedule.figures().items():
+            if math.isfinite(value):
+                found.setdefault(key, []).append(value)
+    return {key: sum(values) / len(values) for key, values in found.items()}
 
 
 class Replay(Schedule):
@@ -195,6 +258,8 @@ class Rollouts(Schedule):
 
     is_spent = False
     """Whether the buffer holds a rollout that has been learned from."""
+    _kept: dict[str, float] | None = None
+    """The figures of the last rollout, if a line of metrics is due before the next one ends."""
 
     def acts_at_random(self, step: int) -> bool:
         return False
@@ -204,9 +269,18 @@ class Rollouts(Schedule):
 
     def store(self, steps: Steps) -> None:
         if self.is_spent:  # cleared only now, so that the last rollout is there when the run ends
+            step, every = self.buffer.ids.stop, self.spec.log.every
+            to_next_line = min(every - step % every, self.spec.length - step)
+            self._kept = self._measure() if to_next_line <= self.buffer.capacity else None
             self.buffer.clear()
             self.is_spent = False
         self.buffer.extend(steps)
+
+    def _measure(self) -> dict[str, float]:
+        return figures.of_rollout(self.agent, _probe(self.buffer, self.buffer.ids, len(_SPREAD)))
+
+    def _figures_of_rows(self, drawn: Array) -> dict[str, float]:
+        return self._measure() if self.is_spent else self._kept or {}
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         agent, buffer, size = self.agent, self.buffer, self.agent.settings.batch_size

@@ -14,6 +14,8 @@ from rlbuf.buffers.data.notes import note
 from ..compile import launch, optim_kernels
 from ..compile.optim_kernels import BETA1, BETA2
 
+_NORM_EVERY = 16  # steps between measurements of the gradient's norm, where no clipping needs it
+
 
 def _gradients(loss: Tensor, parameters: tuple[Tensor, ...]) -> tuple[Tensor | None, ...]:
     """`torch.autograd.grad` without its Python layers, which cost as much as a small network."""
@@ -47,6 +49,8 @@ class Adam:
     def start(self, parameters: Iterable[Tensor]) -> None:
         """From no steps, on these parameters."""
         self.parameters, self.steps = tuple(parameters), 0
+        self.grad_norm: float | Tensor | None = None
+        """The latest that was measured, before clipping."""
         self.moments = [weights.new_zeros((2, *weights.shape)) for weights in self.parameters]
         self._sizes = [weights.numel() for weights in self.parameters]
         self._fast = self._may_compile and all(map(_suits_kernels, self.parameters))
@@ -79,9 +83,11 @@ class Adam:
 
     def _compiled_step(self, *grads: int) -> None:
         (step_size, eps), scale = self._count_step(), 1.0
-        if self.max_grad_norm is not None:
+        if self.max_grad_norm is not None or self.steps % _NORM_EVERY == 1:
             squares = sum(map(optim_kernels.sum_of_squares, grads, self._sizes))
-            scale = min(self.max_grad_norm / (math.sqrt(squares) + 1e-6), 1.0)
+            self.grad_norm = norm = math.sqrt(squares)
+        if self.max_grad_norm is not None:
+            scale = min(self.max_grad_norm / (norm + 1e-6), 1.0)
         parts = zip(self.parameters, grads, self.moments, self._sizes, strict=True)
         for weights, grad, moments, size in parts:
             if self.weight_decay and weights.requires_grad:
@@ -92,8 +98,9 @@ class Adam:
 
     @torch.no_grad()
     def _torch_step(self, grads: Sequence[Tensor], step_size: float, eps: float) -> None:
+        if self.max_grad_norm is not None or self.steps % _NORM_EVERY == 1:
+            self.grad_norm = norm = torch.stack([grad.norm() for grad in grads]).norm()
         if self.max_grad_norm is not None:
-            norm = torch.stack([grad.norm() for grad in grads]).norm()
             scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
             grads = [grad * scale for grad in grads]
         for weights, grad, (mean, square) in zip(self.parameters, grads, self.moments, strict=True):
@@ -104,10 +111,14 @@ class Adam:
             weights.addcdiv_(mean, square.sqrt().add_(eps), value=-step_size)
 
     def state(self) -> State:
-        return {"steps": self.steps, "moments": [part.cpu().numpy() for part in self.moments]}
+        return {
+            "steps": self.steps,
+            "moments": [part.cpu().numpy() for part in self.moments],
+            "grad_norm": None if self.grad_norm is None else float(self.grad_norm),
+        }
 
     def restore(self, state: State) -> None:
-        self.steps = state["steps"]
+        self.steps, self.grad_norm = state["steps"], state.get("grad_norm")
         for moments, saved in zip(self.moments, state["moments"], strict=True):
             moments.copy_(torch.from_numpy(saved))
 

@@ -6,8 +6,9 @@ from typing import Any
 from rich.console import Console
 
 from rlbuf.buffers.storage.memory import format_bytes
+from rlbuf.training.run.findings import findings_of
 from rlbuf.training.saved.checkpoints import Checkpoint
-from rlbuf.training.saved.directory import BEST
+from rlbuf.training.saved.directory import BEST, LATEST
 
 from ..terminal.output import count, number, pairs, plain
 
@@ -28,7 +29,7 @@ def report_on(path: Path) -> dict[str, Any]:
         "resumable": manifest["state"] is not None and checkpoint.folder.name != BEST,
         "bytes": sum(file.stat().st_size for file in checkpoint.verified_files()),
         "weights": {name: list(array.shape) for name, array in sorted(weights.items())},
-        "findings": [],
+        "findings": findings_of(checkpoint) if checkpoint.folder.name == LATEST else [],
     }
 
 

@@ -113,6 +113,10 @@ def _summarize(result: Result, resuming: str) -> None:
     out.print()
     out.print(Text("Finished", "bold green") if result.finished else Text("Paused", "bold yellow"))
     show_score(out, result.eval, rows, [*places, ("saved in", path)])
+    for finding in result.findings:
+        out.print()
+        label = f"{finding['severity']} {finding['code']}: "
+        out.print(Text.assemble((label, "bold yellow"), plain(finding["message"])))
     out.print("\nNext", style="bold")
     commands = [resuming] * (not result.finished)
     if result.task == "log":

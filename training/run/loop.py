@@ -1,6 +1,5 @@
 """The training loop."""
 
-from ..errors import RunError
 from .evaluating import evaluate_if_due
 from .run import Run
 
@@ -11,7 +10,7 @@ def train(run: Run, until: int) -> None:
     evaluate_if_due(run)
     while at.step < until and not run.is_stopping:
         start = at.step
-        for (agent, buffer, schedule), steps in run.collect():
+        for (agent, _, schedule), steps in run.collect():
             if steps is not None:
                 agent.observe(steps)
                 schedule.store(steps)
@@ -20,12 +19,7 @@ def train(run: Run, until: int) -> None:
                 run.record(report)
                 if report.stop:
                     break
-                if buffer.sampler.uses_errors:
-                    if report.errors is None:
-                        raise RunError(
-                            f"{spec.sampler.kind} needs errors, and the agent reports none."
-                        )
-                    buffer.update(batch.ids, report.errors)
+                schedule.feed_back(batch, report)
 
         if at.step > start:
             is_last = at.step >= spec.length

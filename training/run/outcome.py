@@ -1,6 +1,7 @@
 """How a run ended: its result, or what went wrong and what is left to go on from."""
 
 import contextlib
+import functools
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from ..errors import InputError, RunError, sentence, worded
 from ..saved.checkpoints import Checkpoint
 from ..saved.directory import BUFFER_AT_FAILURE
 from ..tasks.base import Score
+from .findings import Finding, findings_of
 from .run import Run
 
 
@@ -31,6 +33,10 @@ class Result:
     signal: int | None = None
     why_stopped: str | None = None
 
+    @functools.cached_property
+    def findings(self) -> list[Finding]:
+        return findings_of(Checkpoint(self.run_dir))
+
     def to_json(self) -> dict[str, Any]:
         return {
             "run_dir": str(self.run_dir),
@@ -42,6 +48,7 @@ class Result:
             "stopped_early": self.why_stopped is not None,
             "best_step": self.best_step,
             "eval": self.eval,
+            "findings": self.findings,
             "backend": {
                 "update": "torch" if self.why_torch else "compiled",
                 "reason": self.why_torch,

@@ -24,7 +24,7 @@ from ..interrupts import StopRequest
 from ..saved.checkpoints import Checkpoint, CheckpointWriter
 from ..saved.directory import BEST, LATEST, RunDirectory, seat_file
 from ..saved.metrics import Metrics
-from ..schedules import Learner
+from ..schedules import Learner, figures_of
 from ..spec import yaml_text
 from ..tasks.base import Problem, Score, Task
 from .caveats import caveats
@@ -174,7 +174,7 @@ class Run:
             "time/seconds": seconds,
             "time/steps_per_second": at.step / seconds,
         }
-        values |= self.task.figures()
+        values |= figures_of(self.learners) | self.task.figures()
         if (beta := buffer.sampler.beta_at(self.learners[0].agent.progress)) is not None:
             values["buffer/beta"] = beta
         self.metrics.record(at.step, at.updates, values)
