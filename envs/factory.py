@@ -5,6 +5,7 @@ import difflib
 import importlib
 import importlib.util
 import inspect
+import operator
 import pkgutil
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -14,17 +15,30 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs import registration
+from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
-from rlbuf.buffers.data import MASK, Array
+from rlbuf.buffers.data import Array
 
 from . import ENTRY_POINTS, atari, user_code
 from .errors import EnvError, describe
 from .masks import Masked
 
 Env: TypeAlias = gym.Env[Any, Any]
+Vector: TypeAlias = VectorEnv[Any, Any, Any]
 
 _YES_NO = {"yes": True, "on": True, "no": False, "off": False}
+
+
+class _WithOptions(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Env, options: Callable[[], dict[str, Any]]) -> None:
+        super().__init__(env)
+        self._options = options
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        return self.env.reset(seed=seed, options=self._options())
 
 
 @dataclass(frozen=True)
@@ -41,12 +55,30 @@ class EnvFactory:
     lookups: Mapping[str, Array] = field(default_factory=dict)
     """For an `ArrayEnv`: the tables that it is to use."""
     action_mask: bool | str | None = None
+    entry_point: str = ""
+    """A located `module:name`, which makes the env. `id` is then only what to call it."""
+    reset_options: Mapping[str, object] = field(default_factory=dict)
+
+    def options(self) -> dict[str, Any]:
+        """For one reset, since an env may change them."""
+        return copy.deepcopy(dict(self.reset_options))
 
     def make(self) -> Env:
+        env = self.make_any(1)
+        if isinstance(env, VectorEnv):
+            env.close()
+            raise EnvError(
+                f"{self.id} is a VectorEnv, which is stepped only as one batch, so it takes no "
+                "env.workers and gives no video"
+            )
+        return env
+
+    def make_any(self, count: int) -> Env | Vector:
+        """One env, or a vector env as it comes: of `count` envs, if it takes `num_envs`."""
         for located in self.imports:
             user_code.load(located)
         try:
-            env = self.function() if self.function else self._make_registered()
+            env = self.function() if self.function else self._create(count)
         except EnvError as error:
             is_given = error.setting and error.setting[0] in self.kwargs
             raise EnvError(str(error), ("kwargs", *error.setting) if is_given else ()) from error
@@ -54,6 +86,9 @@ class EnvFactory:
             named = [name for name in self.kwargs if f"argument {name!r}" in str(error)]
             blamed = ("kwargs", *named[:1]) if self.kwargs else ()
             raise EnvError(f"{self.id} could not be made: {_explain(error)}", blamed) from error
+        return env if isinstance(env, VectorEnv) else self._wrapped(env)
+
+    def _wrapped(self, env: Env) -> Env:
         if self.lookups and hasattr(env.unwrapped, "use_lookups"):
             env.unwrapped.use_lookups(self.lookups)
         atari.spare_reloading(env)
@@ -70,15 +105,39 @@ class EnvFactory:
                 ) from error
         try:
             if self.action_mask:
-                env = Masked(env, MASK if self.action_mask is True else self.action_mask)
+                env = Masked(env, self.action_mask)
         except ValueError as error:
             env.close()
             raise EnvError(str(error), ("action_mask",)) from None
         try:
-            return env if self.action_bounds is None else _bound_actions(env, *self.action_bounds)
+            if self.action_bounds is not None:
+                env = gym.Wrapper(env)
+                env.action_space = bounded(env.action_space, *self.action_bounds)
         except ValueError as error:
             env.close()
             raise EnvError(str(error), ("action_bounds",)) from None
+        return _WithOptions(env, self.options) if self.reset_options else env
+
+    def _create(self, count: int) -> Env | Vector:
+        if not self.entry_point:
+            return self._make_registered()
+        creator = find_entry_point(self.entry_point)
+        arguments, named = _as_meant(creator, self.kwargs), _parameters(creator)
+        if "num_envs" in named:
+            arguments.setdefault("num_envs", count)
+        is_own = "max_episode_steps" in named  # or else it means what it does to `gymnasium.make`
+        limit = None if is_own else arguments.pop("max_episode_steps", None)
+        env = creator(**arguments)
+        if isinstance(env, VectorEnv) and limit is not None:
+            env.close()
+            raise EnvError("a VectorEnv must limit its own episodes", ("max_episode_steps",))
+        if not isinstance(env, gym.Env | VectorEnv):
+            raise EnvError(
+                f"{self.id} must give a gymnasium Env or VectorEnv, not a {type(env).__name__}"
+            )
+        if isinstance(env, gym.Env) and limit is not None:
+            return gym.wrappers.TimeLimit(env, limit)
+        return env
 
     def _make_registered(self) -> Env:
         spec = gym.registry[resolve_id(self.id)]
@@ -99,14 +158,17 @@ def _explain(error: BaseException) -> str:
     return describe(error)
 
 
+def _parameters(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return {}
+
+
 def _as_meant(function: Callable[..., object], arguments: Mapping[str, object]) -> dict[str, Any]:
     """YAML cannot tell that `no` is a boolean, or `1e5` an integer; the parameter can."""
     arguments = copy.deepcopy(arguments)  # an env may change the lists that it is given
-    try:
-        parameters = inspect.signature(function).parameters
-    except (TypeError, ValueError):
-        return dict(arguments)
-    meant = {}
+    parameters, meant = _parameters(function), {}
     for name, value in arguments.items():
         parameter = parameters.get(name)
         hints = (type(parameter.default), parameter.annotation) if parameter else ()
@@ -149,6 +211,18 @@ def own_class(env_id: str) -> type | None:
     return None if path is None else pkgutil.resolve_name(path)
 
 
+def find_entry_point(located: str) -> Callable[..., Any]:
+    module, _, name = located.rpartition(":")
+    code = user_code.load(module)
+    try:
+        creator: Callable[..., Any] = operator.attrgetter(name)(code)
+    except AttributeError:
+        raise EnvError(f"{module} has no {name!r}.{_suggest(name, dir(code))}") from None
+    if not callable(creator):
+        raise EnvError(f"{name} must be a class or a function, not a {type(creator).__name__}")
+    return creator
+
+
 def find_wrapper(kind: str) -> Any:
     """A class in `gymnasium.wrappers`, or `module:Class`."""
     module, _, name = kind.rpartition(":")
@@ -166,8 +240,7 @@ def find_wrapper(kind: str) -> Any:
     )
 
 
-def _bound_actions(env: Env, low: ArrayLike, high: ArrayLike) -> Env:
-    space = env.action_space
+def bounded(space: gym.Space[Any], low: ArrayLike, high: ArrayLike) -> gym.spaces.Box:
     if not isinstance(space, gym.spaces.Box):
         raise ValueError(f"only a Box of actions has bounds, and the env has {space}")
     try:
@@ -177,6 +250,4 @@ def _bound_actions(env: Env, low: ArrayLike, high: ArrayLike) -> Env:
         raise ValueError(f"low and high must be numbers, or lists shaped {space.shape}") from None
     if (low > high).any():
         raise ValueError(f"these bounds leave no actions of {space}. Give [low, high]")
-    bounded: Env = gym.Wrapper(env)
-    bounded.action_space = gym.spaces.Box(low, high, space.shape, low.dtype.type)
-    return bounded
+    return gym.spaces.Box(low, high, space.shape, low.dtype.type)

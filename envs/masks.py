@@ -4,12 +4,14 @@ As such a mask is stored, stacked, replayed and sent wherever the observation is
 `next_obs` is that of the state which a target bootstraps from.
 """
 
-from collections.abc import Mapping
-from typing import SupportsFloat
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested
 
@@ -24,24 +26,24 @@ def _choices(space: spaces.Space[Nested]) -> list[int]:
     return space.nvec.ravel().tolist() if isinstance(space, spaces.MultiDiscrete) else []
 
 
-def _offered(env: gym.Env[Nested, Nested], key: str, obs: Nested, info: object) -> object:
-    for place in (obs, info):
-        if key != MASK and isinstance(place, Mapping) and key in place:
-            return place[key]
-    method = _METHOD if key == MASK else key
-    if hasattr(env, "has_wrapper_attr") and env.has_wrapper_attr(method):
-        found = env.get_wrapper_attr(method)
-        return found() if callable(found) else found
-    return next(
-        (place[key] for place in (info, obs) if isinstance(place, Mapping) and key in place), None
-    )
+def asker(env: Any, name: str) -> Callable[[], Any] | None:
+    """Gives the env's attribute, or its method's result: for a vector env, one for each env."""
+    layer = env
+    while not hasattr(layer, name) and isinstance(layer, gym.Wrapper | VectorWrapper):
+        layer = layer.env
+    if hasattr(layer, name):
+        return lambda: found() if callable(found := getattr(layer, name)) else found
+    is_gathered = isinstance(layer, SyncVectorEnv | AsyncVectorEnv)
+    if is_gathered and all(layer.call("has_wrapper_attr", name)):
+        return lambda: layer.call(name)
+    return None
 
 
-def offers_mask(env: gym.Env[Nested, Nested], obs: Nested, info: Mapping[str, object]) -> bool:
+def offers_mask(env: Any, obs: Nested, info: Mapping[str, object]) -> bool:
     """Without asking for it, which could change the env."""
-    has_method = hasattr(env, "has_wrapper_attr") and env.has_wrapper_attr(_METHOD)
     has_key = MASK in info or (isinstance(obs, Mapping) and MASK in obs)
-    return bool(_choices(env.action_space)) and (has_method or has_key)
+    actions = env.single_action_space if isinstance(env, VectorEnv) else env.action_space
+    return bool(_choices(actions) and (has_key or asker(env, _METHOD)))
 
 
 def as_flags(mask: object, choices: list[int], must_allow: bool = True) -> Array:
@@ -62,37 +64,64 @@ def as_flags(mask: object, choices: list[int], must_allow: bool = True) -> Array
     return flags.astype(np.int8)
 
 
-class Masked(gym.Wrapper[Nested, Nested, Nested, Nested]):
+class MaskReader:
     """Observes a dict with `action_mask`, and the env's own parts or else `observation`."""
 
-    def __init__(self, env: gym.Env[Nested, Nested], key: str) -> None:
-        super().__init__(env)
-        self._key, self._choices, space = key, _choices(env.action_space), env.observation_space
-        if not self._choices:
-            raise ValueError(
-                f"masks are for Discrete and MultiDiscrete actions, not {env.action_space}"
-            )
+    def __init__(
+        self, key: bool | str, space: spaces.Space[Nested], actions: spaces.Space[Nested]
+    ) -> None:
+        self._key = key if isinstance(key, str) else MASK
+        self.method = _METHOD if self._key == MASK else self._key
+        self.choices = _choices(actions)
+        if not self.choices:
+            raise ValueError(f"masks are for Discrete and MultiDiscrete actions, not {actions}")
         self._is_dict = isinstance(space, spaces.Dict)
         parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {OBSERVATION: space}
         if self._is_dict:
-            parts.pop(key, None)
-        self.observation_space = spaces.Dict(parts | {MASK: spaces.MultiBinary(sum(self._choices))})
+            parts.pop(self._key, None)
+        self.space = spaces.Dict(parts | {MASK: spaces.MultiBinary(sum(self.choices))})
 
-    def _observed(self, obs: Nested, info: object, has_ended: bool) -> Nested:
-        mask = _offered(self.env, self._key, obs, info)
+    def observed(
+        self, obs: Nested, info: object, ask: Callable[[], object] | None, has_ended: bool
+    ) -> Nested:
+        """`ask` calls the env's method, if it has one."""
+        key = self._key
+        places = (info, obs) if key == MASK else (obs, info)
+        mask = next((p[key] for p in places if isinstance(p, Mapping) and key in p), None)
+        if ask and (key == MASK or mask is None):
+            mask = ask()
         if mask is None and not has_ended:
-            method = _METHOD if self._key == MASK else self._key
             raise EnvError(
-                f"env.action_mask finds no {method}() method, and no {self._key!r} in the info or "
+                f"env.action_mask finds no {self.method}() method, and no {key!r} in the info or "
                 "the observation"
             )
         try:
             flags = as_flags(
-                np.ones(sum(self._choices)) if mask is None else mask, self._choices, not has_ended
+                np.ones(sum(self.choices)) if mask is None else mask, self.choices, not has_ended
             )
         except ValueError as error:
             raise EnvError(str(error)) from None
         return {**(obs if self._is_dict else {OBSERVATION: obs}), MASK: flags}
+
+
+def any_action(space: spaces.Space[Nested], flags: Array | None = None) -> Nested:
+    """Always the same one, or the first that the flags allow."""
+    if flags is not None and isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        firsts = [part.argmax() for part in np.split(flags, np.cumsum(_choices(space))[:-1])]
+        return space.start + np.reshape(firsts, space.shape or ())
+    space = copy.deepcopy(space)
+    space.seed(0)
+    return space.sample()
+
+
+class Masked(gym.Wrapper[Nested, Nested, Nested, Nested]):
+    def __init__(self, env: gym.Env[Nested, Nested], key: bool | str) -> None:
+        super().__init__(env)
+        self._reader = MaskReader(key, env.observation_space, env.action_space)
+        self.observation_space = self._reader.space
+
+    def _observed(self, obs: Nested, info: object, has_ended: bool) -> Nested:
+        return self._reader.observed(obs, info, asker(self.env, self._reader.method), has_ended)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Nested] | None = None

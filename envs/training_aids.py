@@ -1,8 +1,9 @@
 """Wrappers that help an agent to learn, and would falsify its score."""
 
-import gymnasium as gym
+from typing import Any
 
-from .factory import Env
+import gymnasium as gym
+from gymnasium.vector import SyncVectorEnv, VectorWrapper
 
 # gymnasium's, and those that Stable-Baselines3 and CleanRL took from OpenAI's baselines.
 _AIDS = {"ClipReward", "NormalizeReward", "ClipRewardEnv", "EpisodicLifeEnv"}
@@ -12,9 +13,12 @@ def is_training_aid(wrapper: type) -> bool:
     return any(parent.__name__ in _AIDS for parent in wrapper.__mro__)
 
 
-def without_training_aids(env: Env) -> tuple[Env, list[str]]:
+def without_training_aids(env: Any) -> tuple[Any, list[str]]:
     """The env with whole games and raw rewards, and the names of what was taken out of it."""
-    if not isinstance(env, gym.Wrapper):
+    if isinstance(env, SyncVectorEnv):
+        env.envs, names = map(list, zip(*map(without_training_aids, env.envs), strict=True))
+        return env, names[0]
+    if not isinstance(env, gym.Wrapper | VectorWrapper):
         return env, []
     inner, removed = without_training_aids(env.env)
     if is_training_aid(type(env)):

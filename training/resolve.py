@@ -12,7 +12,7 @@ from rlbuf.agents.released import usual_schedule
 from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.envs import user_code
 from rlbuf.envs.errors import EnvError
-from rlbuf.envs.factory import find_wrapper, own_class, resolve_id
+from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolve_id
 from rlbuf.envs.training_aids import is_training_aid
 
 from .errors import InputError, Key, bad_setting, blaming, set_option
@@ -20,7 +20,7 @@ from .idle import note_idle_settings
 from .registry import parts
 from .saved.checkpoints import Checkpoint
 from .spec.model import Choice, Spec, SpecPart, choose
-from .spec.sections import Document, Mapped, Section
+from .spec.sections import Document, EnvSpec, Mapped, Section
 from .spec.source import SpecSource, note_on
 from .spec.validation import validate
 from .tasks.env import EnvTask
@@ -39,7 +39,8 @@ def code_in(source: SpecSource) -> list[str]:
     named: list[tuple[Key, object]] = [
         (("env", "import"), n) for n in source.get("env", "import") or ()
     ]
-    named.append((("env", "id"), str(source.get("env", "id")).rpartition(":")[0]))
+    for key in (("env", "id"), ("env", "entry_point")):
+        named.append((key, str(source.get(*key)).rpartition(":")[0]))
     for place in (("env", "wrappers"), ("eval", "env", "wrappers")):
         for wrapper in source.get(*place) or ():
             kind = wrapper.get("kind") if isinstance(wrapper, dict) else ""
@@ -147,9 +148,11 @@ def _resolve_env(given: Document, source: SpecSource) -> None:
         env.imports = [user_code.locate(n, source.folders(("env", "import"))) for n in env.imports]
         for code in env.imports:
             user_code.load(code)
+    if env.entry_point:
+        _resolve_entry_point(env, source)
     if source.env_fn is not None:
         env.id = ENV_FN
-    elif env.id == ENV_FN:
+    elif env.id == ENV_FN and not env.entry_point:
         cure = f"Pass env_fn again, or add {set_option('env.id=ID')}."
         raise InputError(f"this run's env was made by Python code. {cure}", ("env", "id"))
     if source.env_fn is not None and given.eval.env and given.eval.env.kwargs:
@@ -164,7 +167,7 @@ def _resolve_env(given: Document, source: SpecSource) -> None:
         if module:
             env.imports.append(user_code.locate(module, source.folders(("env", "id"))))
             user_code.load(env.imports[-1])
-        env.id = env.id if source.env_fn else resolve_id(env.id)
+        env.id = env.id if source.env_fn or env.entry_point else resolve_id(env.id)
     for name in getattr(own_class(env.id), "file_arguments", ()):
         if isinstance(env.kwargs.get(name), str):
             env.kwargs[name] = _located(env.kwargs[name], source, ("env", "kwargs", name))
@@ -173,6 +176,21 @@ def _resolve_env(given: Document, source: SpecSource) -> None:
         _resolve_wrapper(wrapper, ("env", "wrappers", index), source, scoring is None)
     for index, wrapper in enumerate(scoring or ()):
         _resolve_wrapper(wrapper, ("eval", "env", "wrappers", index), source, False)
+
+
+def _resolve_entry_point(env: EnvSpec, source: SpecSource) -> None:
+    """Its name becomes `env.id`, by which the env is called."""
+    module, _, name = env.entry_point.rpartition(":")
+    with blaming("env.entry_point", EnvError):
+        if not module or not name:
+            raise EnvError("name a class or a function, as in my_package.sim:Plant or sim.py:Plant")
+        if env.id not in ("", name):
+            raise EnvError(f"it takes the place of env.id, so remove one of {name} and {env.id}")
+        module = user_code.locate(module, source.folders(("env", "entry_point")))
+        env.id, env.entry_point = name, f"{module}:{name}"
+        find_entry_point(env.entry_point)
+    if source.env_fn is not None:  # the file may register parts too
+        env.imports, env.entry_point = [*env.imports, module], ""
 
 
 def _resolve_wrapper(wrapper: Mapped, key: Key, source: SpecSource, is_scored: bool) -> None:

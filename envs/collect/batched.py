@@ -11,6 +11,7 @@ from ..errors import EnvError
 from ..factory import EnvFactory
 from ..tasks.array_env import ArrayEnv, Table
 from .group import Group, Outcome
+from .infos import InfoLog, info_of
 
 
 def seat_keys(seats: int) -> list[str]:
@@ -19,8 +20,9 @@ def seat_keys(seats: int) -> list[str]:
 
 
 class BatchedGroup(Group):
-    def __init__(self, factory: EnvFactory, count: int) -> None:
+    def __init__(self, factory: EnvFactory, count: int, info_keys: Sequence[str] = ()) -> None:
         super().__init__(factory, 1)
+        self._log = InfoLog(info_keys, count)
         env = self._envs[0].unwrapped
         self.count, self.seats, self.has_time_limit = count, env.seats, True
         self._table: Table = env.table(count)
@@ -30,12 +32,18 @@ class BatchedGroup(Group):
 
     def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
         self._seat_returns[envs] = 0
+        self._log.restart(envs)
         return self._table.reset(envs, [np.random.default_rng(seed) for seed in seeds])
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
         turn = self._table.step(envs, actions)
         rewards, ended = turn.rewards, np.flatnonzero(turn.terminated | turn.truncated).tolist()
-        infos: dict[int, dict[str, Any]] = {row: {} for row in ended}
+        for row, env in enumerate(envs) if self._log.totals else ():
+            self._log.add(env, info_of(turn.details, row))
+        infos = {
+            row: self._log.figures(envs[row], info_of(turn.details, row)) if self._log.keys else {}
+            for row in ended
+        }
         outcome = Outcome(
             turn.obs, rewards.sum(1), turn.terminated, turn.truncated, infos, turn.details
         )
@@ -57,6 +65,8 @@ def own_env(factory: EnvFactory) -> ArrayEnv | None:
     env = factory.make().unwrapped
     if not isinstance(env, ArrayEnv):
         return None
+    if factory.reset_options:
+        raise EnvError(f"{factory.id} takes no options as it resets", ("reset_options",))
     is_wrapped = (
         factory.wrappers
         or factory.action_mask

@@ -1,5 +1,6 @@
 """Turns envs into a stream of real transitions."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,9 +9,12 @@ from rlbuf.buffers.data import Array, Nested, State, Steps, leaves, map_leaves
 
 from .episodes import Episode, FrameStacker, Mode, Policy, Purpose, episode_seed, with_rows
 from .group import Group, select
+from .vector import VectorGroup
 
 MAX_REPLAY_STEPS = 100_000
 """An episode that has run for longer than this is not restored, but cut."""
+MAX_REPLAY_ROWS = 1_000_000
+"""The same for a vector env in lockstep, over all of its envs."""
 
 
 class Collector:
@@ -52,13 +56,20 @@ class Collector:
     def _begin_next(self, envs: list[int]) -> None:
         for env in envs:
             self._episodes[env] += 1
+        self._begin(envs, self._reset(envs))
+
+    def _begin(self, envs: list[int], obs: Nested) -> None:
+        for env in envs:
             self._returns[env], self._started[env] = 0.0, self._ticks
-        self._stacker.restart(envs, self._reset(envs))
+        self._stacker.restart(envs, obs)
         self._carry = with_rows(self._carry, envs, self.policy.start(len(envs)))
 
     def step(self, mode: Mode = "explore") -> tuple[Steps, list[Episode]]:
         """Step every env. `next_obs` is never a reset: ended envs are reset afterwards."""
         self._carry, actions, extras = self.policy(self._carry, self._stacker.shown, None, mode)
+        return self._take(actions, extras)
+
+    def _take(self, actions: Nested, extras: dict[str, Nested]) -> tuple[Steps, list[Episode]]:
         outcome = self.group.step(self._envs, actions)
         if outcome.details:
             extras = extras | outcome.details
@@ -112,6 +123,7 @@ class Collector:
         lost |= self._returns != state["returns"]
         for name, now in leaves(self._stacker.shown, "obs"):
             lost |= (now != state["shown"][name]).reshape(len(now), -1).any(1)
+        lost |= self.group.in_lockstep and lost.any()
         streams: list[int] = np.flatnonzero(lost).tolist()
         if streams:
             self._begin_next(streams)
@@ -142,6 +154,59 @@ class Collector:
             *[(stacker.obs, stacker.shown) for stacker in stackers],
         )
         return lost
+
+
+class LockstepCollector(Collector):
+    """For a vector env whose episodes cannot be seeded one by one, so all depend on one reset.
+
+    It is restored by replaying every step since it was last reset as a whole, which happens
+    whenever all of its episodes end together.
+    """
+
+    group: VectorGroup
+
+    def _reset(self, envs: list[int]) -> Nested:
+        if len(envs) < self.group.count:
+            return self.group.follow(envs)
+        self._origin = [self._ticks, *self._episodes]
+        return super()._reset(envs)
+
+    def _take(self, actions: Nested, extras: dict[str, Nested]) -> tuple[Steps, list[Episode]]:
+        """An env that spends this step on its reset gives no row."""
+        resting = self.group.resting
+        steps, episodes = super()._take(actions, extras)
+        if not resting.any():
+            return steps, episodes
+        self._begin(np.flatnonzero(resting).tolist(), select(steps.next_obs, resting))
+        for episode in episodes:  # whose stream stands for its row
+            episode.stream -= int(resting[: episode.stream].sum())
+        columns = tuple(getattr(steps, field.name) for field in dataclasses.fields(Steps))
+        return Steps(*select(columns, ~resting)), episodes
+
+    def _replayable(self) -> int:
+        ticks = self._ticks - self._origin[0]
+        return ticks if ticks <= min(MAX_REPLAY_STEPS, MAX_REPLAY_ROWS / self.group.count) else 0
+
+    def state(self) -> State:
+        return super().state() | {"origin": self._origin}
+
+    def restore(self, state: State) -> list[int]:
+        self._origin = state["origin"]
+        return super().restore(state)
+
+    def _replay(self) -> Array:
+        saved, actions, carry = (self._ticks, self._episodes), self._actions, self._carry
+        (self._ticks, *self._episodes), self._actions = self._origin, []
+        self._begin(self._envs, self._reset(self._envs))
+        for tick in actions:
+            self._take(tick, {})
+        is_lost = (self._ticks, self._episodes) != saved
+        (self._ticks, self._episodes), self._carry = saved, carry
+        return np.full(self.group.count, is_lost)
+
+
+def collector_for(group: Group) -> type[Collector]:
+    return LockstepCollector if group.in_lockstep else Collector
 
 
 def _nest(fields: Nested, values: Iterator[Array]) -> Nested:

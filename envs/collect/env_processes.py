@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import cloudpickle
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from rlbuf.buffers.data import Array, Nested, map_leaves
 from rlbuf.buffers.data.notes import note
@@ -18,6 +19,7 @@ from ..factory import EnvFactory
 from ..subprocesses import Child, Message, Parent
 from .batched import BatchedGroup, own_env
 from .group import Group, Outcome, select
+from .vector import VectorGroup
 
 _SHARED = (
     "observation_space",
@@ -122,7 +124,10 @@ def start_group(
     if own_env(factory):  # one array operation, which subprocesses would only slow down
         if workers:
             note(f"env.workers has no effect on {factory.id}, whose envs are stepped as one array.")
-        return BatchedGroup(factory, count)
+        return BatchedGroup(factory, count, info_keys)
     if workers:
         return ProcessGroup(factory, count, min(workers, count), info_keys)
-    return Group(factory, count, info_keys)
+    first = factory.make_any(count)
+    if isinstance(first, VectorEnv):
+        return VectorGroup(factory, first, info_keys)
+    return Group(factory, count, info_keys, first)

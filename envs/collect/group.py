@@ -12,11 +12,13 @@ from rlbuf.buffers.data import Array, Field, Nested, leaves, map_leaves
 from rlbuf.buffers.data.notes import note
 
 from ..errors import EnvError, describe
-from ..factory import EnvFactory
+from ..factory import Env, EnvFactory
 from ..masks import offers_mask
 from ..training_aids import without_training_aids
+from .infos import InfoLog
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+SPACES = ("observation_space", "action_space")
 
 
 @dataclass(slots=True)
@@ -80,18 +82,6 @@ def write_row(fields: Nested, batch: Nested, row: int, value: Any) -> None:
         write_row(part, batch[key], row, given)
 
 
-def _plain(value: Any) -> Any:
-    """An info value as JSON can hold it, or None."""
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):
-        return None
-    if array.size != 1 or array.dtype.kind not in "biufU":
-        return None
-    item = array.item()
-    return item if isinstance(item, str) or np.isfinite(item) else None
-
-
 class Group:
     """Envs in this process. Everything returned is a fresh copy, checked against the spaces."""
 
@@ -102,55 +92,89 @@ class Group:
     notes: Sequence[str] = ()
     fingerprint: str | None = None
     """These four are as in `ArrayEnv`."""
+    in_lockstep = False
+    """Whether a `reset` of some envs starts them all again."""
+    skips_rows = False
+    """Whether an env spends a step on its reset."""
 
-    def __init__(self, factory: EnvFactory, count: int, info_keys: Sequence[str] = ()) -> None:
-        self.name = factory.id
-        self.count = count
-        self._info_keys = ("is_success", *info_keys)
-        self._looks_for_mask = factory.action_mask is None and not factory.for_scoring
-        self._envs: list[Any] = []
+    def __init__(
+        self,
+        factory: EnvFactory,
+        count: int,
+        info_keys: Sequence[str] = (),
+        first: Env | None = None,
+    ) -> None:
+        """`first` is an env that the factory has made already."""
+        self._describe(factory, count, info_keys)
         try:
-            for _ in range(count):
-                self._envs.append(factory.make())
-                if factory.for_scoring:
-                    self._envs[-1], removed = without_training_aids(self._envs[-1])
-                    self.notes = [
-                        f"Evaluation leaves out {n}, an aid to training." for n in removed
-                    ]
-            first = self._envs[0]
-            for name in ("observation_space", "action_space"):
-                if not isinstance(getattr(first, name, None), spaces.Space):
-                    raise EnvError(f"{self.name} needs a gymnasium space as its {name}")
-            self.observation_space, self.action_space = first.observation_space, first.action_space
-            self.obs_fields = fields_of(self.observation_space, "the observation")
-            self.action_fields = fields_of(self.action_space, "the action")
+            for index in range(count):
+                self._keep(factory.make() if index or first is None else first)
+            env = self._envs[0]
+            self._take_spaces(*(self._space(env, name) for name in SPACES))
         except BaseException:
             self.close()
             raise
         self._scalar_action = (
             isinstance(self.action_space, spaces.Box) and not self.action_space.shape
         )
-        self.has_time_limit = bool(first.spec and first.spec.max_episode_steps)
+        self.has_time_limit = bool(env.spec and env.spec.max_episode_steps)
+
+    def _describe(self, factory: EnvFactory, count: int, info_keys: Sequence[str]) -> None:
+        self.name, self.count, self._factory = factory.id, count, factory
+        self._log = InfoLog(info_keys, count)
+        self._looks_for_mask = factory.action_mask is None and not factory.for_scoring
+        self._envs: list[Any] = []
+
+    def _keep(self, env: object) -> None:
+        self._envs.append(env)
+        if self._factory.for_scoring:
+            self._envs[-1], removed = without_training_aids(env)
+            self.notes = [f"Evaluation leaves out {n}, an aid to training." for n in removed]
+
+    def _space(self, env: object, name: str) -> spaces.Space[Any]:
+        if not isinstance(space := getattr(env, name, None), spaces.Space):
+            raise EnvError(f"{self.name} needs a gymnasium space as its {name}")
+        return space
+
+    def _take_spaces(self, observations: spaces.Space[Any], actions: spaces.Space[Any]) -> None:
+        self.observation_space, self.action_space = observations, actions
+        self.obs_fields = fields_of(observations, "the observation")
+        self.action_fields = fields_of(actions, "the action")
+
+    def _reset_env(self, env: Any, seed: object, options: dict[str, Any]) -> tuple[Nested, Nested]:
+        try:
+            result = env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
+        except (Exception, SystemExit) as error:
+            raise EnvError(f"{self.name} raised in reset: {describe(error)}") from error
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            raise EnvError(f"{self.name} must return (observation, info) from reset")
+        if self._looks_for_mask and offers_mask(env, *result):
+            note(
+                f"{self.name} offers an action mask, which is not used, so illegal actions will "
+                "be taken. To obey it, add `action_mask: true` under env; false hides this note."
+            )
+        self._looks_for_mask = False
+        return result
+
+    def _step_env(self, env: Any, action: Nested) -> Sequence[Any]:
+        try:
+            result = env.step(action)
+        except (Exception, SystemExit) as error:
+            raise EnvError(f"{self.name} raised in step: {describe(error)}") from error
+        if not isinstance(result, tuple | list) or len(result) != 5:
+            raise EnvError(
+                f"{self.name} must return (observation, reward, terminated, truncated, info) "
+                "from step"
+            )
+        return result
 
     def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
         batch = allocate(self.obs_fields, len(envs))
+        self._log.restart(envs)
         for row, (env, seed) in enumerate(zip(envs, seeds, strict=True)):
+            obs, _ = self._reset_env(self._envs[env], seed, {})
             try:
-                result = self._envs[env].reset(seed=seed)
-            except (Exception, SystemExit) as error:
-                raise EnvError(f"{self.name} raised in reset: {describe(error)}") from error
-            if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-                raise EnvError(f"{self.name} must return (observation, info) from reset")
-            if self._looks_for_mask and offers_mask(self._envs[env], *result):
-                note(
-                    f"{self.name} offers an action mask, which is not used, so illegal actions "
-                    "will "
-                    "be taken. To obey it, add `action_mask: true` under env; false hides this "
-                    "note."
-                )
-            self._looks_for_mask = False
-            try:
-                write_row(self.obs_fields, batch, row, result[0])
+                write_row(self.obs_fields, batch, row, obs)
             except ValueError as error:
                 raise self._mismatch("reset", error) from None
         self._check_finite(batch, "reset")
@@ -163,16 +187,9 @@ class Group:
         infos = {}
         for row, env in enumerate(envs):
             action = row_of(actions, row)
-            try:
-                result = self._envs[env].step(np.asarray(action) if self._scalar_action else action)
-            except (Exception, SystemExit) as error:
-                raise EnvError(f"{self.name} raised in step: {describe(error)}") from error
-            if not isinstance(result, tuple | list) or len(result) != 5:
-                raise EnvError(
-                    f"{self.name} must return (observation, reward, terminated, truncated, info) "
-                    "from step"
-                )
-            obs, reward, terminated, truncated, info = result
+            obs, reward, terminated, truncated, info = self._step_env(
+                self._envs[env], np.asarray(action) if self._scalar_action else action
+            )
             try:
                 write_row(self.obs_fields, batch, row, obs)
                 reward = reward if isinstance(reward, float) else _number(reward)
@@ -184,12 +201,13 @@ class Group:
                 terminals[row], timeouts[row] = terminated, truncated
             except (ValueError, TypeError) as error:
                 raise self._mismatch("step", error) from None
-            if not abs(reward) <= _FLOAT32_MAX:
+            if not abs(reward) <= FLOAT32_MAX:
                 raise EnvError(f"{self.name} returned the non-finite reward {reward} from step")
             rewards[row] = reward
+            if self._log.totals:
+                self._log.add(env, info)
             if terminated or truncated:
-                info = info or {}
-                infos[row] = {key: _plain(info[key]) for key in self._info_keys if key in info}
+                infos[row] = self._log.figures(env, info)
         self._check_finite(batch, "step")
         return Outcome(batch, rewards, terminals, timeouts, infos)
 

@@ -158,15 +158,19 @@ class CodeBundle:
         wrappers = [*env.get("wrappers", []), *(scoring.get("wrappers") or ())]
         counted: set[Path] = set()
         sent: set[Path] = set()
-        for code in (*env.get("import", ()), *(w["kind"].rpartition(":")[0] for w in wrappers)):
+        named = [env.get("entry_point", ""), *(wrapper["kind"] for wrapper in wrappers)]
+        for code in (*env.get("import", ()), *(name.rpartition(":")[0] for name in named)):
             if os.path.isabs(code):
                 own, all_of_it = _code_files(code)
                 counted, sent = counted | own, sent | all_of_it
             elif code:  # which a worker must have installed too
                 counted.update(f for f in files_of(code.partition(".")[0]) if f.suffix == ".py")
+        arguments = [
+            own.get(name) for own in (env, scoring) for name in ("kwargs", "reset_options")
+        ]
         given: list[Path | str] = [
             *extra,
-            *filter(os.path.isfile, _strings([env.get("kwargs"), scoring.get("kwargs"), wrappers])),
+            *filter(os.path.isfile, _strings([arguments, wrappers])),
             *_data_files(values.get("data", {})),
         ]
         if start := values["train"].get("init_from"):
@@ -203,7 +207,7 @@ def settle(values: Values, cwd: str, packed: bytes, root: Path) -> tuple[Values,
     unpack(packed, root)
 
     def nearby(path: str) -> str:
-        names = (path, path.rpartition(":")[0])  # the second is for a wrapper's `file:Class`
+        names = (path, path.rpartition(":")[0])  # the second is for a `file:Class`
         arrived = any(len(name) > 1 and os.path.exists(mirrored(name, root)) for name in names)
         return mirrored(path, root) if arrived else path
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rlbuf.buffers.data import Nested, State, Steps, map_leaves
 from rlbuf.buffers.data.notes import hearing_notes
-from rlbuf.envs.collect.collector import Collector
+from rlbuf.envs.collect.collector import collector_for
 from rlbuf.envs.collect.episodes import Episode
 from rlbuf.envs.collect.group import select
 from rlbuf.envs.errors import EnvError
@@ -42,6 +42,8 @@ Tick = tuple[Steps, list[Episode], Nested]
 class Block:
     columns: Nested
     episodes: list[list[Episode]]
+    sizes: list[int]
+    """The rows of each tick."""
 
     @classmethod
     def of(cls, ticks: Sequence[Tick]) -> "Block":
@@ -49,12 +51,14 @@ class Block:
             (*(getattr(steps, field.name) for field in fields(Steps)), shown)
             for steps, _, shown in ticks
         ]
-        columns = map_leaves(lambda *parts: np.stack(parts), *rows)
-        return cls(columns, [episodes for _, episodes, _ in ticks])
+        columns = map_leaves(lambda *parts: np.concatenate(parts), *rows)
+        return cls(columns, [tick[1] for tick in ticks], [len(tick[0]) for tick in ticks])
 
     def __iter__(self) -> Iterator[Tick]:
-        for index, episodes in enumerate(self.episodes):
-            *columns, shown = select(self.columns, index)
+        for episodes, size, end in zip(
+            self.episodes, self.sizes, np.cumsum(self.sizes), strict=True
+        ):
+            *columns, shown = select(self.columns, slice(end - size, end))
             yield Steps(*columns), episodes, shown
 
 
@@ -77,7 +81,8 @@ def serve(parent: Parent, values: Values, first_stream: int) -> None:
     ):
         team = make_team(task, task.open(None))
         with blaming("env", EnvError):
-            collector = Collector(task.group, team.policy, spec.seed, spec.frames, first_stream)
+            kind = collector_for(task.group)
+            collector = kind(task.group, team.policy, spec.seed, spec.frames, first_stream)
         sends_stacks = spec.frames and team.members[0].observations.moments is not None
         parent.answer(None)
         for request in parent.requests:
@@ -92,5 +97,5 @@ def serve(parent: Parent, values: Values, first_stream: int) -> None:
                 )
                 for member, share in zip(team.members, team.split(steps), strict=True):
                     member.observe(share)
-                ticks.append((steps, episodes, shown))
+                ticks.append((steps, episodes, select(shown, steps.stream - first_stream)))
             parent.answer(pickle.dumps(Block.of(ticks)))

@@ -50,6 +50,7 @@ class ClusterTask(EnvTask):
         if not self._ticks:
             return None
         steps, episodes, stacks = self._ticks.popleft()
+        self.stride = len(steps)
         shown = self.team.parts(stacks if len(stacks) else steps.obs)
         for policy, obs in zip(self.team.policies, shown, strict=True):
             policy.sync(obs, self.mode_at(step))
@@ -57,15 +58,16 @@ class ClusterTask(EnvTask):
 
     def _place_orders(self, step: int) -> None:
         pool, (_, buffer, schedule) = self.pool, self.learners[0]
-        wanted, size = math.ceil((self.spec.length - step) / self.stride), pool.settings.block_steps
+        envs = self.group.count
+        wanted, size = math.ceil((self.spec.length - step) / envs), pool.settings.block_steps
         if (room := schedule.rows_ahead()) is not None:
-            wanted = min(wanted, room // self.stride)
-            size = math.ceil(buffer.capacity / self.stride / max(len(pool.members), 1))
+            wanted = min(wanted, math.ceil(room / envs))
+            size = math.ceil(buffer.capacity / envs / max(len(pool.members), 1))
         for member in pool.idle:
             ahead = len(self._ticks) + pool.ticks_owed
             if (ticks := min(size, wanted - ahead)) > 0:
-                steps = range(step + ahead * self.stride, step + (ahead + ticks) * self.stride)
-                at_random = sum(map(schedule.acts_at_random, steps[:: self.stride]))
+                steps = range(step + ahead * envs, step + (ahead + ticks) * envs, envs)
+                at_random = sum(map(schedule.acts_at_random, steps))
                 pool.order(member, Order(ticks, at_random, [p.state() for p in self.team.policies]))
 
     def figures(self) -> dict[str, float]:
@@ -73,8 +75,8 @@ class ClusterTask(EnvTask):
         return {"cluster/collectors": len(self.pool.members), "cluster/lag": lag}
 
     def state(self) -> State:
-        return {"streams": max(self.pool.next_stream, self.stride)}
+        return {"streams": max(self.pool.next_stream, self.group.count)}
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
-        self.pool.next_stream = state.get("streams", self.stride)
+        self.pool.next_stream = state.get("streams", self.group.count)
         self.cut(range(self.pool.next_stream))

@@ -26,10 +26,12 @@ from .teams import trained_team
 def resolve_saved(source: SpecSource, trust: bool, to_train: bool = True) -> Spec:
     code = ", ".join(map(os.path.normpath, code_in(source)))
     if code and not trust:
+        entry = os.path.normpath(str(source.get("env", "entry_point")).rpartition(":")[0])
+        own = "env.entry_point=PATH:NAME" if code == entry else "env.import=PATH"
         raise InputError(
             f"the checkpoint {source.source} would import and run {code}. If you trust that code, "
             f"add {flag('trust', 'True')}; or name your own copy with "
-            f"{set_option('env.import=PATH')}."
+            f"{set_option(own)}."
         )
     return resolve(source, to_train)
 
@@ -69,7 +71,8 @@ def reopened(
     source.env_fn = env_fn
     if not needs_env:
         _leave_env_out(source, trust)
-    if checkpoint.manifest.get("online") and not (source.env_fn or source.get("env", "id")):
+    has_env = source.env_fn or source.get("env", "id") or source.get("env", "entry_point")
+    if checkpoint.manifest.get("online") and not has_env:
         raise no_env(checkpoint)
     with hearing_notes(lambda text: None):  # they were said when it was trained
         spec = resolve_saved(source, trust, to_train=False)
@@ -94,13 +97,14 @@ def _leave_env_out(source: SpecSource, trust: bool) -> None:
     source.set(("eval", "env"), None)
     source.set(("buffer", "sampler"), "uniform")
     task, encoder = source.get("data", "kind"), source.get("agent", "encoder")
-    is_ours = encoder in (None, "auto", "mlp", "cnn") or str(encoder) in parts("encoder")
-    if (
-        not trust
-        and is_ours
+    is_ours = (
+        (encoder in (None, "auto", "mlp", "cnn") or str(encoder) in parts("encoder"))
         and source.get("agent", "kind") in parts("agent")
         and (not task or task in parts("task"))
-    ):
+    )
+    if is_ours or source.get("env", "import"):  # or else the env's own file must register them
+        source.set(("env", "entry_point"), "")
+    if is_ours and not trust:
         source.set(("env", "import"), [])
     if source.get("data"):
         source.set(("env", "id"), "")

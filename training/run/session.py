@@ -203,9 +203,12 @@ def _inputs(spec: Spec) -> Iterator[str]:
 
     env, data = spec.env, [spec.task.get(name) for name in spec.task.settings.paths]
     scoring = spec.eval.env.model_dump() if spec.eval.env else None
-    named = [env.imports, spec.train.init_from, [p for p in data if os.path.isfile(str(p))]]
+    code = [env.imports, env.entry_point]
+    named = [code, spec.train.init_from, [p for p in data if os.path.isfile(str(p))]]
     yield from filter(os.path.isabs, filter(os.path.exists, strings(named)))
-    yield from filter(os.path.isfile, strings([env.kwargs, env.wrappers, scoring]))
+    yield from filter(
+        os.path.isfile, strings([env.kwargs, env.reset_options, env.wrappers, scoring])
+    )
 
 
 def _take_weights(team: Team, problem: Problem, path: Path) -> None:

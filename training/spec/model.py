@@ -165,7 +165,7 @@ class Spec:
             "agent": self.agent.to_dict(),
             "buffer": dump(self.buffer) | {"sampler": self.sampler.to_dict(), "view": view},
             "train": dump(self.train) | schedule,
-            "eval": dump(self.eval),
+            "eval": dump(self.eval) | ({"env": dump(self.eval.env)} if self.eval.env else {}),
             "log": dump(self.log),
             "cluster": self.cluster and self.cluster.model_dump(),
         }

@@ -19,10 +19,14 @@ class Section(BaseModel):
 
 
 class EnvSpec(Section):
-    optional = ("action_mask",)
+    optional = ("action_mask", "entry_point", "reset_options")
 
     id: str = Field("", description="A registered gymnasium env. `env: ID` is short for this.")
-    kwargs: Mapped = Field({}, description="Arguments for `gymnasium.make`.")
+    entry_point: str = Field(
+        "", description="In place of id: `module:name` or `file.py:name` of an Env or a VectorEnv."
+    )
+    kwargs: Mapped = Field({}, description="Arguments for `gymnasium.make`, or the entry point.")
+    reset_options: Mapped = Field({}, description="The `options` of every reset.")
     imports: list[str] = Field(
         [],
         alias="import",
@@ -94,10 +98,13 @@ class TrainSpec(Section):
 
 
 class EvalEnvSpec(Section):
+    optional = ("reset_options",)
+
     kwargs: Mapped = Field({}, description="Arguments that replace those in env.kwargs.")
     wrappers: list[Mapped] | None = Field(
         None, description="All of its wrappers. Null is env.wrappers, less known aids to training."
     )
+    reset_options: Mapped | None = Field(None, description="All of its options. Null is env's.")
 
 
 class EvalSpec(Section):
@@ -127,13 +134,16 @@ class EvalSpec(Section):
         None, ge=1, description="For a task that ranks: score a sample. Null lets the task choose."
     )
     env: EvalEnvSpec | None = Field(
-        None, description="How evaluation's env differs: `{kwargs, wrappers}`."
+        None, description="How evaluation's env differs: `{kwargs, wrappers, reset_options}`."
     )
 
 
 class LogSpec(Section):
     every: int = Field(1000, ge=1, description="Steps between lines of losses and speed.")
-    info: list[str] = Field([], description="Keys of the env's info to log as an episode ends.")
+    info: list[str] = Field(
+        [],
+        description="Keys of the env's info to log as an episode ends: `a/b`, `sum(a)`, `mean(a)`.",
+    )
     tensorboard: bool = Field(False, description="Also write the metrics for TensorBoard.")
 
 

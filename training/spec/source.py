@@ -44,6 +44,11 @@ _LISTS = {
 # YAML would refuse their usual values: `,`, `::` and `%d/%m/%Y`.
 _VERBATIM = {("data", name) for name in ("separator", "decimal", "date_format")}
 _SECTIONS = {("buffer",), ("train",), ("eval",), ("log",), ("env", "kwargs")}
+# Setting one of these replaces the spec's other.
+_RIVALS: dict[Key, Key] = {
+    ("env", "id"): ("env", "entry_point"),
+    ("env", "entry_point"): ("env", "id"),
+}
 
 
 def _longhand(value: Any, key: Key) -> Any:
@@ -174,6 +179,8 @@ class SpecSource:
         if key[-1] == "kind" and key[:-1] in _SHORTHANDS and parent.get("kind", value) != value:
             parent.clear()
             changed = key[:-1]
+        if value and key in _RIVALS and not self.is_from_command_line(_RIVALS[key]):
+            parent.pop(_RIVALS[key][-1], None)
         parent[key[-1]] = value
         self._origins = {k: v for k, v in self._origins.items() if k[: len(changed)] != changed}
         self._origins[changed] = origin or changes_option()

@@ -11,15 +11,15 @@ from rlbuf.agents import Agent
 from rlbuf.agents.base import policy_of
 from rlbuf.agents.spaces.tree import brief
 from rlbuf.agents.team import Team
-from rlbuf.buffers import Buffer, Schema
+from rlbuf.buffers import Buffer, Hindsight, Schema
 from rlbuf.buffers.data import State
 from rlbuf.buffers.data.errors import NoRoom
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.buffers.storage.memory import format_bytes, total_memory
-from rlbuf.envs.collect.collector import Collector
+from rlbuf.envs.collect.collector import MAX_REPLAY_ROWS, MAX_REPLAY_STEPS, collector_for
 from rlbuf.envs.collect.episodes import FrameStacker, Mode, Policy, Purpose
-from rlbuf.envs.collect.group import allocate
+from rlbuf.envs.collect.group import Group, allocate
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import Env
 
@@ -30,7 +30,7 @@ from ..spec.model import Spec
 from .base import LOOKUP, RANKING_ONLY, Collected, Problem, Score, Task
 from .evaluator import Evaluator
 from .groups import check_spaces, env_factory, open_group
-from .hindsight import complete_view
+from .hindsight import GoalEnv, complete_view
 
 
 def check_fits(setting: str, needed: int) -> None:
@@ -60,7 +60,10 @@ class EnvTask(Task):
             self.factory = replace(self.factory, function=self._make_own)
         self.evaluator = Evaluator(spec, self.factory)
         self._is_open, self._takes_turns = True, False
-        if spec.eval.env:  # tried first, as the env may allow only one instance
+        # These two come first, as the env may allow only one instance.
+        has_goals = spec.view and issubclass(spec.view.part, Hindsight)
+        self._goal_env = GoalEnv.of(self.factory) if has_goals else None
+        if spec.eval.env:
             with blaming("eval.env", EnvError):
                 (trial := self.evaluator.open(1)).close()
         with blaming("env", EnvError):
@@ -74,12 +77,28 @@ class EnvTask(Task):
             raise bad_setting(
                 "eval.env", f" must keep the shapes of the env's spaces, and it has {spaces}."
             )
+        self._suit(group)
         self.stride = self._streams = group.count  # more streams, if the run has been on a cluster
         return Problem(
             group.observation_space, group.action_space, group.seats,
             {LOOKUP + path: table for path, table in group.lookups.items()},
             {"env_fingerprint": group.fingerprint} if group.fingerprint else {},
         )  # fmt: skip
+
+    def _suit(self, group: Group) -> None:
+        """A vector env may have a size of its own, and steps in which an env gives no row."""
+        env = self.spec.env
+        if group.count != env.num_envs and "num_envs" in env.model_fields_set:
+            raise bad_setting(
+                "env.num_envs", f" is {env.num_envs}, but {group.name} holds {group.count} envs."
+            )
+        env.num_envs = group.count
+        if group.skips_rows and self.spec.agent.get("noise_kind") == "ou":
+            raise bad_setting(
+                "agent.noise_kind",
+                f": ou needs a row from each env at every step, and {group.name} spends a step on "
+                "each reset. Use gaussian, or another autoreset mode.",
+            )
 
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
         """Empty, with its memory reserved."""
@@ -97,7 +116,7 @@ class EnvTask(Task):
             buffer = self.new_buffer(capacity, near, seat)
         except ValueError as error:
             raise bad_setting(setting, f": {sentence(error)}") from error
-        complete_view(buffer, schema, self.factory)
+        complete_view(buffer, schema, self.factory, self._goal_env)
         try:
             buffer.reserve(schema)
         except Exception as error:
@@ -125,7 +144,8 @@ class EnvTask(Task):
         if spec.cluster:
             note(f"cluster has no effect without {worded('--cluster', 'a cluster')}.")
         with blaming("env", EnvError):
-            self.collector = Collector(self.group, self.team.policy, spec.seed, spec.frames)
+            kind = collector_for(self.group)
+            self.collector = kind(self.group, self.team.policy, spec.seed, spec.frames)
 
     def mode_at(self, step: int) -> Mode:
         return "random" if self.learners[0].schedule.acts_at_random(step) else "explore"
@@ -138,9 +158,11 @@ class EnvTask(Task):
                     "The env cannot be opened twice, so training gives it up for each evaluation, "
                     "and then replays the open episode."
                 )
-            self.group, self._is_open = open_group(self.spec, self.factory, self.stride), True
+            self.group, self._is_open = open_group(self.spec, self.factory, self.group.count), True
             self._cut_lost(self.collector.move_to(self.group))
-        return self.collector.step(self.mode_at(step))
+        steps, episodes = self.collector.step(self.mode_at(step))
+        self.stride = len(steps)
+        return steps, episodes
 
     def pause(self) -> None:
         self._is_open = False
@@ -185,17 +207,27 @@ class EnvTask(Task):
     def _cut_lost(self, lost: Sequence[int]) -> None:
         if lost:
             self.cut(lost)
+            limit = (
+                f", and a VectorEnv to have taken at most {MAX_REPLAY_ROWS:,} steps "
+                f"({MAX_REPLAY_STEPS:,} for each env) since all its envs were last reset together"
+            )
             note(
-                f"{len(lost)} of {self.stride} envs could not be restored by replaying their seed "
-                "and actions, which needs all their randomness to come from self.np_random. Their "
-                "episodes are cut as truncated, and the run goes on."
+                f"{len(lost)} of {self.group.count} envs could not be restored by replaying their "
+                "seed and actions, which needs all their randomness to come from self.np_random"
+                f"{limit * self.group.in_lockstep}. Their episodes are cut as truncated, and the "
+                "run goes on."
             )
 
     def state(self) -> State:
-        return {"collector": self.collector.state(), "streams": self._streams}
+        return {
+            "collector": self.collector.state(),
+            "streams": self._streams,
+            "stride": self.stride,
+        }
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
-        self._streams = state.get("streams", self.stride)
+        self._streams = state.get("streams", self.group.count)
+        self.stride = state.get("stride", self.stride)  # for an evaluation that is still due
         with blaming("env", EnvError):
             if "collector" in state:
                 return self._cut_lost(self.collector.restore(state["collector"]))

@@ -69,9 +69,11 @@ class Evaluator:
             return {}
         count = min(spec.env.num_envs, len(seeds))
         with seeded_globals(seeds[0]), contextlib.closing(self.open(count)) as group:
-            episodes = play(
-                group, policy, seeds, spec.frames, self.step_limit(group), on_steps=self.on_steps
-            )
+            limit, episodes = self.step_limit(group), []
+            size = group.count if group.in_lockstep else len(seeds)  # of a round
+            for start in range(0, len(seeds), size):
+                some = seeds[start : start + size]
+                episodes += play(group, policy, some, spec.frames, limit, on_steps=self.on_steps)
             score = summarize(episodes, spec.log.info) | _seat_returns(episodes, group.seats)
             score |= group.report()
         return score | self._baselines if purpose is Purpose.TEST else score

@@ -26,12 +26,16 @@ def env_factory(spec: Spec, lookups: Mapping[str, Array] | None = None) -> EnvFa
         spec.env_fn,
         lookups=lookups or {},
         action_mask=env.action_mask,
+        entry_point=env.entry_point,
+        reset_options=env.reset_options,
     )
 
 
 def for_scoring(factory: EnvFactory, spec: Spec) -> EnvFactory:
     own = spec.eval.env
     factory = replace(factory, kwargs={**factory.kwargs, **own.kwargs}) if own else factory
+    if own and own.reset_options is not None:
+        factory = replace(factory, reset_options=own.reset_options)
     if own is None or own.wrappers is None:
         return replace(factory, for_scoring=True)
     return replace(factory, wrappers=own.wrappers)

@@ -1,0 +1,257 @@
+"""A gymnasium `VectorEnv` as a group, whichever way it resets its envs.
+
+gymnasium's own two can reset each env with a seed of its own, so they give just what a `Group` of
+the same envs would. Any other is in lockstep: it is seeded as a whole, and then goes its own way.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+
+from rlbuf.buffers.data import MASK, Array, Nested, map_leaves
+
+from ..errors import EnvError, describe
+from ..factory import EnvFactory, Vector, bounded
+from ..masks import MaskReader, any_action, asker
+from .episodes import with_rows
+from .group import FLOAT32_MAX, SPACES, Group, Outcome, allocate, fields_of, select, write_row
+from .infos import info_of
+
+_OWN = (SyncVectorEnv, AsyncVectorEnv)
+
+
+class VectorGroup(Group):
+    """Every step moves all of its envs. Those that were not asked for take some legal action."""
+
+    def __init__(self, factory: EnvFactory, env: Vector, info_keys: Sequence[str] = ()) -> None:
+        count = int(getattr(env, "num_envs", 0))
+        self._describe(factory, count, info_keys)
+        self._given = env  # a wrapper that evaluation leaves out may close the env as it dies
+        try:
+            self._keep(env)
+            self._env: Vector = self._envs[0]
+            if count < 1:
+                raise EnvError(f"{self.name} must set num_envs")
+            self._read_spaces(factory)
+            self._read_mode()
+            self._refuse_misfits(factory)
+        except BaseException:
+            self.close()
+            raise
+        self.has_time_limit = bool(env.spec and env.spec.max_episode_steps)
+        self._obs = allocate(self.obs_fields, count)  # what each env is to act on next
+        self._idle = allocate(self.action_fields, count)
+        map_leaves(np.copyto, self._idle, any_action(self.action_space))
+        self._seeds = [0] * count
+        self._ended = np.ones(count, bool)  # and not begun again
+        self._strayed = np.zeros(count, bool)  # stepped unasked since they were reset
+
+    def _read_spaces(self, factory: EnvFactory) -> None:
+        seen, taken = (self._space(self._env, f"single_{name}") for name in SPACES)
+        self._raw_fields, self._masks, setting = fields_of(seen, "the observation"), None, ""
+        try:
+            if factory.action_mask:
+                setting = "action_mask"
+                self._masks = MaskReader(factory.action_mask, seen, taken)
+                seen = self._masks.space
+            if factory.action_bounds is not None:
+                setting = "action_bounds"
+                taken = bounded(taken, *factory.action_bounds)
+        except ValueError as error:
+            raise EnvError(str(error), (setting,)) from None
+        self._take_spaces(seen, taken)
+        self._ask = asker(self._env, self._masks.method) if self._masks else None
+
+    def _read_mode(self) -> None:
+        env, inner = self._env, self._env.unwrapped
+        if type(env) is SyncVectorEnv:  # which spares each episode a second reset
+            env.autoreset_mode = AutoresetMode.DISABLED
+        # Older versions share one `metadata` among gymnasium's own vector envs.
+        mode = getattr(inner, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+        if mode is None:
+            text = f"{self.name} has no metadata['autoreset_mode'], so it is taken as next-step."
+            mode, self.notes = AutoresetMode.NEXT_STEP, [*self.notes, text]
+        try:
+            self._mode = AutoresetMode(mode)
+        except ValueError:
+            raise EnvError(
+                f"{self.name} must have a gymnasium AutoresetMode, not {mode!r}"
+            ) from None
+        # Wrappers need not expect a reset of some envs, and without shared memory one is repeated.
+        is_bare = type(env) in _OWN and getattr(env, "shared_memory", True)
+        self._takes_seeds = isinstance(inner, _OWN)
+        self.in_lockstep = not (is_bare or (self._takes_seeds and self._is_manual))
+        self.skips_rows = self.in_lockstep and self._mode is AutoresetMode.NEXT_STEP
+
+    @property
+    def _is_manual(self) -> bool:
+        return self._mode is AutoresetMode.DISABLED
+
+    def _refuse_misfits(self, factory: EnvFactory) -> None:
+        if factory.wrappers:
+            raise EnvError(
+                f"{self.name} is a VectorEnv, and these wrap one env. Wrap it where it is made",
+                ("wrappers",),
+            )
+        if factory.reset_options and self.in_lockstep and not self._is_manual:
+            raise EnvError(
+                f"{self.name} resets its envs by itself, so only their first episodes would get "
+                "the options. Disable its autoreset",
+                ("reset_options",),
+            )
+        if self._ask and self._mode is AutoresetMode.SAME_STEP:
+            raise EnvError(
+                f"{self.name} resets an env before its method can be asked for the last mask. "
+                "Put the mask in the info or the observation, or use another autoreset mode",
+                ("action_mask",),
+            )
+
+    @property
+    def resting(self) -> Array:
+        """Marks the envs for which the next step is a reset, and no transition."""
+        return self._ended & self.skips_rows
+
+    def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
+        for env, seed in zip(envs, seeds, strict=True):
+            self._seeds[env] = seed
+        due = self._ended | self.in_lockstep
+        due[envs] = True
+        self._restart(due, list(self._seeds) if self._takes_seeds else seeds[0])
+        return select(self._obs, envs)
+
+    def follow(self, envs: Sequence[int]) -> Nested:
+        """In lockstep, how the ended envs' next episodes begin. A resting one shows a stand-in."""
+        if self._is_manual:
+            self._restart(self._ended, None)
+        self._log.restart(envs)
+        return select(self._obs, envs)
+
+    def _restart(self, due: Array, seed: int | list[int] | None) -> None:
+        options = self._factory.options() | ({} if due.all() else {"reset_mask": due.copy()})
+        obs, info = self._reset_env(self._env, seed, options)
+        envs = np.flatnonzero(due).tolist()
+        fresh = self._observed(self._batch(obs, "reset"), info, envs, np.zeros_like(due), "reset")
+        self._obs = with_rows(self._obs, envs, select(fresh, envs))
+        self._ended, self._strayed = self._ended & ~due, self._strayed & ~due
+        self._log.restart(envs)
+
+    def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
+        asked = np.zeros(self.count, bool)
+        asked[envs] = True
+        if not self.in_lockstep:  # a replay leaves an env out until its episode's first step
+            if (due := self._ended | (self._strayed & asked)).any():
+                self._restart(due, list(self._seeds))
+            self._strayed |= ~asked
+        elif self._is_manual and self._ended.any():
+            self._restart(self._ended, None)
+        actions = with_rows(self._idle, envs, actions)
+        for env in np.flatnonzero(~asked).tolist() if self._masks else ():
+            actions[env] = any_action(self.action_space, self._obs[MASK][env])
+
+        obs, *numbers, info = self._step_env(self._env, actions)
+        rewards, terminated, truncated = self._checked(*numbers)
+        ended, resting = terminated | truncated, self.resting
+        if resting.any() and (ended[resting].any() or rewards[resting].any()):
+            raise self._other_mode("gave a reward or an end in the step after an episode's last")
+        obs, info = self._batch(obs, "step"), info or {}
+        last, infos = self._settle(obs, info, ended)
+
+        figures = {}
+        read = asked & ~resting if self._log.totals else asked & ended
+        for row in np.flatnonzero(read[envs]).tolist():
+            env = envs[row]
+            own = infos[env] if env in infos else info_of(info, env)
+            self._log.add(env, own)
+            if ended[env]:
+                figures[row] = self._log.figures(env, own)
+        last, rewards, terminated, truncated = select((last, rewards, terminated, truncated), envs)
+        return Outcome(last, rewards, terminated, truncated, figures)
+
+    def _settle(self, obs: Nested, info: Nested, ended: Array) -> tuple[Nested, dict[int, Nested]]:
+        """Where the step really led, and the last infos of envs that have begun again since."""
+        envs, over = range(self.count), np.flatnonzero(ended).tolist()
+        is_same_step = self._mode is AutoresetMode.SAME_STEP
+        if over and is_same_step != ("final_obs" in info):
+            raise self._other_mode(
+                f"ended an episode {'without' if is_same_step else 'with'} final_obs in its info"
+            )
+        now = self._observed(obs, info, envs, ended & (not is_same_step), "step")
+        self._ended = ended & (not (is_same_step and self.in_lockstep))
+        if not over:
+            self._obs = now
+            return now, {}
+        if not is_same_step:
+            self._obs = with_rows(now, over, select(self._obs, over))  # whose masks allow something
+            return now, {}
+        self._obs, last = now, map_leaves(np.copy, now)
+        finals = info.get("final_info", {})
+        infos = {
+            env: info_of(finals, env) if isinstance(finals, dict) else finals[env] for env in over
+        }
+        for env in over:
+            final = info["final_obs"]
+            final = select(final, env) if isinstance(final, dict) else final[env]
+            if self._masks:
+                final = self._masks.observed(final, infos[env], None, True)
+            try:
+                write_row(self.obs_fields, last, env, final)
+            except ValueError as error:
+                raise self._mismatch("step", error) from None
+        self._check_finite(last, "step")
+        return last, infos
+
+    def _other_mode(self, did: str) -> EnvError:
+        return EnvError(
+            f"{self.name} {did}, so its autoreset mode is not {self._mode.name}. Set "
+            "metadata['autoreset_mode'] to the one that it has"
+        )
+
+    def _batch(self, obs: Nested, call: str) -> Nested:
+        """A checked copy of the env's own observations."""
+
+        def fit(fields: Nested, value: Any) -> Nested:
+            if isinstance(fields, dict):
+                return {key: fit(part, value[key]) for key, part in fields.items()}
+            if type(fields) is tuple:
+                return tuple(fit(part, value[index]) for index, part in enumerate(fields))
+            return np.array(fields.fit(value, (self.count,)), order="C")
+
+        try:
+            return fit(self._raw_fields, obs)
+        except (ValueError, KeyError, IndexError, TypeError) as error:
+            raise self._mismatch(call, error) from None
+
+    def _observed(
+        self, obs: Nested, info: Nested, envs: Sequence[int], ended: Array, call: str
+    ) -> Nested:
+        """With the masks of these envs, if masks are obeyed."""
+        self._check_finite(obs, call)
+        if self._masks is None:
+            return obs
+        batch, masks = (
+            allocate(self.obs_fields, self.count),
+            self._ask and functools.cache(self._ask),
+        )
+        try:
+            for env in envs:
+                ask = (lambda env=env: masks()[env]) if masks else None
+                seen = self._masks.observed(select(obs, env), info_of(info, env), ask, ended[env])
+                write_row(self.obs_fields, batch, env, seen)
+        except (Exception, SystemExit) as error:
+            raise EnvError(f"{self.name} raised in {call}: {describe(error)}") from error
+        return batch
+
+    def _checked(self, *numbers: Any) -> tuple[Array, Array, Array]:
+        """A step's rewards, and its two kinds of end."""
+        try:
+            rewards, *ends = (np.array(part, float).reshape(self.count) for part in numbers)
+            if not all(((flags == 0) | (flags == 1)).all() for flags in ends):
+                raise ValueError("terminated and truncated must be true or false")
+        except (ValueError, TypeError) as error:
+            raise self._mismatch("step", error) from None
+        if len(wild := rewards[~(np.abs(rewards) <= FLOAT32_MAX)]):
+            raise EnvError(f"{self.name} returned the non-finite reward {wild[0]} from step")
+        return rewards, ends[0] == 1, ends[1] == 1
