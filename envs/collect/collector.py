@@ -1,6 +1,7 @@
 """Turns envs into a stream of real transitions."""
 
 import dataclasses
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -169,11 +170,14 @@ class LockstepCollector(Collector):
         if len(envs) < self.group.count:
             return self.group.follow(envs)
         self._origin = [self._ticks, *self._episodes]
+        self._checksums: list[int] = []  # of what each tick since then has acted on
         return super()._reset(envs)
 
     def _take(self, actions: Nested, extras: dict[str, Nested]) -> tuple[Steps, list[Episode]]:
         """An env that spends this step on its reset gives no row."""
         resting = self.group.resting
+        if len(self._checksums) < MAX_REPLAY_STEPS:
+            self._checksums.append(self._checksum())
         steps, episodes = super()._take(actions, extras)
         if not resting.any():
             return steps, episodes
@@ -183,22 +187,29 @@ class LockstepCollector(Collector):
         columns = tuple(getattr(steps, field.name) for field in dataclasses.fields(Steps))
         return Steps(*select(columns, ~resting)), episodes
 
+    def _checksum(self) -> int:
+        return zlib.crc32(b"".join(leaf.tobytes() for _, leaf in leaves(self._stacker.obs)))
+
     def _replayable(self) -> int:
         ticks = self._ticks - self._origin[0]
         return ticks if ticks <= min(MAX_REPLAY_STEPS, MAX_REPLAY_ROWS / self.group.count) else 0
 
     def state(self) -> State:
-        return super().state() | {"origin": self._origin}
+        checksums = np.array(self._checksums[: self._replayable()], np.uint32)
+        return super().state() | {"origin": self._origin, "checksums": checksums}
 
     def restore(self, state: State) -> list[int]:
-        self._origin = state["origin"]
+        self._origin, self._checksums = state["origin"], state["checksums"].tolist()
         return super().restore(state)
 
     def _replay(self) -> Array:
         saved, actions, carry = (self._ticks, self._episodes), self._actions, self._carry
         (self._ticks, *self._episodes), self._actions = self._origin, []
+        checksums = self._checksums
         self._begin(self._envs, self._reset(self._envs))
-        for tick in actions:
+        for tick, checksum in zip(actions, checksums, strict=True):
+            if checksum != self._checksum():  # from here on, its actions may be illegal
+                break
             self._take(tick, {})
         is_lost = (self._ticks, self._episodes) != saved
         (self._ticks, self._episodes), self._carry = saved, carry
