@@ -84,7 +84,7 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
     spec.heading += [
         f"Observations: {brief(seen.seen_space)}",
         f"Actions: {brief(env.actions.space)}",
-        f"A place to start, from {len(env.rewards):,} random steps. "
+        f"A place to start, from {len(env.vectors):,} random steps. "
         f"`rlbuf list {kind}` shows the agent's other settings.",
     ]
     if declared.solved_at is not None:
@@ -92,9 +92,8 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
             f"The env counts as solved at {declared.solved_at:g}; train.stop_at ends a run there."
         )
     for name, (value, why) in _USUAL.get(kind, {}).items():
-        spec.put(name, value, why)
-    if declared.is_exclusive:
-        spec.put("env.num_envs", 1, "a second one cannot be made while the first is open")
+        if spec.get(*name.split(".")) is None:
+            spec.put(name, value, why)
     if env.reports_success:
         spec.put("eval.metric", "success_rate", "the env reports is_success")
     _advise_on_scale(spec, env)
@@ -118,9 +117,9 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
         spec.values["buffer"].pop("n_step", None)  # later actions were aimed at the old goal
     elif declared.has_goals:
         spec.heading.append("It is a goal env, and dqn or sac could learn from it by hindsight.")
-    elif not env.has_terminated and len(set(env.rewards)) == 1:
+    elif not env.has_terminated and len(env.rewards) == 1:
         spec.heading.append(
-            f"Every random step paid {env.rewards[0]:g}, so there is nothing to learn from until "
+            f"Every random step paid {min(env.rewards):g}, so there is nothing to learn from until "
             "the agent comes upon another reward. It may need more exploration, or shaped rewards."
         )
 
@@ -140,7 +139,9 @@ def _advise_on_episodes(spec: CommentedSpec, env: Survey) -> None:
     if limit and limit < 100 and spec.get("agent", "kind") in _USUAL:
         gamma = round(1 - 1 / max(limit, 10), 2)
         spec.put("agent.gamma", gamma, f"episodes last {limit} steps at most")
-    elif not limit and not env.lengths and len(env.rewards) == STEPS:
+    elif (
+        not limit and not env.lengths and len(env.vectors) == STEPS and not env.declared.vector_size
+    ):
         spec.wrap(
             [{"kind": "TimeLimit", "max_episode_steps": STEPS}],
             f"the env declares no time limit, and no episode ended in {STEPS:,} steps. If its "

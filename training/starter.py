@@ -39,8 +39,16 @@ def starter_spec(
     spec.put("env.id", env_id, origin=Option("--env"))
     if imports:
         spec.put("env.import", imports, origin=Option("--import"))
-    found = resolved().env.id
-    spec.put("env.id", "".join(env_id.rpartition(":")[:2]) + found, origin=Option("--env"))
+    module, colon, name = env_id.rpartition(":")
+    try:
+        found = resolved().env.id
+        spec.put("env.id", module + colon + found, origin=Option("--env"))
+    except InputError:
+        if not (module and all(word.isidentifier() for word in name.split("."))):
+            raise
+        del spec.values["env"]["id"]  # it is no registered id, so it names a class or a function
+        spec.put("env.entry_point", env_id, origin=Option("--env"))
+        found = resolved().env.id
     conversion = Conversion(Entry(zoo, found), spec, agent) if zoo else None
     if conversion:
         conversion.carry_env(imports)
@@ -52,6 +60,10 @@ def starter_spec(
         env = survey(resolved())
     if env.observations.has_mask:
         spec.put("env.action_mask", True, "the env says which actions are allowed")
+    if env.declared.is_exclusive:
+        spec.put("env.num_envs", 1, "a second one cannot be made while the first is open")
+    elif env.declared.vector_size:
+        spec.put("env.num_envs", env.declared.vector_size, "it is a VectorEnv")
     if conversion:
         conversion.carry_agent(env)
         entry = conversion.entry

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
 from rlbuf.agents.spaces.tree import SpaceError, space_leaves
-from rlbuf.buffers.data import Array, leaves
+from rlbuf.buffers.data import Array, Nested, leaves
+from rlbuf.envs.collect.collector import collector_for
+from rlbuf.envs.collect.episodes import Memoryless
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
@@ -19,10 +22,12 @@ from rlbuf.envs.masks import offers_mask
 from .errors import blaming
 from .spec.model import Spec
 from .tasks.groups import env_factory, open_group
+from .tasks.hindsight import GoalEnv
 
 STEPS = 1000
 _SECONDS = 10  # a slow simulator plays fewer steps
 _MIN_GRID_SIDE = 5
+_VECTOR_ENVS = 8  # asked of a vector env that takes a count
 
 
 @dataclass
@@ -30,8 +35,10 @@ class Declared:
     time_limit: int | None
     solved_at: float | None
     has_mask: bool
-    has_goals: bool
-    is_exclusive: bool
+    has_goals: bool = False
+    vector_size: int | None = None
+    """Of a `VectorEnv`."""
+    is_exclusive: bool = False
     """Whether a second instance cannot be made while the first is open."""
 
 
@@ -45,7 +52,7 @@ class Survey:
     obs_bytes: int
     vectors: list[Array] = field(default_factory=list)
     """For each step: the numbers observed, other than images and categories."""
-    rewards: list[float] = field(default_factory=list)
+    rewards: set[float] = field(default_factory=set)
     lengths: list[int] = field(default_factory=list)
     """Of the episodes that ended."""
     has_terminated: bool = False
@@ -87,23 +94,27 @@ def survey(spec: Spec) -> Survey:
 
 
 def _declared(factory: EnvFactory) -> Declared:
-    with contextlib.closing(factory.make()) as env:
+    with contextlib.closing(factory.make_any(_VECTOR_ENVS)) as env:
         try:
-            obs, info = env.reset(seed=0)
+            obs, info = env.reset(seed=0, options=factory.options() or None)
             has_mask = offers_mask(env, obs, info)
         except Exception as error:
             raise EnvError(f"{factory.id} failed in reset: {describe(error)}") from error
-        has_goals = isinstance(obs, dict) and {"achieved_goal", "desired_goal"} <= obs.keys()
-        has_goals = has_goals and env.has_wrapper_attr("compute_reward")
-        try:
-            factory.make().close()
-            is_exclusive = False
-        except EnvError:
-            is_exclusive = True
         limit, solved_at = (
             getattr(env.spec, name, None) for name in ("max_episode_steps", "reward_threshold")
         )
-        return Declared(limit, solved_at, has_mask, has_goals, is_exclusive)
+        limit = limit or factory.kwargs.get("max_episode_steps")
+        declared = Declared(limit if isinstance(limit, int) else None, solved_at, has_mask)
+        if isinstance(env, VectorEnv):
+            declared.vector_size = env.num_envs
+        else:
+            try:
+                factory.make().close()
+            except EnvError:
+                declared.is_exclusive = True
+    if isinstance(obs, dict) and {"achieved_goal", "desired_goal"} <= obs.keys():
+        declared.has_goals = "compute_reward" in GoalEnv.of(factory).functions
+    return declared
 
 
 def _play(group: Group, found: Survey) -> None:
@@ -111,20 +122,20 @@ def _play(group: Group, found: Survey) -> None:
     numeric = np.zeros(seen.size, bool)
     for part in seen.parts:
         numeric[part.columns] = part.counts is None
-    obs = group.reset([0], [0])
-    for step in range(1, STEPS + 1):
+
+    def act(obs: Nested) -> Nested:
         encoded = seen.encode(obs)
         found.vectors.append((encoded[0] if seen.images else encoded)[0, numeric])
-        codes = found.actions.random(rng, 1, seen.mask(obs) if seen.has_mask else None)
-        outcome = group.step([0], found.actions.decode(codes))
-        found.rewards.append(float(outcome.reward.sum()))
-        obs = outcome.obs
-        if outcome.infos:
-            found.lengths.append(step - sum(found.lengths))
-            found.has_terminated |= bool(outcome.terminated[0])
-            if outcome.truncated[0]:
-                found.cut_at = max(found.cut_at or 0, found.lengths[-1])
-            found.reports_success |= "is_success" in outcome.infos[0]
-            obs = group.reset([0], [step])
-        if time.monotonic() > deadline:
-            break
+        mask = seen.mask(obs) if seen.has_mask else None
+        return found.actions.decode(found.actions.random(rng, group.count, mask))
+
+    collector = collector_for(group)(group, Memoryless(act), 0)
+    while len(found.vectors) < STEPS and (not found.vectors or time.monotonic() < deadline):
+        steps, episodes = collector.step()
+        found.rewards.update(steps.reward.ravel().tolist())
+        found.has_terminated |= bool(steps.terminated.any())
+        for episode in episodes:
+            found.lengths.append(episode.length)
+            found.reports_success |= "is_success" in episode.info
+            if steps.truncated[episode.stream]:
+                found.cut_at = max(found.cut_at or 0, episode.length)

@@ -102,6 +102,13 @@ def test_an_endless_grid_that_opens_only_once_is_imported_and_allowed_for(monkey
     assert "encoder: cnn" in text and "Every random step paid -1" in text
 
 
+def test_a_function_that_gives_a_vector_env_is_an_entry_point():
+    code = "import gymnasium\ndef make(): return gymnasium.make_vec('toy/Cue-v0', 3, 'sync')"
+    name = f"{write('sim.py', code)}:make"
+    assert printed(name)["env"] == {"entry_point": name, "action_mask": True, "num_envs": 3}
+    assert "has no 'mak'" in init(name[:-1]).error()
+
+
 def test_a_setting_that_is_given_loses_our_reason():
     assert "\n  num_envs: 2\n" in init("CartPole-v1", *sets("env.num_envs=2")).ok().out
 
