@@ -330,3 +330,63 @@ sweep:
     agent.tau: {low: 0.002, high: 0.1, log: true}
     buffer.n_step: {low: 1, high: 5}
     buffer.sampler: [uniform, prioritized]
+---
+# DQN drives a taxi, and never tries an action that the env's mask forbids.
+name: taxi-dqn
+env: {id: Taxi-v4, num_envs: 8, action_mask: true}
+agent:
+  kind: dqn
+  gamma: 0.95
+  lr: 2e-3
+  lr_final: 0
+  hidden: [64]
+  batch_size: 128
+  target_every: 50
+  explore_fraction: 0.5
+buffer: {capacity: 100_000}
+train: {steps: 100_000, warmup_steps: 10_000, updates_per_step: 0.125}
+---
+# DQN rocks a car up a hill. Its small observations are standardised, and rewards reach 5 steps back.
+name: mountaincar-dqn
+env: {id: MountainCar-v0, num_envs: 8, normalize: true}
+agent:
+  kind: dqn
+  dueling: true
+  loss: huber
+  gamma: 0.98
+  lr: 2e-3
+  lr_final: 0
+  batch_size: 128
+  target_every: 100
+buffer: {capacity: 50_000, n_step: 5}
+train: {steps: 150_000, warmup_steps: 1000, updates_per_step: 0.25}
+---
+# The same with a continuous engine. Only noise that drifts ever reaches the top.
+name: mountaincar-ddpg
+env: {id: MountainCarContinuous-v0, normalize: true}
+agent:
+  kind: ddpg
+  lr: 1e-3
+  lr_final: 0
+  hidden: [64, 64]
+  batch_size: 128
+  noise_kind: ou
+  noise: 1.0
+  noise_floor: 0.5
+buffer: {capacity: 50_000, n_step: 5}
+train: {steps: 30_000, warmup_steps: 100, updates_per_step: 0.5}
+---
+# PPO packs a knapsack under a mask. Attention reads the items to come, however many they are.
+name: knapsack-ppo
+env: {id: rlbuf/Knapsack-v0, num_envs: 16, action_mask: true}
+agent:
+  kind: ppo
+  encoder: {kind: set_attention, size: 16}
+  gamma: 1
+  gae_lambda: 0.8
+  rollout_steps: 64
+  epochs: 4
+  batch_size: 256
+  lr: 3e-3
+  lr_final: 0
+train: {steps: 100_000}

@@ -24,6 +24,9 @@ TARGETS = {
     "cartpole-dqn": ("mean_return", 475),
     "cartpole-dqn-pser": ("mean_return", 475),
     "acrobot-dqn": ("mean_return", -90),
+    "taxi-dqn": ("mean_return", 7),
+    "mountaincar-dqn": ("mean_return", -120),
+    "mountaincar-ddpg": ("mean_return", 90),
     "bitflip-dqn-her": ("success_rate", 0.95),
     "lunarlander-dqn-pser": ("mean_return", 200),
 }

@@ -10,10 +10,11 @@ import gymnasium
 _OWN = {
     "rlbuf/BlindCliffwalk-v0": "blind_cliffwalk:BlindCliffwalk",
     "rlbuf/BitFlip-v0": "bit_flip:BitFlip",
+    "rlbuf/Knapsack-v0": "knapsack:Knapsack",
     "rlbuf/TaskMarket-v0": "task_market:TaskMarket",
     "rlbuf/Precoding-v0": "precoding:Precoding",
 }
-_UNBATCHED = ("rlbuf/BlindCliffwalk-v0", "rlbuf/BitFlip-v0")
+_UNBATCHED = ("rlbuf/BlindCliffwalk-v0", "rlbuf/BitFlip-v0", "rlbuf/Knapsack-v0")
 
 ENTRY_POINTS = {name: f"{__name__}.tasks.{path}" for name, path in _OWN.items()}
 ENTRY_POINTS |= {e.name: e.value for e in importlib.metadata.entry_points(group="rlbuf.envs")}

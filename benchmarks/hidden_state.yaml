@@ -1,0 +1,26 @@
+name: recall-ppo
+env: {id: Recall-v0, import: hidden_state.py, num_envs: 16, action_mask: true}
+agent: {kind: ppo, memory: {size: 32, length: 11, burn_in: 11}, rollout_steps: 44, epochs: 4, batch_size: 352, lr: 3e-3, gae_lambda: 0.5, hidden: [32]}
+train: {steps: 60_000}
+---
+name: cartpole-ppo-memory
+env: {id: CartPoleNoVelocity-v1, import: hidden_state.py, num_envs: 16, normalize: true}
+agent: {kind: ppo, memory: {size: 32, length: 8, burn_in: 4}, rollout_steps: 32, epochs: 10, batch_size: 256, gamma: 0.98, gae_lambda: 0.8, lr: 3e-3, lr_final: 0, hidden: [64]}
+train: {steps: 100_000}
+---
+name: cartpole-dqn-memory
+env: {id: CartPoleNoVelocity-v1, import: hidden_state.py, num_envs: 8, normalize: true}
+agent: {kind: dqn, memory: {size: 32, length: 8, burn_in: 4}, batch_size: 256, gamma: 0.98, lr: 3e-3, lr_final: 0, hidden: [64], target_every: 25, dueling: true, loss: huber}
+buffer: {capacity: 100_000, n_step: 4}
+train: {steps: 100_000, updates_per_step: 0.05}
+---
+name: pendulum-ppo-memory
+env: {id: PendulumNoVelocity-v1, import: hidden_state.py, num_envs: 16, normalize: true}
+agent: {kind: ppo, memory: {size: 32, length: 8, burn_in: 4}, rollout_steps: 128, epochs: 10, batch_size: 512, gamma: 0.9, lr: 3e-3, lr_final: 0, hidden: [64]}
+train: {steps: 100_000}
+---
+name: pendulum-sac-memory
+env: {id: PendulumNoVelocity-v1, import: hidden_state.py, num_envs: 4}
+agent: {kind: sac, memory: {size: 32, length: 8, burn_in: 4}, batch_size: 256, gamma: 0.98, lr: 3e-3, hidden: [64, 64], tau: 0.02}
+buffer: {capacity: 50_000, n_step: 2}
+train: {steps: 24_000, updates_per_step: 0.25}
