@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from .checks import check_choice, check_range, flags, rewards, whole_number
-from .data import Array, Batch, Field, Nested, Schema, map_leaves
+from .data import Array, Batch, Field, Nested, Schema, leaves, map_leaves
 from .data.schema import as_array
 from .parts import Part, setting
 from .storage.store import Store
@@ -84,12 +84,35 @@ class FrameStack(View):
 GoalFunction = Callable[[Nested, Nested, Nested], Any]
 
 
+def _rows(batch: Nested, rows: Array | int) -> Nested:
+    return map_leaves(lambda leaf: leaf[rows], batch)
+
+
+def _achieved(store: Store, slots: Array) -> Nested:
+    parts = store.layout.schema.next_obs["achieved_goal"]
+    return map_leaves(lambda part: store.read(part.name, slots), parts)
+
+
+def _infos(store: Store, slots: Array) -> list[Nested] | None:
+    parts = store.layout.schema.extras.get("info")
+    if not isinstance(parts, dict):
+        return None
+    infos: list[Nested] = [{} for _ in slots]
+    for key, part in parts.items():
+        if isinstance(part, Field):
+            column = store.read(part.name, slots)
+            for row in np.flatnonzero(~np.isnan(column).reshape(len(slots), -1).all(1)):
+                infos[row][key] = column[row]
+    return infos
+
+
 @dataclass(eq=False)
 class Hindsight(View):
     """Replaces the goal of some rows with one that their episode went on to reach.
 
     Observations are dicts with `achieved_goal` and `desired_goal`. `compute_reward` and the
-    optional `compute_terminated` take batches of (achieved, desired, info); info is empty.
+    optional `compute_terminated` take batches of (achieved, desired, info). Each row's info holds
+    what it has under `extras["info"]`, where NaN stands for a key that it lacks.
     """
 
     kind = "hindsight"
@@ -112,14 +135,18 @@ class Hindsight(View):
 
     def check(self, schema: Schema) -> None:
         obs = schema.obs if isinstance(schema.obs, dict) else {}
-        achieved, desired = obs.get("achieved_goal"), obs.get("desired_goal")
-        if not (isinstance(achieved, Field) and isinstance(desired, Field)):
+        achieved, desired = (
+            dict(leaves(obs.get(f"{n}_goal", ()))) for n in ("achieved", "desired")
+        )
+        if not (achieved and desired):
             raise ValueError(
                 "hindsight needs observations that are dicts with the arrays "
                 "obs/achieved_goal and obs/desired_goal"
             )
-        if achieved.shape != desired.shape or not np.can_cast(
-            achieved.dtype, desired.dtype, "same_kind"
+        if achieved.keys() != desired.keys() or not all(
+            part.shape == desired[name].shape
+            and np.can_cast(part.dtype, desired[name].dtype, "same_kind")
+            for name, part in achieved.items()
         ):
             raise ValueError(
                 "hindsight needs obs/desired_goal to be able to hold obs/achieved_goal"
@@ -139,30 +166,33 @@ class Hindsight(View):
         chosen = np.flatnonzero(rng.random(len(slots)) < self.ratio)
         if len(chosen):
             shares = rng.random(len(chosen)) if self.strategy == "future" else np.ones(len(chosen))
-            goals = store.read("next_obs/achieved_goal", store.pick_later(slots[chosen], shares))
+            goals = _achieved(store, store.pick_later(slots[chosen], shares))
             self._relabel(
                 batch, chosen, goals, store, store.successors(slots[chosen], n_step), gamma
             )
         return batch
 
-    def outcomes(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
+    def outcomes(
+        self, achieved: Nested, desired: Nested, infos: list[Nested] | None = None
+    ) -> tuple[Array, Array]:
         """The reward for each pair of goals, and whether it ends the episode."""
         assert self.compute_reward is not None
-        count, ends = len(achieved), self.compute_terminated
-        paid = self.compute_reward(achieved, desired, [{}] * count)
+        count, ends = len(next(leaves(achieved))[1]), self.compute_terminated
+        infos = infos or [{}] * count
+        paid = self.compute_reward(achieved, desired, infos)
         paid = as_array(paid, "compute_reward's result")
         if paid.size != count:
             raise ValueError(
                 f"compute_reward must give a reward for each of the {count} goals it gets, "
                 f"not the shape {paid.shape}. Reduce over the last axis only."
             )
-        reached = False if ends is None else ends(achieved, desired, [{}] * count)
+        reached = False if ends is None else ends(achieved, desired, infos)
         if ends is not None and np.ndim(reached) == 0:  # it may know only one goal at a time
-            reached = [ends(*pair, {}) for pair in zip(achieved, desired, strict=True)]
+            reached = [ends(_rows(achieved, n), _rows(desired, n), i) for n, i in enumerate(infos)]
         return rewards(paid, count), flags("compute_terminated's result", reached, count)
 
     def _relabel(
-        self, batch: Batch, chosen: Array, goals: Array, store: Store, windows: Array, gamma: float
+        self, batch: Batch, chosen: Array, goals: Nested, store: Store, windows: Array, gamma: float
     ) -> None:
         """Replay each n-step window under its new goal, which may end the episode sooner."""
         count, n_step = windows.shape
@@ -173,7 +203,9 @@ class Hindsight(View):
             if not len(going):
                 break
             lasts[going] = here = windows[going, step]
-            paid, reached = self.outcomes(store.read("next_obs/achieved_goal", here), goals[going])
+            paid, reached = self.outcomes(
+                _achieved(store, here), _rows(goals, going), _infos(store, here)
+            )
             total[going] += gamma**step * paid
             lengths[going] += 1
             ended[going] = store.read("terminated", here) | reached
@@ -184,6 +216,7 @@ class Hindsight(View):
                 lambda to, of: to.__setitem__(chosen, of), batch.next_obs, last_steps.next_obs
             )
             batch.truncated[chosen] = last_steps.truncated
-        batch.obs["desired_goal"][chosen] = batch.next_obs["desired_goal"][chosen] = goals
+        for obs in (batch.obs, batch.next_obs):
+            map_leaves(lambda to, of: to.__setitem__(chosen, of), obs["desired_goal"], goals)
         batch.reward[chosen], batch.terminated[chosen] = total, ended
         batch.discount[chosen] = np.where(ended, 0.0, gamma**lengths)

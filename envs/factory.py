@@ -58,6 +58,8 @@ class EnvFactory:
     entry_point: str = ""
     """A located `module:name`, which makes the env. `id` is then only what to call it."""
     reset_options: Mapping[str, object] = field(default_factory=dict)
+    kept_info: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """The shape of each key of the info that is to be stored with every row."""
 
     def options(self) -> dict[str, Any]:
         """For one reset, since an env may change them."""

@@ -28,6 +28,7 @@ _SHARED = (
     "action_fields",
     "has_time_limit",
     "notes",
+    "details_like",
 )
 
 
@@ -107,9 +108,9 @@ class ProcessGroup(Group):
             for outcome, rows in zip(outcomes, shares, strict=True)
             for row, info in outcome.infos.items()
         }
-        parts = [(o.obs, o.reward, o.terminated, o.truncated) for o in outcomes]
-        obs, reward, terminated, truncated = self._join(parts, shares)
-        return Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())))
+        parts = [(o.obs, o.reward, o.terminated, o.truncated, o.details or {}) for o in outcomes]
+        obs, reward, terminated, truncated, details = self._join(parts, shares)
+        return Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())), details)
 
     def close(self) -> None:
         for process in self._processes:  # all first, so that they end side by side

@@ -31,7 +31,7 @@ class Outcome:
     truncated: Array
     infos: dict[int, dict[str, Any]]
     details: dict[str, Nested] | None = None
-    """What one of our own envs adds to each row's extras."""
+    """What is added to each row's extras."""
 
 
 def fields_of(space: spaces.Space[Any], name: str) -> Nested:
@@ -122,6 +122,7 @@ class Group:
     def _describe(self, factory: EnvFactory, count: int, info_keys: Sequence[str]) -> None:
         self.name, self.count, self._factory = factory.id, count, factory
         self._log = InfoLog(info_keys, count)
+        self.details_like = self._details([{}]) or {}
         self._looks_for_mask = factory.action_mask is None and not factory.for_scoring
         self._envs: list[Any] = []
 
@@ -130,6 +131,21 @@ class Group:
         if self._factory.for_scoring:
             self._envs[-1], removed = without_training_aids(env)
             self.notes = [f"Evaluation leaves out {n}, an aid to training." for n in removed]
+
+    def _details(self, infos: Sequence[Nested]) -> dict[str, Nested] | None:
+        """What is kept of these steps' infos. NaN stands for a key that one lacks."""
+        kept = {}
+        for key, shape in self._factory.kept_info.items():
+            kept[key] = np.full((len(infos), *shape), np.nan)
+            for row, info in enumerate(infos):
+                try:
+                    kept[key][row] = (info or {}).get(key, np.nan)
+                except (ValueError, TypeError):
+                    raise EnvError(
+                        f"hindsight stores info[{key!r}], so {self.name} must always give it as "
+                        f"numbers of shape {tuple(shape)}"
+                    ) from None
+        return {"info": kept} if kept else None
 
     def _space(self, env: object, name: str) -> spaces.Space[Any]:
         if not isinstance(space := getattr(env, name, None), spaces.Space):
@@ -184,7 +200,7 @@ class Group:
         count = len(envs)
         batch = allocate(self.obs_fields, count)
         rewards, terminals, timeouts = np.empty(count), np.empty(count, bool), np.empty(count, bool)
-        infos = {}
+        infos, raw = {}, []
         for row, env in enumerate(envs):
             action = row_of(actions, row)
             obs, reward, terminated, truncated, info = self._step_env(
@@ -204,12 +220,13 @@ class Group:
             if not abs(reward) <= FLOAT32_MAX:
                 raise EnvError(f"{self.name} returned the non-finite reward {reward} from step")
             rewards[row] = reward
+            raw.append(info)
             if self._log.totals:
                 self._log.add(env, info)
             if terminated or truncated:
                 infos[row] = self._log.figures(env, info)
         self._check_finite(batch, "step")
-        return Outcome(batch, rewards, terminals, timeouts, infos)
+        return Outcome(batch, rewards, terminals, timeouts, infos, self._details(raw))
 
     def report(self) -> dict[str, Any]:
         """The env's own figures over all that has been played."""

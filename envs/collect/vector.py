@@ -167,8 +167,13 @@ class VectorGroup(Group):
             self._log.add(env, own)
             if ended[env]:
                 figures[row] = self._log.figures(env, own)
+        raw = (
+            [infos[env] if env in infos else info_of(info, env) for env in envs]
+            if self.details_like
+            else ()
+        )
         last, rewards, terminated, truncated = select((last, rewards, terminated, truncated), envs)
-        return Outcome(last, rewards, terminated, truncated, figures)
+        return Outcome(last, rewards, terminated, truncated, figures, self._details(raw))
 
     def _settle(self, obs: Nested, info: Nested, ended: Array) -> tuple[Nested, dict[int, Nested]]:
         """Where the step really led, and the last infos of envs that have begun again since."""

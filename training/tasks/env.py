@@ -63,6 +63,11 @@ class EnvTask(Task):
         # These two come first, as the env may allow only one instance.
         has_goals = spec.view and issubclass(spec.view.part, Hindsight)
         self._goal_env = GoalEnv.of(self.factory) if has_goals else None
+        # A run goes on storing what it has stored.
+        kept = (
+            saved.facts.get("kept_info") if saved else self._goal_env and self._goal_env.kept_info
+        )
+        self.factory = replace(self.factory, kept_info=kept or {})
         if spec.eval.env:
             with blaming("eval.env", EnvError):
                 (trial := self.evaluator.open(1)).close()
@@ -79,10 +84,11 @@ class EnvTask(Task):
             )
         self._suit(group)
         self.stride = self._streams = group.count  # more streams, if the run has been on a cluster
+        facts = {"env_fingerprint": group.fingerprint, "kept_info": kept}
         return Problem(
             group.observation_space, group.action_space, group.seats,
             {LOOKUP + path: table for path, table in group.lookups.items()},
-            {"env_fingerprint": group.fingerprint} if group.fingerprint else {},
+            {name: fact for name, fact in facts.items() if fact},
         )  # fmt: skip
 
     def _suit(self, group: Group) -> None:

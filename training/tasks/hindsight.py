@@ -1,7 +1,8 @@
 """Giving a buffer's view what it needs from the env."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import gymnasium as gym
@@ -9,11 +10,13 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorRewardWrapper, VectorWrapper
 
 from rlbuf.buffers import Buffer, Hindsight, Schema
-from rlbuf.buffers.data import Nested, leaves, map_leaves
+from rlbuf.buffers.data import MASK, Nested, leaves, map_leaves
 from rlbuf.buffers.views import GoalFunction
 from rlbuf.envs.collect.group import row_of, select
+from rlbuf.envs.collect.infos import info_of
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
+from rlbuf.envs.masks import any_action
 
 from ..errors import blaming
 
@@ -28,6 +31,10 @@ class GoalEnv:
     functions: Mapping[str, GoalFunction]
     reward_wrappers: Sequence[str]
     obs: Nested
+    info: Mapping[str, Nested]
+    """The numbers in a step's info, if the functions read any of it."""
+    kept_info: Mapping[str, list[int]]
+    """The shape of each key to store for them."""
 
     @classmethod
     def of(cls, factory: EnvFactory) -> "GoalEnv":
@@ -37,18 +44,64 @@ class GoalEnv:
             layers.append(env.envs[0] if isinstance(env, SyncVectorEnv) else env.env)
         found = {n: getattr(e, n) for e in layers[::-1] for n in _FUNCTIONS if hasattr(e, n)}
         paying = (e for e in layers if isinstance(e, gym.RewardWrapper | VectorRewardWrapper))
-        env = layers[0]
+        env, info = layers[0], None
         try:
             obs, _ = env.reset(seed=0, options=factory.options() or None)
+            own = row_of(obs, 0) if isinstance(env, VectorEnv) else obs
+            if read := _keys_read(found.values(), own):
+                info = _first_info(env, own, factory)
         except (Exception, SystemExit) as error:
             with blaming("env", EnvError):
-                raise EnvError(f"{factory.id} raised in reset: {describe(error)}") from error
+                raise EnvError(f"{factory.id} raised at its start: {describe(error)}") from error
         finally:
             if not factory.function:  # which may give the same instance again
                 with contextlib.suppress(Exception):  # closing the envs that train reports it
                     env.close()
-        obs = row_of(obs, 0) if isinstance(env, VectorEnv) else obs
-        return cls(found, [type(wrapper).__name__ for wrapper in paying], obs)
+        numbers = {key: value for key, value in (info or {}).items() if _is_numeric(value)}
+        # All its numbers, since the functions may read others for other goals.
+        kept: dict[str, list[int]] = {key: [] for key in read - (info or {}).keys()}
+        kept |= {key: list(np.shape(value)) for key, value in numbers.items()}
+        names = [type(wrapper).__name__ for wrapper in paying]
+        return cls(found, names, own, numbers, dict(sorted(kept.items())))
+
+
+def _is_numeric(value: Nested) -> bool:
+    with contextlib.suppress(ValueError, TypeError):
+        return np.asarray(value).dtype.kind in "biuf"
+    return False
+
+
+def _keys_read(functions: Iterable[GoalFunction], obs: Nested) -> set[str]:
+    """The keys of the info that the functions ask for, whether the goal is reached or not."""
+    read: set[str] = set()
+
+    class Watched(dict[str, object]):
+        def __missing__(self, key: str) -> object:
+            read.add(key)
+            raise KeyError(key)
+
+        def __contains__(self, key: object) -> bool:
+            read.add(str(key))
+            return False
+
+        def get(self, key: str, default: Nested = None) -> Nested:
+            read.add(key)
+            return default
+
+    for function, goal in itertools.product(functions, _GOALS):
+        with contextlib.suppress(Exception):
+            function(obs[_GOALS[0]], obs[goal], Watched())
+        with contextlib.suppress(Exception):
+            batch = map_leaves(lambda x: np.stack([x]), obs)
+            function(batch[_GOALS[0]], batch[goal], [Watched()])
+    return {key for key in read if isinstance(key, str)}  # and not a row of a batch
+
+
+def _first_info(env: Nested, obs: Nested, factory: EnvFactory) -> Nested:
+    if not isinstance(env, VectorEnv):
+        return env.step(any_action(env.action_space, obs[MASK] if factory.action_mask else None))[4]
+    info = info_of(env.step(any_action(env.action_space))[4], 0)
+    return info.get("final_info", info)
 
 
 def complete_view(
@@ -62,7 +115,7 @@ def complete_view(
             raise EnvError("hindsight needs an env, for its compute_reward")
     env = env or GoalEnv.of(factory)
     with blaming("buffer.view", EnvError):
-        _give_goal_functions(buffer.view, env, factory.id)
+        _give_goal_functions(buffer.view, env, factory.id, "info" in schema.extras)
 
 
 def _one_by_one(function: GoalFunction) -> GoalFunction:
@@ -81,7 +134,7 @@ def _batched(function: GoalFunction, goals: Nested, infos: Sequence[Nested]) -> 
     return _one_by_one(function)
 
 
-def _give_goal_functions(view: Hindsight, env: GoalEnv, name: str) -> None:
+def _give_goal_functions(view: Hindsight, env: GoalEnv, name: str, has_info: bool) -> None:
     if "compute_reward" not in env.functions:
         raise EnvError(f"hindsight needs a goal env with compute_reward, which {name} lacks")
     if env.reward_wrappers:
@@ -93,14 +146,18 @@ def _give_goal_functions(view: Hindsight, env: GoalEnv, name: str) -> None:
     # More rows than any axis of a goal, so that a result for each axis cannot pass for a batch.
     rows = 1 + max(max(np.shape(leaf), default=1) for _, leaf in leaves(pair))
     goals = map_leaves(lambda leaf: np.stack([leaf] * rows), pair)
+    infos = [dict(env.info) if has_info else {}] * rows
     try:
-        view.compute_reward = _batched(env.functions["compute_reward"], goals, [{}] * rows)
+        view.compute_reward = _batched(env.functions["compute_reward"], goals, infos)
         with contextlib.suppress(NotImplementedError):  # as a base class of goal envs leaves it
             if ends := env.functions.get("compute_terminated"):
-                view.compute_terminated = _batched(ends, goals, [{}] * rows)
-        view.outcomes(*goals)
+                view.compute_terminated = _batched(ends, goals, infos)
+        view.outcomes(goals[0], goals[1], infos)
     except Exception as error:
+        given = (
+            f"the numbers in a step's info ({', '.join(env.info)})" if infos[0] else "empty infos"
+        )
         raise EnvError(
-            "hindsight calls compute_reward and compute_terminated with goals and empty "
-            f"infos, and with those {name} fails: {describe(error)}"
+            f"hindsight calls compute_reward and compute_terminated with goals and {given}, "
+            f"and with those {name} fails: {describe(error)}"
         ) from error

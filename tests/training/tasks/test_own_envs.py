@@ -15,6 +15,7 @@ from rlbuf.training import load_policy
 from rlbuf.training.cluster.code_bundle import CodeBundle, settle
 from rlbuf.training.cluster.collecting import Block
 from rlbuf.training.saved.checkpoints import Checkpoint
+from rlbuf.training.schedules import Schedule
 
 PLANT = """
     from gymnasium.envs.classic_control import PendulumEnv
@@ -206,3 +207,54 @@ def test_hindsight_takes_a_plain_goal_env_that_reports_success(name):
     write("goal.py", GOAL)
     reply = train("buffer.view=hindsight", agent="dqn", env={"entry_point": f"goal.py:{name}"})
     assert reply.json()["eval"]["success_rate"] == 1
+
+
+PENALTY = """
+    import gymnasium as gym, numpy as np
+    from gymnasium.spaces import Box, Dict, Discrete, Tuple
+
+    class Yard(gym.Env):
+        action_space = Discrete(2)
+        goal = Dict(at=Box(0, 9, (1,)), rest=Tuple([Discrete(3)]))
+        observation_space = Dict(achieved_goal=goal, desired_goal=goal)
+        def seen(self):
+            goals = [{{"at": np.float32([at]), "rest": (at % 3,)}} for at in (self.at, 9)]
+            return dict(zip(("achieved_goal", "desired_goal"), goals))
+        def reset(self, seed=None, options=None):
+            self.at = 0
+            return self.seen(), {{}}
+        def step(self, action):
+            self.at += 1
+            info = {{"name": "yard"}} | ({{"penalty": self.at / 8}} if {has_it} else {{}})
+            return self.seen(), -1 - info.get("penalty", 0), False, self.at == 5, info
+        def compute_reward(self, achieved, desired, info):
+            return -1.0 * (achieved["at"] != desired["at"]).any(-1) - {penalty}
+
+    def vector(num_envs):
+        return gym.vector.SyncVectorEnv([Yard] * num_envs)
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "workers", "penalty", "every"),
+    [
+        ("Yard", 0, "info['penalty']", 1),
+        ("Yard", 1, "np.array([i['penalty'] for i in info])", 1),
+        ("vector", 0, "info.get('penalty', 0)", 2),
+    ],
+)
+def test_hindsight_pays_nested_goals_by_each_steps_own_info(
+    name, workers, penalty, every, monkeypatch
+):
+    write("yard.py", PENALTY.format(penalty=penalty, has_it=f"self.at % {every} == 0"))
+    batches, sample = [], Schedule.sample
+    monkeypatch.setattr(Schedule, "sample", lambda s: batches.append(sample(s)) or batches[-1])
+    env = {"entry_point": f"yard.py:{name}", "num_envs": 2, "workers": workers}
+    train("buffer.view=hindsight", agent="dqn", env=env, options=["--stop-after", 40]).ok()
+    resume("env.workers=0")
+    for batch in batches:
+        at, goal = batch.next_obs["achieved_goal"]["at"][:, 0], batch.obs["desired_goal"]
+        assert np.array_equal(goal["rest"][0], goal["at"][:, 0] % 3)
+        missed = at != goal["at"][:, 0]
+        assert np.array_equal(batch.reward, -1.0 * missed - (at % every == 0) * at / 8)
+    assert any((batch.reward > -1).any() for batch in batches)
