@@ -297,6 +297,13 @@ def plot(
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .pdf or .svg.")] = Path(
         "plot.png"
     ),
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--key", metavar="KEY", help="Draw this metric, or a group such as train."),
+    ] = None,
+    smooth: Annotated[
+        int | None, typer.Option(metavar="N", help="Draw moving means of this many points.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Draw returns by episode and by step, and losses."""
@@ -307,7 +314,7 @@ def plot(
         from .terminal.output import console, plain, print_json
 
         plots.claim(out)
-        plots.run_curves(runs, out)
+        plots.run_curves(runs, out, keys or (), smooth)
         if as_json:
             print_json({"out": str(out)})
         else:

@@ -31,7 +31,7 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
     agent = spec.agent
     yield from ((name != "buffer.capacity", name, why) for name, why in spec.unused.items())
     playing = "env.kwargs env.wrappers env.num_envs env.workers env.action_bounds log.info"
-    playing += " eval.episodes eval.max_steps eval.env"
+    playing += " env.reset_options eval.episodes eval.max_steps eval.env"
     yield (
         not spec.env.id,
         " ".join(n for n in playing.split() if n not in spec.unused),

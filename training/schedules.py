@@ -286,7 +286,7 @@ class Rollouts(Schedule):
         agent, buffer, size = self.agent, self.buffer, self.agent.settings.batch_size
         # The run's last rollout may be short. A very short one would do more harm than good.
         is_last = stop >= self.spec.length and len(buffer) >= min(size, stop)
-        if is_last or len(buffer) == buffer.capacity:
+        if is_last or len(buffer) + self.spec.env.num_envs > buffer.capacity:
             self.is_spent = True
             with evaluating(agent, explore=True):
                 buffer.annotate(**agent.prepare(buffer.steps()))

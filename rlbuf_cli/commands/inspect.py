@@ -66,6 +66,7 @@ def inspect(
             report["findings"] += [f | {"message": f"{other.name}: {f['message']}"} for f in found]
         if os.path.isdir(path / "checkpoint"):
             report |= {"kind": "run", "checkpoint": inspect_run.report_on(path)}
+            report["findings"] += report["checkpoint"]["findings"]
     elif options != Options():
         raise InputError(
             f"--map, --bounds, --episode and --plot are for a buffer, and {path} is none."

@@ -61,7 +61,7 @@ class ClusterTask(EnvTask):
         envs = self.group.count
         wanted, size = math.ceil((self.spec.length - step) / envs), pool.settings.block_steps
         if (room := schedule.rows_ahead()) is not None:
-            wanted = min(wanted, math.ceil(room / envs))
+            wanted = min(wanted, room // envs)
             size = math.ceil(buffer.capacity / envs / max(len(pool.members), 1))
         for member in pool.idle:
             ahead = len(self._ticks) + pool.ticks_owed

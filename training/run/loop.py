@@ -6,7 +6,7 @@ from .run import Run
 
 def train(run: Run, until: int) -> None:
     """To this step, or until the run is asked to stop. Then it is saved."""
-    at, spec = run.at, run.spec
+    at, spec, length = run.at, run.spec, run.spec.length
     evaluate_if_due(run)
     while at.step < until and not run.is_stopping:
         start = at.step
@@ -22,11 +22,12 @@ def train(run: Run, until: int) -> None:
                 schedule.feed_back(batch, report)
 
         if at.step > start:
-            is_last = at.step >= spec.length
-            if is_last or run.has_crossed(spec.log.every):
+            is_last = at.step >= length
+            if has_logged := is_last or run.has_crossed(spec.log.every):
                 run.log()
-            at.evaluation_due = is_last or run.wants_evaluation()
-            evaluate_if_due(run)
+            if is_last or run.has_crossed(spec.eval.every) or (has_logged and run.can_validate()):
+                at.evaluation_due = True
+                evaluate_if_due(run)
             run.finish_line()
             if at.step < until and run.checkpoint_is_due():
                 run.save()

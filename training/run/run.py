@@ -86,7 +86,8 @@ class Run:
     @property
     def why_stopped(self) -> str | None:
         """If `train.stop_at` or `train.patience` has ended it early."""
-        return self.selection.why_stop(self.spec) if self.at.step < self.spec.length else None
+        is_early = self.selection.step and self.at.step < self.spec.length
+        return self.selection.why_stop(self.spec) if is_early else None
 
     @property
     def is_stopping(self) -> bool:
@@ -149,12 +150,9 @@ class Run:
     def has_crossed(self, every: int) -> bool:
         return every > 0 and self.at.step % every < self.task.stride
 
-    def wants_evaluation(self) -> bool:
-        at, spec = self.at, self.spec
-        return self.has_crossed(spec.eval.every) or (
-            self.has_crossed(spec.log.every)
-            and self.selection.is_affordable(spec, at.step, at.updates, self.metrics.episodes)
-        )
+    def can_validate(self) -> bool:
+        at = self.at
+        return self.selection.is_affordable(self.spec, at.step, at.updates, self.metrics.episodes)
 
     def start_clock(self) -> None:
         self._clock = time.perf_counter()

@@ -35,7 +35,7 @@ def make_team(task: Task, problem: Problem) -> Team:
 
     def on(device: str) -> Team:
         if device.startswith("cuda"):  # until then its generators cannot be saved and put back
-            torch.cuda.init()  # type: ignore[no-untyped-call]
+            torch.cuda.init()
         return Team([_make(task, problem, *own, seat, device) for seat, own in enumerate(spaces)])
 
     team = on("cpu" if device == "auto" else device)

@@ -104,7 +104,7 @@ class Checker:
     def __call__(self, source: SpecSource, label: str = "") -> Values:
         """The label goes after an error."""
         module = str(source.get("env", "id")).rpartition(":")[0]
-        named = [source.get("env", "import"), module, source.get("env", "wrappers")]
+        named = [module, *(source.get("env", key) for key in ("import", "entry_point", "wrappers"))]
         code = [*named, source.folder] if any(named) else None
         with self._lock:
             if self._child is None or code != self._code:

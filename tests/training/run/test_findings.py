@@ -83,6 +83,7 @@ def test_rewards_that_never_vary_are_reported_by_train_and_by_inspect():
     assert list(found) == ["no_reward_signal"] and found == inspected()
     assert "Every episode returned -200, and only the time limit" in found["no_reward_signal"]
     assert "warning no_reward_signal: Every" in rlbuf("train", "--resume", "run").ok().out
+    assert "warning no_reward_signal: Every" in rlbuf("inspect", "run", "--check").ok().out
     assert inspected() and not messages(rlbuf("inspect", "run/best", "--json").json())
 
 

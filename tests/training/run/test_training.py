@@ -90,7 +90,7 @@ def test_metrics_have_one_line_a_step_in_order_with_grouped_keys():
     steps = [line["step"] for line in metrics()]
     assert steps == sorted(set(steps))
     groups = {key.partition("/")[0] for line in metrics() for key in line}
-    assert groups == {"step", "updates", "episode", "loss", "buffer", "eval"}
+    assert groups == {"step", "updates", "episode", "loss", "train", "buffer", "eval"}
     assert [line["step"] for line in metrics() if "eval/mean_return" in line] == [27, 51, 60]
 
 
