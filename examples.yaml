@@ -346,18 +346,18 @@ agent:
 buffer: {capacity: 100_000}
 train: {steps: 100_000, warmup_steps: 10_000, updates_per_step: 0.125}
 ---
-# DQN rocks a car up a hill. Its small observations are standardised, and rewards reach 10 steps back.
+# DQN rocks a car up a hill. Its small observations are standardised, and rewards reach 4 steps back.
 name: mountaincar-dqn
 env: {id: MountainCar-v0, num_envs: 8, normalize: true}
 agent:
   kind: dqn
   lr: 2e-3
   lr_final: 0
-  batch_size: 128
-  target_every: 50
+  hidden: [128, 128]
+  target_every: 100
   epsilon: 0.1  # random steps undo the swing; untried actions look better anyway, as every step costs
   epsilon_final: 0.01
-buffer: {capacity: 50_000, n_step: 10}
+buffer: {capacity: 20_000, n_step: 4}
 train: {steps: 200_000, warmup_steps: 1000, updates_per_step: 0.125}
 ---
 # The same with a continuous engine. Only noise that drifts ever reaches the top.

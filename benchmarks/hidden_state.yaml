@@ -16,7 +16,7 @@ train: {steps: 100_000, updates_per_step: 0.05}
 ---
 name: pendulum-ppo-memory
 env: {id: PendulumNoVelocity-v1, import: hidden_state.py, num_envs: 16, normalize: true}
-agent: {kind: ppo, memory: {size: 32, length: 8, burn_in: 4}, rollout_steps: 128, epochs: 10, batch_size: 512, gamma: 0.9, lr: 3e-3, lr_final: 0, hidden: [64]}
+agent: {kind: ppo, memory: {size: 32, length: 8, burn_in: 4}, rollout_steps: 128, epochs: 10, batch_size: 256, gamma: 0.95, lr: 3e-3, lr_final: 0, hidden: [64]}
 train: {steps: 100_000}
 ---
 name: pendulum-sac-memory

@@ -29,13 +29,16 @@ TARGETS = {
     "pendulum-sac-memory": -250,
 }
 WITHOUT = ("cartpole-ppo-without", "cartpole-dqn-without")
-KNAPSACK, PEER = "knapsack-ppo", "knapsack-peer"
+KNAPSACK, FLAT, PEER = "knapsack-ppo", "knapsack-flat", "knapsack-peer"
 
 
 def ours(row: str, seed: int) -> float:
     changes = [f"seed={seed}", f"eval.episodes={EPISODES}", "eval.every=0"]
     changes += ["agent.memory=null"] * (row in WITHOUT)
-    spec, name = (row, None) if row == KNAPSACK else (SPECS, row.replace("without", "memory"))
+    spec, name = SPECS, row.replace("without", "memory")
+    if row in (KNAPSACK, FLAT):  # the second has the network that the peer has
+        spec, name = KNAPSACK, None
+        changes += ["agent.encoder=mlp"] * (row == FLAT)
     with tempfile.TemporaryDirectory() as out, warnings.catch_warnings(action="ignore"):
         return train(spec, name=name, changes=changes, out=out)["eval"]["mean_return"]
 
@@ -65,7 +68,7 @@ def peer(row: str, seed: int) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=[*TARGETS, *WITHOUT, KNAPSACK, PEER])
+    parser.add_argument("rows", nargs="*", default=[*TARGETS, *WITHOUT, KNAPSACK, FLAT, PEER])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     options, medians = parser.parse_args(), {}
     for row in options.rows:
@@ -77,7 +80,7 @@ def main() -> int:
             f"| `{row}` | {medians[row]:.3g} | {listed} | {seconds / len(scores):.0f} s |",
             flush=True,
         )
-    floors = TARGETS | ({KNAPSACK: medians[PEER]} if PEER in medians else {})
+    floors = TARGETS | ({FLAT: medians[PEER]} if PEER in medians else {})
     return any(medians[row] < floor for row, floor in floors.items() if row in medians)
 
 

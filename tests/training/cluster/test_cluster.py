@@ -113,6 +113,18 @@ def test_ppo_learns_only_from_its_current_policy(cluster):
     assert rows()["extras/log_prob"].min() > 0  # an older policy's action would be far less likely
 
 
+def test_collectors_obey_masks_and_carry_memory_from_block_to_block(cluster):
+    project()
+    env = "env={id: Taxi-v4, kwargs: {max_episode_steps: 9}, action_mask: true}"
+    agent = "agent={kind: dqn, hidden: [8], memory: {size: 4, length: 4}}"
+    train(cluster, "run", env, agent, "cluster.block_steps=4").ok()
+    saved = rows()
+    assert saved["obs/action_mask"][np.arange(len(saved["action"])), saved["action"]].all()
+    for stream in (0, 1):
+        remembers = saved["extras/memory"][saved["stream"] == stream].any(1).tolist()
+        assert remembers == [step % 9 > 0 for step in range(len(remembers))] and len(remembers) > 9
+
+
 def test_a_lost_workers_episode_is_cut_and_the_run_goes_on(cluster, tmp_path):
     project()
     write("trap.armed", "")
