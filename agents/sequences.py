@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlbuf.buffers.data import Array, Batch, Nested, map_leaves
+from rlbuf.buffers.data import Array, Batch, Nested, leaves, map_leaves
 
 from .nn.memory import Memory
 from .nn.optim import Target
@@ -54,6 +54,8 @@ def unroll(
     device, span = steps.weight.device, np.s_[:, : then.max() + 1]
     is_seen = np.concatenate([real[:, :1], real], 1)[span]
     obs = by_step(encode, is_seen)(map_leaves(lambda x: x[span], seen))
+    for _, part in leaves(obs):  # an encoder may divide by zero on padding, so it gets a real step
+        part[~is_seen] = part[0, 0]
     carry = (
         extras["memory"][:, 0]
         if "memory" in extras

@@ -79,7 +79,10 @@ class Policy:
         if (mask := obs.get(self._mask_key) if mask is None else mask) is None:
             raise InputError("this policy was trained with action masks: call it with mask=.")
         choices = self._team.members[0].actions.choices
-        flags = [as_flags(own, choices) for own in ([mask] if rows is None else mask)]  # type: ignore[union-attr]
+        try:
+            flags = [as_flags(own, choices) for own in ([mask] if rows is None else mask)]  # type: ignore[union-attr]
+        except ValueError as error:
+            raise InputError(f"{error}.") from None
         return obs | {MASK: flags[0] if rows is None else np.stack(flags)}
 
     def _one(self, obs: Nested, mask: object) -> Nested:

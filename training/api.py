@@ -98,12 +98,18 @@ def evaluate(
 
 
 @called_from_python()
-def load_policy(checkpoint: PathLike, *, trust: bool = False, device: str | None = None) -> Policy:
-    """Needs no env. `trust` imports the run's own code, which only an agent of your own needs.
+def load_policy(
+    checkpoint: PathLike,
+    *,
+    trust: bool = False,
+    device: str | None = None,
+    changes: Sequence[str] = (),
+) -> Policy:
+    """Needs no env. `trust` imports the run's code, which only your own agent or encoder needs.
 
     It runs where it was trained, unless `device` says otherwise.
     """
-    changes = [f"train.device={device}"] if device else []
+    changes = [*changes, *[f"train.device={device}"] * bool(device)]
     with reopened(Path(checkpoint), changes, trust, needs_env=False) as trained:
         task, members = trained.task, trained.team.members
         if task.used_through:

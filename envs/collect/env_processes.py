@@ -112,6 +112,9 @@ class ProcessGroup(Group):
         obs, reward, terminated, truncated, details = self._join(parts, shares)
         return Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())), details)
 
+    def totals(self, envs: Sequence[int], _: object = None) -> list[Message]:
+        return [self._call("totals", [env], ())[0][0][0] for env in envs]
+
     def close(self) -> None:
         for process in self._processes:  # all first, so that they end side by side
             process.let_go()

@@ -228,6 +228,10 @@ class Group:
         self._check_finite(batch, "step")
         return Outcome(batch, rewards, terminals, timeouts, infos, self._details(raw))
 
+    def totals(self, envs: Sequence[int], _: object = None) -> list[dict[str, Any]]:
+        """The sums and means of info over each env's open episode."""
+        return [self._log.figures(env, {}) for env in envs]
+
     def report(self) -> dict[str, Any]:
         """The env's own figures over all that has been played."""
         return {}

@@ -25,5 +25,4 @@ def test_an_item_that_does_not_fit_is_refused():
     env = gym.make("rlbuf/Knapsack-v0", items=100)
     env.reset(seed=0)
     with pytest.raises(ValueError, match="does not fit"):
-        for _ in range(100):
-            env.step(1)
+        list(map(env.step, [1] * 100))

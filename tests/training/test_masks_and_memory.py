@@ -242,3 +242,14 @@ def test_channels_are_told_or_guessed_aloud(shape, setting, channels, says, monk
     assert ("channels last" in reply.ok().err) == says
     (image,) = load_policy("run").agent.observations.images
     assert image.shape[0] == channels and image.channels_last == says
+
+
+def test_an_encoder_under_a_memory_sees_no_padding():
+    @register("unit")
+    class Unit(Encoder):
+        size = 2
+
+        def forward(self, obs):
+            return obs / obs.norm(dim=1, keepdim=True)
+
+    assert train(MEMORY, "agent.encoder=unit", agent="sac").json()["updates"] == 20

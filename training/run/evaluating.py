@@ -8,6 +8,8 @@ from ..tasks.base import Purpose, Score, scored
 from .run import Run
 from .selection import Selection, figure_of
 
+_LOWEST = -1e308  # below any figure, and fit for JSON
+
 
 class _Stopped(Exception):
     pass
@@ -76,8 +78,12 @@ def _rank(run: Run, validation: Score, figure: float | None) -> list[float]:
     """Higher is better. The task's usual figure breaks ties."""
     metric, usual = run.spec.eval.metric, run.task.metrics[0]
     if figure is None:
-        run.note_once(f"The evaluation gave no {metric}, so {usual} stands in for it.")
-        return [validation[usual]] * 2
+        run.note_once(
+            f"The evaluation gave no {metric}, so it ranks below those that do, and by {usual}."
+        )
+        if (best := run.at.best_score) and best[0] == best[1]:  # as 0.1.0 ranked such a score
+            best[0] = _LOWEST
+        return [_LOWEST, validation[usual]]
     return [figure if run.spec.eval.goal == "max" else -figure, validation[usual]]
 
 
@@ -89,9 +95,11 @@ def _after(
     if rank is None:
         return before
     played = round(validation.get("episodes", 0) * validation.get("mean_length", 0))
-    is_better = at.best_score is None or rank[0] > at.best_score[0]
+    best = at.best_score
+    is_better = best is None or (rank > best if figure is None else rank[0] > best[0])
+    since_best = 0 if is_better else before.since_best + (at.updates > before.updates)
     return Selection(
-        at.step, figure, before.steps_played + played, 0 if is_better else before.since_best + 1,
+        at.step, at.updates, figure, before.steps_played + played, since_best,
         sorted([*before.kept, [*rank, at.step]], reverse=True)[:keep] if keep else before.kept,
     )  # fmt: skip
 
@@ -99,9 +107,10 @@ def _after(
 def _figures(run: Run, result: Score, validation: Score, figure: float | None) -> Score:
     values = result | result.get("info", {})
     values |= {f"return_{seat}": x for seat, x in enumerate(result.get("seat_returns", ()))}
-    if validation:
-        stand_in = validation[run.task.metrics[0]]
-        values[f"validation_{run.spec.eval.metric}"] = stand_in if figure is None else figure
+    if figure is not None and validation:
+        values[f"validation_{run.spec.eval.metric}"] = figure
+    elif validation:
+        values[f"validation_{run.task.metrics[0]}"] = validation[run.task.metrics[0]]
     if "loss" in validation:
         values["validation_loss"] = validation["loss"]
     return {f"eval/{key}": v for key, v in values.items() if not isinstance(v, list | dict | bool)}

@@ -47,10 +47,12 @@ class Selection:
     """What the validations so far have shown."""
 
     step: int = 0
+    updates: int = 0
     figure: float | None = None
     """eval.metric at the last of them."""
     steps_played: int = 0
     since_best: int = 0
+    """Those of a policy that had not been updated since the one before do not count."""
     kept: list[list[float]] = field(default_factory=list)
     """The best checkpoints, best first: each one's rank, and then its step."""
 

@@ -233,6 +233,11 @@ def _continued(
     def refuse_unless_free(key: Key, paths: Sequence[str] = ()) -> None:
         free = (*_FREE_ON_RESUME, *(f"data.{name}" for name in paths))
         is_moved = _is_moved(checkpoint.source().get(*key), source.get(*key))
+        if key[:2] == ("eval", "env") and checkpoint.manifest["best_step"] and not is_moved:
+            raise InputError(
+                f"{option}: eval.env cannot change now, as the best checkpoint was chosen in the "
+                "old one. Score a checkpoint in another env with eval."
+            )
         if not (is_moved or any(f"{dotted(key)}.".startswith(f"{name}.") for name in free)):
             raise InputError(
                 f"{option}: {dotted(key)} cannot change in the middle of a run. "

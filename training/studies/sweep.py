@@ -182,8 +182,11 @@ class Sweep:
         if job.record is not None and job.state == "failed":
             self._finish(trial, TrialState.FAIL, None, job.record.problem)
         elif job.state in ("done", "reused"):
-            key = f"eval/validation_{values['eval']['metric']}"
-            self._finish(trial, TrialState.COMPLETE, read_metrics(job.folder)[-1][key])
+            metric = values["eval"]["metric"]
+            if (value := read_metrics(job.folder)[-1].get(f"eval/validation_{metric}")) is None:
+                self._finish(trial, TrialState.FAIL, None, f"its validation gave no {metric}.")
+            else:
+                self._finish(trial, TrialState.COMPLETE, value)
         elif not runner.is_stopping:
             self._finish(trial, TrialState.PRUNED, scores[-1])
 

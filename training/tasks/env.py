@@ -1,5 +1,6 @@
 """The task of acting in envs: rows are collected as the run goes, and episodes give the score."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -69,8 +70,9 @@ class EnvTask(Task):
         )
         self.factory = replace(self.factory, kept_info=kept or {})
         if spec.eval.env:
-            with blaming("eval.env", EnvError):
-                (trial := self.evaluator.open(1)).close()
+            with blaming("eval.env", EnvError), contextlib.closing(self.evaluator.open(1)) as trial:
+                if spec.env.action_mask:  # which shows only in what it returns
+                    trial.reset([0], [0])
         with blaming("env", EnvError):
             self.group = group = open_group(spec, self.factory, spec.env.num_envs)
         self.resources.callback(self.pause)

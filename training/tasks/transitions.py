@@ -10,7 +10,7 @@ from pydantic import Field
 
 from rlbuf.agents import Agent
 from rlbuf.buffers import Buffer, FormatError
-from rlbuf.buffers.data import leaves
+from rlbuf.buffers.data import MASK, leaves
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading
 from rlbuf.buffers.files.archive import Archive
@@ -99,6 +99,13 @@ class Transitions(Task):
             self._factory = env_factory(spec, saved.lookups if saved else None)
             find = self._of_env if spec.env.id else self._of_file
             problem = find(state.get("notes", {}), facts)
+            if spec.env.action_mask is None and f"obs/{MASK}" in {
+                f.name for f in rows.schema.fields()
+            }:
+                note(
+                    "The file has action masks, which are not obeyed. To obey them, add "
+                    "`action_mask: true` under env; false hides this note."
+                )
             self._file = self.resources.enter_context(stack.pop_all())
         return problem
 

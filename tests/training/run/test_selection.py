@@ -38,7 +38,7 @@ gym.register("toy/Scripted-v0", Scripted)
 
 def scripted(*settings, **more):
     Scripted.trained = 0
-    judged = ("eval.env.kwargs.judges=true", "eval.every=10", "train.steps=80")
+    judged = ("eval.env.kwargs.judges=true", "eval.every=10", "train={steps: 80, warmup_steps: 0}")
     return train(*judged, *settings, env=toy("Scripted"), **more)
 
 
@@ -64,6 +64,29 @@ def test_validation_decides_the_best_and_the_end(settings, steps, best):
     assert (result["steps"], result["best_step"], step_of("run/best")) == (steps, best, best)
     assert result["finished"] and result["stopped_early"] == (steps < 80)
     assert result["eval"]["mean_return"] == SCRIPT[steps // 10 - 1]
+
+
+def test_a_validation_without_the_figure_is_never_the_best():
+    settings = ("eval={metric: loss/critic, goal: min}", "train.warmup_steps=35", "log.every=10")
+    assert scripted(*settings).json()["best_step"] >= 40
+    assert min(line["step"] for line in metrics() if "eval/validation_loss/critic" in line) == 40
+
+
+def test_patience_waits_for_updates():
+    assert scripted("train={patience: 1, warmup_steps: 35}").json()["steps"] == 50
+
+
+def test_the_env_that_chose_the_best_cannot_change():
+    scripted(options=["--stop-after", 25]).ok()
+    changed = rlbuf("train", "--resume", "run", *sets("eval.env.kwargs.judges=false"))
+    assert "eval.env cannot change" in changed.error()
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_episode_that_is_cut_keeps_its_sums(workers):
+    settings = ("log.info=[sum(count)]", "eval.max_steps=2", f"env.workers={workers}")
+    env = toy("Counting") | {"import": toy_envs.__file__}
+    assert train(*settings, env=env).json()["eval"]["info"] == {"sum(count)": 1 + 2}
 
 
 def test_a_run_that_stopped_early_goes_on_only_when_told():
@@ -164,3 +187,5 @@ def test_a_masked_recording_can_be_cloned():
     rlbuf("eval", "run", "--stochastic", "--record", "seen.npz").ok()
     spec = {"env": env, "data": {"path": "seen.npz"}, "agent": "bc", "train": {"updates": 5}}
     assert training.train(spec, out="clone")["updates"] == 5
+    with pytest.warns(Warning, match="action masks, which are not obeyed"):
+        training.train(spec | {"env": {}}, out="unmasked")
