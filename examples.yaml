@@ -353,12 +353,12 @@ agent:
   kind: dqn
   lr: 2e-3
   lr_final: 0
-  hidden: [128, 128]
+  layer_norm: true
   target_every: 100
-  epsilon: 0.1  # random steps undo the swing; untried actions look better anyway, as every step costs
+  epsilon: 0.1  # random steps undo the swing
   epsilon_final: 0.01
 buffer: {capacity: 20_000, n_step: 4}
-train: {steps: 200_000, warmup_steps: 1000, updates_per_step: 0.125}
+train: {steps: 120_000, warmup_steps: 1000, updates_per_step: 0.125}
 ---
 # The same with a continuous engine. Only noise that drifts ever reaches the top.
 name: mountaincar-ddpg

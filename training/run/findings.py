@@ -17,7 +17,7 @@ LARGE_OBSERVATION, TINY_OBSERVATION = 50.0, 1e-3
 COLLAPSED_CHOICE, COLLAPSED_NUMBER = 0.05, -2.5  # nats; the second is a deviation of 0.02
 
 _MORE_EXPLORATION = {
-    "dqn": "buffer.n_step: 4, agent.hidden: [128, 128]",
+    "dqn": "buffer.n_step: 4, agent.layer_norm: true",
     "ppo": "agent.entropy: 0.01, a longer agent.rollout_steps",
     "sac": "train.warmup_steps: 20000, a higher agent.target_entropy",
     **dict.fromkeys(("ddpg", "td3"), "agent.noise_kind: ou with agent.noise: 1"),
