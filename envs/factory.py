@@ -242,7 +242,7 @@ def find_wrapper(kind: str) -> Any:
     )
 
 
-def bounded(space: gym.Space[Any], low: ArrayLike, high: ArrayLike) -> gym.spaces.Box:
+def bounded(space: gym.Space[object], low: ArrayLike, high: ArrayLike) -> gym.spaces.Box:
     if not isinstance(space, gym.spaces.Box):
         raise ValueError(f"only a Box of actions has bounds, and the env has {space}")
     try:

@@ -20,7 +20,7 @@ from .task import LogTask
 def log_buffers(
     path: str | os.PathLike[str],
     *,
-    sampler: str | dict[str, Any] = "uniform",
+    sampler: str | dict[str, object] = "uniform",
     n_step: int = 1,
     gamma: float = 0.99,
     seed: int = 0,

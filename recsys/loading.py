@@ -47,7 +47,7 @@ def blaming_data(name: str = "path") -> Iterator[None]:
         raise bad_setting(key, f": {sentence(error)}") from None
 
 
-def _pick(kind: Any, values: dict[str, Any]) -> Any:
+def _pick(kind: Any, values: dict[str, object]) -> Any:
     return kind(**{field.name: values[field.name] for field in dataclasses.fields(kind)})
 
 

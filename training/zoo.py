@@ -126,7 +126,7 @@ class Conversion:
         if kind == "AtariWrapper":
             for key in [key for key in arguments if key not in _ATARI]:
                 entry.lose(f"AtariWrapper's {key}", arguments.pop(key))
-            own: dict[str, Any] = {"terminal_on_life_loss": True} | arguments
+            own: dict[str, object] = {"terminal_on_life_loss": True} | arguments
             prepare_atari(self.spec, kind, **own)
             entry.lost.append(
                 "AtariWrapper's FIRE on reset, its playing on from a lost life (here the game "

@@ -63,7 +63,7 @@ class Entry:
         self.path, self.name, self._lines = path, name, documents[0].lines
         if not isinstance(entries[name], dict):
             raise InputError(f"{self.origin('')}: {name} must be a mapping of settings.")
-        self.left: dict[str, Any] = {}
+        self.left: dict[str, object] = {}
         self.lost: list[str] = []
         """A line for each thing that is not carried over."""
         for key, value in entries[name].items():

@@ -73,7 +73,7 @@ class Episode:
     """The wanted keys of the last step's info."""
 
 
-def stacked_space(space: spaces.Space[Any], frames: int | None) -> spaces.Space[Any]:
+def stacked_space(space: spaces.Space[object], frames: int | None) -> spaces.Space[object]:
     """The space of what the policy sees."""
     if frames is None:
         return space

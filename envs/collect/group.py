@@ -34,7 +34,7 @@ class Outcome:
     """What is added to each row's extras."""
 
 
-def fields_of(space: spaces.Space[Any], name: str) -> Nested:
+def fields_of(space: spaces.Space[object], name: str) -> Nested:
     if isinstance(space, spaces.Dict):
         return {key: fields_of(space[key], f"{name}/{key}") for key in sorted(space, key=str)}
     if isinstance(space, spaces.Tuple):
@@ -147,17 +147,21 @@ class Group:
                     ) from None
         return {"info": kept} if kept else None
 
-    def _space(self, env: object, name: str) -> spaces.Space[Any]:
+    def _space(self, env: object, name: str) -> spaces.Space[object]:
         if not isinstance(space := getattr(env, name, None), spaces.Space):
             raise EnvError(f"{self.name} needs a gymnasium space as its {name}")
         return space
 
-    def _take_spaces(self, observations: spaces.Space[Any], actions: spaces.Space[Any]) -> None:
+    def _take_spaces(
+        self, observations: spaces.Space[object], actions: spaces.Space[object]
+    ) -> None:
         self.observation_space, self.action_space = observations, actions
         self.obs_fields = fields_of(observations, "the observation")
         self.action_fields = fields_of(actions, "the action")
 
-    def _reset_env(self, env: Any, seed: object, options: dict[str, Any]) -> tuple[Nested, Nested]:
+    def _reset_env(
+        self, env: Any, seed: object, options: dict[str, object]
+    ) -> tuple[Nested, Nested]:
         try:
             result = env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
         except (Exception, SystemExit) as error:

@@ -1,12 +1,10 @@
 """The 0-1 knapsack problem, an item at a time: a task with a mask, a set, and a known optimum."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import Array
+from rlbuf.buffers.data import Array, Nested
 
 from . import settings
 
@@ -14,7 +12,7 @@ Observation = dict[str, Array]
 HEAVIEST = 10
 
 
-class Knapsack(gym.Env[Observation, int]):
+class Knapsack(gym.Env[Nested, np.int64]):
     """Leave (0) or take (1) the item on `offer`, knowing the `entities` that are yet to come.
 
     An item is a weight and a value. Taking it pays its value as a share of the best that the whole
@@ -25,13 +23,13 @@ class Knapsack(gym.Env[Observation, int]):
 
     def __init__(self, items: int = 12) -> None:
         self.items = settings.whole("items", items, 2, 1000)
-        self.observation_space: Any = spaces.Dict(
+        self.observation_space = spaces.Dict(
             offer=spaces.Box(0, 1, (2,)),
             room=spaces.Box(0, self.items, (1,)),
             entities=spaces.Box(0, 1, (self.items - 1, 2)),
             present=spaces.MultiBinary(self.items - 1),
         )
-        self.action_space: Any = spaces.Discrete(2)
+        self.action_space = spaces.Discrete(2)
         self._left, self._room, self._optimum = np.zeros((0, 2)), 0, 1.0
 
     def action_masks(self) -> Array:
@@ -64,7 +62,7 @@ class Knapsack(gym.Env[Observation, int]):
         self._optimum = float(best[-1])
         return self._observe(), {}
 
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, object]]:
+    def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, object]]:
         takes = settings.choice_of(action, 2)
         if not self.action_masks()[takes]:
             raise ValueError("the item does not fit. Set env.action_mask: true")

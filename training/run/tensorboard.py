@@ -20,7 +20,7 @@ class TensorBoard(Callback):
         # Whatever a killed run wrote after its checkpoint is hidden, as it is about to be repeated.
         self._writer: Any = SummaryWriter(str(run / FOLDER), purge_step=step + 1)
 
-    def on_log(self, line: dict[str, Any]) -> None:
+    def on_log(self, line: dict[str, object]) -> None:
         for key, value in line.items():
             if "/" in key and isinstance(value, int | float):
                 self._writer.add_scalar(key, value, line["step"])

@@ -40,7 +40,7 @@ _SYNONYMS = {
 
 def validate(
     model: type[M],
-    values: dict[str, Any],
+    values: dict[str, object],
     at: Key,
     owner: str,
     may_unset: Callable[[Key], bool] = lambda key: False,
@@ -62,7 +62,7 @@ def _fields(model: Any) -> dict[str, Any]:
 
 
 def _drop_unset(
-    model: Any, values: dict[str, Any], at: Key, may_unset: Callable[[Key], bool]
+    model: Any, values: dict[str, object], at: Key, may_unset: Callable[[Key], bool]
 ) -> None:
     """`--set key=null` returns a setting to its default, where null is not a value of it."""
     for name, field in _fields(model).items():

@@ -25,7 +25,7 @@ _INTEGER = re.compile(r"[-+]?(?:0|[1-9](?:_?[0-9]){0,99}|0x[0-9a-fA-F]{1,32})")
 _FLOAT = re.compile(
     rf"[-+]?(?:(?:{_DIGITS}\.(?:{_DIGITS})?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?|{_DIGITS}[eE][-+]?[0-9]+)"
 )
-_WORDS: dict[str, Any] = {"": None, "~": None, "null": None, "true": True, "false": False} | {
+_WORDS: dict[str, object] = {"": None, "~": None, "null": None, "true": True, "false": False} | {
     f"{sign}.{word}": float(f"{sign}{word}") for sign in ("", "+", "-") for word in ("inf", "nan")
 }
 _TAG = "tag:yaml.org,2002:"
@@ -53,7 +53,7 @@ class _Builder:
         self.events: Iterator[Any] = yaml.parse(text.replace("\xa0", " "), Loader=yaml.SafeLoader)
         self.name, self.numbered = name, numbered
         self.values = 0
-        self.anchors: dict[str, Any] = {}
+        self.anchors: dict[str, object] = {}
         self.lines: dict[Key, int] = {}
 
     def error(self, line: int, message: str) -> InputError:
