@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 DEMO := runs/demo
 LOWEST ?= .venv-lowest
 NEWEST ?= .venv-newest
@@ -18,7 +18,7 @@ fresh = $(PYTHON) -m venv --clear $(1) && $(1)/bin/pip install --quiet --disable
 uv = $(1)/bin/uv pip install --quiet --python $(1)
 pytest = NUMBA_CACHE_DIR=$(abspath $(1))/numba $(1)/bin/$(PYTEST)
 
-.PHONY: demo test test-lowest test-newest lint bench install docs
+.PHONY: demo test test-slow test-lowest test-newest lint bench install docs
 
 demo: install
 	$(BIN)/rlbuf train examples.yaml --out $(DEMO) --overwrite
@@ -27,6 +27,9 @@ demo: install
 
 test: install
 	$(BIN)/$(PYTEST)
+
+test-slow: install
+	RLBUF_SLOW_TESTS=1 $(BIN)/$(PYTEST)
 
 # The onnx extra raises torch's bound, so training is first tested without it.
 test-lowest:

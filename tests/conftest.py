@@ -1,4 +1,15 @@
 import os
 
+import pytest
+
 # Tests run side by side, where libraries' spinning threads slow each other down tenfold.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: starts many processes; needs RLBUF_SLOW_TESTS=1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("RLBUF_SLOW_TESTS"):
+        pytest.skip("slow: set RLBUF_SLOW_TESTS=1")

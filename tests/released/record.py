@@ -14,9 +14,10 @@ from pathlib import Path
 
 import yaml
 
-from rlbuf.tests.released import runs, surface
-from rlbuf.tests.released.replaying import arithmetic, replay
 from rlbuf_cli import train
+
+from . import runs, surface
+from .replaying import arithmetic, replay
 
 SCRATCH = Path("/tmp/fixtures")  # a run's spec names its files in full, so keep the name neutral
 STEPS, PAUSE = 40, 27

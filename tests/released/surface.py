@@ -16,10 +16,11 @@ import yaml
 from gymnasium.envs.registration import load_env_creator
 
 from rlbuf import agents, buffers
-from rlbuf.tests.released.replaying import metrics, rlbuf
-from rlbuf.tests.released.runs import HERE, specs
 from rlbuf_cli import Callback, Worker, load_policy, train
 from rlbuf_cli.app import app
+
+from .replaying import metrics, rlbuf
+from .runs import HERE, specs
 
 PACKAGES = ("rlbuf.buffers", "rlbuf.agents", "rlbuf.envs", "rlbuf_cli")
 SPECS = specs(steps=20, hidden=[4], batch_size=4)

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from rlbuf.buffers import Buffer, FrameStack
-from rlbuf.tests.released.replaying import rlbuf
+
+from .replaying import rlbuf
 
 ROOT = Path(__file__).parent.parent.parent
 EXAMPLES = Path(__file__).parent / "0.1.0" / "examples"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rlbuf.tests.released.replaying import arithmetic, replay
+from .replaying import arithmetic, replay
 
 FOLDER = Path(__file__).parent / "0.1.0"
 RESULTS = json.loads((FOLDER / "results.json").read_text())

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rlbuf.tests.released import runs, surface
+from . import runs, surface
 
 RELEASED = yaml.safe_load((Path(__file__).parent / "0.1.0" / "surface.yaml").read_text())
 SLOW = ("printed_by_onnx_exports", "printed_by_studies")

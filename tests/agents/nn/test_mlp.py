@@ -46,6 +46,7 @@ def test_outputs_and_gradients_equal_torchs_own_layers(seed, fast):
 
 
 @pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma"])
+@pytest.mark.slow
 def test_the_tiles_are_right_for_narrower_registers_too(features, tmp_path):
     from llvmlite import binding
 

@@ -86,6 +86,7 @@ def test_a_comparison_is_the_same_anywhere_even_if_a_worker_dies(cluster, tmp_pa
     ]
 
 
+@pytest.mark.slow
 def test_collecting_repeats_keeps_the_replay_ratio_and_resumes_anywhere(cluster):
     project()
     changes = ("cluster.block_steps=6", "env.num_envs=2", "env.normalize=true", "log.every=20")
@@ -205,6 +206,7 @@ def test_an_unreachable_scheduler_is_refused(monkeypatch):
     assert "is neither" in train(("--cluster", "scheduler.json"), "run").error()
 
 
+@pytest.mark.slow
 def test_a_run_that_a_worker_cannot_resume_comes_back_as_it_was(cluster):
     project()
     command = ("compare", "walk.yaml", "--seeds", 1, "--out", "study", "--json", *cluster)
@@ -223,6 +225,7 @@ def test_a_run_that_a_worker_cannot_resume_comes_back_as_it_was(cluster):
 
 
 @pytest.mark.parametrize("command", ["train", "compare"])
+@pytest.mark.slow
 def test_the_work_goes_on_when_a_worker_is_retired(command, cluster, running, tmp_path):
     project()
     write("gate.py", GATE)

@@ -65,6 +65,7 @@ def test_a_failed_run_is_reported_and_text_stays_text(monkeypatch):
     assert table("runs/report/summary.csv")[0]["variant"] == "'=[b]$x$"
 
 
+@pytest.mark.slow
 def test_a_killed_comparison_goes_on_from_its_checkpoints(tmp_path, monkeypatch):
     check_here(monkeypatch)
     project()

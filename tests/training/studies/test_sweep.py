@@ -16,6 +16,7 @@ RANGES = """
 """
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_a_kill_prunes_and_confirms_its_winner(tmp_path, monkeypatch):
     check_here(monkeypatch)
     project(RANGES)
