@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+# Python compiles the few modules that are used, once, which is much quicker than pip compiling all.
+unexport PYTHONDONTWRITEBYTECODE
 DEMO := runs/demo
 LOWEST ?= .venv-lowest
 NEWEST ?= .venv-newest
