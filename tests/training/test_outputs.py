@@ -13,7 +13,8 @@ RELEASED = Path(__file__).parents[1] / "released" / "version_1"
 
 
 def snapshot(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    paths = (path for path in Path(folder).rglob("*") if path.suffix != ".pyc")  # Python's own
+    return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
 @pytest.mark.parametrize(
