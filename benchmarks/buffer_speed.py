@@ -83,7 +83,7 @@ def comparisons() -> Iterator[Comparison]:
         "Tianshou": lambda: in_tianshou.update_weight(in_tianshou.sample(BATCH)[1], errors),
     }
     cycle = {OURS: lambda: prioritized.update(prioritized.sample(BATCH).ids, errors)}
-    yield compare("Prioritized sample + update", 3, cycle | peers)
+    yield compare("Prioritized sample + update", 4.5, cycle | peers)
     cycle = {OURS: lambda: pser.update(pser.sample(BATCH).ids, errors)}
     yield compare("The same with pser", 2, cycle | peers)
 
@@ -92,7 +92,7 @@ def comparisons() -> Iterator[Comparison]:
         OURS: lambda: prioritized.add(obs=o, action=a, reward=1.0, next_obs=o2, terminated=False),
         "cpprb": lambda: in_cpprb.add(obs=o, act=a, rew=1.0, next_obs=o2, done=False),
     }
-    yield compare("Add one row, prioritized", 3, adds)
+    yield compare("Add one row, prioritized", 4.5, adds)
 
     plain = {
         OURS: ours(Uniform()),
@@ -102,4 +102,4 @@ def comparisons() -> Iterator[Comparison]:
         "TorchRL": torchrl_buffer(obs, action, reward, next_obs, done),
     }
     draws = {name: (lambda b=buffer: b.sample(BATCH)) for name, buffer in plain.items()}
-    yield compare("Uniform sample", 3, draws)
+    yield compare("Uniform sample", 4.5, draws)

@@ -1,6 +1,6 @@
 """`make bench`: rlbuf against its peers. Arguments keep only the rows that contain one of them.
 
-python benchmarks/speed.py buffer atari ppo "ddpg, 64" target
+python benchmarks/speed.py buffer atari ppo "sac, 64" target
 """
 
 import importlib
@@ -20,8 +20,6 @@ WIDE = "256 x 256"
 
 def figure(row: Comparison, name: str) -> str:
     median = row.median(name)
-    if row.unit == "step":
-        return f"{1 / median:,.0f} steps/s"
     if row.unit == "run":
         misses = row.seconds[name].count(math.inf)
         return f"{median:.1f} s" + f" ({misses} never got there)" * bool(misses)
@@ -51,7 +49,7 @@ def main(words: list[str]) -> int:
         is_met = row.floor <= row.ratio < math.inf  # a peer that never gets there proves nothing
         missed |= not is_met
         floor = f"{row.floor:g}x" + " MISSED" * (not is_met)
-        cells = (row.work, figure(row, OURS), peers, f"{row.ratio:.1f}x", floor)
+        cells = (row.work, figure(row, OURS), peers, f"{row.ratio:.2f}x", floor)
         print(f"| {' | '.join(cells)} |", flush=True)
     if BLAS_SETTINGS & os.environ.keys() and wanted(WIDE):
         print(f"\nWithout {' and '.join(sorted(BLAS_SETTINGS))}:\n", flush=True)
