@@ -14,6 +14,7 @@ from .ppo import PPO
 from .released import LogSettings, StateEncoder
 from .sac import SAC
 from .settings import Settings
+from .updates import compiled
 
 __all__ = [
     "BC",
@@ -35,4 +36,5 @@ __all__ = [
     "Settings",
     "StateEncoder",
     "Target",
+    "compiled",
 ]

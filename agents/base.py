@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Batch, Nested, State, Steps
+from rlbuf.buffers.data.registry import is_built_in
 
 from . import attributes
 from . import policy as policies
@@ -18,13 +19,14 @@ from . import settings as common
 from .compile import Tapes, defer
 from .devices import seeded_torch
 from .networks import Networks
+from .nn.network import foreign_layers
 from .nn.optim import Adam, Target
 from .released import OverridingPolicy, ReleasedMethods, overrides_acting
-from .sequences import by_step, unroll
+from .sequences import as_steps, by_step
 from .spaces.actions import Actions
 from .spaces.observations import Observations
 from .spaces.tree import Space, SpaceError
-from .wiring import Wire, reconnect, takes_over
+from .wiring import Wire, has_opted_in, reconnect, takes_over
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Report:
 
     losses: dict[str, Tensor]
     errors: Tensor | None = None
-    stop: bool = False
+    stop: bool | Tensor = False
     """On-policy only: learn no more from this rollout."""
 
 
@@ -97,7 +99,7 @@ class Agent(ReleasedMethods):
         self._factory = context.networks(
             self.settings, self.observations, self.actions, self.rng, self.device, context.fast
         )
-        self._tapes = Tapes(_obstacle(self))
+        self._tapes = Tapes("it is being built")
         self._optimizers: list[Wire] = []
         self._modal: list[nn.Module] | None = None
         with seeded_torch(int(self.rng.integers(2**63))):
@@ -106,6 +108,7 @@ class Agent(ReleasedMethods):
             self.build()
         _check_abilities(self)
         reconnect(self, self._optimizers, {})
+        self._tapes = _tapes_for(self)
 
     def __setattr__(self, name: str, value: object) -> None:
         """A network that takes another's place takes over its optimiser and its target too."""
@@ -170,11 +173,19 @@ class Agent(ReleasedMethods):
     def tensors(self, batch: Batch) -> Batch:
         """The batch on the agent's device, with its observations and actions encoded.
 
-        With masks, its extras have `action_mask` and `next_action_mask`.
+        With masks, its extras have `action_mask` and `next_action_mask`. Tensors stay as they are.
         """
+        if isinstance(batch.weight, Tensor):
+            return batch
         return self._encoded(batch).to_torch(self.device)
 
     def _encoded(self, batch: Batch) -> Batch:
+        if self._memory is None or "learns" not in batch.extras:
+            return self._encoded_steps(batch)
+        length = common.shared(self.settings, "memory").length
+        return as_steps(batch, self._memory, length, self.observations.encode, self._encoded_steps)
+
+    def _encoded_steps(self, batch: Batch) -> Batch:
         obs: Callable[[Nested], Nested] = self.observations.encode
         action: Callable[[Nested], Nested] = self.actions.encode
         if self.takes_sequences:
@@ -191,28 +202,6 @@ class Agent(ReleasedMethods):
             self.actions.usable(self.observations.mask(o)) for o in (batch.obs, batch.next_obs)
         )
         return batch.extras | {"action_mask": now, "next_action_mask": then}
-
-    def _apply(self, update: Callable[..., Report], batch: Batch, *options: bool | float) -> Report:
-        """`update(self.tensors(batch), *options)`, from a tape where one can be made.
-
-        So all that varies between updates must be in the batch, the options, tensors or `normal`.
-        """
-        if self._memory is not None:
-            steps, own = unroll(
-                batch, self._memory, self._target_memory, self.observations.encode, self.tensors
-            )
-            report = update(steps, *options)
-            return replace(report, errors=None if report.errors is None else report.errors[own])
-        if self._tapes.is_off:
-            return update(self.tensors(batch), *options)
-        self._tapes.keep_current(
-            self.settings,
-            lambda: attributes.parameters_of(attributes.weight_holders(self).values()),
-        )
-        encoded = self._encoded(batch)
-        if (outcome := self._tapes.run(update, encoded, options)) is not None:
-            return Report(*outcome)
-        return update(encoded.to_torch(self.device), *options)
 
     def normal(self, *shape: int) -> Tensor:
         """Standard normal noise from the agent's own generator."""
@@ -248,6 +237,7 @@ class Agent(ReleasedMethods):
         check_weights(own | remade, weights)
         for name, array in remade.items():
             setattr(self, name, torch.tensor(array, device=self.device))
+            self._tapes.forget()
         for name, tensor in attributes.tensors_of(self):
             tensor.copy_(torch.tensor(weights[name]))
         moments = self.observations.moments
@@ -266,6 +256,7 @@ class Agent(ReleasedMethods):
                 setattr(
                     self, name, attributes.unpack(saved, getattr(self, name, None), self.device)
                 )
+        self._tapes.forget()
         self.advance(self.progress)
 
 
@@ -273,9 +264,16 @@ def policy_of(agent: Agent) -> policies.Policy:
     return OverridingPolicy(agent) if overrides_acting(agent) else agent.policy_class(agent)
 
 
-def why_torch(agent: Agent) -> str | None:
+def why_torch(agent: Agent, has_learned: bool = False) -> str | None:
     """Why its updates are not compiled. Some causes only show once there has been an update."""
-    return agent._tapes.obstacle
+    tapes = agent._tapes
+    is_unused = has_learned and not tapes.has_run
+    return tapes.obstacle or ("learn has called no @compiled method" if is_unused else None)
+
+
+def torch_operations(agent: Agent) -> set[str]:
+    """Those that the compiler lacks, and calls from inside its compiled updates."""
+    return agent._tapes.in_torch
 
 
 def _check_abilities(agent: Agent) -> None:
@@ -299,14 +297,18 @@ def _obstacle(agent: Agent) -> str | None:
         return "train.backend is torch"
     if agent.device.type != "cpu":
         return f"it runs on {agent.device}"
+    if any(isinstance(part, torch.optim.Optimizer) for part in vars(agent).values()):
+        return "it has one of torch's optimisers, and not self.optimizer"
     # A tape would miss what other code does outside torch.
-    if not type(agent).__module__.startswith(f"{__package__}."):
-        return f"{type(agent).__name__} is an agent of your own"
-    if type(agent._factory) is not Networks:
-        return "this task has networks of its own"
-    for name in ("memory", "layer_norm"):
-        if common.shared(agent.settings, name):
-            return f"agent.{name} is set"
-    if agent.settings.effective_encoder() == "own":
-        return "it has an encoder of its own"
-    return "the observation holds images" if agent.observations.images else None
+    if has_opted_in(type(agent)):
+        return None
+    if not is_built_in(type(agent)):
+        return f"{type(agent).__name__} is an agent of your own, without @compiled"
+    return None if type(agent._factory) is Networks else "this task has networks of its own"
+
+
+def _tapes_for(agent: Agent) -> Tapes:
+    layers = [x for network in attributes.modules_of(agent) for x in foreign_layers(network)]
+    if has_opted_in(type(agent)):
+        return Tapes(_obstacle(agent), [agent, *(wire.adam for wire in agent._optimizers), *layers])
+    return Tapes(_obstacle(agent), layers)

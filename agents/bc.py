@@ -11,6 +11,7 @@ from .nn.distributions import distribution_for
 from .nn.network import infer
 from .policy import StochasticPolicy
 from .released import LogSettings
+from .updates import compiled
 
 
 class BC(Agent):
@@ -40,10 +41,8 @@ class BC(Agent):
         outputs = masked(self.actor(obs), mask)
         return self.head.action(outputs) if self.policy is None else self.policy.mode(outputs)
 
+    @compiled
     def learn(self, batch: Batch) -> Report:
-        return self._apply(self._update, batch)
-
-    def _update(self, batch: Batch) -> Report:
         outputs = masked(self.actor(batch.obs), batch.extras.get("action_mask"))
         if self.policy is None:
             errors = self.head.cloning_errors(outputs, batch)

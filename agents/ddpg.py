@@ -16,6 +16,7 @@ from .nn.optim import Target
 from .noise import Noise
 from .released import LogSettings
 from .settings import TargetSettings, redefault
+from .updates import compiled
 
 
 class DDPGSettings(LogSettings, TargetSettings):
@@ -96,8 +97,9 @@ class DDPG(Agent):
 
     def learn(self, batch: Batch) -> Report:
         moves_actor = (self.critic_optimizer.steps + 1) % self.settings.policy_delay == 0
-        return self._apply(self._update, batch, moves_actor)
+        return self._update(batch, moves_actor)
 
+    @compiled
     def _update(self, batch: Batch, moves_actor: bool) -> Report:
         settings = self.settings
         targets = self.targets(batch)

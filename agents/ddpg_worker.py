@@ -20,6 +20,7 @@ from .nn.network import infer
 from .noise import Noise
 from .settings import ReplaySettings, redefault
 from .spaces.moments import Moments
+from .updates import compiled
 
 # About that of numbers from 0 to 1. At 1, the critic fits the noise of its rows.
 DEVIATION = 0.3
@@ -144,10 +145,9 @@ class DDPGWorker(Agent):
         mean, scale = self._outcomes.mean, self._outcomes.scale
         rewards = (batch.reward - mean[0]) * scale[0]  # unclipped, so a jackpot keeps its worth
         units = {"mean": mean[1:].astype(np.float32), "scale": scale[1:].astype(np.float32)}
-        return self._apply(
-            self._update, replace(batch, reward=rewards.astype(np.float32), extras=units)
-        )
+        return self._update(replace(batch, reward=rewards.astype(np.float32), extras=units))
 
+    @compiled
     def _update(self, batch: Batch) -> Report:
         def standardized(codes: Tensor) -> Tensor:
             scores: Tensor = (codes - batch.extras["mean"]) * batch.extras["scale"]

@@ -19,6 +19,7 @@ from .nn.network import infer
 from .nn.optim import Target
 from .settings import RecurrentSettings, TargetSettings, between, redefault
 from .spaces.tree import SpaceError
+from .updates import compiled
 
 MAX_ACTIONS = 65_536
 
@@ -111,12 +112,13 @@ class DQN(Agent):
         return outputs[:, -1:] + gains - gains.mean(1, keepdim=True)
 
     def learn(self, batch: Batch) -> Report:
-        report = self._apply(self._update, batch)
+        report = self._update(batch)
         if self.adam.steps % self.settings.target_every == 0:
             for target in filter(None, (self.target_q, self._target_memory)):
                 target.follow(self.settings.tau)
         return report
 
+    @compiled
     def _update(self, batch: Batch) -> Report:
         settings = self.settings
         with torch.no_grad():

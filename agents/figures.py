@@ -24,8 +24,9 @@ def _holds(agent: Agent, method: str) -> bool:
 
 @contextlib.contextmanager
 def _undisturbed(agent: Agent) -> Iterator[None]:
-    """Users' networks may draw noise even when evaluated. Ours, which compile, never do."""
-    with evaluating(agent), seeded_torch(0) if why_torch(agent) else contextlib.nullcontext():
+    """Users' networks may draw noise even when evaluated. Ours never do."""
+    may_draw = why_torch(agent) or agent._tapes.watched
+    with evaluating(agent), seeded_torch(0) if may_draw else contextlib.nullcontext():
         before = agent.rng.bit_generator.state
         yield
         agent.rng.bit_generator.state = before

@@ -14,7 +14,6 @@ from rlbuf.buffers.data import Nested
 
 from .attributes import modules_of
 from .base import Agent
-from .nn.mlp import MLP
 from .spaces.actions import Actions
 from .spaces.moments import CLIP, Moments
 from .spaces.observations import Observations, Part
@@ -22,12 +21,8 @@ from .spaces.tree import assemble, pick, space_leaves
 
 
 def traceable(agent: Agent) -> nn.ModuleList:
-    """The agent's networks, switched for good to plain torch and to no gradients."""
-    networks = nn.ModuleList(modules_of(agent))
-    for module in networks.modules():
-        if isinstance(module, MLP):
-            module.fast = False
-    return networks.requires_grad_(False)
+    """The agent's networks, switched for good to no gradients."""
+    return nn.ModuleList(modules_of(agent)).requires_grad_(False)
 
 
 class PolicyGraph(nn.Module):

@@ -64,16 +64,15 @@ class Networks:
     def memory(self) -> Memory | None:
         if (settings := memory_of(self.settings)) is None:
             return None
-        return Memory(*self._encoders(), settings.kind, settings.size).to(self.device)
+        return Memory(*self._encoders(), settings.kind, settings.size, self.fast).to(self.device)
 
     def make(self, outputs: int, extra_inputs: int, hidden: Sequence[int]) -> nn.Module:
         """A network from the encoded observation, or a memory's features, and further inputs."""
         memory, activation = memory_of(self.settings), self.settings.activation
         encoders, inputs = ([], 2 * memory.size) if memory else self._encoders()
         sizes = [inputs + extra_inputs, *hidden, outputs]
-        if shared(self.settings, "layer_norm"):
-            return Network(encoders, NormalizedMLP(sizes, activation))
-        return Network(encoders, MLP(sizes, activation, self.fast))
+        mlp = NormalizedMLP if shared(self.settings, "layer_norm") else MLP
+        return Network(encoders, mlp(sizes, activation), self.fast)
 
     def head(self) -> Head | None:
         """None if no deterministic actor can give these actions."""

@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, State
+from rlbuf.buffers.data import Array, State, kernel
 
 OU_PULL = 0.15
+
+
+@kernel
+def _perturb(codes: Array, sigma: float, noise: Array) -> None:
+    for row in range(noise.shape[0]):
+        for k in range(noise.shape[1]):
+            value = codes[row, k] + np.float32(sigma) * noise[row, k]
+            noise[row, k] = -1 if value < -1 else 1 if value > 1 else value
 
 
 class Noise:
@@ -25,9 +33,10 @@ class Noise:
                 self._drift = np.zeros(codes.shape, np.float32)
             kept = 1 - OU_PULL
             noise = self._drift = kept * self._drift + (1 - kept**2) ** 0.5 * noise
-        noisy: Array = np.minimum(np.maximum(codes + self.sigma * noise, -1), 1)
+            noise = noise.copy()
+        _perturb(codes, float(self.sigma), noise)
         self.shrink(len(codes))
-        return noisy
+        return noise
 
     def shrink(self, steps: int) -> None:
         self.sigma = max(self.sigma * self.decay**steps, self.floor)

@@ -16,6 +16,7 @@ from rlbuf.buffers.data import Array, Nested, State, leaves, map_leaves
 
 from .attributes import modules_of
 from .nn.memory import Memory
+from .nn.network import foreign_layers
 from .noise import Noise
 from .spaces.actions import Actions
 from .spaces.observations import Observations
@@ -24,11 +25,10 @@ Mode = Literal["random", "explore", "sample", "greedy"]
 """The first two are for training, and only they change the policy's statistics and noise."""
 Decision: TypeAlias = tuple[Nested, Nested, dict[str, Nested]]
 """The next carry, the actions, and the extras to store with them."""
+Explore: TypeAlias = Callable[[Nested, Nested], Decision]
+"""From a carry and observations."""
 
-_MODELESS = (nn.Linear, nn.Conv2d, nn.ReLU, nn.Flatten, nn.Sequential, nn.ModuleList)
-_MODELESS += (nn.Tanh, nn.LayerNorm)  # type: ignore[assignment]
 _NOT_NOISE = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd)
-_NO_CHANGE = contextlib.nullcontext()
 
 
 class Actor(Protocol):
@@ -56,12 +56,7 @@ def evaluating(agent: Actor, explore: bool = False) -> Iterator[None]:
     While exploring, layers of the user's own stay as they are: a noisy layer explores that way.
     """
     if agent._modal is None:
-        agent._modal = [
-            layer
-            for network in modules_of(agent)
-            for layer in network.modules()
-            if type(layer) not in _MODELESS and not layer.__module__.startswith("rlbuf.")
-        ]
+        agent._modal = [x for network in modules_of(agent) for x in foreign_layers(network)]
     switched = [
         layer
         for layer in agent._modal
@@ -93,30 +88,42 @@ class Policy:
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         """Without a `mask`, an agent that obeys masks takes the observation's."""
-        agent, after = self.agent, carry
+        agent = self.agent
         if mask is None and agent.observations.has_mask:
             mask = agent.observations.mask(obs)
         if mode in ("random", "explore"):
             self.absorb(obs)
-        with _NO_CHANGE if agent._modal == [] else evaluating(agent, mode == "explore"):
-            if mode != "random" or agent._memory is not None:
-                seen, after = self.perceive(carry, obs)
-            if mode == "random":
-                codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
-            else:
-                explores = mode == "explore" or (mode == "sample" and self.is_stochastic)
-                codes = agent.choose(seen, explores, *(() if mask is None else (mask,)))
+        if agent._modal == []:
+            after, codes = self._decide(carry, obs, mask, mode)
+        else:
+            with evaluating(agent, mode == "explore"):
+                after, codes = self._decide(carry, obs, mask, mode)
         return after, agent.actions.decode(codes), self.extras(carry, obs, codes)
+
+    def _decide(
+        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
+    ) -> tuple[Nested, Array]:
+        agent = self.agent
+        if mode == "random":
+            carry = carry if agent._memory is None else self.perceive(carry, obs)[1]
+            return carry, agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
+        seen, carry = self.perceive(carry, obs)
+        explores = mode == "explore" or (mode == "sample" and self.is_stochastic)
+        return carry, agent.choose(seen, explores) if mask is None else agent.choose(
+            seen, explores, mask
+        )
+
+    def frozen(self, example: Nested) -> contextlib.AbstractContextManager[Explore]:
+        """For a stretch of steps like this one, in which the agent does nothing else."""
+        return contextlib.nullcontext(lambda carry, obs: self(carry, obs, None, "explore"))
 
     def perceive(self, carry: Nested, obs: Nested) -> tuple[Nested, Nested]:
         """What the agent's networks take, and the next carry."""
         seen, memory = self.agent.observations.encode(obs), self.agent._memory
         if memory is None:
             return seen, carry
-        with torch.no_grad():
-            inputs = map_leaves(lambda x: torch.tensor(x, device=self.agent.device), (seen, carry))
-            features, after = memory.step(*inputs)
-        return features.cpu().numpy(), after.cpu().numpy()
+        features, after = memory.on_arrays(memory.step, seen, carry)
+        return features, after
 
     def value(self, carry: Nested, obs: Nested, mask: Array | None = None) -> Array:
         """The return that the agent expects from each observation, by its `state_value`."""

@@ -20,9 +20,10 @@ from .nn.distributions import distribution_for
 from .nn.grid import GridNetwork, count_cells
 from .nn.mlp import MLP, Activation, NormalizedMLP
 from .nn.network import infer
-from .policy import StochasticPolicy
+from .rollout_policy import RolloutPolicy
 from .settings import RecurrentSettings, between, redefault
 from .spaces.observations import Reading
+from .updates import compiled
 
 _ROWS_AT_ONCE = 1024
 
@@ -81,16 +82,6 @@ class PPOSettings(RecurrentSettings):
 
     def effective_encoder(self) -> Reading:
         return "planes" if self.head == "shared" else super().effective_encoder()
-
-
-class RolloutPolicy(StochasticPolicy):
-    """Keeps what `prepare` needs to work out the exact probability of each action."""
-
-    def absorb(self, obs: Nested) -> None:
-        """The statistics stand still during a rollout."""
-
-    def extras(self, carry: Nested, obs: Nested, codes: Array) -> dict[str, Nested]:
-        return {"raw_action": codes} | super().extras(carry, obs, codes)
 
 
 class PPO(Agent):
@@ -189,16 +180,21 @@ class PPO(Agent):
         columns = {"log_prob": log_probs, "advantage": gains, "value_target": value_targets}
         return {name: column.astype(np.float32) for name, column in columns.items()}
 
-    def _encoded(self, batch: Batch) -> Batch:
-        obs = self.observations.encode(batch.obs)  # the rest of a transition is not needed
-        return Batch(obs, (), (), (), (), (), (), batch.weight, (), self._extras(batch))
+    def _encoded_steps(self, batch: Batch) -> Batch:
+        obs, extras = self.observations.encode(batch.obs), batch.extras  # the rest is not needed
+        if self.observations.has_mask:
+            extras = extras | {"action_mask": self.observations.mask(batch.obs).astype(np.float32)}
+        return Batch(obs, (), (), (), (), (), (), batch.weight, (), extras)
 
     def learn(self, batch: Batch) -> Report:
         settings = self.settings
         clip = between(settings.clip, settings.clip_final, self.progress)
         entropy_weight = between(settings.entropy, settings.entropy_final, self.progress)
-        return self._apply(self._update, batch, clip, entropy_weight)
+        report = self._update(batch, clip, entropy_weight)
+        report.stop = bool(report.stop)
+        return report
 
+    @compiled
     def _update(self, batch: Batch, clip: float, entropy_weight: float) -> Report:
         settings, extras, weight = self.settings, batch.extras, batch.weight
         outputs = masked(self.actor(batch.obs), extras.get("action_mask"))
@@ -211,15 +207,16 @@ class PPO(Agent):
         )
         kl = (ratio.detach() - log_ratio.detach()).mean() - 1
         losses = {"policy": policy_loss, "value": value_loss, "kl": kl}
-        if settings.target_kl is not None and kl > 1.5 * settings.target_kl:
-            return Report(losses, stop=True)
-
         loss = policy_loss + settings.value_weight * value_loss
         if settings.entropy or settings.entropy_final:
             losses["entropy"] = (weight * self.policy.entropy(outputs)).mean()
             loss = loss - entropy_weight * losses["entropy"]
-        self.adam.minimize(loss)
-        return Report(losses)
+        if settings.target_kl is None:
+            self.adam.minimize(loss)
+            return Report(losses)
+        is_far = (kl > 1.5 * settings.target_kl).float()
+        self.adam.minimize(loss, unless=is_far)
+        return Report(losses, stop=is_far)
 
 
 @torch.no_grad()

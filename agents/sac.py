@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Array, Batch, Nested
+from rlbuf.buffers.data import Array, Batch, Nested, kernel
 
 from .base import Agent, Report
 from .critics import Critics
@@ -16,8 +16,19 @@ from .nn.network import infer
 from .nn.optim import Target
 from .policy import StochasticPolicy
 from .settings import RecurrentSettings, TargetSettings
+from .updates import compiled
 
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
+
+
+@kernel
+def _squash(outputs: Array, noise: Array) -> None:
+    """The noise becomes actions."""
+    rows, size = noise.shape
+    for row in range(rows):
+        for k in range(size):
+            std = math.exp(np.minimum(outputs[row, size + k], np.float32(MAX_LOG_STD)))
+            noise[row, k] = math.tanh(outputs[row, k] + std * noise[row, k])
 
 
 class SACSettings(RecurrentSettings, TargetSettings):
@@ -52,12 +63,12 @@ class SAC(Agent):
         self._target_memory = Target(self._memory) if self._memory else None
 
     def choose(self, obs: Nested, explore: bool) -> Array:
-        outputs, size = infer(self.actor, obs), self.actions.size
-        mean = outputs[:, :size]
-        if explore:
-            std = np.exp(np.minimum(outputs[:, size:], MAX_LOG_STD))
-            mean = mean + std * self.rng.standard_normal(mean.shape, np.float32)
-        codes: Array = np.tanh(mean)
+        outputs = infer(self.actor, obs)
+        shape = (len(outputs), outputs.shape[1] // 2)
+        codes = (
+            self.rng.standard_normal(shape, np.float32) if explore else np.zeros(shape, np.float32)
+        )
+        _squash(outputs, codes)
         return codes
 
     def greedy(self, obs: Nested) -> Tensor:
@@ -77,10 +88,8 @@ class SAC(Agent):
         squash = nn.functional.softplus(raw, beta=2) * 4 - raw * 2
         return raw.tanh(), (constant - log_std + squash).sum(1)
 
+    @compiled
     def learn(self, batch: Batch) -> Report:
-        return self._apply(self._update, batch)
-
-    def _update(self, batch: Batch) -> Report:
         settings = self.settings
         with torch.no_grad():
             weight = self.log_weight.exp()

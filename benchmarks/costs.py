@@ -100,13 +100,14 @@ def peak_flops() -> float:
     import torch
 
     from rlbuf.agents.nn.mlp import MLP
+    from rlbuf.agents.nn.network import Network
 
     torch.set_num_threads(1)
-    matrix, layer = torch.randn(384, 384), MLP([384, 384]).requires_grad_(False)
+    matrix, layer = torch.randn(384, 384), Network([], MLP([384, 384]))
     calls = {
         "torch.mm": lambda: matrix @ matrix,
         "oneDNN": lambda: torch.ops.mkldnn._linear_pointwise(matrix, matrix, None, "none", [], ""),
-        "ours": lambda: layer(matrix),
+        "ours": lambda: layer.infer(matrix.numpy()),
     }
     rates = {name: 2 * 384**3 / min(x) for name, x in take_turns(calls, 10, 20).items()}
     print(", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items()), "GFLOP/s")
@@ -115,7 +116,7 @@ def peak_flops() -> float:
 
 def profile() -> None:
     from rlbuf.agents import DDPG, Policy
-    from rlbuf.agents.compile import mlp_kernels as kernels
+    from rlbuf.agents.compile import tapes
     from rlbuf.buffers import Buffer
     from rlbuf.envs.collect.group import Group
     from rlbuf_cli import train
@@ -142,7 +143,7 @@ def profile() -> None:
 
     run(64, 10)  # compiles the kernels, before they are wrapped
     for owner, name, part in [
-        (kernels, "mlp_forward", "networks"), (kernels, "mlp_backward", "networks"),
+        (tapes.Tape, "replay", "networks"),
         (DDPG, "learn", "update"), (Policy, "__call__", "acting"),
         (Group, "step", "env"),
         (Buffer, "extend", "buffer"), (Buffer, "sample", "buffer"),

@@ -10,8 +10,8 @@ train: {steps: 100_000}
 ---
 name: cartpole-dqn-memory
 env: {id: CartPoleNoVelocity-v1, import: hidden_state.py, num_envs: 8, normalize: true}
-agent: {kind: dqn, memory: {size: 32, length: 8, burn_in: 4}, batch_size: 256, gamma: 0.98, lr: 3e-3, lr_final: 0, hidden: [64], target_every: 25, dueling: true, loss: huber}
-buffer: {capacity: 100_000, n_step: 4}
+agent: {kind: dqn, memory: {size: 32, length: 16, burn_in: 4}, batch_size: 256, lr: 3e-3, lr_final: 0, hidden: [64], layer_norm: true, target_every: 25, dueling: true, epsilon_final: 0.01}
+buffer: {capacity: 30_000, n_step: 8, sampler: prioritized}
 train: {steps: 100_000, updates_per_step: 0.05}
 ---
 name: pendulum-ppo-memory
@@ -20,7 +20,7 @@ agent: {kind: ppo, memory: {size: 32, length: 8, burn_in: 4}, rollout_steps: 128
 train: {steps: 100_000}
 ---
 name: pendulum-sac-memory
-env: {id: PendulumNoVelocity-v1, import: hidden_state.py, num_envs: 4}
-agent: {kind: sac, memory: {size: 32, length: 8, burn_in: 4}, batch_size: 256, gamma: 0.98, lr: 3e-3, hidden: [64, 64], tau: 0.02}
+env: {id: PendulumNoVelocity-v1, import: hidden_state.py, num_envs: 4, normalize: true}
+agent: {kind: sac, memory: {size: 32, length: 8, burn_in: 4}, batch_size: 256, gamma: 0.98, lr: 3e-3, lr_final: 0, hidden: [64, 64], tau: 0.02}
 buffer: {capacity: 50_000, n_step: 2}
-train: {steps: 24_000, updates_per_step: 0.25}
+train: {steps: 50_000, updates_per_step: 0.25}

@@ -175,6 +175,12 @@ class BaseBuffer:
             obs, action, reward, next_obs = steps.obs, steps.action, steps.reward, steps.next_obs
             terminated, truncated = steps.terminated, steps.truncated
             stream, extras = steps.stream, steps.extras
+            if next_obs is not None and (
+                header := checks.only_row(reward, terminated, truncated, stream)
+            ):
+                with self._lock:
+                    store, values = self._fit(obs, action, next_obs, extras, (1,))
+                    return self.sampler.add(store.add(header, values))
         count = _count_rows(obs)
         link_user = self._link_user()
         if stream is None and link_user:
@@ -183,19 +189,19 @@ class BaseBuffer:
                 "Pass stream=0 if the rows are consecutive steps of one env, or each row's env."
             )
         least_stream = 0 if link_user else kernels.NO_STREAM
-        header = [
+        columns = [
             _NO_STREAM if stream is None else checks.streams(stream, count, least_stream),
             checks.rewards(reward, count),
             checks.flags("terminated", terminated, count),
             checks.flags("truncated", truncated, count),
         ]
-        if next_obs is None and not header[2].all():
+        if next_obs is None and not columns[2].all():
             raise ValueError("next_obs is missing: only terminated rows may leave it out")
         if not count and self._store is None:
             return  # an empty list says nothing of shapes or dtypes
         with self._lock:
             store, values = self._fit(obs, action, next_obs, extras, (count,))
-            for slots in store.extend(count, header + values):
+            for slots in store.extend(count, columns + values):
                 self.sampler.add(slots)
 
     def _link_user(self) -> str | None:

@@ -48,20 +48,21 @@ def offers_mask(env: Any, obs: Nested, info: Mapping[str, object]) -> bool:
 
 def as_flags(mask: object, choices: list[int], must_allow: bool = True) -> Array:
     """One flag for each choice of each action, side by side. Raises `ValueError`."""
-    parts = mask if isinstance(mask, list | tuple) else [mask]
-    flags = (
-        np.concatenate([np.asarray(part).ravel() for part in parts]) if len(parts) else np.zeros(0)
-    )
-    if len(flags) != sum(choices) or not ((flags == 0) | (flags == 1)).all():
+    if isinstance(mask, list | tuple) and len(mask) and not np.isscalar(mask[0]):
+        mask = np.concatenate([np.ravel(part) for part in mask])
+    given = np.asarray(mask).ravel()
+    flags = (given == 1 if given.dtype.kind != "b" else given).astype(np.int8)
+    if len(given) != sum(choices) or (given.dtype.kind != "b" and (flags != given).any()):
         raise ValueError(
             f"an action mask needs {sum(choices)} values, each true for allowed or false, not "
-            f"{flags}"
+            f"{given}"
         )
-    if must_allow and not np.add.reduceat(flags != 0, np.cumsum([0, *choices[:-1]])).all():
-        raise ValueError(
-            f"the action mask {flags.astype(int)} allows nothing, and the episode goes on"
-        )
-    return flags.astype(np.int8)
+    text, start = flags.tobytes(), 0  # which are quicker to search than a short array
+    for count in choices if must_allow else ():
+        if 1 not in text[start : start + count]:
+            raise ValueError(f"the action mask {flags} allows nothing, and the episode goes on")
+        start += count
+    return flags
 
 
 class MaskReader:
@@ -86,10 +87,12 @@ class MaskReader:
     ) -> Nested:
         """`ask` calls the env's method, if it has one."""
         key = self._key
-        places = (info, obs) if key == MASK else (obs, info)
-        mask = next((p[key] for p in places if isinstance(p, Mapping) and key in p), None)
-        if ask and (key == MASK or mask is None):
+        if ask and key == MASK:
             mask = ask()
+        else:
+            places = (info, obs) if key == MASK else (obs, info)
+            mask = next((p[key] for p in places if isinstance(p, Mapping) and key in p), None)
+            mask = ask() if ask and mask is None else mask
         if mask is None and not has_ended:
             raise EnvError(
                 f"env.action_mask finds no {self.method}() method, and no {key!r} in the info or "
@@ -119,22 +122,16 @@ class Masked(gym.Wrapper[Nested, Nested, Nested, Nested]):
         super().__init__(env)
         self._reader = MaskReader(key, env.observation_space, env.action_space)
         self.observation_space = self._reader.space
-
-    def _observed(self, obs: Nested, info: object, has_ended: bool) -> Nested:
-        return self._reader.observed(obs, info, asker(self.env, self._reader.method), has_ended)
+        self._ask: Callable[[], object] | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Nested] | None = None
     ) -> tuple[Nested, dict[str, Nested]]:
         obs, info = self.env.reset(seed=seed, options=options)
-        return self._observed(obs, info, False), info
+        self._ask = asker(self.env, self._reader.method)
+        return self._reader.observed(obs, info, self._ask, False), info
 
     def step(self, action: Nested) -> tuple[Nested, SupportsFloat, bool, bool, dict[str, Nested]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        return (
-            self._observed(obs, info, terminated or truncated),
-            reward,
-            terminated,
-            truncated,
-            info,
-        )
+        obs = self._reader.observed(obs, info, self._ask, terminated or truncated)
+        return obs, reward, terminated, truncated, info

@@ -157,7 +157,7 @@ class HistoryNetworks(Networks):
     ) -> nn.Module:
         encoder = self.catalog.state_encoder(self.catalog.history_length, self.catalog.width)
         sizes = [encoder.size + extra_inputs, *hidden, outputs]
-        mlp = MLP(sizes, self.settings.activation, self.fast)
+        mlp = MLP(sizes, self.settings.activation)
         return HistoryNetwork(encoder, mlp, self.settings.dropout if skip else 0, skip)
 
     def head(self) -> Head:

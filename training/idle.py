@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from rlbuf.agents import Agent, Networks
-from rlbuf.agents.base import why_torch
 from rlbuf.buffers.data.registry import is_built_in
 
 from .spec.model import Spec
@@ -76,7 +75,5 @@ def note_idle_with(agent: Agent, spec: Spec) -> None:
         )
     if not agent.observations.images:
         note_if_given(spec, "channels", "without convolutions")
-    if not why_torch(agent):
-        note_if_given(spec, "train.threads", "on compiled updates")
     if agent.context.networks is Networks:
         note_if_given(spec, "state_encoder dropout negatives", "on this task")

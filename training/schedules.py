@@ -8,12 +8,14 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import torch
 
-from rlbuf.agents import Agent, Report, attributes, figures
+from rlbuf.agents import PPO, Agent, Report, attributes, figures
 from rlbuf.agents.bc import BC
 from rlbuf.agents.policy import evaluating
-from rlbuf.buffers import Batch, Buffer, Steps
+from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, Uniform
 from rlbuf.buffers.data import Array, State
+from rlbuf.buffers.data.batch import pieces, repeated
 from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.buffers.views import Sequence, View
 
 from .errors import RunError, bad_setting, set_option
@@ -21,8 +23,10 @@ from .spec.model import Spec, SpecPart
 
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
-_GIVEN = ("spec", "agent", "buffer", "settings", "batch_size")
+_GIVEN = ("spec", "agent", "buffer", "settings", "batch_size", "_may_wait")
 _REPLAY_ONLY = ("capacity", "n_step", "view", "storage")
+_ORDERLESS = (Uniform, Prioritized, PSER, LAP)  # whose state owes nothing to how rows were grouped
+_BYTES_AT_ONCE = 1 << 19
 _RECENT_ROWS = 5000
 # Multiples of the golden ratio spread evenly, and fall into step with no count of envs.
 _SPREAD = np.arange(128) * (math.sqrt(5) - 1) / 2 % 1
@@ -43,6 +47,8 @@ class Schedule(SpecPart):
 
     role = "schedule"
     unused: ClassVar[Mapping[str, str]] = dict.fromkeys(PACING[1:], "on this schedule")
+    is_steady = False
+    """Whether the policy stays just the same up to `idle_until`, whatever happens meanwhile."""
     _learned: tuple[Array, torch.Tensor | None] | None = None
     """The ids and errors of the latest update, if there was one since the last `figures`."""
 
@@ -53,6 +59,7 @@ class Schedule(SpecPart):
             agent.settings.batch_size // (spec.memory.length if spec.memory else 1), 1
         )
         """The rows to draw. With a memory, each stands for a sequence."""
+        self._may_wait = is_built_in(type(self)) and type(buffer.sampler) in _ORDERLESS
 
     @classmethod
     def capacity(cls, spec: Spec) -> tuple[int, str]:
@@ -65,6 +72,10 @@ class Schedule(SpecPart):
     def rows_ahead(self) -> int | None:
         """How many more rows may be collected before the policy must be fresh. None is any."""
         return None
+
+    def idle_until(self, step: int) -> int:
+        """No batch is due before this step, so the rows up to it may be stored as one block."""
+        return step
 
     def store(self, steps: Steps) -> None:
         self.buffer.extend(steps)
@@ -180,6 +191,12 @@ class Replay(Schedule):
     def _updates_by(self, step: int) -> int:
         return int(max(0, step - self._warmup) // self._every * self._every * self._rate + 1e-9)
 
+    def idle_until(self, step: int) -> int:
+        if not self._may_wait or not self._rate or (self._every == 1 and self._rate >= 1):
+            return step
+        next_round = (max(step - self._warmup, 0) // self._every + 1) * self._every
+        return self._warmup + max(next_round, int((self._updates_by(step) + 1) / self._rate) - 1)
+
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         for _ in range(self._updates_by(stop) - self._updates_by(start)):
             yield self.sample()
@@ -261,11 +278,18 @@ class Rollouts(Schedule):
     _kept: dict[str, float] | None = None
     """The figures of the last rollout, if a line of metrics is due before the next one ends."""
 
+    @property
+    def is_steady(self) -> bool:  # type: ignore[override]
+        return type(self.agent) is PPO
+
     def acts_at_random(self, step: int) -> bool:
         return False
 
     def rows_ahead(self) -> int:
         return self.buffer.capacity - (0 if self.is_spent else len(self.buffer))
+
+    def idle_until(self, step: int) -> int:
+        return step + self.rows_ahead() - self.spec.env.num_envs + 1 if self._may_wait else step
 
     def store(self, steps: Steps) -> None:
         if self.is_spent:  # cleared only now, so that the last rollout is there when the run ends
@@ -282,6 +306,14 @@ class Rollouts(Schedule):
     def _figures_of_rows(self, drawn: Array) -> dict[str, float]:
         return self._measure() if self.is_spent else self._kept or {}
 
+    def _epoch(self) -> Iterator[Batch]:
+        """Small rows in a plain shuffle are read many batches at a time, which is quicker."""
+        buffer, size = self.buffer, self.batch_size
+        together = _BYTES_AT_ONCE * len(buffer) // (buffer.nbytes * size)
+        if together < 2 or type(buffer.sampler) is not Uniform or self.spec.memory:
+            return buffer.epoch(size)
+        return (batch for rows in buffer.epoch(together * size) for batch in pieces(rows, size))
+
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         agent, buffer, size = self.agent, self.buffer, self.agent.settings.batch_size
         # The run's last rollout may be short. A very short one would do more harm than good.
@@ -290,8 +322,13 @@ class Rollouts(Schedule):
             self.is_spent = True
             with evaluating(agent, explore=True):
                 buffer.annotate(**agent.prepare(buffer.steps()))
+            # A vector env that skips rows would give a new size each time, and each needs a tape.
+            least = min(self.batch_size, buffer.capacity) * (
+                len(buffer) < buffer.capacity and not is_last
+            )
             for _ in range(self.spec.agent.values()["epochs"]):
-                yield from islice(buffer.epoch(self.batch_size), math.ceil(len(buffer) / size))
+                for batch in islice(self._epoch(), math.ceil(len(buffer) / size)):
+                    yield batch if len(batch.ids) >= least else repeated(batch, least)
 
 
 def schedule_of(spec: Spec) -> type[Schedule]:

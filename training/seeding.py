@@ -8,6 +8,7 @@ from enum import IntEnum
 import numpy as np
 import torch
 
+from rlbuf.agents.compile import using_threads
 from rlbuf.agents.devices import generator_states, set_generator_states
 from rlbuf.buffers.data import State
 
@@ -67,7 +68,7 @@ def configured(seed: int, threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     seed = int(generator(seed, Draws.GLOBAL).integers(2**32))
     try:
-        with seeded_globals(seed):
+        with seeded_globals(seed), using_threads(threads):
             yield
     finally:
         torch.set_num_threads(usual)

@@ -1,10 +1,15 @@
-"""Replaying an update without torch.
+"""Replaying torch code without torch.
 
 A small update spends most of its time between operations: in Python, in torch's dispatcher and in
-autograd. Yet it does the same operations every time. So it is run once under watch, gradients and
-all, and turned into a short list of compiled calls on fixed memory, which then stands in for it.
+autograd. Yet it does the same operations every time. So `recording` watches it once, gradients and
+all; `operations` and `layers` turn each into steps of a `program`; and `linking` makes of those a
+table of calls to the kernels, on fixed memory. That is a tape, and it then stands in for the code.
 """
 
-from .recording import Tapes, defer, launch
+from .inference import Inference
+from .recording import defer, is_recording, launch
+from .rule import BrokenRule
+from .tapes import Tapes
+from .threads import using_threads
 
-__all__ = ["Tapes", "defer", "launch"]
+__all__ = ["BrokenRule", "Inference", "Tapes", "defer", "is_recording", "launch", "using_threads"]

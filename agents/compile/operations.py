@@ -1,61 +1,73 @@
-"""torch's operations in terms of the kernel's. Each takes the arguments of its aten namesake."""
+"""torch's operations in terms of the kernels'. Each takes the arguments of its aten namesake.
+
+A result needs the right values in the right order, and may be an argument itself: the recorder
+gives it its shape and its own memory. What is missing, or raises `Unsupported`, runs in torch.
+"""
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import torch
 
 from rlbuf.buffers.data import Array
 
-from . import table_kernel as k
-from .program import Program, Unsupported, Value
+from . import array_kernels as k
+from .program import MAX_INTEGER, Program, Unsupported, Value
+
+Axes: TypeAlias = Sequence[int] | None
+
+EXACT = {"clone", "to_copy", "cat", "stack", "where", "masked_fill", "gather", "index_select"}
+EXACT |= {"argmax", "argmin", "max", "min", "lt", "gt", "le", "ge", "eq", "ne"}
+EXACT |= {"logical_and", "logical_or", "logical_not"}
+"""Those whose results are right for whole numbers and truth values too."""
+
+
+def kernel_of(code: int) -> Callable[..., Array]:
+    def unary(self: "Operations", a: Value) -> Array:
+        return self._each(code, a)
+
+    def binary(self: "Operations", a: Value, b: Value) -> Array:
+        return self._each(code, a, b)
+
+    return unary if code == k.RELU or code >= k.TANH else binary
 
 
 class Operations:
-    """A result needs the right values in the right order; the recorder gives it its shape."""
-
     def __init__(self, program: Program) -> None:
         self._program, self._each = program, program.each
 
-    def _fresh(self, value: Value, shape: Sequence[int]) -> Array:
-        return self._program.copy(self._program.new(shape), value)
-
     # Making and moving
 
-    def new_empty(self, like: Array, size: Sequence[int], **_: object) -> Array:
-        return self._program.new(size)
-
-    def empty_like(self, like: Array, **_: object) -> Array:
-        return self._program.new(like.shape)
-
-    def new_zeros(self, like: Array, size: Sequence[int], **_: object) -> Array:
-        return self._fresh(0.0, size)
-
-    def zeros(self, size: Sequence[int], **_: object) -> Array:
-        return self._fresh(0.0, size)
-
-    def zeros_like(self, like: Array, **_: object) -> Array:
-        return self._fresh(0.0, like.shape)
-
-    def ones_like(self, like: Array, **_: object) -> Array:
-        return self._fresh(1.0, like.shape)
-
-    def scalar_tensor(self, value: float, **_: object) -> Array:
-        return self._fresh(value, ())
+    def _filled(self, shape: Sequence[int], value: Value = 0.0) -> Array:
+        return self._program.copy(self._program.new(shape), value)
 
     def clone(self, a: Array, **_: object) -> Array:
-        return self._fresh(a, a.shape)
+        return a
+
+    def copy(self, a: Array, source: Value, non_blocking: bool = False) -> Array:
+        return self._filled(a.shape, source)
+
+    fill = copy
+
+    def zero(self, a: Array) -> Array:
+        return self._filled(a.shape)
 
     def to_copy(self, a: Array, dtype: torch.dtype | None = None, **_: object) -> Array:
-        if dtype not in (None, torch.float32, torch.int64):
-            raise Unsupported(f"a cast to {dtype}")
-        return self._each(k.TRUNCATE, a) if dtype is torch.int64 else self.clone(a)
+        if dtype not in (None, torch.float32, torch.int64, torch.bool):
+            raise Unsupported
+        if dtype is torch.bool:
+            return self.ne(a, 0.0)
+        return self._each(k.TRUNCATE, a) if dtype is torch.int64 else a
 
     def cat(self, parts: Sequence[Array], dim: int = 0) -> Array:
-        out = self._program.new(np.concatenate(parts, dim).shape)
+        parts = [part for part in parts if part.size] or parts[:1]
         ends = np.cumsum([part.shape[dim] for part in parts])
+        shape = list(parts[0].shape)
+        shape[dim] = ends[-1]
+        out = self._program.new(shape)
         for place, part in zip(np.split(out, ends[:-1], dim), parts, strict=True):
             self._program.copy(place, part)
         return out
@@ -66,13 +78,20 @@ class Operations:
     def slice_backward(
         self, grad: Array, size: Sequence[int], dim: int, start: int, end: int, step: int
     ) -> Array:
-        out = self.zeros(size)
-        self._program.copy(
-            out[(slice(None),) * (dim % len(size)) + (slice(start, end, step),)], grad
-        )
+        out = self._filled(size)
+        self._program.change(out)
+        self._program.copy(out.swapaxes(0, dim)[start:end:step], grad.swapaxes(0, dim))
         return out
 
-    # Elementwise
+    def select_backward(self, grad: Array, size: Sequence[int], dim: int, index: int) -> Array:
+        start = index % size[dim]
+        return self.slice_backward(np.expand_dims(grad, dim), size, dim, start, start + 1, 1)
+
+    # Arithmetic
+
+    mul, div, minimum, maximum = map(kernel_of, (k.MULTIPLY, k.DIVIDE, k.LEAST, k.MOST))
+    exp, log, sqrt, lgamma, digamma = map(kernel_of, (k.EXP, k.LOG, k.SQRT, k.LGAMMA, k.DIGAMMA))
+    clamp_min, clamp_max = maximum, minimum
 
     def _scaled(self, a: Value, factor: float) -> Value:
         return a if factor == 1 else self.mul(a, factor)
@@ -86,50 +105,61 @@ class Operations:
     def rsub(self, a: Value, b: Value, alpha: float = 1) -> Array:
         return self.sub(b, a, alpha)
 
-    def mul(self, a: Value, b: Value) -> Array:
-        return self._each(k.MULTIPLY, a, b)
-
-    def div(self, a: Value, b: Value) -> Array:
-        return self._each(k.DIVIDE, a, b)
-
     def neg(self, a: Array) -> Array:
         return self.mul(a, -1.0)
 
     def abs(self, a: Array) -> Array:
         return self.maximum(a, self.neg(a))
 
+    def sgn(self, a: Array) -> Array:
+        return self.sub(self.gt(a, 0.0), self.lt(a, 0.0))
+
+    sign = sgn
+
+    def reciprocal(self, a: Array) -> Array:
+        return self.div(1.0, a)
+
+    def rsqrt(self, a: Array) -> Array:
+        return self.reciprocal(self.sqrt(a))
+
     def addcmul(self, a: Value, b: Value, c: Value, value: float = 1) -> Array:
         return self.add(a, self.mul(b, c), value)
 
+    def lerp(self, a: Array, end: Array, weight: Value) -> Array:
+        return self.addcmul(a, self.sub(end, a), weight)
+
     def pow(self, a: Array, exponent: Value) -> Array:
-        if not np.isscalar(exponent) or exponent not in (1, 2):
-            raise Unsupported("this power")
-        return self.mul(a, a) if exponent == 2 else self.clone(a)
+        if isinstance(exponent, np.ndarray) or exponent not in (1, 2, 3):
+            raise Unsupported
+        return functools.reduce(self.mul, [a] * int(exponent))
 
-    def minimum(self, a: Value, b: Value) -> Array:
-        return self._each(k.LEAST, a, b)
-
-    def maximum(self, a: Value, b: Value) -> Array:
-        return self._each(k.MOST, a, b)
+    def polygamma(self, n: int, a: Array) -> Array:
+        if n != 1:
+            raise Unsupported
+        return self._each(k.TRIGAMMA, a)
 
     def clamp(self, a: Array, min: Value | None = None, max: Value | None = None) -> Array:
         a = a if min is None else self.maximum(a, min)
         return a if max is None else self.minimum(a, max)
 
-    def lt(self, a: Value, b: Value) -> Array:
-        return self._each(k.BELOW, a, b)
+    # Truth
+
+    lt, eq = map(kernel_of, (k.BELOW, k.EQUAL))
 
     def gt(self, a: Value, b: Value) -> Array:
         return self.lt(b, a)
-
-    def eq(self, a: Value, b: Value) -> Array:
-        return self._each(k.EQUAL, a, b)
 
     def le(self, a: Value, b: Value) -> Array:
         return self.add(self.lt(a, b), self.eq(a, b))
 
     def ge(self, a: Value, b: Value) -> Array:
         return self.le(b, a)
+
+    def ne(self, a: Value, b: Value) -> Array:
+        return self.logical_not(self.eq(a, b))
+
+    def logical_not(self, a: Array) -> Array:
+        return self.eq(a, 0.0)
 
     def logical_and(self, a: Array, b: Array) -> Array:
         return self.where(a, self.where(b, 1.0, 0.0), 0.0)
@@ -143,73 +173,119 @@ class Operations:
     def masked_fill(self, a: Array, mask: Array, value: Value) -> Array:
         return self.where(mask, value, a)
 
-    def exp(self, a: Array) -> Array:
-        return self._each(k.EXP, a)
+    # Along axes
 
-    def log(self, a: Array) -> Array:
-        return self._each(k.LOG, a)
-
-    def tanh(self, a: Array) -> Array:
-        return self._program.tanh(a)
-
-    def tanh_backward(self, grad: Array, out: Array) -> Array:
-        return self.mul(grad, self.sub(1.0, self.mul(out, out)))
-
-    def softplus(self, a: Array, beta: float = 1, threshold: float = 20) -> Array:
-        scaled = self.mul(a, beta)
-        soft = self.div(self.log(self.add(self.exp(scaled), 1.0)), beta)
-        return self.where(self.gt(scaled, threshold), a, soft)
-
-    def softplus_backward(self, grad: Array, a: Array, beta: float, threshold: float) -> Array:
-        return self.div(grad, self.add(self.exp(self.mul(a, -beta)), 1.0))
-
-    def huber_loss(self, a: Array, target: Array, reduction: int = 1, delta: float = 1) -> Array:
-        if reduction:
-            raise Unsupported("a reduced Huber loss")
-        size = self.abs(self.sub(a, target))
-        capped = self.minimum(size, delta)
-        return self.mul(capped, self.sub(size, capped, 0.5))
-
-    def huber_loss_backward(
-        self, grad: Array, a: Array, target: Array, reduction: int, delta: float
-    ) -> Array:
-        return self.mul(grad, self.clamp(self.sub(a, target), -delta, delta))
-
-    # Along an axis
-
-    def sum(self, a: Array, dim: Sequence[int] | None = None, keepdim: bool = False) -> Array:
-        def along(value: Array, axis: int) -> Array:
-            return self._program.along(k.SUM, value, axis)
-
+    def sum(self, a: Array, dim: Axes = None, keepdim: bool = False) -> Array:
+        """A product with ones. The axes stay, with length 1."""
         a = np.atleast_1d(a)
-        return functools.reduce(along, dim or range(a.ndim), a)
+        summed = sorted(
+            {axis % a.ndim for axis in dim or range(a.ndim)}, key=lambda n: -a.strides[n]
+        )
+        kept = [axis for axis in range(a.ndim) if axis not in summed]
+        shape = [length if axis in kept else 1 for axis, length in enumerate(a.shape)]
+        rows = self._program.reshape(a.transpose(*kept, *summed), (math.prod(shape), -1))
+        ones = self._program.constant(1.0, rows.shape[1])[:, None]
+        return self._program.reshape(self._program.product(rows, ones), shape)
 
-    def mean(self, a: Array, dim: Sequence[int] | None = None, keepdim: bool = False) -> Array:
+    def mean(self, a: Array, dim: Axes = None, keepdim: bool = False) -> Array:
         total = self.sum(a, dim)
-        return self.div(total, a.size / math.prod(total.shape))
+        return self.div(total, a.size / total.size)
+
+    def var(
+        self, a: Array, dim: Axes = None, correction: float | None = None, keepdim: bool = False
+    ) -> Array:
+        total = self.sum(self.pow(self.sub(a, self.mean(a, dim)), 2), dim)
+        return self.div(
+            total, max(a.size / total.size - (1 if correction is None else correction), 0)
+        )
+
+    def std(
+        self, a: Array, dim: Axes = None, correction: float | None = None, keepdim: bool = False
+    ) -> Array:
+        return self.sqrt(self.var(a, dim, correction))
 
     def dot(self, a: Array, b: Array) -> Array:
-        return self.sum(self.mul(a, b))
+        return self._program.product(a[None], b[:, None])
 
-    def mm(self, a: Array, b: Array) -> Array:
-        if b.shape[1] != 1:
-            raise Unsupported("a matrix product outside an MLP")
-        return self.sum(self.mul(a, b.T), [1])
+    def _rows(self, a: Array, dim: int) -> Array:
+        if not a.ndim or not 0 < a.shape[dim] <= MAX_INTEGER:
+            raise Unsupported
+        return self._program.dense(np.moveaxis(a, dim, -1))
 
     def argmax(self, a: Array, dim: int, keepdim: bool = False) -> Array:
-        return self._program.along(k.ARGMAX, a, dim)
+        rows = self._rows(a, dim)
+        out = self._program.new((*rows.shape[:-1], 1))
+        return np.moveaxis(self._program.emit(k.argmax, out, rows, out.size, a.shape[dim]), -1, dim)
+
+    def argmin(self, a: Array, dim: int, keepdim: bool = False) -> Array:
+        return self.argmax(self.neg(a), dim)
+
+    def max(self, a: Array, dim: int, keepdim: bool = False, sign: int = 1) -> tuple[Array, Array]:
+        if not isinstance(dim, int):
+            raise Unsupported
+        index = self.argmax(a, dim) if sign > 0 else self.argmin(a, dim)
+        return self.gather(a, dim, index), index
+
+    min = functools.partialmethod(max, sign=-1)
+
+    def amax(self, a: Array, dim: Axes = None, keepdim: bool = False) -> Array:
+        return functools.reduce(lambda own, n: self.max(own, n)[0], dim or range(a.ndim), a)
+
+    def amin(self, a: Array, dim: Axes = None, keepdim: bool = False) -> Array:
+        return self.neg(self.amax(self.neg(a), dim))
+
+    def logsumexp(self, a: Array, dim: Axes, keepdim: bool = False) -> Array:
+        top = self.amax(a, dim)
+        top = self.where(self.eq(self.abs(top), math.inf), 0.0, top)
+        return self.add(top, self.log(self.sum(self.exp(self.sub(a, top)), dim)))
+
+    # Indexing
+
+    def _take(
+        self, a: Array, dim: int, index: Array, onto: Array | None = None, way: int = k.TAKE
+    ) -> Array:
+        """One of torch's `gather` and `scatter`."""
+        rows, picks = self._rows(a, dim), self._rows(index, dim)
+        if picks.shape[:-1] != rows.shape[:-1] or (onto is not None and picks.shape != rows.shape):
+            raise Unsupported
+        out, choices = self._program.new(picks.shape), a.shape[dim]
+        if onto is not None:
+            moved = np.moveaxis(onto, dim, -1)
+            if moved.shape[:-1] != rows.shape[:-1]:
+                raise Unsupported
+            out, choices = self._filled(moved.shape, moved), onto.shape[dim]
+            self._program.change(out)
+        counts = (picks.size // picks.shape[-1], picks.shape[-1], choices, 1, way)
+        return np.moveaxis(self._program.emit(k.take, out, rows, picks, *counts), -1, dim)
 
     def gather(self, a: Array, dim: int, index: Array) -> Array:
-        return self._program.along(k.TAKE, a, dim, index)
+        return self._take(a, dim, index)
 
     def scatter_add(self, a: Array, dim: int, index: Array, values: Array) -> Array:
-        return self.add(a, self._program.put(values, dim, index, a.shape[dim]))
+        return self._take(values, dim, index, a, k.PUT_ADDING)
 
-    def log_softmax(self, a: Array, dim: int, half_to_float: bool) -> Array:
-        shifted = self.sub(a, self.gather(a, dim, self.argmax(a, dim)))
-        return self.sub(shifted, self.log(self.sum(self.exp(shifted), [dim])))
+    def scatter(self, a: Array, dim: int, index: Array, values: Value) -> Array:
+        values = values if isinstance(values, np.ndarray) else self._filled(index.shape, values)
+        return self._take(values, dim, index, a, k.PUT)
 
-    def log_softmax_backward_data(
-        self, grad: Array, out: Array, dim: int, dtype: torch.dtype
-    ) -> Array:
-        return self.sub(grad, self.mul(self.exp(out), self.sum(grad, [dim])))
+    def index_select(self, a: Array, dim: int, index: Array) -> Array:
+        if not a.size or not a.ndim:
+            raise Unsupported
+        rows, picks = self._program.dense(np.moveaxis(a, dim, 0)), self._program.dense(index)
+        out, size = self._program.new((picks.size, *rows.shape[1:])), rows.size // len(rows)
+        self._program.emit(k.take, out, rows, picks, 1, picks.size, len(rows), size, k.TAKE)
+        return np.moveaxis(out, 0, dim)
+
+    def index_add(self, a: Array, dim: int, index: Array, values: Array) -> Array:
+        if not a.size or not a.ndim:
+            raise Unsupported
+        moved, picks = np.moveaxis(a, dim, 0), self._program.dense(index)
+        out, rows = (
+            self._filled(moved.shape, moved),
+            self._program.dense(np.moveaxis(values, dim, 0)),
+        )
+        self._program.change(out)
+        self._program.emit(
+            k.take, out, rows, picks, 1, picks.size, len(out), out[0].size, k.PUT_ADDING
+        )
+        return np.moveaxis(out, 0, dim)

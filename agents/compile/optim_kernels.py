@@ -1,67 +1,76 @@
-"""Compiled steps for Adam and for target networks.
+"""Steps of Adam and of target networks."""
 
-Tensors arrive as addresses of contiguous float32 memory, which `optim.py` has checked.
-"""
+import math
+from typing import Any
 
 import numpy as np
 
-from rlbuf.buffers.data import kernel
-
-from .addresses import floats
-
-
-@kernel
-def sum_of_squares(address: int, count: int) -> float:
-    values = floats(address)
-    a = b = c = d = 0.0  # four chains, so that one addition need not wait for the last
-    for i in range(0, count - 3, 4):
-        a += np.float64(values[i]) ** 2
-        b += np.float64(values[i + 1]) ** 2
-        c += np.float64(values[i + 2]) ** 2
-        d += np.float64(values[i + 3]) ** 2
-    for i in range(count - count % 4, count):
-        a += np.float64(values[i]) ** 2
-    return a + b + c + d
-
+from .native import doubles, floats, longs, routine, share
 
 BETA1, BETA2 = 0.9, 0.999
+NORM_EVERY = 16  # steps between measurements of the gradient's norm, where no clipping needs it
+
+# An optimiser's numbers, in float64: its settings, its state, and what the present step uses.
+SETTINGS = ("lr", "eps", "max_grad_norm", "weight_decay")
+LR, EPS, MAX_NORM, DECAY, STEPS, SQUARES, IS_OFF, STEP_SIZE, FLOOR, COUNT = range(10)
+_UNIT = 1024
 
 
-@kernel
-def adam_step(
-    weights: int,
-    grads: int,
-    moments: int,
-    count: int,
-    grad_scale: float,
-    step_size: float,
-    eps: float,
-) -> None:
-    """One Adam step. `moments` is (2, count); the caller folds in the bias corrections."""
-    w, g = floats(weights), floats(grads)
-    mean, square = floats(moments), floats(moments + 4 * count)
-    scale, size, floor = np.float32(grad_scale), np.float32(step_size), np.float32(eps)
+@routine()
+def begin(line: int, low: int, high: int) -> int:
+    """Takes the numbers, and a truth value that calls the step off, or 0."""
+    numbers, unless = doubles(longs(line)[0]), longs(line)[1]
+    numbers[IS_OFF] = floats(unless)[0] if unless else 0.0
+    if not numbers[IS_OFF]:
+        numbers[STEPS] += 1
+        correction = math.sqrt(1 - BETA2 ** numbers[STEPS])
+        numbers[STEP_SIZE] = numbers[LR] * correction / (1 - BETA1 ** numbers[STEPS])
+        numbers[FLOOR] = numbers[EPS] * correction
+    return 0
+
+
+@routine("reassoc", "contract")
+def measure(line: int, low: int, high: int) -> int:
+    """Takes the numbers, a gradient, its size, and whether to add its squares to those before."""
+    x = longs(line)
+    numbers, grad = doubles(x[0]), floats(x[1])
+    if not numbers[IS_OFF] and (numbers[MAX_NORM] or int(numbers[STEPS]) % NORM_EVERY == 1):
+        total: Any = numbers[SQUARES] if x[3] else 0.0
+        for i in range(x[2]):
+            total += np.float64(grad[i]) * np.float64(grad[i])
+        numbers[SQUARES] = total
+    return 0
+
+
+@routine()
+def descend(line: int, low: int, high: int) -> int:
+    """Takes weights, their gradient, moments and count; the numbers; and whether they decay."""
+    x = longs(line)
+    numbers, (first, last) = doubles(x[4]), share(x[3], _UNIT, low, high)
+    w, g = floats(x[0] + 4 * first), floats(x[1] + 4 * first)
+    mean, square = floats(x[2] + 4 * first), floats(x[2] + 4 * (x[3] + first))
+    clip = numbers[MAX_NORM] / (math.sqrt(numbers[SQUARES]) + 1e-6)
+    scale = np.float32(1.0 if not numbers[MAX_NORM] or clip > 1 else clip)
+    size, floor = np.float32(numbers[STEP_SIZE]), np.float32(numbers[FLOOR])
+    kept = np.float32(1 - numbers[LR] * numbers[DECAY] * x[5])
     zero, tiny = np.float32(0), np.float32(1e-30)
-    for i in range(count):
+    for i in range(0 if numbers[IS_OFF] else last - first):
         grad = g[i] * scale
         m = mean[i] + np.float32(1 - BETA1) * (grad - mean[i])
         v = square[i] + np.float32(1 - BETA2) * (grad * grad - square[i])
         # A dead unit's moments decay into denormals, which some processors handle very slowly.
         mean[i] = zero if abs(m) < tiny else m
         square[i] = zero if v < tiny else v
-        w[i] -= size * m / (np.sqrt(v) + floor)
+        w[i] = w[i] * kept - size * m / (np.sqrt(v) + floor)
+    return 0
 
 
-@kernel
-def follow(own: int, theirs: int, count: int, share: float) -> None:
-    """Move this share of the way, and with a share of 1, exactly."""
-    a, b, step = floats(own), floats(theirs), np.float32(share)
-    for i in range(count):
+@routine()
+def follow(line: int, low: int, high: int) -> int:
+    """Takes a target's weights, its source's, their count, and the share of the way to move."""
+    x = longs(line)
+    (first, last), step = share(x[2], _UNIT, low, high), np.float32(doubles(line)[3])
+    a, b = floats(x[0] + 4 * first), floats(x[1] + 4 * first)
+    for i in range(last - first):
         a[i] = b[i] if step == 1 else a[i] + step * (b[i] - a[i])
-
-
-@kernel
-def shrink(address: int, count: int, factor: float) -> None:
-    values, share = floats(address), np.float32(factor)
-    for i in range(count):
-        values[i] *= share
+    return 0

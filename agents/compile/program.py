@@ -1,116 +1,213 @@
-"""Building a list of calls. Values are numpy views of the memory that the calls will fill.
+"""Building a list of steps. Values are numpy views of the memory that the steps will fill.
 
-All are float32: a truth value is 0 or 1, and an index is exact below 2^24.
+All are float32: a truth value is 0 or 1, and a whole number is exact below 2^24.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rlbuf.buffers.data import Array
 
-from . import mlp_kernels as kernels
-from . import table_kernel as kernel
+from . import array_kernels, product_kernels, tiles
+from .native import Routine
 
 Value: TypeAlias = Array | float
-MAX_INDEX = 2**24
+MAX_INTEGER = 2**24
+_SHARED_FROM = 400_000  # multiplications, or what takes as long: less is not worth a second thread
+_SHORT = 16  # a row of fewer values costs more to start than to do
 
 
 class Unsupported(Exception):
-    """The update does something that a tape cannot, so torch goes on doing it."""
+    """A step, or a whole tape, cannot do this, so torch does it."""
 
 
-def _execute(table: Array) -> None:
-    if not kernel.execute(table):
-        raise IndexError("an action is outside the agent's choices")
+@dataclass(eq=False)
+class Step:
+    does: Routine | Callable[..., Callable[[], object]]
+    """A routine, which writes its first argument; or what makes a Python call of the arguments."""
+    arguments: list[Any]
+    is_shared: bool = False
+
+
+def address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def as_number(argument: Array | float) -> int:
+    """As a routine gets it."""
+    if isinstance(argument, np.ndarray):
+        return address(argument)
+    return int(np.float64(argument).view(np.int64) if isinstance(argument, float) else argument)
+
+
+def aligned(size: int) -> Array:
+    """Zeros from a cache line's boundary, which wide vector loads need to be quick."""
+    memory = np.zeros(size + 16, np.float32)
+    return memory[-address(memory) % 64 // 4 :][:size]
+
+
+def _axes(*arrays: Array) -> list[tuple[int, ...]]:
+    """Each axis as its length and its step in each array: in the first's order, and merged."""
+    axes = zip(arrays[0].shape, *([step // 4 for step in a.strides] for a in arrays), strict=True)
+    merged: list[tuple[int, ...]] = []
+    for length, *steps in sorted((a for a in axes if a[0] != 1), key=lambda axis: -axis[1]):
+        if merged and list(merged[-1][1:]) == [length * step for step in steps]:
+            length *= merged.pop()[0]
+        merged.append((length, *steps))
+    return merged or [(1, *[1] * len(arrays))]
 
 
 class Program:
     def __init__(self) -> None:
-        self._calls: list[Callable[[], object]] = []
-        self._lines: list[list[int]] = []
-        self.kept: list[object] = []
-        """Whatever owns memory that a call uses."""
+        self.steps: list[Step] = []
+        self.temporaries: list[Array] = []
+        """Their memory is never touched: linking gives them other, and shares it among them."""
+        self.changed: list[Array] = []
+        """What is written after it has been made."""
+        self._fixed: dict[object, Array] = {}
+        self._copies: dict[object, Array] = {}
 
-    def calls(self) -> list[Callable[[], object]]:
-        if self._lines:
-            self._calls.append(functools.partial(_execute, np.array(self._lines, np.int64)))
-            self._lines = []
-        return self._calls
+    # Memory
 
-    def call(self, function: Callable[..., object], *arguments: object) -> None:
-        self.calls().append(functools.partial(function, *arguments))
+    def new(self, shape: Sequence[int], like: Array | None = None) -> Array:
+        """With `like`, its axes lie in memory in the same order."""
+        self.temporaries.append(np.empty(math.prod(shape) or 1, np.float32))
+        steps = range(0, -len(shape), -1) if like is None else like.strides
+        order = sorted(range(len(shape)), key=lambda axis: -steps[axis])
+        memory = self.temporaries[-1][: math.prod(shape)].reshape([shape[a] for a in order])
+        return memory.transpose(np.argsort(order).tolist())
 
-    def new(self, shape: Sequence[int]) -> Array:
-        """On a cache line's boundary, which wide vector loads need to be quick."""
-        size = math.prod(shape)
-        memory = np.zeros(size + 16, np.float32)
-        self.kept.append(memory)
-        return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+    def constant(self, value: Value, size: int = 1) -> Array:
+        if isinstance(value, np.ndarray):
+            return value
+        with np.errstate(over="ignore"):
+            return self._fixed.setdefault(
+                (repr(value), size), np.full(size, float(value), np.float32)
+            )
 
-    def _emit(self, code: int, arrays: Sequence[Array], *sizes: int) -> None:
-        addresses = [array.ctypes.data for array in arrays]
-        line = [code, *addresses, *[0] * (4 - len(addresses)), *sizes]
-        self._lines.append(line + [0] * (kernel.COLUMNS - len(line)))
+    def _offsets(self, array: Array, axes: slice) -> Array:
+        """Where each value along these axes is."""
+        key = (array.shape[axes], array.strides[axes])
+        if key not in self._fixed:
+            lines = (np.arange(n) * (step // 4) for n, step in zip(*key, strict=True))
+            self._fixed[key] = np.ravel(sum(np.ix_(*lines), np.int64(0)))
+        return self._fixed[key]
+
+    def once(self, key: object, of: Array, make: Callable[[], Array]) -> Array:
+        """A rearrangement, such as a weight's transpose, which serves until anything is changed."""
+        key = (key, address(of), of.shape, of.strides)
+        if key not in self._copies:
+            self._copies[key] = make()
+        return self._copies[key]
+
+    def change(self, *arrays: Array) -> None:
+        self.changed += arrays
+        self._copies.clear()
+
+    # Steps
+
+    def call(self, make: Callable[..., Callable[[], object]], *arguments: object) -> None:
+        """At each replay, call what `make` returns when it is given the linked arguments."""
+        self.change()
+        self.steps.append(Step(make, list(arguments)))
+
+    def emit(self, routine: Routine, out: Array, *arguments: Array | int, work: int = 0) -> Array:
+        if out.size:
+            self.steps.append(Step(routine, [out, *arguments], work >= _SHARED_FROM))
+        return out
 
     def copy(self, target: Array, source: Value) -> Array:
-        source = source if isinstance(source, np.ndarray) else self.dense(source, ())
-        values = np.broadcast_to(source, target.shape)
-        axes = sorted(
-            a for a in zip(target.shape, target.strides, values.strides, strict=True) if a[0] != 1
-        )
+        values = np.broadcast_to(self._scalar(source), target.shape)
+        axes = _axes(target, values)
         if len(axes) > 3:
-            raise Unsupported("over three axes")
-        sizes, *strides = zip(*[(1, 0, 0)] * (3 - len(axes)), *axes, strict=True)
-        self._emit(kernel.COPY, (target, values), *sizes, *(s // 4 for own in strides for s in own))
-        return target
+            for index in range(len(target)):
+                self.copy(target[index], values[index])
+            return target
+        if axes[-1][0] < _SHORT // 2:
+            axes.sort()
+        numbers = [n for axis in [*[(1, 0, 0)] * (3 - len(axes)), *axes] for n in axis]
+        work = 16 * target.size * (len(axes) > 1)
+        return self.emit(array_kernels.copy, target, values, *numbers, work=work)
 
-    def dense(self, value: Value, shape: Sequence[int]) -> Array:
-        """The value in this shape, and contiguous."""
-        if not isinstance(value, np.ndarray):
-            constant = self.new(shape)
-            constant[...] = value
-            return constant
-        if value.size == math.prod(shape) and value.flags.c_contiguous:
-            return value.reshape(shape)
-        return self.copy(self.new(shape), value)
+    def _scalar(self, value: Value) -> Array:
+        return value if isinstance(value, np.ndarray) else self.constant(value).reshape(())
+
+    def dense(self, value: Array) -> Array:
+        if value.flags.c_contiguous:
+            return value
+        return self.once("dense", value, lambda: self.copy(self.new(value.shape), value))
+
+    def reshape(self, value: Array, shape: Sequence[int]) -> Array:
+        view = value.reshape(shape)  # which may be a copy, of what is not there yet
+        return view if np.may_share_memory(view, value) else self.dense(value).reshape(shape)
 
     def each(self, code: int, *operands: Value) -> Array:
-        out = self.new(np.broadcast_shapes(*map(np.shape, operands)))
-        self._emit(code, [out, *(self.dense(operand, out.shape) for operand in operands)], out.size)
-        return out
+        """The result lies as the first whole operand does, so an image stays channels-last."""
+        shape = np.broadcast_shapes(*map(np.shape, operands))
+        arrays = [np.broadcast_to(self._scalar(operand), shape) for operand in operands]
+        whole = (
+            a for a in arrays if all(n == 1 or s for n, s in zip(shape, a.strides, strict=True))
+        )
+        out = self.new(shape, next(whole, None))
 
-    def tanh(self, value: Array) -> Array:
-        out = self.copy(self.new(value.shape), value)
-        self.call(kernels.tanh, out.ctypes.data, out.size)
-        return out
+        def fits(*own: Array, most: int) -> bool:
+            *outer, (width, _, *steps) = _axes(out, *own)
+            return len(outer) < most and max(steps) <= 1 and (not outer or width >= _SHORT)
 
-    def _rows(self, value: Array, axis: int) -> Array:
-        if value.shape[axis] > MAX_INDEX:
-            raise Unsupported("an axis too long to index")
-        moved = np.moveaxis(value, axis, -1)
-        return self.dense(moved, moved.shape)
+        if not fits(*arrays, most=2):
+            arrays = [a if fits(a, most=1) else self.copy(self.new(shape, out), a) for a in arrays]
+        arrays += [out] * (len(arrays) == 1)  # which is not read
+        (rows, _, *row_steps), (width, _, *steps) = [(1, 0, 0, 0, 0), *_axes(out, *arrays)][-2:]
+        parts = [part for own in zip(arrays, row_steps, steps, strict=False) for part in own]
+        return self.emit(array_kernels.each, out, code, rows, width, *parts, work=8 * out.size)
 
-    def along(self, code: int, value: Array, axis: int, index: Array | None = None) -> Array:
-        """A sum, an argmax, or the values at `index`. The axis stays, with length 1."""
-        rows = self._rows(value, axis)
-        out = self.new((*rows.shape[:-1], 1))
-        columns = [] if index is None else [self._indices(index, axis, out.shape)]
-        self._emit(code, [out, rows, *columns], out.size, rows.shape[-1])
-        return np.moveaxis(out, -1, axis)
+    def product(
+        self,
+        a: Array,
+        b: Array,
+        bias: Array | None = None,
+        axes: int = 1,
+        onto: Array | None = None,
+    ) -> Array:
+        """A B + bias, where A's first `axes` are its rows and the rest its columns.
 
-    def put(self, value: Array, axis: int, index: Array, width: int) -> Array:
-        """Zeros, with the values at `index` along the axis."""
-        rows = self._rows(value, axis)
-        out, columns = self.new((*rows.shape[:-1], width)), self._indices(index, axis, rows.shape)
-        self._emit(kernel.PUT, [out, rows, columns], rows.size, width)
-        return np.moveaxis(out, -1, axis)
+        With `onto`, whose last axis must be contiguous, it is added to that.
+        """
+        (depth, width), rows = b.shape, math.prod(a.shape[:axes])
+        if not a.size or not b.size:
+            raise Unsupported
+        a_rows, a_steps = self._offsets(a, np.s_[:axes]), self._offsets(a, np.s_[axes:])
+        start = self.constant(0.0, width) if bias is None else self.dense(bias)
+        is_narrow = 2 * width <= tiles.LANES and onto is None
+        if is_narrow and np.array_equal(a_steps, np.arange(depth)):
+            out, arguments = self.new((*a.shape[:axes], width)), (a, self.dense(b.T), start, a_rows)
+            work = 8 * a.size * width
+            return self.emit(product_kernels.dots, out, *arguments, rows, depth, width, work=work)
 
-    def _indices(self, index: Array, axis: int, shape: tuple[int, ...]) -> Array:
-        columns = self._rows(index, axis)
-        if columns.shape != shape or shape[-1] != 1:
-            raise Unsupported("other than one index a row")
-        return columns
+        # B's rows must be contiguous. Where that is dearer, or B is narrow, C's transpose is made.
+        is_turned = width > 1 and b.strides[1] != 4
+        is_cheaper = is_turned and 4 * rows * (depth + width) < depth * width
+        if (
+            onto is None
+            and axes == 1
+            and a.ndim == 2
+            and (is_cheaper or (is_narrow and rows > width))
+        ):
+            begun = None if bias is None else self.copy(self.new((width, rows)), bias[:, None])
+            return self._tiled(b.T, a.T, self.constant(0.0, rows), 1, begun).T
+        return self._tiled(a, b, start, axes, onto)
+
+    def _tiled(self, a: Array, b: Array, start: Array, axes: int, onto: Array | None) -> Array:
+        (depth, width), rows = b.shape, np.s_[:axes]
+        b = b if b.strides[1] == 4 else self.dense(b)
+        out = self.new((*a.shape[rows], width)) if onto is None else onto
+        return self.emit(
+            product_kernels.product, out, a, b, start if onto is None else onto,
+            0, tiles.PLAIN, onto is not None,
+            self._offsets(out, rows), self._offsets(a, rows), self._offsets(a, np.s_[axes:]),
+            b.strides[0] // 4, out.size // width, depth, width, work=(depth + 8) * out.size,
+        )  # fmt: skip

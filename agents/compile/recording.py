@@ -1,230 +1,326 @@
-"""Watching one update, and replaying it."""
+"""Watching torch's operations as they run, and writing a program that does the same."""
 
+import contextlib
 import ctypes
-import dataclasses
+import functools
 import inspect
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
-from rlbuf.buffers.data import Array, Batch, Nested
+from rlbuf.buffers.data import Array, Nested
 
-from .operations import Operations
-from .program import Program, Unsupported
+from .layers import Layers
+from .native import Routine
+from .operations import EXACT
+from .program import MAX_INTEGER, Program, Unsupported, aligned, as_number
+from .threads import Table
 
-MAX_TAPES = 16
-_FIELDS = [field.name for field in dataclasses.fields(Batch) if field.name != "extras"]
-
-Outcome = tuple[dict[str, Tensor], Tensor | None]
-"""An update's losses, and its rows' errors."""
-
-_Input = str | tuple[str] | int
-"""A batch's field, one of its extras, or the place of an option."""
-
-
-class _Report(Protocol):
-    @property
-    def losses(self) -> Mapping[str, Tensor]: ...
-
-    @property
-    def errors(self) -> Tensor | None: ...
+_DTYPES = (
+    torch.float32,
+    torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.int16,
+    torch.int32,
+    torch.int64,
+)
+_VIEWS = {"unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
+_CONSTANTS = {"zeros", "ones", "full", "empty", "empty_strided", "arange", "linspace", "eye"}
+_CONSTANTS |= {
+    "scalar_tensor",
+    *(f"{n}_like" for n in _CONSTANTS),
+    *(f"new_{n}" for n in _CONSTANTS),
+}
+_READING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_one_at_a_time = threading.RLock()
 
 
 class _Watch(threading.local):
-    recorder: "_Recorder | None" = None
+    recorder: "Recorder | None" = None
 
 
 _watch = _Watch()
 
 
-def launch(function: Callable[..., object], *arguments: object) -> None:
-    """Call it with the addresses of contiguous tensors: now, or at each replay of a recording."""
-    recorder = _watch.recorder
-    if recorder is None:
-        function(*[a.data_ptr() if isinstance(a, Tensor) else a for a in arguments])
-    else:
-        values = [recorder.value(a).ctypes.data if isinstance(a, Tensor) else a for a in arguments]
-        recorder.program.call(function, *values)
+def is_recording() -> bool:
+    return _watch.recorder is not None
+
+
+def launch(routine: Routine, *arguments: Tensor | Array | float, work: int = 0) -> None:
+    """Call it on contiguous memory, of which it writes the first: now, or at each replay."""
+    if (recorder := _watch.recorder) is None:
+        numbers = (x.data_ptr() if isinstance(x, Tensor) else as_number(x) for x in arguments)
+        return Table([[routine.address, False, *numbers]]).execute()
+    recorder.launches += 1
+    recorder.note(
+        routine.address, [as_number(x) if type(x) is np.ndarray else x for x in arguments]
+    )
+    recorder.program.change()
+    recorder.program.emit(routine, *tree_map_only(Tensor, recorder.twin, arguments), work=work)
+    return None
 
 
 def defer(fill: Callable[[Array], object], shape: Sequence[int]) -> Tensor:
-    """A tensor that `fill` writes: now, or afresh at each replay of a recording."""
-    recorder, array = _watch.recorder, np.zeros(shape, np.float32)
-    tensor = torch.from_numpy(array)
-    if recorder is None:
+    """A tensor that `fill` writes: now, or afresh before each replay of a recording."""
+    array = np.zeros(shape, np.float32)
+    if (recorder := _watch.recorder) is None:
         fill(array)
-    else:
-        recorder.program.call(fill, recorder.value(tensor))
-    return tensor
+        return torch.from_numpy(array)
+    recorder.fills.append(functools.partial(fill, array))
+    return recorder.own(torch.from_numpy(array), array)
 
 
-class _Recorder(TorchDispatchMode):
+def check_integers(values: Array) -> None:
+    if values.size and not -MAX_INTEGER <= values.min() <= values.max() <= MAX_INTEGER:
+        raise Unsupported(f"it uses whole numbers above {MAX_INTEGER:,}")
+
+
+def _place(tensor: Tensor) -> tuple[int, tuple[int, ...], tuple[int, ...], int]:
+    storage = tensor.untyped_storage().data_ptr()
+    return storage, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
+
+
+def _memory(tensor: Tensor) -> Array:
+    """All of its storage."""
+    storage, dtype = tensor.untyped_storage(), str(tensor.dtype).removeprefix("torch.")
+    return np.frombuffer(
+        memoryview((ctypes.c_byte * storage.nbytes()).from_address(storage.data_ptr())), dtype
+    )
+
+
+class Recorder(TorchDispatchMode):
     """Each tensor's storage has a twin in the program. A view of the one is a view of the other.
 
-    Nothing is changed while recording, so the first update is a replay like all the rest. That is
+    Nothing stays changed by a recording, so the first update is a replay like all the rest. That is
     why a resumed run, which records at another step, still gives the same bits.
     """
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.program = Program()
-        self._operations = Operations(self.program)
+        self.program, self.launches = Program(), 0
+        self.fills: list[Callable[[], object]] = []
+        self.in_torch: set[str] = set()
+        self.log: list[object] = []
+        self.outside: list[Tensor] = []
+        """Those that no operation made: weights and constants. With `log`, all that was done."""
+        self._layers = Layers(self.program)
         self._twins: dict[int, Array] = {}
+        self._serials: dict[int, int] = {}
+        self._shortcuts: dict[int, tuple[object, Array]] = {}  # to results that lie otherwise
         self._alive: list[Tensor] = []  # so that no address is used twice
-        self.read: set[int] = set()
+        self._before: dict[int, tuple[Array, Array]] = {}
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # which would take over a second to import it
 
-    def bind(self, tensor: Tensor, value: Array) -> None:
-        """A tensor with new storage holds this."""
-        storage, shape = tensor.untyped_storage(), tuple(tensor.shape)
-        if tensor.dtype not in (torch.float32, torch.int64, torch.bool) or not tensor.numel():
-            raise Unsupported(f"a tensor of {tensor.dtype}, or an empty one")
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        with _one_at_a_time, torch.random.fork_rng([]):
+            fuses = torch._C._get_mkldnn_enabled()
+            torch._C._set_mkldnn_enabled(False)  # which would hide an LSTM's cells
+            _watch.recorder = self
+            try:
+                with self:
+                    yield
+            finally:
+                _watch.recorder = None
+                torch._C._set_mkldnn_enabled(fuses)
+                for memory, values in self._before.values():
+                    memory[...] = values
+
+    # Tensors and their twins
+
+    def own(self, tensor: Tensor, twin: Array) -> Tensor:
+        """All of a new tensor's storage is to be this contiguous array."""
         self._alive.append(tensor)
-        if tensor.is_contiguous():
-            self._twins[storage.data_ptr()] = self.program.dense(value, value.shape).reshape(-1)
-        else:
-            self._twins[storage.data_ptr()] = self.program.new([tensor.numel()])
-            self.program.copy(self.value(tensor), value.reshape(shape))
+        self._twins[_place(tensor)[0]] = twin.reshape(-1)
+        return tensor
+
+    def is_used(self, tensor: Tensor) -> bool:
+        return _place(tensor)[0] in self._serials
+
+    def twin(self, tensor: Tensor) -> Array:
+        if tensor.dtype not in _DTYPES or not tensor.is_cpu or tensor.layout != torch.strided:
+            raise Unsupported(f"it uses a tensor of {tensor.dtype}, or a sparse one")
+        storage, shape, steps, start = _place(tensor)
+        if not tensor.numel():
+            return np.zeros(shape, np.float32)
+        if storage not in self._twins:  # older than the recording, as weights are
+            self.outside.append(tensor)
+            twin = memory = _memory(tensor)
+            if tensor.dtype is not torch.float32:
+                check_integers(memory)
+                twin = aligned(len(memory))
+                self.fills.append(functools.partial(np.copyto, twin, memory))
+            self.own(tensor, twin)
+        self._serials.setdefault(storage, len(self._serials))
+        return np.ndarray(
+            shape, np.float32, self._twins[storage], 4 * start, [4 * n for n in steps]
+        )
 
     def value(self, tensor: Tensor) -> Array:
-        storage = tensor.untyped_storage()
-        address = storage.data_ptr()
-        if address not in self._twins:  # older than the recording, as weights are: its own twin
-            if tensor.dtype is not torch.float32 or not address:
-                raise Unsupported(f"a constant of {tensor.dtype}")
-            self.program.kept.append(storage)
-            memory = (ctypes.c_float * (storage.nbytes() // 4)).from_address(address)
-            self._twins[address] = np.ctypeslib.as_array(memory)
-        self.read.add(address)
-        steps = [4 * step for step in tensor.stride()]
-        start = 4 * int(tensor.storage_offset())
-        return np.ndarray(tuple(tensor.shape), np.float32, self._twins[address], start, steps)
+        twin, place = self.twin(tensor), _place(tensor)
+        own, shortcut = self._shortcuts.get(place[0], (None, twin))
+        return shortcut if own == place else twin
 
-    def _convert(self, argument: Nested) -> Nested:
-        if isinstance(argument, list | tuple):
-            return [self._convert(part) for part in argument]
-        return self.value(argument) if isinstance(argument, Tensor) else argument
+    def _bind(self, tensor: Tensor, value: Array | None, is_its_own: bool = False) -> Array:
+        """A tensor with new storage holds this. `is_its_own` says that nothing else does."""
+        program, size = self.program, tensor.untyped_storage().nbytes() // tensor.element_size()
+        if value is not None:
+            value = program.reshape(value, tensor.shape)
+            if (
+                is_its_own
+                and tensor.is_contiguous()
+                and value.flags.c_contiguous
+                and value.size == size
+            ):
+                return self.twin(self.own(tensor, value))
+        twin = self.twin(self.own(tensor, program.new([size])))
+        if value is not None:
+            program.copy(twin, value)  # which linking drops, if the shortcut serves every reader
+            if is_its_own:
+                self._shortcuts[_place(tensor)[0]] = _place(tensor), value
+        return twin
+
+    def _bind_constant(self, tensor: Tensor) -> None:
+        values = _memory(tensor)
+        if tensor.dtype is not torch.float32:
+            check_integers(values)
+        is_even = bool((values == values[0]).all())
+        constant = (
+            np.broadcast_to(values[:1].astype("f"), len(values)) if is_even else values.astype("f")
+        )
+        self.own(tensor, self.program.copy(self.program.new([len(values)]), constant))
+
+    def _keep(self, tensor: Tensor) -> None:
+        """To undo what is about to be done to it, if it outlasts the recording."""
+        storage = _place(tensor)[0]
+        if storage not in self._before and any(_place(t)[0] == storage for t in self.outside):
+            self._before[storage] = _memory(tensor), _memory(tensor).copy()
+
+    def note(self, name: object, arguments: object) -> None:
+        def described(tensor: Tensor) -> object:
+            return self.twin(tensor).shape, self._serials.get(_place(tensor)[0]), _place(tensor)[2:]
+
+        self.log.append(repr((name, tree_map_only(Tensor, described, arguments))))
+
+    # Operations
 
     def __torch_dispatch__(
         self,
         func: OpOverload,
         types: Sequence[type],
-        args: Sequence[object] = (),
+        args: Sequence[Nested] = (),
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
-        name, kwargs = func.overloadpacket.__name__, kwargs or {}
-        if func.is_view or name == "_unsafe_view":
+        name, kwargs = func.overloadpacket.__name__.strip("_"), kwargs or {}
+        if name == "lift_fresh" and args[0].untyped_storage().resizable() and args[0].numel():
+            self.log.append(_memory(args[0]).tobytes())  # from `torch.tensor`, and not `from_numpy`
+            self._bind_constant(args[0])
+        is_view = func.is_view or name in _VIEWS or torch.Tag.inplace_view in func.tags
+        if is_view and name not in ("resize", "set") and func is not torch.ops.aten.view.dtype:
             return func(*args, **kwargs)
-        operation = getattr(self._operations, name.strip("_"), None)
-        arguments = self._convert(args)
-        options = {key: self._convert(value) for key, value in kwargs.items()}
+        given = [t for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor)]
+        is_plain_index = name == "index" and all(t.dtype is torch.int64 for t in given[1:])
+        if is_view or "generator" in kwargs or (_READING & set(func.tags) and not is_plain_index):
+            reads = name == "local_scalar_dense"
+            raise Unsupported("it reads a tensor's value in Python" if reads else f"it uses {name}")
+        self.note(func, (args, kwargs))
+        if name in _CONSTANTS:
+            result = func(*args, **kwargs)
+            if result.numel():
+                self._bind_constant(result.zero_() if "empty" in name else result)
+            return result
+
+        named = dict(zip((a.name for a in func._schema.arguments), args, strict=False)) | dict(
+            kwargs
+        )
+        writes = (a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write)
+        written: list[Tensor] = tree_leaves([named[key] for key in writes])
+        for tensor in given if "batch_norm" in name else written:  # which does not declare it
+            self._keep(tensor)
+            if tensor.dtype is not torch.float32 and _place(tensor)[0] in self._before:
+                raise Unsupported("it changes a tensor of whole numbers, such as a count")
+        result = func(*args, **kwargs)
+        try:
+            self._lower(name, args, kwargs, result, written)
+        except Unsupported:
+            self.in_torch.add(name)
+            self._leave_to_torch(func, (args, kwargs), result, written)
+        for tensor in written:
+            self._shortcuts.pop(_place(tensor)[0], None)
+            self.program.change(self.twin(tensor))
+        return result
+
+    def _lower(
+        self, name: str, args: Nested, kwargs: Nested, result: Nested, written: list[Tensor]
+    ) -> None:
+        results = list(result) if isinstance(result, tuple) else [result]
+        if getattr(result, "dtype", None) is torch.bool:
+            name = name.replace("bitwise", "logical")
+        operation = getattr(self._layers, name, None)
+        arguments, options = tree_map_only(Tensor, self.value, (args, kwargs))
         try:
             inspect.signature(operation).bind(*arguments, **options)  # type: ignore[arg-type]
         except TypeError:
-            raise Unsupported(str(func)) from None
+            raise Unsupported from None
+        is_exact = name in EXACT or (name == "sum" and args[0].dtype is torch.bool)
+        if not is_exact and any(t is not None and t.dtype is not torch.float32 for t in results):
+            raise Unsupported
         assert operation is not None
-        value = operation(*arguments, **options)
-        if name.endswith("_"):
-            self.program.copy(arguments[0], value)
-            return args[0]
-        result = func(*args, **kwargs)
-        self.bind(result, value)
-        return result
+        older = len(self.program.temporaries)
+        values = operation(*arguments, **options)
+        if written:
+            self.program.copy(self.twin(result), self.program.reshape(values, result.shape))
+            return
+        made = self.program.temporaries[older:]
+        for tensor, value in zip(
+            results, values if type(values) is tuple else [values], strict=True
+        ):
+            if tensor is not None and tensor.numel():
+                self._bind(tensor, value, any(value.base is memory for memory in made))
 
-
-class _Tape:
-    def __init__(
-        self, update: Callable[..., _Report], batch: Batch, options: Sequence[bool | float]
+    def _leave_to_torch(
+        self, func: OpOverload, arguments: Nested, result: Nested, written: list[Tensor]
     ) -> None:
-        recorder = _Recorder()
-        program = recorder.program
-        given: dict[_Input, Tensor] = {}
+        leaves, form = tree_flatten(arguments)
+        dtypes = {at: leaf.dtype for at, leaf in enumerate(leaves) if isinstance(leaf, Tensor)}
+        changed = [at for at in dtypes if any(leaves[at] is tensor for tensor in written)]
+        made = {
+            at: self._bind(tensor, None)
+            for at, tensor in enumerate(tree_leaves(result))
+            if tensor is not None and tensor.numel() and not any(tensor is t for t in written)
+        }
+        twins = [self.twin(leaves[at]) for at in dtypes]
+        leaves = [None if at in dtypes else leaf for at, leaf in enumerate(leaves)]
 
-        def stand_in(key: _Input, like: Nested) -> Nested:
-            if isinstance(like, bool | tuple | dict) or not np.prod(np.shape(like)):
-                return like  # a switch, or nothing that a tape reads
-            given[key] = torch.zeros(tuple(np.shape(like)), dtype=torch.float32)
-            recorder.bind(given[key], program.new(np.shape(like)))
-            return given[key]
+        def make(*linked: Array) -> Callable[[], None]:
+            views = list(map(torch.from_numpy, linked))
+            inputs, outputs = dict(zip(dtypes, views, strict=False)), views[len(dtypes) :]
 
-        fields = {name: stand_in(name, getattr(batch, name)) for name in _FIELDS}
-        extras = {name: stand_in((name,), part) for name, part in batch.extras.items()}
-        numbers = [stand_in(index, option) for index, option in enumerate(options)]
-        _watch.recorder = recorder
-        try:
-            with recorder:
-                report = update(Batch(**fields, extras=extras), *numbers)
-        finally:
-            _watch.recorder = None
+            def run() -> None:
+                own = [
+                    inputs[at].to(dtypes[at]) if at in dtypes else x for at, x in enumerate(leaves)
+                ]
+                args, kwargs = tree_unflatten(own, form)
+                found = tree_leaves(func(*args, **kwargs))
+                pairs = [*zip(outputs, (found[at] for at in made), strict=True)]
+                for target, source in pairs + [(inputs[at], own[at]) for at in changed]:
+                    if source.dtype is torch.int64 and source.abs().max() > MAX_INTEGER:
+                        raise OverflowError(
+                            f"{func} gave whole numbers above {MAX_INTEGER:,}, which a compiled "
+                            "update cannot hold. Set train.backend: torch."
+                        )
+                    target.copy_(source)
 
-        losses, errors = report.losses, report.errors
-        results = [recorder.value(part) for part in (*losses.values(), errors) if part is not None]
-        self._results = Operations(program).cat(
-            [program.dense(x, x.shape).ravel() for x in results]
-        )
-        self._names, self._has_errors = list(losses), errors is not None
-        used = {k: recorder.value(t) for k, t in given.items() if t.data_ptr() in recorder.read}
-        self._fields = [(key, twin) for key, twin in used.items() if isinstance(key, str)]
-        self._extras = [(key[0], twin) for key, twin in used.items() if isinstance(key, tuple)]
-        self._numbers = [(key, twin) for key, twin in used.items() if isinstance(key, int)]
-        self._calls, self._kept = program.calls(), program.kept
+            return run
 
-    def replay(self, batch: Batch, options: Sequence[bool | float]) -> Outcome:
-        for name, twin in self._fields:
-            twin[...] = getattr(batch, name)
-        for name, twin in self._extras:
-            twin[...] = batch.extras[name]
-        for index, twin in self._numbers:
-            twin[...] = options[index]
-        for call in self._calls:
-            call()
-        results, count = self._results.copy(), len(self._names)
-        losses = {name: torch.from_numpy(results[i, ...]) for i, name in enumerate(self._names)}
-        return losses, torch.from_numpy(results[count:]) if self._has_errors else None
-
-
-class Tapes:
-    """An agent's tapes: one for each size of batch, and each setting of the update's switches."""
-
-    def __init__(self, obstacle: str | None = None) -> None:
-        self.is_off, self.obstacle = obstacle is not None, obstacle
-        """Why there are to be none; or else, why an update turned out to have none."""
-        self._weights: list[Tensor] = []
-        self._made_for: tuple[object, ...] = ()
-        self._tapes: dict[tuple[int, ...], _Tape | None] = {}
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Tapes, (
-            self.obstacle if self.is_off else None,
-        )  # a copy of the agent has its weights elsewhere
-
-    def keep_current(self, settings: object, weights: Callable[[], list[Tensor]]) -> None:
-        """Drop the tapes if the settings were replaced, or a weight's memory has moved."""
-        if self._made_for != (settings, *map(Tensor.data_ptr, self._weights)):
-            self._tapes, self._weights = {}, weights()
-            self._made_for = (settings, *map(Tensor.data_ptr, self._weights))
-
-    def run(
-        self, update: Callable[..., _Report], batch: Batch, options: Sequence[bool | float]
-    ) -> Outcome | None:
-        """`update(batch, *options)` for an encoded batch, or None if it cannot be taped."""
-        key = (len(batch.weight), *[option for option in options if type(option) is bool])
-        if key not in self._tapes:
-            if len(self._tapes) >= MAX_TAPES:
-                del self._tapes[next(iter(self._tapes))]
-            try:
-                self._tapes[key] = _Tape(update, batch, options)
-            except Unsupported as error:
-                self._tapes[key] = None
-                self.obstacle = f"the compiler lacks an operation that the update uses ({error})"
-        tape = self._tapes[key]
-        return None if tape is None else tape.replay(batch, options)
+        self.program.call(make, *twins, *made.values())

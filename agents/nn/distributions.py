@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Array
+from rlbuf.buffers.data import Array, kernel
 
+from ..compile.native import floats
 from ..spaces.actions import Actions
 from ..spaces.tree import SpaceError
 
@@ -67,6 +68,14 @@ class Categorical(Distribution):
         return -(logs.exp() * logs).sum(0).view(-1, self.size).sum(1)
 
 
+@kernel
+def spread(means: Array, log_std: int, noise: Array) -> None:
+    for column in range(min(means.shape[1], noise.shape[1])):
+        std = math.exp(floats(log_std)[column])
+        for row in range(len(noise)):
+            noise[row, column] = means[row, column] + std * noise[row, column]
+
+
 class Gaussian(Distribution):
     """The network gives the means; the deviations are parameters of their own."""
 
@@ -78,8 +87,9 @@ class Gaussian(Distribution):
     def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
         if rng is None:
             return outputs
-        std = np.exp(self.log_std.detach().cpu().numpy())
-        codes: Array = outputs + std * rng.standard_normal(outputs.shape, np.float32)
+        codes = rng.standard_normal((len(outputs), self.size), np.float32)
+        log_std: Tensor = self._parameters["log_std"].cpu()  # type: ignore[union-attr]
+        spread(outputs, log_std.data_ptr(), codes)
         return codes
 
     def mode(self, outputs: Tensor) -> Tensor:

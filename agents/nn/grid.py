@@ -12,6 +12,7 @@ from ..spaces.actions import Actions
 from ..spaces.observations import Observations
 from ..spaces.tree import SpaceError, brief
 from .mlp import MLP, Activation
+from .network import Acting
 
 
 def count_cells(observations: Observations, actions: Actions) -> int:
@@ -55,7 +56,7 @@ class Mixer(nn.Module):
         return mixed.permute(0, 4, 2, 1, 3).flatten(3)
 
 
-class GridNetwork(nn.Module):
+class GridNetwork(Acting):
     """One small network runs at every cell, on the patch around it: convolutions throughout.
 
     It gives `outputs` planes of the grid's size, flattened; or with `pooled`, their means.
@@ -72,15 +73,15 @@ class GridNetwork(nn.Module):
         activation: Activation = "relu",
         fast: bool = True,
     ) -> None:
-        super().__init__()
+        super().__init__(fast)
         (image,) = observations.images
         self.kernel, self.pooled, self.peak = kernel, pooled, image.peak
         inputs = image.shape[0] * kernel**2 + observations.size
         self.mixer = Mixer(mixing_heads) if mixing_heads else None
         if self.mixer is not None:
-            self.embedding = MLP([inputs, *hidden[:1], self.mixer.inputs], activation, fast)
+            self.embedding = MLP([inputs, *hidden[:1], self.mixer.inputs], activation)
             inputs += self.mixer.outputs
-        self.mlp = MLP([inputs, *hidden, outputs], activation, fast)
+        self.mlp = MLP([inputs, *hidden, outputs], activation)
 
     def forward(self, obs: Nested) -> Tensor:
         vector, grid = obs

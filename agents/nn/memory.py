@@ -5,23 +5,25 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Nested, map_leaves
+from rlbuf.buffers.data import Nested
 
 from .encoders import Encoder
-from .network import features
+from .network import Acting, features
 
 
-class Memory(nn.Module):
+class Memory(Acting):
     """Its features are an embedding of the present observation, and the state beside it.
 
     The carry is the state; an LSTM's has its cells after that.
     """
 
-    def __init__(self, encoders: Sequence[Encoder], inputs: int, kind: str, size: int) -> None:
-        super().__init__()
+    def __init__(
+        self, encoders: Sequence[Encoder], inputs: int, kind: str, size: int, fast: bool
+    ) -> None:
+        super().__init__(fast)
         self.encoders, self.embed = nn.ModuleList(encoders), nn.Linear(inputs, size)
         self.is_lstm = kind == "lstm"
-        self.rnn = (nn.LSTM if self.is_lstm else nn.GRU)(size, size, batch_first=True)
+        self.rnn = (nn.LSTM if self.is_lstm else nn.GRU)(size, size)
         self.carry_size = size * (2 if self.is_lstm else 1)
         with torch.no_grad():  # at first, keep most of the state: a gradient then reaches far back
             self.rnn.get_parameter("bias_hh_l0")[size : 2 * size] += 1
@@ -31,14 +33,14 @@ class Memory(nn.Module):
         return embedding.tanh()
 
     def forward(self, obs: Nested, carry: Tensor) -> Tensor:
-        """(rows, steps, features), for sequences that start from this carry."""
-        inputs = self._embedded(map_leaves(lambda x: x.flatten(0, 1), obs)).unflatten(
-            0, (len(carry), -1)
-        )
+        """Of sequences from this carry. In and out, all first steps come before all second."""
+        inputs = self._embedded(obs)
         start = (
             tuple(x.contiguous() for x in carry[None].chunk(2, 2)) if self.is_lstm else carry[None]
         )
-        return torch.cat([inputs, self.rnn(inputs, start)[0]], 2)
+        return torch.cat(
+            [inputs, self.rnn(inputs.unflatten(0, (-1, len(carry))), start)[0].flatten(0, 1)], 1
+        )
 
     def step(self, obs: Nested, carry: Tensor) -> tuple[Tensor, Tensor]:
         """One step's features, and the next carry."""

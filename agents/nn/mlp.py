@@ -1,19 +1,12 @@
-"""A multilayer perceptron that is one compiled call on the CPU, and plain torch elsewhere."""
+"""Multilayer perceptrons."""
 
 import itertools
 import math
-import threading
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-
-from rlbuf.buffers.data import Array
-
-from ..compile import launch
-from ..compile import mlp_kernels as kernels
 
 Activation = Literal["relu", "tanh"]
 
@@ -30,17 +23,15 @@ class MLP(nn.Module):
     `state_dict` still has a `weight` and a `bias` for each, shaped as in `nn.Linear`.
     """
 
-    def __init__(self, sizes: Sequence[int], activation: Activation = "relu", fast: bool = True):
+    def __init__(self, sizes: Sequence[int], activation: Activation = "relu") -> None:
         super().__init__()
         self.sizes = tuple(int(size) for size in sizes)
         if len(self.sizes) < 2 or min(self.sizes) < 1:
             raise ValueError(f"an MLP needs at least two sizes, all positive, not {self.sizes}")
         self.activation = activation
-        self.fast = fast
         self._shapes = list(itertools.pairwise(self.sizes))
         self._pieces = [n for fan_in, fan_out in self._shapes for n in (fan_in * fan_out, fan_out)]
         self.weights = nn.Parameter(torch.empty(sum(self._pieces), dtype=torch.float32))
-        self._compiled = _Compiled(self.sizes, activation)
         for matrix, bias in self.layers(self.weights.detach()):
             bound = 1 / math.sqrt(len(matrix))
             matrix.uniform_(-bound, bound)
@@ -68,25 +59,11 @@ class MLP(nn.Module):
         weights: Tensor = self._parameters["weights"]  # type: ignore[assignment]
         if frozen:
             weights = weights.detach()
-        if self.fast and self._compiled.takes(inputs, weights):
-            inputs = inputs.contiguous()
-            if torch.is_grad_enabled() and (weights.requires_grad or inputs.requires_grad):
-                outputs: Tensor = _apply(inputs, weights, self._compiled)
-                return outputs
-            return self._compiled.forward(inputs, weights, None)
         *hidden, (last_matrix, last_bias) = self.layers(weights)
         for matrix, bias in hidden:
             inputs = _linear(inputs, matrix, bias)
             inputs = inputs.relu() if self.activation == "relu" else inputs.tanh()
         return _linear(inputs, last_matrix, last_bias)
-
-    def infer(self, inputs: Array) -> Array:
-        """Arrays in and out, with no gradients: for acting."""
-        weights: Tensor = self._parameters["weights"]  # type: ignore[assignment]
-        if self.fast and weights.is_cpu and weights.dtype is torch.float32:
-            return self._compiled.infer(inputs, weights)
-        with torch.no_grad():
-            return self.forward(torch.as_tensor(inputs).to(weights)).cpu().numpy()
 
     def _named_layers(self, prefix: str) -> dict[str, Tensor]:
         named = {}
@@ -121,7 +98,7 @@ class MLP(nn.Module):
 
 
 class NormalizedMLP(nn.Sequential):
-    """With layer normalisation before each activation, in plain torch."""
+    """With layer normalisation before each activation."""
 
     def __init__(self, sizes: Sequence[int], activation: Activation) -> None:
         super().__init__()
@@ -135,97 +112,3 @@ class NormalizedMLP(nn.Sequential):
         weight, bias = (part.detach() for part in self[-1].parameters())
         weight.copy_(nn.init.orthogonal_(torch.empty_like(weight, device="cpu"), output_gain))
         bias.zero_()
-
-
-class _Scratch(threading.local):
-    """One for all networks, so that it stays in the processor's cache."""
-
-    def __init__(self) -> None:
-        # Never empty, as a tape cannot record a tensor with no memory.
-        self.size, self.tensor = 1, torch.empty(1, dtype=torch.float32, device="cpu")
-
-    def of(self, size: int) -> Tensor:
-        if self.size < size:
-            self.size, self.tensor = size, self.tensor.new_empty(size)
-        return self.tensor
-
-
-_scratch = _Scratch()
-
-
-class _Compiled:
-    """Calls the kernels, which trust every address and size that this class gives them."""
-
-    def __init__(self, sizes: tuple[int, ...], activation: Activation) -> None:
-        self.sizes = np.array(sizes, np.int64)
-        self.activation = {"relu": kernels.RELU, "tanh": kernels.TANH}[activation]
-        self.fan_in, self.fan_out = sizes[0], sizes[-1]
-        self.hidden_units, self.widest = sum(sizes[1:-1]), max(sizes[1:-1], default=0)
-        self.largest_matrix = max(a * b for a, b in itertools.pairwise(sizes))
-        self.last_matrix = sizes[-2] * sizes[-1]
-        self.weight_count = sum((a + 1) * b for a, b in itertools.pairwise(sizes))
-
-    def hidden_size(self, rows: int) -> int:
-        return rows * self.hidden_units + self.last_matrix
-
-    def takes(self, inputs: Tensor, weights: Tensor) -> bool:
-        shape = inputs.shape
-        return (
-            len(shape) == 2
-            and shape[1] == self.fan_in
-            and inputs.is_cpu
-            and weights.is_cpu
-            and inputs.dtype is weights.dtype is torch.float32
-            and weights.numel() == self.weight_count
-        )
-
-    def forward(self, inputs: Tensor, weights: Tensor, hidden: Tensor | None) -> Tensor:
-        rows = inputs.shape[0]
-        outputs = inputs.new_empty((rows, self.fan_out))
-        kept = _scratch.of(self.hidden_size(rows)) if hidden is None else hidden
-        launch(
-            kernels.mlp_forward, self.sizes, self.activation, weights, rows, inputs, kept, outputs
-        )
-        return outputs
-
-    def infer(self, inputs: Array, weights: Tensor) -> Array:
-        inputs = np.ascontiguousarray(inputs, np.float32)
-        if inputs.shape[1:] != (self.fan_in,) or weights.numel() != self.weight_count:
-            raise ValueError(f"the network takes (rows, {self.fan_in}), not {inputs.shape}")
-        outputs = np.empty((len(inputs), self.fan_out), np.float32)
-        hidden = _scratch.of(self.hidden_size(len(inputs))).data_ptr()
-        kernels.mlp_infer(self.sizes, self.activation, weights.data_ptr(), inputs, hidden, outputs)
-        return outputs
-
-
-class _Pass(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, weights: Tensor, compiled: _Compiled) -> Tensor:
-        hidden = inputs.new_empty(compiled.hidden_size(inputs.shape[0]))
-        context.save_for_backward(inputs, weights)
-        context.hidden, context.compiled = hidden, compiled
-        return compiled.forward(inputs, weights, hidden)
-
-    @staticmethod
-    def backward(context: Any, grads: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        if torch.is_grad_enabled():
-            raise RuntimeError(
-                "the compiled MLP has no second derivative: set train.backend: torch"
-            )
-        inputs, weights = context.saved_tensors
-        compiled, rows, grads = context.compiled, inputs.shape[0], grads.contiguous()
-        for_inputs, for_weights, _ = context.needs_input_grad
-        input_grads = torch.empty_like(inputs) if for_inputs else None
-        weight_grads = torch.empty_like(weights) if for_weights else None
-        launch(
-            kernels.mlp_backward, compiled.sizes, compiled.activation, weights, rows,
-            inputs, context.hidden, grads,
-            0 if weight_grads is None else weight_grads,
-            0 if input_grads is None else input_grads,
-            _scratch.of(2 * rows * compiled.widest + compiled.largest_matrix),
-        )  # fmt: skip
-        return input_grads, weight_grads, None
-
-
-# The C++ entry, past a wrapper that serves only torch.func and doubles the cost of a call.
-_apply: Callable[..., Tensor] = super(torch.autograd.Function, _Pass).apply

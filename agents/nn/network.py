@@ -5,10 +5,24 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Array, Nested, map_leaves
+from rlbuf.buffers.data import Array, Nested, leaves, map_leaves
 
+from ..compile import Inference
+from ..compile.inference import Bound
 from .encoders import Encoder
 from .mlp import MLP
+
+MODELESS: tuple[type, ...] = (nn.Linear, nn.Conv2d, nn.GRU, nn.LSTM, nn.LayerNorm, nn.ReLU, nn.Tanh)
+MODELESS += (nn.Flatten, nn.Sequential, nn.ModuleList)
+
+
+def foreign_layers(network: nn.Module) -> list[nn.Module]:
+    """Those that may draw noise, keep statistics, or run any Python."""
+    return [
+        layer
+        for layer in network.modules()
+        if type(layer) not in MODELESS and not layer.__module__.startswith("rlbuf.")
+    ]
 
 
 def features(encoders: nn.ModuleList, obs: Nested) -> Tensor:
@@ -19,11 +33,43 @@ def features(encoders: nn.ModuleList, obs: Nested) -> Tensor:
     return torch.cat([vector, *(encode(x) for encode, x in zip(encoders, parts, strict=True))], 1)
 
 
-class Network(nn.Module):
+class Acting(nn.Module):
+    """A module that also runs on arrays, with no gradients: compiled, if it is `fast` and ours."""
+
+    def __init__(self, fast: bool) -> None:
+        super().__init__()
+        self.fast = fast
+        self._inference: Inference | bool | None = None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)  # type: ignore[arg-type]
+        if isinstance(value, nn.Module):
+            self._inference = None
+
+    def on_arrays(self, function: Callable[..., Nested], *inputs: Nested) -> list[Array]:
+        if self._inference is None:
+            is_ours = self.fast and not foreign_layers(self)
+            self._inference = is_ours and all(w.is_cpu for w in self.parameters()) and Inference()
+        if isinstance(self._inference, Inference):
+            return self._inference(self, function, inputs)
+        return _in_torch(self, function, inputs)
+
+    def infer(self, obs: Nested) -> Array:
+        """`forward`, for acting."""
+        return self.on_arrays(self, obs)[0]
+
+    def bound(self, example: Nested) -> Bound | None:
+        """`infer` in parts, for one thread and such observations, while no weight moves."""
+        self.infer(example)
+        inference = self._inference
+        return inference.bound(example) if isinstance(inference, Inference) else None
+
+
+class Network(Acting):
     """Maps an encoded observation, and any further inputs, through `encoders` and `mlp`."""
 
-    def __init__(self, encoders: Sequence[Encoder], mlp: nn.Module) -> None:
-        super().__init__()
+    def __init__(self, encoders: Sequence[Encoder], mlp: nn.Module, fast: bool = True) -> None:
+        super().__init__(fast)
         self.encoders, self.mlp = nn.ModuleList(encoders), mlp
 
     def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:
@@ -34,19 +80,16 @@ class Network(nn.Module):
         inputs, mlp = obs if extra is None else torch.cat((obs, extra), 1), self._modules["mlp"]
         return mlp.forward(inputs, frozen) if type(mlp) is MLP else self.mlp(inputs)
 
-    def infer(self, obs: Nested) -> Array:
-        """Arrays in and out, with no gradients: for acting."""
-        mlp = self._modules["mlp"]  # as an attribute, it costs about as much as running it
-        if type(obs) is not tuple and type(mlp) is MLP:
-            return mlp.infer(obs)
-        return infer_in_torch(self, obs)
-
 
 @torch.no_grad()
+def _in_torch(owner: nn.Module, function: Callable[..., Nested], inputs: Nested) -> list[Array]:
+    device = next((weights.device for weights in owner.parameters()), None)
+    outputs = function(*map_leaves(lambda x: torch.tensor(x, device=device), inputs))
+    return [output.cpu().numpy() for _, output in leaves(outputs)]
+
+
 def infer_in_torch(network: nn.Module, obs: Nested) -> Array:
-    device = next((weights.device for weights in network.parameters()), None)
-    outputs: Tensor = network(map_leaves(lambda x: torch.tensor(x, device=device), obs))
-    return outputs.cpu().numpy()
+    return _in_torch(network, network, (obs,))[0]
 
 
 def infer(network: nn.Module, obs: Nested) -> Array:

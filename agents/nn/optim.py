@@ -5,16 +5,16 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import State
+from rlbuf.buffers.data import Nested, State
 from rlbuf.buffers.data.notes import note
 
-from ..compile import launch, optim_kernels
+from ..compile import BrokenRule, is_recording, launch
+from ..compile import optim_kernels as kernels
 from ..compile.optim_kernels import BETA1, BETA2
-
-_NORM_EVERY = 16  # steps between measurements of the gradient's norm, where no clipping needs it
 
 
 def _gradients(loss: Tensor, parameters: tuple[Tensor, ...]) -> tuple[Tensor | None, ...]:
@@ -42,23 +42,47 @@ class Adam:
         fast: bool = True,
         weight_decay: float = 0.0,
     ) -> None:
+        self._numbers = np.zeros(kernels.COUNT)
         self.lr, self.max_grad_norm, self.eps, self._may_compile = lr, max_grad_norm, eps, fast
         self.weight_decay = weight_decay
         self.start(parameters)
 
+    def __setattr__(self, name: str, value: Nested) -> None:
+        super().__setattr__(name, value)
+        if name in kernels.SETTINGS:
+            self._numbers[kernels.SETTINGS.index(name)] = value or 0
+
+    @property
+    def steps(self) -> int:
+        if is_recording():
+            raise BrokenRule("reads its optimiser's steps")
+        return int(self._numbers[kernels.STEPS])
+
+    @steps.setter
+    def steps(self, count: int) -> None:
+        self._numbers[kernels.STEPS] = count
+
+    @property
+    def grad_norm(self) -> float | None:
+        """The latest that was measured, before clipping."""
+        squares = float(self._numbers[kernels.SQUARES] if self._fast else float(self._norm) ** 2)
+        return None if math.isnan(squares) else math.sqrt(squares)
+
     def start(self, parameters: Iterable[Tensor]) -> None:
         """From no steps, on these parameters."""
         self.parameters, self.steps = tuple(parameters), 0
-        self.grad_norm: float | Tensor | None = None
-        """The latest that was measured, before clipping."""
+        self._norm: float | Tensor = math.nan
+        self._numbers[kernels.SQUARES] = math.nan
         self.moments = [weights.new_zeros((2, *weights.shape)) for weights in self.parameters]
-        self._sizes = [weights.numel() for weights in self.parameters]
         self._fast = self._may_compile and all(map(_suits_kernels, self.parameters))
 
-    def minimize(self, loss: Tensor) -> None:
-        """One step down `loss`, for these parameters alone. No `.grad` is read or written."""
+    def minimize(self, loss: Tensor, unless: Tensor | None = None) -> None:
+        """One step down `loss`, for these parameters alone. No `.grad` is read or written.
+
+        `unless` is a truth value that calls the step off: a compiled update has no `if`.
+        """
         reached = _gradients(loss, tuple(w for w in self.parameters if w.requires_grad))
-        if not self.steps and all(grad is None for grad in reached):
+        if all(grad is None for grad in reached) and not self._numbers[kernels.STEPS]:
             note(
                 "An optimiser was given a loss that none of its weights affect, so they never "
                 "learn."
@@ -71,35 +95,25 @@ class Adam:
             for w in self.parameters
         ]
         if self._fast:
-            launch(self._compiled_step, *grads)
-        else:
-            self._torch_step(grads, *self._count_step())
+            self._compiled_step(grads, 0 if unless is None else unless.float())
+        elif unless is None or not unless:
+            self._torch_step(grads)
 
-    def _count_step(self) -> tuple[float, float]:
-        """The step size and eps, with the bias corrections folded in."""
-        self.steps += 1
-        correction = math.sqrt(1 - BETA2**self.steps)
-        return self.lr * correction / (1 - BETA1**self.steps), self.eps * correction
-
-    def _compiled_step(self, *grads: int) -> None:
-        (step_size, eps), scale = self._count_step(), 1.0
-        if self.max_grad_norm is not None or self.steps % _NORM_EVERY == 1:
-            squares = sum(map(optim_kernels.sum_of_squares, grads, self._sizes))
-            self.grad_norm = norm = math.sqrt(squares)
-        if self.max_grad_norm is not None:
-            scale = min(self.max_grad_norm / (norm + 1e-6), 1.0)
-        parts = zip(self.parameters, grads, self.moments, self._sizes, strict=True)
-        for weights, grad, moments, size in parts:
-            if self.weight_decay and weights.requires_grad:
-                optim_kernels.shrink(weights.data_ptr(), size, 1 - self.lr * self.weight_decay)
-            optim_kernels.adam_step(
-                weights.data_ptr(), grad, moments.data_ptr(), size, scale, step_size, eps
-            )
+    def _compiled_step(self, grads: Sequence[Tensor], unless: Tensor | int) -> None:
+        launch(kernels.begin, numbers := self._numbers, unless)
+        for index, grad in enumerate(grads):
+            launch(kernels.measure, numbers, grad, grad.numel(), index)
+        for weights, grad, moments in zip(self.parameters, grads, self.moments, strict=True):
+            size, decays = grad.numel(), weights.requires_grad
+            launch(kernels.descend, weights, grad, moments, size, numbers, decays, work=24 * size)
 
     @torch.no_grad()
-    def _torch_step(self, grads: Sequence[Tensor], step_size: float, eps: float) -> None:
-        if self.max_grad_norm is not None or self.steps % _NORM_EVERY == 1:
-            self.grad_norm = norm = torch.stack([grad.norm() for grad in grads]).norm()
+    def _torch_step(self, grads: Sequence[Tensor]) -> None:
+        self.steps += 1
+        correction = math.sqrt(1 - BETA2**self.steps)
+        step_size, eps = self.lr * correction / (1 - BETA1**self.steps), self.eps * correction
+        if self.max_grad_norm is not None or self.steps % kernels.NORM_EVERY == 1:
+            self._norm = norm = torch.stack([grad.norm() for grad in grads]).norm()
         if self.max_grad_norm is not None:
             scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
             grads = [grad * scale for grad in grads]
@@ -114,11 +128,13 @@ class Adam:
         return {
             "steps": self.steps,
             "moments": [part.cpu().numpy() for part in self.moments],
-            "grad_norm": None if self.grad_norm is None else float(self.grad_norm),
+            "grad_norm": self.grad_norm,
         }
 
     def restore(self, state: State) -> None:
-        self.steps, self.grad_norm = state["steps"], state.get("grad_norm")
+        self.steps, norm = state["steps"], state.get("grad_norm")
+        self._norm = math.nan if norm is None else norm
+        self._numbers[kernels.SQUARES] = self._norm * self._norm
         for moments, saved in zip(self.moments, state["moments"], strict=True):
             moments.copy_(torch.from_numpy(saved))
 
@@ -135,6 +151,9 @@ class Target(nn.Module):
 
     def start(self, source: nn.Module) -> None:
         self.network = copy.deepcopy(source).requires_grad_(False).eval()
+        for layer in self.network.modules():
+            if isinstance(layer, nn.RNNBase):
+                layer.flatten_parameters()  # which a copy's are not, and cuDNN wants
         self.sources = (source,)  # in a tuple, or its weights would be ours too
         self._pairs = list(zip(self.network.parameters(), source.parameters(), strict=True))
         self._has_buffers = any(True for _ in source.buffers())
@@ -149,7 +168,7 @@ class Target(nn.Module):
         """Move this share of the way to the source. Buffers that hold counts go all the way."""
         for own, theirs in self._pairs:
             if _suits_kernels(own) and _suits_kernels(theirs):
-                launch(optim_kernels.follow, own, theirs, own.numel(), float(tau))
+                launch(kernels.follow, own, theirs, own.numel(), float(tau), work=8 * own.numel())
             else:
                 own.lerp_(theirs.detach(), tau)
         if self._has_buffers:

@@ -1,5 +1,6 @@
 """An env's actions as flat float32 codes, and back."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +29,7 @@ _PLAIN_TYPES = (np.float32, np.float64, np.int64)  # which the kernels read and 
 
 
 @kernel
-def _rescale(codes: Array, table: Array, out: Array) -> None:
+def rescale(codes: Array, table: Array, out: Array) -> None:
     for row in range(len(codes)):
         for k in range(table.shape[1]):
             value = table[_MIDDLE, k] + table[_HALF, k] * codes[row, k]
@@ -130,7 +131,7 @@ class Actions:
 
     def usable(self, mask: Array) -> Array:
         """As float32. An action with no choice left, at an episode's end, gets them all."""
-        starts = np.cumsum([0, *self.choices[:-1]])
+        starts = list(itertools.accumulate(self.choices[:-1], initial=0))
         is_empty = np.add.reduceat(mask, starts, -1) == 0
         usable: Array = (mask | np.repeat(is_empty, self.choices, -1)).astype(np.float32)
         return usable
@@ -148,12 +149,14 @@ class Actions:
 
     def decode(self, codes: Array) -> Nested:
         """A batch of the env's actions, in the space's own dtypes and inside its bounds."""
-        if codes.shape[1:] != (self.size,):
+        if codes.ndim != 2 or codes.shape[1] != self.size:
             raise ValueError(f"action codes must be (rows, {self.size}), not {codes.shape}")
         values = np.empty(codes.shape, self._plain[1] if self._plain else float)
-        _rescale(np.ascontiguousarray(codes, np.float32), self.table, values)
+        rescale(np.ascontiguousarray(codes, np.float32), self.table, values)
         if self._plain:
-            return values.reshape(len(codes), *self._plain[0])
+            return (
+                values if len(self._plain[0]) == 1 else values.reshape(len(codes), *self._plain[0])
+            )
         arrays = []
         for part in self.parts:
             array = values[:, part.columns] if part.path else values

@@ -19,6 +19,7 @@ Channels = Literal["auto", "first", "last", "short_last"]
 
 MIN_IMAGE_SIDE = 16
 MAX_ONE_HOT = 100_000
+_FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Observations:
         self.moments = Moments(self._active(normalize)) if normalize else None
         first = self.parts[0] if self.parts else None
         self._plain = first and not first.path and first.counts is None and first.scale == 1
+        self._is_ready = self._plain and not self.is_whole
 
     def _leave_mask_out(self, space: Space) -> None:
         parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {}
@@ -219,6 +221,8 @@ class Observations:
             self.moments.absorb(self._vector(obs))
 
     def encode(self, obs: Nested) -> Nested:
+        if self._is_ready and obs.dtype is _FLOAT32 and obs.ndim == 2 and self.moments is None:
+            return obs
         if self.is_whole:
             moments = self.moments
             return self._whole(obs, moments.standardize(self._vector(obs)) if moments else None)

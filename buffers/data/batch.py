@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .nest import Array, Nested, leaves, map_leaves
+from .nest import Array, Nested, concatenated, leaves, map_leaves
 
 if TYPE_CHECKING:
     import torch
@@ -33,6 +34,13 @@ class Steps:
 
     def __len__(self) -> int:
         return len(self.reward)
+
+
+_columns = operator.attrgetter(*(part.name for part in fields(Steps)))
+
+
+def joined(parts: Sequence[Steps]) -> Steps:
+    return Steps(*concatenated(list(map(_columns, parts))))
 
 
 @dataclass(slots=True)
@@ -74,6 +82,26 @@ class Batch:
 
 
 _parts = operator.attrgetter(*(part.name for part in fields(Batch)))
+
+
+def pieces(batch: Batch, rows: int) -> list[Batch]:
+    """Views of so many rows each."""
+    spans = [slice(start, start + rows) for start in range(0, len(batch), rows)]
+
+    def cut(value: Nested) -> list[Nested]:
+        if type(value) is np.ndarray:
+            return list(map(value.__getitem__, spans))
+        parts = [cut(part) for part in (value.values() if type(value) is dict else value)]
+        rows = zip(*parts, strict=True) if parts else [()] * len(spans)
+        return [dict(zip(value, own, strict=True)) if type(value) is dict else own for own in rows]
+
+    return [Batch(*own) for own in cut(_parts(batch))]
+
+
+def repeated(batch: Batch, rows: int) -> Batch:
+    """Its rows over and over, up to this count."""
+    order = np.arange(rows) % len(batch)
+    return Batch(*map_leaves(lambda array: array[order], _parts(batch)))
 
 
 def move_together(tensors: Nested, device: str | torch.device) -> Nested:

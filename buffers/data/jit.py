@@ -1,20 +1,23 @@
 """The decorator for compiled kernels, which `rlbuf.agents`, `buffers` and `envs` all use."""
 
 import contextlib
+import functools
+import inspect
 import os
+import zlib
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar, cast
+from inspect import Parameter
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
 from numba.core.typing import Signature
+from numba.extending import intrinsic
 
 from .notes import note
 
 F = TypeVar("F", bound=Callable[..., object])
-
-Definition: TypeAlias = tuple[Signature, Callable[..., object]]
-"""Of an intrinsic: its signature, and the function that emits its code."""
 
 if numba.config.DISABLE_JIT:
     raise OSError(
@@ -34,7 +37,23 @@ def _warn_once(cause: str) -> None:
         )
 
 
+@functools.cache
+def _checksum(file: str) -> int:
+    return zlib.crc32(Path(file).read_bytes())
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., object]) -> None:
+        """numba watches only a kernel's own file. This also watches those that it imports from."""
+        super().__init__(function)
+        imported = {
+            inspect.getmodule(part)
+            for part in function.__globals__.values()
+            if callable(part) or inspect.ismodule(part)
+        }
+        files = sorted(str(m.__file__) for m in imported if m and m.__name__.startswith("rlbuf."))
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, *map(_checksum, files))
+
     def save_overload(self, sig: object, data: object) -> None:
         try:
             super().save_overload(sig, data)
@@ -50,15 +69,36 @@ class _NoCache(caching.NullCache):  # type: ignore[misc]
         _warn_once("no folder for them can be written")
 
 
-def kernel(function: F) -> F:
-    """Compile on first use, with a disk cache where one can be written.
-
-    Kernels check no bounds. Those that call each other belong in one file, because the cache does
-    not notice an edit to a callee elsewhere.
-    """
-    compiled = numba.njit(error_model="numpy")(function)
+def cached(compiled: Any, function: Callable[..., object]) -> Any:
+    """Give what numba made of the function a disk cache, where one can be written."""
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:
         compiled._cache = _NoCache()
-    return cast(F, compiled)
+    return compiled
+
+
+def kernel(function: F, **options: object) -> F:
+    """Compile on first use. Kernels check no bounds."""
+    return cast(F, cached(numba.njit(error_model="numpy", **options)(function), function))
+
+
+def kernel_without_lock(function: F) -> F:
+    """Other Python threads go on while it runs."""
+    return kernel(function, nogil=True)
+
+
+def emitted(signature: Signature) -> Callable[[Callable[..., object]], Callable[..., Any]]:
+    """Makes an intrinsic, for kernels to call, of a function `(LLVM builder, *arguments)`."""
+
+    def decorate(emit: Callable[..., object]) -> Callable[..., Any]:
+        def declare(*_: object) -> tuple[Signature, Callable[..., object]]:
+            return signature, lambda context, builder, own, values: emit(builder, *values)
+
+        declare.__module__ = emit.__module__
+        names = (f"x{place}" for place in range(1 + len(signature.args)))
+        parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+        declare.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return cast(Callable[..., Any], intrinsic(declare))
+
+    return decorate

@@ -1,6 +1,7 @@
 """Values nested in dicts and tuples. Anything else, a list included, is a leaf."""
 
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
@@ -18,9 +19,11 @@ State: TypeAlias = dict[str, Any]
 
 def map_leaves(function: Callable[..., object], first: Nested, *others: Nested) -> Nested:
     """Apply `function` to the matching leaves of values nested alike. Dicts match by key."""
-    if not others:  # the common cases, without the slow check for a Mapping
-        if type(first) is np.ndarray:
-            return function(first)
+    if type(first) is np.ndarray:  # the common cases, without the slow check for a Mapping
+        return function(first, *others)
+    if not others:
+        if type(first) is dict:
+            return {key: map_leaves(function, part) for key, part in first.items()}
         if type(first) is tuple:
             return tuple([map_leaves(function, part) for part in first])
     if isinstance(first, tuple):
@@ -35,11 +38,30 @@ def map_leaves(function: Callable[..., object], first: Nested, *others: Nested) 
 
 def leaves(value: Nested, name: str = "") -> Iterator[tuple[str, Any]]:
     """Every leaf with its path, such as `obs/profile/0`."""
-    if isinstance(value, tuple | Mapping):
+    if type(value) is not np.ndarray and isinstance(value, tuple | Mapping):
         for key, part in enumerate(value) if isinstance(value, tuple) else value.items():
             yield from leaves(part, child_name(name, key))
     else:
         yield name, value
+
+
+def arrays_of(value: Nested) -> list[Any]:
+    """Every leaf, and quickly, as it has no path."""
+    if type(value) is np.ndarray:
+        return [value]
+    found: list[Any] = []
+    map_leaves(found.append, value)
+    return found
+
+
+def concatenated(values: Sequence[Nested]) -> Nested:
+    """Of values that are nested alike."""
+    first = values[0]
+    if type(first) is tuple:
+        return tuple(map(concatenated, zip(*values, strict=True)))
+    if type(first) is dict:
+        return {key: concatenated([value[key] for value in values]) for key in first}
+    return np.concatenate(values)
 
 
 def child_name(name: str, key: object) -> str:
@@ -50,6 +72,7 @@ def child_name(name: str, key: object) -> str:
     return f"{name}/{text}" if name else text
 
 
+@functools.cache
 def last_key(name: str) -> str:
     """The key that `child_name` put at the end of this path, as text."""
     return unquote(name.rpartition("/")[2])

@@ -42,19 +42,16 @@ class _Masses(Sampler):
     """The tree, and the largest mass that it has been given."""
 
     alpha: float
+    eps = _least = 0.0
 
     def start(self) -> None:
         tree = sum_tree.SumTree(self.rows.capacity)
         self._nodes, self._starts = tree._nodes, tree._starts
         self._largest = 1.0
 
-    def _masses(self, errors: Array) -> Array:
-        raise NotImplementedError
-
     def _fresh(self, errors: Array) -> Array:
-        with np.errstate(over="ignore"):
-            masses = self._masses(errors)
-        largest = float(masses[masses.argmax()])
+        masses = np.empty(len(errors))
+        largest = sum_tree.powers(errors, float(self.eps), self._least, float(self.alpha), masses)
         if largest > sum_tree.MAX_MASS:
             raise ValueError(f"errors holds {errors.max():g}, too large to be a priority")
         self._largest = max(self._largest, largest)
@@ -74,8 +71,8 @@ class _Masses(Sampler):
         if self._nodes[-1] == 0:
             return uniform_slots(self.rng, count, len(self.rows)), None
         slots, ratios = np.empty(count, np.int64), self.rng.random(count)
-        sum_tree.draw_stratified(self._nodes, self._starts, ratios, slots)
-        return slots, np.power(ratios, beta, out=ratios) if beta else None
+        sum_tree.draw_stratified(self._nodes, self._starts, ratios, slots, float(beta))
+        return slots, ratios if beta else None
 
     def state(self) -> State:
         return {
@@ -114,11 +111,6 @@ class Prioritized(Weighted, _Masses):
         super().__post_init__()
         check_range("eps", self.eps, 0, 1e6)
         check_choice("initial", self.initial, ("max", "eps"))
-
-    def _masses(self, errors: Array) -> Array:
-        masses = errors + self.eps
-        masses **= self.alpha
-        return masses
 
     def add(self, slots: Array) -> None:
         if self.initial == "max":
@@ -168,15 +160,12 @@ class LAP(_Masses):
     """Loss-adjusted priorities: max(|error|, 1)^alpha with no weights, for a Huber loss."""
 
     kind = "lap"
+    _least = 1.0
 
     alpha: float = setting(0.4, ALPHA)
 
     def __post_init__(self) -> None:
         check_range("alpha", self.alpha, 0)
-
-    def _masses(self, errors: Array) -> Array:
-        masses: Array = np.maximum(errors, 1.0) ** self.alpha
-        return masses
 
     def draw(self, count: int, beta: float | None) -> tuple[Array, Array | None]:
         return self._draw(count, 0.0)

@@ -5,6 +5,7 @@
 its children, so rounding never accumulates and the tree is a function of its leaves alone.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -98,6 +99,16 @@ def decay_back(
 
 
 @kernel
+def _halve(points: Array, places: Array, i: int, at: int, half: int, left: float) -> None:
+    # As unsigned bits, a negative number is the larger. A choice of floats would be a branch.
+    point, rest = (
+        np.float64(points[i]).view(np.uint64),
+        np.float64(points[i] - left).view(np.uint64),
+    )
+    places[i], points[i] = at + half * (rest <= point), np.uint64(min(point, rest)).view(np.float64)
+
+
+@kernel
 def descend(nodes: Array, starts: Array, points: Array, leaves: Array) -> None:
     """Find the leaf under each point, using the points up. The root must have mass.
 
@@ -106,22 +117,21 @@ def descend(nodes: Array, starts: Array, points: Array, leaves: Array) -> None:
     for i in range(len(points)):
         leaves[i] = 0
     for level in range(len(starts) - 2, -1, -1):
+        # Halve the 16 children four times, with no branch, which the processor could not predict.
         for i in range(len(points)):
-            first = starts[level] + WAYS * leaves[i]
-            # Halve the 16 children four times. Arithmetic stands in for branches, which the
-            # processor could not predict.
-            at, point = first, points[i]
-            left = _sum_four(nodes, at) + _sum_four(nodes, at + 4)
-            at, point = at + 8 * (point >= left), point - left * (point >= left)
-            left = _sum_four(nodes, at)
-            at, point = at + 4 * (point >= left), point - left * (point >= left)
-            left = nodes[np.uint64(at)] + nodes[np.uint64(at + 1)]
-            at, point = at + 2 * (point >= left), point - left * (point >= left)
-            left = nodes[np.uint64(at)]
-            at, point = at + (point >= left), point - left * (point >= left)
-            while nodes[np.uint64(at)] == 0.0 and at > first:  # past the end: the last with mass
-                at, point = at - 1, np.inf
-            points[i] = point
+            at = starts[level] + WAYS * leaves[i]
+            _halve(points, leaves, i, at, 8, _sum_four(nodes, at) + _sum_four(nodes, at + 4))
+        for i in range(len(points)):
+            _halve(points, leaves, i, leaves[i], 4, _sum_four(nodes, leaves[i]))
+        for i in range(len(points)):
+            at = leaves[i]
+            _halve(points, leaves, i, at, 2, nodes[np.uint64(at)] + nodes[np.uint64(at + 1)])
+        for i in range(len(points)):
+            _halve(points, leaves, i, leaves[i], 1, nodes[np.uint64(leaves[i])])
+        for i in range(len(points)):
+            at = leaves[i]
+            while nodes[np.uint64(at)] == 0.0 and at % WAYS:  # past the end: the last with mass
+                at, points[i] = at - 1, np.inf
             leaves[i] = at - starts[level]
             if level:
                 children = nodes.ctypes.data + 8 * (starts[level - 1] + WAYS * leaves[i])
@@ -130,8 +140,28 @@ def descend(nodes: Array, starts: Array, points: Array, leaves: Array) -> None:
 
 
 @kernel
-def draw_stratified(nodes: Array, starts: Array, uniforms: Array, leaves: Array) -> None:
-    """One leaf from each equal slice of the mass. `uniforms` become (least mass drawn) / mass."""
+def _power(value: float, exponent: float) -> float:
+    """Twice as quick as `**`, and within 1e-13 of it."""
+    if value == 0 or exponent == 1 or exponent == 0.5:
+        return math.sqrt(value) if exponent == 0.5 else value if exponent else 1.0
+    return math.exp(exponent * math.log(value))
+
+
+@kernel
+def powers(errors: Array, eps: float, least: float, alpha: float, masses: Array) -> float:
+    """Writes max(error + eps, least)^alpha, and returns the largest."""
+    largest = 0.0
+    for i in range(len(errors)):
+        masses[i] = _power(max(errors[i] + eps, least), alpha)
+        largest = max(largest, masses[i])
+    return largest
+
+
+@kernel
+def draw_stratified(
+    nodes: Array, starts: Array, uniforms: Array, leaves: Array, beta: float
+) -> None:
+    """One leaf from each equal slice of the mass. `uniforms` become the importance weights."""
     width = nodes[starts[-1]] / len(uniforms)
     for i in range(len(uniforms)):
         uniforms[i] = (i + uniforms[i]) * width
@@ -139,8 +169,8 @@ def draw_stratified(nodes: Array, starts: Array, uniforms: Array, leaves: Array)
     least = np.inf
     for i in range(len(leaves)):
         least = min(least, nodes[leaves[i]])
-    for i in range(len(leaves)):
-        uniforms[i] = least / nodes[leaves[i]]
+    for i in range(len(leaves) if beta else 0):
+        uniforms[i] = _power(least / nodes[leaves[i]], beta)
 
 
 class SumTree:
@@ -179,7 +209,7 @@ class SumTree:
     def locate(self, points: ArrayLike) -> Array:
         """The index whose stretch of [0, total] holds each point. It always has mass."""
         array = as_array(points, "points")
-        values = array.astype(np.float64).ravel()
+        values = array.astype(np.float64).ravel() + 0.0  # and not minus zero
         if not (values >= 0).all():
             raise ValueError("points must be numbers between 0 and the total")
         if self.total == 0:

@@ -8,6 +8,8 @@ Links back are in an array of their own, `back`, where a walk along them costs o
 `cursor` is the slot that the next row takes, `next_id` its id, and `size` the count of live rows.
 """
 
+import functools
+
 import numpy as np
 
 from ..data import Array, kernel
@@ -160,25 +162,30 @@ def append_pooled(
     return new_streams, free_count
 
 
+@functools.partial(kernel, inline="always")
+def _copy_pieces(target: int, source: int, rows: Array, nbytes: int, piece: int) -> None:
+    for i in range(len(rows)):
+        to, of = target + nbytes * i, source + rows[i]
+        copy_bytes(to, of, piece)
+        copy_bytes(to + nbytes - piece, of + nbytes - piece, piece)
+
+
 @kernel
-def _copy(target: int, source: int, nbytes: int) -> None:
+def _copy_column(target: int, source: int, rows: Array, nbytes: int) -> None:
     """Usual sizes go as two pieces of a fixed size, which need no call, and may overlap."""
     if 64 <= nbytes <= 128:
-        copy_bytes(target, source, 64)
-        copy_bytes(target + nbytes - 64, source + nbytes - 64, 64)
+        _copy_pieces(target, source, rows, nbytes, 64)
     elif 32 <= nbytes <= 64:
-        copy_bytes(target, source, 32)
-        copy_bytes(target + nbytes - 32, source + nbytes - 32, 32)
+        _copy_pieces(target, source, rows, nbytes, 32)
     elif 16 <= nbytes <= 32:
-        copy_bytes(target, source, 16)
-        copy_bytes(target + nbytes - 16, source + nbytes - 16, 16)
+        _copy_pieces(target, source, rows, nbytes, 16)
     elif 8 <= nbytes <= 16:
-        copy_bytes(target, source, 8)
-        copy_bytes(target + nbytes - 8, source + nbytes - 8, 8)
-    elif nbytes == 4:
-        copy_bytes(target, source, 4)
+        _copy_pieces(target, source, rows, nbytes, 8)
+    elif 4 <= nbytes <= 8:
+        _copy_pieces(target, source, rows, nbytes, 4)
     else:
-        copy_bytes(target, source, nbytes)
+        for i in range(len(rows)):
+            copy_bytes(target + nbytes * i, source + rows[i], nbytes)
 
 
 @kernel
@@ -207,8 +214,9 @@ def gather(
     ids = block[: 8 * count].view(np.int64)
     floats = block[8 * count : 20 * count].view(np.float32)
     out, entries, lines = block.ctypes.data, pool.ctypes.data, min(stride, 512)
+    places = np.empty((2, count), np.int64)  # in bytes, of each window's first row and its last
     for i in range(-_AHEAD, count):
-        if i + _AHEAD < count:  # its cache misses pass while the rows before it are copied
+        if i + _AHEAD < count:  # its cache misses pass while the rows before it are read
             for line in range(0, lines, 64):
                 prefetch(start + stride * slots[i + _AHEAD] + line)
         if i < 0:
@@ -227,16 +235,16 @@ def gather(
         floats[i], floats[count + i] = reward, 0.0 if terminated else discount
         floats[2 * count + i] = 1.0
         block[20 * count + i], block[21 * count + i] = terminated, rows[slot, FLAGS] >> 8
+        places[0, i], places[1, i] = stride * first, stride * slot
 
-        for line in range(len(plan)):
-            chosen = slot if plan[line, FROM_LAST] else first
-            source, nbytes, frames = plan[line, SOURCE], plan[line, BYTES], plan[line, FRAMES]
-            target = out + plan[line, TARGET] + nbytes * i * max(frames, 1)
-            if frames == 0:
-                _copy(target, start + stride * chosen + source, nbytes)
-            for frame in range(frames):
-                entry = entries + pool.shape[1] * rows[chosen, plan[line, REFERENCE] + frame]
-                copy_bytes(target + nbytes * frame, entry + source, nbytes)
+    for line in range(len(plan)):
+        source, nbytes, frames = plan[line, SOURCE], plan[line, BYTES], plan[line, FRAMES]
+        chosen, target = places[plan[line, FROM_LAST]], out + plan[line, TARGET]
+        if frames == 0:
+            _copy_column(target, start + source, chosen, nbytes)
+        for i in range(count * frames):
+            entry = rows[chosen[i // frames] // stride, plan[line, REFERENCE] + i % frames]
+            copy_bytes(target + nbytes * i, entries + pool.shape[1] * entry + source, nbytes)
     return True
 
 

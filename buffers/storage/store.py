@@ -208,7 +208,7 @@ class Store:
             raise self._dead_slot()
         batch = layout.cut(block)
         for name, column in self.added_columns.items():
-            batch.extras[last_key(name)] = column[slots]
+            batch.extras[last_key(name)] = column.take(slots, 0)
         return batch
 
     def successors(self, slots: Array, length: int) -> Array:

@@ -1,21 +1,26 @@
 """Turns envs into a stream of real transitions."""
 
+import bisect
 import dataclasses
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from rlbuf.buffers.data import Array, Nested, State, Steps, leaves, map_leaves
+from rlbuf.buffers.data.nest import arrays_of, concatenated
 
 from .episodes import Episode, FrameStacker, Mode, Policy, Purpose, episode_seed, with_rows
-from .group import Group, select
+from .group import Group, Outcome, allocate, select
 from .vector import VectorGroup
 
 MAX_REPLAY_STEPS = 100_000
 """An episode that has run for longer than this is not restored, but cut."""
 MAX_REPLAY_ROWS = 1_000_000
 """The same for a vector env in lockstep, over all of its envs."""
+_BLOCK_BYTES = 1 << 16
+Decide = Callable[[Nested, Nested], tuple[Nested, Nested, dict[str, Nested]]]
 
 
 class Collector:
@@ -39,6 +44,10 @@ class Collector:
         self._started = [0] * group.count  # the tick at which each open episode began
         self._actions: list[Nested] = []  # the latest ticks' actions, to replay open episodes
         self._stacker = FrameStacker(self._reset(self._envs), frames)
+        tick_bytes = sum(leaf.nbytes for leaf in arrays_of(self._stacker.obs))
+        self._most_ticks = min(256, _BLOCK_BYTES // (tick_bytes + 1))
+        is_plain = type(group) is Group and not (frames or group.details_like)
+        self.takes_blocks = is_plain and self._most_ticks > 1
 
     @property
     def obs(self) -> Nested:
@@ -63,15 +72,65 @@ class Collector:
         for env in envs:
             self._returns[env], self._started[env] = 0.0, self._ticks
         self._stacker.restart(envs, obs)
-        self._carry = with_rows(self._carry, envs, self.policy.start(len(envs)))
+        if len(self._carry):
+            self._carry = with_rows(self._carry, envs, self.policy.start(len(envs)))
 
     def step(self, mode: Mode = "explore") -> tuple[Steps, list[Episode]]:
         """Step every env. `next_obs` is never a reset: ended envs are reset afterwards."""
         self._carry, actions, extras = self.policy(self._carry, self._stacker.shown, None, mode)
         return self._take(actions, extras)
 
+    def steps(
+        self, policy: Decide, ticks: int, deadline: float
+    ) -> Iterator[tuple[Steps, list[Episode]]]:
+        """The rows of up to so many `step`s, in a block or two. They stop as an episode ends.
+
+        The envs write straight into one array. It needs `takes_blocks`, and `policy` explores.
+        """
+        group, count, envs = self.group, self.group.count, self._envs
+        ticks = min(ticks, self._most_ticks)
+        block, decisions = allocate(group.obs_fields, ticks * count), []
+        rewards: list[float] = []
+        carry, obs = self._carry, self._stacker.obs
+        try:
+            for start in range(0, ticks * count, count):
+                carry, actions, extras = policy(carry, obs)
+                rows = slice(start, start + count)
+                obs = block[rows] if type(block) is np.ndarray else select(block, rows)
+                endings, infos = group.step_into(obs, rewards, envs, actions)
+                if endings or start == (ticks - 1) * count or time.perf_counter() > deadline:
+                    break
+                decisions.append((actions, extras))
+        except Exception:
+            if decisions:  # the rows that led up to it
+                yield self._quiet(block, rewards, decisions), []
+            raise
+        if decisions:
+            yield self._quiet(block, rewards, decisions), []
+        self._carry = carry
+        yield self._settle(actions, extras, group.outcome(obs, rewards[-count:], endings, infos))
+
+    def _quiet(self, block: Nested, rewards: list[float], decisions: Nested) -> Steps:
+        """Ticks that ended no episode."""
+        count, rows = self.group.count, len(decisions) * self.group.count
+        action, extras = concatenated(decisions)
+        both = concatenated([self._stacker.obs, select(block, slice(rows))])
+        paid, unended = np.array(rewards[:rows]), np.zeros(rows, bool)
+        self._returns = np.vstack([self._returns, paid.reshape(-1, count)]).cumsum(0)[-1]
+        self._ticks += len(decisions)
+        self._actions += [actions for actions, _ in decisions]
+        self._stacker.advance(select(both, slice(rows, None)))
+        return Steps(
+            select(both, slice(rows)), action, paid, select(both, slice(count, None)),
+            unended, unended, np.tile(self._streams, len(decisions)), extras,
+        )  # fmt: skip
+
     def _take(self, actions: Nested, extras: dict[str, Nested]) -> tuple[Steps, list[Episode]]:
-        outcome = self.group.step(self._envs, actions)
+        return self._settle(actions, extras, self.group.step(self._envs, actions))
+
+    def _settle(
+        self, actions: Nested, extras: dict[str, Nested], outcome: Outcome
+    ) -> tuple[Steps, list[Episode]]:
         if outcome.details:
             extras = extras | outcome.details
         steps = Steps(
@@ -179,13 +238,14 @@ class LockstepCollector(Collector):
         if len(self._checksums) < MAX_REPLAY_STEPS:
             self._checksums.append(self._checksum())
         steps, episodes = super()._take(actions, extras)
-        if not resting.any():
+        if not np.count_nonzero(resting):
             return steps, episodes
-        self._begin(np.flatnonzero(resting).tolist(), select(steps.next_obs, resting))
+        self._begin((idle := resting.nonzero()[0].tolist()), select(steps.next_obs, resting))
         for episode in episodes:  # whose stream stands for its row
-            episode.stream -= int(resting[: episode.stream].sum())
+            episode.stream -= bisect.bisect(idle, episode.stream)
         columns = tuple(getattr(steps, field.name) for field in dataclasses.fields(Steps))
-        return Steps(*select(columns, ~resting)), episodes
+        rows = (~resting).nonzero()[0]
+        return Steps(*map_leaves(lambda column: column.take(rows, 0), columns)), episodes
 
     def _checksum(self) -> int:
         return zlib.crc32(b"".join(leaf.tobytes() for _, leaf in leaves(self._stacker.obs)))

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.buffers.data import Array, Field, Nested, leaves, map_leaves
+from rlbuf.buffers.data.nest import arrays_of
 from rlbuf.buffers.data.notes import note
 
 from ..errors import EnvError, describe
@@ -18,7 +19,10 @@ from ..training_aids import without_training_aids
 from .infos import InfoLog
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+_NUMBERS = (np.float64, float, np.float32)
 SPACES = ("observation_space", "action_space")
+Endings = dict[int, tuple[bool, bool, dict[str, Any]]]
+"""For each row whose episode ended: terminated, truncated, and the wanted keys of its info."""
 
 
 @dataclass(slots=True)
@@ -50,11 +54,13 @@ def fields_of(space: spaces.Space[object], name: str) -> Nested:
 def allocate(fields: Nested, rows: int) -> Nested:
     if type(fields) is Field:
         return np.zeros((rows, *fields.shape), fields.dtype)
-    return map_leaves(lambda field: allocate(field, rows), fields)
+    if type(fields) is dict:
+        return {key: allocate(part, rows) for key, part in fields.items()}
+    return tuple([allocate(part, rows) for part in fields])
 
 
 def select(batch: Nested, rows: Any) -> Nested:
-    return map_leaves(lambda leaf: leaf[rows], batch)
+    return batch[rows] if type(batch) is np.ndarray else map_leaves(lambda x: x[rows], batch)
 
 
 def row_of(batch: Nested, row: int) -> Nested:
@@ -67,7 +73,7 @@ def row_of(batch: Nested, row: int) -> Nested:
 def write_row(fields: Nested, batch: Nested, row: int, value: Any) -> None:
     if type(fields) is Field:
         quick = type(value) is np.ndarray and value.shape == fields.shape
-        if quick and (value.dtype == fields.dtype or value.dtype.kind == fields.dtype.kind == "f"):
+        if quick and (value.dtype is fields.dtype or value.dtype.kind == fields.dtype.kind == "f"):
             batch[row] = value
         elif fields.shape == (1,) and np.ndim(value) == 0:
             batch[row] = fields.fit([value])
@@ -79,7 +85,11 @@ def write_row(fields: Nested, batch: Nested, row: int, value: Any) -> None:
             given = value[key]
         except (KeyError, IndexError, TypeError):
             raise ValueError(f"the observation has no part {key!r}") from None
-        write_row(part, batch[key], row, given)
+        is_exact = type(part) is Field and type(given) is np.ndarray and given.dtype is part.dtype
+        if is_exact and given.shape == part.shape:
+            batch[key][row] = given
+        else:
+            write_row(part, batch[key], row, given)
 
 
 class Group:
@@ -114,9 +124,10 @@ class Group:
         except BaseException:
             self.close()
             raise
-        self._scalar_action = (
-            isinstance(self.action_space, spaces.Box) and not self.action_space.shape
-        )
+        obs, action = self.obs_fields, self.action_fields
+        self._plain = (obs.shape, obs.dtype) if type(obs) is Field else (None, None)
+        is_scalar_box = isinstance(self.action_space, spaces.Box) and not action.shape
+        self._has_plain_actions = type(action) is Field and not is_scalar_box
         self.has_time_limit = bool(env.spec and env.spec.max_episode_steps)
 
     def _describe(self, factory: EnvFactory, count: int, info_keys: Sequence[str]) -> None:
@@ -165,7 +176,7 @@ class Group:
         try:
             result = env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
         except (Exception, SystemExit) as error:
-            raise EnvError(f"{self.name} raised in reset: {describe(error)}") from error
+            raise self._raised("reset", error) from error
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise EnvError(f"{self.name} must return (observation, info) from reset")
         if self._looks_for_mask and offers_mask(env, *result):
@@ -176,12 +187,11 @@ class Group:
         self._looks_for_mask = False
         return result
 
-    def _step_env(self, env: Any, action: Nested) -> Sequence[Any]:
-        try:
-            result = env.step(action)
-        except (Exception, SystemExit) as error:
-            raise EnvError(f"{self.name} raised in step: {describe(error)}") from error
-        if not isinstance(result, tuple | list) or len(result) != 5:
+    def _raised(self, call: str, error: BaseException) -> EnvError:
+        return EnvError(f"{self.name} raised in {call}: {describe(error)}")
+
+    def _five(self, result: object) -> Sequence[Any]:
+        if not isinstance(result, (tuple, list)) or len(result) != 5:
             raise EnvError(
                 f"{self.name} must return (observation, reward, terminated, truncated, info) "
                 "from step"
@@ -201,36 +211,62 @@ class Group:
         return batch
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
-        count = len(envs)
-        batch = allocate(self.obs_fields, count)
-        rewards, terminals, timeouts = np.empty(count), np.empty(count, bool), np.empty(count, bool)
-        infos, raw = {}, []
+        batch = allocate(self.obs_fields, len(envs))
+        rewards: list[float] = []
+        return self.outcome(batch, rewards, *self.step_into(batch, rewards, envs, actions))
+
+    def step_into(
+        self, batch: Nested, rewards: list[float], envs: Sequence[int], actions: Nested
+    ) -> tuple[Endings, list[object]]:
+        """Write the observations, and append the rewards. Also returns every row's info."""
+        fields, endings, infos, totals = self.obs_fields, {}, [], self._log.totals
+        shape, dtype = self._plain
+        own = actions.copy() if self._has_plain_actions else None  # as an env may change its action
         for row, env in enumerate(envs):
-            action = row_of(actions, row)
-            obs, reward, terminated, truncated, info = self._step_env(
-                self._envs[env], np.asarray(action) if self._scalar_action else action
-            )
             try:
-                write_row(self.obs_fields, batch, row, obs)
-                reward = reward if isinstance(reward, float) else _number(reward)
-                if type(terminated) is not bool or type(truncated) is not bool:
-                    terminated, truncated = (
-                        _flag("terminated", terminated),
-                        _flag("truncated", truncated),
-                    )
-                terminals[row], timeouts[row] = terminated, truncated
+                result = self._envs[env].step(
+                    self._action(actions, row) if own is None else own[row]
+                )
+            except (Exception, SystemExit) as error:
+                raise self._raised("step", error) from error
+            is_whole = type(result) is tuple and len(result) == 5
+            obs, reward, terminated, truncated, info = result if is_whole else self._five(result)
+            try:
+                if type(obs) is np.ndarray and obs.dtype is dtype and obs.shape == shape:
+                    batch[row] = obs
+                else:
+                    write_row(fields, batch, row, obs)
+                reward = float(reward) if type(reward) in _NUMBERS else _number(reward)
+                if terminated is not False or truncated is not False:
+                    terminated = _flag("terminated", terminated)
+                    truncated = _flag("truncated", truncated)
             except (ValueError, TypeError) as error:
                 raise self._mismatch("step", error) from None
             if not abs(reward) <= FLOAT32_MAX:
                 raise EnvError(f"{self.name} returned the non-finite reward {reward} from step")
-            rewards[row] = reward
-            raw.append(info)
-            if self._log.totals:
+            rewards.append(reward)
+            infos.append(info)
+            if totals:
                 self._log.add(env, info)
             if terminated or truncated:
-                infos[row] = self._log.figures(env, info)
-        self._check_finite(batch, "step")
-        return Outcome(batch, rewards, terminals, timeouts, infos, self._details(raw))
+                endings[row] = terminated, truncated, self._log.figures(env, info)
+        if dtype is None or (dtype.kind == "f" and 0 in np.isfinite(batch).tobytes()):
+            self._check_finite(batch, "step")
+        return endings, infos
+
+    def _action(self, actions: Nested, row: int) -> Nested:
+        action = row_of(actions, row)
+        return np.asarray(action) if isinstance(self.action_space, spaces.Box) else action
+
+    def outcome(
+        self, batch: Nested, rewards: Sequence[float], endings: Endings, infos: Sequence[object]
+    ) -> Outcome:
+        """Of one `step_into`."""
+        ends, figures = (np.zeros(len(rewards), bool), np.zeros(len(rewards), bool)), {}
+        for row, ending in endings.items():
+            ends[0][row], ends[1][row], figures[row] = ending
+        details = self._details(infos) if self.details_like else None
+        return Outcome(batch, np.array(rewards), *ends, figures, details)
 
     def totals(self, envs: Sequence[int], _: object = None) -> list[dict[str, Any]]:
         """The sums and means of info over each env's open episode."""
@@ -245,9 +281,9 @@ class Group:
         return EnvError(f"{self.name} returned from {call} what its spaces do not allow: {cause}")
 
     def _check_finite(self, batch: Nested, call: str) -> None:
-        named = [("the observation", batch)] if type(batch) is np.ndarray else None
-        for name, leaf in named or leaves(batch, "the observation"):
-            if leaf.dtype.kind == "f" and np.count_nonzero(np.isfinite(leaf)) != leaf.size:
+        for leaf in arrays_of(batch):
+            if leaf.dtype.kind == "f" and 0 in np.isfinite(leaf).tobytes():
+                name = next(name for name, own in leaves(batch, "the observation") if own is leaf)
                 value = leaf[~np.isfinite(leaf)][0]
                 raise EnvError(
                     f"{self.name} returned a non-finite value ({value}) in {name} from {call}"
@@ -264,6 +300,8 @@ class Group:
 
 def _flag(name: str, value: Any) -> bool:
     """Python would take NaN, and the text "False", as true."""
+    if type(value) is bool or type(value) is np.bool_:
+        return bool(value)
     plain = value.item() if hasattr(value, "item") else value
     if isinstance(plain, str) or (isinstance(plain, float) and plain not in (0, 1)):
         raise ValueError(f"{name} must be true or false, not {plain!r}")

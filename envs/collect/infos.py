@@ -74,6 +74,8 @@ class InfoLog:
 
     def figures(self, env: int, info: object) -> dict[str, Any]:
         """Of the episode whose last step had this info."""
+        if not self.keys and type(info) is dict and not info:
+            return {}
         found = {key: _find(info, key) for key in ("is_success", *self.keys)}
         if found["is_success"] is _MISSING and _plain(_find(info, "success")) in (0, 1):
             found["is_success"] = _find(info, "success")

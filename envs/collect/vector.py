@@ -13,7 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rlbuf.buffers.data import MASK, Array, Nested, map_leaves
 
-from ..errors import EnvError, describe
+from ..errors import EnvError
 from ..factory import EnvFactory, Vector, bounded
 from ..masks import MaskReader, any_action, asker
 from .episodes import with_rows
@@ -46,6 +46,7 @@ class VectorGroup(Group):
         self._idle = allocate(self.action_fields, count)
         map_leaves(np.copyto, self._idle, any_action(self.action_space))
         self._seeds = [0] * count
+        self._all, self._everyone = list(range(count)), np.ones(count, bool)
         self._ended = np.ones(count, bool)  # and not begun again
         self._strayed = np.zeros(count, bool)  # stepped unasked since they were reset
 
@@ -139,29 +140,35 @@ class VectorGroup(Group):
         self._log.restart(envs)
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
-        asked = np.zeros(self.count, bool)
-        asked[envs] = True
+        is_all = envs == self._all
+        asked = self._everyone if is_all else np.isin(self._all, envs)
         if not self.in_lockstep:  # a replay leaves an env out until its episode's first step
             if (due := self._ended | (self._strayed & asked)).any():
                 self._restart(due, list(self._seeds))
             self._strayed |= ~asked
         elif self._is_manual and self._ended.any():
             self._restart(self._ended, None)
-        actions = with_rows(self._idle, envs, actions)
+        actions = (
+            map_leaves(np.ndarray.copy, actions) if is_all else with_rows(self._idle, envs, actions)
+        )
         for env in np.flatnonzero(~asked).tolist() if self._masks else ():
             actions[env] = any_action(self.action_space, self._obs[MASK][env])
 
-        obs, *numbers, info = self._step_env(self._env, actions)
+        try:
+            result = self._env.step(actions)
+        except (Exception, SystemExit) as error:
+            raise self._raised("step", error) from error
+        obs, *numbers, info = self._five(result)
         rewards, terminated, truncated = self._checked(*numbers)
         ended, resting = terminated | truncated, self.resting
-        if resting.any() and (ended[resting].any() or rewards[resting].any()):
+        if np.count_nonzero(resting & (ended | (rewards != 0))):
             raise self._other_mode("gave a reward or an end in the step after an episode's last")
         obs, info = self._batch(obs, "step"), info or {}
         last, infos = self._settle(obs, info, ended)
 
         figures = {}
         read = asked & ~resting if self._log.totals else asked & ended
-        for row in np.flatnonzero(read[envs]).tolist():
+        for row in (read if is_all else read[envs]).nonzero()[0].tolist():
             env = envs[row]
             own = infos[env] if env in infos else info_of(info, env)
             self._log.add(env, own)
@@ -172,12 +179,15 @@ class VectorGroup(Group):
             if self.details_like
             else ()
         )
-        last, rewards, terminated, truncated = select((last, rewards, terminated, truncated), envs)
+        if not is_all:
+            last, rewards, terminated, truncated = select(
+                (last, rewards, terminated, truncated), envs
+            )
         return Outcome(last, rewards, terminated, truncated, figures, self._details(raw))
 
     def _settle(self, obs: Nested, info: Nested, ended: Array) -> tuple[Nested, dict[int, Nested]]:
         """Where the step really led, and the last infos of envs that have begun again since."""
-        envs, over = range(self.count), np.flatnonzero(ended).tolist()
+        envs, over = range(self.count), ended.nonzero()[0].tolist()
         is_same_step = self._mode is AutoresetMode.SAME_STEP
         if over and is_same_step != ("final_obs" in info):
             raise self._other_mode(
@@ -246,17 +256,22 @@ class VectorGroup(Group):
                 seen = self._masks.observed(select(obs, env), info_of(info, env), ask, ended[env])
                 write_row(self.obs_fields, batch, env, seen)
         except (Exception, SystemExit) as error:
-            raise EnvError(f"{self.name} raised in {call}: {describe(error)}") from error
+            raise self._raised(call, error) from error
         return batch
 
     def _checked(self, *numbers: Any) -> tuple[Array, Array, Array]:
         """A step's rewards, and its two kinds of end."""
         try:
-            rewards, *ends = (np.array(part, float).reshape(self.count) for part in numbers)
-            if not all(((flags == 0) | (flags == 1)).all() for flags in ends):
-                raise ValueError("terminated and truncated must be true or false")
+            rewards = np.array(numbers[0], float).reshape(self.count)
+            ends = [_flags(np.asarray(part).reshape(self.count)) for part in numbers[1:]]
         except (ValueError, TypeError) as error:
             raise self._mismatch("step", error) from None
         if len(wild := rewards[~(np.abs(rewards) <= FLOAT32_MAX)]):
             raise EnvError(f"{self.name} returned the non-finite reward {wild[0]} from step")
-        return rewards, ends[0] == 1, ends[1] == 1
+        return rewards, ends[0], ends[1]
+
+
+def _flags(values: Array) -> Array:
+    if values.dtype.kind != "b" and not np.isin(values.astype(float), (0, 1)).all():
+        raise ValueError("terminated and truncated must be true or false")
+    return values.astype(bool)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rlbuf.buffers.data import Nested, State, Steps, map_leaves
+from rlbuf.buffers.data import Nested, State, Steps
+from rlbuf.buffers.data.nest import concatenated
 from rlbuf.buffers.data.notes import hearing_notes
 from rlbuf.envs.collect.collector import collector_for
 from rlbuf.envs.collect.episodes import Episode
@@ -51,7 +52,7 @@ class Block:
             (*(getattr(steps, field.name) for field in fields(Steps)), shown)
             for steps, _, shown in ticks
         ]
-        columns = map_leaves(lambda *parts: np.concatenate(parts), *rows)
+        columns = concatenated(rows)
         return cls(columns, [tick[1] for tick in ticks], [len(tick[0]) for tick in ticks])
 
     def __iter__(self) -> Iterator[Tick]:

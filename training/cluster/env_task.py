@@ -22,6 +22,8 @@ from .connection import Cluster
 class ClusterTask(EnvTask):
     """Its own envs only give the spaces. Evaluation stays on this machine."""
 
+    stores_late = False
+
     def __init__(self, spec: Spec, cluster: Cluster, extra_files: Sequence[Path]) -> None:
         if spec.has_data:
             raise InputError("--cluster collects from envs, and this spec trains from a file.")

@@ -3,23 +3,17 @@
 import copy
 from pathlib import Path
 
-from rlbuf.agents.spaces.tree import space_to_json
-from rlbuf.buffers import Buffer, FormatError, Steps
-from rlbuf.buffers.files.archive import Archive
-from rlbuf.buffers.files.saving import STATE
+from rlbuf.buffers import Buffer, Steps
 
 from .. import outputs
 from ..errors import InputError, flag
+from ..saved.buffer_notes import notes_for, notes_in
 from ..spec.model import Spec
 from ..tasks.base import Problem
 
 
 def _is_recording(path: Path) -> bool:
-    try:
-        with Archive(path) as archive:
-            return "recorded_from" in archive.json(STATE)["notes"]
-    except (FormatError, KeyError):
-        return False
+    return "recorded_from" in notes_in(path)
 
 
 class Recording:
@@ -37,13 +31,6 @@ class Recording:
         buffer = Buffer(sum(map(len, self._steps)), gamma=spec.agent.settings.gamma)
         for steps in self._steps:
             buffer.extend(steps)
-        buffer.notes = {
-            "env": spec.env.id,
-            "agent": spec.agent.kind,
-            "recorded_from": str(checkpoint),
-            "env_fingerprint": problem.facts.get("env_fingerprint"),
-            "action_space": space_to_json(problem.action_space),
-        }
-        if spec.frames is None:
-            buffer.notes["observation_space"] = space_to_json(problem.observation_space)
+        spaces = problem.observation_space, problem.action_space
+        buffer.notes = notes_for(spec, problem.facts, *spaces, recorded_from=str(checkpoint))
         buffer.save(self.path)

@@ -81,7 +81,8 @@ def _rank(run: Run, validation: Score, figure: float | None) -> list[float]:
         run.note_once(
             f"The evaluation gave no {metric}, so it ranks below those that do, and by {usual}."
         )
-        if (best := run.at.best_score) and best[0] == best[1]:  # as 0.1.0 ranked such a score
+        best, is_released = run.at.best_score, not run.selection.step
+        if best and is_released and best[0] == best[1]:  # as 0.1.0 ranked such a score
             best[0] = _LOWEST
         return [_LOWEST, validation[usual]]
     return [figure if run.spec.eval.goal == "max" else -figure, validation[usual]]

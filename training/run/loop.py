@@ -10,10 +10,7 @@ def train(run: Run, until: int) -> None:
     evaluate_if_due(run)
     while at.step < until and not run.is_stopping:
         start = at.step
-        for (agent, _, schedule), steps in run.collect():
-            if steps is not None:
-                agent.observe(steps)
-                schedule.store(steps)
+        for agent, _, schedule in run.collect(until):
             for batch in schedule.batches(start, at.step):
                 report = agent.learn(batch)
                 run.record(report)

@@ -32,6 +32,7 @@ class Result:
     why_torch: str | None
     signal: int | None = None
     why_stopped: str | None = None
+    in_torch: str | None = None
 
     @functools.cached_property
     def findings(self) -> list[Finding]:
@@ -51,7 +52,7 @@ class Result:
             "findings": self.findings,
             "backend": {
                 "update": "torch" if self.why_torch else "compiled",
-                "reason": self.why_torch,
+                "reason": self.why_torch or self.in_torch,
             },
         }
 

@@ -3,17 +3,17 @@
 import importlib.metadata
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from rlbuf.agents import Report
-from rlbuf.agents.base import why_torch
-from rlbuf.agents.spaces.tree import space_to_json
+from rlbuf.agents.base import torch_operations, why_torch
 from rlbuf.buffers import Steps
 from rlbuf.buffers.data import Array
+from rlbuf.buffers.data.batch import joined
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.registry import is_built_in
 
@@ -21,16 +21,18 @@ from .. import seeding
 from ..callbacks import Callback
 from ..errors import RunError, set_option
 from ..interrupts import StopRequest
+from ..saved.buffer_notes import notes_for
 from ..saved.checkpoints import Checkpoint, CheckpointWriter
 from ..saved.directory import BEST, LATEST, RunDirectory, seat_file
 from ..saved.metrics import Metrics
 from ..schedules import Learner, figures_of
 from ..spec import yaml_text
-from ..tasks.base import Problem, Score, Task
+from ..tasks.base import Collected, Problem, Score, Task
 from .caveats import caveats
 from .selection import Selection
 from .teams import load_weights, reward_scales
 
+BLOCK_SECONDS = 0.01  # after which the display and signals get their turn. No result depends on it
 CHECKPOINT_SECONDS = 30.0
 CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
 
@@ -95,7 +97,14 @@ class Run:
 
     @property
     def why_torch(self) -> str | None:
-        return next(filter(None, map(why_torch, self.team.members)), None)
+        reasons = (why_torch(agent, self._has_updated) for agent in self.team.members)
+        return next(filter(None, reasons), None)
+
+    @property
+    def in_torch(self) -> str | None:
+        """What a compiled update leaves to torch."""
+        names = sorted({name for agent in self.team.members for name in torch_operations(agent)})
+        return f"torch does these of their operations: {', '.join(names)}" if names else None
 
     # Telling
 
@@ -118,21 +127,56 @@ class Run:
             raise RunError(f"train.backend is compiled, and {reason}. Use auto.")
         if reason and backend == "auto":
             self.note_once(f"Updates run in torch, and are not compiled, as {reason}.")
+        if self.in_torch and not reason:
+            self.note_once(f"Updates are compiled, but {self.in_torch}.")
 
     # Going on
 
-    def collect(self) -> Iterable[tuple[Learner, Steps | None]]:
-        """Take the next step, and share its rows out. Nothing, if the task is not ready."""
-        at, progress = self.at, self._progress(self.spec.length)
+    def collect(self, until: int) -> Sequence[Learner]:
+        """Take steps until something else is due, and store their rows as one block.
+
+        Returns the learners; or none, if the task is not ready.
+        """
+        at, task, spec = self.at, self.task, self.spec
+        stop = self.learners[0].schedule.idle_until(at.step) if task.stores_late else 0
+        block: list[list[Steps]] = []
+        try:
+            if stop <= at.step + task.stride:
+                self._advance(at.step)
+                return self.learners if self._take(task.collect(at.step), block) else ()
+            periods = (spec.log.every, spec.eval.every, spec.train.checkpoint_every)
+            stop = min(stop, until, *((at.step // n + 1) * n for n in periods if n))
+            deadline, episodes = time.perf_counter() + BLOCK_SECONDS, self.metrics.episodes
+            while True:
+                self._advance(at.step)
+                for collected in task.collect_until(at.step, stop, deadline):
+                    self._take(collected, block)
+                may_pause = self.callbacks and self.metrics.episodes > episodes
+                if at.step >= stop or may_pause or time.perf_counter() > deadline:
+                    self._advance(at.step - task.stride)
+                    return self.learners
+        finally:
+            for seat, learner in enumerate(self.learners if block else ()):
+                own = block[0][seat] if len(block) == 1 else joined([part[seat] for part in block])
+                learner.schedule.store(own)
+
+    def _advance(self, step: int) -> None:
+        progress = self._progress(step, self.spec.length)
         for agent in self.team.members:
             agent.advance(progress)
-        if (collected := self.task.collect(at.step)) is None:
-            return ()
-        steps, episodes = collected
+
+    def _take(self, collected: Collected | None, block: list[list[Steps]]) -> bool:
+        if collected is None:
+            return False
+        at, (steps, episodes) = self.at, collected
         for episode in episodes:  # each row has its own step number, so no two share a line
             self.metrics.add_episode(at.step + episode.stream + 1, at.updates, episode)
-        at.step += self.task.stride
-        return zip(self.learners, [None] if steps is None else self.team.split(steps), strict=True)
+        at.step += len(steps.reward) if self.task.stores_late and steps else self.task.stride
+        if steps is not None:
+            block.append(shares := self.team.split(steps))
+            for seat, agent in enumerate(self.team.members):
+                agent.observe(shares[seat])
+        return True
 
     def record(self, report: Report) -> None:
         self.at.updates += not report.stop
@@ -143,9 +187,9 @@ class Run:
         if not self.at.updates % 16:
             self.tick()
 
-    def _progress(self, total: int) -> float:
+    def _progress(self, now: int, total: int) -> float:
         step, progress = self.at.schedule_start
-        return min(1.0, progress + (1 - progress) * (self.at.step - step) / max(total - step, 1))
+        return min(1.0, progress + (1 - progress) * (now - step) / max(total - step, 1))
 
     def has_crossed(self, every: int) -> bool:
         return every > 0 and self.at.step % every < self.task.stride
@@ -205,6 +249,7 @@ class Run:
             "seconds": self.elapsed(),
             "best_step": at.best_step,
             "why_torch": self.why_torch,
+            "in_torch": self.in_torch,
             "reward_scales": reward_scales(self.team),
             "eval": at.evaluation if at.evaluation_step == at.step else None,
             "spec": yaml_text.dump(self.spec.to_dict()),  # JSON would turn number keys into text
@@ -251,15 +296,8 @@ class Run:
         self.tick("saving")
         # The first goes last, as resuming takes it for the sign that all are there.
         for seat, (agent, buffer, _) in reversed(list(enumerate(self.learners))):
-            buffer.notes = {
-                "env": self.spec.subject,
-                "agent": self.spec.agent.kind,
-                "step": self.at.step,
-                "env_fingerprint": self.problem.facts.get("env_fingerprint"),
-                "action_space": space_to_json(agent.actions.space),
-            }
-            if self.spec.frames is None:
-                buffer.notes["observation_space"] = space_to_json(agent.observations.space)
+            spaces = agent.observations.space, agent.actions.space
+            buffer.notes = notes_for(self.spec, self.problem.facts, *spaces, step=self.at.step)
             buffer.save(self.directory.path / seat_file(name, seat))
 
     def restore(self, checkpoint: Checkpoint) -> None:
@@ -276,7 +314,7 @@ class Run:
             self.team.restore(state["agent"])
         planned = checkpoint.planned_steps()
         if planned != self.spec.length:
-            at.schedule_start = [at.step, self._progress(planned)]
+            at.schedule_start = [at.step, self._progress(at.step, planned)]
         for name in ("lr_final", "clip_final"):
             if self.spec.agent.get(name) == 0 and planned <= at.step < self.spec.length:
                 note(

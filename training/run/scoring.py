@@ -14,7 +14,8 @@ from ..export.video import record as record_video
 from ..spec.sections import EvalSpec
 from ..spec.source import Option
 from ..tasks.base import Purpose, Score, judged, scored
-from ..tasks.evaluator import Evaluator
+from ..tasks.env import EnvTask
+from ..tasks.transitions import Transitions
 from .reopening import reopened
 
 
@@ -49,7 +50,7 @@ def score(
             raise InputError(
                 f"this policy is scored on its task's own cases, so {flags} do not apply.{sample}"
             )
-        if (video or record) and not spec.env.id:
+        if (video or record) and not (spec.env.id and isinstance(task, EnvTask | Transitions)):
             raise InputError(
                 f"{flag('video' if video else 'record')} records an env, and this run has none."
             )
@@ -57,18 +58,16 @@ def score(
         facts |= {"agent": spec.agent.kind, "seed": spec.seed}
         try:
             facts |= task.reopen(checkpoint, trained.problem)
-            if video is not None:
-                evaluator = Evaluator.of_checkpoint(spec, checkpoint, trained.problem)
+            evaluator = task.evaluator if isinstance(task, EnvTask | Transitions) else None
+            if evaluator and video is not None:
                 with judged(trained.team, spec) as policy:
                     record_video(policy, evaluator, episodes, video)
                 facts["video"] = str(video)
-            if recording is None:
-                return facts | scored(task, trained.team, Purpose.TEST)
-            evaluator = Evaluator.of_checkpoint(spec, checkpoint, trained.problem)
-            evaluator.on_steps = recording.add
-            with judged(trained.team, spec) as policy:
-                result = evaluator(policy, Purpose.TEST)
-            recording.save(spec, trained.problem, checkpoint.folder)
-            return facts | {"record": str(record)} | result
+            if evaluator and recording is not None:
+                evaluator.on_steps, facts["record"] = recording.add, str(record)
+            result = scored(task, trained.team, Purpose.TEST)
+            if recording is not None:
+                recording.save(spec, trained.problem, checkpoint.folder)
+            return facts | result
         except (EnvError, SpaceError) as error:
             raise RunError(sentence(error)) from error

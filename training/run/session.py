@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from rlbuf.agents.base import why_torch
 from rlbuf.agents.team import Team
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.data.notes import note
-from rlbuf.buffers.files.archive import Archive
-from rlbuf.buffers.files.saving import STATE
 from rlbuf.envs.factory import Env
 
 from ..callbacks import Callback
@@ -22,6 +20,7 @@ from ..idle import note_idle_with
 from ..interrupts import deferring_signals
 from ..resolve import code_in, resolve
 from ..saved import directory as files
+from ..saved.buffer_notes import notes_in
 from ..saved.checkpoints import Checkpoint
 from ..saved.directory import RunDirectory
 from ..saved.metrics import is_whole
@@ -71,7 +70,9 @@ def _assembled(
         if checkpoint is not None:
             task.check_same(checkpoint, problem)
         selection.plan(spec, task)
+        torch.set_num_threads(1)  # with more, orthogonal weights round otherwise
         team = make_team(task, problem)
+        torch.set_num_threads(spec.train.threads)
         if spec.train.backend == "compiled" and (reason := why_torch(team.members[0])):
             raise bad_setting("train.backend", f" is compiled, and {reason}. Use auto.")
         if team.members[0].observations.guesses:  # saved, to tell it from an older release's guess
@@ -138,13 +139,14 @@ def resume(
                 f"To change one, use {changes_option()}."
             )
         done = manifest["step"]
-        is_over = done >= spec.length and manifest["eval"] and _saved_step(path) == done
+        is_over = done >= spec.length and manifest["eval"]
+        is_over = is_over and notes_in(path / files.BUFFER).get("step") == done
         if is_over and is_whole(path / files.METRICS, checkpoint.training_state()["metrics"]):
             checkpoint.weights()  # so that damage is reported
             return Result(
                 path, done, manifest["updates"], manifest["seconds"], manifest["eval"], True,
                 manifest["best_step"], bool(code_in(checkpoint.source())), spec.task.kind,
-                manifest.get("why_torch"),
+                manifest.get("why_torch"), in_torch=manifest.get("in_torch"),
             )  # fmt: skip
         with source.locating(), _assembled(spec, path, options, checkpoint) as parts:
             run = Run(*parts, directory, options.callbacks, options.watch)
@@ -187,7 +189,7 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
     return Result(
         path, at.step, at.updates, at.seconds, evaluation or None, run.finished, at.best_step,
         imports_code, spec.task.kind, run.why_torch, None if run.finished else run.stop.signal,
-        run.why_stopped,
+        run.why_stopped, run.in_torch,
     )  # fmt: skip
 
 
@@ -280,12 +282,3 @@ def _is_edited(path: Path, checkpoint: Checkpoint) -> bool:
         return bool(path.read_bytes() != checkpoint.manifest["spec"].encode())
     except OSError:
         return False
-
-
-def _saved_step(run: Path) -> int | None:
-    """The step at which the run's buffer.npz was written."""
-    try:
-        with Archive(run / files.BUFFER) as archive:
-            return int(archive.json(STATE)["notes"]["step"])
-    except (OSError, FormatError, KeyError):
-        return None

@@ -47,13 +47,13 @@ def _is_kept(path: Path) -> bool:
 
 _holds_checkpoint_files = outputs.folder_of(rf"manifest\.json|{CHECKPOINT_FILE}|.*\.partial")
 _is_manifest = outputs.starting(rb'\{\s*"kind": "rlbuf checkpoint"')
-is_buffer = outputs.starting(rb"PK.{28}rlbuf/rows")
+_is_buffer = outputs.starting(rb"PK.{28}rlbuf/rows")
 _CONTENTS: dict[str, tuple[str, outputs.Recogniser]] = {
     LATEST: ("a checkpoint", _is_checkpoint),
     BEST: ("a checkpoint", _is_checkpoint),
     KEPT: ("a folder of checkpoints", _is_kept),
-    BUFFER: ("a buffer", is_buffer),
-    BUFFER_AT_FAILURE: ("a buffer", is_buffer),
+    BUFFER: ("a buffer", _is_buffer),
+    BUFFER_AT_FAILURE: ("a buffer", _is_buffer),
     "tensorboard": ("a folder of events", outputs.folder_of(r"events\.out\.tfevents\..*")),
     METRICS: ("a run's metrics", outputs.starting(rb'\{"step": \d+, "updates": \d+[,}]')),
     SPEC: ("a spec", outputs.is_spec),
@@ -106,7 +106,7 @@ def check_free(path: Path, overwrite: bool, inputs: Iterable[str] = ()) -> None:
 def claim_buffers(path: Path) -> None:
     """Those that a resumed run will write again."""
     for file in (*seat_files(path, BUFFER), *seat_files(path, BUFFER_AT_FAILURE)):
-        outputs.claim(file, "a buffer that rlbuf wrote", is_buffer, None)
+        outputs.claim(file, "a buffer that rlbuf wrote", _is_buffer, None)
 
 
 def _clear(path: Path) -> None:

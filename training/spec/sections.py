@@ -86,7 +86,10 @@ class TrainSpec(Section):
     schedule: Mapped | None = Field(None, description="When to learn, if not as the agent does.")
     init_from: str | None = Field(None, description="A checkpoint whose weights start this run.")
     threads: int = Field(
-        1, ge=1, le=1024, description="Threads for torch's own operations, such as convolutions."
+        1,
+        ge=1,
+        le=1024,
+        description="For wide networks and convolutions. Compiled, they change no result.",
     )
     device: str = Field(
         "auto",

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
@@ -109,6 +109,8 @@ class Task(SpecPart):
     """Whether to score the validation cases even where there is only one evaluation."""
     used_through: ClassVar[str] = ""
     """If `load_policy` cannot serve it: what its checkpoint is, and what to use instead."""
+    stores_late: ClassVar[bool] = False
+    """Whether `collect` may be called again before the rows that it gave are in the buffer."""
     stride = 1
     """The steps that one `collect` takes."""
 
@@ -217,6 +219,10 @@ class Task(SpecPart):
     def collect(self, step: int) -> Collected | None:
         """New rows and the episodes that they ended, or None if they are not there yet."""
         return None, ()
+
+    def collect_until(self, step: int, stop: int, deadline: float) -> Iterable[Collected | None]:
+        """With `stores_late`: one `collect` or more, up to a step and a `time.perf_counter`."""
+        return [self.collect(step)]
 
     def figures(self) -> dict[str, float]:
         """Its own metrics, since the last call."""

@@ -44,6 +44,7 @@ def check_fits(setting: str, needed: int) -> None:
 class EnvTask(Task):
     kind = "env"
     unused: ClassVar = RANKING_ONLY | {"train.updates": "on an env"}
+    stores_late: ClassVar[bool] = True
     _is_shared = _has_reopened = False
     _first_made: object = None
 
@@ -158,6 +159,20 @@ class EnvTask(Task):
     def mode_at(self, step: int) -> Mode:
         return "random" if self.learners[0].schedule.acts_at_random(step) else "explore"
 
+    def collect_until(self, step: int, stop: int, deadline: float) -> Iterable[Collected | None]:
+        ticks = -((step - stop) // self.group.count)
+        collector, (policy, *others) = self.collector, self.team.policies
+        if (
+            self._is_open
+            and collector.takes_blocks
+            and self.learners[0].schedule.is_steady
+            and not others
+        ):
+            with policy.frozen(collector.obs) as explore:
+                yield from collector.steps(explore, ticks, deadline)
+        else:
+            yield self.collect(step)
+
     def collect(self, step: int) -> Collected | None:
         if not self._is_open:
             if not self._has_reopened:
@@ -169,7 +184,7 @@ class EnvTask(Task):
             self.group, self._is_open = open_group(self.spec, self.factory, self.group.count), True
             self._cut_lost(self.collector.move_to(self.group))
         steps, episodes = self.collector.step(self.mode_at(step))
-        self.stride = len(steps)
+        self.stride = len(steps.reward)
         return steps, episodes
 
     def pause(self) -> None:

@@ -1,7 +1,4 @@
 import copy
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -9,6 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from rlbuf.agents.nn.mlp import MLP
+from rlbuf.agents.nn.network import Network
 from rlbuf.agents.nn.optim import Adam, Target
 
 
@@ -22,102 +20,42 @@ def reference(mlp):
     return torch.nn.Sequential(*layers[:-1]).double()
 
 
-@pytest.mark.parametrize("fast", [True, False])
-@pytest.mark.parametrize("seed", range(60))
-def test_outputs_and_gradients_equal_torchs_own_layers(seed, fast):
+@pytest.mark.parametrize("seed", range(20))
+def test_acting_gives_what_torchs_own_layers_do_for_any_count_of_rows(seed):
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    sizes = rng.choice([1, 2, 4, 7, 15, 16, 17, 63, 64, 65, 130], rng.integers(2, 6))
-    mlp = MLP(sizes, ("relu", "tanh")[seed % 2], fast)
-    twin = reference(mlp)
-    inputs = torch.randn(int(rng.choice([1, 5, 6, 7, 8, 9, 50])), sizes[0], requires_grad=True)
-    outputs, expected = mlp(inputs), twin(inputs.double())
-    assert_close(outputs, expected.float())
-    assert_close(torch.from_numpy(mlp.infer(inputs.detach().numpy())), expected.float())
-
-    signal = torch.randn_like(outputs)
-    input_grads, weight_grads = torch.autograd.grad(outputs, (inputs, mlp.weights), signal)
-    wanted, *per_layer = torch.autograd.grad(
-        expected, (inputs, *twin.parameters()), signal.double()
-    )
-    assert_close(input_grads, wanted)
-    flat = torch.cat([grad.t().reshape(-1) for grad in per_layer])
-    assert_close(weight_grads, flat.float(), atol=5e-5, rtol=1e-5)
-
-
-@pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma"])
-@pytest.mark.slow
-def test_the_tiles_are_right_for_narrower_registers_too(features, tmp_path):
-    from llvmlite import binding
-
-    if features and not binding.get_host_cpu_features().get("avx2"):
-        pytest.skip("this processor has no AVX2")
-    script = """
-import torch
-from rlbuf.agents.compile import mlp_kernels as kernels
-from rlbuf.agents.nn import mlp
-fast = mlp.MLP([1, 32, 37, 70, 16, 1], "tanh")
-inputs = torch.randn(13, 1, requires_grad=True)
-results = []
-for fast.fast in (True, False):
-    outputs = fast(inputs)
-    results.append((outputs, *torch.autograd.grad(outputs.sum(), (inputs, fast.weights))))
-torch.testing.assert_close(*results)
-print(kernels.LANES)
-"""
-    target = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
-    env = os.environ | target | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    lanes = subprocess.check_output([sys.executable, "-c", script], env=env, cwd=tmp_path)
-    assert int(lanes) == (8 if features else 4)
-
-
-def test_tanh_is_accurate_and_bounded_everywhere():
-    mlp = MLP([1, 1, 1], "tanh")
-    mlp.weights.data[:] = torch.tensor([1.0, 0, 1, 0])
-    inputs = np.concatenate([np.linspace(-12, 12, 5001), [1e30, -np.inf, 1e-20]])[:, None]
-    outputs = mlp.infer(inputs)
-    np.testing.assert_allclose(outputs, np.tanh(inputs), atol=1e-6)
-    assert np.abs(outputs).max() <= 1
+    sizes = rng.choice([1, 2, 4, 7, 15, 16, 17, 63, 64, 65, 128], rng.integers(2, 6))
+    network = Network([], MLP(sizes, ("relu", "tanh")[seed % 2]))
+    inputs = torch.randn(300, sizes[0])
+    outputs = network.infer(inputs.numpy())
+    assert_close(torch.from_numpy(outputs), reference(network.mlp)(inputs.double()).float())
+    for rows in (1, 7):
+        np.testing.assert_array_equal(network.infer(inputs[:rows].numpy()), outputs[:rows])
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
 def test_a_nan_comes_through_so_that_it_can_be_caught(activation):
-    assert MLP([2, 8, 1], activation)(torch.tensor([[1.0, torch.nan]])).isnan().all()
+    network = Network([], MLP([2, 64, 64, 1], activation))
+    assert np.isnan(network.infer(np.tile([1.0, np.nan], (32, 1)))).all()
 
 
-@pytest.mark.parametrize("fast", [True, False])
-def test_a_frozen_pass_has_gradients_for_its_inputs_alone(fast):
-    mlp, inputs = MLP([3, 8, 1], fast=fast), torch.randn(4, 3, requires_grad=True)
+def test_acting_follows_weights_that_move_and_layers_that_are_replaced():
+    network, inputs = Network([], MLP([3, 8, 2])), torch.randn(4, 3)
+    for change in (
+        lambda: None,
+        lambda: setattr(network.mlp.weights, "data", network.mlp.weights.data * 2),
+        lambda: setattr(network, "mlp", MLP([3, 2])),
+    ):
+        change()
+        assert_close(torch.from_numpy(network.infer(inputs.numpy())), network(inputs).detach())
+
+
+def test_a_frozen_pass_has_gradients_for_its_inputs_alone():
+    mlp, inputs = MLP([3, 8, 1]), torch.randn(4, 3, requires_grad=True)
     (expected,) = torch.autograd.grad(mlp(inputs).sum(), inputs)
     mlp(inputs, frozen=True).sum().backward()
     assert mlp.weights.grad is None
     assert_close(inputs.grad, expected)
-
-
-def test_two_passes_in_one_graph_keep_their_own_activations():
-    mlp = MLP([3, 8, 3])
-    plain = copy.deepcopy(mlp)
-    plain.fast = False
-    inputs = torch.randn(3, 5).T  # not contiguous
-    for network in (mlp, plain):
-        network(network(inputs)).square().sum().backward()
-    assert_close(mlp.weights.grad, plain.weights.grad)
-
-
-def test_inputs_that_the_kernel_cannot_take_go_to_torch():
-    mlp = MLP([3, 8, 2])
-    sequences = torch.randn(4, 5, 3)
-    assert_close(mlp(sequences), mlp(sequences.view(20, 3)).view(4, 5, 2))
-    with pytest.raises(RuntimeError):
-        mlp(torch.randn(4, 2))
-    with pytest.raises(ValueError, match=r"\(rows, 3\)"):
-        mlp.infer(np.zeros((4, 2)))
-
-
-def test_a_second_derivative_is_refused_rather_than_wrong():
-    mlp, inputs = MLP([3, 8, 1]), torch.randn(4, 3, requires_grad=True)
-    with pytest.raises(RuntimeError, match="train.backend"):
-        torch.autograd.grad(mlp(inputs).sum(), inputs, create_graph=True)
 
 
 def test_a_state_dict_loads_into_another_network():

@@ -29,6 +29,12 @@ VARIANTS = [
     ("ppo", ["agent.entropy=0.01", "agent.clip_final=0.1", "buffer.sampler=top_k"]),
     ("ppo", ["agent.entropy=0.01", "env.kwargs.action=choice"]),
     ("ppo", ["env.kwargs.action=choices"]),
+    (
+        "ppo",
+        ["agent.policy=beta", "agent.entropy=0.01", "agent.target_kl=0.01", "agent.memory=lstm"],
+    ),
+    ("sac", ["agent.layer_norm=true", "agent.memory=gru"]),
+    ("dqn", ["env.kwargs.obs=image"]),
 ]
 
 
@@ -47,20 +53,40 @@ def test_a_run_that_learns_before_it_ever_acts_is_compiled_too():
     assert rlbuf_in_a_new_process("train", *arguments).json()["backend"] == COMPILED
 
 
+ENCODER = """
+import torch
+from rlbuf.agents import Encoder
+from rlbuf.training import register
+
+@register("own")
+class Own(Encoder):
+    def __init__(self, space):
+        super().__init__()
+        self.size, self.calls = 2, 0
+
+    def forward(self, obs):
+        self.calls += {counts} * torch.is_grad_enabled()
+        return {features}.flatten(1)[:, :1].repeat(1, 2)
+"""
+
+
 @pytest.mark.parametrize(
-    ("settings", "env", "reason"),
+    ("counts", "features", "update", "reason", "status"),
     [
-        (["agent.policy=beta"], None, "lacks an operation"),
-        ([], toy("Spaces", obs="image"), "images"),
+        (0, "obs.sin()", "compiled", "sin", 0),
+        (0, "(obs / (1 + obs.abs().max().item()))", "torch", "reads a tensor", 1),
+        (1, "obs", "torch", "changes Own.calls", 1),
     ],
 )
-def test_a_run_off_the_compiled_path_says_why_or_refuses(settings, env, reason):
-    reply = train(*settings, agent="ppo", env=env)
+def test_a_run_says_what_is_left_to_torch_or_refuses(counts, features, update, reason, status):
+    code = write(f"own_{update}_{counts}.py", ENCODER.format(counts=counts, features=features))
+    settings = [f"env.import={code}", "agent.encoder=own"]
+    reply = train(*settings, agent="ppo")
     backend = reply.json()["backend"]
-    assert backend["update"] == "torch" and reason in backend["reason"] and reason in reply.err
-    assert rlbuf("train", "--resume", "run", "--json").json()["backend"] == backend
-    refused = train(*settings, "train.backend=compiled", agent="ppo", env=env, out="other")
-    assert reason in refused.error(2 if env else 1)
+    assert backend["update"] == update and reason in backend["reason"] and reason in reply.err
+    assert rlbuf("train", "--resume", "run", "--json", "--trust").json()["backend"] == backend
+    strict = train(*settings, "train.backend=compiled", agent="ppo", out="other")
+    assert strict.status == status and reason in strict.err
 
 
 @pytest.mark.parametrize(
@@ -73,7 +99,6 @@ def test_a_run_off_the_compiled_path_says_why_or_refuses(settings, env, reason):
         ("ddpg", "agent.dropout=0.1", []),
         ("ddpg", "eval.k=5", []),
         ("ddpg", "agent.target_noise_clip=0.1", []),
-        ("ddpg", "train.threads=2", []),
         ("ddpg", "env.workers=2", ["env.id=rlbuf/TaskMarket-v0", "env.kwargs={}"]),
         ("ddpg", "env.normalize=true", ["env.id=toy/Spaces-v0", "env.kwargs.obs=choice"]),
         ("ppo", "agent.std=0.5", ["env.kwargs.action=choice"]),

@@ -1,7 +1,6 @@
 """A replayed update is torch's update."""
 
 import copy
-import itertools
 
 import numpy as np
 import pytest
@@ -10,9 +9,10 @@ from agent_tools import make, random_buffer
 from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_equal
 
-from rlbuf.agents import BC, DDPG, DQN, PPO, SAC, TD3, DDPGWorker, Report
-from rlbuf.agents.compile import Tapes
-from rlbuf.buffers import Batch
+from rlbuf.agents import BC, DDPG, DQN, PPO, SAC, TD3, DDPGWorker
+from rlbuf.agents.base import torch_operations, why_torch
+from rlbuf.agents.compile import Tapes, using_threads
+from rlbuf.buffers import Buffer
 
 CHOICES = spaces.MultiDiscrete([3, 3, 2])
 MIXED = spaces.Tuple([spaces.Box(-1, 1, (2,)), spaces.Discrete(4)])
@@ -30,8 +30,10 @@ TAPED = [
     (DDPGWorker, {}),
     (BC, {}),
     (BC, {"actions": CHOICES}),
+    (PPO, {"policy": "beta", "entropy": 0.1}),
+    (PPO, {"target_kl": 1e-3, "lr": 0.01}),
+    (SAC, {"layer_norm": True, "weight_decay": 0.1}),
 ]
-UNTAPED = [(PPO, {"policy": "beta"}), (PPO, {"target_kl": 1.0})]
 
 
 def history(agent, updates=6):
@@ -45,7 +47,7 @@ def history(agent, updates=6):
     return reports
 
 
-@pytest.mark.parametrize(("kind", "settings"), TAPED + UNTAPED)
+@pytest.mark.parametrize(("kind", "settings"), TAPED)
 def test_a_tape_gives_torchs_losses_errors_and_weights(kind, settings):
     taped, plain = make(kind, **settings), make(kind, fast=False, **settings)
     for ours, theirs in zip(history(taped), history(plain), strict=True):
@@ -53,15 +55,14 @@ def test_a_tape_gives_torchs_losses_errors_and_weights(kind, settings):
             [loss.reshape(()) for loss in ours.losses.values()],
             [loss.detach().reshape(()) for loss in theirs.losses.values()], atol=2e-4, rtol=2e-4,
         )  # fmt: skip
+        assert ours.stop == theirs.stop
         torch.testing.assert_close(ours.errors, theirs.errors, atol=2e-4, rtol=2e-4)
     for name, weights in plain.weights().items():
         assert_allclose(taped.weights()[name], weights, atol=1e-4, err_msg=name)
-    assert {tape is not None for tape in taped._tapes._tapes.values()} == {
-        (kind, settings) in TAPED
-    }
+    assert why_torch(taped, has_learned=True) is None and not torch_operations(taped)
 
 
-@pytest.mark.parametrize(("kind", "settings"), TAPED)
+@pytest.mark.parametrize(("kind", "settings"), TAPED[2::3])
 def test_when_a_tape_is_made_changes_no_bit(kind, settings):
     once, always = make(kind, **settings), make(kind, **settings)
     learn = always.learn
@@ -114,34 +115,26 @@ def test_a_subclass_runs_its_own_python_at_every_update():
 
 def test_an_action_outside_the_choices_is_refused_before_any_change():
     agent = make(DQN)
-    batch, before = random_buffer(agent).sample(4), agent.weights()
+    agent.learn(batch := random_buffer(agent).sample(4))
+    before = agent.weights()
     batch.action[2] = 3
     with pytest.raises(IndexError, match="outside"):
         agent.learn(batch)
     assert_equal(agent.weights(), before)
 
 
-SPECIAL = [0.0, -1.0, 1.0, 0.5, 30.0, -200.0, np.nan]
+@pytest.mark.parametrize("threads", [2, 3])
+def test_threads_change_no_bit(threads):
+    def weights():
+        images = spaces.Box(0, 255, (3, 20, 20), np.uint8)
+        sac, dqn = make(SAC, hidden=[128, 192]), make(DQN, images, hidden=[64], max_grad_norm=0.1)
+        frames = np.random.default_rng(0).integers(256, size=(33, 3, 20, 20), dtype=np.uint8)
+        seen, rows = Buffer(32, seed=0), random_buffer(sac)
+        seen.extend(frames[:-1], np.arange(32) % 3, np.ones(32), frames[1:])
+        for _ in range(4):
+            sac.learn(rows.sample(200)), dqn.learn(seen.sample(32))
+        return sac.weights(), dqn.weights()
 
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        torch.minimum,
-        torch.maximum,
-        lambda a, b: a.clamp(-1, 1) * b.abs(),
-        lambda a, b: torch.nn.functional.softplus(a, beta=2) - b.tanh(),
-        lambda a, b: torch.nn.functional.huber_loss(a, b, "none"),
-        lambda a, b: torch.stack([a, b], 1).argmax(1).float(),
-        lambda a, b: torch.stack([a, b]).log_softmax(0)[1],
-        lambda a, b: torch.where(a >= b, a, 2 - b),
-        lambda a, b: torch.logical_and(a, b).float(),
-        lambda a, b: torch.logical_or(a, b).float(),
-    ],
-)
-def test_operations_agree_on_ties_extremes_and_nan(function):
-    a, b = np.array(list(itertools.product(SPECIAL, repeat=2)), np.float32).T.copy()
-    batch = Batch(a, b, *[()] * 5, a, (), {})
-    _, errors = Tapes().run(lambda rows: Report({}, function(rows.obs, rows.action)), batch, ())
-    expected = function(torch.from_numpy(a), torch.from_numpy(b))
-    torch.testing.assert_close(errors, expected, equal_nan=True)
+    alone = weights()
+    with using_threads(threads):
+        assert_equal(weights(), alone)

@@ -1,0 +1,87 @@
+"""A network's forward pass as tapes, from arrays to arrays: for acting."""
+
+import threading
+from collections.abc import Callable
+from operator import itemgetter
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlbuf.buffers.data import Array, Nested, map_leaves
+from rlbuf.buffers.data.nest import arrays_of, concatenated
+
+from .program import Unsupported
+from .recording import is_recording
+from .tapes import Recording, Tape
+
+_MOST_ROWS = 256
+Bound = tuple[Array, Callable[[], object], Array]
+"""Where the input goes, what to call, and where the output comes."""
+_Use = tuple[list[tuple[int, Array]], list[Callable[[], object]], list[Array]]
+"""Of a tape, for some of its rows: where the inputs go, its calls, and where the results come."""
+
+
+class Inference:
+    """For functions whose rows do not affect each other, and that draw nothing.
+
+    Rows are padded to a power of two, so that a few tapes serve every count. Threads may share it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tapes: dict[object, Tape] = {}
+        self._uses: dict[object, _Use] = {}
+        self._rooms: list[Array] = []
+        self._weights: list[Tensor] = []
+        self._addresses: list[int] | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Inference, ()  # a copy of the network has its weights elsewhere
+
+    def _use(self, key: object, function: Callable[..., Nested], inputs: Nested) -> _Use:
+        if is_recording():
+            raise Unsupported("it calls infer")
+        rows = len(arrays_of(inputs)[0])
+        room = 1 << (rows - 1).bit_length()
+        padded = map_leaves(
+            lambda x: np.zeros(
+                (room, *x.shape[1:]), np.float32 if x.dtype.kind == "f" else x.dtype
+            ),
+            inputs,
+        )
+        if (shapes := tuple(array.shape for array in arrays_of(padded))) not in self._tapes:
+            with torch.inference_mode(False), torch.no_grad():
+                self._tapes[shapes] = Tape(Recording(function, padded), self._rooms)
+        tape = self._tapes[shapes]
+        twins = [(place, twin[:rows]) for place, twin, _ in tape.inputs]
+        outputs = [tape.outputs[span].reshape(shape)[:rows] for span, shape in tape.spans]
+        return self._uses.setdefault(key, (twins, tape.calls, outputs))
+
+    def __call__(
+        self, owner: nn.Module, function: Callable[..., Nested], inputs: Nested
+    ) -> list[Array]:
+        """The results of `function(*inputs)`, which is the same one of `owner`'s every time."""
+        data = inputs if len(inputs) == 1 and type(inputs[0]) is np.ndarray else arrays_of(inputs)
+        key = data[0].shape if len(data) == 1 else tuple([array.shape for array in data])
+        if len(data[0]) > _MOST_ROWS:
+            spans = (np.s_[at : at + _MOST_ROWS] for at in range(0, len(data[0]), _MOST_ROWS))
+            chunks = [self(owner, function, map_leaves(itemgetter(span), inputs)) for span in spans]
+            return list(concatenated(list(map(tuple, chunks))))
+        with self._lock:
+            if self._addresses != list(map(Tensor.data_ptr, self._weights)):
+                self._tapes, self._uses, self._weights = {}, {}, list(owner.parameters())
+                self._addresses = list(map(Tensor.data_ptr, self._weights))
+            twins, calls, outputs = self._uses.get(key) or self._use(key, function, inputs)
+            for place, twin in twins:
+                twin[...] = data[place]
+            for call in calls:
+                call()
+            return list(map(np.ndarray.copy, outputs))
+
+    def bound(self, example: Nested) -> Bound | None:
+        """The call that has just been made on it, if it is one array and one table."""
+        match self._uses.get(getattr(example, "shape", None)):
+            case ([(_, twin)], [call], [output]):
+                return twin, call, output
+        return None
