@@ -28,7 +28,7 @@ def compiled(update: F) -> F:
         setattr(update, MARK, True)
         return update
 
-    def through_memory(agent: Agent, arguments: Nested, options: Nested) -> object:
+    def through_memory(agent: Agent, options: Nested, *arguments: Nested) -> object:
         batch = arguments[0] if arguments else None
         if agent._memory is None or type(batch) is not Batch or WINDOWS not in batch.extras:
             return update(agent, *arguments, **options)
@@ -49,7 +49,7 @@ def compiled(update: F) -> F:
             ]
             tapes.keep_current(agent.settings, agent, attributes.weights_of)
             try:
-                result = tapes.run(through_memory, agent, (own, options))
+                result = tapes.run(through_memory, agent, (options, *own))
                 if result is not NotImplemented:
                     return result
             except BrokenRule as error:
@@ -57,7 +57,7 @@ def compiled(update: F) -> F:
                     raise
                 agent._tapes = Tapes(f"its encoder {error.fault}")
         given = [agent.tensors(x) if type(x) is Batch else x for x in arguments]
-        return through_memory(agent, given, options)
+        return through_memory(agent, options, *given)
 
     setattr(method, MARK, True)
     return cast(F, method)

@@ -159,19 +159,22 @@ def each(line: int, low: int, high: int) -> int:
 
 @routine()
 def copy(line: int, low: int, high: int) -> int:
-    """Takes out and a; then three axes, each as its length, its step in out and its step in a."""
+    """Takes out and a; tables of their planes' offsets, and the count of planes; then two axes.
+
+    An axis is its length, its step in out and its step in a.
+    """
     x = longs(line)
     rows, out_row, a_row, width, out_step, a_step = x[5], x[6], x[7], x[8], x[9], x[10]
-    first, last = share(x[2], 1, low, high) if x[2] > 1 else (0, 1)
-    top, bottom = (0, rows) if x[2] > 1 else share(rows, 1, low, high)
+    first, last = share(x[4], 1, low, high) if x[4] > 1 else (0, 1)
+    top, bottom = (0, rows) if x[4] > 1 else share(rows, 1, low, high)
     # To transpose, it goes down a strip at a time, whose lines of both arrays stay in the cache.
     strip = 16 if a_step > 15 and rows > 1 else width
     for plane in range(first, last):
         for at in range(0, width, strip):
             count = min(strip, width - at)
             for row in range(top, bottom):
-                out = floats(x[0] + 4 * (plane * x[3] + row * out_row + at * out_step))
-                a = floats(x[1] + 4 * (plane * x[4] + row * a_row + at * a_step))
+                out = floats(x[0] + 4 * (longs(x[2])[plane] + row * out_row + at * out_step))
+                a = floats(x[1] + 4 * (longs(x[3])[plane] + row * a_row + at * a_step))
                 if out_step == 1 and a_step == 1:
                     for i in range(count):
                         out[i] = a[i]

@@ -119,7 +119,7 @@ class _Linker:
         """What would be copied whole into part of another, as a gradient is, is made there."""
         kept = []
         for step in self.steps:
-            if step.does is array_kernels.copy and step.arguments[2:8] == [1, 0, 0] * 2:
+            if step.does is array_kernels.copy and step.arguments[4:6] == [1, 1]:
                 target, source, *_, target_step, source_step = step.arguments
                 (home, offset), own = self._find(target), self._whole(source)
                 is_plain = (target_step, source_step) == (1, 1)

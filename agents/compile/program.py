@@ -91,7 +91,10 @@ class Program:
 
     def _offsets(self, array: Array, axes: slice) -> Array:
         """Where each value along these axes is."""
-        key = (array.shape[axes], array.strides[axes])
+        return self._table(array.shape[axes], array.strides[axes])
+
+    def _table(self, lengths: Sequence[int], strides: Sequence[int]) -> Array:
+        key = (tuple(lengths), tuple(strides))
         if key not in self._fixed:
             lines = (np.arange(n) * (step // 4) for n, step in zip(*key, strict=True))
             self._fixed[key] = np.ravel(sum(np.ix_(*lines), np.int64(0)))
@@ -123,15 +126,15 @@ class Program:
     def copy(self, target: Array, source: Value) -> Array:
         values = np.broadcast_to(self._scalar(source), target.shape)
         axes = _axes(target, values)
-        if len(axes) > 3:
-            for index in range(len(target)):
-                self.copy(target[index], values[index])
-            return target
         if axes[-1][0] < _SHORT // 2:
             axes.sort()
-        numbers = [n for axis in [*[(1, 0, 0)] * (3 - len(axes)), *axes] for n in axis]
+        *outer, rows, columns = [(1, 0, 0), *axes]
+        lengths = [axis[0] for axis in outer]
+        planes = [self._table(lengths, [4 * axis[own] for axis in outer]) for own in (1, 2)]
         work = 16 * target.size * (len(axes) > 1)
-        return self.emit(array_kernels.copy, target, values, *numbers, work=work)
+        return self.emit(
+            array_kernels.copy, target, values, *planes, len(planes[0]), *rows, *columns, work=work
+        )
 
     def _scalar(self, value: Value) -> Array:
         return value if isinstance(value, np.ndarray) else self.constant(value).reshape(())

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from rlbuf.buffers.data import Array, Nested
 
@@ -63,7 +63,7 @@ def launch(routine: Routine, *arguments: Tensor | Array | float, work: int = 0) 
         routine.address, [as_number(x) if type(x) is np.ndarray else x for x in arguments]
     )
     recorder.program.change()
-    recorder.program.emit(routine, *tree_map_only(Tensor, recorder.twin, arguments), work=work)
+    recorder.program.emit(routine, *_with(recorder.twin, arguments), work=work)
     return None
 
 
@@ -80,6 +80,20 @@ def defer(fill: Callable[[Array], object], shape: Sequence[int]) -> Tensor:
 def check_integers(values: Array) -> None:
     if values.size and not -MAX_INTEGER <= values.min() <= values.max() <= MAX_INTEGER:
         raise Unsupported(f"it uses whole numbers above {MAX_INTEGER:,}")
+
+
+@functools.cache
+def _signature(name: str) -> inspect.Signature:
+    return inspect.signature(getattr(Layers(Program()), name, None))  # type: ignore[arg-type]
+
+
+def _with(change: Callable[[Tensor], object], value: Nested) -> Nested:
+    """An operation's arguments, with each tensor changed."""
+    if isinstance(value, tuple | list):
+        return [_with(change, part) for part in value]
+    if isinstance(value, dict):
+        return {key: _with(change, part) for key, part in value.items()}
+    return change(value) if isinstance(value, Tensor) else value
 
 
 def _place(tensor: Tensor) -> tuple[int, tuple[int, ...], tuple[int, ...], int]:
@@ -210,7 +224,7 @@ class Recorder(TorchDispatchMode):
         def described(tensor: Tensor) -> object:
             return self.twin(tensor).shape, self._serials.get(_place(tensor)[0]), _place(tensor)[2:]
 
-        self.log.append(repr((name, tree_map_only(Tensor, described, arguments))))
+        self.log.append(repr((name, _with(described, arguments))))
 
     # Operations
 
@@ -228,7 +242,8 @@ class Recorder(TorchDispatchMode):
         is_view = func.is_view or name in _VIEWS or torch.Tag.inplace_view in func.tags
         if is_view and name not in ("resize", "set") and func is not torch.ops.aten.view.dtype:
             return func(*args, **kwargs)
-        given = [t for t in tree_leaves((args, kwargs)) if isinstance(t, Tensor)]
+        given: list[Tensor] = []
+        _with(given.append, (args, kwargs))
         is_plain_index = name == "index" and all(t.dtype is torch.int64 for t in given[1:])
         if is_view or "generator" in kwargs or (_READING & set(func.tags) and not is_plain_index):
             reads = name == "local_scalar_dense"
@@ -244,7 +259,8 @@ class Recorder(TorchDispatchMode):
             kwargs
         )
         writes = (a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write)
-        written: list[Tensor] = tree_leaves([named[key] for key in writes])
+        written: list[Tensor] = []
+        _with(written.append, [named[key] for key in writes])
         for tensor in given if "batch_norm" in name else written:  # which does not declare it
             self._keep(tensor)
             if tensor.dtype is not torch.float32 and _place(tensor)[0] in self._before:
@@ -267,9 +283,9 @@ class Recorder(TorchDispatchMode):
         if getattr(result, "dtype", None) is torch.bool:
             name = name.replace("bitwise", "logical")
         operation = getattr(self._layers, name, None)
-        arguments, options = tree_map_only(Tensor, self.value, (args, kwargs))
+        arguments, options = _with(self.value, (args, kwargs))
         try:
-            inspect.signature(operation).bind(*arguments, **options)  # type: ignore[arg-type]
+            _signature(name).bind(*arguments, **options)
         except TypeError:
             raise Unsupported from None
         is_exact = name in EXACT or (name == "sum" and args[0].dtype is torch.bool)

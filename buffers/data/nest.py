@@ -28,7 +28,7 @@ def map_leaves(function: Callable[..., object], first: Nested, *others: Nested) 
             return tuple([map_leaves(function, part) for part in first])
     if isinstance(first, tuple):
         return tuple(map_leaves(function, *parts) for parts in zip(first, *others, strict=True))
-    if isinstance(first, Mapping):
+    if type(first) is dict or isinstance(first, Mapping):
         return {
             key: map_leaves(function, part, *[other[key] for other in others])
             for key, part in first.items()
@@ -47,11 +47,10 @@ def leaves(value: Nested, name: str = "") -> Iterator[tuple[str, Any]]:
 
 def arrays_of(value: Nested) -> list[Any]:
     """Every leaf, and quickly, as it has no path."""
-    if type(value) is np.ndarray:
+    if type(value) is not dict and type(value) is not tuple:
         return [value]
-    found: list[Any] = []
-    map_leaves(found.append, value)
-    return found
+    parts = value.values() if type(value) is dict else value
+    return [leaf for part in parts for leaf in arrays_of(part)]
 
 
 def concatenated(values: Sequence[Nested]) -> Nested:

@@ -46,8 +46,12 @@ class Collector:
         self._stacker = FrameStacker(self._reset(self._envs), frames)
         tick_bytes = sum(leaf.nbytes for leaf in arrays_of(self._stacker.obs))
         self._most_ticks = min(256, _BLOCK_BYTES // (tick_bytes + 1))
-        is_plain = type(group) is Group and not (frames or group.details_like)
-        self.takes_blocks = is_plain and self._most_ticks > 1
+        self._is_plain = type(group) is Group and not (frames or group.details_like)
+
+    @property
+    def takes_blocks(self) -> bool:
+        """Whether `steps` works here, and episodes end seldom enough for it to pay."""
+        return self._is_plain and self._most_ticks > 1 and self._ticks >= 8 * sum(self._episodes)
 
     @property
     def obs(self) -> Nested:

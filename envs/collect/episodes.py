@@ -42,9 +42,11 @@ class Memoryless:
 def with_rows(batch: Nested, rows: Sequence[int], new: Nested) -> Nested:
     """A copy in which these rows are replaced."""
 
+    index = np.array(rows, np.intp)
+
     def replace(old: Array, own: Array) -> Array:
         merged = old.copy()
-        merged[rows] = own
+        merged[index] = own
         return merged
 
     return map_leaves(replace, batch, new)

@@ -32,7 +32,7 @@ from .caveats import caveats
 from .selection import Selection
 from .teams import load_weights, reward_scales
 
-BLOCK_SECONDS = 0.01  # after which the display and signals get their turn. No result depends on it
+BLOCK_SECONDS = 0.04  # after which the display and signals get their turn. No result depends on it
 CHECKPOINT_SECONDS = 30.0
 CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
 
@@ -146,13 +146,14 @@ class Run:
                 return self.learners if self._take(task.collect(at.step), block) else ()
             periods = (spec.log.every, spec.eval.every, spec.train.checkpoint_every)
             stop = min(stop, until, *((at.step // n + 1) * n for n in periods if n))
-            deadline, episodes = time.perf_counter() + BLOCK_SECONDS, self.metrics.episodes
+            deadline = time.perf_counter() + BLOCK_SECONDS
             while True:
                 self._advance(at.step)
                 for collected in task.collect_until(at.step, stop, deadline):
                     self._take(collected, block)
-                may_pause = self.callbacks and self.metrics.episodes > episodes
-                if at.step >= stop or may_pause or time.perf_counter() > deadline:
+                if at.step < stop:
+                    self.metrics.finish_line()  # a callback may pause the run as it hears of it
+                if at.step >= stop or self._is_paused or time.perf_counter() > deadline:
                     self._advance(at.step - task.stride)
                     return self.learners
         finally:
