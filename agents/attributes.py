@@ -60,10 +60,6 @@ def parameters_of(parts: Iterable[nn.Module | Tensor]) -> list[Tensor]:
     ]
 
 
-def weights_of(agent: object) -> list[Tensor]:
-    return parameters_of(weight_holders(agent).values())
-
-
 def tensors_of(agent: object) -> Iterator[tuple[str, Tensor]]:
     """Its weights, by the names that they are saved under."""
     for name, part in weight_holders(agent).items():

@@ -108,17 +108,17 @@ class Agent(ReleasedMethods):
             self.build()
         _check_abilities(self)
         reconnect(self, self._optimizers, {})
-        self._tapes = _tapes_for(self)
+        self._tapes = Tapes(_obstacle(self), _weight_holders, users_objects)
 
     def __setattr__(self, name: str, value: object) -> None:
         """A network that takes another's place takes over its optimiser and its target too."""
-        if not isinstance(value, nn.Module):
+        if not isinstance(value, nn.Module) or "_tapes" not in vars(self):
             return super().__setattr__(name, value)
         old, others = vars(self).get(name), [part for n, part in vars(self).items() if n != name]
         super().__setattr__(name, value)
         self._modal = None
+        self._tapes.forget()
         if isinstance(old, nn.Module) and takes_over(value, old, others, self._optimizers):
-            self._tapes = Tapes(self._tapes.obstacle or f"{name} was replaced")
             reconnect(self, self._optimizers, {id(old): value.to(self.device)})
 
     # What a subclass defines
@@ -267,7 +267,7 @@ def policy_of(agent: Agent) -> policies.Policy:
 def why_torch(agent: Agent, has_learned: bool = False) -> str | None:
     """Why its updates are not compiled. Some causes only show once there has been an update."""
     tapes = agent._tapes
-    is_unused = has_learned and not tapes.has_run
+    is_unused = has_learned and not tapes.calls
     return tapes.obstacle or ("learn has called no @compiled method" if is_unused else None)
 
 
@@ -307,8 +307,13 @@ def _obstacle(agent: Agent) -> str | None:
     return None if type(agent._factory) is Networks else "this task has networks of its own"
 
 
-def _tapes_for(agent: Agent) -> Tapes:
-    layers = [x for network in attributes.modules_of(agent) for x in foreign_layers(network)]
-    if has_opted_in(type(agent)):
-        return Tapes(_obstacle(agent), [agent, *(wire.adam for wire in agent._optimizers), *layers])
-    return Tapes(_obstacle(agent), layers)
+def _weight_holders(agent: Agent) -> list[nn.Module | Tensor]:
+    return list(attributes.weight_holders(agent).values())
+
+
+def users_objects(agent: Agent) -> list[object]:
+    """Those whose Python a tape would skip. None, where all of the update's code is ours."""
+    layers = {x: x for network in attributes.modules_of(agent) for x in foreign_layers(network)}
+    if not layers and not has_opted_in(type(agent)):
+        return []
+    return [agent, *(wire.adam for wire in agent._optimizers), *layers]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rlbuf.buffers.data import Batch
 from rlbuf.buffers.data.registry import is_built_in
 
-from .base import Agent, why_torch
+from .base import Agent, users_objects, why_torch
 from .devices import seeded_torch
 from .dqn import DQN, epsilon_at
 from .nn.optim import Adam
@@ -25,7 +25,7 @@ def _holds(agent: Agent, method: str) -> bool:
 @contextlib.contextmanager
 def _undisturbed(agent: Agent) -> Iterator[None]:
     """Users' networks may draw noise even when evaluated. Ours never do."""
-    may_draw = why_torch(agent) or agent._tapes.watched
+    may_draw = why_torch(agent) or users_objects(agent)
     with evaluating(agent), seeded_torch(0) if may_draw else contextlib.nullcontext():
         before = agent.rng.bit_generator.state
         yield

@@ -8,10 +8,11 @@ from typing import TypeVar, cast
 import numpy as np
 
 from rlbuf.buffers.data import Batch, Nested
+from rlbuf.buffers.data.registry import is_built_in
 
-from . import attributes
 from .base import Agent, Report
-from .compile import BrokenRule, Tapes, is_recording
+from .compile import BrokenRule, Tapes, is_recording, trees
+from .compile.tapes import as_tensor, is_data
 from .sequences import WINDOWS, remembered
 from .wiring import MARK, has_opted_in
 
@@ -22,7 +23,7 @@ def compiled(update: F) -> F:
     """For an agent's method; or for a subclass of one of our agents, to compile what it inherits.
 
     All that varies between calls must be in the arguments, in tensors, or drawn by `self.normal`.
-    A batch comes to the method as `self.tensors` gives it, and a number may come as a tensor.
+    A batch comes to the method as `self.tensors` gives it, and an array or a number as a tensor.
     """
     if isinstance(update, type):
         setattr(update, MARK, True)
@@ -47,7 +48,6 @@ def compiled(update: F) -> F:
                 encode(x) if type(x) is Batch and type(x.weight) is np.ndarray else x
                 for x in arguments
             ]
-            tapes.keep_current(agent.settings, agent, attributes.weights_of)
             try:
                 result = tapes.run(through_memory, agent, (options, *own))
                 if result is not NotImplemented:
@@ -57,6 +57,10 @@ def compiled(update: F) -> F:
                     raise
                 agent._tapes = Tapes(f"its encoder {error.fault}")
         given = [agent.tensors(x) if type(x) is Batch else x for x in arguments]
+        if not is_built_in(update) and not is_recording():  # as they would be on a tape
+            given, options = trees.changed(
+                (given, options), is_data, lambda x: as_tensor(x).to(agent.device)
+            )
         return through_memory(agent, options, *given)
 
     setattr(method, MARK, True)

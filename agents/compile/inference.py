@@ -6,7 +6,6 @@ from operator import itemgetter
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Nested, map_leaves
 from rlbuf.buffers.data.nest import arrays_of, concatenated
@@ -33,16 +32,13 @@ class Inference:
         self._tapes: dict[object, Tape] = {}
         self._uses: dict[object, _Use] = {}
         self._rooms: list[Array] = []
-        self._weights: list[Tensor] = []
-        self._addresses: list[int] | None = None
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Inference, ()  # a copy of the network has its weights elsewhere
 
     def _use(self, key: object, function: Callable[..., Nested], inputs: Nested) -> _Use:
         if is_recording():
             raise Unsupported("it calls infer")
         rows = len(arrays_of(inputs)[0])
+        if type(inputs[0]) is np.ndarray and inputs[0].ndim < 2:
+            raise ValueError(f"the network takes (rows, features), not {inputs[0].shape}")
         room = 1 << (rows - 1).bit_length()
         padded = map_leaves(
             lambda x: np.zeros(
@@ -58,20 +54,15 @@ class Inference:
         outputs = [tape.outputs[span].reshape(shape)[:rows] for span, shape in tape.spans]
         return self._uses.setdefault(key, (twins, tape.calls, outputs))
 
-    def __call__(
-        self, owner: nn.Module, function: Callable[..., Nested], inputs: Nested
-    ) -> list[Array]:
-        """The results of `function(*inputs)`, which is the same one of `owner`'s every time."""
+    def __call__(self, function: Callable[..., Nested], inputs: Nested) -> list[Array]:
+        """The results of `function(*inputs)`. It must be the same function, on the same weights."""
         data = inputs if len(inputs) == 1 and type(inputs[0]) is np.ndarray else arrays_of(inputs)
         key = data[0].shape if len(data) == 1 else tuple([array.shape for array in data])
         if len(data[0]) > _MOST_ROWS:
             spans = (np.s_[at : at + _MOST_ROWS] for at in range(0, len(data[0]), _MOST_ROWS))
-            chunks = [self(owner, function, map_leaves(itemgetter(span), inputs)) for span in spans]
+            chunks = [self(function, map_leaves(itemgetter(span), inputs)) for span in spans]
             return list(concatenated(list(map(tuple, chunks))))
         with self._lock:
-            if self._addresses != list(map(Tensor.data_ptr, self._weights)):
-                self._tapes, self._uses, self._weights = {}, {}, list(owner.parameters())
-                self._addresses = list(map(Tensor.data_ptr, self._weights))
             twins, calls, outputs = self._uses.get(key) or self._use(key, function, inputs)
             for place, twin in twins:
                 twin[...] = data[place]

@@ -27,6 +27,7 @@ class Routine:
     """
 
     def __init__(self, function: Callable[[int, int, int], int], *liberties: str) -> None:
+        self.name = function.__name__
         options = {"error_model": "numpy", "fastmath": set(liberties)}
         self._compiled = cached(
             CFunc(function, (_ROUTINE.args, types.int64), {}, options), function

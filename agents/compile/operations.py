@@ -208,7 +208,7 @@ class Operations:
         return self._program.product(a[None], b[:, None])
 
     def _rows(self, a: Array, dim: int) -> Array:
-        if not a.ndim or not 0 < a.shape[dim] <= MAX_INTEGER:
+        if dim is None or not a.ndim or not 0 < a.shape[dim] <= MAX_INTEGER:
             raise Unsupported
         return self._program.dense(np.moveaxis(a, dim, -1))
 
@@ -245,6 +245,8 @@ class Operations:
         self, a: Array, dim: int, index: Array, onto: Array | None = None, way: int = k.TAKE
     ) -> Array:
         """One of torch's `gather` and `scatter`."""
+        if onto is not None and not onto.ndim:
+            raise Unsupported
         rows, picks = self._rows(a, dim), self._rows(index, dim)
         if picks.shape[:-1] != rows.shape[:-1] or (onto is not None and picks.shape != rows.shape):
             raise Unsupported

@@ -208,6 +208,7 @@ class Program:
         (depth, width), rows = b.shape, np.s_[:axes]
         b = b if b.strides[1] == 4 else self.dense(b)
         out = self.new((*a.shape[rows], width)) if onto is None else onto
+        self.changed += [out] * (onto is not None)
         return self.emit(
             product_kernels.product, out, a, b, start if onto is None else onto,
             0, tiles.PLAIN, onto is not None,

@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from rlbuf.buffers.data import Array, Nested
 
+from . import trees
 from .layers import Layers
 from .native import Routine
 from .operations import EXACT
@@ -39,6 +40,7 @@ _CONSTANTS |= {
     *(f"new_{n}" for n in _CONSTANTS),
 }
 _READING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_READS = "it reads a tensor's value in Python"
 _one_at_a_time = threading.RLock()
 
 
@@ -60,7 +62,8 @@ def launch(routine: Routine, *arguments: Tensor | Array | float, work: int = 0) 
         return Table([[routine.address, False, *numbers]]).execute()
     recorder.launches += 1
     recorder.note(
-        routine.address, [as_number(x) if type(x) is np.ndarray else x for x in arguments]
+        f"the step {routine.name}",
+        [as_number(x) if type(x) is np.ndarray else x for x in arguments],
     )
     recorder.program.change()
     recorder.program.emit(routine, *_with(recorder.twin, arguments), work=work)
@@ -88,12 +91,25 @@ def _signature(name: str) -> inspect.Signature:
 
 
 def _with(change: Callable[[Tensor], object], value: Nested) -> Nested:
-    """An operation's arguments, with each tensor changed."""
-    if isinstance(value, tuple | list):
-        return [_with(change, part) for part in value]
-    if isinstance(value, dict):
-        return {key: _with(change, part) for key, part in value.items()}
-    return change(value) if isinstance(value, Tensor) else value
+    return trees.changed(value, torch.is_tensor, change)
+
+
+def _tensors(value: Nested) -> list[Tensor]:
+    return list(filter(torch.is_tensor, trees.leaves(value)))
+
+
+class _Guard(TorchFunctionMode):
+    """Against what users may do to a tensor with no operation being dispatched."""
+
+    def __torch_function__(
+        self, func: Nested, types: Nested, args: Nested = (), kwargs: Nested = None
+    ) -> Nested:
+        name = getattr(func, "__name__", "")
+        if name in ("numpy", "tolist", "__array__"):
+            raise Unsupported(_READS)
+        if name == "backward" or (name == "__set__" and func.__self__.__name__ != "requires_grad"):
+            raise Unsupported("it calls backward, or assigns to a tensor's data or grad")
+        return func(*args, **(kwargs or {}))
 
 
 def _place(tensor: Tensor) -> tuple[int, tuple[int, ...], tuple[int, ...], int]:
@@ -120,12 +136,15 @@ class Recorder(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.program, self.launches = Program(), 0
         self.fills: list[Callable[[], object]] = []
+        self.returns: list[Callable[[], object]] = []
+        """The calls to make before the program's, and those to make after."""
         self.in_torch: set[str] = set()
-        self.log: list[object] = []
+        self.log: list[tuple[str, object]] = []
         self.outside: list[Tensor] = []
         """Those that no operation made: weights and constants. With `log`, all that was done."""
         self._layers = Layers(self.program)
         self._twins: dict[int, Array] = {}
+        self._written: set[int] = set()
         self._serials: dict[int, int] = {}
         self._shortcuts: dict[int, tuple[object, Array]] = {}  # to results that lie otherwise
         self._alive: list[Tensor] = []  # so that no address is used twice
@@ -136,13 +155,13 @@ class Recorder(TorchDispatchMode):
         return False  # which would take over a second to import it
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self, is_foreign: bool) -> Iterator[None]:
         with _one_at_a_time, torch.random.fork_rng([]):
             fuses = torch._C._get_mkldnn_enabled()
             torch._C._set_mkldnn_enabled(False)  # which would hide an LSTM's cells
             _watch.recorder = self
             try:
-                with self:
+                with self, _Guard() if is_foreign else contextlib.nullcontext():
                     yield
             finally:
                 _watch.recorder = None
@@ -160,6 +179,9 @@ class Recorder(TorchDispatchMode):
 
     def is_used(self, tensor: Tensor) -> bool:
         return _place(tensor)[0] in self._serials
+
+    def is_written(self, tensor: Tensor) -> bool:
+        return _place(tensor)[0] in self._written
 
     def twin(self, tensor: Tensor) -> Array:
         if tensor.dtype not in _DTYPES or not tensor.is_cpu or tensor.layout != torch.strided:
@@ -219,12 +241,16 @@ class Recorder(TorchDispatchMode):
         storage = _place(tensor)[0]
         if storage not in self._before and any(_place(t)[0] == storage for t in self.outside):
             self._before[storage] = _memory(tensor), _memory(tensor).copy()
+            if tensor.dtype is not torch.float32:
+                twin = self._twins[storage]
+                self.returns.append(functools.partial(np.copyto, _memory(tensor), twin, "unsafe"))
+        self._written.add(storage)
 
     def note(self, name: object, arguments: object) -> None:
         def described(tensor: Tensor) -> object:
             return self.twin(tensor).shape, self._serials.get(_place(tensor)[0]), _place(tensor)[2:]
 
-        self.log.append(repr((name, _with(described, arguments))))
+        self.log.append((str(name), repr(_with(described, arguments))))
 
     # Operations
 
@@ -237,17 +263,18 @@ class Recorder(TorchDispatchMode):
     ) -> object:
         name, kwargs = func.overloadpacket.__name__.strip("_"), kwargs or {}
         if name == "lift_fresh" and args[0].untyped_storage().resizable() and args[0].numel():
-            self.log.append(_memory(args[0]).tobytes())  # from `torch.tensor`, and not `from_numpy`
+            self.log.append(
+                ("a constant", _memory(args[0]).tobytes())
+            )  # from `torch.tensor`, and not `from_numpy`
             self._bind_constant(args[0])
         is_view = func.is_view or name in _VIEWS or torch.Tag.inplace_view in func.tags
         if is_view and name not in ("resize", "set") and func is not torch.ops.aten.view.dtype:
             return func(*args, **kwargs)
-        given: list[Tensor] = []
-        _with(given.append, (args, kwargs))
+        given = _tensors((args, kwargs))
         is_plain_index = name == "index" and all(t.dtype is torch.int64 for t in given[1:])
         if is_view or "generator" in kwargs or (_READING & set(func.tags) and not is_plain_index):
             reads = name == "local_scalar_dense"
-            raise Unsupported("it reads a tensor's value in Python" if reads else f"it uses {name}")
+            raise Unsupported(_READS if reads else f"it uses {name}")
         self.note(func, (args, kwargs))
         if name in _CONSTANTS:
             result = func(*args, **kwargs)
@@ -259,12 +286,9 @@ class Recorder(TorchDispatchMode):
             kwargs
         )
         writes = (a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write)
-        written: list[Tensor] = []
-        _with(written.append, [named[key] for key in writes])
+        written = _tensors([named[key] for key in writes])
         for tensor in given if "batch_norm" in name else written:  # which does not declare it
             self._keep(tensor)
-            if tensor.dtype is not torch.float32 and _place(tensor)[0] in self._before:
-                raise Unsupported("it changes a tensor of whole numbers, such as a count")
         result = func(*args, **kwargs)
         try:
             self._lower(name, args, kwargs, result, written)
@@ -307,29 +331,25 @@ class Recorder(TorchDispatchMode):
     def _leave_to_torch(
         self, func: OpOverload, arguments: Nested, result: Nested, written: list[Tensor]
     ) -> None:
-        leaves, form = tree_flatten(arguments)
-        dtypes = {at: leaf.dtype for at, leaf in enumerate(leaves) if isinstance(leaf, Tensor)}
-        changed = [at for at in dtypes if any(leaves[at] is tensor for tensor in written)]
+        given, build = _tensors(arguments), trees.builder(arguments, torch.is_tensor)
+        dtypes = [tensor.dtype for tensor in given]
+        changed = [at for at, tensor in enumerate(given) if any(tensor is t for t in written)]
         made = {
             at: self._bind(tensor, None)
-            for at, tensor in enumerate(tree_leaves(result))
-            if tensor is not None and tensor.numel() and not any(tensor is t for t in written)
+            for at, tensor in enumerate(_tensors(result))
+            if tensor.numel() and not any(tensor is t for t in written)
         }
-        twins = [self.twin(leaves[at]) for at in dtypes]
-        leaves = [None if at in dtypes else leaf for at, leaf in enumerate(leaves)]
 
         def make(*linked: Array) -> Callable[[], None]:
             views = list(map(torch.from_numpy, linked))
-            inputs, outputs = dict(zip(dtypes, views, strict=False)), views[len(dtypes) :]
+            targets = views[len(dtypes) :] + [views[at] for at in changed]
 
             def run() -> None:
-                own = [
-                    inputs[at].to(dtypes[at]) if at in dtypes else x for at, x in enumerate(leaves)
-                ]
-                args, kwargs = tree_unflatten(own, form)
-                found = tree_leaves(func(*args, **kwargs))
-                pairs = [*zip(outputs, (found[at] for at in made), strict=True)]
-                for target, source in pairs + [(inputs[at], own[at]) for at in changed]:
+                inputs = list(map(Tensor.to, views, dtypes))
+                args, kwargs = build(iter(inputs))
+                found = _tensors(func(*args, **kwargs))
+                sources = [found[at] for at in made] + [inputs[at] for at in changed]
+                for target, source in zip(targets, sources, strict=True):
                     if source.dtype is torch.int64 and source.abs().max() > MAX_INTEGER:
                         raise OverflowError(
                             f"{func} gave whole numbers above {MAX_INTEGER:,}, which a compiled "
@@ -339,4 +359,4 @@ class Recorder(TorchDispatchMode):
 
             return run
 
-        self.program.call(make, *twins, *made.values())
+        self.program.call(make, *map(self.twin, given), *made.values())

@@ -1,123 +1,91 @@
 """Functions as tapes: one for each form that their arguments take."""
 
-import dataclasses
+import enum
 import functools
 import itertools
-import math
-import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import traceback
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Nested
 
+from . import trees
 from .linking import link
 from .program import Unsupported, aligned
 from .recording import Recorder, check_integers
-from .rule import BrokenRule, Reads
+from .rule import BrokenRule, Reads, Wiring
 
 MAX_TAPES = 16
-_NUMBERS = (float, int, np.float32, np.float64, np.int64)
+_CHECK_EVERY = 4096
+_SWITCHES = (type(None), bool, np.bool_, str, enum.Enum, nn.Module, nn.Parameter)
 
 
-def _getter(kind: type) -> Callable[[object], tuple[object, ...]] | None:
-    names = (
-        [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    )
-    return operator.attrgetter(*names) if len(names) > 1 else None
+def is_data(value: object) -> bool:
+    return type(value) in (np.ndarray, Tensor, *trees.NUMBERS)
 
 
-_fields: Callable[[type], Callable[[object], tuple[object, ...]] | None] = functools.cache(_getter)
-
-
-def _flatten(values: Iterable[Nested], data: list[Nested], form: list[object]) -> None:
-    """`data` gains the arrays, tensors and numbers; `form` their shapes, and all else."""
-    for value in values:
-        kind = type(value)
-        if kind is np.ndarray or kind is Tensor:
-            data.append(value)
-            form += value.shape, value.dtype
-        elif kind is tuple or kind is list or kind is dict:
-            form.append(tuple(value) if kind is dict else len(value))
-            if value:
-                _flatten(value.values() if kind is dict else value, data, form)
-        elif kind in _NUMBERS:
-            data.append(value)
-            form.append(kind)
-        elif fields := _fields(kind):
-            form.append(kind)
-            _flatten(fields(value), data, form)
-        else:
-            form.append(value)
-
-
-def _builder(value: Nested, kinds: tuple[type, ...]) -> Callable[[Iterator[object]], Nested]:
-    """What makes its like, with the next of some values in the place of each of these kinds."""
-    kind = type(value)
-    if isinstance(value, kinds) and (kind in kinds or kinds == (Tensor,)):
-        return next
-    if kind is dict:
-        named = [(key, _builder(part, kinds)) for key, part in value.items()]
-        return lambda values: {key: build(values) for key, build in named}
-    if kind in (tuple, list):
-        parts = [_builder(part, kinds) for part in value]
-        return lambda values: kind([build(values) for build in parts])
-    if fields := _fields(kind):
-        parts = [_builder(part, kinds) for part in fields(value)]
-        return lambda values: kind(*[build(values) for build in parts])
-    return lambda values: value
-
-
-def _tensors(value: Nested) -> list[Tensor]:
-    found: list[Tensor] = []
-    if isinstance(value, Tensor):
-        return [value]
-    parts = value.values() if type(value) is dict else value if type(value) in (tuple, list) else ()
-    for part in fields(value) if (fields := _fields(type(value))) else parts:
-        found += _tensors(part)
-    return found
+def as_tensor(value: Nested) -> Tensor:
+    return torch.as_tensor(value, dtype=torch.float32 if isinstance(value, float) else None)
 
 
 class Recording:
     """`function(*arguments)`, watched once. Its arrays and numbers come to it as tensors."""
 
-    def __init__(self, function: Callable[..., object], arguments: tuple[object, ...]) -> None:
+    def __init__(
+        self, function: Callable[..., object], arguments: Nested, is_foreign: bool = False
+    ) -> None:
         self.recorder = recorder = Recorder()
-        data: list[Nested] = []
-        _flatten(arguments, data, [])
-        if any(type(x) is Tensor and x.requires_grad for x in data):
-            raise Unsupported("one of its arguments needs a gradient")
-        arrays = [np.array(x.numpy() if type(x) is Tensor else x, order="C") for x in data]
+        for leaf in trees.leaves(arguments):
+            if not (is_data(leaf) or isinstance(leaf, _SWITCHES) or hasattr(leaf, "minimize")):
+                raise Unsupported(f"it is given a {type(leaf).__name__}")
+            if type(leaf) is Tensor and leaf.requires_grad:
+                raise Unsupported("one of its arguments needs a gradient")
+        data = list(filter(is_data, trees.leaves(arguments)))
         given = [
-            torch.from_numpy(array.astype("f") if isinstance(x, float) else array)
-            for x, array in zip(data, arrays, strict=True)
+            as_tensor(x.copy() if type(x) is np.ndarray else x).clone(
+                memory_format=torch.contiguous_format
+            )
+            for x in data
         ]
-        twins = [aligned(array.size).reshape(array.shape) for array in arrays]
+        twins = [aligned(tensor.numel()).reshape(tensor.shape) for tensor in given]
         for tensor, twin in zip(given, twins, strict=True):
             recorder.own(tensor, twin)
-        arguments = _builder(arguments, (np.ndarray, Tensor, *_NUMBERS))(iter(given))
-        with recorder.recording():
-            self.result = function(*arguments)
-        self.results = _tensors(self.result)
-        if any(tensor.dtype is not torch.float32 for tensor in self.results):
-            raise Unsupported("it returns a tensor that is not float32")
-        recorder.note(
-            "result", (self.results, _builder(self.result, (Tensor,))(itertools.repeat(0)))
-        )
+        with recorder.recording(is_foreign):
+            self.result = function(*trees.builder(arguments, is_data)(iter(given)))
+
+        results = trees.leaves(self.result)
+        self.results = list(filter(torch.is_tensor, results))
+        for leaf in results:
+            if getattr(leaf, "dtype", None) is not torch.float32 and not isinstance(
+                leaf, int | float | str | None
+            ):
+                raise Unsupported(f"it returns a {getattr(leaf, 'dtype', type(leaf).__name__)}")
+        shared = {t.untyped_storage().data_ptr() for t in data if type(t) is Tensor}
+        if any(t.untyped_storage().data_ptr() in shared for t in recorder.outside):
+            raise Unsupported("it also reads one of its arguments as an attribute")
+        recorder.note("return", results)
         self.inputs = [
             (place, twin, given[place].dtype in (torch.int32, torch.int64))
             for place, twin in enumerate(twins)
             if twin.size and recorder.is_used(given[place])
         ]
+        self.written = [
+            (place, twin)
+            for place, twin, _ in self.inputs
+            if type(data[place]) not in trees.NUMBERS and recorder.is_written(given[place])
+        ]
 
-    def is_like(self, other: "Tape") -> bool:
-        """Whether the code did just the same this time."""
-        pairs = zip(self.recorder.outside, other.outside, strict=False)
-        return self.recorder.log == other.log and all(
-            a.data_ptr() == b.data_ptr() or torch.equal(a, b) for a, b in pairs
-        )
+    def difference(self, other: "Tape") -> str | None:
+        """The first thing that the code did otherwise this time."""
+        for now, then in itertools.zip_longest(self.recorder.log, other.log, fillvalue=("end", "")):
+            if now != then:
+                return f"{now[0]} is not as it was"
+        pairs = zip(self.recorder.outside, other.outside, strict=True)
+        is_same = all(a.data_ptr() == b.data_ptr() or torch.equal(a, b) for a, b in pairs)
+        return None if is_same else "it uses another tensor"
 
 
 class Tape:
@@ -132,10 +100,20 @@ class Tape:
         for tensor, (span, shape) in zip(results, self.spans, strict=True):
             recorder.program.copy(self.outputs[span].reshape(shape), recorder.value(tensor))
         calls, self._kept = link(recorder.program, rooms)
-        self.inputs, self.calls = recording.inputs, recorder.fills + calls
+        self.inputs, self.calls = recording.inputs, recorder.fills + calls + recorder.returns
         self.log, self.outside, self.in_torch = recorder.log, recorder.outside, recorder.in_torch
-        self._build, self.reads, self.replays = _builder(recording.result, (Tensor,)), Reads(), 0
+        self._build, self._written = (
+            trees.builder(recording.result, torch.is_tensor),
+            recording.written,
+        )
+        self.replays = 0
+        self.reads: Reads | None = None
         self._ready: list[tuple[Array, Nested]] = []
+
+    def is_due(self) -> bool:
+        """For its code to run again in torch: at calls 2 to 5, then 9, 17 and so on."""
+        count = self.replays
+        return count > 0 and (count < 4 or count.bit_count() == 1 or not count % _CHECK_EVERY)
 
     def replay(self, data: Sequence[Nested]) -> Nested:
         for place, twin, is_integer in self.inputs:
@@ -145,6 +123,8 @@ class Tape:
                 check_integers(np.asarray(value))
         for call in self.calls:
             call()
+        for place, twin in self._written:
+            np.asarray(data[place])[...] = twin
         self.replays += 1
         row, result = self._ready.pop() if self._ready else self._make_ready()
         row[...] = self.outputs
@@ -165,81 +145,103 @@ class Tape:
 
 
 class Tapes:
-    """An agent's. `watched` are the objects of users' code, which is checked against the rule."""
+    """An agent's. `parts` gives its weights, and `watched` any objects of its user's code."""
 
-    def __init__(self, obstacle: str | None = None, watched: Sequence[object] = ()) -> None:
-        self.is_off, self.obstacle, self.watched = obstacle is not None, obstacle, watched
+    def __init__(
+        self,
+        obstacle: str | None = None,
+        parts: Callable[[Nested], Sequence[nn.Module | Tensor]] = lambda owner: (),
+        watched: Callable[[Nested], Sequence[object]] = lambda owner: (),
+    ) -> None:
+        self.is_off, self.obstacle = obstacle is not None, obstacle
         """Why there are to be none; or else, why an update turned out to have none."""
         self.in_torch: set[str] = set()
         """The operations that torch does inside them."""
-        self.has_run = False
+        self.calls = self._recordings = 0
+        self._parts, self._watched = parts, watched
+        self._wiring: Wiring | None = None
+        self._settings: object = None
         self._rooms: list[Array] = []
-        self._weights: list[Tensor] = []
-        self._made_for: tuple[object, ...] = ()
         self._tapes: dict[tuple[object, ...], Tape | None] = {}
 
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {
-            "_tapes": {},
-            "_weights": [],
-            "_rooms": [],
-        }  # a copy has its weights elsewhere
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy of the agent has its weights elsewhere."""
+        return Tapes, (
+            self.obstacle if self.is_off else None,
+            *[self._parts, self._watched] * (not self.is_off),
+        )
 
     def forget(self) -> None:
-        self._made_for = ()
-
-    def keep_current(
-        self, settings: object, owner: object, weights: Callable[[object], list[Tensor]]
-    ) -> None:
-        """Drop the tapes if the settings were replaced, or a weight was moved or frozen."""
-        if self._made_for != (settings, [(w.data_ptr(), w.requires_grad) for w in self._weights]):
-            self._tapes, self._weights = {}, weights(owner)
-            self._made_for = (settings, [(w.data_ptr(), w.requires_grad) for w in self._weights])
+        self._wiring = None
 
     def _record(
-        self, function: Callable[..., object], arguments: Nested, reads: Reads
-    ) -> Recording:
-        with reads.watching(self.watched):
-            return Recording(function, arguments)
+        self, method: Callable[..., object], owner: object, arguments: Nested
+    ) -> tuple[Recording, Reads]:
+        with (reads := Reads()).watching(watched := self._watched(owner)):
+            return Recording(functools.partial(method, owner), arguments, bool(watched)), reads
 
-    def _tape(self, function: Callable[..., object], arguments: Nested) -> Tape:
-        recording = self._record(function, arguments, reads := Reads())
+    def _tape(self, method: Callable[..., object], owner: object, arguments: Nested) -> Tape:
+        recording, reads = self._record(method, owner, arguments)
         if not recording.recorder.launches and any(t.requires_grad for t in recording.results):
             raise BrokenRule(
-                "returns a loss that it has not minimised, whose gradient is then lost"
+                "returns a tensor whose gradient would be lost: minimise it, or detach it"
             )
         tape = Tape(recording, self._rooms)
-        tape.reads = reads
+        tape.reads = reads if self._watched(owner) else None
         self.in_torch |= tape.in_torch
         return tape
 
-    def run(self, method: Callable[..., object], owner: object, arguments: Nested) -> Nested:
+    def _renew(self, key: tuple[object, ...], fault: str | None) -> None:
+        """Recording again is always right, and now and then it is no loss."""
+        tape = self._tapes.pop(key, None)
+        self._recordings += 1
+        is_restless = (
+            tape is not None and tape.replays == 1 and self._recordings > 4 + self.calls / 2
+        )
+        if fault and (is_restless or self._recordings > 2 * MAX_TAPES + self.calls / 20):
+            raise BrokenRule(fault)
+        if len(self._tapes) >= MAX_TAPES:
+            del self._tapes[next(iter(self._tapes))]
+
+    def run(self, method: Callable[..., object], owner: Nested, arguments: Nested) -> Nested:
         """`method(owner, *arguments)`; or `NotImplemented`, with nothing done, if torch must."""
+        settings = getattr(owner, "settings", None)
+        if self._wiring is None or settings is not self._settings or self._wiring.has_changed():
+            self._tapes, self._wiring, self._settings = {}, Wiring(self._parts(owner)), settings
         data: list[Nested] = []
         form: list[object] = [method]
-        _flatten(arguments, data, form)
-        key = tuple(form)
+        trees.flatten(arguments, data, form)
+        self.calls += 1
         try:
-            if (tape := self._tapes.get(key, _NEW)) is _NEW:
-                if len(self._tapes) >= MAX_TAPES:
-                    del self._tapes[next(iter(self._tapes))]
-                tape = self._tapes[key] = self._tape(functools.partial(method, owner), arguments)
+            tape = self._tapes.get(key := tuple(form), _NEW)
+        except TypeError:  # an argument that cannot be hashed, which recording will name
+            tape = self._tapes.get(key := (method,), _NEW)
+        try:
+            if tape is _NEW or (tape and tape.reads and (name := tape.reads.first_changed())):
+                cause = "gets arguments or networks that keep changing their form"
+                fault = cause if tape is _NEW else f"reads {name}, which keeps changing"
+                self._renew(key, fault if self._watched(owner) else None)
+                tape = self._tapes[key] = self._tape(method, owner, arguments)
             if tape is None:
                 return NotImplemented
-            if self.watched:
-                tape.reads.check()
-                # The code runs again in torch at calls 2, 3, 4, 5, 9, 17 and so on.
-                is_due = tape.replays and (tape.replays < 4 or math.log2(tape.replays).is_integer())
-                function = functools.partial(method, owner)
-                if is_due and not self._record(function, arguments, Reads()).is_like(tape):
-                    raise BrokenRule(
-                        f"did other things in call {tape.replays + 1:,} than in its first"
-                    )
-            self.has_run = True
+            if tape.reads and tape.is_due():
+                found = self._record(method, owner, arguments)[0].difference(tape)
+                if found:
+                    raise BrokenRule(f"did other things in call {tape.replays + 1:,}: {found}")
             return tape.replay(data)
         except Unsupported as error:
-            self._tapes[key], self.obstacle = None, f"the update cannot be replayed: {error}"
+            self._tapes[key] = None
+            self.obstacle = f"the update cannot be replayed: {error}{_users_line(error)}"
             return NotImplemented
 
 
 _NEW: Nested = object()
+
+
+def _users_line(error: Exception) -> str:
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if not frame.f_globals.get("__name__", "").startswith(
+            ("torch", "rlbuf.", "numpy", "contextlib")
+        ):
+            return f" ({frame.f_code.co_name}, line {line})"
+    return ""

@@ -8,6 +8,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from rlbuf.buffers.data import Array
+
 Activation = Literal["relu", "tanh"]
 
 
@@ -59,11 +61,19 @@ class MLP(nn.Module):
         weights: Tensor = self._parameters["weights"]  # type: ignore[assignment]
         if frozen:
             weights = weights.detach()
+        if inputs.shape[-1] != self.sizes[0]:
+            raise ValueError(
+                f"the network takes (rows, {self.sizes[0]}), not {inputs.shape[-1]} a row"
+            )
         *hidden, (last_matrix, last_bias) = self.layers(weights)
         for matrix, bias in hidden:
             inputs = _linear(inputs, matrix, bias)
             inputs = inputs.relu() if self.activation == "relu" else inputs.tanh()
         return _linear(inputs, last_matrix, last_bias)
+
+    def infer(self, inputs: Array) -> Array:
+        """In plain torch. A `Network` has a quicker one."""
+        return self.forward(torch.as_tensor(inputs).to(self.weights)).numpy(force=True)
 
     def _named_layers(self, prefix: str) -> dict[str, Tensor]:
         named = {}

@@ -9,6 +9,7 @@ from rlbuf.buffers.data import Array, Nested, leaves, map_leaves
 
 from ..compile import Inference
 from ..compile.inference import Bound
+from ..compile.rule import Wiring
 from .encoders import Encoder
 from .mlp import MLP
 
@@ -39,20 +40,21 @@ class Acting(nn.Module):
     def __init__(self, fast: bool) -> None:
         super().__init__()
         self.fast = fast
-        self._inference: Inference | bool | None = None
+        self._wiring: Wiring | None = None
+        self._inference: Inference | None = None
 
-    def __setattr__(self, name: str, value: object) -> None:
-        super().__setattr__(name, value)  # type: ignore[arg-type]
-        if isinstance(value, nn.Module):
-            self._inference = None
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_wiring": None, "_inference": None}  # a copy's weights are elsewhere
 
     def on_arrays(self, function: Callable[..., Nested], *inputs: Nested) -> list[Array]:
-        if self._inference is None:
+        if self._wiring is None or self._wiring.has_changed():
             is_ours = self.fast and not foreign_layers(self)
-            self._inference = is_ours and all(w.is_cpu for w in self.parameters()) and Inference()
-        if isinstance(self._inference, Inference):
-            return self._inference(self, function, inputs)
-        return _in_torch(self, function, inputs)
+            is_plain = all(w.is_cpu and w.dtype is torch.float32 for w in self.parameters())
+            self._inference = Inference() if is_ours and is_plain else None
+            self._wiring = Wiring([self])
+        if self._inference is None:
+            return _in_torch(self, function, inputs)
+        return self._inference(function, inputs)
 
     def infer(self, obs: Nested) -> Array:
         """`forward`, for acting."""
@@ -61,8 +63,7 @@ class Acting(nn.Module):
     def bound(self, example: Nested) -> Bound | None:
         """`infer` in parts, for one thread and such observations, while no weight moves."""
         self.infer(example)
-        inference = self._inference
-        return inference.bound(example) if isinstance(inference, Inference) else None
+        return self._inference.bound(example) if self._inference else None
 
 
 class Network(Acting):

@@ -1,5 +1,6 @@
 """Adam with gradient clipping, and target networks."""
 
+import array
 import copy
 import math
 from collections.abc import Iterable, Sequence
@@ -42,7 +43,7 @@ class Adam:
         fast: bool = True,
         weight_decay: float = 0.0,
     ) -> None:
-        self._numbers = np.zeros(kernels.COUNT)
+        self._numbers = array.array("d", [0.0] * kernels.COUNT)
         self.lr, self.max_grad_norm, self.eps, self._may_compile = lr, max_grad_norm, eps, fast
         self.weight_decay = weight_decay
         self.start(parameters)
@@ -100,7 +101,7 @@ class Adam:
             self._torch_step(grads)
 
     def _compiled_step(self, grads: Sequence[Tensor], unless: Tensor | int) -> None:
-        launch(kernels.begin, numbers := self._numbers, unless)
+        launch(kernels.begin, numbers := np.frombuffer(self._numbers), unless)
         for index, grad in enumerate(grads):
             launch(kernels.measure, numbers, grad, grad.numel(), index)
         for weights, grad, moments in zip(self.parameters, grads, self.moments, strict=True):
@@ -164,10 +165,10 @@ class Target(nn.Module):
     def forward(self, *inputs: Any, **options: Any) -> Any:
         return self.network(*inputs, **options)
 
-    def follow(self, tau: float) -> None:
+    def follow(self, tau: float | Tensor) -> None:
         """Move this share of the way to the source. Buffers that hold counts go all the way."""
         for own, theirs in self._pairs:
-            if _suits_kernels(own) and _suits_kernels(theirs):
+            if not isinstance(tau, Tensor) and _suits_kernels(own) and _suits_kernels(theirs):
                 launch(kernels.follow, own, theirs, own.numel(), float(tau), work=8 * own.numel())
             else:
                 own.lerp_(theirs.detach(), tau)

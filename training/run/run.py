@@ -182,7 +182,7 @@ class Run:
     def record(self, report: Report) -> None:
         self.at.updates += not report.stop
         self.metrics.add_losses(report)
-        if not self._has_updated:
+        if not self._has_updated or not self.at.updates % 64:
             self._has_updated = True
             self.check_backend()
         if not self.at.updates % 16:

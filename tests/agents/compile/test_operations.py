@@ -68,6 +68,7 @@ NATIVE = {
     "twice": lambda a, b: torch.cat([c := (a + b).flatten(), c, (a @ b.T).flatten()]) * c.sum(),
     "picks": lambda a, b: a.gather(1, b.argmax(1, True)) + a.index_select(0, b.argmin(0))[0],
     "products": lambda a, b: ((a @ b.T).relu() @ a + b).T @ (b.T @ a).relu().T.matmul(a.T).T,
+    "one_row": lambda a, b: F.linear(a[:1], (a.T @ b), bias := b[0].exp()) * bias,
     "in_place": in_place,
 }  # fmt: skip
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 from rlbuf.agents import BC, DDPG, DQN, PPO, SAC, TD3, DDPGWorker
 from rlbuf.agents.base import torch_operations, why_torch
-from rlbuf.agents.compile import Tapes, using_threads
+from rlbuf.agents.compile import using_threads
 from rlbuf.buffers import Buffer
 
 CHOICES = spaces.MultiDiscrete([3, 3, 2])
@@ -68,7 +68,7 @@ def test_when_a_tape_is_made_changes_no_bit(kind, settings):
     learn = always.learn
 
     def learn_afresh(batch):
-        always._tapes = Tapes()
+        always._tapes.forget()
         return learn(batch)
 
     always.learn = learn_afresh

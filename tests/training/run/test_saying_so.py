@@ -34,7 +34,7 @@ VARIANTS = [
         ["agent.policy=beta", "agent.entropy=0.01", "agent.target_kl=0.01", "agent.memory=lstm"],
     ),
     ("sac", ["agent.layer_norm=true", "agent.memory=gru"]),
-    ("dqn", ["env.kwargs.obs=image"]),
+    ("dqn", ["env.id=toy/Spaces-v0", "env.kwargs.obs=image"]),
 ]
 
 
