@@ -63,7 +63,8 @@ class _Saved:
         self.title, self._table, self._name = f"{type(owner).__name__}.{name}", vars(owner), name
         self._value = value = vars(owner)[name]
         self._state = value.bit_generator.state if isinstance(value, np.random.Generator) else None
-        self._inside, unread = {}, [value]
+        self._inside: dict[int, tuple[Nested, tuple[Nested, ...]]] = {}
+        unread = [value]
         while unread:
             if (
                 id(part := unread.pop()) not in self._inside
@@ -90,7 +91,7 @@ class _Saved:
         self._table[self._name] = self._value
         for part, own in self._inside.values():
             if isinstance(part, np.ndarray):
-                part.flat = np.frombuffer(own[0], part.dtype)
+                part.flat[:] = np.frombuffer(own[0], part.dtype)
             elif not isinstance(part, tuple):
                 part.clear()
                 pairs = (
