@@ -219,7 +219,9 @@ def take(line: int, low: int, high: int) -> int:
                 return 1
             chosen = i * choices + int(index[own])
             to, of = (own * size, chosen * size) if x[7] == TAKE else (chosen * size, own * size)
-            if x[7] == PUT_ADDING:
+            if size == 1:
+                out[to] = out[to] + a[of] if x[7] == PUT_ADDING else a[of]
+            elif x[7] == PUT_ADDING:
                 for k in range(size):
                     out[to + k] += a[of + k]
             else:

@@ -242,7 +242,7 @@ class LockstepCollector(Collector):
         if len(self._checksums) < MAX_REPLAY_STEPS:
             self._checksums.append(self._checksum())
         steps, episodes = super()._take(actions, extras)
-        if not np.count_nonzero(resting):
+        if 1 not in resting.tobytes():
             return steps, episodes
         self._begin((idle := resting.nonzero()[0].tolist()), select(steps.next_obs, resting))
         for episode in episodes:  # whose stream stands for its row
@@ -252,7 +252,7 @@ class LockstepCollector(Collector):
         return Steps(*map_leaves(lambda column: column.take(rows, 0), columns)), episodes
 
     def _checksum(self) -> int:
-        return zlib.crc32(b"".join(leaf.tobytes() for _, leaf in leaves(self._stacker.obs)))
+        return zlib.crc32(b"".join([leaf.tobytes() for leaf in arrays_of(self._stacker.obs)]))
 
     def _replayable(self) -> int:
         ticks = self._ticks - self._origin[0]

@@ -45,7 +45,7 @@ class VectorGroup(Group):
         self._obs = allocate(self.obs_fields, count)  # what each env is to act on next
         self._idle = allocate(self.action_fields, count)
         map_leaves(np.copyto, self._idle, any_action(self.action_space))
-        self._seeds = [0] * count
+        self._seeds, self._nobody = [0] * count, np.zeros(count, bool)
         self._all, self._everyone = list(range(count)), np.ones(count, bool)
         self._ended = np.ones(count, bool)  # and not begun again
         self._strayed = np.zeros(count, bool)  # stepped unasked since they were reset
@@ -113,12 +113,12 @@ class VectorGroup(Group):
     @property
     def resting(self) -> Array:
         """Marks the envs for which the next step is a reset, and no transition."""
-        return self._ended & self.skips_rows
+        return self._ended if self.skips_rows else self._nobody
 
     def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
         for env, seed in zip(envs, seeds, strict=True):
             self._seeds[env] = seed
-        due = self._ended | self.in_lockstep
+        due = self._ended | self.in_lockstep  # a copy
         due[envs] = True
         self._restart(due, list(self._seeds) if self._takes_seeds else seeds[0])
         return select(self._obs, envs)
@@ -161,13 +161,13 @@ class VectorGroup(Group):
         obs, *numbers, info = self._five(result)
         rewards, terminated, truncated = self._checked(*numbers)
         ended, resting = terminated | truncated, self.resting
-        if np.count_nonzero(resting & (ended | (rewards != 0))):
+        if 1 in resting.tobytes() and (resting & (ended | (rewards != 0))).any():
             raise self._other_mode("gave a reward or an end in the step after an episode's last")
         obs, info = self._batch(obs, "step"), info or {}
         last, infos = self._settle(obs, info, ended)
 
         figures = {}
-        read = asked & ~resting if self._log.totals else asked & ended
+        read = asked & ~resting if self._log.totals else ended if is_all else asked & ended
         for row in (read if is_all else read[envs]).nonzero()[0].tolist():
             env = envs[row]
             own = infos[env] if env in infos else info_of(info, env)
@@ -193,8 +193,8 @@ class VectorGroup(Group):
             raise self._other_mode(
                 f"ended an episode {'without' if is_same_step else 'with'} final_obs in its info"
             )
-        now = self._observed(obs, info, envs, ended & (not is_same_step), "step")
-        self._ended = ended & (not (is_same_step and self.in_lockstep))
+        now = self._observed(obs, info, envs, self._nobody if is_same_step else ended, "step")
+        self._ended = self._nobody if is_same_step and self.in_lockstep else ended
         if not over:
             self._obs = now
             return now, {}
@@ -266,8 +266,9 @@ class VectorGroup(Group):
             ends = [_flags(np.asarray(part).reshape(self.count)) for part in numbers[1:]]
         except (ValueError, TypeError) as error:
             raise self._mismatch("step", error) from None
-        if len(wild := rewards[~(np.abs(rewards) <= FLOAT32_MAX)]):
-            raise EnvError(f"{self.name} returned the non-finite reward {wild[0]} from step")
+        if 0 in (is_fine := np.abs(rewards) <= FLOAT32_MAX).tobytes():
+            wild = rewards[~is_fine][0]
+            raise EnvError(f"{self.name} returned the non-finite reward {wild} from step")
         return rewards, ends[0], ends[1]
 
 
