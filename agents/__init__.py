@@ -5,6 +5,7 @@ from .bc import BC
 from .ddpg import DDPG, TD3
 from .ddpg_worker import DDPGWorker
 from .dqn import DQN
+from .iql import IQL
 from .networks import Head, Networks
 from .nn.attention import SetAttention
 from .nn.encoders import Encoder
@@ -20,6 +21,7 @@ __all__ = [
     "BC",
     "DDPG",
     "DQN",
+    "IQL",
     "PPO",
     "SAC",
     "TD3",

@@ -47,6 +47,8 @@ class Context:
     networks: Callable[..., Networks] = Networks
     has_masks: bool = False
     """Whether the observation's `action_mask` says which actions are allowed."""
+    propensities: bool = False
+    """Whether its policy gives the chance of each action that it draws, as an extra."""
 
 
 @dataclass(slots=True)
@@ -261,7 +263,9 @@ class Agent(ReleasedMethods):
 
 
 def policy_of(agent: Agent) -> policies.Policy:
-    return OverridingPolicy(agent) if overrides_acting(agent) else agent.policy_class(agent)
+    policy = OverridingPolicy(agent) if overrides_acting(agent) else agent.policy_class(agent)
+    policy.gives_propensities = agent.context.propensities
+    return policy
 
 
 def why_torch(agent: Agent, has_learned: bool = False) -> str | None:

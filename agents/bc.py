@@ -41,6 +41,10 @@ class BC(Agent):
         outputs = masked(self.actor(obs), mask)
         return self.head.action(outputs) if self.policy is None else self.policy.mode(outputs)
 
+    def _log_chances(self, obs: Nested, codes: Array, mask: Array | None) -> Array | None:
+        outputs = masked(infer(self.actor, obs), mask)
+        return None if self.policy is None else self.policy.log_chances(outputs, codes)
+
     @compiled
     def learn(self, batch: Batch) -> Report:
         outputs = masked(self.actor(batch.obs), batch.extras.get("action_mask"))

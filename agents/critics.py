@@ -31,9 +31,14 @@ def _value(critic: nn.Module, obs: Nested, action: Tensor, frozen: bool = False)
 
 
 class Critics(nn.Module):
-    def __init__(self, agent: Agent, count: int, with_targets: bool = True) -> None:
+    def __init__(
+        self, agent: Agent, count: int, with_targets: bool = True, inputs: int | None = None
+    ) -> None:
+        """`inputs` is the width of an action, if not that of its code."""
         super().__init__()
-        self.online = [agent.network(1, extra_inputs=agent.actions.size) for _ in range(count)]
+        self.online = [
+            agent.network(1, extra_inputs=inputs or agent.actions.size) for _ in range(count)
+        ]
         self.targets = [Target(critic) for critic in self.online if with_targets]
         for index, critic in enumerate(self.online):
             self.add_module(str(index), critic)

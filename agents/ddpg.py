@@ -10,7 +10,7 @@ from rlbuf.buffers.data import Array, Batch, Nested, Steps
 
 from .base import Agent, Report
 from .critics import Critics
-from .losses import td_target
+from .losses import td_target, with_cloning
 from .nn.network import infer
 from .nn.optim import Target
 from .noise import Noise
@@ -78,6 +78,9 @@ class DDPG(Agent):
     def greedy(self, obs: Nested) -> Tensor:
         return self.head.action(self.actor(obs))
 
+    def _log_chances(self, obs: Nested, codes: Array, mask: None) -> Array | None:
+        return self.noise.log_chances(codes - self.choose(obs, False))
+
     def state_value(self, obs: Nested) -> Tensor:
         return self.critics.least(obs, self.greedy(obs))
 
@@ -116,6 +119,10 @@ class DDPG(Agent):
                 losses["cloning"] = self.head.cloning_errors(outputs, batch).mean()
                 loss = loss / targets.abs().mean().clamp(min=1e-6)
                 loss = loss + settings.bc_weight * losses["cloning"]
+            loss = with_cloning(
+                loss, batch, losses,
+                lambda codes: (outputs.tanh() - codes).square().mean(1) * targets.abs().mean(),
+            )  # fmt: skip
             self.actor_optimizer.minimize(loss)
             self.target_actor.follow(settings.tau)
             self.critics.follow(settings.tau)

@@ -125,6 +125,9 @@ class DDPGWorker(Agent):
         outputs: Tensor = self.actor(obs)
         return (outputs / 2).tanh()
 
+    def _log_chances(self, obs: Nested, codes: Array, mask: None) -> Array | None:
+        return self.noise.log_chances(codes - self.choose(obs, False))
+
     def state_value(self, obs: Nested) -> Tensor:
         mean, scale = (
             torch.tensor(x).to(self.device, torch.float32)

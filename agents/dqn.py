@@ -13,7 +13,7 @@ from torch import Tensor
 from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, Report
-from .losses import regression_loss, td_target
+from .losses import DEMONSTRATED, TAUGHT, regression_loss, td_target, with_cloning
 from .masking import T, masked
 from .nn.network import infer
 from .nn.optim import Target
@@ -22,6 +22,8 @@ from .spaces.tree import SpaceError
 from .updates import compiled
 
 MAX_ACTIONS = 65_536
+MARGIN = 0.8
+"""By which a cloned action should lead the others in value (Hester et al. 2018)."""
 
 
 class DQNSettings(RecurrentSettings, TargetSettings):
@@ -96,6 +98,13 @@ class DQN(Agent):
         codes = torch.tensor(self._numbering[0])
         return codes[masked(self.q(obs)[:, : len(codes)], self._allowed(mask)).argmax(1)]
 
+    def _log_chances(self, obs: Nested, codes: Array, mask: Array | None) -> Array:
+        epsilon, allowed = epsilon_at(self.settings, self.progress), self._allowed(mask)
+        options = len(self._numbering[0]) if allowed is None else (allowed > 0).sum(1)
+        is_best = (codes == self.choose(obs, False, mask)).all(1)
+        logs: Array = np.log(epsilon / options + (1 - epsilon) * is_best)
+        return logs
+
     def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
         return masked(self._values(self.q(obs)), self._allowed(mask)).amax(1)
 
@@ -103,6 +112,8 @@ class DQN(Agent):
         extras = super()._extras(batch)
         if self.observations.has_mask:
             extras["next_allowed"] = self._allowed(extras["next_action_mask"])
+            if extras.keys() & {DEMONSTRATED, TAUGHT}:
+                extras["allowed"] = self._allowed(extras["action_mask"])
         return extras
 
     def _values(self, outputs: Tensor) -> Tensor:
@@ -130,7 +141,16 @@ class DQN(Agent):
             next_value = next_values.gather(1, best).view(-1)
             targets = td_target(batch, next_value)
         taken = (batch.action @ self._numbering[1]).long()
-        errors = self._values(self.q(batch.obs)).gather(1, taken).view(-1) - targets
-        loss = regression_loss(errors, batch.weight, settings.loss)
-        self.adam.minimize(loss)
-        return Report({"q": loss}, errors.detach())
+        values = self._values(self.q(batch.obs))
+        errors = values.gather(1, taken).view(-1) - targets
+        losses = {"q": regression_loss(errors, batch.weight, settings.loss)}
+
+        def shortfall(codes: Tensor) -> Tensor:
+            own = (codes @ self._numbering[1]).long()
+            is_own = torch.arange(values.shape[1], device=self.device) == own
+            rivals = torch.where(is_own, values, values + MARGIN)
+            rival = masked(rivals.detach(), batch.extras.get("allowed")).argmax(1, keepdim=True)
+            return (rivals.gather(1, rival) - values.gather(1, own)).view(-1)
+
+        self.adam.minimize(with_cloning(losses["q"], batch, losses, shortfall))
+        return Report(losses, errors.detach())

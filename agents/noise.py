@@ -15,6 +15,12 @@ def _perturb(codes: Array, sigma: float, noise: Array) -> None:
             noise[row, k] = -1 if value < -1 else 1 if value > 1 else value
 
 
+def log_density(gaps: Array, log_std: Array) -> Array:
+    """Of each row, under independent Gaussians with a mean of 0."""
+    logs: Array = (-0.5 * (gaps / np.exp(log_std)) ** 2 - log_std - np.log(2 * np.pi) / 2).sum(1)
+    return logs
+
+
 class Noise:
     """Gaussian, or an Ornstein-Uhlenbeck process for each env with the same long-run deviation."""
 
@@ -23,6 +29,7 @@ class Noise:
     ) -> None:
         self.kind, self.decay, self.rng = kind, decay, rng
         self.sigma, self.floor = sigma, min(floor, sigma)
+        self._last_sigma = sigma
         self._drift: Array = np.zeros((0, 0), np.float32)
 
     def perturb(self, codes: Array) -> Array:
@@ -35,8 +42,15 @@ class Noise:
             noise = self._drift = kept * self._drift + (1 - kept**2) ** 0.5 * noise
             noise = noise.copy()
         _perturb(codes, float(self.sigma), noise)
+        self._last_sigma = self.sigma
         self.shrink(len(codes))
         return noise
+
+    def log_chances(self, noise: Array) -> Array | None:
+        """The log-density of the latest noise. None, unless it is independent and above 0."""
+        if self.kind == "ou" or not self._last_sigma:
+            return None
+        return log_density(noise, np.log(self._last_sigma))
 
     def shrink(self, steps: int) -> None:
         self.sigma = max(self.sigma * self.decay**steps, self.floor)

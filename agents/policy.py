@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlbuf.buffers.data import Array, Nested, State, leaves, map_leaves
+from rlbuf.buffers.data import PROPENSITY, Array, Nested, State, leaves, map_leaves
 
 from .attributes import modules_of
 from .nn.memory import Memory
@@ -77,6 +77,7 @@ class Policy:
 
     is_stochastic = False
     """If not, `sample` is `greedy`."""
+    gives_propensities = False
 
     def __init__(self, agent: Actor) -> None:
         self.agent = agent
@@ -98,7 +99,24 @@ class Policy:
         else:
             with evaluating(agent, mode == "explore"):
                 after, codes = self._decide(carry, obs, mask, mode)
-        return after, agent.actions.decode(codes), self.extras(carry, obs, codes)
+        extras = self.extras(carry, obs, codes)
+        if self.gives_propensities and (mode in ("random", "explore") or self.is_stochastic):
+            if mode == "random":
+                extras[PROPENSITY] = agent.actions.random_chances(len(codes), mask)
+            elif mode != "greedy" and (chances := self.chances(carry, obs, codes)) is not None:
+                extras[PROPENSITY] = chances
+        return after, agent.actions.decode(codes), extras
+
+    def chances(self, carry: Nested, obs: Nested, codes: Array) -> Array | None:
+        """Of exploring by these codes, or None if unknown. Densities are in the env's units."""
+        agent = self.agent
+        own = next(vars(k) for k in type(agent).__mro__ if "choose" in vars(k))
+        if "_log_chances" not in own:
+            return None
+        mask = agent.observations.mask(obs) if agent.observations.has_mask else None
+        with evaluating(agent):
+            logs = own["_log_chances"](agent, self.perceive(carry, obs)[0], codes, mask)
+        return None if logs is None else np.exp(logs.astype(float)) / agent.actions.volume
 
     def _decide(
         self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode

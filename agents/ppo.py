@@ -13,7 +13,7 @@ from torch import Tensor
 from rlbuf.buffers.data import Array, Batch, Nested, Steps, map_leaves
 
 from .advantages import RewardScaler, advantages
-from .base import Agent, Report
+from .base import Report
 from .losses import regression_loss, weighted_mean
 from .masking import masked
 from .nn.distributions import distribution_for
@@ -23,6 +23,7 @@ from .nn.network import infer
 from .rollout_policy import RolloutPolicy
 from .settings import RecurrentSettings, between, redefault
 from .spaces.observations import Reading
+from .stochastic import StochasticActor
 from .updates import compiled
 
 _ROWS_AT_ONCE = 1024
@@ -48,8 +49,8 @@ class PPOSettings(RecurrentSettings):
     scale_rewards: bool = Field(
         True, description="Learn from rewards divided by the deviation of the discounted return."
     )
-    policy: Literal["gaussian", "beta"] = Field(
-        "gaussian", description="For continuous actions. Discrete ones are always categorical."
+    policy: Literal["gaussian", "tanh", "beta"] = Field(
+        "gaussian", description="For continuous actions. tanh is a Gaussian with a bounded mean."
     )
     std: float = Field(1.0, gt=0, description="A Gaussian's first deviation, in half ranges.")
     angles: list[NonNegativeInt] = Field(
@@ -84,7 +85,7 @@ class PPOSettings(RecurrentSettings):
         return "planes" if self.head == "shared" else super().effective_encoder()
 
 
-class PPO(Agent):
+class PPO(StochasticActor):
     """An on-policy actor-critic for discrete, continuous and mixed actions."""
 
     kind = "ppo"
@@ -121,12 +122,6 @@ class PPO(Agent):
         )  # fmt: skip
         actor = grid(settings.hidden, outputs // cells, mixing_heads=settings.mixing_heads)
         return actor.to(self.device), grid(hidden, 1, pooled=True).to(self.device)
-
-    def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
-        return self.policy.draw(masked(infer(self.actor, obs), mask), self.rng if explore else None)
-
-    def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
-        return self.policy.mode(masked(self.actor(obs), mask))
 
     def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
         values: Tensor = self.critic(obs) / float(self.reward_scaler.moments.scale[0])

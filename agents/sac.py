@@ -11,9 +11,10 @@ from rlbuf.buffers.data import Array, Batch, Nested, kernel
 
 from .base import Agent, Report
 from .critics import Critics
-from .losses import td_target
+from .losses import td_target, with_cloning
 from .nn.network import infer
 from .nn.optim import Target
+from .noise import log_density
 from .policy import StochasticPolicy
 from .settings import RecurrentSettings, TargetSettings
 from .updates import compiled
@@ -74,6 +75,13 @@ class SAC(Agent):
     def greedy(self, obs: Nested) -> Tensor:
         return torch.tanh(self.actor(obs)[:, : self.actions.size])
 
+    def _log_chances(self, obs: Nested, codes: Array, mask: None) -> Array:
+        mean, log_std = np.split(infer(self.actor, obs).astype(float), 2, 1)
+        inside = codes.astype(float).clip(-1 + 1e-7, 1 - 1e-7)
+        raw = log_density(np.arctanh(inside) - mean, log_std.clip(MIN_LOG_STD, MAX_LOG_STD))
+        logs: Array = raw - np.log1p(-(inside**2)).sum(1)
+        return logs
+
     def state_value(self, obs: Nested) -> Tensor:
         """With the entropy bonus of later steps, which the critics include."""
         return self.critics.least(obs, self.greedy(obs))
@@ -108,9 +116,13 @@ class SAC(Agent):
             wanted = settings.target_entropy
             excess = entropy - (-self.actions.size if wanted is None else wanted)
             loss = actor_loss + self.log_weight * excess
+        losses = {"critic": critic_loss, "actor": actor_loss}
+        loss = with_cloning(
+            loss, batch, losses,
+            lambda codes: (self.greedy(obs) - codes).square().mean(1) * targets.abs().mean(),
+        )  # fmt: skip
         self.actor_optimizer.minimize(loss)
         self.critics.follow(settings.tau)
         if self._target_memory:
             self._target_memory.follow(settings.tau)
-        losses = {"critic": critic_loss, "actor": actor_loss}
         return Report(losses | {"entropy": entropy, "entropy_weight": weight}, errors)

@@ -18,10 +18,11 @@ from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.progress import report
 from rlbuf.buffers.files.archive import Archive, writing
 from rlbuf.envs.errors import describe
+from rlbuf.training.datasets.loading import reading
+from rlbuf.training.datasets.steps_table import hint_for
 from rlbuf.training.digests import digest_of
 from rlbuf.training.errors import bad_setting, sentence, set_option
 from rlbuf.training.registry import parts
-from rlbuf.training.tasks.transitions import reading
 
 from .logs import synthetic
 from .logs.digests import digest_arrays
@@ -30,6 +31,7 @@ from .logs.frames import from_columns, to_frame
 from .logs.histories import Histories
 from .logs.preparing import Plan, prepare
 from .reading import Finding, Log, LogError, LogFormat, read_log
+from .reading.names import is_header_of_a_log
 from .reading.suspicions import SORTED_BY_ITEM, sorted_by_item
 from .settings import LogTaskSettings
 
@@ -38,13 +40,15 @@ PREPARATION_VERSION = 3
 
 
 @contextlib.contextmanager
-def blaming_data(name: str = "path") -> Iterator[None]:
+def blaming_data(name: str = "path", file: str = "") -> Iterator[None]:
+    """If no log's columns are found in `file`, it may be a table of steps."""
     try:
         with reading(f"data.{name}"):
             yield
     except LogError as error:
         key = ("data", *(error.setting if name == "path" and error.setting else (name,)))
-        raise bad_setting(key, f": {sentence(error)}") from None
+        hint = hint_for(Path(file), is_header_of_a_log) if key[1] == "columns" else ""
+        raise bad_setting(key, f": {sentence(error)}{hint}") from None
 
 
 def _pick(kind: Any, values: dict[str, object]) -> Any:
@@ -83,7 +87,7 @@ def _cache_file(data: LogTaskSettings, key: str) -> Path | None:
 def read(data: LogTaskSettings, seed: int) -> Log:
     """The log, after the user's own steps."""
     extra = _plan(data, seed).columns()
-    with blaming_data():
+    with blaming_data(file=data.path):
         if data.path == synthetic.NAME:
             log = from_columns(synthetic.generate())
         else:

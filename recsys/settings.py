@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from rlbuf.training.tasks.transitions import FileSettings
+from rlbuf.training.spec.sections import FileSettings
 
 
 class LogTaskSettings(FileSettings):

@@ -11,6 +11,7 @@ from rlbuf.agents import Agent, Context, LogSettings
 from rlbuf.buffers import Buffer, History
 from rlbuf.buffers.data.notes import note
 from rlbuf.envs.collect.episodes import Policy, Purpose
+from rlbuf.training.datasets.steps_table import hint_for
 from rlbuf.training.errors import InputError, bad_setting, blaming, did_you_mean
 from rlbuf.training.idle import note_if_given
 from rlbuf.training.registry import parts
@@ -24,6 +25,7 @@ from .items import PREFIX, Items
 from .logs import synthetic
 from .logs.histories import Part
 from .networks import Catalog, HistoryNetworks, HistoryObservations
+from .reading.names import is_header_of_a_log
 from .settings import LogTaskSettings
 
 _ROWS_AT_ONCE = 1 << 18
@@ -65,13 +67,18 @@ class LogTask(Task):
         )
 
     @classmethod
+    def recognizes(cls, columns: list[str]) -> bool:
+        return is_header_of_a_log(columns)
+
+    @classmethod
     def check(cls, spec: Spec) -> None:
         agent, data = spec.agent, spec.task.settings
         assert isinstance(data, LogTaskSettings)
         if not _takes_logs(agent.part):
             able = ", ".join(name for name, part in parts("agent").items() if _takes_logs(part))
+            hint = hint_for(Path(data.path), cls.recognizes)
             raise bad_setting(
-                "agent", f": {agent.kind} cannot learn from a log. Choose from: {able}."
+                "agent", f": {agent.kind} cannot learn from a log. Choose from: {able}.{hint}"
             )
         if not all(name in agent.values() for name in ("state_encoder", "dropout", "negatives")):
             raise bad_setting(

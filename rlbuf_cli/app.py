@@ -31,9 +31,13 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in agent.lr=1e-3."),
 ]
+Reading = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="How to read it: data.map.action=price."),
+]
 Names = Annotated[
     list[str] | None,
-    typer.Option("--map", metavar="ROLE=ARRAY", help="Name an array of another library's .npz."),
+    typer.Option("--map", metavar="ROLE=ARRAY", help="Name a file's array, or a table's column."),
 ]
 ClusterAddress = Annotated[
     str | None,
@@ -182,15 +186,12 @@ def evaluate(
 @app.command()
 def inspect(
     path: Annotated[
-        Path, typer.Argument(metavar="FILE", help="An .npz, a run, a checkpoint or a log.")
+        Path, typer.Argument(metavar="FILE", help="A file of steps, a run, a checkpoint or a log.")
     ],
     check: Annotated[
         bool, typer.Option("--check", help="Exit with status 1 if an error is found.")
     ] = False,
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="How to read a log: data.header=false."),
-    ] = None,
+    assignments: Reading = None,
     names: Names = None,
     bounds: Annotated[
         str | None,
@@ -210,6 +211,41 @@ def inspect(
 
         chosen = Options(tuple(names or ()), bounds, episode, plot)
         raise typer.Exit(inspect(path, check, as_json, assignments or [], chosen))
+
+
+@app.command()
+def estimate(
+    policy: Annotated[str, typer.Argument(help="A run, a checkpoint, or uniform.")],
+    data: Annotated[Path, typer.Option(metavar="FILE", help="Logged steps, in any form.")],
+    stochastic: Annotated[
+        bool, typer.Option("--stochastic", help="Sample actions, in place of taking the best.")
+    ] = False,
+    gamma: Annotated[float, typer.Option(help="Discount the return. 1 is what eval gives.")] = 1.0,
+    assignments: Reading = None,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Estimate a policy's return from logged data, with no env."""
+    with _reporting():
+        from .commands.estimate import estimate
+
+        estimate(policy, data, assignments or [], stochastic, gamma, trust, as_json)
+
+
+@app.command()
+def act(
+    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, or a run for its latest.")],
+    table: Annotated[Path, typer.Option("--input", metavar="FILE", help="A table, such as a CSV.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV to write.")],
+    assignments: Reading = None,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Add the policy's action to each row of a table."""
+    with _reporting():
+        from .commands.act import act
+
+        act(checkpoint, table, out, assignments or [], trust, as_json)
 
 
 @app.command()

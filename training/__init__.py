@@ -8,7 +8,7 @@ from .errors import InputError, RunError
 from .registry import register
 
 if TYPE_CHECKING:
-    from .api import Policy, evaluate, load_policy, train
+    from .api import Policy, estimate, evaluate, load_policy, train
     from .schedules import Schedule
     from .spec.sections import Section
     from .tasks.base import Problem, Purpose, Task
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Callback", "InputError", "Policy", "Problem", "Purpose", "RunError", "Schedule", "Section",
-    "Task", "Worker", "evaluate", "load_policy", "register", "train",
+    "Task", "Worker", "estimate", "evaluate", "load_policy", "register", "train",
 ]  # fmt: skip
 
 # These import torch, which the command line must not do before it needs to.
 _ON_DEMAND = {"Worker": ".worker", "Schedule": ".schedules", "Section": ".spec.sections"}
 _ON_DEMAND |= dict.fromkeys(("Problem", "Purpose", "Task"), ".tasks.base")
-_ON_DEMAND |= dict.fromkeys(("Policy", "evaluate", "load_policy", "train"), ".api")
+_ON_DEMAND |= dict.fromkeys(("Policy", "estimate", "evaluate", "load_policy", "train"), ".api")
 
 
 def __getattr__(name: str) -> object:

@@ -118,3 +118,19 @@ def load_policy(
         return Policy(
             agent, trained.problem.observation_space, task.spec.frames, task.spec.env.action_mask
         )
+
+
+@called_from_python()
+def estimate(
+    policy: PathLike,
+    data: PathLike,
+    *,
+    changes: Sequence[str] = (),
+    stochastic: bool = False,
+    gamma: float = 1.0,
+    trust: bool = False,
+) -> Score:
+    """Returns what `rlbuf estimate --json` prints. `policy` is a run, a checkpoint or "uniform"."""
+    from .run import estimating  # only now, as it imports scipy
+
+    return estimating.estimate(os.fspath(policy), Path(data), changes, stochastic, gamma, trust)

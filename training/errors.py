@@ -48,12 +48,17 @@ def sentence(text: object) -> str:
 
 @contextlib.contextmanager
 def blaming(name: str | Key, *kinds: type[Exception]) -> Iterator[None]:
-    """Report these exceptions as bad input in a setting, or in the part of it that they name."""
+    """Report these exceptions as bad input in a setting, or in the part of it that they name.
+
+    An empty name blames no setting.
+    """
     try:
         yield
     except kinds as error:
         if isinstance(error, InputError):
             raise
+        if not name:
+            raise InputError(sentence(error)) from error
         key = tuple(name.split(".")) if isinstance(name, str) else name
         raise bad_setting((*key, *getattr(error, "setting", ())), f": {sentence(error)}") from error
 

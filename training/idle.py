@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from rlbuf.agents import Agent, Networks
 from rlbuf.buffers.data.registry import is_built_in
 
+from .demonstrations import can_clone
 from .spec.model import Spec
 from .spec.source import note_on
 
@@ -42,6 +43,11 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
         "without episodes",
     )
     yield spec.has_data, "eval.share", "on a file. Use eval.every"
+    yield (
+        not spec.train.init_from or spec.has_data or spec.memory or not can_clone(spec),
+        "train.init_cloning train.init_cloning_steps",
+        "unless dqn, sac, td3 or ddpg goes on in an env from train.init_from, with no memory",
+    )
     yield spec.env_fn, "env.kwargs", "with env_fn"
     exploring = "noise noise_kind noise_decay noise_floor epsilon epsilon_final explore_fraction"
     yield (

@@ -15,6 +15,7 @@ from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolve_id
 from rlbuf.envs.training_aids import is_training_aid
 
+from .datasets.opening import is_table_of_steps
 from .errors import InputError, Key, bad_setting, blaming, set_option
 from .idle import note_idle_settings
 from .registry import parts
@@ -24,6 +25,8 @@ from .spec.sections import Document, EnvSpec, Mapped, Section
 from .spec.source import SpecSource, note_on
 from .spec.validation import validate
 from .tasks.env import EnvTask
+from .tasks.transitions import Transitions
+from .warm_start import suit_to_clone
 
 ENV_FN = "env_fn"
 GENERATED = "synthetic"
@@ -55,6 +58,8 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
         given = validate(Document, source.values, (), "a spec", may_unset)
         _resolve_env(given, source)
         _locate_paths(given.train, source, "train")
+        if given.buffer.demonstrations:
+            _locate_paths(given.buffer.demonstrations, source, "buffer", "demonstrations")
         task, buffer, view = _choose_task(given.data, source), given.buffer, given.buffer.view
         agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",), may_unset)
         usual = usual_schedule(agent.part)
@@ -65,12 +70,14 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
             choose("sampler", buffer.sampler, ("buffer", "sampler"), may_unset),
             None if view is None else choose("view", view, ("buffer", "view"), may_unset),
             given.train, given.eval, given.log, given.cluster, source.env_fn,
-            names_task="kind" in (given.data or ()),
+            names_task="kind" in (given.data or ()) or _is_table(task),
         )  # fmt: skip
         if spec.sampler.kind == "lap":
             spec.agent = spec.agent.with_defaults(loss="huber")
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device := spec.train.device):
             raise bad_setting("train.device", f" must be cpu, cuda, mps or auto, not {device!r}.")
+        if not source.is_saved:
+            suit_to_clone(spec)
         if to_train:
             _check_schedule(spec, usual)
         spec.task.part.check(spec)
@@ -96,15 +103,15 @@ def _check_schedule(spec: Spec, usual: str) -> None:
 
 def _located(path: str, source: SpecSource, key: Key) -> str:
     """A setting's file as an absolute path, so that the saved spec works from anywhere."""
-    if path == GENERATED and key[0] != "train":
+    if path == GENERATED and key[0] not in ("train", "buffer"):
         return path
     return os.path.normpath(source.folders(key)[0] / Path(path).expanduser())
 
 
-def _locate_paths(settings: Section, source: SpecSource, section: str) -> None:
+def _locate_paths(settings: Section, source: SpecSource, *section: str) -> None:
     for name in settings.paths:
         if isinstance(path := getattr(settings, name), str | Path):
-            setattr(settings, name, type(path)(_located(str(path), source, (section, name))))
+            setattr(settings, name, type(path)(_located(str(path), source, (*section, name))))
 
 
 def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[SpecPart, Section]:
@@ -122,10 +129,16 @@ def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[SpecPart, Se
             raise bad_setting(
                 "data.path", f": no installed task reads {path}. Install rlbuf again."
             )
+        if not source.is_saved and is_table_of_steps(data, path, parts("task")[kind].recognizes):
+            kind = Transitions.kind
         data = data | {"kind": kind}
     task: Choice[SpecPart, Section] = choose("task", data, ("data",), source.is_from_command_line)
     _locate_paths(task.settings, source, "data")
     return task
+
+
+def _is_table(task: Choice[SpecPart, Section]) -> bool:
+    return task.part is Transitions and not Transitions.takes(Path(str(task.get("path"))))
 
 
 def _as_trained(

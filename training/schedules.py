@@ -18,8 +18,10 @@ from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.buffers.views import Sequence, View
 
+from .demonstrations import Demonstrations
 from .errors import RunError, bad_setting, set_option
 from .spec.model import Spec, SpecPart
+from .warm_start import Teacher
 
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
@@ -51,6 +53,8 @@ class Schedule(SpecPart):
     """Whether the policy stays just the same up to `idle_until`, whatever happens meanwhile."""
     _learned: tuple[Array, torch.Tensor | None] | None = None
     """The ids and errors of the latest update, if there was one since the last `figures`."""
+    _demonstrations: Demonstrations | None = None
+    _teacher: Teacher | None = None
 
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         self.spec, self.agent, self.buffer = spec, agent, buffer
@@ -67,7 +71,7 @@ class Schedule(SpecPart):
         return spec.buffer.capacity, "buffer.capacity"
 
     def acts_at_random(self, step: int) -> bool:
-        return step < self.spec.train.warmup_steps
+        return step < self.spec.train.warmup_steps and self._teacher is None
 
     def rows_ahead(self) -> int | None:
         """How many more rows may be collected before the policy must be fresh. None is any."""
@@ -78,11 +82,15 @@ class Schedule(SpecPart):
         return step
 
     def store(self, steps: Steps) -> None:
-        self.buffer.extend(steps)
+        (self._demonstrations or self.buffer).extend(steps)
+        if self._teacher:
+            self._teacher.step += len(steps)
 
     def sample(self) -> Batch:
         """A batch of the agent's size, with the sampler's beta for this point of the run."""
-        return self.buffer.sample(self.batch_size, self.buffer.sampler.beta_at(self.agent.progress))
+        beta = self.buffer.sampler.beta_at(self.agent.progress)
+        batch = (self._demonstrations or self.buffer).sample(self.batch_size, beta)
+        return self._teacher.label(batch) if self._teacher else batch
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         """Those to learn from, now that the run has gone from step `start` to step `stop`."""
@@ -95,7 +103,7 @@ class Schedule(SpecPart):
             if report.errors is None:
                 kind = self.spec.sampler.kind
                 raise RunError(f"{kind} needs errors, and the agent reports none.")
-            self.buffer.update(batch.ids, report.errors)
+            (self._demonstrations or self.buffer).update(batch.ids, report.errors)
 
     def figures(self) -> dict[str, float]:
         """Metrics of the learning, if there has been an update since the last call."""
@@ -118,7 +126,7 @@ class Schedule(SpecPart):
             rows.extras.pop("memory", None)  # some other agent's
             return figures.of_values(self.agent, rows)
         found = figures.of_values(self.agent, _probe(self.buffer, ids[-_RECENT_ROWS:], 32, horizon))
-        found["buffer/sample_age"] = ids[-1] - float(np.mean(drawn))
+        found["buffer/sample_age"] = ids[-1] - float(np.mean(drawn, where=drawn >= 0))
         return found | figures.of_exploring(self.agent)
 
     def state(self, unsaved: list[str] | None = None) -> State:

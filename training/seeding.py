@@ -23,6 +23,8 @@ class Draws(IntEnum):
     COLLECTOR = 4
     VALIDATION_SAMPLES = 5
     TEST_SAMPLES = 6
+    DEMONSTRATIONS = 7
+    HELD_OUT = 8
 
 
 def generator(seed: int, source: Draws, seat: int = 0) -> np.random.Generator:

@@ -13,7 +13,9 @@ from .errors import InputError
 
 def _inert(cell: object) -> object:
     """A spreadsheet must not run text as a formula. Plain numbers stay as they are."""
-    if not isinstance(cell, str) or re.fullmatch(r"[-+]?\d+(\.\d+)?", cell):
+    if not isinstance(cell, str) or re.fullmatch(
+        r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?", cell
+    ):
         return cell
     is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
     return f"'{cell}" if is_formula else cell

@@ -113,37 +113,55 @@ class Worker:
         return bool(self.reports >= self._spec["train"]["warmup_steps"])
 
     @staticmethod
-    def _checked(field: Field, value: ArrayLike) -> Array:
+    def _checked(field: Field, value: ArrayLike, lead: tuple[int, ...]) -> Array:
+        """With an axis of rows. `lead` is the one that it came with, if any."""
         array = as_array(value, field.name)
         array = (
             array.astype(float) if array.dtype.kind in "iu" and field.dtype.kind == "f" else array
         )
-        is_one_number = {array.shape, field.shape} <= {(), (1,)}
-        array = field.fit(array.reshape(field.shape) if is_one_number else array)
+        is_one_number = {array.shape, (*lead, *field.shape)} <= {lead, (*lead, 1)}
+        array = field.fit(array.reshape((*lead, *field.shape)) if is_one_number else array, lead)
         if not np.isfinite(array).all():
             raise InputError(f"{field.name} must be finite, not {array}.")
-        return array
+        return array if lead else array[None]
+
+    def _lead(self, task: ArrayLike) -> tuple[int, ...]:
+        shape = as_array(task, "task").shape
+        return shape[:1] if len(shape) > max(len(self._task.shape), 1) else ()
 
     def demand(self, task: ArrayLike, explore: bool = True) -> Any:
-        """A float, or an array for a demand of several numbers. Exploring adds the noise."""
-        tasks = self._checked(self._task, task)[None]
-        agent = self.agent
-        if explore and not self._is_warm:
-            codes = agent.actions.random(agent.rng, 1)
+        """A float, or an array for a demand of several numbers. Exploring adds the noise.
+
+        For tasks with an axis of rows, it gives an array with a demand in each row.
+        """
+        tasks, agent = self._checked(self._task, task, lead := self._lead(task)), self.agent
+        if not len(tasks) or (explore and not self._is_warm):
+            codes = agent.actions.random(agent.rng, len(tasks))
         else:
             codes = agent.choose(agent.observations.encode(tasks), explore)
         demands = agent.actions.decode(codes)
-        return demands.item() if self._demand.shape in ((), (1,)) else demands[0]
+        if self._demand.shape in ((), (1,)):
+            return demands.ravel() if lead else demands.item()
+        return demands if lead else demands[0]
 
-    def report(self, task: ArrayLike, demand: ArrayLike, reward: float) -> None:
-        """What a demand earned. It need not be the worker's own demand, nor its latest."""
-        action, (low, high) = self._checked(self._demand, demand), self._bounds
-        if not np.allclose(action, action.clip(low, high), rtol=1e-6, atol=0):  # float32's rounding
+    def report(self, task: ArrayLike, demand: ArrayLike, reward: ArrayLike) -> None:
+        """What a demand earned, or rows of them. It need not be the worker's own or latest."""
+        lead, (low, high) = self._lead(task), self._bounds
+        actions = self._checked(self._demand, demand, lead)
+        is_inside = np.isclose(actions, actions.clip(low, high), rtol=1e-6, atol=0)  # for float32
+        if not is_inside.all():
+            action = actions[np.nonzero(~is_inside)[0][0]]
             raise InputError(f"demand {action} is outside the bounds {low} to {high}.")
-        seen = self._checked(self._task, task)
-        self.buffer.add(seen, action, reward, terminated=True)
-        self.agent.observations.absorb(seen[None])
-        self.agent.absorb_outcomes(action[None], np.array(reward, np.float32).reshape(1))
+        seen = self._checked(self._task, task, lead)
+        if not lead:
+            self.buffer.add(seen[0], actions[0], reward, terminated=True)
+        elif np.size(reward) != len(seen):
+            raise InputError(f"{len(seen)} tasks need as many rewards, not {np.size(reward)}.")
+        else:
+            self.buffer.extend(seen, actions, reward, terminated=True, stream=0)
+        if len(seen):
+            self.agent.observations.absorb(seen)
+            self.agent.absorb_outcomes(actions, np.array(reward, np.float32).reshape(-1))
 
     def learn(self, updates: int = 1) -> dict[str, float]:
         """Returns the last update's losses; nothing if it is still warming up."""

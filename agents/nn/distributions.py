@@ -39,6 +39,13 @@ class Distribution(nn.Module):
         """Each row's entropy."""
         raise NotImplementedError
 
+    @torch.no_grad()
+    def log_chances(self, outputs: Array, codes: Array) -> Array:
+        """`score`, for arrays."""
+        device = next(self.parameters(), torch.empty(0)).device
+        scores = self.score(*(torch.tensor(x, device=device) for x in (outputs, codes)))
+        return scores.cpu().numpy()
+
 
 class Categorical(Distribution):
     """`size` independent choices, each among `count`."""
@@ -102,6 +109,19 @@ class Gaussian(Distribution):
 
     def entropy(self, outputs: Tensor) -> Tensor:
         return (self.log_std.sum() + self.size * (_LOG_ROOT_TAU + 0.5)).expand(len(outputs))
+
+
+class TanhGaussian(Gaussian):
+    """Its means are squashed into the bounds, as a deterministic actor's outputs are."""
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        return super().draw(np.tanh(outputs), rng)
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs.tanh()
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        return super().score(outputs.tanh(), codes)
 
 
 class Beta(Distribution):
@@ -224,14 +244,15 @@ def _mark_angles(actions: Actions, angles: Sequence[int]) -> list[bool]:
 def distribution_for(
     actions: Actions, continuous: str, std: float, angles: Sequence[int] = ()
 ) -> Distribution:
-    if continuous == "beta":
-        actions.require_bounds("a Beta policy")
+    if continuous != "gaussian":
+        actions.require_bounds(f"a {continuous.replace('beta', 'Beta')} policy")
+    gaussian = TanhGaussian if continuous == "tanh" else Gaussian
     parts: list[Distribution] = []
     for is_angle, run in itertools.groupby(_mark_angles(actions, angles)):
         size = len(list(run))
         if is_angle:
             parts.append(VonMises(size))
         else:
-            parts.append(Beta(size) if continuous == "beta" else Gaussian(size, std))
+            parts.append(Beta(size) if continuous == "beta" else gaussian(size, std))
     parts += [Categorical(n, len(list(run))) for n, run in itertools.groupby(actions.choices)]
     return parts[0] if len(parts) == 1 else Product(parts)

@@ -147,6 +147,20 @@ class Actions:
             codes[:, self.continuous :] = rng.integers(self.choices, size=(rows, len(self.choices)))
         return codes
 
+    @property
+    def volume(self) -> float:
+        """That of a unit of the continuous codes, in the env's units."""
+        halves = self.table[1, : self.continuous]
+        return float(halves[halves > 0].prod())
+
+    def random_chances(self, rows: int, mask: Array | None = None) -> Array:
+        """Of each action that `random` draws."""
+        counts: Array = np.full((rows, len(self.choices)), self.choices, float)
+        if mask is not None:
+            counts = np.add.reduceat(mask.astype(float), np.cumsum([0, *self.choices[:-1]]), 1)
+        chances: Array = 1 / (counts.prod(1) * 2**self.continuous * self.volume)
+        return chances
+
     def decode(self, codes: Array) -> Nested:
         """A batch of the env's actions, in the space's own dtypes and inside its bounds."""
         if codes.ndim != 2 or codes.shape[1] != self.size:

@@ -1,6 +1,6 @@
 """Parts of a buffer's file: one episode, and an even sample of the rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ..data import Array
 from ..files.archive import Archive, FormatError, StandIn
 from ..files.opening import FileRows, open_rows
+from ..files.roles import Names
 from ..files.rows import interpreting
 from ..files.saving import PROBABILITY
 
@@ -45,7 +46,7 @@ def _episode_rows(rows: FileRows, number: int) -> Array:
     return np.append(found if own >= 0 else found[:0], last)
 
 
-def episode(path: Path | StandIn, names: Mapping[str, str] | None, number: int) -> dict[str, Array]:
+def episode(path: Path | StandIn, names: Names | None, number: int) -> dict[str, Array]:
     """Every field of one episode, and `row`. Episodes are numbered in the order that they ended."""
     with Archive(path) as archive, interpreting(archive):
         rows, _ = open_rows(archive, names)
@@ -55,9 +56,7 @@ def episode(path: Path | StandIn, names: Mapping[str, str] | None, number: int) 
         return {"row": wanted} | {f.name: _take(rows.column(f.name), wanted) for f in rows.fields}
 
 
-def sample(
-    path: Path | StandIn, names: Mapping[str, str] | None, most: int = 20_000
-) -> dict[str, Array]:
+def sample(path: Path | StandIn, names: Names | None, most: int = 20_000) -> dict[str, Array]:
     """`row`, `reward`, the first action field and any `probability`, for evenly spaced rows."""
     with Archive(path) as archive, interpreting(archive):
         rows, _ = open_rows(archive, names)

@@ -49,6 +49,10 @@ _ADVICE = {
         "Values are carried across every reset, as if the task never ended.",
         "A flag under a name that rlbuf does not know; or a task that really has no end.",
     ),
+    "unknown_endings": (
+        "After a time limit the future is still worth something, and after a real end it is not.",
+        "A file that divides its steps into episodes, and has no terminated or truncated flags.",
+    ),
     "text_left_out": (
         "The agent does not see it, and cannot learn a task that only the text describes.",
         "A Text space in a Minari dataset, such as a mission.",
@@ -58,7 +62,7 @@ _ADVICE = {
         "pyarrow's threads write the pieces as they finish. Minari's hdf5 format keeps the order.",
     ),
     "no_reward": (
-        "There is nothing to learn from.",
+        "There is nothing to learn from, other than by copying the actions, as bc does.",
         "A sparse task that exploration never solved, or a reward that was not stored.",
     ),
     "priority_collapse": (

@@ -11,6 +11,7 @@ from ..data import MASK, Array, State
 from ..files.archive import CHUNK_BYTES, Archive, StandIn
 from ..files.foreign import ForeignRows
 from ..files.opening import FileRows, open_rows
+from ..files.roles import Names
 from ..files.rows import interpreting
 from ..files.saving import PROBABILITY, SIDE
 from ..storage.layout import flat
@@ -56,7 +57,7 @@ class Summary(TypedDict, total=False):
 
 def summarize(
     path: Path | StandIn,
-    names: Mapping[str, str] | None = None,
+    names: Names | None = None,
     bounds: tuple[float, float] | None = None,
 ) -> Summary:
     """`names` maps roles to another's arrays. `bounds` are the actions', if the file has none."""
@@ -70,7 +71,7 @@ def summarize(
             "kind": "buffer",
             "path": str(path),
             "source": source,
-            "names": rows.names if isinstance(rows, ForeignRows) else None,
+            "names": notes.get("names", rows.names) if isinstance(rows, ForeignRows) else None,
             "rows": rows.count,
             "first_id": rows.first_id,
             "capacity": state.get("capacity"),
@@ -181,7 +182,8 @@ def _add_fields(
             found.append(finding("constant_field", text, Tally.everything(rows.count)))
         if name in ("reward", "action"):
             report["histograms"][f"{name.capitalize()}s"] = histogram(rows.column(name), scan.span)
-    if rows.count >= MIN_ROWS and scans["reward"].span.low == scans["reward"].span.high == 0:
+    span, is_said = scans["reward"].span, any(other["code"] == "no_reward" for other in found)
+    if rows.count >= MIN_ROWS and span.low == span.high == 0 and not is_said:
         found.append(finding("no_reward", "Every reward is 0.", Tally.everything(rows.count)))
 
 

@@ -1,6 +1,6 @@
 """The data types, and the kernel decorator: all that agents and envs know of buffers."""
 
-from .batch import MASK, OBSERVATION, Batch, Steps
+from .batch import MASK, OBSERVATION, PROPENSITY, Batch, Steps
 from .jit import kernel
 from .nest import Array, Nested, State, leaves, map_leaves
 from .schema import Field, Schema
@@ -8,6 +8,7 @@ from .schema import Field, Schema
 __all__ = [
     "MASK",
     "OBSERVATION",
+    "PROPENSITY",
     "Array",
     "Batch",
     "Field",

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 MASK, OBSERVATION = "action_mask", "observation"
 """The parts of an observation that has a mask of the allowed actions. A dict keeps its own."""
+PROPENSITY = "propensity"
+"""The extra with the chance, or the density, that a row's action had of being taken."""
 
 
 @dataclass(slots=True)
@@ -96,6 +98,14 @@ def pieces(batch: Batch, rows: int) -> list[Batch]:
         return [dict(zip(value, own, strict=True)) if type(value) is dict else own for own in rows]
 
     return [Batch(*own) for own in cut(_parts(batch))]
+
+
+def rows_of(steps: Steps, rows: Array | slice) -> Steps:
+    return Steps(*map_leaves(lambda array: array[rows], _columns(steps)))
+
+
+def stacked(batches: Sequence[Batch]) -> Batch:
+    return Batch(*concatenated(list(map(_parts, batches))))
 
 
 def repeated(batch: Batch, rows: int) -> Batch:

@@ -198,9 +198,33 @@ class Archive:
         if self.members[name].dtype.hasobject:
             raise FormatError(
                 f"{name} in {self.path} holds pickled Python objects, which rlbuf never loads. "
-                "Save it as an array of numbers."
+                f"If you trust the file, convert it in Python:\n\n{self._conversion()}\n\n"
+                "Then give rlbuf the new file"
             )
         return self.members[name]
+
+    def _conversion(self) -> str:
+        """For a dict of arrays, as cpprb saves; for a list of rows; and for a list of episodes."""
+        old = Path(self.path).absolute()
+        pickled = {name: part.shape for name, part in self.members.items() if part.dtype.hasobject}
+        lines = ["import numpy as np", f"saved = dict(np.load({str(old)!r}, allow_pickle=True))"]
+        if pickled.get("data") == ():
+            lines, pickled = [*lines, "plain = saved['data'].item()"], {}
+        else:
+            lines.append("plain = {name: x for name, x in saved.items() if x.dtype != object}")
+        for name in (name for name in pickled if not name.lower().startswith("info")):
+            own = f"saved[{name!r}]"
+            if not pickled[name]:
+                lines.append(f"plain |= {{{name + '/'!r} + k: x for k, x in {own}.item().items()}}")
+                continue
+            lines.append(f"rows = len({{np.shape(x) for x in {own}}}) == 1")
+            lines.append(
+                f"plain[{name!r}] = (np.array if rows else np.concatenate)({own}.tolist())"
+            )
+            if name.lower().startswith("act"):
+                lines.append(f"plain |= {{}} if rows else {{'lengths': [len(x) for x in {own}]}}")
+        lines.append(f"np.savez({str(old.with_name(f'{old.stem}-plain.npz'))!r}, **plain)")
+        return "\n".join(f"    {line}" for line in lines)
 
     def _fill(self, name: str, stream: IO[bytes], array: Array) -> Array:
         target = array.reshape(-1).view(np.uint8)

@@ -1,60 +1,21 @@
 """Other people's .npz files, read under our names and a piece at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from ..data import Array, Field, Schema
+from ..data import MASK, PROPENSITY, Array, Field, Schema
 from ..data.nest import last_key
 from ..storage.layout import HEADER_FIELDS, flat
 from .archive import CHUNK_BYTES, Archive, FormatError
-
-NAMES = {
-    "obs": ("obs", "observations", "observation", "states", "state", "s"),
-    "action": ("action", "actions", "acts", "act", "a"),
-    "reward": ("reward", "rewards", "rews", "rew", "r"),
-    "next_obs": (
-        "next_obs", "next_observations", "next_observation", "next_states", "next_state",
-        "obs_next", "obs2", "s_", "s2",
-    ),
-    "terminated": ("terminated", "terminals", "terminal", "terminations", "dw"),
-    "truncated": ("truncated", "timeouts", "timeout", "truncations"),
-    "done": ("done", "dones", "d"),
-    "not_done": ("not_done", "not_dones"),
-    "stream": ("stream", "env_id"),
-}  # fmt: skip
-"""The usual names for each role, in any letter case. `done` is either kind of ending."""
+from .boundaries import MOST_ENVS, envs_in_turn, last_steps
+from .roles import BOUNDARIES, ENDS, FLAGS, NESTED, Names, match, members_of
 
 _CURSORS = (("pos", "full"), ("ptr", "size"))
 """Where a ring buffer writes next, and whether it has wrapped or how many rows it holds."""
-_ENDINGS = {"terminated", "truncated", "done", "not_done"}
+_PROPENSITY = f"extras/{PROPENSITY}"
 MIN_UNFILLED = 10
 """Fewer steps of zeros than this, at a file's end, may be real."""
-
-
-def _match(archive: Archive, given: Mapping[str, str]) -> dict[str, str]:
-    """Each role's member, or the folder of its members."""
-    tops = list(dict.fromkeys(name.partition("/")[0] for name in archive.members))
-    held = f"Its arrays are: {', '.join(tops[:30]) or 'none'}"
-    for role, name in given.items():
-        if role not in NAMES:
-            raise FormatError(f"{role!r} is not a role to map. Choose from: {', '.join(NAMES)}")
-        if name not in archive.members and not (name in tops and role in ("obs", "next_obs")):
-            raise FormatError(f"{archive.path} has no array {name!r}. {held}")
-    chosen = dict(given)
-    for role, usual in NAMES.items():
-        found = [name for name in tops if name.lower() in usual and name not in given.values()]
-        if role not in chosen and len(found) > 1:
-            raise FormatError(f"{archive.path} has {' and '.join(found)}. Map one: {role}=NAME")
-        if role not in chosen and found:
-            chosen[role] = found[0]
-    for role in ("obs", "action", "reward"):
-        if role not in chosen:
-            raise FormatError(
-                f"{archive.path} is not a buffer that rlbuf can read: nothing in it is named as "
-                f"its {role}. {held}. Name one with --map {role}=NAME, or data.map in a spec"
-            )
-    return chosen
 
 
 class ForeignRows:
@@ -64,34 +25,31 @@ class ForeignRows:
     """
 
     first_id, references = 0, None
+    _spare: int
+    """How many more observations than steps there are."""
 
-    def __init__(self, archive: Archive, names: Mapping[str, str] | None = None) -> None:
-        self.archive = archive
-        self.names = chosen = _match(archive, names or {})
-        self.derives_next_obs = "next_obs" not in chosen
-        self._members: dict[str, str] = {}
-        for role, top in chosen.items():
-            inside = [n for n in archive.members if n == top or n.startswith(f"{top}/")]
-            self._members |= {role + name.removeprefix(top): name for name in inside}
+    def __init__(self, archive: Archive, names: Names | None = None) -> None:
+        self.archive, self._given = archive, names or {}
+        chosen = match(archive, self._given)
+        self.names = {role: ", ".join(own) for role, own in chosen.items()}
+        self._members = members_of(archive, chosen)
         for name in self._members.values():
             if archive.member(name).dtype.kind not in "biuf" or not archive.member(name).shape:
                 raise FormatError(f"{name} in {archive.path} is not an array of numbers with rows")
-        self._find_axes()
-        self.schema: Schema | None = Schema(self._nest("obs"), self._nest("action"), {})
-        self.fields = [*HEADER_FIELDS, *self.schema.fields(), *flat(self.schema.next_obs)]
-        for field in flat(self.schema.next_obs) if not self.derives_next_obs else ():
-            if field.name not in self._members or self._field(field.name).shape != field.shape:
-                raise FormatError(
-                    f"{chosen['next_obs']} in {archive.path} is not shaped as its obs"
-                )
         self.doubts: list[tuple[str, str]] = []
         """What the reader should be told, as findings' codes and messages."""
+        self._kept: dict[str, Array] = {}  # the rows to read, of fields that have more than steps
+        self._find_axes()
         self._find_filled_rows()
         self._read_flags()
-        if not _ENDINGS & chosen.keys():
-            unused = sorted(archive.members.keys() - self._members.values())[:10]
-            hint = f" If one of {', '.join(unused)} does, map it: done=NAME." * bool(unused)
-            self.doubts.append(("no_endings", f"No array marks the ends of episodes.{hint}"))
+        extras = {PROPENSITY: self._field(_PROPENSITY)} if _PROPENSITY in self._members else {}
+        self.schema: Schema | None = Schema(self._nest("obs"), self._nest("action"), extras)
+        self.fields = [*HEADER_FIELDS, *self.schema.fields(), *flat(self.schema.next_obs)]
+        self._find_next_obs(flat(self.schema.next_obs))
+        self._turns = self.envs if self.envs > 1 else self._envs_in_turn()
+        if "reward" not in self.names:
+            text = "Nothing is named as its rewards, so all count as 0. To name them: reward=NAME."
+            self.doubts.append(("no_reward", text))
 
     def _scalar(self, name: str) -> int | None:
         member = self.archive.member(name) if name in self.archive.members else None
@@ -100,9 +58,11 @@ class ForeignRows:
 
     def _find_filled_rows(self) -> None:
         """A preallocated buffer may be saved whole: not yet full, or with its oldest row inside."""
-        steps = self._shape("reward")[0]
+        steps = self._lead[0]
         self._spans: list[tuple[int, int]] | None = None  # of the file's steps, oldest first
         self.has_wrapped = False
+        if self._spare > 1 or self._fold:
+            return
         for names in _CURSORS:
             cursor, fill = map(self._scalar, names)
             if cursor is not None and fill is not None and 0 <= cursor <= steps:
@@ -110,6 +70,8 @@ class ForeignRows:
                 self._spans = [(cursor, steps)] * self.has_wrapped + [(0, cursor)]
                 self.count = (steps if self.has_wrapped else cursor) * self.envs
                 return
+        if self.names.keys() & BOUNDARIES:
+            return
         filled = 0
         for name in sorted(self._members, key=lambda name: self._field(name).nbytes):
             if filled <= steps - MIN_UNFILLED and self.count:
@@ -128,39 +90,56 @@ class ForeignRows:
         return last
 
     def _pieces(self, name: str, steps: int) -> Iterator[Array]:
+        kept, rows = self._kept.get(name), max(1, steps // (self._fold or 1))
         for first, stop in self._spans or [(0, self._shape(name)[0])]:
-            for index, piece in enumerate(self.archive.chunks(self._members[name], steps)):
-                yield piece[max(first - index * steps, 0) : max(stop - index * steps, 0)]
+            start = 0
+            for piece in self.archive.chunks(self._members[name], rows):
+                piece = piece.reshape(-1, *piece.shape[2:]) if self._fold else piece
+                span = slice(max(first - start, 0), max(stop - start, 0))
+                yield piece[span if kept is None else kept[start : start + len(piece)]]
+                start += len(piece)
 
     def _shape(self, name: str) -> tuple[int, ...]:
         if name not in self._members:
             raise FormatError(f"{name} in {self.archive.path} must be one array")
-        return self.archive.member(self._members[name]).shape
+        shape = self.archive.member(self._members[name]).shape
+        return (shape[0] * shape[1], *shape[2:]) if self._fold and shape[1:] else shape
+
+    def _misfit(self, name: str) -> FormatError:
+        other = "rewards" if "reward" in self.names else "actions"
+        return FormatError(
+            f"{self._members[name]} in {self.archive.path} has the shape {self._shape(name)}, "
+            f"which does not go with the {other}' {self._lead}"
+        )
 
     def _find_axes(self) -> None:
-        reward = self._shape("reward")
+        """The steps and the envs. Arrays of (episodes, T) with T + 1 observations are folded."""
+        self._fold = 0  # T, for such arrays
+        obs, action = (next(n for n in self._members if n.startswith(r)) for r in ("obs", "action"))
+        steps = self._shape(action)[:1]
+        flags = (self._shape(r) for r in FLAGS if r in self.names and self._shape(r)[:1] == steps)
+        lead = self._shape("reward") if "reward" in self.names else next(flags, steps)
+        if lead[1:2] > (1,) and self._shape(obs)[:2] == (lead[0], lead[1] + 1):
+            self._fold, lead = lead[1], (lead[0] * lead[1],)
         others = [self._shape(n) for n in self._members if n.startswith(("obs", "action"))]
         # (N, 1) is a column, unless the other arrays have such an axis before their own.
-        has_envs = len(reward) > 1 and (
-            reward[1] != 1 or all(s[1:2] == (1,) and s[2:] for s in others)
-        )
-        self._axes = 2 if has_envs else 1
-        self.envs = reward[1] if has_envs else 1
-        self.count = reward[0] * self.envs
-        for name, member in self._members.items():
-            shape = self._shape(name)
-            spare = name.startswith("obs") and self.derives_next_obs and shape[0] == reward[0] + 1
-            lead = (shape[0] - spare, *shape[1 : self._axes])
-            is_single = name.partition("/")[0] not in ("obs", "next_obs", "action")
-            if lead != reward[: self._axes] or (is_single and set(shape[self._axes :]) - {1}):
-                raise FormatError(
-                    f"{member} in {self.archive.path} has the shape {shape}, which does not go "
-                    f"with the rewards' {reward}"
-                )
+        has_envs = len(lead) > 1 and (lead[1] != 1 or all(s[1:2] == (1,) and s[2:] for s in others))
+        self._lead, self._axes, self.envs = lead, 1 + has_envs, lead[1] if has_envs else 1
+        self.count, self._spare = lead[0] * self.envs, self._shape(obs)[0] - lead[0]
+        for name in list(self._members):
+            shape, role = self._shape(name), name.partition("/")[0]
+            is_longer = role == "obs" and "next_obs" not in self.names and shape[0] > lead[0]
+            own = (shape[0] - self._spare * is_longer, *shape[1 : self._axes])
+            if own == lead[: self._axes] and (role in NESTED or set(shape[self._axes :]) <= {1}):
+                continue
+            if name == _PROPENSITY and "propensity" not in self._given:  # a mere namesake
+                del self._members[name], self.names["propensity"]
+            elif role not in FLAGS or len(shape) > 1:  # which may have one for each episode
+                raise self._misfit(name)
 
     def _field(self, name: str) -> Field:
         dtype = np.dtype(self.archive.member(self._members[name]).dtype.name)
-        return Field(name, self._shape(name)[self._axes :], dtype)
+        return Field(name, () if name == _PROPENSITY else self._shape(name)[self._axes :], dtype)
 
     def _nest(self, name: str) -> object:
         if name in self._members:
@@ -190,49 +169,146 @@ class ForeignRows:
             yield held[skip : skip + size]
             held, skip = held[skip + size :], 0
 
-    def _flag(self, role: str) -> Array:
+    def _whole(self, name: str) -> Array:
+        pieces = map(np.ravel, self._raw(name, CHUNK_BYTES // 8))
+        return np.concatenate([np.zeros(0, bool), *pieces])
+
+    def _flag(self, role: str, lasts: Array | None) -> Array:
+        """One that the file has for each episode goes to its `lasts` step, once those are known."""
         flag = np.zeros(self.count, bool)
-        for index, piece in enumerate(
-            self._raw(role, CHUNK_BYTES // 8) if role in self.names else ()
-        ):
-            if ((piece != 0) & (piece != 1)).any():
-                raise FormatError(f"{self.names[role]} in {self.archive.path} is not all 0 or 1")
-            flag[index * (CHUNK_BYTES // 8) :][: len(piece)] = piece.ravel()
+        if role not in self.names:
+            return flag
+        if self._shape(role)[0] == self._lead[0]:
+            values, where = self._whole(role), np.ones(self.count, bool)
+        elif lasts is None:
+            return flag
+        else:
+            values, where = self.archive.read(self._members[role]), lasts
+        if len(values) != np.count_nonzero(where):
+            raise self._misfit(role)
+        if ((values != 0) & (values != 1)).any():
+            raise FormatError(f"{self.names[role]} in {self.archive.path} is not all 0 or 1")
+        flag[where] = values == (role != "not_done")
         return flag
 
+    def _last_steps(self, flagged: Array) -> Array | None:
+        """By the first array of boundaries. A namesake that means something else is passed over."""
+        found = np.arange(1, self.count + 1) % self._fold == 0 if self._fold else None
+        # In rows that may come from several envs, only flags at the ends can be trusted.
+        is_needless = flagged.any() and "next_obs" in self.names
+        for role in sorted(BOUNDARIES, key=lambda role: role not in self._given):
+            name, ends = self.names.pop(role, None), None
+            is_namesake = is_needless and role not in self._given and name != "episode_lengths"
+            if name is None or found is not None or is_namesake or not self.count:
+                continue
+            if name in self.archive.members and self.archive.members[name].dtype.kind in "biufUS":
+                values = self.archive.read(name)
+                if values.shape[:1] == self._lead[:1] and self._spans:
+                    values = np.concatenate([values[first:stop] for first, stop in self._spans])
+                ends = last_steps(role, values, flagged.reshape(-1, self.envs), self._spare)
+            if ends is not None:
+                found, self.names[role] = ends.ravel(), name
+            elif role in self._given or self._spare > 1:
+                raise FormatError(
+                    f"{name} in {self.archive.path} does not divide its {self.count:,} steps into "
+                    f"episodes. If it means something else, map {role}=null"
+                )
+        return found
+
     def _read_flags(self) -> None:
-        terminated, truncated = self._flag("terminated"), self._flag("truncated")
-        done = ~self._flag("not_done") if "not_done" in self.names else self._flag("done")
-        if "terminated" in self.names:
-            truncated |= done & ~terminated
-        else:
-            terminated = done & ~truncated
+        flagged = np.any([self._flag(role, None) for role in FLAGS], 0)
+        lasts = self._last_steps(flagged)
+        has_boundaries, lasts = lasts is not None, flagged if lasts is None else lasts
+        terminated, truncated, done, stopped = (self._flag(role, lasts) for role in FLAGS)
+        kinds, said = self.names.keys() & FLAGS, self._given.get(ENDS)
+        unflagged = (lasts | done | stopped) & ~terminated & ~truncated
         self._flags = {"terminated": terminated, "truncated": truncated}
-        self.unknown = np.zeros(self.count, bool)
-        if self.derives_next_obs and "stream" in self.names:
-            raise FormatError(f"{self.archive.path} has streams but no next observations")
-        if self.derives_next_obs and self.count:
-            self.unknown = terminated | truncated
-            first = next(name for name in self._members if name.startswith("obs"))
-            has_spare = self._shape(first)[0] * self.envs > self.count and not self._spans
-            self.unknown[-self.envs :] |= not has_spare
+        if "terminated" not in kinds and not said:
+            terminated |= (done | stopped) & unflagged
+        unflagged &= ~terminated
+        if self._spans:  # the recording stopped, and not the episode
+            unflagged[-self.envs :] &= flagged[-self.envs :]
+        self._flags[str(said or ("truncated" if kinds - {"truncated"} else "terminated"))] |= (
+            unflagged
+        )
+        self._lasts = lasts | (np.arange(self.count) >= self.count - self.envs)
+        if not kinds and not has_boundaries:
+            self.doubts.append(
+                ("no_endings", f"No array marks the ends of episodes.{self._hint()}")
+            )
+        elif not kinds and not said and not lasts.all():
+            text = "Nothing says how episodes end, so each counts as terminated. If time limits "
+            self.doubts.append(("unknown_endings", f"{text}end them, map {ENDS}=truncated."))
+
+    def _hint(self) -> str:
+        unused = sorted(self.archive.members.keys() - self._members.values())[:10]
+        return (
+            f" If one of {', '.join(unused)} does, map it by what it holds: episode_start=NAME for "
+            "a flag on first steps, terminated=NAME for one on last steps, episode=NAME for an id "
+            "on every step, or offsets=NAME for where each episode begins."
+        ) * bool(unused)
+
+    def _find_next_obs(self, fields: list[Field]) -> None:
+        """An episode's T + 1 observations are read twice: less the last, and less the first."""
+        ends = np.flatnonzero(self._lasts) if self._spare > 0 else np.zeros(0, int)
+        if self._spare > 1 or (len(ends) == self.envs == 1 and not self._spans):
+            for name in (field.name.removeprefix("next_") for field in fields):
+                if self._shape(name)[0] == self._lead[0]:
+                    continue
+                if len(ends) != self._spare or self.envs > 1:
+                    raise self._misfit(name)
+                self._members[f"next_{name}"] = self._members[name]
+                self._kept[name] = np.insert(np.ones(self.count, bool), ends + 1, False)
+                self._kept[f"next_{name}"] = np.roll(self._kept[name], 1)
+                self.names["next_obs"] = self.names["obs"]
+        self.derives_next_obs = "next_obs" not in self.names
+        for field in fields if not self.derives_next_obs else ():
+            if field.name in self._members and self._field(field.name).shape == field.shape:
+                continue
+            if field.name in self._members or field.name != f"next_obs/{MASK}":
+                raise FormatError(
+                    f"{self.names['next_obs']} in {self.archive.path} is not shaped as its obs"
+                )
+        self._unfollowed = self._flags["terminated"] | self._flags["truncated"]
+        self._unfollowed[-self.envs :] |= self._spare != 1 or bool(self._spans)
+        if "stream" in self.names and any(field.name not in self._members for field in fields):
+            streams = self._whole("stream")
+            changes = np.flatnonzero(streams[1:] != streams[:-1])
+            if len(changes) >= len(np.unique(streams)):
+                raise FormatError(f"{self.archive.path} has streams but no next observations")
+            self._unfollowed[changes] = True
+        self.unknown = self._unfollowed & self.derives_next_obs
+
+    def _envs_in_turn(self) -> int:
+        name = next(name for name in self._members if name.startswith("obs"))
+        if self.names.keys() & {"stream", *BOUNDARIES} or f"next_{name}" not in self._members:
+            return 1
+        rows = min(self.count, 3 * MOST_ENVS, 2 * CHUNK_BYTES // max(self._field(name).nbytes, 1))
+        if not rows or self._kept:
+            return 1
+        obs, next_obs = (next(self._raw(own, rows)) for own in (name, f"next_{name}"))
+        if (envs := envs_in_turn(obs, next_obs, self._unfollowed[:rows])) > 1:
+            self.names["stream"] = f"{envs} envs in turn"
+        return envs
 
     def column(self, name: str, rows: int | None = None) -> Iterator[Array]:
         field = next(field for field in self.fields if field.name == name)
         rows = rows or max(1, CHUNK_BYTES // max(field.nbytes, 8))
-        starts = range(0, self.count, rows)
+        spans = ((start, min(start + rows, self.count)) for start in range(0, self.count, rows))
         if name in self._flags:
-            return (self._flags[name][start : start + rows] for start in starts)
-        if name == "stream" and name not in self.names:
-            return (np.arange(start, min(start + rows, self.count)) % self.envs for start in starts)
-        if name.startswith("next_obs") and self.derives_next_obs:
-            return self._following(name.removeprefix("next_"), rows)
-        return (_cast(piece, field) for piece in self._raw(name, rows))
+            return (self._flags[name][start:stop] for start, stop in spans)
+        if name in self._members:
+            return (_cast(piece, field) for piece in self._raw(name, rows))
+        if name == "stream":
+            return (np.arange(*span) % self._turns for span in spans)
+        if name == "reward":
+            return (np.zeros(stop - start, np.float32) for start, stop in spans)
+        return self._following(name.removeprefix("next_"), rows)
 
     def _following(self, name: str, rows: int) -> Iterator[Array]:
-        pairs = zip(self._raw(name, rows), self._raw(name, rows, self.envs), strict=True)
+        pairs = zip(self._raw(name, rows), self._raw(name, rows, self._turns), strict=True)
         for index, (own, following) in enumerate(pairs):
-            unknown = self.unknown[index * rows :][: len(own)]
+            unknown = self._unfollowed[index * rows :][: len(own)]
             yield np.where(unknown.reshape(-1, *[1] * (own.ndim - 1)), own, following)
 
     def chunks(self, rows: int) -> Iterator[dict[str, Array]]:

@@ -1,11 +1,11 @@
 """Any .npz of transitions, ours or not."""
 
-from collections.abc import Mapping
 from typing import TypeAlias
 
 from ..data import State
 from .archive import Archive, FormatError
 from .foreign import ForeignRows
+from .roles import Names
 from .rows import SavedRows
 from .saving import ROWS, STATE
 
@@ -15,12 +15,13 @@ NOTES = "rlbuf/notes"
 FileRows: TypeAlias = SavedRows | ForeignRows
 
 
-def open_rows(archive: Archive, names: Mapping[str, str] | None) -> tuple[FileRows, State]:
+def open_rows(archive: Archive, names: Names | None) -> tuple[FileRows, State]:
     """The rows, and the saved state without its arrays; for another's file, only its notes."""
     if ROWS not in archive.members:
         notes = archive.json(NOTES) if NOTES in archive.members else {}
         foreign = ForeignRows(archive, names)
         foreign.doubts += notes.get("doubts", {}).items()
+        foreign.has_wrapped |= notes.get("has_wrapped", False)
         return foreign, {"notes": notes}
     if names:
         raise FormatError(f"{archive.path} is rlbuf's own, and needs no map of names")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, Nested, Steps
+from rlbuf.buffers.data import PROPENSITY, Array, Nested, Steps
 from rlbuf.buffers.data.progress import report
 
 from .episodes import Episode, FrameStacker, Mode, Policy, with_rows
@@ -45,7 +45,7 @@ def play(
     stacker = FrameStacker(group.reset(envs, seeds[: len(envs)]), frames)
     carry, finished = policy.start(len(envs)), 0
     while envs:
-        carry, actions, _ = policy(carry, stacker.shown, None, "greedy")
+        carry, actions, extras = policy(carry, stacker.shown, None, "greedy")
         outcome = group.step(envs, actions)
         ended = outcome.infos
         for row, (episode, reward) in enumerate(zip(playing, outcome.reward.tolist(), strict=True)):
@@ -56,8 +56,11 @@ def play(
         if on_steps is not None:
             is_over = np.isin(range(len(envs)), list(ended))
             ends = (outcome.terminated, outcome.truncated | (is_over & ~outcome.terminated))
+            kept = {name: extras[name] for name in extras.keys() & {PROPENSITY}}
             on_steps(
-                Steps(stacker.obs, actions, outcome.reward, outcome.obs, *ends, np.array(envs))
+                Steps(
+                    stacker.obs, actions, outcome.reward, outcome.obs, *ends, np.array(envs), kept
+                )
             )
         stacker.advance(outcome.obs)
         if ended:

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from rlbuf.buffers.data import Array
+from rlbuf.training.reading.findings import Findings, listed, quoted
+from rlbuf.training.reading.numbers import is_missing
 
-from .findings import Findings, listed, quoted
 from .model import LogError
-from .numbers import is_missing
 
 MAX_BYTES = 1 << 30  # numpy pads every id to the longest
 

@@ -10,14 +10,14 @@ import polars as pl
 
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.progress import Progress, report
+from rlbuf.training.reading.findings import Findings, listed, quoted
+from rlbuf.training.reading.numbers import Numbers, is_missing
+from rlbuf.training.reading.source import Source, opened
 
-from .findings import Findings, listed, quoted
 from .ids import Ids
 from .model import ROLES, Log, LogError, LogFormat
 from .names import RESPONSES
-from .numbers import Numbers, is_missing
 from .roles import ambiguity, choose_extra, choose_roles, date_beside, rival_times
-from .source import Source, opened
 from .suspicions import sorted_by_item, swapped_columns
 from .times import Times, in_one_order
 
@@ -218,7 +218,7 @@ def read_log(
     """`extra` names further columns of numbers. `progress` is told the share read, up to 1."""
     format.check()
     findings = Findings(format.section)
-    with opened(path, format, findings, is_log=True) as source:
+    with opened(path, format, findings) as source:
         blocks = (block for block in source.blocks if len(block))
         if (first := next(blocks, None)) is None:
             findings.refuse_if_mostly_faulty(0)

@@ -2,32 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, NotRequired, TypedDict
+from typing import ClassVar
 
 from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.errors import BadValue
+from rlbuf.training.reading.model import Finding as Finding
+from rlbuf.training.reading.model import TableError, TableFormat
+
+from .names import HEADINGS, best_matches
 
 ROLES = ("user", "item", "rating", "time", "click")
-
-
-class Finding(TypedDict):
-    code: str
-    severity: str
-    message: str
-    count: NotRequired[int]  # of the rows that it is about
-    lines: NotRequired[list[int]]  # the first of them
-
-
-class LogError(BadValue):
-    """A file cannot be read, or not without guessing. `setting` is the key that settles it."""
+LogError = TableError
 
 
 @dataclass(frozen=True)
-class LogFormat:
+class LogFormat(TableFormat):
     """Each field is a key of one section of the spec. None means detect."""
 
-    section: ClassVar[str] = "data"
-    """Where the user writes these keys, for messages to name them."""
+    row: ClassVar[str] = "interaction"
+    noun: ClassVar[str] = "log"
+    cells: ClassVar[str] = "a user, an item and so on"
+    spreads_vectors: ClassVar[bool] = False
+    headings: ClassVar = HEADINGS
 
     # role -> a header name, a position counted from 1, or None for "do not use"
     columns: Mapping[str, str | int | None] = field(default_factory=dict)
@@ -36,6 +31,17 @@ class LogFormat:
     decimal: str | None = None
     date_format: str | None = None
     duplicates: str = "drop"
+
+    def names_roles(self, cells: list[str]) -> bool:
+        def named(role: str) -> set[int]:
+            given = self.columns.get(role)
+            found = {i for group in best_matches(role, cells) for i in group}
+            if isinstance(given, str) and not given.isdigit():
+                found |= {i for i, cell in enumerate(cells) if cell.casefold() == given.casefold()}
+            return found
+
+        user, item = named("user"), named("item")
+        return bool(user and item and user != item)
 
     def check(self) -> None:
         def require(holds: bool, key: str, what: str) -> None:

@@ -1,7 +1,6 @@
 """The usual names of a log's columns."""
 
-import re
-import unicodedata
+from rlbuf.training.reading.model import simplified
 
 
 def _ids(nouns: str) -> str:
@@ -49,15 +48,13 @@ RESPONSES = ("click", "long_view", "like", "comment", "forward", "follow", "hate
 HEADINGS = {"id", "title", "name", "genres"}.union(*(g for gs in NAMES.values() for g in gs))
 
 
-def simplified(name: str) -> str:
-    """userId, "User ID", user_id:token and "user_id (int)" are one name."""
-    name = unicodedata.normalize("NFKC", name).casefold()
-    name = re.sub(r"(?<=\w)(:(token|float)|\s*\([^()]*\)|\s*\[[^\[\]]*\])$", "", name)
-    return re.sub(r"[\W_]", "", name)
-
-
 def best_matches(role: str, names: list[str]) -> list[list[int]]:
     """The positions of the columns that could play this role, in groups, best first."""
     simple = [simplified(name) for name in names]
     groups = ([i for i, name in enumerate(simple) if name in group] for group in NAMES[role])
     return [group for group in groups if group]
+
+
+def is_header_of_a_log(names: list[str]) -> bool:
+    """A table with none is taken for a log."""
+    return not names or all(best_matches(role, names) for role in ("user", "item"))

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from rlbuf.training.reading.findings import Findings, listed, quoted
+from rlbuf.training.reading.model import simplified
+from rlbuf.training.reading.numbers import Numbers, is_missing
+from rlbuf.training.reading.source import Source
+
 from .dates import readings
-from .findings import Findings, listed, quoted
 from .model import LogError, LogFormat
-from .names import NAMES, RESPONSES, best_matches, simplified
-from .numbers import Numbers, is_missing
-from .source import Source
+from .names import NAMES, RESPONSES, best_matches
 from .times import Times
 
 _EXAMPLE = "{user: 1, item: 2, rating: 3, time: 4}"

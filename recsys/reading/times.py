@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from rlbuf.buffers.data import Array
+from rlbuf.training.reading.findings import Findings, listed, quoted
+from rlbuf.training.reading.numbers import Numbers
 
 from .dates import ORDERS, by_pattern, readings, unknown_zones
-from .findings import Findings, listed, quoted
 from .model import LogError
-from .numbers import Numbers
 
 _NEVER = np.iinfo(np.int64).min  # no date under this order
 _PATTERNS = "such as '%d/%m/%Y' (day first) or '%m/%d/%Y %H:%M' (month first, with a time)"

@@ -9,11 +9,10 @@ from rlbuf.training.errors import InputError, did_you_mean
 from rlbuf.training.export import minari_export, onnx_models
 from rlbuf.training.run.reopening import reopened
 from rlbuf.training.saved.checkpoints import Checkpoint
-from rlbuf.training.saved.directory import BUFFER
 
 from ..terminal.output import console, count, pairs, plain, print_json, stdout_to_stderr
 from ..terminal.progress import Display
-from .inspect import read_names, reading
+from .inspect import steps_in
 
 FORMATS = ("onnx", "bundle", "minari")
 
@@ -35,9 +34,8 @@ def export(
                 raise InputError(
                     "a buffer is exported as a Minari folder. For ONNX, give a checkpoint."
                 )
-            file = source / BUFFER if os.path.isdir(source) else source
-            with reading(file):
-                facts = minari_export.write(file, read_names(names), out, display.note)
+            with steps_in(source, (), names) as (file, roles):
+                facts = minari_export.write(file, roles, out, display.note)
             facts = {"format": "minari"} | facts
         else:
             facts = _export_policy(source, out, form, k, trust)

@@ -15,13 +15,16 @@ from rich.text import Text
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.audit import excerpts
 from rlbuf.buffers.audit.summary import Summary, summarize
+from rlbuf.buffers.data.notes import hearing_notes
 from rlbuf.buffers.files.archive import StandIn
+from rlbuf.buffers.files.roles import Names
 from rlbuf.buffers.storage.memory import format_bytes
+from rlbuf.training.datasets.opening import as_npz, file_in, file_with, form_of, is_table_of_steps
 from rlbuf.training.errors import InputError
-from rlbuf.training.tasks import minari_files
+from rlbuf.training.spec.source import SpecSource
 
 from ..terminal.charts import histogram
-from ..terminal.output import columns, console, count, number, pairs, plain, print_json
+from ..terminal.output import columns, console, count, number, pairs, plain, print_json, say
 from . import inspect_run
 
 BUFFER = "buffer.npz"
@@ -50,19 +53,16 @@ def inspect(
         raise InputError("--episode prints rows and audits nothing. Leave out --check, or it.")
     report: dict[str, Any]  # of a buffer, a run or a log
     show: Callable[[Console], None]
-    dataset = minari_files.find(path)
-    if dataset or os.path.isfile(path / BUFFER) or _is_buffer(path):
-        if assignments:
-            raise InputError(f"--set says how to read a log, and {path} is a buffer. Leave it out.")
-        given = path / BUFFER if os.path.isdir(path) and not dataset else path
-        with reading(given), minari_files.as_npz(dataset or given) as file:
+    if _holds_steps(path, assignments, options):
+        given = path / BUFFER if os.path.isfile(path / BUFFER) else path
+        with steps_in(path, assignments, options.names) as (file, names):
             if options.episode is not None:
-                return _print_episode(file, options, as_json)
-            summary = _report_on(file, given, options)
+                return _print_episode(file, names, options, as_json)
+            summary = _report_on(file, given, names, options)
         report, show = dict(summary), partial(_show, summary)
         for other in sorted(path.glob("buffer-seat*.npz")):
             with reading(other):
-                found = _report_on(other, other, Options(bounds=options.bounds))["findings"]
+                found = _report_on(other, other, {}, Options(bounds=options.bounds))["findings"]
             report["findings"] += [f | {"message": f"{other.name}: {f['message']}"} for f in found]
         if os.path.isdir(path / "checkpoint"):
             report |= {"kind": "run", "checkpoint": inspect_run.report_on(path)}
@@ -89,19 +89,39 @@ def inspect(
             inspect_run.show(report["checkpoint"], out)
             out.print()
         show(out)
-        _show_findings(report["findings"], out)
+        show_findings(report["findings"], out)
     return int(check and any(finding["severity"] == "error" for finding in report["findings"]))
 
 
-def _is_buffer(path: Path) -> bool:
-    if path.suffix.lower() == ".npz":
+def _holds_steps(path: Path, assignments: Sequence[str], options: Options) -> bool:
+    if form_of(file_in(path)) != "table":
         return True
-    # The log reader says what to do with a workbook; and a look into a pipe would use it up.
-    if path.suffix.lower() in (".xlsx", ".ods", ".zip") or not os.path.isfile(path):
+    if os.path.isdir(path):
         return False
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        return file.read(4) == b"PK\x03\x04"
-    return False
+    from rlbuf.recsys.reading.names import is_header_of_a_log  # which imports polars
+
+    source = SpecSource({"data": {"map": read_names(options.names)}}, "", Path())
+    with contextlib.suppress(InputError):  # which whoever reads the file reports
+        source.override(assignments)
+    data = source.get("data")
+    return isinstance(data, dict) and is_table_of_steps(data, path, is_header_of_a_log)
+
+
+@contextlib.contextmanager
+def steps_in(
+    path: Path, assignments: Sequence[str], names: Sequence[str]
+) -> Iterator[tuple[Path | StandIn, Names]]:
+    """Any file of steps as an .npz, with the map to read it by."""
+    file, others = file_with(path, assignments)
+    if others:
+        raise InputError(f"--set {others[0]} does not say how to read {path}. Leave it out.")
+    file.map |= read_names(names)
+    with (
+        reading(file_in(path)),
+        hearing_notes(partial(say, "note", "yellow")),
+        as_npz(file, needs_obs=False) as found,
+    ):
+        yield found
 
 
 @contextlib.contextmanager
@@ -116,11 +136,18 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read the buffer {path}: {error.strerror}.") from None
 
 
-def read_names(options: Sequence[str]) -> dict[str, str]:
-    given = [pair.partition("=") for option in options for pair in option.split(",")]
-    if not all(role and name for role, _, name in given):
-        raise InputError("--map takes ROLE=ARRAY, as in --map obs=pixels.")
-    return {role.strip(): name.strip() for role, _, name in given}
+def read_names(options: Sequence[str]) -> dict[str, str | list[str] | None]:
+    """obs=speed,angle,action=torque gives obs two names, and null says that there is none."""
+    found: dict[str, list[str]] = {}
+    for option in options:
+        role = ""
+        for part in option.split(","):
+            head, equals, name = (text.strip() for text in part.rpartition("="))
+            role = head if equals else role
+            if not (role and name):
+                raise InputError("--map takes ROLE=ARRAY, as in --map obs=pixels.")
+            found[role] = [name] if equals else [*found[role], name]
+    return {role: None if own == ["null"] else own for role, own in found.items()}
 
 
 def _bounds(text: str | None) -> tuple[float, float] | None:
@@ -133,22 +160,22 @@ def _bounds(text: str | None) -> tuple[float, float] | None:
     raise InputError(f"--bounds takes LOW,HIGH, as in --bounds=-1,1, not {text!r}.")
 
 
-def _report_on(path: Path | StandIn, given: Path, options: Options) -> Summary:
+def _report_on(path: Path | StandIn, given: Path, names: Names, options: Options) -> Summary:
     if options.plot is not None:
         from rlbuf.training import plots
 
         plots.claim(options.plot, "plot")
-    report = summarize(path, read_names(options.names), _bounds(options.bounds))
+    report = summarize(path, names, _bounds(options.bounds))
     report["path"] = str(given)
     if options.plot is not None:
-        plots.buffer_report(report, excerpts.sample(path, read_names(options.names)), options.plot)
+        plots.buffer_report(report, excerpts.sample(path, names), options.plot)
     return report
 
 
-def _print_episode(path: Path | StandIn, options: Options, as_json: bool) -> int:
+def _print_episode(path: Path | StandIn, names: Names, options: Options, as_json: bool) -> int:
     if options.plot is not None:
         raise InputError("--plot draws the whole buffer: leave out --episode.")
-    steps = excerpts.episode(path, read_names(options.names), options.episode or 0)
+    steps = excerpts.episode(path, names, options.episode or 0)
     total, length = float(steps["reward"].sum(dtype=float)), len(steps["row"])
     if as_json:
         facts = {"kind": "episode", "episode": options.episode, "return": total, "length": length}
@@ -254,7 +281,7 @@ def _show(report: Summary, out: Console) -> None:
         out.print(Columns(charts, padding=(0, 4)))
 
 
-def _show_findings(findings: list[dict[str, Any]], out: Console) -> None:
+def show_findings(findings: list[dict[str, Any]], out: Console) -> None:
     for finding in findings:
         style = {"error": "bold red", "info": "dim"}.get(finding["severity"], "bold yellow")
         out.print()

@@ -13,6 +13,8 @@ from rich.text import Text
 
 from rlbuf.recsys.logs.summary import summarize
 from rlbuf.recsys.reading import LogError, LogFormat, read_log
+from rlbuf.recsys.reading.names import is_header_of_a_log
+from rlbuf.training.datasets.steps_table import hint_for
 from rlbuf.training.errors import InputError
 from rlbuf.training.spec.source import read_assignment
 
@@ -69,7 +71,9 @@ def report_on(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
             task = bar.add_task("reading", total=1)
             log = read_log(path, format, progress=advance)
     except LogError as error:
-        raise InputError(str(error)) from None
+        raise InputError(
+            f"{error}{hint_for(path, is_header_of_a_log) * (error.setting == ('columns',))}"
+        ) from None
     return dict(summarize(path, log))
 
 

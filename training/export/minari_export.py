@@ -1,25 +1,26 @@
 """A buffer as a Minari dataset."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.data import Array, Nested, Schema, State, map_leaves
-from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive
+from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive, StandIn
 from rlbuf.buffers.files.opening import FileRows, caveats, open_rows
+from rlbuf.buffers.files.roles import Names
 
+from ..datasets.spaces import spaces_of
 from ..errors import InputError, RunError
 from ..extras import require
-from ..tasks.file_spaces import spaces_of
 from .folders import creating
 
 Columns = dict[str, Array]
 
 
-def write(path: Path, names: Mapping[str, str], out: Path, note: Callable[[str], None]) -> State:
+def write(path: Path | StandIn, names: Names, out: Path, note: Callable[[str], None]) -> State:
     require("minari", "minari", "a Minari dataset")
     import minari
     from minari.data_collector import EpisodeBuffer
@@ -30,9 +31,9 @@ def write(path: Path, names: Mapping[str, str], out: Path, note: Callable[[str],
         rows, state = open_rows(archive, names)
         schema, notes = rows.schema, state.get("notes", {})
         if schema is None or not rows.count:
-            raise FormatError(f"{path} holds no rows")
+            raise FormatError(f"{archive.path} holds no rows")
         if (state.get("view") or {}).get("kind") == "history":
-            raise FormatError(f"{path} holds frames of ids, and not observations")
+            raise FormatError(f"{archive.path} holds frames of ids, and not observations")
         facts = {"episodes": 0, "rows": 0, "episodes_cut": 0}
         spaces = spaces_of(rows, notes)
 

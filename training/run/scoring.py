@@ -64,6 +64,7 @@ def score(
                     record_video(policy, evaluator, episodes, video)
                 facts["video"] = str(video)
             if evaluator and recording is not None:
+                trained.team.policies[0].gives_propensities = True
                 evaluator.on_steps, facts["record"] = recording.add, str(record)
             result = scored(task, trained.team, Purpose.TEST)
             if recording is not None:

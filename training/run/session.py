@@ -15,6 +15,7 @@ from rlbuf.buffers.data.notes import note
 from rlbuf.envs.factory import Env
 
 from ..callbacks import Callback
+from ..demonstrations import can_clone
 from ..errors import InputError, Key, bad_setting, dotted
 from ..idle import note_idle_with
 from ..interrupts import deferring_signals
@@ -29,6 +30,7 @@ from ..seeding import configured
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
+from ..warm_start import Teacher, is_from_clone, take_policy
 from . import loop, selection, tensorboard
 from .evaluating import score
 from .outcome import Result, failure
@@ -86,7 +88,10 @@ def _assembled(
             learners.append(Learner(agent, buffer, schedule_of(spec)(spec, agent, buffer)))
         task.start(team, learners)
         if checkpoint is None and spec.train.init_from is not None:
-            _take_weights(team, problem, Path(spec.train.init_from))
+            _take_weights(spec, team, problem, Path(spec.train.init_from))
+        if spec.train.init_from and spec.train.init_cloning_steps and can_clone(spec):
+            for agent, _, schedule in learners if not (spec.memory or spec.has_data) else ():
+                schedule._teacher = Teacher(spec, agent)
         yield task, problem
 
 
@@ -204,6 +209,7 @@ def _inputs(spec: Spec) -> Iterator[str]:
             yield from (value, value.rpartition(":")[0])  # the second is for `file:Class`
 
     env, data = spec.env, [spec.task.get(name) for name in spec.task.settings.paths]
+    data.append(spec.buffer.demonstrations and spec.buffer.demonstrations.path)
     scoring = spec.eval.env.model_dump() if spec.eval.env else None
     code = [env.imports, env.entry_point]
     named = [code, spec.train.init_from, [p for p in data if os.path.isfile(str(p))]]
@@ -213,13 +219,17 @@ def _inputs(spec: Spec) -> Iterator[str]:
     )
 
 
-def _take_weights(team: Team, problem: Problem, path: Path) -> None:
+def _take_weights(spec: Spec, team: Team, problem: Problem, path: Path) -> None:
     try:
         checkpoint = Checkpoint(path)
         for name, table in problem.tables.items():
             if not np.array_equal(checkpoint.weights().get(name, ()), table):
                 raise ValueError("its ids or their vectors come from other data")
-        load_weights(team, checkpoint, problem)
+        if is_from_clone(spec, checkpoint):
+            for agent in team.members:
+                take_policy(agent, checkpoint)
+        else:
+            load_weights(team, checkpoint, problem)
     except ValueError as error:
         raise bad_setting("train.init_from", f": {str(error).rstrip('.')}.") from None
 

@@ -51,6 +51,7 @@ def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, de
         stacked_space(seen, spec.frames), taken, generator(spec.seed, Draws.AGENT, seat),
         spec.env.normalize, device, spec.train.backend != "torch",
         has_masks=bool(spec.env.action_mask),
+        propensities=spec.buffer.propensities and spec.schedule.kind != "rollouts",
     )  # fmt: skip
     try:
         return spec.agent.part(spec.agent.settings, task.context(context, problem))

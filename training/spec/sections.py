@@ -50,7 +50,40 @@ class EnvSpec(Section):
     )
 
 
+class FileSettings(Section):
+    paths: ClassVar[tuple[str, ...]] = ("path",)
+
+    path: str = Field(description="The file to learn from. `data: PATH` is short for this.")
+    map: dict[str, str | list[str] | None] = Field(
+        {},
+        description="For steps under other names: `{role: array}`, or a table's `{role: columns}`.",
+    )
+
+
+class StepsFile(FileSettings):
+    optional: ClassVar[tuple[str, ...]] = ("separator", "header", "decimal")
+
+    separator: str | None = Field(
+        None, pattern='^[^"\r\n]+$', description="What separates a table's cells, if not detected."
+    )
+    header: bool | None = Field(None, description="Whether it has a header, if not detected.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="Its decimal mark, if not detected."
+    )
+
+
+class DemonstrationsSpec(StepsFile):
+    path: str = Field(description="Any file of steps. `demonstrations: PATH` is short for this.")
+    share: float | None = Field(
+        0.25, gt=0, lt=1, description="Their share of each batch. Null leaves it to the sampler."
+    )
+    cloning: float = Field(0.0, ge=0, description="The first weight of copying their actions.")
+    cloning_steps: int = Field(50_000, ge=1, description="Steps over which that falls to 0.")
+
+
 class BufferSpec(Section):
+    optional = ("demonstrations", "propensities")
+
     capacity: int = Field(1_000_000, ge=1, description="Rows kept; the oldest go first.")
     n_step: int = Field(1, ge=1, le=100_000, description="Steps summed before bootstrapping.")
     sampler: Mapped = Field({"kind": "uniform"}, description="How rows are chosen.")
@@ -58,10 +91,16 @@ class BufferSpec(Section):
     storage: Literal["memory", "memmap"] = Field(
         "memory", description="memmap keeps the rows in a scratch file, on the run's disk."
     )
+    demonstrations: DemonstrationsSpec | None = Field(
+        None, description="Rows that are never evicted: `{path, share, cloning}`."
+    )
+    propensities: bool = Field(
+        False, description="Store each action's chance, for `estimate`. ppo always does."
+    )
 
 
 class TrainSpec(Section):
-    optional = ("schedule", "stop_at", "patience", "keep")
+    optional = ("schedule", "stop_at", "patience", "keep", "init_cloning", "init_cloning_steps")
     paths = ("init_from",)
 
     steps: int = Field(100_000, ge=1, lt=2**53, description="Env steps, summed over all envs.")
@@ -85,6 +124,12 @@ class TrainSpec(Section):
     )
     schedule: Mapped | None = Field(None, description="When to learn, if not as the agent does.")
     init_from: str | None = Field(None, description="A checkpoint whose weights start this run.")
+    init_cloning: float = Field(
+        1.0, ge=0, description="From bc or iql: the first weight of keeping to that policy."
+    )
+    init_cloning_steps: int | None = Field(
+        None, ge=1, description="Steps over which that falls to 0. Null is half of the run."
+    )
     threads: int = Field(
         1,
         ge=1,

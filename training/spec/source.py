@@ -32,6 +32,7 @@ _SHORTHANDS: dict[Key, str] = {
     ("agent",): "kind",
     ("buffer", "sampler"): "kind",
     ("buffer", "view"): "kind",
+    ("buffer", "demonstrations"): "path",
     ("train", "schedule"): "kind",
 }
 _LISTS = {

@@ -49,7 +49,8 @@ _RUNS_OWN = (
 _LOGGED = ("info", "episode", "loss", "train", "buffer")
 RANKING_ONLY = dict.fromkeys(("eval.k", "eval.max_cases"), "on this task")
 ON_A_FILE = dict.fromkeys(
-    ("train.steps", *PACING, "buffer.capacity"), "on a file. train.updates sets the length"
+    ("train.steps", *PACING, "buffer.capacity", "buffer.propensities"),
+    "on a file. train.updates sets the length",
 )
 
 
@@ -125,6 +126,11 @@ class Task(SpecPart):
         return False
 
     @classmethod
+    def recognizes(cls, columns: list[str]) -> bool:
+        """Whether a table that it takes is surely its own. If not, it may be a table of steps."""
+        return True
+
+    @classmethod
     def check(cls, spec: Spec) -> None:
         if "metric" not in spec.eval.model_fields_set:
             spec.eval.metric = cls.metrics[0]
@@ -145,6 +151,12 @@ class Task(SpecPart):
             )
         if spec.has_data:
             spec.agent = spec.agent.with_defaults(bc_weight=1.0)
+        if spec.buffer.demonstrations and (spec.has_data or spec.schedule.kind == "rollouts"):
+            raise bad_setting(
+                "buffer.demonstrations",
+                " go beside an env's rows in a replay buffer, as with dqn, sac and td3. For ppo, "
+                "train bc on them and name its run in train.init_from.",
+            )
         spec.subject = os.path.basename(str(spec.task.get("path") or spec.task.kind))
 
     # What a subclass defines

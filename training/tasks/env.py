@@ -13,7 +13,7 @@ from rlbuf.agents.base import policy_of
 from rlbuf.agents.spaces.tree import brief
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
-from rlbuf.buffers.data import State
+from rlbuf.buffers.data import PROPENSITY, State
 from rlbuf.buffers.data.errors import NoRoom
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.registry import is_built_in
@@ -24,11 +24,12 @@ from rlbuf.envs.collect.group import Group, allocate
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import Env
 
+from ..demonstrations import Demonstrations
 from ..errors import bad_setting, blaming, sentence, worded
 from ..saved.checkpoints import Checkpoint
 from ..schedules import Learner, schedule_of
 from ..spec.model import Spec
-from .base import LOOKUP, RANKING_ONLY, Collected, Problem, Score, Task
+from .base import LOOKUP, RANKING_ONLY, Collected, Problem, Score, Task, acquaint
 from .evaluator import Evaluator
 from .groups import check_spaces, env_factory, open_group
 from .hindsight import GoalEnv, complete_view
@@ -47,6 +48,7 @@ class EnvTask(Task):
     stores_late: ClassVar[bool] = True
     _is_shared = _has_reopened = False
     _first_made: object = None
+    _shown: Demonstrations | None = None
 
     @classmethod
     def check(cls, spec: Spec) -> None:
@@ -120,7 +122,16 @@ class EnvTask(Task):
             shown = FrameStacker(obs, spec.frames).shown
             policy, codes = policy_of(agent), np.zeros((1, agent.actions.size), np.float32)
             extras = policy.extras(policy.start(1), shown, codes)
+            if policy.gives_propensities:
+                extras[PROPENSITY] = policy.chances(policy.start(1), shown, codes)
+                if extras[PROPENSITY] is None:
+                    problem = f": {spec.agent.kind} cannot say how likely its actions are"
+                    cure = ". Use dqn, sac or ppo; or Gaussian noise above 0."
+                    raise bad_setting("buffer.propensities", problem + cure)
             schema = Schema.infer(obs, action, extras | dict(group.details_like), lead_axes=1)
+        if spec.buffer.demonstrations:
+            self._shown = Demonstrations(spec, agent, group.seats, schema.obs, schema.action)
+            capacity += self._shown.room
         try:
             buffer = self.new_buffer(capacity, near, seat)
         except ValueError as error:
@@ -142,10 +153,14 @@ class EnvTask(Task):
         if setting == "buffer.capacity":  # a rollout's batches are no larger than it is
             row_bytes = sum(field.nbytes for field in schema.fields())
             check_fits("agent.batch_size", 2 * agent.settings.batch_size * row_bytes)
+        if self._shown:
+            acquaint(agent, self._shown.join(buffer))
         return buffer
 
     def start(self, team: Team, learners: Sequence[Learner]) -> None:
         super().start(team, learners)
+        if self._shown:
+            learners[0].schedule._demonstrations = self._shown
         self.start_collecting()
 
     def start_collecting(self) -> None:

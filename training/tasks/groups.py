@@ -50,7 +50,8 @@ def open_group(spec: Spec, factory: EnvFactory, count: int) -> Group:
 
 def no_env(checkpoint: Checkpoint) -> InputError:
     return InputError(
-        f"{checkpoint.folder} names no env to score it in. Add {set_option('env.id=ID')}."
+        f"{checkpoint.folder} names no env to score it in. Add {set_option('env.id=ID')}; "
+        "or score it from data, with estimate."
     )
 
 

@@ -1,120 +1,134 @@
 """The task of learning from a file of transitions: a saved buffer, ours or another library's."""
 
 import contextlib
-import os
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 from pydantic import Field
 
-from rlbuf.agents import Agent
+from rlbuf.agents import DDPG, DQN, IQL, SAC, Agent, DDPGWorker
 from rlbuf.buffers import Buffer, FormatError
 from rlbuf.buffers.data import MASK, leaves
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading
-from rlbuf.buffers.files.archive import Archive
-from rlbuf.buffers.files.foreign import ForeignRows
-from rlbuf.buffers.files.opening import caveats, open_rows
 from rlbuf.envs.collect.episodes import Policy, Purpose
 from rlbuf.envs.errors import EnvError
 
-from ..digests import digest_of
+from ..datasets.loading import Dataset, opened
+from ..datasets.opening import file_in, form_of
+from ..datasets.spaces import amounts_of, check_actions, spaces_of, table_actions
 from ..errors import bad_setting, blaming
 from ..saved.checkpoints import Checkpoint
-from ..saved.directory import BUFFER
 from ..spec.model import Spec, choose
-from ..spec.sections import Mapped, Section
-from . import minari_files
+from ..spec.sections import Mapped, StepsFile
+from . import held_out
 from .base import LOOKUP, ON_A_FILE, RANKING_ONLY, Problem, Score, Task, acquaint
 from .evaluator import Evaluator
-from .file_spaces import amounts_of, check_actions, spaces_of
 from .groups import env_factory, open_group
 from .hindsight import complete_view
 
-
-class FileSettings(Section):
-    paths: ClassVar[tuple[str, ...]] = ("path",)
-
-    path: str = Field(description="The file to learn from. `data: PATH` is short for this.")
-    map: dict[str, str] = Field({}, description="For another library's .npz: `{role: array}`.")
+_NEED_REWARDS = (DDPG, DDPGWorker, DQN, IQL, SAC)
 
 
-@contextlib.contextmanager
-def reading(setting: str = "data.path") -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise bad_setting(setting, f": cannot read {error.filename}: {error.strerror}.") from None
+class TransitionsSettings(StepsFile):
+    optional: ClassVar[tuple[str, ...]] = (*StepsFile.optional, "held_out")
 
-
-def _file_in(path: Path) -> Path:
-    return path / BUFFER if os.path.isfile(path / BUFFER) else minari_files.find(path) or path
+    held_out: float | None = Field(
+        None,
+        ge=0,
+        le=0.5,
+        description="With no env: the share of episodes that score the policy, and choose best.",
+    )
 
 
 class Transitions(Task):
-    """A saved buffer: an .npz, a run directory or a Minari dataset. An env may score the policy."""
+    """Steps in an .npz, HDF5, a table, a run or a Minari dataset. An env may score the policy."""
 
     kind = "transitions"
-    Settings = FileSettings
-    settings: FileSettings
+    Settings = TransitionsSettings
+    settings: TransitionsSettings
     unused = ON_A_FILE | RANKING_ONLY
     evaluator: Evaluator | None = None
+    _held_out: held_out.HeldOut | None = None
 
     @classmethod
     def takes(cls, path: Path) -> bool:
-        file = _file_in(path)
-        return file.suffix.lower() == ".npz" or file.parts[-2:] == ("data", minari_files.METADATA)
+        """A table is known by its columns, or by `data.map`."""
+        return form_of(file_in(path)) != "table"
 
     @classmethod
     def check(cls, spec: Spec) -> None:
+        metric = spec.eval.metric.removeprefix("eval/")
+        if is_estimate := metric in held_out.METRICS and not spec.env.id:
+            spec.eval.metric = cls.metrics[0]
         super().check(spec)
+        spec.eval.metric = metric if is_estimate else spec.eval.metric
         settings = spec.task.settings
-        assert isinstance(settings, FileSettings)
-        file = _file_in(Path(settings.path))
+        assert isinstance(settings, TransitionsSettings)
+        file = file_in(Path(settings.path))
         settings.path = str(file)
-        spec.subject = file.parts[-3] if file.name == minari_files.METADATA else file.name
+        spec.subject = file.parts[-3] if form_of(file) == "minari" else file.name
 
     def open(self, saved: Problem | None) -> Problem:
         spec = self.spec
         with contextlib.ExitStack() as stack:
-            stack.enter_context(blaming("data.path", FormatError, MemoryError))
-            with reading():
-                path = stack.enter_context(minari_files.as_npz(Path(self.settings.path)))
-                facts = {"data": {"fingerprint": digest_of(path)}}
-                archive = stack.enter_context(Archive(path))
-            rows, state = open_rows(archive, self.settings.map)
-            self._rows = rows
-            if rows.schema is None or not rows.count:
-                raise FormatError(f"{archive.path} holds no rows")
-            if isinstance(rows, ForeignRows) and rows.untrainable == rows.count:
-                raise FormatError(f"no row of {archive.path} has a next observation")
-            for caveat in caveats(rows):
-                note(caveat)
-            view = state.get("view") or {}
-            if view.get("kind") == "history":
-                raise FormatError(f"{archive.path} holds frames of ids. Train from their source")
+            data = stack.enter_context(opened(self.settings, "data.path"))
+            self._rows, notes = data.rows, data.notes
+            assert data.rows.schema is not None
+            if not data.has_rewards and issubclass(spec.agent.part, _NEED_REWARDS):
+                raise FormatError(
+                    f"{spec.subject} has no rewards, which {spec.agent.kind} needs. Name them in "
+                    "data.map, or use bc"
+                )
+            view = data.state.get("view") or {}
             if view.get("kind") == "frame_stack" and spec.view is None:
                 spec.view = choose("view", view, ("buffer", "view"))
             self._factory = env_factory(spec, saved.lookups if saved else None)
+            table = {"table": notes["table"]} if "table" in notes else {}
             find = self._of_env if spec.env.id else self._of_file
-            problem = find(state.get("notes", {}), facts)
-            if spec.env.action_mask is None and f"obs/{MASK}" in {
-                f.name for f in rows.schema.fields()
-            }:
+            problem = find(notes, {"data": {"fingerprint": data.fingerprint, **table}})
+            if saved is None:
+                self._choose_defaults(data)
+            fields = {field.name for field in data.rows.schema.fields()}
+            if spec.env.action_mask is None and f"obs/{MASK}" in fields:
                 note(
                     "The file has action masks, which are not obeyed. To obey them, add "
                     "`action_mask: true` under env; false hides this note."
                 )
+            self._held_out = held_out.plan(spec, self.settings, data, is_new=saved is None)
+            if self._held_out:
+                self.metrics = self._held_out.metrics  # type: ignore[misc]
             self._file = self.resources.enter_context(stack.pop_all())
         return problem
 
+    def _choose_defaults(self, data: Dataset) -> None:
+        """A table's columns and its rewards come in any units."""
+        spec = self.spec
+        is_scaled = "normalize" in spec.env.model_fields_set or spec.agent.get("standardize")
+        if "table" in data.notes and not (is_scaled or spec.train.init_from):
+            spec.env.normalize = True
+        if isinstance(settings := spec.agent.settings, IQL.Settings) and not spec.agent.get(
+            "reward_scale"
+        ):
+            squares = sum(np.square(part, dtype=float).sum() for part in data.rows.column("reward"))
+            scale = (
+                float(f"{(data.rows.count / squares) ** 0.5:.3g}") if 0 < squares < np.inf else 1.0
+            )
+            spec.agent = replace(
+                spec.agent, settings=settings.model_copy(update={"reward_scale": scale})
+            )
+
     def _of_file(self, notes: Mapped, facts: Mapped) -> Problem:
         """The spaces that the file's run noted, or else those that the data shows."""
-        observations, actions = spaces_of(self._rows, notes)
-        if self.spec.agent.get("standardize") and "action_space" not in notes:
-            assert self._rows.schema is not None
-            actions = amounts_of(self._rows, self._rows.schema.action)
+        rows, agent = self._rows, self.spec.agent
+        assert rows.schema is not None
+        observations, actions = spaces_of(rows, notes)
+        if "table" in notes and not issubclass(agent.part, DQN):
+            actions = table_actions(rows, notes["table"], agent.part.integers_as_choices)
+        elif agent.get("standardize") and "action_space" not in notes:
+            actions = amounts_of(rows, rows.schema.action)
         return Problem(observations, actions, facts=facts)
 
     def _of_env(self, notes: Mapped, facts: Mapped) -> Problem:
@@ -134,7 +148,7 @@ class Transitions(Task):
             )
         )
         # Some libraries keep a single number as a column.
-        squeezed = {name: () for name in found if (wanted.get(name), found[name]) == ((), (1,))}
+        squeezed = {n: wanted[n] for n in found if {wanted.get(n), found[n]} == {(), (1,)}}
         if wanted != found | squeezed:
             raise bad_setting(
                 "env", f": {spec.env.id} has the shapes {wanted}, but the file has {found}."
@@ -147,19 +161,24 @@ class Transitions(Task):
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
         assert self._rows.schema is not None
         with self._file:
-            buffer = self.new_buffer(self._rows.count, near)
+            steps = self._held_out.take_training_rows(agent) if self._held_out else None
+            buffer = self.new_buffer(self._rows.count if steps is None else len(steps), near)
             complete_view(buffer, self._rows.schema, self._factory)
             with blaming("data.path", ValueError):
-                loading.add_rows(buffer, self._rows)
+                loading.add_rows(buffer, self._rows) if steps is None else buffer.extend(steps)
         acquaint(agent, buffer)
         return buffer
 
     def score(self, policy: Policy, purpose: Purpose) -> Score:
+        if self._held_out:
+            return self._held_out.score(policy)
         return self.evaluator(policy, purpose) if self.evaluator else {}
 
     @property
     def no_score(self) -> str | None:
-        return super().no_score if self.spec.env.id else "Name an env"
+        if self.spec.env.id:
+            return super().no_score
+        return None if self._held_out else "Name an env, or set data.held_out"
 
     def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
         self.evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)

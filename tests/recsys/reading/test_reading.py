@@ -15,14 +15,12 @@ from rlbuf.buffers.data.notes import hearing_notes
 from rlbuf.recsys.reading import (
     LogError,
     LogFormat,
-    parquet,
     read_log,
     read_table,
-    splitting,
     to_numbers,
-    unpacking,
 )
 from rlbuf.recsys.titles import read_titles
+from rlbuf.training.reading import parquet, splitting, unpacking
 
 HEADER = ["userId", "movieId", "rating", "timestamp"]
 ROWS = [["7", "0120", "4.5", "1700000300"], ["10", "é9", "3", "1700000100"],

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from .model import LogError
+from .model import TableError
 from .splitting import trimmed
 
 BLOCK_ROWS = 500_000
@@ -18,7 +18,7 @@ def _refusing_damage() -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
-        raise LogError(f"it is not a readable Parquet file ({cause}). Write it again.") from None
+        raise TableError(f"it is not a readable Parquet file ({cause}). Write it again.") from None
 
 
 def _as_text(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -38,16 +38,16 @@ def _as_text(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 def parquet_blocks(
-    path: Path, is_log: bool
+    path: Path, spreads: bool
 ) -> tuple[list[str], Iterator[pl.DataFrame], Callable[[], float]]:
-    """The names, the blocks, and the share read. A side table's vectors become a column each."""
+    """The names, the blocks, and the share read. If it `spreads`, a vector is many columns."""
     columns: list[tuple[str, pl.Expr]] = []
     with _refusing_damage():
         scan = pl.scan_parquet(path.absolute(), glob=False)
         rows = scan.select(pl.len()).collect().item()
         for index, (name, dtype) in enumerate(scan.collect_schema().items()):
             cells = pl.nth(index)
-            if not is_log and isinstance(dtype, pl.List | pl.Array):
+            if spreads and isinstance(dtype, pl.List | pl.Array):
                 inner = pl.Series(dtype=dtype.inner).dtype
                 cells = cells.cast(pl.List(inner))
                 sizes = scan.select(cells.list.len().unique()).collect().to_series().drop_nulls()

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from .findings import Findings, listed
-from .model import LogError
+from .model import TableError
 from .splitting import LONGEST_LINE, trimmed
 
 Records: TypeAlias = dict[int, dict[str, object]]  # by line number
@@ -35,7 +35,7 @@ def _records(texts: Iterable[str], findings: Findings) -> Iterator[Records]:
     for text in chain(texts, ["\n"]):
         *lines, carried = (carried + text).split("\n")
         if len(carried) > LONGEST_LINE:
-            raise LogError(_NOT_LINES)
+            raise TableError(_NOT_LINES)
         records, faulty = {}, []
         for number, line in enumerate(lines, done + 1):
             try:
@@ -88,19 +88,19 @@ def _keys(records: Records) -> dict[str, None]:
 
 
 def json_blocks(
-    texts: Iterable[str], findings: Findings, is_log: bool
+    texts: Iterable[str], findings: Findings, spreads: bool
 ) -> tuple[list[str], Iterator[pl.DataFrame]]:
-    """The names and the blocks. A log's columns are the keys of its first block.
+    """The names and the blocks. The columns are the keys of the first block.
 
-    A side table's names grow as it is read, and its vectors become a column each.
+    If it `spreads`, the names grow as it is read, and vectors become a column each.
     """
     parsed = _records(texts, findings)
     first = next(parsed, {})
     values = (value for record in first.values() for value in record.values())
     if all(isinstance(value, list | dict) for value in values):  # a whole table in one object
-        raise LogError(_NOT_LINES)
-    vectors = set() if is_log else {key for key in _keys(first) if _holds_vectors(first, key)}
-    keys = _keys(first) if is_log else {}
+        raise TableError(_NOT_LINES)
+    vectors = {key for key in _keys(first) if spreads and _holds_vectors(first, key)}
+    keys = {} if spreads else _keys(first)
     names = [_text(key).strip() for key in keys]
 
     def blocks() -> Iterator[pl.DataFrame]:
@@ -108,7 +108,7 @@ def json_blocks(
         for records in chain([first], parsed):
             if vectors:
                 records = {line: _spread(record, vectors) for line, record in records.items()}
-            (late if is_log else keys).update(_keys(records))
+            (keys if spreads else late).update(_keys(records))
             names[:] = [_text(key).strip() for key in keys]
             cells = {
                 str(i): [_text(record.get(key)) for record in records.values()]

@@ -13,7 +13,7 @@ import polars as pl
 from .findings import Findings
 from .json_lines import is_json, json_blocks
 from .layout import SAMPLE_LINES, Layout, find_layout
-from .model import LogError, LogFormat
+from .model import TableError, TableFormat
 from .parquet import parquet_blocks
 from .splitting import LONGEST_LINE, records, trimmed
 from .unpacking import text_blocks
@@ -59,7 +59,7 @@ def _cells(split: pl.DataFrame, layout: Layout, findings: Findings) -> pl.DataFr
     return block.drop("is_long")
 
 
-def _text(file: io.BufferedReader, format: LogFormat, findings: Findings, is_log: bool) -> Source:
+def _text(file: io.BufferedReader, format: TableFormat, findings: Findings) -> Source:
     texts, start = text_blocks(file, findings), ""
     for text in texts:
         start += text
@@ -72,33 +72,33 @@ def _text(file: io.BufferedReader, format: LogFormat, findings: Findings, is_log
 
     if is_json(start):
         _note_unused(format, findings, "JSON Lines")
-        names, blocks = json_blocks(chain([start], texts), findings, is_log)
+        names, blocks = json_blocks(chain([start], texts), findings, format.spreads_vectors)
         return Source(names, True, None, blocks, share_read)
-    layout = find_layout(start, format, findings, is_log)
+    layout = find_layout(start, format, findings)
     split = records(chain([start], texts), layout.separator)
     blocks = (_cells(block, layout, findings) for block in split)
     return Source(layout.names, layout.has_header, layout.separator, blocks, share_read)
 
 
-def _note_unused(format: LogFormat, findings: Findings, form: str) -> None:
+def _note_unused(format: TableFormat, findings: Findings, form: str) -> None:
     for key in ("separator", "header"):
         if getattr(format, key) is not None:
             findings.note("unused_setting", f"{format.section}.{key} has no effect on {form}.")
 
 
 @contextlib.contextmanager
-def opened(path: Path, format: LogFormat, findings: Findings, is_log: bool) -> Iterator[Source]:
-    """Every LogError raised inside gains the file's name."""
+def opened(path: Path, format: TableFormat, findings: Findings) -> Iterator[Source]:
+    """Every TableError raised inside gains the file's name."""
     try:
         with open(path, "rb") as file:
             if file.peek(4).startswith(b"PAR1"):
                 findings.unit = "row"
                 _note_unused(format, findings, "Parquet")
-                names, blocks, share_read = parquet_blocks(Path(path), is_log)
+                names, blocks, share_read = parquet_blocks(Path(path), format.spreads_vectors)
                 yield Source(names, True, None, blocks, share_read)
             else:
-                yield _text(file, format, findings, is_log)
-    except LogError as error:
-        raise LogError(f"{path}: {error}", error.setting) from None
+                yield _text(file, format, findings)
+    except TableError as error:
+        raise TableError(f"{path}: {error}", error.setting) from None
     except OSError as error:
-        raise LogError(f"cannot read {path}: {error.strerror or error}.") from None
+        raise TableError(f"cannot read {path}: {error.strerror or error}.") from None

@@ -1,6 +1,7 @@
 """The spaces of a file's rows, where no env says what they are."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 from gymnasium import spaces
@@ -13,6 +14,8 @@ from rlbuf.buffers.data import Nested, State
 from rlbuf.buffers.files.opening import FileRows
 from rlbuf.buffers.storage.layout import flat
 from rlbuf.envs.collect.group import fields_of
+
+MOST_CHOICES = 64
 
 
 def spaces_of(rows: FileRows, notes: State) -> tuple[Space, Space]:
@@ -38,6 +41,31 @@ def amounts_of(rows: FileRows, fields: Nested) -> Space:
     return spaces.Box(
         np.asarray(ends.min(0)), np.asarray(ends.max(0)), fields.shape, fields.dtype.type
     )
+
+
+def table_actions(rows: FileRows, table: State, integers_as_choices: bool) -> Space:
+    """Text is a choice. So are whole numbers in a narrow range, for an agent that can choose."""
+
+    def space(field: Field, is_text: bool) -> Space:
+        box: Nested = amounts_of(rows, field)
+        if is_text:
+            return spaces.Discrete(int(box.high.max()) + 1)
+        if field.dtype.kind == "f" or not integers_as_choices:
+            return cast(Space, box)
+        if np.max(box.high - box.low) >= MOST_CHOICES:
+            return spaces.Box(box.low.astype("f4"), box.high.astype("f4"), box.shape)
+        start = int(box.low.min())
+        return (
+            cast(Space, box)
+            if field.shape
+            else spaces.Discrete(int(box.high) - start + 1, start=start)
+        )
+
+    assert rows.schema is not None
+    texts = [column in table["categories"] for column in table["roles"]["action"]]
+    if isinstance(fields := rows.schema.action, Field):
+        return space(fields, texts[0])
+    return spaces.Tuple(list(map(space, fields, texts)))
 
 
 def check_actions(rows: FileRows, space: Space, env: str, note: Callable[[str], None]) -> None:

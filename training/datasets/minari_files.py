@@ -1,4 +1,4 @@
-"""Reading a Minari dataset, as a scratch .npz that the rest of rlbuf can take."""
+"""Minari datasets."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ import numpy as np
 
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.data import Array, Nested, State, leaves, map_leaves
-from rlbuf.buffers.files.archive import CHUNK_BYTES, StandIn, writing
+from rlbuf.buffers.files.archive import CHUNK_BYTES, writing
 from rlbuf.buffers.files.opening import NOTES
 
 from ..errors import InputError
@@ -35,24 +35,15 @@ def find(path: Path) -> Path | None:
     return None
 
 
-@contextlib.contextmanager
-def as_npz(path: Path) -> Iterator[Path | StandIn]:
-    """Any other file is passed through."""
-    if path.name != METADATA:
-        yield path
-        return
+def convert(path: Path, out: Path) -> None:
     require("minari", "minari", "a Minari dataset")
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            _convert(_open(path), Path(folder))
-        except (FormatError, InputError):
-            raise
-        except Exception as error:  # Minari, HDF5 and Pillow have many kinds
-            problem = f"{type(error).__name__}: {error}"
-            raise FormatError(
-                f"the Minari dataset {path.parent} cannot be read: {problem}"
-            ) from None
-        yield StandIn(Path(folder, "rows.npz"), str(path.parent))
+    try:
+        _convert(_open(path), out)
+    except (FormatError, InputError):
+        raise
+    except Exception as error:  # Minari, HDF5 and Pillow have many kinds
+        problem = f"{type(error).__name__}: {error}"
+        raise FormatError(f"the Minari dataset {path.parent} cannot be read: {problem}") from None
 
 
 def _open(path: Path) -> "MinariStorage":
@@ -150,7 +141,7 @@ def _doubts(left_out: list[str], unordered: list[int]) -> dict[str, str]:
     return doubts
 
 
-def _convert(storage: "MinariStorage", folder: Path) -> None:
+def _convert(storage: "MinariStorage", out: Path) -> None:
     """Each column goes through a file of its own, so that only one episode is ever in memory."""
     from rlbuf.agents.spaces.tree import space_leaves, space_to_json
 
@@ -183,7 +174,7 @@ def _convert(storage: "MinariStorage", folder: Path) -> None:
                         f"{len(values):,} rows of {name}"
                     )
                 if name not in columns:
-                    file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+                    file = stack.enter_context(tempfile.TemporaryFile(dir=out.parent))
                     columns[name] = (file, values.dtype, values.shape[1:])
                 file, dtype, shape = columns[name]
                 values = values.astype(dtype, casting="same_kind", copy=False)
@@ -198,7 +189,7 @@ def _convert(storage: "MinariStorage", folder: Path) -> None:
             raise FormatError(f"{dataset} holds no steps")
         if doubts := _doubts(left_out, unordered):
             notes["doubts"] = doubts
-        with writing(folder / "rows.npz") as writer:
+        with writing(out) as writer:
             writer.state(NOTES, notes)
             for name, (file, dtype, shape) in columns.items():
                 writer.stream(name, (rows, *shape), dtype, _pieces(file, dtype))

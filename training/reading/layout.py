@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from .findings import Findings, listed, quoted
-from .model import LogError, LogFormat
-from .names import HEADINGS, best_matches, simplified
+from .model import TableError, TableFormat, simplified
 from .splitting import records
 
 SAMPLE_LINES = 300
@@ -34,20 +33,8 @@ def _rows(sample: str, separator: str) -> Rows:
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
-def _named_header(rows: Rows, format: LogFormat) -> int | None:
-    """The first row that names both a user and an item column."""
-
-    def names(role: str, cells: list[str]) -> set[int]:
-        given = format.columns.get(role)
-        found = {i for group in best_matches(role, cells) for i in group}
-        if isinstance(given, str) and not given.isdigit():
-            found |= {i for i, cell in enumerate(cells) if cell.casefold() == given.casefold()}
-        return found
-
-    for index, (_, cells) in enumerate(rows[:TITLE_ROWS]):
-        if (user := names("user", cells)) and (item := names("item", cells)) and user != item:
-            return index
-    return None
+def _named_header(rows: Rows, format: TableFormat) -> int | None:
+    return next((n for n, row in enumerate(rows[:TITLE_ROWS]) if format.names_roles(row[1])), None)
 
 
 def _body(rows: Rows) -> tuple[Rows, int, float]:
@@ -62,7 +49,7 @@ def _body(rows: Rows) -> tuple[Rows, int, float]:
     return rows, width, 0
 
 
-def _separator(sample: str, format: LogFormat) -> str | None:
+def _separator(sample: str, format: TableFormat) -> str | None:
     split = {mark: _rows(sample, mark) for mark in _SEPARATORS if mark in sample}
     named = [mark for mark, rows in split.items() if _named_header(rows, format) is not None]
     if named and named != [" "]:
@@ -81,7 +68,9 @@ def _separator(sample: str, format: LogFormat) -> str | None:
     return next(iter(even or named), None)
 
 
-def _looks_like_header(first: list[str], below: list[list[str]]) -> bool | None:
+def _looks_like_header(
+    first: list[str], below: list[list[str]], format: TableFormat
+) -> bool | None:
     """None if nothing tells."""
     columns = [[row[i] for row in below if i < len(row) and row[i]] for i in range(len(first))]
     pairs = [(cell, column) for cell, column in zip(first, columns, strict=True) if cell]
@@ -90,8 +79,8 @@ def _looks_like_header(first: list[str], below: list[list[str]]) -> bool | None:
     if counts_up and not re.search(r"\d", first[0]):
         return True  # pandas numbers the columns of an embedding table
     if has_figures:
-        return simplified(first[0]) in HEADINGS and first[0] not in columns[0]
-    if any(simplified(cell) in HEADINGS and cell not in column for cell, column in pairs):
+        return simplified(first[0]) in format.headings and first[0] not in columns[0]
+    if any(simplified(cell) in format.headings and cell not in column for cell, column in pairs):
         return True
     if any(column and all(map(_FIGURE.fullmatch, column)) for _, column in pairs):
         return True
@@ -100,23 +89,24 @@ def _looks_like_header(first: list[str], below: list[list[str]]) -> bool | None:
     return any(c and all(re.search(r"\d", cell) for cell in c) for _, c in pairs) or None
 
 
-def find_layout(start: str, format: LogFormat, findings: Findings, is_log: bool) -> Layout:
+def find_layout(start: str, format: TableFormat, findings: Findings) -> Layout:
     lines = start.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
     separator = format.separator and _SPELLED.get(format.separator.lower(), format.separator)
     if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):  # Excel's convention
         separator, lines[0] = separator or declared[1], ""
     sample = "\n".join(lines)
     if not sample.strip():
-        raise LogError("it is empty. Give a table with a row for each interaction.")
+        raise TableError(f"it is empty. Give a table with a row for each {format.row}.")
     if re.match(r"\s*<[?!a-zA-Z]", sample):
-        raise LogError("it is XML or HTML, not a table. Convert it to CSV or Parquet.")
+        raise TableError("it is XML or HTML, not a table. Convert it to CSV or Parquet.")
     separator = separator or _separator(sample, format)
     rows = _rows(sample, separator or ",")
     body, width, _ = _body(rows)
     named = _named_header(rows, format)
-    if not rows or (is_log and named is None and (separator is None or width < 2)):
-        raise LogError(
-            "it is not a log: its lines do not split evenly into a user, an item and so on"
+    if not rows or (format.noun and named is None and (separator is None or width < 2)):
+        raise TableError(
+            f"it is not a {format.noun or 'table'}: its lines do not split evenly into "
+            + format.cells
             + (f" at {separator!r}" if separator else " at commas, tabs, semicolons, | or ::")
             + f". If it is one, set {format.section}.separator.",
             ("separator",),
@@ -126,11 +116,13 @@ def find_layout(start: str, format: LogFormat, findings: Findings, is_log: bool)
     line, first = body[0]
     has_header = format.header
     if has_header is None:
-        has_header = named is not None or _looks_like_header(first, [row for _, row in body[1:]])
-    if has_header is None and is_log:
-        raise LogError(
-            f"line {line} ({listed(first, 6)}) could be a header or a row. If this is a log, "
-            f"set {format.section}.header to true or false.",
+        has_header = named is not None or _looks_like_header(
+            first, [row for _, row in body[1:]], format
+        )
+    if has_header is None and format.noun:
+        raise TableError(
+            f"line {line} ({listed(first, 6)}) could be a header or a row. If this is a "
+            f"{format.noun}, set {format.section}.header to true or false.",
             ("header",),
         )
     if rows[0][0] < line:

@@ -8,10 +8,9 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain
 
-from rlbuf.training.text import WINDOWS, WINDOWS_WARNING, NotText, decoded
-
+from ..text import WINDOWS, WINDOWS_WARNING, NotText, decoded
 from .findings import Findings
-from .model import LogError
+from .model import TableError
 
 BLOCK_BYTES = 4 << 20
 
@@ -46,10 +45,10 @@ def text_blocks(file: io.BufferedReader, findings: Findings) -> Iterator[str]:
         first = stream.read(BLOCK_BYTES)
         for magic, what in _FOREIGN.items():
             if first.startswith(magic):
-                raise LogError(f"it is {what}.")
+                raise TableError(f"it is {what}.")
         for text in decoded(chain([first], iter(lambda: stream.read(BLOCK_BYTES), b"")), tell):
             yield text.replace("\ufeff", "")  # files that were joined have marks in the middle
     except NotText as error:
-        raise LogError(str(error)) from None
+        raise TableError(str(error)) from None
     except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-        raise LogError(f"it is cut short or damaged ({error}). Copy it again.") from None
+        raise TableError(f"it is cut short or damaged ({error}). Copy it again.") from None

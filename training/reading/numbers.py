@@ -5,7 +5,7 @@ import polars as pl
 from rlbuf.buffers.data import Array
 
 from .findings import Findings, quoted
-from .model import LogError
+from .model import TableError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "\\n", "-", "?"]
 
@@ -65,7 +65,7 @@ class Numbers:
             where = f" on {self.findings.unit} {lines[first]}" if lines is not None else ""
             key = f"{self.findings.section}.decimal"
             cure = f"Set {key} to '.' or ','" if lines is not None else "Write it plainly"
-            raise LogError(
+            raise TableError(
                 f"{quoted(cells[first])} in column {quoted(self.name)}{where} could be "
                 f"{point[first]:g} or {comma[first]:g}. {cure}.",
                 ("decimal",) * (lines is not None),
@@ -79,7 +79,7 @@ def to_numbers(cells: pl.Series) -> Array:
     values = Numbers(cells.name, None, None, Findings()).read(cells)
     if values.has_nulls():
         first = values.is_null().arg_true()[0]
-        raise LogError(
+        raise TableError(
             f"{quoted(cells[first])} in row {first + 1} of column {quoted(cells.name)} is not a "
             "number. Put one there."
         )

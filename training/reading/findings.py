@@ -7,7 +7,7 @@ import polars as pl
 
 from rlbuf.buffers.data import Array
 
-from .model import Finding, LogError
+from .model import Finding, TableError
 
 LINES_SHOWN = 3
 
@@ -80,12 +80,12 @@ class Findings:
         if sum(tally.count for tally in faults.values()) > sound_rows:
             what, worst = max(faults.items(), key=lambda fault: fault[1].count)
             message = f"most of it cannot be read: it has {self._describe(what, worst)}."
-            raise LogError(f"{message} {worst.cure or 'Mend those rows.'}", worst.setting)
+            raise TableError(f"{message} {worst.cure or 'Mend those rows.'}", worst.setting)
 
     def refuse_if_any(self, *codes: str) -> None:
         for what, tally in self._tallies.items():
             if tally.code in codes:
-                raise LogError(f"it has {self._describe(what, tally)}. {tally.cure}")
+                raise TableError(f"it has {self._describe(what, tally)}. {tally.cure}")
 
     def as_list(self) -> list[Finding]:
         def finding(what: str, tally: _Tally) -> Finding:

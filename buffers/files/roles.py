@@ -1,0 +1,98 @@
+"""Which of another library's arrays plays which role."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from ..data import MASK, OBSERVATION
+from ..data.nest import child_name
+from .archive import Archive, FormatError
+
+Names: TypeAlias = Mapping[str, str | list[str] | None]
+"""For a role: its array or its arrays, or None for "there is none"."""
+
+NAMES = {
+    "obs": ("obs", "observations", "observation", "states", "state", "s"),
+    "action": ("action", "actions", "acts", "act", "a"),
+    "reward": ("reward", "rewards", "rews", "rew", "r"),
+    "next_obs": (
+        "next_obs", "next_observations", "next_observation", "next_states", "next_state",
+        "obs_next", "obs2", "s_", "s2",
+    ),
+    "terminated": ("terminated", "terminals", "terminal", "terminations", "dw"),
+    "truncated": ("truncated", "timeouts", "timeout", "truncations"),
+    "done": ("done", "dones", "d"),
+    "not_done": ("not_done", "not_dones"),
+    "stream": ("stream", "env_id"),
+    "episode": ("episode", "episodes", "episode_id", "episode_ids", "episode_index", "traj_id"),
+    "episode_start": ("episode_starts", "episode_start", "is_first"),
+    "offsets": ("episode_offsets", "offsets", "episode_ends", "indices"),
+    "lengths": ("episode_lengths", "traj_lengths", "lengths"),
+    "propensity": ("propensity", "propensities", "propensity_score", "pscore"),
+    MASK: (),
+}  # fmt: skip
+"""The usual names for each role, in any letter case. `done` is either kind of ending."""
+
+FLAGS = ("terminated", "truncated", "done", "not_done")
+BOUNDARIES = ("episode_start", "episode", "offsets", "lengths")
+ENDS = "ends"
+"""In a map, this names no array. It says what an episode's end is where no flag does."""
+NESTED = ("obs", "next_obs", "action")
+
+
+def roles_given(names: Names, roles: Mapping[str, object] = NAMES) -> dict[str, list[str]]:
+    given = {role: [n] if isinstance(n, str) else n or [] for role, n in names.items()}
+    if given.pop(ENDS, []) not in (["terminated"], ["truncated"], []):
+        raise FormatError(f"{ENDS} must be terminated or truncated, not {names[ENDS]!r}")
+    for role, own in given.items():
+        if role not in roles:
+            raise FormatError(f"{role!r} is not a role to map. Choose from: {', '.join(roles)}")
+        if len(own) > 1 and role not in (*NESTED, MASK):
+            raise FormatError(f"{role} takes one name, not {len(own)}")
+    return given
+
+
+def _inside(archive: Archive, top: str) -> list[str]:
+    return [name for name in archive.members if name == top or name.startswith(f"{top}/")]
+
+
+def match(archive: Archive, names: Names) -> dict[str, list[str]]:
+    """Each role's members, or the folders of its members."""
+    given = roles_given(names)
+    tops = list(dict.fromkeys(name.partition("/")[0] for name in archive.members))
+    held = f"Its arrays are: {', '.join(tops[:30]) or 'none'}"
+    taken = {name for own in given.values() for name in own}
+    for role, own in given.items():
+        for name in own:
+            if name not in archive.members and not (role in NESTED and _inside(archive, name)):
+                raise FormatError(f"{archive.path} has no array {name!r}. {held}")
+    chosen = {role: own for role, own in given.items() if own}
+    for role, usual in NAMES.items():
+        found = [name for name in tops if name.lower() in usual and name not in taken]
+        if role not in given and len(found) > 1 and role not in (*BOUNDARIES, "propensity"):
+            raise FormatError(f"{archive.path} has {' and '.join(found)}. Map one: {role}=NAME")
+        if role not in given and found:
+            chosen[role] = found[:1]
+    for role in (role for role in ("obs", "action") if role not in chosen):
+        if "data" in archive.members:  # cpprb pickles all of its arrays as one
+            archive.member("data")
+        raise FormatError(
+            f"{archive.path} is not a buffer that rlbuf can read: nothing in it is named as "
+            f"its {role}. {held}. Name one with --map {role}=NAME, or data.map in a spec"
+        )
+    return chosen
+
+
+def members_of(archive: Archive, chosen: Mapping[str, list[str]]) -> dict[str, str]:
+    """For each of our fields, the member that holds it. Several arrays for a role make a dict."""
+    members: dict[str, str] = {}
+    for role, tops in chosen.items():
+        for top in tops if role not in BOUNDARIES else ():
+            field = role if len(tops) == 1 else child_name(role, top.rpartition("/")[2])
+            if role == "propensity":
+                field = f"extras/{role}"
+            elif role == MASK:
+                field = f"obs/{MASK}"
+            elif MASK in chosen and field in ("obs", "next_obs") and top in archive.members:
+                field += f"/{OBSERVATION}"
+            members |= {field + name.removeprefix(top): name for name in _inside(archive, top)}
+    return members

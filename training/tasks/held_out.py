@@ -1,0 +1,104 @@
+"""Scoring a policy with no env, on episodes of its file that it does not learn from."""
+
+from typing import Protocol
+
+import numpy as np
+
+from rlbuf.agents import BC, IQL, Agent
+from rlbuf.agents.base import policy_of
+from rlbuf.buffers import Steps
+from rlbuf.buffers.data.batch import rows_of
+from rlbuf.buffers.data.notes import note
+from rlbuf.envs.collect.episodes import Policy
+
+from ..datasets.loading import Dataset, in_episodes
+from ..errors import bad_setting
+from ..estimates.candidates import Learned
+from ..estimates.logged import MOST_VALUES, Logged
+from ..estimates.report import estimates_for
+from ..seeding import Draws, generator
+from ..spec.model import Spec
+from .base import Score
+
+METRICS = ("estimated_return", "agreement")
+USUAL_SHARE = 0.1
+LEAST_EPISODES = 20
+"""With fewer, none are held out unless the spec says so."""
+MOST_ROWS = 50_000
+"""That the usual share may hold, which keeps each validation to a few seconds."""
+VALIDATIONS = 10
+
+
+class _Settings(Protocol):
+    held_out: float | None
+
+
+class HeldOut:
+    def __init__(self, spec: Spec, parts: tuple[Steps, Steps], has_rewards: bool) -> None:
+        self._spec, self._parts = spec, parts
+        self.metrics = METRICS[not has_rewards :]
+        if issubclass(spec.agent.part, BC):
+            self.metrics = self.metrics[::-1]
+
+    def take_training_rows(self, agent: Agent) -> Steps:
+        (training, held), self._agent = self._parts, agent
+        del self._parts
+        self._logged = Logged.of(held, agent.observations, agent.actions, self._spec.frames)
+        return training
+
+    def score(self, policy: Policy) -> Score:
+        logged, agent = self._logged, self._agent
+        candidate = Learned(policy_of(agent), self._spec.eval.stochastic)
+        gaps = logged.action_gaps(candidate.draw(logged.obs)[logged.state], logged.codes)
+        score = {"agreement": 1 - float(gaps.mean())}
+        if "estimated_return" in self.metrics:
+            found = estimates_for(logged, candidate)
+            best = found["estimates"].get("dr") or found["estimates"]["fqe"]
+            score |= {"estimated_return": best["value"], "interval": best["interval"]}
+            score |= {"logged_return": found["logged"]["value"]}
+            score |= {name: found[name] for name in ("effective_rows", "findings")}
+        return score | {"held_out_episodes": len(logged.is_whole)}
+
+
+def _obstacle(spec: Spec, data: Dataset) -> str | None:
+    assert data.rows.schema is not None
+    if spec.env.id:
+        return "is for a run with no env, which would give the score"
+    if spec.memory:
+        return "cannot score a policy with a memory"
+    sizes = (np.prod(f.shape) for f in data.rows.schema.fields() if f.name.startswith("obs"))
+    return "cannot score a policy on images" if sum(sizes) > MOST_VALUES else None
+
+
+def plan(spec: Spec, settings: _Settings, data: Dataset, is_new: bool) -> HeldOut | None:
+    """By default, episodes are held out for iql, from a table, and where the spec validates."""
+    share, train, obstacle = settings.held_out, spec.train, _obstacle(spec, data)
+    if share and obstacle:
+        raise bad_setting("data.held_out", f" {obstacle}. Remove it.")
+    validates = spec.eval.every or (train.stop_at, train.patience, train.keep) != (None,) * 3
+    is_usual = validates or spec.eval.metric in METRICS or "table" in data.notes
+    is_usual = (is_usual or issubclass(spec.agent.part, IQL)) and is_new and spec.eval.episodes
+    if obstacle or not (is_usual if share is None else share):
+        return None
+    steps, episode, is_whole = in_episodes(data.steps(), data.has_wrapped)
+    whole = np.flatnonzero(is_whole)
+    if len(whole) < (2 if share else LEAST_EPISODES):
+        problem = f"the file has {len(whole)} whole episodes, too few to hold any out"
+        if share:
+            raise bad_setting("data.held_out", f": {problem}.")
+        note(f"The run gets no score, as it has no env and {problem}.")
+        return None
+    settings.held_out = share = share or float(f"{min(USUAL_SHARE, MOST_ROWS / len(steps)):.2g}")
+    count = max(1, round(share * len(whole)))
+    is_held = np.isin(episode, generator(0, Draws.HELD_OUT).permutation(whole)[:count])
+    found = HeldOut(spec, (rows_of(steps, ~is_held), rows_of(steps, is_held)), data.has_rewards)
+    if spec.eval.metric not in found.metrics and "/" not in spec.eval.metric:
+        spec.eval.metric = found.metrics[0]
+    if is_new:
+        if "every" not in spec.eval.model_fields_set:
+            spec.eval.every = max(1, spec.length // VALIDATIONS)
+        note(
+            f"{count:,} of {len(is_whole):,} episodes are held out, to choose the best checkpoint "
+            f"by {spec.eval.metric}. data.held_out: 0 learns from them all."
+        )
+    return found
