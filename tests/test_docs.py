@@ -59,6 +59,17 @@ def test_the_extending_pages_task_and_schedule_train_resume_and_score(workplace)
     assert load_policy("run", trust=True)([0.5]) == 1
 
 
+def test_the_offline_pages_heater_does_better_than_its_operator(workplace):  # noqa: F811
+    exec(*blocks("offline.md", "python"), {})
+    Path("heater.yaml").write_text(*blocks("offline.md", "yaml"))
+    _, estimated, acted = (
+        rlbuf(*line.split()[1:], "--json").json()
+        for line in blocks("offline.md", "sh")[0].splitlines()
+    )
+    assert estimated["estimates"]["fqe"]["interval"][0] > estimated["logged"]["interval"][1] / 2
+    assert acted["rows"] == 24_000
+
+
 @pytest.mark.parametrize("page", ["agents.md", "python.md", "recommenders.md"])
 def test_a_pages_own_assertions_hold(page, tmp_path):
     (code,) = blocks(page, "python")

@@ -182,8 +182,9 @@ def _add_fields(
             found.append(finding("constant_field", text, Tally.everything(rows.count)))
         if name in ("reward", "action"):
             report["histograms"][f"{name.capitalize()}s"] = histogram(rows.column(name), scan.span)
-    span, is_said = scans["reward"].span, any(other["code"] == "no_reward" for other in found)
-    if rows.count >= MIN_ROWS and span.low == span.high == 0 and not is_said:
+    if rows.count < MIN_ROWS or any(other["code"] == "no_reward" for other in found):
+        return
+    if scans["reward"].span.low == scans["reward"].span.high == 0:
         found.append(finding("no_reward", "Every reward is 0.", Tally.everything(rows.count)))
 
 

@@ -74,6 +74,10 @@ def show_score(
         figures = [
             (k.replace("_", " "), number(v)) for k, v in result.items() if isinstance(v, float)
         ]
+        if "estimated_return" in result and "held_out_episodes" in result:
+            span = " to ".join(map(number, result["interval"]))
+            episodes = count(result["held_out_episodes"], "held-out episode")
+            figures.insert(2, ("its 95% interval", f"{span}, from {episodes}"))
         out.print(pairs(*before, *figures, *after))
         return
     if not result or "hit_rate" not in result:

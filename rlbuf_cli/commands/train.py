@@ -113,7 +113,12 @@ def _summarize(result: Result, resuming: str) -> None:
     out.print()
     out.print(Text("Finished", "bold green") if result.finished else Text("Paused", "bold yellow"))
     show_score(out, result.eval, rows, [*places, ("saved in", path)])
-    for finding in result.findings:
+    of_estimate = (
+        result.eval.get("findings", [])
+        if result.eval and "held_out_episodes" in result.eval
+        else []
+    )
+    for finding in [*of_estimate, *result.findings]:
         out.print()
         label = f"{finding['severity']} {finding['code']}: "
         out.print(Text.assemble((label, "bold yellow"), plain(finding["message"])))
@@ -121,6 +126,9 @@ def _summarize(result: Result, resuming: str) -> None:
     commands = [resuming] * (not result.finished)
     if result.task == "log":
         commands.append(command_for("recommend", path, trust) + " --user ID")
+    elif "held_out_episodes" in (result.eval or {}):
+        commands.append(command_for("estimate", path / BEST, trust) + " --data FILE")
+        commands.append(command_for("act", path / BEST, trust) + " --input FILE --out FILE")
     elif result.eval:
         commands.append(
             command_for("eval", path, trust) + " --episodes 100" * ("episodes" in result.eval)

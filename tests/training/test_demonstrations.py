@@ -81,7 +81,7 @@ def test_hindsight_gives_them_new_goals_too(batches):
 @pytest.mark.parametrize("agent", ["dqn", "td3", "sac"])
 def test_cloning_pulls_the_policy_to_their_actions(agent):
     def amount(obs):
-        return np.where(obs[:, [0, 0]] > 0, 0.7, -0.7).astype("f4")
+        return np.tanh(0.87 * obs[:, [0, 0]])
 
     changes = [shown(choice if agent == "dqn" else amount, 200, -1), "agent={lr: 0.01, gamma: 0}"]
     changes += ["buffer.demonstrations={share: 0.5, cloning: 20}", "agent.batch_size=64"]

@@ -56,7 +56,9 @@ def as_npz(
     form = form_of(path)
     for key in ("separator", "header", "decimal"):
         if form != "table" and getattr(file, key) is not None:
-            raise FormatError(f"{key} says how to read a table, and {path} is none. Leave it out")
+            raise FormatError(
+                f"{key} says how to read a table, and {path} is a buffer. Leave it out"
+            )
     if form == "npz":
         yield path, names
         return
