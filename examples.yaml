@@ -281,6 +281,23 @@ train: {updates: 800}
 eval: {every: 400}
 log: {every: 100}
 ---
+# Self-attention reads the last 50 rows, and learns the items' vectors. Synthetic too.
+name: movies-attention
+data: {path: synthetic, max_history: 50, min_context: 1, embedding_size: 64, blend: 2}
+agent:
+  kind: bc
+  state_encoder: attention
+  hidden: [128]  # a block of attention for each
+  dropout: 0.5
+  weight_decay: 1
+  lr: 5e-3
+  lr_final: 0
+  batch_size: 3200
+  negatives: 512
+train: {updates: 600, patience: 5, restore_best: true}
+eval: {every: 100, metric: ndcg}
+log: {every: 100}
+---
 # DDPG picks slates for simulated users. Synthetic, until you --set env.kwargs.log.
 name: slate-ddpg
 env: {id: rlbuf/SlateSession-v0, kwargs: {log: synthetic}, num_envs: 64, normalize: true}

@@ -150,7 +150,8 @@ class DQN(Agent):
             is_own = torch.arange(values.shape[1], device=self.device) == own
             rivals = torch.where(is_own, values, values + MARGIN)
             rival = masked(rivals.detach(), batch.extras.get("allowed")).argmax(1, keepdim=True)
-            return (rivals.gather(1, rival) - values.gather(1, own)).view(-1)
+            gaps = (rivals.gather(1, rival) - values.gather(1, own)).view(-1)
+            return gaps * targets.abs().mean().clamp(min=1)  # or large TD errors would drown it
 
         self.adam.minimize(with_cloning(losses["q"], batch, losses, shortfall))
         return Report(losses, errors.detach())

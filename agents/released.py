@@ -16,7 +16,7 @@ from .settings import Settings
 class LogSettings(Settings):
     """Every saved spec of ddpg, td3 and bc has these, which only `rlbuf.recsys` reads."""
 
-    state_encoder: str = Field("flat", description="On a log: flat, gru, or your own.")
+    state_encoder: str = Field("flat", description="On a log: flat, gru, attention, or your own.")
     dropout: float = Field(0.5, ge=0, lt=1, description="On a log: the share of the state dropped.")
     negatives: int = Field(
         2048, ge=1, description="On a log: items sampled for the softmax, if there are more."

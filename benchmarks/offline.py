@@ -158,7 +158,7 @@ def demonstrations(options: argparse.Namespace) -> None:
     variants = {
         "none": [],
         "a quarter": [given],
-        "and cloning": [given, "buffer.demonstrations.cloning=1"],
+        "without cloning": [given, "buffer.demonstrations.cloning=0"],
     }
     for name, changes in variants.items():
         steps = []

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
-from rlbuf.buffers import History
 from rlbuf.buffers.data import Array
-from rlbuf.envs.collect.episodes import Policy
 
 from .logs.histories import Histories, Part
 
@@ -25,27 +22,62 @@ class Items:
     ids: Array
     embeddings: Array
     popularity: Array
+    trained: int
+    look_alikes: Array
+    """These two are as in `Histories`."""
 
     @classmethod
     def of(cls, histories: Histories) -> Items:
         positives = histories.item[histories.positive & (histories.part == Part.TRAIN)]
-        counts = np.bincount(positives, minlength=len(histories.item_ids))
-        return cls(histories.item_ids, histories.embeddings, counts.astype(np.float32))
+        counts = np.bincount(positives, minlength=len(histories.item_ids)).astype(np.float32)
+        untrained = histories.trained, histories.look_alikes
+        return cls(histories.item_ids, histories.embeddings, counts, *untrained)
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Array]) -> Items:
         ids = np.array(json.loads(tables[f"{PREFIX}ids"].tobytes()))
-        return cls(ids, tables[f"{PREFIX}embeddings"].copy(), tables[f"{PREFIX}popularity"])
+        return cls(
+            ids, tables[f"{PREFIX}embeddings"].copy(), tables[f"{PREFIX}popularity"],
+            int(tables.get(f"{PREFIX}trained", [len(ids)])[0]),
+            tables.get(f"{PREFIX}look_alikes", np.zeros((0, 0), np.int32)),
+        )  # fmt: skip
 
     def tables(self) -> dict[str, Array]:
         ids = np.frombuffer(json.dumps(self.ids.tolist()).encode(), np.uint8)
         arrays = {"ids": ids, "embeddings": self.embeddings, "popularity": self.popularity}
+        if self.trained < len(self.ids):
+            arrays |= {"trained": np.array([self.trained]), "look_alikes": self.look_alikes}
         return {PREFIX + name: array for name, array in arrays.items()}
 
+    def rows_of(self, ids: Array) -> Array:
+        """0 for an id that it lacks."""
+        row_of = {name: row for row, name in enumerate(self.ids.tolist())}
+        return np.array([row_of.get(name, 0) for name in ids.tolist()], np.int32)
 
-def score_items(policy: Policy, view: History, items: Array, ratings: Array, mask: Array) -> Array:
-    """(histories, catalogue) scores, for histories laid out as `History.present` takes them."""
-    _, queries, _ = policy(
-        policy.start(len(items)), view.present(items, ratings, mask), None, "greedy"
+
+def continuing(histories: Histories, before: Items, refits: bool) -> Histories:
+    """With the earlier items too, and vectors that an earlier policy can read.
+
+    A new fit has other axes, so it is mapped onto the old. An item's vector then moves towards it
+    by the share of its rows that are new.
+    """
+    now, rows = Items.of(histories), before.rows_of(histories.item_ids)
+    if not rows.any():
+        raise ValueError(
+            f"its items, such as {str(before.ids[1])!r}, are not the log's, such as "
+            f"{str(now.ids[1])!r}"
+        )
+    if (width := before.embeddings.shape[1]) != now.embeddings.shape[1]:
+        raise ValueError(f"its embeddings have {width} values, and these {now.embeddings.shape[1]}")
+    table, old, counts = now.embeddings, before.embeddings[rows], before.popularity[rows]
+    if refits:
+        weighted = table.T * np.minimum(counts, now.popularity).astype(float)
+        table = table @ np.linalg.lstsq(weighted @ table, weighted @ old, rcond=1e-4)[0]
+        share = np.where(counts, 1 - counts / np.maximum(now.popularity, counts.clip(1)), 1)
+        table = (old + share[:, None] * (table - old)).astype(np.float32)
+    gone = np.setdiff1d(np.arange(1, len(before.ids)), rows)
+    return replace(
+        histories,
+        item_ids=np.append(now.ids, before.ids[gone]),
+        embeddings=np.vstack([table, before.embeddings[gone]]),
     )
-    return (torch.from_numpy(queries) @ torch.from_numpy(view.table).T).numpy()

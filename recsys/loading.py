@@ -30,12 +30,12 @@ from .logs.embedding_files import read_embeddings
 from .logs.frames import from_columns, to_frame
 from .logs.histories import Histories
 from .logs.preparing import Plan, prepare
-from .reading import Finding, Log, LogError, LogFormat, read_log
+from .reading import Finding, Log, LogError, LogFormat, read_log, read_table
 from .reading.names import is_header_of_a_log
 from .reading.suspicions import SORTED_BY_ITEM, sorted_by_item
 from .settings import LogTaskSettings
 
-PREPARATION_VERSION = 3
+PREPARATION_VERSION = 4
 """Part of the cache's key. Raise it when reading or preparing starts to give other results."""
 
 
@@ -63,9 +63,11 @@ def _plan(data: LogTaskSettings, seed: int) -> Plan:
 
 def fingerprint(data: LogTaskSettings, seed: int) -> str:
     """Of the files' contents, not their places, and of the settings that shape the log."""
-    given = data.model_dump(exclude={"cache", "max_history"}) | {"seed": _plan(data, seed).seed}
-    for name in ("path", "embeddings"):
-        if given[name] not in (None, synthetic.NAME):
+    given = data.model_dump(exclude={"cache", "max_history", "repeats", "min_context", "blend"})
+    given = {n: own for n, own in given.items() if own is not None or n not in data.optional}
+    given["seed"] = _plan(data, seed).seed
+    for name in ("path", "embeddings", "item_features"):
+        if given.get(name) not in (None, synthetic.NAME):
             with blaming_data(name):
                 given[name] = digest_of(getattr(data, name))
     whole = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
@@ -84,14 +86,14 @@ def _cache_file(data: LogTaskSettings, key: str) -> Path | None:
     return folder / f"log-{hashlib.sha256(text.encode()).hexdigest()[:24]}.npz"
 
 
-def read(data: LogTaskSettings, seed: int) -> Log:
+def read(data: LogTaskSettings, seed: int, format: type[LogFormat] = LogFormat) -> Log:
     """The log, after the user's own steps."""
     extra = _plan(data, seed).columns()
     with blaming_data(file=data.path):
         if data.path == synthetic.NAME:
             log = from_columns(synthetic.generate())
         else:
-            log = read_log(Path(data.path), _pick(LogFormat, data.model_dump()), extra)
+            log = read_log(Path(data.path), _pick(format, data.model_dump()), extra)
     for name in data.prepare:
         try:
             frame = parts("function")[name](to_frame(log))
@@ -117,9 +119,11 @@ def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
     if histories is None:
         with blaming_data("embeddings"):
             given = read_embeddings(Path(data.embeddings)) if data.embeddings else None
+        with blaming_data("item_features"):
+            features = read_table(Path(data.item_features)) if data.item_features else None
         progress = functools.partial(report, "fitting embeddings")
         with blaming_data(), np.errstate(over="ignore"):
-            histories = prepare(read(data, seed), _plan(data, seed), given, progress)
+            histories = prepare(read(data, seed), _plan(data, seed), given, progress, features)
         if cached is not None:
             _store(histories, cached)
     if data.path == synthetic.NAME:

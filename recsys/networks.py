@@ -1,5 +1,6 @@
 """Networks over a user's history of item embeddings and ratings."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,10 @@ from rlbuf.agents import Head, LogSettings, Networks, StateEncoder
 from rlbuf.agents.nn.mlp import MLP
 from rlbuf.agents.nn.network import infer_in_torch
 from rlbuf.agents.spaces.observations import Observations
-from rlbuf.buffers.data import Array, Batch, Nested
+from rlbuf.buffers.data import Array, Nested
+
+from .attention import AttentionEncoder, ItemVectors, SequenceActor
+from .heads import ItemHead
 
 
 class FlatEncoder(StateEncoder):
@@ -78,43 +82,14 @@ class HistoryNetwork(nn.Module):
     def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:
         learns = torch.is_grad_enabled() and not frozen and self.mlp.weights.requires_grad
         with torch.set_grad_enabled(learns):
-            state = self.encoder(*obs)
+            state = self.encoder(*obs[:3])
             if learns and self.dropout:
                 state = state * ((torch.rand_like(state) >= self.dropout) / (1 - self.dropout))
         outputs: Tensor = self.mlp(state if extra is None else torch.cat([state, extra], 1), frozen)
-        return outputs if self.skip is None else outputs + self.skip(*obs)
+        return outputs if self.skip is None else outputs + self.skip(*obs[:3])
 
     def infer(self, obs: Nested) -> Array:
         return infer_in_torch(self, obs)
-
-
-@dataclass(frozen=True, eq=False)
-class ItemHead(Head):
-    """Outputs are a query, which scores each item by the dot product with its embedding."""
-
-    embeddings: Tensor
-    negatives: int
-    rng: np.random.Generator
-
-    def action(self, outputs: Tensor) -> Tensor:
-        """For a critic, which has only seen embeddings: the query at their usual length."""
-        return nn.functional.normalize(outputs)
-
-    def codes(self, outputs: Array) -> Array:
-        return outputs
-
-    def cloning_errors(self, outputs: Tensor, batch: Batch) -> Tensor:
-        """Cross-entropy of a softmax over the catalogue, or a sample of it; 0 unless positive."""
-        rivals, items = self.embeddings[1:], batch.extras["item"].long()
-        if len(rivals) <= self.negatives:
-            errors = nn.functional.cross_entropy(outputs @ rivals.T, items - 1, reduction="none")
-        else:
-            picks = torch.from_numpy(self.rng.integers(len(rivals), size=self.negatives))
-            own = (outputs * batch.action).sum(1)
-            others = (outputs @ rivals[picks.to(rivals.device)].T).logsumexp(1)
-            errors = nn.functional.softplus(others + np.log(len(rivals) / self.negatives) - own)
-        counted: Tensor = errors * batch.extras["positive"]
-        return counted
 
 
 class HistoryObservations(Observations):
@@ -122,6 +97,14 @@ class HistoryObservations(Observations):
 
     def encode(self, obs: Nested) -> Nested:
         return obs["embeddings"], obs["ratings"], obs["mask"]
+
+
+class SequenceObservations(Observations):
+    """With the items' numbers too, for an actor that has vectors of its own."""
+
+    def encode(self, obs: Nested) -> Nested:
+        steps = obs.get("packed") or (obs["items"], obs["ratings"], obs["mask"] * 1)
+        return obs["embeddings"], obs["ratings"], obs["mask"], steps
 
 
 @dataclass(frozen=True)
@@ -132,6 +115,12 @@ class Catalog:
     """A row for each item. Row 0 is padding."""
     history_length: int
     state_encoder: type[StateEncoder]
+    trained: int
+    look_alikes: Array
+
+    @property
+    def is_attention(self) -> bool:
+        return self.state_encoder is AttentionEncoder
 
     @property
     def width(self) -> int:
@@ -160,10 +149,31 @@ class HistoryNetworks(Networks):
         mlp = MLP(sizes, self.settings.activation)
         return HistoryNetwork(encoder, mlp, self.settings.dropout if skip else 0, skip)
 
+    @functools.cached_property
+    def _vectors(self) -> Callable[[], Tensor]:
+        fitted = torch.from_numpy(self.catalog.embeddings).to(self.device)
+        return ItemVectors(fitted) if self.catalog.is_attention else lambda: fitted
+
+    def table(self) -> Array:
+        """The vectors by which its actor's queries score the items now."""
+        table, first, alikes = self._vectors(), self.catalog.trained, self.catalog.look_alikes
+        if not isinstance(self._vectors, ItemVectors):
+            return self.catalog.embeddings
+        learned: Array = table.numpy(force=True)
+        if len(alikes):
+            learned[first : first + len(alikes)] = learned[alikes].mean(1)
+        return learned
+
     def head(self) -> Head:
-        embeddings = torch.from_numpy(self.catalog.embeddings).to(self.device)
-        return ItemHead(embeddings, self.settings.negatives, self.rng)
+        vectors, trained = self._vectors, self.catalog.trained
+        return ItemHead(lambda: vectors()[:trained], self.settings.negatives, self.rng)
 
     def actor(self, outputs: int, network: Callable[[int], nn.Module]) -> nn.Module:
-        skip = Skip(self.catalog.history_length, self.catalog.width)
-        return self.make(self.catalog.width, 0, self.settings.hidden, skip).to(self.device)
+        catalog, settings = self.catalog, self.settings
+        length = catalog.history_length
+        if isinstance(self._vectors, ItemVectors):
+            actor = SequenceActor(self._vectors, length, settings.hidden, settings.dropout)
+            return actor.to(self.device)
+        return self.make(catalog.width, 0, settings.hidden, Skip(length, catalog.width)).to(
+            self.device
+        )

@@ -1,6 +1,6 @@
 """Getting recommendations from a checkpoint."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,36 +8,39 @@ import numpy as np
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.notes import note
 from rlbuf.training.errors import InputError
-from rlbuf.training.run.reopening import Trained
 
 from . import loading
-from .items import Items, score_items
+from .items import Items
 from .logs import ranking
 from .logs.preparing import feedback, in_order
 from .reading import Log
-from .task import LogTask
+from .settings import LogTaskSettings
+
+Ranked = tuple[Array, Array]
+"""Lists of items' numbers, best first and 0 where they run out; and their scores."""
 
 
 @dataclass
 class Pasts:
-    """Several people's histories, one after another. Item 0 is unknown to the policy."""
+    """Each history is a stretch of these items. Item 0 is unknown to the policy."""
 
     items: Array
     ratings: Array
-    starts: Array
+    firsts: Array
+    stops: Array
 
 
+@dataclass
 class Recommender:
-    def __init__(self, trained: Trained) -> None:
-        if not isinstance(task := trained.task, LogTask):
-            raise InputError(
-                f"{trained.checkpoint.folder} was not trained on a log, so it has no items."
-            )
-        self.task, self.agent, self.policy = task, trained.team.members[0], trained.team.policy
-        self.items = Items.from_tables(trained.problem.tables)
-        self.rating_scale: list[float] | None = trained.problem.facts["data"]["rating_scale"]
-        self.view = task.view(self.items)
-        self.index = {name: row for row, name in enumerate(self.items.ids.tolist()) if row}
+    data: LogTaskSettings
+    items: Items
+    rating_scale: list[float] | None
+    scores_for: Callable[[Array, Array, Array], Array]
+    length: int
+
+    def __post_init__(self) -> None:
+        self.ids = self.items.ids
+        self.index = {name: row for row, name in enumerate(self.ids.tolist()) if row}
 
     def scaled(self, rating: float | None) -> float:
         """An item with no rating counts as an average one; in a log of clicks, as clicked."""
@@ -51,19 +54,19 @@ class Recommender:
             )
         return (rating - mean) / deviation
 
-    def pasts_in(self, log: Log, user: int | None) -> Pasts:
+    def pasts_in(self, log: Log, user: int | None = None) -> Pasts:
         """Of every user in the log, or of one. The log may be newer than the policy."""
         order = in_order(log)
         order = order if user is None else order[log.user[order] == user]
-        index = np.array([self.index.get(name, 0) for name in log.item_ids.tolist()], np.int32)
+        index = self.items.rows_of(log.item_ids)
         if not index.any():
             raise InputError(
                 "the log has none of the policy's items: its ids look like "
                 f"{str(log.item_ids[0])!r}, and the policy's like {str(self.items.ids[1])!r}."
             )
-        if ("rating" in log.values) != (self.rating_scale is not None):
+        if (log.ratings is not None) != (self.rating_scale is not None):
             raise InputError("of this log and the one that was trained on, only one has ratings.")
-        ratings, scale = log.values.get("rating"), self.rating_scale
+        ratings, scale = log.ratings, self.rating_scale
         if scale and ratings is not None and (ratings.min() < scale[2] or ratings.max() > scale[3]):
             note("The log has ratings beyond those that the policy was trained on.")
         items = index[log.item[order]]
@@ -74,16 +77,19 @@ class Recommender:
                 f"{unknown:,} of {len(items):,} rows have an item that training never saw. A user "
                 "whose latest items are all such gets the most popular ones."
             )
-        return Pasts(items, feedback(log, self.rating_scale)[order], starts)
+        return Pasts(items, feedback(log, self.rating_scale)[order], starts[:-1], starts[1:])
 
-    def recommend(self, pasts: Pasts, k: int) -> Iterator[list[str]]:
-        """Each person's items, best first. With no known item to go by, the popular ones."""
-        firsts, stops = pasts.starts[:-1], pasts.starts[1:]
+    def recommend(self, pasts: Pasts, k: int, allowed: Array | None = None) -> Iterator[Ranked]:
+        """A few histories at a time. With no known item to go by, the popular ones."""
         items, ratings = (np.pad(column, (0, 1)) for column in (pasts.items, pasts.ratings))
-        for part in ranking.in_chunks(len(firsts), len(self.items.ids)):
-            rows = stops[part, None] + np.arange(-self.view.length, 0)
+        firsts, stops = pasts.firsts, pasts.stops
+        for part in ranking.in_chunks(len(firsts), len(self.ids)):
+            rows = stops[part, None] + np.arange(-self.length, 0)
             rows[rows < firsts[part, None]] = -1
-            scores = score_items(self.policy, self.view, items[rows], ratings[rows], rows >= 0)
+            scores = self.scores_for(items[rows], ratings[rows], rows >= 0)
             scores[~items[rows].any(1)] = self.items.popularity
-            for best in ranking.top_unseen(scores, items, firsts[part], stops[part], k):
-                yield self.items.ids[best[best > 0]].tolist()
+            if allowed is not None:
+                scores[:, ~allowed] = -np.inf
+            seen_from = stops if self.data.repeats else firsts
+            best = ranking.top_unseen(scores, items, seen_from[part], stops[part], k)
+            yield best, np.take_along_axis(scores, best, 1)

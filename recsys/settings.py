@@ -6,12 +6,17 @@ from pydantic import Field, field_validator
 
 from rlbuf.training.spec.sections import FileSettings
 
+Role = Literal[
+    "user", "item", "rating", "time", "click", "event", "propensity", "request", "position"
+]
+
 
 class LogTaskSettings(FileSettings):
-    paths = ("path", "embeddings", "cache")
+    paths = ("path", "embeddings", "item_features", "cache")
+    optional = ("events", "repeats", "item_features", "min_context", "blend")
     trained = ("max_history",)
 
-    columns: dict[Literal["user", "item", "rating", "time", "click"], int | str | None] = Field(
+    columns: dict[Role, int | str | None] = Field(
         {}, description="The column for each role, by name or by position from 1."
     )
     separator: str | None = Field(None, description="What separates cells, if not detected.")
@@ -21,6 +26,9 @@ class LogTaskSettings(FileSettings):
     )
     date_format: str | None = Field(None, description="A strftime pattern, if not detected.")
     duplicates: Literal["drop", "keep"] = Field("drop", description="Rows that repeat exactly.")
+    events: dict[str, float | None] | None = Field(
+        None, description="Each event's reward, as in `{view: 0.2, purchase: 1}`. Null drops one."
+    )
     prepare: list[str] = Field(
         [], description="Your own registered steps, run on the log in order."
     )
@@ -31,7 +39,9 @@ class LogTaskSettings(FileSettings):
     reward: dict[str, float] | None = Field(
         None, description="`{column: weight}`. Null: the scaled rating, or the click, or 1."
     )
-    split: Literal["users", "time", "none"] = Field("users", description="How rows are held out.")
+    split: Literal["users", "time", "leave_one_out", "none"] = Field(
+        "users", description="How rows are held out."
+    )
     seed: int | None = Field(
         None, ge=0, lt=2**63, description="Chooses the held-out users. Null is the run's seed."
     )
@@ -39,15 +49,29 @@ class LogTaskSettings(FileSettings):
         0.1, gt=0, lt=0.5, description="The share for validation, and as much again for testing."
     )
     min_history: int = Field(1, ge=1, description="Users with fewer rows are left out.")
+    min_context: int | None = Field(
+        None, ge=1, description="Rows before a scored one. Null: a frame, or 1 with leave_one_out."
+    )
+    repeats: bool = Field(False, description="Whether an item that was seen may be recommended.")
+    blend: float = Field(
+        0.0, ge=0, le=100, description="How much recency_knn's votes add to the policy's scores."
+    )
     frame_size: int = Field(10, ge=1, le=1000, description="Items in a frame.")
     max_history: int | None = Field(
         None, ge=1, le=100_000, description="Items that the agent sees, if not one frame."
     )
     embeddings: str | None = Field(None, description="A file of item vectors. Null fits them.")
+    item_features: str | None = Field(
+        None, description="A table of items, by which those with no rows get their vectors."
+    )
     embedding_size: int = Field(64, ge=2, le=4096, description="The size of fitted embeddings.")
     cache: bool | str = Field(
         True, description="A folder for prepared logs; true is ~/.cache/rlbuf, and false none."
     )
+
+    @property
+    def context(self) -> int:
+        return self.min_context or (1 if self.split == "leave_one_out" else self.frame_size)
 
     @field_validator("prepare", mode="before")
     @classmethod

@@ -1,32 +1,44 @@
 """The task of recommending, learned from a log of interactions."""
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from rlbuf.agents import Agent, Context, LogSettings
+from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, History
+from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.notes import note
 from rlbuf.envs.collect.episodes import Policy, Purpose
 from rlbuf.training.datasets.steps_table import hint_for
+from rlbuf.training.digests import digest_of
 from rlbuf.training.errors import InputError, bad_setting, blaming, did_you_mean
+from rlbuf.training.estimates.report import TRAINED_ON_DATA
 from rlbuf.training.idle import note_if_given
 from rlbuf.training.registry import parts
 from rlbuf.training.saved.checkpoints import Checkpoint
+from rlbuf.training.schedules import Learner
 from rlbuf.training.spec.model import Spec
 from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task
 
-from . import loading
+from . import estimating, followers, loading
 from .evaluator import RankingEvaluator
-from .items import PREFIX, Items
+from .items import PREFIX, Items, continuing
 from .logs import synthetic
-from .logs.histories import Part
-from .networks import Catalog, HistoryNetworks, HistoryObservations
+from .logs.histories import Histories, Part
+from .logs.preparing import check_propensities
+from .networks import Catalog, HistoryNetworks, HistoryObservations, SequenceObservations
 from .reading.names import is_header_of_a_log
+from .recommender import Recommender
+from .reinforce import Reinforce
 from .settings import LogTaskSettings
+from .views import LogView, returns_of
 
 _ROWS_AT_ONCE = 1 << 18
 _NO_ENV = "id kwargs num_envs workers normalize wrappers action_bounds action_mask"
@@ -44,6 +56,13 @@ def _check_name(role: str, name: object, setting: str) -> None:
         )
 
 
+def _settle(spec: Spec, name: str, value: object) -> None:
+    """An agent's setting, where it is null."""
+    if spec.agent.get(name) is None:
+        settings = spec.agent.settings.model_copy(update={name: value})
+        spec.agent = replace(spec.agent, settings=settings)
+
+
 class LogTask(Task):
     """A log of who rated or clicked what, or `synthetic` for a generated one."""
 
@@ -54,7 +73,7 @@ class LogTask(Task):
         ("eval.episodes", "eval.max_steps", *(f"env.{name}" for name in _NO_ENV.split())),
         "on a log",
     )
-    metrics = ("hit_rate", "ndcg")
+    metrics = ("hit_rate", "ndcg", "reward_hit_rate", "loss")
     table_prefix = PREFIX
     always_validates = True
     used_through = "a recommender: use `rlbuf recommend`"
@@ -97,6 +116,14 @@ class LogTask(Task):
         for name in data.prepare:
             _check_name("function", name, "data.prepare")
         super().check(spec)
+        if spec.eval.metric == "loss" and "goal" not in spec.eval.model_fields_set:
+            spec.eval.goal = "min"
+        if issubclass(agent.part, Reinforce):
+            _settle(spec, "top_k", spec.eval.k)
+            if spec.buffer.n_step > 1:
+                raise bad_setting("buffer.n_step", ": reinforce sums all that follows. Remove it.")
+        if data.split == "leave_one_out":
+            note_if_given(spec, "data.held_out", "with split: leave_one_out")
         note_if_given(spec, "encoder channels layer_norm data.map", "on a log")
         if data.embeddings:
             note_if_given(spec, "data.embedding_size", "with data.embeddings")
@@ -112,38 +139,153 @@ class LogTask(Task):
 
     def _catalog(self, items: Items) -> Catalog:
         encoder = parts("state_encoder")[str(self.spec.agent.get("state_encoder"))]
-        return Catalog(items.embeddings, self.view(items).length, encoder)
+        length = self.view(items).length
+        return Catalog(items.embeddings, length, encoder, items.trained, items.look_alikes)
+
+    def _histories(self, saved: Problem | None) -> tuple[Histories, str]:
+        histories, fingerprint = loading.load(self.settings, self.spec.seed)
+        if saved:
+            trained = Items.from_tables(saved.tables)
+            if np.array_equal(histories.item_ids, trained.ids[: len(histories.item_ids)]):
+                # A fit on another machine may differ.
+                histories = replace(histories, item_ids=trained.ids, embeddings=trained.embeddings)
+        elif start := self.spec.train.init_from:
+            checkpoint = Checkpoint(Path(start))
+            with blaming("train.init_from", ValueError):
+                if f"{PREFIX}ids" not in checkpoint.weights():
+                    raise ValueError("it was not trained on a log")
+                before, count = Items.from_tables(checkpoint.weights()), len(histories.item_ids)
+                histories = continuing(histories, before, refits=not self.settings.embeddings)
+            if gone := len(histories.item_ids) - count:
+                note(f"{gone:,} of its items have no training row now, and stay as they were.")
+            is_other = checkpoint.manifest["data"]["fingerprint"] != fingerprint
+            if is_other and self.settings.split == "users":
+                note(
+                    "The earlier run may have learned from users that this one holds out, which "
+                    "would flatter its score. Splits by time and leave_one_out are safe."
+                )
+        return histories, fingerprint
 
     def open(self, saved: Problem | None) -> Problem:
-        self.histories, fingerprint = loading.load(self.settings, self.spec.seed)
-        histories, trained = self.histories, saved and Items.from_tables(saved.tables)
-        if trained and np.array_equal(histories.item_ids, trained.ids):
-            histories.embeddings = trained.embeddings  # a fit on another machine may differ
-        self.items = Items.of(histories)
-        self.evaluator = RankingEvaluator(self.spec.eval, histories, self.view(self.items))
-        if not (saved or self.no_score or len(histories.cases(Part.TEST))):
-            note(
-                f"No held-out row follows a full frame of {histories.frame_size}, so nothing can "
-                "be "
-                "scored. Lower data.frame_size."
-            )
+        self.histories, fingerprint = self._histories(saved)
+        spec, data, histories = self.spec, self.settings, self.histories
+        self.items, self._worth = Items.of(histories), histories.reward
+        if histories.rating_scale and not (data.reward or data.events):
+            mean, deviation, least, _ = histories.rating_scale
+            self._worth = histories.reward + np.float32((mean - least) / deviation)
+        self.evaluator = RankingEvaluator(spec.eval, data, histories, self._worth)
+        if issubclass(spec.agent.part, Reinforce):
+            self._check_for_reinforce()
+        if not (saved or self.no_score or len(self.evaluator.cases(Purpose.TEST))):
+            note(f"{self._no_cases.capitalize()}, so nothing can be scored. {self._for_more_cases}")
         facts = {"data": {"fingerprint": fingerprint, "rating_scale": histories.rating_scale}}
-        return Problem(*self._catalog(self.items).spaces(), 1, self.items.tables(), facts)
+        return Problem(*self._catalog(self.items).spaces(), 1, self._tables(saved), facts)
+
+    def _tables(self, saved: Problem | None) -> followers.LateTables:
+        tables = followers.LateTables(self.items.tables())
+        if saved:
+            tables |= {name: own for name, own in saved.tables.items() if name in followers.NAMES}
+        elif self.settings.blend:
+            tables |= {n: functools.partial(self._followers_table, n) for n in followers.NAMES}
+        return tables
+
+    def _followers_table(self, name: str) -> Array:
+        return self._followers[name]
+
+    @functools.cached_property
+    def _followers(self) -> dict[str, Array]:
+        settings = self.evaluator.tuned("recency_knn")[1]
+        return followers.count_followers(self.evaluator.rivals, settings)
+
+    def _check_for_reinforce(self) -> None:
+        _settle(self.spec, "fit_propensities", (logged := self.histories.propensity) is None)
+        if not self._worth.any():
+            raise bad_setting("data.reward", ": every reward is 0, so reinforce cannot learn.")
+        if not self.spec.agent.get("fit_propensities"):
+            if logged is None:
+                raise bad_setting("agent.fit_propensities", " is false, and the log has none.")
+            with loading.blaming_data():
+                check_propensities(logged)
+
+    @property
+    def _no_cases(self) -> str:
+        if (context := self.settings.context) > 1:
+            return f"no held-out row follows a full frame of {context}"
+        return "no held-out positive has a row before it"
+
+    @property
+    def _for_more_cases(self) -> str:
+        cure = "Lower data.frame_size, or set data.min_context: 1."
+        return cure if self.settings.context > 1 else "Try another data.split."
+
+    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
+        """What was learned for each item follows its id."""
+        weights = checkpoint.weights()
+        rows = Items.from_tables(weights).rows_of(self.items.ids)
+        return {
+            name: own[rows] if name.endswith(".vectors.correction") else own
+            for name, own in weights.items()
+            if not name.startswith(PREFIX)
+        }
 
     def context(self, context: Context, problem: Problem) -> Context:
-        catalog = self._catalog(Items.from_tables(problem.tables))
-        networks = functools.partial(HistoryNetworks, catalog=catalog)
-        return replace(
-            context, catalog=catalog, observations=HistoryObservations, networks=networks
-        )
+        if self.settings.blend and followers.NAMES[0] not in problem.tables:
+            raise bad_setting("data.blend", ": this policy was trained with none, so must be 0.")
+        items, self._problem = Items.from_tables(problem.tables), problem
+        catalog, self._view = self._catalog(items), self.view(items)
+
+        def networks(*arguments: Any) -> HistoryNetworks:
+            self.networks = HistoryNetworks(*arguments, catalog=catalog)  # type: ignore[misc]
+            return self.networks
+
+        observations = SequenceObservations if catalog.is_attention else HistoryObservations
+        return replace(context, catalog=catalog, observations=observations, networks=networks)
+
+    @functools.cached_property
+    def blend(self) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+        has_ratings = self._problem.facts["data"]["rating_scale"] is not None
+        return followers.blending(self._problem.tables, self.settings.blend, has_ratings)
+
+    def scorer(self, policy: Policy) -> Callable[[Array, Array, Array], Array]:
+        """From histories, as `History.present` takes them, to (histories, catalogue) scores."""
+        table = torch.from_numpy(self.networks.table())
+
+        def scores(items: Array, ratings: Array, mask: Array) -> Array:
+            obs = self._view.present(items, ratings, mask)
+            queries = policy(policy.start(len(items)), obs, None, "greedy")[1]
+            past = torch.from_numpy(items * mask).long(), torch.from_numpy(ratings)
+            return self.blend(torch.from_numpy(queries) @ table.T, *past).numpy()
+
+        return scores
+
+    def recommender(self, team: Team, problem: Problem) -> Recommender:
+        items, scale = Items.from_tables(problem.tables), problem.facts["data"]["rating_scale"]
+        return Recommender(self.settings, items, scale, self.scorer(team.policy), self._view.length)
+
+    def estimate(self, team: Team, problem: Problem, path: Path) -> Score:
+        data = self.settings.model_copy(update={"path": str(path)})
+        found = estimating.estimate(self.recommender(team, problem), data)
+        if problem.facts["data"]["fingerprint"].startswith(digest_of(path)[:8]):
+            found["findings"].append(TRAINED_ON_DATA)
+        return found
 
     def buffer_of(self, part: Part, near: Path) -> Buffer:
-        rows = self.histories.transitions(part)
-        buffer = self.new_buffer(max(len(rows), 1), near, view=self.view(self.items))
+        histories, agent, returns = self.histories, self.spec.agent, None
+        rows, packs = histories.transitions(part), self._catalog(self.items).is_attention
+        if issubclass(agent.part, Reinforce):
+            returns = returns_of(histories, rows, self._worth, agent.settings.gamma)
+        view = LogView(self.view(self.items), histories, rows, packs, returns)
+        buffer = self.new_buffer(max(len(rows), 1), near, view=view)
         with blaming("data.path", ValueError, MemoryError):
             for start in range(0, len(rows), _ROWS_AT_ONCE):
-                buffer.extend(self.histories.steps(rows[start : start + _ROWS_AT_ONCE]))
+                buffer.extend(histories.steps(rows[start : start + _ROWS_AT_ONCE]))
         return buffer
+
+    def start(self, team: Team, learners: Sequence[Learner]) -> None:
+        super().start(team, learners)
+        if self.networks.catalog.is_attention:  # the batch's size counts steps
+            schedule = learners[0].schedule
+            schedule.batch_size = -(-schedule.batch_size // self._view.length)
 
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
         return self.buffer_of(Part.TRAIN, near)
@@ -153,7 +295,9 @@ class LogTask(Task):
         return "Hold some rows out with data.split" if self.settings.split == "none" else None
 
     def score(self, policy: Policy, purpose: Purpose) -> Score:
-        score = {} if self.no_score else self.evaluator(policy, purpose)
+        if self.no_score:
+            return {}
+        score = self.evaluator(self.scorer(policy), self._view.length, purpose)
         if score and purpose is Purpose.TEST:
             score["synthetic"] = self.settings.path == synthetic.NAME
         return score
@@ -176,7 +320,5 @@ class LogTask(Task):
             raise self.other_data(checkpoint)
         super().reopen(checkpoint, saved)
         if not len(self.evaluator.cases(Purpose.TEST)):
-            raise InputError(
-                f"no held-out row follows a full frame of {self.histories.frame_size}."
-            )
+            raise InputError(f"{self._no_cases}.")
         return {"log": self.spec.subject}

@@ -370,8 +370,10 @@ def export(
         ),
     ] = None,
     k: Annotated[
-        str, typer.Option("-k", metavar="N", help="How many items a bundle gives.")
-    ] = "10",
+        str | None,
+        typer.Option("-k", metavar="N", help="Items that a bundle gives: 10, or a slate."),
+    ] = None,
+    scores: Annotated[bool, typer.Option("--scores", help="A bundle gives scores too.")] = False,
     names: Names = None,
     trust: Trust = False,
     as_json: Json = False,
@@ -382,13 +384,13 @@ def export(
         from .commands.export import export
 
         raise typer.Exit(
-            export(source, out, form, _count("-k", k) or 1, names or [], trust, as_json)
+            export(source, out, form, _count("-k", k), scores, names or [], trust, as_json)
         )
 
 
 @app.command()
 def recommend(
-    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint or run, trained on a log.")],
+    checkpoint: Annotated[Path, typer.Argument(help="A run on a log, or in the slate simulator.")],
     user: Annotated[
         str | None, typer.Option(metavar="ID", help="For this user of the log.")
     ] = None,
@@ -400,7 +402,12 @@ def recommend(
     ] = None,
     everyone: Annotated[bool, typer.Option("--all", help="For every user. Needs --out.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a CSV here.")] = None,
-    k: Annotated[str, typer.Option("-k", metavar="N", help="How many items.")] = "10",
+    k: Annotated[str | None, typer.Option("-k", metavar="N", help="Items: 10, or a slate.")] = None,
+    allow: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Only these items, one id a line.")
+    ] = None,
+    exclude: Annotated[Path | None, typer.Option(metavar="FILE", help="Never these items.")] = None,
+    scores: Annotated[bool, typer.Option("--scores", help="The CSV has scores too.")] = False,
     titles: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table of item ids and their titles.")
     ] = None,
@@ -408,13 +415,43 @@ def recommend(
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Recommend items that a user has not seen."""
+    """Recommend items for a user, a history, or everyone."""
 
     with _reporting():
         from .commands.recommend import Request, recommend
 
-        request = Request(user, history, history_file, everyone, _count("-k", k) or 1, out, titles)
+        request = Request(
+            user,
+            history,
+            history_file,
+            everyone,
+            _count("-k", k),
+            out,
+            titles,
+            allow,
+            exclude,
+            scores,
+        )
         raise typer.Exit(recommend(checkpoint, request, assignments or [], trust, as_json))
+
+
+@app.command()
+def simulate(
+    policy: Annotated[str, typer.Argument(help="A recommender's run, or a baseline's name.")],
+    sessions: Annotated[str, typer.Option(metavar="N", help="How many to play.")] = "500",
+    explore: Annotated[float, typer.Option(help="The chance that an item is a random one.")] = 0.0,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the log, as CSV.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the users and their luck.")] = 0,
+    assignments: Assignments = None,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Play a recommender in the slate simulator, for its true return or for a log."""
+    with _reporting():
+        from .commands.simulate import simulate
+
+        count = _count("--sessions", sessions) or 1
+        simulate(policy, count, explore, out, seed, assignments or [], trust, as_json)
 
 
 @app.command()

@@ -48,6 +48,9 @@ class Demonstrations:
             raise bad_setting(KEY, f" are one learner's rows, and this env has {seats} seats.")
         if self._settings.cloning and not can_clone(spec):
             raise bad_setting(f"{KEY}.cloning", " is for dqn, sac, td3 and ddpg. Remove it.")
+        if self._settings.cloning is None:
+            self._settings.cloning = float(can_clone(spec))
+        self._settings.cloning_steps = self._settings.cloning_steps or max(1, spec.length // 2)
         with opened(self._settings, KEY) as data:
             if not data.has_rewards:
                 raise FormatError(
@@ -106,7 +109,7 @@ class Demonstrations:
             parts = [self._buffer.sample(size - count, beta)] if size > count else []
             batch = stacked([*parts, replace(shown, ids=-1 - shown.ids)])
             is_shown = batch.ids < 0
-        if weight := faded(settings.cloning, self._step, settings.cloning_steps):
+        if weight := faded(settings.cloning or 0, self._step, settings.cloning_steps or 1):
             weights = np.zeros(batch.reward.shape, np.float32)
             weights[is_shown] = weight
             batch.extras[DEMONSTRATED] = weights

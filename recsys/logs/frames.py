@@ -12,7 +12,8 @@ from ..reading import Log, LogError
 
 def to_frame(log: Log) -> pl.DataFrame:
     ids = {"user": pl.Series(log.user_ids)[log.user], "item": pl.Series(log.item_ids)[log.item]}
-    return pl.DataFrame(ids | ({} if log.time is None else {"time": log.time}) | log.values)
+    order = {"time": log.time, "request": log.request}
+    return pl.DataFrame(ids | {n: own for n, own in order.items() if own is not None} | log.values)
 
 
 def _numbered(column: pl.Series) -> tuple[Array, Array]:
@@ -21,7 +22,7 @@ def _numbered(column: pl.Series) -> tuple[Array, Array]:
 
 
 def from_columns(columns: pl.DataFrame | Mapping[str, Array]) -> Log:
-    """Besides `user`, `item` and `time`, every numeric column is kept."""
+    """Besides `user`, `item`, `time` and `request`, every numeric column is kept."""
     if not isinstance(columns, pl.DataFrame | Mapping):
         raise LogError(f"it must return a polars DataFrame, not {type(columns).__name__}")
     frame = pl.DataFrame(columns)
@@ -29,7 +30,7 @@ def from_columns(columns: pl.DataFrame | Mapping[str, Array]) -> Log:
         raise LogError("it must leave some rows, and the columns user and item")
     values = {
         column.name: column.cast(pl.Float32).to_numpy(writable=True)
-        for column in frame.drop("user", "item", "time", strict=False)
+        for column in frame.drop("user", "item", "time", "request", strict=False)
         if column.dtype.is_numeric() or column.dtype == pl.Boolean
     }
     for name in frame.columns:
@@ -40,4 +41,5 @@ def from_columns(columns: pl.DataFrame | Mapping[str, Array]) -> Log:
     return Log(
         user=user, item=item, user_ids=user_ids, item_ids=item_ids, time=time, values=values,
         columns={}, findings=[],
+        request=frame["request"].hash().to_numpy() if "request" in frame else None,
     )  # fmt: skip

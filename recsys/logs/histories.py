@@ -36,6 +36,13 @@ class Histories:
     """The mean, deviation, least and most of the training part's ratings."""
     frame_size: int
     findings: list[Finding]
+    trained: int
+    """Items from this one on have no training row."""
+    look_alikes: Array
+    """For the first of those: the trained items whose features are most like theirs."""
+    propensity: Array | None = None
+    slate_start: Array | None = None
+    """The first of the rows that were shown together with each."""
 
     def state(self) -> State:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -77,12 +84,20 @@ class Histories:
             before, now["item"], self.reward[rows], now, ends, never, self.user[rows], extras
         )
 
-    def cases(self, part: Part) -> Array:
-        """The part's positives that follow a full frame."""
+    def stops(self, rows: Array) -> Array:
+        """Where the past ends that was known when each row's item was chosen."""
+        return rows if self.slate_start is None else self.slate_start[rows]
+
+    def lengths(self, rows: Array) -> Array:
+        """Of that past."""
+        return np.asarray(self.stops(rows) - self.first_rows(rows))
+
+    def cases(self, part: Part, context: int | None = None) -> Array:
+        """The part's positives that follow so many rows, or a full frame."""
         rows = np.flatnonzero((self.part == part) & self.positive)
-        return rows[rows - self.first_rows(rows) >= self.frame_size]
+        return rows[self.lengths(rows) >= (context or self.frame_size)]
 
     def before(self, rows: Array, length: int) -> Array:
         """(rows, length): the rows that led up to each, oldest first, with -1 as padding."""
-        earlier = rows[:, None] + np.arange(-length, 0)
+        earlier = self.stops(rows)[:, None] + np.arange(-length, 0)
         return np.where(earlier >= self.first_rows(rows)[:, None], earlier, -1)

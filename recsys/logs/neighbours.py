@@ -77,7 +77,7 @@ class Neighbours:
         self._weights = ((self.counts + SHRINKAGE) ** -0.5).astype(np.float32)
 
     @functools.cached_property
-    def _places(self) -> tuple[Array, Array]:
+    def places(self) -> tuple[Array, Array]:
         """Where each item occurs, and where its stretch of that list begins."""
         places = np.empty(len(self.items), np.int32)
         first_place = np.concatenate([[0], np.cumsum(self.counts)])
@@ -113,7 +113,7 @@ class Neighbours:
         return out
 
     def _walk(self, frames: Array, out: Array) -> None:
-        places, first_place = self._places
+        places, first_place = self.places
         _add_similarities(
             self.items, self.owners, places, first_place, self._weights, self.window, frames, out
         )

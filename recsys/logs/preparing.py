@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from rlbuf.buffers.data import Array
 
 from ..reading import Finding, Log, LogError
+from .features import look_alikes
 from .histories import Histories, Part
 from .neighbours import unit_scale
 
@@ -36,21 +38,55 @@ def _finding(code: str, message: str) -> Finding:
 
 
 def in_order(log: Log) -> Array:
-    """The rows by user and then by time. Ties keep the file's order."""
+    """The rows by user and then by time, with each slate together. Ties keep the file's order."""
     order = np.arange(len(log.user)) if log.time is None else np.argsort(log.time, kind="stable")
-    return order[np.argsort(log.user[order], kind="stable")]
+    order = order[np.argsort(log.user[order], kind="stable")]
+    if log.request is None:
+        return order
+    slates = pl.DataFrame({"user": log.user[order], "request": log.request[order]}).with_row_index()
+    firsts = slates.select(pl.col("index").min().over("user", "request")).to_series().to_numpy()
+    return order[np.lexsort((log.values.get("position", log.user)[order], firsts))]
+
+
+def slate_starts(log: Log, order: Array) -> Array | None:
+    """For each of the rows in this order, the first that was shown together with it."""
+    if log.request is None:
+        return None
+    is_first = np.append(True, (np.diff(log.user[order]) != 0) | (np.diff(log.request[order]) != 0))
+    return np.asarray(np.flatnonzero(is_first)[is_first.cumsum() - 1])
 
 
 def feedback(log: Log, scale: list[float] | None) -> Array:
     """What a history says of each item besides its id."""
-    if scale is not None and "rating" in log.values:
-        scaled: Array = (log.values["rating"] - np.float32(scale[0])) / np.float32(scale[1])
+    if scale is not None and log.ratings is not None:
+        scaled: Array = (log.ratings - np.float32(scale[0])) / np.float32(scale[1])
         return scaled
     return log.values.get("click", np.ones(len(log.user), np.float32))
 
 
-def _split(log: Log, kept: Array, plan: Plan) -> Array:
+def rewards(log: Log, weights: Mapping[str, float] | None, scale: list[float] | None) -> Array:
+    if weights:
+        return np.asarray(np.sum([np.float32(w) * log.values[n] for n, w in weights.items()], 0))
+    return log.values["event"] if "event" in log.values else feedback(log, scale)
+
+
+def _last_two(log: Log, positive: Array) -> Array:
+    """Each user's last two positives are held out, with what follows them, if they have three."""
+    order, part = in_order(log), np.zeros(len(log.user), np.int8)
+    user, counted = log.user[order], positive[order].cumsum()
+    totals = np.bincount(log.user, positive)
+    held = (counted - totals.cumsum()[user] + 2).clip(0, 2) * (totals[user] > 2)
+    if (starts := slate_starts(log, order)) is not None:  # a slate is held out whole
+        np.maximum.at(held, starts, held.copy())
+        held = held[starts]
+    part[order] = held
+    return part
+
+
+def _split(log: Log, kept: Array, positive: Array, plan: Plan) -> Array:
     part = np.zeros(len(log.user), np.int8)
+    if plan.split == "leave_one_out":
+        return _last_two(log, positive)
     if plan.split == "users":
         users = np.random.default_rng(plan.seed).permutation(
             np.flatnonzero(np.bincount(log.user[kept]))
@@ -70,7 +106,7 @@ def _split(log: Log, kept: Array, plan: Plan) -> Array:
 
 
 def _positive(log: Log, rule: str | Mapping[str, float] | None) -> Array:
-    rule = rule or ("click" if "click" in log.values else "all")
+    rule = rule or next((name for name in ("click", "event") if name in log.values), "all")
     positives = np.ones(len(log.user), bool)
     if not isinstance(rule, str):
         for name, least in rule.items():
@@ -85,6 +121,7 @@ def prepare(
     plan: Plan,
     given: tuple[Array, Array] | None = None,
     progress: Callable[[float], None] = lambda share: None,
+    features: pl.DataFrame | None = None,
 ) -> Histories:
     """`given` is the ids and vectors of the user's own embeddings."""
     findings = list(log.findings)
@@ -98,7 +135,7 @@ def prepare(
         findings.append(_finding("short_histories", text))
     if not kept.any():
         raise LogError(f"no user has {plan.min_history} rows or more", ("min_history",))
-    part, positive = _split(log, kept, plan), _positive(log, plan.positive)
+    part = _split(log, kept, positive := _positive(log, plan.positive), plan)
     trains = kept & (part == Part.TRAIN)
     if not trains.any():
         raise LogError("the log is too small to hold any of it out. Use split: none", ("split",))
@@ -106,23 +143,30 @@ def prepare(
         raise LogError("no training row counts as positive", ("positive",))
 
     scale, liked = None, log.values["like"] > 0 if "like" in log.values else None
-    if "rating" in log.values:
-        ratings = log.values["rating"][trains]
+    if log.ratings is not None:
+        ratings = log.ratings[trains]
         scale = [float(ratings.mean(dtype=float)), float(ratings.std(dtype=float)) or 1.0]
         scale += [float(ratings.min()), float(ratings.max())]
-        liked = log.values["rating"] >= np.float32(scale[0])
-    rating = reward = feedback(log, scale)
-    if plan.reward:
-        reward = np.sum([np.float32(w) * log.values[name] for name, w in plan.reward.items()], 0)
+        liked = log.ratings >= np.float32(scale[0])
+    rating = feedback(log, scale)
+    reward = rewards(log, plan.reward, scale) if plan.reward or "event" in log.values else rating
 
     known = np.bincount(log.item[trains], minlength=len(log.item_ids)) > 0
     index = (np.cumsum(known) * known).astype(np.int32)
+    ids, alikes = np.append("", log.item_ids[known]), np.zeros((0, 0), np.int32)
+    if features is not None:
+        others, alikes = look_alikes(features, ids, np.bincount(index[log.item[trains]]), findings)
+        row_of = {name: row for row, name in enumerate(others, len(ids))}
+        index[~known] = [row_of.get(name, 0) for name in log.item_ids[~known].tolist()]
+        ids = np.append(ids, others) if others else ids
     order = in_order(log)
     order = order[kept[order]]
     histories = Histories(
         log.user[order], index[log.item[order]], rating[order], reward[order], positive[order],
-        None if liked is None else liked[order], part[order], np.append("", log.item_ids[known]),
-        np.zeros((0, 0), np.float32), scale, plan.frame_size, findings,
+        None if liked is None else liked[order], part[order], ids,
+        np.zeros((0, 0), np.float32), scale, plan.frame_size, findings, int(known.sum()) + 1,
+        alikes, log.values["propensity"][order] if "propensity" in log.values else None,
+        slate_starts(log, order),
     )  # fmt: skip
     del order, rating, reward
     if not len(histories.transitions(Part.TRAIN)):
@@ -131,12 +175,14 @@ def prepare(
         histories.embeddings = histories.neighbours.embeddings(plan.embedding_size, progress)
     else:
         histories.embeddings = _match_embeddings(histories, log, *given)
+    if len(alikes):
+        histories.embeddings[histories.trained :] = histories.embeddings[alikes].mean(1)
     return histories
 
 
 def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array) -> Array:
     row_of = {name: row for row, name in enumerate(ids.tolist())}
-    names = histories.item_ids[1:].tolist()
+    names = histories.item_ids[1 : histories.trained].tolist()
     rows = np.array([row_of.get(name, -1) for name in names])
     if (rows < 0).all():
         raise LogError(
@@ -153,7 +199,7 @@ def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array
     in_log = np.isin(ids, log.item_ids)
     for unused, why in (
         (~in_log, "are not in the log"),
-        (in_log & ~np.isin(ids, histories.item_ids[1:]), "have no training row"),
+        (in_log & ~np.isin(ids, names), "have no training row"),
     ):
         if unused.any():
             text = (
@@ -161,6 +207,15 @@ def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array
                 f"their items, such as {str(ids[unused.argmax()])!r}, {why}."
             )
             histories.findings.append(_finding("unused_embeddings", text))
-    table = np.zeros((len(names) + 1, vectors.shape[1]), np.float32)
-    table[1:][rows >= 0] = vectors[rows[rows >= 0]]
+    table = np.zeros((len(histories.item_ids), vectors.shape[1]), np.float32)
+    table[1 : histories.trained][rows >= 0] = vectors[rows[rows >= 0]]
     return unit_scale(table, histories.neighbours.counts)
+
+
+def check_propensities(chances: Array) -> None:
+    if len(bad := chances[~((chances > 0) & (chances <= 1))]):
+        raise LogError(
+            "a propensity is the chance that a row's item had, above 0 and at most 1. "
+            f"{len(bad):,} are not, such as {bad[0]:g}",
+            ("columns", "propensity"),
+        )

@@ -1,4 +1,4 @@
-"""Next-item ranking over the whole catalogue, leaving out what each user has already seen."""
+"""Next-item ranking over the whole catalogue."""
 
 from collections.abc import Callable, Iterator
 
@@ -7,7 +7,7 @@ import numpy as np
 from rlbuf.buffers.data import Array, kernel
 from rlbuf.buffers.data.progress import Progress
 
-from .histories import Histories, Part
+from .histories import Histories
 
 Scorer = Callable[[Array], Array]
 """From rows of the histories to (rows, catalogue) float32 scores for what comes at each."""
@@ -50,73 +50,39 @@ def in_chunks(count: int, catalog_size: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def choose_cases(histories: Histories, part: Part, most: int | None) -> Array:
-    rows = histories.cases(part)
-    most = most or int(MAX_SCORES / len(histories.item_ids))
+def sample(rows: Array, most: int) -> Array:
     if len(rows) <= most:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 @kernel
-def _count_repeats(items: Array, firsts: Array, rows: Array) -> int:
+def count_repeats(items: Array, firsts: Array, stops: Array, rows: Array) -> int:
     repeats = 0
     for case in range(len(rows)):
-        for at in range(firsts[case], rows[case]):
+        for at in range(firsts[case], stops[case]):
             if items[at] and items[at] == items[rows[case]]:
                 repeats += 1
                 break
     return repeats
 
 
-def count_cases(histories: Histories, rows: Array, part: Part) -> dict[str, int]:
-    """What the figures rest on, and the cases that no scorer can hit."""
-    return {
-        "cases_before_sampling": len(histories.cases(part)),
-        "liked_cases": 0 if histories.liked is None else int(histories.liked[rows].sum()),
-        "unknown_item_cases": int(np.count_nonzero(histories.item[rows] == 0)),
-        "repeat_cases": _count_repeats(histories.item, histories.first_rows(rows), rows),
-    }
-
-
-def baseline_scorers(
-    histories: Histories, tick: Callable[[], None] = lambda: None
-) -> dict[str, Scorer]:
-    """`tick` is called often within a call of a slow scorer."""
-    neighbours = histories.neighbours
-    counts = neighbours.counts.astype(np.float32)
-
-    def item_knn(rows: Array) -> Array:
-        frames = histories.before(rows, histories.frame_size)
-        scores = neighbours.scores(histories.item[frames] * histories.positive[frames], tick)
-        scores += counts * np.float32(1e-9 / counts.max())  # popularity orders what it cannot
-        return scores
-
-    return {"popular": lambda rows: np.tile(counts, (len(rows), 1)), "item_knn": item_knn}
-
-
-def rank(
-    histories: Histories,
-    rows: Array,
-    scorer: Scorer,
-    k: int,
+def lists_for(
+    histories: Histories, rows: Array, scorer: Scorer, k: int, repeats: bool,
     progress: Progress = lambda share: None,
-) -> dict[str, object]:
-    firsts, lists = histories.first_rows(rows), []
+) -> Array:  # fmt: skip
+    stops, lists = histories.stops(rows), []
+    firsts = stops if repeats else histories.first_rows(rows)
     for part in in_chunks(len(rows), len(histories.item_ids)):
         progress(part.start / len(rows))
-        lists.append(top_unseen(scorer(rows[part]), histories.item, firsts[part], rows[part], k))
-    best = np.concatenate(lists)
-    found = (best == histories.item[rows, None]) & (best > 0)
-    hits, gains = found.any(1), found @ (1 / np.log2(np.arange(best.shape[1]) + 2))
-    result: dict[str, object] = {"hit_rate": float(hits.mean()), "ndcg": float(gains.mean())}
-    if histories.liked is not None and (liked := histories.liked[rows]).any():
-        result["liked"] = {
-            "hit_rate": float(hits[liked].mean()),
-            "ndcg": float(gains[liked].mean()),
-        }
-    coverage = np.count_nonzero(np.unique(best)) / (len(histories.item_ids) - 1)
-    return result | {"coverage": coverage, "diversity": diversity(best, histories.embeddings)}
+        lists.append(top_unseen(scorer(rows[part]), histories.item, firsts[part], stops[part], k))
+    return np.concatenate(lists)
+
+
+def gains_of(lists: Array, items: Array) -> Array:
+    """Each case's NDCG, which is 0 for a miss."""
+    found = (lists == items[:, None]) & (lists > 0)
+    return np.asarray(found @ (1 / np.log2(np.arange(lists.shape[1]) + 2)))
 
 
 def diversity(lists: Array, embeddings: Array) -> float:

@@ -49,6 +49,7 @@ def _length_bins(lengths: Array) -> Bins:
 def summarize(path: Path, log: Log) -> Summary:
     lengths = np.bincount(log.user)
     means = {name: float(column.mean(dtype=np.float64)) for name, column in log.values.items()}
+    means = {name: mean for name, mean in means.items() if name != "position"}
     histograms = {"History lengths": _length_bins(lengths)}
     if "rating" in log.values:
         histograms["Ratings"] = _rating_bins(log.values["rating"])

@@ -14,9 +14,10 @@ from rlbuf.training.reading.findings import Findings, listed, quoted
 from rlbuf.training.reading.numbers import Numbers, is_missing
 from rlbuf.training.reading.source import Source, opened
 
+from .events import rewards_of
 from .ids import Ids
 from .model import ROLES, Log, LogError, LogFormat
-from .names import RESPONSES
+from .names import FIGURES
 from .roles import ambiguity, choose_extra, choose_roles, date_beside, rival_times
 from .suspicions import sorted_by_item, swapped_columns
 from .times import Times, in_one_order
@@ -57,11 +58,21 @@ class _Reader:
 
         self.names, self.findings = source.names, findings
         self.roles = roles = choose_roles(source, sample, format, findings)
-        self.value_at = {r: i for r, i in roles.items() if r == "rating" or r in RESPONSES}
-        self.value_at |= choose_extra(source, roles, extra)
+        self.value_at = {r: i for r, i in roles.items() if r in FIGURES}
+        self.value_at |= choose_extra(source, roles, [n for n in extra if n != "event"])
         self.numbers = {i: numbers(i) for i in self.value_at.values()}
         self.values: dict[int, list[Array]] = {i: [] for i in self.numbers}
-        self.ids = {role: Ids(role, findings) for role in ("user", "item")}
+        self.ids = {role: Ids(role, findings) for role in ("user", "item") if role in roles}
+        self.events = format.events or {}
+        self.requests: list[Array] = []
+        if self.events:
+            self.values[roles["event"]] = []
+        elif "event" in roles:
+            raise LogError(
+                f"each event needs a reward: set {format.section}.events, as in "
+                "{view: 0.2, purchase: 1}.",
+                ("events",),
+            )
         self.times, self.date_at = None, None
         if "time" in roles:
             self.times = Times(numbers(roles["time"]), format.date_format, findings)
@@ -137,8 +148,17 @@ class _Reader:
                 column = column.set(empty, 0)
             require(name, cells, column.is_finite().fill_null(False))
             values[position] = column
+        if self.events:
+            cells = block[str(position := self.roles["event"])]
+            require("event", cells, cells != "")
+            values[position] = rewards_of(cells, lines, self.events, self.findings)
+            is_sound &= values[position].is_not_null()
 
         block = block.filter(is_sound)
+        if "request" in self.roles:  # a row with none stands alone
+            cells = block[str(self.roles["request"])]
+            own = pl.when(cells == "").then(block["line"].hash()).otherwise(cells.hash())
+            self.requests.append(pl.select(own).to_series().to_numpy())
         for role, ids in self.ids.items():
             ids.keep(block[str(self.roles[role])])
         for position, column in values.items():
@@ -195,17 +215,20 @@ class _Reader:
             )  # fmt: skip
             keep[rows] = False
         kept = slice(None) if keep.all() else keep
-        (user, user_ids), (item, item_ids) = (
+        *users, (item, item_ids) = (
             self.ids[role].finish(index[kept], ids) for role, (index, ids) in gathered.items()
         )
+        user, user_ids = users[0] if users else (np.arange(len(item)), lines[kept].astype(str))
+        named = self.value_at | ({"event": self.roles["event"]} if self.events else {})
         values = {position: _joined(blocks)[kept] for position, blocks in self.values.items()}
         columns = {role: self.names[i] or str(i + 1) for role, i in self.roles.items()}
         if self.date_at is not None:
             columns["time"] = f"{self.names[self.date_at]} + {columns['time']}"
         return Log(
             user, item, user_ids, item_ids, None if time is None else time[kept],
-            {name: values[position] for name, position in self.value_at.items()},
+            {name: values[position] for name, position in named.items()},
             columns, self.findings.as_list(),
+            _joined(self.requests)[kept] if self.requests else None,
         )  # fmt: skip
 
 

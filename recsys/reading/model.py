@@ -10,7 +10,7 @@ from rlbuf.training.reading.model import TableError, TableFormat
 
 from .names import HEADINGS, best_matches
 
-ROLES = ("user", "item", "rating", "time", "click")
+ROLES = ("user", "item", "rating", "time", "click", "event", "propensity", "request", "position")
 LogError = TableError
 
 
@@ -23,6 +23,7 @@ class LogFormat(TableFormat):
     cells: ClassVar[str] = "a user, an item and so on"
     spreads_vectors: ClassVar[bool] = False
     headings: ClassVar = HEADINGS
+    required: ClassVar[tuple[str, ...]] = ("user", "item")
 
     # role -> a header name, a position counted from 1, or None for "do not use"
     columns: Mapping[str, str | int | None] = field(default_factory=dict)
@@ -31,6 +32,7 @@ class LogFormat(TableFormat):
     decimal: str | None = None
     date_format: str | None = None
     duplicates: str = "drop"
+    events: Mapping[str, float | None] | None = None
 
     def names_roles(self, cells: list[str]) -> bool:
         def named(role: str) -> set[int]:
@@ -41,7 +43,7 @@ class LogFormat(TableFormat):
             return found
 
         user, item = named("user"), named("item")
-        return bool(user and item and user != item)
+        return bool(item and user != item and (user or "user" not in self.required))
 
     def check(self) -> None:
         def require(holds: bool, key: str, what: str) -> None:
@@ -55,7 +57,7 @@ class LogFormat(TableFormat):
             if role not in ROLES:
                 message = f"{key} is not a role. Choose from: {', '.join(ROLES)}."
                 raise LogError(message, ("columns",))
-            if column is None and role in ("user", "item"):
+            if column is None and role in self.required:
                 message = f"{key} cannot be null: every log needs that column."
                 raise LogError(message, ("columns",))
             if not (column is None or type(column) is str or (type(column) is int and column > 0)):
@@ -72,6 +74,11 @@ class LogFormat(TableFormat):
         is_pattern = isinstance(pattern, str) and "%" in pattern
         require(pattern is None or is_pattern, "date_format", "a pattern such as '%d/%m/%Y %H:%M'")
         require(self.duplicates in ("drop", "keep"), "duplicates", "drop or keep")
+        events = self.events or {}
+        is_priced = isinstance(events, Mapping) and all(
+            type(reward) in (int, float, type(None)) for reward in events.values()
+        )
+        require(is_priced, "events", "each event's reward, like {view: 0.2, purchase: 1}")
 
 
 @dataclass
@@ -86,3 +93,9 @@ class Log:
     values: dict[str, Array]  # float32, all finite
     columns: dict[str, str]  # role -> the column chosen
     findings: list[Finding]
+    request: Array | None = None  # the same number for the rows that were shown together
+
+    @property
+    def ratings(self) -> Array | None:
+        """Where it has none, its events' rewards stand for them."""
+        return self.values.get("rating", self.values.get("event"))

@@ -41,9 +41,15 @@ _GROUPS = {
     "forward": ["isforward forward forwarded", "isshare share shared"],
     "follow": ["isfollow follow followed"],
     "hate": ["ishate hate hated", "isdislike dislike disliked"],
+    "propensity": ["propensity propensityscore pscore"],
+    "request": ["requestid request slateid impressionid"],
+    "position": ["position slot", "pos"],
+    "event": ["event eventtype eventname", "behavior behaviour behaviortype interactiontype"],
 }
 NAMES = {role: [set(group.split()) for group in groups] for role, groups in _GROUPS.items()}
 RESPONSES = ("click", "long_view", "like", "comment", "forward", "follow", "hate")
+FIGURES = ("rating", *RESPONSES, "propensity", "position")
+"""The roles whose columns hold numbers. All but the first two are passed over if they do not."""
 # What only a header would say, in a log or in a side table.
 HEADINGS = {"id", "title", "name", "genres"}.union(*(g for gs in NAMES.values() for g in gs))
 

@@ -11,7 +11,7 @@ from rlbuf.training.reading.source import Source
 
 from .dates import readings
 from .model import LogError, LogFormat
-from .names import NAMES, RESPONSES, best_matches
+from .names import FIGURES, NAMES, RESPONSES, best_matches
 from .times import Times
 
 _EXAMPLE = "{user: 1, item: 2, rating: 3, time: 4}"
@@ -78,7 +78,7 @@ def _by_name(
     findings: Findings,
 ) -> None:
     for role in NAMES:
-        if role in format.columns:
+        if role in format.columns or (role == "event" and not format.events):
             continue
         groups = [
             [i for i in group if i not in roles.values()]
@@ -89,13 +89,14 @@ def _by_name(
             continue
         best, *others = (i for group in groups for i in group)
         name = quoted(source.names[best])
-        if role in RESPONSES[1:] and _kind(sample[str(best)]) != "number":
-            findings.note("columns", f"Column {name} does not hold numbers, so it is no response.")
+        if role in FIGURES[2:] and _kind(sample[str(best)]) != "number":
+            what = "response" if role in RESPONSES else role
+            findings.note("columns", f"Column {name} does not hold numbers, so it is no {what}.")
             continue
         if len(groups[0]) > 1 and role == "time":  # only the whole file shows whether they agree
             roles[role] = max(groups[0], key=lambda i: _count_times(sample[str(i)], format))
             continue
-        if len(groups[0]) > 1 and role not in RESPONSES[1:]:
+        if len(groups[0]) > 1 and role not in (*FIGURES[2:], "request"):
             raise ambiguity(role, groups[0], source.names, format.section)
         roles[role] = best
         if others and not (role == "time" and date_beside(source, sample, best) is not None):
@@ -167,10 +168,15 @@ def choose_roles(
                 raise LogError(f"{key}, which is the {other} too. Choose another.", ("columns",))
         roles[role] = found[0]
     (_by_name if source.has_header else _by_position)(source, sample, roles, format, findings)
-    if lacking := [role for role in ("user", "item") if role not in roles]:
+    if lacking := [role for role in format.required if role not in roles]:
         keys = " and ".join(f"{format.section}.columns.{role}" for role in lacking)
         message = f"it has no column named like the {' or the '.join(lacking)} of a log."
         raise LogError(f"{message} {_has(source)}. Set {keys}.", ("columns",))
+    if format.events and "event" not in roles:
+        key = f"{format.section}.columns.event"
+        raise LogError(
+            f"it has no column named like an event. {_has(source)}. Set {key}.", ("events",)
+        )
     return {role: roles[role] for role in NAMES if role in roles}
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.progress import report
 
+from ..logs.features import rows_for
 from ..reading import LogError, read_table, to_numbers
 
 CODES = 16
@@ -24,17 +25,7 @@ def read_features(
     """
     table = read_table(path)
     names = table.to_series(0)
-    if names.is_duplicated().any():
-        raise LogError(
-            f"{path} has more than one row for {names.filter(names.is_duplicated())[0]!r}"
-        )
-    row_of = {name: row for row, name in enumerate(names)}
-    rows = np.array([row_of.get(name, -1) for name in ids.tolist()])
-    real = ids != ""
-    if (rows < 0).all():
-        raise LogError(
-            f"the first column of {path} has none of the log's ids, such as {str(ids[real][0])!r}"
-        )
+    rows, real = rows_for(table, ids, path), ids != ""
     if len(unused := names.filter(~names.is_in(ids[real].tolist()))):
         note(
             f"{len(unused):,} of the {len(names):,} rows of {path} are not used: their ids, such "

@@ -25,7 +25,7 @@ ALIKE_FROM = 0.9
 """The cosine between two items' topics from which they start to bore."""
 MISS_COST, BOREDOM_COST = 0.5, 1.0
 """Patience lost to a slate with no positives, and to one of nothing but repeats."""
-_SHORTLIST = 60
+SHORTLIST = 60
 
 
 class SlateSession(ArrayEnv):
@@ -33,6 +33,9 @@ class SlateSession(ArrayEnv):
 
     summary = "Show slates to simulated users, whose responses are fitted on a log."
     file_arguments = ("log", "user_features", "item_features")
+    action_modes: tuple[str, ...] = ("vector", "slate")
+    """The first is the default."""
+    bars_history = False
 
     def __init__(
         self,
@@ -45,7 +48,7 @@ class SlateSession(ArrayEnv):
         history: int = 12,
         steps: int = 30,
         patience: float = 4.0,
-        action_mode: str = "vector",
+        action_mode: str | None = None,
         weights: Mapping[str, float] | None = None,
         render_mode: None = None,
     ) -> None:
@@ -53,7 +56,8 @@ class SlateSession(ArrayEnv):
         self.history = settings.whole("history", history, 1, 1000)
         self.steps = settings.whole("steps", steps, 1, 10_000)
         self.patience = settings.number("patience", patience, 1e-9, 1e9)
-        takes_ids = settings.one_of("action_mode", action_mode, ("vector", "slate")) == "slate"
+        modes = self.action_modes
+        self.action_mode = settings.one_of("action_mode", action_mode or modes[0], modes)
         given = {"log": log, "user_features": user_features, "item_features": item_features}
         files = {name: None if path is None else str(path) for name, path in given.items()}
         self.is_synthetic = files["log"] == synthetic.NAME
@@ -92,8 +96,9 @@ class SlateSession(ArrayEnv):
             "responses": {name: np.zeros((1, self.slate_size), bool) for name in model.names},
         }
         self.observation_space = self._observation_space()
-        self.action_space = spaces.Box(-1, 1, self.embeddings.shape[1:], np.float32)
-        if takes_ids:
+        width = self.embeddings.shape[1] + (self.action_mode == "item_by_item")
+        self.action_space = spaces.Box(-1, 1, (width,), np.float32)
+        if self.action_mode == "slate":
             self.action_space = spaces.MultiDiscrete(
                 [catalog] * self.slate_size, start=[1] * self.slate_size
             )
@@ -139,13 +144,44 @@ class SlateSession(ArrayEnv):
         }
         return {"user_profile": profile | {"user_id": users.astype(np.int64)}, "user_history": past}
 
-    def slates(self, actions: Array) -> Array:
+    def slates(self, actions: Array, past: Array) -> Array:
         """Whole numbers are the items themselves; a vector scores the catalogue."""
         if actions.dtype.kind == "i":
             return actions.astype(np.int32)
+        return np.maximum(self.ranked(actions, past, self.slate_size)[0], 1)
+
+    def ranked(
+        self, actions: Array, past: Array, count: int, allowed: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Items, with 0 where they run out, and their scores."""
+        vectors, aversion = np.split(actions.astype(np.float32), [self.embeddings.shape[1]], 1)
         # A product for each row, so that a slate does not depend on which envs step together.
-        scores = (actions[:, None].astype(np.float32) @ self.embeddings.T)[:, 0]
-        return _best(scores, np.zeros((len(actions), 0), np.int32), self.slate_size)
+        scores = (vectors[:, None] @ self.embeddings.T)[:, 0]
+        if allowed is not None:
+            scores[:, ~allowed] = -np.inf
+        if aversion.size:
+            return self._item_by_item(scores, past, count, lambda worth: aversion)
+        best = _unseen(scores, past if self.bars_history else past[:, :0], count)
+        return best, np.take_along_axis(scores, best, 1)
+
+    def _item_by_item(
+        self, scores: Array, past: Array, count: int, aversion: Callable[[Array], Array]
+    ) -> tuple[Array, Array]:
+        """Each pick has the best score, less `aversion` times how it bores after the others."""
+        shortlist = _unseen(scores.astype(np.float32), past, max(SHORTLIST, count))
+        worth, rows = np.take_along_axis(scores, shortlist, 1), np.arange(len(past))
+        worth = np.where(shortlist > 0, worth, 0)
+        costs, boredom = aversion(worth), self.likeness(shortlist, past)[1].max(2)
+        slates, merits = np.zeros((len(past), count), np.int32), np.zeros((len(past), count))
+        for place in range(count):
+            merit = np.where(shortlist > 0, worth - costs * boredom, -np.inf)
+            chosen = rows, merit.argmax(1)
+            slates[:, place], merits[:, place] = shortlist[chosen], merit[chosen]
+            shortlist[chosen] = 0
+            boredom = np.maximum(
+                boredom, self.likeness(shortlist, slates[:, place, None])[1][..., 0]
+            )
+        return slates, merits
 
     def likeness(self, items: Array, others: Array) -> tuple[Array, Array]:
         """For each pair: whether they are the same item, and how boring one is after the other."""
@@ -179,7 +215,7 @@ class SlateSession(ArrayEnv):
         def by(scores: Callable[[int, np.random.Generator], Array]) -> Baseline:
             def policy(obs: Nested, rng: np.random.Generator) -> Array:
                 past = obs["user_history"]["history"]
-                return _best(scores(len(past), rng), past, self.slate_size)
+                return best_unseen(scores(len(past), rng), past, self.slate_size)
 
             return policy
 
@@ -193,27 +229,26 @@ class SlateSession(ArrayEnv):
     def _plan(self, obs: Nested, rng: np.random.Generator, caution: float) -> Array:
         """The slate with the most expected reward now, less `caution` times what it bores."""
         users, past = obs["user_profile"]["user_id"], obs["user_history"]["history"]
-        catalog, rows = np.arange(len(self.item_ids))[None], np.arange(len(users))
-        worth = np.concatenate(
-            [self.model.chances(user[None], catalog) @ self.weights for user in users]
+        slates = self._item_by_item(
+            self._worth(users), past, self.slate_size, lambda w: caution * abs(w)
         )
-        shortlist = _best(worth.astype(np.float32), past, max(_SHORTLIST, self.slate_size))
-        worth, boredom = worth[rows[:, None], shortlist], self.likeness(shortlist, past)[1].max(2)
-        slates = np.zeros((len(users), self.slate_size), np.int32)
-        for place in range(self.slate_size):
-            chosen = (worth - caution * np.abs(worth) * boredom).argmax(1)
-            slates[:, place], worth[rows, chosen] = shortlist[rows, chosen], -1e30
-            boredom = np.maximum(
-                boredom, self.likeness(shortlist, slates[:, place, None])[1][..., 0]
-            )
-        return slates
+        return np.maximum(slates[0], 1)
+
+    def _worth(self, users: Array) -> Array:
+        """(users, items) of expected rewards."""
+        catalog = np.arange(len(self.item_ids))[None]
+        return np.concatenate([self.model.chances(u[None], catalog) @ self.weights for u in users])
 
 
-def _best(scores: Array, past: Array, count: int) -> Array:
-    """The best items that are not in `past`; in a tiny catalogue, the first item fills the rest."""
+def _unseen(scores: Array, past: Array, count: int) -> Array:
     firsts = np.arange(len(past)) * past.shape[1]
     items = np.ascontiguousarray(past, np.int32).ravel()
-    return np.maximum(ranking.top_unseen(scores, items, firsts, firsts + past.shape[1], count), 1)
+    return ranking.top_unseen(scores, items, firsts, firsts + past.shape[1], count)
+
+
+def best_unseen(scores: Array, past: Array, count: int) -> Array:
+    """In a tiny catalogue, the first item fills the rest."""
+    return np.maximum(_unseen(scores, past, count), 1)
 
 
 class _Sessions(Table):
@@ -245,7 +280,7 @@ class _Sessions(Table):
         env, step = self.env, self._step[envs]
         if step.max() >= env.steps or self._patience[envs].min() <= 0:
             raise gym.error.ResetNeeded("the session is over: call reset before step")
-        slates = env.slates(actions)
+        slates = env.slates(actions, self._items[envs])
         chances, boredom = env.reactions(self._users[envs], self._items[envs], slates)
         # One draw for each item, so that a rare good response comes with the commoner ones.
         luck = self._luck[envs, step][..., None]

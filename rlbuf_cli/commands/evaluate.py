@@ -83,28 +83,52 @@ def show_score(
     if not result or "hit_rate" not in result:
         out.print(pairs(*before, *(_return_rows(result) if result else ()), *after))
         return
-    cases = f"{count(result['cases'], 'held-out frame')}, top {result['k']} of the whole catalogue"
+    _show_ranking(out, result, before, after)
+
+
+def _show_ranking(
+    out: Console, result: dict[str, Any], before: Sequence[Row], after: Sequence[Row]
+) -> None:
+    cases = f"{count(result['cases'], 'held-out row')}, top {result['k']} of the whole catalogue"
     label = [("log", "synthetic: these figures say nothing of real users")] * result["synthetic"]
     if result["cases"] < result["cases_before_sampling"]:
         cases = f"a sample of {cases}"
-    kinds = (
-        f"{result['liked_cases']:,} liked; certain misses: {result['unknown_item_cases']:,} "
-        f"new to training, {result['repeat_cases']:,} already seen"
-    )
+    kinds = f"{result['liked_cases']:,} liked; certain misses: "
+    kinds += f"{result['unknown_item_cases']:,} new to training"
+    kinds += f", {result['repeat_cases']:,} already seen" * (not result.get("repeats"))
     out.print(pairs(*before, ("ranked", cases), ("of which", kinds), *label, *after))
-    headings = ("hit rate", "NDCG", "hit rate, liked", "NDCG, liked", "coverage", "diversity")
+    headings = ("hit rate", "NDCG", "hits, liked", "hits, by reward", "coverage", "diversity")
     table = columns("", *headings, right=headings)
     for name, own in ({"this policy": result} | result["baselines"]).items():
-        liked = own.get("liked", {})
-        figures = [own["hit_rate"], own["ndcg"], liked.get("hit_rate"), liked.get("ndcg")]
-        figures += [own["coverage"], own["diversity"]]
+        figures = [own["hit_rate"], own["ndcg"], own.get("liked", {}).get("hit_rate")]
+        figures += [own.get("reward_hit_rate"), own["coverage"], own["diversity"]]
         cells = ("" if figure is None else f"{figure:.3f}" for figure in figures)
-        table.add_row(name.replace("_knn", "-kNN"), *cells, style="bold" if own is result else "")
+        table.add_row(_name(name), *cells, style="bold" if own is result else "")
     out.print()
     out.print(table)
+    if lead := result.get("lead"):  # which a run of rlbuf 0.1.0 did not record
+        best, (low, high) = lead["baseline"], lead["ndcg"]["interval"]
+        verdict = "ahead" if low > 0 else "behind" if high < 0 else "no clear difference"
+        out.print(
+            f"\nNDCG against {_name(best)}: {lead['ndcg']['value']:+.3f} "
+            f"(95%: {low:+.3f} to {high:+.3f}), {verdict}\n",
+            highlight=False,
+        )
+        headings = ("cases", "this policy", _name(best))  # type: ignore[assignment]
+        table = columns("NDCG", *headings, right=headings)
+        for kind, words in (("by_history", "after {} rows"), ("by_popularity", "{} items")):
+            for group, own in result[kind].items():
+                theirs = result["baselines"][best][kind][group]
+                cells = (f"{one['ndcg']:.3f}" for one in (own, theirs))
+                table.add_row(words.format(group), f"{own['cases']:,}", *cells)
+        out.print(table)
     for finding in result.get("findings", ()):
         out.print()
         out.print(Text.assemble(("warning: ", "bold yellow"), plain(finding["message"])))
+
+
+def _name(baseline: str) -> str:
+    return baseline.replace("_knn", "-kNN").replace("ease", "EASE")
 
 
 def _show_sessions(

@@ -21,13 +21,18 @@ def export(
     source: Path,
     out: Path,
     form: str | None,
-    k: int,
+    k: int | None,
+    scores: bool,
     names: Sequence[str],
     trust: bool,
     as_json: bool,
 ) -> int:
     if form not in (None, *FORMATS):
         raise InputError(f"--format: there is no {form!r}. {did_you_mean(form, FORMATS)}")
+    if scores and (
+        form in ("onnx", "minari") or ".npz" in source.suffixes or out.suffix == ".onnx"
+    ):
+        raise InputError("--scores is for a recommender's bundle. Leave it out.")
     with stdout_to_stderr(), Display() as display:
         if form == "minari" or (form is None and source.suffix.lower() == ".npz"):
             if out.suffix.lower() == ".onnx":
@@ -38,7 +43,7 @@ def export(
                 facts = minari_export.write(file, roles, out, display.note)
             facts = {"format": "minari"} | facts
         else:
-            facts = _export_policy(source, out, form, k, trust)
+            facts = _export_policy(source, out, form, k, scores, trust)
     if as_json:
         print_json({"out": str(out)} | facts)
         return 0
@@ -59,17 +64,27 @@ def export(
     return 0
 
 
-def _export_policy(path: Path, out: Path, form: str | None, k: int, trust: bool) -> dict[str, Any]:
+def _export_policy(
+    path: Path, out: Path, form: str | None, k: int | None, scores: bool, trust: bool
+) -> dict[str, Any]:
     Checkpoint(path)  # so that a wrong path is named before a missing extra
     onnx_models.check_installed()
     with reopened(path, ["train.device=cpu"], trust, needs_env=False) as trained:
         if trained.task.kind == "log":
             from rlbuf.recsys import bundle  # only now, as it imports polars
-            from rlbuf.recsys.recommender import Recommender
 
             if out.suffix.lower() == ".onnx":
                 raise InputError("a recommender is exported as a folder: leave .onnx out of --out.")
-            return {"format": "bundle"} | bundle.write(Recommender(trained), k, out)
+            return {"format": "bundle"} | bundle.write(trained, k or 10, scores, out)
+        if form != "onnx" and out.suffix.lower() != ".onnx":
+            from rlbuf.recsys.simulator.serving import SlateRecommender, is_slate_policy
+
+            if is_slate_policy(trained):
+                with reopened(path, ["train.device=cpu"], trust) as in_env:
+                    slates = SlateRecommender(in_env)
+                    return {"format": "bundle"} | slates.export(
+                        k or slates.env.slate_size, scores, out
+                    )
         if form == "bundle":
             raise InputError(
                 f"{trained.checkpoint.folder} is no recommender. Export it with --format onnx."

@@ -66,7 +66,7 @@ def test_any_sampler_applies_and_the_run_resumes_exactly(sampler):
 def test_eval_repeats_the_runs_score_and_needs_the_same_log():
     trained = train().json()["eval"]
     assert {"k", "hit_rate", "ndcg", "liked", "coverage", "diversity"} <= trained.keys()
-    assert trained["baselines"].keys() == {"popular", "item_knn"}
+    assert trained["baselines"].keys() == {"popular", "item_knn", "recency_knn", "ease"}
     Path("log.csv").rename("moved.csv")
     assert "data.path" in rlbuf("eval", "run").error()
     assert (

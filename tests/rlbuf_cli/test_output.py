@@ -111,7 +111,10 @@ def test_init_prints_the_first_example_or_the_one_named():
 
 def test_list_names_every_part_and_describes_each():
     listing = rlbuf("list", "--json").json()
-    assert (listing["agents"], listing["samplers"]) == ([*AGENTS, "bc", "iql"], SAMPLERS)
+    assert (listing["agents"], listing["samplers"]) == (
+        [*AGENTS, "bc", "iql", "reinforce"],
+        SAMPLERS,
+    )
     assert listing["examples"] == list(examples.texts()) and "Pendulum-v1" in listing["envs"]
     for name in (*AGENTS, *SAMPLERS, *listing["views"]):
         part = rlbuf("list", name, "--json").json()

@@ -91,9 +91,13 @@ def is_table_of_steps(data: Mapped, path: Path, recognizes: Callable[[list[str]]
     return steps_table.holds_steps(file, recognizes)
 
 
+def is_about_data(assignment: str) -> bool:
+    return assignment.strip().startswith(("data.", "data="))
+
+
 def file_with(path: Path, assignments: Sequence[str]) -> tuple[StepsFile, list[str]]:
     """A file, read as the `data.KEY=VALUE` among these say; and the other assignments."""
-    own = [text for text in assignments if text.strip().startswith(("data.", "data="))]
+    own = [text for text in assignments if is_about_data(text)]
     source = SpecSource({"data": {}}, changes_option(), Path.cwd())
     source.override(own)
     data = dict(source.get("data") or {})

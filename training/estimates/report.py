@@ -8,7 +8,7 @@ import numpy as np
 from ..reading.model import Finding
 from .candidates import Candidate
 from .fitted_q import fitted_q
-from .intervals import Found, mean_of
+from .intervals import Estimate, Found, mean_of
 from .logged import Logged
 from .weighting import weighted
 
@@ -16,19 +16,34 @@ FEW_ROWS, FEW_EPISODES = 100, 20
 FAR_SHARE = 0.1
 
 
+TRAINED_ON_DATA: Finding = {
+    "code": "trained_on_data",
+    "severity": "warning",
+    "message": "The policy learned from these very rows, so their luck flatters it. Use others.",
+}
+
+
 def estimates_for(logged: Logged, candidate: Candidate, gamma: float = 1.0) -> dict[str, Any]:
     horizon = int(logged.lengths.max())
     is_weighted = horizon == 1 and logged.propensity is not None
     found = weighted(logged, candidate) if is_weighted else fitted_q(logged, candidate, gamma)
+    return described(
+        found, mean_of(logged.returns(gamma)), int(logged.is_whole.sum()), horizon, gamma
+    )
+
+
+def described(
+    found: Found, logged: Estimate, episodes: int, horizon: int = 1, gamma: float = 1.0
+) -> dict[str, Any]:
     effective = float(found.weights.sum() ** 2 / (np.square(found.weights).sum() or 1))
     return {
-        "findings": list(_findings(logged, found, effective)),
+        "findings": list(_findings(found, episodes, effective)),
         "estimates": found.estimates,
-        "logged": mean_of(logged.returns(gamma)),
+        "logged": logged,
         "effective_rows": effective,
         "far_share": found.far_share,
-        "rows": len(logged.state),
-        "episodes": int(logged.is_whole.sum()),
+        "rows": len(found.weights),
+        "episodes": episodes,
         "horizon": horizon,
         "gamma": gamma,
     }
@@ -38,8 +53,8 @@ def _finding(code: str, severity: str, message: str) -> Finding:
     return {"code": code, "severity": severity, "message": message}
 
 
-def _findings(logged: Logged, found: Found, effective: float) -> Iterator[Finding]:
-    rows, episodes = len(logged.state), int(logged.is_whole.sum())
+def _findings(found: Found, episodes: int, effective: float) -> Iterator[Finding]:
+    rows = len(found.weights)
     if found.far_share > FAR_SHARE:
         yield _finding(
             "actions_far_from_data",

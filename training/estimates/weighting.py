@@ -58,11 +58,17 @@ def weighted(logged: Logged, candidate: Candidate) -> Found:
         weights = _smoothed(logged, candidate.draw(logged.obs_of_rows)) / logs
     else:
         weights = candidate.chances(logged.obs, logged.state, logged.codes) / logs
-    of_logged, of_policy, far = _rewards(logged, candidate)
+    return from_weights(weights, reward, *_rewards(logged, candidate))
+
+
+def from_weights(
+    weights: Array, reward: Array, of_logged: Array, of_policy: Array, far: float,
+    owners: Array | None = None,
+) -> Found:  # fmt: skip
     estimates = {
-        "ips": mean_of(weights * reward),
-        "snips": mean_of(reward, weights),
-        "dr": mean_of(of_policy + weights * (reward - of_logged)),
+        "ips": mean_of(weights * reward, None, owners),
+        "snips": mean_of(reward, weights, owners),
+        "dr": mean_of(of_policy + weights * (reward - of_logged), None, owners),
     }
     if not weights.any():
         del estimates["snips"]

@@ -39,7 +39,8 @@ def trace(
     module: torch.nn.Module, inputs: Mapping[str, Array], names: Sequence[str], free_axes: int = 1
 ) -> Any:
     """The model, with this many leading axes of each input left free in size."""
-    free = dict(enumerate([torch.export.Dim.DYNAMIC] * free_axes))
+    free = [torch.export.Dim.DYNAMIC] * free_axes
+    shapes = tuple(dict(enumerate(free[: own.ndim])) for own in inputs.values())
     chatter = io.StringIO()
     logging.disable(logging.ERROR)
     try:
@@ -47,7 +48,7 @@ def trace(
             program = torch.onnx.export(
                 module.eval(), tuple(map(torch.tensor, inputs.values())),
                 input_names=list(inputs), output_names=list(names), opset_version=OPSET,
-                dynamic_shapes=((free,) * len(inputs),), dynamo=True, verbose=False,
+                dynamic_shapes=(shapes,), dynamo=True, verbose=False,
             )  # fmt: skip
     except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]

@@ -18,13 +18,13 @@ from rlbuf.buffers.files.saving import STATE
 from rlbuf.envs.collect.group import fields_of
 
 from ..datasets.loading import Dataset, conformed, opened
-from ..datasets.opening import file_with
+from ..datasets.opening import file_with, is_about_data
 from ..datasets.spaces import amounts_of, spaces_of
 from ..errors import InputError, flag, sentence
 from ..estimates.candidates import Candidate, Learned
 from ..estimates.logged import Logged
-from ..estimates.report import estimates_for
-from ..tasks.base import Score
+from ..estimates.report import TRAINED_ON_DATA, estimates_for
+from ..tasks.base import Score, Task
 from .reopening import Trained, reopened
 
 UNIFORM = "uniform"
@@ -35,15 +35,22 @@ def estimate(
 ) -> Score:
     if not 0 <= gamma <= 1:
         raise InputError(f"{flag('gamma')} must be from 0 to 1, not {gamma:g}.")
-    file, others = file_with(path, changes)
+    others = [text for text in changes if not is_about_data(text)]
     with contextlib.ExitStack() as stack:
         trained = None
         if policy != UNIFORM or os.path.exists(policy):
             trained = stack.enter_context(reopened(Path(policy), others, trust, needs_env=False))
+            if type(trained.task).estimate is not Task.estimate:
+                if stochastic or gamma != 1:
+                    note(f"{flag('stochastic')} and {flag('gamma')} have no effect on this policy.")
+                with reopened(Path(policy), changes, trust, needs_env=False) as own:
+                    found = own.task.estimate(own.team, own.problem, path)
+                return {"policy": policy, "data": str(path)} | found
             _check(trained)
         elif others:
             raise InputError(f"{others[0]} does not say how to read the data. Leave it out.")
         facts = trained.problem.facts.get("data", {}) if trained else {}
+        file = file_with(path, changes)[0]
         data = stack.enter_context(opened(file, "", facts.get("table"), needs_obs=bool(trained)))
         stack.enter_context(_about(path))
         if not data.has_rewards:
@@ -66,10 +73,7 @@ def estimate(
         _check_fit(logged, trained)
         found = estimates_for(logged, candidate, gamma)
     if facts.get("fingerprint") == data.fingerprint:
-        text = "The policy learned from these very rows, so their luck flatters it. Use others."
-        found["findings"].append(
-            {"code": "trained_on_data", "severity": "warning", "message": text}
-        )
+        found["findings"].append(TRAINED_ON_DATA)
     return {"policy": policy, "data": str(path)} | found
 
 

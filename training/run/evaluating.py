@@ -4,9 +4,12 @@ import contextlib
 
 from rlbuf.buffers.data.progress import reported_to
 
+from ..saved.checkpoints import Checkpoint
+from ..saved.directory import BEST
 from ..tasks.base import Purpose, Score, scored
 from .run import Run
 from .selection import Selection, figure_of
+from .teams import load_weights
 
 _LOWEST = -1e308  # below any figure, and fit for JSON
 
@@ -57,14 +60,21 @@ def _evaluate(run: Run) -> None:
     rank = _rank(run, validation, figure) if validation else None
     selection = _after(run, validation, figure, rank)
     is_tested = run.is_at_end or run.has_crossed(settings.every) or selection.why_stop(run.spec)
+    is_best = rank is None or at.best_score is None or rank >= at.best_score
+    is_last = run.is_at_end or selection.why_stop(run.spec)
+    latest = run.team.weights() if is_last and run.spec.train.restore_best and not is_best else None
+    if latest:
+        load_weights(run.team, Checkpoint(run.directory.path / BEST), run.problem)
     if (result := score(run) if is_tested else {}) is None:
+        if latest:
+            run.team.load_weights(latest)
         return
 
     at.evaluation_due, run.selection = False, selection
     if is_tested:
         at.evaluation, at.evaluation_step = result, at.step
     run.metrics.record(at.step, at.updates, _figures(run, result, validation, figure))
-    if rank is None or at.best_score is None or rank >= at.best_score:
+    if is_best:
         at.best_score, at.best_step = rank, at.step
         run.save_best()
     run.save_kept()

@@ -17,8 +17,8 @@ _STEPS_AN_UPDATE = 4  # Work is counted, not timed, so that a seed always gives 
 def plan(spec: Spec, task: Task) -> None:
     """Settle when a new run validates, and refuse settings that would have nothing to go by."""
     is_free = "every" not in spec.eval.model_fields_set
-    for name in ("stop_at", "patience", "keep"):
-        if getattr(spec.train, name) is None:
+    for name in ("stop_at", "patience", "keep", "restore_best"):
+        if (value := getattr(spec.train, name)) is None or value is False:
             continue
         if task.no_score:
             raise bad_setting(f"train.{name}", f" goes by validation scores. {task.no_score}.")

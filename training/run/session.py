@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from rlbuf.agents.base import why_torch
@@ -36,7 +35,7 @@ from .evaluating import score
 from .outcome import Result, failure
 from .reopening import resolve_saved
 from .run import Run
-from .teams import load_weights, make_team
+from .teams import make_team
 
 # What a resumed run may change, besides where its files lie.
 _FREE_ON_RESUME = (
@@ -88,7 +87,7 @@ def _assembled(
             learners.append(Learner(agent, buffer, schedule_of(spec)(spec, agent, buffer)))
         task.start(team, learners)
         if checkpoint is None and spec.train.init_from is not None:
-            _take_weights(spec, team, problem, Path(spec.train.init_from))
+            _take_weights(task, team, problem, Path(spec.train.init_from))
         if spec.train.init_from and spec.train.init_cloning_steps and can_clone(spec):
             for agent, _, schedule in learners if not (spec.memory or spec.has_data) else ():
                 schedule._teacher = Teacher(spec, agent)
@@ -219,17 +218,15 @@ def _inputs(spec: Spec) -> Iterator[str]:
     )
 
 
-def _take_weights(spec: Spec, team: Team, problem: Problem, path: Path) -> None:
+def _take_weights(task: Task, team: Team, problem: Problem, path: Path) -> None:
     try:
         checkpoint = Checkpoint(path)
-        for name, table in problem.tables.items():
-            if not np.array_equal(checkpoint.weights().get(name, ()), table):
-                raise ValueError("its ids or their vectors come from other data")
-        if is_from_clone(spec, checkpoint):
+        weights = task.inherited(checkpoint, problem)
+        if is_from_clone(task.spec, checkpoint):
             for agent in team.members:
                 take_policy(agent, checkpoint)
         else:
-            load_weights(team, checkpoint, problem)
+            team.load_weights(weights)
     except ValueError as error:
         raise bad_setting("train.init_from", f": {str(error).rstrip('.')}.") from None
 

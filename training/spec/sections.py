@@ -77,8 +77,12 @@ class DemonstrationsSpec(StepsFile):
     share: float | None = Field(
         0.25, gt=0, lt=1, description="Their share of each batch. Null leaves it to the sampler."
     )
-    cloning: float = Field(0.0, ge=0, description="The first weight of copying their actions.")
-    cloning_steps: int = Field(50_000, ge=1, description="Steps over which that falls to 0.")
+    cloning: float | None = Field(
+        None, ge=0, description="The first weight of copying their actions. Null is 1, if it can."
+    )
+    cloning_steps: int | None = Field(
+        None, ge=1, description="Steps over which that falls to 0. Null is half of the run."
+    )
 
 
 class BufferSpec(Section):
@@ -100,7 +104,10 @@ class BufferSpec(Section):
 
 
 class TrainSpec(Section):
-    optional = ("schedule", "stop_at", "patience", "keep", "init_cloning", "init_cloning_steps")
+    optional = (
+        "schedule", "stop_at", "patience", "keep", "restore_best", "init_cloning",
+        "init_cloning_steps",
+    )  # fmt: skip
     paths = ("init_from",)
 
     steps: int = Field(100_000, ge=1, lt=2**53, description="Env steps, summed over all envs.")
@@ -121,6 +128,9 @@ class TrainSpec(Section):
     )
     keep: int | None = Field(
         None, ge=1, le=1000, description="Keep this many of the best checkpoints, and not just one."
+    )
+    restore_best: bool = Field(
+        False, description="End with the weights that scored best on validation, and not the last."
     )
     schedule: Mapped | None = Field(None, description="When to learn, if not as the agent does.")
     init_from: str | None = Field(None, description="A checkpoint whose weights start this run.")

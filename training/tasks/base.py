@@ -266,6 +266,14 @@ class Task(SpecPart):
         if saved != now:
             raise self.other_data(checkpoint)
 
+    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
+        """The weights that `train.init_from` gives a new run. Raises `ValueError` if it cannot."""
+        weights = checkpoint.weights()
+        for name, table in problem.tables.items():
+            if not np.array_equal(weights.get(name, ()), table):
+                raise ValueError("its ids or their vectors come from other data")
+        return {name: own for name, own in weights.items() if name not in problem.tables}
+
     def other_data(self, checkpoint: Checkpoint) -> InputError:
         moved = (set_option(f"data.{name}=FILE") for name in self.settings.paths[:1])
         return InputError(
@@ -278,6 +286,10 @@ class Task(SpecPart):
         """Get ready to `score` a checkpoint. Returns what to say of the task beside the score."""
         self.check_same(checkpoint, self.open(saved))
         return {"data": self.spec.subject}
+
+    def estimate(self, team: Team, problem: Problem, path: Path) -> Score:
+        """For a task whose files are not steps: what `rlbuf estimate` prints. It is not opened."""
+        raise NotImplementedError
 
     def close(self) -> None:
         self.resources.close()

@@ -1,0 +1,159 @@
+"""Any recommender in the simulator: its true return, and a log of what it showed."""
+
+import contextlib
+import inspect
+import operator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlbuf.buffers.data import Array, Nested, map_leaves
+from rlbuf.buffers.data.progress import report
+from rlbuf.envs.errors import EnvError
+from rlbuf.training import outputs
+from rlbuf.training.errors import InputError, bad_setting, blaming, did_you_mean, flag
+from rlbuf.training.estimates.intervals import mean_of
+from rlbuf.training.run.reopening import reopened
+from rlbuf.training.spec.source import SpecSource, changes_option
+from rlbuf.training.tables import write_csv
+from rlbuf.training.tasks.base import Score
+
+from ..recommender import Pasts, Recommender
+from ..task import LogTask
+from .fair_session import FairSession
+from .serving import SlateRecommender, is_slate_policy
+from .slate_session import SlateSession
+
+HEADER = ("user", "time", "request", "position", "item", "propensity", "reward")
+_SESSIONS_AT_ONCE = 256
+
+Show = Callable[[Nested, Array, Array], Array]
+"""Slates, from observations and all that their sessions have shown and had clicked so far."""
+
+
+def _of_recommender(recommender: Recommender, env: SlateSession) -> Show:
+    theirs = recommender.items.rows_of(env.item_ids)
+    if not theirs.any():
+        raise InputError("the policy knows none of the simulator's items. Set env.kwargs.log.")
+    ours = np.zeros(len(recommender.ids), np.int32)
+    ours[theirs] = np.arange(len(theirs)) * (theirs > 0)
+    is_told = recommender.rating_scale is None and env.model.names[0] == "click"
+
+    def show(obs: Nested, shown: Array, clicks: Array) -> Array:
+        ratings = clicks if is_told else np.full(shown.shape, recommender.scaled(None))
+        firsts = np.arange(len(shown)) * shown.shape[1]
+        pasts = Pasts(
+            theirs[shown].ravel(), ratings.astype("f4").ravel(), firsts, firsts + shown.shape[1]
+        )
+        best = np.concatenate(
+            [own for own, _ in recommender.recommend(pasts, env.slate_size, ours > 0)]
+        )
+        return np.pad(ours[best], ((0, 0), (0, env.slate_size - best.shape[1]))).clip(1)
+
+    return show
+
+
+def _simulator(changes: Sequence[str]) -> FairSession:
+    source = SpecSource({"env": {"kwargs": {}}}, changes_option(), Path.cwd())
+    known = inspect.signature(FairSession).parameters
+    with source.locating():
+        for key in source.override(changes):
+            if key[:2] != ("env", "kwargs") or len(key) < 3:
+                raise bad_setting(key, " does not apply here. Only env.kwargs.NAME does.")
+            if key[2] not in known:
+                raise bad_setting(key, f" is not the simulator's. {did_you_mean(key[2], known)}")
+        with blaming("env.kwargs", EnvError):
+            return FairSession(**source.get("env", "kwargs"))
+
+
+@contextlib.contextmanager
+def _opened(
+    policy: str, changes: Sequence[str], trust: bool, rng: np.random.Generator
+) -> Iterator[tuple[SlateSession, Show]]:
+    env: SlateSession
+    if not os.path.exists(policy):
+        if policy not in (baselines := (env := _simulator(changes)).baselines()):
+            raise InputError(f"{policy} is no run, nor a baseline: {', '.join(baselines)}.")
+        yield env, lambda obs, *_: baselines[policy](obs, rng=rng)
+        return
+    with reopened(Path(policy), [], trust) as trained:
+        if isinstance(task := trained.task, LogTask):
+            env = _simulator(changes)
+            yield env, _of_recommender(task.recommender(trained.team, trained.problem), env)
+            return
+        if not is_slate_policy(trained):
+            raise InputError(f"{policy} is no recommender, so it cannot show slates.")
+    with reopened(Path(policy), changes, trust) as trained:
+        (own := SlateRecommender(trained)).check()
+        yield own.env, lambda obs, *_: own.ranked(obs, own.env.slate_size)[0].clip(1)
+
+
+def _rows(
+    env: SlateSession,
+    show: Show,
+    sessions: range,
+    explore: float,
+    seed: int,
+    rng: np.random.Generator,
+) -> dict[str, Array]:
+    """A log's columns. Each place of a slate is drawn at random with the chance `explore`."""
+    count, size, catalog = len(sessions), env.slate_size, len(env.item_ids) - 1
+    table, playing = env.table(count), np.arange(count)
+    blocks: list[dict[str, Array]] = []
+    obs = table.reset(playing.tolist(), [np.random.default_rng([seed, 1, n]) for n in sessions])
+    shown: Array = np.zeros((count, 0), np.int32)
+    clicks: Array = np.zeros((count, 0), bool)
+    while len(playing):
+        wanted, step = show(obs, shown, clicks), len(blocks)
+        others = rng.integers(1, catalog + 1, wanted.shape)
+        slates = np.where(rng.random(wanted.shape) < explore, others, wanted).astype(np.int32)
+        turn = table.step(playing.tolist(), slates)
+        responses: Nested = turn.details["responses"]
+        user = (sessions.start + playing)[:, None]
+        columns: tuple[Any, ...] = (
+            user, step, user * env.steps + step, np.arange(1, size + 1), slates,
+            (1 - explore) * (slates == wanted) + explore / catalog,
+            np.stack(list(responses.values()), 2) @ env.weights,
+        )  # fmt: skip
+        named = dict(zip(HEADER, columns, strict=True)) | {n: 1 * r for n, r in responses.items()}
+        blocks.append({n: np.broadcast_to(own, slates.shape).ravel() for n, own in named.items()})
+        shown = np.hstack([shown, slates])
+        clicks = np.hstack([clicks, responses[env.model.names[0]]])
+        going_on = operator.itemgetter(~(turn.terminated | turn.truncated))
+        obs, shown, clicks, playing = map_leaves(going_on, (turn.obs, shown, clicks, playing))
+    return map_leaves(lambda *parts: np.concatenate(parts), *blocks)  # type: ignore[no-any-return]
+
+
+def simulate(
+    policy: str, sessions: int, explore: float, out: Path | None, seed: int,
+    changes: Sequence[str], trust: bool,
+) -> Score:  # fmt: skip
+    if not 0 <= explore <= 1:
+        raise InputError(f"{flag('explore')} must be from 0 to 1, not {explore:g}.")
+    if out is not None:
+        if out.suffix.lower() != ".csv":
+            raise InputError(f"{flag('out')} must be a .csv file, not {out}.")
+        outputs.claim(out, "a simulated log", outputs.table(HEADER))
+    rng, blocks = np.random.default_rng(seed), []
+    with _opened(policy, changes, trust, rng) as (env, show):
+        for start in range(0, sessions, _SESSIONS_AT_ONCE):
+            report("simulating", start / sessions)
+            some = range(start, min(start + _SESSIONS_AT_ONCE, sessions))
+            blocks.append(_rows(env, show, some, explore, seed, rng))
+    log = map_leaves(lambda *parts: np.concatenate(parts), *blocks)
+    if out is not None:
+        order = np.argsort(log["request"], kind="stable")
+        columns = (
+            own[order].tolist() for own in (log | {"item": env.item_ids[log["item"]]}).values()
+        )
+        write_csv(out, list(log), zip(*columns, strict=True))
+    return {
+        "sessions": sessions,
+        "rows": len(log["user"]),
+        "return": mean_of(np.bincount(log["user"], log["reward"])),
+        "reward_a_row": mean_of(log["reward"], None, log["user"]),
+        "synthetic": env.is_synthetic,
+    } | ({"out": str(out)} if out else {})
