@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from rlbuf.recsys.logs import ranking, synthetic
+from rlbuf.recsys.logs.baselines import Baselines
 from rlbuf.recsys.logs.histories import Part
 from rlbuf.recsys.logs.preparing import Plan, prepare
 from rlbuf.recsys.reading import read_log
@@ -42,14 +43,13 @@ def measure(rows: int, folder: Path) -> dict[str, tuple[float, float]]:
     log = timed("reading CSV", lambda report: read_log(folder / "log.csv", progress=report))
     plan = Plan(None, None, "users", 0.1, 1, 10, 64, seed=0)
     histories = timed("embeddings", functools.partial(prepare, log, plan, None))
-    cases = ranking.choose_cases(histories, Part.TEST, None)
+    cases = histories.cases(Part.TEST)
 
     def rank(name: str, report: Callable) -> None:
-        ranking.rank(
-            histories, cases, ranking.baseline_scorers(histories, report)[name], 10, report
-        )
+        scorer = Baselines(histories, False, report).tuned(name, lambda scorer: 0)[0]
+        ranking.lists_for(histories, cases, scorer, 10, False, report)
 
-    for name in ("popular", "item_knn"):
+    for name in ("popular", "item_knn", "recency_knn", "ease"):
         timed(name, functools.partial(rank, name))
     timed("simulator", functools.partial(ResponseModel, log, ({}, {}), 0.2))
     return figures

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.buffers import Buffer, History
 from rlbuf.recsys.logs import neighbours, ranking, synthetic
+from rlbuf.recsys.logs.baselines import Baselines
 from rlbuf.recsys.logs.embedding_files import read_embeddings
 from rlbuf.recsys.logs.frames import from_columns
 from rlbuf.recsys.logs.histories import Part
@@ -111,7 +112,7 @@ def test_item_knn_sums_the_similarities_over_the_frame(kept, monkeypatch):
     histories = prepared(small())
     rows = histories.cases(Part.TEST)
     expected = similarities(histories)[histories.item[histories.before(rows, 3)]].sum(1)
-    assert_allclose(ranking.baseline_scorers(histories)["item_knn"](rows), expected, atol=1e-6)
+    assert_allclose(Baselines(histories, False, lambda: None).item_knn(rows), expected, atol=1e-6)
 
 
 def test_item_knn_walks_a_logs_rows_once_however_many_cases_it_has(monkeypatch):
@@ -120,8 +121,8 @@ def test_item_knn_walks_a_logs_rows_once_however_many_cases_it_has(monkeypatch):
     monkeypatch.setattr(
         neighbours, "_add_similarities", lambda *a: walked.append(counts[a[-2]].sum()) or walk(*a)
     )
-    scorer = ranking.baseline_scorers(histories)["item_knn"]
-    ranking.rank(histories, histories.cases(Part.TEST), scorer, 10)
+    scorer = Baselines(histories, False, lambda: None).item_knn
+    ranking.lists_for(histories, histories.cases(Part.TEST), scorer, 10, False)
     assert 0 < sum(walked) <= counts.sum()
 
 
@@ -151,10 +152,8 @@ def test_ranking_leaves_out_what_was_seen_and_counts_an_unknown_item_as_a_miss()
         return np.tile(np.float32([9, 4, 3, 2, 1]), (len(rows), 1))
 
     # After w, the list is x y: y is second. After w y it is x z: x is first.
-    result = ranking.rank(histories, rows, alphabetical, k=2)
-    assert result["hit_rate"] == pytest.approx(2 / 3)
-    assert result["ndcg"] == pytest.approx((1 / np.log2(3) + 1) / 3)
-    assert result["coverage"] == 3 / 4
+    lists = ranking.lists_for(histories, rows, alphabetical, 2, False)
+    assert_allclose(ranking.gains_of(lists, histories.item[rows]), [1 / np.log2(3), 1, 0])
 
 
 def test_diversity_is_the_mean_cosine_distance_within_a_list():
