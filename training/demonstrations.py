@@ -15,7 +15,7 @@ from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading, saving
 
 from .datasets.loading import conformed, in_episodes, opened
-from .datasets.spaces import check_actions
+from .datasets.spaces import check_actions, refuse_text_actions
 from .errors import bad_setting
 from .seeding import Draws, generator
 from .spec.model import Spec
@@ -57,6 +57,7 @@ class Demonstrations:
                     f"{self._settings.path} has no rewards, so values cannot be learned from it. "
                     "Train bc on it, and name that run in train.init_from"
                 )
+            refuse_text_actions(data.notes, spec.env.id)
             steps = conformed(data.steps(), obs, action, spec.env.id)
             check_actions(data.rows, agent.actions.space, spec.env.id, note)
             self._fingerprint, self.steps = data.fingerprint, in_episodes(steps)[0]

@@ -43,7 +43,7 @@ def test_a_share_of_every_batch_with_returns_that_stop_at_their_episodes_end(bat
 
 @pytest.mark.parametrize("envs", [1, 3])
 def test_through_the_sampler_they_are_never_evicted(batches, envs):
-    changes = ["buffer.demonstrations={share: null, cloning: 1}", f"env.num_envs={envs}"]
+    changes = ["buffer.demonstrations={share: null, cloning_steps: 9999}", f"env.num_envs={envs}"]
     train(shown(), "buffer.capacity=10", *changes).ok()
     steps = Buffer.load("run/buffer.npz").steps()
     assert (len(steps), np.count_nonzero(steps.reward == PAID)) == (22, 12)
@@ -84,8 +84,9 @@ def test_cloning_pulls_the_policy_to_their_actions(agent):
         return np.tanh(0.87 * obs[:, [0, 0]])
 
     changes = [shown(choice if agent == "dqn" else amount, 200, -1), "agent={lr: 0.01, gamma: 0}"]
-    changes += ["buffer.demonstrations={share: 0.5, cloning: 20}", "agent.batch_size=64"]
-    train(*changes, "train={steps: 300, updates_per_step: 1}", agent=agent).ok()
+    changes += ["buffer.demonstrations={share: 0.5, cloning: 20, cloning_steps: 9999}"]
+    changes += ["agent.batch_size=64", "train={steps: 300, updates_per_step: 1}"]
+    train(*changes, agent=agent).ok()
     actions = load_policy("run").batch(np.float32([[-1, 0], [1, 0]])).reshape(2, -1)[:, 0]
     assert actions == pytest.approx([0, 1] if agent == "dqn" else [-0.7, 0.7], abs=0.2)
 

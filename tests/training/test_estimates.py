@@ -192,3 +192,9 @@ def test_the_open_bandit_figures():
     assert found["estimates"]["ips"]["value"] == pytest.approx(0.0030086, abs=1e-7)
     assert found["estimates"]["snips"]["value"] == pytest.approx(0.0031894, abs=1e-7)
     assert found["effective_rows"] == pytest.approx(655.7, abs=0.05)
+
+
+def test_uniform_over_masked_choices_that_are_numbered_from_1():
+    log = table(action=[1, 2], reward=[0, 1], propensity=[1.0, 0.5], mask_1=[1, 1], mask_2=[0, 1])
+    found = rlbuf("estimate", "uniform", "--data", log, "--json").json()
+    assert found["estimates"]["ips"]["value"] == 0.5

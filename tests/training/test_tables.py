@@ -114,3 +114,37 @@ def test_a_workers_batch_is_its_rows_one_by_one():
         with pytest.raises((InputError, ValueError)):
             many.report(tasks, *bad)
     assert many.reports == 50
+
+
+def test_a_role_that_the_map_left_out_stays_out():
+    columns = {"episode": [0, 0, 1, 1], "action": [0, 1, 0, 1], "reward": [1] * 4, "done": [1] * 4}
+    fit("bc", "{obs: null, done: null}", 2, **columns)
+    found = rlbuf("estimate", "run", "--data", "log.csv", "--json").json()
+    assert found["logged"]["value"] == 2 and found["findings"][-1]["code"] == "trained_on_data"
+    rlbuf("act", "run", "--input", "log.csv", "--out", "out.csv").ok()
+
+
+def test_a_table_of_nothing_but_text_keeps_its_header():
+    fit("bc", "{obs: sky, action: take}", sky=["rain", "sun"], take=["coat", "hat"])
+    rlbuf("act", "run", "--input", write("new.csv", "sky\nsun\nrain\n"), "--out", "out.csv").ok()
+    assert [row["take"] for row in read("out.csv")] == ["hat", "coat"]
+
+
+def test_a_run_goes_on_from_one_on_a_table_with_the_same_categories():
+    fit("iql", "{}", 2, obs=["a", "b"], action=[0, 1], reward=[0, 1])
+    words = ["train", "spec.yaml", *sets("train={init_from: run, updates: 2}")]
+    rlbuf(*words, "--out", "next").ok()
+    write("log.csv", "obs,action,reward\nb,0,0\nc,1,1\n")
+    assert "['b', 'c']" in rlbuf(*words, "--out", "other").error()
+
+
+def test_text_actions_are_not_taken_for_an_envs_numbers():
+    fit("bc", "{}", 2, obs_0=[0, 1], obs_1=[0, 1], action=["stop", "go"], reward=[0, 1])
+    env = toy("Drift", action="choice")
+    for reply in (
+        rlbuf("train", "spec.yaml", "--out", "other", *sets(f"env={env}")),
+        rlbuf("eval", "run", *sets(f"env={env}")),
+        train("buffer.demonstrations=log.csv", agent="dqn", out="shown"),
+        train("train.init_from=run", "agent.hidden=[64, 64]", agent="dqn", out="cloned"),
+    ):
+        assert "'action' are text" in reply.error()

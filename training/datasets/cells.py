@@ -10,12 +10,13 @@ from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.notes import note
 
 from ..reading.findings import Findings, listed, quoted
-from ..reading.model import TableError
+from ..reading.model import TableError, simplified
 from ..reading.numbers import Numbers, is_missing
 from ..reading.table import read_cells
 from .columns import StepsFormat
 
 MOST_CATEGORIES = 1000
+_LIST = r"^(\[|[-+.\de]+(\|[-+.\de]+)+$)"  # Parquet's and JSON's flags and matrices come as 1|0
 
 
 class Cells:
@@ -28,6 +29,10 @@ class Cells:
         """Columns that may not be taken for categories."""
         if not len(self.table.cells):
             raise TableError(f"{path}: it has a header but no rows.")
+        first = self.table.cells[:, 0]
+        if simplified(first[-1]) in ("total", "grandtotal") and (first == first[-1]).sum() == 1:
+            where = f"{self._findings.unit} {self.table.lines[-1]}"
+            raise TableError(f"{path}: {where} holds totals, and no step. Remove it.")
         for finding in self._findings.as_list():
             if finding["severity"] == "warning":
                 note(f"{path}: {finding['message']}")
@@ -57,23 +62,28 @@ class Cells:
     def _parts(self, column: str) -> Iterator[Array]:
         """Float64, and NaN where there is no number. A cell such as [1, 2] gives several."""
         cells, table = self.text(column), self.table
-        if not cells.head(100).str.starts_with("[").any():
+        if not cells.head(100).str.contains(_LIST).any():
             reader = Numbers(column, self._decimal, table.separator, self._findings)
             yield reader.read(cells, table.lines).fill_null(np.nan).to_numpy()
             return
-        lists = cells.str.extract_all(r"[^\s,\[\]]+")
-        for index in range(max(lists.list.len())):
-            part = lists.list.get(index, null_on_oob=True).cast(pl.Float64, strict=False)
-            yield part.fill_null(np.nan).to_numpy()
+        lists = cells.str.extract_all(r"[^\s,|\[\]]+")
+        reader = Numbers(column, ".", None, self._findings)
+        for index in range(max(1, *lists.list.len().unique())):
+            yield reader.read(lists.list.get(index, null_on_oob=True)).fill_null(np.nan).to_numpy()
 
     def numbers(self, column: str, needed: Array | bool = True) -> Array:
         """(rows, width). Only the `needed` rows must have any."""
-        values = np.column_stack(
-            list(self._parts(column)) or [np.full(len(self.text(column)), np.nan)]
-        )
+        values = np.column_stack(list(self._parts(column)))
         is_bad: Array = ~np.all(abs(values) < np.finfo(np.float32).max, 1)
         self.refuse(column, is_bad & needed, "and not a number. Mend it, or leave the episode out")
         return values
+
+    def number(self, column: str, needed: Array | bool = True) -> Array:
+        """One a row."""
+        values = self.numbers(column, needed)
+        is_list: Array = np.isfinite(values[:, 1:]).sum(1) > 0
+        self.refuse(column, is_list, "and not one number")
+        return values[:, 0]
 
     def is_text(self, column: str, words_too: bool = False) -> bool:
         """Unless `words_too`, yes and no are numbers."""
@@ -83,7 +93,7 @@ class Cells:
         if not cells.cast(pl.Float64, strict=False).has_nulls():
             return False
         filled = ~self.is_empty(column)
-        is_number = ~np.isnan(next(self._parts(column), np.nan))
+        is_number = ~np.isnan(next(self._parts(column)))
         is_figure = is_number & cells.str.contains(r"\d").to_numpy()
         if not words_too and is_number[filled].all():
             return False
@@ -92,6 +102,10 @@ class Cells:
     def codes(self, column: str, needed: Array | bool = True) -> Array:
         """Each row's place among the column's categories."""
         cells = self.text(column).str.normalize("NFC")
+        is_blank = (cells == "").to_numpy()
+        self.refuse(column, is_blank & needed, "and not a category. Put a word there, such as none")
+        is_record = cells.str.starts_with('{"').to_numpy()
+        self.refuse(column, is_record & needed, "and not one value. Give each a column")
         if column not in self.categories:
             self.categories[column] = sorted(
                 set(cells.filter(np.full(len(cells), needed)).unique())

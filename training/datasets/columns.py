@@ -113,6 +113,11 @@ def choose_roles(columns: list[str], names: Names) -> Roles:
     return {role: own for role, own in roles.items() if own}
 
 
+def left_out(names: Names) -> Roles:
+    """The roles for which the map says that there is no column."""
+    return {role: [] for role, own in roles_given(names, USUAL).items() if not own}
+
+
 def unclear(columns: list[str], roles: Roles) -> str:
     """A map to start from, with a guess for each role."""
     guess, free = dict(roles), [c for c in columns if c and not any(c in n for n in roles.values())]

@@ -1,7 +1,7 @@
 """The spaces of a file's rows, where no env says what they are."""
 
-from collections.abc import Callable
-from typing import cast
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -66,6 +66,17 @@ def table_actions(rows: FileRows, table: State, integers_as_choices: bool) -> Sp
     if isinstance(fields := rows.schema.action, Field):
         return space(fields, texts[0])
     return spaces.Tuple(list(map(space, fields, texts)))
+
+
+def refuse_text_actions(facts: Mapping[str, Any], env: str) -> None:
+    """`facts` may tell of a table, whose categories are numbered as the alphabet has them."""
+    table = facts.get("table", {})
+    for column in table.get("roles", {}).get("action", ()):
+        if column in table["categories"]:
+            raise FormatError(
+                f"the actions in the table's column {column!r} are text, and {env} takes numbers. "
+                "Put those in the table"
+            )
 
 
 def check_actions(rows: FileRows, space: Space, env: str, note: Callable[[str], None]) -> None:

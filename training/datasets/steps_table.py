@@ -1,7 +1,7 @@
 """CSV, Parquet and JSON Lines files with a row for each step."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,23 +12,24 @@ from rlbuf.buffers.data import MASK, Array, State
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files.archive import writing
 from rlbuf.buffers.files.opening import NOTES
-from rlbuf.buffers.files.roles import ENDS, FLAGS, Names, roles_given
+from rlbuf.buffers.files.roles import ENDS, FLAGS, Names
 
-from ..reading.findings import listed
+from ..reading.findings import listed, quoted
 from ..reading.model import TableError, simplified
 from ..reading.table import header_of
 from ..spec.sections import StepsFile
 from .cells import Cells
-from .columns import USUAL, Roles, StepsFormat, choose_roles, unclear
+from .columns import Roles, StepsFormat, choose_roles, left_out, unclear
 
 _OF_EPISODES = {*FLAGS, "episode", "episode_start", "step", "next_obs"}
 
 
-def format_of(file: StepsFile) -> StepsFormat:
-    mapped = [[own] if isinstance(own, str) else own or [] for own in file.map.values()]
-    return StepsFormat(
-        file.separator, file.header, file.decimal, tuple(n for m in mapped for n in m)
-    )
+def format_of(file: StepsFile, obs: Sequence[str] = ()) -> StepsFormat:
+    """`obs` are a policy's columns. A table whose columns are given by name has a header."""
+    given = {"obs": obs, **file.map}.values()
+    mapped = tuple(n for own in given for n in ([own] if isinstance(own, str) else own or ()))
+    is_named = file.header is None and not all(map(str.isdecimal, mapped))
+    return StepsFormat(file.separator, is_named or file.header, file.decimal, mapped)
 
 
 def holds_steps(file: StepsFile, recognizes: Callable[[list[str]], bool]) -> bool:
@@ -37,7 +38,8 @@ def holds_steps(file: StepsFile, recognizes: Callable[[list[str]], bool]) -> boo
     columns = header_of(Path(file.path), format)
     is_other = recognizes(columns)
     if format.mapped:
-        return not is_other or bool({*map(simplified, format.mapped)} & {*map(simplified, columns)})
+        is_there = bool({*map(simplified, format.mapped)} & {*map(simplified, columns)})
+        return is_there or not (is_other and columns)
     with contextlib.suppress(TableError):
         roles = choose_roles(columns, {})
         return not is_other and bool(roles.keys() & {"obs", "action", "reward", "propensity"})
@@ -56,8 +58,9 @@ def hint_for(path: Path, recognizes: Callable[[list[str]], bool]) -> str:
 def opened(file: StepsFile, trained: State | None) -> Iterator[tuple[Cells, Names]]:
     """The cells and the map, which gains the columns of a table that a policy was `trained` on."""
     path, trained = Path(file.path), trained or {}
+    format = format_of(file, trained.get("roles", {}).get("obs", ()))
     try:
-        cells = Cells(path, format_of(file), trained.get("categories", {}))
+        cells = Cells(path, format, trained.get("categories", {}))
     except TableError as error:
         raise FormatError(str(error)) from None
     spelled = set(map(simplified, cells.columns))
@@ -84,7 +87,7 @@ def convert(file: StepsFile, out: Path, trained: State | None, needs_obs: bool) 
     """Returns the map by which to read `out`. Without `needs_obs`, rows may have none."""
     with opened(file, trained) as (cells, names):
         roles = choose_roles(cells.columns, names)
-        lacks_obs = needs_obs and "obs" not in roles and "obs" not in roles_given(names, USUAL)
+        lacks_obs = needs_obs and "obs" not in roles and "obs" not in left_out(names)
         if "action" not in roles or lacks_obs:
             role = "action" if "action" not in roles else "obs"
             raise TableError(f"no column is named as its {role}. {unclear(cells.columns, roles)}")
@@ -92,13 +95,20 @@ def convert(file: StepsFile, out: Path, trained: State | None, needs_obs: bool) 
     used = {column for own in roles.values() for column in own}
     if unused := [column for column in cells.table.header if column and column not in used]:
         note(f"{file.path}: columns not used: {listed(unused, 10)}.")
+    for column in (*roles.get("obs", ()), *roles["action"]) if not trained else ():
+        if known := cells.categories.get(column):
+            note(f"{file.path}: {quoted(column)} is read as categories: {listed(known, 8)}.")
     shown = {
         role: ", ".join(own) if len(own) < 5 else f"{own[0]} to {own[-1]}"
         for role, own in roles.items()
     }
     if "next_obs" not in roles and len(arrays["obs"]) > arrays["lengths"].sum():
         shown["next_obs"] = "the following row"
-    table = {"roles": roles, "categories": cells.categories, ENDS: names.get(ENDS)}
+    table = {
+        "roles": roles | left_out(names),
+        "categories": cells.categories,
+        ENDS: names.get(ENDS),
+    }
     with writing(out) as writer:
         writer.state(NOTES, {"names": shown, "table": table})
         for name, array in arrays.items():
@@ -109,7 +119,7 @@ def convert(file: StepsFile, out: Path, trained: State | None, needs_obs: bool) 
 def episode_starts(cells: Cells, roles: Roles) -> Array:
     """Puts each episode's rows together, in order, and flags the first of them."""
     count = len(cells.table.lines)
-    steps = cells.numbers(roles["step"][0])[:, 0] if "step" in roles else np.arange(count)
+    steps = cells.number(roles["step"][0]) if "step" in roles else np.arange(count)
     starts, group = np.arange(count) == 0, np.zeros(count, np.int64)
     for column in (roles[role][0] for role in ("stream", "episode") if role in roles):
         cells.refuse(column, cells.is_empty(column), "so the row belongs to no episode")
@@ -122,6 +132,11 @@ def episode_starts(cells: Cells, roles: Roles) -> Array:
     goes_back = np.append(False, steps[1:] <= steps[:-1]) & ~starts
     if "episode" in roles and "step" in roles:
         cells.refuse(roles["step"][0], goes_back, "as in another row of its episode")
+    elif goes_back.any() and not roles.keys() & {*FLAGS, "episode_start"}:
+        note(
+            f"No column names episodes, so a new one starts wherever {quoted(roles['step'][0])} "
+            f"does not rise. That makes {(starts | goes_back).sum():,}."
+        )
     for column in roles.get("episode_start", ()):
         starts |= cells.flags(column)[:, 0]
     return np.asarray(starts | goes_back)
@@ -131,7 +146,6 @@ def _actions(cells: Cells, columns: list[str], acts: Array) -> dict[str, Array]:
     parts = []
     for column in columns:
         if cells.is_text(column, words_too=True):
-            cells.refuse(column, (cells.text(column) == "").to_numpy() & acts, "and not an action")
             parts.append(cells.codes(column, acts)[acts])
             continue
         values = cells.numbers(column, acts)[acts]
@@ -170,10 +184,25 @@ def _arrays(cells: Cells, roles: Roles) -> dict[str, Array]:
         arrays["next_obs"] = cells.observations(roles["next_obs"], obs)
     arrays |= _actions(cells, roles["action"], acts)
     for role in roles.keys() & {"reward", "propensity"}:
-        arrays[role] = cells.numbers(roles[role][0], acts)[acts].squeeze(-1)
+        values = cells.number(column := roles[role][0], acts)
+        arrays[role] = values[acts]
+        if role == "reward":
+            problem = "in a row with no action. Add it to the reward of the row before"
+            cells.refuse(column, finals & (abs(values) > 0), problem)
     for role in roles.keys() & {*FLAGS, MASK}:
         flags = np.hstack([cells.flags(column, acts) for column in roles[role]])
         if role in FLAGS[:3]:  # which may stand on the last observation's row
             flags[:-1] |= flags[1:] & finals[1:, None]
         arrays[role] = flags[acts] if role == MASK else flags[acts, 0]
+    if MASK in arrays:
+        _check_mask(cells, roles["action"], arrays[MASK], acts)
     return dict(sorted(arrays.items()))
+
+
+def _check_mask(cells: Cells, columns: list[str], mask: Array, acts: Array) -> None:
+    """Text has no order of its own, so the flags may be in another than its categories."""
+    if len(columns) == 1 and len(known := cells.categories.get(columns[0], ())) == mask.shape[1]:
+        is_barred = acts.copy()
+        is_barred[acts] = ~mask[np.arange(len(mask)), cells.codes(columns[0], acts)[acts]]
+        cure = f"In data.map.{MASK}, give the flags in the order {listed(known)}"
+        cells.refuse(columns[0], is_barred, f"which the row's mask forbids. {cure}")

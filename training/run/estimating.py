@@ -122,7 +122,8 @@ def _uniform(data: Dataset, steps: Steps) -> Candidate:
     seen, taken = spaces_of(data.rows, data.notes)
     has_mask = isinstance(steps.obs, dict) and MASK in steps.obs
     if has_mask and isinstance(taken, Discrete):
-        taken = Discrete(steps.obs[MASK].shape[-1], start=int(taken.start))
+        count = steps.obs[MASK].shape[-1]  # which may be numbered from 1
+        taken = Discrete(count, start=int(taken.start) + int(taken.n == count + 1))
     elif "action_space" not in data.notes and isinstance(taken, Discrete):
         values, steps.action = np.unique(steps.action.ravel(), return_inverse=True)
         taken = Discrete(len(values))

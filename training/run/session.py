@@ -14,6 +14,7 @@ from rlbuf.buffers.data.notes import note
 from rlbuf.envs.factory import Env
 
 from ..callbacks import Callback
+from ..datasets.spaces import refuse_text_actions
 from ..demonstrations import can_clone
 from ..errors import InputError, Key, bad_setting, dotted
 from ..idle import note_idle_with
@@ -222,6 +223,8 @@ def _take_weights(task: Task, team: Team, problem: Problem, path: Path) -> None:
     try:
         checkpoint = Checkpoint(path)
         weights = task.inherited(checkpoint, problem)
+        if task.spec.env.id:
+            refuse_text_actions(checkpoint.manifest.get("data", {}), task.spec.env.id)
         if is_from_clone(task.spec, checkpoint):
             for agent in team.members:
                 take_policy(agent, checkpoint)

@@ -9,13 +9,14 @@ import numpy as np
 from rlbuf.agents.spaces.tree import SpaceError
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
+from rlbuf.buffers.files.roles import Names
 from rlbuf.envs.collect.group import fields_of
 
 from .. import outputs
 from ..acting import Policy
 from ..datasets import steps_table
 from ..datasets.cells import Cells
-from ..datasets.columns import Roles, choose_roles, unclear
+from ..datasets.columns import choose_roles, left_out, unclear
 from ..datasets.loading import fitted
 from ..datasets.opening import file_with, form_of
 from ..errors import InputError, blaming, flag, set_option
@@ -39,7 +40,7 @@ def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: 
             blaming("", FormatError, SpaceError),
             steps_table.opened(file, table) as (cells, names),
         ):
-            actions = _actions(trained, cells, choose_roles(cells.columns, names))
+            actions = _actions(trained, cells, names)
     added = _columns(actions, table, cells.columns)
     header, order = [*cells.table.header, *added], np.argsort(cells.table.lines.to_numpy())
     outputs.claim(out, "a table of this policy's actions", outputs.table(header))
@@ -49,9 +50,10 @@ def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: 
     return {"out": str(out), "rows": len(order), "columns": list(added)}
 
 
-def _actions(trained: Trained, cells: Cells, roles: Roles) -> Nested:
+def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
     spec, space = trained.task.spec, trained.problem.observation_space
-    if "obs" not in roles:
+    roles = choose_roles(cells.columns, names)
+    if "obs" not in roles | left_out(names):
         raise FormatError(f"no column is named as its obs. {unclear(cells.columns, roles)}")
     starts = None
     if spec.frames or spec.memory:
@@ -59,7 +61,7 @@ def _actions(trained: Trained, cells: Cells, roles: Roles) -> Nested:
             cure = set_option("data.map.episode=COLUMN")
             raise FormatError(f"this policy remembers its episode. Name each row's, with {cure}")
         starts = steps_table.episode_starts(cells, roles)
-    obs: Nested = cells.observations(roles["obs"])
+    obs: Nested = cells.observations(roles.get("obs", []))
     fields = fields_of(space, "obs")
     if isinstance(fields, dict) and MASK in fields and MASK in roles:
         obs = {OBSERVATION: obs, MASK: np.hstack([cells.flags(column) for column in roles[MASK]])}

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from rlbuf.agents import DDPG, DQN, IQL, SAC, Agent, DDPGWorker
 from rlbuf.buffers import Buffer, FormatError
-from rlbuf.buffers.data import MASK, leaves
+from rlbuf.buffers.data import MASK, Array, leaves
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading
 from rlbuf.envs.collect.episodes import Policy, Purpose
@@ -18,8 +18,15 @@ from rlbuf.envs.errors import EnvError
 
 from ..datasets.loading import Dataset, opened
 from ..datasets.opening import file_in, form_of
-from ..datasets.spaces import amounts_of, check_actions, spaces_of, table_actions
-from ..errors import bad_setting, blaming
+from ..datasets.spaces import (
+    amounts_of,
+    check_actions,
+    refuse_text_actions,
+    spaces_of,
+    table_actions,
+)
+from ..errors import InputError, bad_setting, blaming
+from ..reading.model import simplified
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Spec, choose
 from ..spec.sections import Mapped, StepsFile
@@ -30,6 +37,12 @@ from .groups import env_factory, open_group
 from .hindsight import complete_view
 
 _NEED_REWARDS = (DDPG, DDPGWorker, DQN, IQL, SAC)
+
+
+def _meaning(table: Mapped) -> list[object]:
+    """What a policy's inputs and outputs stand for: each column's categories, or else its name."""
+    columns = (*table["roles"]["obs"], *table["roles"]["action"])
+    return [table["categories"].get(column) or simplified(column) for column in columns]
 
 
 class TransitionsSettings(StepsFile):
@@ -107,8 +120,11 @@ class Transitions(Task):
         """A table's columns and its rewards come in any units."""
         spec = self.spec
         is_scaled = "normalize" in spec.env.model_fields_set or spec.agent.get("standardize")
-        if "table" in data.notes and not (is_scaled or spec.train.init_from):
-            spec.env.normalize = True
+        if "table" in data.notes and not is_scaled:
+            with contextlib.suppress(InputError):  # which is reported when the weights are read
+                start = spec.train.init_from
+                source = Checkpoint(Path(start)).source() if start else None
+                spec.env.normalize = source is None or source.get("env", "normalize") or False
         if isinstance(settings := spec.agent.settings, IQL.Settings) and not spec.agent.get(
             "reward_scale"
         ):
@@ -134,6 +150,7 @@ class Transitions(Task):
     def _of_env(self, notes: Mapped, facts: Mapped) -> Problem:
         spec, schema = self.spec, self._rows.schema
         assert schema is not None
+        refuse_text_actions(notes, spec.env.id)
         with blaming("env", EnvError):
             (group := open_group(spec, self._factory, 1)).close()
         if (notes.get("env_fingerprint") or group.fingerprint) != group.fingerprint:
@@ -158,6 +175,14 @@ class Transitions(Task):
         tables = {LOOKUP + path: table for path, table in group.lookups.items()}
         return Problem(group.observation_space, group.action_space, 1, tables, facts)
 
+    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
+        theirs, ours = (
+            facts.get("data", {}).get("table") for facts in (checkpoint.manifest, problem.facts)
+        )
+        if theirs and ours and (before := _meaning(theirs)) != (now := _meaning(ours)):
+            raise ValueError(f"it learned from {before}, and this table has {now}")
+        return super().inherited(checkpoint, problem)
+
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
         assert self._rows.schema is not None
         with self._file:
@@ -181,5 +206,7 @@ class Transitions(Task):
         return None if self._held_out else "Name an env, or set data.held_out"
 
     def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
+        with blaming("env", FormatError):
+            refuse_text_actions(saved.facts.get("data", {}), self.spec.env.id)
         self.evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)
         return {"env": self.spec.env.id}

@@ -220,10 +220,46 @@ def test_text_is_categories_and_the_last_row_may_be_only_an_observation():
         ("obs,action,reward,done\n1,0,1,0\n2,1,1,2\n", "not 0 or 1"),
         ("obs,action,reward,episode,step\n1,0,1,a,0\n2,1,1,a,0\n", "another row of its episode"),
         ("obs,action,reward\n", "no rows"),
+        ("episode,obs,action,reward\na,1,0,1\nTotal,1,0,1\n", "line 3 holds totals"),
+        ("obs,action,reward\nhot,0,1\n,1,1\n", "'obs' on line 3 is empty"),
+        ('obs,action,reward\n"{""x"": 1}",0,1\n', "not one value"),
+        ("obs,action,reward\n1,0,[1 2]\n", "not one number"),
+        ("episode,obs,action,reward\na,1,0,0\na,2,,5\n", "'reward' on line 3 is '5'"),
+        ("obs,action,mask_0,mask_1\n1,stop,1,0\n2,go,0,1\n", "in the order 'go', 'stop'"),
     ],
 )
 def test_a_bad_cell_is_named(text, cause):
     assert cause in rlbuf("inspect", write("t.csv", text)).error()
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("obs,action\nhot,$3\nHOT,$4\n", "'obs' is read as categories: 'HOT', 'hot'"),
+        ("obs,action\nhot,$3\nHOT,$4\n", "'action' is read as categories: '$3', '$4'"),
+        ("obs,action\n[],0\n", "'obs' is read as categories: '[]'"),
+        ("step,obs,action\n2,1,0\n1,2,1\n0,3,0\n", "does not rise. That makes 3"),
+    ],
+)
+def test_a_doubtful_reading_is_noted(text, said):
+    assert said in rlbuf("inspect", write("t.csv", text)).ok().err
+
+
+@QUIET
+def test_lists_of_flags_are_a_mask():
+    table = pl.DataFrame({"obs": [[1, 2], [3, 4]], "action": [0, 1], "reward": [0, 1]})
+    table = table.with_columns(mask=pl.Series([[True, False], [True, True]]))
+    table.write_parquet("t.parquet")
+    table.write_ndjson("t.jsonl")
+    for path in ("t.parquet", "t.jsonl"):
+        assert steps_in(path).obs["action_mask"].tolist() == [[1, 0], [1, 1]]
+
+
+def test_a_map_says_that_a_table_holds_steps_even_if_it_has_no_header():
+    words = ["inspect", "t.csv", "--json", *sets("data.map={obs: 1, action: 2, reward: 3}")]
+    assert "cannot read" in rlbuf(*words).error()
+    write("t.csv", "1,0,2\n2,1,4\n")
+    assert rlbuf(*words).json()["returns"]["mean"] == 3
 
 
 def test_a_damaged_hdf5_file_is_refused():
