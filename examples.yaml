@@ -294,8 +294,8 @@ agent:
   lr_final: 0
   batch_size: 3200
   negatives: 512
-train: {updates: 600, patience: 5, restore_best: true}
-eval: {every: 100, metric: ndcg}
+train: {updates: 600, patience: 12, restore_best: true}
+eval: {every: 25, metric: ndcg}
 log: {every: 100}
 ---
 # DDPG picks slates for simulated users. Synthetic, until you --set env.kwargs.log.
