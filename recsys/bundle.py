@@ -42,7 +42,7 @@ history = np.array([{example}], object)
 """
 _RATINGS = """\
 - Input `ratings`, float32, the same shape: as in the log, or NaN for none. If the log had no
-  ratings, 1 is a click and 0 a skip."""
+  ratings: the event's reward where `data.events` was set, or else 1 for a click, 0 for a skip."""
 _CALL = """\
 ratings = np.full(history.shape, np.nan, np.float32)
 print(model.run(None, {"history": history, "ratings": ratings})[0])"""

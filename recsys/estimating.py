@@ -31,6 +31,11 @@ class _MayLackUsers(LogFormat):
 def _places(log: Log, order: Array, slates: Array) -> Array:
     """Of each row in its list, from 0."""
     if "position" in log.values:
+        if lacking := np.count_nonzero(log.values["position"] < 0):
+            raise InputError(
+                f"the position is empty or negative in {lacking:,} of the log's rows. Remove those "
+                "rows, or give each its position."
+            )
         return np.asarray(np.unique(log.values["position"], return_inverse=True)[1][order])
     return np.asarray(np.arange(len(order)) - slates)
 

@@ -130,9 +130,11 @@ class LogTask(Task):
         if data.split != "users":
             note_if_given(spec, "data.seed", f"with split: {data.split}")
         if data.split == "none":
-            note_if_given(
-                spec, "data.held_out eval.every eval.k eval.max_cases", "with split: none"
+            idle = (
+                "data.held_out eval.every eval.k eval.max_cases train.patience train.restore_best"
             )
+            note_if_given(spec, idle, "with split: none")
+            spec.train.patience, spec.train.restore_best = None, False
 
     def view(self, items: Items) -> History:
         return History(self.settings.max_history or self.settings.frame_size, items.embeddings)
@@ -159,10 +161,12 @@ class LogTask(Task):
             if gone := len(histories.item_ids) - count:
                 note(f"{gone:,} of its items have no training row now, and stay as they were.")
             is_other = checkpoint.manifest["data"]["fingerprint"] != fingerprint
-            if is_other and self.settings.split == "users":
+            earlier, split = checkpoint.source().get("data", "split"), self.settings.split
+            if is_other and split != "none" and (split == "users" or split != earlier):
                 note(
-                    "The earlier run may have learned from users that this one holds out, which "
-                    "would flatter its score. Splits by time and leave_one_out are safe."
+                    f"The earlier run, with split: {earlier}, may have learned from rows that this "
+                    "one holds out, which would flatter its score. Give both runs split: time, or "
+                    "both leave_one_out."
                 )
         return histories, fingerprint
 

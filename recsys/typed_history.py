@@ -2,20 +2,30 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.notes import note
 from rlbuf.training.errors import InputError
-from rlbuf.training.reading.findings import listed
-from rlbuf.training.reading.model import simplified
+from rlbuf.training.reading.findings import Findings, listed
+from rlbuf.training.reading.model import TableError, simplified
+from rlbuf.training.reading.table import header_of, read_cells
 from rlbuf.training.text import decode
 
-from .reading.names import HEADINGS
+from .reading import LogFormat
+from .reading.names import HEADINGS, NAMES
 from .recommender import Pasts, Recommender
+
+_ID_COLUMNS = {"id"}.union(*NAMES["item"])
+
+
+class _ItemTable(LogFormat):
+    noun: ClassVar[str] = ""
+    required: ClassVar = ("item",)
 
 
 def _lines(path: Path) -> list[str]:
@@ -26,13 +36,32 @@ def _lines(path: Path) -> list[str]:
     return [line for line in text.splitlines() if line.strip()]
 
 
-def listed_items(path: Path, index: Mapping[str, int]) -> Array:
-    """A flag for each item's number. The file has an id on each line, or in its first column."""
-    flags, unknown = np.zeros(len(index) + 1, bool), []
-    for number, line in enumerate(map(str.strip, _lines(path))):
+def _listed_ids(path: Path, index: Mapping[str, int]) -> Iterator[str]:
+    """Of the columns named like an item's id, the one with most known; or else the first."""
+    header = header_of(path, _ItemTable())
+    if named := [
+        n for n, h in enumerate(header) if simplified(h) in _ID_COLUMNS and h not in index
+    ]:
+        try:
+            table = read_cells(path, _ItemTable(), Findings()).cells
+        except TableError as error:
+            raise InputError(str(error)) from None
+        columns = (table.to_series(n).to_list() for n in named)
+        yield from filter(None, max(columns, key=lambda ids: len(index.keys() & ids)))
+        return
+    lines = _lines(path)
+    if len(lines) == 1 and lines[0].strip() not in index:  # ID,ID,ID
+        lines = re.findall(r'(?:"[^"]*"|[^,;\t])+', lines[0])
+    for line in map(str.strip, lines):
         cell = re.match(r'"((?:[^"]|"")*)"|[^,;\t]*', line)
         assert cell is not None
-        name = line if line in index else (cell[1] or cell[0]).replace('""', '"').strip()
+        yield line if line in index else (cell[1] or cell[0]).replace('""', '"').strip()
+
+
+def listed_items(path: Path, index: Mapping[str, int]) -> Array:
+    """A flag for each item's number."""
+    flags, unknown = np.zeros(len(index) + 1, bool), []
+    for number, name in enumerate(_listed_ids(path, index)):
         flags[index.get(name, 0)] = True
         unknown += [name] * (name not in index and (number > 0 or simplified(name) not in HEADINGS))
     if unknown:
@@ -53,11 +82,15 @@ def read_entries(path: Path) -> list[str]:
 
 def typed_past(entries: Iterable[str], recommender: Recommender) -> Pasts:
     items, ratings, unknown = [], [], []
+    events = {name.lower(): reward for name, reward in (recommender.data.events or {}).items()}
     for entry in filter(None, map(str.strip, entries)):
         name, rating = entry, None
         parts = re.fullmatch(r'"?(.+?)"?\s*[:,;\t]\s*"?([^:;\t"]*)"?', entry)
         if entry not in recommender.index and parts and parts[1] in recommender.index:
-            name, rating = parts[1], _rating(parts[2], entry, recommender.data.events or {})
+            name, event = parts[1], parts[2].lower()
+            rating = events[event] if event in events else _rating(parts[2], entry)
+            if event in events and rating is None:  # left out, as in the log
+                continue
         if name in recommender.index:
             items.append(recommender.index[name])
             ratings.append(recommender.scaled(rating))
@@ -75,9 +108,7 @@ def typed_past(entries: Iterable[str], recommender: Recommender) -> Pasts:
     )
 
 
-def _rating(text: str, entry: str, events: Mapping[str, float | None]) -> float | None:
-    for reward in (reward for name, reward in events.items() if name.lower() == text.lower()):
-        return reward
+def _rating(text: str, entry: str) -> float | None:
     try:
         rating = float(text.replace(",", ".")) if text else None
     except ValueError:

@@ -102,6 +102,9 @@ def _split(log: Log, kept: Array, positive: Array, plan: Plan) -> Array:
         rows = rows[np.argsort(log.time[rows], kind="stable")[::-1]]
         held = max(1, round(plan.held_out * len(rows)))
         part[rows[:held]], part[rows[held : 2 * held]] = Part.TEST, Part.VALIDATION
+        if log.request is not None:  # a slate goes whole, with its earliest row
+            slates = pl.DataFrame({"user": log.user, "request": log.request, "part": part})
+            part = slates.select(pl.col("part").min().over("user", "request"))["part"].to_numpy()
     return part
 
 

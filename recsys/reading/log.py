@@ -141,11 +141,12 @@ class _Reader:
             column = self.numbers[position].read(cells, lines).cast(pl.Float32)
             if name != "rating" and column.has_nulls():
                 # Exports often mark what happened and leave the rest empty.
-                empty, what = is_missing(cells), f"with no {quoted(self.names[position])}, as 0"
+                empty, fill = is_missing(cells), -1 if name == "position" else 0
+                what = f"with no {quoted(self.names[position])}, as {fill}"
                 self.findings.tally(
                     "filled", what, lines.filter(empty & is_sound), is_dropped=False
                 )
-                column = column.set(empty, 0)
+                column = column.set(empty, fill)
             require(name, cells, column.is_finite().fill_null(False))
             values[position] = column
         if self.events:
@@ -196,6 +197,8 @@ class _Reader:
     def finish(self) -> Log:
         lines = _joined(self.lines)
         self.findings.refuse_if_mostly_faulty(len(lines))
+        if self.events and not len(lines):
+            raise LogError("every row's event has the reward null, so none is left.", ("events",))
         time = self.times.finish() if self.times else None
         if time is not None and self.rivals:
             time = self._settle_rivals(time)

@@ -136,6 +136,8 @@ def simulate(
     if out is not None:
         if out.suffix.lower() != ".csv":
             raise InputError(f"{flag('out')} must be a .csv file, not {out}.")
+        if policy == "random" and explore < 1:
+            raise InputError(f"a log of random needs {flag('explore')} 1, for its propensities.")
         outputs.claim(out, "a simulated log", outputs.table(HEADER))
     rng, blocks = np.random.default_rng(seed), []
     with _opened(policy, changes, trust, rng) as (env, show):

@@ -57,6 +57,22 @@ def test_events_give_the_rewards_and_an_unknown_one_is_named(workplace):
     assert "purchase" in train("events: {view: 1, cart: 1, ping: 0}", "bc", 1).error()
 
 
+def test_an_event_whose_reward_is_null_is_left_out_of_a_typed_history_too(workplace):
+    write("log.csv", "user,item,event,time\na,x,view,1\na,y,view,2\na,z,view,3\n")
+    assert "none is left" in train("events: {view: null}", "bc", 1).error()
+    train("events: {view: 1, ping: null}", "bc", 1).ok()
+    found = rlbuf("recommend", "run", "--json", "--history", "x:view,y:Ping").json()
+    assert sorted(found["items"]) == ["y", "z"]
+
+
+def test_a_split_by_time_trains_on_no_history_that_has_a_held_out_row(workplace):
+    rows = ["a,p,r1,1", "a,q,r1,9", "a,r,r2,2", "a,s,r3,3", "a,t,r4,4"]
+    write("log.csv", "\n".join(["user,item,request_id,time", *rows]))
+    buffers = log_buffers("log.csv", split="time", held_out=0.2)
+    assert buffers["train"].notes["item_ids"] == ["", *"pqrs"]
+    assert [len(buffer) for buffer in buffers.values()] == [3, 1, 0]
+
+
 def test_reinforce_prefers_the_item_that_keeps_the_user_and_cloning_the_commoner(workplace):
     sessions = [["start", "bait"]] * 6 + [["start", "deep", "more", "most", "last"]] * 4
     rows = [f"{user},{item}" for user, items in enumerate(sessions) for item in items]
@@ -85,3 +101,5 @@ def test_a_log_without_users_scores_the_list_for_someone_new(workplace):
     assert [found["estimates"][name]["value"] for name in ("ips", "snips")] == [0.5, 0.5]
     assert found["effective_rows"] == 2
     assert "propensit" in rlbuf("estimate", "run", "--data", "log.csv").error()
+    pl.DataFrame(shown | {"position": [1, 1, None, 2]}).write_csv("shown.csv")
+    assert "position is empty" in rlbuf("estimate", "run", "--data", "shown.csv").error()

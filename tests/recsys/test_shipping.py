@@ -8,6 +8,7 @@ from command_line import assert_same_run, metrics, rlbuf, sets
 from workplace import write
 
 from rlbuf.recsys.logs import synthetic
+from rlbuf.recsys.typed_history import listed_items
 
 ATTENTION = "agent.state_encoder=attention", "agent.dropout=0.2"
 
@@ -107,6 +108,22 @@ def test_lists_obey_allow_and_exclude_and_the_bundle_gives_the_same(log, changes
     items, scores = onnxruntime.InferenceSession("bundle/model.onnx").run(None, inputs)
     assert items[0].tolist() == found["items"]
     assert scores[0] == pytest.approx(found["scores"], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["3\n2\n", "3, 2\n", "3,1\n2,1\n", ",item_id\n0,3\n1,2\n", "stock;movie;id\n1;Up;3\n1;It;2\n"],
+)
+def test_a_list_of_items_may_be_one_line_or_any_column_of_a_table(text):
+    flags = listed_items(write("allow.csv", text), {"1": 1, "2": 2, "3": 3})
+    assert flags.nonzero()[0].tolist() == [2, 3]
+
+
+def test_a_final_fit_runs_to_its_end_and_a_score_that_starts_from_it_is_doubted():
+    final = train("data.split=none", "train={patience: 1, restore_best: true}")
+    assert final.json()["updates"] == 12 and "train.patience has no effect" in final.err
+    assert "flatter" in train("train.init_from=run", "train.updates=1", out="today").ok().err
+    assert "flatter" not in train("train.init_from=today", "train.updates=1", out="next").ok().err
 
 
 def test_an_item_with_no_rows_is_recommended_by_its_features():

@@ -69,3 +69,7 @@ def test_a_slate_policy_recommends_exports_and_faces_the_constant_list():
     inputs |= {name: np.float32(responses[..., n]) for n, name in enumerate(env.model.names)}
     found = onnxruntime.InferenceSession("bundle/model.onnx").run(None, inputs)[0]
     assert found[0, :6].tolist() == slate["items"]
+
+
+def test_random_writes_no_log_whose_propensities_would_be_1():
+    assert "--explore 1" in rlbuf("simulate", "random", "--out", "shown.csv").error()
