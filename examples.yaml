@@ -298,6 +298,22 @@ train: {updates: 600, patience: 12, restore_best: true}
 eval: {every: 25, metric: ndcg}
 log: {every: 100}
 ---
+# The same network learns from rewards, and not only from what came next. Synthetic too.
+name: movies-reinforce
+data: {path: synthetic, max_history: 50, min_context: 1, embedding_size: 64}
+agent:
+  kind: reinforce
+  state_encoder: attention
+  hidden: [128]
+  dropout: 0.5
+  weight_decay: 1
+  lr: 5e-3
+  lr_final: 0
+  batch_size: 3200
+  negatives: 512
+train: {updates: 600}
+log: {every: 100}
+---
 # DDPG picks slates for simulated users. Synthetic, until you --set env.kwargs.log.
 name: slate-ddpg
 env: {id: rlbuf/SlateSession-v1, kwargs: {log: synthetic}, num_envs: 64, normalize: true}

@@ -21,7 +21,7 @@ OTHERS = {
     "`movies-frame`": ["movies-frame"],
     "`movies-frame` as `bc`": ["movies-frame", CLONING],
     "`movies-sequence`": ["movies-sequence"],
-    "`movies-attention` as `reinforce`": ["movies-attention", "agent.kind=reinforce"],
+    "`movies-reinforce`": ["movies-reinforce"],
 }
 GOING_ON = "train.updates=25", "agent.lr=1e-3"
 
@@ -58,8 +58,9 @@ def ranking(log: str, split: str, folder: Path) -> bool:
 
 
 def others(log: str, folder: Path) -> bool:
+    data = f"data.path={log}", "data.min_context=1"
     for label, spec in OTHERS.items():
-        show(label, [train(folder / "run", seed, *spec, f"data.path={log}") for seed in SEEDS])
+        show(label, [train(folder / "run", seed, *spec, *data) for seed in SEEDS])
     return True
 
 
