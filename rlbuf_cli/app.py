@@ -359,6 +359,7 @@ def plot(
 
 @app.command()
 def export(
+    context: typer.Context,
     source: Annotated[Path, typer.Argument(help="A checkpoint, a run directory or a buffer.")],
     out: Annotated[Path, typer.Option(metavar="PATH", help="The file or folder to write.")],
     form: Annotated[
@@ -370,9 +371,8 @@ def export(
         ),
     ] = None,
     k: Annotated[
-        str | None,
-        typer.Option("-k", metavar="N", help="Items that a bundle gives: 10, or a slate."),
-    ] = None,
+        str, typer.Option("-k", metavar="N", help="Items that a bundle gives, if not a slate's.")
+    ] = "10",
     scores: Annotated[bool, typer.Option("--scores", help="A bundle gives scores too.")] = False,
     names: Names = None,
     trust: Trust = False,
@@ -384,12 +384,13 @@ def export(
         from .commands.export import export
 
         raise typer.Exit(
-            export(source, out, form, _count("-k", k), scores, names or [], trust, as_json)
+            export(source, out, form, _length(context, k), scores, names or [], trust, as_json)
         )
 
 
 @app.command()
 def recommend(
+    context: typer.Context,
     checkpoint: Annotated[Path, typer.Argument(help="A run on a log, or in the slate simulator.")],
     user: Annotated[
         str | None, typer.Option(metavar="ID", help="For this user of the log.")
@@ -402,7 +403,7 @@ def recommend(
     ] = None,
     everyone: Annotated[bool, typer.Option("--all", help="For every user. Needs --out.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a CSV here.")] = None,
-    k: Annotated[str | None, typer.Option("-k", metavar="N", help="Items: 10, or a slate.")] = None,
+    k: Annotated[str, typer.Option("-k", metavar="N", help="Items, if not a slate's.")] = "10",
     allow: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Only these items, one id a line.")
     ] = None,
@@ -425,7 +426,7 @@ def recommend(
             history,
             history_file,
             everyone,
-            _count("-k", k),
+            _length(context, k),
             out,
             titles,
             allow,
@@ -524,6 +525,12 @@ def _count(option: str, text: str | None) -> int | None:
     if value < 1 or not value.is_integer():
         raise InputError(f"{option} must be a whole number of at least 1, not {text!r}.")
     return int(value)
+
+
+def _length(context: typer.Context, k: str) -> int | None:
+    """None unless -k was typed, since a slate policy has a length of its own."""
+    source = context.get_parameter_source("k")
+    return None if source and source.name == "DEFAULT" else _count("-k", k)
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: starts many processes; needs RLBUF_SLOW_TESTS=1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection searches all that torch and the tests have imported
 
 
 def pytest_runtest_setup(item):

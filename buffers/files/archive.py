@@ -244,7 +244,7 @@ class Archive:
     def _allocate(self, name: str, shape: tuple[int, ...]) -> Array:
         dtype = self.member(name).dtype
         nbytes = math.prod(shape) * dtype.itemsize
-        if nbytes > total_memory():
+        if nbytes > 2**20 and nbytes > total_memory():  # asking costs more than a small read
             raise FormatError(
                 f"{name} in {self.path} needs {format_bytes(nbytes)}, more than this machine has"
             )

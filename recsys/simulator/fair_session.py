@@ -16,6 +16,7 @@ class FairSession(SlateSession):
     summary = "Show slates to simulated users, with the same rules for agents and baselines."
     action_modes = ("item_by_item", "vector", "slate")
     bars_history = True
+    __init__ = functools.partialmethod(SlateSession.__init__, action_mode="item_by_item")
 
     @functools.cached_property
     def _ranks(self) -> Array:

@@ -66,7 +66,8 @@ def _simulator(changes: Sequence[str]) -> FairSession:
             if key[2] not in known:
                 raise bad_setting(key, f" is not the simulator's. {did_you_mean(key[2], known)}")
         with blaming("env.kwargs", EnvError):
-            return FairSession(**source.get("env", "kwargs"))
+            env: FairSession = FairSession(**source.get("env", "kwargs"))
+            return env
 
 
 @contextlib.contextmanager

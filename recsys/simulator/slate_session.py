@@ -34,7 +34,6 @@ class SlateSession(ArrayEnv):
     summary = "Show slates to simulated users, whose responses are fitted on a log."
     file_arguments = ("log", "user_features", "item_features")
     action_modes: tuple[str, ...] = ("vector", "slate")
-    """The first is the default."""
     bars_history = False
 
     def __init__(
@@ -48,7 +47,7 @@ class SlateSession(ArrayEnv):
         history: int = 12,
         steps: int = 30,
         patience: float = 4.0,
-        action_mode: str | None = None,
+        action_mode: str = "vector",
         weights: Mapping[str, float] | None = None,
         render_mode: None = None,
     ) -> None:
@@ -56,8 +55,7 @@ class SlateSession(ArrayEnv):
         self.history = settings.whole("history", history, 1, 1000)
         self.steps = settings.whole("steps", steps, 1, 10_000)
         self.patience = settings.number("patience", patience, 1e-9, 1e9)
-        modes = self.action_modes
-        self.action_mode = settings.one_of("action_mode", action_mode or modes[0], modes)
+        self.action_mode = settings.one_of("action_mode", action_mode, self.action_modes)
         given = {"log": log, "user_features": user_features, "item_features": item_features}
         files = {name: None if path is None else str(path) for name, path in given.items()}
         self.is_synthetic = files["log"] == synthetic.NAME

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import typer
 from workplace import write
 
 from rlbuf.buffers.data.registry import is_built_in
@@ -17,6 +18,7 @@ from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.spec import yaml_text
 from rlbuf_cli.app import app
 
+COMMAND = typer.main.get_command(app)
 AGENTS = [name for name, part in parts("agent").items() if part.learns_by != "offline"]
 SAMPLERS = [name for name, part in parts("sampler").items() if is_built_in(part)]
 OFF_POLICY = [name for name in AGENTS if parts("agent")[name].learns_by != "rollouts"]
@@ -45,7 +47,7 @@ class Reply:
 def rlbuf(*arguments):
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        status = app([str(a) for a in arguments], prog_name="rlbuf", standalone_mode=False)
+        status = COMMAND([str(a) for a in arguments], prog_name="rlbuf", standalone_mode=False)
     return Reply(status or 0, out.getvalue(), err.getvalue())
 
 

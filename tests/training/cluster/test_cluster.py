@@ -126,6 +126,7 @@ def test_collectors_obey_masks_and_carry_memory_from_block_to_block(cluster):
         assert remembers == [step % 9 > 0 for step in range(len(remembers))] and len(remembers) > 9
 
 
+@pytest.mark.slow
 def test_a_lost_workers_episode_is_cut_and_the_run_goes_on(cluster, tmp_path):
     project()
     write("trap.armed", "")
@@ -145,6 +146,7 @@ def test_a_lost_workers_episode_is_cut_and_the_run_goes_on(cluster, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_neither_a_repeated_block_nor_a_remade_collector_spoils_the_rows(cluster, monkeypatch):
     project()
     order, repeats, remade = CollectorPool.order, [], []

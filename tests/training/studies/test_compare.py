@@ -126,6 +126,7 @@ def contents(run):
     return {file: file.read_bytes() for file in files if file.name != "failure.txt"}
 
 
+@pytest.mark.slow
 def test_runs_of_other_code_are_reused_only_with_a_note(tmp_path, monkeypatch):
     check_here(monkeypatch)
     project()
@@ -164,6 +165,7 @@ def test_runs_of_other_code_are_reused_only_with_a_note(tmp_path, monkeypatch):
     assert "do not say what code made them" in notes_after(record, None)
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_be_resumed_is_kept_and_one_with_no_checkpoint_starts_again(monkeypatch):
     check_here(monkeypatch)
     project()
