@@ -6,6 +6,7 @@ from .ddpg import DDPG, TD3
 from .ddpg_worker import DDPGWorker
 from .dqn import DQN
 from .iql import IQL
+from .losses import regression_loss, with_cloning
 from .networks import Head, Networks
 from .nn.attention import SetAttention
 from .nn.encoders import Encoder
@@ -15,6 +16,7 @@ from .ppo import PPO
 from .released import LogSettings, StateEncoder
 from .sac import SAC
 from .settings import Settings
+from .td7 import TD7
 from .updates import compiled
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "PPO",
     "SAC",
     "TD3",
+    "TD7",
     "Agent",
     "Context",
     "DDPGWorker",
@@ -39,4 +42,6 @@ __all__ = [
     "StateEncoder",
     "Target",
     "compiled",
+    "regression_loss",
+    "with_cloning",
 ]

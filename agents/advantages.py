@@ -48,7 +48,10 @@ class RewardScaler:
         ended = steps.terminated | steps.truncated
         _accumulate(returns, ended, lanes, self.gamma, self.returns, False)
         self.moments.absorb(returns[:, None])
-        scaled: Array = np.clip(steps.reward * self.moments.scale[0], -CLIP, CLIP)
+        return self.scaled(steps.reward)
+
+    def scaled(self, rewards: Array) -> Array:
+        scaled: Array = np.clip(rewards * self.moments.scale[0], -CLIP, CLIP)
         return scaled
 
     def state(self) -> State:

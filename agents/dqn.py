@@ -1,5 +1,5 @@
-"""Deep Q-learning (Mnih et al. 2015), with double targets (van Hasselt et al. 2016) and a
-duelling head (Wang et al. 2016) as settings."""
+"""Deep Q-learning (Mnih et al. 2015), with double targets (van Hasselt et al. 2016), a
+duelling head (Wang et al. 2016) and quantiles (Dabney et al. 2018) as settings."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ from torch import Tensor
 from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, Report
-from .losses import DEMONSTRATED, TAUGHT, regression_loss, td_target, with_cloning
+from .losses import DEMONSTRATED, TAUGHT, quantile_loss, regression_loss, td_target, with_cloning
 from .masking import T, masked
 from .nn.network import infer
 from .nn.optim import Target
@@ -36,6 +36,9 @@ class DQNSettings(RecurrentSettings, TargetSettings):
         False,
         validation_alias=AliasChoices("dueling", "duelling"),
         description="Learn a state's value and its actions' advantages apart. Also: duelling.",
+    )
+    quantiles: int = Field(
+        1, ge=1, le=256, description="Above 1, learn this many quantiles of each action's return."
     )
     epsilon: float = Field(1.0, ge=0, le=1, description="The first chance of a random action.")
     epsilon_final: float = Field(0.05, ge=0, le=1, description="The last chance of one.")
@@ -70,7 +73,7 @@ class DQN(Agent):
             (np.arange(count)[:, None] // strides % choices).astype(np.float32),
             torch.tensor(strides[:, None], dtype=torch.float32, device=self.device),
         )
-        self.q = self.network(count + self.settings.dueling)
+        self.q = self.network((count + self.settings.dueling) * self.settings.quantiles)
         self.target_q = Target(self.q)
         self._target_memory = Target(self._memory) if self._memory else None
         self.adam = self.optimizer(self.q, self._memory)
@@ -84,7 +87,7 @@ class DQN(Agent):
 
     def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
         codes, allowed = self._numbering[0], self._allowed(mask)
-        best = masked(infer(self.q, obs)[:, : len(codes)], allowed).argmax(1)
+        best = masked(self._means(infer(self.q, obs))[:, : len(codes)], allowed).argmax(1)
         if explore:
             epsilon = epsilon_at(self.settings, self.progress)
             for row, chance in enumerate(self.rng.random(len(best)).tolist()):
@@ -96,7 +99,8 @@ class DQN(Agent):
 
     def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
         codes = torch.tensor(self._numbering[0])
-        return codes[masked(self.q(obs)[:, : len(codes)], self._allowed(mask)).argmax(1)]
+        values = self._means(self.q(obs))[:, : len(codes)]
+        return codes[masked(values, self._allowed(mask)).argmax(1)]
 
     def _log_chances(self, obs: Nested, codes: Array, mask: Array | None) -> Array:
         epsilon, allowed = epsilon_at(self.settings, self.progress), self._allowed(mask)
@@ -116,11 +120,28 @@ class DQN(Agent):
                 extras["allowed"] = self._allowed(extras["action_mask"])
         return extras
 
-    def _values(self, outputs: Tensor) -> Tensor:
+    def _means(self, outputs: T) -> T:
+        """Over each output's quantiles."""
+        count = self.settings.quantiles
+        return (
+            outputs if count == 1 else outputs.reshape(-1, outputs.shape[1] // count, count).mean(2)
+        )
+
+    def _joined(self, outputs: Tensor) -> Tensor:
+        """A duelling head's advantages, along the second axis, with its state's value."""
         if not self.settings.dueling:
             return outputs
         gains = outputs[:, :-1]
         return outputs[:, -1:] + gains - gains.mean(1, keepdim=True)
+
+    def _values(self, outputs: Tensor) -> Tensor:
+        return self._joined(self._means(outputs))
+
+    def _quantiles(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        """(rows, quantiles), of one action for each row."""
+        count = self.settings.quantiles
+        every = self._joined(outputs.view(len(outputs), -1, count))
+        return every.gather(1, actions[:, :, None].expand(-1, 1, count)).view(-1, count)
 
     def learn(self, batch: Batch) -> Report:
         report = self._update(batch)
@@ -133,17 +154,21 @@ class DQN(Agent):
     def _update(self, batch: Batch) -> Report:
         settings = self.settings
         with torch.no_grad():
-            next_values = self._values(
-                self.target_q(batch.extras.get("target_obs", batch.next_obs))
-            )
+            next_outputs = self.target_q(batch.extras.get("target_obs", batch.next_obs))
+            next_values = self._values(next_outputs)
             ranked = self._values(self.q(batch.next_obs)) if settings.double else next_values
             best = masked(ranked, batch.extras.get("next_allowed")).argmax(1, keepdim=True)
             next_value = next_values.gather(1, best).view(-1)
             targets = td_target(batch, next_value)
         taken = (batch.action @ self._numbering[1]).long()
-        values = self._values(self.q(batch.obs))
+        values = self._values(outputs := self.q(batch.obs))
         errors = values.gather(1, taken).view(-1) - targets
-        losses = {"q": regression_loss(errors, batch.weight, settings.loss)}
+        if settings.quantiles == 1:
+            losses = {"q": regression_loss(errors, batch.weight, settings.loss)}
+        else:
+            later = self._quantiles(next_outputs, best)
+            samples = batch.reward[:, None] + batch.discount[:, None] * later
+            losses = {"q": quantile_loss(self._quantiles(outputs, taken), samples, batch.weight)}
 
         def shortfall(codes: Tensor) -> Tensor:
             own = (codes @ self._numbering[1]).long()

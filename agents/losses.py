@@ -27,6 +27,16 @@ def regression_loss(errors: Tensor, weight: Tensor, kind: str = "mse") -> Tensor
     return weighted_mean(nn.functional.huber_loss(errors, torch.zeros_like(errors), "none"), weight)
 
 
+def quantile_loss(quantiles: Tensor, samples: Tensor, weight: Tensor) -> Tensor:
+    """Huber errors of each row's evenly spaced quantiles against its samples, tilted by level."""
+    count = quantiles.shape[1]
+    levels = (torch.arange(count, device=weight.device) + 0.5) / count
+    errors = samples[:, :, None] - quantiles[:, None, :]
+    huber = nn.functional.huber_loss(errors, torch.zeros_like(errors), "none")
+    tilts = torch.where(errors.detach() < 0, 1 - levels, levels)
+    return weighted_mean((tilts * huber).view(len(weight), -1).sum(1) / count, weight)
+
+
 DEMONSTRATED, TAUGHT = "$demonstrated", "$taught"
 """Extras: each row's weight of copying its own action; and a teacher's codes with their weights."""
 

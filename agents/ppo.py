@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested, Steps, map_leaves
@@ -27,6 +27,17 @@ from .stochastic import StochasticActor
 from .updates import compiled
 
 _ROWS_AT_ONCE = 1024
+IMITATED = "imitated_return"
+"""The extra of a batch from the best past episodes."""
+IMITATED_VALUE_WEIGHT = 0.01
+
+
+class SelfImitation(BaseModel):
+    model_config = RecurrentSettings.model_config
+
+    episodes: int = Field(10, ge=1, le=100_000)
+    updates: int = Field(10, ge=1)
+    weight: float = Field(1.0, gt=0)
 
 
 class PPOSettings(RecurrentSettings):
@@ -68,6 +79,17 @@ class PPOSettings(RecurrentSettings):
     mixing_heads: int = Field(
         0, ge=0, le=64, description="For a shared head: attention heads that see the whole grid."
     )
+
+    self_imitation: SelfImitation | None = Field(
+        None,
+        description="Also learn from the best past episodes: true, or "
+        "`{episodes: 10, updates: 10, weight: 1}`, with updates for each rollout.",
+    )
+
+    @field_validator("self_imitation", mode="before")
+    @classmethod
+    def _from_switch(cls, value: object) -> object:
+        return {} if value is True else None if value is False else value
 
     @model_validator(mode="after")
     def _check_head(self) -> Self:
@@ -175,6 +197,14 @@ class PPO(StochasticActor):
         columns = {"log_prob": log_probs, "advantage": gains, "value_target": value_targets}
         return {name: column.astype(np.float32) for name, column in columns.items()}
 
+    def _returns(self, episodes: Steps) -> tuple[Array, Array]:
+        """What followed each row, and its value. A truncated episode goes on at its last value."""
+        values, next_values = self._values(episodes)
+        rewards = self.reward_scaler.scaled(episodes.reward)
+        rewards = rewards if self.settings.scale_rewards else episodes.reward
+        gains = advantages(episodes, rewards, values, next_values, self.settings.gamma, 1)
+        return gains + values, values
+
     def _encoded_steps(self, batch: Batch) -> Batch:
         obs, extras = self.observations.encode(batch.obs), batch.extras  # the rest is not needed
         if self.observations.has_mask:
@@ -183,6 +213,8 @@ class PPO(StochasticActor):
 
     def learn(self, batch: Batch) -> Report:
         settings = self.settings
+        if settings.self_imitation and IMITATED in batch.extras:
+            return self._imitate(batch, settings.self_imitation.weight)
         clip = between(settings.clip, settings.clip_final, self.progress)
         entropy_weight = between(settings.entropy, settings.entropy_final, self.progress)
         report = self._update(batch, clip, entropy_weight)
@@ -212,6 +244,17 @@ class PPO(StochasticActor):
         is_far = (kl > 1.5 * settings.target_kl).float()
         self.adam.minimize(loss, unless=is_far)
         return Report(losses, stop=is_far)
+
+    @compiled
+    def _imitate(self, batch: Batch, weight: float) -> Report:
+        extras = batch.extras
+        outputs = masked(self.actor(batch.obs), extras.get("action_mask"))
+        gain = (extras[IMITATED] - self.critic(batch.obs).view(-1)).clamp(min=0)
+        log_chance = self.policy.score(outputs, extras["raw_action"])
+        terms = IMITATED_VALUE_WEIGHT * gain.square() / 2 - log_chance * gain.detach()
+        loss = weighted_mean(terms, batch.weight)
+        self.adam.minimize(weight * loss)
+        return Report({"imitation": loss})
 
 
 @torch.no_grad()

@@ -26,6 +26,8 @@ class Settings(BaseModel):
     """For each setting that was added later: how agents behaved before it existed."""
     optional: ClassVar = ("lr_schedule", "channels", "layer_norm", "weight_decay", "memory")
     """Those that a saved spec leaves out unless they are used."""
+    on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0}
+    """Other defaults, for learning from a file."""
 
     gamma: float = Field(0.99, ge=0, le=1, description="The discount for each step.")
     lr: float = Field(1e-3, ge=0, description="Adam's learning rate.")
@@ -56,6 +58,10 @@ class Settings(BaseModel):
         if value not in ("auto", "mlp", "cnn"):
             encoder_maker(value)
         return value
+
+    def default_sampler(self) -> dict[str, object]:
+        """For a spec that names none, or names this one and leaves these settings out."""
+        return {"kind": "uniform"}
 
     def effective_encoder(self) -> Reading:
         return self.encoder if self.encoder in ("auto", "mlp", "cnn") else "own"  # type: ignore[return-value]

@@ -63,7 +63,7 @@ def blending(
         own = rows[items].long()
         given = (votes[own] * weights[..., None]).flatten(1)
         shares = given / given.sum(1, keepdim=True).clamp(min=1e-12)
-        totals = torch.zeros_like(scores).scatter_add(1, followers[own].flatten(1).long(), shares)
-        return scores + weight * (totals / _FLOOR + 1).log()
+        totals = torch.zeros_like(scores).scatter_add_(1, followers[own].flatten(1).long(), shares)
+        return totals.div_(_FLOOR).add_(1).log_().mul_(weight).add_(scores)  # which are large
 
     return blend

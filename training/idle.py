@@ -60,6 +60,7 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
     yield agent.get("target_noise") == 0, "target_noise_clip", "without agent.target_noise"
     yield agent.get("tune_entropy") is False, "target_entropy", "without agent.tune_entropy"
     yield agent.get("lr_final") is None, "lr_schedule", "without agent.lr_final"
+    yield agent.get("quantiles") not in (None, 1), "loss", "with agent.quantiles"
     yield agent.get("policy") == "beta", "std", "on a Beta policy"
 
 

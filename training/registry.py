@@ -18,7 +18,7 @@ C = TypeVar("C", bound=Callable[..., object])
 
 # Imported when their role is first asked for. Samplers and views enrol themselves.
 _BUILT_IN = {
-    "agent": ("rlbuf.agents", "DDPG TD3 SAC DQN PPO DDPGWorker BC IQL"),
+    "agent": ("rlbuf.agents", "DDPG TD3 TD7 SAC DQN PPO DDPGWorker BC IQL"),
     "schedule": ("rlbuf.training.schedules", "Replay Rollouts OneStep Offline"),
     "task": ("rlbuf.training.tasks.transitions", "Transitions"),
 }

@@ -62,12 +62,16 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
             _locate_paths(given.buffer.demonstrations, source, "buffer", "demonstrations")
         task, buffer, view = _choose_task(given.data, source), given.buffer, given.buffer.view
         agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",), may_unset)
+        sampler = agent.settings.default_sampler()
+        if "sampler" in buffer.model_fields_set:
+            is_usual = buffer.sampler.get("kind", sampler["kind"]) == sampler["kind"]
+            sampler = (sampler if is_usual else {}) | buffer.sampler
         usual = usual_schedule(agent.part)
         schedule = (to_train and given.train.schedule) or {"kind": usual}
         spec = Spec(
             given.name, given.seed, given.env, task, _as_trained(agent, given, source),
             choose("schedule", schedule, ("train", "schedule"), may_unset), buffer,
-            choose("sampler", buffer.sampler, ("buffer", "sampler"), may_unset),
+            choose("sampler", sampler, ("buffer", "sampler"), may_unset),
             None if view is None else choose("view", view, ("buffer", "view"), may_unset),
             given.train, given.eval, given.log, given.cluster, source.env_fn,
             names_task="kind" in (given.data or ()) or _is_table(task),

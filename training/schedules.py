@@ -11,6 +11,7 @@ import torch
 from rlbuf.agents import PPO, Agent, Report, attributes, figures
 from rlbuf.agents.bc import BC
 from rlbuf.agents.policy import evaluating
+from rlbuf.agents.ppo import SelfImitation
 from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, Uniform
 from rlbuf.buffers.data import Array, State
 from rlbuf.buffers.data.batch import pieces, repeated
@@ -20,6 +21,7 @@ from rlbuf.buffers.views import Sequence, View
 
 from .demonstrations import Demonstrations
 from .errors import RunError, bad_setting, set_option
+from .imitation import Imitation
 from .spec.model import Spec, SpecPart
 from .warm_start import Teacher
 
@@ -285,6 +287,12 @@ class Rollouts(Schedule):
     """Whether the buffer holds a rollout that has been learned from."""
     _kept: dict[str, float] | None = None
     """The figures of the last rollout, if a line of metrics is due before the next one ends."""
+    _imitation: Imitation | None = None
+
+    def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
+        super().__init__(spec, agent, buffer)
+        if isinstance(agent, PPO) and isinstance(agent.settings.self_imitation, SelfImitation):
+            self._imitation = Imitation(agent, agent.settings.self_imitation, buffer)
 
     @property
     def is_steady(self) -> bool:  # type: ignore[override]
@@ -329,7 +337,8 @@ class Rollouts(Schedule):
         if is_last or len(buffer) + self.spec.env.num_envs > buffer.capacity:
             self.is_spent = True
             with evaluating(agent, explore=True):
-                buffer.annotate(**agent.prepare(buffer.steps()))
+                buffer.annotate(**agent.prepare(steps := buffer.steps()))
+            best = self._imitation.remember(steps) if self._imitation else steps
             # A vector env that skips rows would give a new size each time, and each needs a tape.
             least = min(self.batch_size, buffer.capacity) * (
                 len(buffer) < buffer.capacity and not is_last
@@ -337,6 +346,8 @@ class Rollouts(Schedule):
             for _ in range(self.spec.agent.values()["epochs"]):
                 for batch in islice(self._epoch(), math.ceil(len(buffer) / size)):
                     yield batch if len(batch.ids) >= least else repeated(batch, least)
+            if self._imitation:
+                yield from self._imitation.batches(best, self.batch_size)
 
 
 def schedule_of(spec: Spec) -> type[Schedule]:

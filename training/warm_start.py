@@ -85,7 +85,8 @@ def _last_layer(agent: Agent, weight: Array, bias: Array) -> tuple[Array, Array]
         columns = agent._numbering[0].astype(int) + np.cumsum([0, *agent.actions.choices[:-1]])
         spare = int(agent.settings.dueling)
         weight, bias = weight[columns].sum(1), bias[columns].sum(1)
-        return np.pad(weight, ((0, spare), (0, 0))), np.pad(bias, (0, spare))
+        weight, bias = np.pad(weight, ((0, spare), (0, 0))), np.pad(bias, (0, spare))
+        return weight.repeat(agent.settings.quantiles, 0), bias.repeat(agent.settings.quantiles)
     return weight, bias
 
 

@@ -10,7 +10,7 @@ from rlbuf.buffers.data import kernel
 from .native import floats, longs, routine, scratch, share
 
 (ADD, SUBTRACT, MULTIPLY, DIVIDE, LEAST, MOST, BELOW, EQUAL, WHERE, RELU, RELU_SLOPE, TANH_SLOPE,
- TANH, EXP, SQRT, TRUNCATE, LOG, LGAMMA, DIGAMMA, TRIGAMMA) = range(20)  # fmt: skip
+ ELU, ELU_SLOPE, TANH, EXP, SQRT, TRUNCATE, LOG, LGAMMA, DIGAMMA, TRIGAMMA) = range(22)  # fmt: skip
 TAKE, PUT, PUT_ADDING = range(3)
 
 _CHUNK = 512
@@ -117,6 +117,13 @@ def each(line: int, low: int, high: int) -> int:
             elif code == TANH_SLOPE:
                 for i in range(count):
                     out[i] = a[i] * (_ONE - b[i] * b[i])
+            elif code == ELU:  # given exp(a) too
+                for i in range(count):
+                    below = b[i] - _ONE
+                    out[i] = a[i] if a[i] > _ZERO else below
+            elif code == ELU_SLOPE:  # given the result
+                for i in range(count):
+                    out[i] = a[i] * (_ONE if b[i] > _ZERO else b[i] + _ONE)
             elif code == TANH:
                 for i in range(count):
                     v: Any = _TANH_LIMIT if a[i] > _TANH_LIMIT else a[i]

@@ -147,15 +147,16 @@ class Layers(Operations):
         return self.where(self.gt(a, 0.0), grad, self.mul(grad, slope))
 
     def elu(self, a: Array, alpha: float = 1) -> Array:
-        return self.where(self.gt(a, 0.0), a, self.mul(self.sub(self.exp(a), 1.0), alpha))
+        if alpha != 1:
+            raise Unsupported
+        return self._each(k.ELU, a, self.exp(a))
 
     def elu_backward(
         self, grad: Array, alpha: float, scale: float, input_scale: float, is_result: bool, a: Array
     ) -> Array:
-        if (scale, input_scale) != (1, 1):
+        if (alpha, scale, input_scale) != (1, 1, 1):
             raise Unsupported
-        slope = self.add(a, alpha) if is_result else self.mul(self.exp(a), alpha)
-        return self.where(self.gt(a, 0.0), grad, self.mul(grad, slope))
+        return self._each(k.ELU_SLOPE, grad, a if is_result else self.elu(a))
 
     def sigmoid(self, a: Array) -> Array:
         return self.reciprocal(self.add(self.exp(self.neg(a)), 1.0))

@@ -14,7 +14,7 @@ from .encoders import Encoder
 from .mlp import MLP
 
 MODELESS: tuple[type, ...] = (nn.Linear, nn.Conv2d, nn.GRU, nn.LSTM, nn.LayerNorm, nn.ReLU, nn.Tanh)
-MODELESS += (nn.Flatten, nn.Sequential, nn.ModuleList)
+MODELESS += (nn.ELU, nn.Flatten, nn.Sequential, nn.ModuleList)
 
 
 def foreign_layers(network: nn.Module) -> list[nn.Module]:

@@ -163,9 +163,30 @@ class LAP(_Masses):
     _least = 1.0
 
     alpha: float = setting(0.4, ALPHA)
+    reset_every: int = setting(
+        0, "Updates after which new rows' mass falls to the largest that a row still has. 0: never."
+    )
 
     def __post_init__(self) -> None:
         check_range("alpha", self.alpha, 0)
+        self.reset_every = whole_number("reset_every", self.reset_every, 0)
+
+    def start(self) -> None:
+        super().start()
+        self._updates = 0
+
+    def update(self, slots: Array, errors: Array) -> None:
+        super().update(slots, errors)
+        self._updates += 1
+        if self.reset_every and self._updates % self.reset_every == 0:
+            self._largest = float(self._nodes[: len(self.rows)].max(initial=1))
+
+    def state(self) -> State:
+        return super().state() | ({"updates": self._updates} if self.reset_every else {})
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._updates = whole_number("the saved updates", state.get("updates", 0), 0)
 
     def draw(self, count: int, beta: float | None) -> tuple[Array, Array | None]:
         return self._draw(count, 0.0)

@@ -112,12 +112,21 @@ class Precoding(RoundsEnv):
 
     def baselines(self) -> dict[str, Baseline]:
         """They know what the agent knows: the observed channel."""
+
+        def regularized(obs: Array, rng: np.random.Generator) -> Array:
+            """Peel et al. (2005). What the estimate misses of the channel counts as more noise."""
+            seen = to_complex(obs).astype(complex)
+            noise = (1 / self.snr + self.mismatch) / max(1 - self.mismatch, 1e-9)
+            gram = seen.conj().swapaxes(1, 2) @ seen + self.users * noise * np.eye(self.users)
+            return to_action(seen @ np.linalg.inv(gram))
+
         return {
             "random": lambda obs, rng: rng.random(obs.shape, np.float32),
             "maximum_ratio": lambda obs, rng: to_action(to_complex(obs)),
             "zero_forcing": lambda obs, rng: to_action(
                 np.linalg.pinv(to_complex(obs).astype(complex).conj().swapaxes(1, 2))
             ),
+            "regularized_zero_forcing": regularized,
         }
 
 

@@ -217,3 +217,16 @@ def test_a_cosine_schedule_starts_and_ends_slowly():
         agent.advance(progress)
         rates.append(agent.adam.lr)
     assert rates == pytest.approx([1, 0.75, 0.5, 0])
+
+
+@pytest.mark.parametrize("dueling", [False, True])
+def test_quantiles_are_learned_in_order_and_the_best_mean_is_taken(dueling):
+    agent = make(DQN, actions=spaces.Discrete(2), quantiles=4, dueling=dueling, lr=0.02, hidden=[8])
+    buffer, obs, arm = Buffer(400, seed=0), np.tile(START, (400, 1)), np.arange(400) % 2
+    reward = np.where(arm, np.repeat([0, 0, 0, 20], 100), 3)  # the risky arm averages 5
+    buffer.extend(obs, arm, reward, obs, terminated=True, stream=0)
+    for _ in range(600):
+        agent.learn(buffer.sample(128))
+    both = agent._quantiles(agent.q(torch.ones(2, 3)), torch.tensor([[0], [1]]))
+    assert_allclose(both.detach(), [[3, 3, 3, 3], [0, 0, 0.5, 19.5]], atol=0.7)
+    assert agent.act(START[None]) == [1]

@@ -21,6 +21,7 @@ _MORE_EXPLORATION = {
     "ppo": "agent.entropy: 0.01, a longer agent.rollout_steps",
     "sac": "train.warmup_steps: 20000, a higher agent.target_entropy",
     **dict.fromkeys(("ddpg", "td3"), "agent.noise_kind: ou with agent.noise: 1"),
+    "td7": "agent.noise: 0.5",
 }
 
 

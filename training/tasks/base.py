@@ -150,7 +150,7 @@ class Task(SpecPart):
                 f": agent.memory reads rows as sequences, so it cannot take {spec.view.kind} too.",
             )
         if spec.has_data:
-            spec.agent = spec.agent.with_defaults(bc_weight=1.0)
+            spec.agent = spec.agent.with_defaults(**spec.agent.settings.on_file)
         if spec.buffer.demonstrations and (spec.has_data or spec.schedule.kind == "rollouts"):
             raise bad_setting(
                 "buffer.demonstrations",

@@ -57,6 +57,7 @@ NATIVE = {
     "broadcasts": lambda a, b: (a * b[0] - b[:, :1]) / (2 + a.mean().abs()) + a[:, None] * b[None],
     "transposes": lambda a, b: (a.T.exp() * b.T).T.contiguous().view(-1)[::3],
     "powers": lambda a, b: a**3 + (b.abs() + 1).sqrt().log() + (a * a + 1).rsqrt() + 1 / b.exp(),
+    "elu in place": lambda a, b: F.elu(a * b, inplace=True),
     "activations": lambda a, b: F.elu(a) + F.silu(b) * F.leaky_relu(a, 0.2) + b.sigmoid().tanh(),
     "softmax": lambda a, b: a.softmax(0) + b.log_softmax(1) + F.softplus(a, 2),
     "extremes": lambda a, b: a.max(1).values * b.min(1)[0] + a.amax(1) + b.logsumexp(1),

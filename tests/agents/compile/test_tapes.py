@@ -9,7 +9,7 @@ from agent_tools import make, random_buffer
 from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_equal
 
-from rlbuf.agents import BC, DDPG, DQN, PPO, SAC, TD3, DDPGWorker
+from rlbuf.agents import BC, DDPG, DQN, PPO, SAC, TD3, TD7, DDPGWorker
 from rlbuf.agents.base import torch_operations, why_torch
 from rlbuf.agents.compile import using_threads
 from rlbuf.buffers import Buffer
@@ -33,6 +33,9 @@ TAPED = [
     (PPO, {"policy": "beta", "entropy": 0.1}),
     (PPO, {"target_kl": 1e-3, "lr": 0.01}),
     (SAC, {"layer_norm": True, "weight_decay": 0.1}),
+    (DQN, {"quantiles": 5, "dueling": True, "actions": CHOICES}),
+    (TD7, {"hidden": [16, 8], "target_every": 2, "bc_weight": 0.1}),
+    (TD7, {"hidden": [8], "target_every": 2, "activation": "relu", "layer_norm": True}),
 ]
 
 

@@ -18,6 +18,7 @@ from command_line import (
 
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.data import map_leaves
+from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.spec import examples
 
 CONTINUOUS = ["float64", "float16", "scalar", "lopsided", "uint8", "int64", "boxes"]
@@ -206,3 +207,23 @@ def test_every_example_trains(name):
         pytest.skip(reply.error())
     assert reply.json()["steps"] >= 48
     assert examples.texts()[name].startswith("# "), "its first line is its summary"
+
+
+@pytest.mark.parametrize(
+    ("changes", "sampler"),
+    [
+        ([], {"kind": "lap", "alpha": 0.4, "reset_every": 7}),
+        (["buffer.sampler={kind: lap, alpha: 1}"], {"kind": "lap", "alpha": 1, "reset_every": 7}),
+        (["buffer.sampler.alpha=1"], {"kind": "lap", "alpha": 1, "reset_every": 7}),
+        (["buffer.sampler=uniform"], {"kind": "uniform"}),
+    ],
+)
+def test_td7s_sampler_is_lap_unless_another_is_named(changes, sampler):
+    train("agent.target_every=7", "train.steps=1", *changes, agent="td7").ok()
+    assert Checkpoint(Path("run")).source().get("buffer", "sampler") == sampler
+
+
+def test_td7_clones_a_little_from_a_file():
+    train(out="source").ok()
+    train("data=source/buffer.npz", "train.updates=4", agent="td7").ok()
+    assert Checkpoint(Path("run")).source().get("agent", "bc_weight") == 0.1

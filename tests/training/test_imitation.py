@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from agent_tools import make, set_constant
+from command_line import assert_same_run, metrics, rlbuf, toy, train
+from gymnasium import spaces
+
+from rlbuf.agents import PPO
+from rlbuf.agents.ppo import IMITATED
+from rlbuf.buffers import Buffer, Steps
+from rlbuf.buffers.data.batch import rows_of
+from rlbuf.training import imitation
+
+
+def steps_of(table):
+    """From rows of stream, observation, reward and an end: T terminates, and L is a time limit."""
+    stream, obs, reward, end = map(np.array, zip(*table, strict=True))
+    obs, action = np.float32(obs)[:, None], np.zeros(len(obs), int)
+    extras = {"raw_action": np.float32(action)[:, None]}
+    return Steps(obs, action, np.float32(reward), obs + 1, end == "T", end == "L", stream, extras)
+
+
+def imitator(value=0.0, **settings):
+    agent = make(
+        PPO, spaces.Box(0, 99, (1,)), spaces.Discrete(2), gamma=0.5, scale_rewards=False,
+        self_imitation=settings,
+    )  # fmt: skip
+    set_constant(agent.critic, value)
+    rollout = Buffer(1, seed=0)
+    rollout.add([0.0], 0, 0.0, [0.0])
+    return agent, imitation.Imitation(agent, agent.settings.self_imitation, rollout)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_best_whole_episodes_are_kept_however_rollouts_split_them(seed):
+    rng, table, episodes, running = np.random.default_rng(seed), [], [], [[], [], []]
+    for step in range(30):
+        for stream in range(3):
+            end = rng.choice(["", "T", "L"], p=[0.7, 0.15, 0.15])
+            table.append((stream, 100 * stream + step, rng.integers(3), end))
+            running[stream].append(table[-1])
+            if end:
+                episodes.append(running[stream])
+                running[stream] = []
+    best = sorted(episodes, key=lambda rows: sum(row[2] for row in rows))[-4:]
+    memory, steps = imitator(episodes=4)[1], steps_of(table)
+    for part in np.split(np.arange(90), np.sort(rng.choice(89, 6, replace=False) + 1)):
+        kept = memory.remember(rows_of(steps, part))
+    assert sorted(kept.obs[:, 0]) == sorted(row[1] for rows in best for row in rows)
+
+
+def test_a_cut_or_an_endless_episode_counts_as_truncated(monkeypatch):
+    monkeypatch.setattr(imitation, "LONGEST", 3)
+    steps = steps_of([(0, 0, 1, ""), (0, 7, 1, ""), *((1, n, 1, "") for n in range(3))])
+    kept = imitator()[1].remember(steps)
+    assert (kept.obs[:, 0].tolist(), kept.truncated.tolist()) == ([0, 0, 1, 2], [1, 0, 0, 1])
+    assert not steps.truncated.any()
+
+
+def test_rows_are_drawn_where_the_return_beats_the_value_and_a_time_limit_bootstraps():
+    agent, memory = imitator(value=4, updates=1)
+    table = [(0, 0, 0, ""), (1, 10, 3, ""), (0, 1, 6, "T"), (1, 11, 3, "L")]
+    (batch,) = memory.batches(memory.remember(steps_of(table)), 64)
+    assert dict(zip(batch.obs[:, 0], batch.extras[IMITATED], strict=True)) == {1: 6, 10: 5.5, 11: 5}
+    before = agent._outputs((), batch.obs).softmax(1)[:, 0]
+    agent.learn(batch)
+    assert (agent._outputs((), batch.obs).softmax(1)[:, 0] > before).all()
+    set_constant(agent.critic, 20)
+    assert not list(memory.batches(memory.remember(steps_of([(0, 2, 0, "")])), 64))
+
+
+@pytest.mark.parametrize(
+    ("env", "changes"),
+    [
+        (None, ["buffer.sampler=top_k", "env.normalize=true"]),
+        (toy("Cue", wait=2), ["agent.memory=gru", "env.action_mask=true"]),
+        (toy("Spaces", obs="image_and_more", action="mixed"), []),
+    ],
+)
+def test_it_stays_compiled_and_resumes_exactly(env, changes):
+    changes = "agent.self_imitation={episodes: 2, updates: 2}", "env.num_envs=2", *changes
+    assert (
+        train(*changes, agent="ppo", env=env, out="whole").json()["backend"]["update"] == "compiled"
+    )
+    train(*changes, agent="ppo", env=env, options=["--stop-after", 27]).ok()
+    rlbuf("train", "--resume", "run").ok()
+    assert_same_run("whole", "run")
+    assert any("loss/imitation" in line for line in metrics())
