@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_valida
 from torch import Tensor
 
 from rlbuf.buffers.data import Array, Batch, Nested, Steps, map_leaves
+from rlbuf.buffers.data.batch import rows_of
 
 from .advantages import RewardScaler, advantages
 from .base import Report
@@ -168,17 +169,17 @@ class PPO(StochasticActor):
         ]
         return torch.cat(scores).cpu().numpy()
 
-    def _values(self, rollout: Steps) -> tuple[Array, Array]:
-        """Of each row's observation, and of its next one."""
-        values, policy = [], self.policy_class(self)
-        columns = (rollout.extras.get("memory", ()), rollout.obs, rollout.next_obs)
-        for carry, obs, next_obs in self._chunks(columns, len(rollout)):
-            now, carry = policy.perceive(carry, obs)
-            values.append(
-                [infer(self.critic, x) for x in (now, policy.perceive(carry, next_obs)[0])]
-            )
-        both: Array = np.concatenate(values, 1)
-        return both[0, :, 0], both[1, :, 0]
+    def _values(self, rows: Steps, of_next: bool = True) -> Array:
+        """(1 or 2, rows): of each row's observation, and of its next one."""
+        chunks, policy = [], self.policy_class(self)
+        columns = (rows.extras.get("memory", ()), rows.obs, *[rows.next_obs] * of_next)
+        for carry, *observations in self._chunks(columns, len(rows)):
+            values = []
+            for obs in observations:
+                seen, carry = policy.perceive(carry, obs)
+                values.append(infer(self.critic, seen)[:, 0])
+            chunks.append(values)
+        return np.concatenate(chunks, 1)
 
     def prepare(self, rollout: Steps) -> dict[str, Array]:
         settings, rows = self.settings, len(rollout)
@@ -199,11 +200,13 @@ class PPO(StochasticActor):
 
     def _returns(self, episodes: Steps) -> tuple[Array, Array]:
         """What followed each row, and its value. A truncated episode goes on at its last value."""
-        values, next_values = self._values(episodes)
+        zeros, later = np.zeros((2, len(episodes)))
+        if len(cut := np.flatnonzero(episodes.truncated)):
+            later[cut] = self._values(rows_of(episodes, cut))[1]
         rewards = self.reward_scaler.scaled(episodes.reward)
         rewards = rewards if self.settings.scale_rewards else episodes.reward
-        gains = advantages(episodes, rewards, values, next_values, self.settings.gamma, 1)
-        return gains + values, values
+        returns = advantages(episodes, rewards, zeros, later, self.settings.gamma, 1)
+        return returns, self._values(episodes, of_next=False)[0]
 
     def _encoded_steps(self, batch: Batch) -> Batch:
         obs, extras = self.observations.encode(batch.obs), batch.extras  # the rest is not needed

@@ -65,6 +65,19 @@ def test_the_reference_precoders_earn_their_known_rates(name, rate):
     assert env.pay(situations, actions).mean() == pytest.approx(rate, abs=0.1)
 
 
+@pytest.mark.parametrize(
+    ("settings", "like"),
+    [({"snr_db": 60}, "zero_forcing"), ({"snr_db": -40}, "maximum_ratio"), ({"antennas": 4}, None)],
+)
+def test_regularized_zero_forcing_meets_each_rival_at_its_best_and_leads_between(settings, like):
+    env, rng = Precoding(**settings), np.random.default_rng(0)
+    situations = env.draw(rng, 500)
+    obs = env.observe(situations)
+    rates = {name: env.pay(situations, f(obs, rng)).mean() for name, f in env.baselines().items()}
+    own = rates.pop("regularized_zero_forcing")
+    assert own == pytest.approx(rates[like], rel=0.01) if like else own > 1.2 * max(rates.values())
+
+
 def test_a_rician_channel_puts_its_share_of_unit_power_in_a_steady_path():
     channel = Precoding(channel="rician", k_factor=4).draw(np.random.default_rng(0), 3000)[:, 0]
     assert np.mean(np.abs(channel) ** 2) == pytest.approx(1, abs=0.01)

@@ -77,7 +77,7 @@ def test_rows_are_drawn_where_the_return_beats_the_value_and_a_time_limit_bootst
     ],
 )
 def test_it_stays_compiled_and_resumes_exactly(env, changes):
-    changes = "agent.self_imitation={episodes: 2, updates: 2}", "env.num_envs=2", *changes
+    changes = "agent.self_imitation=true", "env.num_envs=2", *changes
     assert (
         train(*changes, agent="ppo", env=env, out="whole").json()["backend"]["update"] == "compiled"
     )

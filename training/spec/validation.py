@@ -76,7 +76,7 @@ def _drop_unset(
 
 def _refuse_booleans(given: Any, result: Any, key: Key) -> None:
     """pydantic would read `true` as 1."""
-    if isinstance(given, bool) and not isinstance(result, bool):
+    if isinstance(given, bool) and not isinstance(result, bool | dict | None):
         raise bad_setting(key, f" must be a number, not {str(given).lower()}.")
     if isinstance(given, dict) and isinstance(result, dict):
         for name in given.keys() & result.keys():
