@@ -1,6 +1,6 @@
-"""rlbuf by itself: buffers by size, start-up, threads, and where a step's time goes.
+"""rlbuf by itself: buffers by size, start-up, and where a step's time goes.
 
-python benchmarks/costs.py [sizes] [startup] [threads] [profile]
+python benchmarks/costs.py [sizes] [startup] [profile]
 """
 
 import collections
@@ -13,10 +13,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
-import runs
 from timing import take_turns
 
 BARE_ROW_BYTES = 166
@@ -75,24 +73,6 @@ def startup() -> None:
                 check=True,
             )
             print(f"{state}: two steps, one update and exit in {time.perf_counter() - began:.1f} s")
-
-
-def threads() -> None:
-    cases = {
-        "pendulum-ddpg": ["train.steps=8000"],
-        "cartpole-ppo": ["train.steps=50000"],
-        "pendulum-sac": ["train.steps=1500", "agent.hidden=[256,256]"],
-        "pendulum-td3": ["train.steps=1500", "agent.hidden=[256,256]", "train.backend=torch"],
-        "precoding-ppo-topk": ["train.steps=10000"],
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        for example, changes in cases.items():
-            speeds = collections.defaultdict(list)
-            for count in (1, 2, 2, 1, 1, 2):
-                own = [*changes, f"train.threads={count}", "eval.episodes=1"]
-                speeds[count].append(runs.train(example, 0, Path(folder), own)["steps_per_second"])
-            cells = (f"{statistics.median(speeds[count]):,.0f}" for count in (1, 2))
-            print(f"| {example} {' '.join(changes[1:])} | {' | '.join(cells)} |", flush=True)
 
 
 def peak_flops() -> float:
@@ -162,6 +142,6 @@ def profile() -> None:
 
 
 if __name__ == "__main__":
-    for measure in (sizes, startup, threads, profile):
+    for measure in (sizes, startup, profile):
         if measure.__name__ in sys.argv or len(sys.argv) == 1:
             measure()

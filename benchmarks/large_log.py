@@ -39,11 +39,15 @@ def start(folder: Path) -> tuple[float, float]:
         "--overwrite",
     ]
     began, seconds = time.perf_counter(), float("inf")
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=folder, **pipes) as process:
         for line in process.stderr:
             print(f"{time.perf_counter() - began:6.1f} s  {line}", end="", file=sys.stderr)
             if line.startswith("log-bc"):
                 seconds = time.perf_counter() - began
+                if (status := Path(f"/proc/{process.pid}/status")).exists():
+                    peak = int(status.read_text().partition("VmHWM:")[2].split()[0])
+                    print(f"{peak * 1024 / 1e9:.2f} GB at the peak so far")
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit("the run failed")

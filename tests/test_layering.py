@@ -115,3 +115,10 @@ def test_light_commands_import_no_heavy_library(arguments, unwanted, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & unwanted
+
+
+def test_training_starts_without_the_slow_imports_that_it_may_not_need():
+    code = "import sys, rlbuf_cli.commands.train; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "torch" in loaded
+    assert not {"scipy.sparse", "scipy.special", "polars", "matplotlib"}.intersection(loaded)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, spatial
+import scipy  # whose parts load when first used, so that other runs start sooner
 
 from rlbuf.buffers.data import Array
 
@@ -20,9 +20,9 @@ _CHOICE_GAP = 3.0
 class Neighbours:
     """A cell is the rows that have just the same state and action."""
 
-    members: sparse.csr_array
+    members: "scipy.sparse.csr_array"
     """(cells, rows): 1 for each row of a cell."""
-    shares: sparse.csr_array
+    shares: "scipy.sparse.csr_array"
     """(questions, cells): the weight of each of that cell's rows. A question's add up to 1."""
     is_far: Array
     """For each question, whether its rows are too unlike it to go by."""
@@ -41,7 +41,9 @@ def neighbours(logged: Logged, rows: Array, states: Array, codes: Array, count: 
     """Among `rows`, for each of these states and actions: its very cell, or else `count` rows."""
     state, taken = logged.state[rows], logged.codes[rows]
     firsts, cell = distinct(np.column_stack([state, taken]))
-    members = sparse.csr_array((np.ones(len(rows)), (cell, rows)), (len(firsts), len(logged.state)))
+    members = scipy.sparse.csr_array(
+        (np.ones(len(rows)), (cell, rows)), (len(firsts), len(logged.state))
+    )
     state, taken, sizes = state[firsts], taken[firsts], np.bincount(cell)
     scale = np.full(taken.shape[1], _CHOICE_GAP)
     scale[: logged.actions.continuous] = (
@@ -51,7 +53,7 @@ def neighbours(logged: Logged, rows: Array, states: Array, codes: Array, count: 
     def points(states: Array, codes: Array) -> Array:
         return np.hstack([logged.places[states], codes * scale])
 
-    tree, ranks = spatial.KDTree(points(state, taken)), range(1, min(count, len(firsts)) + 1)
+    tree, ranks = scipy.spatial.KDTree(points(state, taken)), range(1, min(count, len(firsts)) + 1)
     near = tree.query(points(states, codes), list(ranks), eps=0.5 * (tree.m > 6))[1]
     gaps = logged.action_gaps(codes[:, None], taken[near])
     is_same = (state[near[:, 0]] == states) & (gaps[:, 0] < 1e-5)
@@ -65,7 +67,7 @@ def neighbours(logged: Logged, rows: Array, states: Array, codes: Array, count: 
         distance > FAR_STATE**2 * max(logged.places.shape[1], 1)
     )
     question, rank = np.nonzero(held)
-    shares = sparse.csr_array(
+    shares = scipy.sparse.csr_array(
         (1 / total[question], (question, near[question, rank])), (len(states), len(firsts))
     )
     return Neighbours(members, shares, is_far)

@@ -1,7 +1,7 @@
 """Estimates for single decisions whose propensities were logged: IPS, SNIPS and doubly robust."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from rlbuf.agents.noise import log_density
 from rlbuf.buffers import FormatError
@@ -26,7 +26,8 @@ def _smoothed(logged: Logged, drawn: Array) -> Array:
     width = np.maximum(taken.std(0), 1e-3) * 0.5 * len(taken) ** (-1 / (4 + size))
     density = np.exp(log_density(taken - wanted, np.log(width))) / actions.volume
     if not actions.unbounded:
-        inside = special.ndtr((1 - wanted) / width) - special.ndtr((-1 - wanted) / width)
+        below = scipy.special.ndtr
+        inside = below((1 - wanted) / width) - below((-1 - wanted) / width)
         density *= (abs(taken) < 1).all(1) / inside.prod(1)
     return np.where((logged.codes == drawn)[:, size:].all(1), density, 0)
 
