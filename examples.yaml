@@ -112,7 +112,7 @@ agent:
   batch_size: 128
   target_every: 100
   epsilon_final: 0.1
-buffer: {capacity: 100_000, n_step: 20, sampler: pser}
+buffer: {capacity: 100_000, n_step: 20, sampler: {kind: pser, eta: 0}}
 train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 20_000}
 ---
@@ -155,7 +155,7 @@ agent:
   batch_size: 128
   target_every: 50
   epsilon_final: 0.03
-buffer: {capacity: 100_000, n_step: 5, sampler: pser}
+buffer: {capacity: 100_000, n_step: 5, sampler: {kind: pser, eta: 0}}
 train: {steps: 300_000, warmup_steps: 2000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 50_000}
 ---
@@ -230,6 +230,30 @@ log: {every: 5000}
 # The same with attention across users and antennas, which learns to cancel interference.
 name: precoding-ppo-mixing
 env: {id: rlbuf/Precoding-v0, num_envs: 64}
+agent:
+  kind: ppo
+  policy: beta
+  angles: [1]
+  head: shared
+  mixing_heads: 4
+  hidden: [32, 32]
+  critic_hidden: [16]
+  activation: relu
+  gamma: 0
+  rollout_steps: 4
+  epochs: 1
+  batch_size: 128
+  lr: 3e-3
+  lr_final: 0
+  entropy: 0.04
+  entropy_final: 0.02
+train: {steps: 600_000}
+eval: {episodes: 100}
+log: {every: 10_000}
+---
+# The same with as many users as antennas, where it passes zero-forcing.
+name: precoding-ppo-crowded
+env: {id: rlbuf/Precoding-v0, kwargs: {antennas: 4, users: 4}, num_envs: 64}
 agent:
   kind: ppo
   policy: beta
@@ -422,3 +446,53 @@ agent:
   lr: 3e-3
   lr_final: 0
 train: {steps: 100_000}
+---
+# TD7 teaches a cheetah to run, in under ten minutes of one core. Needs gymnasium[mujoco].
+name: cheetah-td7
+env: HalfCheetah-v5
+agent: {kind: td7, hidden: [64, 64], lr: 1e-3}  # the paper has 256 units and 3e-4
+train: {steps: 100_000, warmup_steps: 5000}
+eval: {episodes: 10, every: 25_000}
+---
+# DQN with quantiles, layer norm, n-step returns and priorities plays Breakout. Needs minatar.
+name: minatar-dqn
+env:
+  entry_point: minatar.gym:BaseEnv
+  kwargs: {game: breakout, use_minimal_action_set: true}
+  num_envs: 8
+agent:
+  kind: dqn
+  quantiles: 16
+  layer_norm: true
+  encoder: cnn
+  hidden: [128]
+  batch_size: 32
+  lr: 5e-4
+  epsilon_final: 0.02
+buffer: {capacity: 100_000, n_step: 3, sampler: prioritized}
+train: {steps: 500_000, warmup_steps: 5000, updates_per_step: 0.125}
+eval: {episodes: 100, max_steps: 5000}
+---
+# Priorities find the few episodes, of thousands, in which 10 bits happened to match.
+name: sparse-pser
+env: {id: rlbuf/BitFlip-v0, kwargs: {bits: 10}, num_envs: 8}
+agent: {kind: dqn, gamma: 0.9, lr: 3e-3, hidden: [128], batch_size: 32, target_every: 100}
+buffer:
+  capacity: 200_000
+  sampler: {kind: pser, eta: 0, alpha: 0.6, beta: 0.4}  # try --set buffer.sampler=uniform
+train: {steps: 120_000, warmup_steps: 1000, updates_per_step: 0.125}
+eval: {episodes: 40, every: 10_000, metric: success_rate}
+---
+# PPO crosses a frozen lake that pays only at the far side, and imitates its best crossings.
+name: sparse-ppo-imitation
+env: {id: FrozenLake8x8-v1, kwargs: {is_slippery: false}, num_envs: 8}
+agent:
+  kind: ppo
+  self_imitation: true
+  rollout_steps: 128
+  epochs: 4
+  batch_size: 256
+  lr: 1e-3
+  entropy: 0.05
+  normalize_advantages: false  # until a reward is found they are noise, and should stay small
+train: {steps: 30_000}

@@ -87,14 +87,15 @@ def test_buffers_need_only_numpy_and_numba():
 def test_only_recsys_knows_of_recommenders(folder):
     """What the first release offered to agents is kept in one file, and in one field.
 
-    `layers.py` has torch's own names.
+    `layers.py` has torch's own names, and TD7 embeds states.
     """
     words = re.compile(r"(?i)recommend|catalog|\bratings?\b|embedding(?!\b)|recsys|hit_rate")
     found = [
         f"{path.relative_to(ROOT)}: {line.strip()}"
         for path in (ROOT / folder).rglob("*.py")
         for line in path.read_text(encoding="utf-8").splitlines()
-        if words.search(line) and path.name not in ("released.py", "layers.py")
+        if words.search(re.sub("(?i)embedding", "", line) if path.name == "td7.py" else line)
+        and path.name not in ("released.py", "layers.py")
     ]
     assert found == ["agents/base.py: catalog: object = None"] * (folder == "agents")
 
@@ -118,7 +119,7 @@ def test_light_commands_import_no_heavy_library(arguments, unwanted, tmp_path):
 
 
 def test_training_starts_without_the_slow_imports_that_it_may_not_need():
-    code = "import sys, rlbuf_cli.commands.train; print(*sys.modules)"
+    code = "import sys, rlbuf_cli.commands.train, rlbuf.training.run.session; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "torch" in loaded
     assert not {"scipy.sparse", "scipy.special", "polars", "matplotlib"}.intersection(loaded)

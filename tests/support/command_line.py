@@ -76,6 +76,8 @@ def tiny_spec(agent="ddpg", env=None):
     else:
         spec["train"] |= {"warmup_steps": 20, "updates_per_step": 0.5}
         spec["buffer"] = {"capacity": 100}
+    if agent == "td7":  # so that its targets move, and it has one tape to record
+        spec["agent"] |= {"target_every": 3, "policy_delay": 1}
     return write("spec.yaml", yaml_text.dump(spec))
 
 

@@ -203,7 +203,7 @@ def test_every_example_trains(name):
     if "\ndata:" in examples.texts()[name]:
         brief = sets("train.updates=48", "agent.batch_size=4", "data.embedding_size=8")
     reply = rlbuf("train", "example.yaml", "--json", *brief)
-    if "pip install" in reply.err:
+    if "pip install" in reply.err or "is not installed" in reply.err:
         pytest.skip(reply.error())
     assert reply.json()["steps"] >= 48
     assert examples.texts()[name].startswith("# "), "its first line is its summary"
