@@ -447,7 +447,7 @@ agent:
   lr_final: 0
 train: {steps: 100_000}
 ---
-# TD7 teaches a cheetah to run, in under ten minutes of one core. Needs gymnasium[mujoco].
+# TD7 teaches a cheetah to run, in about ten minutes of one core. Needs gymnasium[mujoco].
 name: cheetah-td7
 env: HalfCheetah-v5
 agent: {kind: td7, hidden: [64, 64], lr: 1e-3}  # the paper has 256 units and 3e-4

@@ -248,6 +248,7 @@ class Run:
             "step": at.step,
             "updates": at.updates,
             "seconds": self.elapsed(),
+            "stopped_early": self.why_stopped is not None,
             "best_step": at.best_step,
             "why_torch": self.why_torch,
             "in_torch": self.in_torch,

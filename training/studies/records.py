@@ -58,7 +58,8 @@ class Record:
             step, result = checkpoint.manifest["step"], checkpoint.manifest["eval"]
             record.data = checkpoint.manifest.get("data", {}).get("fingerprint", "")[:8]
             metric = values["eval"]["metric"]
-            record.is_finished = step >= length_of(values) and result is not None
+            is_over = step >= length_of(values) or checkpoint.manifest.get("stopped_early", False)
+            record.is_finished = is_over and result is not None
             score = (result or {}).get(metric)
             if not record.is_finished:
                 record.problem = f"it is unfinished, at step {step:,} of {length_of(values):,}."

@@ -113,6 +113,13 @@ def test_a_report_groups_runs_by_their_settings():
     assert "not a run directory" in rlbuf("report", "nothing").error()
 
 
+@pytest.mark.parametrize("rule", ["train.stop_at=-1e9", "train.patience=1"])
+def test_a_run_that_stopped_early_has_its_score(rule):
+    result = train(rule, "eval.every=10", "agent.lr=0", out="all/0").json()
+    (variant,) = rlbuf("report", "all", "--json").json()["variants"]
+    assert result["steps"] < 60 and variant["scores"] == [result["eval"]["mean_return"]]
+
+
 def test_runs_on_other_data_are_other_variants_and_one_evaluation_is_no_curve():
     for seed in range(2):
         train(f"seed={seed}", out=f"source-{seed}").ok()
