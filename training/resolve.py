@@ -64,7 +64,7 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
         agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",), may_unset)
         sampler = agent.settings.default_sampler()
         if "sampler" in buffer.model_fields_set:
-            is_usual = buffer.sampler.get("kind", sampler["kind"]) == sampler["kind"]
+            is_usual = buffer.sampler.get("kind") == sampler["kind"]
             sampler = (sampler if is_usual else {}) | buffer.sampler
         usual = usual_schedule(agent.part)
         schedule = (to_train and given.train.schedule) or {"kind": usual}

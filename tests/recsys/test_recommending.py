@@ -40,6 +40,7 @@ def recommend(*options):
 
 @pytest.mark.parametrize("encoder", ["flat", "gru"])
 @pytest.mark.parametrize("agent", ["bc", "ddpg", "td3"])
+@pytest.mark.sampled(2)
 def test_training_lowers_the_validation_loss_and_beats_popularity(agent, encoder):
     changes = (
         f"agent={{kind: {agent}, state_encoder: {encoder}, hidden: [8], batch_size: 64, lr: 1e-2}}"

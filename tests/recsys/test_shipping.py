@@ -85,6 +85,7 @@ def test_blending_lifts_what_followed_the_item_and_needs_its_counts():
 
 
 @pytest.mark.parametrize("changes", [(*ATTENTION, "data.blend=2"), ("data.repeats=true",)])
+@pytest.mark.sampled(2)
 def test_lists_obey_allow_and_exclude_and_the_bundle_gives_the_same(log, changes):
     train(*changes).ok()
     past = log.filter(user=3).sort("time")

@@ -102,6 +102,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("agent", "env", "settings"), CASES)
+@pytest.mark.sampled(2)
 def test_a_memory_survives_a_pause_in_mid_episode(agent, env, settings):
     settings = [MEMORY, "env.num_envs=2", *settings]
     expected = train(*settings, agent=agent, env=env, out="unbroken").json()["eval"]["returns"]

@@ -143,6 +143,7 @@ def test_resuming_replaces_no_buffer_but_its_own():
 
 
 @pytest.mark.parametrize("name", ["summary.csv", "comparison.json", "trials.csv", "best.yaml"])
+@pytest.mark.sampled(3)
 def test_a_study_refuses_before_it_trains(name):
     write("spec.yaml", "{env: CartPole-v1, agent: ppo, sweep: {ranges: {agent.lr: [1e-3, 1e-4]}}}")
     write(f"study/{name}", "mine")

@@ -71,6 +71,7 @@ def assert_healthy(run):
     return report
 
 
+@pytest.mark.slow
 def test_a_comparison_is_the_same_anywhere_even_if_a_worker_dies(cluster, tmp_path):
     project()
     trap = f"env.kwargs.trap={tmp_path / 'trap'}"

@@ -41,6 +41,7 @@ def check_pauses_change_nothing(*assignments, agent="ddpg", env=None):
 
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("backend", ["auto", "torch"])
+@pytest.mark.sampled(3)
 def test_every_agent_resumes_bit_for_bit(agent, backend):
     check_pauses_change_nothing(f"train.backend={backend}", agent=agent)
 

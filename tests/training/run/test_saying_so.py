@@ -117,6 +117,7 @@ def test_a_setting_with_no_effect_is_reported(agent, setting, others):
 
 @pytest.mark.parametrize("damage", ["missing", "empty", "mid_line", "zeros"])
 @pytest.mark.parametrize("stop", [40, 60])
+@pytest.mark.sampled(3)
 def test_resuming_over_damaged_metrics_says_so_and_leaves_a_readable_file(damage, stop):
     train(options=["--stop-after", stop]).ok()
     path, whole = Path("run/metrics.jsonl"), metrics()

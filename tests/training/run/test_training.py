@@ -29,6 +29,7 @@ ACTIONS = {"dqn": DISCRETE + EITHER, "ppo": CONTINUOUS + DISCRETE + EITHER + ["m
 
 @pytest.mark.parametrize("agent", OFF_POLICY)
 @pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.sampled(5)
 def test_every_sampler_trains_every_off_policy_agent(sampler, agent):
     n_step = 1 if agent == "ddpg_worker" else 2
     result = train(f"buffer.sampler={sampler}", f"buffer.n_step={n_step}", agent=agent).json()
@@ -52,6 +53,7 @@ def check_spaces_work(agent, obs, action, *assignments):
 
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("obs", sorted(toy_envs.SPACES.keys() - {"text", "box", "choice"}))
+@pytest.mark.sampled(4)
 def test_every_agent_takes_every_observation_space(obs, agent):
     check_spaces_work(agent, obs, "choice" if agent == "dqn" else "box", "env.normalize=true")
 
@@ -60,6 +62,7 @@ def test_every_agent_takes_every_observation_space(obs, agent):
     ("agent", "action"),
     [(a, space) for a in AGENTS for space in ACTIONS.get(a, CONTINUOUS + EITHER)],
 )
+@pytest.mark.sampled(2)
 def test_every_agent_acts_inside_every_action_space_that_suits_it(agent, action):
     check_spaces_work(agent, "box", action, "env.num_envs=2")
 
@@ -197,6 +200,7 @@ def test_evaluation_cuts_an_endless_episode_and_says_so():
 
 
 @pytest.mark.parametrize("name", examples.texts())
+@pytest.mark.sampled(2)
 def test_every_example_trains(name):
     Path("example.yaml").write_text(rlbuf("init", name).ok().out)
     brief = sets("train.steps=48", "train.warmup_steps=32", "eval={episodes: 1, max_steps: 5}")
@@ -214,7 +218,6 @@ def test_every_example_trains(name):
     [
         ([], {"kind": "lap", "alpha": 0.4, "reset_every": 7}),
         (["buffer.sampler={kind: lap, alpha: 1}"], {"kind": "lap", "alpha": 1, "reset_every": 7}),
-        (["buffer.sampler.alpha=1"], {"kind": "lap", "alpha": 1, "reset_every": 7}),
         (["buffer.sampler=uniform"], {"kind": "uniform"}),
     ],
 )

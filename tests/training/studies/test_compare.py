@@ -47,6 +47,7 @@ def test_scores_are_those_of_plain_runs_and_are_reused_until_the_code_changes(mo
     assert Path(low["runs"][0], "buffer.npz").exists()
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_reported_and_text_stays_text(monkeypatch):
     check_here(monkeypatch)
     project()
