@@ -251,7 +251,7 @@ train: {steps: 600_000}
 eval: {episodes: 100}
 log: {every: 10_000}
 ---
-# The same with as many users as antennas, where it passes zero-forcing.
+# The same with as many users as antennas, where zero-forcing can be passed.
 name: precoding-ppo-crowded
 env: {id: rlbuf/Precoding-v0, kwargs: {antennas: 4, users: 4}, num_envs: 64}
 agent:

@@ -12,6 +12,8 @@ from rlbuf.buffers import Batch, Buffer, Prioritized, Steps
 from rlbuf.buffers.data import Array, State, leaves, map_leaves
 from rlbuf.buffers.data.batch import rows_of
 
+from .datasets.loading import leads_to_next
+
 LONGEST = 10_000
 """An episode that is still open after this many steps counts as over, so memory has a bound."""
 
@@ -23,9 +25,8 @@ def best_episodes(steps: Steps, count: int) -> tuple[Array, Array]:
     """
     order = np.argsort(steps.stream, kind="stable")
     is_last = np.append(np.diff(steps.stream[order]) != 0, True)
-    for (_, now), (_, then) in zip(leaves(steps.obs), leaves(steps.next_obs), strict=True):
-        jumps = (then[order[:-1]] != now[order[1:]]).any(tuple(range(1, now.ndim)))
-        steps.truncated[order[:-1]] |= jumps & ~is_last[:-1] & ~steps.terminated[order[:-1]]
+    jumps = ~leads_to_next(rows_of(steps, order)) & ~is_last[:-1]
+    steps.truncated[order[:-1]] |= jumps & ~steps.terminated[order[:-1]]
     ends = (steps.terminated | steps.truncated)[order]
     lasts = order[is_last | ends]
     episode = np.empty_like(order)

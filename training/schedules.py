@@ -338,7 +338,9 @@ class Rollouts(Schedule):
             self.is_spent = True
             with evaluating(agent, explore=True):
                 buffer.annotate(**agent.prepare(steps := buffer.steps()))
-            best = self._imitation.remember(steps) if self._imitation else steps
+            imitated: Iterable[Batch] = ()
+            if imitation := self._imitation:  # which remembers even if the epochs stop early
+                imitated = imitation.batches(imitation.remember(steps), self.batch_size)
             # A vector env that skips rows would give a new size each time, and each needs a tape.
             least = min(self.batch_size, buffer.capacity) * (
                 len(buffer) < buffer.capacity and not is_last
@@ -346,8 +348,7 @@ class Rollouts(Schedule):
             for _ in range(self.spec.agent.values()["epochs"]):
                 for batch in islice(self._epoch(), math.ceil(len(buffer) / size)):
                     yield batch if len(batch.ids) >= least else repeated(batch, least)
-            if self._imitation:
-                yield from self._imitation.batches(best, self.batch_size)
+            yield from imitated
 
 
 def schedule_of(spec: Spec) -> type[Schedule]:

@@ -75,15 +75,21 @@ def opened(
         yield Dataset(rows, state, fingerprint, has_wrapped)
 
 
+def leads_to_next(steps: Steps) -> Array:
+    """For each row but the last, whether the following row starts where it ended."""
+    is_same = np.ones(len(steps) - 1, bool)
+    for (_, now), (_, then) in zip(leaves(steps.obs), leaves(steps.next_obs), strict=True):
+        is_same &= (then[:-1] == now[1:]).all(tuple(range(1, now.ndim)))
+    return is_same
+
+
 def in_episodes(steps: Steps, has_wrapped: bool = False) -> tuple[Steps, Array, Array]:
     """As one stream of episodes that all end; each row's episode; and which of those are whole."""
     steps = rows_of(steps, np.argsort(steps.stream, kind="stable"))
     is_last = np.append(steps.stream[1:] != steps.stream[:-1], True)
     has_ended, goes_on = steps.terminated | steps.truncated, ~is_last
     if steps.stream[0] < 0:  # rows that came with no stream
-        for (_, now), (_, then) in zip(leaves(steps.obs), leaves(steps.next_obs), strict=True):
-            is_same = (then[:-1] == now[1:]).all(tuple(range(1, now.ndim)))
-            goes_on[:-1] &= is_same | (steps.stream[:-1] >= 0)
+        goes_on[:-1] &= leads_to_next(steps) | (steps.stream[:-1] >= 0)
     ends = has_ended | ~goes_on
     episode = ends.cumsum() - ends
     is_whole = has_ended[ends]
