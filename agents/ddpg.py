@@ -20,6 +20,8 @@ from .updates import compiled
 
 
 class DDPGSettings(LogSettings, TargetSettings):
+    uses_cloning = True
+
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     noise: float = Field(
         0.2, ge=0, description="The exploration noise's deviation, in half action ranges."

@@ -27,6 +27,8 @@ MARGIN = 0.8
 
 
 class DQNSettings(RecurrentSettings, TargetSettings):
+    uses_cloning = True
+
     batch_size: int = redefault("batch_size", 64)
     max_grad_norm: float | None = redefault("max_grad_norm", 10.0)
     tau: float = redefault("tau", 1.0, TargetSettings)

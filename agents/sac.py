@@ -33,6 +33,8 @@ def _squash(outputs: Array, noise: Array) -> None:
 
 
 class SACSettings(RecurrentSettings, TargetSettings):
+    uses_cloning = True
+
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     critics: int = Field(2, ge=1, le=32, description="Critics; values are the least of them.")
     entropy: float = Field(1.0, gt=0, description="The entropy's weight, or its first value.")

@@ -28,6 +28,8 @@ class Settings(BaseModel):
     """Those that a saved spec leaves out unless they are used."""
     on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0}
     """Other defaults, for learning from a file."""
+    uses_cloning: ClassVar[bool] = False
+    """Whether the update calls `with_cloning`, and so can copy demonstrations."""
 
     gamma: float = Field(0.99, ge=0, le=1, description="The discount for each step.")
     lr: float = Field(1e-3, ge=0, description="Adam's learning rate.")

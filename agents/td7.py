@@ -24,6 +24,7 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 
 class TD7Settings(Settings):
     on_file: ClassVar = {"bc_weight": 0.1}
+    uses_cloning = True
 
     lr: float = Field(3e-4, ge=0, description="Adam's learning rate.")
     hidden: list[PositiveInt] = Field(

@@ -39,6 +39,7 @@ ZOO = {
     }),
     # The Zoo trains this for a million steps.
     "halfcheetah-sac": ("SAC", "HalfCheetah-v5", 1, 60_000, {"learning_starts": 10_000}),
+    "halfcheetah-sac-long": ("SAC", "HalfCheetah-v5", 1, 1_000_000, {"learning_starts": 10_000}),
     # Not the Zoo's: the settings of our example of the same name.
     "small-pendulum-sac": ("SAC", "Pendulum-v1", 1, 15_000, {
         "learning_rate": 2e-3, "gamma": 0.98, "tau": 0.01, "learning_starts": 1000,

@@ -70,7 +70,20 @@ def test_the_offline_pages_heater_does_better_than_its_operator(workplace):  # n
     assert acted["rows"] == 24_000
 
 
-@pytest.mark.parametrize("page", ["agents.md", "python.md", "recommenders.md"])
+@pytest.mark.slow
+def test_the_walkthrough_goes_as_it_says(workplace):  # noqa: F811
+    env, use = blocks("walkthrough.md", "python")
+    Path("tank.py").write_text(env)
+    script = "".join(blocks("walkthrough.md", "sh")).replace(
+        "rlbuf", f"{sys.executable} -m rlbuf_cli"
+    )
+    printed = subprocess.check_output(["sh", "-ec", script], text=True)
+    assert Path("tank.yaml").read_text().endswith(blocks("walkthrough.md", "text")[0])
+    assert printed.count("unscaled_observations") == 1 and "100 truncated" in printed
+    exec(use, {})
+
+
+@pytest.mark.parametrize("page", ["worker.md", "python.md", "recommenders.md"])
 def test_a_pages_own_assertions_hold(page, tmp_path):
     (code,) = blocks(page, "python")
     assert "assert" in code

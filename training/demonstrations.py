@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from rlbuf.agents import DDPG, DQN, SAC, TD7, Agent
+from rlbuf.agents import Agent
 from rlbuf.agents.losses import DEMONSTRATED
 from rlbuf.buffers import Batch, Buffer, FormatError, Steps
 from rlbuf.buffers.data import Array, Field, State, leaves, map_leaves
@@ -26,7 +26,7 @@ STREAM = 1_000_000
 
 
 def can_clone(spec: Spec) -> bool:
-    return issubclass(spec.agent.part, DDPG | DQN | SAC | TD7)
+    return spec.agent.part.Settings.uses_cloning
 
 
 def faded(weight: float, step: int, steps: int) -> float:
@@ -47,7 +47,10 @@ class Demonstrations:
         if seats > 1:
             raise bad_setting(KEY, f" are one learner's rows, and this env has {seats} seats.")
         if self._settings.cloning and not can_clone(spec):
-            raise bad_setting(f"{KEY}.cloning", " is for dqn, sac, td3, td7 and ddpg. Remove it.")
+            raise bad_setting(
+                f"{KEY}.cloning",
+                " is for dqn, sac, td3, td7, ddpg and agents that set uses_cloning. Remove it.",
+            )
         if self._settings.cloning is None:
             self._settings.cloning = float(can_clone(spec))
         self._settings.cloning_steps = self._settings.cloning_steps or max(1, spec.length // 2)

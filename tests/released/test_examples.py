@@ -20,7 +20,9 @@ EXAMPLES = Path(__file__).parent / "0.1.0" / "examples"
 
 def kept(name):
     """The example's code. The test is skipped while test_docs.py runs the very same."""
-    page = f"{name.partition('-')[0]}.md"
+    page = f"{name.partition('-')[0]}.md".replace(
+        "agents", "worker"
+    )  # which is where it now stands
     texts = [path.read_text("utf-8") for path in sorted(EXAMPLES.glob(f"{name}.*"))]
     is_tested = f'"{page}"' in (ROOT / "tests" / "test_docs.py").read_text("utf-8")
     if is_tested and not os.environ.get("RLBUF_SLOW_TESTS"):

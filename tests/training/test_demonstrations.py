@@ -5,9 +5,9 @@ import pytest
 from command_line import assert_same_run, metrics, rlbuf, sets, toy, train
 from workplace import write
 
-from rlbuf.agents import DDPG
+from rlbuf.agents import DDPG, Agent, Report, Settings, compiled, with_cloning
 from rlbuf.buffers import Buffer
-from rlbuf.training import load_policy
+from rlbuf.training import load_policy, register
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PAID = 100
@@ -79,8 +79,31 @@ def test_hindsight_gives_them_new_goals_too(batches):
     assert {0, -1} == {reward for batch in batches for reward in batch.reward[batch.ids < 0]}
 
 
-@pytest.mark.parametrize("agent", ["dqn", "td3", "sac"])
+class Copier(Agent):
+    """A user's own agent, which learns nothing but the cloning term."""
+
+    class Settings(Settings):
+        uses_cloning = True
+
+    def build(self):
+        self.actor = self.network(self.actions.size)
+        self.adam = self.optimizer(self.actor)
+
+    def choose(self, obs, explore):
+        return self.actor.infer(obs).clip(-1, 1)
+
+    @compiled
+    def learn(self, batch):
+        codes, losses = self.actor(batch.obs), {}
+        loss = with_cloning(0, batch, losses, lambda shown: (codes - shown).square().mean(1))
+        self.adam.minimize(loss)
+        return Report(losses)
+
+
+@pytest.mark.parametrize("agent", ["dqn", "td3", "sac", "copier"])
 def test_cloning_pulls_the_policy_to_their_actions(agent):
+    register("copier")(Copier)
+
     def amount(obs):
         return np.tanh(0.87 * obs[:, [0, 0]])
 
