@@ -203,8 +203,9 @@ class PPO(StochasticActor):
         zeros, later = np.zeros((2, len(episodes)))
         if len(cut := np.flatnonzero(episodes.truncated)):
             later[cut] = self._values(rows_of(episodes, cut))[1]
-        rewards = self.reward_scaler.scaled(episodes.reward)
-        rewards = rewards if self.settings.scale_rewards else episodes.reward
+        rewards = episodes.reward
+        if self.settings.scale_rewards:
+            rewards = self.reward_scaler.scaled(rewards)
         returns = advantages(episodes, rewards, zeros, later, self.settings.gamma, 1)
         return returns, self._values(episodes, of_next=False)[0]
 

@@ -39,6 +39,11 @@ _USUAL: dict[str, _Settings] = {
         "train.steps": (100_000, _ACTOR_CRITIC["train.steps"][1]),
         "train.updates_per_step": (0.25, ""),
     },
+    "td7": {
+        "agent.lr": (1e-3, ""),
+        "agent.hidden": ([64, 64], "the default of 256 makes an update about five times as slow"),
+        "train.steps": _ACTOR_CRITIC["train.steps"],
+    },
     **dict.fromkeys(("sac", "td3", "ddpg"), _ACTOR_CRITIC),
 }
 

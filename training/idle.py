@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from rlbuf.agents import Agent, Networks
+from rlbuf.agents import DQN, Agent, Networks
 from rlbuf.buffers.data.registry import is_built_in
 
 from .demonstrations import can_clone
@@ -46,7 +46,7 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
     yield (
         not spec.train.init_from or spec.has_data or spec.memory or not can_clone(spec),
         "train.init_cloning train.init_cloning_steps",
-        "unless dqn, sac, td3 or ddpg goes on in an env from train.init_from, with no memory",
+        "unless dqn, sac, td7, td3 or ddpg goes on in an env from train.init_from, with no memory",
     )
     yield spec.env_fn, "env.kwargs", "with env_fn"
     exploring = "noise noise_kind noise_decay noise_floor epsilon epsilon_final explore_fraction"
@@ -60,11 +60,18 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
     yield agent.get("target_noise") == 0, "target_noise_clip", "without agent.target_noise"
     yield agent.get("tune_entropy") is False, "target_entropy", "without agent.tune_entropy"
     yield agent.get("lr_final") is None, "lr_schedule", "without agent.lr_final"
-    yield agent.get("quantiles") not in (None, 1), "loss", "with agent.quantiles"
     yield agent.get("policy") == "beta", "std", "on a Beta policy"
 
 
+def has_quantiles(spec: Spec) -> bool:
+    return issubclass(spec.agent.part, DQN) and spec.agent.get("quantiles") != 1
+
+
 def note_idle_settings(spec: Spec) -> None:
+    if has_quantiles(spec) and spec.agent.get("loss") != "huber":
+        note_on(
+            ("agent", "loss"), "agent.loss has no effect: quantiles are learned by a Huber loss."
+        )
     for holds, names, reason in _rules(spec):
         if holds:
             note_if_given(spec, names, reason)

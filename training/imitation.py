@@ -1,6 +1,6 @@
 """The best episodes so far, kept beside PPO's rollouts for self-imitation (Oh et al. 2018)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -12,8 +12,6 @@ from rlbuf.buffers import Batch, Buffer, Prioritized, Steps
 from rlbuf.buffers.data import Array, State, leaves, map_leaves
 from rlbuf.buffers.data.batch import rows_of
 
-from .datasets.loading import leads_to_next
-
 LONGEST = 10_000
 """An episode that is still open after this many steps counts as over, so memory has a bound."""
 
@@ -21,16 +19,13 @@ LONGEST = 10_000
 def best_episodes(steps: Steps, count: int) -> tuple[Array, Array]:
     """Which rows are of the best whole episodes, and which of open ones. Ties go to the newer.
 
-    A row from which its stream does not go on, as after a lost collector, is marked as truncated.
+    The last row of an episode that is over only by `LONGEST` is marked as truncated.
     """
     order = np.argsort(steps.stream, kind="stable")
-    is_last = np.append(np.diff(steps.stream[order]) != 0, True)
-    jumps = ~leads_to_next(rows_of(steps, order)) & ~is_last[:-1]
-    steps.truncated[order[:-1]] |= jumps & ~steps.terminated[order[:-1]]
     ends = (steps.terminated | steps.truncated)[order]
-    lasts = order[is_last | ends]
-    episode = np.empty_like(order)
-    episode[order] = np.cumsum(is_last | ends) - (is_last | ends)
+    ends |= np.append(np.diff(steps.stream[order]) != 0, True)
+    lasts, episode = order[ends], np.empty_like(order)
+    episode[order] = np.cumsum(ends) - ends
     steps.truncated[lasts] |= (np.bincount(episode) >= LONGEST) & ~steps.terminated[lasts]
     is_whole = (steps.terminated | steps.truncated)[lasts]
     ranked = np.lexsort((lasts, np.bincount(episode, steps.reward)))
@@ -42,14 +37,27 @@ class Imitation:
         self._agent, self._settings, self._rollout = agent, settings, rollout
         self._kept: list[Array] = []
         """The best and the open episodes: an array for each leaf of the columns."""
+        self._next_id = 0
 
-    def remember(self, rollout: Steps) -> Steps:
-        """Returns the rows of the best episodes, these included."""
-        extras = {n: own for n, own in rollout.extras.items() if n in ("raw_action", "memory")}
-        columns, kept = asdict(replace(rollout, extras=extras)), iter(self._kept)
+    def remember(self, lost: Sequence[int] = ()) -> Steps:
+        """Takes the rollout's new rows, and returns those of the best episodes.
+
+        The open episodes of `lost` streams are dropped, as a part's return is not the whole's.
+        """
+        ids = self._rollout.ids
+        new = rows_of(self._rollout.steps(), np.flatnonzero(np.asarray(ids) >= self._next_id))
+        extras = {n: own for n, own in new.extras.items() if n in ("raw_action", "memory")}
+        columns, kept, self._next_id = (
+            asdict(replace(new, extras=extras)),
+            iter(self._kept),
+            ids.stop,
+        )
         columns = map_leaves(lambda new: np.concatenate([next(kept, new[:0]), new]), columns)
-        is_best, is_open = best_episodes(steps := Steps(**columns), self._settings.episodes)
-        self._kept = [column[is_best | is_open] for _, column in leaves(columns)]
+        if not len(steps := Steps(**columns)):
+            return steps
+        is_best, is_open = best_episodes(steps, self._settings.episodes)
+        stays = is_best | (is_open & ~np.isin(steps.stream, lost))
+        self._kept = [column[stays] for _, column in leaves(columns)]
         return rows_of(steps, np.flatnonzero(is_best))
 
     def batches(self, best: Steps, size: int) -> Iterator[Batch]:
@@ -71,7 +79,7 @@ class Imitation:
             yield buffer.sample(size)
 
     def state(self) -> State:
-        return {"kept": self._kept}
+        return {"kept": self._kept, "next_id": self._next_id}
 
     def restore(self, state: State) -> None:
-        self._kept = state["kept"]
+        self._kept, self._next_id = state["kept"], state["next_id"]

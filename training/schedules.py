@@ -88,6 +88,11 @@ class Schedule(SpecPart):
         if self._teacher:
             self._teacher.step += len(steps)
 
+    def cut(self, streams: list[int]) -> None:
+        """These streams' open episodes will not go on."""
+        for stream in streams:
+            self.buffer.cut(stream)
+
     def sample(self) -> Batch:
         """A batch of the agent's size, with the sampler's beta for this point of the run."""
         beta = self.buffer.sampler.beta_at(self.agent.progress)
@@ -259,7 +264,7 @@ class Rollouts(Schedule):
             raise bad_setting(
                 "agent",
                 f": {agent} learns from its own actions, so it cannot train on a fixed file. "
-                "Use bc, ddpg or td3; or a simulator of the file: see `rlbuf list envs`.",
+                "Use iql, bc or td3; or a simulator of the file: see `rlbuf list envs`.",
             )
         if spec.sampler.part.uses_errors:
             raise bad_setting(
@@ -316,6 +321,11 @@ class Rollouts(Schedule):
             self.is_spent = False
         self.buffer.extend(steps)
 
+    def cut(self, streams: list[int]) -> None:
+        if self._imitation and len(self.buffer):
+            self._imitation.remember(lost=streams)
+        super().cut(streams)
+
     def _measure(self) -> dict[str, float]:
         return figures.of_rollout(self.agent, _probe(self.buffer, self.buffer.ids, len(_SPREAD)))
 
@@ -337,10 +347,10 @@ class Rollouts(Schedule):
         if is_last or len(buffer) + self.spec.env.num_envs > buffer.capacity:
             self.is_spent = True
             with evaluating(agent, explore=True):
-                buffer.annotate(**agent.prepare(steps := buffer.steps()))
+                buffer.annotate(**agent.prepare(buffer.steps()))
             imitated: Iterable[Batch] = ()
             if imitation := self._imitation:  # which remembers even if the epochs stop early
-                imitated = imitation.batches(imitation.remember(steps), self.batch_size)
+                imitated = imitation.batches(imitation.remember(), self.batch_size)
             # A vector env that skips rows would give a new size each time, and each needs a tape.
             least = min(self.batch_size, buffer.capacity) * (
                 len(buffer) < buffer.capacity and not is_last

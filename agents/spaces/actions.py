@@ -126,7 +126,7 @@ class Actions:
         if self.continuous:
             raise SpaceError(
                 f"{who} needs discrete actions, but the action space is {brief(self.space)}. "
-                "Use ppo, or sac, td3 or ddpg where all actions are continuous."
+                "Use ppo, or sac, td7, td3 or ddpg where all actions are continuous."
             )
 
     def usable(self, mask: Array) -> Array:

@@ -175,4 +175,7 @@ def test_the_first_updates_keep_to_the_clone(agent, action):
 def test_a_clone_that_does_not_fit_is_refused():
     start = clone("bc", "box")
     assert "activation must be tanh" in train(start, "agent.activation=relu").error()
+    refused = train(start, agent="td7")
+    assert "holds bc, whose networks do not fit td7" in refused.error()
+    assert "untrained" not in refused.err
     assert "env.id set" in train(start, env="Pendulum-v1").error()

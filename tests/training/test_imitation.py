@@ -25,9 +25,13 @@ def imitator(value=0.0, **settings):
         self_imitation=settings,
     )  # fmt: skip
     set_constant(agent.critic, value)
-    rollout = Buffer(1, seed=0)
-    rollout.add([0.0], 0, 0.0, [0.0])
-    return agent, imitation.Imitation(agent, agent.settings.self_imitation, rollout)
+    return agent, imitation.Imitation(agent, agent.settings.self_imitation, Buffer(99, seed=0))
+
+
+def after(memory, rollout):
+    memory._rollout.clear()
+    memory._rollout.extend(rollout)
+    return memory.remember()
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -44,28 +48,42 @@ def test_the_best_whole_episodes_are_kept_however_rollouts_split_them(seed):
     best = sorted(episodes, key=lambda rows: sum(row[2] for row in rows))[-4:]
     memory, steps = imitator(episodes=4)[1], steps_of(table)
     for part in np.split(np.arange(90), np.sort(rng.choice(89, 6, replace=False) + 1)):
-        kept = memory.remember(rows_of(steps, part))
+        kept = after(memory, rows_of(steps, part))
     assert sorted(kept.obs[:, 0]) == sorted(row[1] for rows in best for row in rows)
 
 
-def test_a_cut_or_an_endless_episode_counts_as_truncated(monkeypatch):
+def test_an_endless_episode_counts_as_truncated(monkeypatch):
     monkeypatch.setattr(imitation, "LONGEST", 3)
-    steps = steps_of([(0, 0, 1, ""), (0, 7, 1, ""), *((1, n, 1, "") for n in range(3))])
-    kept = imitator()[1].remember(steps)
-    assert (kept.obs[:, 0].tolist(), kept.truncated.tolist()) == ([0, 0, 1, 2], [1, 0, 0, 1])
-    assert not steps.truncated.any()
+    kept = after(imitator()[1], steps_of([(0, 0, 1, ""), *((1, n, 1, "") for n in range(3))]))
+    assert (kept.obs[:, 0].tolist(), kept.truncated.tolist()) == ([0, 1, 2], [0, 0, 1])
+
+
+@pytest.mark.parametrize("pause", [13, 16, 19])
+def test_an_episode_that_a_resume_cuts_is_not_imitated(pause, monkeypatch):
+    seen, batches = [], imitation.Imitation.batches
+    monkeypatch.setattr(
+        imitation.Imitation,
+        "batches",
+        lambda own, *rest: seen.append(rest[0]) or batches(own, *rest),
+    )
+    changes = "agent={self_imitation: {episodes: 99}, rollout_steps: 16}", "train.steps=48"
+    env = toy("Unseeded", max_episode_steps=5)
+    train(*changes, agent="ppo", env=env, options=["--stop-after", pause]).ok()
+    assert "could not be restored" in rlbuf("train", "--resume", "run").ok().err
+    whole = pause // 5 + (48 - pause) // 5
+    assert np.flatnonzero(seen[-1].truncated).tolist() == list(range(4, 5 * whole, 5))
 
 
 def test_rows_are_drawn_where_the_return_beats_the_value_and_a_time_limit_bootstraps():
     agent, memory = imitator(value=4, updates=1)
     table = [(0, 0, 0, ""), (1, 10, 3, ""), (0, 1, 6, "T"), (1, 11, 3, "L")]
-    (batch,) = memory.batches(memory.remember(steps_of(table)), 64)
+    (batch,) = memory.batches(after(memory, steps_of(table)), 64)
     assert dict(zip(batch.obs[:, 0], batch.extras[IMITATED], strict=True)) == {1: 6, 10: 5.5, 11: 5}
     before = agent._outputs((), batch.obs).softmax(1)[:, 0]
     agent.learn(batch)
     assert (agent._outputs((), batch.obs).softmax(1)[:, 0] > before).all()
     set_constant(agent.critic, 20)
-    assert not list(memory.batches(memory.remember(steps_of([(0, 2, 0, "")])), 64))
+    assert not list(memory.batches(after(memory, steps_of([(0, 2, 0, "")])), 64))
 
 
 @pytest.mark.parametrize(

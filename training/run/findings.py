@@ -262,7 +262,7 @@ def _value_divergence(run: Evidence) -> str | None:
             return (
                 f"{what} {_n(latest)}, where no reward is larger than {_n(abs(rewards).max())}"
                 f"{seen}. Try a lower agent.lr or agent.gamma, agent.layer_norm: true, or slower "
-                "targets (agent.tau, agent.target_every)."
+                "targets (agent.tau or agent.target_every, whichever the agent has)."
             )
     return None
 

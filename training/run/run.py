@@ -306,12 +306,13 @@ class Run:
         state = checkpoint.training_state()
         for seat, buffer in enumerate(self.task.growing_buffers):
             checkpoint.restore_buffer(state, seat, buffer)
-        self.task.restore(checkpoint, state)
+        with checkpoint.interpreting():
+            for learner, own in zip(self.learners, state["schedules"], strict=True):
+                learner.schedule.restore(own)
+        self.task.restore(checkpoint, state)  # which tells the schedules of lost episodes
         with checkpoint.interpreting():
             self.at = at = Position(**state["position"])
             self.selection = Selection(**state.get("selection", {}))
-            for learner, own in zip(self.learners, state["schedules"], strict=True):
-                learner.schedule.restore(own)
             load_weights(self.team, checkpoint, self.problem)
             self.team.restore(state["agent"])
         planned = checkpoint.planned_steps()

@@ -220,6 +220,7 @@ def _inputs(spec: Spec) -> Iterator[str]:
 
 
 def _take_weights(task: Task, team: Team, problem: Problem, path: Path) -> None:
+    cause = ""
     try:
         checkpoint = Checkpoint(path)
         weights = task.inherited(checkpoint, problem)
@@ -229,9 +230,11 @@ def _take_weights(task: Task, team: Team, problem: Problem, path: Path) -> None:
             for agent in team.members:
                 take_policy(agent, checkpoint)
         else:
+            theirs, ours = checkpoint.source().get("agent", "kind"), task.spec.agent.kind
+            cause = f"it holds {theirs}, whose networks do not fit {ours}: " * (theirs != ours)
             team.load_weights(weights)
     except ValueError as error:
-        raise bad_setting("train.init_from", f": {str(error).rstrip('.')}.") from None
+        raise bad_setting("train.init_from", f": {cause}{str(error).rstrip('.')}.") from None
 
 
 def _continued(

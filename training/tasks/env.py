@@ -126,7 +126,7 @@ class EnvTask(Task):
                 extras[PROPENSITY] = policy.chances(policy.start(1), shown, codes)
                 if extras[PROPENSITY] is None:
                     problem = f": {spec.agent.kind} cannot say how likely its actions are"
-                    cure = ". Use dqn, sac or ppo; or Gaussian noise above 0."
+                    cure = ". Use dqn, sac or ppo; or td3 or ddpg with Gaussian noise above 0."
                     raise bad_setting("buffer.propensities", problem + cure)
             schema = Schema.infer(obs, action, extras | dict(group.details_like), lead_axes=1)
         if spec.buffer.demonstrations:
@@ -238,9 +238,9 @@ class EnvTask(Task):
         return [learner.buffer for learner in self.learners]
 
     def cut(self, streams: Iterable[int]) -> None:
-        for stream in streams:
-            for buffer in self.growing_buffers:
-                buffer.cut(stream)
+        lost = list(streams)
+        for learner in self.learners:
+            learner.schedule.cut(lost)
 
     def _cut_lost(self, lost: Sequence[int]) -> None:
         if lost:

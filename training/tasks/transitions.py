@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from rlbuf.agents import DDPG, DQN, IQL, SAC, Agent, DDPGWorker
+from rlbuf.agents import DDPG, DQN, IQL, SAC, TD7, Agent, DDPGWorker
 from rlbuf.buffers import Buffer, FormatError
 from rlbuf.buffers.data import MASK, Array, leaves
 from rlbuf.buffers.data.notes import note
@@ -36,7 +36,7 @@ from .evaluator import Evaluator
 from .groups import env_factory, open_group
 from .hindsight import complete_view
 
-_NEED_REWARDS = (DDPG, DDPGWorker, DQN, IQL, SAC)
+_NEED_REWARDS = (DDPG, DDPGWorker, DQN, IQL, SAC, TD7)
 
 
 def _meaning(table: Mapped) -> list[object]:

@@ -16,6 +16,7 @@ from workplace import write
 
 from rlbuf.buffers import Buffer
 from rlbuf.training.datasets.loading import opened
+from rlbuf.training.registry import parts
 from rlbuf.training.spec.sections import StepsFile
 
 LIBRARIES = Path(__file__).with_name("library_files")
@@ -143,7 +144,9 @@ def test_without_rewards_only_bc_trains():
     np.savez("shown.npz", obs=e["obs"], acts=e["action"], dones=e["terminated"] | e["truncated"])
     spec = write("spec.yaml", "{data: shown.npz, agent: bc, train: {updates: 2}}")
     rlbuf("train", spec, "--out", "run").ok()
-    assert "no rewards, which iql needs" in rlbuf("train", spec, *sets("agent=iql")).error()
+    for agent in parts("agent").keys() - {"bc", "ppo", "reinforce"}:
+        refusal = rlbuf("train", spec, *sets(f"agent={agent}")).error()
+        assert f"no rewards, which {agent} needs" in refusal
     assert "no rewards" in rlbuf("estimate", "run", "--data", "shown.npz").error()
 
 
