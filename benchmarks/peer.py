@@ -23,6 +23,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
 CHECK_EVERY, CHECK_EPISODES, FINAL_EPISODES = 2000, 20, 100
+MOST_SECONDS = 1500  # of training towards a target
 
 # The algorithm, the env, how many of them, the steps, and the settings that are not defaults.
 ZOO = {
@@ -72,14 +73,15 @@ class Until(BaseCallback):
     def __init__(self, env_id: str, seed: int, target: float) -> None:
         super().__init__()
         self.env_id, self.seeds, self.target = env_id, episode_seeds(seed, CHECK_EPISODES), target
-        self.checking, self.met = 0.0, False
+        self.began, self.checking, self.best = time.perf_counter(), 0.0, -np.inf
 
     def _on_step(self) -> bool:
         if self.num_timesteps % CHECK_EVERY < self.training_env.num_envs:
             began = time.perf_counter()
-            self.met = score(self.model, self.env_id, self.seeds) >= self.target
+            self.best = max(self.best, score(self.model, self.env_id, self.seeds))
             self.checking += time.perf_counter() - began
-        return not self.met
+            return self.best < self.target and began - self.began - self.checking < MOST_SECONDS
+        return True
 
 
 def main(name: str, seed: int, target: float | None) -> dict:
@@ -94,7 +96,7 @@ def main(name: str, seed: int, target: float | None) -> dict:
     if until is None:
         return {"score": score(model, env_id, episode_seeds(seed, FINAL_EPISODES))}
     timing = {"training": seconds - until.checking, "checking": until.checking}
-    return timing | {"steps": model.num_timesteps, "met": until.met}
+    return timing | {"steps": model.num_timesteps, "met": until.best >= target, "best": until.best}
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
-"""What the agents and samplers make of each row. Every figure is from `rlbuf compare`.
+"""What the agents and samplers make of each row. Every score is from `rlbuf compare`.
 
     python benchmarks/replay.py [PART...] [--jobs 2] [--out DIR]
 
 Settings, and each rival's learning rate, were tuned on seeds from 100 up. Finished runs are reused.
-`cheetah` needs gymnasium[mujoco], and `minatar` the package of that name.
+`cheetah` and `race` need gymnasium[mujoco], `race` the bench extra, and `minatar` that package.
 """
 
 import argparse
-import math
+import subprocess
+import sys
 from pathlib import Path
 
 import runs
@@ -36,16 +37,18 @@ def compare(label: str, example: str, seeds: int, *changes: str) -> list[list[di
     return [runs.metrics(Path(run)) for run in variant["runs"]]
 
 
-def until(lines: list[dict], key: str, target: float, clock: str) -> float:
-    return next((line[clock] for line in lines if line.get(key, -math.inf) >= target), math.inf)
-
-
 def cheetah() -> None:
     rivals = {"td7": [], "sac": ["agent={kind: sac, hidden: [64, 64], lr: 1e-3}"]}
     for label, changes in rivals.items():
-        each = compare(label, "cheetah-td7", 3, "eval.every=5000", *changes)
-        seconds = [until(lines, "eval/mean_return", 5000, "time/seconds") for lines in each]
-        print(f"Seconds to 5,000: {', '.join(f'{own:.0f}' for own in seconds)}")
+        compare(label, "cheetah-td7", 3, "eval.every=5000", *changes)
+
+
+def race() -> None:
+    """The time to 5,000 on HalfCheetah, beside Stable-Baselines3's SAC with RL Zoo's settings."""
+    for script, settings in (("target.py", "cheetah-td7"), ("peer.py", "halfcheetah-sac-long")):
+        for seed in range(3):
+            command = sys.executable, Path(__file__).with_name(script), settings, str(seed), "5000"
+            print(settings, seed, subprocess.check_output(command, text=True), end="", flush=True)
 
 
 def minatar() -> None:
@@ -67,6 +70,54 @@ def sparse() -> None:
         show("steps", [lines[-1]["step"] for lines in each])
 
 
+def luck() -> None:
+    """The share of runs that learn the better arm, from both arms pulled alike."""
+    task = (
+        f"env={{id: null, entry_point: {Path(__file__).with_name('lottery.py')}:Lottery}}",
+        "agent={epsilon_final: 1, lr: 3e-3, lr_final: 0, hidden: [8]}",
+        "env.kwargs=null", "train.steps=16000", "eval={episodes: 1, every: 0}",
+    )  # fmt: skip
+    rivals = {"uniform": "uniform", "prioritized": "prioritized", "lap": "lap"}
+    for label, sampler in (rivals | {"beta 1": "{kind: prioritized, beta: 1}"}).items():
+        compare(f"luck, {label}", "sparse-pser", 10, *task, f"buffer.sampler={sampler}")
+
+
+def demonstrations() -> None:
+    """Two good episodes lie among the run's own rows, and their actions are not cloned."""
+    expert, shown = OPTIONS.out / "expert", OPTIONS.out / "expert.npz"
+    if not shown.exists():
+        runs.train("mountaincar-dqn", 100, expert)
+        runs.rlbuf("eval", expert, "--episodes", 2, "--record", shown)
+    given = f"buffer.demonstrations={{path: {shown}, share: null, cloning: 0}}"
+    stop = "train.stop_at=-120", "eval={every: 4000, episodes: 8}"
+    for sampler in ("uniform", "prioritized"):
+        each = compare(sampler, "mountaincar-dqn", 10, given, *stop, f"buffer.sampler={sampler}")
+        show("steps", [lines[-1]["step"] for lines in each])
+
+
+def cures() -> None:
+    parts = f"env.import={Path(__file__).with_name('cures.py')}"
+    plain = "buffer.sampler=prioritized"
+    rivals = {
+        "uniform": ["buffer.sampler=uniform"],
+        "prioritized": [plain],
+        "refreshed": [plain, "train.schedule=refreshing"],
+        "reliable": ["buffer.sampler=reliable"],
+    }
+    longer = "train={steps: 200_000, stop_at: 0.9}", "agent.explore_fraction=0.06"
+    for label in ("refreshed", "reliable"):
+        each = compare(label, "sparse-pser", 10, parts, *longer, *rivals[label])
+        show("steps", [lines[-1]["step"] for lines in each])
+    for label, changes in rivals.items():
+        compare(label, "acrobot-dqn", 10, parts, "train.steps=40000", "eval.every=0", *changes)
+    del rivals["reliable"], rivals["refreshed"]
+    rivals["uniform actor"] = [plain, "train.schedule=two_batches"]
+    for label, changes in rivals.items():
+        kind = "sac_uniform_actor" if label == "uniform actor" else "sac"
+        short = f"agent={{kind: {kind}, hidden: [64, 64], lr: 1e-3}}", "train.steps=30000"
+        compare(f"short sac, {label}", "cheetah-td7", 6, parts, *short, "eval.every=0", *changes)
+
+
 def imitation() -> None:
     plain = "agent.self_imitation=false"
     rivals = {"self_imitation": [], "uniform": [plain], "top_k": [plain, "buffer.sampler=top_k"]}
@@ -76,12 +127,24 @@ def imitation() -> None:
             compare(f"{task}, {label}", "sparse-ppo-imitation", 10, *own, *changes)
 
 
+def cliff() -> None:
+    task = (
+        "env.kwargs=null", "env={id: CliffWalking-v1, kwargs: {max_episode_steps: 200}}",
+        "agent={entropy: 0.01, normalize_advantages: true}", "train.steps=60000",
+        "eval={episodes: 1, every: 0}",
+    )  # fmt: skip
+    for imitates, rate in (("true", 3e-3), ("false", 3e-3), ("false", 1e-2)):
+        own = f"agent={{self_imitation: {imitates}, lr: {rate}}}"
+        compare(f"cliff, imitation {imitates}, lr {rate}", "sparse-ppo-imitation", 10, *task, own)
+
+
 def precoding() -> None:
     compare("4 x 4", "precoding-ppo-crowded", 3)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cheetah, minatar, sparse, imitation, precoding)}
+    every = cheetah, race, minatar, sparse, demonstrations, luck, cures, imitation, cliff, precoding
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--jobs", type=int, default=1)
