@@ -108,7 +108,8 @@ class DQN(Agent):
         epsilon, allowed = epsilon_at(self.settings, self.progress), self._allowed(mask)
         options = len(self._numbering[0]) if allowed is None else (allowed > 0).sum(1)
         is_best = (codes == self.choose(obs, False, mask)).all(1)
-        logs: Array = np.log(epsilon / options + (1 - epsilon) * is_best)
+        with np.errstate(divide="ignore"):  # a chance may be 0, and a mask may allow nothing
+            logs: Array = np.log(epsilon / options + (1 - epsilon) * is_best)
         return logs
 
     def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:

@@ -142,6 +142,14 @@ def test_recorded_densities_integrate_to_the_length_of_a_range(agent):
     assert np.mean(is_inside / steps.extras["propensity"]) == pytest.approx(volume, rel=0.3)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_masked_dqns_propensities_are_shared_among_the_allowed_actions():
+    changes = "env.action_mask=true", "buffer.propensities=true", "agent.epsilon_final=1"
+    train(*changes, agent="dqn", env="rlbuf/Knapsack-v0").ok()
+    steps = Buffer.load("run/buffer.npz").steps()
+    assert steps.extras["propensity"] == pytest.approx(1 / steps.obs["action_mask"].sum(1))
+
+
 def test_drifting_noise_has_no_propensities():
     assert "cannot say" in train("buffer.propensities=true", "agent.noise_kind=ou").error()
 
