@@ -73,6 +73,8 @@ def _reporting() -> Iterator[None]:
         say("error", "bold red", error)
         status = 2 if isinstance(error, InputError) else 1
     except SystemExit as error:  # from the user's code, and so no success
+        if isinstance(error.__context__, BrokenPipeError):  # or from rich, as quietly
+            raise
         from rlbuf.envs.errors import describe
 
         from .terminal.output import say

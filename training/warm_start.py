@@ -38,7 +38,8 @@ def _actions(checkpoint: Checkpoint) -> Actions:
 
 def _inherited(checkpoint: Checkpoint) -> dict[str, object]:
     """The settings without which its actor's weights would mean something else."""
-    trained, actions = checkpoint.source().get("agent"), _actions(checkpoint)
+    trained = {"layer_norm": False} | checkpoint.source().get("agent")  # saved only when set
+    actions = _actions(checkpoint)
     is_squashed = not (actions.choices or actions.unbounded)
     plain = {"policy": "tanh" if is_squashed else "gaussian", "head": "flat", "memory": None}
     return {name: trained[name] for name in _SHAPING if name in trained} | plain | {"angles": []}
@@ -58,8 +59,9 @@ def suit_to_clone(spec: Spec) -> None:
     spec.agent = spec.agent.with_defaults(**inherited, **({} if spec.has_data else gentle))
     for name, value in inherited.items():
         if getattr(spec.agent.settings, name, value) != value:
+            cure = "Leave it out" + ", or train the clone with it" * (name in _SHAPING)
             raise bad_setting(
-                f"agent.{name}", f" must be {value} to take the policy of {start}. Leave it out."
+                f"agent.{name}", f" must be {value} to take the policy of {start}. {cure}."
             )
     if "normalize" not in spec.env.model_fields_set:
         spec.env.normalize = checkpoint.source().get("env", "normalize") or False

@@ -90,6 +90,8 @@ def inspect(
             out.print()
         show(out)
         show_findings(report["findings"], out)
+        if not report["findings"]:
+            out.print("\nNo findings.", style="dim")
     return int(check and any(finding["severity"] == "error" for finding in report["findings"]))
 
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import gymnasium as gym
 import pytest
 
@@ -20,3 +23,8 @@ def test_seeded_episodes_are_ales_own_and_the_rom_is_not_loaded_for_each(monkeyp
         episode(env, seed)
     monkeypatch.setattr(ale_py.env.roms, "get_rom_path", None)
     assert [episode(env, seed) for seed in (3, 4)] == expected
+
+
+def test_the_commands_quick_exit_is_not_reported_as_a_leak():
+    code = "import ale_py, rlbuf.training.startup as s; s.spare_the_collector()"
+    assert not subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr

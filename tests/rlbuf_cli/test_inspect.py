@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -102,3 +104,12 @@ def test_what_is_not_a_buffer_is_refused_by_name():
         *parts,
     ):
         assert str(path) in rlbuf("inspect", path).error()
+
+
+def test_a_reader_that_stops_early_gets_no_error():
+    np.savez("steps.npz", obs=np.arange(3.0), action=[0, 1, 0], reward=[1, 2, 3], done=[0, 0, 1])
+    assert rlbuf("inspect", "steps.npz").ok().out.endswith("No findings.\n")
+    command = [sys.executable, "-m", "rlbuf_cli", "inspect", "steps.npz"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert not process.stderr.read()

@@ -129,6 +129,11 @@ def test_what_cannot_work_is_refused():
     assert "has changed" in rlbuf("train", "--resume", "run").error()
 
 
+def test_a_clone_without_layer_norm_is_refused_by_that_name():
+    changes = clone("bc", "box"), "agent.layer_norm=true"
+    assert "agent.layer_norm must be False" in train(*changes, env=toy("Drift")).error()
+
+
 def clone(kind, action, *changes):
     shown(choice if action == "choice" else lambda obs: np.tanh(obs), 200)
     env = f"{{id: toy/Drift-v0, kwargs: {{action: {action}}}, normalize: true}}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -134,6 +135,8 @@ def unclear(columns: list[str], roles: Roles) -> str:
     entries = ", ".join(f"{role}: {text(own)}" for role, own in guess.items())
     return (
         f"Its columns are {listed(columns, 100)}. Say which is which in data.map. This is a guess "
-        f"to start from, in a spec or after --set:\n\n    data.map={{{entries}}}\n\n"
+        f"to start from:\n\n    --set {shlex.quote(f'data.map={{{entries}}}')}\n\n"
         "Leave out of obs whatever was not known when the action was chosen."
+        + " If a column tells episodes apart, name it as the episode."
+        * ("episode" not in guess)
     )

@@ -17,11 +17,11 @@ LARGE_OBSERVATION, TINY_OBSERVATION = 50.0, 1e-3
 COLLAPSED_CHOICE, COLLAPSED_NUMBER = 0.05, -2.5  # nats; the second is a deviation of 0.02
 
 _MORE_EXPLORATION = {
-    "dqn": "buffer.n_step: 4, agent.layer_norm: true",
-    "ppo": "agent.entropy: 0.01, a longer agent.rollout_steps",
-    "sac": "train.warmup_steps: 20000, a higher agent.target_entropy",
-    **dict.fromkeys(("ddpg", "td3"), "agent.noise_kind: ou with agent.noise: 1"),
-    "td7": "agent.noise: 0.5",
+    "dqn": ("buffer.n_step: 4", "agent.layer_norm: true", "a higher agent.explore_fraction"),
+    "ppo": ("agent.entropy: 0.01", "a longer agent.rollout_steps"),
+    "sac": ("train.warmup_steps: 20000", "a higher agent.target_entropy"),
+    **dict.fromkeys(("ddpg", "td3"), ("agent.noise_kind: ou", "agent.noise: 1")),
+    "td7": ("agent.noise: 0.5",),
 }
 
 
@@ -58,9 +58,20 @@ def _n(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
+def _untried(run: Evidence, *tips: str) -> str:
+    """Without any `KEY: VALUE` that the run has already, or has more of."""
+
+    def is_in_force(tip: str) -> bool:
+        key, _, value = tip.partition(": ")
+        now = value and run.setting(*key.split("."))
+        return bool(now) and (now >= float(value) if value[0].isdigit() else value in ("true", now))
+
+    return ", ".join(tip for tip in tips if not is_in_force(tip))
+
+
 def _exploring(run: Evidence) -> str:
-    own = _MORE_EXPLORATION.get(str(run.setting("agent", "kind")), "more exploration")
-    return own + ", env.normalize: true" * (not run.setting("env", "normalize"))
+    own = _MORE_EXPLORATION.get(str(run.setting("agent", "kind")), ())
+    return _untried(run, *own, "env.normalize: true") or "more exploration"
 
 
 def _learns_afresh(run: Evidence) -> bool:
@@ -131,7 +142,8 @@ def _is_due_to_progress(run: Evidence) -> bool:
 
 
 def _no_progress(run: Evidence) -> str | None:
-    if not _is_due_to_progress(run):
+    # Demonstrations may teach everything within the first episodes.
+    if not _is_due_to_progress(run) or run.setting("buffer", "demonstrations"):
         return None
     starts, late = _starts(run), run.during(0.75)
     if any(late.lead_over(start) > 3 for start in starts):
@@ -259,9 +271,10 @@ def _value_divergence(run: Evidence) -> str | None:
     for what, values in signs.items():
         if len(values) and abs(latest := float(np.median(values[-3:]))) > limit:
             seen = f"; realised returns stayed within {_n(realized.max())}" if len(realized) else ""
+            cures = _untried(run, "a lower agent.lr or agent.gamma", "agent.layer_norm: true")
             return (
                 f"{what} {_n(latest)}, where no reward is larger than {_n(abs(rewards).max())}"
-                f"{seen}. Try a lower agent.lr or agent.gamma, agent.layer_norm: true, or slower "
+                f"{seen}. Try {cures}, or slower "
                 "targets (agent.tau or agent.target_every, whichever the agent has)."
             )
     return None

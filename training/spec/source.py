@@ -115,7 +115,10 @@ class SpecSource:
                     f"{path} has {names.count(name)} specs named {name!r}. Rename one."
                 )
             documents = [documents[names.index(name)]]
-        return cls(documents[0].value, str(path), path.absolute().parent, documents[0].lines)
+        value, folder = documents[0].value, path.absolute().parent
+        if path is examples.PATH:
+            return cls(value, f"example {name}", folder)
+        return cls(value, str(path), folder, documents[0].lines)
 
     def origin(self, key: Key) -> str:
         for length in range(len(key), -1, -1):

@@ -1,6 +1,7 @@
 """The same steps, as other libraries and people save them, read alike."""
 
 import runpy
+import shlex
 import shutil
 import textwrap
 from pathlib import Path
@@ -204,7 +205,7 @@ def test_unclear_columns_get_a_map_that_works(command):
     words = ["inspect", "plant.csv"] if command == "inspect" else ["train", spec, "--out", "run"]
     guess = next(line for line in rlbuf(*words).error().splitlines() if "data.map=" in line).strip()
     assert 'obs: [speed, "Tilt angle"]' in guess and "action: torque" in guess
-    rlbuf(*words, "--set", guess).ok()
+    rlbuf(*words, *shlex.split(guess)).ok()
 
 
 @QUIET

@@ -97,7 +97,13 @@ def test_a_reward_that_only_charges_for_effort_is_no_signal():
 
 def test_an_agent_that_cannot_learn_makes_no_progress():
     found = learn("agent.lr=0")
-    assert list(found) == ["no_progress"] and "agent.lr (it is 0.0)" in found["no_progress"]
+    assert list(found) == ["no_progress"]
+    assert "agent.lr (it is 0.0), agent.entropy: 0.01" in found["no_progress"]
+
+
+def test_what_a_run_has_already_is_not_advised():
+    changes = "agent={lr: 0, entropy: 0.02}", "env.normalize=true"
+    assert "(it is 0.0), a longer agent.rollout_steps, or more" in learn(*changes)["no_progress"]
 
 
 def test_the_short_first_episodes_of_many_envs_are_not_taken_for_a_worse_policy():

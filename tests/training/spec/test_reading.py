@@ -67,6 +67,10 @@ def test_name_picks_a_document_and_the_first_is_the_default():
         read(text, name="c")
 
 
+def test_an_example_is_blamed_by_its_name():
+    assert SpecSource.open("cartpole-dqn").origin(("agent", "lr")) == "example cartpole-dqn"
+
+
 def test_a_file_wins_over_the_example_of_its_name():
     assert SpecSource.open("cartpole-ppo").get("agent", "kind") == "ppo"
     assert SpecSource.open(write("cartpole-ppo", LEAST)).get("agent", "kind") == "ddpg"
