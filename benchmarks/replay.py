@@ -129,7 +129,7 @@ def imitation() -> None:
 
 def cliff() -> None:
     task = (
-        "env.kwargs=null", "env={id: CliffWalking-v1, kwargs: {max_episode_steps: 200}}",
+        "env=CliffWalking-v1", "env.kwargs=null", "env.kwargs.max_episode_steps=200",
         "agent={entropy: 0.01, normalize_advantages: true}", "train.steps=60000",
         "eval={episodes: 1, every: 0}",
     )  # fmt: skip

@@ -29,7 +29,7 @@ _DEFAULTS: dict[str, dict[str, object]] = {
     "dqn": _REPLAY | {
         "learning_rate": 1e-4, "batch_size": 32, "tau": 1.0, "train_freq": 4, "max_grad_norm": 10,
         "exploration_fraction": 0.1, "exploration_initial_eps": 1.0, "exploration_final_eps": 0.05,
-        "policy_kwargs.net_arch": [64, 64],
+        "policy_kwargs.net_arch": [64, 64], "policy_kwargs.n_quantiles": None,
     },
     "sac": _REPLAY | {
         "learning_rate": 3e-4, "policy_kwargs.n_critics": 2, "policy_kwargs.net_arch": [256, 256],
@@ -51,7 +51,7 @@ _RENAMED = {
     "exploration_fraction": "agent.explore_fraction", "exploration_initial_eps": "agent.epsilon",
     "exploration_final_eps": "agent.epsilon_final", "policy_delay": "agent.policy_delay",
     "target_policy_noise": "agent.target_noise", "target_noise_clip": "agent.target_noise_clip",
-    "policy_kwargs.n_critics": "agent.critics",
+    "policy_kwargs.n_critics": "agent.critics", "policy_kwargs.n_quantiles": "agent.quantiles",
 }  # fmt: skip
 _COMMON = dict.fromkeys(("n_timesteps", "n_envs", "seed", "device", "monitor_kwargs.info_keywords"))
 # At these values, an argument asks for what rlbuf does anyway.

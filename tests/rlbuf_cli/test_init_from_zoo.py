@@ -30,6 +30,12 @@ def holds(settings, wanted):
     assert {name: settings.get(name) for name in wanted} == wanted
 
 
+def test_qrdqn_keeps_its_quantiles():
+    text = "CartPole-v1: {n_timesteps: 100, policy_kwargs: 'dict(n_quantiles=10)'}"
+    settings, lost = converted(text, "qrdqn.yml", "CartPole-v1", "--agent", "dqn")
+    assert settings["agent.quantiles"] == 10 and "n_quantiles" not in lost
+
+
 def test_ppo_with_anchors_tags_schedules_and_strings():
     text = """
         Other-v0: &usual
