@@ -21,6 +21,7 @@ from .replaying import arithmetic, replay
 
 SCRATCH = Path("/tmp/fixtures")  # a run's spec names its files in full, so keep the name neutral
 STEPS, PAUSE = 40, 27
+INPUTS = "parts.py", "installed/scaling.py", "ratings.csv", "steps.csv", "pendulum.npz"
 
 
 @contextlib.contextmanager
@@ -44,7 +45,7 @@ def record_runs(folder):
         for name, spec in specs.items():
             train(spec, out=name, stop_after=PAUSE)
         with tarfile.open(folder / "runs.tar.xz", "w:xz") as archive:
-            for name in ("parts.py", "installed/scaling.py", "ratings.csv", "pendulum.npz", *specs):
+            for name in (*INPUTS, *specs):
                 archive.add(name, filter=anonymous)
         results = {name: replay(name) for name in specs}
     (folder / "arithmetic.json").write_text(json.dumps(arithmetic(), indent=1) + "\n")

@@ -16,7 +16,7 @@ from rlbuf.buffers import Buffer, Hindsight
 from rlbuf_cli import Worker, load_policy
 from rlbuf_cli.app import app
 
-_CLOCKS_AND_PATHS = ("time/", "seconds", "steps_per_second", "run_dir", "checkpoint")
+_NOT_PROMISED = ("time/", "seconds", "steps_per_second", "run_dir", "checkpoint", "message")
 
 
 def rlbuf(*arguments):
@@ -33,9 +33,9 @@ def metrics(run):
 
 
 def plain(value):
-    """As JSON holds it, less what differs from one run to the next."""
+    """As JSON holds it, less clocks, paths and wording."""
     if isinstance(value, dict):
-        return {k: plain(v) for k, v in value.items() if not k.startswith(_CLOCKS_AND_PATHS)}
+        return {k: plain(v) for k, v in value.items() if not k.startswith(_NOT_PROMISED)}
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
@@ -88,7 +88,8 @@ def replay(run):
     if "data" in spec:
         here += ["--set", f"data.path={Path(spec['data']['path']).name}"]
 
-    found = {"eval": rlbuf("eval", run, *here), "best": rlbuf("eval", f"{run}/best", *here)}
+    score = ("estimate", "--data", "steps.csv") if run.startswith("table") else ("eval", *here)
+    found = {"eval": rlbuf(*score, run), "best": rlbuf(*score, f"{run}/best")}
     for path in sorted(Path(run).glob("buffer*.npz")):
         found[path.name] = draws(path, spec)
     if "hit_rate" in found["eval"]:
@@ -100,6 +101,9 @@ def replay(run):
     elif not spec["agent"]["kind"].startswith("own_"):
         policy = load_policy(run)
         policy.observation_space.seed(0)
-        found["actions"] = [policy(policy.observation_space.sample()) for _ in range(3)]
+        mask = [True, True] if spec["env"].get("action_mask") else None  # the knapsack's
+        found["actions"] = [policy(policy.observation_space.sample(), mask) for _ in range(3)]
+    if shown := spec["buffer"].get("demonstrations"):
+        here += ["--set", f"buffer.demonstrations.path={Path(shown['path']).name}"]
     found["resumed"] = rlbuf("train", "--resume", run, *here)
     return plain(found | {"metrics": metrics(run)})

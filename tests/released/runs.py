@@ -10,6 +10,7 @@ import yaml
 from rlbuf.buffers import Buffer
 
 HERE = Path(__file__).parent
+RELEASES = sorted(path.parent for path in HERE.glob("*/surface.yaml"))
 
 
 def specs(steps, hidden, batch_size):
@@ -17,8 +18,9 @@ def specs(steps, hidden, batch_size):
     for spec in found.values():
         spec["agent"] |= {"hidden": hidden, "batch_size": batch_size, "lr": 0.01}
         spec["eval"] = {"every": steps // 2}
-        if spec.get("data", {}).get("path") != "ratings.csv":
+        if not spec.get("data", {}).get("path", "").endswith(".csv"):
             spec["eval"]["episodes"] = 2
+        own = spec.get("train", {})
         if "data" in spec:
             spec["train"] = {"updates": steps}
         elif spec["agent"]["kind"] == "ppo":
@@ -27,7 +29,7 @@ def specs(steps, hidden, batch_size):
         else:
             spec["train"] = {"steps": steps, "warmup_steps": steps // 4}
             spec["buffer"] = spec.get("buffer", {}) | {"capacity": steps // 2}
-        spec["train"]["device"] = "cpu"
+        spec["train"] |= own | {"device": "cpu"}
         spec.setdefault("log", {"every": 10})
     return found
 
@@ -50,3 +52,9 @@ def write_inputs():
         action = rng.uniform(-2, 2, 1).astype(np.float32)
         buffer.add(obs[step], action, rng.normal(), obs[step + 1], step == 9, step == 19)
     buffer.save("pendulum.npz")
+
+    rows = [
+        [row // 5, rng.choice(["dry", "wet"]), *rng.normal(size=3).round(2)] for row in range(100)
+    ]
+    lines = ["trip,weather,speed,push,gain", *(",".join(map(str, row)) for row in rows)]
+    Path("steps.csv").write_text("\n".join(lines) + "\n")

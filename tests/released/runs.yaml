@@ -82,3 +82,27 @@ own_sequences:
   env: {<<: *walk, kwargs: {acts: box}}
   agent: {kind: own_sequences}
   buffer: {view: {kind: sequence, length: 3}}
+td7:
+  env: {id: Pendulum-v1, kwargs: {max_episode_steps: 9}}
+  agent: {kind: td7, target_every: 5}
+sac_memory_demonstrations:
+  env: {id: Pendulum-v1, kwargs: {max_episode_steps: 9}}
+  agent: {kind: sac, memory: {kind: gru, size: 4, length: 2, burn_in: 1}, weight_decay: 0.01}
+  buffer: {demonstrations: {path: pendulum.npz}}
+dqn_quantiles_masks:
+  env: {id: rlbuf/Knapsack-v0, action_mask: true}
+  agent: {kind: dqn, quantiles: 3, layer_norm: true, target_every: 5}
+  buffer: {sampler: prioritized, n_step: 2, propensities: true}
+ppo_imitation_memory:
+  env: *walk
+  agent: {kind: ppo, rollout_steps: 8, epochs: 1, self_imitation: true, memory: {kind: lstm, size: 4, length: 2}}
+table_iql:
+  data: {path: steps.csv, map: {obs: [weather, speed], action: push, reward: gain, episode: trip}}
+  agent: {kind: iql}
+log_attention_reinforce:
+  data: {<<: *log, max_history: 5}
+  agent: {kind: reinforce, state_encoder: attention}
+own_compiled_encoder_schedule:
+  env: *walk
+  agent: {kind: own_compiled, encoder: {kind: own_layer, size: 3}}
+  train: {schedule: {kind: own_bursts, every: 3}}

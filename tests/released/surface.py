@@ -7,6 +7,7 @@ Each of SECTIONS gives a flat mapping, and needs `runs.write_inputs()` first. A 
 import importlib
 import inspect
 import re
+from enum import Enum
 from pathlib import Path
 
 import gymnasium as gym
@@ -22,7 +23,7 @@ from rlbuf_cli.app import app
 from .replaying import metrics, rlbuf
 from .runs import HERE, specs
 
-PACKAGES = ("rlbuf.buffers", "rlbuf.agents", "rlbuf.envs", "rlbuf_cli")
+PACKAGES = ("rlbuf.buffers", "rlbuf.agents", "rlbuf.envs", "rlbuf.training", "rlbuf_cli")
 SPECS = specs(steps=20, hidden=[4], batch_size=4)
 
 
@@ -71,7 +72,7 @@ def names():
         public = {name: getattr(package, name) for name in package.__all__}
         for name, value in public.items():
             name = f"{package.__name__}.{name}"
-            if not (isinstance(value, type) and issubclass(value, Exception)):
+            if not (isinstance(value, type) and issubclass(value, Exception | Enum)):
                 found[f"{name}()"] = parameters(value)
             bases = getattr(value, "__mro__", ())[1:-1]
             if bases := [b for b in bases if b in public.values() or b.__module__ == "builtins"]:
@@ -114,8 +115,8 @@ def members():
         "Target": (agents.Target(network), "forward follow"),
         "Report": (agents.Report({}), "losses errors"),
         "Worker": (Worker(1), "demand report learn save load"),
-        "Policy": (load_policy("members"), "__call__ reset observation_space"),
-        "Callback": (Callback(), "on_log on_eval on_checkpoint"),
+        "Policy": (load_policy("members"), "__call__ batch reset value observation_space"),
+        "Callback": (Callback(), "on_log on_validation on_eval on_checkpoint"),
     }
     found = {}
     for owner, (instance, listed) in documented.items():
@@ -218,6 +219,7 @@ def printed_about_runs():
         found |= keys(f"eval on {kind}", rlbuf("eval", run))
         found |= keys(f"inspect a run on {kind}", rlbuf("inspect", run))
         found |= keys(f"inspect a checkpoint on {kind}", rlbuf("inspect", f"{run}/best"))
+    train(SPECS["table_iql"], out="table_iql")
     odd = {"obs": np.zeros((100, 1)), "action": np.zeros(100), "reward": np.zeros(100)}
     np.savez("odd.npz", **odd)
     Path("titles.csv").write_text("item,title\n" + "".join(f"{i},Film {i}\n" for i in range(40)))
@@ -231,6 +233,8 @@ def printed_about_runs():
         "recommend log_flat_ddpg --all --out all.csv",
         "plot dqn_hindsight_rank --out plot.svg",
         "report dqn_hindsight_rank",
+        "estimate table_iql --data steps.csv",
+        "act table_iql --input steps.csv --out acted.csv",
         "export pendulum.npz --out rows-v0",
         "init",
         "list",

@@ -1,4 +1,4 @@
-"""Paused runs that release 0.1.0 wrote go on to do what it did with them."""
+"""Paused runs that a release wrote go on to do what it did with them."""
 
 import json
 import tarfile
@@ -8,26 +8,28 @@ from pathlib import Path
 import pytest
 
 from .replaying import arithmetic, replay
+from .runs import RELEASES
 
-FOLDER = Path(__file__).parent / "0.1.0"
-RESULTS = json.loads((FOLDER / "results.json").read_text())
+RESULTS = {folder: json.loads((folder / "results.json").read_text()) for folder in RELEASES}
 
-# Resuming fits a log's embeddings again, every use of the simulator fits it again, and an open
-# episode goes on only if it replays to the bit. These results thus hold on like processors alone.
+# Resuming fits a log's embeddings again, the simulator and an estimate are fitted at each use, and
+# an open episode goes on only if it replays to the bit. So these hold on like processors alone.
 AFTER_RESUMING = ("resumed", "metrics")
 BY_PROCESSOR = {
     "ppo_grid_top_k": AFTER_RESUMING,
     "log_flat_ddpg": AFTER_RESUMING,
     "log_gru_bc": AFTER_RESUMING,
     "log_own_encoder": AFTER_RESUMING,
+    "log_attention_reinforce": AFTER_RESUMING,
+    "table_iql": ("eval", "best", *AFTER_RESUMING),
     "slates_ddpg": ("eval", "best", *AFTER_RESUMING),
     "slates_ppo": ("eval", "best", *AFTER_RESUMING),
 }
 
 
-def computes_as_recorded(run):
+def computes_as_recorded(folder, run):
     """The signs of the simulator's embeddings also depend on the number of threads."""
-    then, now = json.loads((FOLDER / "arithmetic.json").read_text()), arithmetic()
+    then, now = json.loads((folder / "arithmetic.json").read_text()), arithmetic()
     return then == now if run.startswith("slates") else then["rounding"] == now["rounding"]
 
 
@@ -43,16 +45,28 @@ def differences(old, new, path):
         yield f"{path} was {old!r}, and is now {new!r}"
 
 
-@pytest.mark.parametrize("run", RESULTS)
-def test_a_run_scores_draws_acts_and_resumes_as_it_did(run, monkeypatch):
-    with tarfile.open(FOLDER / "runs.tar.xz") as archive:
-        wanted = [m for m in archive if m.name.partition("/")[0] not in RESULTS.keys() - {run}]
+def cases():
+    """CI takes each run from the first release that had it."""
+    seen = set()
+    for folder, results in RESULTS.items():
+        for run in results:
+            marks = [pytest.mark.slow] * (run in seen)
+            yield pytest.param(folder, run, id=f"{folder.name}-{run}", marks=marks)
+        seen |= results.keys()
+
+
+@pytest.mark.parametrize(("folder", "run"), list(cases()))
+def test_a_run_scores_draws_acts_and_resumes_as_it_did(folder, run, monkeypatch):
+    expected = RESULTS[folder][run]
+    with tarfile.open(folder / "runs.tar.xz") as archive:
+        others = RESULTS[folder].keys() - {run}
+        wanted = [member for member in archive if member.name.partition("/")[0] not in others]
         archive.extractall(members=wanted, filter="data")
     monkeypatch.syspath_prepend(Path("installed").absolute())
-    expected = RESULTS[run]
-    if run in BY_PROCESSOR and not computes_as_recorded(run):
+    if run in BY_PROCESSOR and not computes_as_recorded(folder, run):
         warnings.warn(f"another processor: {BY_PROCESSOR[run]} are not compared", stacklevel=1)
+        resumed = {key: expected["resumed"][key] for key in ("steps", "finished")}
         expected = {key: part for key, part in expected.items() if key not in BY_PROCESSOR[run]}
-        expected["resumed"] = {key: RESULTS[run]["resumed"][key] for key in ("steps", "finished")}
+        expected["resumed"] = resumed
     found = list(differences(expected, replay(run), run))
     assert not found, "\n".join(found)

@@ -1,23 +1,23 @@
-"""No name, parameter, flag, setting, default or JSON key of release 0.1.0 is lost or changed."""
+"""No name, parameter, flag, setting, default or JSON key of a release is lost or changed."""
 
 import os
-from pathlib import Path
 
 import pytest
 import yaml
 
 from . import runs, surface
 
-RELEASED = yaml.safe_load((Path(__file__).parent / "0.1.0" / "surface.yaml").read_text())
+RELEASED = [yaml.safe_load((folder / "surface.yaml").read_text()) for folder in runs.RELEASES]
 SLOW = ("printed_by_onnx_exports", "printed_by_studies")
 
 
-@pytest.mark.parametrize("section", RELEASED)
+@pytest.mark.parametrize("section", surface.SECTIONS)
 def test_nothing_is_lost_or_changed(section):
     if section in SLOW and not os.environ.get("RLBUF_SLOW_TESTS"):
         pytest.skip("slow: set RLBUF_SLOW_TESTS=1")
     runs.write_inputs()
-    found = surface.lacking(RELEASED[section], surface.SECTIONS[section]())
+    today = surface.SECTIONS[section]()
+    found = [line for release in RELEASED for line in surface.lacking(release[section], today)]
     assert not found, "\n".join(found)
 
 

@@ -1,0 +1,2 @@
+data: {path: sales.csv, map: {obs: payoff, action: price, reward: profit}}
+agent: ddpg_worker
