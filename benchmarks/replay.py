@@ -95,29 +95,6 @@ def demonstrations() -> None:
         show("steps", [lines[-1]["step"] for lines in each])
 
 
-def cures() -> None:
-    parts = f"env.import={Path(__file__).with_name('cures.py')}"
-    plain = "buffer.sampler=prioritized"
-    rivals = {
-        "uniform": ["buffer.sampler=uniform"],
-        "prioritized": [plain],
-        "refreshed": [plain, "train.schedule=refreshing"],
-        "reliable": ["buffer.sampler=reliable"],
-    }
-    longer = "train={steps: 200_000, stop_at: 0.9}", "agent.explore_fraction=0.06"
-    for label in ("refreshed", "reliable"):
-        each = compare(label, "sparse-pser", 10, parts, *longer, *rivals[label])
-        show("steps", [lines[-1]["step"] for lines in each])
-    for label, changes in rivals.items():
-        compare(label, "acrobot-dqn", 10, parts, "train.steps=40000", "eval.every=0", *changes)
-    del rivals["reliable"], rivals["refreshed"]
-    rivals["uniform actor"] = [plain, "train.schedule=two_batches"]
-    for label, changes in rivals.items():
-        kind = "sac_uniform_actor" if label == "uniform actor" else "sac"
-        short = f"agent={{kind: {kind}, hidden: [64, 64], lr: 1e-3}}", "train.steps=30000"
-        compare(f"short sac, {label}", "cheetah-td7", 6, parts, *short, "eval.every=0", *changes)
-
-
 def imitation() -> None:
     plain = "agent.self_imitation=false"
     rivals = {"self_imitation": [], "uniform": [plain], "top_k": [plain, "buffer.sampler=top_k"]}
@@ -143,7 +120,7 @@ def precoding() -> None:
 
 
 if __name__ == "__main__":
-    every = cheetah, race, minatar, sparse, demonstrations, luck, cures, imitation, cliff, precoding
+    every = cheetah, race, minatar, sparse, demonstrations, luck, imitation, cliff, precoding
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
