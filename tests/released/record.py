@@ -81,5 +81,5 @@ if __name__ == "__main__":
     version, commit = sys.argv[1:]
     (runs.HERE / version).mkdir()
     record_examples(runs.HERE / version, commit)
+    record_surface(runs.HERE / version)  # before the runs register parts of their own
     record_runs(runs.HERE / version)
-    record_surface(runs.HERE / version)
