@@ -84,10 +84,10 @@ def test_the_walkthrough_goes_as_it_says(workplace):  # noqa: F811
 
 
 @pytest.mark.parametrize("page", ["worker.md", "python.md", "recommenders.md"])
-def test_a_pages_own_assertions_hold(page, tmp_path):
+def test_a_pages_own_assertions_hold(page, workplace):  # noqa: F811
     (code,) = blocks(page, "python")
     assert "assert" in code
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    exec(code, {"__name__": "__main__"})
 
 
 def test_the_formats_page_rebuilds_next_obs(tmp_path):

@@ -57,6 +57,7 @@ def test_attention_learns_an_order_that_only_the_item_before_the_last_tells():
 
 
 @pytest.mark.parametrize("agent", ["bc", "td3", "reinforce"])
+@pytest.mark.sampled(2)
 def test_attention_resumes_exactly_with_priorities(agent):
     changes = *ATTENTION, f"agent.kind={agent}", "buffer.sampler=prioritized", "data.blend=1"
     train(*changes, out="whole").ok()

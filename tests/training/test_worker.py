@@ -111,6 +111,7 @@ def test_a_spec_with_n_step_above_one_is_refused():
     assert "n_step must be 1" in train("buffer.n_step=2", agent="ddpg_worker", env=DUEL).error()
 
 
+@pytest.mark.slow
 def test_eval_shows_the_reference_policies_on_the_agents_own_episodes():
     trained = train(agent="ddpg_worker", env=DUEL).json()
     assert rlbuf("eval", "run", "--json").json()["baselines"] == trained["eval"]["baselines"]

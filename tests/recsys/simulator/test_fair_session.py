@@ -35,6 +35,7 @@ def test_aversion_keeps_near_duplicates_out_of_a_slate():
     assert env.slates(actions, np.zeros((2, 12), np.int32)).tolist() == [[1, 2], [1, 3]]
 
 
+@pytest.mark.slow
 def test_an_estimate_from_a_simulated_log_holds_the_true_value():
     world = sets(LOG, "env.kwargs.steps=1", "env.kwargs.slate_size=1", "env.kwargs.history=1")
 

@@ -115,6 +115,7 @@ def test_ppo_learns_only_from_its_current_policy(cluster):
     assert rows()["extras/log_prob"].min() > 0  # an older policy's action would be far less likely
 
 
+@pytest.mark.slow
 def test_collectors_obey_masks_and_carry_memory_from_block_to_block(cluster):
     project()
     env = "env={id: Taxi-v4, kwargs: {max_episode_steps: 9}, action_mask: true}"

@@ -63,12 +63,13 @@ def test_every_sampler_resumes_bit_for_bit_after_the_ring_has_wrapped(sampler):
         ("sac", toy("Spaces", obs="mixed", action="boxes"), "train.checkpoint_every=5"),
     ],
 )
+@pytest.mark.sampled(2)
 def test_other_parts_resume_bit_for_bit(agent, env, assignment):
     check_pauses_change_nothing(assignment, agent=agent, env=env)
 
 
 @pytest.mark.parametrize(
-    "agent", [a if a in ("sac", "ppo") else pytest.param(a, marks=pytest.mark.slow) for a in AGENTS]
+    "agent", [a if a == "sac" else pytest.param(a, marks=pytest.mark.slow) for a in AGENTS]
 )
 def test_a_run_resumes_bit_for_bit_in_a_new_process(agent):
     settings = ["train.steps=2000", "agent.rollout_steps=100"]

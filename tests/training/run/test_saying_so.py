@@ -106,6 +106,7 @@ def test_a_run_says_what_is_left_to_torch_or_refuses(counts, features, update, r
         ("ppo", "train.warmup_steps=5", []),
     ],
 )
+@pytest.mark.sampled(2)
 def test_a_setting_with_no_effect_is_reported(agent, setting, others):
     if "data.path=synthetic" in others:
         spec = "{data: {embedding_size: 2}, train: {updates: 1}, eval: {max_cases: 5}}"

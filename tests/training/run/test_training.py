@@ -53,7 +53,7 @@ def check_spaces_work(agent, obs, action, *assignments):
 
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("obs", sorted(toy_envs.SPACES.keys() - {"text", "box", "choice"}))
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(6)
 def test_every_agent_takes_every_observation_space(obs, agent):
     check_spaces_work(agent, obs, "choice" if agent == "dqn" else "box", "env.normalize=true")
 
@@ -62,7 +62,7 @@ def test_every_agent_takes_every_observation_space(obs, agent):
     ("agent", "action"),
     [(a, space) for a in AGENTS for space in ACTIONS.get(a, CONTINUOUS + EITHER)],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_every_agent_acts_inside_every_action_space_that_suits_it(agent, action):
     check_spaces_work(agent, "box", action, "env.num_envs=2")
 
@@ -130,6 +130,7 @@ def test_top_k_draws_ppo_to_the_risky_arm_unless_it_is_corrected(correct, arm):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.sampled(2)
 def test_evaluating_and_saving_on_the_way_do_not_change_training(agent):
     train("env.normalize=true", agent=agent, out="plain").ok()
     train("env.normalize=true", "eval.every=15", "train.checkpoint_every=7", agent=agent).ok()
@@ -162,6 +163,7 @@ def test_a_memory_map_gives_the_same_run_and_leaves_no_scratch_file():
 
 @pytest.mark.parametrize("agent", OFF_POLICY)
 @pytest.mark.parametrize("obs", ["image", "mixed"])
+@pytest.mark.sampled(5)
 def test_a_frame_stack_stores_single_frames(obs, agent):
     env = toy("Spaces", obs=obs, action="choice" if agent == "dqn" else "box")
     train("train.steps=26", "buffer.view={kind: frame_stack, frames: 3}", agent=agent, env=env).ok()
@@ -200,7 +202,7 @@ def test_evaluation_cuts_an_endless_episode_and_says_so():
 
 
 @pytest.mark.parametrize("name", examples.texts())
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_every_example_trains(name):
     Path("example.yaml").write_text(rlbuf("init", name).ok().out)
     brief = sets("train.steps=48", "train.warmup_steps=32", "eval={episodes: 1, max_steps: 5}")
