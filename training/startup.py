@@ -10,4 +10,4 @@ def spare_the_collector() -> None:
     again and again and once more on exit, takes a fifth of a short command's time."""
     gc.set_threshold(50_000, 20, 20)
     # Atari's bindings would report what is left uncollected as a leak.
-    atexit.register(lambda: "ale_py" in sys.modules or gc.freeze())
+    atexit.register(lambda: None if "ale_py" in sys.modules else gc.freeze())

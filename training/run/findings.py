@@ -63,8 +63,9 @@ def _untried(run: Evidence, *tips: str) -> str:
 
     def is_in_force(tip: str) -> bool:
         key, _, value = tip.partition(": ")
-        now = value and run.setting(*key.split("."))
-        return bool(now) and (now >= float(value) if value[0].isdigit() else value in ("true", now))
+        if not (value and (now := run.setting(*key.split(".")))):
+            return False
+        return bool(now >= float(value)) if value[0].isdigit() else value in ("true", now)
 
     return ", ".join(tip for tip in tips if not is_in_force(tip))
 
