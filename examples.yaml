@@ -484,6 +484,7 @@ train: {steps: 120_000, warmup_steps: 1000, updates_per_step: 0.125}
 eval: {episodes: 40, every: 10_000, metric: success_rate}
 ---
 # PPO crosses a frozen lake that pays only at the far side, and imitates its best crossings.
+# Some seeds score 0, the default among them: docs/samplers.md has the figures.
 name: sparse-ppo-imitation
 env: {id: FrozenLake8x8-v1, kwargs: {is_slippery: false}, num_envs: 8}
 agent:
