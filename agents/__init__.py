@@ -6,6 +6,7 @@ from .ddpg import DDPG, TD3
 from .ddpg_worker import DDPGWorker
 from .dqn import DQN
 from .iql import IQL
+from .log_settings import LogSettings, StateEncoder
 from .losses import regression_loss, with_cloning
 from .networks import Head, Networks
 from .nn.attention import SetAttention
@@ -13,7 +14,6 @@ from .nn.encoders import Encoder
 from .nn.optim import Target
 from .policy import Policy
 from .ppo import PPO
-from .released import LogSettings, StateEncoder
 from .sac import SAC
 from .settings import Settings
 from .td7 import TD7

@@ -21,7 +21,6 @@ from .devices import seeded_torch
 from .networks import Networks
 from .nn.network import foreign_layers
 from .nn.optim import Adam, Target
-from .released import OverridingPolicy, ReleasedMethods, overrides_acting
 from .sequences import as_steps, by_step
 from .spaces.actions import Actions
 from .spaces.observations import Observations
@@ -39,8 +38,6 @@ class Context:
     normalize: bool | Sequence[str] = False
     device: str = "cpu"
     fast: bool = True
-    catalog: object = None
-    """Unused here, and kept for the agents of rlbuf 0.1.0 that read it."""
     lookups: Mapping[str, Array] = field(default_factory=dict)
     """For the parts of the observation that hold ids, by path: a vector for each id."""
     observations: type[Observations] = Observations
@@ -71,11 +68,11 @@ def check_weights(own: Mapping[str, Array], saved: Mapping[str, Array]) -> None:
 def observations_for(context: Context, settings: common.Settings) -> Observations:
     return context.observations(
         context.observation_space, context.normalize, settings.effective_encoder(), context.lookups,
-        common.shared(settings, "channels"), context.has_masks,
+        settings.channels, context.has_masks,
     )  # fmt: skip
 
 
-class Agent(ReleasedMethods):
+class Agent:
     """A subclass defines `build`, `choose` and `learn`.
 
     Modules and parameters that `build` sets on the agent, in lists and dicts too, are its weights.
@@ -165,7 +162,7 @@ class Agent(ReleasedMethods):
     ) -> Adam:
         """Adam over these parts. Its rate follows `lr_final`, in proportion if `lr` is given."""
         settings, own = self.settings, [part for part in parts if part is not None]
-        lr, decay = settings.lr if lr is None else lr, common.shared(settings, "weight_decay")
+        lr, decay = settings.lr if lr is None else lr, settings.weight_decay
         adam = Adam(
             attributes.parameters_of(own), lr, settings.max_grad_norm, eps, self.context.fast, decay
         )
@@ -182,10 +179,10 @@ class Agent(ReleasedMethods):
         return self._encoded(batch).to_torch(self.device)
 
     def _encoded(self, batch: Batch) -> Batch:
-        if self._memory is None or "learns" not in batch.extras:
+        settings, encode = common.memory_of(self.settings), self.observations.encode
+        if self._memory is None or settings is None or "learns" not in batch.extras:
             return self._encoded_steps(batch)
-        length = common.shared(self.settings, "memory").length
-        return as_steps(batch, self._memory, length, self.observations.encode, self._encoded_steps)
+        return as_steps(batch, self._memory, settings.length, encode, self._encoded_steps)
 
     def _encoded_steps(self, batch: Batch) -> Batch:
         obs: Callable[[Nested], Nested] = self.observations.encode
@@ -216,7 +213,7 @@ class Agent(ReleasedMethods):
         self.progress = progress
         settings = self.settings
         if settings.lr_final is not None and settings.lr:
-            if common.shared(settings, "lr_schedule") == "cosine":
+            if settings.lr_schedule == "cosine":
                 progress = (1 - math.cos(math.pi * progress)) / 2
             share = common.between(1.0, settings.lr_final / settings.lr, progress)
             for wire in self._optimizers:
@@ -263,7 +260,7 @@ class Agent(ReleasedMethods):
 
 
 def policy_of(agent: Agent) -> policies.Policy:
-    policy = OverridingPolicy(agent) if overrides_acting(agent) else agent.policy_class(agent)
+    policy = agent.policy_class(agent)
     policy.gives_propensities = agent.context.propensities
     return policy
 
@@ -282,10 +279,6 @@ def torch_operations(agent: Agent) -> set[str]:
 
 def _check_abilities(agent: Agent) -> None:
     name, observations = agent.kind or type(agent).__name__, agent.observations
-    if agent._memory is not None and overrides_acting(agent):
-        raise SpaceError(
-            f"{name} has an act or an explore of its own, and so no memory", ("agent", "memory")
-        )
     if not observations.has_mask:
         return
     if "mask" not in inspect.signature(agent.choose).parameters:

@@ -5,12 +5,12 @@ from torch import Tensor
 from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, Report
+from .log_settings import LogSettings
 from .masking import masked
 from .networks import Head
 from .nn.distributions import distribution_for
 from .nn.network import infer
 from .policy import StochasticPolicy
-from .released import LogSettings
 from .updates import compiled
 
 

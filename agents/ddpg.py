@@ -10,11 +10,11 @@ from rlbuf.buffers.data import Array, Batch, Nested, Steps
 
 from .base import Agent, Report
 from .critics import Critics
+from .log_settings import LogSettings
 from .losses import td_target, with_cloning
 from .nn.network import infer
 from .nn.optim import Target
 from .noise import Noise
-from .released import LogSettings
 from .settings import TargetSettings, redefault
 from .updates import compiled
 

@@ -13,7 +13,7 @@ from .nn.encoders import ConvEncoder, Encoder, encoder_maker
 from .nn.memory import Memory
 from .nn.mlp import MLP, NormalizedMLP
 from .nn.network import Network
-from .settings import Settings, memory_of, shared
+from .settings import Settings, memory_of
 from .spaces.actions import Actions
 from .spaces.observations import Observations
 from .spaces.tree import SpaceError
@@ -71,7 +71,7 @@ class Networks:
         memory, activation = memory_of(self.settings), self.settings.activation
         encoders, inputs = ([], 2 * memory.size) if memory else self._encoders()
         sizes = [inputs + extra_inputs, *hidden, outputs]
-        mlp = NormalizedMLP if shared(self.settings, "layer_norm") else MLP
+        mlp = NormalizedMLP if self.settings.layer_norm else MLP
         return Network(encoders, mlp(sizes, activation), self.fast)
 
     def head(self) -> Head | None:

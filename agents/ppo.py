@@ -116,7 +116,6 @@ class PPO(StochasticActor):
     settings: PPOSettings
     policy_class = RolloutPolicy
     learns_by = "rollouts"
-    on_policy = True
     _explained_variance = math.nan
 
     def build(self) -> None:

@@ -23,9 +23,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
     earlier: ClassVar[Mapping[str, object]] = {"channels": "short_last"}
-    """For each setting that was added later: how agents behaved before it existed."""
     optional: ClassVar = ("lr_schedule", "channels", "layer_norm", "weight_decay", "memory")
-    """Those that a saved spec leaves out unless they are used."""
     on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0}
     """Other defaults, for learning from a file."""
     uses_cloning: ClassVar[bool] = False
@@ -46,7 +44,9 @@ class Settings(BaseModel):
         "Or a registered Encoder: NAME, or `{kind: NAME, ...arguments}`.",
     )
     channels: Channels = Field(
-        "auto", description="Where an image has them: first or last. short_last is 0.1.0's guess."
+        "auto",
+        description="Where an image has them: first or last. short_last is last only where that "
+        "axis is the shortest.",
     )
     layer_norm: bool = Field(
         False, description="Normalise each hidden layer before its activation."
@@ -91,19 +91,8 @@ class RecurrentSettings(Settings):
     )
 
 
-def shared(settings: Settings, name: str) -> Any:
-    """One of the `optional` settings; or its default, where a user's class has a namesake."""
-    ours, theirs = RecurrentSettings.model_fields[name], type(settings).model_fields.get(name)
-    return (
-        getattr(settings, name)
-        if theirs and theirs.description == ours.description
-        else ours.default
-    )
-
-
 def memory_of(settings: Settings) -> MemorySettings | None:
-    memory: MemorySettings | None = shared(settings, "memory")
-    return memory
+    return settings.memory if isinstance(settings, RecurrentSettings) else None
 
 
 def redefault(name: str, default: Any, of: type[Settings] = Settings) -> Any:

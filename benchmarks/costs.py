@@ -99,7 +99,7 @@ def profile() -> None:
     from rlbuf.agents.compile import tapes
     from rlbuf.buffers import Buffer
     from rlbuf.envs.collect.group import Group
-    from rlbuf_cli import train
+    from rlbuf.training import train
 
     peak, spent = peak_flops(), collections.Counter()
 

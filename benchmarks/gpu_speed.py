@@ -6,7 +6,7 @@ import warnings
 import gymnasium as gym
 import numpy as np
 
-from rlbuf_cli import Callback, train
+from rlbuf.training import Callback, train
 
 WARMUP, STEPS = 200, 500
 

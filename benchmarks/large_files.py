@@ -58,8 +58,8 @@ def inspect(folder: Path, rows: int, width: int) -> tuple[float, float, float]:
 
 def checkpoint_share(folder: Path) -> float:
     """Of the training time, with a million prioritized rows in the buffer for most of it."""
+    from rlbuf.training import train
     from rlbuf.training.run.run import Run
-    from rlbuf_cli import train
 
     saves, save = [], Run.save
 

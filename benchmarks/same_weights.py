@@ -30,7 +30,7 @@ SIZES = {"steps": 120, "hidden": [32, 24], "batch_size": 20}
 
 def train_all(tree: Path, out: Path, names: list[str]) -> None:
     """Runs in a process of its own, which imports rlbuf from `tree`."""
-    from rlbuf_cli import train
+    from rlbuf.training import train
 
     runs = runpy.run_path(str(RUNS / "runs.py"))
     runs["write_inputs"]()

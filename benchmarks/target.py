@@ -13,8 +13,8 @@ from rlbuf.training.startup import spare_the_collector
 
 def main(example: str, seed: int, target: float) -> dict:
     spare_the_collector()  # as the rlbuf command does
+    from rlbuf.training import Callback, train
     from rlbuf.training.tasks.env import EnvTask
-    from rlbuf_cli import Callback, train
 
     class Until(Callback):
         met, checking = False, 0.0

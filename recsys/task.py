@@ -45,7 +45,7 @@ _NO_ENV = "id kwargs num_envs workers normalize wrappers action_bounds action_ma
 
 
 def _takes_logs(agent: type[Agent]) -> bool:
-    return getattr(agent, "takes_logs", issubclass(agent.Settings, LogSettings))
+    return issubclass(agent.Settings, LogSettings)
 
 
 def _check_name(role: str, name: object, setting: str) -> None:
@@ -98,12 +98,6 @@ class LogTask(Task):
             hint = hint_for(Path(data.path), cls.recognizes)
             raise bad_setting(
                 "agent", f": {agent.kind} cannot learn from a log. Choose from: {able}.{hint}"
-            )
-        if not all(name in agent.values() for name in ("state_encoder", "dropout", "negatives")):
-            raise bad_setting(
-                "agent",
-                f": {agent.kind} sets takes_logs, so its Settings must be a subclass of "
-                "rlbuf.agents.LogSettings.",
             )
         given = {
             "env.id": spec.env.id,
@@ -243,7 +237,7 @@ class LogTask(Task):
             return self.networks
 
         observations = SequenceObservations if catalog.is_attention else HistoryObservations
-        return replace(context, catalog=catalog, observations=observations, networks=networks)
+        return replace(context, observations=observations, networks=networks)
 
     @functools.cached_property
     def blend(self) -> Callable[[Tensor, Tensor, Tensor], Tensor]:

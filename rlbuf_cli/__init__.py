@@ -1,26 +1,13 @@
-"""The rlbuf command. The Python names that it offers live in rlbuf.training and rlbuf.recsys."""
+"""The rlbuf command, and three Python names that the manual imports from here."""
 
 import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rlbuf.recsys.batches import log_buffers
-    from rlbuf.training import (
-        Callback,
-        InputError,
-        Policy,
-        RunError,
-        Worker,
-        evaluate,
-        load_policy,
-        register,
-        train,
-    )  # fmt: skip
+    from rlbuf.training import Worker, register
 
-__all__ = [
-    "Callback", "InputError", "Policy", "RunError", "Worker",
-    "evaluate", "load_policy", "log_buffers", "register", "train",
-]  # fmt: skip
+__all__ = ["Worker", "log_buffers", "register"]
 
 
 def __getattr__(name: str) -> object:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rlbuf.agents.released import usual_schedule
 from rlbuf.agents.spaces.tree import brief
 
 from .registry import parts
@@ -65,7 +64,7 @@ def usual_agent(env: Survey) -> tuple[str, str]:
 
 
 def replays(spec: CommentedSpec) -> bool:
-    return usual_schedule(parts("agent")[spec.get("agent", "kind")]) != "rollouts"
+    return parts("agent")[spec.get("agent", "kind")].learns_by != "rollouts"
 
 
 def prepare_atari(

@@ -7,7 +7,6 @@ they do any work.
 import os
 import re
 import stat
-import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -74,15 +73,6 @@ def never(path: Path) -> bool:
 
 def is_marked(path: Path) -> bool:
     return any(MARK.encode() in end for end in _ends(path))
-
-
-def is_plot(path: Path) -> bool:
-    """The first release's `rlbuf plot` left no mark, but gave its PNG files odd heights."""
-    start = _ends(path)[0]
-    if is_marked(path) or not (start.startswith(b"\x89PNG") and b"Matplotlib version" in start):
-        return is_marked(path)
-    width, height = struct.unpack(">II", start[16:24])
-    return bool(width == 1200 and (height - 49) % 320 < 2)
 
 
 is_spec = starting(rb"name: .*\nseed: \d+\r?\n.*\nagent:.*\neval:.*\nlog:\r?\n  every: ")

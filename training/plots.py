@@ -26,7 +26,7 @@ FORMATS = ("png", "pdf", "svg")
 def claim(path: Path, option: str = "out") -> None:
     if path.suffix[1:].lower() not in FORMATS:
         raise InputError(f"{path} must end in one of: {', '.join(f'.{f}' for f in FORMATS)}.")
-    outputs.claim(path, "a plot that rlbuf drew", outputs.is_plot, option)
+    outputs.claim(path, "a plot that rlbuf drew", outputs.is_marked, option)
 
 
 def literal(text: object) -> str:

@@ -87,7 +87,7 @@ def register(name: str) -> Callable[[C], C]:
             raise TypeError(
                 f"{part!r} is neither a Sampler nor an Agent, Task, Schedule, Encoder or function"
             )
-        is_on_policy = getattr(part, "on_policy", False)
+        is_on_policy = getattr(part, "learns_by", None) == "rollouts"
         if is_on_policy and not {"rollout_steps", "epochs"} <= part.Settings.model_fields.keys():
             raise TypeError("an on-policy agent's Settings need rollout_steps and epochs")
         parts(role)

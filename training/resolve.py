@@ -8,7 +8,6 @@ from pathlib import Path
 import gymnasium
 
 from rlbuf.agents import Agent, Settings
-from rlbuf.agents.released import usual_schedule
 from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.envs import user_code
 from rlbuf.envs.errors import EnvError
@@ -66,7 +65,7 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
         if "sampler" in buffer.model_fields_set:
             is_usual = buffer.sampler.get("kind") == sampler["kind"]
             sampler = (sampler if is_usual else {}) | buffer.sampler
-        usual = usual_schedule(agent.part)
+        usual = agent.part.learns_by
         schedule = (to_train and given.train.schedule) or {"kind": usual}
         spec = Spec(
             given.name, given.seed, given.env, task, _as_trained(agent, given, source),

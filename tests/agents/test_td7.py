@@ -4,7 +4,7 @@ import inspect
 import numpy as np
 import pytest
 import torch
-from agent_tools import make, random_buffer
+from agent_tools import act, make, random_buffer
 from numpy.testing import assert_array_equal
 
 from rlbuf import agents
@@ -50,7 +50,7 @@ def test_it_learns_the_best_action_and_its_value():
     buffer.extend(obs, action, 1 - ((action - 0.4) ** 2).sum(1), obs, truncated=True, stream=0)
     for _ in range(800):
         agent.learn(buffer.sample(64))
-    assert agent.act(obs[:1])[0] == pytest.approx([0.4, 0.4], abs=0.15)
+    assert act(agent, obs[:1])[0] == pytest.approx([0.4, 0.4], abs=0.15)
     assert agent.state_value(torch.ones(1, 3)).item() == pytest.approx(2, abs=0.2)
 
 

@@ -2,7 +2,7 @@ import agent_tools
 import numpy as np
 import pytest
 import torch
-from agent_tools import make, random_buffer, set_constant
+from agent_tools import act, explore, make, random_buffer, set_constant
 from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -27,7 +27,7 @@ def value_networks(agent):
 
 def one_row(agent, gamma=0.9, **flags):
     buffer = Buffer(1, gamma=gamma)
-    buffer.add(START, agent.act(START[None])[0], 1.0, START, **flags)
+    buffer.add(START, act(agent, START[None])[0], 1.0, START, **flags)
     return buffer.sample(1)
 
 
@@ -49,7 +49,7 @@ def test_an_endless_reward_cut_by_a_time_limit_is_valued_as_endless(kind):
     settings = {"target_every": 1} if kind is DQN else NO_ENTROPY.get(kind, {})
     agent = make(kind, lr=5e-3, tau=0.2, hidden=[16], **settings)
     buffer, obs = Buffer(100, gamma=0.8, seed=0), np.tile(START, (100, 1))
-    action, _ = agent.explore(obs, 100, at_random=True)
+    action, _ = explore(agent, obs, "random")
     buffer.extend(obs, action, 1.0, obs, truncated=np.arange(100) % 5 == 4, stream=0)
     for _ in range(500):
         agent.learn(buffer.sample(32))
@@ -84,7 +84,7 @@ def test_double_dqn_values_the_online_networks_choice(double, next_value):
 def test_a_duelling_head_adds_centred_advantages_to_the_value():
     agent = make(DQN, duelling=True)
     set_constant(agent.q, [1, 4, 1, 10])
-    assert agent.act(START[None]).tolist() == [1]
+    assert act(agent, START[None]).tolist() == [1]
     report = agent.learn(one_row(agent, terminated=True))
     assert report.errors.item() == pytest.approx(10 + (4 - 2) - 1)
 
@@ -92,7 +92,7 @@ def test_a_duelling_head_adds_centred_advantages_to_the_value():
 def test_dqn_numbers_several_choices_as_one():
     agent = make(DQN, actions=spaces.MultiDiscrete([2, 3], start=[0, 10]))
     set_constant(agent.q, [0, 0, 0, 0, 7, 0])
-    assert agent.act(START[None]).tolist() == [[1, 11]]
+    assert act(agent, START[None]).tolist() == [[1, 11]]
     assert agent.learn(one_row(agent, terminated=True)).errors.item() == pytest.approx(6)
 
 
@@ -101,7 +101,7 @@ def test_epsilon_falls_to_its_floor_and_explores_evenly():
     set_constant(agent.q, [1, 0, 0])
     for progress, epsilon in ((0, 1), (0.25, 0.65), (0.9, 0.3)):
         agent.advance(progress)
-        actions, _ = agent.explore(np.zeros((6000, 3), np.float32), 6000)
+        actions, _ = explore(agent, np.zeros((6000, 3), np.float32))
         assert_allclose(np.bincount(actions)[1:] / 6000, epsilon / 3, atol=0.02)
 
 
@@ -177,7 +177,7 @@ def test_weights_of_another_shape_are_refused_and_change_nothing():
 def test_noise_stays_inside_an_asymmetric_box(noise_kind):
     box = spaces.Box(np.float32([0, -10]), np.float32([1, -2]))
     agent = agent_tools.make(DDPG, actions=box, noise=5, noise_kind=noise_kind)
-    actions, _ = agent.explore(np.zeros((500, 3), np.float32), 500)
+    actions, _ = explore(agent, np.zeros((500, 3), np.float32))
     assert (actions.min(0).tolist(), actions.max(0).tolist()) == ([0, -10], [1, -2])
 
 
@@ -229,4 +229,4 @@ def test_quantiles_are_learned_in_order_and_the_best_mean_is_taken(dueling):
         agent.learn(buffer.sample(128))
     both = agent._quantiles(agent.q(torch.ones(2, 3)), torch.tensor([[0], [1]]))
     assert_allclose(both.detach(), [[3, 3, 3, 3], [0, 0, 0.5, 19.5]], atol=0.7)
-    assert agent.act(START[None]) == [1]
+    assert act(agent, START[None]) == [1]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.buffers import Buffer
-from rlbuf_cli import Worker, load_policy, train
+from rlbuf.training import Worker, load_policy, train
 
 SMALL = {"hidden": [4], "batch_size": 4}
 RUNS = {

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import yaml
 
-from rlbuf_cli import train
+from rlbuf.training import train
 
 from . import runs, surface
 from .replaying import arithmetic, replay

@@ -13,7 +13,7 @@ import numpy as np
 import yaml
 
 from rlbuf.buffers import Buffer, Hindsight
-from rlbuf_cli import Worker, load_policy
+from rlbuf.training import Worker, load_policy
 from rlbuf_cli.app import app
 
 _NOT_PROMISED = ("time/", "seconds", "steps_per_second", "run_dir", "checkpoint", "message")

@@ -17,7 +17,7 @@ import yaml
 from gymnasium.envs.registration import load_env_creator
 
 from rlbuf import agents, buffers
-from rlbuf_cli import Callback, Worker, load_policy, train
+from rlbuf.training import Callback, Worker, load_policy, train
 from rlbuf_cli.app import app
 
 from .replaying import metrics, rlbuf

@@ -9,7 +9,7 @@ import pytest
 from command_line import metrics, rlbuf
 
 from rlbuf.buffers import Buffer
-from rlbuf_cli import Worker, load_policy
+from rlbuf.training import Worker, load_policy
 
 FOLDER = Path(__file__).parent / "version_1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())

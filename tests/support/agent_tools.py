@@ -18,14 +18,22 @@ def make(agent, observations=VECTOR, actions=None, fast=True, device="cpu", seed
     )
 
 
+def act(agent, obs):
+    return agent.policy_class(agent)((), obs, None, "greedy")[1]
+
+
+def explore(agent, obs, mode="explore"):
+    return agent.policy_class(agent)((), obs, None, mode)[1:]
+
+
 def random_buffer(agent, rows=64):
     rng = np.random.default_rng(1)
     obs, next_obs = rng.normal(size=(2, rows, 3)).astype(np.float32)
-    action, extras = agent.explore(obs, rows)
+    action, extras = explore(agent, obs)
     buffer = Buffer(rows, seed=2)
     ends = rng.random(rows) < 0.2
     buffer.extend(obs, action, rng.normal(size=rows), next_obs, ends, stream=0, extras=extras)
-    if agent.on_policy:
+    if agent.learns_by == "rollouts":
         buffer.annotate(**agent.prepare(buffer.steps()))
     return buffer
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 from command_line import rlbuf, sets, toy, train
-from matplotlib.figure import Figure
 from workplace import write
 
 RELEASED = Path(__file__).parents[1] / "released" / "version_1"
@@ -127,15 +126,6 @@ def test_a_named_file_is_replaced_only_if_that_command_wrote_it(command):
     os.remove(name)
     for _ in range(2):
         rlbuf(*words).ok()
-
-
-def test_a_released_plot_is_known_from_the_users_own():
-    train().ok()
-    Figure(figsize=(12, 6.9)).savefig("plot.png", dpi=100)
-    rlbuf("plot", "run").ok()
-    for size in ((12, 6), (11, 6), (11, 8.5)):
-        Figure(figsize=size).savefig("plot.png", dpi=100)
-        assert "left as it is" in rlbuf("plot", "run").error()
 
 
 def test_resuming_replaces_no_buffer_but_its_own():

@@ -9,8 +9,8 @@ from command_line import train as train_by_command
 from workplace import write
 
 from rlbuf.envs.collect.episodes import Purpose, episode_seed
+from rlbuf.training import Callback, InputError, evaluate, load_policy, train
 from rlbuf.training.saved.checkpoints import Checkpoint
-from rlbuf_cli import Callback, InputError, evaluate, load_policy, train
 
 SPEC = {
     "agent": {"kind": "dqn", "hidden": (8,), "batch_size": np.int64(8)},

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from agent_tools import make, random_buffer
+from agent_tools import act, explore, make, random_buffer
 from command_line import assert_same_run, rlbuf, toy, train
 from torch import nn
 
 from rlbuf.agents import BC, DDPG, DQN, PPO, SAC, TD3, Agent, DDPGWorker, Report, Target
 from rlbuf.buffers import Sampler
-from rlbuf_cli import load_policy, register
+from rlbuf.training import load_policy, register
 
 ENV = toy("Drift", action="choice")
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -145,8 +145,8 @@ def test_any_module_learns_in_a_built_in_agent_and_acts_the_same_twice(kind, sub
     ] == []
     assert any(name.endswith("4.weight") for name in start)
 
-    assert len({agent.act(obs).tobytes() for _ in range(20)}) == 1
-    agent.explore(obs, 1)
+    assert len({act(agent, obs).tobytes() for _ in range(20)}) == 1
+    explore(agent, obs)
     layers = {n: w for n, w in agent.weights().items() if not n.startswith("normalizer")}
     assert all(np.array_equal(array, learned[name]) for name, array in layers.items())
 

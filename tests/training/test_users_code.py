@@ -96,7 +96,7 @@ def test_an_exception_in_a_users_part_is_one_message_that_points_at_their_line(l
     [
         ("uniform", type("Mine", (Sampler,), {}), "already has the sampler"),
         ("mine", dict, "neither a Sampler nor an Agent"),
-        ("mine", type("Mine", (Agent,), {"on_policy": True}), "rollout_steps and epochs"),
+        ("mine", type("Mine", (Agent,), {"learns_by": "rollouts"}), "rollout_steps and epochs"),
     ],
 )
 def test_register_refuses_what_could_not_work(name, part, message):

@@ -6,7 +6,7 @@ import pytest
 from command_line import assert_same_run, metrics, rlbuf, sets, train
 
 from rlbuf.buffers import Buffer
-from rlbuf_cli import InputError, Worker
+from rlbuf.training import InputError, Worker
 
 DUEL = {"id": "rlbuf/TaskMarket-v0", "kwargs": {"preset": "duel"}, "num_envs": 2}
 THREE = {"id": "rlbuf/TaskMarket-v0", "kwargs": {"learners": 3, "tasks": 7}, "num_envs": 2}

@@ -21,17 +21,10 @@ COLUMNS = {
 }
 """Those with which each table starts."""
 _RECOGNISERS = {name: outputs.table(columns) for name, columns in COLUMNS.items()} | {
-    PLOT: lambda path: outputs.is_marked(path) or _is_released_plot(path),
+    PLOT: outputs.is_marked,
     COMPARISON: outputs.starting(rb'\{\s*".*?": \[\s*"[^"]*-[0-9a-f]{8}/seed-\d+"'),
     BEST_SPEC: outputs.is_spec,
 }
-
-
-def _is_released_plot(path: Path) -> bool:
-    """The first release left no mark in it, so the summary beside it vouches for it."""
-    summary = path.with_name(SUMMARY)
-    drawn = outputs.starting(rb"\x89PNG.*Matplotlib version")
-    return drawn(path) and summary.is_file() and _RECOGNISERS[SUMMARY](summary)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from agent_tools import make
+from agent_tools import act, make
 from gymnasium.spaces import Box, Dict, Discrete
 from torch.testing import assert_close
 
@@ -41,12 +41,12 @@ def test_how_many_cells_see_a_change_in_a_corner(settings, reach):
 def test_the_shared_head_starts_knowing_nothing_of_its_input():
     agent = make(PPO, GRID, GRID, head="shared", policy="beta")
     grids = np.random.default_rng(0).random((5, 2, 6, 3), np.float32)
-    np.testing.assert_allclose(agent.act(grids), 0.5, atol=0.02)
+    np.testing.assert_allclose(act(agent, grids), 0.5, atol=0.02)
 
 
 def test_the_rest_of_the_observation_reaches_every_cell():
     agent = make(PPO, Dict(grid=GRID, mode=Discrete(2)), Box(0, 1, (6, 3)), head="shared")
-    first, second = agent.act({"grid": np.ones((2, 2, 6, 3), np.float32), "mode": np.arange(2)})
+    first, second = act(agent, {"grid": np.ones((2, 2, 6, 3), np.float32), "mode": np.arange(2)})
     assert (first != second).all()
 
 

@@ -8,6 +8,7 @@ import onnxruntime
 import polars as pl
 import pytest
 import torch
+from agent_tools import act
 from command_line import rlbuf, sets, toy, train
 from toy_envs import SPACES
 from workplace import write
@@ -16,9 +17,9 @@ from rlbuf.agents import DDPG, Context
 from rlbuf.agents.graph import PolicyGraph
 from rlbuf.buffers.data import leaves
 from rlbuf.recsys.logs import synthetic
+from rlbuf.training import load_policy
 from rlbuf.training.export import onnx_models
 from rlbuf.training.registry import parts
-from rlbuf_cli import load_policy
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,7 @@ def test_the_graph_acts_as_the_agent_does(kind, settings, action, obs):
     agent = parts("agent")[kind](settings | {"hidden": [8]}, context)
     agent.observations.absorb(onnx_models._trial_observations(agent))
     batch = onnx_models._trial_observations(agent)
-    expected = [leaf for _, leaf in leaves(agent.act(batch))]
+    expected = [leaf for _, leaf in leaves(act(agent, batch))]
     found = PolicyGraph([agent])(*(torch.tensor(leaf) for _, leaf in leaves(batch)))
     for ours, theirs in zip(expected, found, strict=True):
         np.testing.assert_allclose(theirs.numpy(), ours, atol=1e-4, strict=True)

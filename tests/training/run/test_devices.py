@@ -8,7 +8,7 @@ from command_line import AGENTS, assert_same_run, rlbuf, sets, toy, train
 from workplace import write
 
 from rlbuf.agents import PPO
-from rlbuf_cli import load_policy
+from rlbuf.training import load_policy
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 

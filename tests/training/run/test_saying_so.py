@@ -14,9 +14,9 @@ from command_line import AGENTS, metrics, rlbuf, rlbuf_in_a_new_process, sets, t
 from rich.cells import cell_len
 from workplace import write
 
-import rlbuf_cli
-from rlbuf.agents import DQN, Agent
-from rlbuf_cli import InputError, RunError, register
+from rlbuf import training
+from rlbuf.agents import DQN
+from rlbuf.training import InputError, RunError, register
 
 COMPILED = {"update": "compiled", "reason": None}
 VARIANTS = [
@@ -170,25 +170,19 @@ def test_infinite_weights_stop_a_run_unless_they_began_so():
     ).error(1)
 
 
-def test_an_agent_that_takes_logs_with_plain_settings_gets_a_message():
-    register("plain")(type("Plain", (Agent,), {"takes_logs": True}))
-    spec = write("log.yaml", "{data: synthetic, agent: plain}")
-    assert "LogSettings" in rlbuf("train", spec).error()
-
-
 def test_errors_raised_to_python_name_no_flag():
     write("code.py", "")
     train("env.import=code.py", options=["--stop-after", 30]).ok()
-    rlbuf_cli.train(tiny_spec(env={}), toy_envs.Drift, out="made")
+    training.train(tiny_spec(env={}), toy_envs.Drift, out="made")
     for cure, call in {
-        "overwrite=True": lambda: rlbuf_cli.train(tiny_spec(), out="run"),
-        "trust=True": lambda: rlbuf_cli.evaluate("run"),
-        "changes: seed": lambda: rlbuf_cli.train("run", changes=["seed=1"]),
-        "changes takes": lambda: rlbuf_cli.train(tiny_spec(), changes=["seed"]),
-        "changes: agent.lr": lambda: rlbuf_cli.train(tiny_spec(), changes=["agent.lr=x"]),
-        "`episodes`": lambda: rlbuf_cli.evaluate("run", episodes=0, trust=True),
-        "changes=['env.id=ID']": lambda: rlbuf_cli.evaluate("made"),
-        "train('bad')": lambda: rlbuf_cli.train(
+        "overwrite=True": lambda: training.train(tiny_spec(), out="run"),
+        "trust=True": lambda: training.evaluate("run"),
+        "changes: seed": lambda: training.train("run", changes=["seed=1"]),
+        "changes takes": lambda: training.train(tiny_spec(), changes=["seed"]),
+        "changes: agent.lr": lambda: training.train(tiny_spec(), changes=["agent.lr=x"]),
+        "`episodes`": lambda: training.evaluate("run", episodes=0, trust=True),
+        "changes=['env.id=ID']": lambda: training.evaluate("made"),
+        "train('bad')": lambda: training.train(
             tiny_spec(env=toy("Faulty", fault="raises")), out="bad"
         ),
     }.items():

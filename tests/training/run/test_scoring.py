@@ -9,7 +9,7 @@ import toy_envs
 from command_line import assert_same_run, metrics, rlbuf, sets, toy, train
 from workplace import write
 
-import rlbuf_cli
+from rlbuf import training
 
 SMALL = {"kind": "ddpg", "hidden": [4], "batch_size": 4}
 
@@ -21,7 +21,7 @@ def test_each_env_plays_its_share_of_the_episodes():
         return gym.wrappers.TransformReward(toy_envs.Counting([next(lengths)]), lambda _: 1)
 
     spec = {"env": {"num_envs": 2}, "agent": SMALL, "train": {"steps": 8, "warmup_steps": 4}}
-    result = rlbuf_cli.train(spec, make, out="run")["eval"]
+    result = training.train(spec, make, out="run")["eval"]
     assert (result["episodes"], result["mean_return"]) == (20, 50.5)
 
 
@@ -113,7 +113,7 @@ def test_atari_is_scored_by_whole_games():
             )
             return gym.wrappers.TransformAction(game, lambda _: 1, game.action_space)  # fire
 
-        return rlbuf_cli.train(spec, make, out=f"run-{by_lives}")["eval"]["mean_length"]
+        return training.train(spec, make, out=f"run-{by_lives}")["eval"]["mean_length"]
 
     assert length(True) == length(False) > 100
 
@@ -125,6 +125,6 @@ def test_one_instance_can_serve_training_and_evaluation():
 
     spec = {"agent": SMALL, "train": {"steps": 30, "warmup_steps": 20}}
     spec["eval"], only = {"every": 10, "episodes": 1}, make()
-    rlbuf_cli.train(spec, make, out="apart")
-    assert rlbuf_cli.train(spec, lambda: only, out="run")["eval"]["mean_return"] == 28
+    training.train(spec, make, out="apart")
+    assert training.train(spec, lambda: only, out="run")["eval"]["mean_return"] == 28
     assert metrics() == metrics("apart")

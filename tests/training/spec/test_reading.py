@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from workplace import write
 
+from rlbuf.training import InputError
 from rlbuf.training.resolve import resolve
 from rlbuf.training.spec import examples, yaml_text
 from rlbuf.training.spec.source import SpecSource
-from rlbuf_cli import InputError
 
 LEAST = "env: Pendulum-v1\nagent: ddpg\n"
 
