@@ -1,4 +1,4 @@
-"""What an agent and its network have, to learn from a log. Only `rlbuf.recsys` reads these."""
+"""What an agent and its network have, to learn from a log."""
 
 from pydantic import Field
 from torch import nn
