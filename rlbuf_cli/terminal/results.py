@@ -43,13 +43,13 @@ def show_report(report: Report) -> None:
     for variant in variants:
         runs, failed = len(variant["scores"]), len(variant["failed"])
         cells = [f"{runs} of {runs + failed}" if failed else str(runs)]
-        if variant["iqm"] is not None and variant["interval"] and variant["seconds"] is not None:
-            cells += [
-                number(variant["iqm"]),
-                " to ".join(map(number, variant["interval"])) if runs > 1 else "",
-                "" if variant["auc"] is None else number(variant["auc"]),
-                duration(variant["seconds"]),
-            ]
+        interval = variant["interval"] if runs > 1 else None
+        cells += [
+            "" if variant["iqm"] is None else number(variant["iqm"]),
+            " to ".join(map(number, interval or ())),
+            "" if variant["auc"] is None else number(variant["auc"]),
+            "" if variant["seconds"] is None else duration(variant["seconds"]),
+        ]
         if variant["verdict"]:
             cells.append(f"{variant['beats_first']:.0%}")
         table.add_row(plain(variant["name"], "bold"), *cells)
@@ -66,19 +66,20 @@ def show_report(report: Report) -> None:
         if v["verdict"]
     ]
     needed = seeds_needed(len(variants))
-    if lines and max(len(variant["scores"]) for variant in variants) < needed:
+    if lines and max(len(v["scores"]) + len(v["failed"]) for v in variants) < needed:
         lines.append(f"With under {needed} seeds, no difference can be told from noise.")
+    if any(variant["failed"] for variant in variants):
+        lines.append("A failed run counts as the lowest score. Unfinished ones allow no verdict.")
     if len(report["tasks"]) > 1:
         lines.append(f"These scores come from different tasks: {', '.join(report['tasks'])}.")
     for line in lines:
         out.print(plain(line))
     for variant in (variant for variant in variants if variant["failed"]):
         left_out = count(len(variant["failed"]), "run")
-        flatter = ", which may flatter its figures" * bool(variant["scores"])
-        out.print(plain(f"{variant['name']} has no score from {left_out}{flatter}:", "red"))
+        out.print(plain(f"{variant['name']} has no score from {left_out}:", "red"))
         for run in variant["failed"]:
             out.print(plain(f"  {run['run']}: {run['error']}"), soft_wrap=True)
-    if lines or any(variant["failed"] for variant in variants):
+    if lines:
         out.print()
     folder = Path(report["out"])
     rows: list[tuple[str, object]] = [("plot", folder / PLOT)]

@@ -109,14 +109,14 @@ def draw(made: Sequence[Panel], report: Report, path: Path) -> None:
         for variant, style in zip(variants, styles, strict=True):
             if (runs := panel.curves.get(variant["name"])) is not None:
                 axes.plot(x, statistics.iqm(runs), **style)
-                band = statistics.interval(runs, 2000)
+                band = statistics.interval(runs)
                 axes.fill_between(x, *band, color=style["color"], alpha=0.15, linewidth=0)
         finish(axes, panel.title, panel.x_label)
     for index, (variant, style) in enumerate(zip(variants, styles, strict=True), 1):
         scores, interval, iqm = variant["scores"], variant["interval"], variant["iqm"]
+        spread = index + np.linspace(-0.15, 0.15, len(scores) + 2)[1:-1]
+        finals.plot(spread, scores, "o", color=style["color"], alpha=0.6, markersize=4)
         if interval and iqm is not None:
-            spread = index + np.linspace(-0.15, 0.15, len(scores) + 2)[1:-1]
-            finals.plot(spread, scores, "o", color=style["color"], alpha=0.6, markersize=4)
             finals.bar(index, np.ptp(interval), 0.5, interval[0],
                        color=style["color"], alpha=0.15)  # fmt: skip
             finals.hlines(iqm, index - 0.25, index + 0.25, color=style["color"])

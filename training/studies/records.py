@@ -11,7 +11,7 @@ from pathlib import Path
 from ..cluster.code_bundle import Values
 from ..errors import InputError, Key, dotted
 from ..saved.checkpoints import Checkpoint, length_of
-from ..saved.directory import BEST, BUFFER, LATEST, MANIFEST, METRICS
+from ..saved.directory import BEST, BUFFER, BUFFER_AT_FAILURE, LATEST, MANIFEST, METRICS
 from .files import COMPARISON
 from .variants import flow
 
@@ -45,6 +45,8 @@ class Record:
     seconds: float = math.nan
     problem: str | None = None
     """Why there is no score."""
+    has_failed: bool = False
+    """Whether it ended with no score, as opposed to not having ended."""
 
     @classmethod
     def read(cls, folder: Path) -> "Record":
@@ -70,6 +72,10 @@ class Record:
         with contextlib.suppress(OSError):
             if not record.is_finished:
                 record.problem = (folder / FAILURE).read_text("utf-8", "replace")
+        is_over = record.is_finished or any(
+            (folder / name).exists() for name in (FAILURE, BUFFER_AT_FAILURE)
+        )
+        record.has_failed = is_over and record.problem is not None
         return record
 
     @property

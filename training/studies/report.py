@@ -12,18 +12,31 @@ from .records import Groups, Record, specs_of
 from .results import Figures, Report
 
 
+def _ranked(figures: list[float], runs: list[Record]) -> list[float]:
+    """With a place below all of them for each run that failed."""
+    return figures + [-math.inf] * sum(run.has_failed for run in runs)
+
+
+def _iqm(figures: list[float], runs: list[Record]) -> float | None:
+    """None if more runs failed than it leaves out."""
+    middle = float(statistics.iqm(_ranked(figures, runs))) if figures else math.nan
+    return middle if math.isfinite(middle) else None
+
+
 def _variant(name: str, runs: list[Record], areas: list[float]) -> Figures:
     scored = [run for run in runs if not run.problem]
     scores = [run.score for run in scored]
+    iqm = _iqm(scores, runs)
+    interval = () if iqm is None else statistics.interval(_ranked(scores, runs))
     return {
         "name": name,
         "scores": scores,
         "seeds": [run.seed for run in scored],
         "runs": [str(run.folder) for run in scored],
-        "iqm": float(statistics.iqm(scores)) if scores else None,
-        "interval": [float(x) for x in statistics.interval(scores)] if scores else None,
+        "iqm": iqm,
+        "interval": list(map(float, interval)) or None,
         "areas": areas,
-        "auc": float(statistics.iqm(areas)) if areas else None,
+        "auc": _iqm(areas, runs),
         "seconds": float(np.mean([run.seconds for run in scored])) if scored else None,
         "beats_first": None,
         "p_value": None,
@@ -36,11 +49,18 @@ def _variant(name: str, runs: list[Record], areas: list[float]) -> Figures:
     }
 
 
-def _test_against(first: Figures, others: list[Figures]) -> None:
-    others = [variant for variant in others if variant["scores"] and first["scores"]]
-    tests = [statistics.p_value(variant["scores"], first["scores"]) for variant in others]
+def _test_against_first(variants: list[Figures], groups: Groups) -> None:
+    """A run that was cut off could have any score, so its variant gets no verdict."""
+    known = {
+        v["name"]: ranked
+        for v in variants
+        if len(ranked := _ranked(v["scores"], groups[v["name"]])) == len(groups[v["name"]])
+    }
+    first = known.get(variants[0]["name"], [])
+    others = [variant for variant in variants[1:] if first and variant["name"] in known]
+    tests = [statistics.p_value(known[variant["name"]], first) for variant in others]
     for variant, p in zip(others, statistics.holm(tests), strict=True):
-        chance = statistics.chance_of_beating(variant["scores"], first["scores"])
+        chance = statistics.chance_of_beating(known[variant["name"]], first)
         variant["beats_first"], variant["p_value"] = chance, p
         variant["verdict"] = (
             "within noise" if p >= statistics.LEVEL else "better" if chance > 0.5 else "worse"
@@ -59,7 +79,7 @@ def write(groups: Groups, out: Path) -> Report:
     panels = curves.panels(groups, metric)
     areas = {name: runs.mean(1).tolist() for p in panels[:1] for name, runs in p.curves.items()}
     variants = [_variant(name, runs, areas.get(name, [])) for name, runs in groups.items()]
-    _test_against(variants[0], variants[1:])
+    _test_against_first(variants, groups)
     tasks = {v.get("env", {}).get("id") or Path(v["data"]["path"]).name for _, v in named}
     curve = panels[0].title if panels else None
     report = Report(

@@ -8,7 +8,6 @@ from scipy import stats
 from rlbuf.buffers.data import Array
 
 LEVEL = 0.05
-RESAMPLES = 10_000
 
 Scores = Sequence[float] | Array
 
@@ -18,20 +17,26 @@ def iqm(scores: Scores, axis: int = 0) -> Array:
     return np.asarray(stats.trim_mean(scores, 0.25, axis))
 
 
-def interval(scores: Scores, resamples: int = RESAMPLES) -> tuple[Array, Array]:
-    """The percentile bootstrap's 95% interval for the `iqm` over the first axis."""
-    if len(scores) < 2:
-        return np.asarray(scores[0]), np.asarray(scores[0])
-    low, high = stats.bootstrap(
-        (np.sort(scores, 0),), iqm, n_resamples=resamples, batch=500, method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval  # fmt: skip
-    return low, high
+def interval(scores: Scores) -> tuple[Array, Array]:
+    """A 95% interval for the `iqm` over the first axis, from the winsorised scores (Yuen 1974).
+
+    Where scores are trimmed, one less than Yuen's count divides their variance. Without that, it
+    covers only 93.5% to 94.5% of the time on normal scores.
+    """
+    ordered, cut = np.sort(scores, 0), len(scores) // 4
+    kept, middle = len(scores) - 2 * cut, iqm(scores)
+    if kept < 2:
+        return middle, middle
+    squares = ordered.clip(ordered[cut], ordered[-1 - cut]).var(0) * len(scores)
+    error = np.sqrt(squares / ((kept - 1) * (kept - bool(cut))))
+    reach = stats.t.ppf(1 - LEVEL / 2, kept - 1) * error
+    return middle - reach, middle + reach
 
 
 def chance_of_beating(scores: Sequence[float], others: Sequence[float]) -> float:
     """That a run of the first kind scores above one of the second. A tie counts half."""
-    return float(np.mean(np.sign(np.subtract.outer(scores, others))) + 1) / 2
+    wins = np.greater.outer(scores, others) + np.equal.outer(scores, others) / 2
+    return float(wins.mean())
 
 
 def p_value(scores: Sequence[float], others: Sequence[float]) -> float:
@@ -39,7 +44,8 @@ def p_value(scores: Sequence[float], others: Sequence[float]) -> float:
     if min(len(scores), len(others)) < 2:
         return 1.0
     method = stats.PermutationMethod(20_000, batch=2000, rng=np.random.default_rng(0))
-    return float(stats.mannwhitneyu(sorted(scores), sorted(others), method=method).pvalue)
+    ranks = np.split(stats.rankdata([*sorted(scores), *sorted(others)]), [len(scores)])
+    return float(stats.mannwhitneyu(*ranks, method=method).pvalue)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

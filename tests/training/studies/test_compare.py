@@ -10,6 +10,21 @@ from workplace import write
 
 from rlbuf.training.studies import comparison, variants
 
+FRAIL = """
+    import gymnasium as gym, numpy as np, pathlib
+
+    class Frail(gym.Env):
+        observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
+        def __init__(self, pay):
+            self.pay, self.steps = pay, 0
+        def reset(self, seed=None, options=None):
+            return np.zeros(1, "f"), {}
+        def step(self, action):
+            self.steps += 1
+            assert self.steps < 5 or not pathlib.Path("fails.txt").read_text()
+            return np.zeros(1, "f"), self.pay, True, False, {}
+"""
+
 
 def compare(*options):
     return rlbuf("compare", "walk.yaml", "--out", "study", "--json", *options)
@@ -112,6 +127,34 @@ def test_a_report_groups_runs_by_their_settings():
     shutil.copytree("all/0-0", "copy")
     assert "not two samples" in rlbuf("report", "all", "copy").error()
     assert "not a run directory" in rlbuf("report", "nothing").error()
+
+
+def test_a_failed_run_ranks_below_every_score():
+    write("frail.py", FRAIL)
+
+    def run(seed, pay, fails=False):
+        write("fails.txt", "yes" * fails)
+        env = {"entry_point": "frail.py:Frail", "kwargs": {"pay": pay}}
+        reply = train(f"seed={seed}", "train.steps=8", env=env, out=f"all/{pay}-{seed}")
+        assert reply.status == fails
+
+    def report(*pays):
+        runs = (run for pay in pays for run in sorted(Path("all").glob(f"{pay}-*")))
+        return json.loads(rlbuf("report", *runs, "--json").out)["variants"]
+
+    for seed in range(8):
+        run(seed, 1)
+        run(seed, 2, fails=seed < 5)
+    steady, frail = report(1, 2)
+    assert (steady["iqm"], frail["scores"]) == (1, [2, 2, 2])
+    assert (frail["verdict"], frail["beats_first"], frail["iqm"]) == ("within noise", 3 / 8, None)
+    assert report(2, 1)[1]["verdict"] == "within noise"
+
+    for seed in range(4):
+        shutil.rmtree(f"all/2-{seed}")
+    assert report(1, 2)[1]["interval"] == [2, 2]  # the one failure is the lowest quarter
+    Path("all/2-4/buffer-at-failure.npz").unlink()  # as if it had been killed
+    assert report(1, 2)[1]["verdict"] is None
 
 
 @pytest.mark.parametrize("rule", ["train.stop_at=-1e9", "train.patience=1"])

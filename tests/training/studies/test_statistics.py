@@ -1,6 +1,4 @@
-"""Against values worked by hand, or by plain enumeration."""
-
-import itertools
+"""Against values worked by hand, or by simulation."""
 
 import numpy as np
 import pytest
@@ -17,10 +15,15 @@ def test_the_interquartile_mean(scores, expected):
     assert statistics.iqm(list(scores)) == pytest.approx(expected)
 
 
-def test_the_interval_matches_all_possible_resamples():
-    scores = [3.0, 10.0, 4.0, 7.5, 1.0, 6.0]
-    every = [sum(sorted(draw)[1:-1]) / 4 for draw in itertools.product(scores, repeat=6)]
-    assert statistics.interval(scores) == pytest.approx(np.percentile(every, [2.5, 97.5]), abs=0.15)
+@pytest.mark.parametrize("seeds", [2, 3, 4, 5, 8, 10, 20])
+def test_the_interval_covers_the_truth_as_often_as_it_says(seeds):
+    low, high = statistics.interval(np.random.default_rng(0).normal(size=(seeds, 4000)))
+    assert 0.94 < np.mean((low < 0) & (high > 0)) < 0.965
+
+
+def test_the_interval_is_that_of_the_winsorised_scores():
+    scores = [1.0, 99.0, 2.0, -50.0, 3.0]  # as 1, 1, 2, 3, 3; and t is 4.303 at 2 degrees
+    assert statistics.interval(scores) == pytest.approx([2 - 4.303, 2 + 4.303], abs=1e-3)
     assert statistics.interval(scores) == statistics.interval(scores[::-1])
     assert statistics.interval([5.0] * 4) == statistics.interval([5.0]) == (5, 5)
 
