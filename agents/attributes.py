@@ -186,12 +186,6 @@ def reconciled(
     agent: object, own: Mapping[str, Array], saved: Mapping[str, Array]
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The saved weights, less those that have no place; and the plain tensors to set anew."""
-    listed = tuple(name for name in weight_holders(agent) if "." in name)
-    lacks_them = listed and not any(name.startswith(listed) for name in saved)  # as 0.1.0 saved
-    learned = {name for name in saved if not name.startswith("normalizer.")}
-    if lacks_them and (learned & own.keys() or not learned):  # and they are not another agent's
-        saved = {name: own[name] for name in own if name.startswith(listed)} | dict(saved)
-        note(f"The checkpoint has no weights for {', '.join(listed)}, which stay untrained.")
 
     def held(name: str) -> object:
         return getattr(agent, name.partition(".")[0], None)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -27,8 +26,6 @@ DEVIATION = 0.3
 
 
 class WorkerSettings(ReplaySettings):
-    earlier: ClassVar = {**ReplaySettings.earlier, "standardize": False, "band_penalty": 0.0}
-
     gamma: float = Field(0.0, description="Always 0: a worker looks no further than the task.")
     lr: float = redefault("lr", 3e-3)
     activation: Activation = redefault("activation", "tanh")

@@ -22,8 +22,6 @@ class Settings(BaseModel):
     """The settings that all agents share. A subclass adds its own and may change the defaults."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
-    earlier: ClassVar[Mapping[str, object]] = {"channels": "short_last"}
-    optional: ClassVar = ("lr_schedule", "channels", "layer_norm", "weight_decay", "memory")
     on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0}
     """Other defaults, for learning from a file."""
     uses_cloning: ClassVar[bool] = False

@@ -64,7 +64,9 @@ def _plan(data: LogTaskSettings, seed: int) -> Plan:
 def fingerprint(data: LogTaskSettings, seed: int) -> str:
     """Of the files' contents, not their places, and of the settings that shape the log."""
     given = data.model_dump(exclude={"cache", "max_history", "repeats", "min_context", "blend"})
-    given = {n: own for n, own in given.items() if own is not None or n not in data.optional}
+    given = {
+        n: v for n, v in given.items() if v is not None or n not in ("events", "item_features")
+    }
     given["seed"] = _plan(data, seed).seed
     for name in ("path", "embeddings", "item_features"):
         if given.get(name) not in (None, synthetic.NAME):

@@ -13,7 +13,6 @@ Role = Literal[
 
 class LogTaskSettings(FileSettings):
     paths = ("path", "embeddings", "item_features", "cache")
-    optional = ("events", "repeats", "item_features", "min_context", "blend")
     trained = ("max_history",)
 
     columns: dict[Role, int | str | None] = Field(

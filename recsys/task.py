@@ -146,7 +146,7 @@ class LogTask(Task):
                 # A fit on another machine may differ.
                 histories = replace(histories, item_ids=trained.ids, embeddings=trained.embeddings)
         elif start := self.spec.train.init_from:
-            checkpoint = Checkpoint(Path(start))
+            checkpoint = Checkpoint.best_of(Path(start))
             with blaming("train.init_from", ValueError):
                 if f"{PREFIX}ids" not in checkpoint.weights():
                     raise ValueError("it was not trained on a log")

@@ -65,7 +65,7 @@ class Policy:
             raise InputError("a team has a value for each of its seats, and none as a whole.")
         stacker, carry = self._next(self._one(obs, mask))
         if np.isnan(value := float(self._team.policies[0].value(carry, stacker.shown)[0])):
-            raise InputError("this checkpoint is too old to say what its values are measured in.")
+            raise InputError("this checkpoint does not say what its values are measured in.")
         return value
 
     def _with_mask(self, obs: Nested, mask: object, rows: int | None) -> Nested:

@@ -13,7 +13,7 @@ from .spec.source import note_on
 
 
 def note_if_given(spec: Spec, names: str, reason: str) -> None:
-    """A name with no section is the agent's. Saved specs spell defaults out, so those pass."""
+    """A name with no section is the agent's. One that is at its default passes."""
     sections: dict[str, BaseModel | None] = vars(spec) | {"data": spec.task.settings}
     # An agent of the user's own may use a setting in any way.
     sections["agent"] = spec.agent.settings if is_built_in(spec.agent.part) else None
@@ -21,8 +21,7 @@ def note_if_given(spec: Spec, names: str, reason: str) -> None:
         section, _, setting = (name if "." in name else f"agent.{name}").partition(".")
         if (given := sections[section]) is None or setting not in given.model_fields_set:
             continue
-        usual = (type(given).model_fields[setting].default, *getattr(given, "earlier", {}).items())
-        if (value := getattr(given, setting)) != usual[0] and (setting, value) not in usual:
+        if getattr(given, setting) != type(given).model_fields[setting].default:
             note_on((section, setting), f"{section}.{setting} has no effect {reason}.")
 
 

@@ -1,6 +1,5 @@
 """From a spec's source to a spec with every default filled in, refusing whatever cannot work."""
 
-import contextlib
 import os
 import re
 from pathlib import Path
@@ -18,14 +17,13 @@ from .datasets.opening import is_table_of_steps
 from .errors import InputError, Key, bad_setting, blaming, set_option
 from .idle import has_quantiles, note_idle_settings
 from .registry import parts
-from .saved.checkpoints import Checkpoint
 from .spec.model import Choice, Spec, SpecPart, choose
 from .spec.sections import Document, EnvSpec, Mapped, Section
 from .spec.source import SpecSource, note_on
 from .spec.validation import validate
 from .tasks.env import EnvTask
 from .tasks.transitions import Transitions
-from .warm_start import suit_to_clone
+from .warm_start import suit_to_start
 
 ENV_FN = "env_fn"
 GENERATED = "synthetic"
@@ -68,7 +66,7 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
         usual = agent.part.learns_by
         schedule = (to_train and given.train.schedule) or {"kind": usual}
         spec = Spec(
-            given.name, given.seed, given.env, task, _as_trained(agent, given, source),
+            given.name, given.seed, given.env, task, agent,
             choose("schedule", schedule, ("train", "schedule"), may_unset), buffer,
             choose("sampler", sampler, ("buffer", "sampler"), may_unset),
             None if view is None else choose("view", view, ("buffer", "view"), may_unset),
@@ -80,7 +78,7 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device := spec.train.device):
             raise bad_setting("train.device", f" must be cpu, cuda, mps or auto, not {device!r}.")
         if not source.is_saved:
-            suit_to_clone(spec)
+            suit_to_start(spec)
         if to_train:
             _check_schedule(spec, usual)
         spec.task.part.check(spec)
@@ -142,20 +140,6 @@ def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[SpecPart, Se
 
 def _is_table(task: Choice[SpecPart, Section]) -> bool:
     return task.part is Transitions and not Transitions.takes(Path(str(task.get("path"))))
-
-
-def _as_trained(
-    agent: Choice[Agent, Settings], given: Document, source: SpecSource
-) -> Choice[Agent, Settings]:
-    """Weights keep the settings of their day: one that their checkpoint lacks came later."""
-    earlier, start = agent.settings.earlier, given.train.init_from
-    if source.is_saved:
-        return agent.with_defaults(**earlier)
-    with contextlib.suppress(InputError):  # which is reported when the weights are read
-        if earlier and start is not None:
-            trained = Checkpoint(Path(start)).source().get("agent")
-            return agent.with_defaults(**{n: trained.get(n, value) for n, value in earlier.items()})
-    return agent
 
 
 def _resolve_env(given: Document, source: SpecSource) -> None:

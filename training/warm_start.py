@@ -1,6 +1,5 @@
 """Going on in an env from a policy that `bc` or `iql` learned, with another agent."""
 
-import contextlib
 import math
 import re
 from dataclasses import replace
@@ -38,20 +37,34 @@ def _actions(checkpoint: Checkpoint) -> Actions:
 
 def _inherited(checkpoint: Checkpoint) -> dict[str, object]:
     """The settings without which its actor's weights would mean something else."""
-    trained = {"layer_norm": False} | checkpoint.source().get("agent")  # saved only when set
+    trained = checkpoint.source().get("agent")
     actions = _actions(checkpoint)
     is_squashed = not (actions.choices or actions.unbounded)
     plain = {"policy": "tanh" if is_squashed else "gaussian", "head": "flat", "memory": None}
     return {name: trained[name] for name in _SHAPING if name in trained} | plain | {"angles": []}
 
 
-def suit_to_clone(spec: Spec) -> None:
-    """Its networks take the clone's shape, and it explores little, unless the spec says."""
-    start, checkpoint = spec.train.init_from, None
-    with contextlib.suppress(InputError):  # which is reported when the weights are read
-        checkpoint = Checkpoint(Path(start)) if start else None
-    if checkpoint is None or not is_from_clone(spec, checkpoint):
+def suit_to_start(spec: Spec) -> None:
+    """What the weights of `train.init_from` depend on is taken over, unless the spec says."""
+    if not (start := spec.train.init_from):
         return
+    try:
+        checkpoint = Checkpoint.best_of(Path(start))
+    except InputError:  # which is reported when the weights are read
+        return
+    trained = checkpoint.source().values
+    if "normalize" not in spec.env.model_fields_set:
+        spec.env.normalize = trained["env"]["normalize"]
+    if is_from_clone(spec, checkpoint):
+        _suit_to_clone(spec, checkpoint)
+    else:
+        names = {*_SHAPING, "standardize", "band_penalty"} & trained["agent"].keys()
+        spec.agent = spec.agent.with_defaults(**{name: trained["agent"][name] for name in names})
+
+
+def _suit_to_clone(spec: Spec, checkpoint: Checkpoint) -> None:
+    """Its networks take the clone's shape, and it explores little."""
+    start = spec.train.init_from
     inherited = _inherited(checkpoint)
     gentle = {"epsilon": 0.1, "noise": FIRST_STD / 2}
     gentle |= {"entropy": 0.1} if issubclass(spec.agent.part, SAC) else {}
@@ -63,8 +76,6 @@ def suit_to_clone(spec: Spec) -> None:
             raise bad_setting(
                 f"agent.{name}", f" must be {value} to take the policy of {start}. {cure}."
             )
-    if "normalize" not in spec.env.model_fields_set:
-        spec.env.normalize = checkpoint.source().get("env", "normalize") or False
     if can_clone(spec) and not spec.has_data and spec.train.init_cloning_steps is None:
         spec.train.init_cloning_steps = max(1, spec.length // 2)
 

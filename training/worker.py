@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import os
 import warnings
 from collections.abc import Mapping
@@ -25,7 +24,6 @@ from .errors import InputError, RunError, called_from_python, did_you_mean
 from .saved.checkpoints import Checkpoint, CheckpointWriter
 from .saved.directory import BUFFER, MANIFEST
 from .seeding import Draws, generator
-from .spec import yaml_text
 from .spec.model import dump
 from .spec.source import SpecSource
 from .spec.validation import validate
@@ -185,28 +183,31 @@ class Worker:
             outputs.claim(folder, "a saved worker", _is_worker, "path")
         folder.mkdir(parents=True, exist_ok=True)
         facts = {
-            "rlbuf": importlib.metadata.version("rlbuf"),
             "online": True,
             "step": self.reports,
             "updates": agent.critic_optimizer.steps,
-            "spec": yaml_text.dump(self._spec),
+            "seats": 1,
+            "reward_scales": [],
             "observation_space": space_to_json(agent.observations.space),
             "action_space": space_to_json(agent.actions.space),
         }
         CheckpointWriter(folder).save(
-            facts, agent.weights(), {"agent": agent.state()}, [self.buffer]
+            self._spec, facts, agent.weights(), {"agent": agent.state()}, [self.buffer]
         )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], seat: int | None = None) -> Worker:
-        """From `save`, or from a `ddpg_worker` run; `seat` picks one of a run's several workers."""
+        """From `save`, or from a `ddpg_worker` run; `seat` picks one of a run's several workers.
+
+        A run gives its best weights, and all of its rows.
+        """
         checkpoint = Checkpoint(Path(path))
         weights, manifest, spec = (
-            checkpoint.weights(),
+            Checkpoint.best_of(Path(path)).weights(),
             checkpoint.manifest,
             checkpoint.source().values,
         )
-        seats = manifest.get("seats", 1)
+        seats = manifest["seats"]
         if spec["agent"]["kind"] != DDPGWorker.kind:
             raise InputError(
                 f"{checkpoint.folder} holds {spec['agent']['kind']}, not a ddpg_worker."
@@ -226,7 +227,6 @@ class Worker:
                 f"a Worker takes plain arrays, but {checkpoint.folder} was not trained on them."
             )
 
-        spec["agent"] = dict(DDPGWorker.Settings.earlier) | spec["agent"]
         from_file = spec.pop("data", None) is not None
         logged = _rows_beside(checkpoint) if from_file else None
         if from_file:  # from here on it learns from reports, for which it needs room

@@ -133,7 +133,7 @@ class Adam:
         }
 
     def restore(self, state: State) -> None:
-        self.steps, norm = state["steps"], state.get("grad_norm")
+        self.steps, norm = state["steps"], state["grad_norm"]
         self._norm = math.nan if norm is None else norm
         self._numbers[kernels.SQUARES] = self._norm * self._norm
         for moments, saved in zip(self.moments, state["moments"], strict=True):

@@ -106,7 +106,7 @@ def _show_ranking(
         table.add_row(_name(name), *cells, style="bold" if own is result else "")
     out.print()
     out.print(table)
-    if lead := result.get("lead"):  # which a run of rlbuf 0.1.0 did not record
+    if lead := result.get("lead"):
         best, (low, high) = lead["baseline"], lead["ndcg"]["interval"]
         verdict = "ahead" if low > 0 else "behind" if high < 0 else "no clear difference"
         out.print(

@@ -67,7 +67,7 @@ def export(
 def _export_policy(
     path: Path, out: Path, form: str | None, k: int | None, scores: bool, trust: bool
 ) -> dict[str, Any]:
-    Checkpoint(path)  # so that a wrong path is named before a missing extra
+    Checkpoint.best_of(path)  # so that a wrong path is named before a missing extra
     onnx_models.check_installed()
     with reopened(path, ["train.device=cpu"], trust, needs_env=False) as trained:
         if trained.task.kind == "log":

@@ -15,7 +15,8 @@ from ..terminal.output import count, number, pairs, plain
 
 def report_on(path: Path) -> dict[str, Any]:
     """Every file's checksum is verified. Nothing is imported."""
-    checkpoint = Checkpoint(path)
+    checkpoint = Checkpoint.best_of(path)
+    latest = Checkpoint(path) if (path / LATEST).exists() else checkpoint  # of a whole run
     weights, manifest, source = checkpoint.weights(), checkpoint.manifest, checkpoint.source()
     return {
         "kind": "checkpoint",
@@ -26,10 +27,12 @@ def report_on(path: Path) -> dict[str, Any]:
         or source.get("data", "kind")
         or source.get("env", "id"),
         "imports": source.get("env", "import") or [],
-        "resumable": manifest["state"] is not None and checkpoint.folder.name != BEST,
-        "bytes": sum(file.stat().st_size for file in checkpoint.verified_files()),
+        "resumable": latest.manifest["state"] is not None and latest.folder.name != BEST,
+        "bytes": sum(
+            f.stat().st_size for f in {*checkpoint.verified_files(), *latest.verified_files()}
+        ),
         "weights": {name: list(array.shape) for name, array in sorted(weights.items())},
-        "findings": findings_of(checkpoint) if checkpoint.folder.name == LATEST else [],
+        "findings": findings_of(latest) if latest.folder.name == LATEST else [],
     }
 
 

@@ -93,7 +93,7 @@ def train(
 
 def _summarize(result: Result, resuming: str) -> None:
     from rlbuf.training.run.outcome import command_for
-    from rlbuf.training.saved.directory import BEST, BUFFER
+    from rlbuf.training.saved.directory import BUFFER, LATEST
 
     from .evaluate import show_score
 
@@ -109,7 +109,9 @@ def _summarize(result: Result, resuming: str) -> None:
         )
     places: list[tuple[str, object]] = []
     if result.best_step not in (None, result.steps):
-        places.append(("best", f"step {result.best_step:,} on validation, in {path / BEST}"))
+        places.append(
+            ("best", f"step {result.best_step:,}; the last weights are in {path / LATEST}")
+        )
     out.print()
     out.print(Text("Finished", "bold green") if result.finished else Text("Paused", "bold yellow"))
     show_score(out, result.eval, rows, [*places, ("saved in", path)])
@@ -127,8 +129,8 @@ def _summarize(result: Result, resuming: str) -> None:
     if result.task == "log":
         commands.append(command_for("recommend", path, trust) + " --user ID")
     elif "held_out_episodes" in (result.eval or {}):
-        commands.append(command_for("estimate", path / BEST, trust) + " --data FILE")
-        commands.append(command_for("act", path / BEST, trust) + " --input FILE --out FILE")
+        commands.append(command_for("estimate", path, trust) + " --data FILE")
+        commands.append(command_for("act", path, trust) + " --input FILE --out FILE")
     elif result.eval:
         commands.append(
             command_for("eval", path, trust) + " --episodes 100" * ("episodes" in result.eval)

@@ -77,8 +77,8 @@ class ClusterTask(EnvTask):
         return {"cluster/collectors": len(self.pool.members), "cluster/lag": lag}
 
     def state(self) -> State:
-        return {"streams": max(self.pool.next_stream, self.group.count)}
+        return {"streams": max(self.pool.next_stream, self.group.count), "stride": self.stride}
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
-        self.pool.next_stream = state.get("streams", self.group.count)
+        self.pool.next_stream = state["streams"]
         self.cut(range(self.pool.next_stream))

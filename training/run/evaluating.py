@@ -1,15 +1,17 @@
 """A run's evaluations: scoring its policy, logging that, and keeping the best."""
 
 import contextlib
+from dataclasses import replace
 
 from rlbuf.buffers.data.progress import reported_to
 
 from ..saved.checkpoints import Checkpoint
-from ..saved.directory import BEST
+from ..saved.directory import BEST, MANIFEST, PEAK
+from ..seeding import seeded_globals
 from ..tasks.base import Purpose, Score, scored
 from .run import Run
-from .selection import Selection, figure_of
-from .teams import load_weights
+from .selection import Cases, Selection, figure_of, leads, rank_of, trails
+from .teams import load_weights, trained_team
 
 _LOWEST = -1e308  # below any figure, and fit for JSON
 
@@ -18,16 +20,31 @@ class _Stopped(Exception):
     pass
 
 
-def score(run: Run, purpose: Purpose = Purpose.TEST) -> Score | None:
-    """None if the run was asked to stop first."""
+def score(run: Run, purpose: Purpose, saved: Checkpoint | None = None) -> Score:
+    """Of the run's present weights, or of a checkpoint's. A signal ends it, by `_Stopped`."""
 
     def tick(task: str, share: float) -> None:
         if run.stop.signal is not None:
             raise _Stopped
         run.tick("evaluating")
 
-    with contextlib.suppress(_Stopped), reported_to(tick):
-        return scored(run.task, run.team, purpose)
+    with reported_to(tick), seeded_globals(run.spec.seed):
+        team = run.team if saved is None else trained_team(saved, run.task)[0]
+        return scored(run.task, team, purpose)
+
+
+def score_of_run(run: Run) -> Score | None:
+    """Of the weights that its directory stands for. None if the run was asked to stop first."""
+    at = run.at
+    is_present = run.best_step in (None, at.step) or (run.finished and run.spec.train.restore_best)
+    if is_present and at.evaluation_step == at.step:
+        return at.evaluation
+    best = None if is_present else Checkpoint(run.directory.path / BEST)
+    with contextlib.suppress(_Stopped):
+        result = score(run, Purpose.TEST, best)
+        if best and run.finished and best.manifest["eval"] != result:
+            best.copy_to(best.folder, eval=result)
+        return result
     return None
 
 
@@ -39,7 +56,8 @@ def evaluate_if_due(run: Run) -> None:
         run.write_checkpoint()
         run.task.finish()
     try:
-        _evaluate(run)
+        with contextlib.suppress(_Stopped):
+            _evaluate(run)
     except Exception:
         with contextlib.suppress(Exception):
             run.write_checkpoint()
@@ -49,33 +67,28 @@ def evaluate_if_due(run: Run) -> None:
 def _evaluate(run: Run) -> None:
     """Between those of `eval.every` and the last, only the validation episodes are played."""
     at, settings = run.at, run.spec.eval
+    if run.is_at_end:
+        _try_peak(run)
     # With one evaluation in the whole run, there is nothing to choose between.
-    chooses = settings.every > 0 or run.task.always_validates or at.best_score is not None
-    validation: Score | None = {}
-    if chooses or not run.is_at_end:
-        validation = score(run, Purpose.VALIDATE)
-    if validation is None:
-        return
-    figure = figure_of(settings.metric, validation, run.metrics.latest)
-    rank = _rank(run, validation, figure) if validation else None
-    selection = _after(run, validation, figure, rank)
-    is_tested = run.is_at_end or run.has_crossed(settings.every) or selection.why_stop(run.spec)
-    is_best = rank is None or at.best_score is None or rank >= at.best_score
+    chooses = settings.every > 0 or run.task.always_validates or run.selection.highest
+    validation = score(run, Purpose.VALIDATE) if chooses or not run.is_at_end else {}
+    figure, cases = _cases(run, validation)
+    selection = _after(run, validation, figure, cases)
     is_last = run.is_at_end or selection.why_stop(run.spec)
-    latest = run.team.weights() if is_last and run.spec.train.restore_best and not is_best else None
-    if latest:
-        load_weights(run.team, Checkpoint(run.directory.path / BEST), run.problem)
-    if (result := score(run) if is_tested else {}) is None:
-        if latest:
-            run.team.load_weights(latest)
-        return
+    is_best = not trails(cases, selection.highest, settings.margin)
+    restores = is_last and not is_best and run.spec.train.restore_best
+    best = Checkpoint(run.directory.path / BEST) if restores else None
+    is_tested = is_last or run.has_crossed(settings.every)
+    result = score(run, Purpose.TEST, best) if is_tested else {}
 
-    at.evaluation_due, run.selection = False, selection
+    at.evaluation_due, at.score, run.selection = False, None, selection
+    if best:
+        load_weights(run.team, best, run.problem)
     if is_tested:
         at.evaluation, at.evaluation_step = result, at.step
     run.metrics.record(at.step, at.updates, _figures(run, result, validation, figure))
     if is_best:
-        at.best_score, at.best_step = rank, at.step
+        at.best_step, selection.best, selection.returns_at_best = at.step, cases, run.returns
         run.save_best()
     run.save_kept()
     if validation:
@@ -84,34 +97,59 @@ def _evaluate(run: Run) -> None:
         run.tell("on_eval", at.step, result | ({"validation": validation} if validation else {}))
 
 
-def _rank(run: Run, validation: Score, figure: float | None) -> list[float]:
-    """Higher is better. The task's usual figure breaks ties."""
-    metric, usual = run.spec.eval.metric, run.task.metrics[0]
-    if figure is None:
+def _try_peak(run: Run) -> None:
+    """If training has since paid less, validate the weights with which it paid most."""
+    selection, path = run.selection, run.directory.path
+    if selection.peak_step is None or not leads(selection.peak, run.returns):
+        return
+    if (path / PEAK / MANIFEST).exists():
+        peak = Checkpoint(path / PEAK)
+        cases = _cases(run, score(run, Purpose.VALIDATE, peak))[1]
+        selection.highest = max(selection.highest, cases, key=rank_of)
+        margin, step = run.spec.eval.margin, peak.manifest["step"]
+        is_later = not selection.best or step > (run.at.best_step or 0)
+        if not trails(cases, selection.highest, margin) and (
+            is_later or trails(selection.best, selection.highest, margin)
+        ):
+            peak.copy_to(path / BEST, is_validated=True)
+            run.at.best_step, selection.best, selection.returns_at_best = (
+                step,
+                cases,
+                selection.peak,
+            )
+    selection.peak_step = None
+
+
+def _cases(run: Run, validation: Score) -> tuple[float | None, Cases]:
+    """eval.metric, and what ranks the validation. It gives up its `by_case`."""
+    if not validation:
+        return None, []
+    settings, usual, each = run.spec.eval, run.task.metrics[0], validation.pop("by_case", {})
+    ties = each.get(usual, [validation[usual]])
+    if (figure := figure_of(settings.metric, validation, run.metrics.latest)) is None:
         run.note_once(
-            f"The evaluation gave no {metric}, so it ranks below those that do, and by {usual}."
+            f"The evaluation gave no {settings.metric}, so it ranks below those that do, and by "
+            f"{usual}."
         )
-        best, is_released = run.at.best_score, not run.selection.step
-        if best and is_released and best[0] == best[1]:  # as 0.1.0 ranked such a score
-            best[0] = _LOWEST
-        return [_LOWEST, validation[usual]]
-    return [figure if run.spec.eval.goal == "max" else -figure, validation[usual]]
+        return None, [[_LOWEST], ties]
+    sign = 1 if settings.goal == "max" else -1
+    return figure, [[sign * value for value in each.get(settings.metric, [figure])], ties]
 
 
-def _after(
-    run: Run, validation: Score, figure: float | None, rank: list[float] | None
-) -> Selection:
+def _after(run: Run, validation: Score, figure: float | None, cases: Cases) -> Selection:
     """Apart from the run's own, since a signal may yet cut the evaluation short."""
     before, at, keep = run.selection, run.at, run.spec.train.keep
-    if rank is None:
+    if not cases:
         return before
+    rank, top = rank_of(cases), rank_of(before.highest)
+    is_higher = not top or (rank > top if figure is None else rank[0] > top[0])
     played = round(validation.get("episodes", 0) * validation.get("mean_length", 0))
-    best = at.best_score
-    is_better = best is None or (rank > best if figure is None else rank[0] > best[0])
-    since_best = 0 if is_better else before.since_best + (at.updates > before.updates)
-    return Selection(
-        at.step, at.updates, figure, before.steps_played + played, since_best,
-        sorted([*before.kept, [*rank, at.step]], reverse=True)[:keep] if keep else before.kept,
+    return replace(
+        before, step=at.step, updates=at.updates, figure=figure,
+        steps_played=before.steps_played + played,
+        since_best=0 if is_higher else before.since_best + (at.updates > before.updates),
+        kept=sorted([*before.kept, [*rank, at.step]], reverse=True)[:keep] if keep else before.kept,
+        highest=cases if rank >= top else before.highest,
     )  # fmt: skip
 
 

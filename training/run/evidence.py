@@ -110,4 +110,4 @@ class Evidence:
 
     def space(self, role: str) -> State:
         space: State = self.manifest[f"{role}_space"]
-        return space["tuple"][0] if self.manifest.get("seats", 1) > 1 else space
+        return space["tuple"][0] if self.manifest["seats"] > 1 else space

@@ -139,7 +139,7 @@ def _is_due_to_progress(run: Evidence) -> bool:
     warmup = run.setting("train", "warmup_steps") or 0
     is_long = run.step >= max(MIN_STEPS_TO_PROGRESS, run.planned / 4, 4 * warmup)
     has_episodes = min(len(run.during(0, 0.25)), len(run.during(0.75))) >= MIN_EPISODES
-    return is_long and has_episodes and _learns_afresh(run) and run.manifest.get("seats", 1) == 1
+    return is_long and has_episodes and _learns_afresh(run) and run.manifest["seats"] == 1
 
 
 def _no_progress(run: Evidence) -> str | None:
@@ -182,7 +182,7 @@ def _stalled(run: Evidence) -> str | None:
 
 
 def _past_peak(run: Evidence) -> str | None:
-    if run.manifest.get("seats", 1) > 1 or not (fall := _scores_fall(run) or _returns_fall(run)):
+    if run.manifest["seats"] > 1 or not (fall := _scores_fall(run) or _returns_fall(run)):
         return None
     advice = "Try agent.lr_final: 0, or a lower agent.lr."
     try:

@@ -1,6 +1,6 @@
 """The training loop."""
 
-from .evaluating import evaluate_if_due
+from .evaluating import evaluate_if_due, score_of_run
 from .run import Run
 
 
@@ -25,8 +25,12 @@ def train(run: Run, until: int) -> None:
             if is_last or run.has_crossed(spec.eval.every) or (has_logged and run.can_validate()):
                 at.evaluation_due = True
                 evaluate_if_due(run)
+            if has_logged and not run.is_at_end:
+                run.keep_if_peak()
             run.finish_line()
             if at.step < until and run.checkpoint_is_due():
                 run.save()
         run.tick()
+    if run.finished and at.score is None:
+        at.score = score_of_run(run)
     run.save()

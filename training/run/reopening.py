@@ -59,7 +59,7 @@ def reopened(
     needs_env: bool = True,
 ) -> Iterator[Trained]:
     """`options` are flags that stand for settings."""
-    checkpoint = Checkpoint(path)
+    checkpoint = Checkpoint.best_of(path)
     checkpoint.weights()  # first, since a run that is under way may move its manifest on
     source = checkpoint.source()
     changed = source.override(assignments) + source.apply(options)

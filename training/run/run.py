@@ -1,6 +1,5 @@
 """A run under way: its parts, how far it has come, and the state that lets it go on exactly."""
 
-import importlib.metadata
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -19,20 +18,20 @@ from rlbuf.buffers.data.registry import is_built_in
 
 from .. import seeding
 from ..callbacks import Callback
-from ..errors import RunError, set_option
+from ..errors import RunError
 from ..interrupts import StopRequest
 from ..saved.buffer_notes import notes_for
 from ..saved.checkpoints import Checkpoint, CheckpointWriter
-from ..saved.directory import BEST, LATEST, RunDirectory, seat_file
+from ..saved.directory import BEST, LATEST, PEAK, RunDirectory, seat_file
 from ..saved.metrics import Metrics
 from ..schedules import Learner, figures_of
-from ..spec import yaml_text
 from ..tasks.base import Collected, Problem, Score, Task
 from .caveats import caveats
-from .selection import Selection
+from .selection import Selection, leads
 from .teams import load_weights, reward_scales
 
 BLOCK_SECONDS = 0.04  # after which the display and signals get their turn. No result depends on it
+WATCHED_EPISODES = 20
 CHECKPOINT_SECONDS = 30.0
 CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
 
@@ -45,12 +44,13 @@ class Position:
     updates: int = 0
     seconds: float = 0.0
     # Schedules run from (step, progress) to (train.steps, 1). Changing train.steps moves this
-    # start to the present, so that they never rewind.
+    # start to the present, and no further along than a run of the new length would be.
     schedule_start: list[float] = field(default_factory=lambda: [0, 0.0])
     evaluation_due: bool = False
     evaluation: Score | None = None
     evaluation_step: int | None = None
-    best_score: list[float] | None = None
+    score: Score | None = None
+    """At a run's end: that of its best weights. `evaluation` is of the weights of its step."""
     best_step: int | None = None
 
 
@@ -94,6 +94,23 @@ class Run:
     @property
     def is_stopping(self) -> bool:
         return self._is_paused or self.stop.signal is not None or self.why_stopped is not None
+
+    @property
+    def returns(self) -> list[float]:
+        """Those of the latest training episodes."""
+        return list(self.metrics.recent_returns)[-WATCHED_EPISODES:]
+
+    @property
+    def outgrew_best(self) -> bool:
+        """Whether training has paid clearly more since, in a run that validates only at times."""
+        is_unsettled = self.spec.eval.share and self.selection.step < self.at.step
+        return bool(is_unsettled) and leads(self.returns, self.selection.returns_at_best)
+
+    @property
+    def best_step(self) -> int | None:
+        """That of the weights which its directory stands for, once it has been evaluated."""
+        is_latest = self.outgrew_best or (self.at.best_step and not self.selection.highest)
+        return self.at.step if is_latest else self.at.best_step
 
     @property
     def why_torch(self) -> str | None:
@@ -199,6 +216,11 @@ class Run:
         at = self.at
         return self.selection.is_affordable(self.spec, at.step, at.updates, self.metrics.episodes)
 
+    def keep_if_peak(self) -> None:
+        """Validating may cost too much to do often, and keeping weights costs next to nothing."""
+        if self.selection.finds_peak(self.spec, self.at.step, self.returns):
+            self.save_best(PEAK)
+
     def start_clock(self) -> None:
         self._clock = time.perf_counter()
         self._save_at = self._clock + CHECKPOINT_SECONDS
@@ -244,23 +266,25 @@ class Run:
     def _facts(self) -> dict[str, object]:
         at = self.at
         return self.problem.to_json() | {
-            "rlbuf": importlib.metadata.version("rlbuf"),
             "step": at.step,
             "updates": at.updates,
             "seconds": self.elapsed(),
             "stopped_early": self.why_stopped is not None,
-            "best_step": at.best_step,
+            "best_step": self.best_step,
             "why_torch": self.why_torch,
             "in_torch": self.in_torch,
             "reward_scales": reward_scales(self.team),
             "eval": at.evaluation if at.evaluation_step == at.step else None,
-            "spec": yaml_text.dump(self.spec.to_dict()),  # JSON would turn number keys into text
+            "score": at.score if at.evaluation_step == at.step else None,
+            "is_validated": bool(self.selection.highest),
+            "outgrew_best": self.outgrew_best,
         }
 
     def save_best(self, folder: Path | str = BEST) -> None:
         """A user's agent may keep what it has learned in any attribute, so its state goes along."""
         state = None if is_built_in(self.spec.agent.part) else {"agent": self.team.state()}
-        CheckpointWriter(self.directory.path / folder).save(self._facts(), self._weights(), state)
+        writer = CheckpointWriter(self.directory.path / folder)
+        writer.save(self.spec.to_dict(), self._facts(), self._weights(), state)
 
     def save_kept(self) -> None:
         if steps := [int(entry[-1]) for entry in self.selection.kept]:
@@ -292,7 +316,9 @@ class Run:
             "generators": seeding.global_generators(),
         }
         os.fsync(self.directory.metrics_file.fileno())
-        self._latest.save(facts, self._weights(), state, self.task.growing_buffers)
+        self._latest.save(
+            self.spec.to_dict(), facts, self._weights(), state, self.task.growing_buffers
+        )
 
     def save_buffers(self, name: str) -> None:
         self.tick("saving")
@@ -312,18 +338,13 @@ class Run:
         self.task.restore(checkpoint, state)  # which tells the schedules of lost episodes
         with checkpoint.interpreting():
             self.at = at = Position(**state["position"])
-            self.selection = Selection(**state.get("selection", {}))
+            self.selection = Selection(**state["selection"])
             load_weights(self.team, checkpoint, self.problem)
             self.team.restore(state["agent"])
         planned = checkpoint.planned_steps()
         if planned != self.spec.length:
-            at.schedule_start = [at.step, self._progress(at.step, planned)]
-        for name in ("lr_final", "clip_final"):
-            if self.spec.agent.get(name) == 0 and planned <= at.step < self.spec.length:
-                note(
-                    f"The schedule has reached agent.{name}, which is 0, and never rewinds: the "
-                    f"policy will learn no more. To go on, add {set_option(f'agent.{name}=VALUE')}."
-                )
+            progress = min(self._progress(at.step, planned), at.step / self.spec.length)
+            at.schedule_start = [at.step, progress]
         seeding.set_global_generators(state["generators"])
         self.metrics.restore(state["metrics"], at.step, at.updates)
         self._latest = CheckpointWriter(self._latest.folder, checkpoint.manifest["segments"])

@@ -1,12 +1,18 @@
 """Choosing between a run's policies by their validation scores: the best, and when to stop."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
 
 from ..errors import bad_setting
 from ..spec.model import Spec
 from ..tasks.base import Score, Task
+
+Cases: TypeAlias = list[list[float]]
+"""A validation, case by case: eval.metric, with higher better, and a figure that breaks ties."""
 
 USUAL_SHARE = 0.05
 MOST_VALIDATIONS = 20
@@ -42,9 +48,31 @@ def figure_of(metric: str, validation: Score, logged: Mapping[str, object]) -> f
     return value if isinstance(value, int | float) and not math.isnan(value) else None
 
 
+def rank_of(cases: Cases) -> list[float]:
+    return [float(np.mean(values)) for values in cases]
+
+
+def trails(cases: Cases, other: Cases, margin: float) -> bool:
+    """Whether it is worse, by over `margin` standard errors of the differences, case by case."""
+    for ours, theirs in zip(cases, other, strict=False):
+        if gap := np.mean(theirs) - np.mean(ours):
+            is_paired = len(ours) == len(theirs) > 1
+            error = np.std(np.subtract(ours, theirs), ddof=1) / len(ours) ** 0.5 if is_paired else 0
+            return bool(gap > margin * error)
+    return False
+
+
+def leads(returns: Sequence[float], others: Sequence[float]) -> bool:
+    """Whether these training episodes paid more than those, beyond chance."""
+    if min(len(returns), len(others)) < 2:
+        return False
+    variance = sum(np.var(part, ddof=1) / len(part) for part in (returns, others))
+    return bool(np.mean(returns) - np.mean(others) > 2 * variance**0.5)
+
+
 @dataclass
 class Selection:
-    """What the validations so far have shown."""
+    """What the validations so far have shown, and the training episodes between them."""
 
     step: int = 0
     updates: int = 0
@@ -52,9 +80,18 @@ class Selection:
     """eval.metric at the last of them."""
     steps_played: int = 0
     since_best: int = 0
-    """Those of a policy that had not been updated since the one before do not count."""
+    """Since the highest. Those with no update since the one before do not count."""
     kept: list[list[float]] = field(default_factory=list)
-    """The best checkpoints, best first: each one's rank, and then its step."""
+    """The checkpoints that scored highest, in order: each one's rank, and then its step."""
+    highest: Cases = field(default_factory=list)
+    best: Cases = field(default_factory=list)
+    """Those of the latest policy that does not trail the highest."""
+    returns_at_best: list[float] = field(default_factory=list)
+    peak: list[float] = field(default_factory=list)
+    """The training returns that were highest, of those at each chance to validate."""
+    peak_step: int | None = None
+    """When that was, if the weights of then were kept, and have yet to be validated."""
+    looked_at: int = 0
 
     def is_affordable(self, spec: Spec, step: int, updates: int, episodes: int) -> bool:
         """Whether `eval.share` pays for one more, if its episodes are as long as training's."""
@@ -62,6 +99,15 @@ class Selection:
             return False
         cost = self.steps_played + spec.eval.episodes * step / max(episodes, 1)
         return episodes > 0 and 0 < cost <= spec.eval.share * (step + _STEPS_AN_UPDATE * updates)
+
+    def finds_peak(self, spec: Spec, step: int, returns: list[float]) -> bool:
+        if not spec.eval.share or step - self.looked_at < spec.length // MOST_VALIDATIONS:
+            return False
+        self.looked_at = step
+        if len(returns) < 2 or (self.peak and np.mean(returns) <= np.mean(self.peak)):
+            return False
+        self.peak, self.peak_step = returns, None if self.step == step else step
+        return self.peak_step is not None
 
     def why_stop(self, spec: Spec) -> str | None:
         metric, target, patience = spec.eval.metric, spec.train.stop_at, spec.train.patience

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ from ..saved.buffer_notes import notes_in
 from ..saved.checkpoints import Checkpoint
 from ..saved.directory import RunDirectory
 from ..saved.metrics import is_whole
+from ..saved.places import leaves
 from ..schedules import Learner, schedule_of
 from ..seeding import configured
 from ..spec.model import Spec
@@ -32,7 +34,7 @@ from ..spec.source import SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
 from ..warm_start import Teacher, is_from_clone, take_policy
 from . import loop, selection, tensorboard
-from .evaluating import score
+from .evaluating import score_of_run
 from .outcome import Result, failure
 from .reopening import resolve_saved
 from .run import Run
@@ -43,7 +45,7 @@ _FREE_ON_RESUME = (
     "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
     "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "eval.env", "log",
     "agent.lr_final", "agent.clip_final", "train.updates", "cluster", "eval.share", "train.stop_at",
-    "train.patience",
+    "train.patience", "eval.margin",
 )  # fmt: skip
 
 
@@ -77,10 +79,8 @@ def _assembled(
         torch.set_num_threads(spec.train.threads)
         if spec.train.backend == "compiled" and (reason := why_torch(team.members[0])):
             raise bad_setting("train.backend", f" is compiled, and {reason}. Use auto.")
-        if team.members[0].observations.guesses:  # saved, to tell it from an older release's guess
-            spec.agent = spec.agent.with_defaults(channels="auto")
-            for guess in team.members[0].observations.guesses:
-                note(f"{guess} agent.channels, first or last, settles it.")
+        for guess in team.members[0].observations.guesses:
+            note(f"{guess} agent.channels, first or last, settles it.")
         note_idle_with(team.members[0], spec)
         learners = []
         for seat, agent in enumerate(team.members):
@@ -138,20 +138,20 @@ def resume(
         path, manifest = directory.path, checkpoint.manifest
         files.claim_buffers(path)
         source, spec = _continued(checkpoint, assignments, trust, env_fn)
-        if _is_edited(path / files.SPEC, checkpoint):
+        if _is_edited(checkpoint):
             note(
                 f"{path / files.SPEC} is only a record, and the checkpoint's settings apply. "
                 f"To change one, use {changes_option()}."
             )
         done = manifest["step"]
-        is_over = done >= spec.length and manifest["eval"]
+        is_over = done >= spec.length and manifest["score"]
         is_over = is_over and notes_in(path / files.BUFFER).get("step") == done
         if is_over and is_whole(path / files.METRICS, checkpoint.training_state()["metrics"]):
             checkpoint.weights()  # so that damage is reported
             return Result(
-                path, done, manifest["updates"], manifest["seconds"], manifest["eval"], True,
+                path, done, manifest["updates"], manifest["seconds"], manifest["score"], True,
                 manifest["best_step"], bool(code_in(checkpoint.source())), spec.task.kind,
-                manifest.get("why_torch"), in_torch=manifest.get("in_torch"),
+                manifest["why_torch"], in_torch=manifest["in_torch"],
             )  # fmt: skip
         with source.locating(), _assembled(spec, path, options, checkpoint) as parts:
             run = Run(*parts, directory, options.callbacks, options.watch)
@@ -185,15 +185,18 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
             run.save_buffers(files.BUFFER)
             for stale in files.seat_files(path, files.BUFFER_AT_FAILURE):
                 stale.unlink(missing_ok=True)
-            evaluation = at.evaluation if at.evaluation_step == at.step else None
-            if evaluation is None and run.stop.signal is None:
+            evaluation, is_over = None, run.finished and at.score is not None
+            if is_over:
+                evaluation = at.score
+                shutil.rmtree(path / files.PEAK, ignore_errors=True)
+            elif run.stop.signal is None:
                 run.task.finish()
-                evaluation = score(run)  # a paused run reports a score, but records none
+                evaluation = score_of_run(run)  # a paused run reports a score, but records none
         except Exception as error:  # the user's own agent or sampler may raise anything
             raise failure(run, error, imports_code) from error
     return Result(
-        path, at.step, at.updates, at.seconds, evaluation or None, run.finished, at.best_step,
-        imports_code, spec.task.kind, run.why_torch, None if run.finished else run.stop.signal,
+        path, at.step, at.updates, at.seconds, evaluation or None, is_over, run.best_step,
+        imports_code, spec.task.kind, run.why_torch, None if is_over else run.stop.signal,
         run.why_stopped, run.in_torch,
     )  # fmt: skip
 
@@ -222,7 +225,7 @@ def _inputs(spec: Spec) -> Iterator[str]:
 def _take_weights(task: Task, team: Team, problem: Problem, path: Path) -> None:
     cause = ""
     try:
-        checkpoint = Checkpoint(path)
+        checkpoint = Checkpoint.best_of(path)
         weights = task.inherited(checkpoint, problem)
         if task.spec.env.id:
             refuse_text_actions(checkpoint.manifest.get("data", {}), task.spec.env.id)
@@ -290,8 +293,7 @@ def _run_directory(folder: Path) -> Path:
     return (folder if folder.name == files.LATEST else folder.resolve()).parent
 
 
-def _is_edited(path: Path, checkpoint: Checkpoint) -> bool:
-    try:
-        return bool(path.read_bytes() != checkpoint.manifest["spec"].encode())
-    except OSError:
-        return False
+def _is_edited(checkpoint: Checkpoint) -> bool:
+    settings = dict(leaves(checkpoint.source().values))
+    places = set(map(tuple, checkpoint.manifest["places"]))
+    return any(settings.get(k) != v for k, v in leaves(checkpoint.record()) if k not in places)

@@ -1,8 +1,5 @@
 """Making a run's agents: new ones, or those of a checkpoint."""
 
-import itertools
-import math
-
 import torch
 
 from rlbuf.agents import Agent, Context
@@ -66,7 +63,8 @@ def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, de
 
 
 def load_weights(team: Team, checkpoint: Checkpoint, problem: Problem) -> None:
-    team.load_weights({n: w for n, w in checkpoint.weights().items() if n not in problem.tables})
+    weights = checkpoint.weights_for(team.weights() | dict(problem.tables))
+    team.load_weights({name: own for name, own in weights.items() if name not in problem.tables})
 
 
 def _scalers(team: Team) -> list[RewardScaler]:
@@ -89,7 +87,6 @@ def trained_team(checkpoint: Checkpoint, task: Task) -> tuple[Team, Problem]:
     if not is_built_in(task.spec.agent.part) and checkpoint.manifest["state"] is not None:
         with checkpoint.interpreting():  # it may keep what it has learned in any attribute
             team.restore(checkpoint.training_state()["agent"])
-    scales = checkpoint.manifest.get("reward_scales", itertools.repeat(math.nan))
-    for scaler, scale in zip(_scalers(team), scales, strict=False):
+    for scaler, scale in zip(_scalers(team), checkpoint.manifest["reward_scales"], strict=False):
         scaler.moments.scale[0] = scale
     return team, problem

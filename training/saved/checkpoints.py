@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import importlib.metadata
 import json
 import os
 import re
@@ -27,11 +28,17 @@ from ..digests import digest_of
 from ..errors import InputError
 from ..spec import yaml_text
 from ..spec.source import SpecSource
-from .directory import BEST, CHECKPOINT_FILE, LATEST, MANIFEST, SPEC
+from . import migrations, places
+from .directory import BEST, CHECKPOINT_FILE, KEPT, LATEST, MANIFEST, METRICS, SPEC
+from .migrations import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 MAX_MANIFEST_BYTES = 1 << 27
 _OUR_FILE = re.compile(CHECKPOINT_FILE)
+
+
+@functools.cache
+def _release() -> str:
+    return importlib.metadata.version("rlbuf")
 
 
 def _checksum(manifest: Mapping[str, Any]) -> str:
@@ -70,12 +77,13 @@ class CheckpointWriter:
 
     def save(
         self,
+        values: dict[str, Any],
         facts: Mapping[str, Any],
         weights: Mapping[str, Array],
         state: State | None = None,
         buffers: Sequence[Buffer] = (),
     ) -> None:
-        """Without `state` and `buffers`, the checkpoint can be evaluated but not resumed."""
+        """`values` are the spec's. Without `state` and `buffers`, it cannot be resumed."""
         self.folder.mkdir(exist_ok=True)
 
         def write_weights(path: Path) -> None:
@@ -89,6 +97,9 @@ class CheckpointWriter:
                 writer.state("state", state | {"buffers": list(map(saving.state_of, buffers))})
 
         manifest = {"kind": "rlbuf checkpoint", "format": FORMAT_VERSION, **facts}
+        manifest["rlbuf"] = _release()
+        manifest["spec"] = yaml_text.dump(places.shortened(values))  # JSON has only text for keys
+        manifest["places"] = places.keys_of_places(values)
         manifest["weights"] = self._add("weights", "safetensors", write_weights)
         manifest["state"] = None if state is None else self._add("state", "npz", write_state)
         segments = [entry for pair in enumerate(buffers) for entry in self._add_rows(*pair)]
@@ -130,6 +141,19 @@ class Checkpoint:
         self.folder = self._find(path)
         self._read_manifest()
 
+    @classmethod
+    def best_of(cls, path: Path) -> Checkpoint:
+        """For using a policy: a run directory means its best weights, or else its last."""
+        if not os.path.isfile(path / BEST / MANIFEST):
+            return cls(path)
+        best = cls(path / BEST)
+        latest = cls(path) if os.path.isfile(path / LATEST / MANIFEST) else best
+        return (
+            best
+            if best.manifest["is_validated"] and not latest.manifest["outgrew_best"]
+            else latest
+        )
+
     @staticmethod
     def _find(path: Path) -> Path:
         if not os.path.exists(path):
@@ -170,7 +194,8 @@ class Checkpoint:
             )
         if manifest.get("sha256") != _checksum(manifest):
             raise self.damaged(f"{MANIFEST} does not match its checksum")
-        self.manifest: dict[str, Any] = manifest
+        with self.interpreting():
+            self.manifest: dict[str, Any] = migrations.upgraded_manifest(manifest)
 
     @contextlib.contextmanager
     def interpreting(self) -> Iterator[None]:
@@ -195,9 +220,20 @@ class Checkpoint:
     def source(self) -> SpecSource:
         with self.interpreting():
             values = yaml_text.parse(self.manifest["spec"], str(self.folder), False)[0].value
+            if keys := self.manifest["places"]:
+                values = places.located(values, keys, self.record())
             source = SpecSource(values, str(self.folder), self.folder.absolute())
         source.is_saved = True
         return source
+
+    def record(self) -> dict[str, Any]:
+        """The spec.yaml of the run that it lies in. Empty, if there is none that can be read."""
+        run = self.folder.resolve().parent
+        run = run.parent if run.name == KEPT else run
+        with contextlib.suppress(InputError, IndexError, TypeError, ValueError):
+            if (run / METRICS).exists():
+                return dict(yaml_text.parse(yaml_text.read_text(run / SPEC), SPEC, False)[0].value)
+        return {}
 
     def planned_steps(self) -> int:
         with self.interpreting():
@@ -205,6 +241,10 @@ class Checkpoint:
 
     def weights(self) -> dict[str, Array]:
         return dict(self._weights)
+
+    def weights_for(self, own: Mapping[str, Array]) -> dict[str, Array]:
+        """To load into the agents that have `own`."""
+        return migrations.upgraded_weights(self._weights, self.manifest, own)
 
     @functools.cached_property
     def _weights(self) -> dict[str, Array]:
@@ -224,12 +264,17 @@ class Checkpoint:
             entries = (self.manifest["weights"], self.manifest["state"], *self.manifest["segments"])
             return [self._verified(entry) for entry in entries if entry]
 
+    def copy_to(self, folder: Path, **facts: object) -> None:
+        """Of one that holds no rows."""
+        state = self.training_state() if self.manifest["state"] else None
+        CheckpointWriter(folder).save(
+            self.source().values, self.manifest | facts, self.weights(), state
+        )
+
     def training_state(self) -> State:
         with self.interpreting(), Archive(self._verified(self.manifest["state"])) as archive:
-            state: State = archive.state("state")
-            spent = state.pop("rollout_spent", [False])  # as 0.1.0 kept the schedules' state
-            state.setdefault("schedules", [{"is_spent": is_spent} for is_spent in spent])
-            return state
+            state = archive.state("state")
+            return migrations.upgraded_state(state, self.manifest, self.source().values)
 
     def restore_buffer(self, state: State, index: int, buffer: Buffer) -> None:
         """`buffer` is new, with its schema reserved. `index` is its seat."""
@@ -238,21 +283,9 @@ class Checkpoint:
             loading.restore(buffer, state["buffers"][index], list(map(self._verified, entries)))
 
 
-def _with_paths_of(saved: Any, now: Any) -> Any:
-    if isinstance(saved, dict) and isinstance(now, dict):
-        return {key: _with_paths_of(part, now.get(key)) for key, part in saved.items()}
-    if isinstance(saved, list) and isinstance(now, list) and len(saved) == len(now):
-        return list(map(_with_paths_of, saved, now))
-    return now if all(isinstance(x, str) and os.path.isabs(x) for x in (saved, now)) else saved
-
-
 def relocate(run: Path, values: Mapping[str, Any]) -> None:
     """Point a run to where its code and data now lie, as a copy of its spec has them."""
-    for folder in (run / LATEST, *filter(Path.exists, [run / BEST / MANIFEST])):
-        checkpoint = Checkpoint(folder)
-        saved = checkpoint.source().values
-        if (moved := _with_paths_of(saved, values)) != saved:
-            text = yaml_text.dump(moved)
-            _write_manifest(checkpoint.folder, checkpoint.manifest | {"spec": text})
-            with replacing(run / SPEC) as file:
-                file.write(text.encode())
+    checkpoint = Checkpoint(run)
+    moved = places.located(checkpoint.source().values, checkpoint.manifest["places"], dict(values))
+    with replacing(run / SPEC) as file:
+        file.write(yaml_text.dump(moved).encode())

@@ -20,6 +20,8 @@ from ..spec import yaml_text
 
 SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
 LATEST, BEST, KEPT = "checkpoint", "best", "kept-checkpoints"
+PEAK = ".peak"
+"""Until a run ends: the weights with which training paid most, if they were not validated."""
 BUFFER_AT_FAILURE = "buffer-at-failure.npz"
 MANIFEST = "manifest.json"
 CHECKPOINT_FILE = r"(weights|state|rows)-[0-9a-f]{16}\.(safetensors|npz)"
@@ -51,6 +53,7 @@ _is_buffer = outputs.starting(rb"PK.{28}rlbuf/rows")
 _CONTENTS: dict[str, tuple[str, outputs.Recogniser]] = {
     LATEST: ("a checkpoint", _is_checkpoint),
     BEST: ("a checkpoint", _is_checkpoint),
+    PEAK: ("a checkpoint", _is_checkpoint),
     KEPT: ("a folder of checkpoints", _is_kept),
     BUFFER: ("a buffer", _is_buffer),
     BUFFER_AT_FAILURE: ("a buffer", _is_buffer),

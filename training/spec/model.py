@@ -35,15 +35,7 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def dump(settings: BaseModel, mode: str = "python") -> Mapped:
-    fields, earlier = type(settings).model_fields, getattr(settings, "earlier", {})
-    absent = {
-        name
-        for name in getattr(settings, "optional", ())
-        if name not in settings.model_fields_set
-        or name not in fields
-        or getattr(settings, name) == earlier.get(name, fields[name].default)
-    }
-    return settings.model_dump(mode=mode, by_alias=isinstance(settings, Section), exclude=absent)
+    return settings.model_dump(mode=mode, by_alias=isinstance(settings, Section))
 
 
 @dataclass(frozen=True)
@@ -165,7 +157,7 @@ class Spec:
             "agent": self.agent.to_dict(),
             "buffer": dump(self.buffer) | {"sampler": self.sampler.to_dict(), "view": view},
             "train": dump(self.train) | schedule,
-            "eval": dump(self.eval) | ({"env": dump(self.eval.env)} if self.eval.env else {}),
+            "eval": dump(self.eval),
             "log": dump(self.log),
             "cluster": self.cluster and self.cluster.model_dump(),
         }

@@ -12,15 +12,11 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
     paths: ClassVar[tuple[str, ...]] = ()
     """The settings that name files. They are made absolute, and may move before a run resumes."""
-    optional: ClassVar[tuple[str, ...]] = ()
-    """Those that a saved spec leaves out at their defaults, so that older specs stay its equals."""
     trained: ClassVar[tuple[str, ...]] = ()
     """Those that shape the networks, and so cannot change when a checkpoint is used."""
 
 
 class EnvSpec(Section):
-    optional = ("action_mask", "entry_point", "reset_options")
-
     id: str = Field("", description="A registered gymnasium env. `env: ID` is short for this.")
     entry_point: str = Field(
         "", description="In place of id: `module:name` or `file.py:name` of an Env or a VectorEnv."
@@ -61,8 +57,6 @@ class FileSettings(Section):
 
 
 class StepsFile(FileSettings):
-    optional: ClassVar[tuple[str, ...]] = ("separator", "header", "decimal")
-
     separator: str | None = Field(
         None, pattern='^[^"\r\n]+$', description="What separates a table's cells, if not detected."
     )
@@ -86,8 +80,6 @@ class DemonstrationsSpec(StepsFile):
 
 
 class BufferSpec(Section):
-    optional = ("demonstrations", "propensities")
-
     capacity: int = Field(1_000_000, ge=1, description="Rows kept; the oldest go first.")
     n_step: int = Field(1, ge=1, le=100_000, description="Steps summed before bootstrapping.")
     sampler: Mapped = Field({"kind": "uniform"}, description="How rows are chosen.")
@@ -104,10 +96,6 @@ class BufferSpec(Section):
 
 
 class TrainSpec(Section):
-    optional = (
-        "schedule", "stop_at", "patience", "keep", "restore_best", "init_cloning",
-        "init_cloning_steps",
-    )  # fmt: skip
     paths = ("init_from",)
 
     steps: int = Field(100_000, ge=1, lt=2**53, description="Env steps, summed over all envs.")
@@ -130,7 +118,7 @@ class TrainSpec(Section):
         None, ge=1, le=1000, description="Keep this many of the best checkpoints, and not just one."
     )
     restore_best: bool = Field(
-        False, description="End with the weights that scored best on validation, and not the last."
+        False, description="As the run ends, put its best weights in place of its last, too."
     )
     schedule: Mapped | None = Field(None, description="When to learn, if not as the agent does.")
     init_from: str | None = Field(None, description="A checkpoint whose weights start this run.")
@@ -156,8 +144,6 @@ class TrainSpec(Section):
 
 
 class EvalEnvSpec(Section):
-    optional = ("reset_options",)
-
     kwargs: Mapped = Field({}, description="Arguments that replace those in env.kwargs.")
     wrappers: list[Mapped] | None = Field(
         None, description="All of its wrappers. Null is env.wrappers, less known aids to training."
@@ -166,8 +152,6 @@ class EvalEnvSpec(Section):
 
 
 class EvalSpec(Section):
-    optional = ("env", "share", "goal", "stochastic")
-
     episodes: int = Field(20, ge=0, le=10**7, description="Episodes in an evaluation; 0 for none.")
     every: int = Field(0, ge=0, description="Steps between evaluations; 0 only at the end.")
     share: float | None = Field(
@@ -181,6 +165,11 @@ class EvalSpec(Section):
         description="What makes a checkpoint the best: a figure of the score, or a logged one.",
     )
     goal: Literal["max", "min"] = Field("max", description="Which way eval.metric is better.")
+    margin: float = Field(
+        2.0,
+        ge=0,
+        description="A later policy is best unless it trails the highest by more standard errors.",
+    )
     stochastic: bool = Field(False, description="Sample actions, where the policy is stochastic.")
     max_steps: int | None = Field(
         None,

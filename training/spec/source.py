@@ -77,7 +77,7 @@ class SpecSource:
         self.env_fn: Callable[[], Any] | None = None
         """From Python: makes an env, in the place of `env.id`."""
         self.is_saved = False
-        """Whether it is a checkpoint's, which spells out every setting of its day."""
+        """Whether it is a checkpoint's, in which every setting is settled."""
         self._origins = {key: f"{source}:{line}" for key, line in (lines or {}).items()}
         if not isinstance(values, dict):
             raise InputError(
@@ -208,11 +208,14 @@ _in_use: ContextVar[SpecSource | None] = ContextVar("spec_source", default=None)
 
 
 def note_on(key: Key, text: str) -> None:
-    """A note about a setting."""
+    """A note about a setting. Those of a saved spec were given as its run began."""
     from rlbuf.buffers.data.notes import note  # which imports numba
 
     source = _in_use.get()
-    note(text if source is None else f"{source.origin(key)}: {text}")
+    if source is None:
+        note(text)
+    elif not source.is_saved or source.is_from_command_line(key):
+        note(f"{source.origin(key)}: {text}")
 
 
 def read_changes(assignments: Sequence[str]) -> list[Change]:

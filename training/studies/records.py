@@ -57,10 +57,10 @@ class Record:
         except InputError as error:
             record.problem = str(error) if (folder / METRICS).exists() else "it has not started."
         else:
-            step, result = checkpoint.manifest["step"], checkpoint.manifest["eval"]
+            step, result = checkpoint.manifest["step"], checkpoint.manifest["score"]
             record.data = checkpoint.manifest.get("data", {}).get("fingerprint", "")[:8]
             metric = values["eval"]["metric"]
-            is_over = step >= length_of(values) or checkpoint.manifest.get("stopped_early", False)
+            is_over = step >= length_of(values) or checkpoint.manifest["stopped_early"]
             record.is_finished = is_over and result is not None
             score = (result or {}).get(metric)
             if not record.is_finished:

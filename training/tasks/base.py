@@ -43,6 +43,7 @@ _RUNS_OWN = (
     "weights",
     "state",
     "segments",
+    "places",
     "observation_space",
     "action_space",
 )
@@ -88,7 +89,7 @@ class Problem:
                 space_from_json(manifest[f"{n}_space"]) for n in ("observation", "action")
             )
         facts = {name: part for name, part in manifest.items() if name not in _RUNS_OWN}
-        return cls(seen, taken, manifest.get("seats", 1), tables, facts)
+        return cls(seen, taken, manifest["seats"], tables, facts)
 
 
 class Task(SpecPart):
@@ -169,7 +170,10 @@ class Task(SpecPart):
         raise NotImplementedError(f"{type(self).__name__} must define rows()")
 
     def score(self, policy: Policy, purpose: Purpose) -> Score:
-        """On the validation or the test cases. It must hold the first of `metrics`, or be empty."""
+        """On the validation or the test cases. It must hold the first of `metrics`, or be empty.
+
+        A validation's `by_case`, `{metric: [each case's value]}`, shows how noisy its means are.
+        """
         return {}
 
     @property

@@ -264,8 +264,8 @@ class EnvTask(Task):
         }
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
-        self._streams = state.get("streams", self.group.count)
-        self.stride = state.get("stride", self.stride)  # for an evaluation that is still due
+        self._streams = state["streams"]
+        self.stride = state["stride"]  # for an evaluation that is still due
         with blaming("env", EnvError):
             if "collector" in state:
                 return self._cut_lost(self.collector.restore(state["collector"]))

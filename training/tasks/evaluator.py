@@ -76,7 +76,9 @@ class Evaluator:
                 episodes += play(group, policy, some, spec.frames, limit, on_steps=self.on_steps)
             score = summarize(episodes, spec.log.info) | _seat_returns(episodes, group.seats)
             score |= group.report()
-        return score | self._baselines if purpose is Purpose.TEST else score
+        if purpose is Purpose.TEST:
+            return score | self._baselines
+        return score | {"by_case": _by_episode(episodes, spec.log.info)}
 
     @functools.cached_property
     def _baselines(self) -> Score:
@@ -95,6 +97,18 @@ class Evaluator:
             kept = {key: summary[key] for key in ("mean_return", "std_return", "mean_length")}
             scores[name] = kept | group.report()
         return {"baselines": scores} | env.facts()
+
+
+def _by_episode(episodes: Sequence[Episode], info_keys: Sequence[str]) -> dict[str, list[float]]:
+    """The means of a summary, for each episode by itself."""
+    summaries = [summarize([episode], info_keys) for episode in episodes]
+    cases = {
+        n: [own.get(n, 0.0) for own in summaries]
+        for n in ("mean_return", "mean_length", "success_rate")
+    }
+    for key in info_keys:
+        cases[f"info/{key}"] = [s["info"][key] for s in summaries if key in s.get("info", ())]
+    return cases
 
 
 def _seat_returns(episodes: Sequence[Episode], seats: int) -> Score:

@@ -3,7 +3,6 @@
 import contextlib
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -25,7 +24,7 @@ from ..datasets.spaces import (
     spaces_of,
     table_actions,
 )
-from ..errors import InputError, bad_setting, blaming
+from ..errors import bad_setting, blaming
 from ..reading.model import simplified
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Spec, choose
@@ -46,8 +45,6 @@ def _meaning(table: Mapped) -> list[object]:
 
 
 class TransitionsSettings(StepsFile):
-    optional: ClassVar[tuple[str, ...]] = (*StepsFile.optional, "held_out")
-
     held_out: float | None = Field(
         None,
         ge=0,
@@ -121,10 +118,7 @@ class Transitions(Task):
         spec = self.spec
         is_scaled = "normalize" in spec.env.model_fields_set or spec.agent.get("standardize")
         if "table" in data.notes and not is_scaled:
-            with contextlib.suppress(InputError):  # which is reported when the weights are read
-                start = spec.train.init_from
-                source = Checkpoint(Path(start)).source() if start else None
-                spec.env.normalize = source is None or source.get("env", "normalize") or False
+            spec.env.normalize = True
         if isinstance(settings := spec.agent.settings, IQL.Settings) and not spec.agent.get(
             "reward_scale"
         ):

@@ -1,0 +1,120 @@
+"""Upgrading what an earlier release saved, as it is read. No other code knows of older formats.
+
+Format 1 left out the settings that it did not use, so its defaults are spelled out here: a run goes
+on as it began, whatever the defaults have become. The files themselves are never rewritten.
+"""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from rlbuf.buffers.data import Array, State
+from rlbuf.buffers.data.notes import note
+
+from ..spec import yaml_text
+from ..spec.sections import Mapped
+from .places import keys_of_places
+
+FORMAT_VERSION = 2
+
+_SECTIONS: dict[str, Mapped] = {
+    "env": {"entry_point": "", "reset_options": {}, "normalize": False, "action_mask": False},
+    "agent": {
+        "lr_schedule": "linear", "channels": "short_last", "layer_norm": False, "weight_decay": 0.0,
+    },
+    "buffer": {"demonstrations": None, "propensities": False},
+    "train": {"stop_at": None, "patience": None, "keep": None, "restore_best": False},
+    "eval": {"share": None, "goal": "max", "stochastic": False, "env": None, "margin": 0.0},
+}  # fmt: skip
+# A user's subclass has a kind of its own, so each family is known by some of its settings.
+_AGENTS: dict[tuple[str, ...], Mapped] = {
+    ("target_every", "double", "dueling", "epsilon_final"): {"memory": None, "quantiles": 1},
+    ("gae_lambda", "clip_final", "mixing_heads"): {"memory": None, "self_imitation": None},
+    ("critics", "tune_entropy", "target_entropy"): {"memory": None},
+}
+_WORKER: Mapped = {"standardize": False, "band_penalty": 0.0}
+_SAMPLERS: dict[str, Mapped] = {"lap": {"reset_every": 0}}
+_LOG: Mapped = {"repeats": False, "min_context": None, "blend": 0.0}
+
+
+def _fill(section: Mapped, defaults: Mapped) -> None:
+    for name, value in defaults.items():
+        section.setdefault(name, copy.deepcopy(value))
+
+
+def upgraded_spec(saved: Mapped) -> Mapped:
+    """A resolved spec of format 1, with the defaults of its day."""
+    values = copy.deepcopy(saved)
+    for name, defaults in _SECTIONS.items():
+        _fill(values.setdefault(name, {}), defaults)
+    agent, sampler = values["agent"], values["buffer"]["sampler"]
+    for marks, defaults in _AGENTS.items():
+        if agent.keys() >= set(marks):
+            _fill(agent, defaults)
+    if agent.keys() >= {"actor_lr", "noise_decay", "noise_floor"} and "noise_kind" not in agent:
+        _fill(agent, _WORKER)
+    _fill(sampler, _SAMPLERS.get(sampler["kind"], {}))
+    if values.get("data", {}).keys() >= {"split", "frame_size", "embedding_size"}:
+        _fill(values["data"], _LOG)
+    return values
+
+
+def upgraded_manifest(saved: Mapped) -> Mapped:
+    """It keeps the `format` that it was written in."""
+    if saved["format"] == FORMAT_VERSION:
+        return saved
+    values = upgraded_spec(yaml_text.parse(saved["spec"], "the spec", False)[0].value)
+    scoring, seats = values["eval"], saved.get("seats", 1)
+    absent = {
+        "seats": 1,
+        "stopped_early": False,
+        "why_torch": None,
+        "in_torch": None,
+        "reward_scales": [math.nan] * seats,
+        "score": saved.get("eval"),
+        "is_validated": bool(scoring.get("every") or scoring["share"]),
+        "outgrew_best": not (scoring.get("every") or saved.get("eval")),  # it may be far older
+        "places": keys_of_places(values),
+    }
+    return absent | saved | {"spec": yaml_text.dump(values)}
+
+
+def upgraded_state(state: State, manifest: Mapped, values: Mapped) -> State:
+    """A checkpoint's training state. `values` are its spec's."""
+    if manifest["format"] == FORMAT_VERSION:
+        return state
+    _add_gradient_norms(state["agent"])
+    if "position" not in state:  # as of a Worker, or of `best`
+        return state
+    spent = state.pop("rollout_spent", [False])
+    state.setdefault("schedules", [{"is_spent": is_spent} for is_spent in spent])
+    if "data" not in values:
+        _fill(state, dict.fromkeys(("streams", "stride"), values["env"]["num_envs"]))
+    rank, latest = state["position"].pop("best_score"), state["position"]["evaluation"]
+    if rank and "selection" not in state and latest and values["eval"]["metric"] not in latest:
+        rank[0] = -1e308  # it had the usual figure in the place of the one that was missing
+    state["position"]["score"] = None
+    cases = [[figure] for figure in rank or ()]
+    state["selection"] = state.get("selection", {}) | {"highest": cases, "best": cases}
+    return state
+
+
+def _add_gradient_norms(node: Any) -> None:
+    if isinstance(node, dict) and node.keys() == {"steps", "moments"}:
+        node["grad_norm"] = math.nan
+    elif isinstance(node, dict | list):
+        for part in node.values() if isinstance(node, dict) else node:
+            _add_gradient_norms(part)
+
+
+def upgraded_weights(
+    saved: Mapping[str, Array], manifest: Mapped, own: Mapping[str, Array]
+) -> dict[str, Array]:
+    """0.1.0 saved no network that an agent kept in a list or a dict. `own` are the new agent's."""
+    held = {name.partition(".")[0] for name in saved}
+    lacking = {name.partition(".")[0] for name in own} - held - {"normalizer"}
+    if manifest["rlbuf"] != "0.1.0" or not lacking or not saved.keys() <= own.keys():
+        return dict(saved)
+    note(f"The checkpoint has no weights for {', '.join(sorted(lacking))}, which stay untrained.")
+    return {name: w for name, w in own.items() if name.partition(".")[0] in lacking} | dict(saved)
