@@ -14,6 +14,7 @@ from . import checks
 from .base import BaseBuffer
 from .data import Array, Batch, Steps, map_leaves
 from .files import loading, saving
+from .files.archive import withheld_by
 from .samplers import Sampler
 from .storage import kernels
 from .storage.store import Store
@@ -140,16 +141,19 @@ class Buffer(BaseBuffer):
 
         A `sampler` of the saved kind keeps the priorities; any other starts afresh.
         """
-        return loading.load(Buffer, Path(path), sampler, view, storage, directory)
+        buffer = loading.load(Buffer, Path(path), sampler, view, storage, directory)
+        buffer._withheld = withheld_by(Path(path))
+        return buffer
 
     def __reduce__(self) -> tuple[object, ...]:
         """Copying and pickling go through a file, as the arrays are views of each other."""
         with tempfile.TemporaryDirectory() as folder:
             self.save(path := Path(folder, "buffer.npz"))
-            return _from_bytes, (path.read_bytes(), self.view, self._directory)
+            return _from_bytes, (path.read_bytes(), self.view, self._directory, self._withheld)
 
 
-def _from_bytes(data: bytes, view: View, directory: Path | None) -> Buffer:
+def _from_bytes(data: bytes, view: View, directory: Path | None, withheld: int) -> Buffer:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "buffer.npz")).write_bytes(data)
+        path.chmod(0o666 & ~withheld)
         return Buffer.load(path, view=view, directory=directory)

@@ -12,6 +12,7 @@ from rlbuf.training.resolve import resolve
 from rlbuf.training.spec.source import SpecSource
 from rlbuf.training.tasks.base import task_of
 
+from .loading import withheld_from
 from .logs.histories import Part
 from .task import LogTask
 
@@ -43,6 +44,7 @@ def log_buffers(
         task.open(None)
         for part in Part:
             buffer = buffers[part.name.lower()] = task.buffer_of(part, Path(tempfile.gettempdir()))
+            buffer._withheld = withheld_from(task.settings)
             buffer.notes = {
                 "item_ids": task.items.ids.tolist(),
                 "findings": task.histories.findings,

@@ -4,8 +4,8 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
-import inspect
 import json
+import operator
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,8 +16,9 @@ import numpy as np
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.progress import report
-from rlbuf.buffers.files.archive import Archive, writing
+from rlbuf.buffers.files.archive import Archive, withheld_by, writing
 from rlbuf.envs.errors import describe
+from rlbuf.training import privacy
 from rlbuf.training.datasets.loading import reading
 from rlbuf.training.datasets.steps_table import hint_for
 from rlbuf.training.digests import digest_of
@@ -71,18 +72,17 @@ def fingerprint(data: LogTaskSettings, seed: int) -> str:
     for name in ("path", "embeddings", "item_features"):
         if given.get(name) not in (None, synthetic.NAME):
             with blaming_data(name):
+                privacy.inherit(getattr(data, name))
                 given[name] = digest_of(getattr(data, name))
     whole = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()
     return f"{given['path']!s:.8}{whole}"  # its start is the log's alone, which reports go by
 
 
 def _cache_file(data: LogTaskSettings, key: str) -> Path | None:
-    if data.cache is False or data.path == synthetic.NAME:
+    """None with steps of the user's own, which may read any file."""
+    if data.cache is False or data.path == synthetic.NAME or data.prepare:
         return None
-    steps = [inspect.getsourcefile(parts("function")[name]) for name in data.prepare]
-    if not all(source and os.path.isfile(source) for source in steps):
-        return None  # nothing would tell us when such a step changes
-    text = json.dumps([PREPARATION_VERSION, key, *(digest_of(str(source)) for source in steps)])
+    text = json.dumps([PREPARATION_VERSION, key])
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rlbuf")
     folder = home if data.cache is True else Path(data.cache)
     return folder / f"log-{hashlib.sha256(text.encode()).hexdigest()[:24]}.npz"
@@ -116,6 +116,7 @@ def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
     key = fingerprint(data, seed)
     cached, histories = _cache_file(data, key), None
     if cached is not None:
+        privacy.restrict(cached)
         with contextlib.suppress(OSError, FormatError, TypeError), Archive(cached) as archive:
             histories = Histories(**archive.state("log"))
     if histories is None:
@@ -127,7 +128,7 @@ def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
         with blaming_data(), np.errstate(over="ignore"):
             histories = prepare(read(data, seed), _plan(data, seed), given, progress, features)
         if cached is not None:
-            _store(histories, cached)
+            _store(histories, cached, 0o077 if data.cache is True else withheld_from(data))
     if data.path == synthetic.NAME:
         note(f"This log is synthetic. For a real one, add {set_option('data.path=ratings.csv')}.")
     tell(histories.findings)
@@ -136,15 +137,21 @@ def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
     return histories, key
 
 
+def withheld_from(data: LogTaskSettings) -> int:
+    """The permission bits of those who cannot read all of its files."""
+    paths = filter(None, (data.path, data.embeddings, data.item_features))
+    return functools.reduce(operator.or_, (withheld_by(Path(path)) for path in paths))
+
+
 def tell(findings: list[Finding]) -> None:
     for finding in findings:
         note(finding["message"])
 
 
-def _store(histories: Histories, path: Path) -> None:
+def _store(histories: Histories, path: Path, withheld: int) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with writing(path) as writer:
+        with writing(path, withheld) as writer:
             writer.state("log", histories.state())
     except OSError as error:
         note(f"The prepared log is not cached: {path.parent}: {error.strerror}.")

@@ -10,6 +10,7 @@ import numpy as np
 
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.notes import note
+from rlbuf.training import privacy
 from rlbuf.training.errors import InputError
 from rlbuf.training.reading.findings import Findings, listed
 from rlbuf.training.reading.model import TableError, simplified
@@ -29,6 +30,7 @@ class _ItemTable(LogFormat):
 
 
 def _lines(path: Path) -> list[str]:
+    privacy.inherit(path)
     try:
         text = decode(path.read_bytes(), path)
     except OSError as error:

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from rlbuf.training import privacy
 from rlbuf.training.errors import InputError, RunError
 from rlbuf.training.startup import spare_the_collector
 
@@ -43,6 +44,10 @@ ClusterAddress = Annotated[
     str | None,
     typer.Option("--cluster", metavar="ADDRESS", help="Use this Dask scheduler's workers."),
 ]
+TrustNetwork = Annotated[
+    bool,
+    typer.Option("--trust-network", help="Allow a cluster on other machines that has no TLS."),
+]
 Send = Annotated[
     list[Path] | None,
     typer.Option("--send", metavar="PATH", help="A further file or folder that the env needs."),
@@ -56,11 +61,12 @@ StudyFolder = Annotated[
 
 
 @contextlib.contextmanager
-def _reporting() -> Iterator[None]:
-    """RLBUF_DEBUG=1 shows the traceback behind a message."""
+def _reporting(out: Path | None = None) -> Iterator[None]:
+    """Around a command that writes at `out`. RLBUF_DEBUG=1 shows the traceback behind a message."""
     try:
         try:
-            yield
+            with privacy.guarding(out):
+                yield
         finally:
             sys.stdout.flush()
         return
@@ -125,17 +131,19 @@ def train(
         str | None, typer.Option(metavar="N", help="Pause at the first step from N on.")
     ] = None,
     cluster: ClusterAddress = None,
+    trust_network: TrustNetwork = False,
     send: Send = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Train an agent as a spec describes."""
-    with _reporting():
+    with _reporting(resume or out):
         from .commands.train import train
 
         status = train(
             spec, name, assignments or [], seed, out, overwrite, resume,
             _count("--stop-after", stop_after), trust, as_json, cluster, send or [],
+            trust_network,
         )  # fmt: skip
         raise typer.Exit(status)
 
@@ -166,7 +174,7 @@ def evaluate(
 ) -> None:
     """Score a checkpoint's policy."""
 
-    with _reporting():
+    with _reporting(record or video):
         from .commands.evaluate import evaluate
 
         count = _count("--episodes", episodes)
@@ -208,7 +216,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Describe and audit a buffer; or describe a run, a checkpoint or a log."""
-    with _reporting():
+    with _reporting(plot):
         from .commands.inspect import Options, inspect
 
         chosen = Options(tuple(names or ()), bounds, episode, plot)
@@ -244,7 +252,7 @@ def act(
     as_json: Json = False,
 ) -> None:
     """Add the policy's action to each row of a table."""
-    with _reporting():
+    with _reporting(out):
         from .commands.act import act
 
         act(checkpoint, table, out, assignments or [], trust, as_json)
@@ -266,16 +274,17 @@ def compare(
     assignments: Assignments = None,
     jobs: Jobs = None,
     cluster: ClusterAddress = None,
+    trust_network: TrustNetwork = False,
     send: Send = None,
     out: StudyFolder = None,
     as_json: Json = False,
 ) -> None:
     """Run variants over several seeds, and say which differences are real."""
 
-    with _reporting():
+    with _reporting(out):
         from .commands.compare import Where, compare
 
-        where = Where(out, _count("--jobs", jobs), cluster, send or [])
+        where = Where(out, _count("--jobs", jobs), cluster, send or [], trust_network)
         runs = _count("--seeds", seeds) or 1
         raise typer.Exit(
             compare(specs, names or [], vary or [], assignments or [], runs, where, as_json)
@@ -291,7 +300,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Report as `compare` does, on runs that exist already."""
-    with _reporting():
+    with _reporting(out):
         from .commands.compare import report
 
         raise typer.Exit(report(runs, out, as_json))
@@ -310,13 +319,14 @@ def sweep(
     assignments: Assignments = None,
     jobs: Jobs = None,
     cluster: ClusterAddress = None,
+    trust_network: TrustNetwork = False,
     send: Send = None,
     out: StudyFolder = None,
     as_json: Json = False,
 ) -> None:
     """Tune the settings in the spec's sweep.ranges, and confirm the winner on fresh seeds."""
 
-    with _reporting():
+    with _reporting(out):
         from rlbuf.training.spec.source import read_changes
 
         from .commands.compare import Where, sweep
@@ -325,7 +335,7 @@ def sweep(
         for key, text in {"trials": trials, "seeds": seeds}.items():
             if text is not None:
                 changes.append((("sweep", key), _count(f"--{key}", text), f"--{key}"))
-        where = Where(out, _count("--jobs", jobs), cluster, send or [])
+        where = Where(out, _count("--jobs", jobs), cluster, send or [], trust_network)
         raise typer.Exit(sweep(spec, name, changes, where, as_json))
 
 
@@ -346,7 +356,7 @@ def plot(
 ) -> None:
     """Draw returns by episode and by step, and losses."""
 
-    with _reporting():
+    with _reporting(out):
         from rlbuf.training import plots
 
         from .terminal.output import console, plain, print_json
@@ -382,7 +392,7 @@ def export(
 ) -> None:
     """Write a policy as ONNX, a recommender as a bundle, or a buffer as a Minari dataset."""
 
-    with _reporting():
+    with _reporting(out):
         from .commands.export import export
 
         raise typer.Exit(
@@ -420,7 +430,7 @@ def recommend(
 ) -> None:
     """Recommend items for a user, a history, or everyone."""
 
-    with _reporting():
+    with _reporting(out):
         from .commands.recommend import Request, recommend
 
         request = Request(
@@ -450,7 +460,7 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Play a recommender in the slate simulator, for its true return or for a log."""
-    with _reporting():
+    with _reporting(out):
         from .commands.simulate import simulate
 
         count = _count("--sessions", sessions) or 1

@@ -10,6 +10,7 @@ import numpy as np
 
 from rlbuf.envs.factory import Env
 
+from . import privacy
 from .acting import Policy as Policy
 from .callbacks import Callback
 from .errors import InputError, called_from_python
@@ -46,18 +47,22 @@ def train(
                 f"the callback {callback!r} has no on_log, on_eval, on_validation or on_checkpoint "
                 "method."
             )
-    if not isinstance(spec, Mapping) and os.path.isdir(spec):
-        if out is not None or name is not None or overwrite:
-            raise InputError(f"{spec} is resumed in its place: leave out name, out and overwrite.")
-        result = session.resume(Path(spec), changes, trust, options, env_fn)
-    else:
-        if isinstance(spec, Mapping):
-            source = SpecSource(_plain(spec), "the spec", Path.cwd())
+    run = Path(spec) if not isinstance(spec, Mapping) and os.path.isdir(spec) else None
+    with privacy.guarding(run or out):
+        if run is not None:
+            if out is not None or name is not None or overwrite:
+                raise InputError(
+                    f"{spec} is resumed in its place: leave out name, out and overwrite."
+                )
+            result = session.resume(run, changes, trust, options, env_fn)
         else:
-            source = SpecSource.open(spec, name)
-        source.override(changes)
-        source.env_fn = env_fn
-        result = session.start(source, None if out is None else Path(out), overwrite, options)
+            if isinstance(spec, Mapping):
+                source = SpecSource(_plain(spec), "the spec", Path.cwd())
+            else:
+                source = SpecSource.open(spec, name)
+            source.override(changes)
+            source.env_fn = env_fn
+            result = session.start(source, None if out is None else Path(out), overwrite, options)
     if result.signal is not None:  # the run is saved: now let the signal do what it would have
         signal.raise_signal(result.signal)
     return result.to_json()
@@ -91,10 +96,11 @@ def evaluate(
     record: PathLike | None = None,
 ) -> Score:
     """Returns what `rlbuf eval --json` prints."""
-    return scoring.score(
-        Path(checkpoint), changes, episodes, seed, trust, env_fn,
-        stochastic=stochastic, record=None if record is None else Path(record),
-    )  # fmt: skip
+    with privacy.guarding(record):
+        return scoring.score(
+            Path(checkpoint), changes, episodes, seed, trust, env_fn,
+            stochastic=stochastic, record=None if record is None else Path(record),
+        )  # fmt: skip
 
 
 @called_from_python()

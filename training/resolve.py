@@ -13,9 +13,11 @@ from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolve_id
 from rlbuf.envs.training_aids import is_training_aid
 
+from . import privacy
 from .datasets.opening import is_table_of_steps
 from .errors import InputError, Key, bad_setting, blaming, set_option
 from .idle import has_quantiles, note_idle_settings
+from .named_files import named_files
 from .registry import parts
 from .spec.model import Choice, Spec, SpecPart, choose
 from .spec.sections import Document, EnvSpec, Mapped, Section
@@ -85,6 +87,8 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
         note_idle_settings(spec)
     subject = re.sub(r"-v\d+$", "", spec.subject.rpartition("/")[2].partition(".")[0])
     spec.name = spec.name or f"{subject.lower()}-{spec.agent.kind}"
+    for file in named_files(spec.to_dict()):
+        privacy.inherit(file)
     return spec
 
 

@@ -18,8 +18,9 @@ from rlbuf.agents.team import seat_weights
 from rlbuf.buffers import Buffer, Field, Sampler, Schema, Steps, checks
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.schema import as_array
+from rlbuf.buffers.files.archive import withheld_by
 
-from . import outputs
+from . import outputs, privacy
 from .errors import InputError, RunError, called_from_python, did_you_mean
 from .saved.checkpoints import Checkpoint, CheckpointWriter
 from .saved.directory import BUFFER, MANIFEST
@@ -83,7 +84,7 @@ class Worker:
         self._build(tasks, demands, chosen)
 
     def _build(self, tasks: Space, demands: Space, sampler: Sampler | Mapping[str, object]) -> None:
-        spec = self._spec
+        spec, self._withheld = self._spec, 0
         source = SpecSource(spec, "Worker", Path())
         given = {name: value for name, value in source.values["agent"].items() if name != "kind"}
         with source.locating():
@@ -191,9 +192,11 @@ class Worker:
             "observation_space": space_to_json(agent.observations.space),
             "action_space": space_to_json(agent.actions.space),
         }
-        CheckpointWriter(folder).save(
-            self._spec, facts, agent.weights(), {"agent": agent.state()}, [self.buffer]
-        )
+        with privacy.guarding(folder):
+            privacy.withhold(self._withheld)
+            CheckpointWriter(folder).save(
+                self._spec, facts, agent.weights(), {"agent": agent.state()}, [self.buffer]
+            )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], seat: int | None = None) -> Worker:
@@ -236,6 +239,8 @@ class Worker:
         worker = cls.__new__(cls)
         worker._spec = spec
         worker._build(tasks, demands, spec["buffer"]["sampler"])
+        for file in checkpoint.folder.iterdir():
+            worker._withheld |= withheld_by(file)
         with checkpoint.interpreting():
             worker.agent.load_weights(seat_weights(weights, index) if seats > 1 else weights)
             if manifest["state"] is not None:

@@ -7,6 +7,7 @@ import math
 import os
 import secrets
 import struct
+import time
 import tokenize
 import warnings
 import zipfile
@@ -26,6 +27,7 @@ CHUNK_BYTES = 1 << 23
 MAX_MEMBERS = 10_000
 MAX_JSON_BYTES = 1 << 26
 MAX_INFLATION = 1100  # deflate cannot shrink data by more than about 1,032 times
+_READER_SECONDS = (0.01, 0.05, 0.2, 0.5, 1, 2, 4)
 
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError,
@@ -37,16 +39,43 @@ class FormatError(ValueError):
     """A file is not what it should be, is damaged, or comes from a newer rlbuf."""
 
 
+def withheld_by(path: Path) -> int:
+    """The permission bits of those who cannot read this file, if it is there."""
+    mode = path.stat().st_mode if os.path.exists(path) else 0o777
+    return (0 if mode & 0o040 else 0o070) | (0 if mode & 0o004 else 0o007)
+
+
+def move_onto(source: Path, target: Path) -> None:
+    """Takes the place of a file or an empty folder, and is no more readable than that was.
+
+    Windows renames nothing onto a folder or an open file, so this waits for a file's readers.
+    """
+    if withheld := withheld_by(target):
+        with contextlib.suppress(OSError):  # not every disk has modes
+            source.chmod(source.stat().st_mode & 0o7777 & ~withheld)
+    if source.is_dir() and target.is_dir():
+        target.rmdir()
+    for pause in _READER_SECONDS:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause)
+    os.replace(source, target)
+
+
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file that takes the place of `path` in one step, once it is whole and on disk."""
+def replacing(path: Path, withheld: int = 0) -> Iterator[IO[bytes]]:
+    """Write a file that takes the place of `path` in one step, once it is whole and on disk.
+
+    It lacks the `withheld` permission bits, and is no more readable than the file it replaces.
+    """
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    mode = 0o666 & ~(withheld | withheld_by(path))
     try:
-        with open(partial, "wb") as file:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, path)
+        move_onto(partial, path)
     except OSError as error:
         if error.errno is None:
             raise
@@ -97,8 +126,8 @@ class Writer:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[Writer]:
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+def writing(path: Path, withheld: int = 0) -> Iterator[Writer]:
+    with replacing(path, withheld) as file, zipfile.ZipFile(file, "w") as archive:
         yield Writer(archive)
 
 

@@ -35,6 +35,7 @@ def train(
     as_json: bool,
     cluster: str | None,
     send: Sequence[Path],
+    trust_network: bool,
 ) -> int:
     if resume is not None:
         options = {"a SPEC": spec, "--name": name, "--seed": seed, "--out": out}
@@ -61,7 +62,7 @@ def train(
         if cluster is not None:
             from rlbuf.training.cluster.connection import Cluster
 
-            connection = stack.enter_context(contextlib.closing(Cluster(cluster)))
+            connection = stack.enter_context(contextlib.closing(Cluster(cluster, trust_network)))
 
         from rlbuf.training.run import session  # only now: bad input is refused without torch
         from rlbuf.training.run.outcome import command_for
@@ -80,6 +81,7 @@ def train(
             result = session.resume(resume, assignments, trust, how)
 
     words = ["--cluster", cluster, *(f"--send={path}" for path in send)] if cluster else []
+    words += ["--trust-network"] * trust_network
     command = command_for("train --resume", result.run_dir, result.imports_code)
     command = f"{command} {shlex.join(words)}".rstrip()
     if result.signal is not None:

@@ -281,6 +281,24 @@ def test_a_users_own_step_and_state_encoder_are_used():
     assert {int(item) % 2 for item in recommend("--user", 1, "--trust").json()["items"]} == {0}
 
 
+def test_what_a_users_step_gave_is_never_taken_from_the_cache():
+    step = """
+        import polars as pl
+        from rlbuf.training import register
+
+        @register("unbanned")
+        def unbanned(log):
+            return log.filter(pl.col("item").cast(int) > int(open("banned.txt").read()))
+    """
+    write("step.py", step)
+    rows = []
+    for banned in ("0", "50"):
+        write("banned.txt", banned)
+        train("env.import=step.py", "data.prepare=unbanned", out=banned).ok()
+        rows.append(metrics(banned)[0]["buffer/rows"])
+    assert rows[1] < rows[0]
+
+
 def test_held_out_batches_can_be_drawn_from_python():
     buffers = log_buffers("log.csv", frame_size=5, embedding_size=6)
     users = {name: set(buffer.steps().stream) for name, buffer in buffers.items()}

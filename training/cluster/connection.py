@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import importlib.metadata
+import ipaddress
 import json
 import logging
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..errors import InputError, RunError, sentence
@@ -25,35 +27,51 @@ def root_cause(error: BaseException) -> BaseException:
     return error if error.__cause__ is None else root_cause(error.__cause__)
 
 
-def _is_scheduler_file(path: str) -> bool:
-    with contextlib.suppress(OSError, ValueError, TypeError), open(path, "rb") as file:
-        return "address" in json.load(file)
-    return False
+def _address_in(scheduler_file: str) -> str:
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+        return str(json.loads(Path(scheduler_file).read_bytes())["address"])
+    return ""
+
+
+def _exposure(who: str, address: str) -> str | None:
+    """Why what goes to this address could be read on its way. No name is looked up."""
+    from distributed.comm.addressing import parse_address
+
+    scheme, place = parse_address(address)
+    host = place.rpartition(":")[0].strip("[]")
+    if scheme in ("tls", "wss", "inproc") or host.lower() == "localhost":
+        return None
+    with contextlib.suppress(ValueError):
+        if ipaddress.ip_address(host).is_loopback:
+            return None
+    return (
+        f"{who} {address} is not on the loopback address and has no TLS, so others on the network "
+        "could read your code and data, and run their own code here. Use tls://, or add "
+        "--trust-network if the network is private."
+    )
 
 
 class Cluster:
     """`address` is the scheduler's, or the path of its scheduler file."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, trust_network: bool = False) -> None:
         require("distributed", "cluster", "--cluster")
         import distributed
 
         for name in ("distributed", "distributed.client"):  # we word their failures
             logging.getLogger(name).setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", "Sending large graph")
-        self.address, self.version = address, importlib.metadata.version("rlbuf")
-        is_file = os.path.isfile(address)
-        if not (_is_scheduler_file(address) if is_file else address.rpartition(":")[2].isdigit()):
+        self.version, self._trust_network = importlib.metadata.version("rlbuf"), trust_network
+        self.address = _address_in(address) if os.path.isfile(address) else address
+        if not self.address.rpartition(":")[2].isdigit():
             raise InputError(
                 f"--cluster takes a scheduler's address, as in tcp://127.0.0.1:8786, or its "
                 f"scheduler file, and {address!r} is neither."
             )
+        self._refuse_exposed("the scheduler", [self.address])
         self.client: Dask = object.__new__(distributed.Client)
         try:
-            self.client.__init__(
-                **{"scheduler_file" if is_file else "address": address},
-                timeout=CONNECT_SECONDS, set_as_default=False,
-            )  # fmt: skip
+            self.client.__init__(self.address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
             self.client.status = "closed"  # or its finaliser waits for the scheduler once more
             cause = sentence(str(root_cause(error)) or "it does not answer")
@@ -66,6 +84,11 @@ class Cluster:
         except BaseException:
             self.close()
             raise
+
+    def _refuse_exposed(self, who: str, addresses: Iterable[str]) -> None:
+        for address in () if self._trust_network else addresses:
+            if problem := _exposure(who, address):
+                raise InputError(problem)
 
     def _check(self) -> None:
         deadline = time.monotonic() + WORKER_SECONDS
@@ -104,7 +127,9 @@ class Cluster:
     def workers(self) -> dict[str, int]:
         """Each worker's address, and its threads."""
         with self.watching():
-            return dict(self.client.nthreads())
+            workers = dict(self.client.nthreads())
+        self._refuse_exposed("the worker", workers)
+        return workers
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:

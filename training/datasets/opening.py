@@ -13,6 +13,7 @@ from rlbuf.buffers.data import State
 from rlbuf.buffers.files.archive import StandIn
 from rlbuf.buffers.files.roles import Names
 
+from .. import privacy
 from ..errors import InputError
 from ..saved.directory import BUFFER
 from ..spec.sections import Mapped, StepsFile
@@ -54,6 +55,8 @@ def as_npz(
     """
     path, names = file_in(Path(file.path)), dict(file.map)
     form = form_of(path)
+    for part in path.parent.rglob("*") if form == "minari" else [path]:
+        privacy.inherit(part)
     for key in ("separator", "header", "decimal"):
         if form != "table" and getattr(file, key) is not None:
             raise FormatError(

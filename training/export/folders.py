@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from rlbuf.buffers.files.archive import move_onto
+
 from .. import outputs
 from ..errors import InputError
 
@@ -17,7 +19,7 @@ def creating(path: Path) -> Iterator[Path]:
     try:
         partial.mkdir(parents=True)
         yield partial
-        partial.replace(path)
+        move_onto(partial, path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}.") from None
     finally:

@@ -13,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlbuf.buffers.data import Array, Nested
+from rlbuf.buffers.files.archive import move_onto
 from rlbuf.envs.collect.episodes import Policy, Purpose
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import play
@@ -100,7 +101,7 @@ def _film(path: Path, picture: Array, rate: float) -> Iterator[_Film]:
             with open(partial, "r+b") as file:
                 file.seek(-1, os.SEEK_END)
                 file.write(b"!\xfe%c%b\0;" % (len(MARK), MARK.encode()))
-        os.replace(partial, path)
+        move_onto(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+from .. import privacy
 from .findings import Findings
 from .json_lines import is_json, json_blocks
 from .layout import SAMPLE_LINES, Layout, find_layout
@@ -89,6 +90,7 @@ def _note_unused(format: TableFormat, findings: Findings, form: str) -> None:
 @contextlib.contextmanager
 def opened(path: Path, format: TableFormat, findings: Findings) -> Iterator[Source]:
     """Every TableError raised inside gains the file's name."""
+    privacy.inherit(path)
     try:
         with open(path, "rb") as file:
             if file.peek(4).startswith(b"PAR1"):

@@ -22,8 +22,9 @@ import safetensors.numpy
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.data import Array, State
 from rlbuf.buffers.files import loading, saving
-from rlbuf.buffers.files.archive import Archive, replacing, writing
+from rlbuf.buffers.files.archive import Archive, move_onto, replacing, writing
 
+from .. import privacy
 from ..digests import digest_of
 from ..errors import InputError
 from ..spec import yaml_text
@@ -113,14 +114,15 @@ class CheckpointWriter:
         for path in self.folder.iterdir():
             is_ours = _OUR_FILE.fullmatch(path.name) or path.name.endswith(".partial")
             if is_ours and path.name not in listed:
-                path.unlink()
+                with contextlib.suppress(PermissionError):  # open on Windows: the next save will
+                    path.unlink()
 
     def _add(self, stem: str, suffix: str, write: Callable[[Path], None]) -> dict[str, Any]:
         unnamed = self.folder / f"{stem}.partial"
         write(unnamed)
         digest = digest_of(unnamed)
         name = f"{stem}-{digest[:16]}.{suffix}"
-        unnamed.replace(self.folder / name)
+        move_onto(unnamed, self.folder / name)
         return {"file": name, "sha256": digest}
 
     def _add_rows(self, index: int, buffer: Buffer) -> list[dict[str, Any]]:
@@ -140,6 +142,8 @@ class Checkpoint:
     def __init__(self, path: Path) -> None:
         self.folder = self._find(path)
         self._read_manifest()
+        for file in self.folder.glob("*"):
+            privacy.inherit(file)
 
     @classmethod
     def best_of(cls, path: Path) -> Checkpoint:

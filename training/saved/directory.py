@@ -1,20 +1,20 @@
 """The run directory: choosing it, creating it, and keeping other processes out."""
 
 import contextlib
+import errno
 import itertools
 import json
 import os
 import re
 import secrets
 import shutil
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from rlbuf.buffers.files.archive import replacing
 
-from .. import outputs
+from .. import outputs, privacy
 from ..errors import InputError, flag, worded
 from ..spec import yaml_text
 
@@ -23,7 +23,7 @@ LATEST, BEST, KEPT = "checkpoint", "best", "kept-checkpoints"
 PEAK = ".peak"
 """Until a run ends: the weights with which training paid most, if they were not validated."""
 BUFFER_AT_FAILURE = "buffer-at-failure.npz"
-MANIFEST = "manifest.json"
+MANIFEST, LOCK = "manifest.json", ".lock"
 CHECKPOINT_FILE = r"(weights|state|rows)-[0-9a-f]{16}\.(safetensors|npz)"
 RUNS = Path("runs")
 
@@ -130,6 +130,7 @@ def _clear(path: Path) -> None:
 def read_metrics(run: Path) -> list[dict[str, Any]]:
     """A last line that is still being written is left out."""
     path = run if run.is_file() else run / METRICS
+    privacy.inherit(path)
     try:
         lines = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
     except OSError as error:
@@ -142,18 +143,17 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
 
 
 class RunDirectory:
-    """Holds metrics.jsonl open and locked. The lock goes with the process, however that ends."""
+    """Holds metrics.jsonl open, and the folder locked."""
 
     def __init__(self, path: Path, mode: str = "ab") -> None:
-        self.path = path
+        self.path, self._held = path, contextlib.ExitStack()
         try:
             path.mkdir(parents=True, exist_ok=True)
-            self.metrics_file: IO[bytes] = open(path / METRICS, mode)  # noqa: SIM115
+            self._held.enter_context(locked(path, "training"))
+            self.metrics_file: IO[bytes] = self._held.enter_context(open(path / METRICS, mode))  # noqa: SIM115
         except OSError as error:
+            self.close()
             raise InputError(f"cannot write the run directory {path}: {error.strerror}.") from None
-        if not lock(self.metrics_file):
-            self.metrics_file.close()
-            raise InputError(f"another process is training in {path}. Wait for it, or stop it.")
 
     @classmethod
     def create(cls, path: Path, overwrite: bool) -> "RunDirectory":
@@ -183,6 +183,8 @@ class RunDirectory:
         return cls(path, "xb")
 
     def write_spec(self, values: object) -> None:
+        for earlier in _contents(self.path):
+            privacy.restrict(earlier)
         with replacing(self.path / SPEC) as file:
             file.write(yaml_text.dump(values).encode())
         for leftover in self.path.glob(".*.partial"):
@@ -205,18 +207,27 @@ class RunDirectory:
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # a full disk has been reported already
-            self.metrics_file.close()
+            self._held.close()
 
 
-def lock(file: IO[bytes]) -> bool:
-    if sys.platform == "win32":
-        return True
-    import fcntl
+@contextlib.contextmanager
+def locked(folder: Path, activity: str) -> Iterator[None]:
+    """Keeps other processes out. The lock goes with this one, however it ends."""
+    import filelock  # only now, as it is slow to import
 
+    lock = filelock.FileLock(folder / LOCK, blocking=False, thread_local=False)
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError:  # some network file systems have no locks
-        pass
-    return True
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"another process is {activity} in {folder}. Wait for it, or stop it."
+        ) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):  # as on some network disks
+            raise
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            (folder / LOCK).unlink()
+        lock.release()

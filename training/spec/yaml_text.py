@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from .. import privacy
 from ..errors import InputError, Key, dotted
 from ..text import decode
 
@@ -170,6 +171,7 @@ def parse(text: str, name: str, numbered: bool = True) -> list[Document]:
 
 
 def read_text(path: Path) -> str:
+    privacy.inherit(path)
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .. import outputs
 from ..errors import InputError
-from ..saved.directory import lock
+from ..saved.directory import locked
 
 SUMMARY, RUNS, PLOT = "summary.csv", "runs.csv", "curves.png"
 COMPARISON, TRIALS, BEST_SPEC = "comparison.json", "trials.csv", "best.yaml"
@@ -32,12 +32,10 @@ def holding(out: Path, names: Iterable[str]) -> Iterator[None]:
     """The study's folder, made and locked, for writing the files of these names."""
     for name in names:
         outputs.claim(out / name, f"a {name} that rlbuf wrote", _RECOGNISERS[name])
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        file = open(out / ".lock", "ab")  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"cannot write the folder {out}: {error.strerror}.") from None
-    with file:
-        if not lock(file):
-            raise InputError(f"another process is working in {out}. Wait for it, or stop it.")
+    with contextlib.ExitStack() as stack:
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(out, "working"))
+        except OSError as error:
+            raise InputError(f"cannot write the folder {out}: {error.strerror}.") from None
         yield

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Literal, Protocol, TypedDict, TypeVar
 
 from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.files.archive import move_onto
 
 from ..cluster import dask_worker
 from ..cluster.code_bundle import CodeBundle, Values, pack_folder, unpack
@@ -93,7 +94,7 @@ def _update(folder: Path, arrived: Path) -> None:
     )
     for name in sorted(new, key=lambda name: (name.name == MANIFEST, name.parts[0] == LATEST)):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (arrived / name).replace(folder / name)
+        move_onto(arrived / name, folder / name)
     for name in old - new:
         if name.with_name(MANIFEST) in new:
             (folder / name).unlink()  # of an earlier checkpoint

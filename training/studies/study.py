@@ -26,13 +26,14 @@ class Where:
     jobs: int | None = None
     cluster: str | None = None
     send: Sequence[Path] = ()
+    trust_network: bool = False
 
 
 @contextlib.contextmanager
 def _running(where: Where, display: Display) -> Iterator[Runner]:
     if where.out is not None and (where.out / METRICS).exists():
         raise InputError(f"{where.out} holds a single run. Choose another --out.")
-    cluster = None if where.cluster is None else Cluster(where.cluster)
+    cluster = None if where.cluster is None else Cluster(where.cluster, where.trust_network)
     with contextlib.closing(cluster) if cluster else contextlib.nullcontext():
         yield Runner(cluster, where.jobs, display)
 
