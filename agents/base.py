@@ -17,15 +17,17 @@ from . import attributes
 from . import policy as policies
 from . import settings as common
 from .compile import Tapes, defer
+from .compile.rule import Wiring
 from .devices import seeded_torch
 from .networks import Networks
-from .nn.network import foreign_layers
+from .nn.encoders import MARK
+from .nn.network import foreign_layers, recorded_layers
 from .nn.optim import Adam, Target
 from .sequences import as_steps, by_step
 from .spaces.actions import Actions
 from .spaces.observations import Observations
 from .spaces.tree import Space, SpaceError
-from .wiring import Wire, has_opted_in, reconnect, takes_over
+from .wiring import Wire, reconnect, takes_over
 
 
 @dataclass(frozen=True)
@@ -107,17 +109,21 @@ class Agent:
             self.build()
         _check_abilities(self)
         reconnect(self, self._optimizers, {})
-        self._tapes = Tapes(_obstacle(self), _weight_holders, users_objects)
+        self._tapes = Tapes(_obstacle(self), _wiring, users_objects)
 
     def __setattr__(self, name: str, value: object) -> None:
         """A network that takes another's place takes over its optimiser and its target too."""
-        if not isinstance(value, nn.Module) or "_tapes" not in vars(self):
+        if not (callable(value) or type(value) is Adam) or "_tapes" not in vars(self):
             return super().__setattr__(name, value)
         old, others = vars(self).get(name), [part for n, part in vars(self).items() if n != name]
         super().__setattr__(name, value)
         self._modal = None
         self._tapes.forget()
-        if isinstance(old, nn.Module) and takes_over(value, old, others, self._optimizers):
+        if (
+            isinstance(old, nn.Module)
+            and isinstance(value, nn.Module)
+            and takes_over(value, old, others, self._optimizers)
+        ):
             reconnect(self, self._optimizers, {id(old): value.to(self.device)})
 
     # What a subclass defines
@@ -245,12 +251,15 @@ class Agent:
 
     def state(self) -> State:
         """All that training needs besides the weights."""
-        return attributes.pack_all(self, []) | {"rng": self.rng.bit_generator.state}
+        state = attributes.pack_all(self, []) | {"rng": self.rng.bit_generator.state}
+        return state | ({"_tapes": self._tapes.obstacle} if self._tapes.gave_up else {})
 
     def restore(self, state: State) -> None:
         for name, saved in state.items():
             if name == "rng":
                 self.rng.bit_generator.state = saved
+            elif name == "_tapes":
+                self._tapes.give_up(saved)
             else:
                 setattr(
                     self, name, attributes.unpack(saved, getattr(self, name, None), self.device)
@@ -265,15 +274,15 @@ def policy_of(agent: Agent) -> policies.Policy:
     return policy
 
 
-def why_torch(agent: Agent, has_learned: bool = False) -> str | None:
-    """Why its updates are not compiled. Some causes only show once there has been an update."""
-    tapes = agent._tapes
-    is_unused = has_learned and not tapes.calls
-    return tapes.obstacle or ("learn has called no @compiled method" if is_unused else None)
+def why_torch(*agents: Agent, has_learned: bool = False) -> str | None:
+    """Why their updates are not compiled. Some causes only show once there has been an update."""
+    if has_learned and not any(agent._tapes.calls or agent._tapes.is_off for agent in agents):
+        return "learn has called no @compiled method"
+    return next(filter(None, (agent._tapes.obstacle for agent in agents)), None)
 
 
 def torch_operations(agent: Agent) -> set[str]:
-    """Those that the compiler lacks, and calls from inside its compiled updates."""
+    """What torch does inside its compiled updates: users' encoders, and what the compiler lacks."""
     return agent._tapes.in_torch
 
 
@@ -296,21 +305,24 @@ def _obstacle(agent: Agent) -> str | None:
         return f"it runs on {agent.device}"
     if any(isinstance(part, torch.optim.Optimizer) for part in vars(agent).values()):
         return "it has one of torch's optimisers, and not self.optimizer"
-    # A tape would miss what other code does outside torch.
-    if has_opted_in(type(agent)):
-        return None
-    if not is_built_in(type(agent)):
+    if not any(hasattr(x, MARK) for kind in type(agent).__mro__ for x in vars(kind).values()):
         return f"{type(agent).__name__} is an agent of your own, without @compiled"
     return None if type(agent._factory) is Networks else "this task has networks of its own"
 
 
-def _weight_holders(agent: Agent) -> list[nn.Module | Tensor]:
-    return list(attributes.weight_holders(agent).values())
+def _layers(agent: Agent) -> list[nn.Module]:
+    networks = attributes.modules_of(agent)
+    return list({x: x for network in networks for x in recorded_layers(network)})
+
+
+def _wiring(agent: Agent) -> Wiring:
+    holders = attributes.weight_holders(agent).values()
+    return Wiring(_layers(agent), [part for part in holders if isinstance(part, Tensor)])
 
 
 def users_objects(agent: Agent) -> list[object]:
-    """Those whose Python a tape would skip. None, where all of the update's code is ours."""
-    layers = {x: x for network in attributes.modules_of(agent) for x in foreign_layers(network)}
-    if not layers and not has_opted_in(type(agent)):
+    """Those that a tape reads, and users' code may change. None, where all the code is ours."""
+    if is_built_in(type(agent)) and not any(map(foreign_layers, attributes.modules_of(agent))):
         return []
+    layers = [layer for layer in _layers(agent) if not is_built_in(type(layer))]
     return [agent, *(wire.adam for wire in agent._optimizers), *layers]

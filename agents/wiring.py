@@ -6,12 +6,8 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from rlbuf.buffers.data.registry import is_built_in
-
 from .attributes import modules_of, parameters_of, weight_holders
 from .nn.optim import Adam, Target
-
-MARK = "_is_compiled"
 
 
 @dataclass
@@ -52,12 +48,3 @@ def reconnect(agent: object, wires: Sequence[Wire], replaced: Mapping[int, nn.Mo
     for target in [m for n in modules_of(agent) for m in n.modules() if isinstance(m, Target)]:
         if not target.is_copy_of(source := replaced.get(id(target.sources[0]), *target.sources)):
             target.start(source)
-
-
-def has_opted_in(kind: type) -> bool:
-    """Whether a class of the user's own, or one of its methods, is marked as `compiled`."""
-    return any(
-        MARK in vars(own) or any(hasattr(part, MARK) for part in vars(own).values())
-        for own in kind.__mro__
-        if not is_built_in(own)
-    )

@@ -6,10 +6,21 @@ all; `operations` and `layers` turn each into steps of a `program`; and `linking
 table of calls to the kernels, on fixed memory. That is a tape, and it then stands in for the code.
 """
 
+from .guard import asked
 from .inference import Inference
-from .recording import defer, is_recording, launch
+from .recording import active_recorder, defer, is_recording, launch
 from .rule import BrokenRule
 from .tapes import Tapes
 from .threads import using_threads
 
-__all__ = ["BrokenRule", "Inference", "Tapes", "defer", "is_recording", "launch", "using_threads"]
+__all__ = [
+    "BrokenRule",
+    "Inference",
+    "Tapes",
+    "active_recorder",
+    "asked",
+    "defer",
+    "is_recording",
+    "launch",
+    "using_threads",
+]

@@ -10,8 +10,7 @@ import torch
 from rlbuf.buffers.data import Array, Nested, map_leaves
 from rlbuf.buffers.data.nest import arrays_of, concatenated
 
-from .program import Unsupported
-from .recording import is_recording
+from .guard import Guard
 from .tapes import Recording, Tape
 
 _MOST_ROWS = 256
@@ -34,8 +33,6 @@ class Inference:
         self._rooms: list[Array] = []
 
     def _use(self, key: object, function: Callable[..., Nested], inputs: Nested) -> _Use:
-        if is_recording():
-            raise Unsupported("it calls infer")
         rows = len(arrays_of(inputs)[0])
         if type(inputs[0]) is np.ndarray and inputs[0].ndim < 2:
             raise ValueError(f"the network takes (rows, features), not {inputs[0].shape}")
@@ -48,7 +45,7 @@ class Inference:
         )
         if (shapes := tuple(array.shape for array in arrays_of(padded))) not in self._tapes:
             with torch.inference_mode(False), torch.no_grad():
-                self._tapes[shapes] = Tape(Recording(function, padded), self._rooms)
+                self._tapes[shapes] = Tape(Recording(function, padded, Guard(), False), self._rooms)
         tape = self._tapes[shapes]
         twins = [(place, twin[:rows]) for place, twin, _ in tape.inputs]
         outputs = [tape.outputs[span].reshape(shape)[:rows] for span, shape in tape.spans]

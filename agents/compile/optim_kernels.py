@@ -44,7 +44,7 @@ def measure(line: int, low: int, high: int) -> int:
 
 @routine()
 def descend(line: int, low: int, high: int) -> int:
-    """Takes weights, their gradient, moments and count; the numbers; and whether they decay."""
+    """Takes weights, their gradient, moments and count; and the numbers."""
     x = longs(line)
     numbers, (first, last) = doubles(x[4]), share(x[3], _UNIT, low, high)
     w, g = floats(x[0] + 4 * first), floats(x[1] + 4 * first)
@@ -52,7 +52,7 @@ def descend(line: int, low: int, high: int) -> int:
     clip = numbers[MAX_NORM] / (math.sqrt(numbers[SQUARES]) + 1e-6)
     scale = np.float32(1.0 if not numbers[MAX_NORM] or clip > 1 else clip)
     size, floor = np.float32(numbers[STEP_SIZE]), np.float32(numbers[FLOOR])
-    kept = np.float32(1 - numbers[LR] * numbers[DECAY] * x[5])
+    kept = np.float32(1 - numbers[LR] * numbers[DECAY])
     zero, tiny = np.float32(0), np.float32(1e-30)
     for i in range(0 if numbers[IS_OFF] else last - first):
         grad = g[i] * scale

@@ -1,6 +1,6 @@
 """Building a list of steps. Values are numpy views of the memory that the steps will fill.
 
-All are float32: a truth value is 0 or 1, and a whole number is exact below 2^24.
+All are float32: a truth value is 0 or 1, and a whole number is here only if that holds it exactly.
 """
 
 import math
@@ -21,8 +21,8 @@ _SHARED_FROM = 400_000  # multiplications, or what takes as long: less is not wo
 _SHORT = 16  # a row of fewer values costs more to start than to do
 
 
-class Unsupported(Exception):
-    """A step, or a whole tape, cannot do this, so torch does it."""
+class Unsupported(BaseException):
+    """A step, or a whole tape, cannot do this, so torch does it. Users' code must not catch it."""
 
 
 @dataclass(eq=False)

@@ -6,41 +6,33 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from rlbuf.buffers.data import Array, Nested
 
 from . import trees
+from .guard import READS, TensorGuard, unguarded
 from .layers import Layers
 from .native import Routine
 from .operations import EXACT
-from .program import MAX_INTEGER, Program, Unsupported, aligned, as_number
+from .program import MAX_INTEGER, Program, Unsupported, as_number
 from .threads import Table
 
-_DTYPES = (
-    torch.float32,
-    torch.bool,
-    torch.uint8,
-    torch.int8,
-    torch.int16,
-    torch.int32,
-    torch.int64,
-)
+_NARROW = (torch.float32, torch.bool, torch.uint8, torch.int8, torch.int16)
+"""float32 holds each of their values."""
+WIDE = (torch.int32, torch.int64)
 _VIEWS = {"unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
 _CONSTANTS = {"zeros", "ones", "full", "empty", "empty_strided", "arange", "linspace", "eye"}
-_CONSTANTS |= {
-    "scalar_tensor",
-    *(f"{n}_like" for n in _CONSTANTS),
-    *(f"new_{n}" for n in _CONSTANTS),
-}
+_SHAPED = {*(f"{n}_like" for n in _CONSTANTS), *(f"new_{n}" for n in _CONSTANTS)}
+"""Constants that take their form from a tensor."""
+_CONSTANTS |= {"scalar_tensor", *_SHAPED}
+_BY_NUMBERS = {"lt", "gt", "le", "ge", "eq", "ne", "masked_fill"}
 _READING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-_READS = "it reads a tensor's value in Python"
 _one_at_a_time = threading.RLock()
 
 
@@ -55,16 +47,18 @@ def is_recording() -> bool:
     return _watch.recorder is not None
 
 
+def active_recorder() -> "Recorder | None":
+    return _watch.recorder
+
+
 def launch(routine: Routine, *arguments: Tensor | Array | float, work: int = 0) -> None:
     """Call it on contiguous memory, of which it writes the first: now, or at each replay."""
     if (recorder := _watch.recorder) is None:
         numbers = (x.data_ptr() if isinstance(x, Tensor) else as_number(x) for x in arguments)
         return Table([[routine.address, False, *numbers]]).execute()
     recorder.launches += 1
-    recorder.note(
-        f"the step {routine.name}",
-        [as_number(x) if type(x) is np.ndarray else x for x in arguments],
-    )
+    recorder.hold(trees.tensors(arguments))
+    recorder.note(routine.name, [as_number(x) if type(x) is np.ndarray else x for x in arguments])
     recorder.program.change()
     recorder.program.emit(routine, *_with(recorder.twin, arguments), work=work)
     return None
@@ -80,9 +74,9 @@ def defer(fill: Callable[[Array], object], shape: Sequence[int]) -> Tensor:
     return recorder.own(torch.from_numpy(array), array)
 
 
-def check_integers(values: Array) -> None:
-    if values.size and not -MAX_INTEGER <= values.min() <= values.max() <= MAX_INTEGER:
-        raise Unsupported(f"it uses whole numbers above {MAX_INTEGER:,}")
+def are_exact(values: Array) -> bool:
+    """Whether float32 holds these whole numbers."""
+    return not values.size or bool(-MAX_INTEGER <= values.min() <= values.max() <= MAX_INTEGER)
 
 
 @functools.cache
@@ -94,22 +88,12 @@ def _with(change: Callable[[Tensor], object], value: Nested) -> Nested:
     return trees.changed(value, torch.is_tensor, change)
 
 
-def _tensors(value: Nested) -> list[Tensor]:
-    return list(filter(torch.is_tensor, trees.leaves(value)))
-
-
-class _Guard(TorchFunctionMode):
-    """Against what users may do to a tensor with no operation being dispatched."""
-
-    def __torch_function__(
-        self, func: Nested, types: Nested, args: Nested = (), kwargs: Nested = None
-    ) -> Nested:
-        name = getattr(func, "__name__", "")
-        if name in ("numpy", "tolist", "__array__"):
-            raise Unsupported(_READS)
-        if name == "backward" or (name == "__set__" and func.__self__.__name__ != "requires_grad"):
-            raise Unsupported("it calls backward, or assigns to a tensor's data or grad")
-        return func(*args, **(kwargs or {}))
+def _are_alike(numbers: Sequence[object], dtype: torch.dtype) -> bool:
+    """Whether they mean in float32 what they do beside a tensor of this type."""
+    if dtype is torch.float32:
+        return True
+    low, high = (-MAX_INTEGER, MAX_INTEGER) if dtype in WIDE else (0, 1)
+    return all(low <= x <= high and x == int(x) for x in numbers if isinstance(x, int | float))
 
 
 def _place(tensor: Tensor) -> tuple[int, tuple[int, ...], tuple[int, ...], int]:
@@ -117,16 +101,19 @@ def _place(tensor: Tensor) -> tuple[int, tuple[int, ...], tuple[int, ...], int]:
     return storage, tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
 
 
-def _memory(tensor: Tensor) -> Array:
+def _memory(tensor: Tensor, dtype: str | None = None) -> Array:
     """All of its storage."""
-    storage, dtype = tensor.untyped_storage(), str(tensor.dtype).removeprefix("torch.")
+    storage, dtype = tensor.untyped_storage(), dtype or str(tensor.dtype).removeprefix("torch.")
     return np.frombuffer(
         memoryview((ctypes.c_byte * storage.nbytes()).from_address(storage.data_ptr())), dtype
     )
 
 
 class Recorder(TorchDispatchMode):
-    """Each tensor's storage has a twin in the program. A view of the one is a view of the other.
+    """A tensor's storage has a twin in the program. A view of the one is a view of the other.
+
+    Twins are float32. Values that it might not hold, such as doubles or the results of arithmetic
+    on whole numbers, stay in torch's own tensors, and torch does each operation that meets one.
 
     Nothing stays changed by a recording, so the first update is a replay like all the rest. That is
     why a resumed run, which records at another step, still gives the same bits.
@@ -136,18 +123,21 @@ class Recorder(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.program, self.launches = Program(), 0
         self.fills: list[Callable[[], object]] = []
-        self.returns: list[Callable[[], object]] = []
-        """The calls to make before the program's, and those to make after."""
+        """The calls to make before the program's."""
+        self.visits: list[Any] = []
         self.in_torch: set[str] = set()
         self.log: list[tuple[str, object]] = []
-        self.outside: list[Tensor] = []
-        """Those that no operation made: weights and constants. With `log`, all that was done."""
+        self.outside: dict[int, Tensor] = {}
+        """By storage, those that no operation made: weights and constants. With `log`, all."""
+        self.held: dict[int, Tensor] = {}
+        """By id, each older tensor through which those were reached."""
         self._layers = Layers(self.program)
         self._twins: dict[int, Array] = {}
+        self._made: dict[int, Tensor] = {}  # kept, like the views, so that no address is used twice
+        self._views: dict[int, Tensor] = {}
         self._written: set[int] = set()
         self._serials: dict[int, int] = {}
         self._shortcuts: dict[int, tuple[object, Array]] = {}  # to results that lie otherwise
-        self._alive: list[Tensor] = []  # so that no address is used twice
         self._before: dict[int, tuple[Array, Array]] = {}
 
     @classmethod
@@ -161,7 +151,7 @@ class Recorder(TorchDispatchMode):
             torch._C._set_mkldnn_enabled(False)  # which would hide an LSTM's cells
             _watch.recorder = self
             try:
-                with self, _Guard() if is_foreign else contextlib.nullcontext():
+                with self, TensorGuard(self.visits) if is_foreign else contextlib.nullcontext():
                     yield
             finally:
                 _watch.recorder = None
@@ -171,11 +161,19 @@ class Recorder(TorchDispatchMode):
 
     # Tensors and their twins
 
-    def own(self, tensor: Tensor, twin: Array) -> Tensor:
-        """All of a new tensor's storage is to be this contiguous array."""
-        self._alive.append(tensor)
-        self._twins[_place(tensor)[0]] = twin.reshape(-1)
+    def own(self, tensor: Tensor, twin: Array | None) -> Tensor:
+        """All of a new tensor's storage is to be this contiguous array, or else to stay torch's."""
+        self._made[storage := _place(tensor)[0]] = tensor
+        if twin is not None:
+            self._twins[storage] = twin.reshape(-1)
         return tensor
+
+    def hold(self, tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors:
+            if not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_nested:
+                raise Unsupported("it uses a sparse or nested tensor, or one on another device")
+            if _place(tensor)[0] not in self._made and id(tensor) not in self._views:
+                self.held[id(tensor)] = tensor
 
     def is_used(self, tensor: Tensor) -> bool:
         return _place(tensor)[0] in self._serials
@@ -183,21 +181,26 @@ class Recorder(TorchDispatchMode):
     def is_written(self, tensor: Tensor) -> bool:
         return _place(tensor)[0] in self._written
 
-    def twin(self, tensor: Tensor) -> Array:
-        if tensor.dtype not in _DTYPES or not tensor.is_cpu or tensor.layout != torch.strided:
-            raise Unsupported(f"it uses a tensor of {tensor.dtype}, or a sparse one")
-        storage, shape, steps, start = _place(tensor)
+    def has_twin(self, tensor: Tensor) -> bool:
         if not tensor.numel():
+            return tensor.dtype in _NARROW + WIDE
+        return tensor.dtype is torch.float32 or _place(tensor)[0] in self._twins
+
+    def _serial(self, tensor: Tensor) -> int | None:
+        if not tensor.numel():
+            return None
+        if (storage := _place(tensor)[0]) not in self._made:  # older than the recording
+            self.outside.setdefault(storage, tensor)
+            if tensor.dtype is torch.float32:
+                self._twins.setdefault(storage, _memory(tensor))
+        return self._serials.setdefault(storage, len(self._serials))
+
+    def twin(self, tensor: Tensor) -> Array:
+        if tensor.dtype not in _NARROW + WIDE:
+            raise Unsupported(f"one of its arguments is of {tensor.dtype}")
+        storage, shape, steps, start = _place(tensor)
+        if self._serial(tensor) is None:
             return np.zeros(shape, np.float32)
-        if storage not in self._twins:  # older than the recording, as weights are
-            self.outside.append(tensor)
-            twin = memory = _memory(tensor)
-            if tensor.dtype is not torch.float32:
-                check_integers(memory)
-                twin = aligned(len(memory))
-                self.fills.append(functools.partial(np.copyto, twin, memory))
-            self.own(tensor, twin)
-        self._serials.setdefault(storage, len(self._serials))
         return np.ndarray(
             shape, np.float32, self._twins[storage], 4 * start, [4 * n for n in steps]
         )
@@ -207,29 +210,30 @@ class Recorder(TorchDispatchMode):
         own, shortcut = self._shortcuts.get(place[0], (None, twin))
         return shortcut if own == place else twin
 
-    def _bind(self, tensor: Tensor, value: Array | None, is_its_own: bool = False) -> Array:
+    def _bind(self, tensor: Tensor, value: Array | None, is_its_own: bool = False) -> None:
         """A tensor with new storage holds this. `is_its_own` says that nothing else does."""
         program, size = self.program, tensor.untyped_storage().nbytes() // tensor.element_size()
         if value is not None:
             value = program.reshape(value, tensor.shape)
-            if (
-                is_its_own
-                and tensor.is_contiguous()
-                and value.flags.c_contiguous
-                and value.size == size
-            ):
-                return self.twin(self.own(tensor, value))
+            is_plain = tensor.is_contiguous() and value.flags.c_contiguous and value.size == size
+            if is_its_own and is_plain:
+                self.own(tensor, value)
+                return
         twin = self.twin(self.own(tensor, program.new([size])))
         if value is not None:
             program.copy(twin, value)  # which linking drops, if the shortcut serves every reader
             if is_its_own:
                 self._shortcuts[_place(tensor)[0]] = _place(tensor), value
-        return twin
 
     def _bind_constant(self, tensor: Tensor) -> None:
+        if not tensor.numel():
+            return
+        if tensor.dtype not in _NARROW and not (
+            tensor.dtype in WIDE and are_exact(_memory(tensor))
+        ):
+            self.leave_to_torch(tensor.clone().detach, (), tensor)
+            return
         values = _memory(tensor)
-        if tensor.dtype is not torch.float32:
-            check_integers(values)
         is_even = bool((values == values[0]).all())
         constant = (
             np.broadcast_to(values[:1].astype("f"), len(values)) if is_even else values.astype("f")
@@ -239,124 +243,151 @@ class Recorder(TorchDispatchMode):
     def _keep(self, tensor: Tensor) -> None:
         """To undo what is about to be done to it, if it outlasts the recording."""
         storage = _place(tensor)[0]
-        if storage not in self._before and any(_place(t)[0] == storage for t in self.outside):
-            self._before[storage] = _memory(tensor), _memory(tensor).copy()
-            if tensor.dtype is not torch.float32:
-                twin = self._twins[storage]
-                self.returns.append(functools.partial(np.copyto, _memory(tensor), twin, "unsafe"))
+        if storage in self.outside and storage not in self._before:
+            self._before[storage] = (memory := _memory(tensor, "uint8")), memory.copy()
         self._written.add(storage)
 
-    def note(self, name: object, arguments: object) -> None:
-        def described(tensor: Tensor) -> object:
-            return self.twin(tensor).shape, self._serials.get(_place(tensor)[0]), _place(tensor)[2:]
+    def _changed(self, tensors: Sequence[Tensor]) -> None:
+        for tensor in filter(self.has_twin, tensors):
+            self._shortcuts.pop(_place(tensor)[0], None)
+            self.program.change(self.twin(tensor))
 
-        self.log.append((str(name), repr(_with(described, arguments))))
+    def note(self, name: object, arguments: object) -> None:
+        described = _with(lambda x: (self._serial(x), x.dtype, _place(x)[1:]), arguments)
+        self.log.append((str(name), repr(described)))
 
     # Operations
 
     def __torch_dispatch__(
         self,
-        func: OpOverload,
+        func: Any,
         types: Sequence[type],
         args: Sequence[Nested] = (),
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
-        name, kwargs = func.overloadpacket.__name__.strip("_"), kwargs or {}
-        if name == "lift_fresh" and args[0].untyped_storage().resizable() and args[0].numel():
-            self.log.append(
-                ("a constant", _memory(args[0]).tobytes())
-            )  # from `torch.tensor`, and not `from_numpy`
+        with unguarded():
+            return self._record(func, args, kwargs or {})
+
+    def _record(self, func: Any, args: Sequence[Nested], kwargs: Mapping[str, object]) -> object:
+        name, given = func.overloadpacket.__name__.strip("_"), trees.tensors((args, kwargs))
+        if name == "lift_fresh" and args[0].untyped_storage().resizable():  # not from `from_numpy`
+            self.log.append(("a constant", _memory(args[0], "uint8").tobytes()))
             self._bind_constant(args[0])
-        is_view = func.is_view or name in _VIEWS or torch.Tag.inplace_view in func.tags
-        if is_view and name not in ("resize", "set") and func is not torch.ops.aten.view.dtype:
-            return func(*args, **kwargs)
-        given = _tensors((args, kwargs))
+        self.hold(given)
+        reshapes = torch.Tag.inplace_view in func.tags
+        if is_view := func.is_view or name in _VIEWS or reshapes:
+            is_plain = name not in ("resize", "resize_as", "set", "conj", "neg_view")
+            is_plain = is_plain and not (reshapes and id(args[0]) in self.held)
+            result = func(*args, **kwargs) if is_plain else None
+            if is_plain and all(view.dtype is args[0].dtype for view in trees.tensors(result)):
+                self._views |= {id(view): view for view in trees.tensors(result)}
+                return result
         is_plain_index = name == "index" and all(t.dtype is torch.int64 for t in given[1:])
-        if is_view or "generator" in kwargs or (_READING & set(func.tags) and not is_plain_index):
-            reads = name == "local_scalar_dense"
-            raise Unsupported(_READS if reads else f"it uses {name}")
+        reads = _READING & set(func.tags) and not is_plain_index
+        if is_view or reads or kwargs.get("generator") or func.namespace != "aten":
+            raise Unsupported(READS if name == "local_scalar_dense" else f"it uses {name}")
         self.note(func, (args, kwargs))
-        if name in _CONSTANTS:
+        if name in _CONSTANTS and len(given) == (name in _SHAPED):
             result = func(*args, **kwargs)
-            if result.numel():
-                self._bind_constant(result.zero_() if "empty" in name else result)
+            self._bind_constant(result.zero_() if "empty" in name else result)
             return result
 
-        named = dict(zip((a.name for a in func._schema.arguments), args, strict=False)) | dict(
-            kwargs
-        )
-        writes = (a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write)
-        written = _tensors([named[key] for key in writes])
+        schema = func._schema.arguments
+        named = dict(zip((a.name for a in schema), args, strict=False)) | dict(kwargs)
+        written = trees.tensors([named[a.name] for a in schema if a.alias_info])
         for tensor in given if "batch_norm" in name else written:  # which does not declare it
             self._keep(tensor)
-        result = func(*args, **kwargs)
+        places, result = list(map(_place, written)), func(*args, **kwargs)
+        gives_number = any(isinstance(x, int | float) for x in trees.leaves(result))
+        if gives_number or "pack_padded" in name or places != list(map(_place, written)):
+            raise Unsupported(f"it uses {name}")
         try:
             self._lower(name, args, kwargs, result, written)
         except Unsupported:
             self.in_torch.add(name)
-            self._leave_to_torch(func, (args, kwargs), result, written)
-        for tensor in written:
-            self._shortcuts.pop(_place(tensor)[0], None)
-            self.program.change(self.twin(tensor))
+            self.leave_to_torch(functools.partial(_call, func), (args, kwargs), result, written)
         return result
 
     def _lower(
         self, name: str, args: Nested, kwargs: Nested, result: Nested, written: list[Tensor]
     ) -> None:
-        results = list(result) if isinstance(result, tuple) else [result]
+        given, results = trees.tensors((args, kwargs)), trees.tensors(result)
         if getattr(result, "dtype", None) is torch.bool:
             name = name.replace("bitwise", "logical")
-        operation = getattr(self._layers, name, None)
+        if not all(map(self.has_twin, given)):
+            raise Unsupported
+        is_exact = name in EXACT or (name == "sum" and args[0].dtype is torch.bool)
+        allowed = _NARROW + WIDE if is_exact else (torch.float32,)
+        if any(tensor.dtype not in allowed for tensor in results):
+            raise Unsupported
+        if name in _BY_NUMBERS and not _are_alike(args[1:], args[0].dtype):
+            raise Unsupported
+        if name not in ("cat", "clone", "to_copy") and not all(map(Tensor.numel, given + results)):
+            raise Unsupported
         arguments, options = _with(self.value, (args, kwargs))
         try:
             _signature(name).bind(*arguments, **options)
         except TypeError:
             raise Unsupported from None
-        is_exact = name in EXACT or (name == "sum" and args[0].dtype is torch.bool)
-        if not is_exact and any(t is not None and t.dtype is not torch.float32 for t in results):
-            raise Unsupported
-        assert operation is not None
         older = len(self.program.temporaries)
-        values = operation(*arguments, **options)
+        values = getattr(self._layers, name)(*arguments, **options)
         if written:
             self.program.copy(self.twin(result), self.program.reshape(values, result.shape))
+            self._changed(written)
             return
         made = self.program.temporaries[older:]
-        for tensor, value in zip(
-            results, values if type(values) is tuple else [values], strict=True
-        ):
+        pairs = zip(result, values, strict=True) if type(values) is tuple else [(result, values)]
+        for tensor, value in pairs:
             if tensor is not None and tensor.numel():
                 self._bind(tensor, value, any(value.base is memory for memory in made))
 
-    def _leave_to_torch(
-        self, func: OpOverload, arguments: Nested, result: Nested, written: list[Tensor]
+    def leave_to_torch(
+        self,
+        function: Callable[..., object],
+        arguments: Nested,
+        result: Nested = None,
+        written: Sequence[Tensor] = (),
     ) -> None:
-        given, build = _tensors(arguments), trees.builder(arguments, torch.is_tensor)
-        dtypes = [tensor.dtype for tensor in given]
-        changed = [at for at, tensor in enumerate(given) if any(tensor is t for t in written)]
+        """Each replay calls it, to fill tensors like the new ones of `result`, and `written`."""
+        for tensor in written:
+            if tensor.dtype in WIDE and tensor.numel() and self.has_twin(tensor):
+                self._give_up_twin(tensor)
+        given, build = trees.tensors(arguments), trees.builder(arguments, torch.is_tensor)
         made = {
-            at: self._bind(tensor, None)
-            for at, tensor in enumerate(_tensors(result))
+            at: tensor
+            for at, tensor in enumerate(trees.tensors(result))
             if tensor.numel() and not any(tensor is t for t in written)
         }
+        for tensor in made.values():
+            self._bind(tensor, None) if tensor.dtype in _NARROW else self.own(tensor, None)
+        dtypes = [tensor.dtype for tensor in given]
+        changed = [at for at, tensor in enumerate(given) if any(tensor is t for t in written)]
 
-        def make(*linked: Array) -> Callable[[], None]:
-            views = list(map(torch.from_numpy, linked))
+        def make(*linked: Array | Tensor) -> Callable[[], None]:
+            views = [x if isinstance(x, Tensor) else torch.from_numpy(x) for x in linked]
             targets = views[len(dtypes) :] + [views[at] for at in changed]
 
             def run() -> None:
                 inputs = list(map(Tensor.to, views, dtypes))
-                args, kwargs = build(iter(inputs))
-                found = _tensors(func(*args, **kwargs))
-                sources = [found[at] for at in made] + [inputs[at] for at in changed]
+                found = trees.tensors(function(*build(iter(inputs))))
+                sources = [found[at] for at in places] + [inputs[at] for at in changed]
                 for target, source in zip(targets, sources, strict=True):
-                    if source.dtype is torch.int64 and source.abs().max() > MAX_INTEGER:
-                        raise OverflowError(
-                            f"{func} gave whole numbers above {MAX_INTEGER:,}, which a compiled "
-                            "update cannot hold. Set train.backend: torch."
-                        )
-                    target.copy_(source)
+                    if target is not source:
+                        target.copy_(source)
 
             return run
 
-        self.program.call(make, *map(self.twin, given), *made.values())
+        places, every = list(made), (*given, *made.values())
+        self.program.call(make, *(self.twin(x) if self.has_twin(x) else x.detach() for x in every))
+        self._changed(written)
+
+    def _give_up_twin(self, tensor: Tensor) -> None:
+        """From here on its storage is torch's, as what is written there may be too large."""
+        memory, twin = _memory(tensor), self._twins.pop(storage := _place(tensor)[0])
+        self._shortcuts.pop(storage, None)
+        self._serial(tensor)
+        self.program.call(lambda own: functools.partial(np.copyto, memory, own, "unsafe"), twin)
+
+
+def _call(function: Callable[..., object], args: Nested, kwargs: Nested) -> object:
+    return function(*args, **kwargs)

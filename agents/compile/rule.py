@@ -1,14 +1,25 @@
 """What a tape cannot see: the Python objects around it, which may change or be changed."""
 
 import contextlib
+import functools
+import gc
+import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 from rlbuf.buffers.data import Nested
 
+from .guard import is_library
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_WRAPPERS = (MethodType, functools.partial, property, staticmethod, classmethod)
+_CALLED = (FunctionType, *_WRAPPERS)
 _PLAIN = (int, float, str, bytes, type(None), np.generic)
 _LARGEST = 1 << 16  # bytes of an array whose values are watched
 
@@ -16,29 +27,35 @@ _LARGEST = 1 << 16  # bytes of an array whose values are watched
 class BrokenRule(ValueError):
     def __init__(self, fault: str) -> None:
         super().__init__(
-            f"a @compiled update {fault}. All that varies between its calls must be in its "
+            f"@compiled code {fault}. All that varies between its calls must be in its "
             "arguments, in tensors that are changed in place, or drawn by self.normal."
         )
         self.fault = fault
 
 
 class Wiring:
-    """Tells when a layer has been replaced, or a weight replaced, moved or frozen."""
+    """Tells when a layer is replaced, patched or hooked, or a weight replaced, moved or frozen."""
 
-    def __init__(self, parts: Iterable[nn.Module | Tensor]) -> None:
-        holder = nn.Module()
-        for index, part in enumerate(parts):
-            (holder._modules if isinstance(part, nn.Module) else holder._buffers)[str(index)] = part  # type: ignore[assignment]
-        self._layers = [layer._modules for layer in holder.modules()]
-        tables: list[Nested] = [t for x in holder.modules() for t in (x._parameters, x._buffers)]
+    def __init__(self, layers: Sequence[nn.Module], loose: Iterable[Tensor] = ()) -> None:
+        hooks = [vars(layer)[name] for layer in layers for name in _HOOKS]
+        hooks += [vars(nn.modules.module)[f"_global{name}"] for name in _HOOKS]
+        self._layers = [layer._modules for layer in layers if layer._modules]
+        self._counted = [*hooks, *map(vars, layers), *(x._modules for x in layers)]
+        tables: list[Nested] = [t for x in layers for t in (x._parameters, x._buffers)]
+        tables.append(dict(enumerate(loose)))
         self._slots = [(table, key) for table in tables for key in table if table[key] is not None]
-        self._before = list(map(dict, self._layers)), self._weights()
+        self._before = list(map(dict, self._layers)), sum(map(len, self._counted)), self._weights()
+        self.has_hooks = any(hooks) or any(weights[-1] for weights in self._before[-1])
 
-    def _weights(self) -> list[tuple[int, bool]]:
-        return [(t[key].data_ptr(), t[key].requires_grad) for t, key in self._slots if key in t]
+    def _weights(self) -> list[tuple[int, int, bool, bool]]:
+        return [
+            (id(x), x.data_ptr(), x.requires_grad, not not x._backward_hooks)  # noqa: SIM208
+            for table, key in self._slots
+            if (x := table.get(key)) is not None
+        ]
 
     def has_changed(self) -> bool:
-        return self._before != (self._layers, self._weights())
+        return self._before != (self._layers, sum(map(len, self._counted)), self._weights())
 
 
 def _contents(value: Nested) -> tuple[Nested, ...] | None:
@@ -56,12 +73,19 @@ def _is_same(old: Nested, new: Nested) -> bool:
     return old is new or (isinstance(old, _PLAIN) and type(old) is type(new) and bool(old == new))
 
 
-class _Saved:
-    """An attribute as it was, down to the contents of its containers."""
+class _Slots:
+    """As a dict's `get`, for what has no dict."""
 
-    def __init__(self, owner: object, name: str) -> None:
-        self.title, self._table, self._name = f"{type(owner).__name__}.{name}", vars(owner), name
-        self._value = value = vars(owner)[name]
+    def __init__(self, owner: object) -> None:
+        self.get = functools.partial(getattr, owner)
+
+
+class _Saved:
+    """An attribute or a variable as it was, down to the contents of its containers."""
+
+    def __init__(self, title: str, table: Any, name: str) -> None:
+        self.title, self._table, self._name = title, table, name
+        self.value = value = table.get(name, self)
         self._state = value.bit_generator.state if isinstance(value, np.random.Generator) else None
         self._inside: dict[int, tuple[Nested, tuple[Nested, ...]]] = {}
         unread = [value]
@@ -74,7 +98,7 @@ class _Saved:
                 unread += own
 
     def has_changed(self) -> bool:
-        if not _is_same(self._value, self._table.get(self._name, self)):
+        if not _is_same(self.value, self._table.get(self._name, self)):
             return True
         for part, own in self._inside.values():
             now = _contents(part) or ()
@@ -84,11 +108,11 @@ class _Saved:
 
     def undo(self) -> bool:
         """Whether there was anything to undo."""
-        if self._state is not None and repr(self._state) != repr(self._value.bit_generator.state):
-            self._value.bit_generator.state = self._state
+        if self._state is not None and repr(self._state) != repr(self.value.bit_generator.state):
+            self.value.bit_generator.state = self._state
         elif not self.has_changed():
             return False
-        self._table[self._name] = self._value
+        self._table[self._name] = self.value
         for part, own in self._inside.values():
             if isinstance(part, np.ndarray):
                 part.flat[:] = np.frombuffer(own[0], part.dtype)
@@ -109,8 +133,25 @@ def _noting(kind: type, names: set[str]) -> type:
     return type(kind.__name__, (kind,), {"__getattribute__": read, "__module__": kind.__module__})
 
 
+def _is_users(kind: type) -> bool:
+    return not is_library(getattr(sys.modules.get(kind.__module__), "__dict__", {}))
+
+
+def _attributes(part: object, names: set[str]) -> Iterator[_Saved]:
+    """Those with these names, of an object, a class or a module."""
+    kind, table = type(part), getattr(part, "__dict__", {})
+    title = part.__name__ if isinstance(part, type | ModuleType) else kind.__name__
+    if isinstance(part, BaseModel) and not part.model_config.get("frozen"):
+        names = set(table)  # settings, which our own code reads too
+    for name in sorted(names):
+        if name in table:
+            yield _Saved(f"{title}.{name}", table, name)
+        elif isinstance(getattr(kind, name, None), MemberDescriptorType):
+            yield _Saved(f"{title}.{name}", _Slots(part), name)
+
+
 class Reads:
-    """The attributes that an update read, as they were then."""
+    """The attributes and variables that an update read, as they were then."""
 
     def __init__(self) -> None:
         self._found: list[_Saved] = []
@@ -118,7 +159,10 @@ class Reads:
     @contextlib.contextmanager
     def watching(self, owners: Sequence[object]) -> Iterator[None]:
         """Their attributes are put back afterwards, and it is an error if that is needed."""
-        saved = [{name: _Saved(owner, name) for name in vars(owner)} for owner in owners]
+        saved = [
+            {name: _Saved(f"{type(x).__name__}.{name}", vars(x), name) for name in vars(x)}
+            for x in owners
+        ]
         reads: list[set[str]] = [set() for _ in owners]
         kinds, changed = list(map(type, owners)), []
         for owner, names in zip(owners, reads, strict=True):
@@ -135,6 +179,40 @@ class Reads:
                 self._found += [before[name] for name in sorted(names & before.keys())]
         if changed:
             raise BrokenRule(f"changes {changed[0]} in Python, which a replay would not do")
+
+    def follow(self, owners: Sequence[object], codes: Mapping[CodeType, dict[str, Any]]) -> None:
+        """Also watch all that this code can reach, by the names in it, from there and its globals.
+
+        That is helper objects, classes, modules and closures.
+        """
+        names = {n for c in codes for n in (*c.co_names, *c.co_consts) if isinstance(n, str)}
+        known = {(id(table), n): table for c, table in codes.items() for n in c.co_names}
+        self._found += [_Saved(n, table, n) for (_, n), table in known.items() if n in table]
+        unread: list[Any] = [part.value for part in self._found] + list(map(type, owners))
+        seen = {id(owner): owner for owner in owners}
+        while unread:
+            if id(part := unread.pop()) in seen or isinstance(part, (*_PLAIN, Tensor)):
+                continue
+            seen[id(part)], found = part, []
+            if isinstance(part, FunctionType):
+                unread.append(getattr(part, "__wrapped__", None))
+                if part.__code__ in codes:
+                    cells = zip(part.__code__.co_freevars, part.__closure__ or (), strict=True)
+                    found = [_Saved(name, _Slots(cell), "cell_contents") for name, cell in cells]
+                    unread += part.__defaults__ or ()
+            elif isinstance(part, _WRAPPERS):
+                unread += gc.get_referents(part)
+            elif isinstance(part, type):
+                if _is_users(part):
+                    unread += (x for x in vars(part).values() if isinstance(x, _CALLED))
+                    unread += part.__bases__
+                    found = list(_attributes(part, names))
+            elif not (isinstance(part, ModuleType) and is_library(vars(part))):
+                unread += type(part), *(_contents(part) or ())
+                unread += part.children() if isinstance(part, nn.Module) else ()
+                found = list(_attributes(part, names))
+            self._found += found
+            unread += (part.value for part in found)
 
     def first_changed(self) -> str | None:
         for part in self._found:

@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from rlbuf.buffers.data import Array, Nested
 
 from . import trees
+from .guard import Guard, is_library
 from .linking import link
-from .program import Unsupported, aligned
-from .recording import Recorder, check_integers
+from .program import MAX_INTEGER, Unsupported, aligned
+from .recording import WIDE, Recorder, are_exact
 from .rule import BrokenRule, Reads, Wiring
 
 MAX_TAPES = 16
@@ -35,7 +36,7 @@ class Recording:
     """`function(*arguments)`, watched once. Its arrays and numbers come to it as tensors."""
 
     def __init__(
-        self, function: Callable[..., object], arguments: Nested, is_foreign: bool = False
+        self, function: Callable[..., object], arguments: Nested, guard: Guard, is_foreign: bool
     ) -> None:
         self.recorder = recorder = Recorder()
         for leaf in trees.leaves(arguments):
@@ -54,7 +55,7 @@ class Recording:
         for tensor, twin in zip(given, twins, strict=True):
             recorder.own(tensor, twin)
         with recorder.recording(is_foreign):
-            self.result = function(*trees.builder(arguments, is_data)(iter(given)))
+            self.result = guard.run(function, trees.builder(arguments, is_data)(iter(given)))
 
         results = trees.leaves(self.result)
         self.results = list(filter(torch.is_tensor, results))
@@ -64,11 +65,11 @@ class Recording:
             ):
                 raise Unsupported(f"it returns a {getattr(leaf, 'dtype', type(leaf).__name__)}")
         shared = {t.untyped_storage().data_ptr() for t in data if type(t) is Tensor}
-        if any(t.untyped_storage().data_ptr() in shared for t in recorder.outside):
+        if shared & recorder.outside.keys():
             raise Unsupported("it also reads one of its arguments as an attribute")
         recorder.note("return", results)
         self.inputs = [
-            (place, twin, given[place].dtype in (torch.int32, torch.int64))
+            (place, twin, given[place].dtype in WIDE)
             for place, twin in enumerate(twins)
             if twin.size and recorder.is_used(given[place])
         ]
@@ -77,18 +78,26 @@ class Recording:
             for place, twin, _ in self.inputs
             if type(data[place]) not in trees.NUMBERS and recorder.is_written(given[place])
         ]
+        if not all(recorder.has_twin(given[place]) for place, _ in self.written):
+            raise Unsupported("it changes whole numbers in one of its arguments")
 
     def difference(self, other: "Tape") -> str | None:
         """The first thing that the code did otherwise this time."""
         for now, then in itertools.zip_longest(self.recorder.log, other.log, fillvalue=("end", "")):
             if now != then:
                 return f"{now[0]} is not as it was"
-        pairs = zip(self.recorder.outside, other.outside, strict=True)
+        pairs = zip(self.recorder.outside.values(), other.outside, strict=True)
         is_same = all(a.data_ptr() == b.data_ptr() or torch.equal(a, b) for a, b in pairs)
         return None if is_same else "it uses another tensor"
 
 
+def _form(tensor: Tensor) -> tuple[object, ...]:
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.requires_grad
+
+
 class Tape:
+    """It keeps alive all the memory that it uses, whatever becomes of the tensors that had it."""
+
     def __init__(self, recording: Recording, rooms: list[Array]) -> None:
         recorder, results = recording.recorder, recording.results
         ends = [0, *itertools.accumulate(tensor.numel() for tensor in results)]
@@ -100,15 +109,23 @@ class Tape:
         for tensor, (span, shape) in zip(results, self.spans, strict=True):
             recorder.program.copy(self.outputs[span].reshape(shape), recorder.value(tensor))
         calls, self._kept = link(recorder.program, rooms)
-        self.inputs, self.calls = recording.inputs, recorder.fills + calls + recorder.returns
-        self.log, self.outside, self.in_torch = recorder.log, recorder.outside, recorder.in_torch
+        self.inputs, self.calls = recording.inputs, recorder.fills + calls
+        self.log, self.in_torch = recorder.log, recorder.in_torch
+        self.outside = [tensor.detach() for tensor in recorder.outside.values()]
+        self._held = list(recorder.held.values())
+        self._forms = list(map(_form, self._held))
         self._build, self._written = (
             trees.builder(recording.result, torch.is_tensor),
             recording.written,
         )
         self.replays = 0
         self.reads: Reads | None = None
+        self.has_users_code = False
         self._ready: list[tuple[Array, Nested]] = []
+
+    def has_moved(self) -> bool:
+        """Whether a tensor that it uses has been rebound, as by `tensor.data = other`."""
+        return self._forms != list(map(_form, self._held))
 
     def is_due(self) -> bool:
         """For its code to run again in torch: at calls 2 to 5, then 9, 17 and so on."""
@@ -119,8 +136,8 @@ class Tape:
         for place, twin, is_integer in self.inputs:
             value = data[place]
             twin[...] = value = value.numpy() if type(value) is Tensor else value
-            if is_integer:
-                check_integers(np.asarray(value))
+            if is_integer and not are_exact(np.asarray(value)):
+                raise Unsupported(f"it is given whole numbers above {MAX_INTEGER:,}")
         for call in self.calls:
             call()
         for place, twin in self._written:
@@ -144,21 +161,31 @@ class Tape:
         return self._ready.pop()
 
 
+def _no_wiring(owner: object) -> Wiring:
+    return Wiring([])
+
+
+def _nothing(owner: object) -> Sequence[object]:
+    return ()
+
+
 class Tapes:
-    """An agent's. `parts` gives its weights, and `watched` any objects of its user's code."""
+    """An agent's. `wire` tells of its networks, and `watched` of what users' code may change."""
 
     def __init__(
         self,
         obstacle: str | None = None,
-        parts: Callable[[Nested], Sequence[nn.Module | Tensor]] = lambda owner: (),
-        watched: Callable[[Nested], Sequence[object]] = lambda owner: (),
+        wire: Callable[[Nested], Wiring] = _no_wiring,
+        watched: Callable[[Nested], Sequence[object]] = _nothing,
     ) -> None:
         self.is_off, self.obstacle = obstacle is not None, obstacle
         """Why there are to be none; or else, why an update turned out to have none."""
+        self.gave_up = False
+        """Whether they are off for what has happened since the start."""
         self.in_torch: set[str] = set()
-        """The operations that torch does inside them."""
+        """What torch does inside them."""
         self.calls = self._recordings = 0
-        self._parts, self._watched = parts, watched
+        self._wire, self._watched = wire, watched
         self._wiring: Wiring | None = None
         self._settings: object = None
         self._rooms: list[Array] = []
@@ -166,48 +193,67 @@ class Tapes:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy of the agent has its weights elsewhere."""
-        return Tapes, (
-            self.obstacle if self.is_off else None,
-            *[self._parts, self._watched] * (not self.is_off),
-        )
+        return Tapes, (self.obstacle if self.is_off else None, self._wire, self._watched)
 
     def forget(self) -> None:
         self._wiring = None
 
+    def give_up(self, reason: str) -> None:
+        self.is_off, self.gave_up, self.obstacle, self._tapes = True, True, reason, {}
+
     def _record(
-        self, method: Callable[..., object], owner: object, arguments: Nested
-    ) -> tuple[Recording, Reads]:
-        with (reads := Reads()).watching(watched := self._watched(owner)):
-            return Recording(functools.partial(method, owner), arguments, bool(watched)), reads
+        self, method: Callable[..., object], owner: object, arguments: Nested, guard: Guard
+    ) -> tuple[Recording, Reads | None]:
+        watched, reads = self._watched(owner), Reads()
+        with reads.watching(watched):
+            function = functools.partial(method, owner)
+            recording = Recording(function, arguments, guard, bool(watched))
+        reads.follow(watched, guard.codes)
+        return recording, reads if watched else None
 
     def _tape(self, method: Callable[..., object], owner: object, arguments: Nested) -> Tape:
-        recording, reads = self._record(method, owner, arguments)
-        if not recording.recorder.launches and any(t.requires_grad for t in recording.results):
-            raise BrokenRule(
-                "returns a tensor whose gradient would be lost: minimise it, or detach it"
-            )
-        tape = Tape(recording, self._rooms)
-        tape.reads = reads if self._watched(owner) else None
+        """A fault here costs only speed: if it is the update's own, torch will meet it too."""
+        guard = Guard()
+        if self._wiring is not None and self._wiring.has_hooks:
+            raise Unsupported("one of its layers or weights has a hook")
+        try:
+            recording, reads = self._record(method, owner, arguments, guard)
+            if not recording.recorder.launches and any(t.requires_grad for t in recording.results):
+                raise BrokenRule(
+                    "returns a tensor whose gradient would be lost: minimise it, or detach it"
+                )
+            tape = Tape(recording, self._rooms)
+        except BrokenRule as error:
+            if guard.codes:
+                raise
+            raise Unsupported(f"it {error.fault}") from None
+        except Exception as error:
+            raise Unsupported(f"recording it raised {error!r}") from None
+        tape.reads, tape.has_users_code = reads, bool(guard.codes) and reads is not None
         self.in_torch |= tape.in_torch
         return tape
 
-    def _renew(self, key: tuple[object, ...], fault: str | None) -> None:
+    def _is_restless(self, tape: Tape | None) -> bool:
         """Recording again is always right, and now and then it is no loss."""
-        tape = self._tapes.pop(key, None)
         self._recordings += 1
-        is_restless = (
-            tape is not None and tape.replays == 1 and self._recordings > 4 + self.calls / 2
-        )
-        if fault and (is_restless or self._recordings > 2 * MAX_TAPES + self.calls / 20):
-            raise BrokenRule(fault)
-        if len(self._tapes) >= MAX_TAPES:
-            del self._tapes[next(iter(self._tapes))]
+        is_brief = tape is not None and tape.replays == 1 and self._recordings > 4 + self.calls / 2
+        return is_brief or self._recordings > 2 * MAX_TAPES + self.calls / 20
+
+    def _fault(self, tape: Tape | None, owner: object, is_rewired: bool) -> str | None:
+        """What keeps calling for a new tape. Our own agents' arguments settle down."""
+        if tape is not None and tape.reads and (name := tape.reads.first_changed()):
+            if tape.has_users_code:
+                raise BrokenRule(f"reads {name}, which keeps changing")
+            return f"{name} keeps changing"
+        if tape is not None or is_rewired:
+            return "its settings, layers or tensors keep being replaced"
+        return "its arguments keep changing their form" if self._watched(owner) else None
 
     def run(self, method: Callable[..., object], owner: Nested, arguments: Nested) -> Nested:
         """`method(owner, *arguments)`; or `NotImplemented`, with nothing done, if torch must."""
-        settings = getattr(owner, "settings", None)
-        if self._wiring is None or settings is not self._settings or self._wiring.has_changed():
-            self._tapes, self._wiring, self._settings = {}, Wiring(self._parts(owner)), settings
+        settings, wiring = getattr(owner, "settings", None), self._wiring
+        if is_rewired := wiring is None or settings is not self._settings or wiring.has_changed():
+            self._tapes, self._wiring, self._settings = {}, self._wire(owner), settings
         data: list[Nested] = []
         form: list[object] = [method]
         trees.flatten(arguments, data, form)
@@ -216,32 +262,46 @@ class Tapes:
             tape = self._tapes.get(key := tuple(form), _NEW)
         except TypeError:  # an argument that cannot be hashed, which recording will name
             tape = self._tapes.get(key := (method,), _NEW)
+        if tape is None:
+            return NotImplemented
         try:
-            if tape is _NEW or (tape and tape.reads and (name := tape.reads.first_changed())):
-                cause = "gets arguments or networks that keep changing their form"
-                fault = cause if tape is _NEW else f"reads {name}, which keeps changing"
-                self._renew(key, fault if self._watched(owner) else None)
-                tape = self._tapes[key] = self._tape(method, owner, arguments)
-            if tape is None:
-                return NotImplemented
-            if tape.reads and tape.is_due():
-                found = self._record(method, owner, arguments)[0].difference(tape)
-                if found:
-                    raise BrokenRule(f"did other things in call {tape.replays + 1:,}: {found}")
+            if tape is _NEW or (tape.reads and (tape.reads.first_changed() or tape.has_moved())):
+                old = self._tapes.pop(key, None)
+                if self._is_restless(old) and (fault := self._fault(old, owner, is_rewired)):
+                    self.give_up(fault)
+                    return NotImplemented
+                if len(self._tapes) >= MAX_TAPES:
+                    del self._tapes[next(iter(self._tapes))]
+                try:
+                    tape = self._tapes[key] = self._tape(method, owner, arguments)
+                except Unsupported:
+                    self._tapes[key] = None
+                    raise
+            if tape.has_users_code and tape.is_due():
+                self._check(tape, method, owner, arguments)
             return tape.replay(data)
         except Unsupported as error:
-            self._tapes[key] = None
             self.obstacle = f"the update cannot be replayed: {error}{_users_line(error)}"
             return NotImplemented
+
+    def _check(
+        self, tape: Tape, method: Callable[..., object], owner: object, arguments: Nested
+    ) -> None:
+        try:
+            found = self._record(method, owner, arguments, Guard())[0].difference(tape)
+        except Unsupported as error:
+            found = str(error)
+        if tape.reads and (name := tape.reads.first_changed()):
+            raise BrokenRule(f"changes {name} in Python, which a replay would not do")
+        if found:
+            raise BrokenRule(f"did other things in call {tape.replays + 1:,}: {found}")
 
 
 _NEW: Nested = object()
 
 
-def _users_line(error: Exception) -> str:
+def _users_line(error: BaseException) -> str:
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if not frame.f_globals.get("__name__", "").startswith(
-            ("torch", "rlbuf.", "numpy", "contextlib")
-        ):
+        if not is_library(frame.f_globals):
             return f" ({frame.f_code.co_name}, line {line})"
     return ""

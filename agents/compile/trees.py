@@ -52,6 +52,10 @@ def leaves(value: Nested) -> list[Nested]:
     return [value] if parts is None else [leaf for part in parts for leaf in leaves(part)]
 
 
+def tensors(value: Nested) -> list[Tensor]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
+
+
 def builder(value: Nested, is_new: Callable[[Nested], bool]) -> Build:
     """What makes its like, with the next of some values in the place of each leaf that `is_new`."""
     if (parts := _parts(value)) is None:

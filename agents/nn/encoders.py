@@ -6,10 +6,13 @@ from collections.abc import Callable, Mapping
 
 from torch import Tensor, nn
 
-from rlbuf.buffers.data.registry import PARTS
+from rlbuf.buffers.data.registry import PARTS, is_built_in
 
 from ..spaces.observations import Image
 from ..spaces.tree import Space
+
+MARK = "_is_compiled"
+"""Of a function or a class that has asked to be compiled."""
 
 # (channels, kernel, stride, padding) of each layer.
 _LARGE = ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0))  # Mnih et al. (2015); needs 36 pixels
@@ -21,15 +24,22 @@ class Encoder(nn.Module):
 
     A subclass takes the observation space and then its arguments in the spec, and sets `size`.
     `forward` gets tensors nested as the space is: int64 for Discrete and MultiDiscrete parts, and
-    float32 for all others, with their own values unless `env.normalize` is set.
+    float32 for all others, with their own values unless `env.normalize` is set. It runs in torch at
+    every call, with the update compiled around it, unless the class is `@compiled`.
     """
 
     role = "encoder"
     kind = ""
     size: int
+    _is_a_target = False
 
     def __init__(self, space: Space | None = None) -> None:
         super().__init__()
+
+
+def stays_in_torch(layer: nn.Module) -> bool:
+    kind = type(layer)
+    return issubclass(kind, Encoder) and not is_built_in(kind) and not hasattr(kind.forward, MARK)
 
 
 class ConvEncoder(Encoder):

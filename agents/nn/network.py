@@ -1,29 +1,50 @@
 """A network over any observation: encoders for its images or for all of it, and then an MLP."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from rlbuf.buffers.data import Array, Nested, leaves, map_leaves
 
-from ..compile import Inference
+from ..compile import Inference, active_recorder, is_recording
+from ..compile.guard import unguarded
 from ..compile.inference import Bound
+from ..compile.program import Unsupported
 from ..compile.rule import Wiring
-from .encoders import Encoder
+from ..compile.visits import Visit
+from .encoders import Encoder, stays_in_torch
 from .mlp import MLP
 
 MODELESS: tuple[type, ...] = (nn.Linear, nn.Conv2d, nn.GRU, nn.LSTM, nn.LayerNorm, nn.ReLU, nn.Tanh)
 MODELESS += (nn.ELU, nn.Flatten, nn.Sequential, nn.ModuleList)
 
 
+def is_foreign(layer: nn.Module) -> bool:
+    """Whether it may draw noise, keep statistics, or run any Python."""
+    if type(layer) in MODELESS:
+        return isinstance(layer, nn.RNNBase) and layer.dropout > 0
+    return not layer.__module__.startswith("rlbuf.")
+
+
 def foreign_layers(network: nn.Module) -> list[nn.Module]:
-    """Those that may draw noise, keep statistics, or run any Python."""
-    return [
-        layer
-        for layer in network.modules()
-        if type(layer) not in MODELESS and not layer.__module__.startswith("rlbuf.")
-    ]
+    return list(filter(is_foreign, network.modules()))
+
+
+def recorded_layers(network: nn.Module) -> Iterator[nn.Module]:
+    """Those that a recording enters."""
+    if not stays_in_torch(network):
+        yield network
+        for child in network.children():
+            yield from recorded_layers(child)
+
+
+def _encode(encoder: Nested, obs: Nested) -> Nested:
+    if (recorder := active_recorder()) is None or not stays_in_torch(encoder):
+        return encoder(obs)
+    with unguarded():  # its size may be a property
+        size = int(encoder.size)
+    return Visit(recorder, encoder, obs, size, not encoder._is_a_target).leaf
 
 
 def features(encoders: nn.ModuleList, obs: Nested) -> Tensor:
@@ -31,7 +52,7 @@ def features(encoders: nn.ModuleList, obs: Nested) -> Tensor:
     if type(obs) is not tuple:
         return obs  # type: ignore[no-any-return]
     vector, *parts = obs
-    return torch.cat([vector, *(encode(x) for encode, x in zip(encoders, parts, strict=True))], 1)
+    return torch.cat([vector, *(_encode(*pair) for pair in zip(encoders, parts, strict=True))], 1)
 
 
 class Acting(nn.Module):
@@ -47,14 +68,19 @@ class Acting(nn.Module):
         return vars(self) | {"_wiring": None, "_inference": None}  # a copy's weights are elsewhere
 
     def on_arrays(self, function: Callable[..., Nested], *inputs: Nested) -> list[Array]:
+        if is_recording():
+            raise Unsupported("it calls infer")
         if self._wiring is None or self._wiring.has_changed():
-            is_ours = self.fast and not foreign_layers(self)
+            self._wiring = Wiring(list(recorded_layers(self)))
+            is_ours = self.fast and not foreign_layers(self) and not self._wiring.has_hooks
             is_plain = all(w.is_cpu and w.dtype is torch.float32 for w in self.parameters())
             self._inference = Inference() if is_ours and is_plain else None
-            self._wiring = Wiring([self])
-        if self._inference is None:
-            return _in_torch(self, function, inputs)
-        return self._inference(function, inputs)
+        if self._inference is not None:
+            try:
+                return self._inference(function, inputs)
+            except Unsupported:
+                self._inference = None
+        return _in_torch(self, function, inputs)
 
     def infer(self, obs: Nested) -> Array:
         """`forward`, for acting."""

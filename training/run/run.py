@@ -114,8 +114,7 @@ class Run:
 
     @property
     def why_torch(self) -> str | None:
-        reasons = (why_torch(agent, self._has_updated) for agent in self.team.members)
-        return next(filter(None, reasons), None)
+        return why_torch(*self.team.members, has_learned=self._has_updated)
 
     @property
     def in_torch(self) -> str | None:

@@ -1,5 +1,6 @@
 """Each operation, and its gradient, beside its slow twin: torch itself."""
 
+import functools
 import itertools
 import os
 import subprocess
@@ -11,7 +12,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from rlbuf.agents.compile import Tapes
+from rlbuf.agents.compile import Tapes, asked
 
 
 def both_ways(function, *calls, weights=(), **tolerance):
@@ -27,10 +28,10 @@ def both_ways(function, *calls, weights=(), **tolerance):
             found += torch.autograd.grad(out, wanted, signal, allow_unused=True)
         return found
 
-    tapes = Tapes()
+    tapes, recorded = Tapes(), functools.partial(asked, with_grads)
     for arrays in calls:
         torch.manual_seed(0)
-        ours = tapes.run(with_grads, None, arrays)
+        ours = tapes.run(recorded, None, arrays)
         assert tapes.obstacle is None
         torch.manual_seed(0)
         theirs = with_grads(None, *map(torch.from_numpy, arrays))

@@ -142,7 +142,7 @@ def test_a_broken_rule_is_an_error_that_names_it(scale, fault):
         learn(agent_with(scale))
 
 
-def test_a_subclass_of_ours_is_compiled_only_when_it_asks():
+def test_a_subclass_of_ours_with_stock_layers_need_not_ask():
     class Own(DQN):
         def build(self):
             super().build()
@@ -150,7 +150,6 @@ def test_a_subclass_of_ours_is_compiled_only_when_it_asks():
                 torch.nn.Linear(3, 8), torch.nn.ELU(), torch.nn.Linear(8, 3)
             )
 
-    plain = learn(make(Own))
-    asked = learn(make(compiled(Own)))
-    assert "@compiled" in why_torch(plain) and why_torch(asked, has_learned=True) is None
-    assert_allclose(asked.weights()["q.0.weight"], plain.weights()["q.0.weight"], atol=1e-5)
+    ours, theirs = (learn(make(Own, fast=fast)) for fast in (True, False))
+    assert why_torch(ours, has_learned=True) is None
+    assert_allclose(ours.weights()["q.0.weight"], theirs.weights()["q.0.weight"], atol=1e-5)

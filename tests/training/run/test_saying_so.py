@@ -55,10 +55,11 @@ def test_a_run_that_learns_before_it_ever_acts_is_compiled_too():
 
 ENCODER = """
 import torch
-from rlbuf.agents import Encoder
+from rlbuf.agents import Encoder, compiled
 from rlbuf.training import register
 
 @register("own")
+{mark}
 class Own(Encoder):
     def __init__(self, space):
         super().__init__()
@@ -71,15 +72,18 @@ class Own(Encoder):
 
 
 @pytest.mark.parametrize(
-    ("counts", "features", "update", "reason", "status"),
+    ("mark", "counts", "features", "update", "reason", "status"),
     [
-        (0, "obs.sin()", "compiled", "sin", 0),
-        (0, "(obs / (1 + obs.abs().max().item()))", "torch", "reads a tensor", 1),
-        (1, "obs", "torch", "changes Own.calls", 1),
+        ("@compiled", 0, "obs.sin()", "compiled", "sin", 0),
+        ("@compiled", 0, "(obs / (1 + obs.abs().max().item()))", "torch", "reads a tensor", 1),
+        ("", 1, "obs", "compiled", "Own.forward (it is not @compiled)", 0),
     ],
 )
-def test_a_run_says_what_is_left_to_torch_or_refuses(counts, features, update, reason, status):
-    code = write(f"own_{update}_{counts}.py", ENCODER.format(counts=counts, features=features))
+def test_a_run_says_what_is_left_to_torch_or_refuses(
+    mark, counts, features, update, reason, status
+):
+    text = ENCODER.format(mark=mark, counts=counts, features=features)
+    code = write(f"own_{update}_{counts}.py", text)
     settings = [f"env.import={code}", "agent.encoder=own"]
     reply = train(*settings, agent="ppo")
     backend = reply.json()["backend"]
