@@ -2,7 +2,7 @@
 
 python benchmarks/same_weights.py [OLD [NEW]] [--only RUN...] [--cache FOLDER]
 
-OLD is the release and NEW the working tree, unless they are given. A commit's source and weights
+OLD is rlbuf 0.2.0 and NEW the working tree, unless they are given. A commit's source and weights
 are kept in the cache, so only its first use is slow. Exits with 1 on any difference.
 """
 
@@ -22,7 +22,7 @@ import numpy as np
 import yaml
 from safetensors.numpy import load_file
 
-RELEASE = "d030d68"
+RELEASE = "deb0bd8"
 ROOT = Path(__file__).resolve().parent.parent
 RUNS = ROOT / "tests" / "released"
 SIZES = {"steps": 120, "hidden": [32, 24], "batch_size": 20}
@@ -34,7 +34,7 @@ def train_all(tree: Path, out: Path, names: list[str]) -> None:
 
     runs = runpy.run_path(str(RUNS / "runs.py"))
     runs["write_inputs"]()
-    specs = runs["specs"](**SIZES)
+    specs = runs["specs"](None, **SIZES)
     for name in names:
         try:
             train(specs[name], out=name)
@@ -62,8 +62,8 @@ def extracted(commit: str, cache: Path) -> Path:
 
 def fingerprint() -> str:
     """Of all that the weights depend on, besides the commit and the processor."""
-    inputs = ("runs.py", "runs.yaml", "parts.py", "scaling.py")
-    files = [(RUNS / name).read_bytes() for name in inputs]
+    inputs = [RUNS / "runs.py", RUNS / "runs.yaml", *sorted(RUNS.glob("inputs/*.py"))]
+    files = [path.read_bytes() for path in inputs]
     libraries = ("torch", "numpy", "numba", "scipy", "gymnasium")
     versions = [importlib.metadata.version(name) for name in libraries]
     return hashlib.sha256(repr((SIZES, files, versions)).encode()).hexdigest()[:12]
@@ -102,7 +102,8 @@ def difference(old: dict[str, np.ndarray] | None, new: dict[str, np.ndarray] | N
 
 
 def main() -> int:
-    names = list(yaml.safe_load((RUNS / "runs.yaml").read_text(encoding="utf-8")))
+    groups = yaml.safe_load((RUNS / "runs.yaml").read_text(encoding="utf-8"))
+    names = [name for group in groups.values() for name in group]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("old", nargs="?", default=RELEASE)
     parser.add_argument("new", nargs="?")

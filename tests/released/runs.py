@@ -10,35 +10,38 @@ import yaml
 from rlbuf.buffers import Buffer
 
 HERE = Path(__file__).parent
-RELEASES = sorted(path.parent for path in HERE.glob("*/surface.yaml"))
 
 
-def specs(steps, hidden, batch_size):
-    found = yaml.safe_load((HERE / "runs.yaml").read_text(encoding="utf-8"))
-    for spec in found.values():
-        spec["agent"] |= {"hidden": hidden, "batch_size": batch_size, "lr": 0.01}
-        spec["eval"] = {"every": steps // 2}
-        if not spec.get("data", {}).get("path", "").endswith(".csv"):
-            spec["eval"]["episodes"] = 2
-        own = spec.get("train", {})
-        if "data" in spec:
-            spec["train"] = {"updates": steps}
-        elif spec["agent"]["kind"] == "ppo":
-            spec["agent"]["batch_size"] = 4
-            spec["train"] = {"steps": steps}
-        else:
-            spec["train"] = {"steps": steps, "warmup_steps": steps // 4}
-            spec["buffer"] = spec.get("buffer", {}) | {"capacity": steps // 2}
-        spec["train"] |= own | {"device": "cpu"}
-        spec.setdefault("log", {"every": 10})
+def specs(release, steps, hidden, batch_size):
+    groups = yaml.safe_load((HERE / "runs.yaml").read_text(encoding="utf-8"))
+    found = {}
+    for since, group in groups.items():
+        for name, given in group.items():
+            spec = {"buffer": {}, "train": {}, "eval": {}, "log": {"every": 10}} | given
+            agent = spec["agent"] | {"hidden": hidden, "batch_size": batch_size, "lr": 0.01}
+            train, buffer, evals = {"steps": steps}, {}, {"every": steps // 2, "episodes": 2}
+            if "data" in spec:
+                train = {"updates": steps}
+                if spec["data"]["path"].endswith(".csv"):
+                    del evals["episodes"]
+            elif agent["kind"] == "ppo":
+                agent["batch_size"] = 4
+            else:
+                train["warmup_steps"], buffer["capacity"] = steps // 4, steps // 2
+            evals = {k: v for k, v in (evals | spec["eval"]).items() if v is not None}
+            train |= spec["train"] | {"device": "cpu"}
+            buffer |= spec["buffer"]
+            found[name] = spec | {"agent": agent, "train": train, "buffer": buffer, "eval": evals}
+        if since == release:
+            break
     return found
 
 
 def write_inputs():
     """Into the working directory. The data are made up."""
-    shutil.copy(HERE / "parts.py", "parts.py")
     Path("installed").mkdir()
-    shutil.copy(HERE / "scaling.py", "installed")
+    for path in (HERE / "inputs").glob("*.py"):
+        shutil.copy(path, "installed" if path.stem == "scaling" else ".")
     sys.path.append(str(Path("installed").absolute()))
     rng, lines = np.random.default_rng(0), ["user,item,rating,time"]
     for user in range(40):

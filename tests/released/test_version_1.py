@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command_line import metrics, rlbuf
+from workplace import workplace  # noqa: F401
 
 from rlbuf.buffers import Buffer
 from rlbuf.training import Worker, load_policy

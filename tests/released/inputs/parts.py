@@ -1,4 +1,4 @@
-"""A user's own parts, as a user would write them. Each release's archive keeps its own copy."""
+"""A user's own parts, as a user would write them."""
 
 import copy
 from dataclasses import dataclass
@@ -11,19 +11,8 @@ from gymnasium import spaces
 from pydantic import Field
 from torch import nn
 
-from rlbuf.agents import (
-    DQN,
-    Agent,
-    Encoder,
-    Report,
-    Settings,
-    StateEncoder,
-    Target,
-    compiled,
-    regression_loss,
-)  # fmt: skip
+from rlbuf.agents import DQN, Agent, Report, Settings, StateEncoder, Target
 from rlbuf.buffers import Sampler, SumTree
-from rlbuf.training import Schedule, Section
 from rlbuf_cli import register
 
 
@@ -253,49 +242,3 @@ class Mean(StateEncoder):
 @register("own_step")
 def without_item_0(log):
     return log.filter(pl.col("item") != "0")
-
-
-@register("own_compiled")
-class Compiled(Agent):
-    def build(self):
-        self.q = self.network(outputs=self.actions.choices[0])
-        self.target_q, self.adam = Target(self.q), self.optimizer(self.q)
-
-    def choose(self, obs, explore):
-        values = self.q.infer(obs)
-        return (values + explore * self.rng.gumbel(size=values.shape)).argmax(1)[:, None]
-
-    @compiled
-    def learn(self, batch):
-        batch = self.tensors(batch)
-        target = batch.reward + batch.discount * self.target_q(batch.next_obs).amax(1)
-        errors = self.q(batch.obs).gather(1, batch.action.long())[:, 0] - target
-        loss = regression_loss(errors, batch.weight, "huber")
-        self.adam.minimize(loss)
-        self.target_q.follow(0.1)
-        return Report(losses={"q": loss}, errors=errors)
-
-
-@register("own_layer")
-class Layer(Encoder):
-    def __init__(self, space, size=2):
-        super().__init__()
-        self.size, self.layer = size, nn.Linear(space.shape[0], size)
-
-    def forward(self, obs):
-        return self.layer(obs).tanh()
-
-
-@register("own_bursts")
-class Bursts(Schedule):
-    """Keeps a count of its own."""
-
-    class Settings(Section):
-        every: int = 2
-
-    bursts = 0
-
-    def batches(self, start, stop):
-        if stop % self.settings.every == 0:
-            self.bursts += 1
-            yield from (self.sample() for _ in range(self.bursts % 3))
