@@ -203,9 +203,8 @@ class Agent:
     def _extras(self, batch: Batch) -> dict[str, Nested]:
         if not self.observations.has_mask:
             return batch.extras
-        now, then = (
-            self.actions.usable(self.observations.mask(o)) for o in (batch.obs, batch.next_obs)
-        )
+        now = self.actions.usable(self.observations.mask(batch.obs))
+        then = self.actions.usable(self.observations.mask(batch.next_obs), now > 0)
         return batch.extras | {"action_mask": now, "next_action_mask": then}
 
     def normal(self, *shape: int) -> Tensor:
@@ -292,6 +291,7 @@ def _check_abilities(agent: Agent) -> None:
         return
     if "mask" not in inspect.signature(agent.choose).parameters:
         cure = "Use ppo, dqn or bc; or give your agent's choose() a mask argument"
+        cure += "; or, to let it take forbidden actions, set env.action_mask: false"
         raise SpaceError(f"{name} cannot obey action masks. {cure}", ("env", "action_mask"))
     if agent.actions.continuous or observations.mask_size != sum(agent.actions.choices):
         problem = f"a mask of {observations.mask_size} flags does not fit {agent.actions.space}"

@@ -54,7 +54,7 @@ class EnvFactory:
     """Whether to leave out the wrappers that are known to be aids to training."""
     lookups: Mapping[str, Array] = field(default_factory=dict)
     """For an `ArrayEnv`: the tables that it is to use."""
-    action_mask: bool | str | None = None
+    action_mask: bool | str = False
     entry_point: str = ""
     """A located `module:name`, which makes the env. `id` is then only what to call it."""
     reset_options: Mapping[str, object] = field(default_factory=dict)

@@ -4,20 +4,25 @@ As such a mask is stored, stacked, replayed and sent wherever the observation is
 `next_obs` is that of the state which a target bootstraps from.
 """
 
+import contextlib
 import copy
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested
 
-from .errors import EnvError
+from .errors import EnvError, describe
+from .wrappers.layers import inside, layers_of, space_of
 
 _METHOD = "action_masks"
+_ASKED = "rlbuf/action_mask"
+"""Under this key of its info, an env inside a vector env passes on what its method said."""
+TURN_OFF = "If it is no mask of these actions, set env.action_mask: false"
 
 
 def _choices(space: spaces.Space[Nested]) -> list[int]:
@@ -26,24 +31,79 @@ def _choices(space: spaces.Space[Nested]) -> list[int]:
     return space.nvec.ravel().tolist() if isinstance(space, spaces.MultiDiscrete) else []
 
 
-def asker(env: Any, name: str) -> Callable[[], Any] | None:
-    """Gives the env's attribute, or its method's result: for a vector env, one for each env."""
-    layer = env
-    while not hasattr(layer, name) and isinstance(layer, gym.Wrapper | VectorWrapper):
-        layer = layer.env
-    if hasattr(layer, name):
-        return lambda: found() if callable(found := getattr(layer, name)) else found
-    is_gathered = isinstance(layer, SyncVectorEnv | AsyncVectorEnv)
-    if is_gathered and all(layer.call("has_wrapper_attr", name)):
-        return lambda: layer.call(name)
+def _method(env: Any, key: str) -> Callable[[], Any] | None:
+    """Gives the env's attribute, or its method's result."""
+    name = _METHOD if key == MASK else key
+    for layer in layers_of(env):
+        if getattr(layer, name, None) is not None:
+            return lambda: found() if callable(found := getattr(layer, name)) else found
     return None
 
 
-def offers_mask(env: Any, obs: Nested, info: Mapping[str, object]) -> bool:
-    """Without asking for it, which could change the env."""
-    has_key = MASK in info or (isinstance(obs, Mapping) and MASK in obs)
-    actions = env.single_action_space if isinstance(env, VectorEnv) else env.action_space
-    return bool(_choices(actions) and (has_key or asker(env, _METHOD)))
+def _observer(env: Any, key: str) -> Any:
+    """The innermost layer whose observation has the mask as a part."""
+    for layer in reversed(layers_of(env)):
+        if isinstance(space := space_of(layer, "observation"), spaces.Dict) and key in space.spaces:
+            return layer
+    return None
+
+
+def _after_each_call(layer: Any, hear: Callable[[Any], Any]) -> None:
+    for name in ("reset", "step"):
+        call = getattr(layer, name)
+        setattr(layer, name, lambda *a, _call=call, **k: hear(_call(*a, **k)))
+
+
+def _hidden_part(env: Any, key: str) -> Callable[[], Any] | None:
+    """Gives the latest mask in an observation that a wrapper goes on to flatten, stack or drop."""
+    if (layer := _observer(env, key)) is None:
+        return None
+    outer, inner = space_of(env, "observation"), space_of(layer, "observation")
+    if isinstance(outer, spaces.Dict) and outer.spaces.get(key) == inner[key]:
+        return None
+
+    def hear(result: Any) -> Any:
+        layer._rlbuf_mask = copy.copy(result[0][key])
+        return result
+
+    if not hasattr(layer, "_rlbuf_mask"):
+        layer._rlbuf_mask = None
+        _after_each_call(layer, hear)
+    return lambda: layer._rlbuf_mask
+
+
+def _pass_on(env: Any, key: str) -> None:
+    """A vector env may reset an env before it can be asked, and a process dies of an error."""
+
+    def hear(result: Any) -> Any:
+        has_ended = len(result) == 5 and (result[2] or result[3])
+        with contextlib.suppress(*[Exception] if has_ended else []):
+            if ask := _method(env, key) or hidden:
+                result = (*result[:-1], {**result[-1], _ASKED: [copy.copy(ask())]})
+        return result
+
+    if not hasattr(env, "_rlbuf_passes_on"):
+        env._rlbuf_passes_on, hidden = True, _hidden_part(env, key)
+        _after_each_call(env, hear)
+
+
+def _declares(env: Any, _: object = None) -> bool:
+    return bool(_method(env, MASK) or _observer(env, MASK))
+
+
+def offers_mask(env: Any, first_info: Callable[[], Mapping[str, object]]) -> bool:
+    """Without asking for it, which could change the env. `first_info` resets it, if need be."""
+
+    def declares() -> bool:
+        return _declares(env) or any(inside(env, _declares))
+
+    has_choices = bool(_choices(space_of(env, "action")))
+    return has_choices and (declares() or MASK in first_info() or declares())
+
+
+def has_mask_part(observations: spaces.Space[Nested], actions: spaces.Space[Nested]) -> bool:
+    is_dict = isinstance(observations, spaces.Dict)
+    return is_dict and MASK in observations.spaces and bool(_choices(actions))  # type: ignore[attr-defined]
 
 
 def as_flags(mask: object, choices: list[int], must_allow: bool = True) -> Array:
@@ -55,7 +115,7 @@ def as_flags(mask: object, choices: list[int], must_allow: bool = True) -> Array
     if len(given) != sum(choices) or (given.dtype.kind != "b" and (flags != given).any()):
         raise ValueError(
             f"an action mask needs {sum(choices)} values, each true for allowed or false, not "
-            f"{given}"
+            f"{given}. {TURN_OFF}"
         )
     text, start = flags.tobytes(), 0  # which are quicker to search than a short array
     for count in choices if must_allow else ():
@@ -68,11 +128,9 @@ def as_flags(mask: object, choices: list[int], must_allow: bool = True) -> Array
 class MaskReader:
     """Observes a dict with `action_mask`, and the env's own parts or else `observation`."""
 
-    def __init__(
-        self, key: bool | str, space: spaces.Space[Nested], actions: spaces.Space[Nested]
-    ) -> None:
-        self._key = key if isinstance(key, str) else MASK
-        self.method = _METHOD if self._key == MASK else self._key
+    def __init__(self, env: Any, key: bool | str) -> None:
+        self._env, self._key = env, key if isinstance(key, str) else MASK
+        space, actions = space_of(env, "observation"), space_of(env, "action")
         self.choices = _choices(actions)
         if not self.choices:
             raise ValueError(f"masks are for Discrete and MultiDiscrete actions, not {actions}")
@@ -81,29 +139,53 @@ class MaskReader:
         if self._is_dict:
             parts.pop(self._key, None)
         self.space = spaces.Dict(parts | {MASK: spaces.MultiBinary(sum(self.choices))})
+        self._hidden = _hidden_part(env, self._key)
+        inside(env, _pass_on, [self._key] * getattr(env, "num_envs", 0))
 
-    def observed(
-        self, obs: Nested, info: object, ask: Callable[[], object] | None, has_ended: bool
-    ) -> Nested:
-        """`ask` calls the env's method, if it has one."""
+    def asker(self) -> Callable[[], Any] | None:
+        """What gives the mask, or a vector env's masks, where a step's result does not."""
+        return _method(self._env, self._key) or self._hidden
+
+    def _find(self, obs: Nested, info: Nested, ask: Callable[[], object] | None) -> object:
         key = self._key
-        if ask and key == MASK:
-            mask = ask()
-        else:
-            places = (info, obs) if key == MASK else (obs, info)
-            mask = next((p[key] for p in places if isinstance(p, Mapping) and key in p), None)
-            mask = ask() if ask and mask is None else mask
-        if mask is None and not has_ended:
+        if ask is None and isinstance(info, Mapping) and _ASKED in info:
+            return info[_ASKED][0]  # in a list, which a vector env passes on as it is
+        if ask and (key == MASK or self._hidden):
+            return ask()
+        places = (info, obs) if key == MASK else (obs, info)
+        mask = next((p[key] for p in places if isinstance(p, Mapping) and key in p), None)
+        return ask() if ask and mask is None else mask
+
+    def observed(self, obs: Nested, info: Nested, ask: Callable[[], object] | None) -> Nested:
+        """Of a state that is to be acted in."""
+        try:
+            mask = self._find(obs, info, ask)
+        except Exception as error:
+            raise EnvError(f"asking for its action mask failed: {describe(error)}") from error
+        if mask is None:
             raise EnvError(
-                f"env.action_mask finds no {self.method}() method, and no {key!r} in the info or "
-                "the observation"
+                f"env.action_mask finds no {_METHOD if self._key == MASK else self._key}() method, "
+                f"and no {self._key!r} in the info or the observation"
             )
         try:
-            flags = as_flags(
-                np.ones(sum(self.choices)) if mask is None else mask, self.choices, not has_ended
-            )
+            return self._with(obs, as_flags(mask, self.choices))
         except ValueError as error:
             raise EnvError(str(error)) from None
+
+    def last_observed(
+        self, obs: Nested, info: Nested, ask: Callable[[], object] | None, before: Array
+    ) -> Nested:
+        """As an episode ends. A target may bootstrap from here, and yet many envs give no mask, or
+        allow nothing, or raise. The mask `before` the step then stands."""
+        flags = np.zeros_like(before)
+        with contextlib.suppress(Exception):
+            flags = as_flags(self._find(obs, info, ask), self.choices, must_allow=False)
+        for stop, count in zip(itertools.accumulate(self.choices), self.choices, strict=True):
+            if not flags[stop - count : stop].any():
+                flags[stop - count : stop] = before[stop - count : stop]
+        return self._with(obs, flags)
+
+    def _with(self, obs: Nested, flags: Array) -> Nested:
         return {**(obs if self._is_dict else {OBSERVATION: obs}), MASK: flags}
 
 
@@ -120,18 +202,26 @@ def any_action(space: spaces.Space[Nested], flags: Array | None = None) -> Neste
 class Masked(gym.Wrapper[Nested, Nested, Nested, Nested]):
     def __init__(self, env: gym.Env[Nested, Nested], key: bool | str) -> None:
         super().__init__(env)
-        self._reader = MaskReader(key, env.observation_space, env.action_space)
+        self._reader = MaskReader(env, key)
         self.observation_space = self._reader.space
-        self._ask: Callable[[], object] | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Nested] | None = None
     ) -> tuple[Nested, dict[str, Nested]]:
-        obs, info = self.env.reset(seed=seed, options=options)
-        self._ask = asker(self.env, self._reader.method)
-        return self._reader.observed(obs, info, self._ask, False), info
+        return self.begun(*self.env.reset(seed=seed, options=options))
+
+    def begun(self, obs: Nested, info: dict[str, Nested]) -> tuple[Nested, dict[str, Nested]]:
+        """From the inner env's reset."""
+        self._ask = self._reader.asker()
+        obs = self._reader.observed(obs, info, self._ask)
+        self._flags = obs[MASK]
+        return obs, info
 
     def step(self, action: Nested) -> tuple[Nested, SupportsFloat, bool, bool, dict[str, Nested]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        obs = self._reader.observed(obs, info, self._ask, terminated or truncated)
+        if terminated or truncated:
+            obs = self._reader.last_observed(obs, info, self._ask, self._flags)
+        else:
+            obs = self._reader.observed(obs, info, self._ask)
+        self._flags = obs[MASK]
         return obs, reward, terminated, truncated, info

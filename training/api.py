@@ -122,7 +122,7 @@ def load_policy(
             raise InputError(f"{trained.checkpoint.folder} is {task.used_through}.")
         agent = members[0] if len(members) == 1 else trained.team
         return Policy(
-            agent, trained.problem.observation_space, task.spec.frames, task.spec.env.action_mask
+            agent, trained.problem.observation_space, task.spec.frames, task.spec.env.mask_key
         )
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import gymnasium as gym
 import numpy as np
@@ -17,11 +17,10 @@ from rlbuf.envs.collect.episodes import Memoryless
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
-from rlbuf.envs.masks import offers_mask
 
 from .errors import blaming
 from .spec.model import Spec
-from .tasks.groups import env_factory, open_group
+from .tasks.groups import env_factory, finds_mask, open_group
 from .tasks.hindsight import GoalEnv
 
 STEPS = 1000
@@ -34,7 +33,6 @@ _VECTOR_ENVS = 8  # asked of a vector env that takes a count
 class Declared:
     time_limit: int | None
     solved_at: float | None
-    has_mask: bool
     has_goals: bool = False
     vector_size: int | None = None
     """Of a `VectorEnv`."""
@@ -73,9 +71,9 @@ def survey(spec: Spec) -> Survey:
     factory = env_factory(spec)
     with blaming("env", EnvError, SpaceError):
         declared = _declared(factory)
-        if factory.action_mask is None:
-            factory = replace(factory, action_mask=declared.has_mask)
         with contextlib.closing(open_group(spec, factory, 1)) as group:
+            is_auto = spec.env.action_mask == "auto"
+            has_mask = finds_mask(spec, group) if is_auto else bool(spec.env.action_mask)
             space = group.observation_space
             has_grid = any(
                 len(sides := sorted(leaf.shape)) == 3 and sides[1] >= _MIN_GRID_SIDE
@@ -85,7 +83,7 @@ def survey(spec: Spec) -> Survey:
             has_grid = has_grid and not Observations(space).images
             observations = Observations(
                 space, False, "cnn" if has_grid else "auto", group.lookups,
-                has_mask=bool(factory.action_mask),
+                has_mask=has_mask,
             )  # fmt: skip
             size = sum(part.nbytes for _, part in leaves(group.obs_fields))
             found = Survey(declared, observations, Actions(group.action_space), has_grid, size)
@@ -96,15 +94,14 @@ def survey(spec: Spec) -> Survey:
 def _declared(factory: EnvFactory) -> Declared:
     with contextlib.closing(factory.make_any(_VECTOR_ENVS)) as env:
         try:
-            obs, info = env.reset(seed=0, options=factory.options() or None)
-            has_mask = offers_mask(env, obs, info)
+            obs, _ = env.reset(seed=0, options=factory.options() or None)
         except Exception as error:
             raise EnvError(f"{factory.id} failed in reset: {describe(error)}") from error
         limit, solved_at = (
             getattr(env.spec, name, None) for name in ("max_episode_steps", "reward_threshold")
         )
         limit = limit or factory.kwargs.get("max_episode_steps")
-        declared = Declared(limit if isinstance(limit, int) else None, solved_at, has_mask)
+        declared = Declared(limit if isinstance(limit, int) else None, solved_at)
         if isinstance(env, VectorEnv):
             declared.vector_size = env.num_envs
         else:

@@ -129,12 +129,12 @@ class Actions:
                 "Use ppo, or sac, td7, td3 or ddpg where all actions are continuous."
             )
 
-    def usable(self, mask: Array) -> Array:
-        """As float32. An action with no choice left, at an episode's end, gets them all."""
+    def usable(self, mask: Array, before: Array | bool = True) -> Array:
+        """As float32. An action with no choice left, at an episode's end, has those `before` it."""
         starts = list(itertools.accumulate(self.choices[:-1], initial=0))
         is_empty = np.add.reduceat(mask, starts, -1) == 0
-        usable: Array = (mask | np.repeat(is_empty, self.choices, -1)).astype(np.float32)
-        return usable
+        usable: Array = mask | (np.repeat(is_empty, self.choices, -1) & before)
+        return usable.astype(np.float32)
 
     def random(self, rng: np.random.Generator, rows: int, mask: Array | None = None) -> Array:
         if mask is not None:

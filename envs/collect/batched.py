@@ -11,7 +11,7 @@ from ..errors import EnvError
 from ..factory import EnvFactory
 from ..tasks.array_env import ArrayEnv, Table
 from .group import Group, Outcome
-from .infos import InfoLog, info_of
+from .infos import SUCCESS, InfoLog, info_of
 
 
 def seat_keys(seats: int) -> list[str]:
@@ -30,6 +30,9 @@ class BatchedGroup(Group):
         self.notes, self.fingerprint = env.notes, env.fingerprint
         self._seat_returns = np.zeros((count, self.seats))
 
+    def find_mask(self, envs: Sequence[int], seeds: Sequence[int]) -> bool:
+        return False
+
     def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
         self._seat_returns[envs] = 0
         self._log.restart(envs)
@@ -38,7 +41,7 @@ class BatchedGroup(Group):
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
         turn = self._table.step(envs, actions)
         rewards, ended = turn.rewards, np.flatnonzero(turn.terminated | turn.truncated).tolist()
-        for row, env in enumerate(envs) if self._log.totals else ():
+        for row, env in enumerate(envs) if self._log.totals or SUCCESS in turn.details else ():
             self._log.add(env, info_of(turn.details, row))
         infos = {
             row: self._log.figures(envs[row], info_of(turn.details, row)) if self._log.keys else {}

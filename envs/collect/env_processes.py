@@ -30,6 +30,7 @@ _SHARED = (
     "notes",
     "details_like",
 )
+_SEEDED = ("reset", "find_mask")
 
 
 def serve(parent: Parent) -> None:
@@ -44,7 +45,8 @@ def serve(parent: Parent) -> None:
             return parent.fail(error)
         parent.answer([getattr(group, name) for name in _SHARED])
         for method, envs, values in parent.requests:
-            if method == "reset":  # so that envs that use the global generators repeat too
+            # So that envs that use the global generators repeat too.
+            if method in _SEEDED and not group.has_begun:
                 random.seed(values[0])
                 np.random.seed(values[0])  # noqa: NPY002
             try:
@@ -89,7 +91,7 @@ class ProcessGroup(Group):
         shares = {index: np.flatnonzero(owners == index) for index in sorted(set(owners.tolist()))}
         for index, rows in shares.items():
             share = select(values, rows)
-            given = share.tolist() if method == "reset" else share
+            given = share.tolist() if method in _SEEDED else share
             self._processes[index].send((method, local[rows].tolist(), given))
         return [self._processes[index].receive() for index in shares], list(shares.values())
 
@@ -100,6 +102,11 @@ class ProcessGroup(Group):
 
     def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
         return self._join(*self._call("reset", envs, np.array(seeds)))
+
+    def find_mask(self, envs: Sequence[int], seeds: Sequence[int]) -> bool:
+        has_mask = all(self._call("find_mask", envs, np.array(seeds))[0])
+        self._take_spaces(*self._call("both_spaces", [0], ())[0][0])
+        return has_mask
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
         outcomes, shares = self._call("step", envs, actions)

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import Array, Field, Nested, leaves, map_leaves
+from rlbuf.buffers.data import MASK, Array, Field, Nested, leaves, map_leaves
 from rlbuf.buffers.data.nest import arrays_of
-from rlbuf.buffers.data.notes import note
 
 from ..errors import EnvError, describe
 from ..factory import Env, EnvFactory
-from ..masks import offers_mask
+from ..masks import TURN_OFF, Masked, offers_mask
 from ..training_aids import without_training_aids
-from .infos import InfoLog
+from .infos import SUCCESS, InfoLog
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 _NUMBERS = (np.float64, float, np.float32)
@@ -124,8 +123,7 @@ class Group:
         except BaseException:
             self.close()
             raise
-        obs, action = self.obs_fields, self.action_fields
-        self._plain = (obs.shape, obs.dtype) if type(obs) is Field else (None, None)
+        action = self.action_fields
         is_scalar_box = isinstance(self.action_space, spaces.Box) and not action.shape
         self._has_plain_actions = type(action) is Field and not is_scalar_box
         self.has_time_limit = bool(env.spec and env.spec.max_episode_steps)
@@ -134,7 +132,9 @@ class Group:
         self.name, self.count, self._factory = factory.id, count, factory
         self._log = InfoLog(info_keys, count)
         self.details_like = self._details([{}]) or {}
-        self._looks_for_mask = factory.action_mask is None and not factory.for_scoring
+        self._begun: dict[int, tuple[object, tuple[Nested, Nested]]] = {}
+        """By an env's `id`: the seed and the result of a reset that was taken ahead of time."""
+        self._doubts_mask = False
         self._envs: list[Any] = []
 
     def _keep(self, env: object) -> None:
@@ -167,24 +167,58 @@ class Group:
         self, observations: spaces.Space[object], actions: spaces.Space[object]
     ) -> None:
         self.observation_space, self.action_space = observations, actions
-        self.obs_fields = fields_of(observations, "the observation")
+        self.obs_fields = obs = fields_of(observations, "the observation")
+        self._plain = (obs.shape, obs.dtype) if type(obs) is Field else (None, None)
         self.action_fields = fields_of(actions, "the action")
+
+    def find_mask(self, envs: Sequence[int], seeds: Sequence[int]) -> bool:
+        """Whether the envs offer a mask, which is then observed. It comes before their first reset.
+
+        Only that reset's info may show it, so it may be taken here, with these seeds, and kept.
+        """
+
+        def first_info() -> Nested:
+            for env, seed in zip(self._envs, seeds, strict=True):
+                self._begun[id(env)] = seed, self._reset_env(env, seed, {})
+            return self._begun[id(self._envs[0])][1][1]
+
+        if not offers_mask(self._envs[0], first_info):
+            self._doubts_mask = bool(self._begun)
+            return False
+        for index, env in enumerate(self._envs):
+            self._envs[index] = masked = Masked(env, True)
+            if begun := self._begun.pop(id(env), None):
+                self._begun[id(masked)] = begun[0], masked.begun(*begun[1])
+        self._take_spaces(masked.observation_space, self.action_space)
+        return True
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether `find_mask` has taken the next reset."""
+        return bool(self._begun)
+
+    def both_spaces(self, *_: object) -> tuple[Nested, Nested]:
+        return self.observation_space, self.action_space
+
+    def _refuse_late_mask(self, info: object) -> None:
+        self._doubts_mask = False
+        if isinstance(info, Mapping) and MASK in info:
+            raise EnvError(
+                f"{self.name} has {MASK!r} in the info from step and not in that from reset, so "
+                f"an episode's first action would have no mask. Give it there too. {TURN_OFF}"
+            )
 
     def _reset_env(
         self, env: Any, seed: object, options: dict[str, object]
     ) -> tuple[Nested, Nested]:
+        if self._begun and (begun := self._begun.pop(id(env), None)) and begun[0] == seed:
+            return begun[1]
         try:
             result = env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
         except (Exception, SystemExit) as error:
             raise self._raised("reset", error) from error
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise EnvError(f"{self.name} must return (observation, info) from reset")
-        if self._looks_for_mask and offers_mask(env, *result):
-            note(
-                f"{self.name} offers an action mask, which is not used, so illegal actions will "
-                "be taken. To obey it, add `action_mask: true` under env; false hides this note."
-            )
-        self._looks_for_mask = False
         return result
 
     def _raised(self, call: str, error: BaseException) -> EnvError:
@@ -246,10 +280,12 @@ class Group:
                 raise EnvError(f"{self.name} returned the non-finite reward {reward} from step")
             rewards.append(reward)
             infos.append(info)
-            if totals:
+            if totals or (info and SUCCESS in info):
                 self._log.add(env, info)
             if terminated or truncated:
                 endings[row] = terminated, truncated, self._log.figures(env, info)
+        if self._doubts_mask:
+            self._refuse_late_mask(infos[0])
         if dtype is None or (dtype.kind == "f" and 0 in np.isfinite(batch).tobytes()):
             self._check_finite(batch, "step")
         return endings, infos

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 
+SUCCESS = "success"
+"""As in Meta-World, an episode has succeeded if this was ever true. `is_success` is read last."""
 _MISSING = object()
 
 
@@ -47,6 +50,23 @@ def info_of(infos: Mapping[str, Any], env: int) -> dict[str, Any]:
     return own
 
 
+def widen_infos(env: VectorEnv[Any, Any, Any]) -> None:
+    """gymnasium gives each key the dtype of the first env to report it, which cuts the others'."""
+    add = env._add_info
+
+    def add_info(batch: dict[str, Any], own: dict[str, Any], index: int) -> dict[str, Any]:
+        for key, value in own.items() if batch else ():
+            if type(held := batch.get(key)) is np.ndarray and held.dtype.kind in "biuf":
+                is_number = isinstance(value, int | float | np.generic | np.ndarray)
+                kind = np.asarray(value).dtype if is_number else np.dtype(object)
+                if kind != held.dtype and (kind.kind in "biuf" or held.ndim == 1):
+                    batch[key] = held.astype(np.result_type(held, kind) if is_number else kind)
+        return add(batch, own, index)
+
+    if "_add_info" not in vars(env):
+        vars(env)["_add_info"] = add_info
+
+
 class InfoLog:
     """A key is read from an episode's last step; `sum(key)` and `mean(key)` from all that have it.
 
@@ -57,14 +77,18 @@ class InfoLog:
         self.keys = keys
         calls = (re.fullmatch(r"(sum|mean)\((.+)\)", key) for key in keys)
         self.totals = {call[0]: call.groups() for call in calls if call}
-        """If there are any, `add` must hear of every step."""
+        """If there are any, `add` must hear of every step; or else of those with `SUCCESS`."""
+        self._successes: dict[int, bool] = {}
         self._sums: list[dict[str, tuple[float, int]]] = [{} for _ in range(count)]
 
     def restart(self, envs: Sequence[int]) -> None:
-        for env in envs if self.totals else ():
+        for env in envs if self.totals or self._successes else ():
             self._sums[env] = {}
+            self._successes.pop(env, None)
 
     def add(self, env: int, info: object) -> None:
+        if (success := _plain(_find(info, SUCCESS))) in (0, 1):
+            self._successes[env] = self._successes.get(env, False) or bool(success)
         for key, (_, inner) in self.totals.items():
             if (value := _find(info, inner)) is not _MISSING:
                 total, steps = self._sums[env].get(key, (0.0, 0))
@@ -74,11 +98,11 @@ class InfoLog:
 
     def figures(self, env: int, info: object) -> dict[str, Any]:
         """Of the episode whose last step had this info."""
-        if not self.keys and type(info) is dict and not info:
+        if not self.keys and type(info) is dict and not info and env not in self._successes:
             return {}
         found = {key: _find(info, key) for key in ("is_success", *self.keys)}
-        if found["is_success"] is _MISSING and _plain(_find(info, "success")) in (0, 1):
-            found["is_success"] = _find(info, "success")
+        if found["is_success"] is _MISSING and env in self._successes:
+            found["is_success"] = self._successes[env]
         for key, (total, steps) in self._sums[env].items():
             found[key] = total / steps if self.totals[key][0] == "mean" else total
         return {key: _plain(value) for key, value in found.items() if value is not _MISSING}

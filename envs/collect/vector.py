@@ -4,6 +4,7 @@ gymnasium's own two can reset each env with a seed of its own, so they give just
 the same envs would. Any other is in lockstep: it is seeded as a whole, and then goes its own way.
 """
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -15,10 +16,10 @@ from rlbuf.buffers.data import MASK, Array, Nested, map_leaves
 
 from ..errors import EnvError
 from ..factory import EnvFactory, Vector, bounded
-from ..masks import MaskReader, any_action, asker
+from ..masks import MaskReader, any_action, offers_mask
 from .episodes import with_rows
 from .group import FLOAT32_MAX, SPACES, Group, Outcome, allocate, fields_of, select, write_row
-from .infos import info_of
+from .infos import SUCCESS, info_of, widen_infos
 
 _OWN = (SyncVectorEnv, AsyncVectorEnv)
 
@@ -42,7 +43,6 @@ class VectorGroup(Group):
             self.close()
             raise
         self.has_time_limit = bool(env.spec and env.spec.max_episode_steps)
-        self._obs = allocate(self.obs_fields, count)  # what each env is to act on next
         self._idle = allocate(self.action_fields, count)
         map_leaves(np.copyto, self._idle, any_action(self.action_space))
         self._seeds, self._nobody = [0] * count, np.zeros(count, bool)
@@ -56,7 +56,7 @@ class VectorGroup(Group):
         try:
             if factory.action_mask:
                 setting = "action_mask"
-                self._masks = MaskReader(factory.action_mask, seen, taken)
+                self._masks = MaskReader(self._env, factory.action_mask)
                 seen = self._masks.space
             if factory.action_bounds is not None:
                 setting = "action_bounds"
@@ -64,7 +64,22 @@ class VectorGroup(Group):
         except ValueError as error:
             raise EnvError(str(error), (setting,)) from None
         self._take_spaces(seen, taken)
-        self._ask = asker(self._env, self._masks.method) if self._masks else None
+        self._obs = allocate(self.obs_fields, self.count)  # what each env is to act on next
+
+    def find_mask(self, envs: Sequence[int], seeds: Sequence[int]) -> bool:
+        def first_info() -> Nested:
+            seed = list(seeds) if self._takes_seeds else seeds[0]
+            self._begun[id(self._env)] = seed, self._reset_env(self._env, seed, options)
+            return self._begun[id(self._env)][1][1]
+
+        options = self._factory.options()
+        if not offers_mask(self._env, first_info):
+            self._doubts_mask = bool(self._begun)
+            return False
+        if any(MASK not in info for _, (_, info) in self._begun.values()):
+            self._begun.clear()  # the method came with that reset, and was not asked
+        self._read_spaces(dataclasses.replace(self._factory, action_mask=True))
+        return True
 
     def _read_mode(self) -> None:
         env, inner = self._env, self._env.unwrapped
@@ -84,6 +99,8 @@ class VectorGroup(Group):
         # Wrappers need not expect a reset of some envs, and without shared memory one is repeated.
         is_bare = type(env) in _OWN and getattr(env, "shared_memory", True)
         self._takes_seeds = isinstance(inner, _OWN)
+        if self._takes_seeds:
+            widen_infos(inner)
         self.in_lockstep = not (is_bare or (self._takes_seeds and self._is_manual))
         self.skips_rows = self.in_lockstep and self._mode is AutoresetMode.NEXT_STEP
 
@@ -102,12 +119,6 @@ class VectorGroup(Group):
                 f"{self.name} resets its envs by itself, so only their first episodes would get "
                 "the options. Disable its autoreset",
                 ("reset_options",),
-            )
-        if self._ask and self._mode is AutoresetMode.SAME_STEP:
-            raise EnvError(
-                f"{self.name} resets an env before its method can be asked for the last mask. "
-                "Put the mask in the info or the observation, or use another autoreset mode",
-                ("action_mask",),
             )
 
     @property
@@ -164,10 +175,13 @@ class VectorGroup(Group):
         if 1 in resting.tobytes() and (resting & (ended | (rewards != 0))).any():
             raise self._other_mode("gave a reward or an end in the step after an episode's last")
         obs, info = self._batch(obs, "step"), info or {}
+        if self._doubts_mask:
+            self._refuse_late_mask(info)
         last, infos = self._settle(obs, info, ended)
 
         figures = {}
-        read = asked & ~resting if self._log.totals else ended if is_all else asked & ended
+        reads_all = self._log.totals or SUCCESS in info
+        read = asked & ~resting if reads_all else ended if is_all else asked & ended
         for row in (read if is_all else read[envs]).nonzero()[0].tolist():
             env = envs[row]
             own = infos[env] if env in infos else info_of(info, env)
@@ -195,13 +209,10 @@ class VectorGroup(Group):
             )
         now = self._observed(obs, info, envs, self._nobody if is_same_step else ended, "step")
         self._ended = self._nobody if is_same_step and self.in_lockstep else ended
-        if not over:
+        if not (over and is_same_step):
             self._obs = now
             return now, {}
-        if not is_same_step:
-            self._obs = with_rows(now, over, select(self._obs, over))  # whose masks allow something
-            return now, {}
-        self._obs, last = now, map_leaves(np.copy, now)
+        before, self._obs, last = self._obs, now, map_leaves(np.copy, now)
         finals = info.get("final_info", {})
         infos = {
             env: info_of(finals, env) if isinstance(finals, dict) else finals[env] for env in over
@@ -210,7 +221,7 @@ class VectorGroup(Group):
             final = info["final_obs"]
             final = select(final, env) if isinstance(final, dict) else final[env]
             if self._masks:
-                final = self._masks.observed(final, infos[env], None, True)
+                final = self._masks.last_observed(final, infos[env], None, before[MASK][env])
             try:
                 write_row(self.obs_fields, last, env, final)
             except ValueError as error:
@@ -246,14 +257,16 @@ class VectorGroup(Group):
         self._check_finite(obs, call)
         if self._masks is None:
             return obs
-        batch, masks = (
-            allocate(self.obs_fields, self.count),
-            self._ask and functools.cache(self._ask),
-        )
+        batch, ask_all = allocate(self.obs_fields, self.count), self._masks.asker()
+        masks = ask_all and functools.cache(ask_all)
         try:
             for env in envs:
                 ask = (lambda env=env: masks()[env]) if masks else None
-                seen = self._masks.observed(select(obs, env), info_of(info, env), ask, ended[env])
+                own = select(obs, env), info_of(info, env), ask
+                if ended[env]:
+                    seen = self._masks.last_observed(*own, self._obs[MASK][env])
+                else:
+                    seen = self._masks.observed(*own)
                 write_row(self.obs_fields, batch, env, seen)
         except (Exception, SystemExit) as error:
             raise self._raised(call, error) from error

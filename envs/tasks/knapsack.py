@@ -65,7 +65,7 @@ class Knapsack(gym.Env[Nested, np.int64]):
     def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, object]]:
         takes = settings.choice_of(action, 2)
         if not self.action_masks()[takes]:
-            raise ValueError("the item does not fit. Set env.action_mask: true")
+            raise ValueError("the item does not fit, as action_masks() says")
         (weight, value), self._left = self._left[0], self._left[1:]
         self._room -= takes * int(weight)
         return self._observe(), float(takes * value / self._optimum), not len(self._left), False, {}

@@ -44,13 +44,7 @@ def test_a_target_never_takes_a_forbidden_maximum():
     np.testing.assert_allclose(agent.learn(batch).errors, expected, atol=1e-5)
 
 
-def test_an_unused_mask_is_pointed_out_and_its_breaches_are_audited():
-    reply = train("train.steps=300", agent="dqn", env={"id": "Taxi"}).ok()
-    assert "action_mask: true" in reply.err
-    assert (
-        "action_mask"
-        not in train("env.action_mask=false", agent="dqn", env={"id": "Taxi"}, out="b").ok().err
-    )
+def test_breaches_of_a_mask_are_audited():
     buffer = Buffer(9)
     for action in (0, 1, 1):
         buffer.add({"observation": 0.0, "action_mask": [1, 0]}, action, 0, terminated=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlbuf.buffers import Buffer, FormatError, Steps
-from rlbuf.buffers.data import Array, Nested, State, leaves, map_leaves
+from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
 from rlbuf.buffers.data.batch import rows_of
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading
@@ -123,10 +123,17 @@ def fitted(values: Nested, fields: Nested, name: str, owner: str) -> Nested:
 
 
 def conformed(steps: Steps, obs: Nested, action: Nested, owner: str) -> Steps:
-    """`obs` and `action` are the fields that `owner` has."""
+    """`obs` and `action` are the fields that `owner` has. Rows with no masks allow everything."""
+
+    def seen(values: Nested) -> Nested:
+        if isinstance(obs, dict) and MASK in obs:
+            values = values if isinstance(values, dict) else {OBSERVATION: values}
+            values = {MASK: np.ones((len(steps), *obs[MASK].shape), np.int8)} | values
+        return fitted(values, obs, "obs", owner)
+
     return dataclasses.replace(
         steps,
-        obs=fitted(steps.obs, obs, "obs", owner),
+        obs=seen(steps.obs),
         action=fitted(steps.action, action, "action", owner),
-        next_obs=fitted(steps.next_obs, obs, "obs", owner),
+        next_obs=seen(steps.next_obs),
     )

@@ -177,7 +177,7 @@ def _stalled(run: Evidence) -> str | None:
         f"{len(timed_out) / len(late):.0%} of the episodes in the run's last quarter ran into the "
         f"time limit of {limit:,.0f} steps, for a mean return of {_n(timed_out.mean)}. Those that "
         f"ever ended sooner returned {_n(finished.mean)}: the agent has not learned to finish. "
-        f"Try {_exploring(run)}, env.action_mask: true if the env has masks, or more train.steps."
+        f"Try {_exploring(run)}, or more train.steps."
     )
 
 

@@ -13,6 +13,7 @@ from rlbuf.agents.base import why_torch
 from rlbuf.agents.team import Team
 from rlbuf.buffers.data.notes import note
 from rlbuf.envs.factory import Env
+from rlbuf.envs.masks import has_mask_part
 
 from ..callbacks import Callback
 from ..datasets.spaces import refuse_text_actions
@@ -73,6 +74,8 @@ def _assembled(
         problem = task.open(Problem.saved_in(checkpoint, task.table_prefix) if checkpoint else None)
         if checkpoint is not None:
             task.check_same(checkpoint, problem)
+        if spec.env.action_mask == "auto":  # and no env has settled it
+            spec.env.action_mask = has_mask_part(problem.observation_space, problem.action_space)
         selection.plan(spec, task)
         torch.set_num_threads(1)  # with more, orthogonal weights round otherwise
         team = make_team(task, problem)

@@ -66,7 +66,7 @@ def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
     if isinstance(fields, dict) and MASK in fields and MASK in roles:
         obs = {OBSERVATION: obs, MASK: np.hstack([cells.flags(column) for column in roles[MASK]])}
     obs = fitted(obs, fields, "obs", "the policy")
-    policy, parts = Policy(trained.team, space, spec.frames, spec.env.action_mask), []
+    policy, parts = Policy(trained.team, space, spec.frames, spec.env.mask_key), []
     size = _ROWS_AT_ONCE if starts is None else 1
     for first in range(0, len(cells.table.lines), size):
         if starts is None or starts[first]:

@@ -47,7 +47,7 @@ def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, de
     context = Context(
         stacked_space(seen, spec.frames), taken, generator(spec.seed, Draws.AGENT, seat),
         spec.env.normalize, device, spec.train.backend != "torch",
-        has_masks=bool(spec.env.action_mask),
+        has_masks=bool(spec.env.mask_key),
         propensities=spec.buffer.propensities and spec.schedule.kind != "rollouts",
     )  # fmt: skip
     try:

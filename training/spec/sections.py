@@ -38,12 +38,19 @@ class EnvSpec(Section):
     wrappers: list[Mapped] = Field(
         [], description="Wrappers, innermost first: `{kind: NAME, ...arguments}`."
     )
-    action_mask: bool | str | None = Field(
-        None, description="Obey the env's mask of allowed actions: true, or the key that holds it."
+    action_mask: bool | str = Field(
+        "auto",
+        description="auto obeys any mask of allowed actions that the env offers. Or true, false, "
+        "or the key that holds it.",
     )
     action_bounds: list[float | list[float]] | None = Field(
         None, min_length=2, max_length=2, description="`[low, high]`, for a box that lacks bounds."
     )
+
+    @property
+    def mask_key(self) -> bool | str:
+        """`action_mask`, which is false until `auto` has been settled."""
+        return self.action_mask != "auto" and self.action_mask
 
 
 class FileSettings(Section):

@@ -31,7 +31,7 @@ from ..schedules import Learner, schedule_of
 from ..spec.model import Spec
 from .base import LOOKUP, RANKING_ONLY, Collected, Problem, Score, Task, acquaint
 from .evaluator import Evaluator
-from .groups import check_spaces, env_factory, open_group
+from .groups import check_spaces, env_factory, finds_mask, open_group
 from .hindsight import GoalEnv, complete_view
 
 
@@ -72,13 +72,20 @@ class EnvTask(Task):
             saved.facts.get("kept_info") if saved else self._goal_env and self._goal_env.kept_info
         )
         self.factory = replace(self.factory, kept_info=kept or {})
+        is_auto = spec.env.action_mask == "auto"
         if spec.eval.env:
             with blaming("eval.env", EnvError), contextlib.closing(self.evaluator.open(1)) as trial:
-                if spec.env.action_mask:  # which shows only in what it returns
+                if is_auto:
+                    finds_mask(spec, trial)
+                elif spec.env.action_mask:  # which shows only in what it returns
                     trial.reset([0], [0])
         with blaming("env", EnvError):
             self.group = group = open_group(spec, self.factory, spec.env.num_envs)
-        self.resources.callback(self.pause)
+            self.resources.callback(self.pause)
+            if is_auto:
+                spec.env.action_mask = has_mask = finds_mask(spec, group)
+                self.factory = replace(self.factory, action_mask=has_mask)
+                self.evaluator.factory = replace(self.evaluator.factory, action_mask=has_mask)
         if spec.eval.env and (trial.obs_fields, trial.action_fields) != (
             group.obs_fields,
             group.action_fields,

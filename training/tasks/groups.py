@@ -7,6 +7,7 @@ from rlbuf.agents.spaces.tree import brief, space_from_json, space_to_json
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.notes import note
 from rlbuf.envs.collect.env_processes import start_group
+from rlbuf.envs.collect.episodes import Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.factory import EnvFactory
 
@@ -25,7 +26,7 @@ def env_factory(spec: Spec, lookups: Mapping[str, Array] | None = None) -> EnvFa
         env.action_bounds,
         spec.env_fn,
         lookups=lookups or {},
-        action_mask=env.action_mask,
+        action_mask=env.mask_key,
         entry_point=env.entry_point,
         reset_options=env.reset_options,
     )
@@ -46,6 +47,12 @@ def open_group(spec: Spec, factory: EnvFactory, count: int) -> Group:
     for text in group.notes:
         note(text)
     return group
+
+
+def finds_mask(spec: Spec, group: Group) -> bool:
+    """For `action_mask: auto`, in envs that have just been opened. They then observe it."""
+    envs = range(group.count)
+    return group.find_mask(envs, [episode_seed(spec.seed, Purpose.TRAIN, env, 0) for env in envs])
 
 
 def no_env(checkpoint: Checkpoint) -> InputError:

@@ -10,18 +10,19 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorRewardWrapper, VectorWrapper
 
 from rlbuf.buffers import Buffer, Hindsight, Schema
-from rlbuf.buffers.data import MASK, Nested, leaves, map_leaves
+from rlbuf.buffers.data import MASK, Array, Nested, leaves, map_leaves
 from rlbuf.buffers.views import GoalFunction
 from rlbuf.envs.collect.group import row_of, select
 from rlbuf.envs.collect.infos import info_of
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
-from rlbuf.envs.masks import any_action
+from rlbuf.envs.masks import Masked, any_action, offers_mask
 
 from ..errors import blaming
 
 _GOALS = ("achieved_goal", "desired_goal")
 _FUNCTIONS = ("compute_reward", "compute_terminated")
+_WHOLE_CHECKS = 20
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,10 @@ class GoalEnv:
         paying = (e for e in layers if isinstance(e, gym.RewardWrapper | VectorRewardWrapper))
         env, info = layers[0], None
         try:
-            obs, _ = env.reset(seed=0, options=factory.options() or None)
+            obs, first = env.reset(seed=0, options=factory.options() or None)
             own = row_of(obs, 0) if isinstance(env, VectorEnv) else obs
             if read := _keys_read(found.values(), own):
-                info = _first_info(env, own, factory)
+                info = _first_info(env, first, factory)
         except (Exception, SystemExit) as error:
             with blaming("env", EnvError):
                 raise EnvError(f"{factory.id} raised at its start: {describe(error)}") from error
@@ -97,9 +98,13 @@ def _keys_read(functions: Iterable[GoalFunction], obs: Nested) -> set[str]:
     return {key for key in read if isinstance(key, str)}  # and not a row of a batch
 
 
-def _first_info(env: Nested, obs: Nested, factory: EnvFactory) -> Nested:
+def _first_info(env: Nested, at_reset: Nested, factory: EnvFactory) -> Nested:
     if not isinstance(env, VectorEnv):
-        return env.step(any_action(env.action_space, obs[MASK] if factory.action_mask else None))[4]
+        if not factory.action_mask and offers_mask(env, lambda: at_reset):
+            env = Masked(env, True)
+        has_mask = factory.action_mask or isinstance(env, Masked)
+        flags = env.reset(seed=0, options=factory.options() or None)[0][MASK] if has_mask else None
+        return env.step(any_action(env.action_space, flags))[4]
     info = info_of(env.step(any_action(env.action_space))[4], 0)
     return info.get("final_info", info)
 
@@ -118,20 +123,42 @@ def complete_view(
         _give_goal_functions(buffer.view, env, factory.id, "info" in schema.extras)
 
 
-def _one_by_one(function: GoalFunction) -> GoalFunction:
-    return lambda achieved, desired, infos: [
-        function(select(achieved, row), select(desired, row), info)
-        for row, info in enumerate(infos)
-    ]
+class _ForBatches:
+    """Calls a function with whole batches for as long as that gives what it gives row by row.
 
+    One that was written for a single goal may take a batch, and even return the right shape.
+    """
 
-def _batched(function: GoalFunction, goals: Nested, infos: Sequence[Nested]) -> GoalFunction:
-    """As it is, if it takes batches; many know only one goal at a time."""
-    with contextlib.suppress(Exception):
-        if np.size(function(goals[0], goals[1], infos)) == len(infos):
-            return function
-    _one_by_one(function)(goals[0], goals[1], infos)
-    return _one_by_one(function)
+    def __init__(self, function: GoalFunction, goals: Nested, infos: Sequence[Nested]) -> None:
+        self._function, self._calls = function, 0
+        self._takes_rows = self._takes_batches = False
+        with contextlib.suppress(Exception):
+            self._takes_batches = np.size(function(goals[0], goals[1], infos)) == len(infos)
+        with contextlib.suppress(*[Exception] if self._takes_batches else []):
+            self._by_rows(goals[0], goals[1], infos, range(len(infos)))
+            self._takes_rows = True
+
+    def _by_rows(
+        self, achieved: Nested, desired: Nested, infos: Sequence[Nested], rows: Sequence[int]
+    ) -> Array:
+        values = [self._function(select(achieved, r), select(desired, r), infos[r]) for r in rows]
+        return np.array([np.asarray(value, float).item() for value in values])
+
+    def __call__(self, achieved: Nested, desired: Nested, infos: Sequence[Nested]) -> Nested:
+        if not self._takes_rows:
+            return self._function(achieved, desired, infos)
+        count = len(infos)
+        if self._takes_batches and count:
+            self._calls += 1
+            # Each of the first batches is checked whole, and later ones at two rows.
+            rows = range(count) if self._calls <= _WHOLE_CHECKS else [0, self._calls % count]
+            with contextlib.suppress(Exception):
+                values = np.asarray(self._function(achieved, desired, infos), float).reshape(count)
+                expected = self._by_rows(achieved, desired, infos, rows)
+                if (np.abs(values[list(rows)] - expected) <= 1e-6 + 1e-5 * np.abs(expected)).all():
+                    return values
+            self._takes_batches = False
+        return self._by_rows(achieved, desired, infos, range(count))
 
 
 def _give_goal_functions(view: Hindsight, env: GoalEnv, name: str, has_info: bool) -> None:
@@ -148,10 +175,10 @@ def _give_goal_functions(view: Hindsight, env: GoalEnv, name: str, has_info: boo
     goals = map_leaves(lambda leaf: np.stack([leaf] * rows), pair)
     infos = [dict(env.info) if has_info else {}] * rows
     try:
-        view.compute_reward = _batched(env.functions["compute_reward"], goals, infos)
+        view.compute_reward = _ForBatches(env.functions["compute_reward"], goals, infos)
         with contextlib.suppress(NotImplementedError):  # as a base class of goal envs leaves it
             if ends := env.functions.get("compute_terminated"):
-                view.compute_terminated = _batched(ends, goals, infos)
+                view.compute_terminated = _ForBatches(ends, goals, infos)
         view.outcomes(goals[0], goals[1], infos)
     except Exception as error:
         given = (

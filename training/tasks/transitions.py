@@ -9,13 +9,13 @@ from pydantic import Field
 
 from rlbuf.agents import DDPG, DQN, IQL, SAC, TD7, Agent, DDPGWorker
 from rlbuf.buffers import Buffer, FormatError
-from rlbuf.buffers.data import MASK, Array, leaves
+from rlbuf.buffers.data import MASK, Array, Nested, leaves
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading
 from rlbuf.envs.collect.episodes import Policy, Purpose
 from rlbuf.envs.errors import EnvError
 
-from ..datasets.loading import Dataset, opened
+from ..datasets.loading import Dataset, conformed, opened
 from ..datasets.opening import file_in, form_of
 from ..datasets.spaces import (
     amounts_of,
@@ -32,7 +32,7 @@ from ..spec.sections import Mapped, StepsFile
 from . import held_out
 from .base import LOOKUP, ON_A_FILE, RANKING_ONLY, Problem, Score, Task, acquaint
 from .evaluator import Evaluator
-from .groups import env_factory, open_group
+from .groups import env_factory, finds_mask, open_group
 from .hindsight import complete_view
 
 _NEED_REWARDS = (DDPG, DDPGWorker, DQN, IQL, SAC, TD7)
@@ -62,6 +62,8 @@ class Transitions(Task):
     unused = ON_A_FILE | RANKING_ONLY
     evaluator: Evaluator | None = None
     _held_out: held_out.HeldOut | None = None
+    _unmasked: tuple[Nested, Nested, str] | None = None
+    """The env's fields and its name, if it gives masks and the file has none."""
 
     @classmethod
     def takes(cls, path: Path) -> bool:
@@ -85,7 +87,7 @@ class Transitions(Task):
         spec = self.spec
         with contextlib.ExitStack() as stack:
             data = stack.enter_context(opened(self.settings, "data.path"))
-            self._rows, notes = data.rows, data.notes
+            self._data, self._rows, notes = data, data.rows, data.notes
             assert data.rows.schema is not None
             if not data.has_rewards and issubclass(spec.agent.part, _NEED_REWARDS):
                 raise FormatError(
@@ -101,12 +103,6 @@ class Transitions(Task):
             problem = find(notes, {"data": {"fingerprint": data.fingerprint, **table}})
             if saved is None:
                 self._choose_defaults(data)
-            fields = {field.name for field in data.rows.schema.fields()}
-            if spec.env.action_mask is None and f"obs/{MASK}" in fields:
-                note(
-                    "The file has action masks, which are not obeyed. To obey them, add "
-                    "`action_mask: true` under env; false hides this note."
-                )
             self._held_out = held_out.plan(spec, self.settings, data, is_new=saved is None)
             if self._held_out:
                 self.metrics = self._held_out.metrics  # type: ignore[misc]
@@ -145,12 +141,17 @@ class Transitions(Task):
         spec, schema = self.spec, self._rows.schema
         assert schema is not None
         refuse_text_actions(notes, spec.env.id)
-        with blaming("env", EnvError):
-            (group := open_group(spec, self._factory, 1)).close()
+        with blaming("env", EnvError), contextlib.ExitStack() as stack:
+            group = stack.enter_context(contextlib.closing(open_group(spec, self._factory, 1)))
+            if spec.env.action_mask == "auto":
+                spec.env.action_mask = finds_mask(spec, group)
+                self._factory = replace(self._factory, action_mask=spec.env.mask_key)
         if (notes.get("env_fingerprint") or group.fingerprint) != group.fingerprint:
             raise bad_setting(
                 "env", ": the file's rows come from a simulator fitted on other data."
             )
+        if spec.env.mask_key and not (isinstance(schema.obs, dict) and MASK in schema.obs):
+            self._unmasked = group.obs_fields, group.action_fields, spec.env.id
         wanted, found = (
             {name: field.shape for name, field in leaves({"obs": obs, "action": action})}
             for obs, action in (
@@ -160,7 +161,7 @@ class Transitions(Task):
         )
         # Some libraries keep a single number as a column.
         squeezed = {n: wanted[n] for n in found if {wanted.get(n), found[n]} == {(), (1,)}}
-        if wanted != found | squeezed:
+        if wanted != found | squeezed and not self._unmasked:
             raise bad_setting(
                 "env", f": {spec.env.id} has the shapes {wanted}, but the file has {found}."
             )
@@ -181,6 +182,9 @@ class Transitions(Task):
         assert self._rows.schema is not None
         with self._file:
             steps = self._held_out.take_training_rows(agent) if self._held_out else None
+            if self._unmasked:
+                with blaming("env", FormatError):
+                    steps = conformed(steps or self._data.steps(), *self._unmasked)
             buffer = self.new_buffer(self._rows.count if steps is None else len(steps), near)
             complete_view(buffer, self._rows.schema, self._factory)
             with blaming("data.path", ValueError):

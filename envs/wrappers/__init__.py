@@ -1,0 +1,1 @@
+"""What rlbuf knows of the wrappers around an env, wherever they were put."""
