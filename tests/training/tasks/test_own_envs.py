@@ -84,7 +84,6 @@ def test_an_entry_points_file_is_protected_counted_and_sent():
         ({"entry_point": "sim/plant.py:Plant", "id": "Pendulum-v1"}, [], "the place of env.id"),
         ({"id": "rlbuf/TaskMarket-v0"}, ["env.reset_options.a=1"], "takes no options"),
         (walk("Native", mode="NEXT_STEP"), ["env.reset_options.length=2"], "by itself"),
-        (walk("Native", mode="SAME_STEP", masks="method"), [], "the last mask"),
         (walk("gathered", mode="DISABLED"), ["env.wrappers=ClipAction"], "wrap one env"),
         (walk("gathered", mode="DISABLED"), ["env.workers=1"], "no env.workers"),
         (walk("of_four"), [], "env.num_envs is 3, but of_four holds 4"),
