@@ -78,9 +78,14 @@ def load(located: str) -> ModuleType:
         raise EnvError(f"importing {Path(located)} failed: {describe(error)}") from error
 
 
+def root_of(located: str) -> Path:
+    """The folder from which a located file or package is imported."""
+    is_marked = ROOT_MARK in located
+    return Path(located.partition(ROOT_MARK)[0]) if is_marked else _package_root(Path(located))
+
+
 def _load_path(located: str) -> ModuleType:
-    path = Path(located)
-    root = Path(located.partition(ROOT_MARK)[0]) if ROOT_MARK in located else _package_root(path)
+    path, root = Path(located), root_of(located)
     parts = path.relative_to(root).with_suffix("").parts
     source = path / "__init__.py" if path.is_dir() else path
     # The second is for a script's imports of its neighbours.

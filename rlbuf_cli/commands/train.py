@@ -72,8 +72,12 @@ def train(
         how = session.Options(stop_after, watch=stack.enter_context(Display()).tick)
         if cluster is not None:
             from rlbuf.training.cluster.env_task import ClusterTask
+            from rlbuf.training.cluster.footprint import Footprint
 
-            make_task = functools.partial(ClusterTask, cluster=connection, extra_files=send)
+            footprint = stack.enter_context(contextlib.closing(Footprint()))
+            make_task = functools.partial(
+                ClusterTask, cluster=connection, extra_files=send, footprint=footprint
+            )
             how = dataclasses.replace(how, make_task=make_task)
         if resume is None:
             result = session.start(source, out, overwrite, how)

@@ -1,9 +1,11 @@
 """A user's project with an env of its own, for comparisons, sweeps and clusters."""
 
+import contextlib
+
 from workplace import write
 
-from rlbuf.training.run import session
-from rlbuf.training.studies import variants
+from rlbuf.training.cluster.footprint import Footprint
+from rlbuf.training.studies import variants, work
 
 ENV = """
     import os, signal, time
@@ -61,6 +63,9 @@ def project(more=""):
 
 def check_here(monkeypatch):
     """From now on a study checks its specs in this process, which has imported torch already."""
-    monkeypatch.setattr(
-        variants.Checker, "__call__", lambda _, source, label="": session.check(source).to_dict()
-    )
+
+    def resolved(checker, source, label):
+        with contextlib.closing(Footprint()) as footprint:
+            return work.checked(source, footprint, checker._rehearses)
+
+    monkeypatch.setattr(variants.Checker, "_resolved", resolved)

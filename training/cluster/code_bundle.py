@@ -1,217 +1,131 @@
-"""The user's files that a resolved spec needs: to notice their changes, and to send them away.
+"""What a run needs of this machine: the files that its spec names, and the modules it loads."""
 
-The source is read, and not run, so imports inside functions and entry points in strings count too.
-A study's folders are named after `fingerprint`: whatever changes it orphans their runs.
-"""
-
-import ast
-import contextlib
-import functools
 import hashlib
-import importlib.util
 import io
+import json
 import os
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeAlias
+from pathlib import Path, PureWindowsPath
+from typing import TypeAlias
 
-from ..digests import digest_of
-from ..errors import InputError
+from rlbuf.buffers.data.notes import note
+from rlbuf.envs import user_code
+
+from .. import privacy
+from ..digests import present_digest
+from ..errors import InputError, Key
+from ..named_files import files_at, files_in, is_code, map_texts, named_files
+from ..saved.places import leaves
 from ..spec.sections import Mapped
+from .footprint import Usage
 
 Values: TypeAlias = Mapped
 """A resolved spec."""
 
-_ROOT_MARK = f"{os.sep}.{os.sep}"  # as `user_code.locate` writes it
-_NOT_SOURCE = ("pyvenv.cfg", "metrics.jsonl", "comparison.json")  # folders that hold one
+
+class Sent(str):
+    """In a spec on its way to a worker: the `portable` path of something that is sent along."""
 
 
-def map_paths(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy in which every absolute path has been changed."""
-    if isinstance(value, dict):
-        return {key: map_paths(part, change) for key, part in value.items()}
-    if isinstance(value, list):
-        return [map_paths(part, change) for part in value]
-    return change(value) if isinstance(value, str) and os.path.isabs(value) else value
+def code_of(values: Values) -> list[str]:
+    """The files and modules that a spec imports."""
+    named = [(key, text) for key, text in leaves(values) if text and is_code(key)]
+    found = (text if key[1] == "import" else text.rpartition(":")[0] for key, text in named)
+    return list(filter(None, found))
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _strings(part)
-    elif isinstance(value, str):
-        yield value
+def roots_of(values: Values) -> list[Path]:
+    return [user_code.root_of(code) for code in code_of(values) if os.path.isabs(code)]
 
 
-def files_in(path: Path) -> list[Path]:
-    found = [path] if os.path.isfile(path) else []
-    for folder, folders, names in os.walk(path):
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith((".", "__pycache__"))
-            and not any(os.path.exists(Path(folder, name, mark)) for mark in _NOT_SOURCE)
-        ]
-        found += filter(os.path.isfile, (Path(folder, n) for n in names if not n.startswith(".")))
-    return found
-
-
-def _mentions(source: Path) -> tuple[set[str], set[str]]:
-    """The modules that a file may import, entry points included, and all of its strings."""
+def seen_from(folder: Path, path: str) -> str:
+    """A name for a path that holds when both move, and on any system."""
     try:
-        nodes = list(ast.walk(ast.parse(source.read_bytes())))
-    except (SyntaxError, ValueError):
-        return set(), set()
-    texts = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
-    modules = {text.partition(":")[0] for text in texts}
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            modules |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            base = f"{node.module}." if node.module else ""
-            modules |= {base + alias.name for alias in node.names}
-    return {name for name in modules if all(map(str.isidentifier, name.split(".")))}, texts
+        return os.path.relpath(path, folder).replace(os.sep, "/")
+    except ValueError:  # on another drive
+        return path
 
 
-def _outermost(path: Path) -> Path:
-    """The top package that holds this file or package, or else itself."""
-    while os.path.isfile(path.parent / "__init__.py") and path.parent != path:
-        path = path.parent
-    return path
-
-
-def _code_files(located: str) -> tuple[set[Path], set[Path]]:
-    """What the code's behaviour depends on, and the other files of its packages."""
-    top = _outermost(Path(located))
-    roots = {top.parent, Path(located.partition(_ROOT_MARK)[0])}
-    waiting, texts = [top], set()
-    files: set[Path] = set()
-    while waiting:
-        new = set(files_in(waiting.pop())) - files
-        files |= new
-        for source in (file for file in new if file.suffix == ".py"):
-            modules, own = _mentions(source)
-            texts |= own
-            for root in roots | {source.parent}:
-                files |= {_absolute(root / text) for text in own if _is_data(root / text)}
-                for parts in (name.split(".") for name in modules):
-                    stems = (root.joinpath(*parts[:n]) for n in range(1, len(parts) + 1))
-                    places = (p for s in stems for p in (s / "__init__.py", s.with_suffix(".py")))
-                    waiting += (
-                        _outermost(p) for p in places if p not in files and os.path.isfile(p)
-                    )
-    named = {os.path.basename(text) for text in texts}
-    counted = {file for file in files if file.suffix == ".py" or file.name in named}
-    return {file for file in counted if file.suffix != ".log"}, files
-
-
-def _absolute(path: Path | str) -> Path:
-    return Path(os.path.abspath(path))
-
-
-def _is_data(path: Path) -> bool:
-    return os.path.isfile(path) and path.suffix != ".py" and ".." not in path.parts
-
-
-def places_of(name: str) -> list[str]:
-    """Where a package lies, found without importing it. A name with a slash is a path already."""
-    if os.sep in name:
-        return [name] if os.path.exists(name) else []
-    with contextlib.suppress(ImportError, ValueError):
-        if found := importlib.util.find_spec(name):
-            return list(found.submodule_search_locations or filter(None, [found.origin]))
-    return []
-
-
-def files_of(name: str) -> list[Path]:
-    return sorted(file for place in places_of(name) for file in files_in(Path(place)))
-
-
-def _data_files(data: Mapped) -> Iterator[str]:
-    """Only `path` counts as a whole folder: another may be a cache."""
-    for path in filter(os.path.isabs, _strings(data)):
-        if path == data.get("path"):
-            is_minari = os.path.basename(path) == "metadata.json"
-            yield os.path.dirname(path) if is_minari else path
-        elif os.path.isfile(path):
-            yield path
-
-
-@functools.cache
-def _digest(path: Path, stamp: tuple[int, int]) -> str:
-    return digest_of(path)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CodeBundle:
-    files: frozenset[Path]
-    """What another machine needs."""
-    digests: tuple[tuple[str, str], ...]
-    """The name and digest of each file of code or data that results depend on."""
+    folder: Path
+    """The spec's."""
+    usage: Usage
+    extra: tuple[Path, ...]
+    digests: dict[Path, str | None]
+    """Of the data that the spec and `extra` name."""
 
     @classmethod
-    def of(cls, values: Values, extra: Sequence[Path] = ()) -> "CodeBundle":
-        env = values.get("env", {})
-        scoring = values.get("eval", {}).get("env") or {}
-        wrappers = [*env.get("wrappers", []), *(scoring.get("wrappers") or ())]
-        counted: set[Path] = set()
-        sent: set[Path] = set()
-        named = [env.get("entry_point", ""), *(wrapper["kind"] for wrapper in wrappers)]
-        for code in (*env.get("import", ()), *(name.rpartition(":")[0] for name in named)):
-            if os.path.isabs(code):
-                own, all_of_it = _code_files(code)
-                counted, sent = counted | own, sent | all_of_it
-            elif code:  # which a worker must have installed too
-                counted.update(f for f in files_of(code.partition(".")[0]) if f.suffix == ".py")
-        arguments = [
-            own.get(name) for own in (env, scoring) for name in ("kwargs", "reset_options")
-        ]
-        given: list[Path | str] = [
-            *extra,
-            *filter(os.path.isfile, _strings([arguments, wrappers])),
-            *_data_files(values.get("data", {})),
-        ]
-        if start := values["train"].get("init_from"):
-            folder = Path(start).parent if os.path.isfile(start) else Path(start)
-            given.append(
-                folder if os.path.isfile(folder / "manifest.json") else folder / "checkpoint"
-            )
-        for path in given:
+    def of(
+        cls, values: Values, folder: Path, usage: Usage, extra: Sequence[Path] = ()
+    ) -> "CodeBundle":
+        for path in extra:
             if not os.path.exists(path):
                 raise InputError(f"--send: there is no {path}.")
-            found = files_in(_absolute(path))
-            counted.update(found)
-            sent.update(found)
-        stamped = ((file, file.stat()) for file in counted)
-        digests = sorted((f.name, _digest(f, (s.st_mtime_ns, s.st_size))) for f, s in stamped)
-        return cls(frozenset(sent), tuple(digests))
+        whole = tuple(Path(os.path.abspath(path)) for path in extra)
+        files = [*named_files(values), *(file for path in whole for file in files_in(path))]
+        for file in files:
+            privacy.inherit(file)
+        return cls(folder, usage, whole, {file: present_digest(file) for file in files})
+
+    @property
+    def has_changed(self) -> bool:
+        return any(present_digest(file) != digest for file, digest in self.digests.items())
 
     def fingerprint(self, values: Values) -> str:
-        """The same wherever the files lie, and for every seed."""
-        portable = map_paths(values, os.path.basename) | {"seed": None}
-        return hashlib.sha256(f"{portable!r}{self.digests!r}".encode()).hexdigest()[:8]
+        """Of the settings and the data. The same wherever the data lie, and for every seed."""
+
+        def content(key: Key, text: str) -> object:
+            if files := files_at(key, text):
+                return [(file.name, self.digests[file]) for file in files]
+            return seen_from(self.folder, text) if os.path.isabs(text) else text
+
+        settings = leaves(map_texts(values | {"seed": None}, content))
+        extra = [(file.name, self.digests[file]) for path in self.extra for file in files_in(path)]
+        text = json.dumps([sorted(map(repr, settings)), extra])
+        return hashlib.sha256(text.encode()).hexdigest()[:8]
 
     def pack(self) -> bytes:
-        return pack({mirrored(str(file), ""): file for file in self.files})
+        files = self.usage.code | self.digests.keys()
+        if unnamed := sorted(seen_from(Path.cwd(), str(file)) for file in self.usage.data - files):
+            names = ", ".join(unnamed[:5]) + " and others" * (len(unnamed) > 5)
+            note(f"Your code uses {names}. Only --send would send that to the workers.")
+        return pack({portable(str(file)): file for file in files})
+
+    def addressed(self, values: Values) -> Values:
+        """The spec, as `settle` takes it."""
+
+        def address(key: Key, text: str) -> str:
+            path = Path(os.path.abspath(text))
+            is_extra = os.path.exists(text) and any(map(path.is_relative_to, self.extra))
+            if not (is_code(key) or is_extra or files_at(key, text)):
+                return text
+            return Sent(portable(text)) if os.path.isabs(text) else text.replace(os.sep, "/")
+
+        addressed: Values = map_texts(values, address)
+        return addressed
 
 
-def mirrored(path: str, root: Path | str) -> str:
-    """Where one of the sender's absolute paths lies, under the receiver's `root`."""
-    return f"{root}{os.path.splitdrive(path)[1]}"
+def portable(path: str) -> str:
+    """An absolute path, as any system can hold it beneath a folder. A drive becomes a folder."""
+    drive = "" if path.startswith("/") else PureWindowsPath(path).drive
+    if not drive:
+        return path
+    folder = drive.replace(":", "").replace("?", "").strip("\\/")
+    return f"/{folder}{path[len(drive) :]}".replace("\\", "/")
+
+
+def mirrored(path: str, root: Path) -> str:
+    """Where a `portable` path lies under the receiver's `root`."""
+    return str(root) + path.replace("/", os.sep)
 
 
 def settle(values: Values, cwd: str, packed: bytes, root: Path) -> tuple[Values, Path]:
     """Unpack a bundle. Returns the spec that uses it, and the folder to work in."""
     unpack(packed, root)
-
-    def nearby(path: str) -> str:
-        names = (path, path.rpartition(":")[0])  # the second is for a `file:Class`
-        arrived = any(len(name) > 1 and os.path.exists(mirrored(name, root)) for name in names)
-        return mirrored(path, root) if arrived else path
-
-    values = map_paths(values, nearby)
+    values = map_texts(values, lambda _, t: mirrored(t, root) if isinstance(t, Sent) else t)
     folder = Path(mirrored(cwd, root))
     folder.mkdir(parents=True, exist_ok=True)
     return values, folder
@@ -227,12 +141,13 @@ def pack(files: Mapping[str, Path]) -> bytes:
 
 def pack_folder(folder: Path) -> bytes:
     files: Iterable[Path] = filter(os.path.isfile, folder.rglob("*"))
-    return pack({str(file.relative_to(folder)): file for file in files})
+    return pack({file.relative_to(folder).as_posix(): file for file in files})
 
 
 def unpack(packed: bytes, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    """Each file is no more readable than it was, nor than this process's own files are."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with zipfile.ZipFile(io.BytesIO(packed)) as archive:
         for member in archive.infolist():
-            path = archive.extract(member, folder)
-            os.chmod(path, 0o644 | (member.external_attr >> 16) & 0o111)  # a simulator must run
+            path, mode = archive.extract(member, folder), member.external_attr >> 16
+            os.chmod(path, 0o600 | mode & (os.stat(path).st_mode & 0o077 | 0o100))

@@ -12,7 +12,7 @@ from rlbuf.buffers.data.notes import note
 
 from ..errors import InputError, RunError
 from ..spec.sections import ClusterSpec
-from .code_bundle import CodeBundle, Values
+from .code_bundle import CodeBundle, Values, portable
 from .collecting import Block, Order
 from .connection import Cluster, Dask
 from .dask_worker import RemoteCollector
@@ -51,7 +51,7 @@ class CollectorPool:
     ) -> None:
         """`cut` hears of the streams of a collector that is lost."""
         self.cluster, self.settings, self._cut = cluster, settings, cut
-        self._values, self._packed = values, bundle.pack()
+        self._values, self._packed = bundle.addressed(values), bundle.pack()
         self.next_stream = 0
         self.members: list[Member] = []
         self._starting: list[Member] = []
@@ -106,7 +106,8 @@ class CollectorPool:
         for _, name in free if limit is None else free[: limit - len(in_use)]:
             streams = range(self.next_stream, self.next_stream + envs)
             self.next_stream = streams.stop
-            arguments = (pickle.dumps(self._values), os.getcwd(), self._packed, streams.start)
+            cwd = portable(os.getcwd())
+            arguments = (pickle.dumps(self._values), cwd, self._packed, streams.start)
             collector = self.cluster.submit(RemoteCollector, *arguments, workers=[name])
             self._starting.append(Member(name, streams, collector))
 

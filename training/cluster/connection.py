@@ -12,12 +12,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from ..errors import InputError, RunError, sentence
 from ..extras import require
 
 CONNECT_SECONDS, WORKER_SECONDS = 6, 5
+T = TypeVar("T")
 
 Dask: TypeAlias = Any
 """A client, a worker or a future of Dask's, which is optional and has few annotations."""
@@ -123,6 +124,12 @@ class Cluster:
             )
         problems = {name: self._problem(f"the worker {name}", found[name]) for name in found}
         return {name: problem for name, problem in problems.items() if problem}
+
+    def ask_workers(self, question: Callable[..., T], *arguments: object) -> list[T]:
+        """The answers of those that give one."""
+        with self.watching():
+            answers = self.client.run(question, *arguments, on_error="ignore")
+        return list(answers.values())
 
     def workers(self) -> dict[str, int]:
         """Each worker's address, and its threads."""

@@ -34,24 +34,26 @@ def _is_cancelled() -> bool:
 
 
 def train(
-    version: str, topic: str, target: str, spec: bytes, cwd: str, packed: bytes, so_far: bytes,
-    home: str,
+    version: str, topic: str, target: str, spec: bytes, packed: bytes, so_far: bytes, cwd: str,
+    home: str, spec_folder: str,
 ) -> tuple[bytes, str | None]:  # fmt: skip
     """A whole run, from what `so_far` holds of it. Returns its folder, and why it failed.
 
-    The folder lies as `home` does, seen from `cwd`, so that messages name the sender's own.
+    The paths are `portable`. The folder lies as `home` does, seen from `cwd`, so that messages name
+    the sender's own.
     """
     worker, own = _dask_worker(), importlib.metadata.version("rlbuf")
     if own != version:  # it joined after the check
         return so_far, f"the worker {worker.address} has rlbuf {own}, and not {version}."
     tell = functools.partial(worker.log_event, topic)
-    with tempfile.TemporaryDirectory(dir=worker.local_directory) as root:
-        here, folder = settle(pickle.loads(spec), cwd, packed, Path(root))
-        run, problem = Path(mirrored(os.path.normpath(Path(cwd, home)), root)), None
+    with tempfile.TemporaryDirectory(dir=worker.local_directory) as scratch:
+        root = Path(scratch).resolve()
+        here, folder = settle(pickle.loads(spec), cwd, packed, root)
+        run, problem = Path(mirrored(home, root)), None
         unpack(so_far, run)
-        name = Path(os.path.relpath(run, folder))
+        places = (Path(os.path.relpath(run, folder)), Path(mirrored(spec_folder, root)), root)
         child = Supervised(
-            target, here, name, cancelled=_is_cancelled, cwd=folder, log=run / OUTPUT
+            target, here, *places, cancelled=_is_cancelled, cwd=folder, log=run / OUTPUT
         )
         try:
             with hearing_notes(lambda text: tell({"note": text})):

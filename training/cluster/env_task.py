@@ -1,5 +1,6 @@
 """Rows collected on a cluster, fed to the learner one step at a time as local envs' are."""
 
+import contextlib
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -13,10 +14,12 @@ from ..spec.model import Spec
 from ..spec.sections import ClusterSpec
 from ..tasks.base import Collected
 from ..tasks.env import EnvTask
-from .code_bundle import CodeBundle
+from .code_bundle import CodeBundle, roots_of
 from .collecting import Order, Tick
 from .collector_pool import CollectorPool
 from .connection import Cluster
+from .footprint import Footprint
+from .rehearsal import rehearse
 
 
 class ClusterTask(EnvTask):
@@ -24,11 +27,14 @@ class ClusterTask(EnvTask):
 
     stores_late = False
 
-    def __init__(self, spec: Spec, cluster: Cluster, extra_files: Sequence[Path]) -> None:
+    def __init__(
+        self, spec: Spec, cluster: Cluster, extra_files: Sequence[Path], footprint: Footprint
+    ) -> None:
+        """`footprint` has listened since before the spec was resolved."""
         if spec.has_data:
             raise InputError("--cluster collects from envs, and this spec trains from a file.")
         super().__init__(spec)
-        self._cluster, self._extra_files = cluster, extra_files
+        self._cluster, self._extra_files, self._footprint = cluster, extra_files, footprint
         self._ticks: deque[Tick] = deque()
         self._lag = 0
 
@@ -37,7 +43,10 @@ class ClusterTask(EnvTask):
         values = self.spec.to_dict()
         values["train"]["init_from"] = None
         settings = self.spec.cluster or ClusterSpec.model_validate({})
-        bundle = CodeBundle.of(values, self._extra_files)
+        with contextlib.closing(self._footprint):
+            rehearse(self.spec)
+            usage = self._footprint.usage(roots_of(values))
+        bundle = CodeBundle.of(values, Path.cwd(), usage, self._extra_files)
         self.pool = CollectorPool(self._cluster, settings, values, bundle, self.cut)
 
     def is_starting(self) -> bool:

@@ -109,6 +109,7 @@ def check(source: SpecSource) -> Spec:
             raise bad_setting(
                 "eval.goal" if spec.eval.goal == "min" else "eval.metric", f": {problem}."
             )
+        selection.validate_by_default(spec)
     return spec
 
 

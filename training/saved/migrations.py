@@ -7,6 +7,7 @@ on as it began, whatever the defaults have become. The files themselves are neve
 import copy
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from rlbuf.buffers.data import Array, State
@@ -17,6 +18,8 @@ from ..spec.sections import Mapped
 from .places import keys_of_places
 
 FORMAT_VERSION = 2
+SOURCES = "sources.json"
+"""Beside the runs of a variant that 0.2.0 began. studies/migrations.py has the rest on those."""
 
 _SECTIONS: dict[str, Mapped] = {
     "env": {"entry_point": "", "reset_options": {}, "normalize": False, "action_mask": False},
@@ -118,3 +121,9 @@ def upgraded_weights(
         return dict(saved)
     note(f"The checkpoint has no weights for {', '.join(sorted(lacking))}, which stay untrained.")
     return {name: w for name, w in own.items() if name.partition(".")[0] in lacking} | dict(saved)
+
+
+def score_in_study(run: Path, manifest: Mapped) -> Mapped | None:
+    """A comparison that 0.2.0 began scores all of its runs by their last weights."""
+    score: Mapped | None = manifest["score"]
+    return manifest["eval"] if score and (run.parent / SOURCES).exists() else score

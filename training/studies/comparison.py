@@ -1,44 +1,39 @@
 """Every variant over the same number of seeds."""
 
-import contextlib
 import json
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files.archive import replacing
 
+from ..cluster.code_bundle import Values
+from . import folders
 from .files import COMPARISON
+from .provenance import Auditor
 from .results import Report
 from .runner import MAX_SUBMITTED, Job, Runner
 from .variants import Variant, slug
 
-SOURCES = "sources.json"
 
-
-def folder_of(variant: Variant, out: Path) -> Path:
-    """Its name ends in a digest of the settings, code and data, so a stale run is never reused."""
-    digest, name = variant.bundle.fingerprint(variant.values), slug(variant.name)
-    for folder in sorted(out.glob(f"*-{digest}/{SOURCES}")):
-        return folder.parent
-    files = variant.bundle.digests
-    if earlier := sorted(out.glob(f"{name}-{'?' * len(digest)}/{SOURCES}"), key=os.path.getmtime):
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            before = set(map(tuple, json.loads(earlier[-1].read_bytes())))
-            changed = ", ".join(sorted({file for file, _ in before ^ set(files)})) or "its spec"
-            note(f"{variant.name} starts afresh, as {changed} has changed.")
-    folder = out / f"{name}-{digest}"
-    folder.mkdir(exist_ok=True)
-    (folder / SOURCES).write_text(json.dumps(files))
-    return folder
+def _folders(variants: Sequence[Variant], out: Path, auditor: Auditor) -> Iterator[Path]:
+    """Variants share one only if they resolve to the same spec, with the same files."""
+    taken: dict[Path, Values] = {}
+    for variant in variants:
+        values = variant.values | {"seed": None}
+        if (folder := variant.folder) is None:
+            others = [folder for folder, theirs in taken.items() if theirs != values]
+            digest = variant.bundle.fingerprint(values)
+            folder = folders.choose(out, slug(variant.name), digest, variant, auditor, others)
+            variant.prepare(variant, folder)
+        taken[folder] = values
+        yield folder
 
 
 def compare(variants: Sequence[Variant], seeds: int, out: Path, runner: Runner) -> Report:
     jobs: dict[str, list[Job]] = {}
-    distinct: dict[Path, Job] = {}  # two variants may resolve to the same spec
-    for variant in variants:
-        folder, first = folder_of(variant, out), variant.values["seed"]
+    distinct: dict[Path, Job] = {}
+    for variant, folder in zip(variants, _folders(variants, out, runner.auditor), strict=True):
+        first = variant.values["seed"]
         own = [
             Job(variant.values | {"seed": seed}, variant.bundle, folder / f"seed-{seed}")
             for seed in range(first, first + seeds)

@@ -22,7 +22,7 @@ COLUMNS = {
 """Those with which each table starts."""
 _RECOGNISERS = {name: outputs.table(columns) for name, columns in COLUMNS.items()} | {
     PLOT: outputs.is_marked,
-    COMPARISON: outputs.starting(rb'\{\s*".*?": \[\s*"[^"]*-[0-9a-f]{8}/seed-\d+"'),
+    COMPARISON: outputs.starting(rb'\{\s*".*?": \[\s*"[^"]*-[0-9a-f]{8}(-\d+)?/seed-\d+"'),
     BEST_SPEC: outputs.is_spec,
 }
 

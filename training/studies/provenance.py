@@ -1,111 +1,150 @@
-"""The code that a run loaded, noted in its folder so that a later study can tell what changed.
+"""What a run came from, noted in its folder so that a later study can tell whether it still holds.
 
-The files that a spec leads to are in the name of its variant's folder. This covers the rest: rlbuf
-itself, installed packages, and whatever is imported in ways that reading the source cannot show.
+The settings and the files that they name are in the name of its variant's folder. This covers the
+modules that it loaded, and the files that the user's code opened. Each has a name and a stamp:
+`package:` has a version, `package:file` a digest, and so has a path from the spec's folder.
 """
 
 import contextlib
 import functools
-import hashlib
-import importlib.machinery
 import importlib.metadata
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rlbuf.buffers.files.archive import replacing
 
-from ..cluster.code_bundle import files_of, places_of
-from ..digests import digest_of
+from ..cluster.code_bundle import CodeBundle, seen_from
+from ..cluster.connection import Cluster
+from ..cluster.footprint import Footprint, is_installed, places_of
+from ..digests import Version, present_digest, version_of
+from ..spec.sections import Mapped
 
 CODE = "code.json"
-_BY_VERSION = ("numba", "numpy", "torch")  # too large to read for every run
-_ALWAYS = {"gymnasium", *_BY_VERSION}
+UNRECORDED = "the record of what made them"
+_BY_VERSION = {"llvmlite", "numba", "numpy", "polars", "scipy", "sympy", "torch"}
+_LARGEST_LIBRARY = (
+    1 << 24
+)  # Those packages and larger libraries take too long to read for each run.
 _MIXED = "changed during the run"
 
 
-def _stamp(name: str) -> str | None:
-    """The version and a digest of the code, or None if it is not here."""
-    if not places_of(name):
-        return None
-    version, digest = "", hashlib.sha256()
+def _version(top: str) -> str | None:
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-        version = "" if os.sep in name else importlib.metadata.version(name)
-    if name in _BY_VERSION:
-        return version
-    for file in files_of(name):
-        if file.suffix == ".py":
-            digest.update(digest_of(file).encode())
-        elif file.suffix in (".so", ".pyd"):
-            digest.update(b"%d" % file.stat().st_size)
-    return f"{version} {digest.hexdigest()[:16]}".strip()
+        return importlib.metadata.version(top)
+    return None
 
 
-def _read(folder: Path) -> dict[str, str | None] | None:
+def _stamp(file: str) -> str | None:
+    if is_installed(file) and os.path.isfile(file) and os.path.getsize(file) > _LARGEST_LIBRARY:
+        return f"{os.path.getsize(file)} bytes"
+    return (digest := present_digest(file)) and digest[:16]
+
+
+def _is_in_package(name: str) -> bool:
+    return ":" in name and not os.path.isabs(name) and "/" not in name.partition(":")[0]
+
+
+def package_stamps(
+    names: Iterable[str], places: Mapping[str, list[str]] | None = None
+) -> dict[str, str | None]:
+    """As they are on this machine. `places` are those of packages that the user's code finds."""
+    find = functools.cache(lambda top: (places or {}).get(top) or places_of(top, sys.path))
+
+    def stamp(top: str, inside: str) -> str | None:
+        files = (os.path.normpath(os.path.join(place, inside)) for place in find(top))
+        return next(filter(None, map(_stamp, files)), None) if inside else _version(top)
+
+    return {name: stamp(*name.split(":", 1)) for name in names}
+
+
+def read(run: Path) -> Mapped:
     try:
-        return dict(json.loads((folder / CODE).read_bytes()))
+        return dict(json.loads((run / CODE).read_bytes()))
     except (OSError, ValueError, TypeError):
-        return None
+        return {}
+
+
+def _write(run: Path, record: Mapped) -> None:
+    with replacing(run / CODE) as file:
+        file.write(json.dumps(record, indent=1, sort_keys=True).encode())
+
+
+def disown(run: Path) -> None:
+    """For a run whose data changed while its study was under way."""
+    _write(run, {"stamps": {"its data": _MIXED}})
 
 
 class Recorder:
-    """Made in the run's own process, before any of the user's code is loaded."""
+    """Made in the run's own process, before any of the user's code is loaded.
 
-    def __init__(self, folder: Path, is_new: bool) -> None:
-        self._folder, self._stamps = folder, {} if is_new else _read(folder)
-        self._seen, self._path, self._cwd = sys.modules.keys() - _ALWAYS, [*sys.path], os.getcwd()
-        self._seen -= {name for name in self._seen if name.startswith("rlbuf.")}
+    `folder` is the spec's. On a worker, only what is under `root` came from the sender.
+    """
 
-    def _is_installed(self, name: str) -> bool:
-        ordinary = importlib.machinery.PathFinder
-        return name.startswith("rlbuf.") or any(
-            finder.find_spec(name, self._path if finder is ordinary else None)
-            for finder in sys.meta_path
-            if hasattr(finder, "find_spec")
-        )
+    def __init__(self, run: Path, is_new: bool, folder: Path, root: Path | None) -> None:
+        self._run, self._folder, self._root = run.absolute(), folder, root
+        self._version = functools.cache(_version)
+        self._record = {} if is_new else read(run)
+        self._footprint, self._seen, self._counts = Footprint(), set[str](), (0, 0, 0)
 
-    def _names(self, modules: Iterable[str]) -> Iterable[str]:
-        for name in modules:
-            if "." not in name.removeprefix("rlbuf.") and name not in sys.stdlib_module_names:
-                places = filter(os.path.exists, places_of(name))
-                if self._is_installed(name):
-                    yield name
-                else:  # by a path that holds wherever the project lies
-                    yield from (os.path.join(".", os.path.relpath(p, self._cwd)) for p in places)
+    def _name(self, file: str) -> str:
+        is_own = self._root is None or Path(file).is_relative_to(self._root)
+        return f"./{seen_from(self._folder, file)}" if is_own else file
+
+    def _stamps(self, file: str, top: str, loaded: Version | None) -> dict[str, str | None]:
+        place = self._footprint.place_of(file, top)
+        stamps: dict[str, str | None] = {}
+        if place and (version := self._version(top)):
+            stamps[f"{top}:"] = version
+        if (top in _BY_VERSION if place else is_installed(file)) or not os.path.isfile(file):
+            return stamps
+        name = f"{top}:{seen_from(Path(place), file)}" if place else self._name(file)
+        return stamps | {name: _stamp(file) if loaded in (None, version_of(file)) else _MIXED}
 
     def update(self) -> None:
-        """Adds what was loaded since the last time. A run that began with no record gets none."""
-        new = set(sys.modules) - self._seen
-        self._seen |= new
-        if self._stamps is None or not new:
+        """Adds what was loaded since the last time."""
+        footprint, stamps = self._footprint, self._record.setdefault("stamps", {})
+        counts = (len(sys.modules) + len(footprint.executed), len(footprint.opened))
+        if (*counts, len(footprint.written)) == self._counts:
             return
-        for name in self._names(new):
-            stamp = _stamp(os.path.join(self._cwd, name) if os.sep in name else name)
-            if self._stamps.setdefault(name, stamp) != stamp:
-                self._stamps[name] = _MIXED
-        with replacing(self._folder / CODE) as file:
-            file.write(json.dumps(self._stamps, indent=1, sort_keys=True).encode())
+        before, versions = dict(stamps), footprint.data() | footprint.executed
+        for file, top in (dict.fromkeys(versions, "") | footprint.modules()).items():
+            if file not in self._seen and not Path(file).is_relative_to(self._run):
+                self._seen.add(file)
+                for name, stamp in self._stamps(file, top, versions.get(file)).items():
+                    stamps[name] = stamp if stamps.get(name, stamp) == stamp else _MIXED
+        for file in list(footprint.written):
+            stamps.pop(self._name(file), None)
+        if stamps != before:
+            _write(self._run, self._record)
+        self._counts = (*counts, len(footprint.written))
 
 
 class Auditor:
-    """Compares runs' records with the code that is here now, reading each package once."""
+    """Compares runs' records with what is there now."""
 
-    def __init__(self) -> None:
-        self._stamp = functools.cache(_stamp)
+    def __init__(self, cluster: Cluster | None) -> None:
+        self._cluster = cluster
 
-    def doubt(self, folder: Path) -> str | None:
-        """What to tell whoever is about to reuse this run."""
-        cure = "They are reused all the same. For fresh runs, choose another --out."
-        if (stamps := _read(folder)) is None:
-            return f"Runs in {folder.parent} do not say what code made them. {cure}"
-        changed = {
-            "rlbuf" if name.startswith("rlbuf.") else os.path.normpath(name)
-            for name, stamp in stamps.items()
-            if self._stamp(name) not in (stamp, None)
+    def changed(self, stamps: Mapping[str, object], bundle: CodeBundle) -> set[str]:
+        """Their names, for people. A package may be as it was on one of the workers instead."""
+        packaged = set(filter(_is_in_package, stamps))
+        now = package_stamps(packaged, bundle.usage.places)
+        now |= {
+            name: _stamp(os.path.join(bundle.folder, name)) for name in stamps.keys() - packaged
         }
-        if not changed:
-            return None
-        names = ", ".join(sorted(changed))
-        return f"Runs in {folder.parent} were made by other code: {names} changed since. {cure}"
+        names = {name for name, stamp in stamps.items() if now[name] != stamp}
+        if self._cluster is not None and names & packaged:
+            for there in self._cluster.ask_workers(package_stamps, sorted(names & packaged)):
+                names -= {name for name, stamp in there.items() if stamp == stamps[name]}
+        return {n.partition(":")[0] if n in packaged else n.removeprefix("./") for n in names}
+
+    def changed_since(self, runs: Iterable[Path], bundle: CodeBundle) -> set[str]:
+        stamps: dict[str, object] = {}
+        for run in runs:
+            if not isinstance(own := read(run).get("stamps"), dict):
+                return {UNRECORDED}
+            stamps |= {n: s if stamps.get(n, s) == s else _MIXED for n, s in own.items()}
+        return self.changed(stamps, bundle)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from ..cluster.code_bundle import Values
 from ..errors import InputError, Key, dotted
 from ..saved.checkpoints import Checkpoint, length_of
 from ..saved.directory import BEST, BUFFER, BUFFER_AT_FAILURE, LATEST, MANIFEST, METRICS
+from ..saved.migrations import score_in_study
 from .files import COMPARISON
 from .variants import flow
 
@@ -32,6 +34,10 @@ def has_begun(folder: Path) -> bool:
     if any(os.path.lexists(folder / name) for name in (Path(LATEST, MANIFEST), BEST, BUFFER)):
         return True
     return (folder / METRICS).is_file() and (folder / METRICS).stat().st_size > 0
+
+
+def begun_in(folder: Path) -> list[Path]:
+    return sorted(filter(has_begun, folder.glob("[!.]*")))
 
 
 @dataclass
@@ -57,7 +63,7 @@ class Record:
         except InputError as error:
             record.problem = str(error) if (folder / METRICS).exists() else "it has not started."
         else:
-            step, result = checkpoint.manifest["step"], checkpoint.manifest["score"]
+            step, result = checkpoint.manifest["step"], score_in_study(folder, checkpoint.manifest)
             record.data = checkpoint.manifest.get("data", {}).get("fingerprint", "")[:8]
             metric = values["eval"]["metric"]
             is_over = step >= length_of(values) or checkpoint.manifest["stopped_early"]
@@ -77,6 +83,12 @@ class Record:
         )
         record.has_failed = is_over and record.problem is not None
         return record
+
+    def best_validation(self) -> float | None:
+        """That of the weights that the run stands for, if it gave eval.metric."""
+        cases = Checkpoint(self.folder).training_state()["selection"]["best"]
+        figure = statistics.fmean(cases[0]) if cases else -math.inf
+        return figure if figure > -1e308 else None
 
     @property
     def seed(self) -> int | None:

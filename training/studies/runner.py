@@ -17,16 +17,17 @@ from typing import Literal, Protocol, TypedDict, TypeVar
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files.archive import move_onto
 
+from .. import privacy
 from ..cluster import dask_worker
-from ..cluster.code_bundle import CodeBundle, Values, pack_folder, unpack
+from ..cluster.code_bundle import CodeBundle, Values, pack_folder, portable, unpack
 from ..cluster.connection import Cluster, Dask
 from ..cluster.supervised import GRACE_SECONDS, Cancelled, Supervised
 from ..errors import InputError, RunError
 from ..interrupts import StopRequest, deferring_signals
 from ..saved.checkpoints import length_of, relocate
 from ..saved.directory import LATEST, MANIFEST
-from .provenance import Auditor
-from .records import FAILURE, Record, has_begun
+from .provenance import Auditor, disown
+from .records import FAILURE, Record
 from .results import Trial
 from .variants import Variant
 
@@ -108,7 +109,7 @@ class Runner:
         self._sent: dict[CodeBundle, Dask] = {}
         self._sending = threading.Lock()
         self._is_over = False
-        self._auditor = Auditor()
+        self.auditor = Auditor(cluster)
 
     def slots(self, threads: int) -> int:
         """How many runs of so many threads fit at once."""
@@ -144,13 +145,9 @@ class Runner:
         if self.stop.signal is not None:
             raise Stopped(out, self.stop.signal)
 
-    def note_other_code(self, folder: Path) -> None:
-        if has_begun(folder) and (doubt := self._auditor.doubt(folder)):
-            note(doubt)
-
     def run(self, job: Job) -> None:
         """Unless it has been done already."""
-        self.note_other_code(job.folder)
+        privacy.restrict(job.folder)
         if (record := Record.read(job.folder)).is_finished:
             job.record, job.state = record, "reused" if record.problem is None else "failed"
             return
@@ -176,6 +173,9 @@ class Runner:
         except Cancelled:
             job.state = "stopped"
             return
+        finally:
+            if job.bundle.has_changed:
+                disown(job.folder)
         if problem is not None:
             (job.folder / FAILURE).write_text(problem, "utf-8", "replace")
         job.record = Record.read(job.folder)
@@ -185,7 +185,8 @@ class Runner:
         self, job: Job, hear: Callable[[News], None], cancelled: Callable[[], bool]
     ) -> str | None:
         log = job.folder / dask_worker.OUTPUT
-        child = Supervised(_TRAIN, job.values, job.folder, cancelled=cancelled, log=log)
+        arguments = (job.values, job.folder, job.bundle.folder, None)
+        child = Supervised(_TRAIN, *arguments, cancelled=cancelled, log=log)
         try:
             child.receive(hear)
         except (InputError, RunError) as error:
@@ -206,8 +207,10 @@ class Runner:
         with cluster.watching():
             cluster.client.subscribe_topic(topic, lambda event: context.run(hear, event[1]))
         future = cluster.submit(
-            dask_worker.train, cluster.version, topic, _TRAIN, pickle.dumps(job.values),
-            os.getcwd(), self._sent[job.bundle], pack_folder(job.folder), str(job.folder),
+            dask_worker.train, cluster.version, topic, _TRAIN,
+            pickle.dumps(job.bundle.addressed(job.values)), self._sent[job.bundle],
+            pack_folder(job.folder),
+            *(portable(os.path.abspath(path)) for path in (".", job.folder, job.bundle.folder)),
         )  # fmt: skip
         while not future.done():
             with cluster.watching():

@@ -13,7 +13,7 @@ from ..extras import require
 from ..saved.directory import METRICS, RUNS
 from ..spec import yaml_text
 from ..spec.source import SpecSource
-from . import comparison, files, records, variants
+from . import comparison, files, migrations, records, variants
 from .results import Report, SweepReport
 from .runner import Display, Runner
 
@@ -27,6 +27,9 @@ class Where:
     cluster: str | None = None
     send: Sequence[Path] = ()
     trust_network: bool = False
+
+    def checker(self) -> variants.Checker:
+        return variants.Checker(self.send, rehearses=self.cluster is not None)
 
 
 @contextlib.contextmanager
@@ -43,9 +46,10 @@ def compare(cells: Sequence[variants.Cell], seeds: int, where: Where, display: D
     if seeds > MAX_SEEDS:
         raise InputError(f"--seeds must be at most {MAX_SEEDS:,}.")
     with _running(where, display) as runner:
-        chosen = variants.variants_of(cells, where.send)
+        chosen = variants.variants_of(cells, where.checker())
         out = where.out or RUNS / f"compare-{variants.slug(chosen[0].values['name'])}"
         with files.holding(out, files.OF_COMPARISON):
+            chosen = migrations.continued(chosen, out, runner.auditor)
             return comparison.compare(chosen, seeds, out, runner)
 
 
@@ -65,13 +69,13 @@ def sweep(source: SpecSource, where: Where, display: Display) -> SweepReport:
     require("optuna", "sweep", "rlbuf sweep")
     from .sweep import Sweep
 
-    with _running(where, display) as runner, contextlib.closing(variants.Checker()) as checker:
-        search = Sweep(source, where.send, checker)
+    with _running(where, display) as runner, contextlib.closing(where.checker()) as checker:
+        search = Sweep(source, checker)
         out = where.out or RUNS / f"sweep-{variants.slug(search.base.values['name'])}"
         with files.holding(out, files.OF_SWEEP):
             trials = search.search(out, runner)
-            best, tuned = search.winner(trials)
+            best, pair = search.winner(trials, out, runner)
             with replacing(out / files.BEST_SPEC) as file:
-                file.write(yaml_text.dump(tuned.values).encode())
-            found = comparison.compare([search.base, tuned], search.settings.seeds, out, runner)
+                file.write(yaml_text.dump(pair[1].values).encode())
+            found = comparison.compare(pair, search.settings.seeds, out, runner)
     return {**found, "trials": trials, "best": best, "spec": str(out / files.BEST_SPEC)}

@@ -1,5 +1,6 @@
 """Tuning with Optuna. Trials are judged on validation cases, with seeds that nothing else uses."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -7,6 +8,7 @@ import sqlite3
 import threading
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import optuna
@@ -14,18 +16,19 @@ from optuna.trial import TrialState
 
 from rlbuf.buffers.data.notes import note
 
-from ..cluster.code_bundle import CodeBundle, Values, map_paths
+from .. import privacy
+from ..cluster.code_bundle import Values
 from ..cluster.connection import root_cause
 from ..errors import InputError, RunError, dotted, sentence
+from ..named_files import map_texts
 from ..saved.checkpoints import length_of
-from ..saved.directory import read_metrics
 from ..spec.sections import SweepSpec
 from ..spec.source import Change, SpecSource
 from ..spec.validation import validate
 from ..tables import write_csv
-from . import ranges, variants
+from . import folders, migrations, ranges, variants
 from .files import COLUMNS, TRIALS
-from .records import Record
+from .records import Record, has_begun
 from .results import Trial
 from .runner import Job, Runner
 from .variants import Checker, Variant
@@ -36,8 +39,12 @@ CHECKS = 5
 DATABASE = "optuna.db"
 
 
+def _study_name(trials: Path) -> str:
+    return trials.name.removeprefix("trials-")
+
+
 class Sweep:
-    def __init__(self, source: SpecSource, send: Sequence[Path], check: Checker) -> None:
+    def __init__(self, source: SpecSource, check: Checker) -> None:
         """Checks the spec, and each range's ends and choices."""
         given = source.get("sweep") or {}
         with source.locating():
@@ -47,22 +54,22 @@ class Sweep:
                 SweepSpec, given, ("sweep",), "sweep", source.is_from_command_line
             )
             self.ranges = ranges.read(self.settings.ranges, source)
-        self.source, self.send, self._check = source, send, check
+        self.source, self._check = source, check
         corners = [(tuned, value) for tuned in self.ranges for value in tuned.corners]
         base, resolved = check(source), []
         for tuned, value in corners:
             label = f"sweep.ranges, {dotted(tuned.key)}={variants.flow(value)}"
             resolved.append(check(self._changed([(tuned.key, value, tuned.origin)]), label))
-        for (tuned, _), values in zip(corners, resolved, strict=True):
-            tuned.is_whole = type(SpecSource(values, "", Path()).get(*tuned.key)) is int
-        if base.get("data", {}).get("seed", 0) is None:
+        for (tuned, _), corner in zip(corners, resolved, strict=True):
+            tuned.is_whole = type(SpecSource(corner.values, "", Path()).get(*tuned.key)) is int
+        if base.values.get("data", {}).get("seed", 0) is None:
             # One split for all, or a trial's validation users would be another run's test users.
-            base["data"]["seed"] = base["seed"]
-            self.source = self._changed([(("data", "seed"), base["seed"], source.source)])
-        self.base = Variant("as given", base, CodeBundle.of(base, send))
-        prints = [CodeBundle.of(values, send).fingerprint(values) for values in [base, *resolved]]
-        facts = repr((prints, base["seed"], [(r.key, r.options) for r in self.ranges]))
-        self.name = hashlib.sha256(facts.encode()).hexdigest()[:8]
+            self.source = self._changed([(("data", "seed"), base.values["seed"], source.source)])
+            base = check(self.source)
+        self.base = replace(base, name="as given")
+        prints = [variant.bundle.fingerprint(variant.values) for variant in [base, *resolved]]
+        facts = repr((prints, base.values["seed"], [(r.key, r.options) for r in self.ranges]))
+        self._digest = hashlib.sha256(facts.encode()).hexdigest()[:12]
         self.jobs: dict[int, Job] = {}
         self._lock = threading.Lock()
 
@@ -71,8 +78,33 @@ class Sweep:
 
     def _variant(self, name: str, chosen: dict[str, object]) -> Variant:
         changes = [(r.key, chosen[dotted(r.key)], r.origin) for r in self.ranges]
-        values = self._check(self._changed(changes))
-        return Variant(name, values, CodeBundle.of(values, self.send))
+        return replace(self._check(self._changed(changes)), name=name)
+
+    def _trial(self, number: int, chosen: dict[str, object]) -> Variant:
+        """Validated at the same shares of its run as every other."""
+        variant = self._variant("", chosen)
+        every = max(1, length_of(variant.values) // CHECKS)
+        scoring = {"every": every, "share": self.source.get("eval", "share")}
+        changes: list[Change] = [(("eval", name), value, "") for name, value in scoring.items()]
+        values: Values = variant.values | {"seed": self._seed(number)}
+        values["eval"] = values["eval"] | scoring
+        return replace(variant, values=values, source=variants.changed(variant.source, changes))
+
+    def _seed(self, number: int) -> int:
+        return int(self.base.values["seed"] + TRIAL_SEEDS + number)
+
+    def _trial_of(self, storage: optuna.storages.BaseStorage, run: Path) -> Variant | None:
+        """What this search would make of the settings of another's run, if its ranges are ours."""
+        probe = optuna.create_study().ask()
+        for tuned in self.ranges:
+            tuned.suggest(probe)
+        with contextlib.suppress(KeyError, InputError):
+            study = optuna.load_study(study_name=_study_name(run.parent), storage=storage)
+            for trial in study.get_trials():
+                facts = trial.user_attrs
+                if facts.get("folder") == run.name and trial.distributions == probe.distributions:
+                    return self._trial(facts["trial"], facts["settings"])
+        return None
 
     def search(self, out: Path, runner: Runner) -> list[Trial]:
         """Runs the trials that `out` does not hold yet, and returns them all."""
@@ -83,16 +115,21 @@ class Sweep:
         # The path stays out of the URL, whose quoting differs between versions of SQLAlchemy.
         connect = functools.partial(sqlite3.connect, out / DATABASE, check_same_thread=False)
         try:
-            self.study = optuna.create_study(
-                storage=optuna.storages.RDBStorage(f"sqlite:///{DATABASE}", {"creator": connect}),
-                study_name=self.name, direction="maximize", load_if_exists=True,
-                pruner=optuna.pruners.MedianPruner() if prunes else optuna.pruners.NopPruner(),
-            )  # fmt: skip
+            storage = optuna.storages.RDBStorage(f"sqlite:///{DATABASE}", {"creator": connect})
         except Exception as error:
             raise InputError(
                 f"cannot open {out / DATABASE}: {sentence(root_cause(error))} Choose another --out."
             ) from error
-        self.folder = out / f"trials-{self.name}"
+        privacy.restrict(out / DATABASE)
+        trial_of = functools.partial(self._trial_of, storage)
+        former = migrations.continued_search(out, self.base, runner.auditor, trial_of)
+        self._is_former, named = former is not None, replace(self.base, name="The search")
+        self.folder = former or folders.choose(out, "trials", self._digest, named, runner.auditor)
+        self.study = optuna.create_study(
+            storage=storage, study_name=_study_name(self.folder), direction="maximize",
+            pruner=optuna.pruners.MedianPruner() if prunes else optuna.pruners.NopPruner(),
+            load_if_exists=True,
+        )  # fmt: skip
         # A trial that failed or was cut off is closed. A new one takes its settings and checkpoint.
         self._cut_off: dict[int, dict[str, object]] = {}
         for trial in self.study.get_trials(states=[TrialState.RUNNING]):
@@ -102,9 +139,9 @@ class Sweep:
             if "settings" in (facts := trial.user_attrs):
                 number = facts["trial"]
                 self._cut_off[number] = trial.params
-                if trial.state is not TrialState.FAIL:
+                # A trial whose run is gone has no record of what it came from.
+                if trial.state is not TrialState.FAIL and has_begun(self.folder / facts["folder"]):
                     self.trials[number] = self._summary(trial)
-                    runner.note_other_code(self.folder / facts.get("folder", f"trial-{number}"))
         left = [n for n in range(self.settings.trials) if n not in self.trials]
         at_once = runner.at_once or runner.slots(self.base.values["train"]["threads"])
         show = functools.partial(
@@ -133,20 +170,25 @@ class Sweep:
             validation=end["validation"], error=end["error"],
         )  # fmt: skip
 
-    def _folder_of(self, number: int, values: Values, bundle: CodeBundle) -> Path:
+    def _folder_of(self, number: int, variant: Variant) -> Path:
         """Without its database, a search may give a trial other settings than its run has."""
-        folder = self.folder / f"trial-{number}"
+        folder, values = self.folder / f"trial-{number}", variant.values
         saved = Record.read(folder).values or values
-        if map_paths(saved, os.path.basename) == map_paths(values, os.path.basename):
+        if self._tuned_in(saved) == self._tuned_in(values):
             return folder
-        other = self.folder / f"trial-{number}-{bundle.fingerprint(values)}"
+        other = self.folder / f"trial-{number}-{variant.bundle.fingerprint(values)}"
         note(f"{folder} holds a run with other settings. It is kept, and the trial is in {other}.")
         return other
+
+    def _tuned_in(self, values: Values) -> list[object]:
+        source = SpecSource(values, "", Path())
+        settings = [source.get(*tuned.key) for tuned in self.ranges]
+        return list(map_texts(settings, lambda _, text: os.path.basename(text)))
 
     def _try(self, runner: Runner, number: int) -> None:
         if runner.is_stopping:
             return
-        seed = self.base.values["seed"] + TRIAL_SEEDS + number
+        seed = self._seed(number)
         with self._lock:
             # Seeded for each trial, so that a restart does not repeat the first proposals.
             self.study.sampler = optuna.samplers.TPESampler(seed=seed % 2**32, constant_liar=True)
@@ -160,12 +202,11 @@ class Sweep:
             trial.set_user_attr("settings", chosen)
         scores: list[float] = []
         try:
-            variant = self._variant("", chosen)
+            variant = self._trial(number, chosen)
         except (InputError, RunError) as error:
             return self._finish(trial, TrialState.FAIL, None, str(error))
-        values = variant.values | {"seed": seed}
-        values["eval"]["every"] = max(1, length_of(values) // CHECKS)
-        job = Job(values, variant.bundle, self._folder_of(number, values, variant.bundle))
+        values = (migrations.as_begun(variant) if self._is_former else variant).values
+        job = Job(values, variant.bundle, self._folder_of(number, variant))
         with self._lock:
             trial.set_user_attr("folder", job.folder.name)
 
@@ -181,9 +222,11 @@ class Sweep:
         runner.run(job)
         if job.record is not None and job.state == "failed":
             self._finish(trial, TrialState.FAIL, None, job.record.problem)
-        elif job.state in ("done", "reused"):
-            metric = values["eval"]["metric"]
-            if (value := read_metrics(job.folder)[-1].get(f"eval/validation_{metric}")) is None:
+        elif job.record is not None and job.state in ("done", "reused"):
+            metric, value = values["eval"]["metric"], job.record.best_validation()
+            if (
+                value := migrations.last_validation(job.folder) if self._is_former else value
+            ) is None:
                 self._finish(trial, TrialState.FAIL, None, f"its validation gave no {metric}.")
             else:
                 self._finish(trial, TrialState.COMPLETE, value)
@@ -199,10 +242,16 @@ class Sweep:
             self.study.tell(trial, score if state is TrialState.COMPLETE else None, state)
             self.trials[trial.user_attrs["trial"]] = self._summary(trial)
 
-    def winner(self, trials: Sequence[Trial]) -> tuple[Trial, Variant]:
+    def winner(
+        self, trials: Sequence[Trial], out: Path, runner: Runner
+    ) -> tuple[Trial, list[Variant]]:
+        """The best trial, and the variants that confirm it: as given, and tuned."""
         done = [trial for trial in trials if trial["outcome"] == "done"]
         if not done:
             errors = (trial["error"] for trial in trials if trial["error"])
             raise RunError(f"no trial finished. The first to fail: {next(errors, 'none.')}")
         best = max(done, key=lambda trial: trial["validation"] or 0.0)
-        return best, self._variant("tuned", best["settings"])
+        pair = [self.base, self._variant("tuned", best["settings"])]
+        return best, migrations.continued(
+            pair, out, runner.auditor, True
+        ) if self._is_former else pair

@@ -7,14 +7,15 @@ import json
 import math
 import re
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..cluster.code_bundle import CodeBundle, Values
+from ..cluster.footprint import Usage
 from ..cluster.supervised import GRACE_SECONDS, Supervised
 from ..errors import InputError, RunError, dotted
-from ..spec import yaml_text
+from ..spec import examples, yaml_text
 from ..spec.source import Change, SpecSource, read_changes
 
 MAX_VARIANTS = 1000
@@ -38,8 +39,13 @@ class Variant:
     name: str
     values: Values
     bundle: CodeBundle
+    source: SpecSource
     short_name: str = ""
     """With the varied values, and not their keys."""
+    folder: Path | None = None
+    """Of its runs, if that is settled already."""
+    prepare: Callable[["Variant", Path], None] = lambda variant, folder: None
+    """Is given the folder that is chosen otherwise."""
 
 
 def slug(name: str) -> str:
@@ -96,30 +102,39 @@ def grid(
 class Checker:
     """Resolves specs in a subprocess: a new one for other code, whose names may clash."""
 
-    def __init__(self) -> None:
+    def __init__(self, send: Sequence[Path] = (), rehearses: bool = False) -> None:
+        """If it `rehearses`, it also learns of the modules that an env loads as it steps."""
+        self._send, self._rehearses = send, rehearses
         self._lock = threading.Lock()
         self._child: Supervised | None = None
         self._code: object = None
 
-    def __call__(self, source: SpecSource, label: str = "") -> Values:
-        """The label goes after an error."""
+    def __call__(self, source: SpecSource, label: str = "") -> Variant:
+        """It has the spec's name. The label goes after an error."""
+        values, usage = self._resolved(source, label)
+        folder = Path.cwd() if source.folder == examples.PATH.absolute().parent else source.folder
+        bundle = CodeBundle.of(values, folder.resolve(), usage, self._send)
+        return Variant(values["name"], values, bundle, source)
+
+    def _resolved(self, source: SpecSource, label: str) -> tuple[Values, Usage]:
         module = str(source.get("env", "id")).rpartition(":")[0]
         named = [module, *(source.get("env", key) for key in ("import", "entry_point", "wrappers"))]
+        named.append(source.get("eval", "env", "wrappers"))
         code = [*named, source.folder] if any(named) else None
         with self._lock:
             if self._child is None or code != self._code:
                 self.close()
-                self._child = Supervised(f"{__package__}.work:check")
+                self._child = Supervised(f"{__package__}.work:check", self._rehearses)
             self._code = code
             self._child.send(source)
             try:
-                values: Values = self._child.receive()
+                values, usage = self._child.receive()
             except InputError as error:
                 raise InputError(f"{error} (In {label}.)" if label else str(error)) from None
             except RunError:
                 self.close()
                 raise
-        return values
+        return values, usage
 
     def close(self) -> None:
         if self._child is not None:
@@ -127,17 +142,17 @@ class Checker:
             self._child = None
 
 
-def variants_of(cells: Sequence[Cell], send: Sequence[Path]) -> list[Variant]:
+def variants_of(cells: Sequence[Cell], check: Checker) -> list[Variant]:
     sources = {(cell.spec, str(cell.source.get("name"))) for cell in cells}
-    with contextlib.closing(Checker()) as check:
+    with contextlib.closing(check):
         resolved = [check(cell.source, cell.label) for cell in cells]
-    by_file = len({values["name"] for values in resolved}) < len({spec for spec, _ in sources})
+    by_file = len({found.name for found in resolved}) < len({spec for spec, _ in sources})
     variants: list[Variant] = []
-    for cell, values in zip(cells, resolved, strict=True):
-        base = (cell.spec if by_file else values["name"]) * (len(sources) > 1 or not cell.varied)
+    for cell, found in zip(cells, resolved, strict=True):
+        base = (cell.spec if by_file else found.name) * (len(sources) > 1 or not cell.varied)
         short = ", ".join(flow(value) for _, value, _ in cell.varied)
-        name, bundle = f"{base} {cell.label}".strip(), CodeBundle.of(values, send)
-        variant = Variant(name, values, bundle, f"{base} {short}".strip())
+        name = f"{base} {cell.label}".strip()
+        variant = replace(found, name=name, short_name=f"{base} {short}".strip())
         if any(variant.name == other.name for other in variants):
             raise InputError(f"the variant {variant.name} is given twice.")
         variants.append(variant)

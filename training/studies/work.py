@@ -6,9 +6,13 @@ from pathlib import Path
 from rlbuf.envs.errors import describe
 from rlbuf.envs.subprocesses import Parent
 
+from .. import privacy
 from ..callbacks import Callback
-from ..cluster.code_bundle import Values
+from ..cluster.code_bundle import Values, roots_of
+from ..cluster.footprint import Footprint, Usage
+from ..cluster.rehearsal import rehearse
 from ..errors import InputError, RunError, sentence
+from ..resolve import resolve
 from ..run import session
 from ..run.run import Run
 from ..saved.checkpoints import relocate
@@ -39,22 +43,38 @@ class _Reporter(Callback):
             self.parent.tell(News(step=line["step"], validation=line[self._key]))
 
 
-def check(parent: Parent) -> None:
-    """Answers each spec's source with its resolved spec, or with what is wrong with it."""
+def checked(source: SpecSource, footprint: Footprint, rehearses: bool) -> tuple[Values, Usage]:
+    spec = session.check(source)
+    if rehearses:
+        rehearse(spec)
+    values = spec.to_dict()
+    return values, footprint.usage(roots_of(values))
+
+
+def check(parent: Parent, rehearses: bool) -> None:
+    """Answers each spec's source with what is `checked`, or with what is wrong with it."""
+    footprint = Footprint()
     for source in parent.requests:
         try:
-            parent.answer(session.check(source).to_dict())
+            parent.answer(checked(source, footprint, rehearses))
         except InputError as error:
             parent.fail(error)
 
 
-def train(parent: Parent, values: Values, folder: Path) -> None:
+@privacy.guarding()
+def train(
+    parent: Parent, values: Values, folder: Path, spec_folder: Path, root: Path | None
+) -> None:
     """Goes on from the folder's checkpoint. Only a run with nothing to lose starts again."""
     is_new = not has_begun(folder)
-    reporter = _Reporter(parent, values["eval"]["metric"], Recorder(folder, is_new))
+    code = Recorder(folder, is_new, spec_folder, root)
+    reporter = _Reporter(parent, values["eval"]["metric"], code)
+    source = SpecSource(values, values["name"], Path.cwd())
+    if values["env"]["workers"]:  # what those processes load is not seen from here
+        rehearse(resolve(source))
     options = session.Options(callbacks=[reporter], watch=reporter.tick)
     if is_new:
-        session.start(SpecSource(values, values["name"], Path.cwd()), folder, True, options)
+        session.start(source, folder, True, options)
         return
     try:
         relocate(folder, values)

@@ -40,6 +40,30 @@ GATE = """
                 time.sleep(0.05)
             return self.env.step(action)
 """
+SPY = """
+    import os, pathlib
+    from gymnasium.envs.classic_control import PendulumEnv
+
+    class Plant(PendulumEnv):
+        def __init__(self, map, seen):
+            super().__init__()
+            here, self.map = pathlib.Path(__file__).parent, open(map).read()
+            if here.parent != pathlib.Path(seen).parent:
+                files = sorted(filter(os.path.isfile, here.iterdir()))
+                listing = ", ".join(f"{f.name} {f.stat().st_mode & 0o777:o}" for f in files)
+                pathlib.Path(f"{seen}.{os.getpid()}").write_text(listing)
+
+        def step(self, action):
+            from . import late
+            return *super().step(action)[:3], True, {}
+"""
+FAR = """
+    env: {entry_point: sim.plant:Plant, kwargs: {map: sim/map.txt, seen: SEEN}}
+    agent: {kind: ddpg, hidden: [8]}
+    buffer: {capacity: 100}
+    train: {steps: 10, device: cpu}
+    cluster: {collectors: 1}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +82,7 @@ def running():
 def cluster(running, monkeypatch):
     check_here(monkeypatch)
     running.wait_for_workers(2, 60)
-    return ("--cluster", running.scheduler.address)
+    return ("--cluster", running.scheduler.address, "--send", write("bonus.txt", "0"))
 
 
 def train(cluster, out, *changes, options=()):
@@ -170,6 +194,26 @@ def test_neither_a_repeated_block_nor_a_remade_collector_spoils_the_rows(cluster
     reply = train(cluster, "run", "cluster.block_steps=5")
     assert reply.json()["steps"] == 100 and reply.err.count("is lost") == 1
     assert len(repeats) == 2 and assert_healthy("run")["rows"] == 100
+
+
+@pytest.mark.parametrize("command", ["train", "compare"])
+@pytest.mark.sampled(2)
+def test_only_loaded_modules_and_named_files_reach_a_worker(command, cluster, tmp_path):
+    for name in ("__init__.py", "late.py", "unused.py", ".env", "deploy_key.pem", "customers.csv"):
+        write(f"sim/{name}", "")
+    write("sim/plant.py", SPY)
+    write("sim/map.txt", "").chmod(0o600)
+    write("far.yaml", FAR.replace("SEEN", str(tmp_path / "seen")))
+    options = ["--seeds", 1] * (command == "compare")
+    rlbuf(command, "far.yaml", "--out", "out", *cluster, *options).ok()
+    (seen,) = {file.read_text() for file in Path().glob("seen.*")}
+    assert seen == "__init__.py 644, late.py 644, map.txt 600, plant.py 644"
+    assert {file.stat().st_mode & 0o077 for file in Path("out").rglob("*")} == {0}
+    if command == "compare":
+        again = (command, "far.yaml", "--out", "out", "--json", *options)
+        assert rlbuf(*again, *cluster).json()["reused"] == rlbuf(*again).json()["reused"] == 1
+        write("sim/late.py", "CHANGED = True")
+        assert rlbuf(*again, *cluster).json()["reused"] == 0
 
 
 def test_an_envs_failure_on_a_worker_is_named(cluster):

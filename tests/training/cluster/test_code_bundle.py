@@ -1,80 +1,70 @@
-"""Which of the user's files a spec depends on."""
+"""What is sent to a worker, and what counts as the same settings and data."""
 
+import pickle
 import shutil
 from pathlib import Path
 
 import pytest
 from workplace import write
 
-from rlbuf.training.cluster.code_bundle import CodeBundle, settle
+from rlbuf.training.cluster.code_bundle import CodeBundle, Sent, pack, portable, settle
+from rlbuf.training.cluster.footprint import Usage
 
-FILES = {
-    "sim/__init__.py": "register(entry_point='models.cart:Cart')",
-    "sim/parts.py": "def step():\n    import shared\n    load(join(HERE, 'assets', 'cart.xml'))",
-    "sim/assets/cart.xml": "<cart/>",
-    "sim/assets/mesh.stl": "named only in the XML",
-    "models/cart.py": "from . import wheel",
-    "models/wheel.py": "open('table.csv')",
-    "shared.py": "open('env.log', 'a')",
-    "table.csv": "1",
-    "env.log": "",
-    "maps/town.txt": "",
-    "unrelated.py": "",
-    "sim/runs/first/metrics.jsonl": "",
-}
-NOT_SENT = {"unrelated.py", "sim/runs/first/metrics.jsonl"}
-
-
-def spec(seed=0):
-    env = {"import": [str(Path("sim").absolute())], "kwargs": {"map": "maps/town.txt"}}
-    return {"seed": seed, "env": env, "train": {}}
-
-
-def fingerprint(seed=0):
-    return CodeBundle.of(spec(seed)).fingerprint(spec(seed))
+NAMED = ["maps/town.txt", "shown.npz", "tables/a.csv", "start/best/manifest.json", "extra/mesh.stl"]
+OTHERS = ["maps/other.txt", "cache/log.npz", "start/buffer.npz", "extra/.env", "ppo",
+          "start/checkpoint/rows-0123456789abcdef.npz"]  # fmt: skip
 
 
 @pytest.fixture(autouse=True)
-def files(workplace):
-    Path("project").mkdir()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir("project")
-        for name, text in FILES.items():
-            write(name, text)
-        yield
+def files(workplace, monkeypatch):
+    for name in NAMED + OTHERS:
+        write(f"project/{name}", name)
+    monkeypatch.chdir("project")
 
 
-def test_all_that_the_code_reaches_is_sent_and_found_again(tmp_path):
-    packed = CodeBundle.of(spec()).pack()
-    values, folder = settle(spec(), str(Path.cwd()), packed, tmp_path / "far")
+def spec(seed=0):
+    here = Path.cwd()
+    return {
+        "seed": seed,
+        "env": {"kwargs": {"map": "maps/town.txt", "mode": "maps", "root": str(here)}},
+        "data": {"tables": [str(here / "tables/a.csv")], "cache": str(here / "cache")},
+        "agent": {"kind": "ppo"},
+        "buffer": {"demonstrations": {"path": str(here / "shown.npz")}},
+        "train": {"init_from": str(here / "start")},
+    }
+
+
+def bundle():
+    return CodeBundle.of(spec(), Path.cwd(), Usage(frozenset(), frozenset(), {}), [Path("extra")])
+
+
+def test_the_named_files_are_sent_and_found_again(tmp_path):
+    sent = bundle()
+    values, folder = settle(sent.addressed(spec()), str(Path.cwd()), sent.pack(), tmp_path / "far")
     arrived = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
-    assert arrived == FILES.keys() - NOT_SENT
-    assert values["env"]["import"] == [str(folder / "sim")] != spec()["env"]["import"]
+    assert arrived == set(NAMED)
+    assert values["train"]["init_from"] == str(folder / "start") != spec()["train"]["init_from"]
+    assert values["env"] == spec()["env"]
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_a_change_counts_if_results_may_depend_on_it(name):
-    before = fingerprint()
-    write(name, FILES[name] + "\n# changed")
-    assert (fingerprint() != before) == (name not in {*NOT_SENT, "env.log", "sim/assets/mesh.stl"})
+@pytest.mark.parametrize("name", NAMED + OTHERS)
+def test_a_change_counts_if_the_spec_names_the_file(name):
+    before = bundle()
+    fingerprint = before.fingerprint(spec())
+    write(name, "changed")
+    assert (bundle().fingerprint(spec()) != fingerprint) == before.has_changed == (name in NAMED)
 
 
 def test_neither_the_seed_nor_the_projects_place_counts(monkeypatch):
-    before = fingerprint()
+    before = bundle().fingerprint(spec())
     monkeypatch.chdir(shutil.copytree(".", "../moved"))
-    assert fingerprint(seed=5) == before
+    assert bundle().fingerprint(spec(seed=5)) == before
 
 
-def test_folders_keep_the_names_that_the_first_release_gave_them():
-    data = {"path": "table.csv", "embeddings": "unrelated.py", "cache": "models"}
-    data = {key: str(Path(name).absolute()) for key, name in data.items()} | {"separator": "/"}
-    values = spec() | {"data": data}
-    assert CodeBundle.of(values).fingerprint(values) == "49620f9b"
-
-
-def test_any_file_that_the_data_section_names_counts():
-    file = Path("unrelated.py").absolute()
-    values = {"train": {}, "data": {"kind": "mine", "tables": [str(file)]}}
-    bundle = CodeBundle.of(values)
-    write(file, "changed")
-    assert bundle.files == {file} and CodeBundle.of(values).digests != bundle.digests
+@pytest.mark.parametrize("home", [r"C:\Users\me", r"\\server\share\me", "D:/me"])
+def test_a_path_from_windows_is_a_path_on_the_worker(home, tmp_path):
+    packed = pack({portable(rf"{home}\sim\plant.py"): Path("ppo")})
+    values = {"env": {"entry_point": Sent(portable(rf"{home}\.\sim\plant.py:Plant"))}}
+    there, folder = settle(pickle.loads(pickle.dumps(values)), portable(home), packed, tmp_path)
+    assert there["env"]["entry_point"] == f"{folder}/./sim/plant.py:Plant"
+    assert (folder / "sim/plant.py").read_text() == "ppo" and folder.name == "me"

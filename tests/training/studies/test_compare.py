@@ -8,8 +8,6 @@ from command_line import assert_same_run, rlbuf, rlbuf_in_a_new_process, sets, t
 from studies import check_here, project
 from workplace import write
 
-from rlbuf.training.studies import comparison, variants
-
 FRAIL = """
     import gymnasium as gym, numpy as np, pathlib
 
@@ -50,6 +48,8 @@ def test_scores_are_those_of_plain_runs_and_are_reused_until_the_code_changes(mo
     assert alone["eval"]["mean_return"] == low["scores"][1]
 
     check_here(monkeypatch)
+    assert Path("alone/spec.yaml").read_text().count("share: 0.05") == 1
+    assert Path(low["runs"][1], "spec.yaml").read_text().count("share: 0.05") == 1
     again = compare(*options).json()
     assert (again["reused"], again["variants"]) == (4, first["variants"])
     assert rlbuf("report", "study", "--json").json()["variants"] == first["variants"]
@@ -177,57 +177,59 @@ def contents(run):
     return {file: file.read_bytes() for file in files if file.name != "failure.txt"}
 
 
-@pytest.mark.slow
-def test_runs_of_other_code_are_reused_only_with_a_note(tmp_path, monkeypatch):
+@pytest.mark.parametrize("change", ["package", "demonstrations", "workers", "record"])
+@pytest.mark.sampled(4)
+def test_a_run_is_trained_again_beside_the_old_if_what_it_came_from_changed(change, monkeypatch):
     check_here(monkeypatch)
     project()
-    write("helper.py", "import importlib, physics\nPAY = importlib.import_module('p' + 'ay').PAY")
-    write("pay.py", "PAY = 1")
-    write("site/physics/__init__.py", "GRAVITY = 10")
-    write("site/physics-1.dist-info/METADATA", "Name: physics\nVersion: 1")
-    monkeypatch.syspath_prepend(tmp_path / "site")
-    (run,) = compare("--seeds", 1).json()["variants"][0]["runs"]
+    write("helper.py", "from physics import PAY")
+    write("site/physics/__init__.py", "PAY = 1")
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    options = ["--seeds", 1]
+    if change == "demonstrations":
+        rlbuf("train", "walk.yaml", "--out", "shown").ok()
+        options += sets("buffer.demonstrations=shown/buffer.npz")
+    if change == "workers":  # whose processes alone import the env
+        write("named.py", "import gymnasium\ngymnasium.register('MineLate-v0', 'walk:Walk')")
+        options += sets("env={id: MineLate-v0, import: named.py, workers: 1}", "eval.max_steps=7")
+    (run,) = compare(*options).json()["variants"][0]["runs"]
+    before = contents(run)
+    assert compare(*options).json()["reused"] == 1
+    if change == "demonstrations":
+        rlbuf("train", "walk.yaml", "--seed", 1, "--out", "shown", "--overwrite").ok()
+    elif change == "record":
+        del before[Path(run, "code.json")]
+        Path(run, "code.json").unlink()
+    else:
+        write("site/physics/__init__.py", "PAY = 0.0")
+    after = compare(*options).json()
+    assert after["reused"] == 0 and contents(run) == before
+    assert (after["variants"][0]["scores"] == [0]) == (change in ("package", "workers"))
 
-    def notes_after(name, text):
-        before = Path(name).read_text()
-        Path(name).unlink() if text is None else write(name, text)
-        reply = compare("--seeds", 1)
-        Path(name).write_text(before)
-        assert reply.json()["reused"] == 1
-        return reply.err
 
-    assert "note" not in notes_after("pay.py", "PAY = 1")
-    assert "other code: pay.py changed" in notes_after("pay.py", "PAY = 2")
-    assert "other code: physics changed" in notes_after("site/physics/__init__.py", "GRAVITY = 9")
-    assert "other code: physics changed" in notes_after(
-        "site/physics-1.dist-info/METADATA", "Name: physics\nVersion: 2"
-    )
-    record = Path(run, "code.json")
-    stamps = json.loads(record.read_text())
-    assert {
-        "rlbuf.agents",
-        "rlbuf.buffers",
-        "rlbuf.training",
-        "gymnasium",
-        "torch",
-    } <= stamps.keys()
-    other_build = json.dumps(stamps | {"rlbuf.agents": "0123"})
-    assert "other code: rlbuf changed" in notes_after(record, other_build)
-    assert "do not say what code made them" in notes_after(record, None)
+@pytest.mark.slow
+def test_equal_specs_in_two_projects_do_not_share_runs(monkeypatch):
+    for name, pay in (("a", 0), ("b", 1)):
+        Path(name).mkdir()
+        with monkeypatch.context() as patch:
+            patch.chdir(name)
+            project()
+            write("helper.py", f"PAY = {pay}")
+    for specs, reused in ((["a/walk.yaml", "b/walk.yaml"], 0), (["b/walk.yaml", "a/walk.yaml"], 2)):
+        found = rlbuf("compare", *specs, "--seeds", 1, "--json").json()
+        scores = {variant["name"]: variant["scores"][0] for variant in found["variants"]}
+        assert scores["b/walk.yaml"] < scores["a/walk.yaml"] == 0 and found["reused"] == reused
 
 
 @pytest.mark.slow
 def test_a_run_that_cannot_be_resumed_is_kept_and_one_with_no_checkpoint_starts_again(monkeypatch):
     check_here(monkeypatch)
     project()
-    Path("study").mkdir()
-    (walk,) = variants.variants_of(variants.grid(["walk.yaml"], [], [], []), [])
-    folder = comparison.folder_of(walk, Path("study"))
-    rlbuf("train", "walk.yaml", "--out", folder / "seed-0").ok()
+    folder = Path(compare("--seeds", 1).json()["variants"][0]["runs"][0]).parent
     rlbuf("train", "walk.yaml", "--seed", 1, "--stop-after", 50, "--out", folder / "seed-1").ok()
     next(folder.glob("seed-1/checkpoint/state-*")).write_text("damaged")
-    for seed in (0, 1):
-        write(folder / f"seed-{seed}/output.log", "")
+    for name in ("output.log", "code.json"):
+        shutil.copy(folder / "seed-0" / name, folder / "seed-1")
     shutil.copytree(folder / "seed-0", folder / "seed-2")
     (folder / "seed-2/checkpoint/manifest.json").unlink()
     write(folder / "seed-3/metrics.jsonl", "")

@@ -12,9 +12,7 @@ from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import Memoryless
 from rlbuf.envs.factory import EnvFactory
 from rlbuf.training import load_policy
-from rlbuf.training.cluster.code_bundle import CodeBundle, settle
 from rlbuf.training.cluster.collecting import Block
-from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.schedules import Schedule
 
 PLANT = """
@@ -63,14 +61,8 @@ def test_an_entry_point_is_code_that_needs_trust_except_to_load_the_policy():
         assert rlbuf("eval", "run", "--json", *sets(own)).json()["mean_return"] == score
 
 
-def test_an_entry_points_file_is_protected_counted_and_sent():
+def test_an_entry_points_file_is_protected():
     train(env=plant()).ok()
-    values = Checkpoint(Path("run")).source().values
-    bundle = CodeBundle.of(values)
-    there, _ = settle(values, str(Path.cwd()), bundle.pack(), Path("there").absolute())
-    assert Path("there").absolute() in Path(there["env"]["entry_point"]).parents
-    write("sim/plant.py", PLANT + "# changed")
-    assert CodeBundle.of(values).fingerprint(values) != bundle.fingerprint(values)
     write("run/own.py", PLANT)
     assert "own.py" in train(env=plant("run/own.py:Plant"), options=["--overwrite"]).error()
 
