@@ -101,7 +101,7 @@ class LogTask(Task):
             )
         given = {
             "env.id": spec.env.id,
-            "env.normalize": spec.env.normalize,
+            "env.normalize": spec.env.normalize not in (False, "auto"),
             "buffer.view": spec.view,
         }
         for name in filter(given.get, given):

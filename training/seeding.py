@@ -25,6 +25,7 @@ class Draws(IntEnum):
     TEST_SAMPLES = 6
     DEMONSTRATIONS = 7
     HELD_OUT = 8
+    SURVEY = 9
 
 
 def generator(seed: int, source: Draws, seat: int = 0) -> np.random.Generator:

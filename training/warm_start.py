@@ -53,7 +53,7 @@ def suit_to_start(spec: Spec) -> None:
     except InputError:  # which is reported when the weights are read
         return
     trained = checkpoint.source().values
-    if "normalize" not in spec.env.model_fields_set:
+    if spec.env.normalize == "auto":
         spec.env.normalize = trained["env"]["normalize"]
     if is_from_clone(spec, checkpoint):
         _suit_to_clone(spec, checkpoint)

@@ -21,7 +21,8 @@ def _absorb(values: Array, table: Array, count: int) -> None:
         for column in range(table.shape[1]):
             if table[_ACTIVE, column]:
                 variance = table[_SQUARES, column] / (count + len(values))
-                table[_SCALE, column] = 1 / np.sqrt(variance + 1e-8)
+                floor = min(1e-8, max(variance / 100, 1e-24)) if variance else 1e-8
+                table[_SCALE, column] = 1 / np.sqrt(variance + floor)
 
 
 @kernel

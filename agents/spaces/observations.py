@@ -91,10 +91,10 @@ class Observations:
         self.has_mask, self.is_whole = has_mask, encoder == "own"
         self.seen_space = space
         """The space without the mask."""
-        self._root: Path = ()
+        self.root: Path = ()
         if has_mask:
             self._leave_mask_out(space)
-        for path, leaf in space_leaves(self.seen_space, "the observation", self._root):
+        for path, leaf in space_leaves(self.seen_space, "the observation", self.root):
             if image := _as_image(path, leaf, encoder, channels):
                 self.images.append(image)
                 a, b, c = (0, *leaf.shape)[-3:]
@@ -124,7 +124,7 @@ class Observations:
         self.mask_size = self._mask_shape[-1]
         self.seen_space = spaces.Dict(parts)
         if list(parts) == [OBSERVATION]:
-            self.seen_space, self._root = parts[OBSERVATION], (OBSERVATION,)
+            self.seen_space, self.root = parts[OBSERVATION], (OBSERVATION,)
 
     def mask(self, obs: Nested) -> Array:
         """Which actions are allowed. Of a stack of frames, the newest one says."""

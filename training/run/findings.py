@@ -5,9 +5,7 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from ..errors import InputError
 from ..saved.checkpoints import Checkpoint
-from ..saved.directory import BEST
 from .evidence import Episodes, Evidence, leaves_of
 
 MIN_STEPS = 1000
@@ -72,7 +70,7 @@ def _untried(run: Evidence, *tips: str) -> str:
 
 def _exploring(run: Evidence) -> str:
     own = _MORE_EXPLORATION.get(str(run.setting("agent", "kind")), ())
-    return _untried(run, *own, "env.normalize: true") or "more exploration"
+    return _untried(run, *own) or "more exploration"
 
 
 def _learns_afresh(run: Evidence) -> bool:
@@ -185,13 +183,9 @@ def _past_peak(run: Evidence) -> str | None:
     if run.manifest["seats"] > 1 or not (fall := _scores_fall(run) or _returns_fall(run)):
         return None
     advice = "Try agent.lr_final: 0, or a lower agent.lr."
-    try:
-        best = Checkpoint(run.path / BEST).manifest["step"]
-    except InputError:
-        best = run.step
-    if best == run.step:
-        return f"{fall} No better weights were kept: a shorter eval.every would have. {advice}"
-    return f"{fall} The best weights, of step {best:,}, are in {run.path / BEST}. {advice}"
+    if (best := run.manifest["best_step"]) in (None, run.step):
+        return f"{fall} {advice}"
+    return f"{fall} The run stands for its best weights, of step {best:,}. {advice}"
 
 
 def _scores_fall(run: Evidence) -> str | None:

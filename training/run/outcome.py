@@ -72,16 +72,22 @@ def failure(run: Run, error: Exception, imports_code: bool) -> RunError:
         cause = f"{error.filename or path}: {error.strerror}"
     else:
         cause = f"{describe(error)}. RLBUF_DEBUG=1 shows the traceback"
-    advice = []
+    step, has_rows = None, False
     with contextlib.suppress(InputError):
         step = Checkpoint(path).manifest["step"]
-        call = f"train({str(path)!r}{', trust=True' * imports_code})"
-        command = worded(command_for("train --resume", path, imports_code), call)
-        advice.append(f"The checkpoint of step {step:,} is whole: {command}")
     if not isinstance(error, OSError | MemoryError) and len(run.buffer):
         with contextlib.suppress(Exception):  # whatever failed may fail again
             run.metrics.finish_line()
             run.save_buffers(BUFFER_AT_FAILURE)
-            command = command_for("inspect", path / BUFFER_AT_FAILURE)
-            advice.append(f"The rows up to the failure: {command}")
+            has_rows = True
+    now = run.directory.put_back(keeps_new=bool(step) or has_rows)
+    advice = [f"The run that it was to replace is still in {path}."] * (now != path)
+    if now and step is not None:
+        call = f"train({str(now)!r}{', trust=True' * imports_code})"
+        command = worded(command_for("train --resume", now, imports_code), call)
+        advice.append(f"The checkpoint of step {step:,} is whole: {command}")
+    if now and has_rows:
+        advice.append(
+            f"The rows up to the failure: {command_for('inspect', now / BUFFER_AT_FAILURE)}"
+        )
     return RunError(f"the run stopped at step {run.at.step:,}: {sentence(cause)}", advice)

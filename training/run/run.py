@@ -212,8 +212,9 @@ class Run:
         return every > 0 and self.at.step % every < self.task.stride
 
     def can_validate(self) -> bool:
-        at = self.at
-        return self.selection.is_affordable(self.spec, at.step, at.updates, self.metrics.episodes)
+        at, episodes = self.at, self.metrics.episodes
+        is_due = self.selection.is_affordable(self.spec, at.step, at.updates, episodes)
+        return is_due and self.task.scores_apart
 
     def keep_if_peak(self) -> None:
         """Validating may cost too much to do often, and keeping weights costs next to nothing."""

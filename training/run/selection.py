@@ -35,9 +35,8 @@ def plan(spec: Spec, task: Task) -> None:
 
 
 def validate_by_default(spec: Spec) -> None:
-    """Not with `env_fn`, which may give the one instance that evaluating would close."""
     is_said = {"every", "share"} & spec.eval.model_fields_set
-    if spec.eval.episodes and not (is_said or spec.has_data or spec.env_fn):
+    if spec.eval.episodes and not (is_said or spec.has_data):
         spec.eval.share = USUAL_SHARE
 
 

@@ -126,6 +126,9 @@ def start(source: SpecSource, out: Path | None, overwrite: bool, options: Option
             if out
             else RunDirectory.under_runs(spec.name, spec.seed)
         )
+        with contextlib.suppress(InputError):  # one that never began is not worth putting back
+            if not Checkpoint(made.path / files.REPLACED).manifest["step"]:
+                made.forget_replaced()
         with contextlib.closing(made):
             return _train(Run(*parts, made, options.callbacks, options.watch), options, is_new=True)
 
@@ -198,6 +201,7 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
                 evaluation = score_of_run(run)  # a paused run reports a score, but records none
         except Exception as error:  # the user's own agent or sampler may raise anything
             raise failure(run, error, imports_code) from error
+    run.directory.forget_replaced()
     return Result(
         path, at.step, at.updates, at.seconds, evaluation or None, is_over, run.best_step,
         imports_code, spec.task.kind, run.why_torch, None if is_over else run.stop.signal,

@@ -1,14 +1,19 @@
 """Making a run's agents: new ones, or those of a checkpoint."""
 
+import contextlib
+
 import torch
 
-from rlbuf.agents import Agent, Context
+from rlbuf.agents import Agent, Context, Networks
 from rlbuf.agents.advantages import RewardScaler
+from rlbuf.agents.base import observations_for
 from rlbuf.agents.devices import is_available
+from rlbuf.agents.spaces.scales import to_normalize
 from rlbuf.agents.spaces.tree import Space, SpaceError
 from rlbuf.agents.team import Team
+from rlbuf.buffers.data import Nested
 from rlbuf.buffers.data.registry import is_built_in
-from rlbuf.envs.collect.episodes import stacked_space
+from rlbuf.envs.collect.episodes import FrameStacker, stacked_space
 from rlbuf.envs.errors import describe
 
 from ..errors import InputError, bad_setting, blaming, sentence
@@ -35,6 +40,8 @@ def make_team(task: Task, problem: Problem) -> Team:
             torch.cuda.init()
         return Team([_make(task, problem, *own, seat, device) for seat, own in enumerate(spaces)])
 
+    if spec.env.normalize == "auto":
+        spec.env.normalize = _to_normalize(task, problem, *spaces[0])
     team = on("cpu" if device == "auto" else device)
     is_large = team.members[0].observations.images or max(hidden, default=0) > WIDE_LAYER
     if device == "auto" and spec.train.backend != "compiled" and is_large:
@@ -42,16 +49,41 @@ def make_team(task: Task, problem: Problem) -> Team:
     return team
 
 
-def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, device: str) -> Agent:
-    spec = task.spec
+def _to_normalize(task: Task, problem: Problem, seen: Space, taken: Space) -> bool | list[str]:
+    """An agent written from scratch may count on the raw values. A worker scales its own."""
+    spec, agent = task.spec, task.spec.agent
+    context = _context(task, problem, seen, taken, 0, "cpu")
+    is_ours = any(map(is_built_in, agent.part.__mro__[: agent.part.__mro__.index(Agent)]))
+    if not is_ours or context.networks is not Networks or agent.get("standardize") is not None:
+        return False
+
+    def sample() -> Nested | None:
+        obs = task.some_observations() if problem.seats == 1 else None
+        return obs if obs is None else FrameStacker(obs, spec.frames).shown
+
+    with contextlib.suppress(SpaceError):  # which is reported when the agent is made
+        return to_normalize(observations_for(context, agent.settings), sample)
+    return False
+
+
+def _context(
+    task: Task, problem: Problem, seen: Space, taken: Space, seat: int, device: str
+) -> Context:
+    spec, normalize = task.spec, task.spec.env.normalize
     context = Context(
         stacked_space(seen, spec.frames), taken, generator(spec.seed, Draws.AGENT, seat),
-        spec.env.normalize, device, spec.train.backend != "torch",
+        False if normalize == "auto" else normalize, device, spec.train.backend != "torch",
         has_masks=bool(spec.env.mask_key),
         propensities=spec.buffer.propensities and spec.schedule.kind != "rollouts",
     )  # fmt: skip
+    return task.context(context, problem)
+
+
+def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, device: str) -> Agent:
+    spec = task.spec
     try:
-        return spec.agent.part(spec.agent.settings, task.context(context, problem))
+        context = _context(task, problem, seen, taken, seat, device)
+        return spec.agent.part(spec.agent.settings, context)
     except SpaceError as error:
         raise InputError(
             f"{spec.subject}: {sentence(error)}", error.setting or ("agent",)

@@ -6,7 +6,6 @@ import itertools
 import json
 import os
 import re
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -22,6 +21,8 @@ SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
 LATEST, BEST, KEPT = "checkpoint", "best", "kept-checkpoints"
 PEAK = ".peak"
 """Until a run ends: the weights with which training paid most, if they were not validated."""
+REPLACED, UNFINISHED = ".replaced", "unfinished-run"
+"""The run that another replaces, until that ends well; and the other, if it failed."""
 BUFFER_AT_FAILURE = "buffer-at-failure.npz"
 MANIFEST, LOCK = "manifest.json", ".lock"
 CHECKPOINT_FILE = r"(weights|state|rows)-[0-9a-f]{16}\.(safetensors|npz)"
@@ -55,6 +56,7 @@ _CONTENTS: dict[str, tuple[str, outputs.Recogniser]] = {
     BEST: ("a checkpoint", _is_checkpoint),
     PEAK: ("a checkpoint", _is_checkpoint),
     KEPT: ("a folder of checkpoints", _is_kept),
+    UNFINISHED: ("a run", lambda path: _is_checkpoint(path / LATEST)),
     BUFFER: ("a buffer", _is_buffer),
     BUFFER_AT_FAILURE: ("a buffer", _is_buffer),
     "tensorboard": ("a folder of events", outputs.folder_of(r"events\.out\.tfevents\..*")),
@@ -63,7 +65,9 @@ _CONTENTS: dict[str, tuple[str, outputs.Recogniser]] = {
 }
 
 
-_LEFTOVER = rf"\.({'|'.join(n.partition('.')[0] for n in _CONTENTS)})\b.*\.[0-9a-f]{{8}}\.partial"
+_LEFTOVER = (
+    rf"\.({'|'.join(n.partition('.')[0] for n in (SPEC, BUFFER))})\b.*\.[0-9a-f]{{8}}\.partial"
+)
 
 
 def _contents(path: Path) -> dict[Path, str]:
@@ -112,19 +116,17 @@ def claim_buffers(path: Path) -> None:
         outputs.claim(file, "a buffer that rlbuf wrote", _is_buffer, None)
 
 
-def _clear(path: Path) -> None:
-    """All or nothing: everything is first moved aside. The spec is replaced in one step, later."""
-    files = [file for file, name in _contents(path).items() if name not in (METRICS, SPEC)]
-    moved: dict[Path, Path] = {}
+def _move(source: Path, target: Path) -> None:
+    """A run's files, all or none. Renaming takes no room on the disk."""
+    moved: list[Path] = []
     try:
-        for file in files:
-            moved[file] = file.rename(path / f".{file.name}.{secrets.token_hex(4)}.partial")
-    except OSError as error:
-        for file, aside in moved.items():
-            aside.rename(file)
-        raise InputError(
-            f"cannot replace {error.filename}: {error.strerror}. The run is left as it is."
-        ) from None
+        for file in _contents(source):
+            file.rename(target / file.name)
+            moved.append(file)
+    except OSError:
+        for file in moved:
+            (target / file.name).rename(file)
+        raise
 
 
 def read_metrics(run: Path) -> list[dict[str, Any]]:
@@ -145,28 +147,57 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
 class RunDirectory:
     """Holds metrics.jsonl open, and the folder locked."""
 
-    def __init__(self, path: Path, mode: str = "ab") -> None:
-        self.path, self._held = path, contextlib.ExitStack()
+    def __init__(self, path: Path, mode: str = "ab", replaces: bool = False) -> None:
+        self.path, self._held, self._replaces = path, contextlib.ExitStack(), False
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._held.enter_context(locked(path, "training"))
+            if replaces and _contents(path):
+                self._set_aside()
             self.metrics_file: IO[bytes] = self._held.enter_context(open(path / METRICS, mode))  # noqa: SIM115
         except OSError as error:
+            if self._replaces:
+                _move(path / REPLACED, path)
+            shutil.rmtree(path / REPLACED / REPLACED, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                (path / REPLACED).rmdir()
             self.close()
-            raise InputError(f"cannot write the run directory {path}: {error.strerror}.") from None
+            kept = " The run is left as it is." * replaces
+            raise InputError(
+                f"cannot write {error.filename or path}: {error.strerror}.{kept}"
+            ) from None
 
     @classmethod
     def create(cls, path: Path, overwrite: bool) -> "RunDirectory":
+        """A run that it replaces is kept until `forget_replaced`, or `put_back`."""
         check_free(path, overwrite)
-        directory = cls(path, "ab" if overwrite else "xb")
-        try:
-            _clear(path)
-        except InputError:
-            directory.close()
-            raise
-        directory.metrics_file.truncate(0)
-        directory.metrics_file.seek(0)
-        return directory
+        return cls(path, "xb", overwrite)
+
+    def _set_aside(self) -> None:
+        self.forget_replaced()
+        # The inner folder is for the new run, should it fail when there is no room to make one.
+        (self.path / REPLACED / REPLACED).mkdir(parents=True)
+        _move(self.path, self.path / REPLACED)
+        self._replaces = True
+
+    def forget_replaced(self) -> None:
+        self._replaces = False
+        shutil.rmtree(self.path / REPLACED, ignore_errors=True)
+
+    def put_back(self, keeps_new: bool) -> Path | None:
+        """Once the new run has failed. Returns where that now is, if it is anywhere."""
+        if not self._replaces:
+            return self.path
+        aside, failed = self.path / REPLACED, self.path / UNFINISHED
+        with contextlib.suppress(OSError):
+            self.metrics_file.close()
+        _move(self.path, aside / REPLACED)
+        _move(aside, self.path)
+        if keeps_new:
+            shutil.rmtree(failed, ignore_errors=True)
+            (aside / REPLACED).rename(failed)
+        self.forget_replaced()
+        return failed if keeps_new else None
 
     @classmethod
     def under_runs(cls, name: str, seed: int) -> "RunDirectory":
@@ -188,11 +219,7 @@ class RunDirectory:
         with replacing(self.path / SPEC) as file:
             file.write(yaml_text.dump(values).encode())
         for leftover in self.path.glob(".*.partial"):
-            if not re.fullmatch(_LEFTOVER, leftover.name):
-                continue
-            if leftover.is_dir() and not leftover.is_symlink():
-                shutil.rmtree(leftover)
-            else:
+            if re.fullmatch(_LEFTOVER, leftover.name):
                 leftover.unlink()
 
     def kept(self, step: int) -> Path:

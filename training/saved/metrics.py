@@ -65,7 +65,7 @@ class Metrics:
             if not math.isfinite(loss):
                 raise RunError(
                     f"loss/{name} became {loss}. Try a lower agent.lr, agent.max_grad_norm, "
-                    "env.normalize: true, or smaller rewards."
+                    "or smaller rewards."
                 )
             total = self._loss_sums.setdefault(name, [0.0, 0])
             total[0] += loss

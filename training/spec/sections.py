@@ -32,8 +32,10 @@ class EnvSpec(Section):
     workers: int = Field(
         0, ge=0, le=1024, description="Subprocesses that share the envs; 0 steps them in this one."
     )
-    normalize: bool | list[str] = Field(
-        False, description="Standardise observations by running statistics: all, or these keys."
+    normalize: bool | Literal["auto"] | list[str] = Field(
+        "auto",
+        description="Standardise observations by running statistics: auto where they are not near "
+        "1, true for all, or these keys.",
     )
     wrappers: list[Mapped] = Field(
         [], description="Wrappers, innermost first: `{kind: NAME, ...arguments}`."

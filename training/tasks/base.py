@@ -14,7 +14,7 @@ from rlbuf.agents import Agent, Context, DDPGWorker
 from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Batch, Buffer, Steps
-from rlbuf.buffers.data import Array, State, leaves
+from rlbuf.buffers.data import Array, Nested, State, leaves
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading, saving
 from rlbuf.buffers.views import Sequence as SequenceView
@@ -189,6 +189,10 @@ class Task(SpecPart):
         """What to tell an agent besides its spaces, from the problem alone."""
         return replace(context, lookups=problem.lookups)
 
+    def some_observations(self) -> Nested | None:
+        """With an axis of rows, to show their scale. None, if there are none to be had."""
+        return None
+
     def new_buffer(
         self, capacity: int, near: Path, seat: int = 0, view: View | None = None
     ) -> Buffer:
@@ -239,6 +243,11 @@ class Task(SpecPart):
     def collect_until(self, step: int, stop: int, deadline: float) -> Iterable[Collected | None]:
         """With `stores_late`: one `collect` or more, up to a step and a `time.perf_counter`."""
         return [self.collect(step)]
+
+    @property
+    def scores_apart(self) -> bool:
+        """Whether scoring leaves training alone, so that a run may validate unasked."""
+        return True
 
     def figures(self) -> dict[str, float]:
         """Its own metrics, since the last call."""

@@ -1,11 +1,13 @@
 """The task of acting in envs: rows are collected as the run goes, and episodes give the score."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+import gymnasium as gym
 import numpy as np
 
 from rlbuf.agents import Agent
@@ -13,12 +15,13 @@ from rlbuf.agents.base import policy_of
 from rlbuf.agents.spaces.tree import brief
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
-from rlbuf.buffers.data import PROPENSITY, State
+from rlbuf.buffers.data import PROPENSITY, Nested, State, map_leaves
 from rlbuf.buffers.data.errors import NoRoom
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.buffers.storage.memory import format_bytes, total_memory
 from rlbuf.envs.collect.collector import MAX_REPLAY_ROWS, MAX_REPLAY_STEPS, collector_for
+from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import FrameStacker, Mode, Policy, Purpose
 from rlbuf.envs.collect.group import Group, allocate
 from rlbuf.envs.errors import EnvError, describe
@@ -28,11 +31,14 @@ from ..demonstrations import Demonstrations
 from ..errors import bad_setting, blaming, sentence, worded
 from ..saved.checkpoints import Checkpoint
 from ..schedules import Learner, schedule_of
+from ..seeding import Draws, generator, seeded_globals
 from ..spec.model import Spec
 from .base import LOOKUP, RANKING_ONLY, Collected, Problem, Score, Task, acquaint
 from .evaluator import Evaluator
 from .groups import check_spaces, env_factory, finds_mask, open_group
 from .hindsight import GoalEnv, complete_view
+
+SURVEYED_STARTS = 8
 
 
 def check_fits(setting: str, needed: int) -> None:
@@ -40,6 +46,16 @@ def check_fits(setting: str, needed: int) -> None:
         raise bad_setting(
             setting, f" needs over {format_bytes(needed)}, more than this machine has. Lower it."
         )
+
+
+class _Borrowed(gym.Wrapper[Nested, Nested, Nested, Nested]):
+    def close(self) -> None:
+        pass
+
+
+class _BorrowedVector(gym.vector.VectorWrapper):
+    def close(self, **_: object) -> None:
+        pass
 
 
 class EnvTask(Task):
@@ -203,6 +219,7 @@ class EnvTask(Task):
                     "The env cannot be opened twice, so training gives it up for each evaluation, "
                     "and then replays the open episode."
                 )
+            self.resources.callback(self.group.close)  # if it is the first use of a shared env
             self.group, self._is_open = open_group(self.spec, self.factory, self.group.count), True
             self._cut_lost(self.collector.move_to(self.group))
         steps, episodes = self.collector.step(self.mode_at(step))
@@ -217,12 +234,43 @@ class EnvTask(Task):
         if self.spec.env_fn is None:  # which may give one instance, to be closed only once
             self.pause()
 
+    @contextlib.contextmanager
+    def _spare_env(self) -> Iterator[Group]:
+        with (
+            seeded_globals(self.spec.seed),
+            contextlib.closing(start_group(self.factory, 1, self.spec.env.workers, ())) as group,
+        ):
+            if self._is_shared:
+                raise EnvError("env_fn gives the instance that training holds")
+            yield group
+
+    def some_observations(self) -> Nested | None:
+        """Those that start episodes, in an env of their own, which training knows nothing of."""
+        with contextlib.suppress(EnvError), self._spare_env() as group:
+            envs, seeds = range(group.count), generator(self.spec.seed, Draws.SURVEY)
+            resets = range(-(-SURVEYED_STARTS // group.count))
+            starts = [
+                group.reset(envs, seeds.integers(2**31, size=len(envs)).tolist()) for _ in resets
+            ]
+            return map_leaves(lambda *parts: np.concatenate(parts), *starts)
+        return None
+
+    @functools.cached_property
+    def scores_apart(self) -> bool:
+        if self.spec.env_fn is None:
+            return True
+        with contextlib.suppress(EnvError), self._spare_env():
+            return True
+        return False
+
     def _make_own(self) -> Env:
-        """`env_fn`, noticing if it gives the same instance again."""
+        """`env_fn`. If it gives the same instance again, only the first use may close that."""
         assert self.spec.env_fn is not None
         env = self.spec.env_fn()
         inner = getattr(env, "unwrapped", env)
-        self._is_shared |= inner is self._first_made
+        if inner is self._first_made:
+            self._is_shared = True
+            return _BorrowedVector(env) if isinstance(env, gym.vector.VectorEnv) else _Borrowed(env)
         self._first_made = inner if self._first_made is None else self._first_made
         return env
 
@@ -236,7 +284,7 @@ class EnvTask(Task):
                 raise
             self._takes_turns = True
             score = self.score(policy, purpose)
-        if self._is_shared:  # evaluation has played in the training env, and closed it
+        if self._is_shared:  # evaluation has played in the training env
             self._is_open = False
         return score
 

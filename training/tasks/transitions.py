@@ -9,7 +9,7 @@ from pydantic import Field
 
 from rlbuf.agents import DDPG, DQN, IQL, SAC, TD7, Agent, DDPGWorker
 from rlbuf.buffers import Buffer, FormatError
-from rlbuf.buffers.data import MASK, Array, Nested, leaves
+from rlbuf.buffers.data import MASK, Array, Nested, leaves, map_leaves
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading
 from rlbuf.envs.collect.episodes import Policy, Purpose
@@ -36,6 +36,7 @@ from .groups import env_factory, finds_mask, open_group
 from .hindsight import complete_view
 
 _NEED_REWARDS = (DDPG, DDPGWorker, DQN, IQL, SAC, TD7)
+SURVEYED_ROWS = 256
 
 
 def _meaning(table: Mapped) -> list[object]:
@@ -112,8 +113,11 @@ class Transitions(Task):
     def _choose_defaults(self, data: Dataset) -> None:
         """A table's columns and its rewards come in any units."""
         spec = self.spec
-        is_scaled = "normalize" in spec.env.model_fields_set or spec.agent.get("standardize")
-        if "table" in data.notes and not is_scaled:
+        if (
+            "table" in data.notes
+            and spec.env.normalize == "auto"
+            and not spec.agent.get("standardize")
+        ):
             spec.env.normalize = True
         if isinstance(settings := spec.agent.settings, IQL.Settings) and not spec.agent.get(
             "reward_scale"
@@ -177,6 +181,12 @@ class Transitions(Task):
         if theirs and ours and (before := _meaning(theirs)) != (now := _meaning(ours)):
             raise ValueError(f"it learned from {before}, and this table has {now}")
         return super().inherited(checkpoint, problem)
+
+    def some_observations(self) -> Nested | None:
+        if self._unmasked or self._rows.schema is None:
+            return None
+        first = next(self._rows.chunks(SURVEYED_ROWS))
+        return map_leaves(lambda field: first[field.name], self._rows.schema.obs)
 
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
         assert self._rows.schema is not None

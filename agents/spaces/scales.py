@@ -1,0 +1,54 @@
+"""Which parts of an observation a network cannot learn from as they are."""
+
+from collections.abc import Callable
+
+import numpy as np
+from gymnasium import spaces
+
+from rlbuf.buffers.data import Array, Nested
+
+from .observations import Observations
+from .tree import pick, space_leaves
+
+LARGEST, NARROWEST = 10.0, 0.5
+"""Bounds within the first, and at least the second apart, are near 1."""
+LEAST_CHANGE = 0.02
+
+
+def _is_declared_near_one(leaf: spaces.Box) -> bool:
+    low, high = leaf.low.astype(float), leaf.high.astype(float)
+    is_within = (low >= -LARGEST) & (high <= LARGEST)
+    return bool((is_within & ((high - low >= NARROWEST) | (high == low))).all())
+
+
+def _belies_bounds(values: Array) -> bool:
+    """Bounds are often loose, or wrong."""
+    largest, change = abs(values).max(0), np.ptp(values, axis=0)
+    is_faint = (np.where(change > 0, change, largest) < LEAST_CHANGE) & (largest > 1e-12)
+    return bool((is_faint | (largest > LARGEST)).any())
+
+
+def to_normalize(seen: Observations, sample: Callable[[], Nested | None]) -> bool | list[str]:
+    """As `env.normalize` says it. `sample` gives some observations, and is called only if need be.
+
+    Images, bytes, ids and categories have scales of their own, and so has a user's encoder.
+    """
+    leaves = dict(space_leaves(seen.seen_space, "the observation", seen.root))
+    numeric = [part for part in seen.parts if part.counts is None]
+    boxes = {
+        part.path: leaf
+        for part in numeric
+        if isinstance(leaf := leaves[part.path], spaces.Box)
+        and part.table is None
+        and part.scale == 1
+        and not seen.is_whole
+    }
+    needy = {path for path, leaf in boxes.items() if not _is_declared_near_one(leaf)}
+    doubted = [path for path in boxes if path not in needy and boxes[path].dtype.kind == "f"]
+    if doubted and (obs := sample()) is not None:
+        for path in doubted:
+            values = np.asarray(pick(obs, path), float)
+            needy |= {path} if _belies_bounds(values.reshape(len(values), -1)) else set()
+    if len(needy) in (0, len(numeric)):
+        return bool(needy)
+    return ["/".join(map(str, path)) for path in boxes if path in needy]
