@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 from command_line import rlbuf, sets, toy, train
+from released_files import unpack
 from workplace import write
-
-RELEASED = Path(__file__).parents[1] / "released" / "version_1"
 
 
 def snapshot(folder):
@@ -86,7 +85,7 @@ def test_a_run_is_replaced_wholly_or_not_at_all(monkeypatch):
 
 
 def test_a_released_run_and_one_that_never_saved_can_be_replaced():
-    shutil.copytree(RELEASED / "ddpg", "run")
+    unpack("0.1.0", "sac_top_k").rename("run")
     train(options=["--overwrite"]).ok()
     for name in ("checkpoint", "best"):
         shutil.rmtree(f"run/{name}")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from command_line import rlbuf, sets, train
 from numpy.testing import assert_allclose
+from released_files import unpack
 from workplace import write
 
 from rlbuf.buffers import Buffer
@@ -14,7 +15,6 @@ from rlbuf_cli import Worker
 
 DUEL = {"id": "rlbuf/TaskMarket-v0", "kwargs": {"preset": "duel"}}
 WORTHS = np.array([1500.0, 3000.0, 4500.0])
-RELEASED = Path(__file__).parents[1] / "released" / "version_1" / "worker"
 
 
 def shares(worker, unit=1.0):
@@ -153,7 +153,7 @@ def test_a_seat_of_the_best_checkpoint_goes_on():
 
 
 def test_a_released_worker_learns_by_the_rule_of_its_day():
-    worker = Worker.load(RELEASED)
+    worker = Worker.load(unpack("0.1.0", "saved_worker"))
     for task in range(100):
         worker.report([task], 0.5, 1000.0)
     losses = worker.learn()
@@ -161,7 +161,8 @@ def test_a_released_worker_learns_by_the_rule_of_its_day():
 
 
 def test_a_run_may_start_from_a_released_workers_weights():
-    changes = (f"train.init_from={RELEASED}", "agent.hidden=[4]", "agent.actor_lr=0")
+    released = unpack("0.1.0", "saved_worker")
+    changes = (f"train.init_from={released}", "agent.hidden=[4]", "agent.actor_lr=0")
     train(*changes, agent="ddpg_worker", env=DUEL).ok()
-    before, after = (Worker.load(path).demand([0.5], explore=False) for path in (RELEASED, "run"))
+    before, after = (Worker.load(path).demand([0.5], explore=False) for path in (released, "run"))
     assert after == pytest.approx(before)
