@@ -17,6 +17,8 @@ from .nn.encoders import encoder_maker
 from .nn.mlp import Activation
 from .spaces.observations import Channels, Reading
 
+MAX_LAYERS = 100
+
 
 class Settings(BaseModel):
     """The settings that all agents share. A subclass adds its own and may change the defaults."""
@@ -34,7 +36,9 @@ class Settings(BaseModel):
     )
     lr_schedule: Literal["linear", "cosine"] = Field("linear", description="The way to lr_final.")
     batch_size: int = Field(256, ge=1, description="Rows in an update.")
-    hidden: list[PositiveInt] = Field([64, 64], description="Units in each hidden layer.")
+    hidden: list[PositiveInt] = Field(
+        [64, 64], description=f"Units in each hidden layer, of at most {MAX_LAYERS}."
+    )
     activation: Activation = Field("relu", description="The hidden layers' activation.")
     encoder: Literal["auto", "mlp", "cnn"] | str | dict[str, JsonValue] = Field(
         "auto",
@@ -51,6 +55,13 @@ class Settings(BaseModel):
     )
     weight_decay: float = Field(0.0, ge=0, description="Decoupled from the gradient, as in AdamW.")
     max_grad_norm: float | None = Field(None, gt=0, description="Clip gradients to this norm.")
+
+    @field_validator("hidden", "critic_hidden", check_fields=False)
+    @classmethod
+    def _check_depth(cls, value: object) -> object:
+        if isinstance(value, list | tuple) and len(value) > MAX_LAYERS:
+            raise ValueError(f"it has {len(value):,} layers, and the limit is {MAX_LAYERS}.")
+        return value
 
     @field_validator("encoder")
     @classmethod

@@ -53,7 +53,7 @@ def compiled(update: F) -> F:
     def method(agent: Agent, *arguments: Nested, **options: Nested) -> object:
         if not isinstance(agent, Agent):  # a module, which only an agent's tape can hold
             return asked(update, agent, *arguments, **options)
-        if is_recording() or agent._tapes.is_off:
+        if is_recording() or (tapes := agent._tapes).is_off:
             given = [agent.tensors(x) if type(x) is Batch else x for x in arguments]
         else:
             encode = agent._encoded if type(agent).tensors is Agent.tensors else agent.tensors
@@ -61,7 +61,7 @@ def compiled(update: F) -> F:
                 encode(x) if type(x) is Batch and type(x.weight) is np.ndarray else x
                 for x in arguments
             ]
-            result = agent._tapes.run(through_memory, agent, (options, *own))
+            result = tapes.run(through_memory, agent, (options, *own))
             if result is not NotImplemented:
                 return result
             given = [x.to_torch() if type(x) is Batch else x for x in own]

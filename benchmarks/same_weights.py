@@ -20,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from llvmlite import binding
 from safetensors.numpy import load_file
 
 RELEASE = "deb0bd8"
@@ -61,12 +62,13 @@ def extracted(commit: str, cache: Path) -> Path:
 
 
 def fingerprint() -> str:
-    """Of all that the weights depend on, besides the commit and the processor."""
+    """Of all that the weights depend on, besides the commit."""
     inputs = [RUNS / "runs.py", RUNS / "runs.yaml", *sorted(RUNS.glob("inputs/*.py"))]
     files = [path.read_bytes() for path in inputs]
     libraries = ("torch", "numpy", "numba", "scipy", "gymnasium")
     versions = [importlib.metadata.version(name) for name in libraries]
-    return hashlib.sha256(repr((SIZES, files, versions)).encode()).hexdigest()[:12]
+    processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    return hashlib.sha256(repr((SIZES, files, versions, processor)).encode()).hexdigest()[:12]
 
 
 def weights_of(commit: str | None, names: list[str], cache: Path) -> dict[str, dict]:

@@ -11,6 +11,7 @@ import torch
 from rlbuf.agents.compile import using_threads
 from rlbuf.agents.devices import generator_states, set_generator_states
 from rlbuf.buffers.data import State
+from rlbuf.buffers.data.machine import usable_cores
 
 
 class Draws(IntEnum):
@@ -64,14 +65,22 @@ def seeded_globals(seed: int) -> Iterator[None]:
         set_global_generators(before)
 
 
+def let_torch_use(threads: int) -> None:
+    """For updates that are not compiled. A thread with no core of its own would only slow them."""
+    torch.set_num_threads(min(threads, usable_cores()))
+
+
 @contextlib.contextmanager
 def configured(seed: int, threads: int) -> Iterator[None]:
-    """The process as a spec wants it: its threads, and its global generators."""
+    """The process as a spec wants it: its threads, and its global generators.
+
+    Torch has one thread, since with more it rounds otherwise, until `let_torch_use` says.
+    """
     usual = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(1)
     seed = int(generator(seed, Draws.GLOBAL).integers(2**32))
     try:
-        with seeded_globals(seed), using_threads(threads):
+        with seeded_globals(seed), using_threads(min(threads, usable_cores())):
             yield
     finally:
         torch.set_num_threads(usual)

@@ -11,6 +11,8 @@ from rlbuf.buffers.data import Array, Nested, map_leaves
 from rlbuf.buffers.data.nest import arrays_of, concatenated
 
 from .guard import Guard
+from .program import Unsupported
+from .recording import is_recording
 from .tapes import Recording, Tape
 
 _MOST_ROWS = 256
@@ -33,6 +35,8 @@ class Inference:
         self._rooms: list[Array] = []
 
     def _use(self, key: object, function: Callable[..., Nested], inputs: Nested) -> _Use:
+        if is_recording():
+            raise Unsupported("it calls infer")
         rows = len(arrays_of(inputs)[0])
         if type(inputs[0]) is np.ndarray and inputs[0].ndim < 2:
             raise ValueError(f"the network takes (rows, features), not {inputs[0].shape}")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from rlbuf.buffers.data import Nested
 
@@ -37,25 +38,34 @@ class Wiring:
     """Tells when a layer is replaced, patched or hooked, or a weight replaced, moved or frozen."""
 
     def __init__(self, layers: Sequence[nn.Module], loose: Iterable[Tensor] = ()) -> None:
-        hooks = [vars(layer)[name] for layer in layers for name in _HOOKS]
-        hooks += [vars(nn.modules.module)[f"_global{name}"] for name in _HOOKS]
-        self._layers = [layer._modules for layer in layers if layer._modules]
-        self._counted = [*hooks, *map(vars, layers), *(x._modules for x in layers)]
+        self._hooks = [vars(layer)[name] for layer in layers for name in _HOOKS]
+        self._hooks += [vars(nn.modules.module)[f"_global{name}"] for name in _HOOKS]
+        self._tables = [layer._modules for layer in layers], list(map(vars, layers))
+        self._before = list(map(dict, self._tables[0])), sum(map(len, self._tables[1]))
         tables: list[Nested] = [t for x in layers for t in (x._parameters, x._buffers)]
-        tables.append(dict(enumerate(loose)))
-        self._slots = [(table, key) for table in tables for key in table if table[key] is not None]
-        self._before = list(map(dict, self._layers)), sum(map(len, self._counted)), self._weights()
-        self.has_hooks = any(hooks) or any(weights[-1] for weights in self._before[-1])
-
-    def _weights(self) -> list[tuple[int, int, bool, bool]]:
-        return [
-            (id(x), x.data_ptr(), x.requires_grad, not not x._backward_hooks)  # noqa: SIM208
-            for table, key in self._slots
-            if (x := table.get(key)) is not None
+        self._weights = [
+            (table, key, tensor, tensor.data_ptr(), tensor.requires_grad)
+            for table in (*tables, dict(enumerate(loose)))
+            for key, tensor in table.items()
+            if tensor is not None
         ]
+        self.has_hooks = self._find_hooks()
+
+    def _find_hooks(self) -> bool:
+        self._handles = RemovableHandle.next_id  # which counts every hook that is ever added
+        return any(self._hooks) or any(own[2]._backward_hooks for own in self._weights)
 
     def has_changed(self) -> bool:
-        return self._before != (self._layers, sum(map(len, self._counted)), self._weights())
+        for table, key, tensor, place, learns in self._weights:
+            if table.get(key) is not tensor or tensor.data_ptr() != place:
+                return True
+            if tensor.requires_grad is not learns:
+                return True
+        is_unsure = self.has_hooks or self._handles != RemovableHandle.next_id
+        if is_unsure and self._find_hooks() != self.has_hooks:
+            return True
+        (layers, attributes), (before, count) = self._tables, self._before
+        return layers != before or sum(map(len, attributes)) != count
 
 
 def _contents(value: Nested) -> tuple[Nested, ...] | None:

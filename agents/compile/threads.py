@@ -2,10 +2,12 @@
 
 A line is a routine's address, whether it is worth sharing, and its arguments. The caller leaves the
 line on each helper's desk, does its own part, and takes back any part that has not been started. So
-a helper that sleeps, or that has no core, holds nothing up.
+a helper that sleeps, or that has no core, holds nothing up. Whoever waits gives its core away.
 """
 
 import contextlib
+import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -20,8 +22,14 @@ from .native import LONG, WHOLE, call, longs
 
 _LINE = 16  # longs
 _DESK = 32  # longs, so that no two share a cache line. The first is the line
-_DONE, _LOW, _HIGH = 1, 2, 3
-_LOOKS = 4_000_000  # at an empty desk before a helper sleeps: a millisecond or two
+_DONE, _LOW, _HIGH, _YIELD = 1, 2, 3, 4
+_LOOKS = 2000  # at a desk, before the core is offered to others: about a microsecond
+_WAITS = 300  # of those, before a helper sleeps
+
+if sys.platform == "win32":
+    _yield_core = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield_core = ctypes.CDLL(None).sched_yield
 
 
 @emitted(types.int64(types.int64, types.int64))
@@ -34,6 +42,16 @@ def _exchange(builder: ir.IRBuilder, address: ir.Value, value: ir.Value) -> ir.V
 @emitted(types.int64(types.int64))
 def _look(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     return builder.load_atomic(builder.inttoptr(address, LONG.as_pointer()), "acquire", 8)
+
+
+@kernel
+def _wait(desk: int, place: int) -> bool:
+    """For a moment. Whether anything came to that place on the desk."""
+    for _ in range(_LOOKS):
+        if _look(desk + 8 * place):
+            return True
+    call(longs(desk)[_YIELD], 0, 0, 0)
+    return False
 
 
 @kernel
@@ -58,6 +76,7 @@ def _share_out(line: int, desks: int) -> None:
             continue
         while not _look(desk + 8 * _DONE):
             has_waited = True
+            _wait(desk, _DONE)
         _exchange(desk + 8 * _DONE, 0)
     even = WHOLE // (helpers + 1)
     longs(desks)[_HIGH] = min(max(own + (1 if has_waited else -1), even // 2), even + even // 2)
@@ -77,14 +96,14 @@ def _execute(line: int, desks: int) -> bool:
 
 @kernel_without_lock
 def _serve(desk: int) -> None:
-    looks = 0
-    while looks < _LOOKS:
-        looks += 1
-        line = _exchange(desk, 0) if _look(desk) else 0
+    waits = 0
+    while waits < _WAITS:
+        waits += 1
+        line = _exchange(desk, 0) if _wait(desk, 0) else 0
         if line:
             _do_part(line, desk)
             _exchange(desk + 8 * _DONE, 1)
-            looks = 0
+            waits = 0
 
 
 class _Helpers:
@@ -92,6 +111,7 @@ class _Helpers:
         self.count, self.is_over = count, False
         self._memory = np.zeros((count + 2, _DESK), np.int64)
         self._memory[0, [0, _HIGH]] = count, WHOLE // (count + 1)
+        self._memory[:, _YIELD] = ctypes.cast(_yield_core, ctypes.c_void_p).value
         self.desks: int = self._memory.ctypes.data
         self.wake = threading.Event()
         self.threads = [

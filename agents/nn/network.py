@@ -68,17 +68,17 @@ class Acting(nn.Module):
         return vars(self) | {"_wiring": None, "_inference": None}  # a copy's weights are elsewhere
 
     def on_arrays(self, function: Callable[..., Nested], *inputs: Nested) -> list[Array]:
-        if is_recording():
-            raise Unsupported("it calls infer")
         if self._wiring is None or self._wiring.has_changed():
             self._wiring = Wiring(list(recorded_layers(self)))
             is_ours = self.fast and not foreign_layers(self) and not self._wiring.has_hooks
             is_plain = all(w.is_cpu and w.dtype is torch.float32 for w in self.parameters())
             self._inference = Inference() if is_ours and is_plain else None
-        if self._inference is not None:
+        if (inference := self._inference) is not None:
             try:
-                return self._inference(function, inputs)
+                return inference(function, inputs)
             except Unsupported:
+                if is_recording():
+                    raise
                 self._inference = None
         return _in_torch(self, function, inputs)
 

@@ -4,13 +4,15 @@ import contextlib
 import functools
 import inspect
 import os
+import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from inspect import Parameter
-from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import caching
 from numba.core.typing import Signature
 from numba.extending import intrinsic
@@ -37,22 +39,59 @@ def _warn_once(cause: str) -> None:
         )
 
 
-@functools.cache
-def _checksum(file: str) -> int:
-    return zlib.crc32(Path(file).read_bytes())
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _codes(inner)
+
+
+def _is_fixed(part: object) -> bool:
+    """Whether it is of Python or of a library that kernels are made with."""
+    name = part.__name__ if isinstance(part, ModuleType) else str(part.__module__)
+    return name.partition(".")[0] in {"numba", "llvmlite", "numpy", *sys.stdlib_module_names}
+
+
+def _reached(function: Callable[..., object]) -> Iterator[object]:
+    """The code and the constants that it names, and that those name, in whatever file."""
+    unread: list[Any] = [function]
+    seen: dict[int, object] = {}
+    while unread:
+        part = unread.pop()
+        part = getattr(part, "py_func", None) or getattr(part, "_defn", part)  # kernel or intrinsic
+        if isinstance(part, int | float | str | np.generic | np.ndarray):
+            yield (part.dtype.str, part.tobytes()) if isinstance(part, np.ndarray) else part
+        elif id(part) in seen:
+            continue
+        seen[id(part)] = part
+        if isinstance(part, tuple):
+            unread += part
+        elif isinstance(part, type) and not _is_fixed(part):
+            unread += (x for x in vars(part).values() if callable(x))
+        elif isinstance(part, FunctionType):
+            unread.append(getattr(part, "__wrapped__", None))
+            if _is_fixed(part):
+                continue
+            codes = list(_codes(part.__code__))
+            names = [name for code in codes for name in code.co_names]
+            yield [code.co_code for code in codes], names
+            named = [part.__globals__.get(name) for name in names]
+            modules = [x for x in named if isinstance(x, ModuleType) and not _is_fixed(x)]
+            unread += (*named, *(vars(module).get(name) for module in modules for name in names))
+            unread += (part.__defaults__, *(code.co_consts for code in codes))
+            unread += (cell.cell_contents for cell in part.__closure__ or ())
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., object]) -> None:
-        """numba watches only a kernel's own file. This also watches those that it imports from."""
-        super().__init__(function)
-        imported = {
-            inspect.getmodule(part)
-            for part in function.__globals__.values()
-            if callable(part) or inspect.ismodule(part)
-        }
-        files = sorted(str(m.__file__) for m in imported if m and m.__name__.startswith("rlbuf."))
-        self._cache_file._source_stamp = (self._cache_file._source_stamp, *map(_checksum, files))
+    def load_overload(self, sig: object, target_context: object) -> object:
+        """numba watches only a kernel's own file. By its first call, all that it names is there."""
+        self._cache_file._source_stamp = self._stamp
+        return super().load_overload(sig, target_context)
+
+    @functools.cached_property
+    def _stamp(self) -> object:
+        reached = repr(list(_reached(self._py_func))).encode()
+        return self._cache_file._source_stamp, zlib.crc32(reached)
 
     def save_overload(self, sig: object, data: object) -> None:
         try:

@@ -1,9 +1,7 @@
 """Large blocks of bytes, in memory or mapped onto a scratch file."""
 
-import contextlib
 import mmap
 import os
-import re
 import shutil
 import tempfile
 import weakref
@@ -14,8 +12,8 @@ import numpy as np
 
 from ..data import Array
 from ..data.errors import NoRoom
+from ..data.machine import cgroups, numbers_in
 
-CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 CACHE_LINE = 64
 SPARE_ROOM = 1.25
 """Pages cost nothing until they are written, so a block grows this far without being copied."""
@@ -29,26 +27,12 @@ def format_bytes(count: float) -> str:
     return f"{count:,.1f} PB"
 
 
-def _numbers(file: Path, pattern: str = r"^(\d+)$") -> list[int]:
-    try:
-        return list(map(int, re.findall(pattern, file.read_text(), re.MULTILINE)))
-    except OSError:
-        return []
-
-
 def _cgroup_limits() -> Iterator[int]:
-    """Those of our cgroup and of all above it, in version 2 and version 1."""
-    own: dict[str, str] = {}
-    with contextlib.suppress(OSError):
-        for line in os.fsdecode(OWN_CGROUPS.read_bytes()).splitlines():
-            _, controllers, path = line.split(":", 2)
-            own |= dict.fromkeys(controllers.split(","), path.lstrip("/"))
-    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
-        group = Path(own.get(controller, ""))
-        for folder in (CGROUPS / controller / part for part in (group, *group.parents)):
-            yield from _numbers(folder / name)
-            if controller:  # version 1 also tells of the parents that a container cannot see
-                yield from _numbers(folder / "memory.stat", r"^hierarchical_memory_limit (\d+)$")
+    for folder in cgroups("memory"):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            yield from numbers_in(folder / name)
+        # Version 1 also tells of the parents that a container cannot see.
+        yield from numbers_in(folder / "memory.stat", r"^hierarchical_memory_limit (\d+)$")
 
 
 def total_memory() -> float:

@@ -1,5 +1,6 @@
 """A table's columns as arrays: numbers, lists of numbers, and text as categories."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,6 +26,7 @@ class Cells:
         self._findings, self._decimal = Findings(), format.decimal
         self.table = read_cells(path, format, self._findings)
         self.columns, self.categories = self.table.cells.columns, dict(categories)
+        self._named = Counter(self.table.header)
         self.numeric: set[str] = set()
         """Columns that may not be taken for categories."""
         if not len(self.table.cells):
@@ -52,7 +54,7 @@ class Cells:
             )
 
     def text(self, column: str) -> pl.Series:
-        if self.table.header.count(column) > 1:
+        if self._named[column] > 1:
             raise TableError(f"several columns are named {quoted(column)}. Rename all but one.")
         return self.table.cells[column]
 
@@ -62,8 +64,12 @@ class Cells:
     def _parts(self, column: str) -> Iterator[Array]:
         """Float64, and NaN where there is no number. A cell such as [1, 2] gives several."""
         cells, table = self.text(column), self.table
+        reader = Numbers(column, self._decimal, table.separator, self._findings)
+        if reader.is_plain and not (plain := cells.cast(pl.Float64, strict=False)).has_nulls():
+            values = plain.to_numpy()  # with no query, of which a wide table would make thousands
+            yield np.where(np.isfinite(values), values, np.nan)
+            return
         if not cells.head(100).str.contains(_LIST).any():
-            reader = Numbers(column, self._decimal, table.separator, self._findings)
             yield reader.read(cells, table.lines).fill_null(np.nan).to_numpy()
             return
         lists = cells.str.extract_all(r"[^\s,|\[\]]+")

@@ -1,8 +1,10 @@
 """Which columns of a table of steps play which role."""
 
+import functools
 import json
 import re
 import shlex
+from collections import Counter
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -52,6 +54,7 @@ class StepsFormat(TableFormat):
         )
 
 
+@functools.lru_cache(2**16)
 def _stem(name: str) -> str:
     """obs, for obs_3 and obs[3]."""
     return simplified(re.sub(r"(?<=\D)\d+\]?$", "", name))
@@ -69,6 +72,8 @@ def _in_order(names: list[str]) -> list[str]:
 
 def _named(name: str, columns: list[str], role: str) -> list[str]:
     """A name, in any spelling; the columns that are numbered after it; or a position from 1."""
+    if columns.count(name) == 1:
+        return [name]
     for found in (
         [column for column in columns if column == name],
         [column for column in columns if simplified(column) == simplified(name)],
@@ -96,8 +101,8 @@ def choose_roles(columns: list[str], names: Names) -> Roles:
     """Those of the map, and for the others the columns that have their usual names."""
     given = roles_given(names, USUAL)
     roles = {r: [c for name in own for c in _named(name, columns, r)] for r, own in given.items()}
-    taken = [column for own in roles.values() for column in own]
-    for column in (column for column in taken if taken.count(column) > 1):
+    taken = Counter(column for own in roles.values() for column in own)
+    for column in (column for column in taken if taken[column] > 1):
         raise TableError(f"the map names {quoted(column)} twice. Give each column one role.")
     for role in (role for role in USUAL if role not in given):
         roles[role] = _usual(role, free := [column for column in columns if column not in taken])
@@ -105,7 +110,7 @@ def choose_roles(columns: list[str], names: Names) -> Roles:
             roles[role] = [c for c in free if simplified(c) in _OF_BANDITS.get(role, ())]
         if len(roles[role]) > 1 and role not in (*NESTED, MASK):
             raise TableError(f"{listed(roles[role])} could each be the {role}. Map one of them.")
-        taken += roles[role]
+        taken.update(roles[role])
     if "next_obs" not in given and roles["obs"]:
         spelled = {simplified(column): column for column in columns}
         for pattern in ("next{}", "{}next"):

@@ -1,5 +1,6 @@
 """What the reader is told, and what it says."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Collection
@@ -44,6 +45,7 @@ class TableFormat:
         return False
 
 
+@functools.lru_cache(2**16)
 def simplified(name: str) -> str:
     """userId, "User ID", user_id:token and "user_id (int)" are one name."""
     name = unicodedata.normalize("NFKC", name).casefold()

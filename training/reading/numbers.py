@@ -39,11 +39,15 @@ class Numbers:
         self.doubts_points = separator == ";"  # such files come from where 1.234 is a thousand
         self.shown: set[str] = set()
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a cell that is a number to Python is that number."""
+        return self.decimal == "." or not (self.decimal or self.doubts_points or self.shown)
+
     def read(self, cells: pl.Series, lines: pl.Series | None = None) -> pl.Series:
         """Float64, and null where a cell is not a finite number."""
         values = cells.cast(pl.Float64, strict=False)
-        is_plain = self.decimal == "." or not (self.decimal or self.doubts_points or self.shown)
-        if values.has_nulls() or not is_plain:
+        if values.has_nulls() or not self.is_plain:
             cells = cells.str.normalize("NFKC").str.replace("−", "-", literal=True)
             values = _read(cells, self.decimal) if self.decimal else self._detect(cells, lines)
             words = cells.str.to_lowercase().replace_strict(_WORDS, default=None)

@@ -33,15 +33,15 @@ def read_cells(path: Path, format: TableFormat, findings: Findings) -> Table:
         if not sum(map(len, blocks)) and source.separator is None:
             raise TableError("it has no rows.")
         findings.refuse_if_any("ragged", "not_json")
-    names: list[str] = []
+    names: dict[str, None] = {}
     for position, name in enumerate(source.names, 1):
         name = name or str(position)
         while name in names or (not source.names[position - 1] and name in source.names):
             name += f"_{position}"
-        names.append(name)
+        names[name] = None
     cells = pl.concat(blocks, how="diagonal").fill_null("")
     lines = cells.drop_in_place("line")
-    cells.columns = names
+    cells.columns = list(names)
     return Table(cells, lines, source.separator, source.names)
 
 

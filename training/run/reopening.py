@@ -15,7 +15,7 @@ from ..errors import InputError, Key, dotted, flag, set_option
 from ..registry import parts
 from ..resolve import code_in, resolve
 from ..saved.checkpoints import Checkpoint
-from ..seeding import configured
+from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..spec.source import Change, SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
@@ -82,7 +82,10 @@ def reopened(
         configured(spec.seed, spec.train.threads),
         contextlib.closing(task_of(spec)) as task,
     ):
-        yield Trained(checkpoint, task, *trained_team(checkpoint, task))
+        trained = Trained(checkpoint, task, *trained_team(checkpoint, task))
+        if checkpoint.manifest["why_torch"]:
+            let_torch_use(spec.train.threads)
+        yield trained
 
 
 def _refuse_changes(keys: Sequence[Key], is_trained: Callable[[Key], bool]) -> None:

@@ -25,6 +25,7 @@ from ..saved.checkpoints import Checkpoint, CheckpointWriter
 from ..saved.directory import BEST, LATEST, PEAK, RunDirectory, seat_file
 from ..saved.metrics import Metrics
 from ..schedules import Learner, figures_of
+from ..seeding import let_torch_use
 from ..tasks.base import Collected, Problem, Score, Task
 from .caveats import caveats
 from .selection import Selection, leads
@@ -142,6 +143,7 @@ class Run:
         if reason and backend == "compiled":
             raise RunError(f"train.backend is compiled, and {reason}. Use auto.")
         if reason and backend == "auto":
+            let_torch_use(self.spec.train.threads)
             self.note_once(f"Updates run in torch, and are not compiled, as {reason}.")
         if self.in_torch and not reason:
             self.note_once(f"Updates are compiled, but {self.in_torch}.")

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
 from rlbuf.agents.base import why_torch
 from rlbuf.agents.team import Team
 from rlbuf.buffers.data.notes import note
@@ -29,7 +27,7 @@ from ..saved.directory import RunDirectory
 from ..saved.metrics import is_whole
 from ..saved.places import leaves
 from ..schedules import Learner, schedule_of
-from ..seeding import configured
+from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
@@ -77,9 +75,9 @@ def _assembled(
         if spec.env.action_mask == "auto":  # and no env has settled it
             spec.env.action_mask = has_mask_part(problem.observation_space, problem.action_space)
         selection.plan(spec, task)
-        torch.set_num_threads(1)  # with more, orthogonal weights round otherwise
         team = make_team(task, problem)
-        torch.set_num_threads(spec.train.threads)
+        if why_torch(*team.members) or (checkpoint and checkpoint.manifest["why_torch"]):
+            let_torch_use(spec.train.threads)
         if spec.train.backend == "compiled" and (reason := why_torch(team.members[0])):
             raise bad_setting("train.backend", f" is compiled, and {reason}. Use auto.")
         for guess in team.members[0].observations.guesses:

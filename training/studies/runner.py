@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, TypedDict, TypeVar
 
+from rlbuf.buffers.data.machine import usable_cores
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files.archive import move_onto
 
@@ -83,10 +84,6 @@ class Stopped(Exception):
     signal: int
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _update(folder: Path, arrived: Path) -> None:
     """File by file and in a checkpoint's own order, so that a kill still leaves a whole run."""
     old, new = (
@@ -113,7 +110,7 @@ class Runner:
 
     def slots(self, threads: int) -> int:
         """How many runs of so many threads fit at once."""
-        total = _cores() if self.cluster is None else sum(self.cluster.workers().values())
+        total = usable_cores() if self.cluster is None else sum(self.cluster.workers().values())
         return max(1, total // threads)
 
     @property
