@@ -21,6 +21,7 @@ from .compile.rule import Wiring
 from .devices import seeded_torch
 from .networks import Networks
 from .nn.encoders import MARK
+from .nn.mlp import MLP
 from .nn.network import foreign_layers, recorded_layers
 from .nn.optim import Adam, Target
 from .sequences import as_steps, by_step
@@ -185,9 +186,10 @@ class Agent:
         return self._encoded(batch).to_torch(self.device)
 
     def _encoded(self, batch: Batch) -> Batch:
-        settings, encode = common.memory_of(self.settings), self.observations.encode
+        settings = None if self._memory is None else common.memory_of(self.settings)
         if self._memory is None or settings is None or "learns" not in batch.extras:
             return self._encoded_steps(batch)
+        encode = self.observations.encode
         return as_steps(batch, self._memory, settings.length, encode, self._encoded_steps)
 
     def _encoded_steps(self, batch: Batch) -> Batch:
@@ -324,5 +326,5 @@ def users_objects(agent: Agent) -> list[object]:
     """Those that a tape reads, and users' code may change. None, where all the code is ours."""
     if is_built_in(type(agent)) and not any(map(foreign_layers, attributes.modules_of(agent))):
         return []
-    layers = [layer for layer in _layers(agent) if not is_built_in(type(layer))]
+    layers = [layer for layer in _layers(agent) if type(layer) is not MLP]
     return [agent, *(wire.adam for wire in agent._optimizers), *layers]

@@ -19,6 +19,8 @@ from rlbuf.buffers.data import Nested
 from .guard import is_library
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_WIRED = vars(nn.Module()).keys() - {"training"}
+"""Every layer's own tables, which `Wiring` watches."""
 _WRAPPERS = (MethodType, functools.partial, property, staticmethod, classmethod)
 _CALLED = (FunctionType, *_WRAPPERS)
 _PLAIN = (int, float, str, bytes, type(None), np.generic)
@@ -186,7 +188,7 @@ class Reads:
                 for name in vars(owner).keys() - before.keys():
                     changed.append(f"{kind.__name__}.{name}")
                     del vars(owner)[name]
-                self._found += [before[name] for name in sorted(names & before.keys())]
+                self._found += [before[name] for name in sorted(names & before.keys() - _WIRED)]
         if changed:
             raise BrokenRule(f"changes {changed[0]} in Python, which a replay would not do")
 

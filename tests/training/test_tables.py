@@ -25,6 +25,16 @@ def fit(agent, roles, updates=600, **columns):
     return rlbuf("train", spec, "--out", "run", "--json", *sets(f"train.updates={updates}")).json()
 
 
+def test_a_wide_table_of_plain_numbers_needs_no_query_for_each_column(monkeypatch):
+    queries, collect = [], pl.LazyFrame.collect
+    monkeypatch.setattr(
+        pl.LazyFrame, "collect", lambda *given, **more: queries.append(1) or collect(*given, **more)
+    )
+    columns = {f"obs_{n}": np.arange(4) * n / 8 for n in range(1000)}
+    fit("bc", "{}", updates=1, action=[0, 1, 0, 1], reward=[1, 0, 1, 0], **columns)
+    assert np.load("run/buffer.npz")["obs"].max() == 3 * 999 / 8 and len(queries) < 500
+
+
 def test_the_worker_prices_new_tasks():
     rng = np.random.default_rng(0)
     hours, rush = rng.uniform(1, 3, 3000), rng.choice(["=no", "rush"], 3000)

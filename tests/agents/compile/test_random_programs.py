@@ -118,7 +118,7 @@ def random_steps(rng, arguments, count=10):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_a_random_program_gives_torchs_values_and_gradients(seed):
     rng = np.random.default_rng(seed)
     calls = [

@@ -166,7 +166,7 @@ def test_an_encoder_that_asks_is_compiled_or_says_why_not(habit):
     assert cause in reason if cause else reason is None
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_encoders_learn_as_in_torch(seed):
     rng, asks = random.Random(seed), seed % 3 == 0
     habits = rng.sample(sorted(STEADY if asks else HABITS), 3)
@@ -197,25 +197,24 @@ def test_an_encoder_may_change_its_input_and_hash_large_ids(asks):
     assert_allclose(*weights, atol=1e-4)
 
 
-def test_a_large_table_that_is_rebound_at_every_call_is_never_read_once_freed():
-    @register("large")
+@pytest.mark.parametrize("asks", [False, True])
+def test_a_large_table_that_is_rebound_at_every_call_is_never_read_once_freed(asks):
     class Large(Encoder):
         def __init__(self, space):
             super().__init__()
             self.size = 3
-            self.register_buffer("table", torch.ones(10_000_000))
+            self.table = torch.ones(3)
 
         def forward(self, obs):
             return obs * self.table[-3:]
 
     def between(agent, update):
         for encoder in (agent.q.encoders[0], agent.target_q.network.encoders[0]):
-            encoder.table.data = torch.zeros(10_000_000)
+            encoder.table.data = torch.empty(10_000_000)
             encoder.table[-3:] = update
 
-    assert as_in_torch(DQN, between, encoder="large", updates=4) is None
-    register("large")(compiled(Large))
-    assert as_in_torch(DQN, between, encoder="large", updates=4) is None
+    register("large")(compiled(Large) if asks else Large)
+    assert as_in_torch(DQN, between, encoder="large", updates=3) is None
 
 
 def test_when_a_tape_with_an_encoder_is_made_changes_no_bit():

@@ -47,6 +47,12 @@ def test_built_in_agents_are_on_the_compiled_path(agent, settings):
     assert reply.json()["backend"] == COMPILED and reply.json()["updates"]
 
 
+def test_several_learners_are_on_the_compiled_path():
+    short = sets("train={steps: 128, warmup_steps: 32, backend: compiled}", "eval.episodes=1")
+    reply = rlbuf("train", "market-workers", "--json", *short, *sets("agent.hidden=[4]"))
+    assert reply.json()["backend"] == COMPILED and reply.json()["updates"]
+
+
 def test_a_run_that_learns_before_it_ever_acts_is_compiled_too():
     train(out="data").ok()
     arguments = [tiny_spec("td3", env={}), "--json", *sets("data=data", "train.updates=4")]
