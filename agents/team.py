@@ -36,6 +36,8 @@ class Team:
         self.members, self._is_alone = members, len(members) == 1
         self.policies = [policy_of(agent) for agent in members]
         self.policy = self.policies[0] if self._is_alone else SeatedPolicy(self.policies)
+        self.wrappers: State | None = None
+        """While its weights are a checkpoint's: that one's record of the env's wrappers."""
 
     def parts(self, value: Nested) -> Sequence[Nested]:
         """Each member's part of an observation or an action."""

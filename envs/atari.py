@@ -1,10 +1,14 @@
-"""Seeding an Atari game without loading its ROM again, which costs as much as 500 steps.
+"""Atari's games: scoring its vector env, and seeding a game without loading its ROM again.
 
-ALE reads its seed only as it loads a ROM, and the seed's one effect is the state of the generator
-behind sticky actions. A saved emulator holds that state as text, so another seed's can be put in.
+A load costs as much as 500 steps. ALE reads its seed only as it loads a ROM, and the seed's one
+effect is the state of the generator behind sticky actions. A saved emulator holds that state as
+text, so another seed's can be put in.
 """
 
+import contextlib
 import struct
+import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +19,7 @@ if TYPE_CHECKING:
     from ale_py import ALEState
     from ale_py.env import AtariEnv
 
+_VECTOR_AIDS = ("reward_clipping", "episodic_life")
 _NOOPS = 20  # a sticky action outlives so many frames with a chance of 1e-12
 
 
@@ -66,6 +71,33 @@ class _Loader:
                 self._is_exact = False
             if not self._is_exact:
                 note("This version of ALE has to load its ROM for each episode, which is slow.")
+
+
+def is_vector(env: object) -> bool:
+    return any(kind.__module__ == "ale_py.vector_env" for kind in type(env).__mro__)
+
+
+@contextlib.contextmanager
+def without_aids() -> Iterator[list[list[str]]]:
+    """Meanwhile, an `AtariVectorEnv` is made with raw rewards and whole games, wherever that is.
+
+    It keeps no record of its arguments. For each one made, the list gains the aids that it lost.
+    """
+    made: list[list[str]] = []
+    ale: Any = sys.modules.get("ale_py")
+    if (interface := getattr(ale, "ALEVectorInterface", None)) is None:
+        yield made
+        return
+
+    def unaided(*arguments: object, **named: object) -> object:
+        made.append([name for name in _VECTOR_AIDS if named.get(name)])
+        return interface(*arguments, **named | dict.fromkeys(_VECTOR_AIDS, False))
+
+    ale.ALEVectorInterface = unaided
+    try:
+        yield made
+    finally:
+        ale.ALEVectorInterface = interface
 
 
 def spare_reloading(env: object) -> None:

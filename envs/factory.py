@@ -1,5 +1,6 @@
 """How to make an env, as plain data that can be sent to another process."""
 
+import contextlib
 import copy
 import difflib
 import importlib
@@ -7,6 +8,7 @@ import importlib.util
 import inspect
 import operator
 import pkgutil
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,10 +21,14 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
 from rlbuf.buffers.data import Array
+from rlbuf.buffers.data.notes import note
 
 from . import ENTRY_POINTS, atari, user_code
 from .errors import EnvError, describe
 from .masks import Masked
+from .pool import with_pool_adapted
+from .wrappers.aids import leave_aids_out
+from .wrappers.layers import layers_of
 
 Env: TypeAlias = gym.Env[Any, Any]
 Vector: TypeAlias = VectorEnv[Any, Any, Any]
@@ -51,7 +57,9 @@ class EnvFactory:
     function: Callable[[], Env] | None = None
     """Takes the place of `id` and `kwargs`."""
     for_scoring: bool = False
-    """Whether to leave out the wrappers that are known to be aids to training."""
+    """Whether to leave out the aids to training."""
+    wrappers_are_task: bool = False
+    """Whether `wrappers` were listed for scoring, so that none of them is an aid."""
     lookups: Mapping[str, Array] = field(default_factory=dict)
     """For an `ArrayEnv`: the tables that it is to use."""
     action_mask: bool | str = False
@@ -80,7 +88,7 @@ class EnvFactory:
         for located in self.imports:
             user_code.load(located)
         try:
-            env = self.function() if self.function else self._create(count)
+            env, aids = self._as_given(count)
         except EnvError as error:
             is_given = error.setting and error.setting[0] in self.kwargs
             raise EnvError(str(error), ("kwargs", *error.setting) if is_given else ()) from error
@@ -88,7 +96,30 @@ class EnvFactory:
             named = [name for name in self.kwargs if f"argument {name!r}" in str(error)]
             blamed = ("kwargs", *named[:1]) if self.kwargs else ()
             raise EnvError(f"{self.id} could not be made: {_explain(error)}", blamed) from error
-        return env if isinstance(env, VectorEnv) else self._wrapped(env)
+        if self.wrappers_are_task:
+            leave_aids_out(env, aids)
+        env = env if isinstance(env, VectorEnv) else self._wrapped(env)
+        if self.for_scoring and not self.wrappers_are_task:
+            leave_aids_out(env, aids)
+        return env  # type: ignore[no-any-return]
+
+    def _as_given(self, count: int) -> tuple[Any, list[str]]:
+        """Before `wrappers`. Also the aids that a simulator was made without, for scoring."""
+        had_atari = "ale_py" in sys.modules
+        with atari.without_aids() if self.for_scoring else contextlib.nullcontext([]) as games:
+            env = self.function() if self.function else self._create(count)
+        if not isinstance(env, VectorEnv):
+            return env, []
+        if self.for_scoring and not games and atari.is_vector(layers_of(env)[-1]):
+            if not had_atari:
+                env.close()
+                return self._as_given(count)
+            note(
+                "The score has any reward_clipping or episodic_life that the AtariVectorEnv was "
+                "made with. To leave those out, make a new one at each call of env_fn."
+            )
+        env, aids = with_pool_adapted(env, self.for_scoring)
+        return env, [*aids, *(name for game in games for name in game)]
 
     def _wrapped(self, env: Env) -> Env:
         if self.lookups and hasattr(env.unwrapped, "use_lookups"):

@@ -13,6 +13,7 @@ from rlbuf.envs.factory import Env
 from . import privacy
 from .acting import Policy as Policy
 from .callbacks import Callback
+from .carried import name_others
 from .errors import InputError, called_from_python
 from .run import scoring, session
 from .run.reopening import reopened
@@ -110,10 +111,12 @@ def load_policy(
     trust: bool = False,
     device: str | None = None,
     changes: Sequence[str] = (),
+    wrapped: bool = False,
 ) -> Policy:
     """Needs no env. `trust` imports the run's code, which only your own agent or encoder needs.
 
-    It runs where it was trained, unless `device` says otherwise.
+    It runs where it was trained, unless `device` says otherwise. It acts in the bare env; with
+    `wrapped`, in one that has all the wrappers of training.
     """
     changes = [*changes, *[f"train.device={device}"] * bool(device)]
     with reopened(Path(checkpoint), changes, trust, needs_env=False) as trained:
@@ -121,9 +124,12 @@ def load_policy(
         if task.used_through:
             raise InputError(f"{trained.checkpoint.folder} is {task.used_through}.")
         agent = members[0] if len(members) == 1 else trained.team
-        return Policy(
-            agent, trained.problem.observation_space, task.spec.frames, task.spec.env.mask_key
-        )
+        spec, space = task.spec, trained.problem.observation_space
+        record = trained.team.wrappers or {}
+        if wrapped:
+            record = {"statistics": record.get("statistics", {})}
+        name_others(record)
+        return Policy(agent, space, spec.frames, spec.env.mask_key, record)
 
 
 @called_from_python()

@@ -4,14 +4,11 @@ import os
 import re
 from pathlib import Path
 
-import gymnasium
-
 from rlbuf.agents import Agent, Settings
 from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.envs import user_code
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolve_id
-from rlbuf.envs.training_aids import is_training_aid
 
 from . import privacy
 from .datasets.opening import is_table_of_steps
@@ -21,7 +18,7 @@ from .named_files import named_files
 from .registry import parts
 from .spec.model import Choice, Spec, SpecPart, choose
 from .spec.sections import Document, EnvSpec, Mapped, Section
-from .spec.source import SpecSource, note_on
+from .spec.source import SpecSource
 from .spec.validation import validate
 from .tasks.env import EnvTask
 from .tasks.transitions import Transitions
@@ -30,10 +27,6 @@ from .warm_start import suit_to_start
 ENV_FN = "env_fn"
 GENERATED = "synthetic"
 """In the place of a file of rows, this stands for generated ones."""
-_FORGETFUL_WRAPPERS = {
-    "NormalizeObservation": "Use env.normalize: true instead.",
-    "NormalizeReward": "It also changes the returns reported; ppo scales its rewards by itself.",
-}
 
 
 def code_in(source: SpecSource) -> list[str]:
@@ -177,9 +170,9 @@ def _resolve_env(given: Document, source: SpecSource) -> None:
             env.kwargs[name] = _located(env.kwargs[name], source, ("env", "kwargs", name))
     scoring = given.eval.env.wrappers if given.eval.env else None
     for index, wrapper in enumerate(env.wrappers):
-        _resolve_wrapper(wrapper, ("env", "wrappers", index), source, scoring is None)
+        _resolve_wrapper(wrapper, ("env", "wrappers", index), source)
     for index, wrapper in enumerate(scoring or ()):
-        _resolve_wrapper(wrapper, ("eval", "env", "wrappers", index), source, False)
+        _resolve_wrapper(wrapper, ("eval", "env", "wrappers", index), source)
 
 
 def _resolve_entry_point(env: EnvSpec, source: SpecSource) -> None:
@@ -197,24 +190,11 @@ def _resolve_entry_point(env: EnvSpec, source: SpecSource) -> None:
         env.imports, env.entry_point = [*env.imports, module], ""
 
 
-def _resolve_wrapper(wrapper: Mapped, key: Key, source: SpecSource, is_scored: bool) -> None:
+def _resolve_wrapper(wrapper: Mapped, key: Key, source: SpecSource) -> None:
     with blaming(key, EnvError):
         if not isinstance(wrapper.get("kind"), str):
             raise EnvError("a wrapper needs a kind, as in {kind: TimeLimit, max_episode_steps: 50}")
         module, _, name = wrapper["kind"].rpartition(":")
         if module:
             wrapper["kind"] = f"{user_code.locate(module, source.folders(key))}:{name}"
-        found = find_wrapper(wrapper["kind"])
-    if not module and (cure := _FORGETFUL_WRAPPERS.get(found.__name__)):
-        note_on(
-            key,
-            f"{found.__name__} keeps statistics that neither evaluation nor a checkpoint gets. "
-            f"{cure}",
-        )
-    elif isinstance(found, type) and issubclass(found, gymnasium.RewardWrapper):
-        text = f"returns are reported as {found.__name__} changes them"
-        if is_scored and not is_training_aid(found):
-            text += (
-                ", in evaluation too. If it is only for training, leave it out of eval.env.wrappers"
-            )
-        note_on(key, f"{text}.")
+        find_wrapper(wrapper["kind"])

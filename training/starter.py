@@ -14,7 +14,7 @@ from .run.session import check
 from .spec.commented import CommentedSpec
 from .spec.model import Spec
 from .spec.source import Option, read_changes
-from .survey import is_atari, survey
+from .survey import is_atari, observes_parts, survey
 from .zoo import Conversion
 from .zoo_files import Entry
 
@@ -51,7 +51,8 @@ def starter_spec(
         found = resolved().env.id
     conversion = Conversion(Entry(zoo, found), spec, agent) if zoo else None
     if conversion:
-        conversion.carry_env(imports)
+        with spec.locating():
+            conversion.carry_env(imports, lambda: observes_parts(resolved()))
     elif agent is not None and agent not in (kinds := parts("agent")):
         raise InputError(f"--agent: there is no agent {agent!r}. {did_you_mean(agent, kinds)}")
     elif is_atari(found):

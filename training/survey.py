@@ -17,6 +17,7 @@ from rlbuf.envs.collect.episodes import Memoryless
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
+from rlbuf.envs.wrappers.layers import space_of
 
 from .errors import blaming
 from .spec.model import Spec
@@ -65,6 +66,11 @@ class Survey:
 
 def is_atari(env_id: str) -> bool:
     return env_id in gym.registry and "AtariEnv" in str(gym.registry[env_id].entry_point)
+
+
+def observes_parts(spec: Spec) -> bool:
+    with blaming("env", EnvError), contextlib.closing(env_factory(spec).make_any(1)) as env:
+        return isinstance(space_of(env, "observation"), gym.spaces.Dict)
 
 
 def survey(spec: Spec) -> Survey:

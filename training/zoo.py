@@ -2,12 +2,12 @@
 
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlbuf.buffers.data.notes import note
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import find_wrapper
 
@@ -61,6 +61,7 @@ _AS_OURS = {
     "optimize_memory_usage": False,
 }  # fmt: skip
 _NEAREST = {"a2c": "ppo", "trpo": "ppo", "qrdqn": "dqn", "tqc": "sac", "crossq": "sac"}
+_NEEDLESS = ("VecMonitor", "VecCheckNan", "VecTransposeImage")
 _ATARI = ("noop_max", "frame_skip", "screen_size", "terminal_on_life_loss", "clip_reward")
 
 
@@ -100,13 +101,22 @@ class Conversion:
         value = int(value) if isinstance(value, float) and value.is_integer() else value
         self.spec.put(name, value, why + how, self.entry.origin(key))
 
-    def carry_env(self, imports: list[str]) -> None:
-        """Only the packages in `imports` may supply wrappers, as making one runs its code."""
+    def carry_env(self, imports: list[str], has_parts: Callable[[], bool]) -> None:
+        """Only the packages in `imports` may supply wrappers, as making one runs its code.
+
+        `has_parts` tells whether the env, as it is so far, observes a Dict.
+        """
+        self._has_parts = has_parts
         entry, trusted = self.entry, {Path(name).name.partition(".")[0] for name in imports}
         for key in [key for key in entry.left if key.startswith("env_kwargs.")]:
             self.spec.set(
                 ("env", "kwargs", key.partition(".")[2]), entry.take(key), entry.origin(key)
             )
+        listed = entry.take("vec_env_wrapper", [])
+        for item in listed if isinstance(listed, list) else [listed]:
+            name = str(next(iter(item), "") if isinstance(item, dict) else item)
+            if name.rpartition(".")[2] not in _NEEDLESS:
+                raise entry.other_task("vec_env_wrapper", name, "rlbuf has no VecEnv")
         listed = entry.take("env_wrapper", [])
         for item in listed if isinstance(listed, list) else [listed]:
             name, arguments = (
@@ -125,7 +135,9 @@ class Conversion:
         package = module.partition(".")[0]
         if kind == "AtariWrapper":
             for key in [key for key in arguments if key not in _ATARI]:
-                entry.lose(f"AtariWrapper's {key}", arguments.pop(key))
+                if value := arguments.pop(key):
+                    why = f"AtariPreprocessing has no {key}"
+                    raise entry.other_task("env_wrapper", f"{kind}'s {key}: {value}", why)
             own: dict[str, object] = {"terminal_on_life_loss": True} | arguments
             prepare_atari(self.spec, kind, **own)
             entry.lost.append(
@@ -135,15 +147,15 @@ class Conversion:
             return
         if package in trusted:
             kind = f"{module}:{kind}"
-        elif kind == "TimeFeatureWrapper" and not arguments:
+        elif kind == "TimeFeatureWrapper" and not arguments.get("test_mode"):
             kind, arguments = "TimeAwareObservation", {"normalize_time": True}
+            arguments |= {"flatten": False} if self._has_parts() else {}  # so that goals stay goals
         elif kind == "YAMLCompatResizeObservation":
             kind = "ResizeObservation"
         elif package not in ("gym", "gymnasium") or not _is_gymnasiums(kind):
             is_theirs = package in ("gym", "gymnasium", "")
-            cure = "gymnasium lacks it" if is_theirs else f"--import {package} carries it over"
-            note(f"The wrapper {name} is left out, which changes the task: {cure}.")
-            return entry.lose("env_wrapper", f"{name} {arguments or ''}".strip(), cure)
+            cure = "gymnasium lacks it" if is_theirs else f"it takes --import {package}"
+            raise entry.other_task("env_wrapper", name, cure)
         why = name.rpartition(".")[2]
         self.spec.wrap([{"kind": kind} | arguments], why, entry.origin("env_wrapper"))
 

@@ -81,6 +81,8 @@ class Entry:
         try:
             items = _items(ast.parse(code, mode="eval").body)
         except _UNREADABLE:
+            if key == "env_kwargs":
+                raise self.other_task(key, code, "only a plain dict(...) can be read") from None
             self.lose(key, code, "only a plain dict(...) can be read")
             return {}
         for name, node in items:
@@ -88,6 +90,8 @@ class Entry:
             try:
                 found[f"{key}.{name}"] = written if name == "activation_fn" else _literal(node)
             except _UNREADABLE:
+                if key == "env_kwargs":
+                    raise self.other_task(key, f"{name}={written}", "it is code") from None
                 self.lose(f"{key}.{name}", written, "it is code")
         return found
 
@@ -106,6 +110,13 @@ class Entry:
                 return number
         bound = f" of at least {least:g}" * math.isfinite(least)
         raise InputError(f"{self.origin(key)}: {key} must be a number{bound}, not {value!r}.")
+
+    def other_task(self, key: str, what: str, why: str) -> InputError:
+        """For a part of the env, without which the spec would train on something else."""
+        return InputError(
+            f"{self.origin(key)}: {what} is part of the task, and cannot be carried over: {why}. "
+            "To train without it, remove it from the entry."
+        )
 
     def lose(self, key: str, value: object, why: str = "") -> None:
         self.lost.append(f"{key}: {value}" + f" ({why})" * bool(why))

@@ -4,13 +4,14 @@ import bisect
 import dataclasses
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from rlbuf.buffers.data import Array, Nested, State, Steps, leaves, map_leaves
 from rlbuf.buffers.data.nest import arrays_of, concatenated
 
+from ..wrappers.state import is_rough
 from .episodes import Episode, FrameStacker, Mode, Policy, Purpose, episode_seed, with_rows
 from .group import Group, Outcome, allocate, select
 from .vector import VectorGroup
@@ -174,8 +175,11 @@ class Collector:
             "carry": dict(leaves(self._carry, "carry")),
         }
 
-    def restore(self, state: State) -> list[int]:
-        """Replay the open episodes. Returns the streams that came out otherwise, and so restart."""
+    def restore(self, state: State, wrappers: Sequence[State] = ()) -> list[int]:
+        """Replay the open episodes. Returns the streams that came out otherwise, and so restart.
+
+        `wrappers` are the group's `wrapper_states` of the same moment.
+        """
         self._episodes, self._started = list(state["episodes"]), list(state["started"])
         self._ticks = state["ticks"]
         fields = self.group.action_fields
@@ -183,7 +187,11 @@ class Collector:
         self._actions = [_nest(fields, iter(tick)) for tick in zip(*columns, strict=True)]
         saved = (state["carry"][name] for name, _ in leaves(self._carry, "carry"))
         self._carry = _nest(self._carry, saved)
+        self.group.restore_wrappers(wrappers, is_replaying=True)
         lost = self._replay()
+        self.group.restore_wrappers(wrappers)
+        if any(map(is_rough, wrappers)):  # such as counts of visits, which have paid other bonuses
+            self._returns = np.array(state["returns"])
         lost |= self._returns != state["returns"]
         for name, now in leaves(self._stacker.shown, "obs"):
             lost |= (now != state["shown"][name]).reshape(len(now), -1).any(1)
@@ -193,10 +201,10 @@ class Collector:
             self._begin_next(streams)
         return streams
 
-    def move_to(self, group: Group) -> list[int]:
+    def move_to(self, group: Group, wrappers: Sequence[State] = ()) -> list[int]:
         """Go on in new envs, as `restore` does."""
         state, self.group = self.state(), group
-        return self.restore(state)
+        return self.restore(state, wrappers)
 
     def _replay(self) -> Array:
         """Marks the envs whose episode is too long to replay, or ended early this time."""
@@ -262,9 +270,9 @@ class LockstepCollector(Collector):
         checksums = np.array(self._checksums[: self._replayable()], np.uint32)
         return super().state() | {"origin": self._origin, "checksums": checksums}
 
-    def restore(self, state: State) -> list[int]:
+    def restore(self, state: State, wrappers: Sequence[State] = ()) -> list[int]:
         self._origin, self._checksums = state["origin"], state["checksums"].tolist()
-        return super().restore(state)
+        return super().restore(state, wrappers)
 
     def _replay(self) -> Array:
         saved, actions, carry = (self._ticks, self._episodes), self._actions, self._carry

@@ -4,7 +4,8 @@ import pickle
 import random
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -18,7 +19,7 @@ from ..errors import EnvError
 from ..factory import EnvFactory
 from ..subprocesses import Child, Message, Parent
 from .batched import BatchedGroup, own_env
-from .group import Group, Outcome, select
+from .group import Group, Outcome, T, select
 from .vector import VectorGroup
 
 _SHARED = (
@@ -118,6 +119,18 @@ class ProcessGroup(Group):
         parts = [(o.obs, o.reward, o.terminated, o.truncated, o.details or {}) for o in outcomes]
         obs, reward, terminated, truncated, details = self._join(parts, shares)
         return Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())), details)
+
+    def tell(
+        self, function: Callable[[Any, Any], T], arguments: Sequence[object] = (None,)
+    ) -> list[T]:
+        each, count = (
+            [arguments[n % len(arguments)] for n in range(self.count)],
+            len(self._processes),
+        )
+        for index, process in enumerate(self._processes):
+            process.send(("tell", function, each[index::count]))
+        replies = [process.receive() for process in self._processes]
+        return [replies[env % count][env // count] for env in range(self.count)]
 
     def totals(self, envs: Sequence[int], _: object = None) -> list[Message]:
         return [self._call("totals", [env], ())[0][0][0] for env in envs]

@@ -1,25 +1,27 @@
 """Several envs stepped side by side. Nothing resets by itself: the caller says when, and how."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import MASK, Array, Field, Nested, leaves, map_leaves
+from rlbuf.buffers.data import MASK, Array, Field, Nested, State, leaves, map_leaves
 from rlbuf.buffers.data.nest import arrays_of
 
 from ..errors import EnvError, describe
 from ..factory import Env, EnvFactory
 from ..masks import TURN_OFF, Masked, offers_mask
-from ..training_aids import without_training_aids
+from ..wrappers import effects, state
+from ..wrappers.aids import aids_left_out
 from .infos import SUCCESS, InfoLog
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 _NUMBERS = (np.float64, float, np.float32)
 SPACES = ("observation_space", "action_space")
+T = TypeVar("T")
 Endings = dict[int, tuple[bool, bool, dict[str, Any]]]
 """For each row whose episode ended: terminated, truncated, and the wanted keys of its info."""
 
@@ -140,8 +142,31 @@ class Group:
     def _keep(self, env: object) -> None:
         self._envs.append(env)
         if self._factory.for_scoring:
-            self._envs[-1], removed = without_training_aids(env)
-            self.notes = [f"Evaluation leaves out {n}, an aid to training." for n in removed]
+            aids = aids_left_out(env)
+            self.notes = [f"Evaluation leaves out {name}, an aid to training." for name in aids]
+        else:
+            state.keep(env)
+            effects.watch(env)
+
+    def tell(
+        self, function: Callable[[Any, Any], T], arguments: Sequence[object] = (None,)
+    ) -> list[T]:
+        """`function(env, its argument)` for each env, wherever it is. The arguments are cycled."""
+        return [function(env, arguments[n % len(arguments)]) for n, env in enumerate(self._envs)]
+
+    def wrappers(self) -> list[list[effects.Effect]]:
+        """Those of each env."""
+        return [chain for chains in self.tell(effects.effects_of) for chain in chains]
+
+    def wrapper_states(self) -> list[State]:
+        """Empty, if no wrapper keeps anything."""
+        states = self.tell(state.state_of)
+        return states if any(states) else []
+
+    def restore_wrappers(self, states: Sequence[State], is_replaying: bool = False) -> None:
+        """To where they were saved; or for a replay, to where their open episodes began."""
+        if states:
+            self.tell(state.restore, [(own, is_replaying) for own in states])
 
     def _details(self, infos: Sequence[Nested]) -> dict[str, Nested] | None:
         """What is kept of these steps' infos. NaN stands for a key that one lacks."""

@@ -4,24 +4,24 @@ gymnasium's own two can reset each env with a seed of its own, so they give just
 the same envs would. Any other is in lockstep: it is seeded as a whole, and then goes its own way.
 """
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from rlbuf.buffers.data import MASK, Array, Nested, map_leaves
+from rlbuf.buffers.data import MASK, Array, Nested, State, map_leaves
 
 from ..errors import EnvError
 from ..factory import EnvFactory, Vector, bounded
 from ..masks import MaskReader, any_action, offers_mask
+from ..wrappers.layers import GATHERED
 from .episodes import with_rows
 from .group import FLOAT32_MAX, SPACES, Group, Outcome, allocate, fields_of, select, write_row
 from .infos import SUCCESS, info_of, widen_infos
-
-_OWN = (SyncVectorEnv, AsyncVectorEnv)
 
 
 class VectorGroup(Group):
@@ -30,10 +30,9 @@ class VectorGroup(Group):
     def __init__(self, factory: EnvFactory, env: Vector, info_keys: Sequence[str] = ()) -> None:
         count = int(getattr(env, "num_envs", 0))
         self._describe(factory, count, info_keys)
-        self._given = env  # a wrapper that evaluation leaves out may close the env as it dies
         try:
+            self._env = env
             self._keep(env)
-            self._env: Vector = self._envs[0]
             if count < 1:
                 raise EnvError(f"{self.name} must set num_envs")
             self._read_spaces(factory)
@@ -42,7 +41,7 @@ class VectorGroup(Group):
         except BaseException:
             self.close()
             raise
-        self.has_time_limit = bool(env.spec and env.spec.max_episode_steps)
+        self.has_time_limit = bool(getattr(env.spec, "max_episode_steps", None))
         self._idle = allocate(self.action_fields, count)
         map_leaves(np.copyto, self._idle, any_action(self.action_space))
         self._seeds, self._nobody = [0] * count, np.zeros(count, bool)
@@ -97,8 +96,8 @@ class VectorGroup(Group):
                 f"{self.name} must have a gymnasium AutoresetMode, not {mode!r}"
             ) from None
         # Wrappers need not expect a reset of some envs, and without shared memory one is repeated.
-        is_bare = type(env) in _OWN and getattr(env, "shared_memory", True)
-        self._takes_seeds = isinstance(inner, _OWN)
+        is_bare = type(env) in GATHERED and getattr(env, "shared_memory", True)
+        self._takes_seeds = isinstance(inner, GATHERED)
         if self._takes_seeds:
             widen_infos(inner)
         self.in_lockstep = not (is_bare or (self._takes_seeds and self._is_manual))
@@ -133,6 +132,20 @@ class VectorGroup(Group):
         due[envs] = True
         self._restart(due, list(self._seeds) if self._takes_seeds else seeds[0])
         return select(self._obs, envs)
+
+    def _reset_env(self, env: Any, seed: Any, options: dict[str, object]) -> tuple[Nested, Nested]:
+        """A simulator may take only seeds of 31 bits, and count on from ours for each env."""
+        if type(seed) is int and seed >= (limit := 2**31 - self.count):
+            with contextlib.suppress(EnvError):
+                return super()._reset_env(env, seed, dict(options))
+            seed %= limit
+        return super()._reset_env(env, seed, options)
+
+    def restore_wrappers(self, states: Sequence[State], is_replaying: bool = False) -> None:
+        due = self._ended | self._strayed  # which a replay has left for the next step to reset
+        if states and not (is_replaying or self.in_lockstep) and due.any():
+            self._restart(due, list(self._seeds))
+        super().restore_wrappers(states, is_replaying)
 
     def follow(self, envs: Sequence[int]) -> Nested:
         """In lockstep, how the ended envs' next episodes begin. A resting one shows a stand-in."""

@@ -7,6 +7,7 @@ import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
 T = TypeVar("T")
+Undo = Callable[[], None]
 GATHERED = (SyncVectorEnv, AsyncVectorEnv)
 """The vector envs that hold plain ones."""
 OURS = "_rlbuf"
@@ -49,14 +50,44 @@ def inside(
     return list(base.call("_rlbuf_apply", function))
 
 
-def replace_attribute(layer: object, name: str, value: object) -> Callable[[], None]:
-    """On this instance alone. Returns what undoes it."""
+def is_stock(layer: object) -> bool:
+    """Whether its class is gymnasium's own, and no subclass."""
+    return type(layer).__module__.startswith("gymnasium.")
+
+
+def named_wrappers(env: Any) -> dict[str, Any]:
+    """Innermost first and without ours, by names that hold in another env with more or fewer."""
+    found: dict[str, Any] = {}
+    for layer in reversed(layers_of(env)[:-1]):
+        if type(layer) is not gym.Wrapper and not type(layer).__module__.startswith("rlbuf."):
+            name = "vector." * isinstance(layer, VectorEnv) + type(layer).__name__
+            while name in found:
+                name += "'"
+            found[name] = layer
+    return found
+
+
+def replace_attribute(layer: object, name: str, value: object) -> Undo:
+    """On this instance alone. Returns what undoes it, unless it has been replaced again."""
     own = vars(layer)
     before = {name: own[name]} if name in own else {}
     own[name] = value
 
     def undo() -> None:
-        own.pop(name, None)
-        own.update(before)
+        if name in own and own[name] is value:
+            del own[name]
+            own.update(before)
 
     return undo
+
+
+def undo_at_close(env: Any, undo: list[Undo]) -> None:
+    """An `env_fn` may give training the very instance that evaluation has had."""
+    close = env.close
+
+    def undo_and_close(**options: object) -> None:
+        while undo:
+            undo.pop()()
+        close(**options)
+
+    undo.append(replace_attribute(env, "close", undo_and_close))

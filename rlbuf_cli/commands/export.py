@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rlbuf.training.carried import Carried, name_others
 from rlbuf.training.errors import InputError, did_you_mean
 from rlbuf.training.export import minari_export, onnx_models
 from rlbuf.training.run.reopening import reopened
@@ -94,4 +95,9 @@ def _export_policy(
                 f"--out must be a file that ends in .onnx, not {out}. "
                 "To export the run's buffer instead, add --format minari."
             )
-        return {"format": "onnx"} | onnx_models.write_policy(trained.team, out)
+        spec, record = trained.task.spec, trained.team.wrappers or {}
+        carried = Carried(record, trained.problem.observation_space, spec.env.mask_key)
+        name_others(record)
+        return {"format": "onnx"} | onnx_models.write_policy(
+            trained.team, carried, spec.frames, out
+        )

@@ -141,16 +141,49 @@ def test_no_string_is_run_and_all_that_is_left_out_is_listed():
           normalize: "open('ran', 'w')"
           policy_kwargs: "dict(net_arch=[open('ran', 'w')], activation_fn=nn.GELU, eps=1)"
           env_wrapper:
-            - mine.Wrapper
             - gymnasium.wrappers.common.TimeLimit: {max_episode_steps: 9}
     """
     settings, lost = converted(text)
     assert not Path("ran").exists()
-    for name in ("use_sde", "callback", "normalize", "net_arch", "GELU", "eps", "mine.Wrapper"):
+    for name in ("use_sde", "callback", "normalize", "net_arch", "GELU", "eps"):
         assert name in lost
     assert settings["env.wrappers"] == [{"kind": "TimeLimit", "max_episode_steps": 9}]
-    settings, lost = converted(text, "ppo.yml", "CartPole-v1", "--import", "mine.py")
-    assert settings["env.wrappers"][0] == {"kind": "mine:Wrapper"} and "mine.Wrapper" not in lost
+
+
+@pytest.mark.parametrize(
+    ("entry", "named"),
+    [
+        ("env_wrapper: mine.Wrapper", "--import mine"),
+        ("env_wrapper: [gymnasium.wrappers.Lost]", "gymnasium.wrappers.Lost"),
+        ("env_wrapper: [{sb3_contrib.TimeFeatureWrapper: {test_mode: true}}]", "TimeFeature"),
+        ("env_wrapper: [{sb3.AtariWrapper: {action_repeat_probability: 0.25}}]", "action_repeat"),
+        ("vec_env_wrapper: mine.VecShaping", "mine.VecShaping"),
+        ("env_kwargs: \"dict(size=open('ran', 'w'))\"", "size="),
+    ],
+)
+def test_a_part_of_the_task_that_cannot_be_carried_over_is_refused(entry, named):
+    write("mine.py", "open('ran', 'w')")
+    message = convert(f"default:\n  {entry}").error()
+    assert "ppo.yml:2" in message and named in message and not Path("ran").exists()
+
+
+def test_a_wrapper_is_kept_if_its_package_is_named():
+    write("mine.py", "from gymnasium import Wrapper")
+    text = "default: {env_wrapper: mine.Wrapper, vec_env_wrapper: sb3.VecMonitor}"
+    settings = converted(text, "ppo.yml", "CartPole-v1", "--import", "mine.py")[0]
+    assert settings["env.wrappers"] == [{"kind": "mine:Wrapper"}]
+
+
+def test_the_time_feature_leaves_a_goal_env_its_goals():
+    text = """
+        default:
+          env_wrapper: sb3_contrib.common.wrappers.TimeFeatureWrapper
+          env_kwargs: {max_episode_steps: 5}
+          replay_buffer_class: HerReplayBuffer
+    """
+    settings = converted(text, "sac.yml", "toy/Goal-v0")[0]
+    assert settings["buffer.view"]["kind"] == "hindsight"
+    assert settings["env.wrappers"][0]["kind"] == "TimeAwareObservation"
 
 
 def test_another_algorithms_file_is_read_only_when_asked():

@@ -16,6 +16,7 @@ from rlbuf.envs.collect.episodes import Episode
 from rlbuf.envs.collect.group import select
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.subprocesses import Parent
+from rlbuf.envs.wrappers.effects import Effect
 
 from ..errors import blaming
 from ..resolve import resolve
@@ -33,6 +34,8 @@ class Order:
     random_ticks: int
     policy_states: Sequence[State]
     """One for each seat."""
+    wrapper_states: Sequence[State] = ()
+    """The latest of any collector's envs, which a new collector's start from."""
 
 
 Tick = tuple[Steps, list[Episode], Nested]
@@ -45,6 +48,8 @@ class Block:
     episodes: list[list[Episode]]
     sizes: list[int]
     """The rows of each tick."""
+    wrappers: Sequence[Sequence[Effect]] = ()
+    wrapper_states: Sequence[State] = ()
 
     @classmethod
     def of(cls, ticks: Sequence[Tick]) -> "Block":
@@ -86,10 +91,13 @@ def serve(parent: Parent, values: Values, first_stream: int) -> None:
             collector = kind(task.group, team.policy, spec.seed, spec.frames, first_stream)
         sends_stacks = spec.frames and team.members[0].observations.moments is not None
         parent.answer(None)
-        for request in parent.requests:
+        for number, request in enumerate(parent.requests):
             order: Order = pickle.loads(request)
             for policy, state in zip(team.policies, order.policy_states, strict=True):
                 policy.restore(state)
+            if order.wrapper_states and not number:
+                task.group.restore_wrappers(order.wrapper_states)
+                collector.skip_to(0)
             ticks = []
             for tick in range(order.ticks):
                 shown = collector.obs if sends_stacks else ()
@@ -99,4 +107,9 @@ def serve(parent: Parent, values: Values, first_stream: int) -> None:
                 for member, share in zip(team.members, team.split(steps), strict=True):
                     member.observe(share)
                 ticks.append((steps, episodes, select(shown, steps.stream - first_stream)))
-            parent.answer(pickle.dumps(Block.of(ticks)))
+            block = Block.of(ticks)
+            block.wrappers, block.wrapper_states = (
+                task.group.wrappers(),
+                task.group.wrapper_states(),
+            )
+            parent.answer(pickle.dumps(block))

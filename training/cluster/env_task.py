@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rlbuf.buffers.data import State
 
+from ..carried import record_of
 from ..errors import InputError
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Spec
@@ -39,6 +40,7 @@ class ClusterTask(EnvTask):
         self._lag = 0
 
     def start_collecting(self) -> None:
+        self._read_wrappers()
         self.pause()
         values = self.spec.to_dict()
         values["train"]["init_from"] = None
@@ -55,7 +57,10 @@ class ClusterTask(EnvTask):
     def collect(self, step: int) -> Collected | None:
         if not self._ticks and self.pool.launch():
             self._place_orders(step)
-            self._ticks.extend(self.pool.take() or ())
+            if block := self.pool.take():
+                self._ticks.extend(block)
+                self._wrappers = record_of(block.wrappers, self._carries)
+                self._wrapper_states = block.wrapper_states
             self._lag = max(self._lag, self.pool.lag)
             self._place_orders(step)  # so that its collector works while we learn
         if not self._ticks:
@@ -79,15 +84,18 @@ class ClusterTask(EnvTask):
             if (ticks := min(size, wanted - ahead)) > 0:
                 steps = range(step + ahead * envs, step + (ahead + ticks) * envs, envs)
                 at_random = sum(map(schedule.acts_at_random, steps))
-                pool.order(member, Order(ticks, at_random, [p.state() for p in self.team.policies]))
+                policies = [policy.state() for policy in self.team.policies]
+                pool.order(member, Order(ticks, at_random, policies, self._wrapper_states))
 
     def figures(self) -> dict[str, float]:
         lag, self._lag = self._lag, 0
         return {"cluster/collectors": len(self.pool.members), "cluster/lag": lag}
 
     def state(self) -> State:
-        return {"streams": max(self.pool.next_stream, self.group.count), "stride": self.stride}
+        streams = max(self.pool.next_stream, self.group.count)
+        return {"streams": streams, "stride": self.stride, "wrappers": self._wrapper_states}
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
         self.pool.next_stream = state["streams"]
+        self._wrapper_states = state["wrappers"]
         self.cut(range(self.pool.next_stream))

@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from torch import Tensor
 
 from rlbuf.agents import Agent
 from rlbuf.agents.graph import PolicyGraph
-from rlbuf.agents.spaces.tree import assemble, space_leaves
+from rlbuf.agents.spaces.tree import Space, assemble, pick, space_leaves
 from rlbuf.agents.team import Team
-from rlbuf.buffers.data import MASK, OBSERVATION, Array, leaves, map_leaves
+from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested, leaves, map_leaves
 from rlbuf.buffers.files.archive import replacing
+from rlbuf.envs.collect.episodes import stacked_space
 
 from .. import outputs
+from ..carried import Carried
 from ..errors import InputError, RunError
 from ..extras import require
 
@@ -86,21 +89,75 @@ def check_agreement(differing: Array) -> None:
 
 def _trial_observations(agent: Agent) -> Any:
     """Drawn from the space; where statistics are kept, from around the mean that they hold."""
-    observations, rng = agent.observations, np.random.default_rng(0)
-    columns = {part.path: part.columns for part in observations.parts}
-    drawn = []
-    for path, leaf in space_leaves(observations.space, "the observation"):
+    observations, moments = agent.observations, agent.observations.moments
+    columns = {part.path: part.columns for part in observations.parts if moments}
+    return _drawn(
+        observations.space,
+        {path: (moments.mean[own], moments.scale[own]) for path, own in columns.items() if moments},
+    )
+
+
+def _drawn(space: Space, centres: Mapping[Any, tuple[Array, Array]]) -> Any:
+    """`centres` has the means of some parts, by their paths, and what standardises them."""
+    rng, drawn = np.random.default_rng(0), []
+    for path, leaf in space_leaves(space, "the observation"):
         leaf.seed(0)
         if isinstance(leaf, spaces.Box) and leaf.dtype.kind == "f":
-            values = rng.normal(size=(CHECKED_ROWS, int(np.prod(leaf.shape))))
-            if (moments := observations.moments) is not None and path in columns:
-                values = moments.mean[columns[path]] + values / moments.scale[columns[path]]
+            mean, scale = centres.get(path, (0, 1))
+            values = mean + rng.normal(size=(CHECKED_ROWS, int(np.prod(leaf.shape)))) / scale
             drawn.append(
                 values.reshape(-1, *leaf.shape).clip(leaf.low, leaf.high).astype(leaf.dtype)
             )
         else:
             drawn.append(np.stack([leaf.sample() for _ in range(CHECKED_ROWS)]).astype(leaf.dtype))
-    return assemble(observations.space, iter(drawn))
+    return assemble(space, iter(drawn))
+
+
+class _InBareEnv(torch.nn.Module):
+    """One agent's graph in its carried wrappers. One memory has their stacks, then its own."""
+
+    def __init__(self, agent: Agent, carried: Carried, frames: int | None) -> None:
+        super().__init__()
+        self.policy, self.carried, self.frames = PolicyGraph([agent]), carried, frames
+        self.seen = agent.observations.space
+        self.actions = len(agent.actions.parts)
+
+    def observe(self, obs: Nested, memory: Tensor) -> tuple[Nested, Tensor]:
+        if not self.frames:
+            return self.carried.observe(obs, memory)
+        obs = self.carried.observe(map_leaves(lambda x: x.flatten(0, 1), obs), memory)[0]
+        return map_leaves(lambda x: x.reshape(-1, self.frames, *x.shape[1:]), obs), memory
+
+    def forward(self, *given: Tensor) -> tuple[Tensor, ...]:
+        inputs: Any = iter(given)
+        obs, size = assemble(self.carried.space, inputs), self.carried.memory_size
+        memory = next(inputs, torch.zeros(0, 0))
+        obs, stacks = self.observe(obs, memory[:, :size])
+        seen = [pick(obs, path) for path, _ in space_leaves(self.seen, "")]
+        outputs = self.policy(*seen, *[memory[:, size:]] * (memory.shape[1] > size))
+        kept = [*[stacks] * bool(size), *outputs[self.actions :]]
+        actions = map(self.carried.act, outputs[: self.actions])
+        return (*actions, torch.cat(kept, 1)) if kept else tuple(actions)
+
+    def trials(self, team: Team, carry: Nested) -> tuple[Nested, Nested, Nested, Nested]:
+        """Observations and memories, and the policy's actions and next memories for them."""
+        carried, centres = self.carried, {}
+        if carried.observing and (rule := carried.observing[0])["kind"] == "scale":
+            by, plus = (np.tile(np.ravel(rule[n]), self.frames or 1) for n in ("by", "plus"))
+            by = np.where(by == 0, 1, by)
+            centres = dict.fromkeys([(), (OBSERVATION,)], (-plus / by, by))
+        obs = _drawn(stacked_space(carried.space, self.frames), centres)
+        earlier = map_leaves(lambda x: torch.tensor(x).roll(1, 0), obs)
+        stacks = self.observe(earlier, torch.zeros(CHECKED_ROWS, carried.memory_size))[1]
+        stacks[::4] = 0  # as at an episode's start
+        seen, later = self.observe(map_leaves(torch.tensor, obs), stacks)
+        after, actions, _ = team.policy(carry, map_leaves(Tensor.numpy, seen), None, "greedy")
+        if carried.acting:
+            actions = carried.act(torch.tensor(actions)).numpy()
+        if carried.memory_size:
+            carry = np.hstack([stacks.numpy(), *(own for _, own in leaves(carry))])
+            after = np.hstack([later.numpy(), *(own for _, own in leaves(after))])
+        return obs, carry, actions, after
 
 
 def _is_policy(path: Path) -> bool:
@@ -121,33 +178,46 @@ def _is_policy(path: Path) -> bool:
     )
 
 
-def write_policy(team: Team, out: Path) -> dict[str, Any]:
+def write_policy(team: Team, carried: Carried, frames: int | None, out: Path) -> dict[str, Any]:
     outputs.claim(out, "a policy that rlbuf exported", _is_policy)
     members = team.members
     if type(members[0]).greedy is Agent.greedy:
         raise InputError(f"the agent {members[0].kind} must define greedy() to be exported.")
-    seats = tuple(map(_trial_observations, members))
-    obs = seats if len(seats) > 1 else seats[0]
+    if frames and carried.memory_size:
+        raise InputError("a policy with both frame_stack and FrameStackObservation has no export.")
     rng = np.random.default_rng(0)
     carry = map_leaves(
         lambda x: rng.uniform(-1, 1, x.shape).astype(x.dtype), team.policy.start(CHECKED_ROWS)
     )
-    after, actions, _ = team.policy(carry, obs, None, "greedy")
+    graph: torch.nn.Module
+    if carried.observing or carried.acting:
+        graph = _InBareEnv(members[0], carried, frames)
+        obs, carry, actions, after = graph.trials(team, carry)
+    else:
+        graph, seats = PolicyGraph(members), tuple(map(_trial_observations, members))
+        obs = seats if len(seats) > 1 else seats[0]
+        after, actions, _ = team.policy(carry, obs, None, "greedy")
     inputs = dict([*leaves(obs, "obs"), *leaves(carry, "memory")])
     expected = dict([*leaves(actions, "action"), *leaves(after, "next_memory")])
     if members[0].observations.has_mask:  # under the names that the env's user knows
         plain = {f"obs/{OBSERVATION}": "obs"} if len(inputs.keys() - {"memory"}) == 2 else {}
         inputs = {(plain | {f"obs/{MASK}": MASK}).get(name, name): x for name, x in inputs.items()}
-    model = trace(PolicyGraph(members), {n: x[:5] for n, x in inputs.items()}, list(expected))
+    model = trace(graph, {n: x[:5] for n, x in inputs.items()}, list(expected))
     differing = np.zeros(CHECKED_ROWS, bool)
     for ours, theirs in zip(expected.values(), run(model, inputs), strict=True):
         slack = TOLERANCE * max(float(np.abs(ours).max()), 1e-3) * (ours.dtype.kind == "f")
         differing |= ~np.isclose(theirs, ours, 0, slack).reshape(CHECKED_ROWS, -1).all(1)
     check_agreement(differing)
+    if carried.others:
+        model.metadata_props.add(key="wrappers", value=", ".join(carried.others))
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as file:
         file.write(model.SerializeToString())
-    return {"inputs": _described(inputs), "outputs": _described(expected)}
+    return {
+        "inputs": _described(inputs),
+        "outputs": _described(expected),
+        "wrappers": carried.others,
+    }
 
 
 def _described(arrays: Mapping[str, Array]) -> dict[str, Any]:

@@ -115,12 +115,11 @@ def record(policy: Policy, evaluator: Evaluator, episodes: int | None, path: Pat
     evaluator.open(1).close()  # to check its spaces
     spec, (env, picture) = evaluator.spec, _rendering(evaluator.factory)
     seeds = evaluator.seeds(Purpose.TEST, episodes or min(spec.eval.episodes, RECORDED))
-    factory = EnvFactory(
-        spec.env.id, function=lambda: env, for_scoring=evaluator.factory.for_scoring
-    )
+    factory = EnvFactory(spec.env.id, function=lambda: env)
     with (
         contextlib.closing(Group(factory, 1)) as group,
         _film(path, picture, env.metadata.get("render_fps") or 30) as env.film,
         seeded_globals(seeds[0]),
     ):
+        evaluator.prepare(group)
         play(group, policy, seeds, spec.frames, evaluator.step_limit(group), task="recording")

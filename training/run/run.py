@@ -158,6 +158,7 @@ class Run:
         at, task, spec = self.at, self.task, self.spec
         stop = self.learners[0].schedule.idle_until(at.step) if task.stores_late else 0
         block: list[list[Steps]] = []
+        self.team.wrappers = None
         try:
             if stop <= at.step + task.stride:
                 self._advance(at.step)
@@ -275,6 +276,7 @@ class Run:
             "best_step": self.best_step,
             "why_torch": self.why_torch,
             "in_torch": self.in_torch,
+            "wrappers": self.team.wrappers or self.task.wrappers(),
             "reward_scales": reward_scales(self.team),
             "eval": at.evaluation if at.evaluation_step == at.step else None,
             "score": at.score if at.evaluation_step == at.step else None,

@@ -14,6 +14,7 @@ from rlbuf.envs.collect.group import fields_of
 
 from .. import outputs
 from ..acting import Policy
+from ..carried import name_others
 from ..datasets import steps_table
 from ..datasets.cells import Cells
 from ..datasets.columns import choose_roles, left_out, unclear
@@ -52,6 +53,11 @@ def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: 
 
 def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
     spec, space = trained.task.spec, trained.problem.observation_space
+    record = (
+        {} if spec.has_data else trained.team.wrappers or {}
+    )  # or else its rows are as a file's
+    name_others(record)
+    policy, parts = Policy(trained.team, space, spec.frames, spec.env.mask_key, record), []
     roles = choose_roles(cells.columns, names)
     if "obs" not in roles | left_out(names):
         raise FormatError(f"no column is named as its obs. {unclear(cells.columns, roles)}")
@@ -62,11 +68,10 @@ def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
             raise FormatError(f"this policy remembers its episode. Name each row's, with {cure}")
         starts = steps_table.episode_starts(cells, roles)
     obs: Nested = cells.observations(roles.get("obs", []))
-    fields = fields_of(space, "obs")
+    fields = fields_of(policy.observation_space, "obs")
     if isinstance(fields, dict) and MASK in fields and MASK in roles:
         obs = {OBSERVATION: obs, MASK: np.hstack([cells.flags(column) for column in roles[MASK]])}
     obs = fitted(obs, fields, "obs", "the policy")
-    policy, parts = Policy(trained.team, space, spec.frames, spec.env.mask_key), []
     size = _ROWS_AT_ONCE if starts is None else 1
     for first in range(0, len(cells.table.lines), size):
         if starts is None or starts[first]:

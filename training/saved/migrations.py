@@ -94,6 +94,7 @@ def upgraded_state(state: State, manifest: Mapped, values: Mapped) -> State:
     state.setdefault("schedules", [{"is_spent": is_spent} for is_spent in spent])
     if "data" not in values:
         _fill(state, dict.fromkeys(("streams", "stride"), values["env"]["num_envs"]))
+        state["wrappers"] = []
     rank, latest = state["position"].pop("best_score"), state["position"]["evaluation"]
     if rank and "selection" not in state and latest and values["eval"]["metric"] not in latest:
         rank[0] = -1e308  # it had the usual figure in the place of the one that was missing

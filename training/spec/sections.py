@@ -155,7 +155,7 @@ class TrainSpec(Section):
 class EvalEnvSpec(Section):
     kwargs: Mapped = Field({}, description="Arguments that replace those in env.kwargs.")
     wrappers: list[Mapped] | None = Field(
-        None, description="All of its wrappers. Null is env.wrappers, less known aids to training."
+        None, description="All of its wrappers. Null is env.wrappers, less the aids to training."
     )
     reset_options: Mapped | None = Field(None, description="All of its options. Null is env's.")
 

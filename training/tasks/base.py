@@ -72,6 +72,10 @@ class Problem:
     def lookups(self) -> dict[str, Array]:
         return {n.removeprefix(LOOKUP): t for n, t in self.tables.items() if n.startswith(LOOKUP)}
 
+    @property
+    def carries_wrappers(self) -> bool:
+        return bool(self.facts.get("wrappers", {}).get("carries"))
+
     def to_json(self) -> dict[str, object]:
         names = ("observation_space", "action_space")
         return {
@@ -115,6 +119,8 @@ class Task(SpecPart):
     """Whether `collect` may be called again before the rows that it gave are in the buffer."""
     stride = 1
     """The steps that one `collect` takes."""
+    scored_wrappers: State | None = None
+    """In `score`: the policy's own record of `wrappers`, if it comes from a checkpoint."""
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.settings = spec, spec.task.settings
@@ -253,6 +259,10 @@ class Task(SpecPart):
         """Its own metrics, since the last call."""
         return {}
 
+    def wrappers(self) -> State:
+        """The record of its env's wrappers as they are now, which a policy's checkpoint keeps."""
+        return {}
+
     def finish(self) -> None:
         """Collecting is over for now, so let go of what scoring may need."""
 
@@ -359,6 +369,7 @@ def judged(team: Team, spec: Spec, purpose: Purpose = Purpose.TEST) -> Iterator[
 
 def scored(task: Task, team: Team, purpose: Purpose) -> Score:
     """The task's score, as JSON can hold it."""
+    task.scored_wrappers = team.wrappers
     with judged(team, task.spec, purpose) as policy:
         score: Score = json.loads(
             json.dumps(task.score(policy, purpose), default=lambda x: x.tolist())

@@ -26,9 +26,11 @@ from rlbuf.envs.collect.episodes import FrameStacker, Mode, Policy, Purpose
 from rlbuf.envs.collect.group import Group, allocate
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import Env
+from rlbuf.envs.wrappers.state import adopt
 
+from ..carried import check_wrappers, record_of
 from ..demonstrations import Demonstrations
-from ..errors import bad_setting, blaming, sentence, worded
+from ..errors import InputError, bad_setting, blaming, sentence, worded
 from ..saved.checkpoints import Checkpoint
 from ..schedules import Learner, schedule_of
 from ..seeding import Draws, generator, seeded_globals
@@ -65,6 +67,8 @@ class EnvTask(Task):
     _is_shared = _has_reopened = False
     _first_made: object = None
     _shown: Demonstrations | None = None
+    _wrappers: State = {}  # noqa: RUF012
+    _wrapper_states: Sequence[State] = ()
 
     @classmethod
     def check(cls, spec: Spec) -> None:
@@ -95,9 +99,11 @@ class EnvTask(Task):
                     finds_mask(spec, trial)
                 elif spec.env.action_mask:  # which shows only in what it returns
                     trial.reset([0], [0])
+                scoring_wrappers = trial.wrappers()
         with blaming("env", EnvError):
             self.group = group = open_group(spec, self.factory, spec.env.num_envs)
             self.resources.callback(self.pause)
+            self._take_statistics(saved)
             if is_auto:
                 spec.env.action_mask = has_mask = finds_mask(spec, group)
                 self.factory = replace(self.factory, action_mask=has_mask)
@@ -110,6 +116,8 @@ class EnvTask(Task):
             raise bad_setting(
                 "eval.env", f" must keep the shapes of the env's spaces, and it has {spaces}."
             )
+        if spec.eval.env:
+            check_wrappers(self.wrappers(), scoring_wrappers)
         self._suit(group)
         self.stride = self._streams = group.count  # more streams, if the run has been on a cluster
         facts = {"env_fingerprint": group.fingerprint, "kept_info": kept}
@@ -118,6 +126,24 @@ class EnvTask(Task):
             {LOOKUP + path: table for path, table in group.lookups.items()},
             {name: fact for name, fact in facts.items() if fact},
         )  # fmt: skip
+
+    def _take_statistics(self, saved: Problem | None) -> None:
+        """A run goes on carrying what it has carried. A new one takes `init_from`'s statistics."""
+        self._carries = saved is None or saved.carries_wrappers
+        if saved is None and (start := self.spec.train.init_from):
+            with contextlib.suppress(InputError):  # which is reported when the weights are read
+                record = Checkpoint.best_of(Path(start)).manifest.get("wrappers", {})
+                self.group.tell(adopt, [record.get("statistics", {})])
+
+    def _read_wrappers(self) -> None:
+        """While the envs are there to be asked: evaluation may close them, or play in them."""
+        if self._is_open:
+            self._wrapper_states = self.group.wrapper_states()
+            self._wrappers = record_of(self.group.wrappers(), self._carries)
+
+    def wrappers(self) -> State:
+        self._read_wrappers()
+        return self._wrappers
 
     def _suit(self, group: Group) -> None:
         """A vector env may have a size of its own, and steps in which an env gives no row."""
@@ -221,7 +247,7 @@ class EnvTask(Task):
                 )
             self.resources.callback(self.group.close)  # if it is the first use of a shared env
             self.group, self._is_open = open_group(self.spec, self.factory, self.group.count), True
-            self._cut_lost(self.collector.move_to(self.group))
+            self._cut_lost(self.collector.move_to(self.group, self._wrapper_states))
         steps, episodes = self.collector.step(self.mode_at(step))
         self.stride = len(steps.reward)
         return steps, episodes
@@ -231,6 +257,7 @@ class EnvTask(Task):
         self.group.close()
 
     def finish(self) -> None:
+        self._read_wrappers()
         if self.spec.env_fn is None:  # which may give one instance, to be closed only once
             self.pause()
 
@@ -275,18 +302,20 @@ class EnvTask(Task):
         return env
 
     def score(self, policy: Policy, purpose: Purpose) -> Score:
+        self._read_wrappers()
+        self.evaluator.wrappers = self.scored_wrappers or self._wrappers
         if self._takes_turns:
             self.pause()
         try:
-            score = self.evaluator(policy, purpose)
+            return self.evaluator(policy, purpose)
         except EnvError:  # perhaps as a robot or a port that training holds
             if not self._is_open:
                 raise
             self._takes_turns = True
-            score = self.score(policy, purpose)
-        if self._is_shared:  # evaluation has played in the training env
-            self._is_open = False
-        return score
+            return self.score(policy, purpose)
+        finally:
+            if self._is_shared:  # evaluation has played in the training env
+                self._is_open = False
 
     @property
     def growing_buffers(self) -> list[Buffer]:
@@ -312,8 +341,10 @@ class EnvTask(Task):
             )
 
     def state(self) -> State:
+        self._read_wrappers()
         return {
             "collector": self.collector.state(),
+            "wrappers": self._wrapper_states,
             "streams": self._streams,
             "stride": self.stride,
         }
@@ -323,7 +354,8 @@ class EnvTask(Task):
         self.stride = state["stride"]  # for an evaluation that is still due
         with blaming("env", EnvError):
             if "collector" in state:
-                return self._cut_lost(self.collector.restore(state["collector"]))
+                return self._cut_lost(self.collector.restore(state["collector"], state["wrappers"]))
+            self.group.restore_wrappers(state["wrappers"])
             self.cut(range(self._streams))
             self.collector.skip_to(checkpoint.manifest["step"] + 1)
         note(

@@ -7,13 +7,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rlbuf.buffers import Steps
+from rlbuf.buffers.data import State
 from rlbuf.envs.collect.batched import BatchedGroup, own_env, seat_keys
 from rlbuf.envs.collect.episodes import Episode, Memoryless, Policy, Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import CUT_SHORT, play
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import EnvFactory
+from rlbuf.envs.wrappers.state import freeze
 
+from ..carried import check_wrappers
 from ..errors import blaming
 from ..saved.checkpoints import Checkpoint
 from ..seeding import Draws, generator, seeded_globals
@@ -36,6 +39,8 @@ class Evaluator:
     ) -> None:
         """With a checkpoint, an env that cannot be made or does not fit it is bad input."""
         self.spec, self.factory, self._checkpoint = spec, for_scoring(factory, spec), checkpoint
+        self.wrappers: State = checkpoint.manifest.get("wrappers", {}) if checkpoint else {}
+        """The record of those that the policy was trained under."""
 
     @classmethod
     def of_checkpoint(cls, spec: Spec, checkpoint: Checkpoint, saved: Problem) -> "Evaluator":
@@ -44,15 +49,21 @@ class Evaluator:
         return cls(spec, env_factory(spec, saved.lookups), checkpoint)
 
     def open(self, count: int) -> Group:
-        if self._checkpoint is None:
-            return open_group(self.spec, self.factory, count)
-        with blaming("env", EnvError), contextlib.ExitStack() as stack:
-            group = stack.enter_context(
-                contextlib.closing(open_group(self.spec, self.factory, count))
-            )
-            check_spaces(self._checkpoint, group, bounds=False)
+        with contextlib.ExitStack() as stack:
+            with blaming("env", *[EnvError] if self._checkpoint else []):
+                group = open_group(self.spec, self.factory, count)
+                stack.enter_context(contextlib.closing(group))
+                self.prepare(group)
+                if self._checkpoint:
+                    check_spaces(self._checkpoint, group, bounds=False)
             stack.pop_all()
         return group
+
+    def prepare(self, group: Group) -> None:
+        """Have its wrappers show the policy what those of training did."""
+        if self.wrappers:
+            check_wrappers(self.wrappers, group.wrappers())
+            group.tell(freeze, [self.wrappers["statistics"]])
 
     def seeds(self, purpose: Purpose, count: int | None = None) -> list[int]:
         return [

@@ -39,7 +39,7 @@ def for_scoring(factory: EnvFactory, spec: Spec) -> EnvFactory:
         factory = replace(factory, reset_options=own.reset_options)
     if own is None or own.wrappers is None:
         return replace(factory, for_scoring=True)
-    return replace(factory, wrappers=own.wrappers)
+    return replace(factory, wrappers=own.wrappers, for_scoring=True, wrappers_are_task=True)
 
 
 def open_group(spec: Spec, factory: EnvFactory, count: int) -> Group:

@@ -5,9 +5,8 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorRewardWrapper, VectorWrapper
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from rlbuf.buffers import Buffer, Hindsight, Schema
 from rlbuf.buffers.data import MASK, Array, Nested, leaves, map_leaves
@@ -17,6 +16,8 @@ from rlbuf.envs.collect.infos import info_of
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
 from rlbuf.envs.masks import Masked, any_action, offers_mask
+from rlbuf.envs.wrappers.aids import changes_rewards
+from rlbuf.envs.wrappers.layers import layers_of
 
 from ..errors import blaming
 
@@ -40,11 +41,11 @@ class GoalEnv:
     @classmethod
     def of(cls, factory: EnvFactory) -> "GoalEnv":
         with blaming("env", EnvError):
-            layers: list[Nested] = [factory.make_any(1)]
-        while isinstance(env := layers[-1], gym.Wrapper | VectorWrapper | SyncVectorEnv):
-            layers.append(env.envs[0] if isinstance(env, SyncVectorEnv) else env.env)
+            layers = layers_of(factory.make_any(1))
+        if isinstance(layers[-1], SyncVectorEnv):
+            layers += layers_of(layers[-1].envs[0])
         found = {n: getattr(e, n) for e in layers[::-1] for n in _FUNCTIONS if hasattr(e, n)}
-        paying = (e for e in layers if isinstance(e, gym.RewardWrapper | VectorRewardWrapper))
+        paying = filter(changes_rewards, layers)
         env, info = layers[0], None
         try:
             obs, first = env.reset(seed=0, options=factory.options() or None)

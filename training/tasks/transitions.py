@@ -9,12 +9,13 @@ from pydantic import Field
 
 from rlbuf.agents import DDPG, DQN, IQL, SAC, TD7, Agent, DDPGWorker
 from rlbuf.buffers import Buffer, FormatError
-from rlbuf.buffers.data import MASK, Array, Nested, leaves, map_leaves
+from rlbuf.buffers.data import MASK, Array, Nested, State, leaves, map_leaves
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading
 from rlbuf.envs.collect.episodes import Policy, Purpose
 from rlbuf.envs.errors import EnvError
 
+from ..carried import record_of
 from ..datasets.loading import Dataset, conformed, opened
 from ..datasets.opening import file_in, form_of
 from ..datasets.spaces import (
@@ -102,6 +103,9 @@ class Transitions(Task):
             table = {"table": notes["table"]} if "table" in notes else {}
             find = self._of_env if spec.env.id else self._of_file
             problem = find(notes, {"data": {"fingerprint": data.fingerprint, **table}})
+            if self.evaluator:
+                carries = saved is None or saved.carries_wrappers
+                self.evaluator.wrappers = record_of(self._wrapper_effects, carries)
             if saved is None:
                 self._choose_defaults(data)
             self._held_out = held_out.plan(spec, self.settings, data, is_new=saved is None)
@@ -150,6 +154,7 @@ class Transitions(Task):
             if spec.env.action_mask == "auto":
                 spec.env.action_mask = finds_mask(spec, group)
                 self._factory = replace(self._factory, action_mask=spec.env.mask_key)
+            self._wrapper_effects = group.wrappers()
         if (notes.get("env_fingerprint") or group.fingerprint) != group.fingerprint:
             raise bad_setting(
                 "env", ": the file's rows come from a simulator fitted on other data."
@@ -201,6 +206,9 @@ class Transitions(Task):
                 loading.add_rows(buffer, self._rows) if steps is None else buffer.extend(steps)
         acquaint(agent, buffer)
         return buffer
+
+    def wrappers(self) -> State:
+        return self.evaluator.wrappers if self.evaluator else {}
 
     def score(self, policy: Policy, purpose: Purpose) -> Score:
         if self._held_out:

@@ -153,6 +153,20 @@ def test_collectors_obey_masks_and_carry_memory_from_block_to_block(cluster):
 
 
 @pytest.mark.slow
+def test_collectors_send_their_wrappers_statistics_and_get_them_back(cluster):
+    def count():
+        statistics = Checkpoint(Path("run")).manifest["wrappers"]["statistics"]
+        return statistics["NormalizeObservation"]["obs_rms"]["value"]["count"]
+
+    project()
+    changes = "env.wrappers=NormalizeObservation", "cluster.collectors=1", "cluster.block_steps=4"
+    train(cluster, "run", *changes, "train.steps=40").ok()
+    assert count() > 40
+    rlbuf("train", "--resume", "run", "--trust", "--cluster", cluster, *sets("train.steps=48")).ok()
+    assert count() > 48
+
+
+@pytest.mark.slow
 def test_a_lost_workers_episode_is_cut_and_the_run_goes_on(cluster, tmp_path):
     project()
     write("trap.armed", "")

@@ -32,8 +32,7 @@ def test_an_edit_to_a_runs_spec_is_not_ignored_in_silence():
     assert "only a record" in rlbuf("train", "--resume", "run").err
 
 
-def test_a_reward_wrapper_gets_a_note_and_is_refused_with_hindsight():
-    assert "as ClipReward changes them" in train(CLIP, agent="dqn", env=BITS).ok().err
+def test_a_reward_wrapper_is_refused_with_hindsight():
     message = train(CLIP, "buffer.view=hindsight", agent="dqn", env=BITS, out="other").error()
     assert "ClipReward" in message
 

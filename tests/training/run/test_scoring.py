@@ -89,7 +89,7 @@ def test_evaluation_can_have_wrappers_and_arguments_of_its_own():
     write("shaping.py", code)
     env = toy("Counting", lengths=[3]) | {"wrappers": ["shaping.py:Bonus"]}
     reply = train(env=env, out="shaped")
-    assert reply.json()["eval"]["mean_return"] == 36 and "eval.env.wrappers" in reply.err
+    assert reply.json()["eval"]["mean_return"] == 36
     own = "eval.env={wrappers: [], kwargs: {lengths: [4]}}"
     assert train(own, env=env).json()["eval"]["mean_return"] == 1 + 2 + 3 + 4
 

@@ -187,7 +187,6 @@ def test_wrappers_apply_to_training_and_to_evaluation():
 @pytest.mark.parametrize(
     ("assignment", "note"),
     [
-        ("env.wrappers=NormalizeObservation", "Use env.normalize"),
         ("log.info=sped", "no plain value for 'sped'"),
         ("train.warmup_steps=60", "learn nothing"),
     ],
