@@ -86,7 +86,7 @@ eval: {episodes: 20, every: 5000}
 ---
 # Double, duelling DQN with 20-step returns.
 name: cartpole-dqn
-env: {id: CartPole-v1, num_envs: 8, normalize: true}
+env: {id: CartPole-v1, num_envs: 8}
 agent:
   kind: dqn
   dueling: true
@@ -102,7 +102,7 @@ eval: {episodes: 20, every: 20_000}
 ---
 # The same with prioritized sequence replay.
 name: cartpole-dqn-pser
-env: {id: CartPole-v1, num_envs: 8, normalize: true}
+env: {id: CartPole-v1, num_envs: 8}
 agent:
   kind: dqn
   dueling: true
@@ -118,7 +118,7 @@ eval: {episodes: 20, every: 20_000}
 ---
 # DQN swings a two-link arm above a line.
 name: acrobot-dqn
-env: {id: Acrobot-v1, num_envs: 8, normalize: true}
+env: {id: Acrobot-v1, num_envs: 8}
 agent:
   kind: dqn
   dueling: true
@@ -405,7 +405,7 @@ train: {steps: 100_000, warmup_steps: 10_000, updates_per_step: 0.125}
 ---
 # DQN rocks a car up a hill. Its small observations are standardised, and rewards reach 4 steps back.
 name: mountaincar-dqn
-env: {id: MountainCar-v0, num_envs: 8, normalize: true}
+env: {id: MountainCar-v0, num_envs: 8}
 agent:
   kind: dqn
   lr: 2e-3
@@ -419,7 +419,7 @@ train: {steps: 120_000, warmup_steps: 1000, updates_per_step: 0.125}
 ---
 # The same with a continuous engine. Only noise that drifts ever reaches the top.
 name: mountaincar-ddpg
-env: {id: MountainCarContinuous-v0, normalize: true}
+env: MountainCarContinuous-v0
 agent:
   kind: ddpg
   lr: 1e-3
@@ -449,7 +449,7 @@ train: {steps: 100_000}
 ---
 # TD7 teaches a cheetah to run, in about ten minutes of one core. Needs gymnasium[mujoco].
 name: cheetah-td7
-env: HalfCheetah-v5
+env: {id: HalfCheetah-v5, normalize: false}  # as the paper
 agent: {kind: td7, hidden: [64, 64], lr: 1e-3}  # the paper has 256 units and 3e-4
 train: {steps: 100_000, warmup_steps: 5000}
 eval: {episodes: 10, every: 25_000}

@@ -39,6 +39,7 @@ def rlbuf(work: Work, pause: Pause, threads: int = 1) -> None:
     agent |= {"hidden": list(work.hidden), "activation": "relu"}
     length = STRETCHES * work.steps
     pace = {"steps": length, "checkpoint_every": length, "threads": threads, "device": "cpu"}
+    env["normalize"] = False  # as the peers
     spec = {"env": env, "agent": agent, "train": pace, "log": {"every": work.steps}}
     if work.agent == "ppo":
         agent |= {"rollout_steps": work.rollout, "epochs": work.epochs, "scale_rewards": False}

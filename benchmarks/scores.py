@@ -34,6 +34,7 @@ TASKS = {
 def ours(task: str, seed: int) -> float:
     example, changes, _ = TASKS[task]
     with tempfile.TemporaryDirectory() as folder:
+        changes = [*changes, "env.normalize=false"]  # as the peer
         return runs.train(example, seed, Path(folder), changes)["eval"]["mean_return"]
 
 

@@ -33,6 +33,7 @@ def main(example: str, seed: int, target: float) -> dict:
 
     EnvTask.score = timed
     changes = [f"seed={seed}", "eval={every: 2000, episodes: 20}", "train.device=cpu"]
+    changes.append("env.normalize=false")  # as the peers
     with tempfile.TemporaryDirectory() as folder:
         result = train(example, callbacks=[until], out=folder, changes=changes)
     timing = {"training": result["seconds"] - until.checking, "checking": until.checking}

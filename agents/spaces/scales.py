@@ -31,19 +31,21 @@ def _belies_bounds(values: Array) -> bool:
 def to_normalize(seen: Observations, sample: Callable[[], Nested | None]) -> bool | list[str]:
     """As `env.normalize` says it. `sample` gives some observations, and is called only if need be.
 
-    Images, bytes, ids and categories have scales of their own, and so has a user's encoder.
+    Images, bytes and categories have scales of their own, and so has a user's encoder.
     """
+    if seen.is_whole:
+        return False
     leaves = dict(space_leaves(seen.seen_space, "the observation", seen.root))
     numeric = [part for part in seen.parts if part.counts is None]
     boxes = {
         part.path: leaf
         for part in numeric
-        if isinstance(leaf := leaves[part.path], spaces.Box)
-        and part.table is None
-        and part.scale == 1
-        and not seen.is_whole
+        if isinstance(leaf := leaves[part.path], spaces.Box) and part.scale == 1
     }
     needy = {path for path, leaf in boxes.items() if not _is_declared_near_one(leaf)}
+    needy |= {
+        part.path for part in numeric if part.table is not None
+    }  # ids' vectors have no bounds
     doubted = [path for path in boxes if path not in needy and boxes[path].dtype.kind == "f"]
     if doubted and (obs := sample()) is not None:
         for path in doubted:
@@ -51,4 +53,4 @@ def to_normalize(seen: Observations, sample: Callable[[], Nested | None]) -> boo
             needy |= {path} if _belies_bounds(values.reshape(len(values), -1)) else set()
     if len(needy) in (0, len(numeric)):
         return bool(needy)
-    return ["/".join(map(str, path)) for path in boxes if path in needy]
+    return ["/".join(map(str, part.path)) for part in numeric if part.path in needy]
