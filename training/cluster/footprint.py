@@ -22,6 +22,7 @@ from ..saved.directory import METRICS
 _OURS = ("rlbuf", "rlbuf_cli")
 _STANDARD = tuple(os.path.join(sysconfig.get_path(n), "") for n in ("stdlib", "platstdlib"))
 _QUOTED_FILE = re.compile(r"""["']([\w ./-]+\.(?!py["']|log["'])[A-Za-z]\w{0,7})["']""")
+_COMPILED = (".pyc", ".nbi", ".nbc")  # Python's and numba's caches
 _listening: list["Footprint"] = []
 
 
@@ -66,7 +67,7 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
                 footprint.touch(file, footprint.executed)
             elif arguments[2] & (os.O_WRONLY | os.O_RDWR):
                 footprint.written.add(os.path.abspath(file))
-            elif "__pycache__" not in file and _is_users_call(sys._getframe(1)):
+            elif not file.endswith(_COMPILED) and _is_users_call(sys._getframe(1)):
                 footprint.touch(file, footprint.opened)
 
 
@@ -116,7 +117,11 @@ class Footprint:
 
     def touch(self, file: str, files: dict[str, Version]) -> None:
         """Data that appeared since the start are the work's own products."""
-        if (file := os.path.abspath(file)) not in files and os.path.isfile(file):
+        if (
+            (file := os.path.abspath(file)) not in files
+            and os.path.isfile(file)
+            and not _is_standard(file)
+        ):
             version = version_of(file)
             is_product = self._began < version.modified <= time.time_ns()
             if files is self.executed or not (is_product or file.startswith(("/proc/", "/sys/"))):

@@ -23,7 +23,7 @@ def choose(
         if not (changed := auditor.changed_since(begun_in(folder), variant.bundle)):
             return folder
     if changed or any(out.glob(f"{stem}-{'[0-9a-f]' * 8}*")):
-        names = ", ".join(sorted(changed)[:5]) or "its spec, or what that names,"
+        names = ", ".join(sorted(changed)[:5]) or "something that it came from"
         note(f"{variant.name} starts afresh, as {names} has changed. The earlier runs are kept.")
     folders = (out / (f"{stem}-{digest}" + f"-{n}" * (n > 1)) for n in itertools.count(1))
     folder = next(folder for folder in folders if not os.path.lexists(folder))

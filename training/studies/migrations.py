@@ -73,7 +73,9 @@ def as_begun(variant: Variant) -> Variant:
     return dataclasses.replace(variant, values=values)
 
 
-def _is_run_of(run: Record, variant: Variant) -> bool:
+def differences(run: Record, variant: Variant) -> set[Key]:
+    """The settings in which it is not a run of this variant."""
+
     def plain(values: Values) -> dict[Key, object]:
         return {
             key: os.path.basename(value.removesuffix(os.sep + LATEST))
@@ -83,8 +85,8 @@ def _is_run_of(run: Record, variant: Variant) -> bool:
         }
 
     saved, wanted = plain(run.values or {}), plain(variant.values)
-    is_lacking = (_is_given(variant, key) for key in wanted.keys() - saved.keys())
-    return saved.items() <= wanted.items() and not any(is_lacking)
+    lacking = {key for key in wanted.keys() - saved.keys() if _is_given(variant, key)}
+    return lacking | {key for key, value in saved.items() if (key, value) not in wanted.items()}
 
 
 def _stamp(name: str, variant: Variant) -> set[str]:
@@ -147,7 +149,7 @@ def _files_hold(listing: Path, variant: Variant) -> bool:
 def _folder_of(variant: Variant, out: Path, auditor: Auditor) -> Path | None:
     for listing in sorted(out.glob(f"*/{SOURCES}")):
         runs = (run for run in map(Record.read, begun_in(listing.parent)) if run.values)
-        if (run := next(runs, None)) and _is_run_of(run, variant):
+        if (run := next(runs, None)) and not differences(run, variant):
             if _files_hold(listing, variant) and _code_holds(listing.parent, variant, auditor):
                 return listing.parent
             note(f"{listing.parent} came from other or unknown code or files, so it is not reused.")
@@ -185,10 +187,7 @@ def continued_search(
         runs = [run for run in map(Record.read, begun_in(folder)) if run.values]
         if not runs or (trial := trial_of(runs[0].folder)) is None:
             continue
-        if (
-            not _is_run_of(runs[0], trial := as_begun(trial))
-            or runs[0].seed != trial.values["seed"]
-        ):
+        if differences(runs[0], trial := as_begun(trial)) or runs[0].seed != trial.values["seed"]:
             continue
         # Its own hash alone had the files' digests. Its confirmation, if any, lists them too.
         listings = list(out.glob(f"as-given-*/{SOURCES}")) if len(folders) == 1 else []

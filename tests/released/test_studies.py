@@ -1,0 +1,58 @@
+"""A study of 0.2.0 is known again by its runs' specs, and goes on only if it still holds."""
+
+import json
+from pathlib import Path
+
+import pytest
+from released_files import unpack
+from studies import check_here
+from workplace import workplace  # noqa: F401
+
+from rlbuf.training.spec.source import SpecSource
+from rlbuf.training.studies import migrations, variants
+from rlbuf.training.studies.provenance import Auditor
+from rlbuf.training.studies.records import Record
+
+from . import runs
+from .record import STEPS
+
+SPECS = runs.specs("0.2.0", STEPS, hidden=[4], batch_size=4)
+del SPECS["default_evaluations"]  # a study had none
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_a_spec_leads_to_the_defaults_of_then(name, monkeypatch):
+    """If this fails after a default has changed, saved/migrations.py lacks the old one."""
+    check_here(monkeypatch)
+    run = Record.read(unpack("0.2.0", name))
+    monkeypatch.syspath_prepend(Path("installed").absolute())
+    variant = variants.Checker()(SpecSource(SPECS[name], name, Path.cwd()))
+    assert migrations.differences(run, migrations.as_begun(variant)) == set()
+
+
+def continued(out, *changes):
+    cells = variants.grid(["study.yaml"], [], ["buffer.sampler=uniform,rank"], changes)
+    return migrations.continued(variants.variants_of(cells, variants.Checker()), out, Auditor(None))
+
+
+def test_a_variant_that_is_added_has_the_old_defaults_too(monkeypatch):
+    check_here(monkeypatch)
+    old, added = continued(unpack("0.2.0", "compare_finished"))
+    assert (old.folder.name, added.folder) == ("buffer.sampler=uniform-0adbfeb5", None)
+    assert (added.values["env"]["normalize"], added.values["eval"]["share"]) == (False, None)
+
+
+@pytest.mark.parametrize("change", ["setting", "new setting", "code", "no record", "file"])
+def test_runs_that_came_from_anything_else_are_not_reused(change, monkeypatch):
+    check_here(monkeypatch)
+    out = unpack("0.2.0", "compare_finished")
+    (record,) = out.glob("*uniform*/seed-0/code.json")
+    changes = {"setting": ["agent.lr=null"], "new setting": ["train.init_cloning=0.5"]}
+    if change == "code":
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"./parts.py": "0" * 16}))
+    elif change == "no record":
+        record.unlink()
+    elif change == "file":
+        (record.parents[1] / "sources.json").write_text(json.dumps([["map.csv", "0" * 64]]))
+    variant = continued(out, *changes.get(change, ()))[0]
+    assert variant.folder is None and variant.values["eval"]["share"] > 0
