@@ -8,6 +8,7 @@ from released_files import unpack
 from studies import check_here
 from workplace import workplace  # noqa: F401
 
+from rlbuf.training.resolve import resolve
 from rlbuf.training.spec.source import SpecSource
 from rlbuf.training.studies import migrations, variants
 from rlbuf.training.studies.provenance import Auditor
@@ -23,10 +24,10 @@ del SPECS["default_evaluations"]  # a study had none
 @pytest.mark.parametrize("name", SPECS)
 def test_a_spec_leads_to_the_defaults_of_then(name, monkeypatch):
     """If this fails after a default has changed, saved/migrations.py lacks the old one."""
-    check_here(monkeypatch)
     run = Record.read(unpack("0.2.0", name))
     monkeypatch.syspath_prepend(Path("installed").absolute())
-    variant = variants.Checker()(SpecSource(SPECS[name], name, Path.cwd()))
+    source = SpecSource(SPECS[name], name, Path.cwd())
+    variant = variants.Variant(name, resolve(source).to_dict(), None, source)
     assert migrations.differences(run, migrations.as_begun(variant)) == set()
 
 

@@ -147,7 +147,7 @@ class Footprint:
         }
 
     def data(self) -> dict[str, Version]:
-        for source in self._users_modules().keys() - self._searched:
+        for source in self._users_modules().keys() & (self.executed.keys() - self._searched):
             self._searched.add(source)
             for file in _mentioned_in(source) if source.endswith(".py") else ():
                 self.touch(str(file), self.opened)

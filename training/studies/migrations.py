@@ -35,6 +35,8 @@ from .variants import Variant
 
 _ENGINE = ("rlbuf", "numba", "numpy", "torch")
 _NOT_SOURCE = ("pyvenv.cfg", "metrics.jsonl", "comparison.json")  # folders that hold one
+_SINCE_0_1 = ("band_penalty", "channels", "reset_every", "standardize")
+"""A migration gives these the values of 0.1.0, and 0.2.0 had today's defaults for them."""
 _NOTE = "rlbuf 0.2.0 began {}, so its runs keep the defaults of then. For today's, change --out."
 
 
@@ -63,7 +65,7 @@ def as_begun(variant: Variant) -> Variant:
     """Each setting that the user left out has the value that a migration would give it, if any."""
     values = copy.deepcopy(variant.values)
     for key in _settings(variant.values):
-        if len(key) > 1 and not _is_given(variant, key):
+        if len(key) > 1 and key[-1] not in _SINCE_0_1 and not _is_given(variant, key):
             without = copy.deepcopy(values)
             with contextlib.suppress(KeyError, TypeError, AttributeError):
                 del _parent(without, key)[key[-1]]
@@ -85,6 +87,11 @@ def differences(run: Record, variant: Variant) -> set[Key]:
         }
 
     saved, wanted = plain(run.values or {}), plain(variant.values)
+    if saved.get(("agent", "channels")) == "short_last":  # auto was saved only where they differ
+        saved["agent", "channels"] = "auto"
+    for key in [key for key in saved if key[0] in ("env", "buffer") and len(key) == 2]:
+        if key[1] not in variant.values[str(key[0])]:  # it has no effect on this run
+            del saved[key]
     lacking = {key for key in wanted.keys() - saved.keys() if _is_given(variant, key)}
     return lacking | {key for key, value in saved.items() if (key, value) not in wanted.items()}
 
