@@ -6,6 +6,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 from .replaying import metrics, printed, rlbuf
 from .runs import write_inputs
 
@@ -17,7 +19,7 @@ MORE = {
         rlbuf inspect run
         rlbuf inspect run/best
         rlbuf inspect episodes.npz --episode 0
-        rlbuf inspect buffer.npz --map obs=obs --bounds=-1,1
+        rlbuf inspect foreign.npz --map obs=pixels --bounds=-1,1
         rlbuf report run
         rlbuf export buffer.npz --out rows-v0
         rlbuf export run --out policy.onnx
@@ -86,6 +88,7 @@ def write_stand_ins():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
     shutil.copy("pendulum.npz", "buffer.npz")
+    np.savez("foreign.npz", pixels=np.zeros((100, 1)), action=np.zeros(100), reward=np.zeros(100))
     for name in ("today.csv", "impressions.csv"):
         shutil.copy("ratings.csv", name)
     rows = [line.split(",") for line in Path("ratings.csv").read_text().splitlines()[1:]]
@@ -99,13 +102,17 @@ def write_stand_ins():
 
 
 def scripts(examples):
-    """Each page's command lines, but for those that need a cluster."""
+    """Each page's command lines, but for those that need a cluster or Box2D."""
     texts = {page: "".join(code.get("sh", ())) for page, code in examples.items()} | MORE
     texts["offline"] += texts.pop("estimates")
     lines = {
         page: re.findall(r"rlbuf .*", text.replace("\\\n", "")) for page, text in texts.items()
     }
-    return {page: found for page, found in lines.items() if found and page != "cluster"}
+    return {
+        page: found
+        for page, found in lines.items()
+        if found and page not in ("cluster", "samplers")
+    }
 
 
 def keys(value, path=""):
@@ -125,7 +132,9 @@ def keys_printed(line):
     if ">" in words:
         Path(words[-1]).write_text(printed(*words[:-2]))
         return set()
-    if words[0] in ("train", "compare", "sweep"):
+    if "--resume" in words or "--out runs/stuck" in line:
+        words += ["--set", "train.steps=400"]  # enough for an episode to end
+    elif words[0] in ("train", "compare", "sweep"):
         is_on_data = re.search(r"movies-|heater|data=", line)
         words += (SHORT_ON_DATA if is_on_data else SHORT).split()
     words += {"compare": ["--seeds", 1], "sweep": ["--seeds", 1, "--trials", 1]}.get(words[0], [])
