@@ -85,14 +85,14 @@ def test_buffers_need_only_numpy_and_numba():
 
 @pytest.mark.parametrize("folder", ["training", "agents", "envs"])
 def test_only_recsys_knows_of_recommenders(folder):
-    """`layers.py` has torch's own names, and TD7 embeds states."""
+    """`layers.py` has torch's own names, TD7 embeds states, and old specs have logs' settings."""
     words = re.compile(r"(?i)recommend|catalog|\bratings?\b|embedding(?!\b)|recsys|hit_rate")
     found = [
         f"{path.relative_to(ROOT)}: {line.strip()}"
         for path in (ROOT / folder).rglob("*.py")
         for line in path.read_text(encoding="utf-8").splitlines()
         if words.search(re.sub("(?i)embedding", "", line) if path.name == "td7.py" else line)
-        and path.name != "layers.py"
+        and path.name not in ("layers.py", "log_settings.py", "migrations.py")
     ]
     assert found == []
 

@@ -189,6 +189,8 @@ class Worker:
             "updates": agent.critic_optimizer.steps,
             "seats": 1,
             "reward_scales": [],
+            "wrappers": {},
+            "why_torch": None,
             "observation_space": space_to_json(agent.observations.space),
             "action_space": space_to_json(agent.actions.space),
         }

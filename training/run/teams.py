@@ -97,7 +97,7 @@ def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, de
 def load_weights(team: Team, checkpoint: Checkpoint, problem: Problem) -> None:
     weights = checkpoint.weights_for(team.weights() | dict(problem.tables))
     team.load_weights({name: own for name, own in weights.items() if name not in problem.tables})
-    team.wrappers = checkpoint.manifest.get("wrappers", {})
+    team.wrappers = checkpoint.manifest["wrappers"]
 
 
 def _scalers(team: Team) -> list[RewardScaler]:

@@ -78,6 +78,7 @@ def upgraded_manifest(saved: Mapped) -> Mapped:
         "score": saved.get("eval"),
         "is_validated": bool(scoring.get("every") or scoring["share"]),
         "outgrew_best": not (scoring.get("every") or saved.get("eval")),  # it may be far older
+        "wrappers": {},  # so its policy carries none, and acts in the wrapped env
         "places": keys_of_places(values),
     }
     return absent | saved | {"spec": yaml_text.dump(values)}

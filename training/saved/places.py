@@ -11,8 +11,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from rlbuf.envs.user_code import ROOT_MARK
-
 from ..errors import Key
 from ..spec.sections import Mapped
 
@@ -50,6 +48,8 @@ def _with(values: Mapped, changes: dict[Key, str]) -> Mapped:
 
 
 def shortened(values: Mapped) -> Mapped:
+    from rlbuf.envs.user_code import ROOT_MARK  # only now, as it imports gymnasium
+
     def short(place: str) -> str:
         if place.startswith(here := os.getcwd() + os.sep):
             return place.removeprefix(here)

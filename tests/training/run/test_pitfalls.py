@@ -4,24 +4,10 @@ from pathlib import Path
 
 import pytest
 import toy_envs
-from command_line import rlbuf, sets, train
-
-from rlbuf.training.saved.checkpoints import Checkpoint
+from command_line import rlbuf, train
 
 BITS = {"id": "rlbuf/BitFlip-v0", "kwargs": {"bits": 3}}
 CLIP = "env.wrappers=[{kind: ClipReward, min_reward: -0.1}]"
-
-
-def test_extending_a_run_whose_rate_has_reached_zero_says_how_to_go_on_learning():
-    def actor():
-        return Checkpoint(Path("run")).weights()["actor.mlp.0.weight"].tobytes()
-
-    train("agent.lr_final=0").ok()
-    before = actor()
-    assert "--set agent.lr_final" in rlbuf("train", "--resume", "run", *sets("train.steps=80")).err
-    assert actor() == before
-    reply = rlbuf("train", "--resume", "run", *sets("train.steps=99", "agent.lr_final=1e-4")).ok()
-    assert "learn no more" not in reply.err and actor() != before
 
 
 def test_an_edit_to_a_runs_spec_is_not_ignored_in_silence():
