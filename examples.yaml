@@ -24,7 +24,7 @@ agent:
 train: {steps: 100_000}
 eval: {episodes: 20, every: 20_000}
 ---
-# PPO with mixed top-k sampling: the best 20% of each rollout supply 30% of each draw.
+# PPO with plain mixed top-k sampling: the best 20% of each rollout supply 30% of each draw.
 name: cartpole-ppo-topk
 env: {id: CartPole-v1, num_envs: 8}
 agent:
@@ -40,7 +40,7 @@ agent:
   clip_final: 0
 buffer:
   # Every CartPole step pays 1, so by reward the pool is a random fifth. Try by: advantage too.
-  sampler: {kind: top_k, fraction: 0.2, ratio: 0.3, by: reward}
+  sampler: {kind: top_k, fraction: 0.2, ratio: 0.3, by: reward, correct: false}
 train: {steps: 100_000}
 eval: {episodes: 20, every: 20_000}
 ---
@@ -58,10 +58,10 @@ agent:
 train: {steps: 200_000}
 eval: {episodes: 20, every: 50_000}
 ---
-# DDPG with prioritized replay.
+# DDPG with prioritized replay, by its paper's rule.
 name: pendulum-ddpg-per
 env: Pendulum-v1
-agent: {kind: ddpg, gamma: 0.98, lr: 1e-3, hidden: [64, 64], batch_size: 256, noise: 0.2}
+agent: {kind: ddpg, gamma: 0.98, weigh_actor: false}
 buffer:
   capacity: 200_000
   sampler: {kind: prioritized, alpha: 0.6, beta: 0.4, beta_final: 1}
@@ -96,11 +96,12 @@ agent:
   batch_size: 128
   target_every: 100
   epsilon_final: 0.1
+  max_grad_norm: 10
 buffer: {capacity: 100_000, n_step: 20, sampler: uniform}
 train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 20_000}
 ---
-# The same with prioritized sequence replay.
+# The same with prioritized sequence replay, by its paper's rule.
 name: cartpole-dqn-pser
 env: {id: CartPole-v1, num_envs: 8}
 agent:
@@ -112,7 +113,8 @@ agent:
   batch_size: 128
   target_every: 100
   epsilon_final: 0.1
-buffer: {capacity: 100_000, n_step: 20, sampler: {kind: pser, eta: 0}}
+  max_grad_norm: 10
+buffer: {capacity: 100_000, n_step: 20, sampler: {kind: pser, alpha: 0.5, beta: 0.5, eta: 0.7}}
 train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 20_000}
 ---
@@ -129,6 +131,7 @@ agent:
   hidden: [128, 128]
   batch_size: 128
   target_every: 50
+  max_grad_norm: 10
 buffer: {capacity: 100_000, n_step: 5}
 train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.25}
 eval: {episodes: 20, every: 20_000}
@@ -136,14 +139,21 @@ eval: {episodes: 20, every: 20_000}
 # Hindsight solves 15 bits, where the reward alone is too rare to learn from.
 name: bitflip-dqn-her
 env: {id: rlbuf/BitFlip-v0, kwargs: {bits: 15}, num_envs: 4}
-agent: {kind: dqn, gamma: 0.9, lr_final: 0, hidden: [256], batch_size: 128, target_every: 200}
+agent:
+  kind: dqn
+  gamma: 0.9
+  lr_final: 0
+  hidden: [256]
+  batch_size: 128
+  target_every: 200
+  max_grad_norm: 10
 buffer:
   capacity: 100_000
   view: {kind: hindsight, strategy: future, ratio: 0.8}  # try --set buffer.view=null
 train: {steps: 60_000, warmup_steps: 1000, updates_per_step: 0.25}
 eval: {episodes: 100, every: 10_000, metric: success_rate}
 ---
-# DQN lands on the moon with prioritized sequence replay. Needs gymnasium[box2d].
+# DQN lands on the moon with PSER, by its paper's rule. Needs gymnasium[box2d].
 name: lunarlander-dqn-pser
 env: {id: LunarLander-v3, num_envs: 8, normalize: true}
 agent:
@@ -155,7 +165,8 @@ agent:
   batch_size: 128
   target_every: 50
   epsilon_final: 0.03
-buffer: {capacity: 100_000, n_step: 5, sampler: {kind: pser, eta: 0}}
+  max_grad_norm: 10
+buffer: {capacity: 100_000, n_step: 5, sampler: {kind: pser, alpha: 0.5, beta: 0.5, eta: 0.7}}
 train: {steps: 300_000, warmup_steps: 2000, updates_per_step: 0.125}
 eval: {episodes: 20, every: 50_000}
 ---
@@ -202,7 +213,7 @@ train: {steps: 100_000, warmup_steps: 2000, updates_per_step: 0.04}
 eval: {episodes: 500}
 log: {every: 5000}
 ---
-# Convolutional PPO with top-k sampling aims 32 antennas at 4 users.
+# Convolutional PPO with plain mixed top-k sampling aims 32 antennas at 4 users.
 name: precoding-ppo-topk
 env: {id: rlbuf/Precoding-v0, kwargs: {antennas: 32, users: 4}, num_envs: 64}
 agent:
@@ -222,7 +233,7 @@ agent:
   entropy: 0.04  # the gradient comes from the noise, so keep some
   entropy_final: 0.02
 buffer:
-  sampler: {kind: top_k, fraction: 0.2, ratio: 0.3}
+  sampler: {kind: top_k, fraction: 0.2, ratio: 0.3, correct: false}
 train: {steps: 100_000}
 eval: {episodes: 100}
 log: {every: 5000}
@@ -400,6 +411,7 @@ agent:
   batch_size: 128
   target_every: 50
   explore_fraction: 0.5
+  max_grad_norm: 10
 buffer: {capacity: 100_000}
 train: {steps: 100_000, warmup_steps: 10_000, updates_per_step: 0.125}
 ---
@@ -414,6 +426,7 @@ agent:
   target_every: 100
   epsilon: 0.1  # random steps undo the swing
   epsilon_final: 0.01
+  max_grad_norm: 10
 buffer: {capacity: 20_000, n_step: 4}
 train: {steps: 120_000, warmup_steps: 1000, updates_per_step: 0.125}
 ---
@@ -451,6 +464,7 @@ train: {steps: 100_000}
 name: cheetah-td7
 env: {id: HalfCheetah-v5, normalize: false}  # as the paper
 agent: {kind: td7, hidden: [64, 64], lr: 1e-3}  # the paper has 256 units and 3e-4
+buffer: {sampler: {kind: lap, correct: false}}  # the paper's rule: no weights, and a Huber loss
 train: {steps: 100_000, warmup_steps: 5000}
 eval: {episodes: 10, every: 25_000}
 ---
@@ -463,13 +477,15 @@ env:
 agent:
   kind: dqn
   quantiles: 16
+  loss: huber  # this and beta are the papers' rules
   layer_norm: true
   encoder: cnn
   hidden: [128]
   batch_size: 32
   lr: 5e-4
   epsilon_final: 0.02
-buffer: {capacity: 100_000, n_step: 3, sampler: prioritized}
+  max_grad_norm: 10
+buffer: {capacity: 100_000, n_step: 3, sampler: {kind: prioritized, beta: 0.4}}
 train: {steps: 500_000, warmup_steps: 5000, updates_per_step: 0.125}
 eval: {episodes: 100, max_steps: 5000}
 ---
@@ -479,7 +495,7 @@ env: {id: rlbuf/BitFlip-v0, kwargs: {bits: 10}, num_envs: 8}
 agent: {kind: dqn, gamma: 0.9, lr: 3e-3, hidden: [128], batch_size: 32, target_every: 100}
 buffer:
   capacity: 200_000
-  sampler: {kind: pser, eta: 0, alpha: 0.6, beta: 0.4}  # try --set buffer.sampler=uniform
+  sampler: pser  # try --set buffer.sampler=uniform
 train: {steps: 120_000, warmup_steps: 1000, updates_per_step: 0.125}
 eval: {episodes: 40, every: 10_000, metric: success_rate}
 ---

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from rlbuf.buffers.data import Batch, Nested
 
 from .base import Agent
-from .losses import regression_loss
+from .losses import regression_loss, row_mean
 from .nn.optim import Target
 
 
@@ -63,9 +63,9 @@ class Critics(nn.Module):
         largest = functools.reduce(torch.maximum, [error.detach().abs() for error in errors])
         return functools.reduce(operator.add, losses), largest
 
-    def actor_loss(self, obs: Nested, action: Tensor) -> Tensor:
+    def actor_loss(self, obs: Nested, action: Tensor, weight: Tensor | None = None) -> Tensor:
         """What a deterministic actor descends, to climb the first critic."""
-        return -_value(self.online[0], obs, action, frozen=True).mean()
+        return -row_mean(_value(self.online[0], obs, action, frozen=True), weight)
 
     def follow(self, tau: float) -> None:
         for target in self.targets:

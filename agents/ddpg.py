@@ -11,15 +11,15 @@ from rlbuf.buffers.data import Array, Batch, Nested, Steps
 from .base import Agent, Report
 from .critics import Critics
 from .log_settings import LogSettings
-from .losses import td_target, with_cloning
+from .losses import row_mean, td_target, with_cloning
 from .nn.network import infer
 from .nn.optim import Target
 from .noise import Noise
-from .settings import TargetSettings, redefault
+from .settings import ActorSettings, TargetSettings, redefault
 from .updates import compiled
 
 
-class DDPGSettings(LogSettings, TargetSettings):
+class DDPGSettings(LogSettings, TargetSettings, ActorSettings):
     uses_cloning = True
 
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
@@ -113,18 +113,19 @@ class DDPG(Agent):
         losses = {"critic": critic_loss}
 
         if moves_actor:
-            outputs = self.actor(batch.obs)
-            loss = losses["actor"] = self.critics.actor_loss(batch.obs, self.head.action(outputs))
+            outputs, weight = self.actor(batch.obs), batch.weight if settings.weigh_actor else None
+            action = self.head.action(outputs)
+            loss = losses["actor"] = self.critics.actor_loss(batch.obs, action, weight)
+            scale = row_mean(targets.abs(), weight)
             if settings.action_penalty:
-                loss = loss + settings.action_penalty * outputs.square().mean()
+                loss = loss + settings.action_penalty * row_mean(outputs.square(), weight)
             if settings.bc_weight:  # the critic's pull is made independent of the rewards' scale
-                losses["cloning"] = self.head.cloning_errors(outputs, batch).mean()
-                loss = loss / targets.abs().mean().clamp(min=1e-6)
+                losses["cloning"] = row_mean(self.head.cloning_errors(outputs, batch), weight)
+                loss = loss / scale.clamp(min=1e-6)
                 loss = loss + settings.bc_weight * losses["cloning"]
             loss = with_cloning(
-                loss, batch, losses,
-                lambda codes: (outputs.tanh() - codes).square().mean(1) * targets.abs().mean(),
-            )  # fmt: skip
+                loss, batch, losses, lambda codes: (outputs.tanh() - codes).square().mean(1) * scale
+            )
             self.actor_optimizer.minimize(loss)
             self.target_actor.follow(settings.tau)
             self.critics.follow(settings.tau)

@@ -14,10 +14,11 @@ from .base import Agent, Report, observations_for
 from .critics import Critics
 from .ddpg import DDPGSettings
 from .demand_band import DemandBand, confine, quantile_loss
+from .losses import row_mean
 from .nn.mlp import Activation
 from .nn.network import infer
 from .noise import Noise
-from .settings import ReplaySettings, redefault
+from .settings import ActorSettings, redefault
 from .spaces.moments import Moments
 from .updates import compiled
 
@@ -25,7 +26,7 @@ from .updates import compiled
 DEVIATION = 0.3
 
 
-class WorkerSettings(ReplaySettings):
+class WorkerSettings(ActorSettings):
     gamma: float = Field(0.0, description="Always 0: a worker looks no further than the task.")
     lr: float = redefault("lr", 3e-3)
     activation: Activation = redefault("activation", "tanh")
@@ -159,14 +160,15 @@ class DDPGWorker(Agent):
         losses = {"critic": critic_loss}
 
         demands = standardized(self.greedy(batch.obs))
+        weight = batch.weight if self.settings.weigh_actor else None
         penalty: Tensor | float = 0.0
         if self.settings.band_penalty:
             low, high = self.band(batch.obs)
-            losses["band"] = quantile_loss(batch.action, low, high)
+            losses["band"] = quantile_loss(batch.action, low, high, weight)
             self.band_optimizer.minimize(losses["band"])
-            demands, distance = confine(demands, low, high)
-            penalty = self.settings.band_penalty * distance
-        losses["actor"] = self.critics.actor_loss(batch.obs, demands) + penalty
+            demands, distances = confine(demands, low, high)
+            penalty = self.settings.band_penalty * row_mean(distances, weight)
+        losses["actor"] = self.critics.actor_loss(batch.obs, demands, weight) + penalty
         self.actor_optimizer.minimize(losses["actor"])
         return Report(losses, errors)
 

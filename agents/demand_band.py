@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from rlbuf.buffers.data import Nested
 
 from .base import Agent
+from .losses import row_mean
 
 TAIL = 0.01  # the share of the demands that lies beyond each edge
 START, MIN_WIDTH = 0.6, 0.015  # for demands that are scaled to a deviation of 0.3
@@ -27,13 +28,13 @@ def _overshoot(demands: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return (low - demands).clamp(min=0) + (demands - high).clamp(min=0)
 
 
-def quantile_loss(demands: Tensor, low: Tensor, high: Tensor) -> Tensor:
+def quantile_loss(demands: Tensor, low: Tensor, high: Tensor, weight: Tensor | None) -> Tensor:
     """The sum of the two edges' pinball losses."""
-    return (_overshoot(demands, low, high) + TAIL * (high - low)).mean()
+    return row_mean(_overshoot(demands, low, high) + TAIL * (high - low), weight)
 
 
 def confine(demands: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-    """The nearest demands inside the band, and their mean distance in widths of it."""
+    """The nearest demands inside the band, and their distances in widths of it."""
     low, high = low.detach(), high.detach()
     distances = _overshoot(demands, low, high) / (high - low).clamp(min=MIN_WIDTH)
-    return demands.maximum(low).minimum(high), distances.mean()
+    return demands.maximum(low).minimum(high), distances

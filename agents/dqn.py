@@ -13,7 +13,15 @@ from torch import Tensor
 from rlbuf.buffers.data import Array, Batch, Nested
 
 from .base import Agent, Report
-from .losses import DEMONSTRATED, TAUGHT, quantile_loss, regression_loss, td_target, with_cloning
+from .losses import (
+    DEMONSTRATED,
+    TAUGHT,
+    centred_quantile_loss,
+    quantile_loss,
+    regression_loss,
+    td_target,
+    with_cloning,
+)
 from .masking import T, masked
 from .nn.network import infer
 from .nn.optim import Target
@@ -28,9 +36,9 @@ MARGIN = 0.8
 
 class DQNSettings(RecurrentSettings, TargetSettings):
     uses_cloning = True
+    takes_head_start = True
 
     batch_size: int = redefault("batch_size", 64)
-    max_grad_norm: float | None = redefault("max_grad_norm", 10.0)
     tau: float = redefault("tau", 1.0, TargetSettings)
     target_every: int = Field(250, ge=1, description="Updates between moves of the target network.")
     double: bool = Field(True, description="Let the online network choose the target's action.")
@@ -171,7 +179,8 @@ class DQN(Agent):
         else:
             later = self._quantiles(next_outputs, best)
             samples = batch.reward[:, None] + batch.discount[:, None] * later
-            losses = {"q": quantile_loss(self._quantiles(outputs, taken), samples, batch.weight)}
+            loss = quantile_loss if settings.loss == "huber" else centred_quantile_loss
+            losses = {"q": loss(self._quantiles(outputs, taken), samples, batch.weight)}
 
         def shortfall(codes: Tensor) -> Tensor:
             own = (codes @ self._numbering[1]).long()

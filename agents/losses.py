@@ -20,6 +20,13 @@ def weighted_mean(values: Tensor, weight: Tensor) -> Tensor:
     return (weight / len(weight)).dot(values)
 
 
+def row_mean(values: Tensor, weight: Tensor | None, axis: int = 0) -> Tensor:
+    """The mean of all the values. Those of a row, along `axis`, count as much as any weight."""
+    if weight is None:
+        return values.mean()
+    return (values * weight.view(-1, *[1] * (values.ndim - 1 - axis))).mean()
+
+
 def regression_loss(errors: Tensor, weight: Tensor, kind: str = "mse") -> Tensor:
     """The weighted mean of the squared or Huber errors."""
     if kind == "mse":
@@ -35,6 +42,19 @@ def quantile_loss(quantiles: Tensor, samples: Tensor, weight: Tensor) -> Tensor:
     huber = nn.functional.huber_loss(errors, torch.zeros_like(errors), "none")
     tilts = torch.where(errors.detach() < 0, 1 - levels, levels)
     return weighted_mean((tilts * huber).view(len(weight), -1).sum(1) / count, weight)
+
+
+def centred_quantile_loss(quantiles: Tensor, samples: Tensor, weight: Tensor) -> Tensor:
+    """The quantiles' mean learns the samples' by a squared error, and their loss only spreads them.
+
+    Left to that loss, they would miss rare outcomes and overrate small ones.
+    """
+    mean = quantiles.mean(1, keepdim=True)
+    spread = quantile_loss(quantiles - mean + mean.detach(), samples, weight)
+    # The factor makes the pull on the mean that of the quantile loss, for errors under 1.
+    return spread + regression_loss(mean.view(-1) - samples.mean(1), weight) * (
+        quantiles.shape[1] / 4
+    )
 
 
 DEMONSTRATED, TAUGHT = "$demonstrated", "$taught"

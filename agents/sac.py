@@ -11,12 +11,12 @@ from rlbuf.buffers.data import Array, Batch, Nested, kernel
 
 from .base import Agent, Report
 from .critics import Critics
-from .losses import td_target, with_cloning
+from .losses import row_mean, td_target, with_cloning
 from .nn.network import infer
 from .nn.optim import Target
 from .noise import log_density
 from .policy import StochasticPolicy
-from .settings import RecurrentSettings, TargetSettings
+from .settings import ActorSettings, RecurrentSettings, TargetSettings
 from .updates import compiled
 
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
@@ -32,7 +32,7 @@ def _squash(outputs: Array, noise: Array) -> None:
             noise[row, k] = math.tanh(outputs[row, k] + std * noise[row, k])
 
 
-class SACSettings(RecurrentSettings, TargetSettings):
+class SACSettings(RecurrentSettings, TargetSettings, ActorSettings):
     uses_cloning = True
 
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
@@ -112,17 +112,19 @@ class SAC(Agent):
 
         obs = batch.obs if self._memory is None else batch.obs.detach()  # only critics train it
         action, log_prob = self.sample(obs)
-        loss = actor_loss = (weight * log_prob - self.critics.least(obs, action)).mean()
-        entropy = -log_prob.detach().mean()
+        shares = batch.weight if settings.weigh_actor else None
+        loss = actor_loss = row_mean(weight * log_prob - self.critics.least(obs, action), shares)
+        entropy = -row_mean(log_prob.detach(), shares)
         if settings.tune_entropy:
             wanted = settings.target_entropy
             excess = entropy - (-self.actions.size if wanted is None else wanted)
             loss = actor_loss + self.log_weight * excess
         losses = {"critic": critic_loss, "actor": actor_loss}
-        loss = with_cloning(
-            loss, batch, losses,
-            lambda codes: (self.greedy(obs) - codes).square().mean(1) * targets.abs().mean(),
-        )  # fmt: skip
+
+        def gaps(codes: Tensor) -> Tensor:
+            return (self.greedy(obs) - codes).square().mean(1) * row_mean(targets.abs(), shares)
+
+        loss = with_cloning(loss, batch, losses, gaps)
         self.actor_optimizer.minimize(loss)
         self.critics.follow(settings.tau)
         if self._target_memory:

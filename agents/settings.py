@@ -28,6 +28,8 @@ class Settings(BaseModel):
     """Other defaults, for learning from a file."""
     uses_cloning: ClassVar[bool] = False
     """Whether the update calls `with_cloning`, and so can copy demonstrations."""
+    takes_head_start: ClassVar[bool] = False
+    """Whether it can unlearn an early bias of priorities. An actor may stick where that led it."""
 
     gamma: float = Field(0.99, ge=0, le=1, description="The discount for each step.")
     lr: float = Field(1e-3, ge=0, description="Adam's learning rate.")
@@ -116,7 +118,15 @@ class ReplaySettings(Settings):
     """For agents that learn values from replay."""
 
     loss: Literal["mse", "huber"] = Field(
-        "mse", description="The loss on the TD error. The lap sampler makes huber the default."
+        "mse", description="The loss on the TD error. huber discounts rare, large rewards."
+    )
+
+
+class ActorSettings(ReplaySettings):
+    """For agents whose actor climbs such values."""
+
+    weigh_actor: bool = Field(
+        True, description="Apply the sampler's weights to the actor's loss, as to the critic's."
     )
 
 

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from rlbuf.buffers.data import Array, Batch, Nested, map_leaves
 
 from .base import Agent, Report
-from .losses import regression_loss, with_cloning
+from .losses import regression_loss, row_mean, with_cloning
 from .nn.optim import Target
-from .settings import Settings
+from .settings import ActorSettings
 from .updates import compiled
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -22,7 +22,7 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 }  # fmt: skip
 
 
-class TD7Settings(Settings):
+class TD7Settings(ActorSettings):
     on_file: ClassVar = {"bc_weight": 0.1}
     uses_cloning = True
 
@@ -33,7 +33,6 @@ class TD7Settings(Settings):
     activation: Literal["elu", "relu", "tanh"] = Field(  # type: ignore[assignment]
         "elu", description="That of the encoders and critics. The actor's is relu."
     )
-    loss: Literal["mse", "huber"] = Field("huber", description="The loss on the TD error.")
     noise: float = Field(
         0.1, ge=0, description="The exploration noise's deviation, in half action ranges."
     )
@@ -177,10 +176,11 @@ class TD7(Agent):
     @compiled
     def _update(self, batch: Batch, moves_actor: bool) -> Report:
         settings, obs = self.settings, batch.obs
+        weight = batch.weight if settings.weigh_actor else None
         with torch.no_grad():
             next_state = self.encoder(batch.next_obs)
         predicted = self.encoder(self.encoder(obs), batch.action)
-        losses = {"encoder": (predicted - next_state).square().mean()}
+        losses = {"encoder": row_mean((predicted - next_state).square(), weight)}
         self.encoder_optimizer.minimize(losses["encoder"])
 
         targets, state = self._targets(batch), self.fixed_encoder(obs)
@@ -192,13 +192,14 @@ class TD7(Agent):
         if moves_actor:
             action = self.actor(obs, None, state).tanh()
             values = torch.stack(self._values(obs, state, action))
-            loss = losses["actor"] = -values.mean()
+            loss = losses["actor"] = -row_mean(values, weight, axis=1)
 
             def gaps(codes: Tensor) -> Tensor:
-                return torch.square(action - codes).mean(1) * values.detach().abs().mean()
+                scale = row_mean(values.detach().abs(), weight, axis=1)
+                return torch.square(action - codes).mean(1) * scale
 
             if settings.bc_weight:
-                losses["cloning"] = gaps(batch.action).mean()
+                losses["cloning"] = row_mean(gaps(batch.action), weight)
                 loss = loss + settings.bc_weight * losses["cloning"]
             self.actor_optimizer.minimize(with_cloning(loss, batch, losses, gaps))
         return Report(losses, torch.maximum(*(own.detach().abs() for own in errors)))

@@ -22,7 +22,8 @@ ROWS, OBS, ACTION, BATCH, EPISODE = 1_000_000, 17, 6, 256, 1000
 ALPHA, BETA = 0.6, 0.4
 
 _rng = np.random.default_rng(0)
-obs, next_obs = _rng.random((2, ROWS, OBS), np.float32)
+_chain = _rng.random((ROWS + 1, OBS), np.float32)
+obs, next_obs = _chain[:-1], _chain[1:]
 action, reward = _rng.random((ROWS, ACTION), np.float32), _rng.random(ROWS, np.float32)
 done = np.arange(ROWS) % EPISODE == EPISODE - 1
 errors = _rng.random(BATCH) + 0.01

@@ -38,7 +38,7 @@ def compare(label: str, example: str, seeds: int, *changes: str) -> list[list[di
 
 
 def cheetah() -> None:
-    rivals = {"td7": [], "sac": ["agent={kind: sac, hidden: [64, 64], lr: 1e-3}"]}
+    rivals = {"td7": [], "sac": ["agent={kind: sac, hidden: [64, 64], lr: 1e-3}", "buffer=null"]}
     for label, changes in rivals.items():
         compare(label, "cheetah-td7", 3, "eval.every=5000", *changes)
 
@@ -57,31 +57,6 @@ def minatar() -> None:
         compare(f"{game}, plain", "minatar-dqn", 3, f"env.kwargs.game={game}", *PLAIN_DQN)
 
 
-def sparse() -> None:
-    """A run stops once it solves 90% of its validation episodes, or else counts as its length."""
-    rivals = {
-        "pser": [],
-        "prioritized": ["buffer.sampler=prioritized"],
-        "uniform": ["buffer.sampler=uniform", "agent.lr=1e-3"],
-    }
-    longer = "train={steps: 360_000, stop_at: 0.9}", f"agent.explore_fraction={0.1 / 3}"
-    for label, changes in rivals.items():
-        each = compare(label, "sparse-pser", 10, *longer, *changes)
-        show("steps", [lines[-1]["step"] for lines in each])
-
-
-def luck() -> None:
-    """The share of runs that learn the better arm, from both arms pulled alike."""
-    task = (
-        f"env={{id: null, entry_point: {Path(__file__).with_name('lottery.py')}:Lottery}}",
-        "agent={epsilon_final: 1, lr: 3e-3, lr_final: 0, hidden: [8]}",
-        "env.kwargs=null", "train.steps=16000", "eval={episodes: 1, every: 0}",
-    )  # fmt: skip
-    rivals = {"uniform": "uniform", "prioritized": "prioritized", "lap": "lap"}
-    for label, sampler in (rivals | {"beta 1": "{kind: prioritized, beta: 1}"}).items():
-        compare(f"luck, {label}", "sparse-pser", 10, *task, f"buffer.sampler={sampler}")
-
-
 def demonstrations() -> None:
     """Two good episodes lie among the run's own rows, and their actions are not cloned."""
     expert, shown = OPTIONS.out / "expert", OPTIONS.out / "expert.npz"
@@ -90,14 +65,15 @@ def demonstrations() -> None:
         runs.rlbuf("eval", expert, "--episodes", 2, "--record", shown)
     given = f"buffer.demonstrations={{path: {shown}, share: null, cloning: 0}}"
     stop = "train.stop_at=-120", "eval={every: 4000, episodes: 8}"
-    for sampler in ("uniform", "prioritized"):
-        each = compare(sampler, "mountaincar-dqn", 10, given, *stop, f"buffer.sampler={sampler}")
+    for label, sampler in (("uniform", "uniform"), ("paper's", "{kind: prioritized, beta: 0.4}")):
+        each = compare(label, "mountaincar-dqn", 10, given, *stop, f"buffer.sampler={sampler}")
         show("steps", [lines[-1]["step"] for lines in each])
 
 
 def imitation() -> None:
     plain = "agent.self_imitation=false"
-    rivals = {"self_imitation": [], "uniform": [plain], "top_k": [plain, "buffer.sampler=top_k"]}
+    top_k = "buffer.sampler={kind: top_k, correct: false}"
+    rivals = {"self_imitation": [], "uniform": [plain], "top_k": [plain, top_k]}
     slippery = "env={id: FrozenLake-v1, kwargs: {is_slippery: true}}", "eval.episodes=200"
     for task, own in {"sparse": (), "risky": (*slippery, "train.steps=60000")}.items():
         for label, changes in rivals.items():
@@ -120,7 +96,7 @@ def precoding() -> None:
 
 
 if __name__ == "__main__":
-    every = cheetah, race, minatar, sparse, demonstrations, luck, imitation, cliff, precoding
+    every = cheetah, race, minatar, demonstrations, imitation, cliff, precoding
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))

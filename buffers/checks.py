@@ -28,6 +28,11 @@ def check_range(name: str, value: object, low: float, high: float = math.inf) ->
         raise BadValue(f"{name} must be a number {wanted}, not {value!r}", (name,))
 
 
+def check_switch(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be true or false, not {value!r}")
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise BadValue(f"{name} must be one of {', '.join(choices)}, not {value!r}", (name,))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from rlbuf.agents import DQN, Agent, Networks
+from rlbuf.agents import Agent, Networks
 from rlbuf.buffers.data.registry import is_built_in
 
 from .demonstrations import can_clone
@@ -62,15 +62,7 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
     yield agent.get("policy") == "beta", "std", "on a Beta policy"
 
 
-def has_quantiles(spec: Spec) -> bool:
-    return issubclass(spec.agent.part, DQN) and spec.agent.get("quantiles") != 1
-
-
 def note_idle_settings(spec: Spec) -> None:
-    if has_quantiles(spec) and spec.agent.get("loss") != "huber":
-        note_on(
-            ("agent", "loss"), "agent.loss has no effect: quantiles are learned by a Huber loss."
-        )
     for holds, names, reason in _rules(spec):
         if holds:
             note_if_given(spec, names, reason)

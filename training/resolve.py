@@ -13,7 +13,7 @@ from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolv
 from . import privacy
 from .datasets.opening import is_table_of_steps
 from .errors import InputError, Key, bad_setting, blaming, set_option
-from .idle import has_quantiles, note_idle_settings
+from .idle import note_idle_settings
 from .named_files import named_files
 from .registry import parts
 from .spec.model import Choice, Spec, SpecPart, choose
@@ -68,7 +68,7 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
             given.train, given.eval, given.log, given.cluster, source.env_fn,
             names_task="kind" in (given.data or ()) or _is_table(task),
         )  # fmt: skip
-        if spec.sampler.kind == "lap" or has_quantiles(spec):
+        if spec.sampler.kind == "lap" and not spec.sampler.get("correct"):
             spec.agent = spec.agent.with_defaults(loss="huber")
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device := spec.train.device):
             raise bad_setting("train.device", f" must be cpu, cuda, mps or auto, not {device!r}.")

@@ -17,6 +17,7 @@ from rlbuf.buffers.data import Array, State
 from rlbuf.buffers.data.batch import pieces, repeated
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.registry import is_built_in
+from rlbuf.buffers.samplers.prioritized import Weighted
 from rlbuf.buffers.views import Sequence, View
 
 from .demonstrations import Demonstrations
@@ -93,10 +94,21 @@ class Schedule(SpecPart):
         for stream in streams:
             self.buffer.cut(stream)
 
+    def beta_now(self) -> float | None:
+        """For a head start, exact weights come in over the first half of the run.
+
+        Most of what priorities gain comes from counting rare rows for more than their share.
+        Patience may end a run at any time, and so rules that out.
+        """
+        sampler, progress = self.buffer.sampler, self.agent.progress
+        can_recover = self.agent.settings.takes_head_start and not self.spec.train.patience
+        if can_recover and isinstance(sampler, Weighted) and sampler.beta is None:
+            return min(2 * progress, 1.0) ** 2
+        return sampler.beta_at(progress)
+
     def sample(self) -> Batch:
         """A batch of the agent's size, with the sampler's beta for this point of the run."""
-        beta = self.buffer.sampler.beta_at(self.agent.progress)
-        batch = (self._demonstrations or self.buffer).sample(self.batch_size, beta)
+        batch = (self._demonstrations or self.buffer).sample(self.batch_size, self.beta_now())
         return self._teacher.label(batch) if self._teacher else batch
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:

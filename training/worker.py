@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from rlbuf.agents import Context, DDPGWorker
 from rlbuf.agents.spaces.tree import Space, SpaceError, space_from_json, space_to_json
 from rlbuf.agents.team import seat_weights
-from rlbuf.buffers import Buffer, Field, Sampler, Schema, Steps, checks
+from rlbuf.buffers import LAP, Buffer, Field, Sampler, Schema, Steps, checks
 from rlbuf.buffers.data import Array
 from rlbuf.buffers.data.schema import as_array
 from rlbuf.buffers.files.archive import withheld_by
@@ -72,7 +72,7 @@ class Worker:
         chosen = Sampler.resolve(sampler)
         if chosen.beta_at(0.0) != chosen.beta_at(1.0):
             raise InputError("a Worker has no run to anneal beta_final over. Set beta instead.")
-        if chosen.kind == "lap":
+        if isinstance(chosen, LAP) and not chosen.correct:
             settings.setdefault("loss", "huber")
         self._spec: dict[str, Any] = {
             "seed": checks.whole_number("seed", seed, 0),

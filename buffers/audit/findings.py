@@ -14,7 +14,7 @@ _ADVICE = {
         "A simulation that blew up, or a division by zero in the reward or a normaliser.",
     ),
     "broken_chain": (
-        "Values are bootstrapped from a state that did not follow, and n-step returns span gaps.",
+        "Values are bootstrapped from a state that did not follow, and episodes fall into pieces.",
         "An ending with no flag, an env that reuses its array, or several envs in one stream.",
     ),
     "reset_leak": (

@@ -18,10 +18,11 @@ from ..storage import kernels
 from ..storage.layout import HEADER_FIELDS
 from ..storage.store import Store
 from ..views import View
+from . import migrations
 from .archive import CHUNK_BYTES, Archive, FormatError
 from .opening import FileRows
 from .rows import SavedRows, interpreting
-from .saving import STATE
+from .saving import FORMAT_VERSION, STATE
 
 B = TypeVar("B", bound=BaseBuffer)
 
@@ -44,6 +45,8 @@ def load(
             raise FormatError(f"{path} is one segment of a checkpoint, not a whole buffer")
         with interpreting(archive):
             state = archive.state(STATE)
+            if rows.format < FORMAT_VERSION:
+                migrations.upgrade_state(state)
             if sampler is None and state["sampler"]["kind"] not in Sampler.kinds():
                 raise FormatError(
                     f"{path} was saved with the sampler {state['sampler']['kind']!r}. "

@@ -45,7 +45,8 @@ class SavedRows:
             raise FormatError(f"{archive.path} is an .npz, but not a buffer that rlbuf saved")
         with interpreting(archive):
             header = archive.json(ROWS)
-            if whole_number("its format", header["format"], 1) > FORMAT_VERSION:
+            self.format = whole_number("its format", header["format"], 1)
+            if self.format > FORMAT_VERSION:
                 raise FormatError(
                     f"{archive.path} has buffer format {header['format']}, and this rlbuf reads "
                     f"up to {FORMAT_VERSION}. Upgrade rlbuf."

@@ -17,7 +17,7 @@ from ..storage.layout import HEADER_FIELDS
 from ..storage.store import Store
 from .archive import CHUNK_BYTES, Writer, writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ROWS, STATE = "rlbuf/rows", "rlbuf/state"
 REFERENCES, SIDE, PROBABILITY = "rlbuf/references", "rlbuf/side", "rlbuf/probability"
 

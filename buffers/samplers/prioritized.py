@@ -1,41 +1,56 @@
 """Samplers that draw rows in proportion to a mass kept in a sum tree."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from ..checks import check_choice, check_range, whole_number
+from ..checks import check_choice, check_range, check_switch, whole_number
 from ..data import Array, State
 from ..parts import setting
 from . import sum_tree
 from .base import Sampler, saved_array, uniform_slots
 
 ALPHA = "How strongly errors count: 0 is uniform."
-BETA = "How much of the bias the weights remove: 0 none, 1 all."
-BETA_FINAL = "Anneal beta linearly to this over the run. Null keeps it constant."
+BETA = (
+    "Null weights rows exactly; for dqn, from the middle of the run. A number gives the paper's rule, "
+    "whose weights remove that much of the bias: 0 none, 1 nearly all."
+)
+BETA_FINAL = "Anneal beta, or else the paper's, linearly to this over the run."
 EPS = "Added to every error, so that no row's chance is zero."
 INITIAL = "New rows take the largest mass seen (max) or the mass of error 0 (eps)."
+
+EVEN = 0.2
+"""Under exact weights, the share of the draws that is uniform. No weight exceeds its inverse."""
 
 
 @dataclass(eq=False)
 class Weighted(Sampler):
-    """A sampler with importance weights, whose exponent may be annealed."""
+    """A sampler whose importance weights are exact, or else have the exponent `beta`."""
+
+    papers_beta: ClassVar[float] = 0.5
 
     alpha: float = 0.6
-    beta: float = 0.4
+    beta: float | None = None
     beta_final: float | None = field(default=None, kw_only=True, metadata={"help": BETA_FINAL})
 
     def __post_init__(self) -> None:
         check_range("alpha", self.alpha, 0)
-        check_range("beta", self.beta, 0, 1)
         if self.beta_final is not None:
             check_range("beta_final", self.beta_final, 0, 1)
+            self.beta = self.papers_beta if self.beta is None else self.beta
+        if self.beta is not None:
+            check_range("beta", self.beta, 0, 1)
+
+    @property
+    def _even(self) -> float:
+        return EVEN if self.beta is None else 0.0
 
     def beta_at(self, progress: float) -> float:
+        first = 1.0 if self.beta is None else self.beta
         if self.beta_final is None:
-            return self.beta
-        return self.beta + (self.beta_final - self.beta) * min(progress, 1.0)
+            return first
+        return first + (self.beta_final - first) * min(progress, 1.0)
 
 
 class _Masses(Sampler):
@@ -43,6 +58,10 @@ class _Masses(Sampler):
 
     alpha: float
     eps = _least = 0.0
+
+    @property
+    def _even(self) -> float:
+        raise NotImplementedError
 
     def start(self) -> None:
         tree = sum_tree.SumTree(self.rows.capacity)
@@ -65,13 +84,16 @@ class _Masses(Sampler):
 
     def probabilities(self) -> Array:
         size, total = len(self.rows), self._nodes[-1]
-        return self._nodes[:size] / total if total else np.full(size, 1 / size)
+        shares = self._nodes[:size] / total if total else np.full(size, 1 / size)
+        return (1 - self._even) * shares + self._even / size
 
     def _draw(self, count: int, beta: float) -> tuple[Array, Array | None]:
         if self._nodes[-1] == 0:
             return uniform_slots(self.rng, count, len(self.rows)), None
         slots, ratios = np.empty(count, np.int64), self.rng.random(count)
-        sum_tree.draw_stratified(self._nodes, self._starts, ratios, slots, float(beta))
+        sum_tree.draw_stratified(
+            self._nodes, self._starts, len(self.rows), self._even, ratios, slots, float(beta)
+        )
         return slots, ratios if beta else None
 
     def state(self) -> State:
@@ -101,9 +123,10 @@ class Prioritized(Weighted, _Masses):
     """Draws in proportion to (|error| + eps)^alpha, with importance weights."""
 
     kind = "prioritized"
+    papers_beta = 0.4
 
     alpha: float = setting(0.6, ALPHA)
-    beta: float = setting(0.4, BETA)
+    beta: float | None = setting(None, BETA)
     eps: float = setting(1e-6, EPS)
     initial: Literal["max", "eps"] = field(default="max", kw_only=True, metadata={"help": INITIAL})
 
@@ -120,7 +143,7 @@ class Prioritized(Weighted, _Masses):
             sum_tree.fill(self._nodes, self._starts, slots, mass)
 
     def draw(self, count: int, beta: float | None) -> tuple[Array, Array | None]:
-        return self._draw(count, self.beta if beta is None else beta)
+        return self._draw(count, self.beta_at(0) if beta is None else beta)
 
 
 @dataclass(eq=False)
@@ -128,13 +151,15 @@ class PSER(Prioritized):
     """Prioritized sequence replay: a row's priority also decays back through its episode."""
 
     kind = "pser"
+    papers_beta = 0.5
     follows_links = True
 
-    alpha: float = setting(0.5, ALPHA)
-    beta: float = setting(0.5, BETA)
+    alpha: float = setting(0.7, f"{ALPHA} The paper has 0.5.")
     rho: float = setting(0.4, "The factor by which priority decays for each step back.")
     window: int = setting(5, "How many earlier steps a priority reaches.")
-    eta: float = setting(0.7, "The least share of its mass that an updated row keeps.")
+    eta: float = setting(
+        0.0, "The least share of its mass that an updated row keeps. The paper has 0.7."
+    )
     mode: Literal["max", "add"] = setting(
         "max", "Whether an earlier row takes the larger of the two masses, or their sum."
     )
@@ -157,7 +182,7 @@ class PSER(Prioritized):
 
 @dataclass(eq=False)
 class LAP(_Masses):
-    """Loss-adjusted priorities: max(|error|, 1)^alpha with no weights, for a Huber loss."""
+    """Loss-adjusted priorities: draws in proportion to max(|error|, 1)^alpha."""
 
     kind = "lap"
     _least = 1.0
@@ -166,10 +191,18 @@ class LAP(_Masses):
     reset_every: int = setting(
         0, "Updates after which new rows' mass falls to the largest that a row still has. 0: never."
     )
+    correct: bool = setting(
+        True, "Weight rows exactly. False is the paper's rule: no weights, and a Huber loss."
+    )
 
     def __post_init__(self) -> None:
         check_range("alpha", self.alpha, 0)
+        check_switch("correct", self.correct)
         self.reset_every = whole_number("reset_every", self.reset_every, 0)
+
+    @property
+    def _even(self) -> float:
+        return EVEN if self.correct else 0.0
 
     def start(self) -> None:
         super().start()
@@ -182,11 +215,11 @@ class LAP(_Masses):
             self._largest = float(self._nodes[: len(self.rows)].max(initial=1))
 
     def state(self) -> State:
-        return super().state() | ({"updates": self._updates} if self.reset_every else {})
+        return super().state() | {"updates": self._updates}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self._updates = whole_number("the saved updates", state.get("updates", 0), 0)
+        self._updates = whole_number("the saved updates", state["updates"], 0)
 
     def draw(self, count: int, beta: float | None) -> tuple[Array, Array | None]:
-        return self._draw(count, 0.0)
+        return self._draw(count, self.correct)

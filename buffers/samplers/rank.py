@@ -27,7 +27,7 @@ class Rank(Weighted):
     kind = "rank"
 
     alpha: float = setting(0.7, ALPHA)
-    beta: float = setting(0.5, BETA)
+    beta: float | None = setting(None, BETA)
     refresh: float = setting(
         0.5, "Sort again once this share of the rows has changed. 0 keeps the ranks exact."
     )
@@ -63,17 +63,24 @@ class Rank(Weighted):
     def update(self, slots: Array, errors: Array) -> None:
         self._set(slots, errors.view(np.int64))
 
+    def _chances(self, places: Array) -> Array:
+        shares: Array = (places + 1.0) ** -self.alpha / self._cumulative[self._size - 1]
+        return (1 - self._even) * shares + self._even / self._size
+
     def probabilities(self) -> Array:
-        masses = (self._places[: self._size] + 1.0) ** -self.alpha
-        chances: Array = masses / self._cumulative[self._size - 1]
-        return chances
+        return self._chances(self._places[: self._size])
 
     def draw(self, count: int, beta: float | None) -> tuple[Array, Array | None]:
-        cumulative = self._cumulative[: self._size]
-        points = (np.arange(count) + self.rng.random(count)) * (cumulative[-1] / count)
-        places = cumulative[:-1].searchsorted(points, side="right")
-        exponent = self.alpha * (self.beta if beta is None else beta)
-        weights = ((places + 1.0) / (places[-1] + 1.0)) ** exponent
+        size, edge = self._size, count * (1 - self._even)
+        cumulative, points = self._cumulative[:size], np.arange(count) + self.rng.random(count)
+        places = cumulative[:-1].searchsorted(points * (cumulative[-1] / edge), side="right")
+        beta = self.beta_at(0) if beta is None else beta
+        if self._even:
+            first = points.searchsorted(edge)
+            places[first:] = np.minimum((points[first:] - edge) * (size / (count - edge)), size - 1)
+            weights = (size * self._chances(places)) ** -beta
+        else:
+            weights = ((places + 1.0) / (places[-1] + 1.0)) ** (self.alpha * beta)
         return self._heap[places].astype(np.int64), weights
 
     def state(self) -> State:

@@ -159,18 +159,30 @@ def powers(errors: Array, eps: float, least: float, alpha: float, masses: Array)
 
 @kernel
 def draw_stratified(
-    nodes: Array, starts: Array, uniforms: Array, leaves: Array, beta: float
+    nodes: Array, starts: Array, size: int, even: float, uniforms: Array, leaves: Array, beta: float
 ) -> None:
-    """One leaf from each equal slice of the mass. `uniforms` become the importance weights."""
-    width = nodes[starts[-1]] / len(uniforms)
-    for i in range(len(uniforms)):
-        uniforms[i] = (i + uniforms[i]) * width
-    descend(nodes, starts, uniforms, leaves)
+    """One leaf from each equal slice of the chances. `uniforms` become the importance weights.
+
+    The share `even` of the chances is spread over the first `size` leaves, and the rest goes by
+    mass. With no such share the weights have no bound, and are divided by their largest.
+    """
+    count, total = len(uniforms), nodes[starts[-1]]
+    edge = count * (1 - even)
+    width, by_mass = total / edge, 0
+    for i in range(count):
+        point = i + uniforms[i]
+        if point < edge or not even:
+            uniforms[i], by_mass = point * width, i + 1
+        else:
+            leaves[i] = min(int((point - edge) / (count - edge) * size), size - 1)
+    descend(nodes, starts, uniforms[:by_mass], leaves[:by_mass])
     least = np.inf
-    for i in range(len(leaves)):
-        least = min(least, nodes[leaves[i]])
-    for i in range(len(leaves) if beta else 0):
-        uniforms[i] = _power(least / nodes[leaves[i]], beta)
+    for i in range(count):
+        mass = nodes[leaves[i]]
+        uniforms[i] = even + (1 - even) * size * (mass / total) if even else mass
+        least = min(least, uniforms[i])
+    for i in range(count if beta else 0):
+        uniforms[i] = _power((1.0 if even else least) / uniforms[i], beta)
 
 
 class SumTree:

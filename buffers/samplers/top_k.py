@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..checks import check_choice, check_range
+from ..checks import check_choice, check_range, check_switch
 from ..data import Array, State
 from ..parts import setting
 from . import heaps
@@ -24,17 +24,19 @@ class TopK(Sampler):
     by: Literal["reward", "advantage"] = setting(
         "reward", "Rank rows by reward, or by absolute advantage."
     )
-    correct: bool = setting(False, "Weight rows by 1 / (rows x probability), to remove the bias.")
+    correct: bool = setting(
+        True, "Weight rows exactly. False is plain mixed top-k, with no weights."
+    )
 
     def __post_init__(self) -> None:
         check_range("fraction", self.fraction, 0, 1)
         check_range("ratio", self.ratio, 0, 1)
         check_choice("by", self.by, ("reward", "advantage"))
-        if not isinstance(self.correct, bool | np.bool_):
-            raise ValueError(f"correct must be true or false, not {self.correct!r}")
+        check_switch("correct", self.correct)
         if self.correct and self.ratio == 1 and self.fraction < 1:
             raise ValueError(
-                "correct needs a ratio below 1: no weight makes up for rows never drawn"
+                "correct needs a ratio below 1: no weight makes up for rows never drawn. "
+                "To learn from the pool alone, set correct to false"
             )
 
     def start(self) -> None:

@@ -3,6 +3,7 @@
 A row is int32 words: the header below, then (if observations are pooled) its references into the
 pool, then its fields. A link is the distance in ids to a neighbour in the same episode, or 0. A
 link forward always leads to a live row; a link back may lead to one that has been overwritten.
+A row is linked to its stream's last only if it starts from the observation on which that ended.
 Links back are in an array of their own, `back`, where a walk along them costs one cache miss.
 
 `cursor` is the slot that the next row takes, `next_id` its id, and `size` the count of live rows.
@@ -54,10 +55,20 @@ def take_tail(tails: Array, stream: int) -> int:
 
 
 @kernel
+def _continues(row: int, before: int, joints: Array) -> bool:
+    """Whether the obs of the row at one address is the next_obs of that at another."""
+    same = True
+    for k in range(len(joints)):
+        same &= same_bytes(row + joints[k, 0], before + joints[k, 1], joints[k, 2])
+    return same
+
+
+@kernel
 def append(
     rows: Array,
     back: Array,
     stage: Array,
+    joints: Array,
     start: int,
     stop: int,
     cursor: int,
@@ -79,8 +90,11 @@ def append(
                 tails[index, 0] = stream
                 new_streams += 1
             if tails[index, 1] >= next_id - size:
-                gap = next_id - tails[index, 1]
-                rows[cursor - gap, NEXT] = gap  # a negative index wraps, as the ring does
+                since = next_id - tails[index, 1]
+                before = cursor - since + (capacity if cursor < since else 0)
+                row = stage.ctypes.data + stage.strides[0] * i
+                if _continues(row, rows.ctypes.data + 4 * width * before, joints):
+                    gap, rows[before, NEXT] = since, since
             tails[index, 1] = -1 if stage[i, FLAGS] else next_id
         stage[i, NEXT], back[cursor] = 0, gap
         copy_bytes(
@@ -100,6 +114,7 @@ def append_pooled(
     rows: Array,
     back: Array,
     stage: Array,
+    joints: Array,
     count: int,
     cursor: int,
     next_id: int,
@@ -135,6 +150,7 @@ def append_pooled(
         if gap and same_bytes(pool.ctypes.data + nbytes * rows[before, following], obs, nbytes):
             stage[i, own] = rows[before, following]
         else:
+            gap = 0
             free_count -= 1
             stage[i, own] = free[free_count]
             copy_bytes(pool.ctypes.data + nbytes * free[free_count], obs, nbytes)
@@ -155,7 +171,9 @@ def append_pooled(
                     free[free_count] = entry
                     free_count += 1
 
-        new_streams += append(rows, back, stage, i, i + 1, cursor, next_id, size, tails, slots)
+        new_streams += append(
+            rows, back, stage, joints, i, i + 1, cursor, next_id, size, tails, slots
+        )
         cursor = cursor + 1 if cursor + 1 < capacity else 0
         next_id += 1
         size = min(size + 1, capacity)

@@ -42,7 +42,8 @@ class RowLayout:
     """A row's small fields lie side by side, so that reading one costs few cache misses.
 
     `frames` is the height of a frame stack, or None. `offsets` are those of a staged row, which is
-    a stored row followed, if observations are pooled, by its obs and its next_obs.
+    a stored row followed, if observations are pooled, by its obs and its next_obs. `joints` has
+    (place in a row, place in the row before, bytes) for all that must be equal to link the two.
     """
 
     def __init__(self, schema: Schema, frames: int | None) -> None:
@@ -62,9 +63,13 @@ class RowLayout:
         if whole_lines <= 1.125 * self.row_bytes:
             self.row_bytes = whole_lines
         if self.pooled:
+            joints = [(start - 8, start - 4, 4)]  # the references to the two observations
             for name, offset in self.entry_offsets.items():
                 offsets[name] = self.row_bytes + offset
                 offsets[f"next_{name}"] = self.row_bytes + entry_bytes + offset
+        else:
+            joints = [(offsets[f.name], offsets[f"next_{f.name}"], f.nbytes) for f in self.obs]
+        self.joints = np.array(joints, np.int64).reshape(-1, 3)
         self.offsets = _HEADER_OFFSETS | offsets
         self.stage_bytes = self.row_bytes + 2 * self.entry_bytes
 

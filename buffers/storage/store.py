@@ -109,13 +109,13 @@ class Store:
         pool = self.pool
         if pool is None:
             new_streams = kernels.append(
-                self.rows, self.back, self._stage, 0, count,
+                self.rows, self.back, self._stage, self.layout.joints, 0, count,
                 self.cursor, self.next_id, self.size, self._tails, self._slots,
             )  # fmt: skip
         else:
             pool.reserve(2 * count)
             new_streams, pool.free_count = kernels.append_pooled(
-                self.rows, self.back, self._stage, count,
+                self.rows, self.back, self._stage, self.layout.joints, count,
                 self.cursor, self.next_id, self.size, self._tails, self._slots,
                 self.layout.references - 1, pool.block.array, pool.holders, pool.free,
                 pool.free_count,

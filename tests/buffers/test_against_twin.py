@@ -22,7 +22,7 @@ SAMPLERS = {
     "prioritized": {"kind": "prioritized", "alpha": 0.7, "eps": 0.01},
     "prioritized from zero": {"kind": "prioritized", "alpha": 1, "eps": 0, "initial": "eps"},
     "pser max": PSER | {"mode": "max"},
-    "pser add": PSER | {"mode": "add"},
+    "pser add": PSER | {"mode": "add", "beta": 0.5},
     "pser add from eps": PSER | {"mode": "add", "initial": "eps"},
     "lap": {"kind": "lap", "alpha": 0.4},
     "rank": {"kind": "rank", "alpha": 0.7},
@@ -160,7 +160,7 @@ class History:
         if kind == "rank":
             scores = np.array([row.error for row in rows])
             masses = np.arange(size, 0, -1.0) ** -self.sampler["alpha"]
-            expected = masses / masses.sum()
+            expected = self.twin.mixed(masses)
         elif kind == "top_k":
             scores = np.array([row.reward for row in rows])
             pool = max(1, (size + 2) // 4)

@@ -82,7 +82,7 @@ def test_a_planted_fault_is_the_one_finding(audit, code, at_once, monkeypatch):
 
 @pytest.mark.parametrize(("error", "codes"), [(3, []), (1e6, ["priority_collapse"])])
 def test_priorities_collapse_when_a_few_rows_take_nearly_all_draws(tmp_path, error, codes):
-    buffer = Buffer(ROWS, Prioritized(alpha=1))
+    buffer = Buffer(ROWS, Prioritized(alpha=1, beta=1))
     buffer.extend(**healthy(), stream=0)
     buffer.update([3, 8], [error, error])
     buffer.save(tmp_path / "rows.npz")

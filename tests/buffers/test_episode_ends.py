@@ -69,7 +69,7 @@ def test_cut_truncates_the_open_episode_of_one_stream():
     buffer.cut(0)
     buffer.cut(99)
     for stream in (0, 1):
-        add_episode(buffer, [10], "terminated", stream=stream)
+        add_episode(buffer, [10], "terminated", start=1, stream=stream)
     buffer.cut(1)
     assert buffer.get([0, 1]).reward.tolist() == [1, 11]
     assert buffer.steps().truncated.tolist() == [True, False, False, False]
@@ -87,5 +87,5 @@ def test_thousands_of_streams_keep_their_own_episodes():
     buffer = Buffer(10_000, n_step=2, gamma=1)
     rewards = np.arange(5000.0)
     buffer.extend(rewards, rewards, rewards, rewards, stream=streams)
-    buffer.extend(rewards, rewards, rewards[::-1], rewards, stream=streams[::-1])
+    buffer.extend(rewards[::-1], rewards, rewards[::-1], rewards, stream=streams[::-1])
     assert (buffer.get(range(5000)).reward == 2 * rewards).all()

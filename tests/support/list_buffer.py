@@ -36,9 +36,9 @@ class ListBuffer:
 
     def add(self, **values):
         row = Row(self.next_id, **values)
-        row.before = self._open_tail(row.stream)
-        if row.before:
-            row.before.after = row
+        tail = self._open_tail(row.stream)
+        if tail and np.array_equal(tail.next_obs, row.obs):
+            row.before, tail.after = tail, row
         row.mass = self._mass(0.0) if self.sampler.get("initial") == "eps" else self.largest
         self.rows = [*self.rows, row][-self.capacity :]
         self.next_id += 1
@@ -80,7 +80,11 @@ class ListBuffer:
 
     def probabilities(self):
         masses = np.array([row.mass for row in self.rows])
-        return masses / masses.sum() if masses.any() else np.full(len(masses), 1 / len(masses))
+        return self.mixed(masses if masses.any() else masses + 1)
+
+    def mixed(self, masses):
+        is_exact = "beta" not in self.sampler and self.sampler.get("correct", True)
+        return (1 - 0.2 * is_exact) * masses / masses.sum() + 0.2 * is_exact / len(masses)
 
     @staticmethod
     def onward(row, length):

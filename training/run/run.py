@@ -243,7 +243,7 @@ class Run:
             "time/steps_per_second": at.step / seconds,
         }
         values |= figures_of(self.learners) | self.task.figures()
-        if (beta := buffer.sampler.beta_at(self.learners[0].agent.progress)) is not None:
+        if (beta := self.learners[0].schedule.beta_now()) is not None:
             values["buffer/beta"] = beta
         self.metrics.record(at.step, at.updates, values)
         self.metrics.flush()

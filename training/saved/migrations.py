@@ -12,6 +12,7 @@ from typing import Any
 
 from rlbuf.buffers.data import Array, State
 from rlbuf.buffers.data.notes import note
+from rlbuf.buffers.files import migrations as buffers
 
 from ..spec import yaml_text
 from ..spec.sections import Mapped
@@ -34,10 +35,11 @@ _SECTIONS: dict[str, Mapped] = {
 _AGENTS: dict[tuple[str, ...], Mapped] = {
     ("target_every", "double", "dueling", "epsilon_final"): {"memory": None, "quantiles": 1},
     ("gae_lambda", "clip_final", "mixing_heads"): {"memory": None, "self_imitation": None},
-    ("critics", "tune_entropy", "target_entropy"): {"memory": None},
+    ("critics", "tune_entropy", "target_entropy"): {"memory": None, "weigh_actor": False},
+    ("noise_kind", "policy_delay", "action_penalty"): {"weigh_actor": False},
+    ("target_every", "policy_delay", "target_noise_clip", "bc_weight"): {"weigh_actor": False},
 }
-_WORKER: Mapped = {"standardize": False, "band_penalty": 0.0}
-_SAMPLERS: dict[str, Mapped] = {"lap": {"reset_every": 0}}
+_WORKER: Mapped = {"standardize": False, "band_penalty": 0.0, "weigh_actor": False}
 _LOG: Mapped = {"repeats": False, "min_context": None, "blend": 0.0}
 
 
@@ -57,7 +59,9 @@ def upgraded_spec(saved: Mapped) -> Mapped:
             _fill(agent, defaults)
     if agent.keys() >= {"actor_lr", "noise_decay", "noise_floor"} and "noise_kind" not in agent:
         _fill(agent, _WORKER)
-    _fill(sampler, _SAMPLERS.get(sampler["kind"], {}))
+    if agent.keys() >= {"quantiles", "dueling"} and agent["quantiles"] > 1:
+        agent["loss"] = "huber"  # whatever it said
+    buffers.upgrade_sampler(sampler)
     if values.get("data", {}).keys() >= {"split", "frame_size", "embedding_size"}:
         _fill(values["data"], _LOG)
     return values
@@ -88,7 +92,7 @@ def upgraded_state(state: State, manifest: Mapped, values: Mapped) -> State:
     """A checkpoint's training state. `values` are its spec's."""
     if manifest["format"] == FORMAT_VERSION:
         return state
-    _add_gradient_norms(state["agent"])
+    _upgrade_parts(state)
     if "position" not in state:  # as of a Worker, or of `best`
         return state
     spent = state.pop("rollout_spent", [False])
@@ -105,12 +109,15 @@ def upgraded_state(state: State, manifest: Mapped, values: Mapped) -> State:
     return state
 
 
-def _add_gradient_norms(node: Any) -> None:
+def _upgrade_parts(node: Any) -> None:
+    """Optimisers and buffers, wherever they lie."""
     if isinstance(node, dict) and node.keys() == {"steps", "moments"}:
         node["grad_norm"] = math.nan
+    elif isinstance(node, dict) and node.keys() >= {"sampler", "ring"}:
+        buffers.upgrade_state(node)
     elif isinstance(node, dict | list):
         for part in node.values() if isinstance(node, dict) else node:
-            _add_gradient_norms(part)
+            _upgrade_parts(part)
 
 
 def upgraded_weights(

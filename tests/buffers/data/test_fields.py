@@ -115,7 +115,7 @@ def test_numpy_scalars_and_whole_floats_serve_as_python_numbers(tmp_path):
 
 
 def test_columns_of_one_are_read_as_one_number_a_row():
-    buffer, column = Buffer(4, Prioritized(alpha=1, eps=0)), np.array([[1.0], [0.0]])
+    buffer, column = Buffer(4, Prioritized(alpha=1, beta=1, eps=0)), np.array([[1.0], [0.0]])
     buffer.extend(column, column, column, column, terminated=column)
     buffer.update([[0], [1]], column)
     assert buffer.sample(2).reward.tolist() == [1, 1]

@@ -12,7 +12,7 @@ from rlbuf.buffers.data.batch import move_together
 
 @pytest.fixture
 def buffer():
-    buffer = Buffer(8, Prioritized(alpha=1, eps=0), seed=0)
+    buffer = Buffer(8, Prioritized(alpha=1, beta=1, eps=0), seed=0)
     obs = {
         "image": torch.arange(9, dtype=torch.uint8).reshape(3, 3).T,
         "pair": (torch.tensor([0.5, 1.5, 2.5], dtype=torch.bfloat16), torch.zeros(3, 0)),

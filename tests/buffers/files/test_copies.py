@@ -24,6 +24,6 @@ def test_a_deep_copy_draws_alike_and_shares_nothing(buffer):
 @pytest.mark.parametrize(("alpha", "masses"), [(0, [1, 1, 1, 1, 1]), (1, [1, 4, 9, 16, 16])])
 def test_loading_with_another_alpha_applies_it_to_the_saved_errors(buffer, tmp_path, alpha, masses):
     buffer.save(tmp_path / "buffer.npz")
-    loaded = Buffer.load(tmp_path / "buffer.npz", sampler=Prioritized(alpha=alpha))
+    loaded = Buffer.load(tmp_path / "buffer.npz", sampler=Prioritized(alpha, beta=1))
     loaded.add(7, 7, 0.0, terminated=True)
     np.testing.assert_allclose(loaded.probabilities(), np.divide(masses, sum(masses)))

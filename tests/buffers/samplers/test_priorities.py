@@ -42,14 +42,14 @@ def test_beta_anneals_linearly_and_then_stays():
 
 
 def test_a_new_row_takes_the_largest_mass_ever_seen():
-    buffer = with_errors(Prioritized(alpha=0.5, eps=0), [1, 4, 9, 16])
+    buffer = with_errors(Prioritized(beta=1, alpha=0.5, eps=0), [1, 4, 9, 16])
     assert_masses(add_episode(buffer, [0]), [1, 2, 3, 4, 4])
     buffer.update([3, 4], [1, 1])
     assert_masses(add_episode(buffer, [0]), [1, 2, 3, 1, 1, 4])
 
 
 def test_a_new_row_can_start_from_an_error_of_zero():
-    buffer = with_errors(Prioritized(alpha=0.5, eps=0.25, initial="eps"), [3.75])
+    buffer = with_errors(Prioritized(beta=1, alpha=0.5, eps=0.25, initial="eps"), [3.75])
     assert_masses(add_episode(buffer, [0]), [2, 0.5])
 
 
@@ -66,7 +66,7 @@ def test_without_any_mass_draws_are_uniform():
 
 def test_a_million_wild_updates_leave_no_residue():
     rng = np.random.default_rng(0)
-    buffer = with_errors(Prioritized(alpha=1, eps=0), np.ones(5000), 5000)
+    buffer = with_errors(Prioritized(beta=1, alpha=1, eps=0), np.ones(5000), 5000)
     for _ in range(4000):
         buffer.update(rng.integers(0, 5000, 250), 10 ** rng.uniform(-8, 8, 250))
     for ids in np.split(np.arange(5000), 500):
@@ -80,7 +80,7 @@ def test_the_extreme_draws_land_on_filled_rows_with_mass(uniform):
         def random(self, count):
             return np.full(count, uniform)
 
-    buffer = with_errors(Prioritized(eps=0), np.arange(100) / 7, 500)
+    buffer = with_errors(Prioritized(beta=1, eps=0), np.arange(100) / 7, 500)
     buffer.sampler.rng = Extreme(np.random.PCG64())
     for count in (1, 3, 256):
         batch = buffer.sample(count)
@@ -89,7 +89,7 @@ def test_the_extreme_draws_land_on_filled_rows_with_mass(uniform):
 
 
 def test_errors_of_overwritten_rows_are_dropped_and_counted():
-    buffer = with_errors(Prioritized(alpha=1, eps=0), [1, 1, 1, 1], 4)
+    buffer = with_errors(Prioritized(beta=1, alpha=1, eps=0), [1, 1, 1, 1], 4)
     old = buffer.sample(4).ids
     add_episode(buffer, [0] * 4).update(old, [10, 20, 30, 40])
     assert buffer.dropped_updates == 4
@@ -97,7 +97,7 @@ def test_errors_of_overwritten_rows_are_dropped_and_counted():
 
 
 def test_a_repeated_id_takes_its_largest_error():
-    buffer = with_errors(Prioritized(alpha=1, eps=0), [1, 1])
+    buffer = with_errors(Prioritized(beta=1, alpha=1, eps=0), [1, 1])
     buffer.update([0, 0, 0], [2, -5, 3])
     assert_masses(buffer, [5, 1])
 
@@ -109,7 +109,7 @@ def test_an_error_too_large_to_sum_is_refused():
 
 
 def two_episodes(mode):
-    buffer = Buffer(8, PSER(alpha=1, eps=0, rho=0.5, window=2, eta=0.7, mode=mode))
+    buffer = Buffer(8, PSER(beta=1, alpha=1, eps=0, rho=0.5, window=2, eta=0.7, mode=mode))
     return add_episode(add_episode(buffer, [0, 0], "terminated"), [0] * 4)
 
 
@@ -137,8 +137,8 @@ def test_pser_sets_every_updated_row_before_it_decays():
     assert_masses(buffer, [1, 1, 1, 4, 8, 16])
 
 
-def test_lap_floors_errors_at_one_and_gives_no_weights():
-    buffer = with_errors(LAP(), [0, 0.5, 32, -243])
+def test_the_papers_lap_floors_errors_at_one_and_gives_no_weights():
+    buffer = with_errors(LAP(correct=False), [0, 0.5, 32, -243])
     assert_masses(buffer, [1, 1, 4, 9])
     assert (buffer.sample(50, beta=1).weight == 1).all()
 
@@ -154,7 +154,7 @@ def test_rank_ignores_the_size_of_errors_and_puts_new_rows_first():
 @pytest.mark.parametrize(("refresh", "changed"), [(0, 1), (0.5, 1500)])
 def test_the_ranks_of_a_large_buffer_are_exact_after_a_refresh(refresh, changed):
     errors = np.random.default_rng(0).random(3000)
-    buffer = with_errors(Rank(alpha=1, refresh=refresh), errors, 3000)
+    buffer = with_errors(Rank(beta=1, alpha=1, refresh=refresh), errors, 3000)
     errors[:changed] += 0.3
     for ids in np.array_split(np.arange(changed), min(changed, 10)):
         buffer.update(ids, errors[ids])

@@ -11,7 +11,7 @@ def pool_of(buffer):
 
 
 def test_the_pool_is_drawn_at_2_2_times_the_uniform_rate_and_the_rest_at_0_7():
-    buffer = add_episode(Buffer(100, TopK(), seed=0), np.arange(100) - 90)
+    buffer = add_episode(Buffer(100, TopK(correct=False), seed=0), np.arange(100) - 90)
     assert_allclose(buffer.probabilities() * 100, [0.7] * 80 + [2.2] * 20)
     batch = buffer.sample(100_000)
     assert (batch.ids >= 80).mean() == pytest.approx(0.44, abs=0.01)

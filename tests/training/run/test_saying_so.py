@@ -111,7 +111,6 @@ def test_a_run_says_what_is_left_to_torch_or_refuses(
         ("ddpg", "agent.target_noise_clip=0.1", []),
         ("ddpg", "env.workers=2", ["env.id=rlbuf/TaskMarket-v0", "env.kwargs={}"]),
         ("ddpg", "env.normalize=true", ["env.id=toy/Spaces-v0", "env.kwargs.obs=choice"]),
-        ("dqn", "agent.loss=mse", ["agent.quantiles=3", "buffer.sampler=lap"]),
         ("ppo", "agent.std=0.5", ["env.kwargs.action=choice"]),
         ("ppo", "train.warmup_steps=5", []),
     ],

@@ -118,17 +118,6 @@ def test_ppo_leaves_its_last_rollout_in_the_buffer():
     assert rows()["stream"].tolist() == [0, 1] * 10 and "extras/advantage" in rows()
 
 
-@pytest.mark.parametrize(("correct", "arm"), [(False, 1), (True, 0)])
-def test_top_k_draws_ppo_to_the_risky_arm_unless_it_is_corrected(correct, arm):
-    result = train(
-        f"buffer.sampler={{kind: top_k, correct: {correct}}}",
-        "agent={rollout_steps: 1000, batch_size: 250, lr: 0.01}",
-        "train.steps=5000", "log.info=arm",
-        agent="ppo", env=toy("Arms"),
-    ).json()  # fmt: skip
-    assert result["eval"]["info"] == {"arm": arm}
-
-
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.sampled(2)
 def test_evaluating_and_saving_on_the_way_do_not_change_training(agent):

@@ -88,9 +88,12 @@ def test_null_on_the_command_line_restores_a_default():
     assert read(text, "agent.hidden=null", "train.steps=null") == read(LEAST)
 
 
-def test_lap_makes_huber_the_default_loss():
-    assert read(LEAST, "buffer.sampler=lap")["agent"]["loss"] == "huber"
-    assert read(LEAST, "buffer.sampler=lap", "agent.loss=mse")["agent"]["loss"] == "mse"
+@pytest.mark.parametrize("agent", ["ddpg", "td7"])
+def test_only_the_papers_lap_makes_huber_the_default_loss(agent):
+    agent, papers = f"agent={agent}", "buffer.sampler={kind: lap, correct: false}"
+    assert read(LEAST, agent, "buffer.sampler=lap")["agent"]["loss"] == "mse"
+    assert read(LEAST, agent, papers)["agent"]["loss"] == "huber"
+    assert read(LEAST, agent, papers, "agent.loss=mse")["agent"]["loss"] == "mse"
 
 
 def test_mangled_text_is_read_or_refused_and_never_crashes():
