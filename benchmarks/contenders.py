@@ -50,6 +50,7 @@ def rlbuf(work: Work, pause: Pause, threads: int = 1) -> None:
         spec["buffer"] = {"capacity": CAPACITY}
     if work.agent == "dqn":
         agent |= {"double": False, "loss": "huber", "target_every": TARGET_EVERY}
+        agent["max_grad_norm"] = 10
         agent |= {"epsilon": 0.05} | ({"encoder": "cnn"} if "Frames" in work.env else {})
     if work.agent == "td3":
         agent |= {"noise": NOISE, "noise_decay": 1}

@@ -10,8 +10,8 @@ train: {steps: 100_000}
 ---
 name: cartpole-dqn-memory
 env: {id: CartPoleNoVelocity-v1, import: hidden_state.py, num_envs: 8, normalize: true}
-agent: {kind: dqn, memory: {size: 32, length: 16, burn_in: 4}, batch_size: 256, lr: 3e-3, lr_final: 0, hidden: [64], layer_norm: true, target_every: 25, dueling: true, epsilon_final: 0.01}
-buffer: {capacity: 30_000, n_step: 8, sampler: prioritized}
+agent: {kind: dqn, max_grad_norm: 10, memory: {size: 32, length: 16, burn_in: 4}, batch_size: 256, lr: 3e-3, lr_final: 0, hidden: [64], layer_norm: true, target_every: 25, dueling: true, epsilon_final: 0.01}
+buffer: {capacity: 30_000, n_step: 8, sampler: {kind: prioritized, beta: 0.4}}
 train: {steps: 100_000, updates_per_step: 0.05}
 ---
 name: pendulum-ppo-memory

@@ -33,12 +33,16 @@ _SECTIONS: dict[str, Mapped] = {
 }  # fmt: skip
 # A user's subclass has a kind of its own, so each family is known by some of its settings.
 _AGENTS: dict[tuple[str, ...], Mapped] = {
-    ("target_every", "double", "dueling", "epsilon_final"): {"memory": None, "quantiles": 1},
+    ("target_every", "double", "dueling", "epsilon_final"): {
+        "memory": None, "quantiles": 1, "max_grad_norm": 10.0,
+    },
     ("gae_lambda", "clip_final", "mixing_heads"): {"memory": None, "self_imitation": None},
     ("critics", "tune_entropy", "target_entropy"): {"memory": None, "weigh_actor": False},
     ("noise_kind", "policy_delay", "action_penalty"): {"weigh_actor": False},
-    ("target_every", "policy_delay", "target_noise_clip", "bc_weight"): {"weigh_actor": False},
-}
+    ("target_every", "policy_delay", "target_noise_clip", "bc_weight"): {
+        "loss": "huber", "weigh_actor": False,
+    },
+}  # fmt: skip
 _WORKER: Mapped = {"standardize": False, "band_penalty": 0.0, "weigh_actor": False}
 _LOG: Mapped = {"repeats": False, "min_context": None, "blend": 0.0}
 
@@ -61,6 +65,8 @@ def upgraded_spec(saved: Mapped) -> Mapped:
         _fill(agent, _WORKER)
     if agent.keys() >= {"quantiles", "dueling"} and agent["quantiles"] > 1:
         agent["loss"] = "huber"  # whatever it said
+    if sampler["kind"] == "lap" and agent.keys() & {"weigh_actor", "quantiles", "expectile"}:
+        agent.setdefault("loss", "huber")
     buffers.upgrade_sampler(sampler)
     if values.get("data", {}).keys() >= {"split", "frame_size", "embedding_size"}:
         _fill(values["data"], _LOG)
