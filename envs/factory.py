@@ -101,12 +101,13 @@ class EnvFactory:
         env = env if isinstance(env, VectorEnv) else self._wrapped(env)
         if self.for_scoring and not self.wrappers_are_task:
             leave_aids_out(env, aids)
-        return env  # type: ignore[no-any-return]
+        return env
 
     def _as_given(self, count: int) -> tuple[Any, list[str]]:
         """Before `wrappers`. Also the aids that a simulator was made without, for scoring."""
         had_atari = "ale_py" in sys.modules
-        with atari.without_aids() if self.for_scoring else contextlib.nullcontext([]) as games:
+        with contextlib.ExitStack() as stack:
+            games = stack.enter_context(atari.without_aids()) if self.for_scoring else []
             env = self.function() if self.function else self._create(count)
         if not isinstance(env, VectorEnv):
             return env, []

@@ -165,8 +165,8 @@ class Carried:
         self.space: Space = self._bare
         """What the policy observes in the bare env, with any mask."""
         if seen and mask_key:
-            is_dict = isinstance(self._bare, spaces.Dict)
-            parts = dict(self._bare.spaces) if is_dict else {OBSERVATION: self._bare}
+            bare = self._bare
+            parts = dict(bare.spaces) if isinstance(bare, spaces.Dict) else {OBSERVATION: bare}
             self.space = spaces.Dict(parts | {MASK: wrapped[MASK]})  # type: ignore[index]
         self._sizes = [
             1 + (rule["size"] - 1) * _frame_size(rule) if rule["kind"] == "stack" else 0
@@ -179,7 +179,7 @@ class Carried:
         """What the wrappers would show, and the next memory."""
         if not self.observing:
             return given, memory
-        obs, kept, start = given, [], 0
+        obs, kept, start = given, list[Tensor](), 0
         if self._mask_key:
             is_dict = isinstance(self._bare, spaces.Dict)
             obs = {key: given[key] for key in self._bare} if is_dict else given[OBSERVATION]

@@ -230,8 +230,8 @@ class Conversion:
         entry = self.entry
         is_on = bool(entry.take("normalize", False))
         keys = entry.take("normalize.norm_obs_keys")
-        if entry.take("normalize.norm_obs", is_on):
-            self._put("env.normalize", keys or True, "normalize")
+        is_observed = bool(entry.take("normalize.norm_obs", is_on))
+        self._put("env.normalize", is_observed and (keys or True), "normalize")
         scales = entry.take("normalize.norm_reward", is_on)
         if self.kind == "ppo":
             self._put("agent.scale_rewards", scales, "normalize")

@@ -305,7 +305,7 @@ class Group:
                 raise EnvError(f"{self.name} returned the non-finite reward {reward} from step")
             rewards.append(reward)
             infos.append(info)
-            if totals or (info and SUCCESS in info):
+            if totals or (isinstance(info, dict) and SUCCESS in info):
                 self._log.add(env, info)
             if terminated or truncated:
                 endings[row] = terminated, truncated, self._log.figures(env, info)

@@ -67,8 +67,8 @@ def _effect(name: str, layer: Any) -> Effect:
     effect = Effect(name, _declared(layer) | getattr(layer, "_rlbuf_changes", set()))
     statistics = vars(layer).get("obs_rms")
     if hasattr(statistics, "var") and getattr(statistics, "count", 0) >= 1:
-        effect.moments = statistics.mean, statistics.var, statistics.count  # type: ignore[union-attr]
-    if isinstance(layer, _BASES["observation"]) or effect.moments:
+        effect.moments = statistics.mean, statistics.var, statistics.count
+    if "observation" in effect.changes or effect.moments:
         effect.learned = learned(layer)
     single = getattr(layer, "wrapper", layer)  # which gymnasium's vector wrappers apply to each env
     if is_stock(layer) and is_stock(single) and len(sides := effect.changes - {"pace"}) == 1:
@@ -82,8 +82,8 @@ def _effect(name: str, layer: Any) -> Effect:
 def _parts(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """In the order in which gymnasium flattens them."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key in space.spaces if isinstance(space, spaces.Dict) else range(len(space)):
-            yield from _parts(space[key], (*path, key))
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _parts(part, (*path, key))
     else:
         yield path, space
 

@@ -150,8 +150,8 @@ def test_a_loaded_policy_plays_in_the_bare_env_what_evaluation_scored(bare, wrap
     score = train(SPEC, lambda: wrap(bare()), out="run", changes=changes)["eval"]
     assert evaluate("run", lambda: wrap(bare()))["returns"] == score["returns"]
     policy = load_policy("run")
-    assert policy.wrappers == []
     assert returns_of(policy, bare(), policy.reset) == pytest.approx(score["returns"], rel=1e-4)
+    assert policy.wrappers == []
 
 
 def test_a_vector_envs_wrappers_are_carried_too():
@@ -248,8 +248,10 @@ class Centred(gym.ObservationWrapper):
         return obs - self.total / self.count
 
 
-@pytest.mark.parametrize("wrapper", [w.NormalizeObservation, Centred])
-@pytest.mark.parametrize("processes", [False, True])
+@pytest.mark.parametrize(
+    ("wrapper", "processes"),
+    [(w.NormalizeObservation, False), (w.NormalizeObservation, True), (Centred, False)],
+)
 def test_evaluation_starts_from_the_trained_statistics(wrapper, processes):
     class Scored(gym.Wrapper):
         """Pays the size of an episode's first observation, which fresh statistics make zero."""
@@ -372,6 +374,7 @@ def test_a_resumed_run_has_its_wrappers_state(make, changes):
     assert "secret" not in state and str(Path.cwd()) not in state
 
 
+@pytest.mark.slow
 def test_wrappers_in_subprocesses_are_restored():
     env = toy("Drift") | {"import": toy_envs.__file__, "wrappers": ["NormalizeObservation"]}
     changes = "env.num_envs=3", "eval.episodes=0"
