@@ -162,7 +162,7 @@ def test_collectors_send_their_wrappers_statistics_and_get_them_back(cluster):
     changes = "env.wrappers=NormalizeObservation", "cluster.collectors=1", "cluster.block_steps=4"
     train(cluster, "run", *changes, "train.steps=40").ok()
     assert count() > 40
-    rlbuf("train", "--resume", "run", "--trust", "--cluster", cluster, *sets("train.steps=48")).ok()
+    rlbuf("train", "--resume", "run", "--trust", *cluster, *sets("train.steps=48")).ok()
     assert count() > 48
 
 

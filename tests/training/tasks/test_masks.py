@@ -36,6 +36,7 @@ def test_each_convention_is_found(offers):
     assert is_settled("true") and rlbuf("eval", "run").ok()
 
 
+@pytest.mark.slow
 def test_a_mask_is_found_in_subprocesses():
     env = toy("Cue") | {"import": toy_envs.__file__, "workers": 1, "num_envs": 2}
     train("eval.episodes=0", agent="dqn", env=env).ok()
@@ -45,7 +46,7 @@ def test_a_mask_is_found_in_subprocesses():
 @pytest.mark.parametrize("offers", ["info", "method", "obs"])
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 @pytest.mark.parametrize("kind", [SyncVectorEnv, AsyncVectorEnv])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_a_vector_envs_mask_is_found(kind, mode, offers):
     def make():
         env = kind([lambda: toy_envs.Cue(offers=offers)] * 2, autoreset_mode=mode)

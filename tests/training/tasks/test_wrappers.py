@@ -146,6 +146,7 @@ def in_a_vector():
         (Parts, stacked_parts, []),
     ],
 )
+@pytest.mark.sampled(2)
 def test_a_loaded_policy_plays_in_the_bare_env_what_evaluation_scored(bare, wrap, changes):
     score = train(SPEC, lambda: wrap(bare()), out="run", changes=changes)["eval"]
     assert evaluate("run", lambda: wrap(bare()))["returns"] == score["returns"]
@@ -183,6 +184,7 @@ def test_a_batch_of_envs_keeps_a_stack_for_each():
     np.testing.assert_allclose(together.batch(obs[2]), expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_export_acts_in_the_bare_env_with_a_mask_and_a_memory():
     runtime = pytest.importorskip("onnxruntime")
 
@@ -363,6 +365,7 @@ def sharing():
         (lambda: w.vector.NormalizeObservation(SyncVectorEnv([harder] * 3)), []),
     ],
 )
+@pytest.mark.sampled(2)
 def test_a_resumed_run_has_its_wrappers_state(make, changes):
     spec = SPEC | {"eval": {"episodes": 1}, "train": SPEC["train"] | {"steps": 90}}
     train(spec, make, out="whole", changes=changes)
