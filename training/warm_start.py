@@ -54,7 +54,7 @@ def suit_to_start(spec: Spec) -> None:
         return
     trained = checkpoint.source().values
     if spec.env.normalize == "auto":
-        spec.env.normalize = trained["env"]["normalize"]
+        spec.env.normalize = trained["env"].get("normalize", "auto")  # a log has none
     if is_from_clone(spec, checkpoint):
         _suit_to_clone(spec, checkpoint)
     else:
