@@ -21,6 +21,9 @@ BY_PROCESSOR = {
     ("ppo_grid_top_k", "log_"): ("resumed",),
     ("slates_", "table_"): ("resumed", "eval"),
 }
+# These went on wrongly under their release, and go on rightly: a fixed entropy weight drifted, and
+# evaluation lacked a wrapper's statistics. So they must resume, but not to the same figures.
+MENDED = ("weight_decay_fixed_entropy", "normalized_observations")
 
 
 def differences(old, new, path, skipped=()):
@@ -53,6 +56,7 @@ def test_it_opens_and_goes_on_as_it_did(release, kind, path, monkeypatch):
         skipped = ()
     elif skipped:
         warnings.warn(f"another processor: {skipped} are not compared", stacklevel=1)
+    skipped += ("resumed",) * (path in MENDED)
     expected = RESULTS[release][f"{kind} {path}"]
     found = list(differences(expected, replay(kind, path), path, skipped))
     assert not found, "\n".join(found[:20])
