@@ -21,6 +21,7 @@ from rlbuf.buffers.data.notes import note
 
 from ..cluster.code_bundle import Values
 from ..cluster.footprint import places_of
+from ..datasets.opening import file_in, form_of
 from ..digests import present_digest
 from ..errors import InputError, Key
 from ..named_files import files_in, named_files
@@ -70,6 +71,9 @@ def as_begun(variant: Variant) -> Variant:
             with contextlib.suppress(KeyError, TypeError, AttributeError):
                 del _parent(without, key)[key[-1]]
                 _parent(values, key)[key[-1]] = _parent(upgraded_spec(without), key)[key[-1]]
+    data = values.get("data", {})
+    if data.get("kind") == "transitions" and form_of(file_in(Path(data["path"]))) == "table":
+        values["env"]["normalize"] = variant.values["env"]["normalize"]  # as it was for tables
     if (start := values["train"]["init_from"]) and os.path.isdir(Path(start, LATEST)):
         values["train"]["init_from"] = os.path.join(start, LATEST)  # which is what a run meant
     return dataclasses.replace(variant, values=values)

@@ -225,7 +225,8 @@ def test_only_loaded_modules_and_named_files_reach_a_worker(command, cluster, tm
     assert {file.stat().st_mode & 0o077 for file in Path("out").rglob("*")} == {0}
     if command == "compare":
         again = (command, "far.yaml", "--out", "out", "--json", *options)
-        assert rlbuf(*again, *cluster).json()["reused"] == rlbuf(*again).json()["reused"] == 1
+        for place in (cluster, cluster[2:]):  # there, and here
+            assert rlbuf(*again, *place).json()["reused"] == 1
         write("sim/late.py", "CHANGED = True")
         assert rlbuf(*again, *cluster).json()["reused"] == 0
 
