@@ -59,9 +59,9 @@ class Wiring:
 
     def has_changed(self) -> bool:
         for table, key, tensor, place, learns in self._weights:
-            if table.get(key) is not tensor or tensor.data_ptr() != place:
+            if tensor.data_ptr() != place or tensor.requires_grad is not learns:
                 return True
-            if tensor.requires_grad is not learns:
+            if table.get(key) is not tensor:
                 return True
         is_unsure = self.has_hooks or self._handles != RemovableHandle.next_id
         if is_unsure and self._find_hooks() != self.has_hooks:
@@ -108,9 +108,11 @@ class _Saved:
             ):
                 self._inside[id(part)] = part, own
                 unread += own
+        self._inside = {at: x for at, x in self._inside.items() if not isinstance(x[0], tuple)}
 
     def has_changed(self) -> bool:
-        if not _is_same(self.value, self._table.get(self._name, self)):
+        value = self._table.get(self._name, self)
+        if value is not self.value and not _is_same(self.value, value):
             return True
         for part, own in self._inside.values():
             now = _contents(part) or ()
@@ -128,7 +130,7 @@ class _Saved:
         for part, own in self._inside.values():
             if isinstance(part, np.ndarray):
                 part.flat[:] = np.frombuffer(own[0], part.dtype)
-            elif not isinstance(part, tuple):
+            else:
                 part.clear()
                 pairs = (
                     zip(own, own[len(own) // 2 :], strict=False) if isinstance(part, dict) else own

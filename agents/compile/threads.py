@@ -111,7 +111,7 @@ class _Helpers:
         self.count, self.is_over = count, False
         self._memory = np.zeros((count + 2, _DESK), np.int64)
         self._memory[0, [0, _HIGH]] = count, WHOLE // (count + 1)
-        self._memory[:, _YIELD] = ctypes.cast(_yield_core, ctypes.c_void_p).value
+        self._memory[:, _YIELD] = ctypes.cast(_yield_core, ctypes.c_void_p).value or 0
         self.desks: int = self._memory.ctypes.data
         self.wake = threading.Event()
         self.threads = [

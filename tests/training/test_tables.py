@@ -10,6 +10,7 @@ from command_line import rlbuf, sets, toy, train
 from workplace import write
 
 from rlbuf.training import InputError, Worker, load_policy
+from rlbuf.training.reading.numbers import Numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -26,13 +27,11 @@ def fit(agent, roles, updates=600, **columns):
 
 
 def test_a_wide_table_of_plain_numbers_needs_no_query_for_each_column(monkeypatch):
-    queries, collect = [], pl.LazyFrame.collect
-    monkeypatch.setattr(
-        pl.LazyFrame, "collect", lambda *given, **more: queries.append(1) or collect(*given, **more)
-    )
-    columns = {f"obs_{n}": np.arange(4) * n / 8 for n in range(1000)}
+    queries, read = [], Numbers.read
+    monkeypatch.setattr(Numbers, "read", lambda *given: queries.append(1) or read(*given))
+    columns = {f"obs_{n}": np.arange(4) * n / 8 for n in range(300)}
     fit("bc", "{}", updates=1, action=[0, 1, 0, 1], reward=[1, 0, 1, 0], **columns)
-    assert np.load("run/buffer.npz")["obs"].max() == 3 * 999 / 8 and len(queries) < 500
+    assert np.load("run/buffer.npz")["obs"].max() == 3 * 299 / 8 and len(queries) < 10
 
 
 def test_the_worker_prices_new_tasks():
