@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import operator
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -97,7 +98,8 @@ class _Saved:
 
     def __init__(self, title: str, table: Any, name: str) -> None:
         self.title, self._table, self._name = title, table, name
-        self.value = value = table.get(name, self)
+        self.read = functools.partial(table.get, name, self)
+        self.value = value = self.read()
         self._state = value.bit_generator.state if isinstance(value, np.random.Generator) else None
         self._inside: dict[int, tuple[Nested, tuple[Nested, ...]]] = {}
         unread = [value]
@@ -111,7 +113,7 @@ class _Saved:
         self._inside = {at: x for at, x in self._inside.items() if not isinstance(x[0], tuple)}
 
     def has_changed(self) -> bool:
-        value = self._table.get(self._name, self)
+        value = self.read()
         if value is not self.value and not _is_same(self.value, value):
             return True
         for part, own in self._inside.values():
@@ -228,8 +230,15 @@ class Reads:
             self._found += found
             unread += (part.value for part in found)
 
+    @functools.cached_property
+    def _lists(self) -> tuple[list[Any], list[object], list[_Saved]]:
+        found = self._found
+        return [x.read for x in found], [x.value for x in found], [x for x in found if x._inside]
+
     def first_changed(self) -> str | None:
-        for part in self._found:
+        reads, values, containers = self._lists
+        are_same = all(map(operator.is_, map(operator.call, reads), values))
+        for part in containers if are_same else self._found:
             if part.has_changed():
                 return part.title
         return None
