@@ -18,7 +18,7 @@ from .program import Unsupported
 
 T = TypeVar("T")
 READS = "it reads a tensor's value in Python"
-_LIBRARIES = {"rlbuf", "torch", "numpy", "pydantic"}
+_LIBRARIES = {"rlbuf", "torch", "numpy", "pydantic", "sympy", "typing_extensions"}
 _ASIDES = {"importlib._bootstrap", "_frozen_importlib", "warnings", notes.__name__}
 """What these call is no part of the update."""
 _UNDISPATCHED = {"numpy", "tolist", "__array__", "__dlpack__", "apply_", "map_"}

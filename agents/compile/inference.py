@@ -48,8 +48,12 @@ class Inference:
             inputs,
         )
         if (shapes := tuple(array.shape for array in arrays_of(padded))) not in self._tapes:
-            with torch.inference_mode(False), torch.no_grad():
-                self._tapes[shapes] = Tape(Recording(function, padded, Guard(), False), self._rooms)
+            try:
+                with torch.inference_mode(False), torch.no_grad():
+                    recording = Recording(function, padded, Guard(), False)
+                    self._tapes[shapes] = Tape(recording, self._rooms)
+            except Exception as error:  # which torch will meet too, if it is the function's own
+                raise Unsupported(f"recording it raised {error!r}") from None
         tape = self._tapes[shapes]
         twins = [(place, twin[:rows]) for place, twin, _ in tape.inputs]
         outputs = [tape.outputs[span].reshape(shape)[:rows] for span, shape in tape.spans]

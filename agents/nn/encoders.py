@@ -38,8 +38,12 @@ class Encoder(nn.Module):
 
 
 def stays_in_torch(layer: nn.Module) -> bool:
+    """Whether it is a user's encoder that has not asked to be compiled. Its parent may have."""
     kind = type(layer)
-    return issubclass(kind, Encoder) and not is_built_in(kind) and not hasattr(kind.forward, MARK)
+    if not issubclass(kind, Encoder) or is_built_in(kind):
+        return False
+    owner = next(own for own in kind.__mro__ if "forward" in vars(own))
+    return not (hasattr(kind.forward, MARK) and owner.__name__ == kind.__name__)
 
 
 class ConvEncoder(Encoder):

@@ -344,6 +344,27 @@ def test_an_encoder_that_asked_is_refused_if_its_helper_keeps_changing():
         trained(DQN, True, lambda _, at: setattr(helper, "value", at), 20, encoder=encoder)
 
 
+def test_a_subclass_of_an_encoder_that_asked_has_not_asked():
+    @compiled
+    class Parent(Encoder):
+        size = 3
+
+        def forward(self, obs):
+            return obs * self.factor()
+
+    @register("child")
+    class Child(Parent):
+        def factor(self):
+            return 1 + random.random()
+
+    assert as_in_torch(DQN, encoder="child") is None
+
+
+def test_with_a_torch_whose_private_parts_differ_all_runs_in_torch(monkeypatch):
+    monkeypatch.delattr(torch._C, "_set_mkldnn_enabled")
+    assert "_set_mkldnn_enabled" in as_in_torch(DQN)
+
+
 def test_a_recurrent_layers_dropout_is_off_when_acting_greedily():
     @register("deep_gru")
     class Deep(Encoder):
