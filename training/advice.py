@@ -64,7 +64,7 @@ def usual_agent(env: Survey) -> tuple[str, str]:
 
 
 def replays(spec: CommentedSpec) -> bool:
-    return parts("agent")[spec.get("agent", "kind")].learns_by != "rollouts"
+    return bool(parts("agent")[spec.get("agent", "kind")].learns_by != "rollouts")
 
 
 def prepare_atari(
