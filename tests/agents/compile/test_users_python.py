@@ -146,7 +146,7 @@ def encoder_as_in_torch(kind, habits, asks=False, **settings):
     helper = Schedule()
 
     def between(agent, update):
-        helper.value = 1.0 if update < 6 or update == 7 else 0.2
+        helper.value = 0.2 if update == 5 else 1.0  # between two of the runs that check it
 
     return as_in_torch(kind, between, encoder=encoder_with(habits, helper, asks), **settings)
 
