@@ -23,9 +23,9 @@ PRIORITIES = {"beta": 0, "eps": 1e-4}
 SAMPLERS = {
     "uniform": {"kind": "uniform"},
     "prioritized, alpha 0.5": {"kind": "prioritized", "alpha": 0.5, **PRIORITIES},
-    "pser, alpha 0.5": {"kind": "pser", "alpha": 0.5, **PRIORITIES},
+    "pser, alpha 0.5": {"kind": "pser", "alpha": 0.5, "eta": 0.7, **PRIORITIES},
     "prioritized, alpha 1": {"kind": "prioritized", "alpha": 1, **PRIORITIES},
-    "pser, alpha 1": {"kind": "pser", "alpha": 1, **PRIORITIES},
+    "pser, alpha 1": {"kind": "pser", "alpha": 1, "eta": 0.7, **PRIORITIES},
     "pser, alpha 1, eta 0": {"kind": "pser", "alpha": 1, "eta": 0, **PRIORITIES},
 }
 # Medians at n = 10 from independent implementations, by where new rows start.

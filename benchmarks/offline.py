@@ -213,7 +213,7 @@ def policies(spec: dict, every: int, folder: Path) -> list[tuple[Path, float]]:
 def estimates(options: argparse.Namespace) -> None:
     """The data is the buffer of another run, which none of the ten policies has seen."""
     tasks = {
-        "CartPole-v1": ({"kind": "dqn", "epsilon_final": 0.3}, 2000),
+        "CartPole-v1": ({"kind": "dqn", "epsilon_final": 0.3, "max_grad_norm": 10}, 2000),
         "Pendulum-v1": ({"kind": "sac"}, 600),
     }
     for env, (agent, every) in tasks.items():

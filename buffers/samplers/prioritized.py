@@ -13,8 +13,8 @@ from .base import Sampler, saved_array, uniform_slots
 
 ALPHA = "How strongly errors count: 0 is uniform."
 BETA = (
-    "Null weights rows exactly; for dqn, from the middle of the run. A number gives the paper's rule, "
-    "whose weights remove that much of the bias: 0 none, 1 nearly all."
+    "Null weights rows exactly; for dqn, from the middle of the run. A number gives the paper's "
+    "rule, whose weights remove that much of the bias: 0 none, 1 nearly all."
 )
 BETA_FINAL = "Anneal beta, or else the paper's, linearly to this over the run."
 EPS = "Added to every error, so that no row's chance is zero."

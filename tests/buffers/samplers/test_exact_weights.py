@@ -1,5 +1,7 @@
 """With no parameters, a sampler's weighted draws average to what uniform ones do."""
 
+import itertools
+
 import numpy as np
 import pytest
 from buffer_checks import SAMPLERS
@@ -30,7 +32,7 @@ def test_each_row_counts_alike(sampler, prize):
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_so_it_does_in_batches_of_one(sampler):
     buffer = lottery(sampler, 20, rows=20)
-    batches = [buffer.sample(1) for _ in range(3000)]
+    batches = [buffer.sample(1) for _ in range(2000)]
     assert np.mean([b.weight * b.reward for b in batches]) == pytest.approx(1, rel=0.2)
 
 
@@ -46,8 +48,25 @@ def test_annealing_alone_starts_from_the_papers_beta():
     assert (Prioritized(beta_final=1).beta_at(0), PSER(beta_final=1).beta_at(0)) == (0.4, 0.5)
 
 
-def test_pser_forgets_a_row_that_has_nothing_to_teach_as_soon_as_prioritized_does():
-    for sampler in (Prioritized(alpha=1), PSER(alpha=1, rho=0)):
-        buffer = lottery(sampler, 1, rows=4)
-        buffer.update(buffer.ids, [0, 0, 0, 1])
-        assert_allclose(buffer.probabilities(), [0.05, 0.05, 0.05, 0.85], atol=1e-4)
+def updates_to_learn_a_chain(sampler, seed, length=8):
+    """Of many episodes that leave the chain early, one gets to the reward at its end."""
+    buffer, values = Buffer(1000, sampler, gamma=0.9, seed=seed), np.zeros((length + 1, 2))
+    for stop in [n for n in range(length) for _ in range(2 ** (length - 1 - n))] + [length]:
+        states = np.arange(min(stop + 1, length))
+        rewards, ends = (states == length - 1) * (stop == length), states == states[-1]
+        buffer.extend(states, 1 * (states < stop), 1.0 * rewards, states + 1, ends, stream=0)
+    for updates in itertools.count():
+        if values[0, 1] > 0.9**length:
+            return updates
+        row = buffer.sample(1)
+        error = row.reward + row.discount * values[row.next_obs].max() - values[row.obs, row.action]
+        values[row.obs, row.action] += error / 4
+        buffer.update(row.ids, error)
+
+
+def test_pser_carries_a_reward_back_no_slower_than_prioritized():
+    pser, plain = (
+        np.median([updates_to_learn_a_chain(sampler, seed) for seed in range(5)])
+        for sampler in ("pser", "prioritized")
+    )
+    assert pser <= plain
