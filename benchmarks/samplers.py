@@ -45,9 +45,15 @@ def sparse() -> None:
 
 
 def td7() -> None:
+    """The return early in learning, where a slower rule would show."""
     rivals = {"td7": ["buffer.sampler.correct=true"], "td7, the paper's": []}
-    shared = "train.steps=20000", "eval.every=0"
-    measure("cheetah-td7", rivals, shared, 4, lambda result: result["eval"]["mean_return"])
+    for env, steps, warmup, seeds in (
+        ("Pendulum-v1", 5000, 1000, 5),
+        ("HalfCheetah-v5", 15000, 5000, 3),
+    ):
+        print(env)
+        shared = f"env={env}", f"train={{steps: {steps}, warmup_steps: {warmup}}}", "eval.every=0"
+        measure("cheetah-td7", rivals, shared, seeds, lambda result: result["eval"]["mean_return"])
 
 
 if __name__ == "__main__":

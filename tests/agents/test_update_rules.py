@@ -6,7 +6,7 @@ from agent_tools import act, explore, make, random_buffer, set_constant
 from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rlbuf.agents import DDPG, DQN, PPO, SAC, TD3
+from rlbuf.agents import DDPG, DQN, PPO, SAC, TD3, TD7, DDPGWorker
 from rlbuf.agents.losses import regression_loss
 from rlbuf.agents.nn.optim import Adam
 from rlbuf.agents.noise import Noise
@@ -230,3 +230,24 @@ def test_quantiles_are_learned_in_order_and_the_best_mean_is_taken(dueling):
     both = agent._quantiles(agent.q(torch.ones(2, 3)), torch.tensor([[0], [1]]))
     assert_allclose(both.detach(), [[3, 3, 3, 3], [0, 0, 0.5, 19.5]], atol=0.7)
     assert act(agent, START[None]) == [1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (DDPG, {"bc_weight": 1, "action_penalty": 0.1}),
+        (SAC, {}),
+        (TD7, {"bc_weight": 1, "policy_delay": 1}),
+        (DDPGWorker, {}),
+    ],
+)
+def test_a_row_without_weight_reaches_no_loss(kind, settings):
+    losses = []
+    for change in (0, 0.5):
+        agent = make(kind, fast=False, hidden=[8], **settings)
+        batch = random_buffer(agent).sample(8)
+        batch.weight[4:] = 0
+        for column in (batch.obs, batch.action, batch.reward, batch.next_obs):
+            column[4:] *= 1 - change
+        losses.append({name: loss.item() for name, loss in agent.learn(batch).losses.items()})
+    assert losses[0] == pytest.approx(losses[1])

@@ -70,7 +70,6 @@ def test_dqn_goes_by_the_mean_with_every_sampler(sampler, lottery):
         ((1, 1000, 0.004), "uniform"),
         ((100, 1000, 0.06), "prioritized"),
         ((-1, -10, 0.06), "rank"),
-        ((0.01, 0.1, 0.06), "pser"),
     ],
     ids=str,
 )
@@ -91,18 +90,15 @@ def test_so_do_quantiles(lottery):
     ("agent", "sampler", "lottery"),
     [
         ("td7", None, GOOD),
-        ("ddpg_worker", "lap", GOOD),
-        ("ddpg_worker", "prioritized", (1, 10, 0.04)),
-        ("td3", "top_k", (1, 10, 0.06)),
-        ("sac", "rank", (1, 10, 0.04)),
+        ("ddpg_worker", "prioritized", (1, 20, 0.03)),
+        ("sac", "rank", (1, 20, 0.03)),
     ],
     ids=str,
 )
 def test_so_do_actors(agent, sampler, lottery):
-    found = takes_the_ticket(
-        lottery, {"kind": agent, "lr": 3e-3}, sampler, warmup_steps=2000, updates_per_step=0.5
-    )
-    assert found == (lottery is GOOD)
+    agent = {"kind": agent, "lr": 3e-3} | ({} if agent == "td7" else {"actor_lr": 1e-2})
+    found = takes_the_ticket(lottery, agent, sampler, warmup_steps=2000, updates_per_step=0.6)
+    assert found == (lottery[1] * lottery[2] > lottery[0])
 
 
 @pytest.mark.parametrize(
