@@ -183,6 +183,7 @@ def warm_starts(options: argparse.Namespace) -> None:
             found.setdefault(f"{env}, bc", []).append(first)
             for agent in agents:
                 changes = [f"train={{steps: 20000, init_from: {clone}}}", "eval.every=2000"]
+                changes += ["agent.max_grad_norm=10"] * (agent == "dqn")
                 fit(spec | {"agent": agent}, run, *changes)
                 lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
                 scores = [line["eval/mean_return"] for line in lines if "eval/mean_return" in line]

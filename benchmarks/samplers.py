@@ -38,8 +38,7 @@ def sparse() -> None:
         "pser": [],
         "prioritized": ["buffer.sampler=prioritized"],
         "prioritized, the paper's": ["buffer.sampler={kind: prioritized, beta: 0.4}"],
-        "uniform": ["buffer.sampler=uniform", "agent.lr=1e-3", *longer],
-        "prioritized, exact throughout": ["buffer.sampler=prioritized", "train.patience=99"],
+        "uniform": ["buffer.sampler=uniform", "agent={lr: 1e-3, max_grad_norm: 10}", *longer],
     }
     measure("sparse-pser", rivals, ["train.stop_at=0.9"], 10, lambda result: result["steps"])
 
