@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from released_files import unpack
 from studies import check_here
-from workplace import workplace  # noqa: F401
 
 from rlbuf.training.resolve import resolve
 from rlbuf.training.run import session
@@ -15,8 +14,8 @@ from rlbuf.training.studies import migrations, variants
 from rlbuf.training.studies.provenance import Auditor
 from rlbuf.training.studies.records import Record
 
-from . import runs
-from .record import STEPS
+from ...released import runs
+from ...released.record import STEPS
 
 SPECS = runs.specs("0.2.0", STEPS, hidden=[4], batch_size=4)
 del SPECS["default_evaluations"]  # a study had none
