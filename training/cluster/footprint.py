@@ -96,6 +96,8 @@ class Usage:
     data: frozenset[Path]
     places: dict[str, list[str]]
     """Where the top-level ones among those modules lie."""
+    elsewhere: frozenset[Path] = frozenset()
+    """The user's modules that came from the import path, which a worker must have too."""
 
 
 class Footprint:
@@ -162,4 +164,6 @@ class Footprint:
             or (file in self.executed and self.place_of(file, top) is None)
         }
         places = {top: places_of(top, sys.path) for top in filter(None, set(code.values()))}
-        return Usage(frozenset(map(Path, code)), frozenset(map(Path, self.data())), places)
+        others = (self._users_modules().keys() & self.executed.keys()) - code.keys()
+        sent, data, rest = (frozenset(map(Path, files)) for files in (code, self.data(), others))
+        return Usage(sent, data, places, rest)

@@ -14,13 +14,14 @@ from rlbuf.buffers.data import Array, State
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import migrations as buffers
 
+from .. import outputs
 from ..spec import yaml_text
 from ..spec.sections import Mapped
 from .places import keys_of_places
 
 FORMAT_VERSION = 2
 SOURCES = "sources.json"
-"""Beside the runs of a variant that 0.2.0 began. studies/migrations.py has the rest on those."""
+"""Beside the runs of a variant that an earlier release began. See studies/migrations.py."""
 
 _SECTIONS: dict[str, Mapped] = {
     "env": {"entry_point": "", "reset_options": {}, "normalize": False, "action_mask": False},
@@ -139,6 +140,13 @@ def upgraded_weights(
 
 
 def score_in_study(run: Path, manifest: Mapped) -> Mapped | None:
-    """A comparison that 0.2.0 began scores all of its runs by their last weights."""
+    """A comparison that an earlier release began scores all of its runs by their last weights."""
     score: Mapped | None = manifest["score"]
     return manifest["eval"] if score and (run.parent / SOURCES).exists() else score
+
+
+def is_plot_of_study(path: Path) -> bool:
+    """0.1.0 left no mark in it, so the summary beside it vouches for it."""
+    is_drawn = outputs.starting(rb"\x89PNG.*Matplotlib version")
+    is_summary = outputs.table(("variant", "metric", "runs", "failed", "iqm"))
+    return is_drawn(path) and is_summary(path.with_name("summary.csv"))

@@ -7,6 +7,7 @@ from pathlib import Path
 from .. import outputs
 from ..errors import InputError
 from ..saved.directory import locked
+from ..saved.migrations import is_plot_of_study
 
 SUMMARY, RUNS, PLOT = "summary.csv", "runs.csv", "curves.png"
 COMPARISON, TRIALS, BEST_SPEC = "comparison.json", "trials.csv", "best.yaml"
@@ -21,7 +22,7 @@ COLUMNS = {
 }
 """Those with which each table starts."""
 _RECOGNISERS = {name: outputs.table(columns) for name, columns in COLUMNS.items()} | {
-    PLOT: outputs.is_marked,
+    PLOT: lambda path: outputs.is_marked(path) or is_plot_of_study(path),
     COMPARISON: outputs.starting(rb'\{\s*".*?": \[\s*"[^"]*-[0-9a-f]{8}(-\d+)?/seed-\d+"'),
     BEST_SPEC: outputs.is_spec,
 }

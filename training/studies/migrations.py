@@ -1,4 +1,4 @@
-"""Going on with a study that 0.2.0 began. No other code of studies knows of that release.
+"""Going on with a study that 0.1.0 or 0.2.0 began. No other code of studies knows of those.
 
 Its folders are named by a hash that cannot be made again, so they are known by their runs' specs.
 If any of it still holds, the whole study keeps the defaults and the scoring of its day, so that
@@ -19,7 +19,7 @@ from typing import Any
 
 from rlbuf.buffers.data.notes import note
 
-from ..cluster.code_bundle import Values
+from ..cluster.code_bundle import Values, code_of
 from ..cluster.footprint import places_of
 from ..datasets.opening import file_in, form_of
 from ..digests import present_digest
@@ -38,7 +38,7 @@ _ENGINE = ("rlbuf", "numba", "numpy", "torch")
 _NOT_SOURCE = ("pyvenv.cfg", "metrics.jsonl", "comparison.json")  # folders that hold one
 _SINCE_0_1 = ("band_penalty", "channels", "reset_every", "standardize")
 """A migration gives these the values of 0.1.0, and 0.2.0 had today's defaults for them."""
-_NOTE = "rlbuf 0.2.0 began {}, so its runs keep the defaults of then. For today's, change --out."
+_NOTE = "An earlier rlbuf began {}, so it keeps the defaults of then. For today's, change --out."
 
 
 def _is_given(variant: Variant, key: Key) -> bool:
@@ -122,14 +122,39 @@ def _stamp(name: str, variant: Variant) -> set[str]:
     return stamps
 
 
-def _code_holds(folder: Path, variant: Variant, auditor: Auditor) -> bool:
+def _listed(listing: Path | None) -> set[tuple[str, str | None]] | None:
+    """The name and digest of each file that a variant's runs were thought to depend on."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return set(map(tuple, json.loads(listing.read_bytes()))) if listing else None
+    return None
+
+
+def _is_all_listed(listing: Path | None, variant: Variant) -> bool:
+    """0.1.0 kept no record of what a run loaded, so the listing must be of all the user's code."""
+    usage, listed = variant.bundle.usage, _listed(listing)
+    if listed is None:
+        return not code_of(variant.values)
+    loaded = usage.code | usage.elsewhere
+    near = {file for own in loaded for file in own.parent.glob("*.py")}
+    for code in filter(lambda code: not os.path.isabs(code), code_of(variant.values)):
+        near.update(*(files_in(Path(p)) for p in places_of(code.partition(".")[0], sys.path)))
+    for places in usage.places.values():
+        near.update(*(files_in(Path(place)) for place in places))
+    sources = {entry for entry in listed if entry[0].endswith(".py")}
+    now = {
+        file: (file.name, present_digest(file)) for file in near | loaded if file.suffix == ".py"
+    }
+    return {now.get(file) for file in loaded} <= sources <= set(now.values())
+
+
+def _code_holds(folder: Path, listing: Path | None, variant: Variant, auditor: Auditor) -> bool:
     records = {run: provenance.read(run) for run in begun_in(folder)}
     former = {
         (n, str(s)) for record in records.values() for n, s in record.items() if n != "stamps"
     }
     since = [run for run, record in records.items() if "stamps" in record]
     return (
-        all(records.values())
+        (all(records.values()) or _is_all_listed(listing, variant))
         and all(n.partition(".")[0] in _ENGINE or s in _stamp(n, variant) for n, s in former)
         and not auditor.changed_since(since, variant.bundle)
     )
@@ -143,10 +168,7 @@ def _sources(variant: Variant) -> set[tuple[str, str | None]]:
 
 
 def _files_hold(listing: Path, variant: Variant) -> bool:
-    """The listing has the name and digest of each file that its runs were thought to depend on."""
-    try:
-        listed = set(map(tuple, json.loads(listing.read_bytes())))
-    except (OSError, ValueError, TypeError):
+    if (listed := _listed(listing)) is None:
         return False
     now, code = _sources(variant), variant.bundle.usage.code
     loaded, names = {(file.name, present_digest(file)) for file in code}, {n for n, _ in listed}
@@ -161,7 +183,9 @@ def _folder_of(variant: Variant, out: Path, auditor: Auditor) -> Path | None:
     for listing in sorted(out.glob(f"*/{SOURCES}")):
         runs = (run for run in map(Record.read, begun_in(listing.parent)) if run.values)
         if (run := next(runs, None)) and not differences(run, variant):
-            if _files_hold(listing, variant) and _code_holds(listing.parent, variant, auditor):
+            if _files_hold(listing, variant) and _code_holds(
+                listing.parent, listing, variant, auditor
+            ):
                 return listing.parent
             note(f"{listing.parent} came from other or unknown code or files, so it is not reused.")
     return None
@@ -203,14 +227,20 @@ def continued_search(
         # Its own hash alone had the files' digests. Its confirmation, if any, lists them too.
         listings = list(out.glob(f"as-given-*/{SOURCES}")) if len(folders) == 1 else []
         digests = {str(digest)[:8] for _, digest in _sources(trial)}
+        listing = listings[0] if len(listings) == 1 else None
         has_same_files = digests <= {runs[0].data} or (
-            len(listings) == 1 and _files_hold(listings[0], as_begun(base))
+            listing is not None and _files_hold(listing, as_begun(base))
         )
-        if has_same_files and _code_holds(folder, base, auditor):
+        if has_same_files and _code_holds(folder, listing, base, auditor):
             note(_NOTE.format(out))
             return folder
         note(f"{folder} came from other or unknown code or files, so it is not reused.")
     return None
+
+
+def folder_of_trial(facts: Values) -> str:
+    """0.1.0 did not note it."""
+    return str(facts.get("folder", f"trial-{facts.get('trial')}"))
 
 
 def last_validation(run: Path) -> float | None:

@@ -102,7 +102,10 @@ class Sweep:
             study = optuna.load_study(study_name=_study_name(run.parent), storage=storage)
             for trial in study.get_trials():
                 facts = trial.user_attrs
-                if facts.get("folder") == run.name and trial.distributions == probe.distributions:
+                if (
+                    migrations.folder_of_trial(facts) == run.name
+                    and trial.distributions == probe.distributions
+                ):
                     return self._trial(facts["trial"], facts["settings"])
         return None
 
@@ -140,7 +143,8 @@ class Sweep:
                 number = facts["trial"]
                 self._cut_off[number] = trial.params
                 # A trial whose run is gone has no record of what it came from.
-                if trial.state is not TrialState.FAIL and has_begun(self.folder / facts["folder"]):
+                run = self.folder / migrations.folder_of_trial(facts)
+                if trial.state is not TrialState.FAIL and has_begun(run):
                     self.trials[number] = self._summary(trial)
         left = [n for n in range(self.settings.trials) if n not in self.trials]
         at_once = runner.at_once or runner.slots(self.base.values["train"]["threads"])

@@ -1,9 +1,11 @@
-"""A study of 0.2.0 is known again by its runs' specs, and goes on only if it still holds."""
+"""An older study is known again by its runs' specs, and goes on only if it still holds."""
 
 import json
 from pathlib import Path
 
 import pytest
+from command_line import rlbuf
+from matplotlib.figure import Figure
 from released_files import unpack
 from studies import check_here
 
@@ -38,14 +40,15 @@ def continued(out, *changes):
     return migrations.continued(variants.variants_of(cells, variants.Checker()), out, Auditor(None))
 
 
-def test_a_variant_that_is_added_has_the_old_defaults_too(monkeypatch):
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_variant_that_is_added_has_the_old_defaults_too(release, monkeypatch):
     check_here(monkeypatch)
-    old, added = continued(unpack("0.2.0", "compare_finished"))
+    old, added = continued(unpack(release, "compare_finished"))
     assert (old.folder.name, added.folder) == ("buffer.sampler=uniform-0adbfeb5", None)
     assert (added.values["env"]["normalize"], added.values["eval"]["share"]) == (False, None)
 
 
-@pytest.mark.parametrize("change", ["setting", "new setting", "code", "no record", "file"])
+@pytest.mark.parametrize("change", ["setting", "new setting", "code", "unlisted code", "file"])
 def test_runs_that_came_from_anything_else_are_not_reused(change, monkeypatch):
     check_here(monkeypatch)
     out = unpack("0.2.0", "compare_finished")
@@ -53,9 +56,16 @@ def test_runs_that_came_from_anything_else_are_not_reused(change, monkeypatch):
     changes = {"setting": ["agent.lr=null"], "new setting": ["train.init_cloning=0.5"]}
     if change == "code":
         record.write_text(json.dumps(json.loads(record.read_text()) | {"./parts.py": "0" * 16}))
-    elif change == "no record":
+    elif change == "unlisted code":  # as of 0.1.0, which noted only the files that it found
         record.unlink()
+        (record.parents[1] / "sources.json").write_text(json.dumps([["parts.py", "0" * 64]]))
     elif change == "file":
         (record.parents[1] / "sources.json").write_text(json.dumps([["map.csv", "0" * 64]]))
     variant = continued(out, *changes.get(change, ()))[0]
     assert variant.folder is None and variant.values["eval"]["share"] > 0
+
+
+def test_the_first_releases_unmarked_plot_is_replaced():
+    out = unpack("0.1.0", "compare_finished")
+    Figure().savefig(out / "curves.png")
+    rlbuf("report", out).ok()
