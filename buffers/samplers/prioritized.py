@@ -84,7 +84,7 @@ class _Masses(Sampler):
 
     def probabilities(self) -> Array:
         size, total = len(self.rows), self._nodes[-1]
-        shares = self._nodes[:size] / total if total else np.full(size, 1 / size)
+        shares: Array = self._nodes[:size] / total if total else np.full(size, 1 / size)
         return (1 - self._even) * shares + self._even / size
 
     def _draw(self, count: int, beta: float) -> tuple[Array, Array | None]:
