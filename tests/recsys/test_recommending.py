@@ -77,7 +77,7 @@ def test_eval_repeats_the_runs_score_and_needs_the_same_log():
     )
     assert "item-kNN" in rlbuf("eval", "run", *sets("data.path=moved.csv")).out
     write("log.csv", "user,item\n1,2\n1,3\n")
-    assert "not what run/checkpoint was trained on" in rlbuf("eval", "run").error()
+    assert "not what run/best was trained on" in rlbuf("eval", "run").error()
 
 
 def test_the_recommendation_is_the_nearest_unseen_item_as_the_log_spelled_it():

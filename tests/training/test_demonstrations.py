@@ -111,7 +111,9 @@ def test_cloning_pulls_the_policy_to_their_actions(agent):
     changes += ["buffer.demonstrations={share: 0.5, cloning: 20, cloning_steps: 9999}"]
     changes += ["agent.batch_size=64", "train={steps: 300, updates_per_step: 1}"]
     train(*changes, agent=agent).ok()
-    actions = load_policy("run").batch(np.float32([[-1, 0], [1, 0]])).reshape(2, -1)[:, 0]
+    actions = (
+        load_policy("run/checkpoint").batch(np.float32([[-1, 0], [1, 0]])).reshape(2, -1)[:, 0]
+    )
     assert actions == pytest.approx([0, 1] if agent == "dqn" else [-0.7, 0.7], abs=0.2)
 
 

@@ -15,6 +15,7 @@ from torch import nn
 from rlbuf.agents import BC, DDPG, DQN, PPO, SAC, TD3, Agent, DDPGWorker, Report, Target
 from rlbuf.buffers import Sampler
 from rlbuf.training import load_policy, register
+from rlbuf.training.saved import migrations
 
 ENV = toy("Drift", action="choice")
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -79,7 +80,7 @@ def test_what_cannot_be_saved_is_reported_before_the_first_step():
             super().build()
             self.things = {"lock": threading.Lock()}
 
-        def explore(self, *arguments):
+        def observe(self, steps):
             raise RuntimeError("the first step")
 
     @register("listing")
@@ -95,8 +96,9 @@ def test_what_cannot_be_saved_is_reported_before_the_first_step():
 
 def test_weights_that_a_release_did_not_save_are_said_to_be_missing():
     agent = make(Hoarder, actions=make(DQN).actions.space)
-    with pytest.warns(UserWarning, match="no weights for nets.q.0, nets.q.1, scales.0"):
-        agent.load_weights({})
+    with pytest.warns(UserWarning, match="no weights for .*nets, scales"):
+        agent.load_weights(migrations.upgraded_weights({}, {"rlbuf": "0.1.0"}, agent.weights()))
+    assert migrations.upgraded_weights({}, {"rlbuf": "0.2.0"}, agent.weights()) == {}
 
 
 def with_plain_networks(kind):

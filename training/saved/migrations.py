@@ -80,7 +80,7 @@ def upgraded_manifest(saved: Mapped) -> Mapped:
         return saved
     values = upgraded_spec(yaml_text.parse(saved["spec"], "the spec", False)[0].value)
     scoring, seats = values["eval"], saved.get("seats", 1)
-    absent = {
+    absent: Mapped = {
         "seats": 1,
         "stopped_early": False,
         "why_torch": None,

@@ -13,7 +13,7 @@ def manifest(folder="run/checkpoint"):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_copied_checkpoint_repeats_the_returns_logged_at_its_step(agent):
     env = toy("Drift", offset=1000, action="choice" if agent == "dqn" else "box")
-    train("env.normalize=true", "eval.every=20", agent=agent, env=env).ok()
+    train("eval={every: 20, margin: 0}", agent=agent, env=env).ok()
     logged = {line["step"]: line for line in metrics() if "eval/mean_return" in line}
     for name in ("checkpoint", "best"):
         shutil.copytree(f"run/{name}", f"copy of {name}")

@@ -138,13 +138,13 @@ def test_a_policy_that_unlearns_is_past_its_peak(every):
     found = learn(f"eval.every={every}", "agent.entropy=0.2", env=env)
     if every:
         best = json.loads(Path("run/best/manifest.json").read_text())["step"]
-        assert best < 5000 and f"step {best:,}, are in {Path('run/best')}" in found["past_peak"]
+        assert best < 5000 and f"best weights, of step {best:,}" in found["past_peak"]
     else:
-        assert "No better weights were kept" in found["past_peak"]
+        assert "best weights" not in found["past_peak"]
 
 
 def test_a_policy_that_is_sure_of_a_poor_answer_has_collapsed():
-    found = learn("agent.lr=3", env=lambda: gym.make("CartPole-v1"))
+    found = learn("agent.lr=3", "env.normalize=false", env=lambda: gym.make("CartPole-v1"))
     cause, effect = found  # which effect shows depends on the processor's rounding
     assert cause == "entropy_collapse" and effect in ("no_progress", "past_peak")
 
@@ -158,10 +158,10 @@ def test_values_that_run_away_are_found_from_q_or_else_from_the_loss():
 
 
 @pytest.mark.parametrize("scale", [1e4, 1e-5])
-def test_observations_far_from_1_are_unscaled_until_they_are_normalised(scale):
-    found = learn(env=lambda: Match(scale), steps=200)
+def test_observations_far_from_1_are_unscaled_if_normalising_is_turned_off(scale):
+    found = learn("env.normalize=false", env=lambda: Match(scale), steps=200)
     assert list(found) == ["unscaled_observations"] and "obs[0]" in found["unscaled_observations"]
-    assert learn("env.normalize=true", env=lambda: Match(scale), steps=200, out="cured") == {}
+    assert learn(env=lambda: Match(scale), steps=200, out="cured") == {}
 
 
 def test_a_run_that_lost_its_metrics_and_buffer_can_still_be_inspected():

@@ -94,13 +94,13 @@ def test_a_finished_run_just_reports():
     assert {path: path.stat().st_mtime_ns for path in Path("run").rglob("*")} == before
 
 
-def test_extending_a_run_never_rewinds_a_schedule():
+def test_an_extended_run_has_the_schedule_of_its_new_length():
     sampler = "buffer.sampler={kind: prioritized, beta: 0, beta_final: 1}"
     train(sampler, options=["--stop-after", 30]).ok()
     resume(*sets("train.steps=130")).ok()
     betas = {line["step"]: line["buffer/beta"] for line in metrics() if "buffer/beta" in line}
-    # Half was done at step 30, and the rest spreads over 100 steps. A line has its last step's.
-    assert [betas[20], betas[40], betas[130]] == pytest.approx([19 / 60, 0.545, 0.995])
+    # A line has its last step's.
+    assert [betas[20], betas[40], betas[130]] == pytest.approx([19 / 60, 39 / 130, 129 / 130])
 
 
 def test_shortening_a_run_to_its_pause_finishes_it():

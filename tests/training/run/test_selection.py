@@ -187,5 +187,5 @@ def test_a_masked_recording_can_be_cloned():
     rlbuf("eval", "run", "--stochastic", "--record", "seen.npz").ok()
     spec = {"env": env, "data": {"path": "seen.npz"}, "agent": "bc", "train": {"updates": 5}}
     assert training.train(spec, out="clone")["updates"] == 5
-    with pytest.warns(Warning, match="action masks, which are not obeyed"):
-        training.train(spec | {"env": {}}, out="unmasked")
+    training.train(spec | {"env": {}}, out="unasked")
+    assert "action_mask: true" in Path("unasked/spec.yaml").read_text()
