@@ -84,8 +84,8 @@ class _Masses(Sampler):
 
     def probabilities(self) -> Array:
         size, total = len(self.rows), self._nodes[-1]
-        shares: Array = self._nodes[:size] / total if total else np.full(size, 1 / size)
-        return (1 - self._even) * shares + self._even / size
+        shares = self._nodes[:size] / total if total else np.full(size, 1 / size)
+        return np.asarray((1 - self._even) * shares + self._even / size)
 
     def _draw(self, count: int, beta: float) -> tuple[Array, Array | None]:
         if self._nodes[-1] == 0:
