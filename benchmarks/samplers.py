@@ -48,7 +48,7 @@ def td7() -> None:
     rivals = {"td7": ["buffer.sampler.correct=true"], "td7, the paper's": []}
     for env, steps, warmup, seeds in (
         ("Pendulum-v1", 5000, 1000, 5),
-        ("HalfCheetah-v5", 15000, 5000, 3),
+        ("HalfCheetah-v5", 15000, 5000, 4),
     ):
         print(env)
         shared = f"env={env}", f"train={{steps: {steps}, warmup_steps: {warmup}}}", "eval.every=0"
