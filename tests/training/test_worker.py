@@ -25,10 +25,13 @@ def work(worker, rng, tasks):
 @pytest.mark.parametrize("sampler", ["uniform", "pser"])
 def test_online_it_learns_from_rewards_that_are_all_negative(sampler):
     worker = Worker(1, sampler=sampler, seed=0, batch_size=64, lr=0.01, actor_lr=2e-3)
-    demands = work(worker, np.random.default_rng(0), 1500)
+    demands = work(worker, rng := np.random.default_rng(0), 1100)
     assert min(demands) >= 0 and max(demands) <= 1
-    for task in (0.3, 0.5, 0.7):
-        assert worker.demand([task], explore=False) == pytest.approx(task, abs=0.06)
+    tasks, found = np.array([0.3, 0.5, 0.7]), []
+    for _ in range(5):  # at a constant rate, the policy now and then jumps and comes back
+        work(worker, rng, 100)
+        found.append(worker.demand(tasks[:, None], explore=False))
+    assert np.median(found, 0) == pytest.approx(tasks, abs=0.03)
 
 
 def test_its_noise_is_in_prices_and_decays_at_each_demand_to_the_floor():
