@@ -13,6 +13,7 @@ from .tree import pick, space_leaves
 LARGEST, NARROWEST = 10.0, 0.5
 """Bounds within the first, and at least the second apart, are near 1."""
 LEAST_CHANGE = 0.02
+"""In a value below 1; or else as a share of it."""
 
 
 def _is_declared_near_one(leaf: spaces.Box) -> bool:
@@ -24,7 +25,9 @@ def _is_declared_near_one(leaf: spaces.Box) -> bool:
 def _belies_bounds(values: Array) -> bool:
     """Bounds are often loose, or wrong."""
     largest, change = abs(values).max(0), np.ptp(values, axis=0)
-    is_faint = (np.where(change > 0, change, largest) < LEAST_CHANGE) & (largest > 1e-12)
+    is_faint = (np.where(change > 0, change / np.maximum(largest, 1), largest) < LEAST_CHANGE) & (
+        largest > 1e-12
+    )
     return bool((is_faint | (largest > LARGEST)).any())
 
 

@@ -39,7 +39,7 @@ def score_of_run(run: Run) -> Score | None:
     is_present = run.best_step in (None, at.step) or (run.finished and run.spec.train.restore_best)
     if is_present and at.evaluation_step == at.step:
         return at.evaluation
-    best = None if is_present else Checkpoint(run.directory.path / BEST)
+    best = None if is_present else Checkpoint(run.directory.path / run.stands_for)
     with contextlib.suppress(_Stopped):
         result = score(run, Purpose.TEST, best)
         if best and run.finished and best.manifest["eval"] != result:
@@ -75,7 +75,7 @@ def _evaluate(run: Run) -> None:
     figure, cases = _cases(run, validation)
     selection = _after(run, validation, figure, cases)
     is_last = run.is_at_end or selection.why_stop(run.spec)
-    is_best = not trails(cases, selection.highest, settings.margin)
+    is_best = not _trails(run, cases, selection)
     restores = is_last and not is_best and run.spec.train.restore_best
     best = Checkpoint(run.directory.path / BEST) if restores else None
     is_tested = is_last or run.has_crossed(settings.every)
@@ -97,6 +97,12 @@ def _evaluate(run: Run) -> None:
         run.tell("on_eval", at.step, result | ({"validation": validation} if validation else {}))
 
 
+def _trails(run: Run, cases: Cases, selection: Selection) -> bool:
+    settings, rare = run.spec.eval, run.metrics.rare_variance()
+    least = (rare * (settings.metric == "mean_return"), rare)
+    return trails(cases, selection.highest, settings.margin, least)
+
+
 def _try_peak(run: Run) -> None:
     """If training has since paid less, validate the weights with which it paid most."""
     selection, path = run.selection, run.directory.path
@@ -106,17 +112,13 @@ def _try_peak(run: Run) -> None:
         peak = Checkpoint(path / PEAK)
         cases = _cases(run, score(run, Purpose.VALIDATE, peak))[1]
         selection.highest = max(selection.highest, cases, key=rank_of)
-        margin, step = run.spec.eval.margin, peak.manifest["step"]
+        step = peak.manifest["step"]
         is_later = not selection.best or step > (run.at.best_step or 0)
-        if not trails(cases, selection.highest, margin) and (
-            is_later or trails(selection.best, selection.highest, margin)
+        if not _trails(run, cases, selection) and (
+            is_later or _trails(run, selection.best, selection)
         ):
-            peak.copy_to(path / BEST, is_validated=True)
-            run.at.best_step, selection.best, selection.returns_at_best = (
-                step,
-                cases,
-                selection.peak,
-            )
+            peak.copy_to(path / BEST, is_validated=True, best_step=step)
+            run.at.best_step, selection.best = step, cases
     selection.peak_step = None
 
 

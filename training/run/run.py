@@ -102,16 +102,23 @@ class Run:
         return list(self.metrics.recent_returns)[-WATCHED_EPISODES:]
 
     @property
-    def outgrew_best(self) -> bool:
-        """Whether training has paid clearly more since, in a run that validates only at times."""
-        is_unsettled = self.spec.eval.share and self.selection.step < self.at.step
-        return bool(is_unsettled) and leads(self.returns, self.selection.returns_at_best)
+    def stands_for(self) -> str:
+        """The folder with its best weights. Since a validation, training's returns have a say."""
+        seen = self.selection
+        folder, returns = (BEST, seen.returns_at_best) if seen.highest else (LATEST, self.returns)
+        if self.spec.eval.share and seen.step < self.at.step:
+            if leads(self.returns, returns):
+                folder, returns = LATEST, self.returns
+            if seen.peak_step and leads(seen.peak, returns) and leads(seen.peak, self.returns):
+                folder = PEAK
+        return folder
 
     @property
     def best_step(self) -> int | None:
-        """That of the weights which its directory stands for, once it has been evaluated."""
-        is_latest = self.outgrew_best or (self.at.best_step and not self.selection.highest)
-        return self.at.step if is_latest else self.at.best_step
+        """That of those weights. None, if they are the last for want of any evidence."""
+        at = self.at
+        steps = {BEST: at.best_step, PEAK: self.selection.peak_step}
+        return steps.get(self.stands_for, at.best_step and at.step)
 
     @property
     def why_torch(self) -> str | None:
@@ -281,7 +288,7 @@ class Run:
             "eval": at.evaluation if at.evaluation_step == at.step else None,
             "score": at.score if at.evaluation_step == at.step else None,
             "is_validated": bool(self.selection.highest),
-            "outgrew_best": self.outgrew_best,
+            "stands_for": self.stands_for,
         }
 
     def save_best(self, folder: Path | str = BEST) -> None:

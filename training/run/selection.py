@@ -51,13 +51,16 @@ def rank_of(cases: Cases) -> list[float]:
     return [float(np.mean(values)) for values in cases]
 
 
-def trails(cases: Cases, other: Cases, margin: float) -> bool:
-    """Whether it is worse, by over `margin` standard errors of the differences, case by case."""
-    for ours, theirs in zip(cases, other, strict=False):
+def trails(cases: Cases, other: Cases, margin: float, rare: Sequence[float]) -> bool:
+    """Whether it is worse, by over `margin` standard errors of the differences, case by case.
+
+    `rare` is the least variance of each figure: that of outcomes which the cases may all lack.
+    """
+    for ours, theirs, least in zip(cases, other, rare, strict=False):
         if gap := np.mean(theirs) - np.mean(ours):
             is_paired = len(ours) == len(theirs) > 1
-            error = np.std(np.subtract(ours, theirs), ddof=1) / len(ours) ** 0.5 if is_paired else 0
-            return bool(gap > margin * error)
+            variance = max(np.var(np.subtract(ours, theirs), ddof=1), least) if is_paired else 0
+            return bool(gap > margin * (variance / len(ours)) ** 0.5)
     return False
 
 

@@ -253,11 +253,12 @@ def _continued(
     env_fn: Callable[[], Env] | None,
 ) -> tuple[SpecSource, Spec]:
     source, option = checkpoint.source(), changes_option()
+    is_chosen = checkpoint.manifest["is_validated"] and checkpoint.manifest["best_step"]
 
     def refuse_unless_free(key: Key, paths: Sequence[str] = ()) -> None:
         free = (*_FREE_ON_RESUME, *(f"data.{name}" for name in paths))
         is_moved = _is_moved(checkpoint.source().get(*key), source.get(*key))
-        if key[:2] == ("eval", "env") and checkpoint.manifest["best_step"] and not is_moved:
+        if key[:2] == ("eval", "env") and is_chosen and not is_moved:
             raise InputError(
                 f"{option}: eval.env cannot change now, as the best checkpoint was chosen in the "
                 "old one. Score a checkpoint in another env with eval."

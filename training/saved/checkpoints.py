@@ -30,7 +30,7 @@ from ..errors import InputError
 from ..spec import yaml_text
 from ..spec.source import SpecSource
 from . import migrations, places
-from .directory import BEST, CHECKPOINT_FILE, KEPT, LATEST, MANIFEST, METRICS, SPEC
+from .directory import BEST, CHECKPOINT_FILE, KEPT, LATEST, MANIFEST, METRICS, PEAK, SPEC
 from .migrations import FORMAT_VERSION
 
 MAX_MANIFEST_BYTES = 1 << 27
@@ -148,15 +148,20 @@ class Checkpoint:
     @classmethod
     def best_of(cls, path: Path) -> Checkpoint:
         """For using a policy: a run directory means its best weights, or else its last."""
-        if not os.path.isfile(path / BEST / MANIFEST):
-            return cls(path)
-        best = cls(path / BEST)
-        latest = cls(path) if os.path.isfile(path / LATEST / MANIFEST) else best
-        return (
+        saved = {
+            n: cls(path / n) for n in (LATEST, BEST, PEAK) if os.path.isfile(path / n / MANIFEST)
+        }
+        latest, best = saved.get(LATEST), saved.get(BEST)
+        if latest is None:
+            return best or cls(path)
+        # A crash may have come between a validation and the next checkpoint.
+        if (
             best
-            if best.manifest["is_validated"] and not latest.manifest["outgrew_best"]
-            else latest
-        )
+            and best.manifest["is_validated"]
+            and best.manifest["step"] > latest.manifest["step"]
+        ):
+            return best
+        return saved.get(latest.manifest["stands_for"], latest)
 
     @staticmethod
     def _find(path: Path) -> Path:

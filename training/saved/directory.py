@@ -23,6 +23,7 @@ PEAK = ".peak"
 """Until a run ends: the weights with which training paid most, if they were not validated."""
 REPLACED, UNFINISHED = ".replaced", "unfinished-run"
 """The run that another replaces, until that ends well; and the other, if it failed."""
+_FAILED = "failed"
 BUFFER_AT_FAILURE = "buffer-at-failure.npz"
 MANIFEST, LOCK = "manifest.json", ".lock"
 CHECKPOINT_FILE = r"(weights|state|rows)-[0-9a-f]{16}\.(safetensors|npz)"
@@ -152,20 +153,14 @@ class RunDirectory:
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._held.enter_context(locked(path, "training"))
-            if replaces and _contents(path):
+            if replaces:
                 self._set_aside()
             self.metrics_file: IO[bytes] = self._held.enter_context(open(path / METRICS, mode))  # noqa: SIM115
         except OSError as error:
-            if self._replaces:
-                _move(path / REPLACED, path)
-            shutil.rmtree(path / REPLACED / REPLACED, ignore_errors=True)
-            with contextlib.suppress(OSError):
-                (path / REPLACED).rmdir()
+            self.put_back(keeps_new=False)
             self.close()
-            kept = " The run is left as it is." * replaces
-            raise InputError(
-                f"cannot write {error.filename or path}: {error.strerror}.{kept}"
-            ) from None
+            problem = f"cannot write {error.filename or path}: {error.strerror}."
+            raise InputError(problem + " The run is left as it is." * replaces) from None
 
     @classmethod
     def create(cls, path: Path, overwrite: bool) -> "RunDirectory":
@@ -174,11 +169,17 @@ class RunDirectory:
         return cls(path, "xb", overwrite)
 
     def _set_aside(self) -> None:
-        self.forget_replaced()
-        # The inner folder is for the new run, should it fail when there is no room to make one.
-        (self.path / REPLACED / REPLACED).mkdir(parents=True)
-        _move(self.path, self.path / REPLACED)
-        self._replaces = True
+        aside = self.path / REPLACED
+        self._replaces = bool(_contents(aside))  # as when an earlier replacement was killed
+        self.put_back(keeps_new=(self.path / LATEST / MANIFEST).exists())
+        if _contents(self.path):
+            try:
+                (aside / _FAILED).mkdir(parents=True, exist_ok=True)  # now, while there is room
+                _move(self.path, aside)
+            except OSError:
+                self.forget_replaced()
+                raise
+            self._replaces = True
 
     def forget_replaced(self) -> None:
         self._replaces = False
@@ -189,13 +190,13 @@ class RunDirectory:
         if not self._replaces:
             return self.path
         aside, failed = self.path / REPLACED, self.path / UNFINISHED
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, AttributeError):  # it may never have been opened
             self.metrics_file.close()
-        _move(self.path, aside / REPLACED)
+        _move(self.path, aside / _FAILED)
         _move(aside, self.path)
         if keeps_new:
             shutil.rmtree(failed, ignore_errors=True)
-            (aside / REPLACED).rename(failed)
+            (aside / _FAILED).rename(failed)
         self.forget_replaced()
         return failed if keeps_new else None
 

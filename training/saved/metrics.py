@@ -8,6 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
 from rlbuf.agents import Report
 from rlbuf.buffers.data import State
 from rlbuf.buffers.data.notes import note
@@ -16,6 +19,7 @@ from rlbuf.envs.collect.episodes import Episode
 from ..errors import RunError
 
 RECENT_EPISODES = 100
+_NEIGHBOURS = 7
 
 
 def is_whole(path: Path, state: State) -> bool:
@@ -33,6 +37,7 @@ class Metrics:
         self.episodes = 0
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._recent_successes: deque[bool] = deque(maxlen=RECENT_EPISODES)
+        self._rare_variance = 0.0
         self.latest: dict[str, Any] = {}
         """The last value of every key."""
 
@@ -51,6 +56,8 @@ class Metrics:
     def add_episode(self, step: int, updates: int, episode: Episode) -> None:
         self.episodes += 1
         self.recent_returns.append(episode.total_reward)
+        if not self.episodes % RECENT_EPISODES:
+            self._rare_variance = self.rare_variance()
         values = {f"episode/{key}": value for key, value in episode.info.items()}
         values |= {"episode/return": episode.total_reward, "episode/length": episode.length}
         if "is_success" in episode.info or self._recent_successes:
@@ -58,6 +65,20 @@ class Metrics:
             successes.append(bool(episode.info.get("is_success")))
             values["episode/success_rate"] = sum(successes) / len(successes)
         self.record(step, updates, values)
+
+    def rare_variance(self) -> float:
+        """The most variance that rare outcomes, such as jackpots, have added to recent returns.
+
+        They are far from the median of their neighbours, as a change in the policy is not.
+        """
+        if len(returns := np.array(self.recent_returns)) < _NEIGHBOURS:
+            return self._rare_variance
+        usual = np.median(
+            sliding_window_view(np.pad(returns, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS), 1
+        )
+        gaps = abs(returns - usual)
+        rare = gaps[gaps > 5 * np.quantile(gaps, 0.75)]
+        return max(self._rare_variance, float(rare @ rare / len(gaps)))
 
     def add_losses(self, report: Report) -> None:
         for name, tensor in report.losses.items():
@@ -88,6 +109,7 @@ class Metrics:
             "episodes": self.episodes,
             "returns": list(self.recent_returns),
             "successes": list(self._recent_successes),
+            "rare_variance": self._rare_variance,
             "latest": self.latest,
         }
 
@@ -118,5 +140,6 @@ class Metrics:
         self._file.seek(0, 2)
         self._line, self._loss_sums = state["line"], state["loss_sums"]
         self.episodes, self.latest = state["episodes"], state["latest"]
+        self._rare_variance = state["rare_variance"]
         self.recent_returns.extend(state["returns"])
         self._recent_successes.extend(state["successes"])

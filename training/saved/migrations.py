@@ -80,6 +80,7 @@ def upgraded_manifest(saved: Mapped) -> Mapped:
         return saved
     values = upgraded_spec(yaml_text.parse(saved["spec"], "the spec", False)[0].value)
     scoring, seats = values["eval"], saved.get("seats", 1)
+    is_validated = bool(scoring.get("every") or scoring["share"])
     absent: Mapped = {
         "seats": 1,
         "stopped_early": False,
@@ -87,8 +88,11 @@ def upgraded_manifest(saved: Mapped) -> Mapped:
         "in_torch": None,
         "reward_scales": [math.nan] * seats,
         "score": saved.get("eval"),
-        "is_validated": bool(scoring.get("every") or scoring["share"]),
-        "outgrew_best": not (scoring.get("every") or saved.get("eval")),  # it may be far older
+        "is_validated": is_validated,
+        # In an unfinished run that validated only at times, `best` may be far older than the last.
+        "stands_for": "best"
+        if is_validated and (scoring.get("every") or saved.get("eval"))
+        else "checkpoint",
         "wrappers": {},  # so its policy carries none, and acts in the wrapped env
         "places": keys_of_places(values),
     }
@@ -110,7 +114,7 @@ def upgraded_state(state: State, manifest: Mapped, values: Mapped) -> State:
     rank, latest = state["position"].pop("best_score"), state["position"]["evaluation"]
     if rank and "selection" not in state and latest and values["eval"]["metric"] not in latest:
         rank[0] = -1e308  # it had the usual figure in the place of the one that was missing
-    state["position"]["score"] = None
+    state["position"]["score"], state["metrics"]["rare_variance"] = None, 0.0
     cases = [[figure] for figure in rank or ()]
     state["selection"] = state.get("selection", {}) | {"highest": cases, "best": cases}
     return state

@@ -1,7 +1,7 @@
 """The files that a spec names. A checkpoint, which people share, holds no absolute path.
 
-It has each file's path from the working directory, or else just its name. The run's spec.yaml has
-the whole path, and is asked first.
+It has each file's path from the working directory, or else just its name, beneath `ELSEWHERE`. The
+run's spec.yaml has the whole path, and is asked first.
 """
 
 import copy
@@ -13,6 +13,9 @@ from typing import Any
 
 from ..errors import Key
 from ..spec.sections import Mapped
+
+ELSEWHERE = "..."
+"""No such folder is there, since a file that only has the same name must not stand in."""
 
 
 def leaves(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
@@ -54,8 +57,8 @@ def shortened(values: Mapped) -> Mapped:
         if place.startswith(here := os.getcwd() + os.sep):
             return place.removeprefix(here)
         if ROOT_MARK in place:  # a module keeps its name within its package
-            return ROOT_MARK[1:] + place.rpartition(ROOT_MARK)[2]
-        return PurePath(place).name
+            return ELSEWHERE + ROOT_MARK + place.rpartition(ROOT_MARK)[2]
+        return os.path.join(ELSEWHERE, PurePath(place).name)
 
     return _with(values, {key: short(value) for key, value in leaves(values) if _is_place(value)})
 
@@ -66,6 +69,8 @@ def located(values: Mapped, keys: Sequence[Sequence[Any]], record: Mapped) -> Ma
 
     def whole(key: Key) -> str:
         places = [os.path.join(os.getcwd(), stored[key])]
+        if key[0] == "data":  # whose contents are checked
+            places.append(os.path.abspath(stored[key].removeprefix(ELSEWHERE + os.sep)))
         if isinstance(known := recorded.get(key), str) and os.path.isabs(known):
             places.insert(0, known)
         return str(next(filter(_exists, places), places[0]))

@@ -12,18 +12,21 @@ import numpy as np
 
 from rlbuf.agents import Agent
 from rlbuf.agents.base import policy_of
-from rlbuf.agents.spaces.tree import brief
+from rlbuf.agents.spaces.actions import Actions
+from rlbuf.agents.spaces.tree import SpaceError, brief
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
-from rlbuf.buffers.data import PROPENSITY, Nested, State, map_leaves
+from rlbuf.buffers.data import MASK, PROPENSITY, Nested, State, Steps, leaves
+from rlbuf.buffers.data.batch import joined
 from rlbuf.buffers.data.errors import NoRoom
 from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.buffers.storage.memory import format_bytes, total_memory
 from rlbuf.envs.collect.collector import MAX_REPLAY_ROWS, MAX_REPLAY_STEPS, collector_for
 from rlbuf.envs.collect.env_processes import start_group
-from rlbuf.envs.collect.episodes import FrameStacker, Mode, Policy, Purpose
+from rlbuf.envs.collect.episodes import FrameStacker, Memoryless, Mode, Policy, Purpose
 from rlbuf.envs.collect.group import Group, allocate
+from rlbuf.envs.collect.playing import play
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import Env
 from rlbuf.envs.wrappers.state import adopt
@@ -40,7 +43,7 @@ from .evaluator import Evaluator
 from .groups import check_spaces, env_factory, finds_mask, open_group
 from .hindsight import GoalEnv, complete_view
 
-SURVEYED_STARTS = 8
+SURVEYED_EPISODES, SURVEYED_STEPS = 8, 5
 
 
 def check_fits(setting: str, needed: int) -> None:
@@ -265,21 +268,28 @@ class EnvTask(Task):
     def _spare_env(self) -> Iterator[Group]:
         with (
             seeded_globals(self.spec.seed),
-            contextlib.closing(start_group(self.factory, 1, self.spec.env.workers, ())) as group,
+            contextlib.closing(
+                start_group(self.evaluator.factory, 1, self.spec.env.workers, ())
+            ) as group,
         ):
             if self._is_shared:
                 raise EnvError("env_fn gives the instance that training holds")
             yield group
 
     def some_observations(self) -> Nested | None:
-        """Those that start episodes, in an env of their own, which training knows nothing of."""
-        with contextlib.suppress(EnvError), self._spare_env() as group:
-            envs, seeds = range(group.count), generator(self.spec.seed, Draws.SURVEY)
-            resets = range(-(-SURVEYED_STARTS // group.count))
-            starts = [
-                group.reset(envs, seeds.integers(2**31, size=len(envs)).tolist()) for _ in resets
-            ]
-            return map_leaves(lambda *parts: np.concatenate(parts), *starts)
+        """From a little random play in an env of its own, which training knows nothing of."""
+        rng, rows = generator(self.spec.seed, Draws.SURVEY), list[Steps]()
+        with contextlib.suppress(EnvError, SpaceError), self._spare_env() as group:
+            actions = Actions(group.action_space)
+
+            def act(obs: Nested) -> Nested:
+                mask = obs[MASK] if self.spec.env.mask_key else None
+                return actions.decode(actions.random(rng, len(next(leaves(obs))[1]), mask))
+
+            count = group.count if group.in_lockstep else SURVEYED_EPISODES
+            seeds = rng.integers(2**31, size=count).tolist()
+            play(group, Memoryless(act), seeds, None, SURVEYED_STEPS, "surveying", rows.append)
+            return joined(rows).obs
         return None
 
     @functools.cached_property

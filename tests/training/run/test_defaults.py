@@ -47,6 +47,7 @@ def saved_spec(run="run"):
         ("dqn", {"readings": (1e-6, 2e-6), "bounds": (-1, 1)}),
         ("ppo", {"readings": (0.5, 0.501), "bounds": (0, 1)}),
         ("ppo", {"bounds": (-1, 1)}),
+        ("dqn", {"readings": (7, 7.03), "bounds": (0, 10)}),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*not within the observation space")
@@ -74,6 +75,16 @@ def test_only_the_parts_that_need_it_are_normalised():
     assert saved_spec()["env"]["normalize"] == ["litres"]
     training.train(spec, lambda: Signal((0, 1), (0, 1)), out="near-one")
     assert saved_spec("near-one")["env"]["normalize"] is False
+
+
+def test_a_faint_value_that_starts_at_rest_is_normalised():
+    class Resting(Signal):
+        def step(self, action):
+            return np.float32([1e-4 * action]), 0.0, False, False, {}
+
+    spec = {"agent": "ppo", "train": {"steps": 1}, "eval": {"episodes": 0}}
+    training.train(spec, lambda: Resting((0, 0), (-1, 1)), out="run")
+    assert saved_spec()["env"]["normalize"] is True
 
 
 def test_a_saved_buffer_in_any_units_is_learned_from():
@@ -157,7 +168,8 @@ def test_the_good_policy_outlasts_a_pause():
     clock, first = [0], []
     whole = run(SPOILED, out="whole")
     clock[0] = 0
-    run(SPOILED, out="run", stop_after=4000)
+    assert run(SPOILED, out="run", stop_after=5000)["eval"]["mean_return"] == 50
+    assert (training.load_policy("run")(ONE), training.load_policy("run/checkpoint")(ONE)) == (1, 0)
     assert run("run")["best_step"] == whole["best_step"] <= 3000
     assert_same_run("run", "whole")
 
@@ -181,6 +193,23 @@ def test_an_env_fn_that_gives_one_instance_has_it_closed_once_and_last():
     only = Spoiling()
     training.train(SPOILED | {"train": {"steps": 2000}}, lambda: only, out="run")
     assert (only.closed, only.steps) == (1, 2000 + 20)
+
+
+@pytest.mark.parametrize(("sure", "rare", "seed", "wise"), [(1, 100, 0, 1), (-1, -100, 2, 0)])
+def test_validation_episodes_that_lack_a_rare_reward_do_not_choose_a_poor_policy(
+    sure, rare, seed, wise
+):
+    class Lottery(Signal):
+        def reset(self, seed=None, options=None):
+            gym.Env.reset(self, seed=seed)
+            return ONE, {}
+
+        def step(self, action):
+            return ONE, rare * (self.np_random.random() < 0.03) if action else sure, True, False, {}
+
+    spec = {"agent": "dqn", "seed": seed, "train": {"steps": 3000}}
+    training.train(spec, lambda: Lottery(bounds=(0, 1)), out="run")
+    assert training.load_policy("run")(ONE) == wise
 
 
 class Lucky(gym.Env):
@@ -250,9 +279,10 @@ def test_a_checkpoint_holds_no_absolute_path_and_still_finds_its_files(tmp_path,
         assert str(tmp_path.parent).encode() not in file.read_bytes(), file
 
     shutil.copytree("run/best", "shared")
+    write("table.txt", "1")  # which has only the name of the file that it was trained with
     assert "table.txt" in rlbuf("eval", "shared", "--trust").error()
-    shutil.copy(tmp_path / "table.txt", ".")
-    assert rlbuf("eval", "shared", "--trust", "--json").json()["returns"] == score["returns"]
+    told = ("--set", f"env.kwargs.table={kwargs['table']}")
+    assert rlbuf("eval", "shared", "--trust", "--json", *told).json()["returns"] == score["returns"]
     monkeypatch.chdir(tmp_path)
     assert rlbuf("eval", "project/run", "--trust", "--json").json()["returns"] == score["returns"]
     rlbuf("train", "--resume", "project/run", "--trust", "--set", "train.steps=70").ok()
@@ -280,3 +310,15 @@ def test_an_overwrite_that_runs_out_of_disk_leaves_the_old_run_whole(writes, mon
     train("seed=1", options=["--overwrite"]).ok()
     assert json.loads(Path("run/checkpoint/manifest.json").read_text())["step"] == 60
     assert not [path for path in Path("run").iterdir() if path.name[0] in ".u"]
+
+
+def test_a_run_outlasts_a_replacement_that_was_killed_and_one_that_failed():
+    class Killer(training.Callback):
+        def on_log(self, line):
+            raise SystemExit
+
+    score = train().json()["eval"]
+    with pytest.raises(SystemExit):
+        training.train("spec.yaml", None, [Killer()], out="run", overwrite=True, changes=["seed=1"])
+    assert "still in run" in train("agent.lr=1e30", options=["--overwrite"]).error(1)
+    assert rlbuf("eval", "run", "--json").json()["returns"] == score["returns"]
