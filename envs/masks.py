@@ -6,6 +6,7 @@ As such a mask is stored, stacked, replayed and sent wherever the observation is
 
 import contextlib
 import copy
+import inspect
 import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, SupportsFloat
@@ -31,20 +32,45 @@ def _choices(space: spaces.Space[Nested]) -> list[int]:
     return space.nvec.ravel().tolist() if isinstance(space, spaces.MultiDiscrete) else []
 
 
-def _method(env: Any, key: str) -> Callable[[], Any] | None:
+def spellings(key: str) -> tuple[str, ...]:
+    return (MASK, _METHOD) if key == MASK else (key,)
+
+
+def mask_in(key: str, *places: object) -> Any:
+    """From the first of these infos and observations that has one."""
+    names = spellings(key)
+    return next((p[n] for p in places if isinstance(p, Mapping) for n in names if n in p), None)
+
+
+def _method(env: Any, name: str) -> Callable[[], Any] | None:
     """Gives the env's attribute, or its method's result."""
-    name = _METHOD if key == MASK else key
     for layer in layers_of(env):
-        if getattr(layer, name, None) is not None:
+        if (found := getattr(layer, name, None)) is not None and (name != MASK or _is_mask(found)):
             return lambda: found() if callable(found := getattr(layer, name)) else found
     return None
 
 
-def _observer(env: Any, key: str) -> Any:
-    """The innermost layer whose observation has the mask as a part."""
-    for layer in reversed(layers_of(env)):
-        if isinstance(space := space_of(layer, "observation"), spaces.Dict) and key in space.spaces:
-            return layer
+def _is_mask(found: Any) -> bool:
+    """An `action_mask` may also be a switch, or a function of a state."""
+    try:
+        return bool(inspect.signature(found).bind())
+    except (TypeError, ValueError):
+        return isinstance(found, np.ndarray | list | tuple)
+
+
+def _own_method(env: Any, key: str) -> Callable[[], Any] | None:
+    """That which comes before the info and the observation. `action_mask()` comes after them."""
+    return _method(env, _METHOD if key == MASK else key)
+
+
+def _observer(env: Any, key: str) -> tuple[Any, str] | None:
+    """The innermost layer whose observation has the mask as a part, and that part's name."""
+    for layer, name in itertools.product(reversed(layers_of(env)), spellings(key)):
+        if (
+            isinstance(space := space_of(layer, "observation"), spaces.Dict)
+            and name in space.spaces
+        ):
+            return layer, name
     return None
 
 
@@ -56,8 +82,9 @@ def _after_each_call(layer: Any, hear: Callable[[Any], Any]) -> None:
 
 def _hidden_part(env: Any, key: str) -> Callable[[], Any] | None:
     """Gives the latest mask in an observation that a wrapper goes on to flatten, stack or drop."""
-    if (layer := _observer(env, key)) is None:
+    if (found := _observer(env, key)) is None:
         return None
+    layer, key = found
     outer, inner = space_of(env, "observation"), space_of(layer, "observation")
     if isinstance(outer, spaces.Dict) and outer.spaces.get(key) == inner[key]:
         return None
@@ -78,7 +105,8 @@ def _pass_on(env: Any, key: str) -> None:
     def hear(result: Any) -> Any:
         has_ended = len(result) == 5 and (result[2] or result[3])
         with contextlib.suppress(*[Exception] if has_ended else []):
-            if ask := _method(env, key) or hidden:
+            is_given = mask_in(key, result[-1], result[0]) is not None
+            if ask := _own_method(env, key) or hidden or (None if is_given else _method(env, key)):
                 result = (*result[:-1], {**result[-1], _ASKED: [copy.copy(ask())]})
         return result
 
@@ -88,7 +116,7 @@ def _pass_on(env: Any, key: str) -> None:
 
 
 def _declares(env: Any, _: object = None) -> bool:
-    return bool(_method(env, MASK) or _observer(env, MASK))
+    return bool(_method(env, _METHOD) or _method(env, MASK) or _observer(env, MASK))
 
 
 def offers_mask(env: Any, first_info: Callable[[], Mapping[str, object]]) -> bool:
@@ -98,7 +126,7 @@ def offers_mask(env: Any, first_info: Callable[[], Mapping[str, object]]) -> boo
         return _declares(env) or any(inside(env, _declares))
 
     has_choices = bool(_choices(space_of(env, "action")))
-    return has_choices and (declares() or MASK in first_info() or declares())
+    return has_choices and (declares() or mask_in(MASK, first_info()) is not None or declares())
 
 
 def has_mask_part(observations: spaces.Space[Nested], actions: spaces.Space[Nested]) -> bool:
@@ -136,24 +164,26 @@ class MaskReader:
             raise ValueError(f"masks are for Discrete and MultiDiscrete actions, not {actions}")
         self._is_dict = isinstance(space, spaces.Dict)
         parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {OBSERVATION: space}
-        if self._is_dict:
-            parts.pop(self._key, None)
+        for name in spellings(self._key) if self._is_dict else ():
+            parts.pop(name, None)
         self.space = spaces.Dict(parts | {MASK: spaces.MultiBinary(sum(self.choices))})
         self._hidden = _hidden_part(env, self._key)
+        self._asks_first = False
         inside(env, _pass_on, [self._key] * getattr(env, "num_envs", 0))
 
     def asker(self) -> Callable[[], Any] | None:
         """What gives the mask, or a vector env's masks, where a step's result does not."""
-        return _method(self._env, self._key) or self._hidden
+        ask = _own_method(self._env, self._key) or self._hidden
+        self._asks_first = bool(ask and (self._key == MASK or self._hidden))
+        return ask or _method(self._env, self._key)
 
     def _find(self, obs: Nested, info: Nested, ask: Callable[[], object] | None) -> object:
         key = self._key
         if ask is None and isinstance(info, Mapping) and _ASKED in info:
             return info[_ASKED][0]  # in a list, which a vector env passes on as it is
-        if ask and (key == MASK or self._hidden):
+        if ask and self._asks_first:
             return ask()
-        places = (info, obs) if key == MASK else (obs, info)
-        mask = next((p[key] for p in places if isinstance(p, Mapping) and key in p), None)
+        mask = mask_in(key, *((info, obs) if key == MASK else (obs, info)))
         return ask() if ask and mask is None else mask
 
     def observed(self, obs: Nested, info: Nested, ask: Callable[[], object] | None) -> Nested:

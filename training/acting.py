@@ -13,7 +13,7 @@ from rlbuf.buffers.data.schema import fit_nested
 from rlbuf.envs.collect.episodes import FrameStacker, Mode, with_rows
 from rlbuf.envs.collect.group import allocate, fields_of, row_of, write_row
 from rlbuf.envs.factory import Env
-from rlbuf.envs.masks import as_flags
+from rlbuf.envs.masks import as_flags, mask_in
 from rlbuf.envs.wrappers.state import freeze
 
 from .carried import Carried
@@ -91,7 +91,7 @@ class Policy:
                 )
             return obs
         obs = dict(obs) if isinstance(obs, Mapping) else {OBSERVATION: obs}
-        if (mask := obs.get(self._mask_key) if mask is None else mask) is None:
+        if (mask := mask_in(self._mask_key, obs) if mask is None else mask) is None:
             raise InputError("this policy was trained with action masks: call it with mask=.")
         choices = self._team.members[0].actions.choices
         try:

@@ -2,10 +2,12 @@
 
 A checkpoint's record of them has `observation` and `action`: each side's bare space and its rules,
 innermost first. `statistics` are for wrappers in an env, and `others` names those not carried.
+`settings` and `changing` are what an env to score the policy in is compared with.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from rlbuf.agents.spaces.tree import Space, pick, space_from_json, space_to_json
 from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
 from rlbuf.buffers.data.notes import note
 from rlbuf.envs.collect.group import fields_of
+from rlbuf.envs.masks import spellings
 from rlbuf.envs.wrappers.effects import Effect
 from rlbuf.envs.wrappers.packing import TAG, pack, unpack
 
@@ -27,7 +30,7 @@ _BRIDGES = ("ReshapeObservation", "DtypeObservation", "TransformObservation")
 
 
 def record_of(chains: Sequence[Sequence[Effect]], carries: bool = True) -> State:
-    """From the wrappers of each env. Their statistics are pooled. Empty, if there are none."""
+    """From the wrappers of each env. Their statistics are pooled."""
     effects = [_pooled(effect, chains) for effect in chains[0]]
     record: State = {"carries": carries, "carried": []}
     for side in ("observation", "action") if carries else ():
@@ -37,7 +40,13 @@ def record_of(chains: Sequence[Sequence[Effect]], carries: bool = True) -> State
             record["carried"] += [effect.name for effect in own]
     record["others"] = [e.name for e in effects if e.name not in record["carried"]]
     record["statistics"] = {e.name: e.learned for e in effects if e.learned}
-    return record if effects else {}
+    record["settings"] = _settings(effects)
+    record["changing"] = [effect.name for effect in effects if effect.changes]
+    return record if effects or carries else {}
+
+
+def _settings(effects: Sequence[Effect]) -> list[str]:
+    return [e.setting for e in sorted(effects, key=lambda e: "action" in e.changes) if e.setting]
 
 
 def _pooled(effect: Effect, chains: Sequence[Sequence[Effect]]) -> Effect:
@@ -52,7 +61,7 @@ def _pooled(effect: Effect, chains: Sequence[Sequence[Effect]]) -> Effect:
     moments = mean, variance, float(counts.sum())
     packed = dict(zip(("mean", "var", "count"), map(pack, moments), strict=True))
     learned = effect.learned | {"obs_rms": {TAG: "object", "value": packed}}
-    return Effect(effect.name, effect.changes, effect.rule, effect.space, learned, moments)
+    return replace(effect, learned=learned, moments=moments)
 
 
 def _outermost(effects: Sequence[Effect], side: str) -> list[Effect]:
@@ -81,16 +90,32 @@ def _settled(effect: Effect) -> State:
     return {"kind": "scale", "by": by, "plus": -mean * by, "dtype": "float32"}
 
 
-def check_wrappers(record: State, chains: Sequence[Sequence[Effect]]) -> None:
-    """Refuse to score in envs that lack a wrapper without which the policy would act amiss."""
-    present = {effect.name.removeprefix("vector.") for effect in chains[0]} | {"ClipAction"}
-    if lacking := [
-        n for n in record.get("carried", ()) if n.removeprefix("vector.") not in present
-    ]:
+def check_wrappers(record: State, chains: Sequence[Sequence[Effect]], is_meant: bool) -> None:
+    """Refuse to score under wrappers with which the policy is sure to act amiss, and name any
+    others that differ from training's, unless that `is_meant`."""
+
+    def missing(names: Sequence[str], among: Sequence[str]) -> str:
+        known = {name.removeprefix("vector.") for name in among} | {"ClipAction"}
+        return " and ".join(name for name in names if name.removeprefix("vector.") not in known)
+
+    cure = "Wrap that as the training env was, also in any eval.env.wrappers."
+    present, settings = [effect.name for effect in chains[0]], _settings(chains[0])
+    if lacking := missing(record.get("carried", ()), present):
         raise InputError(
-            f"the policy was trained under {' and '.join(lacking)}, which the env to score it in "
-            "lacks. Wrap that as the training env was, or add them to any eval.env.wrappers."
+            f"the policy was trained under {lacking}, which the env to score it in lacks. {cure}"
         )
+    if record.get("settings", settings) != settings:
+        then, now = (", ".join(x) or "no such wrapper" for x in (record["settings"], settings))
+        raise InputError(
+            f"the policy was trained under {then}, and the env to score it in has {now}. {cure}"
+        )
+    if "changing" in record and not is_meant:
+        changing = [effect.name for effect in chains[0] if effect.changes]
+        doubt = "so the score may be false."
+        if lacking := missing(record["changing"], present):
+            note(f"The policy was trained under {lacking}, which this env lacks, {doubt}")
+        if extra := missing(changing, record["carried"] + record["others"]):
+            note(f"The policy was trained without {extra}, which this env has, {doubt}")
 
 
 def name_others(record: State) -> None:
@@ -191,9 +216,8 @@ class Carried:
                 obs = _apply(rule, obs)
         if self._mask_key:
             parts = obs if isinstance(obs, dict) else {OBSERVATION: obs}
-            obs = {k: part for k, part in parts.items() if k != self._mask_key} | {
-                MASK: given[MASK]
-            }
+            obs = {k: parts[k] for k in parts if k not in spellings(self._mask_key)}
+            obs[MASK] = given[MASK]
         return obs, torch.cat(kept, 1) if kept else memory
 
     def on_arrays(self, given: Nested, memory: Array) -> tuple[Nested, Array]:

@@ -10,10 +10,11 @@ from gymnasium import spaces
 
 from rlbuf.buffers.data import MASK, Array, Field, Nested, State, leaves, map_leaves
 from rlbuf.buffers.data.nest import arrays_of
+from rlbuf.buffers.data.notes import note
 
 from ..errors import EnvError, describe
 from ..factory import Env, EnvFactory
-from ..masks import TURN_OFF, Masked, offers_mask
+from ..masks import TURN_OFF, Masked, mask_in, offers_mask
 from ..wrappers import effects, state
 from ..wrappers.aids import aids_left_out
 from .infos import SUCCESS, InfoLog
@@ -166,7 +167,12 @@ class Group:
     def restore_wrappers(self, states: Sequence[State], is_replaying: bool = False) -> None:
         """To where they were saved; or for a replay, to where their open episodes began."""
         if states:
-            self.tell(state.restore, [(own, is_replaying) for own in states])
+            found = self.tell(state.restore, [(own, is_replaying) for own in states])
+            if lost := ", ".join(sorted(set().union(*found))):
+                note(
+                    f"What is in {lost} cannot be saved in full, so that part starts afresh. Keep "
+                    "a wrapper's state in numbers, arrays, containers and your own objects."
+                )
 
     def _details(self, infos: Sequence[Nested]) -> dict[str, Nested] | None:
         """What is kept of these steps' infos. NaN stands for a key that one lacks."""
@@ -227,7 +233,7 @@ class Group:
 
     def _refuse_late_mask(self, info: object) -> None:
         self._doubts_mask = False
-        if isinstance(info, Mapping) and MASK in info:
+        if mask_in(MASK, info) is not None:
             raise EnvError(
                 f"{self.name} has {MASK!r} in the info from step and not in that from reset, so "
                 f"an episode's first action would have no mask. Give it there too. {TURN_OFF}"

@@ -17,7 +17,7 @@ from rlbuf.buffers.data import MASK, Array, Nested, State, map_leaves
 
 from ..errors import EnvError
 from ..factory import EnvFactory, Vector, bounded
-from ..masks import MaskReader, any_action, offers_mask
+from ..masks import MaskReader, any_action, mask_in, offers_mask
 from ..wrappers.layers import GATHERED
 from .episodes import with_rows
 from .group import FLOAT32_MAX, SPACES, Group, Outcome, allocate, fields_of, select, write_row
@@ -75,7 +75,7 @@ class VectorGroup(Group):
         if not offers_mask(self._env, first_info):
             self._doubts_mask = bool(self._begun)
             return False
-        if any(MASK not in info for _, (_, info) in self._begun.values()):
+        if any(mask_in(MASK, info) is None for _, (_, info) in self._begun.values()):
             self._begun.clear()  # the method came with that reset, and was not asked
         self._read_spaces(dataclasses.replace(self._factory, action_mask=True))
         return True

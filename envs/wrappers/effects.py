@@ -42,6 +42,8 @@ class Effect:
     """The packed attributes on which its observations depend."""
     moments: tuple[Array, Array, float] | None = None
     """The mean, variance and count that it normalises by."""
+    setting: str = ""
+    """Its class and parameters, if those are sure to change what the policy's numbers mean."""
 
 
 def effects_of(env: Any, _: object = None) -> list[list[Effect]]:
@@ -76,7 +78,25 @@ def _effect(name: str, layer: Any) -> Effect:
         if all(isinstance(leaf, _FIXED) for _, leaf in _parts(space)):
             effect.rule = _rule(single, space, space_of(layer, side), bool(effect.moments))
             effect.space = effect.rule and space
+            effect.setting = _setting(single, space_of(layer, side), effect.rule or {})
     return effect
+
+
+def _setting(layer: Any, outer: Any, rule: State) -> str:
+    given: tuple[Any, ...]
+    match name := type(layer).__name__:
+        case "RescaleAction" | "RescaleObservation":
+            given = outer.low, outer.high
+        case "TransformObservation" if rule:
+            given = rule["low"], rule["high"]
+        case "NormalizeObservation":
+            given = (layer.epsilon,)
+        case "FrameStackObservation":
+            given = rule["size"], *rule["padding"].values()
+        case _:
+            return ""
+    shown = (np.ravel(x)[: 1 if np.min(x) == np.max(x) else None] for x in given)
+    return f"{name}({', '.join(' '.join(f'{float(n):g}' for n in x) for x in shown)})"
 
 
 def _parts(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:

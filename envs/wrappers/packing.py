@@ -1,14 +1,19 @@
 """Whatever a wrapper keeps, as JSON, and back into the objects that it came from."""
 
+import ast
 import base64
+import collections
 import enum
 import functools
+import inspect
+import itertools
+import logging
 import math
 import os
 import random
 import sys
-from collections import deque
-from types import SimpleNamespace
+from collections import defaultdict, deque
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -17,7 +22,11 @@ from gymnasium.vector import VectorEnv
 
 TAG = "$"
 KEPT = {TAG: "kept"}
-"""Stands for what cannot be saved, or cannot change."""
+"""Stands for what is no state, such as a function or a path."""
+LOST = {TAG: "lost"}
+"""Stands for what may be state, and cannot be saved."""
+_NO_STATE = (gym.Env, VectorEnv, gym.Space, type, os.PathLike, logging.Logger, np.dtype, range)
+_FACTORIES = {kind.__name__: kind for kind in (int, float, bool, str, list, set, dict)}
 _NUMBERS = {int, float, bool, type(None)}
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, deque, set, frozenset)}
 
@@ -28,13 +37,18 @@ class TooLarge(Exception):
 
 def _is_plain(kind: type, package: str) -> bool:
     """A class of the user's own, or statistics. A library's object may hold a file or a thread."""
-    if issubclass(kind, gym.Env | VectorEnv | gym.Space | type):
-        return False
     top = kind.__module__.partition(".")[0]
     if kind is SimpleNamespace or kind.__name__ == "RunningMeanStd" or top == package:
         return True
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     return top not in sys.stdlib_module_names and "-packages" not in file
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    members = (x for kind in type(value).__mro__ for x in vars(kind).values())
+    slots = [x.__name__ for x in members if type(x) is MemberDescriptorType]
+    own = {n: getattr(value, n) for n in slots if n[:2] != "__" and hasattr(value, n)}
+    return own | getattr(value, "__dict__", {})
 
 
 def pack(value: Any, package: str = "", budget: float = math.inf) -> Any:
@@ -56,8 +70,6 @@ def pack(value: Any, package: str = "", budget: float = math.inf) -> Any:
         spend(1)
         if type(value) is str:  # a checkpoint holds no path of this machine
             return KEPT if os.path.isabs(value) else value
-        if isinstance(value, enum.Enum):
-            return {TAG: "enum", "value": value.name}
         if type(value) is bytes:
             spend(len(value) / 1024)
             return {TAG: "bytes", "value": base64.b64encode(value).decode()}
@@ -66,7 +78,7 @@ def pack(value: Any, package: str = "", budget: float = math.inf) -> Any:
             data = base64.b64encode(value.tobytes()).decode()
             shape = list(value.shape) if isinstance(value, np.ndarray) else None
             return {TAG: "array", "value": [value.dtype.str, shape, data]}
-        if id(value) in within:
+        if id(value) in within or isinstance(value, _NO_STATE) or inspect.isroutine(value):
             return KEPT
         within.add(id(value))
         try:
@@ -81,22 +93,34 @@ def pack(value: Any, package: str = "", budget: float = math.inf) -> Any:
             return {TAG: "set_state", "value": packed(value.get_state())}
         if type(value) is random.Random:
             return {TAG: "setstate", "value": packed(value.getstate())}
+        if type(value) is itertools.count:
+            return {TAG: "count", "value": repr(value)[6:-1] + ","}
+        node = {"class": [type(value).__module__, *type(value).__qualname__.split(".")]}
+        if isinstance(value, enum.Enum):
+            return {TAG: "enum", "value": value.name, **node}
         if isinstance(value, dict):
-            return {TAG: "dict", "value": [each(value.keys()), each(value.values())]}
+            made = getattr(getattr(value, "default_factory", None), "__name__", None)
+            content = [each(value.keys()), each(value.values())]
+            return {TAG: "dict", "value": content, "default": made, **node}
         for name, kind in _SEQUENCES.items():
             if isinstance(value, kind):
-                return {TAG: name, "value": each(value)}
-        if hasattr(value, "__dict__") and _is_plain(type(value), package):
-            own = {name: packed(part) for name, part in vars(value).items()}
-            path = [type(value).__module__, *type(value).__qualname__.split(".")]
-            return {TAG: "object", "value": own, "class": path}
-        return KEPT
+                more: Any = {"maxlen": value.maxlen} if kind is deque else {}
+                if hasattr(value, "_fields"):
+                    more = node | {"fields": list(value._fields)}
+                return {TAG: name, "value": each(value), **more}
+        if _is_plain(type(value), package):
+            own = {name: packed(part) for name, part in _attributes(value).items()}
+            return {TAG: "object", "value": own, **node}
+        return LOST
 
     return packed(value)
 
 
 def unpack(saved: Any, current: Any = None) -> Any:
-    """What takes the place of `current`: if it can be, itself, since others may share it."""
+    """What takes the place of `current`: if it can be, itself, since others may share it.
+
+    Raises `LookupError` for what is not there, and cannot be made.
+    """
     if not isinstance(saved, dict):
         return saved
     kind, content = saved[TAG], saved.get("value", ())
@@ -109,16 +133,28 @@ def unpack(saved: Any, current: Any = None) -> Any:
         return array[()] if shape is None else array
     if kind == "bytes":
         return base64.b64decode(content)
+    if kind == "count":
+        return itertools.count(*ast.literal_eval(content))
     if kind == "enum":
-        return type(current)[content] if isinstance(current, enum.Enum) else current
+        return (type(current) if isinstance(current, enum.Enum) else _class(saved) or {})[content]
     if kind == "dict":
-        keys, old = list(map(unpack, content[0])), current if isinstance(current, dict) else {}
-        parts = {key: unpack(x, old.get(key)) for key, x in zip(keys, content[1], strict=True)}
-        return _refilled(current, parts, dict)
+        return _refilled(saved, current)
     if kind in _SEQUENCES:
         olds = iter(current if isinstance(current, list | tuple | deque) else ())
-        return _refilled(current, [unpack(x, next(olds, None)) for x in content], _SEQUENCES[kind])
-    if kind == "numpy":
+        parts = [unpack(x, next(olds, None)) for x in content]
+        if names := saved.get("fields"):
+            made = _class(saved) or _named_tuple(saved["class"][-1], tuple(names))
+            return (current if getattr(current, "_fields", ()) == tuple(names) else made)._make(
+                parts
+            )
+        is_same = getattr(current, "maxlen", None) == saved.get("maxlen")
+        if kind in ("tuple", "frozenset") or not (
+            is_same and isinstance(current, _SEQUENCES[kind])
+        ):
+            return deque(parts, saved["maxlen"]) if kind == "deque" else _SEQUENCES[kind](parts)
+        current.clear()
+        (current.update if kind == "set" else current.extend)(parts)
+    elif kind == "numpy":
         state = unpack(content)
         if not isinstance(current, np.random.Generator):  # the wrapper made it later
             current = np.random.default_rng()
@@ -127,30 +163,64 @@ def unpack(saved: Any, current: Any = None) -> Any:
         current = current or (np.random.RandomState() if kind == "set_state" else random.Random())
         getattr(current, kind)(unpack(content))
     elif kind == "object":
-        current = current if hasattr(current, "__dict__") else _blank(saved.get("class", [""]))
-        own = vars(current)
-        own.update({name: unpack(part, own.get(name)) for name, part in content.items()})
+        if not (hasattr(current, "__dict__") or hasattr(current, "__slots__")):
+            current = object.__new__(made) if (made := _class(saved)) else SimpleNamespace()
+        own = _attributes(current)
+        for name, part in content.items():
+            object.__setattr__(current, name, unpack(part, own.get(name)))
+    elif saved == LOST and current is None:
+        raise LookupError
     return current
 
 
-def _blank(path: list[str]) -> object:
-    """For an object that the wrapper made later: of the user's class, if that has been imported."""
-    kind = functools.reduce(lambda x, n: getattr(x, n, None), path[1:], sys.modules.get(path[0]))
-    is_ours = isinstance(kind, type) and kind is not SimpleNamespace and _is_plain(kind, "")
-    return object.__new__(kind) if is_ours else SimpleNamespace()  # type: ignore[arg-type]
+@functools.cache
+def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
+    return collections.namedtuple(name, fields, rename=True)
 
 
-def _refilled(current: Any, content: Any, kind: Any) -> Any:
-    """A defaultdict keeps its default, a deque its limit, and a named tuple its names."""
-    if not isinstance(current, kind) or kind in (tuple, frozenset):
-        return getattr(current, "_make", kind)(content)
+def _class(saved: dict[str, Any]) -> Any:
+    """For what the wrapper made later: the user's class, if it has been imported."""
+    module, *path = saved.get("class", [""])
+    kind = functools.reduce(lambda x, n: getattr(x, n, None), path, sys.modules.get(module))
+    is_ours = isinstance(kind, type) and kind is not SimpleNamespace
+    return kind if is_ours and _is_plain(kind, "collections") else None  # type: ignore[arg-type]
+
+
+def _refilled(saved: dict[str, Any], current: Any) -> Any:
+    if not isinstance(current, dict):
+        made = _class(saved) or dict
+        current = (
+            defaultdict(_FACTORIES[saved["default"]]) if saved["default"] else made.__new__(made)
+        )
+    parts = {}
+    for key, part in zip(map(unpack, saved["value"][0]), saved["value"][1], strict=True):
+        is_nested = isinstance(part, dict) and part[TAG] in ("dict", "object")
+        has_default = is_nested and getattr(current, "default_factory", None)
+        parts[key] = unpack(part, current[key] if has_default else current.get(key))
     current.clear()
-    if kind is dict:
-        for key, part in content.items():  # a Counter's `update` would add
-            current[key] = part
-    else:
-        (current.update if kind is set else current.extend)(content)
+    for key, part in parts.items():  # a Counter's `update` would add
+        current[key] = part
     return current
+
+
+def without_text(node: Any, names: str) -> Any:
+    """A packed value's numbers. A dict's key stays if it is a plain word, or in `names`."""
+    if not isinstance(node, dict):
+        return KEPT if isinstance(node, str) else node
+    kind, content = node[TAG], node.get("value", ())
+    if kind == "object":
+        return node | {"value": {name: without_text(x, names) for name, x in content.items()}}
+    if kind == "dict":
+        pairs = [
+            (key, without_text(part, names))
+            for key, part in zip(*content, strict=True)
+            if without_text(key, names) != KEPT or str(key).isidentifier() or repr(key) in names
+        ]
+        return node | {"value": [[key for key, _ in pairs], [part for _, part in pairs]]}
+    if kind in _SEQUENCES:
+        parts = [without_text(part, names) for part in content]
+        return KEPT if KEPT in parts else node | {"value": parts}
+    return KEPT if kind == "bytes" else node
 
 
 def _are_objects(*nodes: object) -> bool:

@@ -120,7 +120,7 @@ class EnvTask(Task):
                 "eval.env", f" must keep the shapes of the env's spaces, and it has {spaces}."
             )
         if spec.eval.env:
-            check_wrappers(self.wrappers(), scoring_wrappers)
+            check_wrappers(self.wrappers(), scoring_wrappers, is_meant=True)
         self._suit(group)
         self.stride = self._streams = group.count  # more streams, if the run has been on a cluster
         facts = {"env_fingerprint": group.fingerprint, "kept_info": kept}
@@ -345,7 +345,8 @@ class EnvTask(Task):
             )
             note(
                 f"{len(lost)} of {self.group.count} envs could not be restored by replaying their "
-                "seed and actions, which needs all their randomness to come from self.np_random"
+                "seed and actions, which needs all their randomness to come from self.np_random, "
+                "and what lasts from one episode to the next to be in a wrapper's plain attributes"
                 f"{limit * self.group.in_lockstep}. Their episodes are cut as truncated, and the "
                 "run goes on."
             )

@@ -62,7 +62,9 @@ class Evaluator:
     def prepare(self, group: Group) -> None:
         """Have its wrappers show the policy what those of training did."""
         if self.wrappers:
-            check_wrappers(self.wrappers, group.wrappers())
+            is_meant = self.factory.wrappers_are_task or not self._checkpoint
+            check_wrappers(self.wrappers, group.wrappers(), is_meant)
+        if self.wrappers.get("statistics"):
             group.tell(freeze, [self.wrappers["statistics"]])
 
     def seeds(self, purpose: Purpose, count: int | None = None) -> list[int]:

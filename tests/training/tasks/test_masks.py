@@ -172,3 +172,32 @@ def test_a_method_that_raises_at_the_end_leaves_a_vector_envs_processes_alive(mo
 def test_a_simulators_own_method_is_obeyed_in_same_step_mode():
     training.train(SPEC, lambda: vector_envs.Native(2, "SAME_STEP", masks="method"), out="run")
     assert is_settled("true")
+
+
+class Respelt(toy_envs.Cue):
+    def __init__(self, place):
+        super().__init__(offers="obs" if place == "obs" else "action_masks")
+        self.place = place
+        if place == "method":
+            self.action_mask = lambda: self.mask
+        if place == "obs":
+            parts = self.observation_space
+            self.observation_space = gym.spaces.Dict(
+                observation=parts["observation"], action_masks=parts["action_mask"]
+            )
+
+    def show(self, *given):
+        obs, info = super().show(*given)
+        if self.place == "obs":
+            obs["action_masks"] = obs.pop("action_mask")
+        return obs, info if self.place == "info" else {}
+
+
+@pytest.mark.parametrize("place", ["info", "method", "obs"])
+def test_the_other_spelling_is_found(place):
+    training.train(SPEC, lambda: SyncVectorEnv([lambda: Respelt(place)] * 2), out="vector")
+    training.train(SPEC, lambda: Respelt(place), out="run")
+    assert is_settled("true") and is_settled("true", "vector")
+    env = Respelt(place)
+    obs = env.reset(seed=0)[0]
+    env.step(load_policy("run")(obs, **{} if place == "obs" else {"mask": env.mask}))

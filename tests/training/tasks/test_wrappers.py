@@ -3,7 +3,9 @@
 import collections
 import dataclasses
 import enum
+import itertools
 import json
+import warnings
 from pathlib import Path
 
 import gymnasium as gym
@@ -344,6 +346,83 @@ class Novelty(gym.Wrapper):
         obs, reward, *rest = self.env.step(action)
         self.visits.update([b"any", *((len(self.visits), n) for n in range(20))])
         return obs, reward + 1 / self.visits[b"any"], *rest
+
+
+@dataclasses.dataclass(slots=True)
+class Tally:
+    n: int = 0
+
+
+class Ordinary(gym.Wrapper):
+    Row = collections.namedtuple("Row", "n phase")
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.rows, self.tally, self.count, self.late = [], Tally(), itertools.count(1, 2), None
+        self.table = collections.defaultdict(lambda: collections.defaultdict(int))
+        self.windows = collections.defaultdict(lambda: collections.deque(maxlen=2))
+
+    def reset(self, **options):
+        self.late = self.late or (collections.Counter(), collections.defaultdict(list))
+        self.tally.n += 1
+        n = self.tally.n
+        self.rows.append(self.Row(n, Phase.HARD))
+        self.table[0][n] += 1
+        self.late[0][n] += 1
+        self.late[1][n].append(n)
+        self.windows[0].append(n)
+        sizes = len(self.windows[0]), len(self.table[0]), *map(len, self.late)
+        self.unwrapped.level += self.rows[0].phase.value + next(self.count) + sum(sizes)
+        return self.env.reset(**options)
+
+
+def test_ordinary_state_is_resumed_and_so_is_the_env_beneath():
+    train(SPEC, lambda: Ordinary(Dial()), out="whole")
+    train(SPEC, lambda: Ordinary(Dial()), out="run", stop_after=33)
+    train("run", lambda: Ordinary(Dial()))
+    assert_same_run("run", "whole")
+
+
+def test_state_that_cannot_be_saved_is_named():
+    def make():
+        env = Tenth(Dial())
+        env.levels, env.function = iter(range(9)), make
+        return env
+
+    train(SPEC, make, out="run", stop_after=33)
+    with pytest.warns(UserWarning, match="in Tenth.levels cannot be saved"):
+        train("run", make)
+
+
+def test_evaluation_under_other_wrappers_is_refused_or_noted():
+    train(SPEC, lambda: Shifted(rescaled(Dial())), out="run")
+    train(SPEC, Dial, out="bare")
+    for run, make in [
+        ("run", lambda: Shifted(w.RescaleAction(Dial(), np.float32(0), np.float32(1)))),
+        ("run", lambda: w.NormalizeObservation(Shifted(rescaled(Dial())))),
+        ("bare", lambda: w.NormalizeObservation(Dial())),
+    ]:
+        with pytest.raises(InputError, match="the env to score it in has"):
+            evaluate(run, make)
+    with pytest.warns(UserWarning, match="under Shifted, which this env lacks"):
+        evaluate("run", lambda: rescaled(Dial()))
+    with pytest.warns(UserWarning, match="without Centred"):
+        evaluate("bare", lambda: Centred(Dial()))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "The policy")
+        evaluate("run", lambda: rescaled(Dial()), changes=["eval.env.wrappers=[]"])
+
+
+def test_the_best_policy_holds_no_text_of_a_wrapper():
+    class Talks(Centred):
+        def observation(self, obs):
+            self.token, self.log = "secret", [("secret", 1)]
+            self.more = {"file:///secret": 1, "key": b"secret", "plan": Plan(), "mean": 7}
+            return super().observation(obs)
+
+    train(SPEC, lambda: Talks(Dial()), out="run")
+    text = Path("run/best/manifest.json").read_text()
+    assert "secret" not in text and "c2VjcmV0" not in text and '"total"' in text
 
 
 def harder():
