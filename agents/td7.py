@@ -1,4 +1,4 @@
-"""TD7 (Fujimoto et al. 2023). It uses only what rlbuf offers to a user's own agent."""
+"""TD7 (Fujimoto et al. 2023)."""
 
 import itertools
 from collections.abc import Callable

@@ -64,7 +64,7 @@ def test_rows_with_no_stream_make_no_returns_and_no_open_episode():
 
 
 def test_priorities_are_given_against_uniform_with_their_effective_size():
-    buffer = Buffer(8, Prioritized(alpha=0.5, eps=0))
+    buffer = Buffer(8, Prioritized(alpha=0.5, beta=1, eps=0))
     buffer.extend(np.zeros(4), np.zeros(4), np.ones(4), np.zeros(4))
     buffer.update(range(4), [1, 4, 9, 16])
     expected = {"min": 0.4, "max": 1.6, "effective_rows": 1 / 0.3}

@@ -203,11 +203,14 @@ def test_every_example_trains(name):
     assert examples.texts()[name].startswith("# "), "its first line is its summary"
 
 
+LAP = {"kind": "lap", "reset_every": 7, "correct": True}
+
+
 @pytest.mark.parametrize(
     ("changes", "sampler"),
     [
-        ([], {"kind": "lap", "alpha": 0.4, "reset_every": 7}),
-        (["buffer.sampler={kind: lap, alpha: 1}"], {"kind": "lap", "alpha": 1, "reset_every": 7}),
+        ([], LAP | {"alpha": 0.4}),
+        (["buffer.sampler={kind: lap, alpha: 1}"], LAP | {"alpha": 1}),
         (["buffer.sampler=uniform"], {"kind": "uniform"}),
     ],
 )
