@@ -12,7 +12,7 @@ EDITABLE := --config-settings editable_mode=strict --editable
 
 # The editable install is a tree of links, which mypy and editors can follow. It has to be made
 # again when a source file is added, so the stamp is named after the list of them.
-SOURCES := $(shell find agents buffers envs recsys training rlbuf_cli -name '*.py' | sort | cksum | cut -d' ' -f1)
+SOURCES := $(shell find agents buffers core envs readers recsys training rlbuf_cli -name '*.py' | sort | cksum | cut -d' ' -f1)
 INSTALLED := $(VENV)/installed-$(SOURCES)
 
 # For the environments that are made anew at each run, which uv does in seconds from its cache.

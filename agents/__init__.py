@@ -1,23 +1,23 @@
 """The learning rules. An agent never sees a buffer, an env or a file."""
 
+from .algorithms.bc import BC
+from .algorithms.ddpg import DDPG, TD3
+from .algorithms.ddpg_worker import DDPGWorker
+from .algorithms.dqn import DQN
+from .algorithms.iql import IQL
+from .algorithms.ppo import PPO
+from .algorithms.sac import SAC
+from .algorithms.td7 import TD7
 from .base import Agent, Context, Report
-from .bc import BC
-from .ddpg import DDPG, TD3
-from .ddpg_worker import DDPGWorker
-from .dqn import DQN
-from .iql import IQL
+from .learning.losses import regression_loss, with_cloning
+from .learning.updates import compiled
 from .log_settings import LogSettings, StateEncoder
-from .losses import regression_loss, with_cloning
-from .networks import Head, Networks
-from .nn.attention import SetAttention
-from .nn.encoders import Encoder
-from .nn.optim import Target
-from .policy import Policy
-from .ppo import PPO
-from .sac import SAC
+from .network_factory import Head, Networks
+from .networks.attention import SetAttention
+from .networks.encoders import Encoder
+from .networks.optim import Target
+from .policy.base import Policy
 from .settings import Settings
-from .td7 import TD7
-from .updates import compiled
 
 __all__ = [
     "BC",

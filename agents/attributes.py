@@ -18,9 +18,9 @@ from gymnasium import Space
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Array, State
-from rlbuf.buffers.data.notes import note
-from rlbuf.buffers.data.registry import is_built_in
+from rlbuf.core.data import Array, State
+from rlbuf.core.notes import note
+from rlbuf.core.registry import is_built_in
 
 TAG = "$"
 _UNCHANGING = {"settings", "context", "rng", "device", "observations", "actions"}

@@ -10,25 +10,25 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Array, Batch, Nested, State, Steps
-from rlbuf.buffers.data.registry import is_built_in
+from rlbuf.core.data import Array, Batch, Nested, State, Steps
+from rlbuf.core.registry import is_built_in
 
 from . import attributes
-from . import policy as policies
 from . import settings as common
 from .compile import Tapes, defer
 from .compile.rule import Wiring
 from .devices import seeded_torch
-from .networks import Networks
-from .nn.encoders import MARK
-from .nn.mlp import MLP
-from .nn.network import foreign_layers, recorded_layers
-from .nn.optim import Adam, Target
-from .sequences import as_steps, by_step
+from .network_factory import Networks
+from .networks.encoders import MARK
+from .networks.mlp import MLP
+from .networks.network import foreign_layers, recorded_layers
+from .networks.optim import Adam, Target
+from .networks.sequences import as_steps, by_step
+from .networks.wiring import Wire, reconnect, takes_over
+from .policy import base as policies
 from .spaces.actions import Actions
 from .spaces.observations import Observations
 from .spaces.tree import Space, SpaceError
-from .wiring import Wire, reconnect, takes_over
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import torch
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 
 def is_available(device: str) -> bool:

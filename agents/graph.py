@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Nested
+from rlbuf.core.data import Nested
 
 from .attributes import modules_of
 from .base import Agent

@@ -13,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from .nn.encoders import encoder_maker
-from .nn.mlp import Activation
+from .networks.encoders import encoder_maker
+from .networks.mlp import Activation
 from .spaces.observations import Channels, Reading
 
 MAX_LAYERS = 100

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from rlbuf.buffers.data import Array, Nested, State, Steps
+from rlbuf.core.data import Array, Nested, State, Steps
 
 from .base import Agent, policy_of
-from .policy import Decision, Mode, Policy
+from .policy.base import Decision, Mode, Policy
 
 
 def seat_weights(weights: Mapping[str, Array], seat: int) -> dict[str, Array]:

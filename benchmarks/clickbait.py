@@ -15,7 +15,7 @@ import polars as pl
 
 from rlbuf.recsys.recommender import Pasts
 from rlbuf.training import train
-from rlbuf.training.run.reopening import reopened
+from rlbuf.training.run.loader import reopened
 
 ITEMS, TOPICS, STEPS, SESSIONS = 200, 10, 30, 20_000
 TOPIC, IS_BAIT = np.arange(ITEMS) % TOPICS, np.arange(ITEMS) < 0.3 * ITEMS

@@ -79,8 +79,8 @@ def peak_flops() -> float:
     """The best that torch or our own kernel reaches on a large product, on one thread."""
     import torch
 
-    from rlbuf.agents.nn.mlp import MLP
-    from rlbuf.agents.nn.network import Network
+    from rlbuf.agents.networks.mlp import MLP
+    from rlbuf.agents.networks.network import Network
 
     torch.set_num_threads(1)
     matrix, layer = torch.randn(384, 384), Network([], MLP([384, 384]))

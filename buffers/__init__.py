@@ -1,7 +1,8 @@
 """Replay buffers that are right at every episode boundary. Needs only numpy and numba."""
 
+from rlbuf.core.data import Batch, Field, Schema, Steps
+
 from .buffer import Buffer
-from .data import Batch, Field, Schema, Steps
 from .files.archive import FormatError
 from .history import History
 from .samplers import LAP, PSER, Prioritized, Rank, Sampler, SumTree, TopK, Uniform

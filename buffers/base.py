@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from rlbuf.core.data import Array, Field, Nested, Schema, State, Steps, leaves
+from rlbuf.core.data.nest import child_name
+from rlbuf.core.data.schema import as_array, fit_nested
+
 from . import checks, vector_step
-from .data import Array, Field, Nested, Schema, State, Steps, leaves
-from .data.nest import child_name
-from .data.schema import as_array, fit_nested
 from .samplers import Sampler
 from .storage import kernels
 from .storage.store import Store

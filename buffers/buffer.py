@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlbuf.core.data import Array, Batch, Steps, map_leaves
+
 from . import checks
 from .base import BaseBuffer
-from .data import Array, Batch, Steps, map_leaves
 from .files import loading, saving
 from .files.archive import withheld_by
 from .samplers import Sampler

@@ -8,9 +8,9 @@ from typing import TypeGuard
 
 import numpy as np
 
-from .data import Array, Field
-from .data.errors import BadValue
-from .data.schema import as_array
+from rlbuf.core.data import Array, Field
+from rlbuf.core.data.schema import as_array
+from rlbuf.core.errors import BadValue
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _INT64 = np.dtype(np.int64)

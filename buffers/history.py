@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rlbuf.core.data import Array, Batch, Field, Schema
+
 from .checks import whole_number
-from .data import Array, Batch, Field, Schema
 from .storage.store import Store
 from .views import View
 

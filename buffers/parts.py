@@ -6,8 +6,8 @@ from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
-from .data import State
-from .data.registry import PARTS, enrol
+from rlbuf.core.data import State
+from rlbuf.core.registry import PARTS, enrol
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .data import Array, Field, Nested, leaves, map_leaves
-from .data.schema import as_array
+from rlbuf.core.data import Array, Field, Nested, leaves, map_leaves
+from rlbuf.core.data.schema import as_array
 
 _MODES = {"nextstep": "next_step", "samestep": "same_step", "disabled": "disabled"}
 

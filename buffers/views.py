@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from rlbuf.core.data import Array, Batch, Field, Nested, Schema, leaves, map_leaves
+from rlbuf.core.data.schema import as_array
+
 from .checks import check_choice, check_range, flags, rewards, whole_number
-from .data import Array, Batch, Field, Nested, Schema, leaves, map_leaves
-from .data.schema import as_array
 from .parts import Part, setting
 from .storage.store import Store
 

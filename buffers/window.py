@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rlbuf.core.data import Array, Batch
+
 from .checks import whole_number
-from .data import Array, Batch
 from .storage.store import Store
 from .views import Sequence
 

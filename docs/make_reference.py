@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import get_args
 
-from rlbuf.buffers.data.registry import is_built_in
-from rlbuf.training.registry import parts, settings_model, summary
+from rlbuf.core.registry import is_built_in
+from rlbuf.training.spec.parts import parts, settings_model, summary
 from rlbuf.training.spec.sections import Document
 from rlbuf_cli.commands.catalog import default_text, settings_table
 

@@ -16,7 +16,7 @@ _OWN = {
 }
 _UNBATCHED = ("rlbuf/BlindCliffwalk-v0", "rlbuf/BitFlip-v0", "rlbuf/Knapsack-v0")
 
-ENTRY_POINTS = {name: f"{__name__}.tasks.{path}" for name, path in _OWN.items()}
+ENTRY_POINTS = {name: f"{__name__}.builtin.{path}" for name, path in _OWN.items()}
 ENTRY_POINTS |= {e.name: e.value for e in importlib.metadata.entry_points(group="rlbuf.envs")}
 
 for _name, _path in ENTRY_POINTS.items():

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.notes import note
 
 if TYPE_CHECKING:
     from ale_py import ALEState

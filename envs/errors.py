@@ -3,7 +3,7 @@
 import sys
 import traceback
 
-from rlbuf.buffers.data.errors import Refusal
+from rlbuf.core.errors import Refusal
 
 _NOT_AT_FAULT = {"rlbuf", "rlbuf_cli", *sys.stdlib_module_names}
 

@@ -20,8 +20,8 @@ from gymnasium.envs import registration
 from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.data import Array
+from rlbuf.core.notes import note
 
 from . import ENTRY_POINTS, atari, user_code
 from .errors import EnvError, describe

@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested
+from rlbuf.core.data import MASK, OBSERVATION, Array, Nested
 
 from .errors import EnvError, describe
 from .wrappers.layers import inside, layers_of, space_of

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, Literal, TypeAlias
 
-from rlbuf.buffers.data.notes import hearing_notes, note
+from rlbuf.core.notes import hearing_notes, note
 
 Message: TypeAlias = Any
 """Whatever the two sides have agreed on."""

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.agents import StateEncoder
-from rlbuf.agents.nn.network import infer_in_torch
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.agents.networks.network import infer_in_torch
+from rlbuf.core.data import Array, Nested
 
 HEADS = 2
 _FORBIDDEN = -1e4

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.data.notes import hearing_notes
-from rlbuf.training.errors import InputError, called_from_python
-from rlbuf.training.resolve import resolve
+from rlbuf.core.errors import InputError, called_from_python
+from rlbuf.core.notes import hearing_notes
+from rlbuf.training.run.resolve import resolve
 from rlbuf.training.spec.source import SpecSource
 from rlbuf.training.tasks.base import task_of
 

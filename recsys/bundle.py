@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from rlbuf.agents import Agent
 from rlbuf.agents.graph import traceable
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.registry import is_built_in
+from rlbuf.core.data import Array
+from rlbuf.core.registry import is_built_in
 from rlbuf.training.export import onnx_models
 from rlbuf.training.export.folders import creating
-from rlbuf.training.run.reopening import Trained
+from rlbuf.training.run.loader import Trained
 
 from .recommender import Pasts, Ranked, Recommender
 from .task import LogTask

@@ -4,13 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import report
-from rlbuf.training.errors import InputError
-from rlbuf.training.estimates.intervals import mean_of
-from rlbuf.training.estimates.report import described
-from rlbuf.training.estimates.weighting import from_weights
+from rlbuf.core.data import Array
+from rlbuf.core.errors import InputError
+from rlbuf.core.progress import report
 from rlbuf.training.tasks.base import Score
+from rlbuf.training.tasks.estimates.intervals import mean_of
+from rlbuf.training.tasks.estimates.report import described
+from rlbuf.training.tasks.estimates.weighting import from_weights
 
 from . import loading
 from .logs.preparing import check_propensities, in_order, rewards, slate_starts

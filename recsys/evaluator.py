@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import report
+from rlbuf.core.data import Array
+from rlbuf.core.progress import report
 from rlbuf.envs.collect.episodes import Purpose
-from rlbuf.training.estimates.intervals import mean_of
 from rlbuf.training.spec.sections import EvalSpec
 from rlbuf.training.tasks.base import Score
+from rlbuf.training.tasks.estimates.intervals import mean_of
 
 from .logs import ranking
 from .logs.baselines import Baselines

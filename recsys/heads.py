@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.agents import Head
-from rlbuf.buffers.data import Array, Batch
+from rlbuf.core.data import Array, Batch
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 from .logs.histories import Histories, Part
 

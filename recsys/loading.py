@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 
 from rlbuf.buffers import FormatError
-from rlbuf.buffers.data.notes import note
-from rlbuf.buffers.data.progress import report
 from rlbuf.buffers.files.archive import Archive, withheld_by, writing
+from rlbuf.core import privacy
+from rlbuf.core.digests import digest_of
+from rlbuf.core.errors import bad_setting, sentence, set_option
+from rlbuf.core.notes import note
+from rlbuf.core.progress import report
 from rlbuf.envs.errors import describe
-from rlbuf.training import privacy
-from rlbuf.training.datasets.loading import reading
-from rlbuf.training.datasets.steps_table import hint_for
-from rlbuf.training.digests import digest_of
-from rlbuf.training.errors import bad_setting, sentence, set_option
-from rlbuf.training.registry import parts
+from rlbuf.readers.steps.dataset import reading
+from rlbuf.readers.steps.steps_table import hint_for
+from rlbuf.training.spec.parts import parts
 
 from .logs import synthetic
 from .logs.digests import digest_arrays

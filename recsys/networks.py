@@ -10,10 +10,10 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rlbuf.agents import Head, LogSettings, Networks, StateEncoder
-from rlbuf.agents.nn.mlp import MLP
-from rlbuf.agents.nn.network import infer_in_torch
+from rlbuf.agents.networks.mlp import MLP
+from rlbuf.agents.networks.network import infer_in_torch
 from rlbuf.agents.spaces.observations import Observations
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.core.data import Array, Nested
 
 from .attention import AttentionEncoder, ItemVectors, SequenceActor
 from .heads import ItemHead

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.notes import note
-from rlbuf.training.errors import InputError
+from rlbuf.core.data import Array
+from rlbuf.core.errors import InputError
+from rlbuf.core.notes import note
 
 from . import loading
 from .items import Items

@@ -8,10 +8,10 @@ from pydantic import Field
 from torch import Tensor
 
 from rlbuf.agents import Agent, LogSettings, Report
-from rlbuf.agents.nn.network import infer
+from rlbuf.agents.networks.network import infer
 from rlbuf.agents.settings import redefault
 from rlbuf.agents.spaces.tree import SpaceError
-from rlbuf.buffers.data import Array, Batch, Nested
+from rlbuf.core.data import Array, Batch, Nested
 
 from .heads import ItemHead
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from rlbuf.training.spec.sections import FileSettings
+from rlbuf.readers.settings import FileSettings
 
 Role = Literal[
     "user", "item", "rating", "time", "click", "event", "propensity", "request", "position"

@@ -13,19 +13,19 @@ from torch import Tensor
 from rlbuf.agents import Agent, Context, LogSettings
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, History
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.data import Array
+from rlbuf.core.digests import digest_of
+from rlbuf.core.errors import InputError, bad_setting, blaming, did_you_mean
+from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Policy, Purpose
-from rlbuf.training.datasets.steps_table import hint_for
-from rlbuf.training.digests import digest_of
-from rlbuf.training.errors import InputError, bad_setting, blaming, did_you_mean
-from rlbuf.training.estimates.report import TRAINED_ON_DATA
-from rlbuf.training.idle import note_if_given
-from rlbuf.training.registry import parts
+from rlbuf.readers.steps.steps_table import hint_for
+from rlbuf.training.run.unused_settings import note_if_given
 from rlbuf.training.saved.checkpoints import Checkpoint
-from rlbuf.training.schedules import Learner
+from rlbuf.training.schedules.base import Learner
 from rlbuf.training.spec.model import Spec
+from rlbuf.training.spec.parts import parts
 from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task
+from rlbuf.training.tasks.estimates.report import TRAINED_ON_DATA
 
 from . import estimating, followers, loading
 from .evaluator import RankingEvaluator

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.notes import note
 
 from .reading import LogError, read_table
 

@@ -8,14 +8,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.notes import note
-from rlbuf.training import privacy
-from rlbuf.training.errors import InputError
-from rlbuf.training.reading.findings import Findings, listed
-from rlbuf.training.reading.model import TableError, simplified
-from rlbuf.training.reading.table import header_of, read_cells
-from rlbuf.training.text import decode
+from rlbuf.core import privacy
+from rlbuf.core.data import Array
+from rlbuf.core.errors import InputError
+from rlbuf.core.notes import note
+from rlbuf.readers.tables.findings import Findings, listed
+from rlbuf.readers.tables.model import TableError, simplified
+from rlbuf.readers.tables.table import header_of, read_cells
+from rlbuf.readers.text import decode
 
 from .reading import LogFormat
 from .reading.names import HEADINGS, NAMES

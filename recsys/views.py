@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlbuf.buffers import History
-from rlbuf.buffers.data import Array, Batch, State, kernel
 from rlbuf.buffers.storage.store import Store
+from rlbuf.core.data import Array, Batch, State, kernel
 
 from .logs.histories import Histories
 

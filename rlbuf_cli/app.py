@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
-from rlbuf.training import privacy
-from rlbuf.training.errors import InputError, RunError
-from rlbuf.training.startup import spare_the_collector
+from rlbuf.core import privacy
+from rlbuf.core.errors import InputError, RunError
+from rlbuf.training.run.startup import spare_the_collector
 
 app = typer.Typer(
     help="Train reinforcement-learning agents from a YAML spec, and see what is in their buffers.",
@@ -357,7 +357,7 @@ def plot(
     """Draw returns by episode and by step, and losses."""
 
     with _reporting(out):
-        from rlbuf.training import plots
+        from rlbuf.training.export import plots
 
         from .terminal.output import console, plain, print_json
 

@@ -12,7 +12,8 @@ import pytest
 from rlbuf.buffers import Buffer
 
 ROOT = Path(__file__).parent.parent
-LAYERS = {"buffers": 0, "agents": 1, "envs": 1, "training": 2, "recsys": 3, "rlbuf_cli": 4}
+LAYERS = {"core": 0, "buffers": 1, "agents": 2, "envs": 2, "readers": 3, "training": 4}
+LAYERS |= {"recsys": 5, "rlbuf_cli": 6}
 
 
 def imports(folder):
@@ -72,18 +73,22 @@ def test_no_files_or_sub_packages_import_each_other():
 
 
 @pytest.mark.parametrize("folder", ["agents", "envs"])
-def test_agents_and_envs_know_only_the_buffers_data_types(folder):
-    used = {b.parts[:2] for a, b in EDGES if a.parts[0] == folder != b.parts[0]}
-    assert used == {("buffers", "data")}
+def test_agents_and_envs_know_only_core(folder):
+    used = {b.parts[0] for a, b in EDGES if a.parts[0] == folder != b.parts[0]}
+    assert used == {"core"}
 
 
 def test_buffers_need_only_numpy_and_numba():
     allowed = ("rlbuf", "numpy", "numba", "llvmlite", *sys.stdlib_module_names)
-    others = {(f.as_posix(), n) for f, n in imports("buffers") if n.split(".")[0] not in allowed}
-    assert others == {("buffers/data/batch.py", "torch")}
+    others = {
+        (f.as_posix(), n)
+        for f, n in (*imports("buffers"), *imports("core"))
+        if n.split(".")[0] not in allowed
+    }
+    assert others == {("core/data/batch.py", "torch")}
 
 
-@pytest.mark.parametrize("folder", ["training", "agents", "envs"])
+@pytest.mark.parametrize("folder", ["training", "readers", "agents", "envs"])
 def test_only_recsys_knows_of_recommenders(folder):
     """`layers.py` has torch's own names, TD7 embeds states, and old specs have logs' settings."""
     words = re.compile(r"(?i)recommend|catalog|\bratings?\b|embedding(?!\b)|recsys|hit_rate")

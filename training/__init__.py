@@ -3,13 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from rlbuf.core.errors import InputError, RunError
+
 from .callbacks import Callback
-from .errors import InputError, RunError
-from .registry import register
+from .spec.parts import register
 
 if TYPE_CHECKING:
     from .api import Policy, estimate, evaluate, load_policy, train
-    from .schedules import Schedule
+    from .schedules.base import Schedule
     from .spec.sections import Section
     from .tasks.base import Problem, Purpose, Task
     from .worker import Worker
@@ -20,7 +21,7 @@ __all__ = [
 ]  # fmt: skip
 
 # These import torch, which the command line must not do before it needs to.
-_ON_DEMAND = {"Worker": ".worker", "Schedule": ".schedules", "Section": ".spec.sections"}
+_ON_DEMAND = {"Worker": ".worker", "Schedule": ".schedules.base", "Section": ".spec.sections"}
 _ON_DEMAND |= dict.fromkeys(("Problem", "Purpose", "Task"), ".tasks.base")
 _ON_DEMAND |= dict.fromkeys(("Policy", "estimate", "evaluate", "load_policy", "train"), ".api")
 

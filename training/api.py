@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from rlbuf.core import privacy
+from rlbuf.core.errors import InputError, called_from_python
 from rlbuf.envs.factory import Env
 
-from . import privacy
-from .acting import Policy as Policy
 from .callbacks import Callback
-from .carried import name_others
-from .errors import InputError, called_from_python
-from .run import scoring, session
-from .run.reopening import reopened
+from .evaluation import scorer
+from .evaluation.policy import Policy as Policy
+from .run import session
+from .run.loader import reopened
 from .spec.source import SpecSource
 from .tasks.base import Score
+from .tasks.carried import name_others
 
 PathLike = str | os.PathLike[str]
 
@@ -98,7 +99,7 @@ def evaluate(
 ) -> Score:
     """Returns what `rlbuf eval --json` prints."""
     with privacy.guarding(record):
-        return scoring.score(
+        return scorer.score(
             Path(checkpoint), changes, episodes, seed, trust, env_fn,
             stochastic=stochastic, record=None if record is None else Path(record),
         )  # fmt: skip
@@ -143,6 +144,6 @@ def estimate(
     trust: bool = False,
 ) -> Score:
     """Returns what `rlbuf estimate --json` prints. `policy` is a run, a checkpoint or "uniform"."""
-    from .run import estimating  # only now, as it imports scipy
+    from .evaluation import estimator  # only now, as it imports scipy
 
-    return estimating.estimate(os.fspath(policy), Path(data), changes, stochastic, gamma, trust)
+    return estimator.estimate(os.fspath(policy), Path(data), changes, stochastic, gamma, trust)

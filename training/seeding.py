@@ -10,8 +10,8 @@ import torch
 
 from rlbuf.agents.compile import using_threads
 from rlbuf.agents.devices import generator_states, set_generator_states
-from rlbuf.buffers.data import State
-from rlbuf.buffers.data.machine import usable_cores
+from rlbuf.core.data import State
+from rlbuf.core.machine import usable_cores
 
 
 class Draws(IntEnum):

@@ -16,12 +16,13 @@ from rlbuf.agents import Context, DDPGWorker
 from rlbuf.agents.spaces.tree import Space, SpaceError, space_from_json, space_to_json
 from rlbuf.agents.team import seat_weights
 from rlbuf.buffers import LAP, Buffer, Field, Sampler, Schema, Steps, checks
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.schema import as_array
 from rlbuf.buffers.files.archive import withheld_by
+from rlbuf.core import privacy
+from rlbuf.core.data import Array
+from rlbuf.core.data.schema import as_array
+from rlbuf.core.errors import InputError, RunError, called_from_python, did_you_mean
 
-from . import outputs, privacy
-from .errors import InputError, RunError, called_from_python, did_you_mean
+from .saved import outputs
 from .saved.checkpoints import Checkpoint, CheckpointWriter
 from .saved.directory import BUFFER, MANIFEST
 from .seeding import Draws, generator

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlbuf.buffers.data import kernel
+from rlbuf.core.data import kernel
 
 from .native import floats, longs, routine, scratch, share
 

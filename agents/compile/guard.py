@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch.overrides import TorchFunctionMode
 
-from rlbuf.buffers.data import Nested, notes
+from rlbuf.core import notes
+from rlbuf.core.data import Nested
 
 from . import trees
 from .program import Unsupported

@@ -7,8 +7,8 @@ from operator import itemgetter
 import numpy as np
 import torch
 
-from rlbuf.buffers.data import Array, Nested, map_leaves
-from rlbuf.buffers.data.nest import arrays_of, concatenated
+from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.data.nest import arrays_of, concatenated
 
 from .guard import Guard
 from .program import Unsupported

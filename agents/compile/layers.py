@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 from . import array_kernels as k
 from .operations import Operations, kernel_of

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.core.data import Array, Nested
 
 from . import array_kernels, product_kernels, tiles
 from .native import Routine

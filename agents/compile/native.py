@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
 
-from rlbuf.buffers.data.jit import cached, emitted, kernel
+from rlbuf.core.data.jit import cached, emitted, kernel
 
 FLOAT, INT, LONG = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 WHOLE = 256

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 import torch
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 from . import array_kernels as k
 from .program import MAX_INTEGER, Program, Unsupported, Value

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 from . import array_kernels, product_kernels, tiles
 from .native import Routine

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.core.data import Array, Nested
 
 from . import trees
 from .guard import READS, TensorGuard, unguarded

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from rlbuf.buffers.data import Nested
+from rlbuf.core.data import Nested
 
 from .guard import is_library
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.core.data import Array, Nested
 
 from . import trees
 from .guard import Guard, is_library

@@ -15,8 +15,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.jit import emitted, kernel, kernel_without_lock
+from rlbuf.core.data import Array
+from rlbuf.core.data.jit import emitted, kernel, kernel_without_lock
 
 from .native import LONG, WHOLE, call, longs
 

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-from rlbuf.buffers.data.jit import emitted
+from rlbuf.core.data.jit import emitted
 
 from .array_kernels import ADD, RELU, RELU_SLOPE, TANH_SLOPE
 from .native import FLOAT, INT, LONG

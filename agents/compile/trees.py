@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from torch import Tensor
 
-from rlbuf.buffers.data import Nested
+from rlbuf.core.data import Nested
 
 NUMBERS = (float, int, np.float32, np.float64, np.int64)
 Build = Callable[[Iterator[Nested]], Nested]

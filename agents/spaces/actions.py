@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import Array, Nested, kernel
+from rlbuf.core.data import Array, Nested, kernel
 
 from .tree import (
     Path,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, kernel
+from rlbuf.core.data import Array, kernel
 
 CLIP = 10.0
 _MEAN, _SQUARES, _SCALE, _ACTIVE = range(4)

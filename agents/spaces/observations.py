@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested
+from rlbuf.core.data import MASK, OBSERVATION, Array, Nested
 
 from .moments import Moments
 from .tree import Path, Space, SpaceError, assemble, categories, path_name, pick, space_leaves

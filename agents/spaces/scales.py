@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.core.data import Array, Nested
 
 from .observations import Observations
 from .tree import pick, space_leaves

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import Array, Nested, State
-from rlbuf.buffers.data.errors import BadValue
+from rlbuf.core.data import Array, Nested, State
+from rlbuf.core.errors import BadValue
 
 Space: TypeAlias = spaces.Space[Any]
 Path: TypeAlias = tuple[str | int, ...]

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..data import Array, Field, State
-from ..data.nest import child_name
+from rlbuf.core.data import Array, Field, State
+from rlbuf.core.data.nest import child_name
+
 from .findings import Finding, Tally, finding
 from .histograms import Range
 

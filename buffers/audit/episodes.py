@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Array
+from rlbuf.core.data import Array
+
 from ..storage.kernels import NO_STREAM
 from .findings import Finding, Tally, finding
 

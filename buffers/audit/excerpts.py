@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data import Array
+from rlbuf.core.data import Array
+
 from ..files.archive import Archive, FormatError, StandIn
 from ..files.opening import FileRows, open_rows
 from ..files.roles import Names

@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from ..data import Array
+from rlbuf.core.data import Array
 
 EXAMPLE_ROWS = 10
 

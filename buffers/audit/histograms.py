@@ -6,7 +6,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from ..data import Array
+from rlbuf.core.data import Array
 
 BINS = 8
 _PIECE = 1 << 17  # values converted to float64 at a time

@@ -7,7 +7,8 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from ..data import MASK, Array, State
+from rlbuf.core.data import MASK, Array, State
+
 from ..files.archive import CHUNK_BYTES, Archive, StandIn
 from ..files.foreign import ForeignRows
 from ..files.opening import FileRows, open_rows

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..data import Array
+from rlbuf.core.data import Array
+
 from .findings import Tally
 from .histograms import Range
 

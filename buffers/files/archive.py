@@ -20,7 +20,8 @@ from typing import IO, Any, Self
 import numpy as np
 from numpy.lib import format as npy
 
-from ..data import Array, State
+from rlbuf.core.data import Array, State
+
 from ..storage.memory import format_bytes, total_memory
 
 CHUNK_BYTES = 1 << 23

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..data import Array
+from rlbuf.core.data import Array
 
 MOST_ENVS = 1024
 

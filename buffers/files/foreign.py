@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..data import MASK, PROPENSITY, Array, Field, Schema
-from ..data.nest import last_key
+from rlbuf.core.data import MASK, PROPENSITY, Array, Field, Schema
+from rlbuf.core.data.nest import last_key
+
 from ..storage.layout import HEADER_FIELDS, flat
 from .archive import CHUNK_BYTES, Archive, FormatError
 from .boundaries import MOST_ENVS, envs_in_turn, last_steps

@@ -10,9 +10,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from rlbuf.core.data import Array, State
+
 from .. import checks
 from ..base import BaseBuffer
-from ..data import Array, State
 from ..samplers import Sampler
 from ..storage import kernels
 from ..storage.layout import HEADER_FIELDS

@@ -1,6 +1,6 @@
 """Upgrading a buffer's state of format 1, as it is read. A run's migrations use this too."""
 
-from ..data import State
+from rlbuf.core.data import State
 
 _SAMPLERS: dict[str, State] = {
     "prioritized": {"beta": 0.4},

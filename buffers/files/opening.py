@@ -2,7 +2,8 @@
 
 from typing import TypeAlias
 
-from ..data import State
+from rlbuf.core.data import State
+
 from .archive import Archive, FormatError
 from .foreign import ForeignRows
 from .roles import Names

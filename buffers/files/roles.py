@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from ..data import MASK, OBSERVATION
-from ..data.nest import child_name
+from rlbuf.core.data import MASK, OBSERVATION
+from rlbuf.core.data.nest import child_name
+
 from .archive import Archive, FormatError
 
 Names: TypeAlias = Mapping[str, str | list[str] | None]

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rlbuf.core.data import Array, Field, Schema
+
 from ..checks import whole_number
-from ..data import Array, Field, Schema
 from ..storage.layout import HEADER_FIELDS, flat
 from .archive import Archive, FormatError
 from .saving import FORMAT_VERSION, REFERENCES, ROWS, SIDE

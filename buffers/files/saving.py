@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rlbuf.core.data import Array, State
+
 from ..base import BaseBuffer
-from ..data import Array, State
 from ..storage.layout import HEADER_FIELDS
 from ..storage.store import Store
 from .archive import CHUNK_BYTES, Writer, writing

@@ -8,7 +8,8 @@ from typing import ClassVar, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..data import Array, State, kernel
+from rlbuf.core.data import Array, State, kernel
+
 from ..parts import Part
 
 

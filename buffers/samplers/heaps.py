@@ -6,7 +6,7 @@ heap. The key of a slot in a min-heap is stored inverted.
 
 import numpy as np
 
-from ..data import Array, kernel
+from rlbuf.core.data import Array, kernel
 
 ABSENT = -1
 

@@ -5,8 +5,9 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from rlbuf.core.data import Array, State
+
 from ..checks import check_choice, check_range, check_switch, whole_number
-from ..data import Array, State
 from ..parts import setting
 from . import sum_tree
 from .base import Sampler, saved_array, uniform_slots

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rlbuf.core.data import Array, State
+
 from ..checks import check_range, whole_number
-from ..data import Array, State
 from ..parts import setting
 from . import heaps
 from .base import saved_array

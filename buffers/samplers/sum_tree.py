@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlbuf.core.data import Array, kernel
+from rlbuf.core.data.schema import as_array
+
 from .. import checks
-from ..data import Array, kernel
-from ..data.schema import as_array
 from ..intrinsics import prefetch
 
 WAYS = 16

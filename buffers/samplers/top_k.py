@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from rlbuf.core.data import Array, State
+
 from ..checks import check_choice, check_range, check_switch
-from ..data import Array, State
 from ..parts import setting
 from . import heaps
 from .base import Sampler, saved_array

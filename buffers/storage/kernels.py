@@ -13,7 +13,8 @@ import functools
 
 import numpy as np
 
-from ..data import Array, kernel
+from rlbuf.core.data import Array, kernel
+
 from ..intrinsics import copy_bytes, prefetch, same_bytes
 
 # Words 0 and 1 are the stream. FLAGS holds `terminated` and `truncated` in its low two bytes.

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..data import Array, Batch, Field, Nested, Schema, leaves, map_leaves
+from rlbuf.core.data import Array, Batch, Field, Nested, Schema, leaves, map_leaves
+
 from . import kernels
 from .memory import CACHE_LINE
 

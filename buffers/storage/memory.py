@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data import Array
-from ..data.errors import NoRoom
-from ..data.machine import cgroups, numbers_in
+from rlbuf.core.data import Array
+from rlbuf.core.errors import NoRoom
+from rlbuf.core.machine import cgroups, numbers_in
 
 CACHE_LINE = 64
 SPARE_ROOM = 1.25

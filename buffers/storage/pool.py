@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data import Array
+from rlbuf.core.data import Array
+
 from .memory import Block
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data import Array, Batch, Field, Schema
-from ..data.nest import last_key
+from rlbuf.core.data import Array, Batch, Field, Schema
+from rlbuf.core.data.nest import last_key
+
 from . import kernels
 from .layout import HEADER, HEADER_FIELDS, BatchLayout, RowLayout, field_view
 from .memory import Block, check_room

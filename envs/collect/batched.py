@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rlbuf.buffers.data import Nested
+from rlbuf.core.data import Nested
 
+from ..builtin.array_env import ArrayEnv, Table
 from ..errors import EnvError
 from ..factory import EnvFactory
-from ..tasks.array_env import ArrayEnv, Table
 from .group import Group, Outcome
 from .infos import SUCCESS, InfoLog, info_of
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, Nested, State, Steps, leaves, map_leaves
-from rlbuf.buffers.data.nest import arrays_of, concatenated
+from rlbuf.core.data import Array, Nested, State, Steps, leaves, map_leaves
+from rlbuf.core.data.nest import arrays_of, concatenated
 
 from ..wrappers.state import is_rough
 from .episodes import Episode, FrameStacker, Mode, Policy, Purpose, episode_seed, with_rows

@@ -11,8 +11,8 @@ import cloudpickle
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from rlbuf.buffers.data import Array, Nested, map_leaves
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.notes import note
 
 from .. import user_code
 from ..errors import EnvError

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from rlbuf.buffers.data import Array, Nested, map_leaves
+from rlbuf.core.data import Array, Nested, map_leaves
 
 Mode = Literal["random", "explore", "sample", "greedy"]
 

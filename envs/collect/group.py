@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import MASK, Array, Field, Nested, State, leaves, map_leaves
-from rlbuf.buffers.data.nest import arrays_of
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.data import MASK, Array, Field, Nested, State, leaves, map_leaves
+from rlbuf.core.data.nest import arrays_of
+from rlbuf.core.notes import note
 
 from ..errors import EnvError, describe
 from ..factory import Env, EnvFactory

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rlbuf.buffers.data import PROPENSITY, Array, Nested, Steps
-from rlbuf.buffers.data.progress import report
+from rlbuf.core.data import PROPENSITY, Array, Nested, Steps
+from rlbuf.core.progress import report
 
 from .episodes import Episode, FrameStacker, Mode, Policy, with_rows
 from .group import Group, select

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from rlbuf.buffers.data import MASK, Array, Nested, State, map_leaves
+from rlbuf.core.data import MASK, Array, Nested, State, map_leaves
 
 from ..errors import EnvError
 from ..factory import EnvFactory, Vector, bounded

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorActionWrapper, VectorObservationWrapper
 
-from rlbuf.buffers.data import Array, State, leaves
+from rlbuf.core.data import Array, State, leaves
 
 from .aids import changes_rewards
 from .layers import Undo, inside, is_stock, layers_of, named_wrappers, replace_attribute, space_of

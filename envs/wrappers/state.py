@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlbuf.buffers.data import State
+from rlbuf.core.data import State
 
 from .layers import (
     OURS,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from scipy import linalg, sparse
 
-from rlbuf.buffers.data import Array, kernel
+from rlbuf.core.data import Array, kernel
 
 from .histories import Histories
 from .ranking import Scorer

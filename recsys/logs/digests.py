@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 
 def digest_arrays(*arrays: Array) -> str:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import safetensors.numpy
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import report
+from rlbuf.core.data import Array
+from rlbuf.core.progress import report
 
 from ..reading import LogError, read_table, to_numbers
 

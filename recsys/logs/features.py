@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import report
+from rlbuf.core.data import Array
+from rlbuf.core.progress import report
 
 from ..reading import Finding, LogError, to_numbers
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 from ..reading import Log, LogError
 

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, State, Steps
+from rlbuf.core.data import Array, State, Steps
 
 from ..reading import Finding
 from .neighbours import Neighbours

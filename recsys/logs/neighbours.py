@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, kernel
+from rlbuf.core.data import Array, kernel
 
 SHRINKAGE = 20
 _SPARE_COLUMNS = 16

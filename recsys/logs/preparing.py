@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 from ..reading import Finding, Log, LogError
 from .features import look_alikes

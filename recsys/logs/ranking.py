@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, kernel
-from rlbuf.buffers.data.progress import Progress
+from rlbuf.core.data import Array, kernel
+from rlbuf.core.progress import Progress
 
 from .histories import Histories
 

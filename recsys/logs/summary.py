@@ -6,7 +6,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 from ..reading import Finding, Log
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 NAME = "synthetic"
 """The value of `data.path` that stands for this log."""

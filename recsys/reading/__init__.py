@@ -1,6 +1,6 @@
 """Logs and side tables, read from files as people save them."""
 
-from rlbuf.training.reading.numbers import to_numbers
+from rlbuf.readers.tables.numbers import to_numbers
 
 from .log import read_log
 from .model import Finding, Log, LogError, LogFormat

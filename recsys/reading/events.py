@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from rlbuf.training.reading.findings import Findings, listed
+from rlbuf.readers.tables.findings import Findings, listed
 
 from .model import LogError
 

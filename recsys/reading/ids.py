@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from rlbuf.buffers.data import Array
-from rlbuf.training.reading.findings import Findings, listed, quoted
-from rlbuf.training.reading.numbers import is_missing
+from rlbuf.core.data import Array
+from rlbuf.readers.tables.findings import Findings, listed, quoted
+from rlbuf.readers.tables.numbers import is_missing
 
 from .model import LogError
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import Progress, report
-from rlbuf.training.reading.findings import Findings, listed, quoted
-from rlbuf.training.reading.numbers import Numbers, is_missing
-from rlbuf.training.reading.source import Source, opened
+from rlbuf.core.data import Array
+from rlbuf.core.progress import Progress, report
+from rlbuf.readers.tables.findings import Findings, listed, quoted
+from rlbuf.readers.tables.numbers import Numbers, is_missing
+from rlbuf.readers.tables.source import Source, opened
 
 from .events import rewards_of
 from .ids import Ids

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from rlbuf.buffers.data import Array
-from rlbuf.training.reading.model import Finding as Finding
-from rlbuf.training.reading.model import TableError, TableFormat
+from rlbuf.core.data import Array
+from rlbuf.readers.tables.model import Finding as Finding
+from rlbuf.readers.tables.model import TableError, TableFormat
 
 from .names import HEADINGS, best_matches
 

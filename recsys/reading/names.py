@@ -1,6 +1,6 @@
 """The usual names of a log's columns."""
 
-from rlbuf.training.reading.model import simplified
+from rlbuf.readers.tables.model import simplified
 
 
 def _ids(nouns: str) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rlbuf.training.reading.findings import Findings, listed, quoted
-from rlbuf.training.reading.model import simplified
-from rlbuf.training.reading.numbers import Numbers, is_missing
-from rlbuf.training.reading.source import Source
+from rlbuf.readers.tables.findings import Findings, listed, quoted
+from rlbuf.readers.tables.model import simplified
+from rlbuf.readers.tables.numbers import Numbers, is_missing
+from rlbuf.readers.tables.source import Source
 
 from .dates import readings
 from .model import LogError, LogFormat

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import polars as pl
 
-from rlbuf.buffers.data.notes import note
-from rlbuf.training.reading.findings import Findings
-from rlbuf.training.reading.table import read_cells
+from rlbuf.core.notes import note
+from rlbuf.readers.tables.findings import Findings
+from rlbuf.readers.tables.table import read_cells
 
 from .model import LogFormat
 

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from rlbuf.buffers.data import Array
-from rlbuf.training.reading.findings import Findings, listed, quoted
-from rlbuf.training.reading.numbers import Numbers
+from rlbuf.core.data import Array
+from rlbuf.readers.tables.findings import Findings, listed, quoted
+from rlbuf.readers.tables.numbers import Numbers
 
 from .dates import ORDERS, by_pattern, readings, unknown_zones
 from .model import LogError

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, Nested
-from rlbuf.envs.tasks.array_env import ArrayVectorEnv, Baseline
+from rlbuf.core.data import Array, Nested
+from rlbuf.envs.builtin.array_env import ArrayVectorEnv, Baseline
 
 from .slate_session import SlateSession, best_unseen
 

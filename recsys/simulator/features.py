@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import report
+from rlbuf.core.data import Array
+from rlbuf.core.progress import report
 
 from ..logs.features import rows_for
 from ..reading import LogError, read_table, to_numbers

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, Nested, map_leaves
-from rlbuf.buffers.data.progress import report
+from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.errors import InputError, bad_setting, blaming, did_you_mean, flag
+from rlbuf.core.progress import report
 from rlbuf.envs.errors import EnvError
-from rlbuf.training import outputs
-from rlbuf.training.errors import InputError, bad_setting, blaming, did_you_mean, flag
-from rlbuf.training.estimates.intervals import mean_of
-from rlbuf.training.run.reopening import reopened
+from rlbuf.training.export.csv_files import write_csv
+from rlbuf.training.run.loader import reopened
+from rlbuf.training.saved import outputs
 from rlbuf.training.spec.source import SpecSource, changes_option
-from rlbuf.training.tables import write_csv
 from rlbuf.training.tasks.base import Score
+from rlbuf.training.tasks.estimates.intervals import mean_of
 
 from ..recommender import Pasts, Recommender
 from ..task import LogTask

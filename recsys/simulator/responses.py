@@ -11,8 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from rlbuf.buffers.data import Array, kernel
-from rlbuf.buffers.data.progress import Progress, between
+from rlbuf.core.data import Array, kernel
+from rlbuf.core.progress import Progress, between
 
 from ..logs.neighbours import Neighbours
 from ..reading import Log, LogError

@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.buffers.data import Array, Nested
+from rlbuf.core.data import Array, Nested
+from rlbuf.envs.builtin import settings
+from rlbuf.envs.builtin.array_env import ArrayEnv, ArrayVectorEnv, Baseline, Table, Turn
 from rlbuf.envs.errors import EnvError
-from rlbuf.envs.tasks import settings
-from rlbuf.envs.tasks.array_env import ArrayEnv, ArrayVectorEnv, Baseline, Table, Turn
 
 from ..logs import ranking, synthetic
 from .features import CODES

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import report
+from rlbuf.core.data import Array
+from rlbuf.core.progress import report
 from rlbuf.envs.errors import EnvError
 
 from ..logs import synthetic

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
-from rlbuf.training.errors import InputError, did_you_mean
-from rlbuf.training.registry import parts, settings_model, summary
+from rlbuf.core.errors import InputError, did_you_mean
 from rlbuf.training.spec import examples
+from rlbuf.training.spec.parts import parts, settings_model, summary
 
 from ..terminal.output import columns, console, pairs, plain, print_json, stdout_to_stderr
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from rlbuf.buffers.data.notes import hearing_notes
+from rlbuf.core.notes import hearing_notes
 from rlbuf.training.spec.source import Change, SpecSource
 from rlbuf.training.studies import study, variants
 from rlbuf.training.studies.results import Report

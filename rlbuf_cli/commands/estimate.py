@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlbuf.training.run import estimating
+from rlbuf.training.evaluation import estimator
 
 from ..terminal.output import columns, console, count, number, pairs, print_json, stdout_to_stderr
 from ..terminal.progress import Display
@@ -27,7 +27,7 @@ def estimate(
     as_json: bool,
 ) -> None:
     with stdout_to_stderr(), Display():
-        found = estimating.estimate(policy, data, assignments, stochastic, gamma, trust)
+        found = estimator.estimate(policy, data, assignments, stochastic, gamma, trust)
     if as_json:
         return print_json(found)
     out = console()

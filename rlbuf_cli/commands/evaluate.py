@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rlbuf.buffers.audit.histograms import histogram_of
-from rlbuf.training.run.scoring import score
+from rlbuf.training.evaluation.scorer import score
 
 from ..terminal.charts import histogram
 from ..terminal.output import (

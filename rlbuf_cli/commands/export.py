@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlbuf.training.carried import Carried, name_others
-from rlbuf.training.errors import InputError, did_you_mean
+from rlbuf.core.errors import InputError, did_you_mean
 from rlbuf.training.export import minari_export, onnx_models
-from rlbuf.training.run.reopening import reopened
+from rlbuf.training.run.loader import reopened
 from rlbuf.training.saved.checkpoints import Checkpoint
+from rlbuf.training.tasks.carried import Carried, name_others
 
 from ..terminal.output import console, count, pairs, plain, print_json, stdout_to_stderr
 from ..terminal.progress import Display

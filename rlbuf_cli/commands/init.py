@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlbuf.training.starter import starter_spec
+from rlbuf.training.starter.first_spec import starter_spec
 
 from ..terminal.output import print_json, stdout_to_stderr
 from ..terminal.progress import Display

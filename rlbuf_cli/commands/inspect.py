@@ -15,12 +15,13 @@ from rich.text import Text
 from rlbuf.buffers import FormatError
 from rlbuf.buffers.audit import excerpts
 from rlbuf.buffers.audit.summary import Summary, summarize
-from rlbuf.buffers.data.notes import hearing_notes
 from rlbuf.buffers.files.archive import StandIn
 from rlbuf.buffers.files.roles import Names
 from rlbuf.buffers.storage.memory import format_bytes
-from rlbuf.training.datasets.opening import as_npz, file_in, file_with, form_of, is_table_of_steps
-from rlbuf.training.errors import InputError
+from rlbuf.core.errors import InputError
+from rlbuf.core.notes import hearing_notes
+from rlbuf.readers.steps.formats import as_npz, file_in, form_of, is_table_of_steps
+from rlbuf.training.spec.data_options import file_with
 from rlbuf.training.spec.source import SpecSource
 
 from ..terminal.charts import histogram
@@ -164,7 +165,7 @@ def _bounds(text: str | None) -> tuple[float, float] | None:
 
 def _report_on(path: Path | StandIn, given: Path, names: Names, options: Options) -> Summary:
     if options.plot is not None:
-        from rlbuf.training import plots
+        from rlbuf.training.export import plots
 
         plots.claim(options.plot, "plot")
     report = summarize(path, names, _bounds(options.bounds))

@@ -11,11 +11,11 @@ from rich.console import Console, Group
 from rich.progress import Progress
 from rich.text import Text
 
+from rlbuf.core.errors import InputError
+from rlbuf.readers.steps.steps_table import hint_for
 from rlbuf.recsys.logs.summary import summarize
 from rlbuf.recsys.reading import LogError, LogFormat, read_log
 from rlbuf.recsys.reading.names import is_header_of_a_log
-from rlbuf.training.datasets.steps_table import hint_for
-from rlbuf.training.errors import InputError
 from rlbuf.training.spec.source import read_assignment
 
 from ..terminal.charts import histogram

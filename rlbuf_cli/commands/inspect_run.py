@@ -6,8 +6,8 @@ from typing import Any
 from rich.console import Console
 
 from rlbuf.buffers.storage.memory import format_bytes
-from rlbuf.training.run.findings import findings_of
 from rlbuf.training.saved.checkpoints import Checkpoint
+from rlbuf.training.saved.diagnosis import findings_of
 from rlbuf.training.saved.directory import BEST, LATEST
 
 from ..terminal.output import count, number, pairs, plain

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.progress import report
+from rlbuf.core.data import Array
+from rlbuf.core.errors import InputError
+from rlbuf.core.progress import report
 from rlbuf.recsys import loading
 from rlbuf.recsys.reading import LogError
 from rlbuf.recsys.recommender import Ranked, Recommender
@@ -15,10 +16,9 @@ from rlbuf.recsys.simulator.serving import SlateRecommender, is_slate_policy
 from rlbuf.recsys.task import LogTask
 from rlbuf.recsys.titles import read_titles
 from rlbuf.recsys.typed_history import listed_items, read_entries, typed_past
-from rlbuf.training import outputs
-from rlbuf.training.errors import InputError
-from rlbuf.training.run.reopening import Trained, reopened
-from rlbuf.training.tables import write_csv
+from rlbuf.training.export.csv_files import write_csv
+from rlbuf.training.run.loader import Trained, reopened
+from rlbuf.training.saved import outputs
 
 from ..terminal.output import columns, console, count, number, plain, print_json, stdout_to_stderr
 from ..terminal.progress import Display

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from rlbuf.training.errors import InputError
+from rlbuf.core.errors import InputError
 from rlbuf.training.spec.source import SpecSource
 
 from ..terminal.output import console, count, duration, number, plain, print_json, say
@@ -47,7 +47,7 @@ def train(
     elif spec is None:
         raise InputError("give a spec to train from, or --resume DIR. `rlbuf init` prints a spec.")
     else:
-        from rlbuf.buffers.data.notes import hearing_notes
+        from rlbuf.core.notes import hearing_notes
 
         with hearing_notes(functools.partial(say, "note", "yellow")):
             source = SpecSource.open(spec, name)

@@ -13,9 +13,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from rlbuf.buffers.data.notes import hearing_notes
-from rlbuf.buffers.data.progress import reported_to
 from rlbuf.buffers.storage.memory import format_bytes
+from rlbuf.core.notes import hearing_notes
+from rlbuf.core.progress import reported_to
 from rlbuf.training.run.run import Run
 
 from .charts import sparkline

@@ -7,8 +7,14 @@ from numpy.testing import assert_allclose
 from torch.testing import assert_close
 
 from rlbuf.agents import PPO
-from rlbuf.agents.advantages import RewardScaler, advantages
-from rlbuf.agents.nn.distributions import Beta, Categorical, Gaussian, VonMises, distribution_for
+from rlbuf.agents.learning.advantages import RewardScaler, advantages
+from rlbuf.agents.networks.distributions import (
+    Beta,
+    Categorical,
+    Gaussian,
+    VonMises,
+    distribution_for,
+)
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.buffers import Buffer, Steps
 

@@ -7,9 +7,9 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.agents import DDPG, DQN, PPO, SAC, TD3, TD7, DDPGWorker
-from rlbuf.agents.losses import regression_loss
-from rlbuf.agents.nn.optim import Adam
-from rlbuf.agents.noise import Noise
+from rlbuf.agents.learning.losses import regression_loss
+from rlbuf.agents.networks.optim import Adam
+from rlbuf.agents.policy.noise import Noise
 from rlbuf.buffers import Buffer
 
 OFF_POLICY = [DDPG, TD3, SAC, DQN]

@@ -5,7 +5,7 @@ import pytest
 from buffer_checks import SAMPLERS, add_episode, refused
 
 from rlbuf.buffers import LAP, PSER, Buffer, FrameStack, Hindsight, Prioritized, Rank, TopK, Uniform
-from rlbuf.buffers.data import map_leaves
+from rlbuf.core.data import map_leaves
 
 OBS = {"image": np.zeros(2, np.uint8), "pair": (np.float32(0), np.int64(0))}
 ROW = {

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.data import machine
+from rlbuf.core import machine
 
 KERNELS = """
 import resource, signal
@@ -41,7 +41,7 @@ def test_a_full_disk_is_noted_once_and_leaves_no_stale_kernel(tmp_path):
 
 
 def test_an_edit_to_anything_that_a_kernel_reaches_compiles_it_again(tmp_path):
-    head = "from rlbuf.buffers.data import kernel\n"
+    head = "from rlbuf.core.data import kernel\n"
     (tmp_path / "near.py").write_text(
         f"{head}import far\nfrom numbers_here import STEP\n"
         "@kernel\ndef two(): return far.three() + STEP"

@@ -5,7 +5,7 @@ from buffer_checks import refused
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.data import leaves
+from rlbuf.core.data import leaves
 
 
 class Counter(gym.Env):

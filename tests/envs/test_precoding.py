@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rlbuf.envs  # noqa: F401
-from rlbuf.envs.tasks.precoding import Precoding, to_complex
+from rlbuf.envs.builtin.precoding import Precoding, to_complex
 
 
 def pay(channel, amplitudes, phases, **settings):

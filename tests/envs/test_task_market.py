@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import rlbuf.envs  # noqa: F401
-from rlbuf.envs.tasks.task_market import TaskMarket
+from rlbuf.envs.builtin.task_market import TaskMarket
 
 SPECIALISTS = [{"abilities": [1, 0], "price": 0.2}, {"abilities": [0, 1], "price": 0.4}]
 

@@ -34,7 +34,7 @@ ENVS = """
 
 @pytest.fixture(autouse=True)
 def short_survey(monkeypatch):
-    monkeypatch.setattr("rlbuf.training.survey.STEPS", 100)
+    monkeypatch.setattr("rlbuf.training.starter.survey.STEPS", 100)
 
 
 def init(env, *options):
@@ -90,7 +90,7 @@ def test_images_get_a_buffer_that_fits():
 
 
 def test_an_endless_grid_that_opens_only_once_is_imported_and_allowed_for(monkeypatch):
-    monkeypatch.setattr("rlbuf.training.advice.STEPS", 100)
+    monkeypatch.setattr("rlbuf.training.starter.advice.STEPS", 100)
     options = ("MineRobot-v0", "--import", write("robot.py", ENVS))
     assert printed(*options)["env"] == {
         "id": "MineRobot-v0",

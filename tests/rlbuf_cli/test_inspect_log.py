@@ -7,7 +7,7 @@ import pytest
 from command_line import rlbuf
 
 from rlbuf.buffers import Buffer
-from rlbuf.training.errors import InputError
+from rlbuf.core.errors import InputError
 from rlbuf_cli.commands.inspect import inspect
 
 LOG = "user,item,rating,time,[red]x\n1,a,4,5,\n1,b,2,6,\n2,a,3,7,\n2,a,3,7,\n"

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from rlbuf.buffers import Sampler
-from rlbuf.buffers.data import leaves
 from rlbuf.buffers.files.saving import state_of
 from rlbuf.buffers.views import View
+from rlbuf.core.data import leaves
 
 
 def own_kinds(role):

@@ -12,10 +12,10 @@ import numpy as np
 import typer
 from workplace import write
 
-from rlbuf.buffers.data.registry import is_built_in
-from rlbuf.training.registry import parts
+from rlbuf.core.registry import is_built_in
 from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.spec import yaml_text
+from rlbuf.training.spec.parts import parts
 from rlbuf_cli.app import app
 
 COMMAND = typer.main.get_command(app)

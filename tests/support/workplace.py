@@ -9,7 +9,7 @@ import gymnasium as gym
 import pytest
 import toy_envs
 
-from rlbuf.buffers.data.registry import PARTS, is_built_in
+from rlbuf.core.registry import PARTS, is_built_in
 
 
 @pytest.fixture(autouse=True)

@@ -5,10 +5,10 @@ from command_line import assert_same_run, metrics, rlbuf, toy, train
 from gymnasium import spaces
 
 from rlbuf.agents import PPO
-from rlbuf.agents.ppo import IMITATED
+from rlbuf.agents.algorithms.ppo import IMITATED
 from rlbuf.buffers import Buffer, Steps
-from rlbuf.buffers.data.batch import rows_of
-from rlbuf.training import imitation
+from rlbuf.core.data.batch import rows_of
+from rlbuf.training.schedules import self_imitation
 
 
 def steps_of(table):
@@ -25,7 +25,7 @@ def imitator(value=0.0, **settings):
         self_imitation=settings,
     )  # fmt: skip
     set_constant(agent.critic, value)
-    return agent, imitation.Imitation(agent, agent.settings.self_imitation, Buffer(99, seed=0))
+    return agent, self_imitation.Imitation(agent, agent.settings.self_imitation, Buffer(99, seed=0))
 
 
 def after(memory, rollout):
@@ -53,16 +53,16 @@ def test_the_best_whole_episodes_are_kept_however_rollouts_split_them(seed):
 
 
 def test_an_endless_episode_counts_as_truncated(monkeypatch):
-    monkeypatch.setattr(imitation, "LONGEST", 3)
+    monkeypatch.setattr(self_imitation, "LONGEST", 3)
     kept = after(imitator()[1], steps_of([(0, 0, 1, ""), *((1, n, 1, "") for n in range(3))]))
     assert (kept.obs[:, 0].tolist(), kept.truncated.tolist()) == ([0, 1, 2], [0, 0, 1])
 
 
 @pytest.mark.parametrize("pause", [13, 16, 19])
 def test_an_episode_that_a_resume_cuts_is_not_imitated(pause, monkeypatch):
-    seen, batches = [], imitation.Imitation.batches
+    seen, batches = [], self_imitation.Imitation.batches
     monkeypatch.setattr(
-        imitation.Imitation,
+        self_imitation.Imitation,
         "batches",
         lambda own, *rest: seen.append(rest[0]) or batches(own, *rest),
     )

@@ -9,8 +9,8 @@ import pytest
 from command_line import rlbuf, sets, toy, train
 from workplace import write
 
+from rlbuf.readers.tables.numbers import Numbers
 from rlbuf.training import InputError, Worker, load_policy
-from rlbuf.training.reading.numbers import Numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import TypeAlias
 
-from rlbuf.buffers.data.notes import note
+from rlbuf.core import privacy
+from rlbuf.core.digests import present_digest
+from rlbuf.core.errors import InputError, Key
+from rlbuf.core.notes import note
 from rlbuf.envs import user_code
 
-from .. import privacy
-from ..digests import present_digest
-from ..errors import InputError, Key
-from ..named_files import files_at, files_in, is_code, map_texts, named_files
+from ..run.named_files import files_at, files_in, is_code, map_texts, named_files
 from ..saved.places import leaves
 from ..spec.sections import Mapped
 from .footprint import Usage

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rlbuf.buffers.data import Nested, State, Steps
-from rlbuf.buffers.data.nest import concatenated
-from rlbuf.buffers.data.notes import hearing_notes
+from rlbuf.core.data import Nested, State, Steps
+from rlbuf.core.data.nest import concatenated
+from rlbuf.core.errors import blaming
+from rlbuf.core.notes import hearing_notes
 from rlbuf.envs.collect.collector import collector_for
 from rlbuf.envs.collect.episodes import Episode
 from rlbuf.envs.collect.group import select
@@ -18,8 +19,7 @@ from rlbuf.envs.errors import EnvError
 from rlbuf.envs.subprocesses import Parent
 from rlbuf.envs.wrappers.effects import Effect
 
-from ..errors import blaming
-from ..resolve import resolve
+from ..run.resolve import resolve
 from ..run.teams import make_team
 from ..seeding import Draws, configured, generator
 from ..spec.source import SpecSource

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.notes import note
 
-from ..errors import InputError, RunError
 from ..spec.sections import ClusterSpec
 from .code_bundle import CodeBundle, Values, portable
 from .collecting import Block, Order

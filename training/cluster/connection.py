@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from ..errors import InputError, RunError, sentence
-from ..extras import require
+from rlbuf.core.errors import InputError, RunError, sentence
+from rlbuf.core.extras import require
 
 CONNECT_SECONDS, WORKER_SECONDS = 6, 5
 T = TypeVar("T")

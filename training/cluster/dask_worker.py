@@ -10,9 +10,9 @@ import pickle
 import tempfile
 from pathlib import Path
 
-from rlbuf.buffers.data.notes import hearing_notes
+from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.notes import hearing_notes
 
-from ..errors import InputError, RunError
 from .code_bundle import mirrored, pack_folder, settle, unpack
 from .connection import Dask
 from .supervised import GRACE_SECONDS, Cancelled, Supervised

@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlbuf.buffers.data import State
+from rlbuf.core.data import State
+from rlbuf.core.errors import InputError
 
-from ..carried import record_of
-from ..errors import InputError
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Spec
 from ..spec.sections import ClusterSpec
 from ..tasks.base import Collected
+from ..tasks.carried import record_of
 from ..tasks.env import EnvTask
 from .code_bundle import CodeBundle, roots_of
 from .collecting import Order, Tick

@@ -14,9 +14,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from rlbuf.core.digests import Version, version_of
 from rlbuf.envs import user_code
 
-from ..digests import Version, version_of
 from ..saved.directory import METRICS
 
 _OURS = ("rlbuf", "rlbuf_cli")

@@ -17,12 +17,12 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from rlbuf.core.errors import InputError, RunError
 from rlbuf.envs import user_code
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.subprocesses import Child, Message, Parent, close_pipe
 
-from ..errors import InputError, RunError
-from ..startup import spare_the_collector
+from ..run.startup import spare_the_collector
 
 GRACE_SECONDS = 60.0
 """How long a child that has been let go may take to save."""

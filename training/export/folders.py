@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rlbuf.buffers.files.archive import move_onto
+from rlbuf.core.errors import InputError
 
-from .. import outputs
-from ..errors import InputError
+from ..saved import outputs
 
 
 @contextlib.contextmanager

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.buffers import FormatError
-from rlbuf.buffers.data import Array, Nested, Schema, State, map_leaves
 from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive, StandIn
 from rlbuf.buffers.files.opening import FileRows, caveats, open_rows
 from rlbuf.buffers.files.roles import Names
+from rlbuf.core.data import Array, Nested, Schema, State, map_leaves
+from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.extras import require
+from rlbuf.readers.steps.spaces import spaces_of
 
-from ..datasets.spaces import spaces_of
-from ..errors import InputError, RunError
-from ..extras import require
 from .folders import creating
 
 Columns = dict[str, Array]

@@ -17,14 +17,14 @@ from rlbuf.agents import Agent
 from rlbuf.agents.graph import PolicyGraph
 from rlbuf.agents.spaces.tree import Space, assemble, pick, space_leaves
 from rlbuf.agents.team import Team
-from rlbuf.buffers.data import MASK, OBSERVATION, Array, Nested, leaves, map_leaves
 from rlbuf.buffers.files.archive import replacing
+from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, leaves, map_leaves
+from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.extras import require
 from rlbuf.envs.collect.episodes import stacked_space
 
-from .. import outputs
-from ..carried import Carried
-from ..errors import InputError, RunError
-from ..extras import require
+from ..saved import outputs
+from ..tasks.carried import Carried
 
 OPSET, CHECKED_ROWS, TOLERANCE = 18, 64, 1e-3
 TIES = 1

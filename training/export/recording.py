@@ -4,9 +4,9 @@ import copy
 from pathlib import Path
 
 from rlbuf.buffers import Buffer, Steps
+from rlbuf.core.errors import InputError, flag
 
-from .. import outputs
-from ..errors import InputError, flag
+from ..saved import outputs
 from ..saved.buffer_notes import notes_for, notes_in
 from ..spec.model import Spec
 from ..tasks.base import Problem

@@ -12,17 +12,17 @@ from typing import Any, SupportsFloat, TypeVar
 import gymnasium as gym
 import numpy as np
 
-from rlbuf.buffers.data import Array, Nested
 from rlbuf.buffers.files.archive import move_onto
+from rlbuf.core.data import Array, Nested
+from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.extras import require
 from rlbuf.envs.collect.episodes import Policy, Purpose
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import play
 from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
 
-from ..errors import InputError, RunError
-from ..extras import require
-from ..outputs import MARK, claim, is_marked
+from ..saved.outputs import MARK, claim, is_marked
 from ..seeding import seeded_globals
 from ..tasks.evaluator import Evaluator
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from rlbuf.agents import Agent, attributes
-from rlbuf.agents.wiring import untrained
+from rlbuf.agents.networks.wiring import untrained
 from rlbuf.buffers.samplers.base import unsaved
 
-from ..schedules import Learner, Schedule
+from ..schedules.base import Learner, Schedule
 
 
 def caveats(learner: Learner) -> Iterator[str]:

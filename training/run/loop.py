@@ -1,7 +1,7 @@
 """The training loop."""
 
-from .evaluating import evaluate_if_due, score_of_run
 from .run import Run
+from .validation import evaluate_if_due, score_of_run
 
 
 def train(run: Run, until: int) -> None:

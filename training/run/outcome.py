@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from rlbuf.agents.spaces.tree import SpaceError
+from rlbuf.core.errors import InputError, RunError, sentence, worded
 from rlbuf.envs.errors import EnvError, describe
 
-from ..errors import InputError, RunError, sentence, worded
 from ..saved.checkpoints import Checkpoint
+from ..saved.diagnosis import Finding, findings_of
 from ..saved.directory import BUFFER_AT_FAILURE
 from ..tasks.base import Score
-from .findings import Finding, findings_of
 from .run import Run
 
 

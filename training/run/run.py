@@ -11,23 +11,23 @@ import numpy as np
 from rlbuf.agents import Report
 from rlbuf.agents.base import torch_operations, why_torch
 from rlbuf.buffers import Steps
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.batch import joined
-from rlbuf.buffers.data.notes import note
-from rlbuf.buffers.data.registry import is_built_in
+from rlbuf.core.data import Array
+from rlbuf.core.data.batch import joined
+from rlbuf.core.errors import RunError
+from rlbuf.core.notes import note
+from rlbuf.core.registry import is_built_in
 
 from .. import seeding
 from ..callbacks import Callback
-from ..errors import RunError
-from ..interrupts import StopRequest
 from ..saved.buffer_notes import notes_for
 from ..saved.checkpoints import Checkpoint, CheckpointWriter
 from ..saved.directory import BEST, LATEST, PEAK, RunDirectory, seat_file
 from ..saved.metrics import Metrics
-from ..schedules import Learner, figures_of
+from ..schedules.base import Learner, figures_of
 from ..seeding import let_torch_use
 from ..tasks.base import Collected, Problem, Score, Task
 from .caveats import caveats
+from .interrupts import StopRequest
 from .selection import Selection, leads
 from .teams import load_weights, reward_scales
 

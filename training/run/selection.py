@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..errors import bad_setting
+from rlbuf.core.errors import bad_setting
+
 from ..spec.model import Spec
 from ..tasks.base import Score, Task
 

@@ -9,35 +9,35 @@ from pathlib import Path
 
 from rlbuf.agents.base import why_torch
 from rlbuf.agents.team import Team
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.errors import InputError, Key, bad_setting, dotted
+from rlbuf.core.notes import note
 from rlbuf.envs.factory import Env
 from rlbuf.envs.masks import has_mask_part
+from rlbuf.readers.steps.spaces import refuse_text_actions
 
 from ..callbacks import Callback
-from ..datasets.spaces import refuse_text_actions
-from ..demonstrations import can_clone
-from ..errors import InputError, Key, bad_setting, dotted
-from ..idle import note_idle_with
-from ..interrupts import deferring_signals
-from ..resolve import code_in, resolve
 from ..saved import directory as files
 from ..saved.buffer_notes import notes_in
 from ..saved.checkpoints import Checkpoint
 from ..saved.directory import RunDirectory
 from ..saved.metrics import is_whole
 from ..saved.places import leaves
-from ..schedules import Learner, schedule_of
+from ..schedules.base import Learner, schedule_of
+from ..schedules.demonstrations import can_clone
+from ..schedules.warm_start import Teacher, is_from_clone, take_policy
 from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
-from ..warm_start import Teacher, is_from_clone, take_policy
 from . import loop, selection, tensorboard
-from .evaluating import score_of_run
+from .interrupts import deferring_signals
+from .loader import resolve_saved
 from .outcome import Result, failure
-from .reopening import resolve_saved
+from .resolve import code_in, resolve
 from .run import Run
 from .teams import make_team
+from .unused_settings import note_idle_with
+from .validation import score_of_run
 
 # What a resumed run may change, besides where its files lie.
 _FREE_ON_RESUME = (

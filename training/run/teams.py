@@ -5,18 +5,18 @@ import contextlib
 import torch
 
 from rlbuf.agents import Agent, Context, Networks
-from rlbuf.agents.advantages import RewardScaler
 from rlbuf.agents.base import observations_for
 from rlbuf.agents.devices import is_available
+from rlbuf.agents.learning.advantages import RewardScaler
 from rlbuf.agents.spaces.scales import to_normalize
 from rlbuf.agents.spaces.tree import Space, SpaceError
 from rlbuf.agents.team import Team
-from rlbuf.buffers.data import Nested
-from rlbuf.buffers.data.registry import is_built_in
+from rlbuf.core.data import Nested
+from rlbuf.core.errors import InputError, bad_setting, blaming, sentence
+from rlbuf.core.registry import is_built_in
 from rlbuf.envs.collect.episodes import FrameStacker, stacked_space
 from rlbuf.envs.errors import describe
 
-from ..errors import InputError, bad_setting, blaming, sentence
 from ..saved.checkpoints import Checkpoint
 from ..seeding import Draws, generator
 from ..tasks.base import Problem, Task

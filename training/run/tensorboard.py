@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from rlbuf.core.extras import require
+
 from ..callbacks import Callback
-from ..extras import require
 
 FOLDER = "tensorboard"
 

@@ -7,9 +7,9 @@ from gymnasium import Space
 
 from rlbuf.agents.spaces.tree import space_to_json
 from rlbuf.buffers import FormatError
-from rlbuf.buffers.data import Nested, State
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.saving import STATE
+from rlbuf.core.data import Nested, State
 
 from ..spec.model import Spec
 

@@ -20,13 +20,13 @@ from typing import Any
 import safetensors.numpy
 
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.data import Array, State
 from rlbuf.buffers.files import loading, saving
 from rlbuf.buffers.files.archive import Archive, move_onto, replacing, writing
+from rlbuf.core import privacy
+from rlbuf.core.data import Array, State
+from rlbuf.core.digests import digest_of
+from rlbuf.core.errors import InputError
 
-from .. import privacy
-from ..digests import digest_of
-from ..errors import InputError
 from ..spec import yaml_text
 from ..spec.source import SpecSource
 from . import migrations, places

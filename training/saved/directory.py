@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from rlbuf.buffers.files.archive import replacing
+from rlbuf.core import privacy
+from rlbuf.core.errors import InputError, flag, worded
 
-from .. import outputs, privacy
-from ..errors import InputError, flag, worded
 from ..spec import yaml_text
+from . import outputs
 
 SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
 LATEST, BEST, KEPT = "checkpoint", "best", "kept-checkpoints"

@@ -12,11 +12,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rlbuf.agents import Report
-from rlbuf.buffers.data import State
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.data import State
+from rlbuf.core.errors import RunError
+from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Episode
-
-from ..errors import RunError
 
 RECENT_EPISODES = 100
 _NEIGHBOURS = 7

@@ -10,13 +10,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rlbuf.buffers.data import Array, State
-from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import migrations as buffers
+from rlbuf.core.data import Array, State
+from rlbuf.core.notes import note
 
-from .. import outputs
 from ..spec import yaml_text
 from ..spec.sections import Mapped
+from . import outputs
 from .places import keys_of_places
 
 FORMAT_VERSION = 2

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from ..errors import Key
+from rlbuf.core.errors import Key
+
 from ..spec.sections import Mapped
 
 ELSEWHERE = "..."

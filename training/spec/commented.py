@@ -3,7 +3,8 @@
 import textwrap
 from pathlib import Path
 
-from ..errors import Key
+from rlbuf.core.errors import Key
+
 from . import yaml_text
 from .source import SpecSource
 

@@ -13,11 +13,11 @@ from rlbuf.agents import Agent, Settings
 from rlbuf.agents.settings import MemorySettings, memory_of
 from rlbuf.buffers import Sampler
 from rlbuf.buffers.views import View
+from rlbuf.core.errors import InputError, Key, bad_setting, did_you_mean, dotted, sentence
 from rlbuf.envs.errors import describe
 from rlbuf.envs.factory import Env
 
-from ..errors import InputError, Key, bad_setting, did_you_mean, dotted, sentence
-from ..registry import parts, settings_model
+from .parts import parts, settings_model
 from .sections import (
     BufferSpec,
     ClusterSpec,

@@ -1,19 +1,12 @@
 """The sections of a spec, as they are written. Parts' settings come from the registry."""
 
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-Mapped: TypeAlias = dict[str, Any]
-"""A mapping whose keys are for some part, an env or a wrapper to check."""
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-    paths: ClassVar[tuple[str, ...]] = ()
-    """The settings that name files. They are made absolute, and may move before a run resumes."""
-    trained: ClassVar[tuple[str, ...]] = ()
-    """Those that shape the networks, and so cannot change when a checkpoint is used."""
+from rlbuf.readers.settings import Mapped as Mapped
+from rlbuf.readers.settings import Section as Section
+from rlbuf.readers.settings import StepsFile
 
 
 class EnvSpec(Section):
@@ -53,26 +46,6 @@ class EnvSpec(Section):
     def mask_key(self) -> bool | str:
         """`action_mask`, which is false until `auto` has been settled."""
         return self.action_mask != "auto" and self.action_mask
-
-
-class FileSettings(Section):
-    paths: ClassVar[tuple[str, ...]] = ("path",)
-
-    path: str = Field(description="The file to learn from. `data: PATH` is short for this.")
-    map: dict[str, str | list[str] | None] = Field(
-        {},
-        description="For steps under other names: `{role: array}`, or a table's `{role: columns}`.",
-    )
-
-
-class StepsFile(FileSettings):
-    separator: str | None = Field(
-        None, pattern='^[^"\r\n]+$', description="What separates a table's cells, if not detected."
-    )
-    header: bool | None = Field(None, description="Whether it has a header, if not detected.")
-    decimal: Literal[".", ","] | None = Field(
-        None, description="Its decimal mark, if not detected."
-    )
 
 
 class DemonstrationsSpec(StepsFile):

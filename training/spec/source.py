@@ -10,7 +10,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, Key, did_you_mean, dotted, set_option, worded
+from rlbuf.core.errors import InputError, Key, did_you_mean, dotted, set_option, worded
+
 from . import examples, yaml_text
 
 
@@ -209,7 +210,7 @@ _in_use: ContextVar[SpecSource | None] = ContextVar("spec_source", default=None)
 
 def note_on(key: Key, text: str) -> None:
     """A note about a setting. Those of a saved spec were given as its run began."""
-    from rlbuf.buffers.data.notes import note  # which imports numba
+    from rlbuf.core.notes import note  # which imports numba
 
     source = _in_use.get()
     if source is None:

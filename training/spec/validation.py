@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ..errors import InputError, Key, bad_setting, did_you_mean, dotted
+from rlbuf.core.errors import InputError, Key, bad_setting, did_you_mean, dotted
+
 from .sections import Document
 
 M = TypeVar("M", bound=BaseModel)

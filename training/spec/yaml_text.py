@@ -12,9 +12,9 @@ from typing import Any
 
 import yaml
 
-from .. import privacy
-from ..errors import InputError, Key, dotted
-from ..text import decode
+from rlbuf.core import privacy
+from rlbuf.core.errors import InputError, Key, dotted
+from rlbuf.readers.text import decode
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
+from rlbuf.core.errors import InputError
 
-from ..errors import InputError
-from ..plots import finish, literal, save
+from ..export.plots import finish, literal, save
 from ..saved.checkpoints import length_of
 from ..saved.directory import read_metrics
 from ..spec.sections import Mapped

@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .. import outputs
-from ..errors import InputError
+from rlbuf.core.errors import InputError
+
+from ..saved import outputs
 from ..saved.directory import locked
 from ..saved.migrations import is_plot_of_study
 

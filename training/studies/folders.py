@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.notes import note
 
 from .provenance import Auditor
 from .records import begun_in

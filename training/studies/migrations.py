@@ -17,14 +17,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.digests import present_digest
+from rlbuf.core.errors import InputError, Key
+from rlbuf.core.notes import note
+from rlbuf.readers.steps.formats import file_in, form_of
 
 from ..cluster.code_bundle import Values, code_of
 from ..cluster.footprint import places_of
-from ..datasets.opening import file_in, form_of
-from ..digests import present_digest
-from ..errors import InputError, Key
-from ..named_files import files_in, named_files
+from ..run.named_files import files_in, named_files
 from ..saved.checkpoints import Checkpoint
 from ..saved.directory import LATEST, read_metrics
 from ..saved.migrations import SOURCES, upgraded_spec

@@ -15,11 +15,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rlbuf.buffers.files.archive import replacing
+from rlbuf.core.digests import Version, present_digest, version_of
 
 from ..cluster.code_bundle import CodeBundle, seen_from
 from ..cluster.connection import Cluster
 from ..cluster.footprint import Footprint, is_installed, places_of
-from ..digests import Version, present_digest, version_of
 from ..spec.sections import Mapped
 
 CODE = "code.json"

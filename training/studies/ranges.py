@@ -6,7 +6,8 @@ from typing import Self
 from optuna import Trial
 from pydantic import Field, StrictInt, model_validator
 
-from ..errors import InputError, Key, dotted
+from rlbuf.core.errors import InputError, Key, dotted
+
 from ..spec.sections import Mapped, Section
 from ..spec.source import SpecSource
 from ..spec.validation import validate

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlbuf.core.errors import InputError, Key, dotted
+
 from ..cluster.code_bundle import Values
-from ..errors import InputError, Key, dotted
 from ..saved.checkpoints import Checkpoint, length_of
 from ..saved.directory import BEST, BUFFER, BUFFER_AT_FAILURE, LATEST, MANIFEST, METRICS
 from ..saved.migrations import score_in_study

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..tables import write_csv
+from ..export.csv_files import write_csv
 from . import curves, statistics
 from .files import COLUMNS, PLOT, RUNS, SUMMARY
 from .records import Groups, Record, specs_of

@@ -14,17 +14,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, TypedDict, TypeVar
 
-from rlbuf.buffers.data.machine import usable_cores
-from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files.archive import move_onto
+from rlbuf.core import privacy
+from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.machine import usable_cores
+from rlbuf.core.notes import note
 
-from .. import privacy
 from ..cluster import dask_worker
 from ..cluster.code_bundle import CodeBundle, Values, pack_folder, portable, unpack
 from ..cluster.connection import Cluster, Dask
 from ..cluster.supervised import GRACE_SECONDS, Cancelled, Supervised
-from ..errors import InputError, RunError
-from ..interrupts import StopRequest, deferring_signals
+from ..run.interrupts import StopRequest, deferring_signals
 from ..saved.checkpoints import length_of, relocate
 from ..saved.directory import LATEST, MANIFEST
 from .provenance import Auditor, disown

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from rlbuf.buffers.data import Array
+from rlbuf.core.data import Array
 
 LEVEL = 0.05
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlbuf.buffers.files.archive import replacing
+from rlbuf.core.errors import InputError
+from rlbuf.core.extras import require
 
 from ..cluster.connection import Cluster
-from ..errors import InputError
-from ..extras import require
 from ..saved.directory import METRICS, RUNS
 from ..spec import yaml_text
 from ..spec.source import SpecSource

@@ -14,18 +14,18 @@ from pathlib import Path
 import optuna
 from optuna.trial import TrialState
 
-from rlbuf.buffers.data.notes import note
+from rlbuf.core import privacy
+from rlbuf.core.errors import InputError, RunError, dotted, sentence
+from rlbuf.core.notes import note
 
-from .. import privacy
 from ..cluster.code_bundle import Values
 from ..cluster.connection import root_cause
-from ..errors import InputError, RunError, dotted, sentence
-from ..named_files import map_texts
+from ..export.csv_files import write_csv
+from ..run.named_files import map_texts
 from ..saved.checkpoints import length_of
 from ..spec.sections import SweepSpec
 from ..spec.source import Change, SpecSource
 from ..spec.validation import validate
-from ..tables import write_csv
 from . import folders, migrations, ranges, variants
 from .files import COLUMNS, TRIALS
 from .records import Record, has_begun

@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rlbuf.core.errors import InputError, RunError, dotted
+
 from ..cluster.code_bundle import CodeBundle, Values
 from ..cluster.footprint import Usage
 from ..cluster.supervised import GRACE_SECONDS, Supervised
-from ..errors import InputError, RunError, dotted
 from ..spec import examples, yaml_text
 from ..spec.source import Change, SpecSource, read_changes
 

@@ -3,17 +3,17 @@
 import time
 from pathlib import Path
 
+from rlbuf.core import privacy
+from rlbuf.core.errors import InputError, RunError, sentence
 from rlbuf.envs.errors import describe
 from rlbuf.envs.subprocesses import Parent
 
-from .. import privacy
 from ..callbacks import Callback
 from ..cluster.code_bundle import Values, roots_of
 from ..cluster.footprint import Footprint, Usage
 from ..cluster.rehearsal import rehearse
-from ..errors import InputError, RunError, sentence
-from ..resolve import resolve
 from ..run import session
+from ..run.resolve import resolve
 from ..run.run import Run
 from ..saved.checkpoints import relocate
 from ..spec.sections import Mapped

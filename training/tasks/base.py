@@ -14,20 +14,20 @@ from rlbuf.agents import Agent, Context, DDPGWorker
 from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Batch, Buffer, Steps
-from rlbuf.buffers.data import Array, Nested, State, leaves
-from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading, saving
 from rlbuf.buffers.views import Sequence as SequenceView
 from rlbuf.buffers.views import View
 from rlbuf.buffers.window import Window
+from rlbuf.core.data import Array, Nested, State, leaves
+from rlbuf.core.errors import InputError, RunError, bad_setting, blaming, set_option
+from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Episode, Policy
 from rlbuf.envs.collect.episodes import Purpose as Purpose
 from rlbuf.envs.collect.group import fields_of
 from rlbuf.envs.collect.playing import Sampling
 
-from ..errors import InputError, RunError, bad_setting, blaming, set_option
 from ..saved.checkpoints import Checkpoint
-from ..schedules import PACING, Learner
+from ..schedules.base import PACING, Learner
 from ..seeding import Draws, generator
 from ..spec.model import Spec, SpecPart
 

@@ -16,12 +16,12 @@ from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.tree import SpaceError, brief
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
-from rlbuf.buffers.data import MASK, PROPENSITY, Nested, State, Steps, leaves
-from rlbuf.buffers.data.batch import joined
-from rlbuf.buffers.data.errors import NoRoom
-from rlbuf.buffers.data.notes import note
-from rlbuf.buffers.data.registry import is_built_in
 from rlbuf.buffers.storage.memory import format_bytes, total_memory
+from rlbuf.core.data import MASK, PROPENSITY, Nested, State, Steps, leaves
+from rlbuf.core.data.batch import joined
+from rlbuf.core.errors import InputError, NoRoom, bad_setting, blaming, sentence, worded
+from rlbuf.core.notes import note
+from rlbuf.core.registry import is_built_in
 from rlbuf.envs.collect.collector import MAX_REPLAY_ROWS, MAX_REPLAY_STEPS, collector_for
 from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import FrameStacker, Memoryless, Mode, Policy, Purpose
@@ -31,14 +31,13 @@ from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import Env
 from rlbuf.envs.wrappers.state import adopt
 
-from ..carried import check_wrappers, record_of
-from ..demonstrations import Demonstrations
-from ..errors import InputError, bad_setting, blaming, sentence, worded
 from ..saved.checkpoints import Checkpoint
-from ..schedules import Learner, schedule_of
+from ..schedules.base import Learner, schedule_of
+from ..schedules.demonstrations import Demonstrations
 from ..seeding import Draws, generator, seeded_globals
 from ..spec.model import Spec
 from .base import LOOKUP, RANKING_ONLY, Collected, Problem, Score, Task, acquaint
+from .carried import check_wrappers, record_of
 from .evaluator import Evaluator
 from .groups import check_spaces, env_factory, finds_mask, open_group
 from .hindsight import GoalEnv, complete_view

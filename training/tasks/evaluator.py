@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rlbuf.buffers import Steps
-from rlbuf.buffers.data import State
+from rlbuf.core.data import State
+from rlbuf.core.errors import blaming
 from rlbuf.envs.collect.batched import BatchedGroup, own_env, seat_keys
 from rlbuf.envs.collect.episodes import Episode, Memoryless, Policy, Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
@@ -16,12 +17,11 @@ from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import EnvFactory
 from rlbuf.envs.wrappers.state import freeze
 
-from ..carried import check_wrappers
-from ..errors import blaming
 from ..saved.checkpoints import Checkpoint
 from ..seeding import Draws, generator, seeded_globals
 from ..spec.model import Spec
 from .base import Problem, Score
+from .carried import check_wrappers
 from .groups import check_spaces, env_factory, for_scoring, no_env, open_group
 
 ENDLESS_STEPS = 30_000

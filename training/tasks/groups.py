@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from rlbuf.agents.spaces.tree import brief, space_from_json, space_to_json
-from rlbuf.buffers.data import Array
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.data import Array
+from rlbuf.core.errors import InputError, set_option
+from rlbuf.core.notes import note
 from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.factory import EnvFactory
 
-from ..errors import InputError, set_option
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Spec
 

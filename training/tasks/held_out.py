@@ -7,18 +7,18 @@ import numpy as np
 from rlbuf.agents import BC, IQL, Agent
 from rlbuf.agents.base import policy_of
 from rlbuf.buffers import Steps
-from rlbuf.buffers.data.batch import rows_of
-from rlbuf.buffers.data.notes import note
+from rlbuf.core.data.batch import rows_of
+from rlbuf.core.errors import bad_setting
+from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Policy
+from rlbuf.readers.steps.dataset import Dataset, in_episodes
 
-from ..datasets.loading import Dataset, in_episodes
-from ..errors import bad_setting
-from ..estimates.candidates import Learned
-from ..estimates.logged import MOST_VALUES, Logged
-from ..estimates.report import estimates_for
 from ..seeding import Draws, generator
 from ..spec.model import Spec
 from .base import Score
+from .estimates.candidates import Learned
+from .estimates.logged import MOST_VALUES, Logged
+from .estimates.report import estimates_for
 
 METRICS = ("estimated_return", "agreement")
 USUAL_SHARE = 0.1

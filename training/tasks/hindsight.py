@@ -9,8 +9,9 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from rlbuf.buffers import Buffer, Hindsight, Schema
-from rlbuf.buffers.data import MASK, Array, Nested, leaves, map_leaves
 from rlbuf.buffers.views import GoalFunction
+from rlbuf.core.data import MASK, Array, Nested, leaves, map_leaves
+from rlbuf.core.errors import blaming
 from rlbuf.envs.collect.group import row_of, select
 from rlbuf.envs.collect.infos import info_of
 from rlbuf.envs.errors import EnvError, describe
@@ -18,8 +19,6 @@ from rlbuf.envs.factory import EnvFactory
 from rlbuf.envs.masks import Masked, any_action, offers_mask
 from rlbuf.envs.wrappers.aids import changes_rewards
 from rlbuf.envs.wrappers.layers import layers_of
-
-from ..errors import blaming
 
 _GOALS = ("achieved_goal", "desired_goal")
 _FUNCTIONS = ("compute_reward", "compute_terminated")

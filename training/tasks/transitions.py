@@ -9,29 +9,30 @@ from pydantic import Field
 
 from rlbuf.agents import DDPG, DQN, IQL, SAC, TD7, Agent, DDPGWorker
 from rlbuf.buffers import Buffer, FormatError
-from rlbuf.buffers.data import MASK, Array, Nested, State, leaves, map_leaves
-from rlbuf.buffers.data.notes import note
 from rlbuf.buffers.files import loading
+from rlbuf.core.data import MASK, Array, Nested, State, leaves, map_leaves
+from rlbuf.core.errors import bad_setting, blaming
+from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Policy, Purpose
 from rlbuf.envs.errors import EnvError
-
-from ..carried import record_of
-from ..datasets.loading import Dataset, conformed, opened
-from ..datasets.opening import file_in, form_of
-from ..datasets.spaces import (
+from rlbuf.readers.settings import StepsFile
+from rlbuf.readers.steps.dataset import Dataset, conformed, opened
+from rlbuf.readers.steps.formats import file_in, form_of
+from rlbuf.readers.steps.spaces import (
     amounts_of,
     check_actions,
     refuse_text_actions,
     spaces_of,
     table_actions,
 )
-from ..errors import bad_setting, blaming
-from ..reading.model import simplified
+from rlbuf.readers.tables.model import simplified
+
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Spec, choose
-from ..spec.sections import Mapped, StepsFile
+from ..spec.sections import Mapped
 from . import held_out
 from .base import LOOKUP, ON_A_FILE, RANKING_ONLY, Problem, Score, Task, acquaint
+from .carried import record_of
 from .evaluator import Evaluator
 from .groups import env_factory, finds_mask, open_group
 from .hindsight import complete_view

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 from rlbuf.agents import DDPG, DQN, PPO, SAC, TD3, TD7, Encoder, compiled
 from rlbuf.agents.base import why_torch
-from rlbuf.agents.nn.network import infer
+from rlbuf.agents.networks.network import infer
 from rlbuf.buffers import Buffer
 from rlbuf.training import register
 

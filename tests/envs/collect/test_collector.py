@@ -6,7 +6,7 @@ import toy_envs
 from numpy.testing import assert_array_equal, assert_equal
 
 from rlbuf.buffers import Buffer, FrameStack
-from rlbuf.buffers.data import leaves, map_leaves
+from rlbuf.core.data import leaves, map_leaves
 from rlbuf.envs.collect import collector as collector_module
 from rlbuf.envs.collect.collector import Collector
 from rlbuf.envs.collect.env_processes import start_group

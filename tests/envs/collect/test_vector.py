@@ -6,7 +6,7 @@ import pytest
 import vector_envs
 from numpy.testing import assert_array_equal
 
-from rlbuf.buffers.data import leaves
+from rlbuf.core.data import leaves
 from rlbuf.envs.collect import collector as collecting
 from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.errors import EnvError

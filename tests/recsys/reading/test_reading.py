@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rlbuf.buffers.data.notes import hearing_notes
+from rlbuf.core.notes import hearing_notes
+from rlbuf.readers.tables import parquet, splitting, unpacking
 from rlbuf.recsys.reading import (
     LogError,
     LogFormat,
@@ -20,7 +21,6 @@ from rlbuf.recsys.reading import (
     to_numbers,
 )
 from rlbuf.recsys.titles import read_titles
-from rlbuf.training.reading import parquet, splitting, unpacking
 
 HEADER = ["userId", "movieId", "rating", "timestamp"]
 ROWS = [["7", "0120", "4.5", "1700000300"], ["10", "é9", "3", "1700000100"],

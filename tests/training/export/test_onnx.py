@@ -15,11 +15,11 @@ from workplace import write
 
 from rlbuf.agents import DDPG, Context
 from rlbuf.agents.graph import PolicyGraph
-from rlbuf.buffers.data import leaves
+from rlbuf.core.data import leaves
 from rlbuf.recsys.logs import synthetic
 from rlbuf.training import load_policy
 from rlbuf.training.export import onnx_models
-from rlbuf.training.registry import parts
+from rlbuf.training.spec.parts import parts
 
 
 @pytest.mark.parametrize(

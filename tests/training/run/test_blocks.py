@@ -4,9 +4,9 @@ import pytest
 from command_line import assert_same_run, toy, train
 
 from rlbuf.buffers import Buffer
-from rlbuf.training import schedules
 from rlbuf.training.run import run
 from rlbuf.training.saved.directory import BUFFER_AT_FAILURE
+from rlbuf.training.schedules import base
 
 PENDULUM = {"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 45}}
 ROLLOUTS = ["agent.rollout_steps=70", "train.steps=400", "log.every=150"]
@@ -27,7 +27,7 @@ def test_a_run_is_the_same_step_by_step(agent, env, settings, monkeypatch):
     train(*settings, agent=agent, env=env, out="long").ok()
     monkeypatch.setattr(run, "BLOCK_SECONDS", 1e-4)
     train(*settings, agent=agent, env=env, out="short").ok()
-    monkeypatch.setattr(schedules, "_ORDERLESS", ())
+    monkeypatch.setattr(base, "_ORDERLESS", ())
     train(*settings, agent=agent, env=env, out="single").ok()
     assert_same_run("long", "single")
     assert_same_run("short", "single")

@@ -9,8 +9,9 @@ from command_line import assert_same_run, metrics, rlbuf, rows, toy, train
 from torch import nn
 
 from rlbuf.agents import DQN, Encoder
-from rlbuf.agents.nn.optim import Adam
-from rlbuf.training import InputError, plots, register
+from rlbuf.agents.networks.optim import Adam
+from rlbuf.training import InputError, register
+from rlbuf.training.export import plots
 from rlbuf.training.saved.checkpoints import Checkpoint
 
 REPLAY = {"train/q", "train/realized_return", "train/td_error", "buffer/sample_age"}

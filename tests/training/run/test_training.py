@@ -17,7 +17,7 @@ from command_line import (
 )
 
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.data import map_leaves
+from rlbuf.core.data import map_leaves
 from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.spec import examples
 

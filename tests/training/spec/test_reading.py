@@ -6,7 +6,7 @@ import pytest
 from workplace import write
 
 from rlbuf.training import InputError
-from rlbuf.training.resolve import resolve
+from rlbuf.training.run.resolve import resolve
 from rlbuf.training.spec import examples, yaml_text
 from rlbuf.training.spec.source import SpecSource
 

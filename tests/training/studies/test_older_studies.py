@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from released_files import unpack
 from studies import check_here
 
-from rlbuf.training.resolve import resolve
 from rlbuf.training.run import session
+from rlbuf.training.run.resolve import resolve
 from rlbuf.training.spec.source import SpecSource
 from rlbuf.training.studies import migrations, variants
 from rlbuf.training.studies.provenance import Auditor

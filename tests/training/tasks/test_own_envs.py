@@ -13,7 +13,7 @@ from rlbuf.envs.collect.episodes import Memoryless
 from rlbuf.envs.factory import EnvFactory
 from rlbuf.training import load_policy
 from rlbuf.training.cluster.collecting import Block
-from rlbuf.training.schedules import Schedule
+from rlbuf.training.schedules.base import Schedule
 
 PLANT = """
     from gymnasium.envs.classic_control import PendulumEnv

@@ -8,7 +8,7 @@ from workplace import write
 
 from rlbuf.buffers import Steps
 from rlbuf.training import Problem, Schedule, Section, Task, load_policy, register
-from rlbuf.training.schedules import Rollouts
+from rlbuf.training.schedules.base import Rollouts
 
 
 @pytest.fixture

@@ -1,0 +1,57 @@
+"""Behaviour cloning: do what the data did, whatever it earned."""
+
+from torch import Tensor
+
+from rlbuf.core.data import Array, Batch, Nested
+
+from ..base import Agent, Report
+from ..learning.updates import compiled
+from ..log_settings import LogSettings
+from ..network_factory import Head
+from ..networks.distributions import distribution_for
+from ..networks.network import infer
+from ..policy.base import StochasticPolicy
+from ..policy.masks import masked
+
+
+class BC(Agent):
+    """Copies the actions that a file holds."""
+
+    kind = "bc"
+    Settings = LogSettings
+    policy_class = StochasticPolicy
+    learns_by = "offline"
+
+    def build(self) -> None:
+        # Actions that a deterministic actor can give are regressed. Others need a distribution.
+        head = self._factory.head()
+        self.head = head or Head()
+        self.policy = (
+            None if head else distribution_for(self.actions, "gaussian", 1.0).to(self.device)
+        )
+        outputs = self.policy.inputs if self.policy else self.actions.size
+        self.actor = self._factory.actor(outputs, self.network)
+        self.adam = self.optimizer(self.actor, self.policy)
+
+    def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
+        outputs, rng = masked(infer(self.actor, obs), mask), self.rng if explore else None
+        return self.head.codes(outputs) if self.policy is None else self.policy.draw(outputs, rng)
+
+    def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        outputs = masked(self.actor(obs), mask)
+        return self.head.action(outputs) if self.policy is None else self.policy.mode(outputs)
+
+    def _log_chances(self, obs: Nested, codes: Array, mask: Array | None) -> Array | None:
+        outputs = masked(infer(self.actor, obs), mask)
+        return None if self.policy is None else self.policy.log_chances(outputs, codes)
+
+    @compiled
+    def learn(self, batch: Batch) -> Report:
+        outputs = masked(self.actor(batch.obs), batch.extras.get("action_mask"))
+        if self.policy is None:
+            errors = self.head.cloning_errors(outputs, batch)
+        else:
+            errors = -self.policy.score(outputs, batch.action)
+        loss = (batch.weight * errors).mean()
+        self.adam.minimize(loss)
+        return Report({"cloning": loss}, errors.detach())

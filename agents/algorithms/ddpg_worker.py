@@ -1,0 +1,183 @@
+"""DDPG with a horizon of one step: a worker that sees a task and names its demand."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+from pydantic import Field, field_validator
+from torch import Tensor
+
+from rlbuf.core.data import Array, Batch, Nested, Steps
+
+from ..base import Agent, Report, observations_for
+from ..learning.critics import Critics
+from ..learning.demand_band import DemandBand, confine, quantile_loss
+from ..learning.losses import row_mean
+from ..learning.updates import compiled
+from ..networks.mlp import Activation
+from ..networks.network import infer
+from ..policy.noise import Noise
+from ..settings import ActorSettings, redefault
+from ..spaces.moments import Moments
+from .ddpg import DDPGSettings
+
+# About that of numbers from 0 to 1. At 1, the critic fits the noise of its rows.
+DEVIATION = 0.3
+
+
+class WorkerSettings(ActorSettings):
+    gamma: float = Field(0.0, description="Always 0: a worker looks no further than the task.")
+    lr: float = redefault("lr", 3e-3)
+    activation: Activation = redefault("activation", "tanh")
+    actor_lr: float | None = redefault("actor_lr", 3e-4, DDPGSettings)
+    noise: float = Field(
+        0.3, ge=0, description="The exploration noise's deviation, in whole action ranges."
+    )
+    noise_decay: float = Field(
+        0.99995, gt=0, le=1, description="The factor by which the noise shrinks at each demand."
+    )
+    noise_floor: float = redefault("noise_floor", 0.05, DDPGSettings)
+    standardize: bool = Field(
+        True, description="Standardise tasks, demands and rewards, so units do not matter."
+    )
+    band_penalty: float = Field(
+        5.0,
+        ge=0,
+        description="The cost of a demand outside the band of those seen for such a task.",
+    )
+
+    @field_validator("gamma")
+    @classmethod
+    def _check_gamma(cls, gamma: float) -> float:
+        if gamma:
+            raise ValueError("a worker never looks ahead, so it must be 0. Use ddpg for more.")
+        return gamma
+
+
+class UnitFreeMoments(Moments):
+    """Scales to a chosen deviation, with no floor under the variance: any is large in some unit."""
+
+    def __init__(self, active: Array, deviation: float) -> None:
+        super().__init__(active)
+        self._deviation = deviation
+
+    def absorb(self, values: Array) -> None:
+        super().absorb(values)
+        squares = self.state()["squares"]
+        varies = squares > 0
+        self.scale[:] = 1
+        self.scale[varies] = self._deviation * np.sqrt(self.count / squares[varies])
+
+
+class DDPGWorker(Agent):
+    """One-step DDPG: the critic learns what a demand earns, and the actor climbs it.
+
+    The critic only guesses at demands unlike those it has seen, so the actor is kept among them.
+    """
+
+    kind = "ddpg_worker"
+    Settings = WorkerSettings
+    settings: WorkerSettings
+    learns_by = "one_step"
+    integers_as_choices = False
+
+    def build(self) -> None:
+        settings = self.settings
+        self.actions.require_continuous(self.kind)
+        # The reward, and then the demand.
+        self._outcomes = UnitFreeMoments(np.ones(1 + self.actions.size), DEVIATION)
+        if settings.standardize:
+            self._standardize_tasks()
+        self.actor = self.network(self.actions.size)
+        self.critics = Critics(self, 1, with_targets=False)
+        self.actor_optimizer = self.optimizer(self.actor, lr=settings.actor_lr)
+        self.critic_optimizer = self.optimizer(self.critics)
+        # Codes span [-1, 1], which is two units for one whole range.
+        self.noise = Noise(
+            "gaussian", 2 * settings.noise, settings.noise_decay, 2 * settings.noise_floor, self.rng
+        )
+        if settings.band_penalty:
+            self.band = DemandBand(self)
+            self.band_optimizer = self.optimizer(self.band)
+
+    def _standardize_tasks(self) -> None:
+        """All of their numbers, unless `normalize` lists some."""
+        context = self.context
+        tasks = self.observations = observations_for(
+            replace(context, normalize=context.normalize or True), self.settings
+        )
+        self._factory = replace(self._factory, observations=tasks)
+        assert tasks.moments is not None
+        active = tasks.moments.active
+        if context.normalize:
+            tasks.moments = UnitFreeMoments(active, 1)
+        else:
+            tasks.moments = UnitFreeMoments(active, DEVIATION) if active.any() else None
+
+    def choose(self, obs: Nested, explore: bool) -> Array:
+        codes = np.tanh(infer(self.actor, obs) / 2)  # the code of a sigmoid: 2 sigmoid(x) - 1
+        return self.noise.perturb(codes) if explore else codes
+
+    def greedy(self, obs: Nested) -> Tensor:
+        outputs: Tensor = self.actor(obs)
+        return (outputs / 2).tanh()
+
+    def _log_chances(self, obs: Nested, codes: Array, mask: None) -> Array | None:
+        return self.noise.log_chances(codes - self.choose(obs, False))
+
+    def state_value(self, obs: Nested) -> Tensor:
+        mean, scale = (
+            torch.tensor(x).to(self.device, torch.float32)
+            for x in (self._outcomes.mean, self._outcomes.scale)
+        )
+        return (
+            self.critics.least(obs, (self.greedy(obs) - mean[1:]) * scale[1:]) / scale[0] + mean[0]
+        )
+
+    def observe(self, steps: Steps) -> None:
+        self.absorb_outcomes(steps.action, steps.reward)
+
+    def absorb_outcomes(self, demands: Nested, rewards: Array) -> None:
+        if self.settings.standardize:
+            self._outcomes.absorb(np.column_stack([rewards, self.actions.encode(demands)]))
+
+    def learn(self, batch: Batch) -> Report:
+        mean, scale = self._outcomes.mean, self._outcomes.scale
+        rewards = (batch.reward - mean[0]) * scale[0]  # unclipped, so a jackpot keeps its worth
+        units = {"mean": mean[1:].astype(np.float32), "scale": scale[1:].astype(np.float32)}
+        return self._update(replace(batch, reward=rewards.astype(np.float32), extras=units))
+
+    @compiled
+    def _update(self, batch: Batch) -> Report:
+        def standardized(codes: Tensor) -> Tensor:
+            scores: Tensor = (codes - batch.extras["mean"]) * batch.extras["scale"]
+            return scores
+
+        batch = replace(batch, action=standardized(batch.action))
+        critic_loss, errors = self.critics.loss(batch, batch.reward, self.settings.loss)
+        self.critic_optimizer.minimize(critic_loss)
+        losses = {"critic": critic_loss}
+
+        demands = standardized(self.greedy(batch.obs))
+        weight = batch.weight if self.settings.weigh_actor else None
+        penalty: Tensor | float = 0.0
+        if self.settings.band_penalty:
+            low, high = self.band(batch.obs)
+            losses["band"] = quantile_loss(batch.action, low, high, weight)
+            self.band_optimizer.minimize(losses["band"])
+            demands, distances = confine(demands, low, high)
+            penalty = self.settings.band_penalty * row_mean(distances, weight)
+        losses["actor"] = self.critics.actor_loss(batch.obs, demands, weight) + penalty
+        self.actor_optimizer.minimize(losses["actor"])
+        return Report(losses, errors)
+
+    def weights(self) -> dict[str, Array]:
+        """With the statistics that the critic's inputs and output are measured in."""
+        kept = self._outcomes.state() if self.settings.standardize else {}
+        return super().weights() | {f"outcomes.{name}": part.copy() for name, part in kept.items()}
+
+    def load_weights(self, weights: Mapping[str, Array]) -> None:
+        super().load_weights(weights)
+        if self.settings.standardize:
+            self._outcomes.restore({n: weights[f"outcomes.{n}"] for n in self._outcomes.state()})

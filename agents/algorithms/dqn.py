@@ -1,0 +1,194 @@
+"""Deep Q-learning (Mnih et al. 2015), with double targets (van Hasselt et al. 2016), a
+duelling head (Wang et al. 2016) and quantiles (Dabney et al. 2018) as settings."""
+
+import functools
+import math
+import operator
+
+import numpy as np
+import torch
+from pydantic import AliasChoices, Field
+from torch import Tensor
+
+from rlbuf.core.data import Array, Batch, Nested
+
+from ..base import Agent, Report
+from ..learning.losses import (
+    DEMONSTRATED,
+    TAUGHT,
+    centred_quantile_loss,
+    quantile_loss,
+    regression_loss,
+    td_target,
+    with_cloning,
+)
+from ..learning.updates import compiled
+from ..networks.network import infer
+from ..networks.optim import Target
+from ..policy.masks import T, masked
+from ..settings import RecurrentSettings, TargetSettings, between, redefault
+from ..spaces.tree import SpaceError
+
+MAX_ACTIONS = 65_536
+MARGIN = 0.8
+"""By which a cloned action should lead the others in value (Hester et al. 2018)."""
+
+
+class DQNSettings(RecurrentSettings, TargetSettings):
+    uses_cloning = True
+    takes_head_start = True
+
+    batch_size: int = redefault("batch_size", 64)
+    tau: float = redefault("tau", 1.0, TargetSettings)
+    target_every: int = Field(250, ge=1, description="Updates between moves of the target network.")
+    double: bool = Field(True, description="Let the online network choose the target's action.")
+    dueling: bool = Field(
+        False,
+        validation_alias=AliasChoices("dueling", "duelling"),
+        description="Learn a state's value and its actions' advantages apart. Also: duelling.",
+    )
+    quantiles: int = Field(
+        1, ge=1, le=256, description="Above 1, learn this many quantiles of each action's return."
+    )
+    epsilon: float = Field(1.0, ge=0, le=1, description="The first chance of a random action.")
+    epsilon_final: float = Field(0.05, ge=0, le=1, description="The last chance of one.")
+    explore_fraction: float = Field(
+        0.1, gt=0, le=1, description="The share of the run over which that chance falls."
+    )
+
+
+def epsilon_at(settings: DQNSettings, progress: float) -> float:
+    share = min(progress / settings.explore_fraction, 1.0)
+    return between(settings.epsilon, settings.epsilon_final, share)
+
+
+class DQN(Agent):
+    """Learns each action's value and takes the best, for discrete actions."""
+
+    kind = "dqn"
+    Settings = DQNSettings
+    settings: DQNSettings
+
+    def build(self) -> None:
+        self.actions.require_discrete("dqn")
+        choices = self.actions.choices
+        count = math.prod(choices)  # several choices at once are numbered as one
+        if count > MAX_ACTIONS:
+            raise SpaceError(
+                f"dqn learns a value for every combination of actions, and {self.actions.space} "
+                f"has more than its limit of {MAX_ACTIONS:,}. Use ppo."
+            )
+        strides = np.array([math.prod(choices[k + 1 :]) for k in range(len(choices))])
+        self._numbering = (
+            (np.arange(count)[:, None] // strides % choices).astype(np.float32),
+            torch.tensor(strides[:, None], dtype=torch.float32, device=self.device),
+        )
+        self.q = self.network((count + self.settings.dueling) * self.settings.quantiles)
+        self.target_q = Target(self.q)
+        self._target_memory = Target(self._memory) if self._memory else None
+        self.adam = self.optimizer(self.q, self._memory)
+
+    def _allowed(self, mask: T | None) -> T | None:
+        """For each combination of choices, whether the mask allows all of them."""
+        if mask is None or len(self.actions.choices) == 1:
+            return mask
+        columns = self._numbering[0].astype(int) + np.cumsum([0, *self.actions.choices[:-1]])
+        return functools.reduce(operator.mul, (mask[:, own] for own in columns.T.tolist()))
+
+    def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
+        codes, allowed = self._numbering[0], self._allowed(mask)
+        best = masked(self._means(infer(self.q, obs))[:, : len(codes)], allowed).argmax(1)
+        if explore:
+            epsilon = epsilon_at(self.settings, self.progress)
+            for row, chance in enumerate(self.rng.random(len(best)).tolist()):
+                if chance < epsilon:  # and then chance / epsilon is uniform in its turn
+                    options = range(len(codes)) if allowed is None else np.flatnonzero(allowed[row])
+                    best[row] = options[min(int(chance / epsilon * len(options)), len(options) - 1)]
+        chosen: Array = codes[best]
+        return chosen
+
+    def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        codes = torch.tensor(self._numbering[0])
+        values = self._means(self.q(obs))[:, : len(codes)]
+        return codes[masked(values, self._allowed(mask)).argmax(1)]
+
+    def _log_chances(self, obs: Nested, codes: Array, mask: Array | None) -> Array:
+        epsilon, allowed = epsilon_at(self.settings, self.progress), self._allowed(mask)
+        options = len(self._numbering[0]) if allowed is None else (allowed > 0).sum(1)
+        is_best = (codes == self.choose(obs, False, mask)).all(1)
+        with np.errstate(divide="ignore"):  # a chance may be 0, and a mask may allow nothing
+            logs: Array = np.log(epsilon / options + (1 - epsilon) * is_best)
+        return logs
+
+    def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        return masked(self._values(self.q(obs)), self._allowed(mask)).amax(1)
+
+    def _extras(self, batch: Batch) -> dict[str, Nested]:
+        extras = super()._extras(batch)
+        if self.observations.has_mask:
+            extras["next_allowed"] = self._allowed(extras["next_action_mask"])
+            if extras.keys() & {DEMONSTRATED, TAUGHT}:
+                extras["allowed"] = self._allowed(extras["action_mask"])
+        return extras
+
+    def _means(self, outputs: T) -> T:
+        """Over each output's quantiles."""
+        count = self.settings.quantiles
+        return (
+            outputs if count == 1 else outputs.reshape(-1, outputs.shape[1] // count, count).mean(2)
+        )
+
+    def _joined(self, outputs: Tensor) -> Tensor:
+        """A duelling head's advantages, along the second axis, with its state's value."""
+        if not self.settings.dueling:
+            return outputs
+        gains = outputs[:, :-1]
+        return outputs[:, -1:] + gains - gains.mean(1, keepdim=True)
+
+    def _values(self, outputs: Tensor) -> Tensor:
+        return self._joined(self._means(outputs))
+
+    def _quantiles(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        """(rows, quantiles), of one action for each row."""
+        count = self.settings.quantiles
+        every = self._joined(outputs.view(len(outputs), -1, count))
+        return every.gather(1, actions[:, :, None].expand(-1, 1, count)).view(-1, count)
+
+    def learn(self, batch: Batch) -> Report:
+        report = self._update(batch)
+        if self.adam.steps % self.settings.target_every == 0:
+            for target in filter(None, (self.target_q, self._target_memory)):
+                target.follow(self.settings.tau)
+        return report
+
+    @compiled
+    def _update(self, batch: Batch) -> Report:
+        settings = self.settings
+        with torch.no_grad():
+            next_outputs = self.target_q(batch.extras.get("target_obs", batch.next_obs))
+            next_values = self._values(next_outputs)
+            ranked = self._values(self.q(batch.next_obs)) if settings.double else next_values
+            best = masked(ranked, batch.extras.get("next_allowed")).argmax(1, keepdim=True)
+            next_value = next_values.gather(1, best).view(-1)
+            targets = td_target(batch, next_value)
+        taken = (batch.action @ self._numbering[1]).long()
+        values = self._values(outputs := self.q(batch.obs))
+        errors = values.gather(1, taken).view(-1) - targets
+        if settings.quantiles == 1:
+            losses = {"q": regression_loss(errors, batch.weight, settings.loss)}
+        else:
+            later = self._quantiles(next_outputs, best)
+            samples = batch.reward[:, None] + batch.discount[:, None] * later
+            loss = quantile_loss if settings.loss == "huber" else centred_quantile_loss
+            losses = {"q": loss(self._quantiles(outputs, taken), samples, batch.weight)}
+
+        def shortfall(codes: Tensor) -> Tensor:
+            own = (codes @ self._numbering[1]).long()
+            is_own = torch.arange(values.shape[1], device=self.device) == own
+            rivals = torch.where(is_own, values, values + MARGIN)
+            rival = masked(rivals.detach(), batch.extras.get("allowed")).argmax(1, keepdim=True)
+            gaps = (rivals.gather(1, rival) - values.gather(1, own)).view(-1)
+            return gaps * targets.abs().mean().clamp(min=1)  # or large TD errors would drown it
+
+        self.adam.minimize(with_cloning(losses["q"], batch, losses, shortfall))
+        return Report(losses, errors.detach())

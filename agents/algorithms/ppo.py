@@ -1,0 +1,275 @@
+"""Proximal policy optimisation with a clipped objective (Schulman et al. 2017)."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from torch import Tensor
+
+from rlbuf.core.data import Array, Batch, Nested, Steps, map_leaves
+from rlbuf.core.data.batch import rows_of
+
+from ..base import Report
+from ..learning.advantages import RewardScaler, advantages
+from ..learning.losses import regression_loss, weighted_mean
+from ..learning.stochastic import StochasticActor
+from ..learning.updates import compiled
+from ..networks.distributions import distribution_for
+from ..networks.grid import GridNetwork, count_cells
+from ..networks.mlp import MLP, Activation, NormalizedMLP
+from ..networks.network import infer
+from ..policy.masks import masked
+from ..policy.rollout import RolloutPolicy
+from ..settings import RecurrentSettings, between, redefault
+from ..spaces.observations import Reading
+
+_ROWS_AT_ONCE = 1024
+IMITATED = "imitated_return"
+"""The extra of a batch from the best past episodes."""
+IMITATED_VALUE_WEIGHT = 0.01
+
+
+class SelfImitation(BaseModel):
+    model_config = RecurrentSettings.model_config
+
+    episodes: int = Field(10, ge=1, le=100_000)
+    updates: int = Field(10, ge=1)
+    weight: float = Field(1.0, gt=0)
+
+
+class PPOSettings(RecurrentSettings):
+    lr: float = redefault("lr", 3e-4)
+    batch_size: int = redefault("batch_size", 64)
+    activation: Activation = redefault("activation", "tanh")
+    max_grad_norm: float | None = redefault("max_grad_norm", 0.5)
+    rollout_steps: int = Field(1024, ge=1, description="Steps of each env in a rollout.")
+    epochs: int = Field(10, ge=1, description="Passes over each rollout.")
+    gae_lambda: float = Field(0.95, ge=0, le=1, description="0 trusts values; 1 trusts returns.")
+    clip: float = Field(0.2, gt=0, description="How far the probability ratio may move from 1.")
+    clip_final: float | None = Field(None, ge=0, description="Move clip linearly to this.")
+    entropy: float = Field(0.0, ge=0, description="The weight of the entropy bonus.")
+    entropy_final: float | None = Field(None, ge=0, description="Move entropy linearly to this.")
+    value_weight: float = Field(0.5, ge=0, description="The weight of the value loss.")
+    target_kl: float | None = Field(
+        None, gt=0, description="Leave a rollout once the policy has moved 1.5 times this far."
+    )
+    normalize_advantages: bool = Field(True, description="Standardise them over each rollout.")
+    scale_rewards: bool = Field(
+        True, description="Learn from rewards divided by the deviation of the discounted return."
+    )
+    policy: Literal["gaussian", "tanh", "beta"] = Field(
+        "gaussian", description="For continuous actions. tanh is a Gaussian with a bounded mean."
+    )
+    std: float = Field(1.0, gt=0, description="A Gaussian's first deviation, in half ranges.")
+    angles: list[NonNegativeInt] = Field(
+        [], description="Indices, along the action's first axis, of angles whose bounds meet."
+    )
+    critic_hidden: list[PositiveInt] | None = Field(
+        None, description="The critic's hidden layers, if not the same as the actor's."
+    )
+    head: Literal["flat", "shared"] = Field(
+        "flat", description="shared runs one small network at every cell of a grid of actions."
+    )
+    kernel_size: Literal[1, 3, 5, 7] = Field(
+        1, description="For a shared head: the side of the patch that each cell sees."
+    )
+    mixing_heads: int = Field(
+        0, ge=0, le=64, description="For a shared head: attention heads that see the whole grid."
+    )
+
+    self_imitation: SelfImitation | None = Field(
+        None,
+        description="Also learn from the best past episodes: true, or "
+        "`{episodes: 10, updates: 10, weight: 1}`, with updates for each rollout.",
+    )
+
+    @field_validator("self_imitation", mode="before")
+    @classmethod
+    def _from_switch(cls, value: object) -> object:
+        return {} if value is True else None if value is False else value
+
+    @model_validator(mode="after")
+    def _check_head(self) -> Self:
+        if self.head == "flat" and (self.kernel_size != 1 or self.mixing_heads):
+            raise ValueError("kernel_size and mixing_heads need head: shared.")
+        if self.head == "shared" and self.encoder not in ("auto", "cnn"):
+            raise ValueError(
+                f"head: shared is convolutional, and cannot take encoder: {self.encoder}."
+            )
+        if self.head == "shared" and (self.memory or self.layer_norm):
+            raise ValueError("head: shared takes neither a memory nor layer_norm.")
+        return self
+
+    def effective_encoder(self) -> Reading:
+        return "planes" if self.head == "shared" else super().effective_encoder()
+
+
+class PPO(StochasticActor):
+    """An on-policy actor-critic for discrete, continuous and mixed actions."""
+
+    kind = "ppo"
+    Settings = PPOSettings
+    settings: PPOSettings
+    policy_class = RolloutPolicy
+    learns_by = "rollouts"
+    _explained_variance = math.nan
+
+    def build(self) -> None:
+        settings = self.settings
+        self.policy = distribution_for(
+            self.actions, settings.policy, settings.std, settings.angles
+        ).to(self.device)
+        self.actor, self.critic = self._networks()
+        # A cell has so few inputs that, with no biases, all of its units would bend in one place.
+        keep_first = settings.head == "shared"
+        for network, gain in ((self.actor, 0.01), (self.critic, 1.0)):
+            if isinstance(mlp := getattr(network, "mlp", None), MLP | NormalizedMLP):
+                mlp.make_orthogonal(gain, keep_first)
+        self.adam = self.optimizer(self.actor, self.critic, self.policy, self._memory, eps=1e-5)
+        self.reward_scaler = RewardScaler(settings.gamma)
+
+    def _networks(self) -> tuple[torch.nn.Module, torch.nn.Module]:
+        settings, outputs = self.settings, self.policy.inputs
+        hidden = settings.hidden if settings.critic_hidden is None else settings.critic_hidden
+        if settings.head == "flat":
+            return self.network(outputs), self.network(1, hidden=hidden)
+        cells = count_cells(self.observations, self.actions)
+        grid = functools.partial(
+            GridNetwork, self.observations,
+            kernel=settings.kernel_size, activation=settings.activation, fast=self.context.fast,
+        )  # fmt: skip
+        actor = grid(settings.hidden, outputs // cells, mixing_heads=settings.mixing_heads)
+        return actor.to(self.device), grid(hidden, 1, pooled=True).to(self.device)
+
+    def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        values: Tensor = self.critic(obs) / float(self.reward_scaler.moments.scale[0])
+        return values
+
+    def _chunks(self, value: Nested, rows: int) -> Iterator[Nested]:
+        for start in range(0, rows, _ROWS_AT_ONCE):
+            yield map_leaves(lambda leaf: leaf[start : start + _ROWS_AT_ONCE], value)  # noqa: B023
+
+    def _outputs(self, carry: Nested, obs: Nested) -> Tensor:
+        """The actor's, for raw observations."""
+        seen = self.policy_class(self).perceive(carry, obs)[0]
+        mask = self.observations.mask(obs) if self.observations.has_mask else None
+        return torch.from_numpy(masked(infer(self.actor, seen), mask)).to(self.device)
+
+    @torch.no_grad()
+    def _log_probs(self, rollout: Steps) -> Array:
+        columns = (rollout.extras.get("memory", ()), rollout.obs, rollout.extras["raw_action"])
+        scores = [
+            self.policy.score(self._outputs(carry, obs), torch.from_numpy(codes).to(self.device))
+            for carry, obs, codes in self._chunks(columns, len(rollout))
+        ]
+        return torch.cat(scores).cpu().numpy()
+
+    def _values(self, rows: Steps, of_next: bool = True) -> Array:
+        """(1 or 2, rows): of each row's observation, and of its next one."""
+        chunks, policy = [], self.policy_class(self)
+        columns = (rows.extras.get("memory", ()), rows.obs, *[rows.next_obs] * of_next)
+        for carry, *observations in self._chunks(columns, len(rows)):
+            values = []
+            for obs in observations:
+                seen, carry = policy.perceive(carry, obs)
+                values.append(infer(self.critic, seen)[:, 0])
+            chunks.append(values)
+        return np.concatenate(chunks, 1)
+
+    def prepare(self, rollout: Steps) -> dict[str, Array]:
+        settings, rows = self.settings, len(rollout)
+        log_probs = self._log_probs(rollout)
+        for obs in self._chunks(rollout.obs, rows):
+            self.observations.absorb(obs)
+        values, next_values = self._values(rollout)
+        rewards = self.reward_scaler.scale(rollout) if settings.scale_rewards else rollout.reward
+        gains = advantages(
+            rollout, rewards, values, next_values, settings.gamma, settings.gae_lambda
+        )
+        value_targets = gains + values
+        self._explained_variance = 1 - float(gains.var()) / (float(value_targets.var()) or math.nan)
+        if settings.normalize_advantages and rows > 1:
+            gains = (gains - gains.mean()) / (gains.std() + 1e-8)
+        columns = {"log_prob": log_probs, "advantage": gains, "value_target": value_targets}
+        return {name: column.astype(np.float32) for name, column in columns.items()}
+
+    def _returns(self, episodes: Steps) -> tuple[Array, Array]:
+        """What followed each row, and its value. A truncated episode goes on at its last value."""
+        zeros, later = np.zeros((2, len(episodes)))
+        if len(cut := np.flatnonzero(episodes.truncated)):
+            later[cut] = self._values(rows_of(episodes, cut))[1]
+        rewards = episodes.reward
+        if self.settings.scale_rewards:
+            rewards = self.reward_scaler.scaled(rewards)
+        returns = advantages(episodes, rewards, zeros, later, self.settings.gamma, 1)
+        return returns, self._values(episodes, of_next=False)[0]
+
+    def _encoded_steps(self, batch: Batch) -> Batch:
+        obs, extras = self.observations.encode(batch.obs), batch.extras  # the rest is not needed
+        if self.observations.has_mask:
+            extras = extras | {"action_mask": self.observations.mask(batch.obs).astype(np.float32)}
+        return Batch(obs, (), (), (), (), (), (), batch.weight, (), extras)
+
+    def learn(self, batch: Batch) -> Report:
+        settings = self.settings
+        if settings.self_imitation and IMITATED in batch.extras:
+            return self._imitate(batch, settings.self_imitation.weight)
+        clip = between(settings.clip, settings.clip_final, self.progress)
+        entropy_weight = between(settings.entropy, settings.entropy_final, self.progress)
+        report = self._update(batch, clip, entropy_weight)
+        report.stop = bool(report.stop)
+        return report
+
+    @compiled
+    def _update(self, batch: Batch, clip: float, entropy_weight: float) -> Report:
+        settings, extras, weight = self.settings, batch.extras, batch.weight
+        outputs = masked(self.actor(batch.obs), extras.get("action_mask"))
+        log_ratio = self.policy.score(outputs, extras["raw_action"]) - extras["log_prob"]
+        ratio, gain = log_ratio.exp(), extras["advantage"]
+        surrogate = torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain)
+        policy_loss = -weighted_mean(surrogate, weight)
+        value_loss = regression_loss(
+            self.critic(batch.obs).view(-1) - extras["value_target"], weight
+        )
+        kl = (ratio.detach() - log_ratio.detach()).mean() - 1
+        losses = {"policy": policy_loss, "value": value_loss, "kl": kl}
+        loss = policy_loss + settings.value_weight * value_loss
+        if settings.entropy or settings.entropy_final:
+            losses["entropy"] = (weight * self.policy.entropy(outputs)).mean()
+            loss = loss - entropy_weight * losses["entropy"]
+        if settings.target_kl is None:
+            self.adam.minimize(loss)
+            return Report(losses)
+        is_far = (kl > 1.5 * settings.target_kl).float()
+        self.adam.minimize(loss, unless=is_far)
+        return Report(losses, stop=is_far)
+
+    @compiled
+    def _imitate(self, batch: Batch, weight: float) -> Report:
+        extras = batch.extras
+        outputs = masked(self.actor(batch.obs), extras.get("action_mask"))
+        gain = (extras[IMITATED] - self.critic(batch.obs).view(-1)).clamp(min=0)
+        log_chance = self.policy.score(outputs, extras["raw_action"])
+        terms = IMITATED_VALUE_WEIGHT * gain.square() / 2 - log_chance * gain.detach()
+        loss = weighted_mean(terms, batch.weight)
+        self.adam.minimize(weight * loss)
+        return Report({"imitation": loss})
+
+
+@torch.no_grad()
+def policy_figures(agent: PPO, rows: Batch) -> dict[str, float]:
+    """How the policy stands after its epochs, on rows of that rollout."""
+    settings, extras = agent.settings, rows.extras
+    outputs = agent._outputs(extras.get("memory", ()), rows.obs)
+    scores = agent.policy.score(outputs, torch.from_numpy(extras["raw_action"]).to(agent.device))
+    ratio = np.exp(np.minimum(scores.cpu().numpy() - extras["log_prob"], 50))
+    clip = between(settings.clip, settings.clip_final, agent.progress)
+    return {
+        "train/entropy": float(agent.policy.entropy(outputs).mean()),
+        "train/clip_fraction": np.count_nonzero(abs(ratio - 1) > clip) / len(ratio),
+        "train/explained_variance": agent._explained_variance,
+    }

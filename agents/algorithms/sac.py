@@ -1,0 +1,132 @@
+"""Soft actor-critic, with the entropy weight tuned as in Haarnoja et al. (2018b)."""
+
+import math
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from rlbuf.core.data import Array, Batch, Nested, kernel
+
+from ..base import Agent, Report
+from ..learning.critics import Critics
+from ..learning.losses import row_mean, td_target, with_cloning
+from ..learning.updates import compiled
+from ..networks.network import infer
+from ..networks.optim import Target
+from ..policy.base import StochasticPolicy
+from ..policy.noise import log_density
+from ..settings import ActorSettings, RecurrentSettings, TargetSettings
+
+MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
+
+
+@kernel
+def _squash(outputs: Array, noise: Array) -> None:
+    """The noise becomes actions."""
+    rows, size = noise.shape
+    for row in range(rows):
+        for k in range(size):
+            std = math.exp(np.minimum(outputs[row, size + k], np.float32(MAX_LOG_STD)))
+            noise[row, k] = math.tanh(outputs[row, k] + std * noise[row, k])
+
+
+class SACSettings(RecurrentSettings, TargetSettings, ActorSettings):
+    uses_cloning = True
+
+    actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
+    critics: int = Field(2, ge=1, le=32, description="Critics; values are the least of them.")
+    entropy: float = Field(1.0, gt=0, description="The entropy's weight, or its first value.")
+    tune_entropy: bool = Field(True, description="Learn that weight, to meet target_entropy.")
+    target_entropy: float | None = Field(
+        None, description="The entropy to aim for. Null is minus the number of action dimensions."
+    )
+
+
+class SAC(Agent):
+    """A stochastic actor that trades reward against entropy, for bounded continuous actions."""
+
+    kind = "sac"
+    Settings = SACSettings
+    settings: SACSettings
+    policy_class = StochasticPolicy
+    integers_as_choices = False
+
+    def build(self) -> None:
+        settings = self.settings
+        self.actions.require_continuous("sac")
+        self.actor = self.network(2 * self.actions.size)
+        self.critics = Critics(self, settings.critics)
+        self.log_weight = nn.Parameter(
+            torch.tensor([math.log(settings.entropy)], dtype=torch.float32, device=self.device)
+        )
+        self.actor_optimizer = self.optimizer(self.actor, self.log_weight, lr=settings.actor_lr)
+        self.critic_optimizer = self.optimizer(*self.critics.online, self._memory)
+        self._target_memory = Target(self._memory) if self._memory else None
+
+    def choose(self, obs: Nested, explore: bool) -> Array:
+        outputs = infer(self.actor, obs)
+        shape = (len(outputs), outputs.shape[1] // 2)
+        codes = (
+            self.rng.standard_normal(shape, np.float32) if explore else np.zeros(shape, np.float32)
+        )
+        _squash(outputs, codes)
+        return codes
+
+    def greedy(self, obs: Nested) -> Tensor:
+        return torch.tanh(self.actor(obs)[:, : self.actions.size])
+
+    def _log_chances(self, obs: Nested, codes: Array, mask: None) -> Array:
+        mean, log_std = np.split(infer(self.actor, obs).astype(float), 2, 1)
+        inside = codes.astype(float).clip(-1 + 1e-7, 1 - 1e-7)
+        raw = log_density(np.arctanh(inside) - mean, log_std.clip(MIN_LOG_STD, MAX_LOG_STD))
+        logs: Array = raw - np.log1p(-(inside**2)).sum(1)
+        return logs
+
+    def state_value(self, obs: Nested) -> Tensor:
+        """With the entropy bonus of later steps, which the critics include."""
+        return self.critics.least(obs, self.greedy(obs))
+
+    def sample(self, obs: Nested) -> tuple[Tensor, Tensor]:
+        """Actions from the tanh-squashed Gaussian, and their log-probabilities."""
+        mean, log_std = self.actor(obs).chunk(2, 1)
+        log_std, noise = log_std.clamp(MIN_LOG_STD, MAX_LOG_STD), self.normal(*mean.shape)
+        raw = torch.addcmul(mean, log_std.exp(), noise)  # mean + std * noise
+        # log(1 - tanh(x)^2) = 2 (log 2 + x - softplus(2 x)), which stays finite for large x.
+        constant = -0.5 * noise.square() - (0.5 * math.log(2 * math.pi) + math.log(4))
+        squash = nn.functional.softplus(raw, beta=2) * 4 - raw * 2
+        return raw.tanh(), (constant - log_std + squash).sum(1)
+
+    @compiled
+    def learn(self, batch: Batch) -> Report:
+        settings = self.settings
+        with torch.no_grad():
+            weight = self.log_weight.exp()
+            action, log_prob = self.sample(batch.next_obs)
+            next_obs = batch.extras.get("target_obs", batch.next_obs)
+            next_value = self.critics.least_target(next_obs, action) - weight * log_prob
+            targets = td_target(batch, next_value)
+        critic_loss, errors = self.critics.loss(batch, targets, settings.loss)
+        self.critic_optimizer.minimize(critic_loss)
+
+        obs = batch.obs if self._memory is None else batch.obs.detach()  # only critics train it
+        action, log_prob = self.sample(obs)
+        shares = batch.weight if settings.weigh_actor else None
+        loss = actor_loss = row_mean(weight * log_prob - self.critics.least(obs, action), shares)
+        entropy = -row_mean(log_prob.detach(), shares)
+        if settings.tune_entropy:
+            wanted = settings.target_entropy
+            excess = entropy - (-self.actions.size if wanted is None else wanted)
+            loss = actor_loss + self.log_weight * excess
+        losses = {"critic": critic_loss, "actor": actor_loss}
+
+        def gaps(codes: Tensor) -> Tensor:
+            return (self.greedy(obs) - codes).square().mean(1) * row_mean(targets.abs(), shares)
+
+        loss = with_cloning(loss, batch, losses, gaps)
+        self.actor_optimizer.minimize(loss)
+        self.critics.follow(settings.tau)
+        if self._target_memory:
+            self._target_memory.follow(settings.tau)
+        return Report(losses | {"entropy": entropy, "entropy_weight": weight}, errors)

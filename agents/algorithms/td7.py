@@ -1,0 +1,205 @@
+"""TD7 (Fujimoto et al. 2023)."""
+
+import itertools
+from collections.abc import Callable
+from typing import ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from rlbuf.core.data import Array, Batch, Nested, map_leaves
+
+from ..base import Agent, Report
+from ..learning.losses import regression_loss, row_mean, with_cloning
+from ..learning.updates import compiled
+from ..networks.optim import Target
+from ..settings import ActorSettings
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "elu": lambda: nn.ELU(inplace=True), "relu": nn.ReLU, "tanh": nn.Tanh,
+}  # fmt: skip
+
+
+class TD7Settings(ActorSettings):
+    on_file: ClassVar = {"bc_weight": 0.1}
+    uses_cloning = True
+
+    lr: float = Field(3e-4, ge=0, description="Adam's learning rate.")
+    hidden: list[PositiveInt] = Field(
+        [256, 256], min_length=1, description="Units in each hidden layer; embeddings as the first."
+    )
+    activation: Literal["elu", "relu", "tanh"] = Field(  # type: ignore[assignment]
+        "elu", description="That of the encoders and critics. The actor's is relu."
+    )
+    noise: float = Field(
+        0.1, ge=0, description="The exploration noise's deviation, in half action ranges."
+    )
+    target_noise: float = Field(0.2, ge=0, description="Noise on the target's action.")
+    target_noise_clip: float = Field(0.5, ge=0, description="The most that noise may be.")
+    policy_delay: int = Field(2, ge=1, description="Critic updates for each update of the actor.")
+    target_every: int = Field(250, ge=1, description="Updates between copies to the targets.")
+    bc_weight: float = Field(
+        0.0, ge=0, description="The weight of cloning in the actor's loss. From a file, 0.1."
+    )
+
+    def default_sampler(self) -> dict[str, object]:
+        return {"kind": "lap", "reset_every": self.target_every}
+
+
+def average_l1_norm(rows: Tensor) -> Tensor:
+    return rows / rows.abs().mean(1, keepdim=True).clamp(min=1e-8)
+
+
+def _layers(sizes: list[int], activation: str, layer_norm: bool) -> nn.Sequential:
+    """What follows a first linear layer of `sizes[0]` outputs."""
+    layers = nn.Sequential()
+    for inputs, outputs in itertools.pairwise(sizes):
+        layers.extend([nn.LayerNorm(inputs)] * layer_norm)
+        layers.extend([ACTIVATIONS[activation](), nn.Linear(inputs, outputs)])
+    return layers
+
+
+class Embedded(nn.Module):
+    """An actor or a critic: one normalised layer over its own inputs, beside some embeddings."""
+
+    def __init__(self, first: nn.Module, width: int, embeddings: int, rest: nn.Module) -> None:
+        super().__init__()
+        self.first, self.rest = first, rest
+        self.joint = nn.Linear((1 + embeddings) * width, width)
+
+    def forward(self, obs: Nested, action: Tensor | None, *embeddings: Tensor) -> Tensor:
+        parts = average_l1_norm(self.first(obs, action)), *embeddings
+        # Side by side, they would all need a gradient whenever one does.
+        own, *others = zip(parts, self.joint.weight.chunk(len(parts), 1), strict=True)
+        total = nn.functional.linear(*own, self.joint.bias)
+        outputs: Tensor = self.rest(sum((part @ weight.T for part, weight in others), total))
+        return outputs
+
+
+class Embeddings(nn.Module):
+    """Of a state; or, given an action too, of a state's embedding and that action."""
+
+    def __init__(self, state: nn.Module, pair: nn.Module) -> None:
+        super().__init__()
+        self.state, self.pair = state, pair
+
+    def forward(self, inputs: Nested, action: Tensor | None = None) -> Tensor:
+        if action is None:
+            return average_l1_norm(self.state(inputs))
+        embedding: Tensor = self.pair(torch.cat([inputs, action], 1))
+        return embedding
+
+
+class TD7(Agent):
+    """TD3 on learned embeddings of states and actions; it learns the most from each row."""
+
+    kind = "td7"
+    Settings = TD7Settings
+    settings: TD7Settings
+    integers_as_choices = False
+
+    def build(self) -> None:
+        self.actions.require_continuous(self.kind)
+        settings, actions = self.settings, self.actions.size
+        width = settings.hidden[0]
+
+        def rest(outputs: int, activation: str = settings.activation) -> nn.Module:
+            return _layers([*settings.hidden, outputs], activation, settings.layer_norm)
+
+        def first(extra_inputs: int = 0) -> nn.Module:
+            return self.network(width, extra_inputs, hidden=[])
+
+        self.encoder = Embeddings(
+            nn.Sequential(first(), rest(width)),
+            nn.Sequential(nn.Linear(width + actions, width), rest(width)),
+        ).to(self.device)
+        self.actor = Embedded(first(), width, 1, rest(actions, "relu")).to(self.device)
+        self.critics = [Embedded(first(actions), width, 2, rest(1)).to(self.device) for _ in "12"]
+        # Actor and critics read embeddings one period old, and their targets two periods old.
+        self.fixed_encoder = Target(self.encoder)
+        self.target_encoder = Target(self.fixed_encoder)
+        self.target_actor = Target(self.actor)
+        self.target_critics = [Target(critic) for critic in self.critics]
+        self.encoder_optimizer = self.optimizer(self.encoder)
+        self.actor_optimizer = self.optimizer(self.actor)
+        self.critic_optimizer = self.optimizer(*self.critics)
+        # The least and the greatest target so far, and as they stood at the last copy.
+        self.seen = nn.Parameter(torch.tensor([1e30, -1e30], device=self.device), False)
+        self.limits = nn.Parameter(torch.zeros(2, device=self.device), False)
+
+    def greedy(self, obs: Nested) -> Tensor:
+        return torch.tanh(self.actor(obs, None, self.fixed_encoder(obs)))
+
+    @torch.no_grad()
+    def choose(self, obs: Nested, explore: bool) -> Array:
+        codes = self.greedy(map_leaves(lambda x: torch.tensor(x, device=self.device), obs))
+        if explore:
+            codes = (codes + self.settings.noise * self.normal(*codes.shape)).clamp(-1, 1)
+        return np.asarray(codes.cpu())
+
+    def state_value(self, obs: Nested) -> Tensor:
+        return torch.minimum(*self._values(obs, self.fixed_encoder(obs), self.greedy(obs)))
+
+    def _values(
+        self, obs: Nested, state: Tensor, action: Tensor, target: bool = False
+    ) -> list[Tensor]:
+        encoder = self.target_encoder if target else self.fixed_encoder
+        pair = encoder(state, action)
+        critics = self.target_critics if target else self.critics
+        return [critic(obs, action, pair, state).view(-1) for critic in critics]
+
+    def learn(self, batch: Batch) -> Report:
+        count = self.critic_optimizer.steps + 1
+        report = self._update(batch, count % self.settings.policy_delay == 0)
+        if count % self.settings.target_every == 0:
+            encoders = self.target_encoder, self.fixed_encoder
+            for target in (self.target_actor, *self.target_critics, *encoders):
+                target.follow(1.0)
+            self.limits.copy_(self.seen)
+        return report
+
+    def _targets(self, batch: Batch) -> Tensor:
+        settings, obs, clip = self.settings, batch.next_obs, self.settings.target_noise_clip
+        state = self.target_encoder(obs)
+        noise = (settings.target_noise * self.normal(*batch.action.shape)).clamp(-clip, clip)
+        action = (self.target_actor(obs, None, state).tanh() + noise).clamp(-1, 1)
+        value = torch.minimum(*self._values(obs, state, action, target=True))
+        targets: Tensor = batch.reward + batch.discount * value.clamp(*self.limits)
+        least, most = self.seen
+        self.seen.copy_(
+            torch.stack([targets.amin(0).minimum(least), targets.amax(0).maximum(most)])
+        )
+        return targets
+
+    @compiled
+    def _update(self, batch: Batch, moves_actor: bool) -> Report:
+        settings, obs = self.settings, batch.obs
+        weight = batch.weight if settings.weigh_actor else None
+        with torch.no_grad():
+            next_state = self.encoder(batch.next_obs)
+        predicted = self.encoder(self.encoder(obs), batch.action)
+        losses = {"encoder": row_mean((predicted - next_state).square(), weight)}
+        self.encoder_optimizer.minimize(losses["encoder"])
+
+        targets, state = self._targets(batch), self.fixed_encoder(obs)
+        errors = [value - targets for value in self._values(obs, state, batch.action)]
+        first, second = (regression_loss(own, batch.weight, settings.loss) for own in errors)
+        losses["critic"] = first + second
+        self.critic_optimizer.minimize(losses["critic"])
+
+        if moves_actor:
+            action = self.actor(obs, None, state).tanh()
+            values = torch.stack(self._values(obs, state, action))
+            loss = losses["actor"] = -row_mean(values, weight, axis=1)
+
+            def gaps(codes: Tensor) -> Tensor:
+                scale = row_mean(values.detach().abs(), weight, axis=1)
+                return torch.square(action - codes).mean(1) * scale
+
+            if settings.bc_weight:
+                losses["cloning"] = row_mean(gaps(batch.action), weight)
+                loss = loss + settings.bc_weight * losses["cloning"]
+            self.actor_optimizer.minimize(with_cloning(loss, batch, losses, gaps))
+        return Report(losses, torch.maximum(*(own.detach().abs() for own in errors)))

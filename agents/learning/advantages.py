@@ -1,0 +1,62 @@
+"""Generalised advantage estimation and reward scaling, over rows of interleaved streams."""
+
+import numpy as np
+
+from rlbuf.core.data import Array, State, Steps, kernel
+
+from ..spaces.moments import CLIP, Moments
+
+
+@kernel
+def _accumulate(
+    terms: Array, ended: Array, lanes: Array, factor: float, carry: Array, backward: bool
+) -> None:
+    """In place, add to each term `factor` times the sum so far of its own lane and episode."""
+    for index in range(len(terms)):
+        row = len(terms) - 1 - index if backward else index
+        if backward and ended[row]:
+            carry[lanes[row]] = 0.0
+        terms[row] += factor * carry[lanes[row]]
+        carry[lanes[row]] = 0.0 if ended[row] and not backward else terms[row]
+
+
+def advantages(
+    steps: Steps, rewards: Array, values: Array, next_values: Array, gamma: float, lam: float
+) -> Array:
+    """Termination drops the next value. Either kind of ending stops the sum."""
+    terms: Array = (
+        rewards + gamma * np.where(steps.terminated, 0, next_values.astype(float)) - values
+    )
+    streams, lanes = np.unique(steps.stream, return_inverse=True)
+    ended = steps.terminated | steps.truncated
+    _accumulate(terms, ended, lanes, float(gamma * lam), np.zeros(len(streams)), True)
+    return terms
+
+
+class RewardScaler:
+    """Divides rewards by the running deviation of the discounted return."""
+
+    def __init__(self, gamma: float) -> None:
+        self.gamma = float(gamma)
+        self.moments = Moments(np.ones(1))
+        self.returns = np.zeros(0)  # of each stream's open episode
+
+    def scale(self, steps: Steps) -> Array:
+        lanes = np.maximum(steps.stream, 0)
+        self.returns = np.pad(self.returns, (0, max(0, int(lanes.max()) + 1 - len(self.returns))))
+        returns = steps.reward.astype(float)
+        ended = steps.terminated | steps.truncated
+        _accumulate(returns, ended, lanes, self.gamma, self.returns, False)
+        self.moments.absorb(returns[:, None])
+        return self.scaled(steps.reward)
+
+    def scaled(self, rewards: Array) -> Array:
+        scaled: Array = np.clip(rewards * self.moments.scale[0], -CLIP, CLIP)
+        return scaled
+
+    def state(self) -> State:
+        return {"returns": self.returns, "moments": self.moments.state()}
+
+    def restore(self, state: State) -> None:
+        self.returns = state["returns"]
+        self.moments.restore(state["moments"])

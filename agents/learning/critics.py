@@ -1,0 +1,72 @@
+"""The action-value networks of an actor-critic, with their targets."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from rlbuf.core.data import Batch, Nested
+
+from ..base import Agent
+from ..networks.optim import Target
+from .losses import regression_loss, row_mean
+
+
+@functools.cache
+def _arguments(forward: Callable[..., Tensor]) -> list[str]:
+    return list(inspect.signature(forward).parameters)[1:]
+
+
+def _value(critic: nn.Module, obs: Nested, action: Tensor, frozen: bool = False) -> Tensor:
+    """A user's module may take the observation and the action apart, or side by side."""
+    names = _arguments(type(critic.network if isinstance(critic, Target) else critic).forward)
+    inputs = (obs, action) if len(names) > 1 else (torch.cat([obs, action], 1),)
+    values: Tensor = (
+        critic(*inputs, frozen=True) if frozen and "frozen" in names else critic(*inputs)
+    )
+    return values
+
+
+class Critics(nn.Module):
+    def __init__(
+        self, agent: Agent, count: int, with_targets: bool = True, inputs: int | None = None
+    ) -> None:
+        """`inputs` is the width of an action, if not that of its code."""
+        super().__init__()
+        self.online = [
+            agent.network(1, extra_inputs=inputs or agent.actions.size) for _ in range(count)
+        ]
+        self.targets = [Target(critic) for critic in self.online if with_targets]
+        for index, critic in enumerate(self.online):
+            self.add_module(str(index), critic)
+        for index, target in enumerate(self.targets):
+            self.add_module(f"target_{index}", target)
+
+    def least(self, obs: Nested, action: Tensor) -> Tensor:
+        """The least value, with gradients for the action alone."""
+        values = [_value(critic, obs, action, frozen=True) for critic in self.online]
+        return functools.reduce(torch.minimum, values).view(-1)
+
+    def least_target(self, obs: Nested, action: Tensor) -> Tensor:
+        values = [_value(target, obs, action) for target in self.targets]
+        return functools.reduce(torch.minimum, values).view(-1)
+
+    def loss(self, batch: Batch, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
+        """The critics' summed loss, and each row's largest absolute error."""
+        errors = [
+            _value(critic, batch.obs, batch.action).view(-1) - targets for critic in self.online
+        ]
+        losses = [regression_loss(error, batch.weight, kind) for error in errors]
+        largest = functools.reduce(torch.maximum, [error.detach().abs() for error in errors])
+        return functools.reduce(operator.add, losses), largest
+
+    def actor_loss(self, obs: Nested, action: Tensor, weight: Tensor | None = None) -> Tensor:
+        """What a deterministic actor descends, to climb the first critic."""
+        return -row_mean(_value(self.online[0], obs, action, frozen=True), weight)
+
+    def follow(self, tau: float) -> None:
+        for target in self.targets:
+            target.follow(tau)

@@ -1,0 +1,258 @@
+"""Stochastic policies. Each draws action codes in numpy and scores them in torch."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlbuf.core.data import Array, kernel
+
+from ..compile.native import floats
+from ..spaces.actions import Actions
+from ..spaces.tree import SpaceError
+
+_LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution(nn.Module):
+    """Turns `inputs` network outputs into `size` columns of an action code."""
+
+    inputs: int
+    size: int
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        """A sample, or without a generator the deterministic action."""
+        raise NotImplementedError
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        """The deterministic action, in torch."""
+        raise NotImplementedError
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        """Each row's log-probability."""
+        raise NotImplementedError
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        """Each row's entropy."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def log_chances(self, outputs: Array, codes: Array) -> Array:
+        """`score`, for arrays."""
+        device = next(self.parameters(), torch.empty(0)).device
+        scores = self.score(*(torch.tensor(x, device=device) for x in (outputs, codes)))
+        return scores.cpu().numpy()
+
+
+class Categorical(Distribution):
+    """`size` independent choices, each among `count`."""
+
+    def __init__(self, count: int, size: int = 1) -> None:
+        super().__init__()
+        self.count, self.size, self.inputs = count, size, count * size
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        logits = outputs if rng is None else outputs + rng.gumbel(size=outputs.shape)
+        codes: Array = logits.reshape(-1, self.size, self.count).argmax(2).astype(np.float32)
+        return codes
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs.reshape(-1, self.size, self.count).argmax(2).float()
+
+    def _log_chances(self, outputs: Tensor) -> Tensor:
+        # With the choices first, torch's softmax vectorises across the batch.
+        return outputs.reshape(-1, self.count).T.log_softmax(0)
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        chosen = self._log_chances(outputs).gather(0, codes.long().reshape(1, -1))
+        return chosen.view(-1) if self.size == 1 else chosen.view(-1, self.size).sum(1)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        logs = self._log_chances(outputs)
+        return -(logs.exp() * logs).sum(0).view(-1, self.size).sum(1)
+
+
+@kernel
+def spread(means: Array, log_std: int, noise: Array) -> None:
+    for column in range(min(means.shape[1], noise.shape[1])):
+        std = math.exp(floats(log_std)[column])
+        for row in range(len(noise)):
+            noise[row, column] = means[row, column] + std * noise[row, column]
+
+
+class Gaussian(Distribution):
+    """The network gives the means; the deviations are parameters of their own."""
+
+    def __init__(self, size: int, std: float) -> None:
+        super().__init__()
+        self.size = self.inputs = size
+        self.log_std = nn.Parameter(torch.full((size,), math.log(std), dtype=torch.float32))
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        if rng is None:
+            return outputs
+        codes = rng.standard_normal((len(outputs), self.size), np.float32)
+        log_std: Tensor = self._parameters["log_std"].cpu()  # type: ignore[union-attr]
+        spread(outputs, log_std.data_ptr(), codes)
+        return codes
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        log_std = self.log_std
+        distance = ((codes - outputs) / log_std.exp()).square().sum(1)
+        return -0.5 * distance - (log_std.sum() + self.size * _LOG_ROOT_TAU)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        return (self.log_std.sum() + self.size * (_LOG_ROOT_TAU + 0.5)).expand(len(outputs))
+
+
+class TanhGaussian(Gaussian):
+    """Its means are squashed into the bounds, as a deterministic actor's outputs are."""
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        return super().draw(np.tanh(outputs), rng)
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs.tanh()
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        return super().score(outputs.tanh(), codes)
+
+
+class Beta(Distribution):
+    """Beta distributions stretched over [-1, 1]. Both shapes are above 1, so each has one peak."""
+
+    EDGE = 1 - 1e-6
+    MAX_LOG_SHAPE = 7.0  # beyond this, float32 cannot tell the log-gamma terms apart
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.inputs = size, 2 * size
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        shapes = 1 + np.exp(np.minimum(outputs, self.MAX_LOG_SHAPE))
+        a, b = shapes[:, : self.size], shapes[:, self.size :]
+        shares = a / (a + b) if rng is None else rng.beta(a, b)
+        codes: Array = np.clip(2 * shares - 1, -self.EDGE, self.EDGE).astype(np.float32)
+        return codes
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        a, b = (1 + outputs.clamp(max=self.MAX_LOG_SHAPE).exp()).chunk(2, 1)
+        return ((a - b) / (a + b)).clamp(-self.EDGE, self.EDGE)
+
+    def _shapes(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        a, b = (1 + outputs.clamp(max=self.MAX_LOG_SHAPE).exp()).chunk(2, 1)
+        return a, b, a.lgamma() + b.lgamma() - (a + b).lgamma() + math.log(2)
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        a, b, log_norm = self._shapes(outputs)
+        low, high = ((1 + codes) / 2).log(), ((1 - codes) / 2).log()
+        return ((a - 1) * low + (b - 1) * high - log_norm).sum(1)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        a, b, log_norm = self._shapes(outputs)
+        spread = (a + b - 2) * (a + b).digamma() - (a - 1) * a.digamma() - (b - 1) * b.digamma()
+        return (log_norm + spread).sum(1)
+
+
+class VonMises(Distribution):
+    """Angles, for which -1 and 1 are the same point. The network gives a vector for each.
+
+    The vector's direction is the mean and its length the concentration. A policy can therefore turn
+    through the seam smoothly, where a Beta or a Gaussian would have to learn a jump.
+    """
+
+    GAIN = 4.0  # so that outputs of a usual size are sharp to a fraction of a radian
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.inputs = size, 2 * size
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        x, y = outputs[:, : self.size], outputs[:, self.size :]
+        angles = np.arctan2(y, x)
+        if rng is not None:
+            angles = rng.vonmises(angles, self.GAIN * np.sqrt(x * x + y * y))
+        codes: Array = (angles / np.pi).astype(np.float32)
+        return codes
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return torch.atan2(outputs[:, self.size :], outputs[:, : self.size]) / math.pi
+
+    def _vectors(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        x, y = (self.GAIN * outputs).chunk(2, 1)
+        length = (x * x + y * y + 1e-12).sqrt()
+        return x, y, length, (2 * torch.special.i0e(length)).log() + length
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        x, y, _, log_norm = self._vectors(outputs)
+        angles = codes * math.pi
+        return (x * angles.cos() + y * angles.sin() - log_norm).sum(1)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        _, _, length, log_norm = self._vectors(outputs)
+        alignment: Tensor = torch.special.i1e(length) / torch.special.i0e(length)
+        return (log_norm - length * alignment).sum(1)
+
+
+class Product(Distribution):
+    """Independent distributions side by side."""
+
+    def __init__(self, parts: Sequence[Distribution]) -> None:
+        super().__init__()
+        self.parts = nn.ModuleList(parts)
+        self._spans = []
+        self.inputs = self.size = 0
+        for part in parts:
+            inputs, size = self.inputs + part.inputs, self.size + part.size
+            self._spans.append((part, slice(self.inputs, inputs), slice(self.size, size)))
+            self.inputs, self.size = inputs, size
+
+    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+        return np.concatenate([part.draw(outputs[:, i], rng) for part, i, _ in self._spans], 1)
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return torch.cat([part.mode(outputs[:, i]) for part, i, _ in self._spans], 1)
+
+    def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        scores = [part.score(outputs[:, i], codes[:, c]) for part, i, c in self._spans]
+        return torch.stack(scores).sum(0)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        return torch.stack([part.entropy(outputs[:, i]) for part, i, _ in self._spans]).sum(0)
+
+
+def _mark_angles(actions: Actions, angles: Sequence[int]) -> list[bool]:
+    """Whether each continuous column is an angle."""
+    if not angles:
+        return [False] * actions.continuous
+    shape = actions.space.shape or (1,)
+    if actions.choices or actions.space.shape is None or max(angles) >= shape[0]:
+        raise SpaceError(
+            f"angles must be indices along the first axis of a Box of continuous actions, "
+            f"but it is {list(angles)} and the action space is {actions.space}"
+        )
+    actions.require_bounds("an angle")
+    return [column // math.prod(shape[1:]) in angles for column in range(actions.continuous)]
+
+
+def distribution_for(
+    actions: Actions, continuous: str, std: float, angles: Sequence[int] = ()
+) -> Distribution:
+    if continuous != "gaussian":
+        actions.require_bounds(f"a {continuous.replace('beta', 'Beta')} policy")
+    gaussian = TanhGaussian if continuous == "tanh" else Gaussian
+    parts: list[Distribution] = []
+    for is_angle, run in itertools.groupby(_mark_angles(actions, angles)):
+        size = len(list(run))
+        if is_angle:
+            parts.append(VonMises(size))
+        else:
+            parts.append(Beta(size) if continuous == "beta" else gaussian(size, std))
+    parts += [Categorical(n, len(list(run))) for n, run in itertools.groupby(actions.choices)]
+    return parts[0] if len(parts) == 1 else Product(parts)

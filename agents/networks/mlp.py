@@ -1,0 +1,124 @@
+"""Multilayer perceptrons."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from rlbuf.core.data import Array
+
+Activation = Literal["relu", "tanh"]
+
+
+def _linear(inputs: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
+    """Not `nn.functional.linear`, which on MPS has mishandled a transposed weight."""
+    return torch.addmm(bias, inputs, matrix) if inputs.ndim == 2 else inputs @ matrix + bias
+
+
+class MLP(nn.Module):
+    """Linear layers of the given `sizes`, with an activation after all but the last.
+
+    The layers share one flat parameter, so autograd and the optimiser each see a single tensor.
+    `state_dict` still has a `weight` and a `bias` for each, shaped as in `nn.Linear`.
+    """
+
+    def __init__(self, sizes: Sequence[int], activation: Activation = "relu") -> None:
+        super().__init__()
+        self.sizes = tuple(int(size) for size in sizes)
+        if len(self.sizes) < 2 or min(self.sizes) < 1:
+            raise ValueError(f"an MLP needs at least two sizes, all positive, not {self.sizes}")
+        self.activation = activation
+        self._shapes = list(itertools.pairwise(self.sizes))
+        self._pieces = [n for fan_in, fan_out in self._shapes for n in (fan_in * fan_out, fan_out)]
+        self.weights = nn.Parameter(torch.empty(sum(self._pieces), dtype=torch.float32))
+        for matrix, bias in self.layers(self.weights.detach()):
+            bound = 1 / math.sqrt(len(matrix))
+            matrix.uniform_(-bound, bound)
+            bias.uniform_(-bound, bound)
+
+    def layers(self, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Views of a flat tensor as each layer's (inputs, outputs) matrix and its bias."""
+        pieces = weights.split(self._pieces)
+        return [
+            (pieces[2 * i].view(shape), pieces[2 * i + 1]) for i, shape in enumerate(self._shapes)
+        ]
+
+    def make_orthogonal(self, output_gain: float, keep_first: bool = False) -> None:
+        layers = self.layers(self.weights.detach())
+        for index, (matrix, bias) in enumerate(layers, 1):
+            if keep_first and index == 1 < len(layers):
+                continue
+            # Drawn on the CPU, so that every device starts alike; and MPS may have no QR.
+            gain = output_gain if index == len(layers) else math.sqrt(2)
+            matrix.copy_(nn.init.orthogonal_(torch.empty_like(matrix, device="cpu"), gain))
+            bias.zero_()
+
+    def forward(self, inputs: Tensor, frozen: bool = False) -> Tensor:
+        """With `frozen`, gradients reach the inputs and skip the weights."""
+        weights: Tensor = self._parameters["weights"]  # type: ignore[assignment]
+        if frozen:
+            weights = weights.detach()
+        if inputs.shape[-1] != self.sizes[0]:
+            raise ValueError(
+                f"the network takes (rows, {self.sizes[0]}), not {inputs.shape[-1]} a row"
+            )
+        *hidden, (last_matrix, last_bias) = self.layers(weights)
+        for matrix, bias in hidden:
+            inputs = _linear(inputs, matrix, bias)
+            inputs = inputs.relu() if self.activation == "relu" else inputs.tanh()
+        return _linear(inputs, last_matrix, last_bias)
+
+    def infer(self, inputs: Array) -> Array:
+        """In plain torch. A `Network` has a quicker one."""
+        return self.forward(torch.as_tensor(inputs).to(self.weights)).numpy(force=True)
+
+    def _named_layers(self, prefix: str) -> dict[str, Tensor]:
+        named = {}
+        for index, (matrix, bias) in enumerate(self.layers(self.weights.detach())):
+            named[f"{prefix}{index}.weight"], named[f"{prefix}{index}.bias"] = matrix.T, bias
+        return named
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Tensor], prefix: str, keep_vars: bool
+    ) -> None:
+        destination.update(self._named_layers(prefix))
+
+    def _load_from_state_dict(
+        self,
+        state: dict[str, Tensor],
+        prefix: str,
+        metadata: dict[str, object],
+        strict: bool,
+        missing: list[str],
+        unexpected: list[str],
+        errors: list[str],
+    ) -> None:
+        named = self._named_layers(prefix)
+        unexpected += [name for name in state if name.startswith(prefix) and name not in named]
+        for name, target in named.items():
+            if name not in state:
+                missing.append(name)
+            elif state[name].shape != target.shape:
+                errors.append(f"{name} has shape {state[name].shape}, not {target.shape}")
+            else:
+                target.copy_(state[name])
+
+
+class NormalizedMLP(nn.Sequential):
+    """With layer normalisation before each activation."""
+
+    def __init__(self, sizes: Sequence[int], activation: Activation) -> None:
+        super().__init__()
+        for fan_in, fan_out in itertools.pairwise(sizes[:-1]):
+            bend = nn.ReLU() if activation == "relu" else nn.Tanh()
+            self.extend(nn.Sequential(nn.Linear(fan_in, fan_out), nn.LayerNorm(fan_out), bend))
+        self.append(nn.Linear(*sizes[-2:]))  # type: ignore[arg-type]
+
+    def make_orthogonal(self, output_gain: float, keep_first: bool = False) -> None:
+        """Only the last layer: the others' scale is normalised away."""
+        weight, bias = (part.detach() for part in self[-1].parameters())
+        weight.copy_(nn.init.orthogonal_(torch.empty_like(weight, device="cpu"), output_gain))
+        bias.zero_()

@@ -1,0 +1,226 @@
+"""Adam with gradient clipping, and target networks."""
+
+import array
+import copy
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlbuf.core.data import Nested, State
+from rlbuf.core.notes import note
+
+from ..compile import BrokenRule, active_recorder, is_recording, launch
+from ..compile import optim_kernels as kernels
+from ..compile.optim_kernels import BETA1, BETA2
+from ..compile.visits import Visit, through_visits
+from .encoders import Encoder
+
+Grads = Sequence[Tensor | None]
+
+
+def _gradients(loss: Tensor, parameters: tuple[Tensor, ...]) -> tuple[Tensor | None, ...]:
+    """`torch.autograd.grad` without its Python layers, which cost as much as a small network."""
+    if not parameters:
+        return ()
+    engine: Any = torch.autograd.Variable._execution_engine
+    grads: tuple[Tensor | None, ...] = engine.run_backward(
+        (loss,), (torch.ones_like(loss),), False, False, parameters, True, False
+    )
+    return grads
+
+
+def _suit_kernels(weights: Tensor, other: Tensor, copies: int = 1) -> bool:
+    """The kernels take each as one run of floats, and check no bounds."""
+    return (
+        weights.is_cpu and weights.dtype is other.dtype is torch.float32
+        and weights.is_contiguous() and other.is_contiguous() and other.is_cpu
+        and copies * weights.numel() == other.numel()
+    )  # fmt: skip
+
+
+class Adam:
+    """The arithmetic of `torch.optim.Adam`; on the CPU, one compiled call for each parameter."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float,
+        max_grad_norm: float | None = None,
+        eps: float = 1e-8,
+        fast: bool = True,
+        weight_decay: float = 0.0,
+    ) -> None:
+        self._numbers = array.array("d", [0.0] * kernels.COUNT)
+        self.lr, self.max_grad_norm, self.eps, self._may_compile = lr, max_grad_norm, eps, fast
+        self.weight_decay = weight_decay
+        self.start(parameters)
+
+    def __setattr__(self, name: str, value: Nested) -> None:
+        super().__setattr__(name, value)
+        if name in kernels.SETTINGS:
+            self._numbers[kernels.SETTINGS.index(name)] = value or 0
+
+    @property
+    def steps(self) -> int:
+        if is_recording():
+            raise BrokenRule("reads its optimiser's steps")
+        return int(self._numbers[kernels.STEPS])
+
+    @steps.setter
+    def steps(self, count: int) -> None:
+        self._numbers[kernels.STEPS] = count
+
+    @property
+    def grad_norm(self) -> float | None:
+        """The latest that was measured, before clipping."""
+        squares = float(self._numbers[kernels.SQUARES] if self._fast else float(self._norm) ** 2)
+        return None if math.isnan(squares) else math.sqrt(squares)
+
+    def start(self, parameters: Iterable[Tensor]) -> None:
+        """From no steps, on these parameters."""
+        self.parameters, self.steps = tuple(parameters), 0
+        self._norm: float | Tensor = math.nan
+        self._numbers[kernels.SQUARES] = math.nan
+        self.moments = [weights.new_zeros((2, *weights.shape)) for weights in self.parameters]
+        self._fast = self._may_compile and all(weights.is_cpu for weights in self.parameters)
+
+    def minimize(self, loss: Tensor, unless: Tensor | None = None) -> None:
+        """One step down `loss`, for these parameters alone. No `.grad` is read or written.
+
+        As in torch, a parameter that gets no gradient is left alone.
+        `unless` is a truth value that calls the step off: a compiled update has no `if`.
+        """
+        recorder = active_recorder()
+        visits = [v for v in recorder.visits if v.leaf.requires_grad] if recorder else []
+        wanted = [w for w in self.parameters if w.requires_grad]
+        reached = _gradients(loss, (*wanted, *(visit.leaf for visit in visits)))
+        found = iter([None if grad is None else grad.contiguous() for grad in reached])
+        grads = [next(found) if w.requires_grad else None for w in self.parameters]
+        if recorder is None or (not recorder.visits and self._suits_kernels()):
+            self._step(grads, unless)
+        else:  # an encoder decides at each call which weights learn, and where they lie
+            recorder.launches += 1
+            recorder.note("a step", (id(self), grads, signals := list(found), unless))
+            step = functools.partial(self._step_after, visits)
+            recorder.leave_to_torch(step, (grads, signals, unless))
+
+    def _suits_kernels(self) -> bool:
+        pairs = zip(self.parameters, self.moments, strict=True)
+        return self._fast and all(_suit_kernels(*pair, copies=2) for pair in pairs)
+
+    def _step_after(
+        self, visits: Sequence[Visit], grads: Grads, signals: Grads, unless: Tensor | None
+    ) -> None:
+        totals = list(grads)
+        learning = [at for at, weights in enumerate(self.parameters) if weights.requires_grad]
+        more = through_visits(visits, signals, [self.parameters[at] for at in learning])
+        for at, grad in zip(learning, more, strict=True):
+            if grad is not None:
+                totals[at] = (grad if (own := totals[at]) is None else own + grad).contiguous()
+        self._step(totals, unless)
+
+    def _step(self, grads: Grads, unless: Tensor | None) -> None:
+        parts = zip(self.parameters, grads, self.moments, strict=True)
+        reached = [(w, grad, moments) for w, grad, moments in parts if grad is not None]
+        if not reached and not self._numbers[kernels.STEPS]:
+            note(
+                "An optimiser was given a loss that none of its weights affect, so they never "
+                "learn."
+            )
+        if self._suits_kernels():
+            self._compiled_step(reached, 0 if unless is None else unless.float())
+        elif unless is None or not unless:
+            self._torch_step(reached)
+
+    def _compiled_step(self, reached: Sequence[Sequence[Tensor]], unless: Tensor | int) -> None:
+        launch(kernels.begin, numbers := np.frombuffer(self._numbers), unless)
+        for index, (_, grad, _) in enumerate(reached):
+            launch(kernels.measure, numbers, grad, grad.numel(), index)
+        for weights, grad, moments in reached:
+            size = grad.numel()
+            launch(kernels.descend, weights, grad, moments, size, numbers, work=24 * size)
+
+    @torch.no_grad()
+    def _torch_step(self, reached: Sequence[Sequence[Tensor]]) -> None:
+        self.steps += 1
+        correction = math.sqrt(1 - BETA2**self.steps)
+        step_size, eps = self.lr * correction / (1 - BETA1**self.steps), self.eps * correction
+        grads = [grad for _, grad, _ in reached]
+        if grads and (self.max_grad_norm is not None or self.steps % kernels.NORM_EVERY == 1):
+            self._norm = norm = torch.stack([grad.norm() for grad in grads]).norm()
+            if self._fast:
+                self._numbers[kernels.SQUARES] = float(norm) ** 2
+            if self.max_grad_norm is not None:
+                scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
+                grads = [grad * scale for grad in grads]
+        for (weights, _, (mean, square)), grad in zip(reached, grads, strict=True):
+            if self.weight_decay:
+                weights.mul_(1 - self.lr * self.weight_decay)
+            mean.lerp_(grad, 1 - BETA1)
+            square.lerp_(grad.square(), 1 - BETA2)
+            weights.addcdiv_(mean, square.sqrt().add_(eps), value=-step_size)
+
+    def state(self) -> State:
+        return {
+            "steps": self.steps,
+            "moments": [part.cpu().numpy() for part in self.moments],
+            "grad_norm": self.grad_norm,
+        }
+
+    def restore(self, state: State) -> None:
+        self.steps, norm = state["steps"], state["grad_norm"]
+        self._norm = math.nan if norm is None else norm
+        self._numbers[kernels.SQUARES] = self._norm * self._norm
+        for moments, saved in zip(self.moments, state["moments"], strict=True):
+            moments.copy_(torch.from_numpy(saved))
+
+
+class Target(nn.Module):
+    """A slowly following copy of a network. Make it once the network is on its device.
+
+    It is in evaluation mode: it drops nothing out, and its running statistics only follow.
+    """
+
+    def __init__(self, source: nn.Module) -> None:
+        super().__init__()
+        self.start(source)
+
+    def start(self, source: nn.Module) -> None:
+        self.network = copy.deepcopy(source).requires_grad_(False).eval()
+        for layer in self.network.modules():
+            if isinstance(layer, nn.RNNBase):
+                layer.flatten_parameters()  # which a copy's are not, and cuDNN wants
+            if isinstance(layer, Encoder):
+                layer._is_a_target = True
+        self.sources = (source,)  # in a tuple, or its weights would be ours too
+        self._pairs = list(zip(self.network.parameters(), source.parameters(), strict=True))
+        self._has_buffers = any(True for _ in source.buffers())
+
+    def is_copy_of(self, source: nn.Module) -> bool:
+        return [id(theirs) for _, theirs in self._pairs] == list(map(id, source.parameters()))
+
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        return self.network(*inputs, **options)
+
+    def follow(self, tau: float | Tensor) -> None:
+        """Move this share of the way to the source. Buffers that hold counts go all the way."""
+        if (recorder := active_recorder()) and recorder.visits:  # whose tensors may be rebound
+            recorder.note("a move of a target", (id(self), tau))
+            recorder.leave_to_torch(self.follow, (tau,))
+            return
+        for own, theirs in self._pairs:
+            if not isinstance(tau, Tensor) and _suit_kernels(own, theirs):
+                launch(kernels.follow, own, theirs, own.numel(), float(tau), work=8 * own.numel())
+            else:
+                own.lerp_(theirs.detach(), tau)
+        if self._has_buffers:
+            for mine, other in zip(self.network.buffers(), self.sources[0].buffers(), strict=True):
+                new = other.detach()
+                if mine.is_floating_point():
+                    new = torch.where(mine.isfinite(), mine.lerp(new, tau), new)
+                mine.copy_(new)

@@ -1,0 +1,1 @@
+"""The Policy seam: from raw observations to the env's actions."""

@@ -1,0 +1,67 @@
+"""Exploration noise that decays to a floor."""
+
+import numpy as np
+
+from rlbuf.core.data import Array, State, kernel
+
+OU_PULL = 0.15
+
+
+@kernel
+def _perturb(codes: Array, sigma: float, noise: Array) -> None:
+    for row in range(noise.shape[0]):
+        for k in range(noise.shape[1]):
+            value = codes[row, k] + np.float32(sigma) * noise[row, k]
+            noise[row, k] = -1 if value < -1 else 1 if value > 1 else value
+
+
+def log_density(gaps: Array, log_std: Array) -> Array:
+    """Of each row, under independent Gaussians with a mean of 0."""
+    logs: Array = (-0.5 * (gaps / np.exp(log_std)) ** 2 - log_std - np.log(2 * np.pi) / 2).sum(1)
+    return logs
+
+
+class Noise:
+    """Gaussian, or an Ornstein-Uhlenbeck process for each env with the same long-run deviation."""
+
+    def __init__(
+        self, kind: str, sigma: float, decay: float, floor: float, rng: np.random.Generator
+    ) -> None:
+        self.kind, self.decay, self.rng = kind, decay, rng
+        self.sigma, self.floor = sigma, min(floor, sigma)
+        self._last_sigma = sigma
+        self._drift: Array = np.zeros((0, 0), np.float32)
+
+    def perturb(self, codes: Array) -> Array:
+        """Add noise to action codes, one row an env, and keep them in [-1, 1]."""
+        noise: Array = self.rng.standard_normal(codes.shape, np.float32)
+        if self.kind == "ou":
+            if self._drift.shape != codes.shape:
+                self._drift = np.zeros(codes.shape, np.float32)
+            kept = 1 - OU_PULL
+            noise = self._drift = kept * self._drift + (1 - kept**2) ** 0.5 * noise
+            noise = noise.copy()
+        _perturb(codes, float(self.sigma), noise)
+        self._last_sigma = self.sigma
+        self.shrink(len(codes))
+        return noise
+
+    def log_chances(self, noise: Array) -> Array | None:
+        """The log-density of the latest noise. None, unless it is independent and above 0."""
+        if self.kind == "ou" or not self._last_sigma:
+            return None
+        return log_density(noise, np.log(self._last_sigma))
+
+    def shrink(self, steps: int) -> None:
+        self.sigma = max(self.sigma * self.decay**steps, self.floor)
+
+    def restart(self, ended: Array) -> None:
+        """Forget the drift of the envs whose episodes ended."""
+        if len(self._drift) == len(ended):
+            self._drift[ended] = 0
+
+    def state(self) -> State:
+        return {"sigma": self.sigma, "drift": self._drift}
+
+    def restore(self, state: State) -> None:
+        self.sigma, self._drift = state["sigma"], state["drift"]

@@ -1,0 +1,125 @@
+"""The spaces of a file's rows, where no env says what they are."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, cast
+
+import numpy as np
+from gymnasium import spaces
+
+from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
+from rlbuf.buffers import Field, FormatError
+from rlbuf.buffers.audit.actions import bounds_in
+from rlbuf.buffers.audit.histograms import Range, range_of
+from rlbuf.buffers.files.opening import FileRows
+from rlbuf.buffers.storage.layout import flat
+from rlbuf.core.data import Nested, State
+from rlbuf.envs.collect.group import fields_of
+
+MOST_CHOICES = 64
+
+
+def spaces_of(rows: FileRows, notes: State) -> tuple[Space, Space]:
+    """Those that the file's run noted, or else those that the data shows."""
+    assert rows.schema is not None
+    wanted = {"observation_space": rows.schema.obs, "action_space": rows.schema.action}
+    observations, actions = (
+        space_from_json(notes[name]) if name in notes else _space_of(fields, rows)
+        for name, fields in wanted.items()
+    )
+    return observations, actions
+
+
+def amounts_of(rows: FileRows, fields: Nested) -> Space:
+    """Actions as amounts, such as prices: each has its own range, and whole ones are no choices."""
+    if isinstance(fields, dict):
+        return spaces.Dict({key: amounts_of(rows, part) for key, part in fields.items()})
+    if not isinstance(fields, Field):
+        return spaces.Tuple([amounts_of(rows, part) for part in fields])
+    ends = np.array(
+        [end for piece in rows.column(fields.name) for end in (piece.min(0), piece.max(0))]
+    )
+    return spaces.Box(
+        np.asarray(ends.min(0)), np.asarray(ends.max(0)), fields.shape, fields.dtype.type
+    )
+
+
+def table_actions(rows: FileRows, table: State, integers_as_choices: bool) -> Space:
+    """Text is a choice. So are whole numbers in a narrow range, for an agent that can choose."""
+
+    def space(field: Field, is_text: bool) -> Space:
+        box: Nested = amounts_of(rows, field)
+        if is_text:
+            return spaces.Discrete(int(box.high.max()) + 1)
+        if field.dtype.kind == "f" or not integers_as_choices:
+            return cast(Space, box)
+        if np.max(box.high - box.low) >= MOST_CHOICES:
+            return spaces.Box(box.low.astype("f4"), box.high.astype("f4"), box.shape)
+        start = int(box.low.min())
+        return (
+            cast(Space, box)
+            if field.shape
+            else spaces.Discrete(int(box.high) - start + 1, start=start)
+        )
+
+    assert rows.schema is not None
+    texts = [column in table["categories"] for column in table["roles"]["action"]]
+    if isinstance(fields := rows.schema.action, Field):
+        return space(fields, texts[0])
+    return spaces.Tuple(list(map(space, fields, texts)))
+
+
+def refuse_text_actions(facts: Mapping[str, Any], env: str) -> None:
+    """`facts` may tell of a table, whose categories are numbered as the alphabet has them."""
+    table = facts.get("table", {})
+    for column in table.get("roles", {}).get("action", ()):
+        if column in table["categories"]:
+            raise FormatError(
+                f"the actions in the table's column {column!r} are text, and {env} takes numbers. "
+                "Put those in the table"
+            )
+
+
+def check_actions(rows: FileRows, space: Space, env: str, note: Callable[[str], None]) -> None:
+    """Against the env's, which the policy's outputs are scaled to."""
+    assert rows.schema is not None
+    kinds = {field.name: field.dtype.kind for field in flat(fields_of(space, "action"))}
+    for name, low, high in bounds_in(space_to_json(space)):
+        outside, span = 0, Range()
+        for piece in rows.column(name):
+            span.add(piece)
+            values = piece.reshape(len(piece), -1)
+            beyond = (values < low.ravel() - 1e-4) | (values > high.ravel() + 1e-4)
+            outside += int(beyond.any(1).sum())
+        seen = f"{name} runs from {span.low:g} to {span.high:g}"
+        taken = f"{env} takes {low.min():g} to {high.max():g}"
+        is_unit = -1 <= span.low < -0.9 and 0.9 < span.high <= 1
+        if outside and kinds[name] != "f":
+            raise FormatError(f"{seen} in {rows.archive.path}, and {taken}")
+        if is_unit and kinds[name] == "f" and ((low != -1).any() or (high != 1).any()):
+            note(
+                f"In the file, {seen}, and {taken}. If it holds scaled actions, as "
+                "Stable-Baselines3's buffers do, add the wrapper "
+                "{kind: RescaleAction, min_action: -1, max_action: 1}."
+            )
+        elif outside:
+            note(f"{outside:,} rows are out of bounds: {seen}, and {taken}.")
+
+
+def _space_of(fields: Nested, rows: FileRows) -> Space:
+    if isinstance(fields, dict):
+        return spaces.Dict({key: _space_of(part, rows) for key, part in fields.items()})
+    if not isinstance(fields, Field):
+        return spaces.Tuple([_space_of(part, rows) for part in fields])
+    span = range_of(rows.column(fields.name))
+    if span.non_finite:
+        raise FormatError(f"{fields.name} in {rows.archive.path} holds values that are not finite")
+    if fields.dtype == np.uint8 and fields.name.startswith("obs"):
+        return spaces.Box(0, 255, fields.shape, np.uint8)
+    if (
+        fields.name.startswith("action")
+        and fields.dtype.kind in "iu"
+        and fields.shape in ((), (1,))
+    ):
+        start = min(int(span.low), 0)
+        return spaces.Discrete(int(span.high) - start + 1, start=start)
+    return spaces.Box(span.low, span.high, fields.shape, fields.dtype.type)

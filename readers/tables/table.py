@@ -1,0 +1,56 @@
+"""A whole table in memory, as text."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from rlbuf.core.progress import report
+
+from .findings import Findings
+from .model import TableError, TableFormat
+from .source import opened
+
+
+@dataclass
+class Table:
+    cells: pl.DataFrame
+    """Trimmed, and "" where empty. Unnamed columns are named by position, from 1."""
+    lines: pl.Series
+    separator: str | None
+    header: list[str]
+    """The names as the file has them, which may be empty or repeat."""
+
+
+def read_cells(path: Path, format: TableFormat, findings: Findings) -> Table:
+    """A row that cannot be read is an error."""
+    with opened(path, format, findings) as source:
+        blocks = []
+        for block in source.blocks:
+            blocks.append(block)
+            report(f"reading {path.name}", source.share_read())
+        if not sum(map(len, blocks)) and source.separator is None:
+            raise TableError("it has no rows.")
+        findings.refuse_if_any("ragged", "not_json")
+    names: dict[str, None] = {}
+    for position, name in enumerate(source.names, 1):
+        name = name or str(position)
+        while name in names or (not source.names[position - 1] and name in source.names):
+            name += f"_{position}"
+        names[name] = None
+    cells = pl.concat(blocks, how="diagonal").fill_null("")
+    lines = cells.drop_in_place("line")
+    cells.columns = list(names)
+    return Table(cells, lines, source.separator, source.names)
+
+
+def header_of(path: Path, format: TableFormat) -> list[str]:
+    """Empty if it has none, or cannot be read. A look into a pipe would use it up."""
+    with contextlib.suppress(TableError, OSError):
+        if path.is_file():
+            with opened(path, format, Findings()) as source:
+                if not source.names:  # JSON Lines show theirs as they are read
+                    next(source.blocks, None)
+                return source.names * source.has_header
+    return []

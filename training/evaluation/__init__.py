@@ -1,0 +1,1 @@
+"""Using a saved policy: acting with it, scoring it, and estimating its value."""

@@ -1,0 +1,133 @@
+"""Estimating a saved policy's value from a file of steps."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from rlbuf.agents.spaces.actions import Actions
+from rlbuf.agents.spaces.observations import Observations
+from rlbuf.agents.spaces.tree import SpaceError, space_from_json
+from rlbuf.buffers import FormatError, Steps
+from rlbuf.buffers.files.saving import STATE
+from rlbuf.core.data import MASK, PROPENSITY
+from rlbuf.core.errors import InputError, flag, sentence
+from rlbuf.core.notes import note
+from rlbuf.envs.collect.group import fields_of
+from rlbuf.readers.steps.dataset import Dataset, conformed, opened
+from rlbuf.readers.steps.spaces import amounts_of, spaces_of
+
+from ..run.loader import Trained, reopened
+from ..spec.data_options import file_with, is_about_data
+from ..tasks.base import Score, Task
+from ..tasks.estimates.candidates import Candidate, Learned
+from ..tasks.estimates.logged import Logged
+from ..tasks.estimates.report import TRAINED_ON_DATA, estimates_for
+
+UNIFORM = "uniform"
+
+
+def estimate(
+    policy: str, path: Path, changes: Sequence[str], stochastic: bool, gamma: float, trust: bool
+) -> Score:
+    if not 0 <= gamma <= 1:
+        raise InputError(f"{flag('gamma')} must be from 0 to 1, not {gamma:g}.")
+    others = [text for text in changes if not is_about_data(text)]
+    with contextlib.ExitStack() as stack:
+        trained = None
+        if policy != UNIFORM or os.path.exists(policy):
+            trained = stack.enter_context(reopened(Path(policy), others, trust, needs_env=False))
+            if type(trained.task).estimate is not Task.estimate:
+                if stochastic or gamma != 1:
+                    note(f"{flag('stochastic')} and {flag('gamma')} have no effect on this policy.")
+                with reopened(Path(policy), changes, trust, needs_env=False) as own:
+                    found = own.task.estimate(own.team, own.problem, path)
+                return {"policy": policy, "data": str(path)} | found
+            _check(trained)
+        elif others:
+            raise InputError(f"{others[0]} does not say how to read the data. Leave it out.")
+        facts = trained.problem.facts.get("data", {}) if trained else {}
+        file = file_with(path, changes)[0]
+        data = stack.enter_context(opened(file, "", facts.get("table"), needs_obs=bool(trained)))
+        stack.enter_context(_about(path))
+        if not data.has_rewards:
+            raise FormatError("it has no rewards. Name them in data.map")
+        steps = _with_propensities(data)
+        if trained is None:
+            candidate, frames = _uniform(data, steps), None
+        else:
+            candidate, frames = (
+                Learned(trained.team.policies[0], stochastic),
+                trained.task.spec.frames,
+            )
+            obs = fields_of(trained.problem.observation_space, "")
+            steps = conformed(steps, obs, fields_of(candidate.actions.space, ""), "the policy")
+            if stochastic and not candidate.is_stochastic:
+                note(f"{flag('stochastic')} has no effect, as this policy is deterministic.")
+        logged = Logged.of(
+            steps, candidate.observations, candidate.actions, frames, data.has_wrapped
+        )
+        _check_fit(logged, trained)
+        found = estimates_for(logged, candidate, gamma)
+    if facts.get("fingerprint") == data.fingerprint:
+        found["findings"].append(TRAINED_ON_DATA)
+    return {"policy": policy, "data": str(path)} | found
+
+
+@contextlib.contextmanager
+def _about(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FormatError, SpaceError) as error:
+        raise InputError(f"{path}: {sentence(error)}") from None
+
+
+def _check(trained: Trained) -> None:
+    if trained.task.used_through:
+        raise InputError(f"{trained.checkpoint.folder} is {trained.task.used_through}.")
+    if trained.problem.seats > 1:
+        raise InputError(
+            f"{trained.checkpoint.folder} is a team, and a file holds one seat's rows."
+        )
+
+
+def _check_fit(logged: Logged, trained: Trained | None) -> None:
+    if trained and trained.task.spec.memory and logged.lengths.max() > 1:
+        raise FormatError(
+            "a policy with a memory acts on its own past, which other policies' episodes do not "
+            "hold. Score it in an env"
+        )
+    choices = logged.codes[:, logged.actions.continuous :]
+    if ((choices < 0) | (choices >= logged.actions.choices)).any():
+        raise FormatError(f"it has actions outside the policy's {logged.actions.space}")
+
+
+def _with_propensities(data: Dataset) -> Steps:
+    """A rollout has them as the log-probabilities of its codes, once it has been learned from."""
+    steps, name = data.steps(), "extras/log_prob"
+    if name in data.state.get("columns", ()) and "action_space" in data.notes:
+        logs = data.rows.archive.state(STATE)["columns"][name].astype(float)
+        if logs.any():
+            volume = Actions(space_from_json(data.notes["action_space"])).volume
+            steps.extras.setdefault(PROPENSITY, np.exp(logs) / volume)
+    return steps
+
+
+def _uniform(data: Dataset, steps: Steps) -> Candidate:
+    """Over the file's action space; or else over the choices, or the ranges, that its rows show."""
+    assert data.rows.schema is not None
+    seen, taken = spaces_of(data.rows, data.notes)
+    has_mask = isinstance(steps.obs, dict) and MASK in steps.obs
+    if has_mask and isinstance(taken, Discrete):
+        count = steps.obs[MASK].shape[-1]  # which may be numbered from 1
+        taken = Discrete(count, start=int(taken.start) + int(taken.n == count + 1))
+    elif "action_space" not in data.notes and isinstance(taken, Discrete):
+        values, steps.action = np.unique(steps.action.ravel(), return_inverse=True)
+        taken = Discrete(len(values))
+    elif "action_space" not in data.notes:
+        taken = amounts_of(data.rows, data.rows.schema.action)
+    (actions := Actions(taken)).require_bounds(UNIFORM)
+    return Candidate(Observations(seen, has_mask=has_mask), actions)

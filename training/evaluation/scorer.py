@@ -1,0 +1,74 @@
+"""Scoring a saved checkpoint."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rlbuf.agents.spaces.tree import SpaceError
+from rlbuf.core.errors import InputError, RunError, flag, sentence, set_option
+from rlbuf.core.notes import note
+from rlbuf.envs.errors import EnvError
+from rlbuf.envs.factory import Env
+
+from ..export.recording import Recording
+from ..export.video import record as record_video
+from ..run.loader import reopened
+from ..spec.sections import EvalSpec
+from ..spec.source import Option
+from ..tasks.base import Purpose, Score, judged, scored
+from ..tasks.env import EnvTask
+from ..tasks.transitions import Transitions
+
+
+def score(
+    path: Path,
+    assignments: Sequence[str] = (),
+    episodes: int | None = None,
+    seed: int | None = None,
+    trust: bool = False,
+    env_fn: Callable[[], Env] | None = None,
+    video: Path | None = None,
+    stochastic: bool = False,
+    record: Path | None = None,
+) -> Score:
+    """By default on the episodes behind the run's own `eval/` metrics."""
+    if episodes == 0:
+        raise InputError(f"{flag('episodes')} must be at least 1.")
+    given = {("eval", "episodes"): episodes, ("seed",): seed}
+    options = [(key, n, Option(flag(key[-1]))) for key, n in given.items() if n is not None]
+    sampling = [(("eval", "stochastic"), True, Option(flag("stochastic")))] * stochastic
+    recording = None if record is None else Recording(record)
+    with reopened(path, assignments, trust, [*options, *sampling], env_fn) as trained:
+        checkpoint, task, spec = trained.checkpoint, trained.task, trained.task.spec
+        spec.eval.episodes = spec.eval.episodes or EvalSpec.model_fields["episodes"].default
+        if spec.eval.stochastic and not trained.team.members[0].policy_class.is_stochastic:
+            note(f"{spec.agent.kind}'s policy is deterministic, so there is nothing to sample.")
+        if options and "eval.episodes" in spec.unused:
+            sample = f" {set_option('eval.max_cases=N')} scores a sample." * (
+                "eval.max_cases" not in spec.unused
+            )
+            flags = f"{flag('episodes')} and {flag('seed')}"
+            raise InputError(
+                f"this policy is scored on its task's own cases, so {flags} do not apply.{sample}"
+            )
+        if (video or record) and not (spec.env.id and isinstance(task, EnvTask | Transitions)):
+            raise InputError(
+                f"{flag('video' if video else 'record')} records an env, and this run has none."
+            )
+        facts = {"checkpoint": str(checkpoint.folder), "step": checkpoint.manifest["step"]}
+        facts |= {"agent": spec.agent.kind, "seed": spec.seed}
+        try:
+            facts |= task.reopen(checkpoint, trained.problem)
+            evaluator = task.evaluator if isinstance(task, EnvTask | Transitions) else None
+            if evaluator and video is not None:
+                with judged(trained.team, spec) as policy:
+                    record_video(policy, evaluator, episodes, video)
+                facts["video"] = str(video)
+            if evaluator and recording is not None:
+                trained.team.policies[0].gives_propensities = True
+                evaluator.on_steps, facts["record"] = recording.add, str(record)
+            result = scored(task, trained.team, Purpose.TEST)
+            if recording is not None:
+                recording.save(spec, trained.problem, checkpoint.folder)
+            return facts | result
+        except (EnvError, SpaceError) as error:
+            raise RunError(sentence(error)) from error

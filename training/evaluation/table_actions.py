@@ -1,0 +1,96 @@
+"""Adding a saved policy's action to each row of a table."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rlbuf.agents.spaces.tree import SpaceError
+from rlbuf.buffers import FormatError
+from rlbuf.buffers.files.roles import Names
+from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
+from rlbuf.core.errors import InputError, blaming, flag, set_option
+from rlbuf.envs.collect.group import fields_of
+from rlbuf.readers.steps import steps_table
+from rlbuf.readers.steps.cells import Cells
+from rlbuf.readers.steps.columns import choose_roles, left_out, unclear
+from rlbuf.readers.steps.dataset import fitted
+from rlbuf.readers.steps.formats import form_of
+
+from ..export.csv_files import write_csv
+from ..run.loader import Trained, reopened
+from ..saved import outputs
+from ..spec.data_options import file_with
+from ..tasks.carried import name_others
+from .policy import Policy
+
+_ROWS_AT_ONCE = 4096
+
+
+def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: bool) -> State:
+    file, others = file_with(path, changes)
+    if out.suffix.lower() != ".csv" or os.path.realpath(out) == os.path.realpath(path):
+        raise InputError(f"{flag('out')} must be a .csv file other than the input, not {out}.")
+    if form_of(path) != "table":
+        raise InputError(f"{flag('input')} must be a table, such as a CSV, and {path} is none.")
+    with reopened(checkpoint, others, trust, needs_env=False) as trained:
+        if trained.task.used_through:
+            raise InputError(f"{trained.checkpoint.folder} is {trained.task.used_through}.")
+        table = trained.problem.facts.get("data", {}).get("table", {})
+        with (
+            blaming("", FormatError, SpaceError),
+            steps_table.opened(file, table) as (cells, names),
+        ):
+            actions = _actions(trained, cells, names)
+    added = _columns(actions, table, cells.columns)
+    header, order = [*cells.table.header, *added], np.argsort(cells.table.lines.to_numpy())
+    outputs.claim(out, "a table of this policy's actions", outputs.table(header))
+    given = cells.table.cells[order].iter_rows()
+    chosen = zip(*(column[order].astype(str).tolist() for column in added.values()), strict=True)
+    write_csv(out, header, (row + own for row, own in zip(given, chosen, strict=True)))
+    return {"out": str(out), "rows": len(order), "columns": list(added)}
+
+
+def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
+    spec, space = trained.task.spec, trained.problem.observation_space
+    record = (
+        {} if spec.has_data else trained.team.wrappers or {}
+    )  # or else its rows are as a file's
+    name_others(record)
+    policy, parts = Policy(trained.team, space, spec.frames, spec.env.mask_key, record), []
+    roles = choose_roles(cells.columns, names)
+    if "obs" not in roles | left_out(names):
+        raise FormatError(f"no column is named as its obs. {unclear(cells.columns, roles)}")
+    starts = None
+    if spec.frames or spec.memory:
+        if not roles.keys() & {"episode", "episode_start", "step"}:
+            cure = set_option("data.map.episode=COLUMN")
+            raise FormatError(f"this policy remembers its episode. Name each row's, with {cure}")
+        starts = steps_table.episode_starts(cells, roles)
+    obs: Nested = cells.observations(roles.get("obs", []))
+    fields = fields_of(policy.observation_space, "obs")
+    if isinstance(fields, dict) and MASK in fields and MASK in roles:
+        obs = {OBSERVATION: obs, MASK: np.hstack([cells.flags(column) for column in roles[MASK]])}
+    obs = fitted(obs, fields, "obs", "the policy")
+    size = _ROWS_AT_ONCE if starts is None else 1
+    for first in range(0, len(cells.table.lines), size):
+        if starts is None or starts[first]:
+            policy.reset()
+        parts.append(policy.batch(map_leaves(lambda x: x[first : first + size], obs)))  # noqa: B023
+    return map_leaves(lambda *pieces: np.concatenate(pieces), *parts)
+
+
+def _columns(actions: Nested, table: State, taken: list[str]) -> dict[str, Array]:
+    """Under the names that they had in training, with a prefix where the table has those."""
+    found: dict[str, Array] = {}
+    for name, leaf in leaves(actions, "action"):
+        flat = leaf.reshape(len(leaf), -1).T
+        found |= {name.replace("/", "_") + f"_{n}" * (len(flat) > 1): c for n, c in enumerate(flat)}
+    if len(names := table.get("roles", {}).get("action", ())) == len(found):
+        found = dict(zip(names, found.values(), strict=True))
+        for name in found.keys() & table["categories"].keys():
+            found[name] = np.array(table["categories"][name])[found[name]]
+    while found.keys() & taken:
+        found = {f"policy_{name}": column for name, column in found.items()}
+    return found

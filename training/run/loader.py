@@ -1,0 +1,115 @@
+"""Using what a run saved: trusting its code, and getting its policy back."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlbuf.agents.devices import is_available
+from rlbuf.agents.team import Team
+from rlbuf.core.errors import InputError, Key, dotted, flag, set_option
+from rlbuf.core.notes import hearing_notes, note
+from rlbuf.envs.factory import Env
+
+from ..saved.checkpoints import Checkpoint
+from ..seeding import configured, let_torch_use
+from ..spec.model import Spec
+from ..spec.parts import parts
+from ..spec.source import Change, SpecSource, changes_option
+from ..tasks.base import Problem, Task, task_of
+from ..tasks.groups import no_env
+from .resolve import code_in, resolve
+from .teams import trained_team
+
+
+def resolve_saved(source: SpecSource, trust: bool, to_train: bool = True) -> Spec:
+    code = ", ".join(map(os.path.normpath, code_in(source)))
+    if code and not trust:
+        entry = os.path.normpath(str(source.get("env", "entry_point")).rpartition(":")[0])
+        own = "env.entry_point=PATH:NAME" if code == entry else "env.import=PATH"
+        raise InputError(
+            f"the checkpoint {source.source} would import and run {code}. If you trust that code, "
+            f"add {flag('trust', 'True')}; or name your own copy with "
+            f"{set_option(own)}."
+        )
+    return resolve(source, to_train)
+
+
+def _no_env() -> Env:
+    raise InputError("this policy was loaded without its env.")
+
+
+@dataclass(frozen=True)
+class Trained:
+    checkpoint: Checkpoint
+    task: Task
+    """Not opened."""
+    team: Team
+    problem: Problem
+
+
+@contextlib.contextmanager
+def reopened(
+    path: Path,
+    assignments: Sequence[str] = (),
+    trust: bool = False,
+    options: Sequence[Change] = (),
+    env_fn: Callable[[], Env] | None = None,
+    needs_env: bool = True,
+) -> Iterator[Trained]:
+    """`options` are flags that stand for settings."""
+    checkpoint = Checkpoint.best_of(path)
+    checkpoint.weights()  # first, since a run that is under way may move its manifest on
+    source = checkpoint.source()
+    changed = source.override(assignments) + source.apply(options)
+    device, key = str(source.get("train", "device")), ("train", "device")
+    if device.startswith(("cuda", "mps")) and key not in changed and not is_available(device):
+        note(f"It was trained on {device}, which is not here, so it runs on the CPU.")
+        source.set(key, "cpu")
+    _refuse_changes(changed, lambda key: key[0] in ("agent", "buffer"))
+    source.env_fn = env_fn
+    if not needs_env:
+        _leave_env_out(source, trust)
+    has_env = source.env_fn or source.get("env", "id") or source.get("env", "entry_point")
+    if checkpoint.manifest.get("online") and not has_env:
+        raise no_env(checkpoint)
+    with hearing_notes(lambda text: None):  # they were said when it was trained
+        spec = resolve_saved(source, trust, to_train=False)
+    _refuse_changes(changed, lambda key: key[0] == "data" and key[-1] in spec.task.settings.trained)
+    with (
+        source.locating(),
+        configured(spec.seed, spec.train.threads),
+        contextlib.closing(task_of(spec)) as task,
+    ):
+        trained = Trained(checkpoint, task, *trained_team(checkpoint, task))
+        if checkpoint.manifest["why_torch"]:
+            let_torch_use(spec.train.threads)
+        yield trained
+
+
+def _refuse_changes(keys: Sequence[Key], is_trained: Callable[[Key], bool]) -> None:
+    for key in filter(is_trained, keys):
+        problem = f"{dotted(key)} is part of what was trained, and cannot change."
+        raise InputError(f"{changes_option()}: {problem}")
+
+
+def _leave_env_out(source: SpecSource, trust: bool) -> None:
+    """And with it all code, unless the agent or the task is the user's own."""
+    source.set(("env", "wrappers"), [])
+    source.set(("eval", "env"), None)
+    source.set(("buffer", "sampler"), "uniform")
+    task, encoder = source.get("data", "kind"), source.get("agent", "encoder")
+    is_ours = (
+        (encoder in (None, "auto", "mlp", "cnn") or str(encoder) in parts("encoder"))
+        and source.get("agent", "kind") in parts("agent")
+        and (not task or task in parts("task"))
+    )
+    if is_ours or source.get("env", "import"):  # or else the env's own file must register them
+        source.set(("env", "entry_point"), "")
+    if is_ours and not trust:
+        source.set(("env", "import"), [])
+    if source.get("data"):
+        source.set(("env", "id"), "")
+    else:
+        source.env_fn = _no_env

@@ -1,0 +1,167 @@
+"""A run's evaluations: scoring its policy, logging that, and keeping the best."""
+
+import contextlib
+from dataclasses import replace
+
+from rlbuf.core.progress import reported_to
+
+from ..saved.checkpoints import Checkpoint
+from ..saved.directory import BEST, MANIFEST, PEAK
+from ..seeding import seeded_globals
+from ..tasks.base import Purpose, Score, scored
+from .run import Run
+from .selection import Cases, Selection, figure_of, leads, rank_of, trails
+from .teams import load_weights, trained_team
+
+_LOWEST = -1e308  # below any figure, and fit for JSON
+
+
+class _Stopped(Exception):
+    pass
+
+
+def score(run: Run, purpose: Purpose, saved: Checkpoint | None = None) -> Score:
+    """Of the run's present weights, or of a checkpoint's. A signal ends it, by `_Stopped`."""
+
+    def tick(task: str, share: float) -> None:
+        if run.stop.signal is not None:
+            raise _Stopped
+        run.tick("evaluating")
+
+    with reported_to(tick), seeded_globals(run.spec.seed):
+        team = run.team if saved is None else trained_team(saved, run.task)[0]
+        return scored(run.task, team, purpose)
+
+
+def score_of_run(run: Run) -> Score | None:
+    """Of the weights that its directory stands for. None if the run was asked to stop first."""
+    at = run.at
+    is_present = run.best_step in (None, at.step) or (run.finished and run.spec.train.restore_best)
+    if is_present and at.evaluation_step == at.step:
+        return at.evaluation
+    best = None if is_present else Checkpoint(run.directory.path / run.stands_for)
+    with contextlib.suppress(_Stopped):
+        result = score(run, Purpose.TEST, best)
+        if best and run.finished and best.manifest["eval"] != result:
+            best.copy_to(best.folder, eval=result)
+        return result
+    return None
+
+
+def evaluate_if_due(run: Run) -> None:
+    """Nothing that happens in an evaluation may cost the training."""
+    if not run.at.evaluation_due:
+        return
+    if run.is_at_end:
+        run.write_checkpoint()
+        run.task.finish()
+    try:
+        with contextlib.suppress(_Stopped):
+            _evaluate(run)
+    except Exception:
+        with contextlib.suppress(Exception):
+            run.write_checkpoint()
+        raise
+
+
+def _evaluate(run: Run) -> None:
+    """Between those of `eval.every` and the last, only the validation episodes are played."""
+    at, settings = run.at, run.spec.eval
+    if run.is_at_end:
+        _try_peak(run)
+    # With one evaluation in the whole run, there is nothing to choose between.
+    chooses = settings.every > 0 or run.task.always_validates or run.selection.highest
+    validation = score(run, Purpose.VALIDATE) if chooses or not run.is_at_end else {}
+    figure, cases = _cases(run, validation)
+    selection = _after(run, validation, figure, cases)
+    is_last = run.is_at_end or selection.why_stop(run.spec)
+    is_best = not _trails(run, cases, selection)
+    restores = is_last and not is_best and run.spec.train.restore_best
+    best = Checkpoint(run.directory.path / BEST) if restores else None
+    is_tested = is_last or run.has_crossed(settings.every)
+    result = score(run, Purpose.TEST, best) if is_tested else {}
+
+    at.evaluation_due, at.score, run.selection = False, None, selection
+    if best:
+        load_weights(run.team, best, run.problem)
+    if is_tested:
+        at.evaluation, at.evaluation_step = result, at.step
+    run.metrics.record(at.step, at.updates, _figures(run, result, validation, figure))
+    if is_best:
+        at.best_step, selection.best, selection.returns_at_best = at.step, cases, run.returns
+        run.save_best()
+    run.save_kept()
+    if validation:
+        run.tell("on_validation", at.step, validation)
+    if result:
+        run.tell("on_eval", at.step, result | ({"validation": validation} if validation else {}))
+
+
+def _trails(run: Run, cases: Cases, selection: Selection) -> bool:
+    settings, rare = run.spec.eval, run.metrics.rare_variance()
+    least = (rare * (settings.metric == "mean_return"), rare)
+    return trails(cases, selection.highest, settings.margin, least)
+
+
+def _try_peak(run: Run) -> None:
+    """If training has since paid less, validate the weights with which it paid most."""
+    selection, path = run.selection, run.directory.path
+    if selection.peak_step is None or not leads(selection.peak, run.returns):
+        return
+    if (path / PEAK / MANIFEST).exists():
+        peak = Checkpoint(path / PEAK)
+        cases = _cases(run, score(run, Purpose.VALIDATE, peak))[1]
+        selection.highest = max(selection.highest, cases, key=rank_of)
+        step = peak.manifest["step"]
+        is_later = not selection.best or step > (run.at.best_step or 0)
+        if not _trails(run, cases, selection) and (
+            is_later or _trails(run, selection.best, selection)
+        ):
+            peak.copy_to(path / BEST, is_validated=True, best_step=step)
+            run.at.best_step, selection.best = step, cases
+    selection.peak_step = None
+
+
+def _cases(run: Run, validation: Score) -> tuple[float | None, Cases]:
+    """eval.metric, and what ranks the validation. It gives up its `by_case`."""
+    if not validation:
+        return None, []
+    settings, usual, each = run.spec.eval, run.task.metrics[0], validation.pop("by_case", {})
+    ties = each.get(usual, [validation[usual]])
+    if (figure := figure_of(settings.metric, validation, run.metrics.latest)) is None:
+        run.note_once(
+            f"The evaluation gave no {settings.metric}, so it ranks below those that do, and by "
+            f"{usual}."
+        )
+        return None, [[_LOWEST], ties]
+    sign = 1 if settings.goal == "max" else -1
+    return figure, [[sign * value for value in each.get(settings.metric, [figure])], ties]
+
+
+def _after(run: Run, validation: Score, figure: float | None, cases: Cases) -> Selection:
+    """Apart from the run's own, since a signal may yet cut the evaluation short."""
+    before, at, keep = run.selection, run.at, run.spec.train.keep
+    if not cases:
+        return before
+    rank, top = rank_of(cases), rank_of(before.highest)
+    is_higher = not top or (rank > top if figure is None else rank[0] > top[0])
+    played = round(validation.get("episodes", 0) * validation.get("mean_length", 0))
+    return replace(
+        before, step=at.step, updates=at.updates, figure=figure,
+        steps_played=before.steps_played + played,
+        since_best=0 if is_higher else before.since_best + (at.updates > before.updates),
+        kept=sorted([*before.kept, [*rank, at.step]], reverse=True)[:keep] if keep else before.kept,
+        highest=cases if rank >= top else before.highest,
+    )  # fmt: skip
+
+
+def _figures(run: Run, result: Score, validation: Score, figure: float | None) -> Score:
+    values = result | result.get("info", {})
+    values |= {f"return_{seat}": x for seat, x in enumerate(result.get("seat_returns", ()))}
+    if figure is not None and validation:
+        values[f"validation_{run.spec.eval.metric}"] = figure
+    elif validation:
+        values[f"validation_{run.task.metrics[0]}"] = validation[run.task.metrics[0]]
+    if "loss" in validation:
+        values["validation_loss"] = validation["loss"]
+    return {f"eval/{key}": v for key, v in values.items() if not isinstance(v, list | dict | bool)}

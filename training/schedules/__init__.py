@@ -1,0 +1,1 @@
+"""The Schedule seam: when an agent learns, and from which batches."""

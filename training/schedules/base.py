@@ -1,0 +1,378 @@
+"""The Schedule seam: when an agent learns, and from which batches."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+
+from rlbuf.agents import PPO, Agent, Report, attributes, metrics
+from rlbuf.agents.algorithms.bc import BC
+from rlbuf.agents.algorithms.ppo import SelfImitation
+from rlbuf.agents.policy.base import evaluating
+from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, Uniform
+from rlbuf.buffers.samplers.prioritized import Weighted
+from rlbuf.buffers.views import Sequence, View
+from rlbuf.core.data import Array, State
+from rlbuf.core.data.batch import pieces, repeated
+from rlbuf.core.errors import RunError, bad_setting, set_option
+from rlbuf.core.notes import note
+from rlbuf.core.registry import is_built_in
+
+from ..spec.model import Spec, SpecPart
+from .demonstrations import Demonstrations
+from .self_imitation import Imitation
+from .warm_start import Teacher
+
+MAX_FRAMES = 1024
+PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
+_GIVEN = ("spec", "agent", "buffer", "settings", "batch_size", "_may_wait")
+_REPLAY_ONLY = ("capacity", "n_step", "view", "storage")
+_ORDERLESS = (Uniform, Prioritized, PSER, LAP)  # whose state owes nothing to how rows were grouped
+_BYTES_AT_ONCE = 1 << 19
+_RECENT_ROWS = 5000
+# Multiples of the golden ratio spread evenly, and fall into step with no count of envs.
+_SPREAD = np.arange(128) * (math.sqrt(5) - 1) / 2 % 1
+
+
+def _probe(buffer: Buffer, ids: range, count: int, n_step: int = 1) -> Batch:
+    """Rows spread over these ids, as single transitions of up to `n_step`. Nothing is drawn."""
+    usual = buffer.view, buffer.n_step
+    buffer.view, buffer.n_step = View() if isinstance(usual[0], Sequence) else usual[0], n_step
+    try:
+        return buffer.get(ids.start + (_SPREAD[:count] * len(ids)).astype(np.int64))
+    finally:
+        buffer.view, buffer.n_step = usual
+
+
+class Schedule(SpecPart):
+    """A subclass defines `batches`. Its own `Settings` are those under `train.schedule`."""
+
+    role = "schedule"
+    unused: ClassVar[Mapping[str, str]] = dict.fromkeys(PACING[1:], "on this schedule")
+    is_steady = False
+    """Whether the policy stays just the same up to `idle_until`, whatever happens meanwhile."""
+    _learned: tuple[Array, torch.Tensor | None] | None = None
+    """The ids and errors of the latest update, if there was one since the last `figures`."""
+    _demonstrations: Demonstrations | None = None
+    _teacher: Teacher | None = None
+
+    def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
+        self.spec, self.agent, self.buffer = spec, agent, buffer
+        self.settings = spec.schedule.settings
+        self.batch_size = max(
+            agent.settings.batch_size // (spec.memory.length if spec.memory else 1), 1
+        )
+        """The rows to draw. With a memory, each stands for a sequence."""
+        self._may_wait = is_built_in(type(self)) and type(buffer.sampler) in _ORDERLESS
+
+    @classmethod
+    def capacity(cls, spec: Spec) -> tuple[int, str]:
+        """The rows of a buffer that envs fill, and the setting that says so."""
+        return spec.buffer.capacity, "buffer.capacity"
+
+    def acts_at_random(self, step: int) -> bool:
+        return step < self.spec.train.warmup_steps and self._teacher is None
+
+    def rows_ahead(self) -> int | None:
+        """How many more rows may be collected before the policy must be fresh. None is any."""
+        return None
+
+    def idle_until(self, step: int) -> int:
+        """No batch is due before this step, so the rows up to it may be stored as one block."""
+        return step
+
+    def store(self, steps: Steps) -> None:
+        (self._demonstrations or self.buffer).extend(steps)
+        if self._teacher:
+            self._teacher.step += len(steps)
+
+    def cut(self, streams: list[int]) -> None:
+        """These streams' open episodes will not go on."""
+        for stream in streams:
+            self.buffer.cut(stream)
+
+    def beta_now(self) -> float | None:
+        """For a head start, exact weights come in over the first half of the run.
+
+        Most of what priorities gain comes from counting rare rows for more than their share.
+        Patience may end a run at any time, and so rules that out.
+        """
+        sampler, progress = self.buffer.sampler, self.agent.progress
+        can_recover = self.agent.settings.takes_head_start and not self.spec.train.patience
+        if can_recover and isinstance(sampler, Weighted) and sampler.beta is None:
+            return min(2 * progress, 1.0) ** 2
+        return sampler.beta_at(progress)
+
+    def sample(self) -> Batch:
+        """A batch of the agent's size, with the sampler's beta for this point of the run."""
+        batch = (self._demonstrations or self.buffer).sample(self.batch_size, self.beta_now())
+        return self._teacher.label(batch) if self._teacher else batch
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        """Those to learn from, now that the run has gone from step `start` to step `stop`."""
+        raise NotImplementedError(f"{type(self).__name__} must define batches()")
+
+    def feed_back(self, batch: Batch, report: Report) -> None:
+        """Give the sampler the errors of an update."""
+        self._learned = batch.ids, report.errors
+        if self.buffer.sampler.uses_errors:
+            if report.errors is None:
+                kind = self.spec.sampler.kind
+                raise RunError(f"{kind} needs errors, and the agent reports none.")
+            (self._demonstrations or self.buffer).update(batch.ids, report.errors)
+
+    def figures(self) -> dict[str, float]:
+        """Metrics of the learning, if there has been an update since the last call."""
+        if self._learned is None:
+            return {}
+        (ids, errors), self._learned = self._learned, None
+        found = metrics.of_updates(self.agent)
+        if errors is not None and not isinstance(self.agent, BC):
+            sizes = abs(torch.as_tensor(errors).detach().float().cpu().numpy())
+            found["train/td_error"] = float(sizes.mean())
+        return found | self._figures_of_rows(ids)
+
+    def _figures_of_rows(self, drawn: Array) -> dict[str, float]:
+        ids, gamma = self.buffer.ids, self.buffer.gamma
+        if not ids or isinstance(self.agent, BC):
+            return {}
+        horizon = round(2 / max(1 - gamma, 0.002))
+        if self.spec.has_data:
+            rows = _probe(self.buffer, ids, 32, horizon)
+            rows.extras.pop("memory", None)  # some other agent's
+            return metrics.of_values(self.agent, rows)
+        found = metrics.of_values(self.agent, _probe(self.buffer, ids[-_RECENT_ROWS:], 32, horizon))
+        found["buffer/sample_age"] = ids[-1] - float(np.mean(drawn, where=drawn >= 0))
+        return found | metrics.of_exploring(self.agent)
+
+    def state(self, unsaved: list[str] | None = None) -> State:
+        """Its own attributes, saved as an agent's are. `unsaved` gains those that cannot be."""
+        own = {name: part for name, part in vars(self).items() if name not in _GIVEN}
+        lost = [] if unsaved is None else unsaved
+        return {name: attributes.pack(part, name, (), lost) for name, part in own.items()}
+
+    def restore(self, state: State) -> None:
+        for name, saved in state.items():
+            setattr(
+                self, name, attributes.unpack(saved, getattr(self, name, None), self.agent.device)
+            )
+
+
+class Learner(NamedTuple):
+    agent: Agent
+    buffer: Buffer
+    schedule: Schedule
+
+
+def figures_of(learners: Iterable[Learner]) -> dict[str, float]:
+    """Each figure's mean over the learners that have a number for it."""
+    found: dict[str, list[float]] = {}
+    for learner in learners:
+        for key, value in learner.schedule.figures().items():
+            if math.isfinite(value):
+                found.setdefault(key, []).append(value)
+    return {key: sum(values) / len(values) for key, values in found.items()}
+
+
+class Replay(Schedule):
+    """Samples from the buffer, at the pace that `train` sets."""
+
+    kind = "replay"
+    unused: ClassVar[Mapping[str, str]] = {}
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        agent, train = spec.agent, spec.train
+        if spec.sampler.kind == "top_k" and spec.sampler.get("by") == "advantage":
+            raise bad_setting(
+                "buffer.sampler.by",
+                f": {agent.kind} computes no advantages for top_k to rank by. "
+                "Use by: reward, or the rank sampler to rank by TD error.",
+            )
+        is_sequence = spec.view is not None and spec.view.kind == "sequence"
+        if is_sequence != agent.part.takes_sequences:
+            problem = "learns from sequences. Set it to {kind: sequence, length: N}."
+            if is_sequence:
+                problem = (
+                    "learns from single transitions and cannot take the sequence view. "
+                    "Use frame_stack to give it a memory."
+                )
+            raise bad_setting("buffer.view", f": {agent.kind} {problem}")
+        if (spec.frames or 1) > MAX_FRAMES:
+            raise bad_setting("buffer.view.frames", f" must be at most {MAX_FRAMES}.")
+        if not spec.has_data and train.warmup_steps >= train.steps:
+            note(
+                f"train.warmup_steps ({train.warmup_steps:,}) covers the whole run, "
+                "so the agent will act at random and learn nothing."
+            )
+
+    def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
+        super().__init__(spec, agent, buffer)
+        train = spec.train
+        pace = (train.warmup_steps, train.update_every, train.updates_per_step)
+        self._warmup, self._every, self._rate = (0, 1, 1.0) if spec.has_data else pace
+
+    def _updates_by(self, step: int) -> int:
+        return int(max(0, step - self._warmup) // self._every * self._every * self._rate + 1e-9)
+
+    def idle_until(self, step: int) -> int:
+        if not self._may_wait or not self._rate or (self._every == 1 and self._rate >= 1):
+            return step
+        next_round = (max(step - self._warmup, 0) // self._every + 1) * self._every
+        return self._warmup + max(next_round, int((self._updates_by(step) + 1) / self._rate) - 1)
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        for _ in range(self._updates_by(stop) - self._updates_by(start)):
+            yield self.sample()
+
+
+class OneStep(Replay):
+    """Replay, for an agent that learns the reward of a single step."""
+
+    kind = "one_step"
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        super().check(spec)
+        if spec.buffer.n_step > 1:
+            problem = "learns the reward of a single step, so n_step must be 1."
+            raise bad_setting("buffer.n_step", f": {spec.agent.kind} {problem}")
+
+
+class Offline(Replay):
+    """Replay, for an agent that can only learn from a file."""
+
+    kind = "offline"
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        if not spec.has_data:
+            raise bad_setting(
+                "agent", f": {spec.agent.kind} only learns from a file. Name one in data.path."
+            )
+        super().check(spec)
+
+
+class Rollouts(Schedule):
+    """Fills the buffer, lets the agent `prepare` its rows, draws the epochs, and clears it."""
+
+    kind = "rollouts"
+    unused: ClassVar = dict.fromkeys(
+        (*PACING, *(f"buffer.{n}" for n in _REPLAY_ONLY)), "on rollouts"
+    )
+
+    @classmethod
+    def check(cls, spec: Spec) -> None:
+        agent, buffer = spec.agent.kind, spec.buffer
+        if spec.agent.get("rollout_steps") is None or spec.agent.get("epochs") is None:
+            raise bad_setting(
+                "agent",
+                f": to learn from rollouts, {agent}'s Settings need rollout_steps and epochs.",
+            )
+        if spec.has_data:
+            raise bad_setting(
+                "agent",
+                f": {agent} learns from its own actions, so it cannot train on a fixed file. "
+                "Use iql, bc or td3; or a simulator of the file: see `rlbuf list envs`.",
+            )
+        if spec.sampler.part.uses_errors:
+            raise bad_setting(
+                "buffer.sampler",
+                f": {agent} cannot use {spec.sampler.kind!r}, which ranks rows by the TD errors of "
+                "an off-policy agent. Use uniform or top_k.",
+            )
+        for name in _REPLAY_ONLY:
+            is_default = getattr(buffer, name) == type(buffer).model_fields[name].default
+            if name in buffer.model_fields_set and (name == "capacity" or not is_default):
+                cure = f"Remove it, or add {set_option(f'buffer.{name}=null')}"
+                if name == "view" and spec.frames:
+                    cure = "Use the wrapper {kind: FrameStackObservation, stack_size: N} instead"
+                raise bad_setting(
+                    f"buffer.{name}",
+                    f" does not apply to {agent}, whose buffer is its rollout "
+                    f"(agent.rollout_steps for each env). {cure}.",
+                )
+
+    @classmethod
+    def capacity(cls, spec: Spec) -> tuple[int, str]:
+        return spec.agent.values()["rollout_steps"] * spec.env.num_envs, "agent.rollout_steps"
+
+    is_spent = False
+    """Whether the buffer holds a rollout that has been learned from."""
+    _kept: dict[str, float] | None = None
+    """The figures of the last rollout, if a line of metrics is due before the next one ends."""
+    _imitation: Imitation | None = None
+
+    def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
+        super().__init__(spec, agent, buffer)
+        if isinstance(agent, PPO) and isinstance(agent.settings.self_imitation, SelfImitation):
+            self._imitation = Imitation(agent, agent.settings.self_imitation, buffer)
+
+    @property
+    def is_steady(self) -> bool:  # type: ignore[override]
+        return type(self.agent) is PPO
+
+    def acts_at_random(self, step: int) -> bool:
+        return False
+
+    def rows_ahead(self) -> int:
+        return self.buffer.capacity - (0 if self.is_spent else len(self.buffer))
+
+    def idle_until(self, step: int) -> int:
+        return step + self.rows_ahead() - self.spec.env.num_envs + 1 if self._may_wait else step
+
+    def store(self, steps: Steps) -> None:
+        if self.is_spent:  # cleared only now, so that the last rollout is there when the run ends
+            step, every = self.buffer.ids.stop, self.spec.log.every
+            to_next_line = min(every - step % every, self.spec.length - step)
+            self._kept = self._measure() if to_next_line <= self.buffer.capacity else None
+            self.buffer.clear()
+            self.is_spent = False
+        self.buffer.extend(steps)
+
+    def cut(self, streams: list[int]) -> None:
+        if self._imitation and len(self.buffer):
+            self._imitation.remember(lost=streams)
+        super().cut(streams)
+
+    def _measure(self) -> dict[str, float]:
+        return metrics.of_rollout(self.agent, _probe(self.buffer, self.buffer.ids, len(_SPREAD)))
+
+    def _figures_of_rows(self, drawn: Array) -> dict[str, float]:
+        return self._measure() if self.is_spent else self._kept or {}
+
+    def _epoch(self) -> Iterator[Batch]:
+        """Small rows in a plain shuffle are read many batches at a time, which is quicker."""
+        buffer, size = self.buffer, self.batch_size
+        together = _BYTES_AT_ONCE * len(buffer) // (buffer.nbytes * size)
+        if together < 2 or type(buffer.sampler) is not Uniform or self.spec.memory:
+            return buffer.epoch(size)
+        return (batch for rows in buffer.epoch(together * size) for batch in pieces(rows, size))
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        agent, buffer, size = self.agent, self.buffer, self.agent.settings.batch_size
+        # The run's last rollout may be short. A very short one would do more harm than good.
+        is_last = stop >= self.spec.length and len(buffer) >= min(size, stop)
+        if is_last or len(buffer) + self.spec.env.num_envs > buffer.capacity:
+            self.is_spent = True
+            with evaluating(agent, explore=True):
+                buffer.annotate(**agent.prepare(buffer.steps()))
+            imitated: Iterable[Batch] = ()
+            if imitation := self._imitation:  # which remembers even if the epochs stop early
+                imitated = imitation.batches(imitation.remember(), self.batch_size)
+            # A vector env that skips rows would give a new size each time, and each needs a tape.
+            least = min(self.batch_size, buffer.capacity) * (
+                len(buffer) < buffer.capacity and not is_last
+            )
+            for _ in range(self.spec.agent.values()["epochs"]):
+                for batch in islice(self._epoch(), math.ceil(len(buffer) / size)):
+                    yield batch if len(batch.ids) >= least else repeated(batch, least)
+            yield from imitated
+
+
+def schedule_of(spec: Spec) -> type[Schedule]:
+    assert issubclass(spec.schedule.part, Schedule)
+    return spec.schedule.part

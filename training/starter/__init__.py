@@ -1,0 +1,1 @@
+"""A first spec for an env, which `rlbuf init` prints."""
