@@ -1,4 +1,3 @@
-import collections
 import gc
 import os
 
@@ -9,17 +8,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: starts many processes; needs RLBUF_SLOW_TESTS=1")
-    config.addinivalue_line("markers", "sampled(n): every nth case runs, and the others are slow")
-
-
-def pytest_collection_modifyitems(items):
-    seen = collections.Counter()
-    for item in items:
-        if marker := item.get_closest_marker("sampled"):
-            if seen[item.function] % marker.args[0]:
-                item.add_marker(pytest.mark.slow)
-            seen[item.function] += 1
+    config.addinivalue_line("markers", "slow: a long grid, or many processes; .ci/run runs it")
 
 
 def pytest_collection_finish():

@@ -30,6 +30,8 @@ def test_the_wheel_holds_every_source_file_and_takes_no_common_name(tmp_path):
     expected |= {
         f"rlbuf/{n}"
         for n in files
-        if n.startswith(("agents/", "buffers/", "envs/", "recsys/", "training/"))
+        if n.startswith(
+            ("agents/", "buffers/", "core/", "envs/", "readers/", "recsys/", "training/")
+        )
     }
     assert held == expected

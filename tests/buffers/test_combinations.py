@@ -59,7 +59,7 @@ def test_the_designed_parts_are_all_registered():
 
 @every_pair
 @pytest.mark.parametrize("pixels", [3, 2000])
-@pytest.mark.sampled(7)
+@pytest.mark.slow
 def test_a_memory_map_gives_the_same_batches_as_memory(sampler, view, pixels, tmp_path):
     memory = feed(build(sampler, view), 0, pixels=pixels)
     mapped = feed(build(sampler, view, storage="memmap", directory=tmp_path), 0, pixels=pixels)

@@ -1,12 +1,10 @@
 import subprocess
 import sys
 
+import ale_py
 import gymnasium as gym
-import pytest
 
 from rlbuf.envs.factory import EnvFactory
-
-ale_py = pytest.importorskip("ale_py")
 
 
 def episode(env, seed):

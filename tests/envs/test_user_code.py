@@ -44,7 +44,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_users_code_and_its_own_imports_work_here_and_in_a_worker(layout):
     name, files = LAYOUTS[layout]
     for path, text in files.items():

@@ -40,7 +40,7 @@ def recommend(*options):
 
 @pytest.mark.parametrize("encoder", ["flat", "gru"])
 @pytest.mark.parametrize("agent", ["bc", "ddpg", "td3"])
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_training_lowers_the_validation_loss_and_beats_popularity(agent, encoder):
     changes = (
         f"agent={{kind: {agent}, state_encoder: {encoder}, hidden: [8], batch_size: 64, lr: 1e-2}}"
@@ -53,7 +53,7 @@ def test_training_lowers_the_validation_loss_and_beats_popularity(agent, encoder
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_any_sampler_applies_and_the_run_resumes_exactly(sampler):
     changes = (
         f"buffer={{sampler: {sampler}, n_step: 2}}",

@@ -39,7 +39,7 @@ def write_choices(shown):
         ("top_k: 1", 1, 0),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_reinforce_shares_a_list_by_reward_however_the_log_chose(
     workplace, settings, first, second
 ):

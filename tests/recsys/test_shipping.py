@@ -57,7 +57,7 @@ def test_attention_learns_an_order_that_only_the_item_before_the_last_tells():
 
 
 @pytest.mark.parametrize("agent", ["bc", "td3", "reinforce"])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_attention_resumes_exactly_with_priorities(agent):
     changes = *ATTENTION, f"agent.kind={agent}", "buffer.sampler=prioritized", "data.blend=1"
     train(*changes, out="whole").ok()
@@ -86,7 +86,7 @@ def test_blending_lifts_what_followed_the_item_and_needs_its_counts():
 
 
 @pytest.mark.parametrize("changes", [(*ATTENTION, "data.blend=2"), ("data.repeats=true",)])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_lists_obey_allow_and_exclude_and_the_bundle_gives_the_same(log, changes):
     train(*changes).ok()
     past = log.filter(user=3).sort("time")

@@ -58,8 +58,6 @@ def test_no_flag_part_setting_or_example_is_lost():
 def test_a_spec_trains(page, number):
     manual.write_stand_ins()
     text = EXAMPLES[page]["yaml"][number]
-    if "ALE/" in text:
-        pytest.importorskip("ale_py")
     is_whole = "agent" in yaml.safe_load(text)
     Path("spec.yaml").write_text(text if is_whole else f"env: CartPole-v1\nagent: dqn\n{text}")
     assert rlbuf("train", "spec.yaml", *ONE_STEP)["steps"] >= 1

@@ -82,7 +82,6 @@ def test_a_goal_env_gets_hindsight_and_a_discount_for_its_short_episodes():
 
 
 def test_images_get_a_buffer_that_fits():
-    pytest.importorskip("ale_py")
     spec = printed("ALE/Pong-v5", "--agent", "dqn", *sets("agent.hidden=[8]"))
     assert spec["env"]["wrappers"][0] == {"kind": "AtariPreprocessing"}
     assert spec["buffer"]["view"] == {"kind": "frame_stack", "frames": 4}

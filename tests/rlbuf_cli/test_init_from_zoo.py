@@ -113,7 +113,6 @@ def test_the_files_name_gives_the_algorithm_and_its_defaults(name, entry, wanted
 
 
 def test_the_entry_is_the_envs_own_or_another_versions_or_ataris_or_the_default():
-    pytest.importorskip("ale_py")
     text = """
         default: {n_timesteps: 1}
         CartPole-v0: {n_timesteps: 2}

@@ -59,7 +59,7 @@ def test_through_the_sampler_they_are_never_evicted(batches, envs):
         ("dqn", "buffer.view={kind: frame_stack, frames: 2}"), ("ddpg", "env.normalize=true"),
     ],
 )  # fmt: skip
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_a_run_with_them_resumes_exactly_and_stays_compiled(agent, change, share):
     changes = [shown(choice) if agent == "dqn" else shown(), change, "buffer.capacity=25"]
     changes += [f"buffer.demonstrations={{share: {share}, cloning: 1, cloning_steps: 50}}"]
@@ -150,7 +150,7 @@ def clone(kind, action, *changes):
     ("agent", "action"),
     [("ppo", "box"), ("ppo", "choice"), ("sac", "box"), ("td3", "box"), ("dqn", "choice")],
 )
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_a_run_starts_as_the_clone_and_resumes_without_it(kind, agent, action, tmp_path):
     changes = [clone(kind, action, f"agent.layer_norm={kind == 'iql'}")]
     changes += ["agent.dueling=true"] * (agent == "dqn")

@@ -129,7 +129,7 @@ def test_our_own_buffers_have_propensities(agent):
 
 
 @pytest.mark.parametrize("agent", ["sac", "td3", "ddpg_worker", "ppo"])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_recorded_densities_integrate_to_the_length_of_a_range(agent):
     changes = ["train.steps=3000", "train.updates_per_step=0", "buffer.capacity=3000"]
     train(*[*changes, "buffer.propensities=true"] * (agent != "ppo"), agent=agent).ok()

@@ -94,7 +94,7 @@ def test_rows_are_drawn_where_the_return_beats_the_value_and_a_time_limit_bootst
         (toy("Spaces", obs="image_and_more", action="mixed"), []),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_it_stays_compiled_and_resumes_exactly(env, changes):
     changes = "agent.self_imitation=true", "env.num_envs=2", *changes
     assert (

@@ -96,7 +96,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("agent", "env", "settings"), CASES)
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_a_memory_survives_a_pause_in_mid_episode(agent, env, settings):
     settings = [MEMORY, "env.num_envs=2", *settings]
     expected = train(*settings, agent=agent, env=env, out="unbroken").json()["eval"]["returns"]
@@ -183,7 +183,7 @@ def test_an_export_takes_the_mask_and_the_memory_and_holds_the_encoder():
 
 
 @pytest.mark.parametrize("agent", ["ddpg", "sac", "dqn", "ppo", "ddpg_worker"])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_any_agent_trains_an_encoder_of_the_users(agent):
     @register("mine")
     class Mine(Encoder):

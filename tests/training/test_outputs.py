@@ -93,7 +93,7 @@ def test_a_released_run_and_one_that_never_saved_can_be_replaced():
 
 
 @pytest.mark.parametrize("name", ["summary.csv", "runs.csv", "curves.png"])
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_a_report_replaces_only_its_own_files(name):
     train().ok()
     for _ in range(2):
@@ -115,7 +115,7 @@ def test_a_report_replaces_only_its_own_files(name):
         "export run --out a.onnx",
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_a_named_file_is_replaced_only_if_that_command_wrote_it(command):
     train(env=toy("Painted")).ok()
     *_, name = words = command.split()
@@ -134,7 +134,7 @@ def test_resuming_replaces_no_buffer_but_its_own():
 
 
 @pytest.mark.parametrize("name", ["summary.csv", "comparison.json", "trials.csv", "best.yaml"])
-@pytest.mark.sampled(4)
+@pytest.mark.slow
 def test_a_study_refuses_before_it_trains(name):
     write("spec.yaml", "{env: CartPole-v1, agent: ppo, sweep: {ranges: {agent.lr: [1e-3, 1e-4]}}}")
     write(f"study/{name}", "mine")

@@ -93,7 +93,8 @@ def test_init_from_starts_with_a_checkpoints_weights():
 
 
 def test_tensorboard_gets_each_point_once_across_a_resume():
-    reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    import tensorboard.backend.event_processing.event_accumulator as reader
+
     train_by_command("log.tensorboard=true", options=["--stop-after", 30]).ok()
     rlbuf("train", "--resume", "run").ok()
     events = reader.EventAccumulator("run/tensorboard").Reload().Scalars("buffer/rows")

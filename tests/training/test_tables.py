@@ -94,7 +94,7 @@ def test_iql_joins_the_good_halves_of_two_poor_episodes():
 
 
 @pytest.mark.parametrize("actions", [1, 2])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_iql_obeys_masks_compiled_as_in_torch(actions):
     env = toy("Cue", wait=0, actions=actions) | {"action_mask": True}
     train(

@@ -84,7 +84,7 @@ def test_a_run_learns_the_same_in_any_unit():
 # Within the band, the higher the price the better; or else the lower.
 @pytest.mark.parametrize("rival_asks", [(0.9, 1), (0.3, 0.6)])
 @pytest.mark.parametrize("route", ["reports", "file", "file and env"])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_from_a_narrow_log_demands_stay_near_its_band(route, rival_asks):
     unit = 1 / 5000 if route == "file and env" else 1
     worths, prices, rewards = logged(0.4, 0.6, rival_asks, unit)

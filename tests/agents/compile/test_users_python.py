@@ -167,7 +167,7 @@ def test_an_encoder_that_asks_is_compiled_or_says_why_not(habit):
 
 
 @pytest.mark.parametrize("seed", range(35))
-@pytest.mark.sampled(7)
+@pytest.mark.slow
 def test_random_encoders_learn_as_in_torch(seed):
     rng, asks = random.Random(seed), seed % 3 == 0
     habits = rng.sample(sorted(STEADY if asks else HABITS), 3)

@@ -211,7 +211,7 @@ def test_neither_a_repeated_block_nor_a_remade_collector_spoils_the_rows(cluster
 
 
 @pytest.mark.parametrize("command", ["train", "compare"])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_only_loaded_modules_and_named_files_reach_a_worker(command, cluster, tmp_path):
     for name in ("__init__.py", "late.py", "unused.py", ".env", "deploy_key.pem", "customers.csv"):
         write(f"sim/{name}", "")

@@ -72,7 +72,7 @@ def test_a_model_that_disagrees_is_not_written(monkeypatch):
 
 
 @pytest.mark.parametrize("encoder", ["flat", "gru"])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_a_bundle_matches_recommend_with_onnxruntime_alone(encoder):
     pl.DataFrame(synthetic.generate(users=60, items=100, rows=2000)).write_csv("log.csv")
     write("spec.yaml", "data: {path: log.csv, frame_size: 3, embedding_size: 8}\nagent: bc")

@@ -22,7 +22,7 @@ ROLLOUTS = ["agent.rollout_steps=70", "train.steps=400", "log.every=150"]
         ("ddpg", None, ["train.updates_per_step=0.13", "agent.noise_kind=ou"]),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_a_run_is_the_same_step_by_step(agent, env, settings, monkeypatch):
     train(*settings, agent=agent, env=env, out="long").ok()
     monkeypatch.setattr(run, "BLOCK_SECONDS", 1e-4)

@@ -42,7 +42,7 @@ def test_figures_stay_compiled_and_survive_a_pause_between_an_update_and_its_lin
 
 
 @pytest.mark.parametrize("agent", ["dqn", "ppo"])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_measuring_changes_nothing_even_with_masks_memory_and_a_noisy_network(agent):
     @register("shaky")
     class Shaky(Encoder):

@@ -41,7 +41,7 @@ def check_pauses_change_nothing(*assignments, agent="ddpg", env=None):
 
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("backend", ["auto", "torch"])
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_every_agent_resumes_bit_for_bit(agent, backend):
     check_pauses_change_nothing(f"train.backend={backend}", agent=agent)
 
@@ -63,7 +63,7 @@ def test_every_sampler_resumes_bit_for_bit_after_the_ring_has_wrapped(sampler):
         ("sac", toy("Spaces", obs="mixed", action="boxes"), "train.checkpoint_every=5"),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_other_parts_resume_bit_for_bit(agent, env, assignment):
     check_pauses_change_nothing(assignment, agent=agent, env=env)
 

@@ -115,7 +115,7 @@ def test_a_run_says_what_is_left_to_torch_or_refuses(
         ("ppo", "train.warmup_steps=5", []),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_a_setting_with_no_effect_is_reported(agent, setting, others):
     if "data.path=synthetic" in others:
         spec = "{data: {embedding_size: 2}, train: {updates: 1}, eval: {max_cases: 5}}"
@@ -128,7 +128,7 @@ def test_a_setting_with_no_effect_is_reported(agent, setting, others):
 
 @pytest.mark.parametrize("damage", ["missing", "empty", "mid_line", "zeros"])
 @pytest.mark.parametrize("stop", [40, 60])
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_resuming_over_damaged_metrics_says_so_and_leaves_a_readable_file(damage, stop):
     train(options=["--stop-after", stop]).ok()
     path, whole = Path("run/metrics.jsonl"), metrics()

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ ACTIONS = {"dqn": DISCRETE + EITHER, "ppo": CONTINUOUS + DISCRETE + EITHER + ["m
 
 @pytest.mark.parametrize("agent", OFF_POLICY)
 @pytest.mark.parametrize("sampler", SAMPLERS)
-@pytest.mark.sampled(5)
+@pytest.mark.slow
 def test_every_sampler_trains_every_off_policy_agent(sampler, agent):
     n_step = 1 if agent == "ddpg_worker" else 2
     result = train(f"buffer.sampler={sampler}", f"buffer.n_step={n_step}", agent=agent).json()
@@ -53,7 +54,7 @@ def check_spaces_work(agent, obs, action, *assignments):
 
 @pytest.mark.parametrize("agent", AGENTS)
 @pytest.mark.parametrize("obs", sorted(toy_envs.SPACES.keys() - {"text", "box", "choice"}))
-@pytest.mark.sampled(6)
+@pytest.mark.slow
 def test_every_agent_takes_every_observation_space(obs, agent):
     check_spaces_work(agent, obs, "choice" if agent == "dqn" else "box", "env.normalize=true")
 
@@ -62,7 +63,7 @@ def test_every_agent_takes_every_observation_space(obs, agent):
     ("agent", "action"),
     [(a, space) for a in AGENTS for space in ACTIONS.get(a, CONTINUOUS + EITHER)],
 )
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_every_agent_acts_inside_every_action_space_that_suits_it(agent, action):
     check_spaces_work(agent, "box", action, "env.num_envs=2")
 
@@ -119,7 +120,7 @@ def test_ppo_leaves_its_last_rollout_in_the_buffer():
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_evaluating_and_saving_on_the_way_do_not_change_training(agent):
     train("env.normalize=true", agent=agent, out="plain").ok()
     train("env.normalize=true", "eval.every=15", "train.checkpoint_every=7", agent=agent).ok()
@@ -152,7 +153,7 @@ def test_a_memory_map_gives_the_same_run_and_leaves_no_scratch_file():
 
 @pytest.mark.parametrize("agent", OFF_POLICY)
 @pytest.mark.parametrize("obs", ["image", "mixed"])
-@pytest.mark.sampled(5)
+@pytest.mark.slow
 def test_a_frame_stack_stores_single_frames(obs, agent):
     env = toy("Spaces", obs=obs, action="choice" if agent == "dqn" else "box")
     train("train.steps=26", "buffer.view={kind: frame_stack, frames: 3}", agent=agent, env=env).ok()
@@ -190,15 +191,15 @@ def test_evaluation_cuts_an_endless_episode_and_says_so():
 
 
 @pytest.mark.parametrize("name", examples.texts())
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_every_example_trains(name):
     Path("example.yaml").write_text(rlbuf("init", name).ok().out)
     brief = sets("train.steps=48", "train.warmup_steps=32", "eval={episodes: 1, max_steps: 5}")
     if "\ndata:" in examples.texts()[name]:
         brief = sets("train.updates=48", "agent.batch_size=4", "data.embedding_size=8")
     reply = rlbuf("train", "example.yaml", "--json", *brief)
-    if "pip install" in reply.err or "is not installed" in reply.err:
-        pytest.skip(reply.error())
+    if simulator := re.search("Box2D|MuJoCo|minatar", reply.err * bool(reply.status)):
+        pytest.skip(f"{simulator[0]} is not among the requirements")
     assert reply.json()["steps"] >= 48
     assert examples.texts()[name].startswith("# "), "its first line is its summary"
 

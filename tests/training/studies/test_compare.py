@@ -178,7 +178,7 @@ def contents(run):
 
 
 @pytest.mark.parametrize("change", ["package", "demonstrations", "workers", "record"])
-@pytest.mark.sampled(4)
+@pytest.mark.slow
 def test_a_run_is_trained_again_beside_the_old_if_what_it_came_from_changed(change, monkeypatch):
     check_here(monkeypatch)
     project()

@@ -37,7 +37,7 @@ class Reporting(gym.Env):
 
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
 @pytest.mark.parametrize(("key", "rate"), [("success", 0.5), ("is_success", 0)])
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_success_counts_if_ever_true_and_is_success_at_the_last_step(key, rate, mode):
     def one():
         return Reporting([{key: 0.0}, {key: 1.0}, {key: 0.0}], [{key: 0.0}] * 3)
@@ -48,7 +48,7 @@ def test_success_counts_if_ever_true_and_is_success_at_the_last_step(key, rate, 
 
 @pytest.mark.parametrize("kind", [SyncVectorEnv, AsyncVectorEnv])
 @pytest.mark.parametrize("first", [0, False, np.int8(0)])
-@pytest.mark.sampled(3)
+@pytest.mark.slow
 def test_one_envs_integers_do_not_cut_anothers_floats(kind, first):
     def make():
         infos = ({"cost": cost, "of": {"fuel": cost}} for cost in (first, 0.5))

@@ -46,7 +46,7 @@ def test_a_mask_is_found_in_subprocesses():
 @pytest.mark.parametrize("offers", ["info", "method", "obs"])
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 @pytest.mark.parametrize("kind", [SyncVectorEnv, AsyncVectorEnv])
-@pytest.mark.sampled(4)
+@pytest.mark.slow
 def test_a_vector_envs_mask_is_found(kind, mode, offers):
     def make():
         env = kind([lambda: toy_envs.Cue(offers=offers)] * 2, autoreset_mode=mode)

@@ -120,7 +120,7 @@ def test_every_agent_trains_on_a_vector_env_that_spends_a_step_on_resets(agent):
         ("ppo", walk("Native", mode="NEXT_STEP"), "{}"),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_a_pause_in_mid_episode_keeps_options_sums_and_memory(agent, env, options):
     settings = (INFO, f"env.reset_options={options}", "agent.memory={kind: gru, size: 4}")
     train(*settings, "eval.every=30", agent=agent, env=env, out="whole").ok()

@@ -29,7 +29,8 @@ def test_a_simulator_gets_seeds_that_it_can_take():
 
 
 def test_ataris_vector_env_is_scored_by_its_raw_rewards():
-    games = pytest.importorskip("ale_py.vector_env")
+    import ale_py.vector_env as games
+
     small = {"img_height": 8, "img_width": 8, "stack_num": 1, "max_num_frames_per_episode": 600}
 
     def score(name, **aids):

@@ -148,7 +148,7 @@ def in_a_vector():
         (Parts, stacked_parts, []),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_a_loaded_policy_plays_in_the_bare_env_what_evaluation_scored(bare, wrap, changes):
     score = train(SPEC, lambda: wrap(bare()), out="run", changes=changes)["eval"]
     assert evaluate("run", lambda: wrap(bare()))["returns"] == score["returns"]
@@ -188,7 +188,7 @@ def test_a_batch_of_envs_keeps_a_stack_for_each():
 
 @pytest.mark.slow
 def test_an_export_acts_in_the_bare_env_with_a_mask_and_a_memory():
-    runtime = pytest.importorskip("onnxruntime")
+    import onnxruntime as runtime
 
     def make():
         env = w.FlattenObservation(toy_envs.Cue(offers="obs"))
@@ -220,7 +220,7 @@ class Shifted(gym.Wrapper):
 
 
 def test_other_wrappers_are_named_with_those_that_they_hide():
-    runtime = pytest.importorskip("onnxruntime")
+    import onnxruntime as runtime
 
     def theirs():
         return Shifted(w.NormalizeObservation(Dial()))
@@ -444,7 +444,7 @@ def sharing():
         (lambda: w.vector.NormalizeObservation(SyncVectorEnv([harder] * 3)), []),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 def test_a_resumed_run_has_its_wrappers_state(make, changes):
     spec = SPEC | {"eval": {"episodes": 1}, "train": SPEC["train"] | {"steps": 90}}
     train(spec, make, out="whole", changes=changes)
