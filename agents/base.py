@@ -15,8 +15,7 @@ from rlbuf.core.registry import is_built_in
 
 from . import attributes
 from . import settings as common
-from .compile import Tapes, defer
-from .compile.rule import Wiring
+from .compile import Tapes, Wiring, defer
 from .devices import seeded_torch
 from .network_factory import Networks
 from .networks.encoders import MARK

@@ -6,21 +6,16 @@ all; `operations` and `layers` turn each into steps of a `program`; and `linking
 table of calls to the kernels, on fixed memory. That is a tape, and it then stands in for the code.
 """
 
-from .guard import asked
+from .cpu.threads import using_threads
 from .inference import Inference
-from .recording import active_recorder, defer, is_recording, launch
-from .rule import BrokenRule
+from .recording.builder import Unsupported
+from .recording.guard import asked, unguarded
+from .recording.recorder import active_recorder, defer, is_recording, launch
+from .recording.visits import Visit, through_visits
 from .tapes import Tapes
-from .threads import using_threads
+from .watchers import BrokenRule, Wiring
 
 __all__ = [
-    "BrokenRule",
-    "Inference",
-    "Tapes",
-    "active_recorder",
-    "asked",
-    "defer",
-    "is_recording",
-    "launch",
-    "using_threads",
-]
+    "BrokenRule", "Inference", "Tapes", "Unsupported", "Visit", "Wiring", "active_recorder",
+    "asked", "defer", "is_recording", "launch", "through_visits", "unguarded", "using_threads",
+]  # fmt: skip

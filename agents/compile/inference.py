@@ -10,9 +10,9 @@ import torch
 from rlbuf.core.data import Array, Nested, map_leaves
 from rlbuf.core.data.nest import arrays_of, concatenated
 
-from .guard import Guard
-from .program import Unsupported
-from .recording import is_recording
+from .recording.builder import Unsupported
+from .recording.guard import Guard
+from .recording.recorder import is_recording
 from .tapes import Recording, Tape
 
 _MOST_ROWS = 256

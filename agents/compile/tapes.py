@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from rlbuf.core.data import Array, Nested
 
 from . import trees
-from .guard import Guard, is_library
-from .linking import link
-from .program import MAX_INTEGER, Unsupported, aligned
-from .recording import WIDE, Recorder, are_exact
-from .rule import BrokenRule, Reads, Wiring
+from .passes import link
+from .recording.builder import MAX_INTEGER, Unsupported, aligned
+from .recording.guard import Guard, is_library
+from .recording.recorder import WIDE, Recorder, are_exact
+from .watchers import BrokenRule, Reads, Wiring
 
 MAX_TAPES = 16
 _CHECK_EVERY = 4096

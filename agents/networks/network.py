@@ -7,12 +7,16 @@ from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Nested, leaves, map_leaves
 
-from ..compile import Inference, active_recorder, is_recording
-from ..compile.guard import unguarded
+from ..compile import (
+    Inference,
+    Unsupported,
+    Visit,
+    Wiring,
+    active_recorder,
+    is_recording,
+    unguarded,
+)
 from ..compile.inference import Bound
-from ..compile.program import Unsupported
-from ..compile.rule import Wiring
-from ..compile.visits import Visit
 from .encoders import Encoder, stays_in_torch
 from .mlp import MLP
 

@@ -14,10 +14,9 @@ from torch import Tensor, nn
 from rlbuf.core.data import Nested, State
 from rlbuf.core.notes import note
 
-from ..compile import BrokenRule, active_recorder, is_recording, launch
-from ..compile import optim_kernels as kernels
-from ..compile.optim_kernels import BETA1, BETA2
-from ..compile.visits import Visit, through_visits
+from ..compile import BrokenRule, Visit, active_recorder, is_recording, launch, through_visits
+from ..compile.cpu import optim_kernels as kernels
+from ..compile.cpu.optim_kernels import BETA1, BETA2
 from .encoders import Encoder
 
 Grads = Sequence[Tensor | None]

@@ -18,7 +18,7 @@ from numba import types
 from rlbuf.core.data import Array
 from rlbuf.core.data.jit import emitted, kernel, kernel_without_lock
 
-from .native import LONG, WHOLE, call, longs
+from ..native import LONG, WHOLE, call, longs
 
 _LINE = 16  # longs
 _DESK = 32  # longs, so that no two share a cache line. The first is the line

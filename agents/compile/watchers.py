@@ -17,7 +17,7 @@ from torch.utils.hooks import RemovableHandle
 
 from rlbuf.core.data import Nested
 
-from .guard import is_library
+from .recording.guard import is_library
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _WIRED = vars(nn.Module()).keys() - {"training"}

@@ -12,8 +12,8 @@ import numpy as np
 
 from rlbuf.core.data import Array
 
-from . import array_kernels, product_kernels, tiles
-from .native import Routine
+from ..cpu import array_kernels, product_kernels, tiles
+from ..native import Routine
 
 Value: TypeAlias = Array | float
 MAX_INTEGER = 2**24

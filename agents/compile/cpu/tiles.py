@@ -10,8 +10,8 @@ from numba.core.registry import cpu_target
 
 from rlbuf.core.data.jit import emitted
 
+from ..native import FLOAT, INT, LONG
 from .array_kernels import ADD, RELU, RELU_SLOPE, TANH_SLOPE
-from .native import FLOAT, INT, LONG
 
 PLAIN = -1
 FINISHES = (ADD, RELU, RELU_SLOPE, TANH_SLOPE)

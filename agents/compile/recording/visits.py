@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from rlbuf.core.data import Nested
 
-from . import trees
-from .program import Unsupported
-from .recording import Recorder
+from .. import trees
+from .builder import Unsupported
+from .recorder import Recorder
 
 
 class Visit:

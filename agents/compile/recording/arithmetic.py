@@ -14,8 +14,8 @@ import torch
 
 from rlbuf.core.data import Array
 
-from . import array_kernels as k
-from .program import MAX_INTEGER, Program, Unsupported, Value
+from ..cpu import array_kernels as k
+from .builder import MAX_INTEGER, Program, Unsupported, Value
 
 Axes: TypeAlias = Sequence[int] | None
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from rlbuf.core.data import Array, Nested
 
-from . import array_kernels, product_kernels, tiles
+from .cpu import array_kernels, product_kernels, tiles
+from .cpu.threads import Table
 from .native import Routine
-from .program import Program, Step, address, aligned, as_number
-from .threads import Table
+from .recording.builder import Program, Step, address, aligned, as_number
 
 _STAGGER = 80  # floats between temporaries, so that like places in them fall in other cache sets
 

@@ -15,13 +15,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from rlbuf.core.data import Array, Nested
 
-from . import trees
+from .. import trees
+from ..cpu.threads import Table
+from ..native import Routine
+from .arithmetic import EXACT
+from .builder import MAX_INTEGER, Program, Unsupported, as_number
 from .guard import READS, TensorGuard, unguarded
 from .layers import Layers
-from .native import Routine
-from .operations import EXACT
-from .program import MAX_INTEGER, Program, Unsupported, as_number
-from .threads import Table
 
 _NARROW = (torch.float32, torch.bool, torch.uint8, torch.int8, torch.int16)
 """float32 holds each of their values."""

@@ -14,8 +14,8 @@ from torch.overrides import TorchFunctionMode
 from rlbuf.core import notes
 from rlbuf.core.data import Nested
 
-from . import trees
-from .program import Unsupported
+from .. import trees
+from .builder import Unsupported
 
 T = TypeVar("T")
 READS = "it reads a tensor's value in Python"

@@ -13,9 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rlbuf.core.data import Array
 
-from . import array_kernels as k
-from .operations import Operations, kernel_of
-from .program import Unsupported, Value
+from ..cpu import array_kernels as k
+from .arithmetic import Operations, kernel_of
+from .builder import Unsupported, Value
 
 Pair: TypeAlias = Sequence[int]
 Grads: TypeAlias = tuple[Array | None, ...]

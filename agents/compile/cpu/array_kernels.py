@@ -7,7 +7,7 @@ import numpy as np
 
 from rlbuf.core.data import kernel
 
-from .native import floats, longs, routine, scratch, share
+from ..native import floats, longs, routine, scratch, share
 
 (ADD, SUBTRACT, MULTIPLY, DIVIDE, LEAST, MOST, BELOW, EQUAL, WHERE, RELU, RELU_SLOPE, TANH_SLOPE,
  ELU, ELU_SLOPE, TANH, EXP, SQRT, TRUNCATE, LOG, LGAMMA, DIGAMMA, TRIGAMMA) = range(22)  # fmt: skip

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ..native import floats, longs, routine, scratch, share
 from . import tiles
-from .native import floats, longs, routine, scratch, share
 from .tiles import COLUMNS, LANES, PLAIN, ROWS, RUN, SPAN, VECTORS
 
 OTHER, FINISH = 4, 5

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .native import doubles, floats, longs, routine, share
+from ..native import doubles, floats, longs, routine, share
 
 BETA1, BETA2 = 0.9, 0.999
 NORM_EVERY = 16  # steps between measurements of the gradient's norm, where no clipping needs it
