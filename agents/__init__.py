@@ -1,5 +1,6 @@
 """The learning rules. An agent never sees a buffer, an env or a file."""
 
+from .abilities import Abilities
 from .algorithms.bc import BC
 from .algorithms.ddpg import DDPG, TD3
 from .algorithms.ddpg_worker import DDPGWorker
@@ -28,6 +29,7 @@ __all__ = [
     "SAC",
     "TD3",
     "TD7",
+    "Abilities",
     "Agent",
     "Context",
     "DDPGWorker",

@@ -3,8 +3,8 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from rlbuf.core.registry import is_built_in
 
 from . import attributes
 from . import settings as common
+from .abilities import Abilities
 from .compile import Tapes, Wiring, defer
 from .devices import seeded_torch
 from .network_factory import Networks
@@ -85,16 +86,29 @@ class Agent:
     kind: ClassVar[str] = ""
     Settings: ClassVar[type[common.Settings]] = common.Settings
     policy_class: ClassVar[type[policies.Policy]] = policies.Policy
-    learns_by: ClassVar[str] = "replay"
-    """The name of the schedule that it learns by, where rows come from envs."""
-    takes_sequences: ClassVar[bool] = False
-    integers_as_choices: ClassVar[bool] = True
+    abilities: ClassVar[Abilities] = Abilities()
+    learns_by: ClassVar[str] = abilities.schedule
+    takes_sequences: ClassVar[bool] = abilities.sequences
+
+    def __init_subclass__(cls) -> None:
+        """Some abilities have a shorthand, which wins where a class gives it."""
+        own, said = vars(cls), dict[str, Any]()
+        for name, short in (("schedule", "learns_by"), ("sequences", "takes_sequences")):
+            said |= {name: own[short]} if short in own else {}
+        if "choose" in own:
+            said["masks"] = "mask" in inspect.signature(cls.choose).parameters
+        if "Settings" in own and getattr(cls.Settings, "uses_cloning", None) is not None:
+            said["cloning"] = cls.Settings.uses_cloning
+        if "Settings" in own and "state_encoder" in getattr(cls.Settings, "model_fields", ()):
+            said["logs"] = True
+        cls.abilities = replace(cls.abilities, **said)
+        cls.learns_by, cls.takes_sequences = cls.abilities.schedule, cls.abilities.sequences
 
     def __init__(self, settings: common.Settings | Mapping[str, object], context: Context) -> None:
         self.settings = self.Settings.model_validate(settings)
         self.context, self.rng, self.device = context, context.rng, torch.device(context.device)
         self.observations = observations_for(context, self.settings)
-        self.actions = Actions(context.action_space, self.integers_as_choices)
+        self.actions = Actions(context.action_space, self.abilities.integers_as_choices)
         self.progress = 0.0
         """The share of the run that is done, for schedules."""
         self._factory = context.networks(
@@ -104,10 +118,10 @@ class Agent:
         self._optimizers: list[Wire] = []
         self._modal: list[nn.Module] | None = None
         with seeded_torch(int(self.rng.integers(2**63))):
+            _check_spaces(self)
             self._memory = self._factory.memory()
             self._target_memory: Target | None = None
             self.build()
-        _check_abilities(self)
         reconnect(self, self._optimizers, {})
         self._tapes = Tapes(_obstacle(self), _wiring, users_objects)
 
@@ -149,6 +163,10 @@ class Agent:
 
     def observe(self, steps: Steps) -> None:
         """Hear what the actions just chosen led to."""
+
+    def acquaint(self, rows: Batch) -> None:
+        """Count rows that it did not collect into the statistics that it keeps."""
+        self.observations.absorb(rows.obs)
 
     def prepare(self, rollout: Steps) -> dict[str, Array]:
         """On-policy only: columns, such as advantages, to add to the rollout's rows."""
@@ -194,7 +212,7 @@ class Agent:
     def _encoded_steps(self, batch: Batch) -> Batch:
         obs: Callable[[Nested], Nested] = self.observations.encode
         action: Callable[[Nested], Nested] = self.actions.encode
-        if self.takes_sequences:
+        if self.abilities.sequences:
             obs, action = (by_step(encode, batch.extras["mask"]) for encode in (obs, action))
         return Batch(
             obs(batch.obs), action(batch.action), batch.reward, batch.discount, obs(batch.next_obs),
@@ -286,11 +304,15 @@ def torch_operations(agent: Agent) -> set[str]:
     return agent._tapes.in_torch
 
 
-def _check_abilities(agent: Agent) -> None:
+def _check_spaces(agent: Agent) -> None:
     name, observations = agent.kind or type(agent).__name__, agent.observations
+    if agent.abilities.actions == "discrete":
+        agent.actions.require_discrete(name)
+    if agent.abilities.actions == "continuous" and type(agent._factory).head is Networks.head:
+        agent.actions.require_continuous(name)
     if not observations.has_mask:
         return
-    if "mask" not in inspect.signature(agent.choose).parameters:
+    if not agent.abilities.masks:
         cure = "Use ppo, dqn or bc; or give your agent's choose() a mask argument"
         cure += "; or, to let it take forbidden actions, set env.action_mask: false"
         raise SpaceError(f"{name} cannot obey action masks. {cure}", ("env", "action_mask"))

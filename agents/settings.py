@@ -26,10 +26,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
     on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0}
     """Other defaults, for learning from a file."""
-    uses_cloning: ClassVar[bool] = False
-    """Whether the update calls `with_cloning`, and so can copy demonstrations."""
-    takes_head_start: ClassVar[bool] = False
-    """Whether it can unlearn an early bias of priorities. An actor may stick where that led it."""
+    uses_cloning: ClassVar[bool | None] = None
+    """Shorthand for the agent's `abilities.cloning`."""
 
     gamma: float = Field(0.99, ge=0, le=1, description="The discount for each step.")
     lr: float = Field(1e-3, ge=0, description="Adam's learning rate.")

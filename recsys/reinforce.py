@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from rlbuf.agents import Agent, LogSettings, Report
+from rlbuf.agents import Abilities, Agent, LogSettings, Report
 from rlbuf.agents.networks.network import infer
 from rlbuf.agents.settings import redefault
 from rlbuf.agents.spaces.tree import SpaceError
@@ -35,7 +35,7 @@ class Reinforce(Agent):
     kind = "reinforce"
     Settings = ReinforceSettings
     settings: ReinforceSettings
-    learns_by = "offline"
+    abilities = Abilities(schedule="offline", memory=False, logs=True)
 
     def build(self) -> None:
         if not isinstance(head := self._factory.head(), ItemHead):

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested
 
+from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.updates import compiled
 from ..log_settings import LogSettings
@@ -20,7 +21,7 @@ class BC(Agent):
     kind = "bc"
     Settings = LogSettings
     policy_class = StochasticPolicy
-    learns_by = "offline"
+    abilities = Abilities(schedule="offline", logs=True, values=False)
 
     def build(self) -> None:
         # Actions that a deterministic actor can give are regressed. Others need a distribution.

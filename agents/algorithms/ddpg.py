@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested, Steps
 
+from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.critics import Critics
 from ..learning.losses import row_mean, td_target, with_cloning
@@ -20,8 +21,6 @@ from ..settings import ActorSettings, TargetSettings, redefault
 
 
 class DDPGSettings(LogSettings, TargetSettings, ActorSettings):
-    uses_cloning = True
-
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     noise: float = Field(
         0.2, ge=0, description="The exploration noise's deviation, in half action ranges."
@@ -53,12 +52,11 @@ class DDPG(Agent):
     kind = "ddpg"
     Settings = DDPGSettings
     settings: DDPGSettings
-    integers_as_choices = False
+    abilities = Abilities("continuous", cloning=True, logs=True, needs_rewards=True)
 
     def build(self) -> None:
         settings = self.settings
-        if (head := self._factory.head()) is None:
-            self.actions.require_continuous(self.kind)
+        head = self._factory.head()
         assert head is not None
         self.actor, self.head = self._factory.actor(self.actions.size, self.network), head
         self.critics = Critics(self, settings.critics)

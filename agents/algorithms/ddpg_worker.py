@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested, Steps
 
+from ..abilities import Abilities
 from ..base import Agent, Report, observations_for
 from ..learning.critics import Critics
 from ..learning.demand_band import DemandBand, confine, quantile_loss
@@ -79,12 +80,10 @@ class DDPGWorker(Agent):
     kind = "ddpg_worker"
     Settings = WorkerSettings
     settings: WorkerSettings
-    learns_by = "one_step"
-    integers_as_choices = False
+    abilities = Abilities("continuous", memory=False, schedule="one_step", needs_rewards=True)
 
     def build(self) -> None:
         settings = self.settings
-        self.actions.require_continuous(self.kind)
         # The reward, and then the demand.
         self._outcomes = UnitFreeMoments(np.ones(1 + self.actions.size), DEVIATION)
         if settings.standardize:
@@ -137,6 +136,10 @@ class DDPGWorker(Agent):
 
     def observe(self, steps: Steps) -> None:
         self.absorb_outcomes(steps.action, steps.reward)
+
+    def acquaint(self, rows: Batch) -> None:
+        super().acquaint(rows)
+        self.absorb_outcomes(rows.action, rows.reward)
 
     def absorb_outcomes(self, demands: Nested, rewards: Array) -> None:
         if self.settings.standardize:

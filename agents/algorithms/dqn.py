@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested
 
+from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.losses import (
     DEMONSTRATED,
@@ -35,9 +36,6 @@ MARGIN = 0.8
 
 
 class DQNSettings(RecurrentSettings, TargetSettings):
-    uses_cloning = True
-    takes_head_start = True
-
     batch_size: int = redefault("batch_size", 64)
     tau: float = redefault("tau", 1.0, TargetSettings)
     target_every: int = Field(250, ge=1, description="Updates between moves of the target network.")
@@ -68,9 +66,9 @@ class DQN(Agent):
     kind = "dqn"
     Settings = DQNSettings
     settings: DQNSettings
+    abilities = Abilities("discrete", cloning=True, needs_rewards=True, head_start=True)
 
     def build(self) -> None:
-        self.actions.require_discrete("dqn")
         choices = self.actions.choices
         count = math.prod(choices)  # several choices at once are numbered as one
         if count > MAX_ACTIONS:

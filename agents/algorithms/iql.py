@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rlbuf.core.data import Batch, Nested
 
+from ..abilities import Abilities
 from ..base import Report
 from ..learning.critics import Critics
 from ..learning.losses import regression_loss, weighted_mean
@@ -41,7 +42,7 @@ class IQL(StochasticActor):
     kind = "iql"
     Settings = IQLSettings
     settings: IQLSettings
-    learns_by = "offline"
+    abilities = Abilities(schedule="offline", needs_rewards=True)
 
     def build(self) -> None:
         actions = self.actions

@@ -13,6 +13,7 @@ from torch import Tensor
 from rlbuf.core.data import Array, Batch, Nested, Steps, map_leaves
 from rlbuf.core.data.batch import rows_of
 
+from ..abilities import Abilities
 from ..base import Report
 from ..learning.advantages import RewardScaler, advantages
 from ..learning.losses import regression_loss, weighted_mean
@@ -115,7 +116,7 @@ class PPO(StochasticActor):
     Settings = PPOSettings
     settings: PPOSettings
     policy_class = RolloutPolicy
-    learns_by = "rollouts"
+    abilities = Abilities(schedule="rollouts", needs_rewards=True)
     _explained_variance = math.nan
 
     def build(self) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Batch, Nested, kernel
 
+from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.critics import Critics
 from ..learning.losses import row_mean, td_target, with_cloning
@@ -33,8 +34,6 @@ def _squash(outputs: Array, noise: Array) -> None:
 
 
 class SACSettings(RecurrentSettings, TargetSettings, ActorSettings):
-    uses_cloning = True
-
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     critics: int = Field(2, ge=1, le=32, description="Critics; values are the least of them.")
     entropy: float = Field(1.0, gt=0, description="The entropy's weight, or its first value.")
@@ -51,11 +50,10 @@ class SAC(Agent):
     Settings = SACSettings
     settings: SACSettings
     policy_class = StochasticPolicy
-    integers_as_choices = False
+    abilities = Abilities("continuous", cloning=True, needs_rewards=True)
 
     def build(self) -> None:
         settings = self.settings
-        self.actions.require_continuous("sac")
         self.actor = self.network(2 * self.actions.size)
         self.critics = Critics(self, settings.critics)
         self.log_weight = nn.Parameter(

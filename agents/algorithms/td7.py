@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Batch, Nested, map_leaves
 
+from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.losses import regression_loss, row_mean, with_cloning
 from ..learning.updates import compiled
@@ -24,7 +25,6 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 
 class TD7Settings(ActorSettings):
     on_file: ClassVar = {"bc_weight": 0.1}
-    uses_cloning = True
 
     lr: float = Field(3e-4, ge=0, description="Adam's learning rate.")
     hidden: list[PositiveInt] = Field(
@@ -98,10 +98,9 @@ class TD7(Agent):
     kind = "td7"
     Settings = TD7Settings
     settings: TD7Settings
-    integers_as_choices = False
+    abilities = Abilities("continuous", cloning=True, needs_rewards=True)
 
     def build(self) -> None:
-        self.actions.require_continuous(self.kind)
         settings, actions = self.settings, self.actions.size
         width = settings.hidden[0]
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from rlbuf.agents import Agent, Settings
 from rlbuf.core import privacy
 from rlbuf.core.errors import InputError, Key, bad_setting, blaming, set_option
-from rlbuf.core.registry import is_built_in
 from rlbuf.envs import user_code
 from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolve_id
 from rlbuf.readers.steps.formats import is_table_of_steps
 
+from ..schedules.abilities import check_abilities
 from ..schedules.warm_start import suit_to_start
 from ..spec.model import Choice, Spec, SpecPart, choose
 from ..spec.parts import parts
@@ -58,7 +58,7 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
         if "sampler" in buffer.model_fields_set:
             is_usual = buffer.sampler.get("kind") == sampler["kind"]
             sampler = (sampler if is_usual else {}) | buffer.sampler
-        usual = agent.part.learns_by
+        usual = agent.part.abilities.schedule
         schedule = (to_train and given.train.schedule) or {"kind": usual}
         spec = Spec(
             given.name, given.seed, given.env, task, agent,
@@ -75,7 +75,8 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
         if not source.is_saved:
             suit_to_start(spec)
         if to_train:
-            _check_schedule(spec, usual)
+            check_abilities(spec)
+            spec.schedule.part.check(spec)
         spec.task.part.check(spec)
         note_idle_settings(spec)
     subject = re.sub(r"-v\d+$", "", spec.subject.rpartition("/")[2].partition(".")[0])
@@ -83,20 +84,6 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
     for file in named_files(spec.to_dict()):
         privacy.inherit(file)
     return spec
-
-
-def _check_schedule(spec: Spec, usual: str) -> None:
-    """What the agent's usual schedule asks of a spec holds under any that replays as it does."""
-    chosen = spec.schedule
-    if is_built_in(chosen.part) and (chosen.kind == "rollouts") != (usual == "rollouts"):
-        raise bad_setting(
-            "train.schedule", f": {spec.agent.kind} learns by {usual}, not by {chosen.kind}."
-        )
-    if usual in ("replay", "one_step", "offline") and not issubclass(
-        chosen.part, parts("schedule")[usual]
-    ):
-        parts("schedule")[usual].check(spec)
-    chosen.part.check(spec)
 
 
 def _located(path: str, source: SpecSource, key: Key) -> str:

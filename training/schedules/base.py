@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from rlbuf.agents import PPO, Agent, Report, attributes, metrics
-from rlbuf.agents.algorithms.bc import BC
 from rlbuf.agents.algorithms.ppo import SelfImitation
 from rlbuf.agents.policy.base import evaluating
 from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, Uniform
@@ -101,7 +100,7 @@ class Schedule(SpecPart):
         Patience may end a run at any time, and so rules that out.
         """
         sampler, progress = self.buffer.sampler, self.agent.progress
-        can_recover = self.agent.settings.takes_head_start and not self.spec.train.patience
+        can_recover = self.agent.abilities.head_start and not self.spec.train.patience
         if can_recover and isinstance(sampler, Weighted) and sampler.beta is None:
             return min(2 * progress, 1.0) ** 2
         return sampler.beta_at(progress)
@@ -130,14 +129,14 @@ class Schedule(SpecPart):
             return {}
         (ids, errors), self._learned = self._learned, None
         found = metrics.of_updates(self.agent)
-        if errors is not None and not isinstance(self.agent, BC):
+        if errors is not None and self.agent.abilities.values:
             sizes = abs(torch.as_tensor(errors).detach().float().cpu().numpy())
             found["train/td_error"] = float(sizes.mean())
         return found | self._figures_of_rows(ids)
 
     def _figures_of_rows(self, drawn: Array) -> dict[str, float]:
         ids, gamma = self.buffer.ids, self.buffer.gamma
-        if not ids or isinstance(self.agent, BC):
+        if not ids or not self.agent.abilities.values:
             return {}
         horizon = round(2 / max(1 - gamma, 0.002))
         if self.spec.has_data:
@@ -192,15 +191,6 @@ class Replay(Schedule):
                 f": {agent.kind} computes no advantages for top_k to rank by. "
                 "Use by: reward, or the rank sampler to rank by TD error.",
             )
-        is_sequence = spec.view is not None and spec.view.kind == "sequence"
-        if is_sequence != agent.part.takes_sequences:
-            problem = "learns from sequences. Set it to {kind: sequence, length: N}."
-            if is_sequence:
-                problem = (
-                    "learns from single transitions and cannot take the sequence view. "
-                    "Use frame_stack to give it a memory."
-                )
-            raise bad_setting("buffer.view", f": {agent.kind} {problem}")
         if (spec.frames or 1) > MAX_FRAMES:
             raise bad_setting("buffer.view.frames", f" must be at most {MAX_FRAMES}.")
         if not spec.has_data and train.warmup_steps >= train.steps:
@@ -234,26 +224,11 @@ class OneStep(Replay):
 
     kind = "one_step"
 
-    @classmethod
-    def check(cls, spec: Spec) -> None:
-        super().check(spec)
-        if spec.buffer.n_step > 1:
-            problem = "learns the reward of a single step, so n_step must be 1."
-            raise bad_setting("buffer.n_step", f": {spec.agent.kind} {problem}")
-
 
 class Offline(Replay):
     """Replay, for an agent that can only learn from a file."""
 
     kind = "offline"
-
-    @classmethod
-    def check(cls, spec: Spec) -> None:
-        if not spec.has_data:
-            raise bad_setting(
-                "agent", f": {spec.agent.kind} only learns from a file. Name one in data.path."
-            )
-        super().check(spec)
 
 
 class Rollouts(Schedule):
@@ -271,12 +246,6 @@ class Rollouts(Schedule):
             raise bad_setting(
                 "agent",
                 f": to learn from rollouts, {agent}'s Settings need rollout_steps and epochs.",
-            )
-        if spec.has_data:
-            raise bad_setting(
-                "agent",
-                f": {agent} learns from its own actions, so it cannot train on a fixed file. "
-                "Use iql, bc or td3; or a simulator of the file: see `rlbuf list envs`.",
             )
         if spec.sampler.part.uses_errors:
             raise bad_setting(

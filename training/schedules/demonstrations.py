@@ -26,7 +26,7 @@ STREAM = 1_000_000
 
 
 def can_clone(spec: Spec) -> bool:
-    return spec.agent.part.Settings.uses_cloning
+    return spec.agent.part.abilities.cloning
 
 
 def faded(weight: float, step: int, steps: int) -> float:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from rlbuf.agents import Agent, Context, DDPGWorker
+from rlbuf.agents import Agent, Context
 from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Batch, Buffer, Steps
@@ -328,10 +328,7 @@ def acquaint(agent: Agent, buffer: Buffer) -> None:
     view = buffer.view
     buffer.view = View() if isinstance(view, SequenceView) else view
     for start in range(0, len(buffer), 4096):
-        rows = buffer.get(buffer.ids[start : start + 4096])
-        agent.observations.absorb(rows.obs)
-        if isinstance(agent, DDPGWorker):
-            agent.absorb_outcomes(rows.action, rows.reward)
+        agent.acquaint(buffer.get(buffer.ids[start : start + 4096]))
     buffer.view = view
 
 

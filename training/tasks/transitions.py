@@ -141,7 +141,7 @@ class Transitions(Task):
         assert rows.schema is not None
         observations, actions = spaces_of(rows, notes)
         if "table" in notes and not issubclass(agent.part, DQN):
-            actions = table_actions(rows, notes["table"], agent.part.integers_as_choices)
+            actions = table_actions(rows, notes["table"], agent.part.abilities.integers_as_choices)
         elif agent.get("standardize") and "action_space" not in notes:
             actions = amounts_of(rows, rows.schema.action)
         return Problem(observations, actions, facts=facts)
