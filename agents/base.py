@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Batch, Nested, State, Steps
+from rlbuf.core.errors import SpaceError
 from rlbuf.core.registry import is_built_in
 
 from . import attributes
@@ -28,7 +29,7 @@ from .networks.wiring import Wire, reconnect, takes_over
 from .policy import base as policies
 from .spaces.actions import Actions
 from .spaces.observations import Observations
-from .spaces.tree import Space, SpaceError
+from .spaces.tree import Space
 
 
 @dataclass(frozen=True)

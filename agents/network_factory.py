@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Batch
+from rlbuf.core.errors import SpaceError
 
 from .networks.encoders import ConvEncoder, Encoder, encoder_maker
 from .networks.memory import Memory
@@ -16,7 +17,6 @@ from .networks.network import Network
 from .settings import Settings, memory_of
 from .spaces.actions import Actions
 from .spaces.observations import Observations
-from .spaces.tree import SpaceError
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,9 @@
 """Replay buffers that are right at every episode boundary. Needs only numpy and numba."""
 
 from rlbuf.core.data import Batch, Field, Schema, Steps
+from rlbuf.core.errors import FormatError
 
 from .buffer import Buffer
-from .files.archive import FormatError
 from .history import History
 from .samplers import LAP, PSER, Prioritized, Rank, Sampler, SumTree, TopK, Uniform
 from .views import FrameStack, Hindsight, Sequence

@@ -14,7 +14,7 @@ from rlbuf.core.data import Array, Batch, Steps, map_leaves
 
 from . import checks
 from .base import BaseBuffer
-from .files import loading, saving
+from .files import loader, saving
 from .files.archive import withheld_by
 from .samplers import Sampler
 from .storage import kernels
@@ -142,7 +142,7 @@ class Buffer(BaseBuffer):
 
         A `sampler` of the saved kind keeps the priorities; any other starts afresh.
         """
-        buffer = loading.load(Buffer, Path(path), sampler, view, storage, directory)
+        buffer = loader.load(Buffer, Path(path), sampler, view, storage, directory)
         buffer._withheld = withheld_by(Path(path))
         return buffer
 

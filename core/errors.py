@@ -2,12 +2,14 @@
 
 import contextlib
 import difflib
+import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 _OTHER_NAMES = {"per": "prioritized", "her": "hindsight"}  # whose nearest spellings mislead
-
+_NOT_AT_FAULT = {"rlbuf", "rlbuf_cli", *sys.stdlib_module_names}
 
 Key: TypeAlias = tuple[Any, ...]
 """The path to a setting."""
@@ -17,42 +19,71 @@ def dotted(key: Key) -> str:
     return ".".join(map(str, key))
 
 
-class Refusal(Exception):
-    """`setting` is the path, from whatever was being made, to the argument at fault.
+class Error(Exception):
+    """Worded for the user. `key` is the path to the setting at fault.
 
     A caller whose users cannot apply the `cure` shows `message` with a cure of its own.
     """
 
-    def __init__(self, message: str, setting: Key = (), cure: str = "") -> None:
+    def __init__(self, message: str, key: Key | None = None, cure: str = "") -> None:
         super().__init__(f"{message}. {cure}" if cure else message)
-        self.message, self.setting = message, setting
+        self.message, self.key = message, key
 
 
-class BadValue(Refusal, ValueError):
-    pass
-
-
-class NoRoom(Refusal, MemoryError):
-    pass
-
-
-class InputError(ValueError):
+class InputError(Error, ValueError):
     """The user gave something that cannot work, and no work was done. Exit status 2.
 
-    `key` is the setting at fault. `SpecSource.locating` turns it into a file and a line.
+    `SpecSource.locating` turns its key into a file and a line.
     """
 
-    def __init__(self, message: str, key: Key | None = None) -> None:
-        super().__init__(message)
-        self.key = key
 
-
-class RunError(RuntimeError):
+class RunError(Error, RuntimeError):
     """A run failed on its way. Exit status 1. `advice` is on what is left to go on from."""
 
     def __init__(self, message: str, advice: Iterable[str] = ()) -> None:
         super().__init__("\n".join([message, *advice]))
         self.message = message
+
+
+# A part knows nothing of specs. So the keys of the errors below start at its own arguments, and
+# `blaming` puts the path to the part before them.
+
+
+class BadValue(InputError):
+    """A part cannot take what it was given."""
+
+
+class FormatError(BadValue):
+    """A file is damaged, is not what it should be, or cannot be read without guessing."""
+
+
+class SpaceError(BadValue):
+    """A space does not suit an agent, or a value does not suit its space."""
+
+
+class EnvError(Error):
+    """An env could not be made, raised, or returned something that it should not."""
+
+
+class NoRoom(Error, MemoryError):
+    pass
+
+
+def describe(error: BaseException) -> str:
+    """The exception, and the innermost line behind it: in the user's code, or else a library's."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, EnvError):
+        return str(error)
+    places = [
+        f"{frame.f_code.co_filename}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_AT_FAULT
+        and not frame.f_code.co_filename.startswith("<")
+    ]
+    own = [place for place in places if "site-packages" not in place]
+    if isinstance(error, SyntaxError) or not places:
+        return text
+    return f"{text} (at {(own or places)[-1]})"
 
 
 def bad_setting(name: str | Key, problem: str) -> InputError:
@@ -61,25 +92,24 @@ def bad_setting(name: str | Key, problem: str) -> InputError:
     return InputError(f"{dotted(key)}{problem}", key)
 
 
+def key_of(error: Exception) -> Key:
+    return (error.key or ()) if isinstance(error, Error) else ()
+
+
 def sentence(text: object) -> str:
     return str(text) + "." * (not str(text).endswith((".", "?")))
 
 
 @contextlib.contextmanager
 def blaming(name: str | Key, *kinds: type[Exception]) -> Iterator[None]:
-    """Report these exceptions as bad input in a setting, or in the part of it that they name.
-
-    An empty name blames no setting.
-    """
+    """Report these exceptions as bad input in a setting, or in the part of it that they name."""
     try:
         yield
     except kinds as error:
-        if isinstance(error, InputError):
+        if type(error) is InputError:
             raise
-        if not name:
-            raise InputError(sentence(error)) from error
         key = tuple(name.split(".")) if isinstance(name, str) else name
-        raise bad_setting((*key, *getattr(error, "setting", ())), f": {sentence(error)}") from error
+        raise bad_setting((*key, *key_of(error)), f": {sentence(error)}") from error
 
 
 _from_python = ContextVar("from_python", default=False)

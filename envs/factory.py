@@ -21,10 +21,10 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import EnvError, describe, key_of
 from rlbuf.core.notes import note
 
 from . import ENTRY_POINTS, atari, user_code
-from .errors import EnvError, describe
 from .masks import Masked
 from .pool import with_pool_adapted
 from .wrappers.aids import leave_aids_out
@@ -90,8 +90,8 @@ class EnvFactory:
         try:
             env, aids = self._as_given(count)
         except EnvError as error:
-            is_given = error.setting and error.setting[0] in self.kwargs
-            raise EnvError(str(error), ("kwargs", *error.setting) if is_given else ()) from error
+            is_given = error.key and error.key[0] in self.kwargs
+            raise EnvError(str(error), ("kwargs", *key_of(error)) if is_given else ()) from error
         except (Exception, SystemExit) as error:
             named = [name for name in self.kwargs if f"argument {name!r}" in str(error)]
             blamed = ("kwargs", *named[:1]) if self.kwargs else ()

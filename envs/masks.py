@@ -16,8 +16,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested
+from rlbuf.core.errors import EnvError, describe
 
-from .errors import EnvError, describe
 from .wrappers.layers import inside, layers_of, space_of
 
 _METHOD = "action_masks"

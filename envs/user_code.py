@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from .errors import EnvError, describe
+from rlbuf.core.errors import EnvError, describe
 
 ROOT_MARK = f"{os.sep}.{os.sep}"
 """In a located path, what follows this mark is the module's name. Only used where it is needed."""

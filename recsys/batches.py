@@ -12,8 +12,8 @@ from rlbuf.training.run.resolve import resolve
 from rlbuf.training.spec.source import SpecSource
 from rlbuf.training.tasks.base import task_of
 
-from .loading import withheld_from
 from .logs.histories import Part
+from .prepared_log import withheld_from
 from .task import LogTask
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from rlbuf.core.data import Array
+from rlbuf.core.findings import Finding
 from rlbuf.core.progress import report
 from rlbuf.envs.collect.episodes import Purpose
 from rlbuf.training.spec.sections import EvalSpec
@@ -17,8 +18,7 @@ from rlbuf.training.tasks.estimates.intervals import mean_of
 from .logs import ranking
 from .logs.baselines import Baselines
 from .logs.histories import Histories, Part
-from .reading import Finding
-from .reading.suspicions import SORTED_BY_ITEM, SWAPPED_COLUMNS
+from .reading.audit import SORTED_BY_ITEM, SWAPPED_COLUMNS
 from .settings import LogTaskSettings
 
 TUNING_CASES = 1500

@@ -9,7 +9,7 @@ from rlbuf.core.data import Array
 from rlbuf.core.errors import InputError
 from rlbuf.core.notes import note
 
-from . import loading
+from . import prepared_log
 from .items import Items
 from .logs import ranking
 from .logs.preparing import feedback, in_order
@@ -71,7 +71,7 @@ class Recommender:
             note("The log has ratings beyond those that the policy was trained on.")
         items = index[log.item[order]]
         starts = np.flatnonzero(np.diff(log.user[order], prepend=-1, append=-1))
-        loading.tell(log.findings)
+        prepared_log.tell(log.findings)
         if unknown := np.count_nonzero(items == 0):
             note(
                 f"{unknown:,} of {len(items):,} rows have an item that training never saw. A user "

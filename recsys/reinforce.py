@@ -10,8 +10,8 @@ from torch import Tensor
 from rlbuf.agents import Abilities, Agent, LogSettings, Report
 from rlbuf.agents.networks.network import infer
 from rlbuf.agents.settings import redefault
-from rlbuf.agents.spaces.tree import SpaceError
 from rlbuf.core.data import Array, Batch, Nested
+from rlbuf.core.errors import SpaceError
 
 from .heads import ItemHead
 

@@ -27,7 +27,7 @@ from rlbuf.training.spec.parts import parts
 from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task
 from rlbuf.training.tasks.estimates.report import TRAINED_ON_DATA
 
-from . import estimating, followers, loading
+from . import estimating, followers, prepared_log
 from .evaluator import RankingEvaluator
 from .items import PREFIX, Items, continuing
 from .logs import synthetic
@@ -139,7 +139,7 @@ class LogTask(Task):
         return Catalog(items.embeddings, length, encoder, items.trained, items.look_alikes)
 
     def _histories(self, saved: Problem | None) -> tuple[Histories, str]:
-        histories, fingerprint = loading.load(self.settings, self.spec.seed)
+        histories, fingerprint = prepared_log.load(self.settings, self.spec.seed)
         if saved:
             trained = Items.from_tables(saved.tables)
             if np.array_equal(histories.item_ids, trained.ids[: len(histories.item_ids)]):
@@ -202,7 +202,7 @@ class LogTask(Task):
         if not self.spec.agent.get("fit_propensities"):
             if logged is None:
                 raise bad_setting("agent.fit_propensities", " is false, and the log has none.")
-            with loading.blaming_data():
+            with prepared_log.blaming_data():
                 check_propensities(logged)
 
     @property
@@ -313,7 +313,9 @@ class LogTask(Task):
             raise InputError(
                 f"{checkpoint.folder} was trained with split: none, so no row is held out."
             )
-        quick = loading.fingerprint(self.settings, self.spec.seed)  # the start of the whole one
+        quick = prepared_log.fingerprint(
+            self.settings, self.spec.seed
+        )  # the start of the whole one
         if not saved.facts["data"]["fingerprint"].startswith(quick):
             raise self.other_data(checkpoint)
         super().reopen(checkpoint, saved)

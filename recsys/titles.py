@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from rlbuf.core.errors import FormatError
 from rlbuf.core.notes import note
 
-from .reading import LogError, read_table
+from .reading import read_table
 
 _TITLE_COLUMNS = ("title", "name", "movie_title", "item_name", "product_name")
 
@@ -13,7 +14,7 @@ def read_titles(path: Path) -> dict[str, str]:
     """The ids are the first column, and the titles are the second unless another is named so."""
     table = read_table(path)
     if table.width < 2:
-        raise LogError(f"{path} needs a column of ids and one of titles.")
+        raise FormatError(f"{path} needs a column of ids and one of titles.")
     ids = table.to_series(0)
     if len(repeated := ids.filter(~ids.is_first_distinct())):
         note(

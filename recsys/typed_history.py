@@ -11,9 +11,10 @@ import numpy as np
 from rlbuf.core import privacy
 from rlbuf.core.data import Array
 from rlbuf.core.errors import InputError
+from rlbuf.core.findings import listed
 from rlbuf.core.notes import note
-from rlbuf.readers.tables.findings import Findings, listed
-from rlbuf.readers.tables.model import TableError, simplified
+from rlbuf.readers.tables.account import Findings
+from rlbuf.readers.tables.model import simplified
 from rlbuf.readers.tables.table import header_of, read_cells
 from rlbuf.readers.text import decode
 
@@ -44,10 +45,7 @@ def _listed_ids(path: Path, index: Mapping[str, int]) -> Iterator[str]:
     if named := [
         n for n, h in enumerate(header) if simplified(h) in _ID_COLUMNS and h not in index
     ]:
-        try:
-            table = read_cells(path, _ItemTable(), Findings()).cells
-        except TableError as error:
-            raise InputError(str(error)) from None
+        table = read_cells(path, _ItemTable(), Findings()).cells
         columns = (table.to_series(n).to_list() for n in named)
         yield from filter(None, max(columns, key=lambda ids: len(index.keys() & ids)))
         return

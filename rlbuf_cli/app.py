@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from rlbuf.core import privacy
-from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.errors import BadValue, InputError, RunError, sentence
 from rlbuf.training.run.startup import spare_the_collector
 
 app = typer.Typer(
@@ -76,12 +76,12 @@ def _reporting(out: Path | None = None) -> Iterator[None]:
             raise
         from .terminal.output import say
 
-        say("error", "bold red", error)
+        say("error", "bold red", sentence(error) if isinstance(error, BadValue) else error)
         status = 2 if isinstance(error, InputError) else 1
     except SystemExit as error:  # from the user's code, and so no success
         if isinstance(error.__context__, BrokenPipeError):  # or from rich, as quietly
             raise
-        from rlbuf.envs.errors import describe
+        from rlbuf.core.errors import describe
 
         from .terminal.output import say
 

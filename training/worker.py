@@ -13,14 +13,14 @@ from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 
 from rlbuf.agents import Context, DDPGWorker
-from rlbuf.agents.spaces.tree import Space, SpaceError, space_from_json, space_to_json
+from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
 from rlbuf.agents.team import seat_weights
 from rlbuf.buffers import LAP, Buffer, Field, Sampler, Schema, Steps, checks
 from rlbuf.buffers.files.archive import withheld_by
 from rlbuf.core import privacy
 from rlbuf.core.data import Array
 from rlbuf.core.data.schema import as_array
-from rlbuf.core.errors import InputError, RunError, called_from_python, did_you_mean
+from rlbuf.core.errors import InputError, RunError, SpaceError, called_from_python, did_you_mean
 
 from .saved import outputs
 from .saved.checkpoints import Checkpoint, CheckpointWriter

@@ -11,6 +11,7 @@ from pydantic import AliasChoices, Field
 from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested
+from rlbuf.core.errors import SpaceError
 
 from ..abilities import Abilities
 from ..base import Agent, Report
@@ -28,7 +29,6 @@ from ..networks.network import infer
 from ..networks.optim import Target
 from ..policy.masks import T, masked
 from ..settings import RecurrentSettings, TargetSettings, between, redefault
-from ..spaces.tree import SpaceError
 
 MAX_ACTIONS = 65_536
 MARGIN = 0.8

@@ -4,9 +4,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from rlbuf.core.errors import SpaceError
 from rlbuf.core.registry import enrol
 
-from ..spaces.tree import Space, SpaceError, brief
+from ..spaces.tree import Space, brief
 from .encoders import Encoder
 
 

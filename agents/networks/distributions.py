@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array, kernel
+from rlbuf.core.errors import SpaceError
 
 from ..compile.native import floats
 from ..spaces.actions import Actions
-from ..spaces.tree import SpaceError
 
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Nested
+from rlbuf.core.errors import SpaceError
 
 from ..spaces.actions import Actions
 from ..spaces.observations import Observations
-from ..spaces.tree import SpaceError, brief
+from ..spaces.tree import brief
 from .mlp import MLP, Activation
 from .network import Acting
 

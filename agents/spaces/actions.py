@@ -9,18 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.core.data import Array, Nested, kernel
+from rlbuf.core.errors import SpaceError
 
-from .tree import (
-    Path,
-    Space,
-    SpaceError,
-    assemble,
-    brief,
-    categories,
-    path_name,
-    pick,
-    space_leaves,
-)
+from .tree import Path, Space, assemble, brief, categories, path_name, pick, space_leaves
 
 NO_BOUND = 1e30  # envs often write the largest float32 for "unbounded"
 MAX_INTEGER_CHOICES = 64

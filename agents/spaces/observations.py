@@ -9,9 +9,10 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested
+from rlbuf.core.errors import SpaceError
 
 from .moments import Moments
-from .tree import Path, Space, SpaceError, assemble, categories, path_name, pick, space_leaves
+from .tree import Path, Space, assemble, categories, path_name, pick, space_leaves
 
 Reading = Literal["auto", "mlp", "cnn", "planes", "own"]
 """`planes` is `cnn` with the last two axes always the grid's. `own` is for a user's encoder."""

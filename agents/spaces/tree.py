@@ -7,16 +7,12 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.core.data import Array, Nested, State
-from rlbuf.core.errors import BadValue
+from rlbuf.core.errors import SpaceError
 
 Space: TypeAlias = spaces.Space[Any]
 Path: TypeAlias = tuple[str | int, ...]
 
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-
-
-class SpaceError(BadValue):
-    """An agent cannot take these observations or actions."""
 
 
 def _keys(space: spaces.Dict) -> list[str]:

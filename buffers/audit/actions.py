@@ -6,8 +6,9 @@ import numpy as np
 
 from rlbuf.core.data import Array, Field, State
 from rlbuf.core.data.nest import child_name
+from rlbuf.core.findings import Finding
 
-from .findings import Finding, Tally, finding
+from .advice import Tally, finding
 from .histograms import Range
 
 MIN_ROWS = 100

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from rlbuf.core.data import Array
+from rlbuf.core.findings import Finding
 
 from ..storage.kernels import NO_STREAM
-from .findings import Finding, Tally, finding
+from .advice import Tally, finding
 
 MIN_EPISODES = 3
 """A heuristic needs at least this many cases before it speaks."""

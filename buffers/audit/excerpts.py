@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
 
-from ..files.archive import Archive, FormatError, StandIn
-from ..files.opening import FileRows, open_rows
+from ..files.archive import Archive, StandIn
+from ..files.file_rows import FileRows, open_rows
 from ..files.roles import Names
 from ..files.rows import interpreting
 from ..files.saving import PROBABILITY

@@ -8,18 +8,19 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from rlbuf.core.data import MASK, Array, State
+from rlbuf.core.findings import Finding
 
 from ..files.archive import CHUNK_BYTES, Archive, StandIn
+from ..files.file_rows import FileRows, open_rows
 from ..files.foreign import ForeignRows
-from ..files.opening import FileRows, open_rows
 from ..files.roles import Names
 from ..files.rows import interpreting
 from ..files.saving import PROBABILITY, SIDE
 from ..storage.layout import flat
 from . import actions
 from .actions import MIN_ROWS
+from .advice import Tally, finding
 from .episodes import Episodes
-from .findings import Finding, Tally, finding
 from .histograms import Histogram, histogram, histogram_of, range_of
 from .values import FieldScan, hash_rows
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlbuf.core.data import Array
 
-from .findings import Tally
+from .advice import Tally
 from .histograms import Range
 
 

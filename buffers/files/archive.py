@@ -21,6 +21,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from rlbuf.core.data import Array, State
+from rlbuf.core.errors import FormatError
 
 from ..storage.memory import format_bytes, total_memory
 
@@ -34,10 +35,6 @@ _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError,
     OverflowError, SyntaxError, TypeError, OSError, struct.error, tokenize.TokenError,
 )  # fmt: skip
-
-
-class FormatError(ValueError):
-    """A file is not what it should be, is damaged, or comes from a newer rlbuf."""
 
 
 def withheld_by(path: Path) -> int:

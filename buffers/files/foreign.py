@@ -6,9 +6,10 @@ import numpy as np
 
 from rlbuf.core.data import MASK, PROPENSITY, Array, Field, Schema
 from rlbuf.core.data.nest import last_key
+from rlbuf.core.errors import FormatError
 
 from ..storage.layout import HEADER_FIELDS, flat
-from .archive import CHUNK_BYTES, Archive, FormatError
+from .archive import CHUNK_BYTES, Archive
 from .boundaries import MOST_ENVS, envs_in_turn, last_steps
 from .roles import BOUNDARIES, ENDS, FLAGS, NESTED, Names, match, members_of
 

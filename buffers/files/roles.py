@@ -5,8 +5,9 @@ from typing import TypeAlias
 
 from rlbuf.core.data import MASK, OBSERVATION
 from rlbuf.core.data.nest import child_name
+from rlbuf.core.errors import FormatError
 
-from .archive import Archive, FormatError
+from .archive import Archive
 
 Names: TypeAlias = Mapping[str, str | list[str] | None]
 """For a role: its array or its arrays, or None for "there is none"."""

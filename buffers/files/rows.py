@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from rlbuf.core.data import Array, Field, Schema
+from rlbuf.core.errors import FormatError
 
 from ..checks import whole_number
 from ..storage.layout import HEADER_FIELDS, flat
-from .archive import Archive, FormatError
+from .archive import Archive
 from .saving import FORMAT_VERSION, REFERENCES, ROWS, SIDE
 
 

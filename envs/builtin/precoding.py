@@ -4,8 +4,8 @@ import gymnasium as gym
 import numpy as np
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import EnvError
 
-from ..errors import EnvError
 from . import settings
 from .array_env import ArrayVectorEnv, Baseline
 from .rounds import RoundsEnv

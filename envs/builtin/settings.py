@@ -8,8 +8,7 @@ from typing import TypeGuard
 import numpy as np
 
 from rlbuf.core.data import Array
-
-from ..errors import EnvError
+from rlbuf.core.errors import EnvError
 
 
 @contextlib.contextmanager
@@ -18,7 +17,7 @@ def parts_of(argument: str) -> Iterator[None]:
     try:
         yield
     except EnvError as error:
-        error.setting = (argument,)
+        error.key = (argument,)
         raise
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from rlbuf.core.data import Nested
+from rlbuf.core.errors import EnvError
 
 from ..builtin.array_env import ArrayEnv, Table
-from ..errors import EnvError
 from ..factory import EnvFactory
 from .group import Group, Outcome
 from .infos import SUCCESS, InfoLog, info_of

@@ -12,10 +12,10 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.errors import EnvError
 from rlbuf.core.notes import note
 
 from .. import user_code
-from ..errors import EnvError
 from ..factory import EnvFactory
 from ..subprocesses import Child, Message, Parent
 from .batched import BatchedGroup, own_env

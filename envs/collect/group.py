@@ -10,9 +10,9 @@ from gymnasium import spaces
 
 from rlbuf.core.data import MASK, Array, Field, Nested, State, leaves, map_leaves
 from rlbuf.core.data.nest import arrays_of
+from rlbuf.core.errors import EnvError, describe
 from rlbuf.core.notes import note
 
-from ..errors import EnvError, describe
 from ..factory import Env, EnvFactory
 from ..masks import TURN_OFF, Masked, mask_in, offers_mask
 from ..wrappers import effects, state

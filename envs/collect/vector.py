@@ -14,8 +14,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from rlbuf.core.data import MASK, Array, Nested, State, map_leaves
+from rlbuf.core.errors import EnvError
 
-from ..errors import EnvError
 from ..factory import EnvFactory, Vector, bounded
 from ..masks import MaskReader, any_action, mask_in, offers_mask
 from ..wrappers.layers import GATHERED

@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed, quoted
 from rlbuf.core.notes import note
 
-from ..tables.findings import Findings, listed, quoted
-from ..tables.model import TableError, simplified
+from ..tables.account import Findings
+from ..tables.model import simplified
 from ..tables.numbers import Numbers, is_missing
 from ..tables.table import read_cells
 from .columns import StepsFormat
@@ -30,11 +32,11 @@ class Cells:
         self.numeric: set[str] = set()
         """Columns that may not be taken for categories."""
         if not len(self.table.cells):
-            raise TableError(f"{path}: it has a header but no rows.")
+            raise FormatError(f"{path}: it has a header but no rows.")
         first = self.table.cells[:, 0]
         if simplified(first[-1]) in ("total", "grandtotal") and (first == first[-1]).sum() == 1:
             where = f"{self._findings.unit} {self.table.lines[-1]}"
-            raise TableError(f"{path}: {where} holds totals, and no step. Remove it.")
+            raise FormatError(f"{path}: {where} holds totals, and no step. Remove it.")
         for finding in self._findings.as_list():
             if finding["severity"] == "warning":
                 note(f"{path}: {finding['message']}")
@@ -48,14 +50,14 @@ class Cells:
             first = int(self.table.lines.to_numpy()[bad].argmin())
             cell, line = (x.filter(bad)[first] for x in (self.text(column), self.table.lines))
             more = f" So it is in {count - 1:,} more." * (count > 1)
-            raise TableError(
+            raise FormatError(
                 f"{quoted(column)} on {self._findings.unit} {line} is "
                 f"{quoted(cell) if cell else 'empty'}, {problem}.{more}"
             )
 
     def text(self, column: str) -> pl.Series:
         if self._named[column] > 1:
-            raise TableError(f"several columns are named {quoted(column)}. Rename all but one.")
+            raise FormatError(f"several columns are named {quoted(column)}. Rename all but one.")
         return self.table.cells[column]
 
     def is_empty(self, column: str) -> Array:
@@ -118,7 +120,7 @@ class Cells:
             )
         known = self.categories[column]
         if len(known) > MOST_CATEGORIES:
-            raise TableError(
+            raise FormatError(
                 f"{quoted(column)} is text with {len(known):,} values, like {listed(known[:2])}, "
                 f"and the limit for categories is {MOST_CATEGORIES:,}. Leave it out of the map."
             )

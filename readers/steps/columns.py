@@ -10,9 +10,10 @@ from typing import ClassVar
 
 from rlbuf.buffers.files.roles import NAMES, NESTED, Names, roles_given
 from rlbuf.core.data import MASK
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed, quoted
 
-from ..tables.findings import listed, quoted
-from ..tables.model import TableError, TableFormat, simplified
+from ..tables.model import TableFormat, simplified
 
 Roles = dict[str, list[str]]
 
@@ -84,7 +85,7 @@ def _named(name: str, columns: list[str], role: str) -> list[str]:
             found and role in (*NESTED, MASK) and _stem(name) == _stem(found[0])
         ):
             return found
-    raise TableError(f"it has no column {quoted(name)} for the {role}. It has {listed(columns)}.")
+    raise FormatError(f"it has no column {quoted(name)} for the {role}. It has {listed(columns)}.")
 
 
 def _usual(role: str, columns: list[str]) -> list[str]:
@@ -103,13 +104,13 @@ def choose_roles(columns: list[str], names: Names) -> Roles:
     roles = {r: [c for name in own for c in _named(name, columns, r)] for r, own in given.items()}
     taken = Counter(column for own in roles.values() for column in own)
     for column in (column for column in taken if taken[column] > 1):
-        raise TableError(f"the map names {quoted(column)} twice. Give each column one role.")
+        raise FormatError(f"the map names {quoted(column)} twice. Give each column one role.")
     for role in (role for role in USUAL if role not in given):
         roles[role] = _usual(role, free := [column for column in columns if column not in taken])
         if not roles[role] and roles.get("propensity"):
             roles[role] = [c for c in free if simplified(c) in _OF_BANDITS.get(role, ())]
         if len(roles[role]) > 1 and role not in (*NESTED, MASK):
-            raise TableError(f"{listed(roles[role])} could each be the {role}. Map one of them.")
+            raise FormatError(f"{listed(roles[role])} could each be the {role}. Map one of them.")
         taken.update(roles[role])
     if "next_obs" not in given and roles["obs"]:
         spelled = {simplified(column): column for column in columns}

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlbuf.buffers import Buffer, FormatError, Steps
-from rlbuf.buffers.files import loading
+from rlbuf.buffers import Buffer, Steps
+from rlbuf.buffers.files import loader
 from rlbuf.buffers.files.archive import Archive
+from rlbuf.buffers.files.file_rows import FileRows, caveats, open_rows
 from rlbuf.buffers.files.foreign import ForeignRows
-from rlbuf.buffers.files.opening import FileRows, caveats, open_rows
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of
 from rlbuf.core.digests import digest_of
-from rlbuf.core.errors import bad_setting, blaming
+from rlbuf.core.errors import FormatError, bad_setting, blaming
 from rlbuf.core.notes import note
 
 from ..settings import StepsFile
@@ -41,7 +41,7 @@ class Dataset:
 
     def steps(self) -> Steps:
         buffer = Buffer(self.rows.count)
-        loading.add_rows(buffer, self.rows)
+        loader.add_rows(buffer, self.rows)
         return buffer.steps()
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import StandIn
 from rlbuf.buffers.files.roles import Names
 from rlbuf.core import privacy
 from rlbuf.core.data import State
+from rlbuf.core.errors import FormatError
 
 from ..settings import Mapped, StepsFile
 from . import minari_files

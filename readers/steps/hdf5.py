@@ -9,11 +9,11 @@ from typing import Any
 import h5py
 import numpy as np
 
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import CHUNK_BYTES, writing
-from rlbuf.buffers.files.opening import NOTES
+from rlbuf.buffers.files.file_rows import NOTES
 from rlbuf.buffers.files.roles import NAMES, Names, roles_given
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
 
 Pieces = list[tuple[str, range]]
 """An array, as datasets and their rows."""

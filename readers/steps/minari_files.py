@@ -10,11 +10,10 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import CHUNK_BYTES, writing
-from rlbuf.buffers.files.opening import NOTES
+from rlbuf.buffers.files.file_rows import NOTES
 from rlbuf.core.data import Array, Nested, State, leaves, map_leaves
-from rlbuf.core.errors import InputError
+from rlbuf.core.errors import FormatError, InputError
 from rlbuf.core.extras import require
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ def convert(path: Path, out: Path) -> None:
     require("minari", "minari", "a Minari dataset")
     try:
         _convert(_open(path), out)
-    except (FormatError, InputError):
+    except InputError:
         raise
     except Exception as error:  # Minari, HDF5 and Pillow have many kinds
         problem = f"{type(error).__name__}: {error}"

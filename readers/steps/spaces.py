@@ -7,12 +7,13 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
-from rlbuf.buffers import Field, FormatError
+from rlbuf.buffers import Field
 from rlbuf.buffers.audit.actions import bounds_in
 from rlbuf.buffers.audit.histograms import Range, range_of
-from rlbuf.buffers.files.opening import FileRows
+from rlbuf.buffers.files.file_rows import FileRows
 from rlbuf.buffers.storage.layout import flat
 from rlbuf.core.data import Nested, State
+from rlbuf.core.errors import FormatError
 from rlbuf.envs.collect.group import fields_of
 
 MOST_CHOICES = 64

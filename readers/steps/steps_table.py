@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import writing
-from rlbuf.buffers.files.opening import NOTES
+from rlbuf.buffers.files.file_rows import NOTES
 from rlbuf.buffers.files.roles import ENDS, FLAGS, Names
 from rlbuf.core.data import MASK, Array, State
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed, quoted
 from rlbuf.core.notes import note
 
 from ..settings import StepsFile
-from ..tables.findings import listed, quoted
-from ..tables.model import TableError, simplified
+from ..tables.model import simplified
 from ..tables.table import header_of
 from .cells import Cells
 from .columns import Roles, StepsFormat, choose_roles, left_out, unclear
@@ -40,7 +40,7 @@ def holds_steps(file: StepsFile, recognizes: Callable[[list[str]], bool]) -> boo
     if format.mapped:
         is_there = bool({*map(simplified, format.mapped)} & {*map(simplified, columns)})
         return is_there or not (is_other and columns)
-    with contextlib.suppress(TableError):
+    with contextlib.suppress(FormatError):
         roles = choose_roles(columns, {})
         return not is_other and bool(roles.keys() & {"obs", "action", "reward", "propensity"})
     return not is_other
@@ -59,10 +59,7 @@ def opened(file: StepsFile, trained: State | None) -> Iterator[tuple[Cells, Name
     """The cells and the map, which gains the columns of a table that a policy was `trained` on."""
     path, trained = Path(file.path), trained or {}
     format = format_of(file, trained.get("roles", {}).get("obs", ()))
-    try:
-        cells = Cells(path, format, trained.get("categories", {}))
-    except TableError as error:
-        raise FormatError(str(error)) from None
+    cells = Cells(path, format, trained.get("categories", {}))
     spelled = set(map(simplified, cells.columns))
     before: Roles = {
         role: own
@@ -79,7 +76,7 @@ def opened(file: StepsFile, trained: State | None) -> Iterator[tuple[Cells, Name
                 else:
                     cells.numeric.add(new)
         yield cells, names
-    except (TableError, FormatError) as error:
+    except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
 
 
@@ -90,7 +87,7 @@ def convert(file: StepsFile, out: Path, trained: State | None, needs_obs: bool) 
         lacks_obs = needs_obs and "obs" not in roles and "obs" not in left_out(names)
         if "action" not in roles or lacks_obs:
             role = "action" if "action" not in roles else "obs"
-            raise TableError(f"no column is named as its {role}. {unclear(cells.columns, roles)}")
+            raise FormatError(f"no column is named as its {role}. {unclear(cells.columns, roles)}")
         arrays = _arrays(cells, roles)
     used = {column for own in roles.values() for column in own}
     if unused := [column for column in cells.table.header if column and column not in used]:
@@ -172,7 +169,7 @@ def _arrays(cells: Cells, roles: Roles) -> dict[str, Array]:
     acts, obs = ~finals, roles.get("obs", [])
     arrays = {"lengths": np.diff(np.flatnonzero(starts[acts]), append=acts.sum())}
     if "next_obs" in roles and len(roles["next_obs"]) != len(obs):
-        raise TableError(
+        raise FormatError(
             f"it has {len(obs)} columns for obs, and {len(roles['next_obs'])} for next_obs."
         )
     for now, then in zip(obs, roles.get("next_obs", ()), strict=False):

@@ -13,9 +13,11 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from .findings import Findings, listed
-from .model import TableError
-from .splitting import LONGEST_LINE, trimmed
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed
+
+from .account import Findings
+from .records import LONGEST_LINE, trimmed
 
 Records: TypeAlias = dict[int, dict[str, object]]  # by line number
 
@@ -35,7 +37,7 @@ def _records(texts: Iterable[str], findings: Findings) -> Iterator[Records]:
     for text in chain(texts, ["\n"]):
         *lines, carried = (carried + text).split("\n")
         if len(carried) > LONGEST_LINE:
-            raise TableError(_NOT_LINES)
+            raise FormatError(_NOT_LINES)
         records, faulty = {}, []
         for number, line in enumerate(lines, done + 1):
             try:
@@ -98,7 +100,7 @@ def json_blocks(
     first = next(parsed, {})
     values = (value for record in first.values() for value in record.values())
     if all(isinstance(value, list | dict) for value in values):  # a whole table in one object
-        raise TableError(_NOT_LINES)
+        raise FormatError(_NOT_LINES)
     vectors = {key for key in _keys(first) if spreads and _holds_vectors(first, key)}
     keys = {} if spreads else _keys(first)
     names = [_text(key).strip() for key in keys]

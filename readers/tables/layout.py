@@ -5,9 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .findings import Findings, listed, quoted
-from .model import TableError, TableFormat, simplified
-from .splitting import records
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed, quoted
+
+from .account import Findings
+from .model import TableFormat, simplified
+from .records import records
 
 SAMPLE_LINES = 300
 TITLE_ROWS = 50
@@ -96,15 +99,15 @@ def find_layout(start: str, format: TableFormat, findings: Findings) -> Layout:
         separator, lines[0] = separator or declared[1], ""
     sample = "\n".join(lines)
     if not sample.strip():
-        raise TableError(f"it is empty. Give a table with a row for each {format.row}.")
+        raise FormatError(f"it is empty. Give a table with a row for each {format.row}.")
     if re.match(r"\s*<[?!a-zA-Z]", sample):
-        raise TableError("it is XML or HTML, not a table. Convert it to CSV or Parquet.")
+        raise FormatError("it is XML or HTML, not a table. Convert it to CSV or Parquet.")
     separator = separator or _separator(sample, format)
     rows = _rows(sample, separator or ",")
     body, width, _ = _body(rows)
     named = _named_header(rows, format)
     if not rows or (format.noun and named is None and (separator is None or width < 2)):
-        raise TableError(
+        raise FormatError(
             f"it is not a {format.noun or 'table'}: its lines do not split evenly into "
             + format.cells
             + (f" at {separator!r}" if separator else " at commas, tabs, semicolons, | or ::")
@@ -120,7 +123,7 @@ def find_layout(start: str, format: TableFormat, findings: Findings) -> Layout:
             first, [row for _, row in body[1:]], format
         )
     if has_header is None and format.noun:
-        raise TableError(
+        raise FormatError(
             f"line {line} ({listed(first, 6)}) could be a header or a row. If this is a "
             f"{format.noun}, set {format.section}.header to true or false.",
             ("header",),

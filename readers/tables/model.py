@@ -4,21 +4,7 @@ import functools
 import re
 import unicodedata
 from collections.abc import Collection
-from typing import ClassVar, NotRequired, TypedDict
-
-from rlbuf.core.errors import BadValue
-
-
-class Finding(TypedDict):
-    code: str
-    severity: str
-    message: str
-    count: NotRequired[int]  # of the rows that it is about
-    lines: NotRequired[list[int]]  # the first of them
-
-
-class TableError(BadValue):
-    """A file cannot be read, or not without guessing. `setting` is the key that settles it."""
+from typing import ClassVar
 
 
 class TableFormat:

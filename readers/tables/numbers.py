@@ -3,9 +3,10 @@
 import polars as pl
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import quoted
 
-from .findings import Findings, quoted
-from .model import TableError
+from .account import Findings
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "\\n", "-", "?"]
 
@@ -69,7 +70,7 @@ class Numbers:
             where = f" on {self.findings.unit} {lines[first]}" if lines is not None else ""
             key = f"{self.findings.section}.decimal"
             cure = f"Set {key} to '.' or ','" if lines is not None else "Write it plainly"
-            raise TableError(
+            raise FormatError(
                 f"{quoted(cells[first])} in column {quoted(self.name)}{where} could be "
                 f"{point[first]:g} or {comma[first]:g}. {cure}.",
                 ("decimal",) * (lines is not None),
@@ -83,7 +84,7 @@ def to_numbers(cells: pl.Series) -> Array:
     values = Numbers(cells.name, None, None, Findings()).read(cells)
     if values.has_nulls():
         first = values.is_null().arg_true()[0]
-        raise TableError(
+        raise FormatError(
             f"{quoted(cells[first])} in row {first + 1} of column {quoted(cells.name)} is not a "
             "number. Put one there."
         )

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from .model import TableError
-from .splitting import trimmed
+from rlbuf.core.errors import FormatError
+
+from .records import trimmed
 
 BLOCK_ROWS = 500_000
 
@@ -18,7 +19,7 @@ def _refusing_damage() -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
-        raise TableError(f"it is not a readable Parquet file ({cause}). Write it again.") from None
+        raise FormatError(f"it is not a readable Parquet file ({cause}). Write it again.") from None
 
 
 def _as_text(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:

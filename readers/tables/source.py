@@ -11,13 +11,15 @@ from pathlib import Path
 import polars as pl
 
 from rlbuf.core import privacy
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import Severity
 
-from .findings import Findings
+from .account import Findings
 from .json_lines import is_json, json_blocks
 from .layout import SAMPLE_LINES, Layout, find_layout
-from .model import TableError, TableFormat
+from .model import TableFormat
 from .parquet import parquet_blocks
-from .splitting import LONGEST_LINE, records, trimmed
+from .records import LONGEST_LINE, records, trimmed
 from .unpacking import text_blocks
 
 
@@ -47,7 +49,9 @@ def _cells(split: pl.DataFrame, layout: Layout, findings: Findings) -> pl.DataFr
         is_long=surplus != "",
     )
 
-    def without(rows: pl.Expr, code: str, what: str, severity: str, cure: str = "") -> pl.DataFrame:
+    def without(
+        rows: pl.Expr, code: str, what: str, severity: Severity, cure: str = ""
+    ) -> pl.DataFrame:
         lines = block.select(pl.col("line").filter(rows))["line"]
         findings.tally(code, what, lines, severity=severity, cure=cure)
         return block.filter(~rows) if len(lines) else block
@@ -90,7 +94,7 @@ def _note_unused(format: TableFormat, findings: Findings, form: str) -> None:
 
 @contextlib.contextmanager
 def opened(path: Path, format: TableFormat, findings: Findings) -> Iterator[Source]:
-    """Every TableError raised inside gains the file's name."""
+    """Every FormatError raised inside gains the file's name."""
     privacy.inherit(path)
     try:
         with open(path, "rb") as file:
@@ -101,7 +105,7 @@ def opened(path: Path, format: TableFormat, findings: Findings) -> Iterator[Sour
                 yield Source(names, True, None, blocks, share_read)
             else:
                 yield _text(file, format, findings)
-    except TableError as error:
-        raise TableError(f"{path}: {error}", error.setting) from None
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}", error.key) from None
     except OSError as error:
-        raise TableError(f"cannot read {path}: {error.strerror or error}.") from None
+        raise FormatError(f"cannot read {path}: {error.strerror or error}.") from None

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
+from rlbuf.core.errors import FormatError
 from rlbuf.core.progress import report
 
-from .findings import Findings
-from .model import TableError, TableFormat
+from .account import Findings
+from .model import TableFormat
 from .source import opened
 
 
@@ -31,7 +32,7 @@ def read_cells(path: Path, format: TableFormat, findings: Findings) -> Table:
             blocks.append(block)
             report(f"reading {path.name}", source.share_read())
         if not sum(map(len, blocks)) and source.separator is None:
-            raise TableError("it has no rows.")
+            raise FormatError("it has no rows.")
         findings.refuse_if_any("ragged", "not_json")
     names: dict[str, None] = {}
     for position, name in enumerate(source.names, 1):
@@ -47,7 +48,7 @@ def read_cells(path: Path, format: TableFormat, findings: Findings) -> Table:
 
 def header_of(path: Path, format: TableFormat) -> list[str]:
     """Empty if it has none, or cannot be read. A look into a pipe would use it up."""
-    with contextlib.suppress(TableError, OSError):
+    with contextlib.suppress(FormatError, OSError):
         if path.is_file():
             with opened(path, format, Findings()) as source:
                 if not source.names:  # JSON Lines show theirs as they are read

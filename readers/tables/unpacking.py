@@ -8,9 +8,10 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain
 
+from rlbuf.core.errors import FormatError
+
 from ..text import WINDOWS, WINDOWS_WARNING, NotText, decoded
-from .findings import Findings
-from .model import TableError
+from .account import Findings
 
 BLOCK_BYTES = 4 << 20
 
@@ -45,10 +46,10 @@ def text_blocks(file: io.BufferedReader, findings: Findings) -> Iterator[str]:
         first = stream.read(BLOCK_BYTES)
         for magic, what in _FOREIGN.items():
             if first.startswith(magic):
-                raise TableError(f"it is {what}.")
+                raise FormatError(f"it is {what}.")
         for text in decoded(chain([first], iter(lambda: stream.read(BLOCK_BYTES), b"")), tell):
             yield text.replace("\ufeff", "")  # files that were joined have marks in the middle
     except NotText as error:
-        raise TableError(str(error)) from None
+        raise FormatError(str(error)) from None
     except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-        raise TableError(f"it is cut short or damaged ({error}). Copy it again.") from None
+        raise FormatError(f"it is cut short or damaged ({error}). Copy it again.") from None

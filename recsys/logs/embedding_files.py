@@ -7,9 +7,10 @@ import polars as pl
 import safetensors.numpy
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
 from rlbuf.core.progress import report
 
-from ..reading import LogError, read_table, to_numbers
+from ..reading import read_table, to_numbers
 
 
 def read_embeddings(path: Path) -> tuple[Array, Array]:
@@ -17,13 +18,13 @@ def read_embeddings(path: Path) -> tuple[Array, Array]:
     holds_arrays = path.suffix.lower() in (".npz", ".safetensors")
     ids, vectors = _from_arrays(path) if holds_arrays else _from_table(path)
     if len(ids) != len(vectors) or not vectors.size:
-        raise LogError(f"{path} has {len(ids):,} ids and vectors of shape {vectors.shape}")
+        raise FormatError(f"{path} has {len(ids):,} ids and vectors of shape {vectors.shape}")
     names, counts = np.unique(ids, return_counts=True)
     if counts.max() > 1:
-        raise LogError(f"{path} has more than one vector for {str(names[counts.argmax()])!r}")
+        raise FormatError(f"{path} has more than one vector for {str(names[counts.argmax()])!r}")
     vectors = vectors.astype(np.float32)
     if not (finite := np.isfinite(vectors).all(1)).all():
-        raise LogError(f"the vector of {str(ids[finite.argmin()])!r} in {path} is not finite")
+        raise FormatError(f"the vector of {str(ids[finite.argmin()])!r} in {path} is not finite")
     return ids, vectors
 
 
@@ -36,11 +37,11 @@ def _from_arrays(path: Path) -> tuple[Array, Array]:
         else:
             arrays = list(safetensors.numpy.load_file(path).values())
     except Exception as error:  # each library has its own kinds for a damaged file
-        raise LogError(f"{path} cannot be read as plain arrays: {error}") from None
+        raise FormatError(f"{path} cannot be read as plain arrays: {error}") from None
     tables = [array for array in arrays if array.ndim == 2 and array.dtype.kind in "fiu"]
     ids = [array for array in arrays if array.ndim == 1 and array.dtype.kind in "iuUS"]
     if len(tables) != 1 or len(ids) != 1:
-        raise LogError(f"{path} must hold one matrix, and one array of the ids of its rows")
+        raise FormatError(f"{path} must hold one matrix, and one array of the ids of its rows")
     return ids[0].astype(str), tables[0]
 
 
@@ -53,10 +54,10 @@ def _from_table(path: Path) -> tuple[Array, Array]:
                 vectors = np.array(table.to_series(1).to_list(), np.float64)
                 return np.array(table.to_series(0).cast(pl.String), str), vectors
         except (pl.exceptions.PolarsError, ValueError, TypeError) as error:
-            raise LogError(f"{path} cannot be read as ids and vectors: {error}") from None
+            raise FormatError(f"{path} cannot be read as ids and vectors: {error}") from None
     ids, *columns = read_table(path).get_columns()
     if not columns:
-        raise LogError(f"{path} needs a column of ids and then the columns of their vectors")
+        raise FormatError(f"{path} needs a column of ids and then the columns of their vectors")
     numbers = []
     for column in columns:
         numbers.append(to_numbers(column))

@@ -5,9 +5,11 @@ import polars as pl
 from scipy import sparse
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import Finding, finding
 from rlbuf.core.progress import report
 
-from ..reading import Finding, LogError, to_numbers
+from ..reading import to_numbers
 
 LOOK_ALIKES = 10
 MOST_CANDIDATES = 20_000
@@ -19,14 +21,16 @@ def rows_for(table: pl.DataFrame, ids: Array, name: object) -> Array:
     """The row of each id in a table whose first column holds them, or -1."""
     names = table.to_series(0)
     if names.is_duplicated().any():
-        raise LogError(
+        raise FormatError(
             f"{name} has more than one row for {names.filter(names.is_duplicated())[0]!r}"
         )
     row_of = {name: row for row, name in enumerate(names) if name}
     rows = np.array([row_of.get(name, -1) for name in ids.tolist()])
     if (rows < 0).all():
         example = str(ids[ids != ""][0])
-        raise LogError(f"the first column of {name} has none of the log's ids, such as {example!r}")
+        raise FormatError(
+            f"the first column of {name} has none of the log's ids, such as {example!r}"
+        )
     return rows
 
 
@@ -35,7 +39,7 @@ def _amounts(cells: pl.Series) -> Array | None:
     filled = (cells != "").to_numpy()
     try:
         numbers = to_numbers(cells.filter(filled)).astype(float)
-    except LogError:
+    except FormatError:
         return None
     if len(np.unique(numbers)) < _FEWEST_AMOUNTS and (numbers == numbers.round()).all():
         return None
@@ -62,10 +66,10 @@ def look_alikes(
     """The table's other ids, and for each some numbers of `trained` ones."""
     try:
         if table.width < 2:
-            raise LogError("it needs a column of ids, and then the columns of their features")
+            raise FormatError("it needs a column of ids, and then the columns of their features")
         rows = rows_for(table, trained, "it")
-    except LogError as error:
-        raise LogError(str(error), ("item_features",)) from None
+    except FormatError as error:
+        raise FormatError(str(error), ("item_features",)) from None
     known = np.flatnonzero(rows >= 0)
     known = known[np.argsort(-counts[known], kind="stable")[:MOST_CANDIDATES]]
     new = np.setdiff1d(np.flatnonzero(table.to_series(0) != ""), rows)
@@ -89,5 +93,5 @@ def look_alikes(
     text = f"{len(new):,} items with no training row get their vectors from data.item_features."
     if lacking := np.count_nonzero(rows[1:] < 0):
         text += f" It lacks {lacking:,} of the log's items."
-    findings.append({"code": "item_features", "severity": "info", "message": text})
+    findings.append(finding("item_features", text, "info"))
     return table.to_series(0).gather(new).to_list(), found

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
 
-from ..reading import Log, LogError
+from ..reading import Log
 
 
 def to_frame(log: Log) -> pl.DataFrame:
@@ -24,10 +25,10 @@ def _numbered(column: pl.Series) -> tuple[Array, Array]:
 def from_columns(columns: pl.DataFrame | Mapping[str, Array]) -> Log:
     """Besides `user`, `item`, `time` and `request`, every numeric column is kept."""
     if not isinstance(columns, pl.DataFrame | Mapping):
-        raise LogError(f"it must return a polars DataFrame, not {type(columns).__name__}")
+        raise FormatError(f"it must return a polars DataFrame, not {type(columns).__name__}")
     frame = pl.DataFrame(columns)
     if not {"user", "item"} <= set(frame.columns) or frame.is_empty():
-        raise LogError("it must leave some rows, and the columns user and item")
+        raise FormatError("it must leave some rows, and the columns user and item")
     values = {
         column.name: column.cast(pl.Float32).to_numpy(writable=True)
         for column in frame.drop("user", "item", "time", "request", strict=False)
@@ -35,7 +36,7 @@ def from_columns(columns: pl.DataFrame | Mapping[str, Array]) -> Log:
     }
     for name in frame.columns:
         if frame[name].null_count() or not np.isfinite(values.get(name, 0)).all():
-            raise LogError(f"the column {name} has missing or non-finite values")
+            raise FormatError(f"the column {name} has missing or non-finite values")
     (user, user_ids), (item, item_ids) = _numbered(frame["user"]), _numbered(frame["item"])
     time = frame["time"].rank("dense").to_numpy().astype(np.int64) if "time" in frame else None
     return Log(

@@ -7,8 +7,8 @@ from enum import IntEnum
 import numpy as np
 
 from rlbuf.core.data import Array, State, Steps
+from rlbuf.core.findings import Finding
 
-from ..reading import Finding
 from .neighbours import Neighbours
 
 

@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import finding
 
-from ..reading import Finding, Log, LogError
+from ..reading import Log
 from .features import look_alikes
 from .histories import Histories, Part
 from .neighbours import unit_scale
@@ -31,10 +33,6 @@ class Plan:
         """The log's columns that these settings name."""
         named = [self.positive] if isinstance(self.positive, str) else list(self.positive or ())
         return [name for name in (*named, *(self.reward or ())) if name != "all"]
-
-
-def _finding(code: str, message: str) -> Finding:
-    return {"code": code, "severity": "warning", "message": message}
 
 
 def in_order(log: Log) -> Array:
@@ -97,7 +95,9 @@ def _split(log: Log, kept: Array, positive: Array, plan: Plan) -> Array:
         return of_user[log.user]
     if plan.split == "time":
         if log.time is None:
-            raise LogError("a split by time needs a time column, and the log has none", ("split",))
+            raise FormatError(
+                "a split by time needs a time column, and the log has none", ("split",)
+            )
         rows = np.flatnonzero(kept)
         rows = rows[np.argsort(log.time[rows], kind="stable")[::-1]]
         held = max(1, round(plan.held_out * len(rows)))
@@ -135,15 +135,15 @@ def prepare(
         text = (
             f"{short:,} users with under {plan.min_history} rows are left out (data.min_history)."
         )
-        findings.append(_finding("short_histories", text))
+        findings.append(finding("short_histories", text))
     if not kept.any():
-        raise LogError(f"no user has {plan.min_history} rows or more", ("min_history",))
+        raise FormatError(f"no user has {plan.min_history} rows or more", ("min_history",))
     part = _split(log, kept, positive := _positive(log, plan.positive), plan)
     trains = kept & (part == Part.TRAIN)
     if not trains.any():
-        raise LogError("the log is too small to hold any of it out. Use split: none", ("split",))
+        raise FormatError("the log is too small to hold any of it out. Use split: none", ("split",))
     if not (trains & positive).any():
-        raise LogError("no training row counts as positive", ("positive",))
+        raise FormatError("no training row counts as positive", ("positive",))
 
     scale, liked = None, log.values["like"] > 0 if "like" in log.values else None
     if log.ratings is not None:
@@ -173,7 +173,7 @@ def prepare(
     )  # fmt: skip
     del order, rating, reward
     if not len(histories.transitions(Part.TRAIN)):
-        raise LogError("no training user has two rows, so there is no next item to learn")
+        raise FormatError("no training user has two rows, so there is no next item to learn")
     if given is None:
         histories.embeddings = histories.neighbours.embeddings(plan.embedding_size, progress)
     else:
@@ -188,7 +188,7 @@ def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array
     names = histories.item_ids[1 : histories.trained].tolist()
     rows = np.array([row_of.get(name, -1) for name in names])
     if (rows < 0).all():
-        raise LogError(
+        raise FormatError(
             f"it has none of the log's items: its ids look like {str(ids[0])!r}, "
             f"and the log's like {names[0]!r}",
             ("embeddings",),
@@ -198,7 +198,7 @@ def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array
             f"{np.count_nonzero(rows < 0):,} items, such as {names[int(rows.argmin())]!r}, "
             "are not in data.embeddings, and get zeros."
         )
-        histories.findings.append(_finding("missing_embeddings", text))
+        histories.findings.append(finding("missing_embeddings", text))
     in_log = np.isin(ids, log.item_ids)
     for unused, why in (
         (~in_log, "are not in the log"),
@@ -209,7 +209,7 @@ def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array
                 f"{unused.sum():,} of the {len(ids):,} rows of data.embeddings are not used: "
                 f"their items, such as {str(ids[unused.argmax()])!r}, {why}."
             )
-            histories.findings.append(_finding("unused_embeddings", text))
+            histories.findings.append(finding("unused_embeddings", text))
     table = np.zeros((len(histories.item_ids), vectors.shape[1]), np.float32)
     table[1 : histories.trained][rows >= 0] = vectors[rows[rows >= 0]]
     return unit_scale(table, histories.neighbours.counts)
@@ -217,7 +217,7 @@ def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array
 
 def check_propensities(chances: Array) -> None:
     if len(bad := chances[~((chances > 0) & (chances <= 1))]):
-        raise LogError(
+        raise FormatError(
             "a propensity is the chance that a row's item had, above 0 and at most 1. "
             f"{len(bad):,} are not, such as {bad[0]:g}",
             ("columns", "propensity"),

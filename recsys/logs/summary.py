@@ -7,8 +7,9 @@ from typing import TypedDict
 import numpy as np
 
 from rlbuf.core.data import Array
+from rlbuf.core.findings import Finding
 
-from ..reading import Finding, Log
+from ..reading import Log
 
 MOST_BINS = 12
 

@@ -3,7 +3,7 @@
 from rlbuf.readers.tables.numbers import to_numbers
 
 from .log import read_log
-from .model import Finding, Log, LogError, LogFormat
+from .model import Log, LogFormat
 from .table import read_table
 
-__all__ = ["Finding", "Log", "LogError", "LogFormat", "read_log", "read_table", "to_numbers"]
+__all__ = ["Log", "LogFormat", "read_log", "read_table", "to_numbers"]

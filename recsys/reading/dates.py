@@ -6,7 +6,7 @@ cell at a time and far more slowly, and fills in what a cell lacks from today's 
 
 import polars as pl
 
-from .model import LogError
+from rlbuf.core.errors import FormatError
 
 ORDERS = ("day first", "month first", "year first")
 
@@ -64,7 +64,7 @@ def by_pattern(cells: pl.Series, pattern: str, section: str = "data") -> pl.Seri
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n")[0]
         message = f"{section}.date_format {pattern!r} cannot be used ({cause}). Give one such as "
-        raise LogError(message + "'%d/%m/%Y %H:%M'.", ("date_format",)) from None
+        raise FormatError(message + "'%d/%m/%Y %H:%M'.", ("date_format",)) from None
 
 
 def _number(part: str) -> pl.Expr:

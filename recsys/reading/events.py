@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from rlbuf.readers.tables.findings import Findings, listed
-
-from .model import LogError
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed
+from rlbuf.readers.tables.account import Findings
 
 
 def _plain(cells: pl.Series) -> pl.Series:
@@ -19,7 +19,7 @@ def rewards_of(
     """Null for an empty cell, and for an event that is to be left out."""
     names, plain = _plain(pl.Series(map(str, events), dtype=pl.String)), _plain(cells)
     if len(others := cells.filter(~plain.is_in([*names, ""])).unique(maintain_order=True)):
-        raise LogError(
+        raise FormatError(
             f"it has the events {listed(others.to_list(), 8)}, which {findings.section}.events "
             "lacks. Give each a reward, or null to leave its rows out.",
             ("events",),

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from rlbuf.core.data import Array
-from rlbuf.readers.tables.findings import Findings, listed, quoted
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed, quoted
+from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.numbers import is_missing
-
-from .model import LogError
 
 MAX_BYTES = 1 << 30  # numpy pads every id to the longest
 
@@ -51,7 +51,7 @@ class Ids:
         self._warn(ids)
         longest = ids[ids.str.len_chars().arg_max() or 0]
         if 4 * len(longest) * len(ids) > MAX_BYTES:
-            raise LogError(
+            raise FormatError(
                 f"the {self.role} id {quoted(longest)} has {len(longest):,} characters. Check "
                 f"{self.findings.section}.columns.{self.role}, or shorten the ids.",
                 ("columns",),

@@ -9,17 +9,19 @@ import numpy as np
 import polars as pl
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed, quoted
 from rlbuf.core.progress import Progress, report
-from rlbuf.readers.tables.findings import Findings, listed, quoted
+from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source, opened
 
+from .audit import sorted_by_item, swapped_columns
 from .events import rewards_of
 from .ids import Ids
-from .model import ROLES, Log, LogError, LogFormat
+from .model import ROLES, Log, LogFormat
 from .names import FIGURES
 from .roles import ambiguity, choose_extra, choose_roles, date_beside, rival_times
-from .suspicions import sorted_by_item, swapped_columns
 from .times import Times, in_one_order
 
 SAMPLE_ROWS = 1000
@@ -68,7 +70,7 @@ class _Reader:
         if self.events:
             self.values[roles["event"]] = []
         elif "event" in roles:
-            raise LogError(
+            raise FormatError(
                 f"each event needs a reward: set {format.section}.events, as in "
                 "{view: 0.2, purchase: 1}.",
                 ("events",),
@@ -198,7 +200,9 @@ class _Reader:
         lines = _joined(self.lines)
         self.findings.refuse_if_mostly_faulty(len(lines))
         if self.events and not len(lines):
-            raise LogError("every row's event has the reward null, so none is left.", ("events",))
+            raise FormatError(
+                "every row's event has the reward null, so none is left.", ("events",)
+            )
         time = self.times.finish() if self.times else None
         if time is not None and self.rivals:
             time = self._settle_rivals(time)
@@ -248,7 +252,7 @@ def read_log(
         blocks = (block for block in source.blocks if len(block))
         if (first := next(blocks, None)) is None:
             findings.refuse_if_mostly_faulty(0)
-            raise LogError("it has a header but no rows. Give a row for each interaction.")
+            raise FormatError("it has a header but no rows. Give a row for each interaction.")
         reader = _Reader(source, first.head(SAMPLE_ROWS), format, extra, findings)
         for block in chain([first], blocks):
             reader.add(block)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from rlbuf.core.data import Array
-from rlbuf.readers.tables.model import Finding as Finding
-from rlbuf.readers.tables.model import TableError, TableFormat
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import Finding
+from rlbuf.readers.tables.model import TableFormat
 
 from .names import HEADINGS, best_matches
 
 ROLES = ("user", "item", "rating", "time", "click", "event", "propensity", "request", "position")
-LogError = TableError
 
 
 @dataclass(frozen=True)
@@ -49,19 +49,19 @@ class LogFormat(TableFormat):
         def require(holds: bool, key: str, what: str) -> None:
             if not holds:
                 message = f"{self.section}.{key} must be {what}, not {getattr(self, key)!r}."
-                raise LogError(message, (key,))
+                raise FormatError(message, (key,))
 
         require(isinstance(self.columns, Mapping), "columns", "like {user: NAME, item: NAME}")
         for role, column in self.columns.items():
             key = f"{self.section}.columns.{role}"
             if role not in ROLES:
                 message = f"{key} is not a role. Choose from: {', '.join(ROLES)}."
-                raise LogError(message, ("columns",))
+                raise FormatError(message, ("columns",))
             if column is None and role in self.required:
                 message = f"{key} cannot be null: every log needs that column."
-                raise LogError(message, ("columns",))
+                raise FormatError(message, ("columns",))
             if not (column is None or type(column) is str or (type(column) is int and column > 0)):
-                raise LogError(
+                raise FormatError(
                     f"{key} must be a name, a position counted from 1, or null, not {column!r}.",
                     ("columns",),
                 )

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from rlbuf.readers.tables.findings import Findings, listed, quoted
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed, quoted
+from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.model import simplified
 from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source
 
 from .dates import readings
-from .model import LogError, LogFormat
+from .model import LogFormat
 from .names import FIGURES, NAMES, RESPONSES, best_matches
 from .times import Times
 
@@ -52,10 +54,12 @@ def _count_times(cells: pl.Series, format: LogFormat) -> int:
     return times.read(cells, pl.int_range(len(cells), eager=True)).min_horizontal().count()
 
 
-def ambiguity(role: str, positions: Sequence[int], names: Sequence[str], section: str) -> LogError:
+def ambiguity(
+    role: str, positions: Sequence[int], names: Sequence[str], section: str
+) -> FormatError:
     rivals = " and ".join(f"{i + 1} ({quoted(names[i])})" for i in sorted(positions))
     why = ", and they do not give the same order" * (role == "time")
-    return LogError(
+    return FormatError(
         f"columns {rivals} could each be the {role}{why}. Set {section}.columns.{role} to the name "
         "or position of one.",
         ("columns",),
@@ -129,7 +133,7 @@ def _by_position(
         # Large numbers first and small ones after are more likely times than users.
         is_clear &= "time" in guessed or len(free) < 4 or bool(format.columns)
     if not is_clear:
-        raise LogError(
+        raise FormatError(
             f"it has no header, and its rows ({listed(sample.drop('line').row(0), 8)}) are not "
             f"user, item, rating, time. If it is a log, give the positions in "
             f"{format.section}.columns, as in {_EXAMPLE}.",
@@ -162,19 +166,19 @@ def choose_roles(
         if len(found) != 1:
             cause = "several columns have that name" if found else "there is no such column"
             message = f"{key}, but {cause}. {_has(source)}. Give a name or a position from 1."
-            raise LogError(message, ("columns",))
+            raise FormatError(message, ("columns",))
         for other, position in roles.items():
             if position == found[0] and {role, other} != {"rating", "click"}:
-                raise LogError(f"{key}, which is the {other} too. Choose another.", ("columns",))
+                raise FormatError(f"{key}, which is the {other} too. Choose another.", ("columns",))
         roles[role] = found[0]
     (_by_name if source.has_header else _by_position)(source, sample, roles, format, findings)
     if lacking := [role for role in format.required if role not in roles]:
         keys = " and ".join(f"{format.section}.columns.{role}" for role in lacking)
         message = f"it has no column named like the {' or the '.join(lacking)} of a log."
-        raise LogError(f"{message} {_has(source)}. Set {keys}.", ("columns",))
+        raise FormatError(f"{message} {_has(source)}. Set {keys}.", ("columns",))
     if format.events and "event" not in roles:
         key = f"{format.section}.columns.event"
-        raise LogError(
+        raise FormatError(
             f"it has no column named like an event. {_has(source)}. Set {key}.", ("events",)
         )
     return {role: roles[role] for role in NAMES if role in roles}
@@ -187,6 +191,6 @@ def choose_extra(source: Source, roles: dict[str, int], extra: Sequence[str]) ->
         usual = [r for r in RESPONSES if r in roles and best_matches(r, [name])]
         found = [roles[name]] if name in roles else _find(name, source) or [roles[r] for r in usual]
         if not found:
-            raise LogError(f"it has no column {quoted(name)}. {_has(source)}. Name one of them.")
+            raise FormatError(f"it has no column {quoted(name)}. {_has(source)}. Name one of them.")
         chosen[name] = found[0]
     return chosen

@@ -6,7 +6,7 @@ from typing import ClassVar
 import polars as pl
 
 from rlbuf.core.notes import note
-from rlbuf.readers.tables.findings import Findings
+from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.table import read_cells
 
 from .model import LogFormat

@@ -4,11 +4,12 @@ import numpy as np
 import polars as pl
 
 from rlbuf.core.data import Array
-from rlbuf.readers.tables.findings import Findings, listed, quoted
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import listed, quoted
+from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.numbers import Numbers
 
 from .dates import ORDERS, by_pattern, readings, unknown_zones
-from .model import LogError
 
 _NEVER = np.iinfo(np.int64).min  # no date under this order
 _PATTERNS = "such as '%d/%m/%Y' (day first) or '%m/%d/%Y %H:%M' (month first, with a time)"
@@ -114,14 +115,14 @@ class Times:
         """Numbers whose order is not that of the times they stand for."""
         seconds, millis = ((times > low) & (times < 20 * low) for low in (2e8, 2e11))
         if seconds.any() and millis.any() and (seconds | millis).all():
-            raise LogError(
+            raise FormatError(
                 f"column {self.name} seems to mix seconds and milliseconds, which would put "
                 "rows out of order. Convert it to one unit."
             )
         if times.min() > 1_010_000 and times.max() < 31_130_000:
             front, year = np.divmod(times, 10_000)
             if ((year > 1900) & (year < 2100) & (front % 100 <= 31)).all():
-                raise LogError(
+                raise FormatError(
                     f"column {self.name} seems to hold dates with the year last, such as "
                     f"{times[0]:08.0f}. Set {self.key} to '%d%m%Y' or '%m%d%Y'.",
                     ("date_format",),
@@ -130,7 +131,7 @@ class Times:
     def _settle_order(self) -> Array:
         orders = [order for order in ORDERS if order not in self.against]
         if not orders:
-            raise LogError(
+            raise FormatError(
                 f"column {self.name} mixes dates with the month first ({self.against[ORDERS[0]]}) "
                 f"and the day first ({self.against[ORDERS[1]]}). Write them one way, or set "
                 f"{self.key} to a pattern {_PATTERNS} to drop the others.",
@@ -138,7 +139,7 @@ class Times:
             )
         times = self._under(orders[0])
         if any(not np.array_equal(_ranks(times), _ranks(self._under(o))) for o in orders[1:]):
-            raise LogError(
+            raise FormatError(
                 f"{self.doubtful} could have the {' or the '.join(orders)}, and no date in column "
                 f"{self.name} tells. Set {self.key} to a pattern {_PATTERNS}.",
                 ("date_format",),

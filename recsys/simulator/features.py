@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
 from rlbuf.core.progress import report
 
 from ..logs.features import rows_for
-from ..reading import LogError, read_table, to_numbers
+from ..reading import read_table, to_numbers
 
 CODES = 16
 """Codes of a feature. 0 is missing, or one of a text column's rarer values."""
@@ -55,7 +56,7 @@ def _codes(cells: pl.Series) -> Array:
     if len(values) >= CODES:
         try:
             numbers = to_numbers(cells.filter(filled))
-        except LogError:
+        except FormatError:
             return codes
         codes[filled] = 1 + np.quantile(
             numbers, np.arange(1, CODES - 1) / (CODES - 1)

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from rlbuf.core.data import Array, Nested, map_leaves
-from rlbuf.core.errors import InputError, bad_setting, blaming, did_you_mean, flag
+from rlbuf.core.errors import EnvError, InputError, bad_setting, blaming, did_you_mean, flag
 from rlbuf.core.progress import report
-from rlbuf.envs.errors import EnvError
 from rlbuf.training.export.csv_files import write_csv
 from rlbuf.training.run.loader import reopened
 from rlbuf.training.saved import outputs

@@ -12,10 +12,11 @@ from itertools import pairwise
 import numpy as np
 
 from rlbuf.core.data import Array, kernel
+from rlbuf.core.errors import FormatError
 from rlbuf.core.progress import Progress, between
 
 from ..logs.neighbours import Neighbours
-from ..reading import Log, LogError
+from ..reading import Log
 
 RESPONSES = ("click", "long_view", "like", "comment", "forward", "follow", "hate")
 TOPICS = 16
@@ -38,7 +39,7 @@ def responses_of(log: Log, fitted: Array) -> dict[str, Array]:
     if "rating" in log.values and "like" not in found:
         found["like"] = log.values["rating"] >= log.values["rating"][fitted].mean()
     if not found.keys() - {"hate"}:
-        raise LogError("it has no clicks, likes or ratings, so nothing says what users want")
+        raise FormatError("it has no clicks, likes or ratings, so nothing says what users want")
     return {name: found[name] for name in RESPONSES if name in found}
 
 
@@ -171,7 +172,7 @@ class ResponseModel:
         self.fitted, unseen = np.split(order, [len(order) - round(held_out * len(order))])
         early, late = np.split(self.fitted, [round((1 - _CALIBRATION_SHARE) * len(self.fitted))])
         if not len(late):
-            raise LogError("it has too few rows to fit a model of responses on")
+            raise FormatError("it has too few rows to fit a model of responses on")
         responses = responses_of(log, self.fitted)
         self.names, count = list(responses), len(responses)
         self.labels = np.column_stack(list(responses.values()))

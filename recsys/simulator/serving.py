@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from rlbuf.agents.graph import PolicyGraph
 from rlbuf.agents.spaces.tree import space_leaves
 from rlbuf.core.data import Array, Nested
-from rlbuf.core.errors import InputError, blaming
+from rlbuf.core.errors import EnvError, InputError, blaming
 from rlbuf.envs.collect.batched import own_env
-from rlbuf.envs.errors import EnvError
 from rlbuf.training.export import onnx_models
 from rlbuf.training.run.loader import Trained
 from rlbuf.training.tasks.evaluator import Evaluator

@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.core.data import Array, Nested
+from rlbuf.core.errors import EnvError
 from rlbuf.envs.builtin import settings
 from rlbuf.envs.builtin.array_env import ArrayEnv, ArrayVectorEnv, Baseline, Table, Turn
-from rlbuf.envs.errors import EnvError
 
 from ..logs import ranking, synthetic
 from .features import CODES

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.core.data import Array
+from rlbuf.core.errors import EnvError, FormatError
 from rlbuf.core.progress import report
-from rlbuf.envs.errors import EnvError
 
 from ..logs import synthetic
 from ..logs.digests import digest_arrays
 from ..logs.frames import from_columns
-from ..reading import Log, LogError, LogFormat, read_log
+from ..reading import Log, LogFormat, read_log
 from .features import read_features
 from .responses import ResponseModel
 
@@ -91,7 +91,7 @@ def _fit(
             features.append(read_features(Path(path), ids, notes.append) if path else {})
         name = "log"
         user_model = UserModel(log, (features[0], features[1]), held_out)
-    except LogError as error:
+    except FormatError as error:
         raise EnvError(f"{name} cannot be used: {error}", (name,)) from None
     user_model.notes += notes
     return user_model

@@ -77,8 +77,8 @@ def _members(group: str) -> dict[str, str]:
 
 
 def _import(names: Sequence[str]) -> None:
+    from rlbuf.core.errors import EnvError
     from rlbuf.envs import user_code
-    from rlbuf.envs.errors import EnvError
 
     try:
         with stdout_to_stderr():

@@ -12,7 +12,6 @@ from rich.columns import Columns
 from rich.console import Console, Group
 from rich.text import Text
 
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.audit import excerpts
 from rlbuf.buffers.audit.summary import Summary, summarize
 from rlbuf.buffers.files.archive import StandIn
@@ -131,8 +130,6 @@ def steps_in(
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except FormatError as error:
-        raise InputError(f"{str(error).rstrip('.')}.") from None
     except BrokenPipeError:
         raise
     except OSError as error:

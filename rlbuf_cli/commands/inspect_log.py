@@ -11,10 +11,10 @@ from rich.console import Console, Group
 from rich.progress import Progress
 from rich.text import Text
 
-from rlbuf.core.errors import InputError
+from rlbuf.core.errors import FormatError, InputError
 from rlbuf.readers.steps.steps_table import hint_for
 from rlbuf.recsys.logs.summary import summarize
-from rlbuf.recsys.reading import LogError, LogFormat, read_log
+from rlbuf.recsys.reading import LogFormat, read_log
 from rlbuf.recsys.reading.names import is_header_of_a_log
 from rlbuf.training.spec.source import read_assignment
 
@@ -70,9 +70,9 @@ def report_on(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
         with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bar:
             task = bar.add_task("reading", total=1)
             log = read_log(path, format, progress=advance)
-    except LogError as error:
+    except FormatError as error:
         raise InputError(
-            f"{error}{hint_for(path, is_header_of_a_log) * (error.setting == ('columns',))}"
+            f"{error}{hint_for(path, is_header_of_a_log) * (error.key == ('columns',))}"
         ) from None
     return dict(summarize(path, log))
 

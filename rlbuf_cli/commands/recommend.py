@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.core.data import Array
-from rlbuf.core.errors import InputError
+from rlbuf.core.errors import FormatError, InputError
 from rlbuf.core.progress import report
-from rlbuf.recsys import loading
-from rlbuf.recsys.reading import LogError
+from rlbuf.recsys import prepared_log
 from rlbuf.recsys.recommender import Ranked, Recommender
 from rlbuf.recsys.simulator.serving import SlateRecommender, is_slate_policy
 from rlbuf.recsys.task import LogTask
@@ -129,7 +128,7 @@ def _ranked(
         file = request.history_file
         entries = read_entries(file) if file else str(request.history).split(",")
         return [""], recommender.recommend(typed_past(entries, recommender), k, allowed)
-    log = loading.read(recommender.data, seed)
+    log = prepared_log.read(recommender.data, seed)
     users = _chosen(log.user_ids, request.user, " For someone new, use --history.")
     pasts = recommender.pasts_in(log, None if request.everyone else users[0])
     return log.user_ids[users].tolist(), recommender.recommend(pasts, k, allowed)
@@ -138,7 +137,7 @@ def _ranked(
 def _titles(path: Path, index: Mapping[str, int]) -> dict[str, str]:
     try:
         titles = read_titles(path)
-    except LogError as error:
+    except FormatError as error:
         raise InputError(f"--titles: {error}") from None
     if titles.keys().isdisjoint(index):
         raise InputError(f"--titles: the first column of {path} has no item's id.")

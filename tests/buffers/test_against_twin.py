@@ -12,7 +12,7 @@ from list_buffer import ListBuffer
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.files.loading import restore
+from rlbuf.buffers.files.loader import restore
 from rlbuf.buffers.files.saving import save_segment, state_of
 
 STREAMS = [0, 1, 2**63 - 1, 1 << 40, 16]

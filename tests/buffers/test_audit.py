@@ -6,7 +6,7 @@ import pytest
 from rlbuf.buffers import Buffer, FormatError, Prioritized
 from rlbuf.buffers.audit import excerpts, summary
 from rlbuf.buffers.audit.summary import summarize
-from rlbuf.buffers.files import loading
+from rlbuf.buffers.files import loader
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.foreign import ForeignRows
 
@@ -197,7 +197,7 @@ def test_training_never_bootstraps_from_a_next_obs_that_the_file_lacks(tmp_path)
     )
     buffer = Buffer(7)
     with Archive(tmp_path / "rows.npz") as archive:
-        loading.add_rows(buffer, ForeignRows(archive))
+        loader.add_rows(buffer, ForeignRows(archive))
     steps = buffer.steps()
     assert (steps.obs.tolist(), steps.next_obs.tolist()) == ([0, 1, 2, 3, 5], [1, 1, 3, 4, 6])
     assert steps.truncated.tolist() == [0, 0, 0, 1, 1]

@@ -58,5 +58,5 @@ def test_to_torch_puts_every_field_on_the_device(buffer):
 
 
 def test_importing_buffers_does_not_import_torch():
-    code = "import sys, rlbuf.buffers.files.loading; assert 'torch' not in sys.modules"
+    code = "import sys, rlbuf.buffers.files.loader; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

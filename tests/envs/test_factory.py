@@ -4,7 +4,7 @@ import pytest
 import toy_envs
 from workplace import write
 
-from rlbuf.envs.errors import EnvError
+from rlbuf.core.errors import EnvError
 from rlbuf.envs.factory import EnvFactory, resolve_id
 
 
@@ -90,4 +90,4 @@ def test_action_bounds_that_cannot_apply_are_refused(action, bounds, message):
 def test_our_envs_errors_carry_the_argument_at_fault(env, kwargs, blamed):
     with pytest.raises(EnvError) as refused:
         EnvFactory(f"rlbuf/{env}-v0", kwargs).make()
-    assert refused.value.setting == ("kwargs", blamed)
+    assert refused.value.key == ("kwargs", blamed)

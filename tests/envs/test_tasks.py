@@ -6,7 +6,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import rlbuf.envs
-from rlbuf.envs.errors import EnvError
+from rlbuf.core.errors import EnvError
 
 
 @pytest.mark.filterwarnings("error", "ignore:.*SlateSession-v0 is out of date")

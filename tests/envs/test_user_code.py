@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from workplace import write
 
+from rlbuf.core.errors import EnvError
 from rlbuf.envs import user_code
 from rlbuf.envs.collect.env_processes import start_group
-from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import EnvFactory
 
 REGISTER = """

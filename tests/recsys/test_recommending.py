@@ -10,7 +10,7 @@ import torch
 from command_line import SAMPLERS, assert_same_run, metrics, rlbuf, sets
 from workplace import write
 
-from rlbuf.recsys import loading
+from rlbuf.recsys import prepared_log
 from rlbuf.recsys.logs import neighbours, ranking, synthetic
 from rlbuf.recsys.logs.frames import from_columns
 from rlbuf.recsys.networks import GRUEncoder
@@ -217,7 +217,7 @@ def test_train_and_eval_show_the_progress_of_every_phase(monkeypatch):
 def test_eval_refuses_a_log_that_now_reads_with_other_items(monkeypatch):
     train("data.cache=false").ok()
     fewer = from_columns(pl.read_csv("log.csv").filter(pl.col("item") > 9))
-    monkeypatch.setattr(loading, "read", lambda *arguments: fewer)
+    monkeypatch.setattr(prepared_log, "read", lambda *arguments: fewer)
     assert "other items" in rlbuf("eval", "run").error()
 
 
@@ -232,8 +232,10 @@ def test_how_to_read_the_log_can_be_set_on_the_command_line():
 
 def test_the_cache_is_keyed_by_the_files_content_and_the_settings(monkeypatch):
     reads = []
-    read = loading.read
-    monkeypatch.setattr(loading, "read", lambda *arguments: reads.append(1) or read(*arguments))
+    read = prepared_log.read
+    monkeypatch.setattr(
+        prepared_log, "read", lambda *arguments: reads.append(1) or read(*arguments)
+    )
 
     def reads_the_log(path="log.csv", **settings):
         reads.clear()

@@ -10,12 +10,11 @@ import numpy as np
 
 from rlbuf.core.data import Nested, State, Steps
 from rlbuf.core.data.nest import concatenated
-from rlbuf.core.errors import blaming
+from rlbuf.core.errors import EnvError, blaming
 from rlbuf.core.notes import hearing_notes
 from rlbuf.envs.collect.collector import collector_for
 from rlbuf.envs.collect.episodes import Episode
 from rlbuf.envs.collect.group import select
-from rlbuf.envs.errors import EnvError
 from rlbuf.envs.subprocesses import Parent
 from rlbuf.envs.wrappers.effects import Effect
 

@@ -17,9 +17,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.errors import Error, InputError, RunError, describe
 from rlbuf.envs import user_code
-from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.subprocesses import Child, Message, Parent, close_pipe
 
 from ..run.startup import spare_the_collector
@@ -101,6 +100,5 @@ def serve(parent: Parent) -> None:
     except Exception as error:
         if os.environ.get("RLBUF_DEBUG"):
             traceback.print_exc()
-        is_worded = isinstance(error, InputError | RunError | EnvError)
         kind = InputError if isinstance(error, InputError) else RunError
-        parent.fail(kind(getattr(error, "message", str(error)) if is_worded else describe(error)))
+        parent.fail(kind(error.message if isinstance(error, Error) else describe(error)))

@@ -10,11 +10,11 @@ from gymnasium.spaces import Discrete
 
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
-from rlbuf.agents.spaces.tree import SpaceError, space_from_json
-from rlbuf.buffers import FormatError, Steps
+from rlbuf.agents.spaces.tree import space_from_json
+from rlbuf.buffers import Steps
 from rlbuf.buffers.files.saving import STATE
 from rlbuf.core.data import MASK, PROPENSITY
-from rlbuf.core.errors import InputError, flag, sentence
+from rlbuf.core.errors import FormatError, InputError, SpaceError, flag, sentence
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.group import fields_of
 from rlbuf.readers.steps.dataset import Dataset, conformed, opened

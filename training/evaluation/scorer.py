@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rlbuf.agents.spaces.tree import SpaceError
-from rlbuf.core.errors import InputError, RunError, flag, sentence, set_option
+from rlbuf.core.errors import EnvError, InputError, RunError, SpaceError, flag, sentence, set_option
 from rlbuf.core.notes import note
-from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import Env
 
 from ..export.recording import Recording

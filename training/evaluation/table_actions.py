@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rlbuf.agents.spaces.tree import SpaceError
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.roles import Names
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
-from rlbuf.core.errors import InputError, blaming, flag, set_option
+from rlbuf.core.errors import FormatError, InputError, flag, set_option
 from rlbuf.envs.collect.group import fields_of
 from rlbuf.readers.steps import steps_table
 from rlbuf.readers.steps.cells import Cells
@@ -38,10 +36,7 @@ def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: 
         if trained.task.used_through:
             raise InputError(f"{trained.checkpoint.folder} is {trained.task.used_through}.")
         table = trained.problem.facts.get("data", {}).get("table", {})
-        with (
-            blaming("", FormatError, SpaceError),
-            steps_table.opened(file, table) as (cells, names),
-        ):
+        with steps_table.opened(file, table) as (cells, names):
             actions = _actions(trained, cells, names)
     added = _columns(actions, table, cells.columns)
     header, order = [*cells.table.header, *added], np.argsort(cells.table.lines.to_numpy())

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive, StandIn
-from rlbuf.buffers.files.opening import FileRows, caveats, open_rows
+from rlbuf.buffers.files.file_rows import FileRows, caveats, open_rows
 from rlbuf.buffers.files.roles import Names
 from rlbuf.core.data import Array, Nested, Schema, State, map_leaves
-from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.errors import FormatError, InputError, RunError
 from rlbuf.core.extras import require
 from rlbuf.readers.steps.spaces import spaces_of
 

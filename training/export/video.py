@@ -14,12 +14,11 @@ import numpy as np
 
 from rlbuf.buffers.files.archive import move_onto
 from rlbuf.core.data import Array, Nested
-from rlbuf.core.errors import InputError, RunError
+from rlbuf.core.errors import EnvError, InputError, RunError, describe
 from rlbuf.core.extras import require
 from rlbuf.envs.collect.episodes import Policy, Purpose
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import play
-from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
 
 from ..saved.outputs import MARK, claim, is_marked

@@ -7,12 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlbuf.agents.spaces.tree import SpaceError
-from rlbuf.core.errors import InputError, RunError, sentence, worded
-from rlbuf.envs.errors import EnvError, describe
+from rlbuf.core.errors import (
+    BadValue,
+    EnvError,
+    InputError,
+    RunError,
+    describe,
+    sentence,
+    worded,
+)
+from rlbuf.core.findings import Finding
 
 from ..saved.checkpoints import Checkpoint
-from ..saved.diagnosis import Finding, findings_of
+from ..saved.diagnosis import findings_of
 from ..saved.directory import BUFFER_AT_FAILURE
 from ..tasks.base import Score
 from .run import Run
@@ -64,7 +71,7 @@ def command_for(verb: str, path: Path, trust: bool = False) -> str:
 def failure(run: Run, error: Exception, imports_code: bool) -> RunError:
     """Also saves the rows that led up to the failure, where they may help to explain it."""
     path = run.directory.path
-    if isinstance(error, EnvError | SpaceError | RunError):
+    if isinstance(error, EnvError | BadValue | RunError):
         cause = str(error)
     elif isinstance(error, MemoryError):
         cause = f"out of memory. {error}".strip()

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from rlbuf.agents import Agent, Settings
 from rlbuf.core import privacy
-from rlbuf.core.errors import InputError, Key, bad_setting, blaming, set_option
+from rlbuf.core.errors import EnvError, InputError, Key, bad_setting, blaming, set_option
 from rlbuf.envs import user_code
-from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolve_id
 from rlbuf.readers.steps.formats import is_table_of_steps
 

@@ -9,13 +9,12 @@ from rlbuf.agents.base import observations_for
 from rlbuf.agents.devices import is_available
 from rlbuf.agents.learning.advantages import RewardScaler
 from rlbuf.agents.spaces.scales import to_normalize
-from rlbuf.agents.spaces.tree import Space, SpaceError
+from rlbuf.agents.spaces.tree import Space
 from rlbuf.agents.team import Team
 from rlbuf.core.data import Nested
-from rlbuf.core.errors import InputError, bad_setting, blaming, sentence
+from rlbuf.core.errors import InputError, SpaceError, bad_setting, blaming, describe, sentence
 from rlbuf.core.registry import is_built_in
 from rlbuf.envs.collect.episodes import FrameStacker, stacked_space
-from rlbuf.envs.errors import describe
 
 from ..saved.checkpoints import Checkpoint
 from ..seeding import Draws, generator
@@ -85,9 +84,7 @@ def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, de
         context = _context(task, problem, seen, taken, seat, device)
         return spec.agent.part(spec.agent.settings, context)
     except SpaceError as error:
-        raise InputError(
-            f"{spec.subject}: {sentence(error)}", error.setting or ("agent",)
-        ) from None
+        raise InputError(f"{spec.subject}: {sentence(error)}", error.key or ("agent",)) from None
     except Exception as error:
         raise bad_setting(
             "agent", f": {spec.agent.kind} could not be made: {describe(error)}."

@@ -6,10 +6,10 @@ from pathlib import Path
 from gymnasium import Space
 
 from rlbuf.agents.spaces.tree import space_to_json
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.saving import STATE
 from rlbuf.core.data import Nested, State
+from rlbuf.core.errors import FormatError
 
 from ..spec.model import Spec
 

@@ -20,7 +20,7 @@ from typing import Any
 import safetensors.numpy
 
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.files import loading, saving
+from rlbuf.buffers.files import loader, saving
 from rlbuf.buffers.files.archive import Archive, move_onto, replacing, writing
 from rlbuf.core import privacy
 from rlbuf.core.data import Array, State
@@ -289,7 +289,7 @@ class Checkpoint:
         """`buffer` is new, with its schema reserved. `index` is its seat."""
         with self.interpreting():
             entries = [entry for entry in self.manifest["segments"] if entry["buffer"] == index]
-            loading.restore(buffer, state["buffers"][index], list(map(self._verified, entries)))
+            loader.restore(buffer, state["buffers"][index], list(map(self._verified, entries)))
 
 
 def relocate(run: Path, values: Mapping[str, Any]) -> None:

@@ -1,9 +1,10 @@
 """What went wrong with a run's learning, and what to try. docs/diagnostics.md gives the rules."""
 
 import math
-from typing import Literal, TypedDict
 
 import numpy as np
+
+from rlbuf.core.findings import Finding, finding
 
 from .checkpoints import Checkpoint
 from .history import Episodes, Evidence, leaves_of
@@ -23,12 +24,6 @@ _MORE_EXPLORATION = {
 }
 
 
-class Finding(TypedDict):
-    code: str
-    severity: Literal["warning"]
-    message: str
-
-
 def findings_of(latest: Checkpoint) -> list[Finding]:
     """From the files of the run whose latest checkpoint this is. Causes come before effects."""
     if not latest.manifest["updates"]:
@@ -45,11 +40,7 @@ def findings_of(latest: Checkpoint) -> list[Finding]:
         "no_progress": stuck,
         "past_peak": fallen,
     }
-    return [
-        {"code": code, "severity": "warning", "message": message}
-        for code, message in messages.items()
-        if message
-    ]
+    return [finding(code, message) for code, message in messages.items() if message]
 
 
 def _n(value: float) -> str:

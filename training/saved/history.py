@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import Archive
 from rlbuf.buffers.files.rows import SavedRows
 from rlbuf.core.data import Array, State
 from rlbuf.core.data.nest import child_name
+from rlbuf.core.errors import FormatError
 
 from .checkpoints import Checkpoint
 from .directory import BUFFER, METRICS

@@ -8,11 +8,11 @@ import torch
 
 from rlbuf.agents import Agent
 from rlbuf.agents.learning.losses import DEMONSTRATED
-from rlbuf.buffers import Batch, Buffer, FormatError, Steps
-from rlbuf.buffers.files import loading, saving
+from rlbuf.buffers import Batch, Buffer, Steps
+from rlbuf.buffers.files import loader, saving
 from rlbuf.core.data import Array, Field, State, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of, stacked
-from rlbuf.core.errors import bad_setting
+from rlbuf.core.errors import FormatError, bad_setting
 from rlbuf.core.notes import note
 from rlbuf.readers.steps.dataset import conformed, in_episodes, opened
 from rlbuf.readers.steps.spaces import check_actions, refuse_text_actions
@@ -132,4 +132,4 @@ class Demonstrations:
         if state["fingerprint"] != self._fingerprint:
             raise bad_setting(KEY, f": {self._settings.path} has changed since the run began.")
         self._step = state["step"]
-        loading.restore_state(self._own, state["buffer"])
+        loader.restore_state(self._own, state["buffer"])

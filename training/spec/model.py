@@ -13,8 +13,16 @@ from rlbuf.agents import Agent, Settings
 from rlbuf.agents.settings import MemorySettings, memory_of
 from rlbuf.buffers import Sampler
 from rlbuf.buffers.views import View
-from rlbuf.core.errors import InputError, Key, bad_setting, did_you_mean, dotted, sentence
-from rlbuf.envs.errors import describe
+from rlbuf.core.errors import (
+    InputError,
+    Key,
+    bad_setting,
+    describe,
+    did_you_mean,
+    dotted,
+    key_of,
+    sentence,
+)
 from rlbuf.envs.factory import Env
 
 from .parts import parts, settings_model
@@ -80,7 +88,7 @@ def choose(
         if role in ("sampler", "view"):  # which check their limits as they are made
             choice.part(**choice.values())
     except ValueError as error:
-        setting = getattr(error, "setting", ())
+        setting = key_of(error)
         problem = f"{dotted(key)}{'.' if setting else ': '}{sentence(error)}"
         raise InputError(problem, (*key, *setting)) from None
     except Exception as error:

@@ -10,13 +10,12 @@ from gymnasium.vector import VectorEnv
 
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
-from rlbuf.agents.spaces.tree import SpaceError, space_leaves
+from rlbuf.agents.spaces.tree import space_leaves
 from rlbuf.core.data import Array, Nested, leaves
-from rlbuf.core.errors import blaming
+from rlbuf.core.errors import EnvError, SpaceError, blaming, describe
 from rlbuf.envs.collect.collector import collector_for
 from rlbuf.envs.collect.episodes import Memoryless
 from rlbuf.envs.collect.group import Group
-from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
 from rlbuf.envs.wrappers.layers import space_of
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlbuf.core.errors import InputError
-from rlbuf.envs.errors import EnvError
+from rlbuf.core.errors import EnvError, InputError
 from rlbuf.envs.factory import find_wrapper
 
 from ..spec.commented import CommentedSpec

@@ -4,8 +4,7 @@ import time
 from pathlib import Path
 
 from rlbuf.core import privacy
-from rlbuf.core.errors import InputError, RunError, sentence
-from rlbuf.envs.errors import describe
+from rlbuf.core.errors import InputError, RunError, describe, sentence
 from rlbuf.envs.subprocesses import Parent
 
 from ..callbacks import Callback

@@ -14,7 +14,7 @@ from rlbuf.agents import Agent, Context
 from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Batch, Buffer, Steps
-from rlbuf.buffers.files import loading, saving
+from rlbuf.buffers.files import loader, saving
 from rlbuf.buffers.views import Sequence as SequenceView
 from rlbuf.buffers.views import View
 from rlbuf.buffers.window import Window
@@ -276,7 +276,7 @@ class Task(SpecPart):
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
         with checkpoint.interpreting():
-            loading.restore_state(self.learners[0].buffer, state["buffer"])
+            loader.restore_state(self.learners[0].buffer, state["buffer"])
 
     # Going on from a checkpoint
 

@@ -13,13 +13,23 @@ import numpy as np
 from rlbuf.agents import Agent
 from rlbuf.agents.base import policy_of
 from rlbuf.agents.spaces.actions import Actions
-from rlbuf.agents.spaces.tree import SpaceError, brief
+from rlbuf.agents.spaces.tree import brief
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
 from rlbuf.buffers.storage.memory import format_bytes, total_memory
 from rlbuf.core.data import MASK, PROPENSITY, Nested, State, Steps, leaves
 from rlbuf.core.data.batch import joined
-from rlbuf.core.errors import InputError, NoRoom, bad_setting, blaming, sentence, worded
+from rlbuf.core.errors import (
+    EnvError,
+    InputError,
+    NoRoom,
+    SpaceError,
+    bad_setting,
+    blaming,
+    describe,
+    sentence,
+    worded,
+)
 from rlbuf.core.notes import note
 from rlbuf.core.registry import is_built_in
 from rlbuf.envs.collect.collector import MAX_REPLAY_ROWS, MAX_REPLAY_STEPS, collector_for
@@ -27,7 +37,6 @@ from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import FrameStacker, Memoryless, Mode, Policy, Purpose
 from rlbuf.envs.collect.group import Group, allocate
 from rlbuf.envs.collect.playing import play
-from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import Env
 from rlbuf.envs.wrappers.state import adopt
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from rlbuf.buffers import Steps
 from rlbuf.core.data import State
-from rlbuf.core.errors import blaming
+from rlbuf.core.errors import EnvError, blaming
 from rlbuf.envs.collect.batched import BatchedGroup, own_env, seat_keys
 from rlbuf.envs.collect.episodes import Episode, Memoryless, Policy, Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import CUT_SHORT, play
-from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import EnvFactory
 from rlbuf.envs.wrappers.state import freeze
 

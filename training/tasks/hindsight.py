@@ -11,10 +11,9 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from rlbuf.buffers import Buffer, Hindsight, Schema
 from rlbuf.buffers.views import GoalFunction
 from rlbuf.core.data import MASK, Array, Nested, leaves, map_leaves
-from rlbuf.core.errors import blaming
+from rlbuf.core.errors import EnvError, blaming, describe
 from rlbuf.envs.collect.group import row_of, select
 from rlbuf.envs.collect.infos import info_of
-from rlbuf.envs.errors import EnvError, describe
 from rlbuf.envs.factory import EnvFactory
 from rlbuf.envs.masks import Masked, any_action, offers_mask
 from rlbuf.envs.wrappers.aids import changes_rewards

@@ -8,13 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from rlbuf.agents import DDPG, DQN, IQL, SAC, TD7, Agent, DDPGWorker
-from rlbuf.buffers import Buffer, FormatError
-from rlbuf.buffers.files import loading
+from rlbuf.buffers import Buffer
+from rlbuf.buffers.files import loader
 from rlbuf.core.data import MASK, Array, Nested, State, leaves, map_leaves
-from rlbuf.core.errors import bad_setting, blaming
+from rlbuf.core.errors import EnvError, FormatError, bad_setting, blaming
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Policy, Purpose
-from rlbuf.envs.errors import EnvError
 from rlbuf.readers.settings import StepsFile
 from rlbuf.readers.steps.dataset import Dataset, conformed, opened
 from rlbuf.readers.steps.formats import file_in, form_of
@@ -204,7 +203,7 @@ class Transitions(Task):
             buffer = self.new_buffer(self._rows.count if steps is None else len(steps), near)
             complete_view(buffer, self._rows.schema, self._factory)
             with blaming("data.path", ValueError):
-                loading.add_rows(buffer, self._rows) if steps is None else buffer.extend(steps)
+                loader.add_rows(buffer, self._rows) if steps is None else buffer.extend(steps)
         acquaint(agent, buffer)
         return buffer
 

@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from torch.testing import assert_close
 
 from rlbuf.agents import DQN, PPO
-from rlbuf.agents.spaces.tree import SpaceError
+from rlbuf.core.errors import SpaceError
 
 GRID = Box(0, 1, (2, 6, 3))
 NO_VECTOR = torch.zeros(5, 0)

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
-from rlbuf.agents.spaces.tree import SpaceError, space_from_json, space_to_json
+from rlbuf.agents.spaces.tree import space_from_json, space_to_json
+from rlbuf.core.errors import SpaceError
 
 SPACES = [
     spaces.Box(np.float32([0, -10]), np.float32([1, -2])),

@@ -7,9 +7,9 @@ import toy_envs
 from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation
 
+from rlbuf.core.errors import EnvError
 from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.group import Group
-from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import EnvFactory
 
 

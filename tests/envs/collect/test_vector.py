@@ -7,9 +7,9 @@ import vector_envs
 from numpy.testing import assert_array_equal
 
 from rlbuf.core.data import leaves
+from rlbuf.core.errors import EnvError
 from rlbuf.envs.collect import collector as collecting
 from rlbuf.envs.collect.env_processes import start_group
-from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import EnvFactory
 
 MODES = ("NEXT_STEP", "SAME_STEP", "DISABLED")

@@ -7,13 +7,13 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.buffers import Buffer, History
+from rlbuf.core.errors import FormatError
 from rlbuf.recsys.logs import neighbours, ranking, synthetic
 from rlbuf.recsys.logs.baselines import Baselines
 from rlbuf.recsys.logs.embedding_files import read_embeddings
 from rlbuf.recsys.logs.frames import from_columns
 from rlbuf.recsys.logs.histories import Part
 from rlbuf.recsys.logs.preparing import Plan, in_order, prepare
-from rlbuf.recsys.reading import LogError
 
 PLAN = Plan(None, None, "users", 0.1, 1, 3, 8, seed=0)
 
@@ -189,5 +189,5 @@ def test_items_without_a_given_embedding_are_reported_and_no_match_at_all_is_ref
     log = {"user": [0, 0], "item": ["010", "20"]}
     findings = prepared(log, (IDS.astype(str), VECTORS), split="none").findings
     assert "such as '010'" in findings[0]["message"]
-    with pytest.raises(LogError, match="none of the log's items"):
+    with pytest.raises(FormatError, match="none of the log's items"):
         prepared(log, (np.array(["1", "2"]), VECTORS), split="none")

@@ -11,15 +11,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from rlbuf.core.errors import FormatError
 from rlbuf.core.notes import hearing_notes
-from rlbuf.readers.tables import parquet, splitting, unpacking
-from rlbuf.recsys.reading import (
-    LogError,
-    LogFormat,
-    read_log,
-    read_table,
-    to_numbers,
-)
+from rlbuf.readers.tables import parquet, records, unpacking
+from rlbuf.recsys.reading import LogFormat, read_log, read_table, to_numbers
 from rlbuf.recsys.titles import read_titles
 
 HEADER = ["userId", "movieId", "rating", "timestamp"]
@@ -60,7 +55,7 @@ def read(file):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(unpacking, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(splitting, "LONGEST_QUOTE", 100)
+    monkeypatch.setattr(records, "LONGEST_QUOTE", 100)
     monkeypatch.setattr(parquet, "BLOCK_ROWS", 3)
 
 
@@ -169,7 +164,7 @@ def test_control_characters_may_separate_cells_and_end_the_file(read):
 def test_a_file_that_changes_its_encoding_is_never_read_in_silence(read):
     start, end = "user,item\n1,é\n".encode(), "2,é\n".encode("cp1252")
     assert found(read(start + end), "encoding")[0]["severity"] == "warning"
-    with pytest.raises(LogError, match="UTF-8, but part of it is not"):
+    with pytest.raises(FormatError, match="UTF-8, but part of it is not"):
         read(start + b"1,a\n" * 900 + end)
 
 
@@ -238,7 +233,7 @@ def test_responses_and_extra_columns(read):
         "watch_time": [1.5, 2],
     }  # fmt: skip
     assert log.time is None and found(log, "filled") and found(log, "no_time")
-    with pytest.raises(LogError, match="no column 'hate'.*'Watch Time'"):
+    with pytest.raises(FormatError, match="no column 'hate'.*'Watch Time'"):
         read(content, extra=["hate"])
 
 
@@ -307,7 +302,7 @@ def test_of_two_times_in_one_order_the_finer_is_taken_and_the_last_row_can_objec
     log = read(table.write_csv())
     assert log.time.tolist() == millis and log.columns["time"] == "time_ms"
     table[199, "timestamp"] = 1_800_000_000
-    with pytest.raises(LogError, match="could each be the time"):
+    with pytest.raises(FormatError, match="could each be the time"):
         read(table.write_csv())
 
 
@@ -394,9 +389,9 @@ AMBIGUOUS = [
 
 @pytest.mark.parametrize(("content", "cause", "key", "value"), AMBIGUOUS)
 def test_an_ambiguity_is_refused_and_the_named_setting_settles_it(content, cause, key, value, read):
-    with pytest.raises(LogError, match=f"{cause}.*data.{key}") as error:
+    with pytest.raises(FormatError, match=f"{cause}.*data.{key}") as error:
         read(content)
-    assert error.value.setting == (key,)
+    assert error.value.key == (key,)
     assert len(read(content, **{key: value}).user)
 
 
@@ -422,7 +417,7 @@ def test_an_ambiguity_is_refused_and_the_named_setting_settles_it(content, cause
     ],
 )
 def test_what_cannot_be_read_is_refused_with_the_files_name(content, cause, read):
-    with pytest.raises(LogError, match=rf"log\[1\].dat: .*{cause}"):
+    with pytest.raises(FormatError, match=rf"log\[1\].dat: .*{cause}"):
         read(content)
 
 
@@ -434,9 +429,9 @@ def test_what_cannot_be_read_is_refused_with_the_files_name(content, cause, read
        {"date_format": "dd/mm"}, {"date_format": "%Q"}],
 )  # fmt: skip
 def test_a_wrong_setting_is_named(format, read):
-    with pytest.raises(LogError) as error:
+    with pytest.raises(FormatError) as error:
         read(text(), **format)
-    assert error.value.setting == tuple(format)
+    assert error.value.key == tuple(format)
 
 
 @pytest.mark.parametrize(
@@ -460,9 +455,9 @@ def test_a_side_table_is_all_text(content, names, first, file):
 
 
 def test_a_side_table_loses_no_row_and_no_number_in_silence(file):
-    with pytest.raises(LogError, match="line 4"):
+    with pytest.raises(FormatError, match="line 4"):
         read_table(file("id,title\n1,Up\n2,On\n3,Up, up\n"))
-    with pytest.raises(LogError, match="line 2"):
+    with pytest.raises(FormatError, match="line 2"):
         read_table(file('{"id": 1}\n{"id": \n{"id": 3}\n'))
-    with pytest.raises(LogError, match="'x' in row 2 of column 'v'"):
+    with pytest.raises(FormatError, match="'x' in row 2 of column 'v'"):
         to_numbers(pl.Series("v", ["1", "x"]))

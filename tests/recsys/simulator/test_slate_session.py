@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rlbuf.envs  # noqa: F401
+from rlbuf.core.errors import EnvError
 from rlbuf.envs.collect.batched import BatchedGroup
 from rlbuf.envs.collect.episodes import Memoryless
 from rlbuf.envs.collect.playing import play
-from rlbuf.envs.errors import EnvError
 from rlbuf.envs.factory import EnvFactory
 from rlbuf.recsys.logs.frames import from_columns
 from rlbuf.recsys.simulator.features import read_features

@@ -7,9 +7,10 @@ import numpy as np
 
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
-from rlbuf.buffers import Buffer, FormatError, Steps
+from rlbuf.buffers import Buffer, Steps
 from rlbuf.buffers.views import FrameStack
 from rlbuf.core.data import PROPENSITY, Array, Nested, leaves, map_leaves
+from rlbuf.core.errors import FormatError
 from rlbuf.readers.steps.dataset import in_episodes
 
 MOST_VALUES = 2000

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlbuf.readers.tables.model import Finding
+from rlbuf.core.findings import Finding, finding
 
 from .candidates import Candidate
 from .fitted_q import fitted_q
@@ -50,44 +50,39 @@ def described(
     }
 
 
-def _finding(code: str, severity: str, message: str) -> Finding:
-    return {"code": code, "severity": severity, "message": message}
-
-
 def _findings(found: Found, episodes: int, effective: float) -> Iterator[Finding]:
     rows = len(found.weights)
     if found.far_share > FAR_SHARE:
-        yield _finding(
+        yield finding(
             "actions_far_from_data",
-            "error" if found.far_share > 0.5 else "warning",
             f"{found.far_share:.0%} of the policy's actions are unlike any that was logged in a "
             "like state. For those the estimate is a guess, and its interval does not show that. "
             "Log more varied actions, or train a policy that keeps nearer to them.",
+            "error" if found.far_share > 0.5 else "warning",
         )
     if effective < FEW_ROWS:
-        yield _finding(
+        yield finding(
             "few_effective_rows",
-            "error" if effective < FEW_ROWS / 10 else "warning",
             f"The estimate rests on the equal of {effective:,.0f} of the {rows:,} rows, which is "
             "too few to trust it or its interval. Log more of the actions that this policy takes.",
+            "error" if effective < FEW_ROWS / 10 else "warning",
         )
     if episodes < FEW_EPISODES and episodes < rows:
         text = f"With only {episodes} whole episodes to resample, the interval is too narrow."
-        yield _finding("few_episodes", "warning", text)
+        yield finding("few_episodes", text)
     if "ips" in found.estimates:
         low, high = (mean := mean_of(found.weights))["interval"]
         if (low > 1.1 or high < 0.9) and found.far_share <= FAR_SHARE:
-            yield _finding(
+            yield finding(
                 "weights_off",
-                "warning",
                 f"The rows' weights average {mean['value']:.2f}, and should average 1. Either the "
                 "propensities are not the chances of the logged actions, or the policy takes "
                 "actions that the logging policy never would.",
             )
     elif episodes == rows:
-        yield _finding(
+        yield finding(
             "no_propensities",
-            "info",
             "The rows have no propensities, so this takes each action to earn what the like of it "
             "did. That misleads if actions were chosen by anything that is not in obs.",
+            "info",
         )

@@ -4,8 +4,8 @@ import numpy as np
 import scipy
 
 from rlbuf.agents.policy.noise import log_density
-from rlbuf.buffers import FormatError
 from rlbuf.core.data import Array
+from rlbuf.core.errors import FormatError
 
 from .candidates import Candidate
 from .intervals import Found, mean_of

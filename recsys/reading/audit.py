@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from .model import Finding, Log
+from rlbuf.core.findings import Finding, finding
+
+from .model import Log
 
 SORTED_BY_ITEM, SWAPPED_COLUMNS = "sorted_by_item", "swapped_columns"
 
 _SAMPLE_ROWS = 200_000
 _FEWEST_PAIRS = 20  # of fewer, all may be in order by chance
 _FEWEST_ITEMS = 100
-
-
-def _warning(code: str, message: str) -> list[Finding]:
-    return [{"code": code, "severity": "warning", "message": message}]
 
 
 def swapped_columns(log: Log, section: str) -> list[Finding]:
@@ -25,12 +23,12 @@ def swapped_columns(log: Log, section: str) -> list[Finding]:
     if items < max(ratio * users, _FEWEST_ITEMS):
         return []
     user, item = log.columns["user"], log.columns["item"]
-    return _warning(
-        SWAPPED_COLUMNS,
+    message = (
         f"Column {user} was taken as the user and has {users:,} ids, and column {item} as the item "
         f"and has {items:,}, so they may be the other way round. If so, set {section}.columns to "
-        f"{{user: {item}, item: {user}}}; if not, to {{user: {user}, item: {item}}}.",
+        f"{{user: {item}, item: {user}}}; if not, to {{user: {user}, item: {item}}}."
     )
+    return [finding(SWAPPED_COLUMNS, message)]
 
 
 def sorted_by_item(log: Log, section: str = "data") -> list[Finding]:
@@ -51,9 +49,9 @@ def sorted_by_item(log: Log, section: str = "data") -> list[Finding]:
     cause = "No time column is used, and each user's rows"
     if log.time is not None:
         cause = "Most rows share their time with another of the user's, and those"
-    return _warning(
-        SORTED_BY_ITEM,
+    message = (
         f"{cause} are sorted by item id. That is unlikely to be the order of events, and it makes "
         "the next item easy to guess, so hit rates are inflated. Give each row its exact time, in "
-        f"a column that {section}.columns.time names.",
+        f"a column that {section}.columns.time names."
     )
+    return [finding(SORTED_BY_ITEM, message)]

@@ -1,10 +1,9 @@
 """What can be wrong with a buffer. Only what is certainly wrong is an error."""
 
-from typing import Literal, TypedDict
-
 import numpy as np
 
 from rlbuf.core.data import Array
+from rlbuf.core.findings import Finding
 
 EXAMPLE_ROWS = 10
 
@@ -70,16 +69,6 @@ _ADVICE = {
         "A few huge errors, or too high an alpha. Try rank or lap.",
     ),
 }
-
-
-class Finding(TypedDict):
-    code: str
-    severity: Literal["error", "warning"]
-    message: str
-    count: int
-    rows: list[int]
-    harm: str
-    cause: str
 
 
 class Tally:

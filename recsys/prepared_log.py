@@ -13,14 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from rlbuf.buffers import FormatError
 from rlbuf.buffers.files.archive import Archive, withheld_by, writing
 from rlbuf.core import privacy
 from rlbuf.core.digests import digest_of
-from rlbuf.core.errors import bad_setting, sentence, set_option
+from rlbuf.core.errors import FormatError, bad_setting, describe, sentence, set_option
+from rlbuf.core.findings import Finding
 from rlbuf.core.notes import note
 from rlbuf.core.progress import report
-from rlbuf.envs.errors import describe
 from rlbuf.readers.steps.dataset import reading
 from rlbuf.readers.steps.steps_table import hint_for
 from rlbuf.training.spec.parts import parts
@@ -31,9 +30,9 @@ from .logs.embedding_files import read_embeddings
 from .logs.frames import from_columns, to_frame
 from .logs.histories import Histories
 from .logs.preparing import Plan, prepare
-from .reading import Finding, Log, LogError, LogFormat, read_log, read_table
+from .reading import Log, LogFormat, read_log, read_table
+from .reading.audit import SORTED_BY_ITEM, sorted_by_item
 from .reading.names import is_header_of_a_log
-from .reading.suspicions import SORTED_BY_ITEM, sorted_by_item
 from .settings import LogTaskSettings
 
 PREPARATION_VERSION = 4
@@ -46,8 +45,8 @@ def blaming_data(name: str = "path", file: str = "") -> Iterator[None]:
     try:
         with reading(f"data.{name}"):
             yield
-    except LogError as error:
-        key = ("data", *(error.setting if name == "path" and error.setting else (name,)))
+    except FormatError as error:
+        key = ("data", *(error.key if name == "path" and error.key else (name,)))
         hint = hint_for(Path(file), is_header_of_a_log) if key[1] == "columns" else ""
         raise bad_setting(key, f": {sentence(error)}{hint}") from None
 

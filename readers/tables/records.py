@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from .model import TableError
+from rlbuf.core.errors import FormatError
 
 LONGEST_QUOTE = 1 << 16  # characters that a quoted cell may span lines for
 LONGEST_LINE = 1 << 24
@@ -77,7 +77,7 @@ def records(texts: Iterable[str], separator: str) -> Iterator[pl.DataFrame]:
     for text in texts:
         whole, newline, partial = (carried + text).rpartition("\n")
         if len(partial) > LONGEST_LINE:
-            raise TableError("it has a line of many megabytes. Give a table with one row a line.")
+            raise FormatError("it has a line of many megabytes. Give a table with one row a line.")
         rest = ""
         if newline:
             # The last records wait for the next block, which may close a quote that they open.

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from rlbuf.core.data import Array, State
+from rlbuf.core.errors import FormatError
 
 from .. import checks
 from ..base import BaseBuffer
@@ -20,8 +21,8 @@ from ..storage.layout import HEADER_FIELDS
 from ..storage.store import Store
 from ..views import View
 from . import migrations
-from .archive import CHUNK_BYTES, Archive, FormatError
-from .opening import FileRows
+from .archive import CHUNK_BYTES, Archive
+from .file_rows import FileRows
 from .rows import SavedRows, interpreting
 from .saving import FORMAT_VERSION, STATE
 

@@ -3,8 +3,9 @@
 from typing import TypeAlias
 
 from rlbuf.core.data import State
+from rlbuf.core.errors import FormatError
 
-from .archive import Archive, FormatError
+from .archive import Archive
 from .foreign import ForeignRows
 from .roles import Names
 from .rows import SavedRows

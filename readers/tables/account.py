@@ -1,34 +1,23 @@
 """The account of all that was dropped or inferred."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from rlbuf.core.data import Array
-
-from .model import Finding, TableError
+from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import Finding, Severity, quoted
 
 LINES_SHOWN = 3
-
-
-def quoted(cell: object) -> str:
-    text = str(cell)
-    return repr(text if len(text) <= 40 else text[:37] + "...")
-
-
-def listed(names: Sequence[str], most: int = 25) -> str:
-    more = f" and {len(names) - most:,} more" * (len(names) > most)
-    return ", ".join(map(quoted, names[:most])) + more
 
 
 @dataclass
 class _Tally:
     code: str
-    severity: str
+    severity: Severity
     is_dropped: bool
     cure: str
-    setting: tuple[str, ...]
+    key: tuple[str, ...]
     count: int = 0
     lines: list[int] = field(default_factory=list)
     example: str = ""
@@ -41,7 +30,7 @@ class Findings:
         self._notes: list[Finding] = []
         self._tallies: dict[str, _Tally] = {}
 
-    def note(self, code: str, message: str, severity: str = "info") -> None:
+    def note(self, code: str, message: str, severity: Severity = "info") -> None:
         """Once, however many blocks show the same thing."""
         finding: Finding = {"code": code, "severity": severity, "message": message}
         if finding not in self._notes:
@@ -54,7 +43,7 @@ class Findings:
         lines: Array | pl.Series,
         *,
         example: object = None,
-        severity: str = "warning",
+        severity: Severity = "warning",
         is_dropped: bool = True,
         cure: str = "",
         setting: tuple[str, ...] = (),
@@ -80,12 +69,12 @@ class Findings:
         if sum(tally.count for tally in faults.values()) > sound_rows:
             what, worst = max(faults.items(), key=lambda fault: fault[1].count)
             message = f"most of it cannot be read: it has {self._describe(what, worst)}."
-            raise TableError(f"{message} {worst.cure or 'Mend those rows.'}", worst.setting)
+            raise FormatError(f"{message} {worst.cure or 'Mend those rows.'}", worst.key)
 
     def refuse_if_any(self, *codes: str) -> None:
         for what, tally in self._tallies.items():
             if tally.code in codes:
-                raise TableError(f"it has {self._describe(what, tally)}. {tally.cure}")
+                raise FormatError(f"it has {self._describe(what, tally)}. {tally.cure}")
 
     def as_list(self) -> list[Finding]:
         def finding(what: str, tally: _Tally) -> Finding:
