@@ -24,8 +24,8 @@ from .networks.encoders import MARK
 from .networks.mlp import MLP
 from .networks.network import foreign_layers, recorded_layers
 from .networks.optim import Adam, Target
-from .networks.sequences import as_steps, by_step
-from .networks.wiring import Wire, reconnect, takes_over
+from .networks.sequences import WINDOWS, as_steps, by_step, remembered
+from .networks.wiring import Wire, join_memory, reconnect, takes_over
 from .policy import base as policies
 from .spaces.actions import Actions
 from .spaces.observations import Observations
@@ -123,6 +123,8 @@ class Agent:
             self._memory = self._factory.memory()
             self._target_memory: Target | None = None
             self.build()
+        if self._memory is not None:
+            self._target_memory = join_memory(self, self._memory, self._optimizers)
         reconnect(self, self._optimizers, {})
         self._tapes = Tapes(_obstacle(self), _wiring, users_objects)
 
@@ -197,11 +199,14 @@ class Agent:
     def tensors(self, batch: Batch) -> Batch:
         """The batch on the agent's device, with its observations and actions encoded.
 
-        With masks, its extras have `action_mask` and `next_action_mask`. Tensors stay as they are.
+        With masks, its extras have `action_mask` and `next_action_mask`. With a memory, its rows
+        are the steps of windows, and its observations the memory's features.
         """
-        if isinstance(batch.weight, Tensor):
+        if not isinstance(batch.weight, Tensor):
+            batch = self._encoded(batch).to_torch(self.device)
+        if self._memory is None or WINDOWS not in batch.extras:
             return batch
-        return self._encoded(batch).to_torch(self.device)
+        return remembered(batch, self._memory, self._target_memory)
 
     def _encoded(self, batch: Batch) -> Batch:
         settings = None if self._memory is None else common.memory_of(self.settings)

@@ -72,7 +72,7 @@ class Networks:
         encoders, inputs = ([], 2 * memory.size) if memory else self._encoders()
         sizes = [inputs + extra_inputs, *hidden, outputs]
         mlp = NormalizedMLP if self.settings.layer_norm else MLP
-        return Network(encoders, mlp(sizes, activation), self.fast)
+        return Network(encoders, mlp(sizes, activation), self.fast, extra_inputs)
 
     def head(self) -> Head | None:
         """None if no deterministic actor can give these actions."""

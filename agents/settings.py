@@ -18,12 +18,27 @@ from .networks.mlp import Activation
 from .spaces.observations import Channels, Reading
 
 MAX_LAYERS = 100
+STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+
+class MemorySettings(BaseModel):
+    model_config = STRICT
+
+    kind: Literal["gru", "lstm"] = "gru"
+    size: int = Field(64, ge=1, le=8192)
+    length: int = Field(16, ge=1, le=10_000)
+    burn_in: int = Field(8, ge=0, le=10_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_kind(cls, value: object) -> object:
+        return {"kind": value} if isinstance(value, str) else value
 
 
 class Settings(BaseModel):
     """The settings that all agents share. A subclass adds its own and may change the defaults."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+    model_config = STRICT
     on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0}
     """Other defaults, for learning from a file."""
     uses_cloning: ClassVar[bool | None] = None
@@ -49,6 +64,9 @@ class Settings(BaseModel):
         "auto",
         description="Where an image has them: first or last. short_last is last only where that "
         "axis is the shortest.",
+    )
+    memory: MemorySettings | None = Field(
+        None, description="gru or lstm; or `{kind, size: 64, length: 16, burn_in: 8}`."
     )
     layer_norm: bool = Field(
         False, description="Normalise each hidden layer before its activation."
@@ -78,30 +96,9 @@ class Settings(BaseModel):
         return self.encoder if self.encoder in ("auto", "mlp", "cnn") else "own"  # type: ignore[return-value]
 
 
-class MemorySettings(BaseModel):
-    model_config = Settings.model_config
-
-    kind: Literal["gru", "lstm"] = "gru"
-    size: int = Field(64, ge=1, le=8192)
-    length: int = Field(16, ge=1, le=10_000)
-    burn_in: int = Field(8, ge=0, le=10_000)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_kind(cls, value: object) -> object:
-        return {"kind": value} if isinstance(value, str) else value
-
-
-class RecurrentSettings(Settings):
-    """For agents that can have a memory."""
-
-    memory: MemorySettings | None = Field(
-        None, description="gru or lstm; or `{kind, size: 64, length: 16, burn_in: 8}`."
-    )
-
-
 def memory_of(settings: Settings) -> MemorySettings | None:
-    return settings.memory if isinstance(settings, RecurrentSettings) else None
+    """A user's settings may have a `memory` of their own, with another meaning."""
+    return settings.memory if isinstance(settings.memory, MemorySettings) else None
 
 
 def redefault(name: str, default: Any, of: type[Settings] = Settings) -> Any:

@@ -103,6 +103,7 @@ class LogTask(Task):
             "env.id": spec.env.id,
             "env.normalize": spec.env.normalize not in (False, "auto"),
             "buffer.view": spec.view,
+            "agent.memory": spec.memory,
         }
         for name in filter(given.get, given):
             raise bad_setting(name, " does not apply to a log. Remove it.")

@@ -28,14 +28,14 @@ from ..learning.updates import compiled
 from ..networks.network import infer
 from ..networks.optim import Target
 from ..policy.masks import T, masked
-from ..settings import RecurrentSettings, TargetSettings, between, redefault
+from ..settings import TargetSettings, between, redefault
 
 MAX_ACTIONS = 65_536
 MARGIN = 0.8
 """By which a cloned action should lead the others in value (Hester et al. 2018)."""
 
 
-class DQNSettings(RecurrentSettings, TargetSettings):
+class DQNSettings(TargetSettings):
     batch_size: int = redefault("batch_size", 64)
     tau: float = redefault("tau", 1.0, TargetSettings)
     target_every: int = Field(250, ge=1, description="Updates between moves of the target network.")
@@ -83,8 +83,7 @@ class DQN(Agent):
         )
         self.q = self.network((count + self.settings.dueling) * self.settings.quantiles)
         self.target_q = Target(self.q)
-        self._target_memory = Target(self._memory) if self._memory else None
-        self.adam = self.optimizer(self.q, self._memory)
+        self.adam = self.optimizer(self.q)
 
     def _allowed(self, mask: T | None) -> T | None:
         """For each combination of choices, whether the mask allows all of them."""
@@ -155,15 +154,14 @@ class DQN(Agent):
     def learn(self, batch: Batch) -> Report:
         report = self._update(batch)
         if self.adam.steps % self.settings.target_every == 0:
-            for target in filter(None, (self.target_q, self._target_memory)):
-                target.follow(self.settings.tau)
+            self.target_q.follow(self.settings.tau)
         return report
 
     @compiled
     def _update(self, batch: Batch) -> Report:
         settings = self.settings
         with torch.no_grad():
-            next_outputs = self.target_q(batch.extras.get("target_obs", batch.next_obs))
+            next_outputs = self.target_q(batch.next_obs)
             next_values = self._values(next_outputs)
             ranked = self._values(self.q(batch.next_obs)) if settings.double else next_values
             best = masked(ranked, batch.extras.get("next_allowed")).argmax(1, keepdim=True)

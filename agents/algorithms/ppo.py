@@ -25,7 +25,7 @@ from ..networks.mlp import MLP, Activation, NormalizedMLP
 from ..networks.network import infer
 from ..policy.masks import masked
 from ..policy.rollout import RolloutPolicy
-from ..settings import RecurrentSettings, between, redefault
+from ..settings import Settings, between, redefault
 from ..spaces.observations import Reading
 
 _ROWS_AT_ONCE = 1024
@@ -35,14 +35,14 @@ IMITATED_VALUE_WEIGHT = 0.01
 
 
 class SelfImitation(BaseModel):
-    model_config = RecurrentSettings.model_config
+    model_config = Settings.model_config
 
     episodes: int = Field(10, ge=1, le=100_000)
     updates: int = Field(10, ge=1)
     weight: float = Field(1.0, gt=0)
 
 
-class PPOSettings(RecurrentSettings):
+class PPOSettings(Settings):
     lr: float = redefault("lr", 3e-4)
     batch_size: int = redefault("batch_size", 64)
     activation: Activation = redefault("activation", "tanh")
@@ -130,7 +130,7 @@ class PPO(StochasticActor):
         for network, gain in ((self.actor, 0.01), (self.critic, 1.0)):
             if isinstance(mlp := getattr(network, "mlp", None), MLP | NormalizedMLP):
                 mlp.make_orthogonal(gain, keep_first)
-        self.adam = self.optimizer(self.actor, self.critic, self.policy, self._memory, eps=1e-5)
+        self.adam = self.optimizer(self.actor, self.critic, self.policy, eps=1e-5)
         self.reward_scaler = RewardScaler(settings.gamma)
 
     def _networks(self) -> tuple[torch.nn.Module, torch.nn.Module]:

@@ -15,10 +15,9 @@ from ..learning.critics import Critics
 from ..learning.losses import row_mean, td_target, with_cloning
 from ..learning.updates import compiled
 from ..networks.network import infer
-from ..networks.optim import Target
 from ..policy.base import StochasticPolicy
 from ..policy.noise import log_density
-from ..settings import ActorSettings, RecurrentSettings, TargetSettings
+from ..settings import ActorSettings, TargetSettings
 
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
 
@@ -33,7 +32,7 @@ def _squash(outputs: Array, noise: Array) -> None:
             noise[row, k] = math.tanh(outputs[row, k] + std * noise[row, k])
 
 
-class SACSettings(RecurrentSettings, TargetSettings, ActorSettings):
+class SACSettings(TargetSettings, ActorSettings):
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     critics: int = Field(2, ge=1, le=32, description="Critics; values are the least of them.")
     entropy: float = Field(1.0, gt=0, description="The entropy's weight, or its first value.")
@@ -60,8 +59,7 @@ class SAC(Agent):
             torch.tensor([math.log(settings.entropy)], dtype=torch.float32, device=self.device)
         )
         self.actor_optimizer = self.optimizer(self.actor, self.log_weight, lr=settings.actor_lr)
-        self.critic_optimizer = self.optimizer(*self.critics.online, self._memory)
-        self._target_memory = Target(self._memory) if self._memory else None
+        self.critic_optimizer = self.optimizer(*self.critics.online)
 
     def choose(self, obs: Nested, explore: bool) -> Array:
         outputs = infer(self.actor, obs)
@@ -98,17 +96,15 @@ class SAC(Agent):
 
     @compiled
     def learn(self, batch: Batch) -> Report:
-        settings = self.settings
+        settings, obs = self.settings, batch.obs
         with torch.no_grad():
             weight = self.log_weight.exp()
             action, log_prob = self.sample(batch.next_obs)
-            next_obs = batch.extras.get("target_obs", batch.next_obs)
-            next_value = self.critics.least_target(next_obs, action) - weight * log_prob
+            next_value = self.critics.least_target(batch.next_obs, action) - weight * log_prob
             targets = td_target(batch, next_value)
         critic_loss, errors = self.critics.loss(batch, targets, settings.loss)
         self.critic_optimizer.minimize(critic_loss)
 
-        obs = batch.obs if self._memory is None else batch.obs.detach()  # only critics train it
         action, log_prob = self.sample(obs)
         shares = batch.weight if settings.weigh_actor else None
         loss = actor_loss = row_mean(weight * log_prob - self.critics.least(obs, action), shares)
@@ -125,6 +121,4 @@ class SAC(Agent):
         loss = with_cloning(loss, batch, losses, gaps)
         self.actor_optimizer.minimize(loss)
         self.critics.follow(settings.tau)
-        if self._target_memory:
-            self._target_memory.follow(settings.tau)
         return Report(losses | {"entropy": entropy, "entropy_weight": weight}, errors)

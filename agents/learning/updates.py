@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar, cast
 
 import numpy as np
@@ -11,11 +10,10 @@ from torch import nn
 from rlbuf.core.data import Batch, Nested
 from rlbuf.core.registry import is_built_in
 
-from ..base import Agent, Report
+from ..base import Agent
 from ..compile import asked, is_recording, trees
 from ..compile.tapes import as_tensor, is_data
 from ..networks.encoders import MARK
-from ..networks.sequences import WINDOWS, remembered
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -40,14 +38,8 @@ def compiled(update: F) -> F:
         return asked(update, agent, *arguments, **options)
 
     def through_memory(agent: Agent, options: Nested, *arguments: Nested) -> object:
-        batch = arguments[0] if arguments else None
-        if agent._memory is None or type(batch) is not Batch or WINDOWS not in batch.extras:
-            return call(agent, *arguments, **options)
-        steps = remembered(batch, agent._memory, agent._target_memory)
-        report = call(agent, steps, *arguments[1:], **options)
-        if isinstance(report, Report) and report.errors is not None:  # of each window's own row
-            return replace(report, errors=report.errors.index_select(0, batch.extras[WINDOWS][-1]))
-        return report
+        given = (Agent.tensors(agent, x) if type(x) is Batch else x for x in arguments)
+        return call(agent, *given, **options)
 
     @functools.wraps(update)
     def method(agent: Agent, *arguments: Nested, **options: Nested) -> object:

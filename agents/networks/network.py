@@ -99,8 +99,11 @@ class Acting(nn.Module):
 class Network(Acting):
     """Maps an encoded observation, and any further inputs, through `encoders` and `mlp`."""
 
-    def __init__(self, encoders: Sequence[Encoder], mlp: nn.Module, fast: bool = True) -> None:
+    def __init__(
+        self, encoders: Sequence[Encoder], mlp: nn.Module, fast: bool = True, extra_inputs: int = 0
+    ) -> None:
         super().__init__(fast)
+        self.extra_inputs = extra_inputs
         self.encoders, self.mlp = nn.ModuleList(encoders), mlp
 
     def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:

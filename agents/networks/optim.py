@@ -20,6 +20,7 @@ from ..compile.cpu.optim_kernels import BETA1, BETA2
 from .encoders import Encoder
 
 Grads = Sequence[Tensor | None]
+FOR_TARGETS = "for_targets"
 
 
 def _gradients(loss: Tensor, parameters: tuple[Tensor, ...]) -> tuple[Tensor | None, ...]:
@@ -185,6 +186,9 @@ class Target(nn.Module):
     It is in evaluation mode: it drops nothing out, and its running statistics only follow.
     """
 
+    companions: tuple["Target", ...] = ()
+    """What follows whenever it does: the target of a memory beneath its source."""
+
     def __init__(self, source: nn.Module) -> None:
         super().__init__()
         self.start(source)
@@ -204,6 +208,8 @@ class Target(nn.Module):
         return [id(theirs) for _, theirs in self._pairs] == list(map(id, source.parameters()))
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
+        if inputs and type(inputs[0]) is Tensor:  # a memory's features have twins for targets
+            inputs = (vars(inputs[0]).get(FOR_TARGETS, inputs[0]), *inputs[1:])
         return self.network(*inputs, **options)
 
     def follow(self, tau: float | Tensor) -> None:
@@ -212,6 +218,8 @@ class Target(nn.Module):
             recorder.note("a move of a target", (id(self), tau))
             recorder.leave_to_torch(self.follow, (tau,))
             return
+        for companion in self.companions:
+            companion.follow(tau)
         for own, theirs in self._pairs:
             if not isinstance(tau, Tensor) and _suit_kernels(own, theirs):
                 launch(kernels.follow, own, theirs, own.numel(), float(tau), work=8 * own.numel())

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested, map_leaves
 
 from .memory import Memory
-from .optim import Target
+from .optim import FOR_TARGETS, Target
 
 WINDOWS = "$windows"
 """The extra of a batch whose observations have yet to pass through the memory."""
@@ -38,7 +39,7 @@ def as_steps(
     is shown its steps again, so an encoder never meets padding.
     """
     extras = dict(windows.extras)
-    real, learns, own, ahead = (extras.pop(name) for name in ("mask", "learns", "own", "ahead"))
+    real, learns, own, ahead = map(extras.pop, ("mask", "learns", "own", "ahead"))
     count, rows = learns.sum(1)[:, None], np.arange(len(own))
     first, turn = learns.argmax(1), np.arange(length) % count
     row, now = rows.repeat(length), (first[:, None] + turn).ravel()
@@ -66,19 +67,27 @@ def as_steps(
     shown = np.arange(real.shape[1] + 1)[:, None] % (real.sum(1) + 1)
     obs = encode_obs(at(seen, shown.ravel(), np.tile(rows, len(shown))))
     places = np.stack([now, then]) * len(own) + row
-    unread = {WINDOWS: (carry, places, rows * length + own - first)}
+    unread = {WINDOWS: (carry, places)}
     return replace(steps, obs=obs, next_obs=(), extras=steps.extras | unread)
 
 
 def remembered(steps: Batch, memory: Memory, target: Target | None) -> Batch:
     """Those steps as tensors, with the memory's features for observations.
 
-    The target memory's are in `extras["target_obs"]`.
+    A `Target` that is given the next ones reads the target memory's in their place.
     """
     extras = dict(steps.extras)
-    carry, (now, then), _ = extras.pop(WINDOWS)
+    carry, (now, then) = extras.pop(WINDOWS)
     found = memory(steps.obs, carry)
-    if target is not None:
-        extras["target_obs"] = target(steps.obs, carry).index_select(0, then)
     obs, next_obs = found.index_select(0, now), found.detach().index_select(0, then)
+    if target is not None:
+        vars(next_obs)[FOR_TARGETS] = target(steps.obs, carry).index_select(0, then)
     return replace(steps, obs=obs, next_obs=next_obs, extras=extras)
+
+
+def own_errors(batch: Batch, errors: Tensor) -> Tensor:
+    """An update on windows has an error for each step. A row's is that of its own."""
+    if "learns" not in batch.extras:
+        return errors
+    own = batch.extras["own"] - batch.extras["learns"].argmax(1)
+    return errors.reshape(len(own), -1)[np.arange(len(own)), own]

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ..attributes import modules_of, parameters_of, weight_holders
+from ..spaces.tree import SpaceError
+from .network import Network
 from .optim import Adam, Target
 
 
@@ -39,12 +41,38 @@ def untrained(agent: object, wires: Sequence[Wire]) -> list[str]:
     ]
 
 
+def _targets(agent: object) -> list[Target]:
+    return [m for n in modules_of(agent) for m in n.modules() if isinstance(m, Target)]
+
+
+def join_memory(agent: object, memory: nn.Module, wires: Sequence[Wire]) -> Target | None:
+    """The critics' optimiser trains it, or else the first with any network: an actor would bend
+    its features to flatter a critic. Where that network has a target, returns one that keeps pace.
+    """
+
+    def rank(wire: Wire) -> tuple[bool, bool]:
+        layers = [m for part in wire.parts if isinstance(part, nn.Module) for m in part.modules()]
+        return any(isinstance(m, Network) and m.extra_inputs for m in layers), bool(layers)
+
+    if not wires:
+        problem = "a memory needs networks from self.network, and an optimiser from self.optimizer"
+        raise SpaceError(problem, ("agent", "memory"))
+    wire = max(wires, key=rank)
+    trained = set(parameters_of(wire.parts))
+    wire.parts.append(memory)
+    for target in _targets(agent):
+        if trained.intersection(target.sources[0].parameters()):
+            target.companions = (Target(memory),)
+            return target.companions[0]
+    return None
+
+
 def reconnect(agent: object, wires: Sequence[Wire], replaced: Mapping[int, nn.Module]) -> None:
     """`replaced` has the new network for each old one's id. Layers inside may have changed too."""
     for wire in wires:
         wire.parts = [replaced.get(id(part), part) for part in wire.parts]
         if list(map(id, own := parameters_of(wire.parts))) != list(map(id, wire.adam.parameters)):
             wire.adam.start(own)
-    for target in [m for n in modules_of(agent) for m in n.modules() if isinstance(m, Target)]:
+    for target in _targets(agent):
         if not target.is_copy_of(source := replaced.get(id(target.sources[0]), *target.sources)):
             target.start(source)

@@ -59,7 +59,6 @@ def test_breaches_of_a_mask_are_audited():
         ("sac", toy("Drift"), ["env.action_mask=true"], "Discrete and MultiDiscrete"),
         ("dqn", toy("Drift", action="choice"), ["env.action_mask=true"], "finds no action_masks()"),
         ("dqn", masked(), [MEMORY, "buffer.view=frame_stack"], "cannot take frame_stack"),
-        ("ddpg", None, ["agent.memory=gru"], "not a setting"),
         ("dqn", None, ["agent.encoder=mine"], "no encoder 'mine'"),
         ("dqn", None, ["agent.encoder={kind: set_attention, depth: 2}"], "argument 'depth'"),
     ],

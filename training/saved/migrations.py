@@ -27,6 +27,7 @@ _SECTIONS: dict[str, Mapped] = {
     "env": {"entry_point": "", "reset_options": {}, "normalize": False, "action_mask": False},
     "agent": {
         "lr_schedule": "linear", "channels": "short_last", "layer_norm": False, "weight_decay": 0.0,
+        "memory": None,
     },
     "buffer": {"demonstrations": None, "propensities": False},
     "train": {"stop_at": None, "patience": None, "keep": None, "restore_best": False},
@@ -35,10 +36,10 @@ _SECTIONS: dict[str, Mapped] = {
 # A user's subclass has a kind of its own, so each family is known by some of its settings.
 _AGENTS: dict[tuple[str, ...], Mapped] = {
     ("target_every", "double", "dueling", "epsilon_final"): {
-        "memory": None, "quantiles": 1, "max_grad_norm": 10.0,
+        "quantiles": 1, "max_grad_norm": 10.0,
     },
-    ("gae_lambda", "clip_final", "mixing_heads"): {"memory": None, "self_imitation": None},
-    ("critics", "tune_entropy", "target_entropy"): {"memory": None, "weigh_actor": False},
+    ("gae_lambda", "clip_final", "mixing_heads"): {"self_imitation": None},
+    ("critics", "tune_entropy", "target_entropy"): {"weigh_actor": False},
     ("noise_kind", "policy_delay", "action_penalty"): {"weigh_actor": False},
     ("target_every", "policy_delay", "target_noise_clip", "bc_weight"): {
         "loss": "huber", "weigh_actor": False,

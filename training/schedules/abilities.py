@@ -51,7 +51,7 @@ def check_abilities(spec: Spec) -> None:
     refuse(
         "buffer.view",
         "learns from single transitions and cannot take the sequence view. "
-        "Use frame_stack to give it a memory.",
+        "Set agent.memory, or use frame_stack.",
         is_sequence and not able.sequences,
     )
     if not issubclass(chosen.part, replay := parts("schedule")["replay"]):

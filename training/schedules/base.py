@@ -10,6 +10,7 @@ import torch
 
 from rlbuf.agents import PPO, Agent, Report, attributes, metrics
 from rlbuf.agents.algorithms.ppo import SelfImitation
+from rlbuf.agents.networks.sequences import own_errors
 from rlbuf.agents.policy.base import evaluating
 from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, Uniform
 from rlbuf.buffers.samplers.prioritized import Weighted
@@ -116,12 +117,13 @@ class Schedule(SpecPart):
 
     def feed_back(self, batch: Batch, report: Report) -> None:
         """Give the sampler the errors of an update."""
-        self._learned = batch.ids, report.errors
+        errors = None if report.errors is None else own_errors(batch, report.errors)
+        self._learned = batch.ids, errors
         if self.buffer.sampler.uses_errors:
-            if report.errors is None:
+            if errors is None:
                 kind = self.spec.sampler.kind
                 raise RunError(f"{kind} needs errors, and the agent reports none.")
-            (self._demonstrations or self.buffer).update(batch.ids, report.errors)
+            (self._demonstrations or self.buffer).update(batch.ids, errors)
 
     def figures(self) -> dict[str, float]:
         """Metrics of the learning, if there has been an update since the last call."""
