@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from rlbuf.training.run.startup import spare_the_collector
+from rlbuf.training.run.process import spare_the_collector
 
 
 def main(example: str, seed: int, target: float) -> dict:

@@ -9,7 +9,9 @@ Mapped: TypeAlias = dict[str, Any]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, frozen=True
+    )
     paths: ClassVar[tuple[str, ...]] = ()
     """The settings that name files. They are made absolute, and may move before a run resumes."""
     trained: ClassVar[tuple[str, ...]] = ()

@@ -22,10 +22,11 @@ from rlbuf.readers.steps.steps_table import hint_for
 from rlbuf.training.run.unused_settings import note_if_given
 from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.schedules.base import Learner
-from rlbuf.training.spec.model import Spec
+from rlbuf.training.spec.model import Changes, Spec
 from rlbuf.training.spec.parts import parts
-from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task
+from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task, buffer_for_file, other_data
 from rlbuf.training.tasks.estimates.report import TRAINED_ON_DATA
+from rlbuf.training.tasks.feed import Feed
 
 from . import estimating, followers, prepared_log
 from .evaluator import RankingEvaluator
@@ -36,7 +37,7 @@ from .logs.preparing import check_propensities
 from .networks import Catalog, HistoryNetworks, HistoryObservations, SequenceObservations
 from .reading.names import is_header_of_a_log
 from .recommender import Recommender
-from .reinforce import Reinforce
+from .reinforce import ReinforceSettings
 from .settings import LogTaskSettings
 from .views import LogView, returns_of
 
@@ -54,13 +55,6 @@ def _check_name(role: str, name: object, setting: str) -> None:
         raise bad_setting(
             setting, f": there is no {what} {name!r}. {did_you_mean(name, parts(role))}"
         )
-
-
-def _settle(spec: Spec, name: str, value: object) -> None:
-    """An agent's setting, where it is null."""
-    if spec.agent.get(name) is None:
-        settings = spec.agent.settings.model_copy(update={name: value})
-        spec.agent = replace(spec.agent, settings=settings)
 
 
 class LogTask(Task):
@@ -93,7 +87,7 @@ class LogTask(Task):
     def check(cls, spec: Spec) -> None:
         agent, data = spec.agent, spec.task.settings
         assert isinstance(data, LogTaskSettings)
-        if not _takes_logs(agent.part):
+        if not isinstance(agent.settings, LogSettings):
             able = ", ".join(name for name, part in parts("agent").items() if _takes_logs(part))
             hint = hint_for(Path(data.path), cls.recognizes)
             raise bad_setting(
@@ -107,16 +101,12 @@ class LogTask(Task):
         }
         for name in filter(given.get, given):
             raise bad_setting(name, " does not apply to a log. Remove it.")
-        _check_name("state_encoder", agent.get("state_encoder"), "agent.state_encoder")
+        _check_name("state_encoder", agent.settings.state_encoder, "agent.state_encoder")
         for name in data.prepare:
             _check_name("function", name, "data.prepare")
         super().check(spec)
-        if spec.eval.metric == "loss" and "goal" not in spec.eval.model_fields_set:
-            spec.eval.goal = "min"
-        if issubclass(agent.part, Reinforce):
-            _settle(spec, "top_k", spec.eval.k)
-            if spec.buffer.n_step > 1:
-                raise bad_setting("buffer.n_step", ": reinforce sums all that follows. Remove it.")
+        if isinstance(agent.settings, ReinforceSettings) and spec.buffer.n_step > 1:
+            raise bad_setting("buffer.n_step", ": reinforce sums all that follows. Remove it.")
         if data.split == "leave_one_out":
             note_if_given(spec, "data.held_out", "with split: leave_one_out")
         note_if_given(spec, "encoder channels layer_norm data.map", "on a log")
@@ -129,13 +119,26 @@ class LogTask(Task):
                 "data.held_out eval.every eval.k eval.max_cases train.patience train.restore_best"
             )
             note_if_given(spec, idle, "with split: none")
-            spec.train.patience, spec.train.restore_best = None, False
+
+    @classmethod
+    def implied(cls, spec: Spec) -> Changes:
+        changes, agent, data = super().implied(spec), spec.agent.settings, spec.task.settings
+        assert isinstance(data, LogTaskSettings)
+        if changes["eval.metric"] == "loss" and not spec.gives("eval.goal"):
+            changes["eval.goal"] = "min"
+        if isinstance(agent, ReinforceSettings):
+            changes["agent.top_k"] = agent.top_k or spec.eval.k
+        if data.split == "none":
+            changes |= {"train.patience": None, "train.restore_best": False}
+        return changes
 
     def view(self, items: Items) -> History:
         return History(self.settings.max_history or self.settings.frame_size, items.embeddings)
 
     def _catalog(self, items: Items) -> Catalog:
-        encoder = parts("state_encoder")[str(self.spec.agent.get("state_encoder"))]
+        agent = self.spec.agent.settings
+        assert isinstance(agent, LogSettings)
+        encoder = parts("state_encoder")[agent.state_encoder]
         length = self.view(items).length
         return Catalog(items.embeddings, length, encoder, items.trained, items.look_alikes)
 
@@ -173,12 +176,12 @@ class LogTask(Task):
             mean, deviation, least, _ = histories.rating_scale
             self._worth = histories.reward + np.float32((mean - least) / deviation)
         self.evaluator = RankingEvaluator(spec.eval, data, histories, self._worth)
-        if issubclass(spec.agent.part, Reinforce):
-            self._check_for_reinforce()
+        agent = spec.agent.settings
+        settled = self._for_reinforce(agent) if isinstance(agent, ReinforceSettings) else {}
         if not (saved or self.no_score or len(self.evaluator.cases(Purpose.TEST))):
             note(f"{self._no_cases.capitalize()}, so nothing can be scored. {self._for_more_cases}")
         facts = {"data": {"fingerprint": fingerprint, "rating_scale": histories.rating_scale}}
-        return Problem(*self._catalog(self.items).spaces(), 1, self._tables(saved), facts)
+        return Problem(*self._catalog(self.items).spaces(), 1, self._tables(saved), facts, settled)
 
     def _tables(self, saved: Problem | None) -> followers.LateTables:
         tables = followers.LateTables(self.items.tables())
@@ -196,15 +199,17 @@ class LogTask(Task):
         settings = self.evaluator.tuned("recency_knn")[1]
         return followers.count_followers(self.evaluator.rivals, settings)
 
-    def _check_for_reinforce(self) -> None:
-        _settle(self.spec, "fit_propensities", (logged := self.histories.propensity) is None)
+    def _for_reinforce(self, agent: ReinforceSettings) -> Changes:
+        logged = self.histories.propensity
+        fits = logged is None if agent.fit_propensities is None else agent.fit_propensities
         if not self._worth.any():
             raise bad_setting("data.reward", ": every reward is 0, so reinforce cannot learn.")
-        if not self.spec.agent.get("fit_propensities"):
+        if not fits:
             if logged is None:
                 raise bad_setting("agent.fit_propensities", " is false, and the log has none.")
             with prepared_log.blaming_data():
                 check_propensities(logged)
+        return {"agent.fit_propensities": fits}
 
     @property
     def _no_cases(self) -> str:
@@ -271,20 +276,20 @@ class LogTask(Task):
     def buffer_of(self, part: Part, near: Path) -> Buffer:
         histories, agent, returns = self.histories, self.spec.agent, None
         rows, packs = histories.transitions(part), self._catalog(self.items).is_attention
-        if issubclass(agent.part, Reinforce):
+        if isinstance(agent.settings, ReinforceSettings):
             returns = returns_of(histories, rows, self._worth, agent.settings.gamma)
         view = LogView(self.view(self.items), histories, rows, packs, returns)
-        buffer = self.new_buffer(max(len(rows), 1), near, view=view)
+        buffer = buffer_for_file(self.spec, max(len(rows), 1), near, view)
         with blaming("data.path", ValueError, MemoryError):
             for start in range(0, len(rows), _ROWS_AT_ONCE):
                 buffer.extend(histories.steps(rows[start : start + _ROWS_AT_ONCE]))
         return buffer
 
-    def start(self, team: Team, learners: Sequence[Learner]) -> None:
-        super().start(team, learners)
+    def start(self, team: Team, learners: Sequence[Learner]) -> Feed:
         if self.networks.catalog.is_attention:  # the batch's size counts steps
             schedule = learners[0].schedule
             schedule.batch_size = -(-schedule.batch_size // self._view.length)
+        return super().start(team, learners)
 
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
         return self.buffer_of(Part.TRAIN, near)
@@ -318,7 +323,7 @@ class LogTask(Task):
             self.settings, self.spec.seed
         )  # the start of the whole one
         if not saved.facts["data"]["fingerprint"].startswith(quick):
-            raise self.other_data(checkpoint)
+            raise other_data(self, checkpoint)
         super().reopen(checkpoint, saved)
         if not len(self.evaluator.cases(Purpose.TEST)):
             raise InputError(f"{self._no_cases}.")

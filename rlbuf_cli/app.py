@@ -12,7 +12,7 @@ import typer
 
 from rlbuf.core import privacy
 from rlbuf.core.errors import BadValue, InputError, RunError, sentence
-from rlbuf.training.run.startup import spare_the_collector
+from rlbuf.training.run.process import spare_the_collector
 
 app = typer.Typer(
     help="Train reinforcement-learning agents from a YAML spec, and see what is in their buffers.",

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from rlbuf.core.extras import require
+
 
 class Callback:
     """Hears of a run from Python. A method that returns True pauses the run, which then saves."""
@@ -18,3 +20,25 @@ class Callback:
 
     def on_checkpoint(self, step: int, path: Path) -> bool | None:
         """The latest checkpoint has been written."""
+
+
+class TensorBoard(Callback):
+    """Writes a copy of the metrics."""
+
+    @staticmethod
+    def check_installed() -> None:
+        require("tensorboard", "tensorboard", "log.tensorboard")
+
+    def __init__(self, run: Path, step: int) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        # Whatever a killed run wrote after its checkpoint is hidden, as it is about to be repeated.
+        self._writer: Any = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1)
+
+    def on_log(self, line: dict[str, object]) -> None:
+        for key, value in line.items():
+            if "/" in key and isinstance(value, int | float):
+                self._writer.add_scalar(key, value, line["step"])
+
+    def close(self) -> None:
+        self._writer.close()

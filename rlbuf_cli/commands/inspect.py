@@ -117,7 +117,7 @@ def steps_in(
     file, others = file_with(path, assignments)
     if others:
         raise InputError(f"--set {others[0]} does not say how to read {path}. Leave it out.")
-    file.map |= read_names(names)
+    file = file.model_copy(update={"map": file.map | read_names(names)})
     with (
         reading(file_in(path)),
         hearing_notes(partial(say, "note", "yellow")),

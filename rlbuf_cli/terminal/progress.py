@@ -169,7 +169,7 @@ class Display:
         grid.add_row("steps", ProgressBar(1, share, width), f"{share:.0%}  {at.step:,} / {total:,}")
 
         recent, episodes = self._recent_return(run), run.metrics.episodes
-        if recent is None and not run.spec.has_data:
+        if recent is None and run.spec.collects:
             grid.add_row("return", "", Text("no episode has ended yet", "dim"))
         elif recent is not None:
             if episodes != self._episodes_drawn:

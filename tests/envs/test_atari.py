@@ -24,5 +24,5 @@ def test_seeded_episodes_are_ales_own_and_the_rom_is_not_loaded_for_each(monkeyp
 
 
 def test_the_commands_quick_exit_is_not_reported_as_a_leak():
-    code = "import ale_py, rlbuf.training.run.startup as s; s.spare_the_collector()"
+    code = "import ale_py, rlbuf.training.run.process as s; s.spare_the_collector()"
     assert not subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr

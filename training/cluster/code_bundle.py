@@ -16,7 +16,7 @@ from rlbuf.core.errors import InputError, Key
 from rlbuf.core.notes import note
 from rlbuf.envs import user_code
 
-from ..run.named_files import files_at, files_in, is_code, map_texts, named_files
+from ..saved.named_files import files_at, files_in, is_code, map_texts, named_files
 from ..saved.places import leaves
 from ..spec.sections import Mapped
 from .footprint import Usage

@@ -3,7 +3,7 @@
 import contextlib
 import pickle
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from rlbuf.envs.subprocesses import Parent
 from rlbuf.envs.wrappers.effects import Effect
 
 from ..run.resolve import resolve
+from ..run.settle import TO_ACT, settle
 from ..run.teams import make_team
 from ..seeding import Draws, configured, generator
 from ..spec.source import SpecSource
@@ -74,17 +75,14 @@ def serve(parent: Parent, values: Values, first_stream: int) -> None:
         spec = resolve(source)
     # Episodes are seeded as in any run. Exploration needs a seed of this collector's own.
     own = generator(spec.seed, Draws.COLLECTOR, first_stream)
-    task = EnvTask(
-        replace(
-            spec, seed=int(own.integers(2**63)), eval=spec.eval.model_copy(update={"env": None})
-        )
-    )
+    task = EnvTask(spec.changed({"seed": int(own.integers(2**63)), "eval.env": None}))
     with (
         source.locating(),
         configured(task.spec.seed, spec.train.threads),
         contextlib.closing(task),
     ):
-        team = make_team(task, task.open(None))
+        settle(task, problem := task.open(None), TO_ACT)
+        team = make_team(task, problem)
         with blaming("env", EnvError):
             kind = collector_for(task.group)
             collector = kind(task.group, team.policy, spec.seed, spec.frames, first_stream)

@@ -12,9 +12,9 @@ from rlbuf.core.errors import InputError
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Spec
 from ..spec.sections import ClusterSpec
-from ..tasks.base import Collected
 from ..tasks.carried import record_of
 from ..tasks.env import EnvTask
+from ..tasks.feed import Collected
 from .code_bundle import CodeBundle, roots_of
 from .collecting import Order, Tick
 from .collector_pool import CollectorPool
@@ -32,7 +32,7 @@ class ClusterTask(EnvTask):
         self, spec: Spec, cluster: Cluster, extra_files: Sequence[Path], footprint: Footprint
     ) -> None:
         """`footprint` has listened since before the spec was resolved."""
-        if spec.has_data:
+        if not spec.collects:
             raise InputError("--cluster collects from envs, and this spec trains from a file.")
         super().__init__(spec)
         self._cluster, self._extra_files, self._footprint = cluster, extra_files, footprint

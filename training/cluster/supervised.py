@@ -21,7 +21,7 @@ from rlbuf.core.errors import Error, InputError, RunError, describe
 from rlbuf.envs import user_code
 from rlbuf.envs.subprocesses import Child, Message, Parent, close_pipe
 
-from ..run.startup import spare_the_collector
+from ..run.process import spare_the_collector
 
 GRACE_SECONDS = 60.0
 """How long a child that has been let go may take to save."""

@@ -10,11 +10,8 @@ from rlbuf.envs.factory import Env
 from ..export.recording import Recording
 from ..export.video import record as record_video
 from ..run.loader import reopened
-from ..spec.sections import EvalSpec
 from ..spec.source import Option
 from ..tasks.base import Purpose, Score, judged, scored
-from ..tasks.env import EnvTask
-from ..tasks.transitions import Transitions
 
 
 def score(
@@ -35,9 +32,10 @@ def score(
     options = [(key, n, Option(flag(key[-1]))) for key, n in given.items() if n is not None]
     sampling = [(("eval", "stochastic"), True, Option(flag("stochastic")))] * stochastic
     recording = None if record is None else Recording(record)
-    with reopened(path, assignments, trust, [*options, *sampling], env_fn) as trained:
+    with reopened(
+        path, assignments, trust, [*options, *sampling], env_fn, to_score=True
+    ) as trained:
         checkpoint, task, spec = trained.checkpoint, trained.task, trained.task.spec
-        spec.eval.episodes = spec.eval.episodes or EvalSpec.model_fields["episodes"].default
         if spec.eval.stochastic and not trained.team.members[0].policy_class.is_stochastic:
             note(f"{spec.agent.kind}'s policy is deterministic, so there is nothing to sample.")
         if options and "eval.episodes" in spec.unused:
@@ -48,15 +46,15 @@ def score(
             raise InputError(
                 f"this policy is scored on its task's own cases, so {flags} do not apply.{sample}"
             )
-        if (video or record) and not (spec.env.id and isinstance(task, EnvTask | Transitions)):
-            raise InputError(
-                f"{flag('video' if video else 'record')} records an env, and this run has none."
-            )
+        no_env = f"{flag('video' if video else 'record')} records an env, and this run has none."
+        if (video or record) and not spec.env.id:
+            raise InputError(no_env)
         facts = {"checkpoint": str(checkpoint.folder), "step": checkpoint.manifest["step"]}
         facts |= {"agent": spec.agent.kind, "seed": spec.seed}
         try:
             facts |= task.reopen(checkpoint, trained.problem)
-            evaluator = task.evaluator if isinstance(task, EnvTask | Transitions) else None
+            if not (evaluator := task.env_evaluator) and (video or record):
+                raise InputError(no_env)
             if evaluator and video is not None:
                 with judged(trained.team, spec) as policy:
                     record_video(policy, evaluator, episodes, video)

@@ -16,10 +16,12 @@ from ..saved.checkpoints import Checkpoint
 from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..spec.parts import parts
+from ..spec.sections import EvalSpec
 from ..spec.source import Change, SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
 from ..tasks.groups import no_env
 from .resolve import code_in, resolve
+from .settle import TO_ACT, settle
 from .teams import trained_team
 
 
@@ -57,6 +59,7 @@ def reopened(
     options: Sequence[Change] = (),
     env_fn: Callable[[], Env] | None = None,
     needs_env: bool = True,
+    to_score: bool = False,
 ) -> Iterator[Trained]:
     """`options` are flags that stand for settings."""
     checkpoint = Checkpoint.best_of(path)
@@ -77,12 +80,16 @@ def reopened(
     with hearing_notes(lambda text: None):  # they were said when it was trained
         spec = resolve_saved(source, trust, to_train=False)
     _refuse_changes(changed, lambda key: key[0] == "data" and key[-1] in spec.task.settings.trained)
+    if to_score and not spec.eval.episodes:
+        spec = spec.changed({"eval.episodes": EvalSpec.model_fields["episodes"].default})
     with (
         source.locating(),
         configured(spec.seed, spec.train.threads),
         contextlib.closing(task_of(spec)) as task,
     ):
-        trained = Trained(checkpoint, task, *trained_team(checkpoint, task))
+        problem = Problem.saved_in(checkpoint, task.table_prefix)
+        settle(task, problem, TO_ACT)
+        trained = Trained(checkpoint, task, trained_team(checkpoint, task, problem), problem)
         if checkpoint.manifest["why_torch"]:
             let_torch_use(spec.train.threads)
         yield trained

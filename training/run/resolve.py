@@ -2,26 +2,32 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from rlbuf.agents import Agent, Settings
+from rlbuf.buffers import LAP
 from rlbuf.core import privacy
 from rlbuf.core.errors import EnvError, InputError, Key, bad_setting, blaming, set_option
 from rlbuf.envs import user_code
 from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolve_id
 from rlbuf.readers.steps.formats import is_table_of_steps
 
+from ..saved.named_files import named_files
 from ..schedules.abilities import check_abilities
 from ..schedules.warm_start import suit_to_start
-from ..spec.model import Choice, Spec, SpecPart, choose
+from ..spec.model import Choice, Spec, TaskPart, choose
 from ..spec.parts import parts
-from ..spec.sections import Document, EnvSpec, Mapped, Section
+from ..spec.sections import Document, EnvSpec, EvalEnvSpec, EvalSpec, Mapped, Section
 from ..spec.source import SpecSource
 from ..spec.validation import validate
 from ..tasks.env import EnvTask
 from ..tasks.transitions import Transitions
-from .named_files import named_files
 from .unused_settings import note_idle_settings
+
+S = TypeVar("S", bound=Section)
+E = TypeVar("E", EnvSpec, EvalEnvSpec)
 
 ENV_FN = "env_fn"
 GENERATED = "synthetic"
@@ -45,44 +51,63 @@ def code_in(source: SpecSource) -> list[str]:
 def resolve(source: SpecSource, to_train: bool = True) -> Spec:
     """Imports the user's code, since that may register the env or parts."""
     with source.locating():
-        may_unset = source.is_from_command_line
-        given = validate(Document, source.values, (), "a spec", may_unset)
-        _resolve_env(given, source)
-        _locate_paths(given.train, source, "train")
-        if given.buffer.demonstrations:
-            _locate_paths(given.buffer.demonstrations, source, "buffer", "demonstrations")
-        task, buffer, view = _choose_task(given.data, source), given.buffer, given.buffer.view
-        agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",), may_unset)
-        sampler = agent.settings.default_sampler()
-        if "sampler" in buffer.model_fields_set:
-            is_usual = buffer.sampler.get("kind") == sampler["kind"]
-            sampler = (sampler if is_usual else {}) | buffer.sampler
-        usual = agent.part.abilities.schedule
-        schedule = (to_train and given.train.schedule) or {"kind": usual}
-        spec = Spec(
-            given.name, given.seed, given.env, task, agent,
-            choose("schedule", schedule, ("train", "schedule"), may_unset), buffer,
-            choose("sampler", sampler, ("buffer", "sampler"), may_unset),
-            None if view is None else choose("view", view, ("buffer", "view"), may_unset),
-            given.train, given.eval, given.log, given.cluster, source.env_fn,
-            names_task="kind" in (given.data or ()) or _is_table(task),
-        )  # fmt: skip
-        if spec.sampler.kind == "lap" and not spec.sampler.get("correct"):
-            spec.agent = spec.agent.with_defaults(loss="huber")
-        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device := spec.train.device):
-            raise bad_setting("train.device", f" must be cpu, cuda, mps or auto, not {device!r}.")
+        spec = _read(source, to_train)
         if not source.is_saved:
-            suit_to_start(spec)
-        if to_train:
-            check_abilities(spec)
-            spec.schedule.part.check(spec)
-        spec.task.part.check(spec)
+            spec = suit_to_start(spec)
+        spec = _suited(spec, to_train)
         note_idle_settings(spec)
-    subject = re.sub(r"-v\d+$", "", spec.subject.rpartition("/")[2].partition(".")[0])
-    spec.name = spec.name or f"{subject.lower()}-{spec.agent.kind}"
     for file in named_files(spec.to_dict()):
         privacy.inherit(file)
     return spec
+
+
+def _read(source: SpecSource, to_train: bool) -> Spec:
+    """As it is written, with its files located and its parts looked up."""
+    may_unset = source.is_from_command_line
+    given = validate(Document, source.values, (), "a spec", may_unset)
+    env, evaluation = _resolve_env(given, source)
+    task, buffer, view = _choose_task(given.data, source), given.buffer, given.buffer.view
+    if buffer.demonstrations:
+        shown = _with_paths(buffer.demonstrations, source, "buffer", "demonstrations")
+        buffer = buffer.model_copy(update={"demonstrations": shown})
+    agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",), may_unset)
+    sampler = agent.settings.default_sampler()
+    if "sampler" in buffer.model_fields_set:
+        is_usual = buffer.sampler.get("kind") == sampler["kind"]
+        sampler = (sampler if is_usual else {}) | buffer.sampler
+    schedule = (to_train and given.train.schedule) or {"kind": agent.part.abilities.schedule}
+    return Spec(
+        given.name, given.seed, env, task, agent,
+        choose("schedule", schedule, ("train", "schedule"), may_unset), buffer,
+        choose("sampler", sampler, ("buffer", "sampler"), may_unset),
+        None if view is None else choose("view", view, ("buffer", "view"), may_unset),
+        _with_paths(given.train, source, "train"), evaluation, given.log, given.cluster,
+        source.env_fn, names_task="kind" in (given.data or ()) or _is_table(task),
+    )  # fmt: skip
+
+
+def _suited(spec: Spec, to_train: bool) -> Spec:
+    """Each part checks that the rest suits it, and the defaults that they imply are filled in."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device := spec.train.device):
+        raise bad_setting("train.device", f" must be cpu, cuda, mps or auto, not {device!r}.")
+    if (
+        issubclass(spec.sampler.part, LAP)
+        and not spec.sampler.part(**spec.sampler.values()).correct
+    ):
+        spec = replace(spec, agent=spec.agent.with_defaults(loss="huber"))
+    if to_train:
+        check_abilities(spec)
+        spec.schedule.part.check(spec)
+    task = spec.task.part
+    task.check(spec)
+    if spec.memory and spec.view:
+        raise bad_setting(
+            "buffer.view",
+            f": agent.memory reads rows as sequences, so it cannot take {spec.view.kind} too.",
+        )
+    spec = spec.changed(task.implied(spec))
+    subject = re.sub(r"-v\d+$", "", spec.subject.rpartition("/")[2].partition(".")[0])
+    return replace(spec, name=spec.name or f"{subject.lower()}-{spec.agent.kind}")
 
 
 def _located(path: str, source: SpecSource, key: Key) -> str:
@@ -92,13 +117,16 @@ def _located(path: str, source: SpecSource, key: Key) -> str:
     return os.path.normpath(source.folders(key)[0] / Path(path).expanduser())
 
 
-def _locate_paths(settings: Section, source: SpecSource, *section: str) -> None:
-    for name in settings.paths:
-        if isinstance(path := getattr(settings, name), str | Path):
-            setattr(settings, name, type(path)(_located(str(path), source, (*section, name))))
+def _with_paths(settings: S, source: SpecSource, *section: str) -> S:
+    located = {
+        name: type(path)(_located(str(path), source, (*section, name)))
+        for name in settings.paths
+        if isinstance(path := getattr(settings, name), str | Path)
+    }
+    return settings.model_copy(update=located)
 
 
-def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[SpecPart, Section]:
+def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[TaskPart, Section]:
     """That of `data.kind`, or else the first that takes `data.path`."""
     if data is None:
         return Choice(EnvTask.kind, EnvTask, Section())
@@ -116,53 +144,63 @@ def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[SpecPart, Se
         if not source.is_saved and is_table_of_steps(data, path, parts("task")[kind].recognizes):
             kind = Transitions.kind
         data = data | {"kind": kind}
-    task: Choice[SpecPart, Section] = choose("task", data, ("data",), source.is_from_command_line)
-    _locate_paths(task.settings, source, "data")
-    return task
+    task: Choice[TaskPart, Section] = choose("task", data, ("data",), source.is_from_command_line)
+    return replace(task, settings=_with_paths(task.settings, source, "data"))
 
 
-def _is_table(task: Choice[SpecPart, Section]) -> bool:
-    return task.part is Transitions and not Transitions.takes(Path(str(task.get("path"))))
+def _is_table(task: Choice[TaskPart, Section]) -> bool:
+    return task.part is Transitions and not Transitions.takes(Path(task.values()["path"]))
 
 
-def _resolve_env(given: Document, source: SpecSource) -> None:
-    env = given.env
+def _resolve_env(given: Document, source: SpecSource) -> tuple[EnvSpec, EvalSpec]:
+    """With their code located and imported, and the env called by its full id."""
+    env, evaluation, scoring = given.env, given.eval, given.eval.env
     with blaming("env.import", EnvError):
-        env.imports = [user_code.locate(n, source.folders(("env", "import"))) for n in env.imports]
-        for code in env.imports:
+        imports = [user_code.locate(n, source.folders(("env", "import"))) for n in env.imports]
+        for code in imports:
             user_code.load(code)
+    name, entry_point = env.id, ""
     if env.entry_point:
-        _resolve_entry_point(env, source)
+        module, name = _resolve_entry_point(env, source)
+        if source.env_fn is None:
+            entry_point = f"{module}:{name}"
+        else:  # the file may register parts too
+            imports.append(module)
     if source.env_fn is not None:
-        env.id = ENV_FN
-    elif env.id == ENV_FN and not env.entry_point:
+        name = ENV_FN
+        if scoring and scoring.kwargs:
+            raise bad_setting(
+                "eval.env.kwargs", " cannot reach an env that env_fn makes. Remove it."
+            )
+    elif name == ENV_FN and not entry_point:
         cure = f"Pass env_fn again, or add {set_option('env.id=ID')}."
         raise InputError(f"this run's env was made by Python code. {cure}", ("env", "id"))
-    if source.env_fn is not None and given.eval.env and given.eval.env.kwargs:
-        raise bad_setting("eval.env.kwargs", " cannot reach an env that env_fn makes. Remove it.")
-    if not env.id:
+    if not name:
         if given.data is None:
-            name = "env.id" if "env" in given.model_fields_set else "env"
-            raise bad_setting(name, " is missing. `rlbuf init` prints a whole spec.")
-        return
+            missing = "env.id" if "env" in given.model_fields_set else "env"
+            raise bad_setting(missing, " is missing. `rlbuf init` prints a whole spec.")
+        return env.model_copy(update={"imports": imports}), evaluation
     with blaming("env.id", EnvError):
-        module, _, env.id = env.id.rpartition(":")
+        module, _, name = name.rpartition(":")
         if module:
-            env.imports.append(user_code.locate(module, source.folders(("env", "id"))))
-            user_code.load(env.imports[-1])
-        env.id = env.id if source.env_fn or env.entry_point else resolve_id(env.id)
-    for name in getattr(own_class(env.id), "file_arguments", ()):
-        if isinstance(env.kwargs.get(name), str):
-            env.kwargs[name] = _located(env.kwargs[name], source, ("env", "kwargs", name))
-    scoring = given.eval.env.wrappers if given.eval.env else None
-    for index, wrapper in enumerate(env.wrappers):
-        _resolve_wrapper(wrapper, ("env", "wrappers", index), source)
-    for index, wrapper in enumerate(scoring or ()):
-        _resolve_wrapper(wrapper, ("eval", "env", "wrappers", index), source)
+            imports.append(user_code.locate(module, source.folders(("env", "id"))))
+            user_code.load(imports[-1])
+        name = name if source.env_fn or entry_point else resolve_id(name)
+    kwargs = env.kwargs | {
+        argument: _located(env.kwargs[argument], source, ("env", "kwargs", argument))
+        for argument in getattr(own_class(name), "file_arguments", ())
+        if isinstance(env.kwargs.get(argument), str)
+    }
+    found = {"id": name, "entry_point": entry_point, "imports": imports, "kwargs": kwargs}
+    env = _with_wrappers(env.model_copy(update=found), source, "env")
+    if scoring:
+        own = _with_wrappers(scoring, source, "eval", "env")
+        evaluation = evaluation.model_copy(update={"env": own})
+    return env, evaluation
 
 
-def _resolve_entry_point(env: EnvSpec, source: SpecSource) -> None:
-    """Its name becomes `env.id`, by which the env is called."""
+def _resolve_entry_point(env: EnvSpec, source: SpecSource) -> tuple[str, str]:
+    """Its module, and its name, which becomes `env.id`."""
     module, _, name = env.entry_point.rpartition(":")
     with blaming("env.entry_point", EnvError):
         if not module or not name:
@@ -170,17 +208,19 @@ def _resolve_entry_point(env: EnvSpec, source: SpecSource) -> None:
         if env.id not in ("", name):
             raise EnvError(f"it takes the place of env.id, so remove one of {name} and {env.id}")
         module = user_code.locate(module, source.folders(("env", "entry_point")))
-        env.id, env.entry_point = name, f"{module}:{name}"
-        find_entry_point(env.entry_point)
-    if source.env_fn is not None:  # the file may register parts too
-        env.imports, env.entry_point = [*env.imports, module], ""
+        find_entry_point(f"{module}:{name}")
+    return module, name
 
 
-def _resolve_wrapper(wrapper: Mapped, key: Key, source: SpecSource) -> None:
-    with blaming(key, EnvError):
-        if not isinstance(wrapper.get("kind"), str):
-            raise EnvError("a wrapper needs a kind, as in {kind: TimeLimit, max_episode_steps: 50}")
-        module, _, name = wrapper["kind"].rpartition(":")
-        if module:
-            wrapper["kind"] = f"{user_code.locate(module, source.folders(key))}:{name}"
-        find_wrapper(wrapper["kind"])
+def _with_wrappers(env: E, source: SpecSource, *section: str) -> E:
+    located = []
+    for index, wrapper in enumerate(env.wrappers or ()):
+        with blaming(key := (*section, "wrappers", index), EnvError):
+            if not isinstance(kind := wrapper.get("kind"), str):
+                example = "{kind: TimeLimit, max_episode_steps: 50}"
+                raise EnvError(f"a wrapper needs a kind, as in {example}")
+            module, _, name = kind.rpartition(":")
+            kind = f"{user_code.locate(module, source.folders(key))}:{name}" if module else kind
+            find_wrapper(kind)
+        located.append(wrapper | {"kind": kind})
+    return env.model_copy(update={"wrappers": located}) if located else env

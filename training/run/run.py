@@ -25,11 +25,11 @@ from ..saved.directory import BEST, LATEST, PEAK, RunDirectory, seat_file
 from ..saved.metrics import Metrics
 from ..schedules.base import Learner, figures_of
 from ..seeding import let_torch_use
-from ..tasks.base import Collected, Problem, Score, Task
-from .caveats import caveats
-from .interrupts import StopRequest
+from ..tasks.base import Problem, Score, Task
+from ..tasks.feed import Collected, Feed
+from .process import StopRequest
 from .selection import Selection, leads
-from .teams import load_weights, reward_scales
+from .teams import caveats, load_weights, reward_scales
 
 BLOCK_SECONDS = 0.04  # after which the display and signals get their turn. No result depends on it
 WATCHED_EPISODES = 20
@@ -60,13 +60,14 @@ class Run:
         self,
         task: Task,
         problem: Problem,
+        feed: Feed,
         directory: RunDirectory,
         callbacks: Sequence[Callback],
         watch: Callable[["Run", str], None],
     ) -> None:
-        """`task` has started. `watch` is called very often, with what the run is busy with."""
-        self.task, self.problem, self.directory = task, problem, directory
-        self.spec, self.team, self.learners = task.spec, task.team, task.learners
+        """`watch` is called very often, with what the run is busy with."""
+        self.task, self.problem, self.feed, self.directory = task, problem, feed, directory
+        self.spec, self.team, self.learners = task.spec, feed.team, feed.learners
         self.buffer = self.learners[0].buffer  # all fill alike, so one stands for them in reports
         self.callbacks, self._watch = list(callbacks), watch
         self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
@@ -162,25 +163,25 @@ class Run:
 
         Returns the learners; or none, if the task is not ready.
         """
-        at, task, spec = self.at, self.task, self.spec
-        stop = self.learners[0].schedule.idle_until(at.step) if task.stores_late else 0
+        at, feed, spec = self.at, self.feed, self.spec
+        stop = self.learners[0].schedule.idle_until(at.step) if feed.stores_late else 0
         block: list[list[Steps]] = []
         self.team.wrappers = None
         try:
-            if stop <= at.step + task.stride:
+            if stop <= at.step + feed.stride:
                 self._advance(at.step)
-                return self.learners if self._take(task.collect(at.step), block) else ()
+                return self.learners if self._take(feed.collect(at.step), block) else ()
             periods = (spec.log.every, spec.eval.every, spec.train.checkpoint_every)
             stop = min(stop, until, *((at.step // n + 1) * n for n in periods if n))
             deadline = time.perf_counter() + BLOCK_SECONDS
             while True:
                 self._advance(at.step)
-                for collected in task.collect_until(at.step, stop, deadline):
+                for collected in feed.collect_until(at.step, stop, deadline):
                     self._take(collected, block)
                 if at.step < stop:
                     self.metrics.finish_line()  # a callback may pause the run as it hears of it
                 if at.step >= stop or self._is_paused or time.perf_counter() > deadline:
-                    self._advance(at.step - task.stride)
+                    self._advance(at.step - feed.stride)
                     return self.learners
         finally:
             for seat, learner in enumerate(self.learners if block else ()):
@@ -198,7 +199,7 @@ class Run:
         at, (steps, episodes) = self.at, collected
         for episode in episodes:  # each row has its own step number, so no two share a line
             self.metrics.add_episode(at.step + episode.stream + 1, at.updates, episode)
-        at.step += len(steps.reward) if self.task.stores_late and steps else self.task.stride
+        at.step += len(steps.reward) if self.feed.stores_late and steps else self.feed.stride
         if steps is not None:
             block.append(shares := self.team.split(steps))
             for seat, agent in enumerate(self.team.members):
@@ -219,12 +220,12 @@ class Run:
         return min(1.0, progress + (1 - progress) * (now - step) / max(total - step, 1))
 
     def has_crossed(self, every: int) -> bool:
-        return every > 0 and self.at.step % every < self.task.stride
+        return every > 0 and self.at.step % every < self.feed.stride
 
     def can_validate(self) -> bool:
         at, episodes = self.at, self.metrics.episodes
         is_due = self.selection.is_affordable(self.spec, at.step, at.updates, episodes)
-        return is_due and self.task.scores_apart
+        return is_due and self.feed.scores_apart
 
     def keep_if_peak(self) -> None:
         """Validating may cost too much to do often, and keeping weights costs next to nothing."""
@@ -249,7 +250,7 @@ class Run:
             "time/seconds": seconds,
             "time/steps_per_second": at.step / seconds,
         }
-        values |= figures_of(self.learners) | self.task.figures()
+        values |= figures_of(self.learners) | self.feed.figures()
         if (beta := self.learners[0].schedule.beta_now()) is not None:
             values["buffer/beta"] = beta
         self.metrics.record(at.step, at.updates, values)
@@ -322,13 +323,13 @@ class Run:
             "selection": asdict(self.selection),
             "agent": self.team.state(),
             "metrics": self.metrics.state(),
-            **self.task.state(),
+            **self.feed.state(),
             "schedules": [learner.schedule.state() for learner in self.learners],
             "generators": seeding.global_generators(),
         }
         os.fsync(self.directory.metrics_file.fileno())
         self._latest.save(
-            self.spec.to_dict(), facts, self._weights(), state, self.task.growing_buffers
+            self.spec.to_dict(), facts, self._weights(), state, self.feed.growing_buffers
         )
 
     def save_buffers(self, name: str) -> None:
@@ -341,12 +342,12 @@ class Run:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.training_state()
-        for seat, buffer in enumerate(self.task.growing_buffers):
+        for seat, buffer in enumerate(self.feed.growing_buffers):
             checkpoint.restore_buffer(state, seat, buffer)
         with checkpoint.interpreting():
             for learner, own in zip(self.learners, state["schedules"], strict=True):
                 learner.schedule.restore(own)
-        self.task.restore(checkpoint, state)  # which tells the schedules of lost episodes
+        self.feed.restore(checkpoint, state)  # which tells the schedules of lost episodes
         with checkpoint.interpreting():
             self.at = at = Position(**state["position"])
             self.selection = Selection(**state["selection"])

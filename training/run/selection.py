@@ -7,38 +7,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rlbuf.core.errors import bad_setting
-
 from ..spec.model import Spec
-from ..tasks.base import Score, Task
+from ..tasks.base import Score
 
 Cases: TypeAlias = list[list[float]]
 """A validation, case by case: eval.metric, with higher better, and a figure that breaks ties."""
 
-USUAL_SHARE = 0.05
 MOST_VALIDATIONS = 20
 """In a run that does not say how often."""
 _STEPS_AN_UPDATE = 4  # Work is counted, not timed, so that a seed always gives the same run.
-
-
-def plan(spec: Spec, task: Task) -> None:
-    """Settle when a new run validates, and refuse settings that would have nothing to go by."""
-    is_free = "every" not in spec.eval.model_fields_set
-    for name in ("stop_at", "patience", "keep", "restore_best"):
-        if (value := getattr(spec.train, name)) is None or value is False:
-            continue
-        if task.no_score:
-            raise bad_setting(f"train.{name}", f" goes by validation scores. {task.no_score}.")
-        if is_free and spec.eval.share is None:
-            spec.eval.every = max(1, spec.length // MOST_VALIDATIONS)
-        elif not (spec.eval.every or spec.eval.share):
-            raise bad_setting(f"train.{name}", " goes by validation scores. Set eval.every.")
-
-
-def validate_by_default(spec: Spec) -> None:
-    is_said = {"every", "share"} & spec.eval.model_fields_set
-    if spec.eval.episodes and not (is_said or spec.has_data):
-        spec.eval.share = USUAL_SHARE
 
 
 def figure_of(metric: str, validation: Score, logged: Mapping[str, object]) -> float | None:
@@ -60,7 +37,7 @@ def trails(cases: Cases, other: Cases, margin: float, rare: Sequence[float]) -> 
     for ours, theirs, least in zip(cases, other, rare, strict=False):
         if gap := np.mean(theirs) - np.mean(ours):
             is_paired = len(ours) == len(theirs) > 1
-            variance = max(np.var(np.subtract(ours, theirs), ddof=1), least) if is_paired else 0
+            variance = max(np.var(np.subtract(ours, theirs), ddof=1), least) if is_paired else 0.0
             return bool(gap > margin * (variance / len(ours)) ** 0.5)
     return False
 

@@ -12,10 +12,9 @@ from rlbuf.agents.team import Team
 from rlbuf.core.errors import InputError, Key, bad_setting, dotted
 from rlbuf.core.notes import note
 from rlbuf.envs.factory import Env
-from rlbuf.envs.masks import has_mask_part
 from rlbuf.readers.steps.spaces import refuse_text_actions
 
-from ..callbacks import Callback
+from ..callbacks import Callback, TensorBoard
 from ..saved import directory as files
 from ..saved.buffer_notes import notes_in
 from ..saved.checkpoints import Checkpoint
@@ -29,12 +28,14 @@ from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
-from . import loop, selection, tensorboard
-from .interrupts import deferring_signals
+from ..tasks.feed import Feed
+from . import loop
 from .loader import resolve_saved
 from .outcome import Result, failure
+from .process import deferring_signals
 from .resolve import code_in, resolve
 from .run import Run
+from .settle import settle
 from .teams import make_team
 from .unused_settings import note_idle_with
 from .validation import score_of_run
@@ -61,10 +62,10 @@ class Options:
 @contextlib.contextmanager
 def _assembled(
     spec: Spec, near: Path, options: Options, checkpoint: Checkpoint | None = None
-) -> Iterator[tuple[Task, Problem]]:
+) -> Iterator[tuple[Task, Problem, Feed]]:
     """The task, started with its learners, in a process that is set up as the spec wants."""
     if spec.log.tensorboard:
-        tensorboard.check_installed()
+        TensorBoard.check_installed()
     with (
         configured(spec.seed, spec.train.threads),
         contextlib.closing(options.make_task(spec)) as task,
@@ -72,9 +73,7 @@ def _assembled(
         problem = task.open(Problem.saved_in(checkpoint, task.table_prefix) if checkpoint else None)
         if checkpoint is not None:
             task.check_same(checkpoint, problem)
-        if spec.env.action_mask == "auto":  # and no env has settled it
-            spec.env.action_mask = has_mask_part(problem.observation_space, problem.action_space)
-        selection.plan(spec, task)
+        spec = settle(task, problem)
         team = make_team(task, problem)
         if why_torch(*team.members) or (checkpoint and checkpoint.manifest["why_torch"]):
             let_torch_use(spec.train.threads)
@@ -87,19 +86,20 @@ def _assembled(
         for seat, agent in enumerate(team.members):
             buffer = task.make_buffer(agent, seat, near)
             learners.append(Learner(agent, buffer, schedule_of(spec)(spec, agent, buffer)))
-        task.start(team, learners)
+        feed = task.start(team, learners)
         if checkpoint is None and spec.train.init_from is not None:
             _take_weights(task, team, problem, Path(spec.train.init_from))
         if spec.train.init_from and spec.train.init_cloning_steps and can_clone(spec):
-            for agent, _, schedule in learners if not (spec.memory or spec.has_data) else ():
+            for agent, _, schedule in learners if spec.collects and not spec.memory else ():
                 schedule._teacher = Teacher(spec, agent)
-        yield task, problem
+        yield task, problem, feed
 
 
 def check(source: SpecSource) -> Spec:
     """Refuse whatever `start` would, and a run that would get no score. Nothing is written."""
-    spec = resolve(source)
-    with source.locating(), _assembled(spec, files.RUNS, Options()) as (task, _):
+    unsettled = resolve(source)
+    with source.locating(), _assembled(unsettled, files.RUNS, Options()) as (task, *_):
+        spec = task.spec
         if task.no_score:
             raise InputError(f"this run would get no score. {task.no_score}.", ("data",))
         if "/" in spec.eval.metric or spec.eval.goal == "min":
@@ -107,7 +107,6 @@ def check(source: SpecSource) -> Spec:
             raise bad_setting(
                 "eval.goal" if spec.eval.goal == "min" else "eval.metric", f": {problem}."
             )
-        selection.validate_by_default(spec)
     return spec
 
 
@@ -118,7 +117,6 @@ def start(source: SpecSource, out: Path | None, overwrite: bool, options: Option
     if out is not None:
         files.check_free(out, overwrite, _inputs(spec))
     with source.locating(), _assembled(spec, out or files.RUNS, options) as parts:
-        selection.validate_by_default(spec)
         made = (
             RunDirectory.create(out, overwrite)
             if out
@@ -171,12 +169,12 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
     with deferring_signals(run.stop), contextlib.ExitStack() as stack:
         try:
             if spec.log.tensorboard:
-                board = tensorboard.TensorBoard(path, at.step)
+                board = TensorBoard(path, at.step)
                 run.callbacks.append(stack.enter_context(contextlib.closing(board)))
             run.directory.write_spec(spec.to_dict())
             if is_new:
                 run.save()
-            while at.step < until and run.stop.signal is None and run.task.is_starting():
+            while at.step < until and run.stop.signal is None and run.feed.is_starting():
                 run.tick("starting collectors")
             run.start_clock()
             at.evaluation_due |= run.is_at_end and at.evaluation_step != at.step
@@ -195,7 +193,7 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
                 evaluation = at.score
                 shutil.rmtree(path / files.PEAK, ignore_errors=True)
             elif run.stop.signal is None:
-                run.task.finish()
+                run.feed.finish()
                 evaluation = score_of_run(run)  # a paused run reports a score, but records none
         except Exception as error:  # the user's own agent or sampler may raise anything
             raise failure(run, error, imports_code) from error
@@ -217,7 +215,7 @@ def _inputs(spec: Spec) -> Iterator[str]:
         elif isinstance(value, str):
             yield from (value, value.rpartition(":")[0])  # the second is for `file:Class`
 
-    env, data = spec.env, [spec.task.get(name) for name in spec.task.settings.paths]
+    env, data = spec.env, spec.data_files
     data.append(spec.buffer.demonstrations and spec.buffer.demonstrations.path)
     scoring = spec.eval.env.model_dump() if spec.eval.env else None
     code = [env.imports, env.entry_point]
@@ -276,7 +274,7 @@ def _continued(
     for key in (key for key in keys if key[0] == "data"):
         refuse_unless_free(key, spec.task.settings.paths)
     if spec.length < min(done, checkpoint.planned_steps()):
-        name = "updates" if spec.has_data else "steps"
+        name = spec.task.part.counted_in
         raise InputError(f"{option}: train.{name} cannot be below the {done:,} already done.")
     return source, spec
 

@@ -1,23 +1,23 @@
 """Making a run's agents: new ones, or those of a checkpoint."""
 
-import contextlib
+from collections.abc import Iterator
 
 import torch
 
-from rlbuf.agents import Agent, Context, Networks
-from rlbuf.agents.base import observations_for
+from rlbuf.agents import Agent, Context, attributes
 from rlbuf.agents.devices import is_available
 from rlbuf.agents.learning.advantages import RewardScaler
-from rlbuf.agents.spaces.scales import to_normalize
-from rlbuf.agents.spaces.tree import Space
+from rlbuf.agents.networks.wiring import untrained
 from rlbuf.agents.team import Team
-from rlbuf.core.data import Nested
+from rlbuf.buffers.samplers.base import unsaved
 from rlbuf.core.errors import InputError, SpaceError, bad_setting, blaming, describe, sentence
 from rlbuf.core.registry import is_built_in
-from rlbuf.envs.collect.episodes import FrameStacker, stacked_space
+from rlbuf.envs.collect.episodes import stacked_space
 
 from ..saved.checkpoints import Checkpoint
+from ..schedules.base import Learner, Schedule
 from ..seeding import Draws, generator
+from ..spec.model import Spec
 from ..tasks.base import Problem, Task
 from ..tasks.env import check_fits
 
@@ -25,22 +25,18 @@ WIDE_LAYER = 256
 
 
 def make_team(task: Task, problem: Problem) -> Team:
-    spec, spaces = task.spec, [(problem.observation_space, problem.action_space)]
+    spec = task.spec
     device, hidden = spec.train.device, spec.agent.settings.hidden
     if device != "auto" and not is_available(device):
         where = f"torch {torch.__version__} cannot find here"
         raise bad_setting("train.device", f" is {device}, which {where}. Use cpu or auto.")
     check_fits("agent.hidden", 32 * sum(a * b for a, b in zip([1, *hidden], hidden, strict=False)))
-    if problem.seats > 1:
-        spaces = list(zip(*spaces[0], strict=True))  # type: ignore[call-overload]
 
     def on(device: str) -> Team:
         if device.startswith("cuda"):  # until then its generators cannot be saved and put back
             torch.cuda.init()
-        return Team([_make(task, problem, *own, seat, device) for seat, own in enumerate(spaces)])
+        return Team([_make(task, problem, seat, device) for seat in range(problem.seats)])
 
-    if spec.env.normalize == "auto":
-        spec.env.normalize = _to_normalize(task, problem, *spaces[0])
     team = on("cpu" if device == "auto" else device)
     is_large = team.members[0].observations.images or max(hidden, default=0) > WIDE_LAYER
     if device == "auto" and spec.train.backend != "compiled" and is_large:
@@ -48,27 +44,8 @@ def make_team(task: Task, problem: Problem) -> Team:
     return team
 
 
-def _to_normalize(task: Task, problem: Problem, seen: Space, taken: Space) -> bool | list[str]:
-    """An agent written from scratch may count on the raw values. A worker scales its own."""
-    spec, agent = task.spec, task.spec.agent
-    context = _context(task, problem, seen, taken, 0, "cpu")
-    is_ours = any(map(is_built_in, agent.part.__mro__[: agent.part.__mro__.index(Agent)]))
-    if not is_ours or context.networks is not Networks or agent.get("standardize") is not None:
-        return False
-
-    def sample() -> Nested | None:
-        obs = task.some_observations() if problem.seats == 1 else None
-        return obs if obs is None else FrameStacker(obs, spec.frames).shown
-
-    with contextlib.suppress(SpaceError):  # which is reported when the agent is made
-        return to_normalize(observations_for(context, agent.settings), sample)
-    return False
-
-
-def _context(
-    task: Task, problem: Problem, seen: Space, taken: Space, seat: int, device: str
-) -> Context:
-    spec, normalize = task.spec, task.spec.env.normalize
+def context_for(spec: Spec, task: Task, problem: Problem, seat: int, device: str) -> Context:
+    (seen, taken), normalize = problem.spaces_of(seat), spec.env.normalize
     context = Context(
         stacked_space(seen, spec.frames), taken, generator(spec.seed, Draws.AGENT, seat),
         False if normalize == "auto" else normalize, device, spec.train.backend != "torch",
@@ -78,10 +55,10 @@ def _context(
     return task.context(context, problem)
 
 
-def _make(task: Task, problem: Problem, seen: Space, taken: Space, seat: int, device: str) -> Agent:
+def _make(task: Task, problem: Problem, seat: int, device: str) -> Agent:
     spec = task.spec
     try:
-        context = _context(task, problem, seen, taken, seat, device)
+        context = context_for(spec, task, problem, seat, device)
         return spec.agent.part(spec.agent.settings, context)
     except SpaceError as error:
         raise InputError(f"{spec.subject}: {sentence(error)}", error.key or ("agent",)) from None
@@ -108,9 +85,8 @@ def reward_scales(team: Team) -> list[float]:
     return [float(scaler.moments.scale[0]) for scaler in _scalers(team)]
 
 
-def trained_team(checkpoint: Checkpoint, task: Task) -> tuple[Team, Problem]:
-    """From the checkpoint alone: the task is not opened."""
-    problem = Problem.saved_in(checkpoint, task.table_prefix)
+def trained_team(checkpoint: Checkpoint, task: Task, problem: Problem) -> Team:
+    """From the checkpoint and its own problem: the task need not be open."""
     team = make_team(task, problem)
     with blaming("agent", ValueError):
         load_weights(team, checkpoint, problem)
@@ -119,4 +95,22 @@ def trained_team(checkpoint: Checkpoint, task: Task) -> tuple[Team, Problem]:
             team.restore(checkpoint.training_state()["agent"])
     for scaler, scale in zip(_scalers(team), checkpoint.manifest["reward_scales"], strict=False):
         scaler.moments.scale[0] = scale
-    return team, problem
+    return team
+
+
+def caveats(learner: Learner) -> Iterator[str]:
+    """What the user's own parts keep that a checkpoint cannot, or hold that will never learn."""
+    agent, buffer, schedule = learner
+    lost = {"agent": [], "sampler": unsaved(buffer.sampler), "schedule": []}
+    if type(agent).state is Agent.state:
+        attributes.pack_all(agent, lost["agent"])
+    if type(schedule).state is Schedule.state:
+        schedule.state(lost["schedule"])
+    for owner, names in lost.items():
+        if names:
+            yield (
+                f"A checkpoint cannot hold the {owner}'s {', '.join(names[:5])}, so a resumed run "
+                "may differ. Saving it takes state() and restore() methods."
+            )
+    if names := untrained(agent, agent._optimizers):
+        yield f"The agent's {', '.join(names)} is in none of its optimisers, so it will not learn."

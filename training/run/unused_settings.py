@@ -41,16 +41,16 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
         "eval.every eval.share eval.metric eval.goal eval.stochastic eval.env",
         "without episodes",
     )
-    yield spec.has_data, "eval.share", "on a file. Use eval.every"
+    yield not spec.collects, "eval.share", "on a file. Use eval.every"
     yield (
-        not spec.train.init_from or spec.has_data or spec.memory or not can_clone(spec),
+        not spec.train.init_from or not spec.collects or spec.memory or not can_clone(spec),
         "train.init_cloning train.init_cloning_steps",
         "unless dqn, sac, td7, td3 or ddpg goes on in an env from train.init_from, with no memory",
     )
     yield spec.env_fn, "env.kwargs", "with env_fn"
     exploring = "noise noise_kind noise_decay noise_floor epsilon epsilon_final explore_fraction"
     yield (
-        spec.has_data,
+        not spec.collects,
         f"{exploring} cluster.collectors cluster.block_steps cluster.max_lag",
         "on a file",
     )

@@ -29,7 +29,7 @@ def score(run: Run, purpose: Purpose, saved: Checkpoint | None = None) -> Score:
         run.tick("evaluating")
 
     with reported_to(tick), seeded_globals(run.spec.seed):
-        team = run.team if saved is None else trained_team(saved, run.task)[0]
+        team = run.team if saved is None else trained_team(saved, run.task, run.problem)
         return scored(run.task, team, purpose)
 
 
@@ -54,7 +54,7 @@ def evaluate_if_due(run: Run) -> None:
         return
     if run.is_at_end:
         run.write_checkpoint()
-        run.task.finish()
+        run.feed.finish()
     try:
         with contextlib.suppress(_Stopped):
             _evaluate(run)

@@ -51,9 +51,6 @@ class Demonstrations:
                 f"{KEY}.cloning",
                 " is for dqn, sac, td3, td7, ddpg and agents that set uses_cloning. Remove it.",
             )
-        if self._settings.cloning is None:
-            self._settings.cloning = float(can_clone(spec))
-        self._settings.cloning_steps = self._settings.cloning_steps or max(1, spec.length // 2)
         with opened(self._settings, KEY) as data:
             if not data.has_rewards:
                 raise FormatError(

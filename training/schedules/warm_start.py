@@ -44,32 +44,32 @@ def _inherited(checkpoint: Checkpoint) -> dict[str, object]:
     return {name: trained[name] for name in _SHAPING if name in trained} | plain | {"angles": []}
 
 
-def suit_to_start(spec: Spec) -> None:
+def suit_to_start(spec: Spec) -> Spec:
     """What the weights of `train.init_from` depend on is taken over, unless the spec says."""
     if not (start := spec.train.init_from):
-        return
+        return spec
     try:
         checkpoint = Checkpoint.best_of(Path(start))
     except InputError:  # which is reported when the weights are read
-        return
+        return spec
     trained = checkpoint.source().values
-    if spec.env.normalize == "auto":
-        spec.env.normalize = trained["env"].get("normalize", "auto")  # a log has none
+    if spec.env.normalize == "auto":  # a log has none
+        spec = spec.changed({"env.normalize": trained["env"].get("normalize", "auto")})
     if is_from_clone(spec, checkpoint):
-        _suit_to_clone(spec, checkpoint)
-    else:
-        names = {*_SHAPING, "standardize", "band_penalty"} & trained["agent"].keys()
-        spec.agent = spec.agent.with_defaults(**{name: trained["agent"][name] for name in names})
+        return _suit_to_clone(spec, checkpoint)
+    names = {*_SHAPING, "standardize", "band_penalty"} & trained["agent"].keys()
+    return replace(spec, agent=spec.agent.with_defaults(**{n: trained["agent"][n] for n in names}))
 
 
-def _suit_to_clone(spec: Spec, checkpoint: Checkpoint) -> None:
+def _suit_to_clone(spec: Spec, checkpoint: Checkpoint) -> Spec:
     """Its networks take the clone's shape, and it explores little."""
     start = spec.train.init_from
     inherited = _inherited(checkpoint)
     gentle = {"epsilon": 0.1, "noise": FIRST_STD / 2}
     gentle |= {"entropy": 0.1} if issubclass(spec.agent.part, SAC) else {}
     gentle |= {"std": FIRST_STD} if _actions(checkpoint).continuous else {}
-    spec.agent = spec.agent.with_defaults(**inherited, **({} if spec.has_data else gentle))
+    agent = spec.agent.with_defaults(**inherited, **(gentle if spec.collects else {}))
+    spec = replace(spec, agent=agent)
     for name, value in inherited.items():
         if getattr(spec.agent.settings, name, value) != value:
             cure = "Leave it out" + ", or train the clone with it" * (name in _SHAPING)
@@ -77,7 +77,8 @@ def _suit_to_clone(spec: Spec, checkpoint: Checkpoint) -> None:
                 f"agent.{name}", f" must be {value} to take the policy of {start}. {cure}."
             )
     if can_clone(spec) and not spec.has_data and spec.train.init_cloning_steps is None:
-        spec.train.init_cloning_steps = max(1, spec.length // 2)
+        return spec.changed({"train.init_cloning_steps": max(1, spec.length // 2)})
+    return spec
 
 
 def _check_actions(theirs: Actions, ours: Actions) -> None:

@@ -1,11 +1,14 @@
-"""A resolved spec: every default filled in, and every name turned into the part that it names."""
+"""A resolved spec: every default filled in, and every name turned into the part that it names.
+
+It is frozen. Whoever decides a setting returns `Changes`, and `Spec.changed` makes another spec.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
@@ -40,6 +43,9 @@ from .validation import validate
 
 P = TypeVar("P")
 S = TypeVar("S", bound=BaseModel)
+Changes: TypeAlias = dict[str, object]
+"""Settings, by their dotted names as in `--set`, and their new values."""
+_CHOICES = {"data": "task", "buffer.sampler": "sampler", "buffer.view": "view"}
 
 
 def dump(settings: BaseModel, mode: str = "python") -> Mapped:
@@ -57,6 +63,10 @@ class Choice(Generic[P, S]):
 
     def to_dict(self) -> Mapped:
         return {"kind": self.kind} | self.values()
+
+    def make(self) -> P:
+        """For a part that is made from its settings alone."""
+        return self.part(**self.values())
 
     def get(self, name: str) -> object:
         """A setting that only some parts of its role have, or None."""
@@ -86,7 +96,7 @@ def choose(
     choice: Choice[P, S] = Choice(kind, known[kind], settings)  # type: ignore[arg-type]
     try:
         if role in ("sampler", "view"):  # which check their limits as they are made
-            choice.part(**choice.values())
+            choice.make()
     except ValueError as error:
         setting = key_of(error)
         problem = f"{dotted(key)}{'.' if setting else ': '}{sentence(error)}"
@@ -107,15 +117,46 @@ class SpecPart:
 
     @classmethod
     def check(cls, spec: Spec) -> None:
-        """Raise `InputError` if the rest of the spec does not suit it. It may set defaults."""
+        """Raise `InputError` if the rest of the spec does not suit it."""
 
 
-@dataclass
+class TaskPart(SpecPart):
+    collects: ClassVar[bool] = False
+    """Whether its rows come as the run goes. If not, all are there, and a step is an update."""
+    counted_in: ClassVar[str] = "updates"
+    """The setting of `train` that is a run's length."""
+
+    @classmethod
+    def implied(cls, spec: Spec) -> Changes:
+        """What follows from the spec alone. What takes the data is in `Problem.settled`."""
+        return {}
+
+
+def _changed(part: Any, key: list[str], value: object) -> Any:
+    if not key:
+        return value
+    if isinstance(part, Choice):
+        return dataclasses.replace(part, settings=_changed(part.settings, key, value))
+    own = {key[0]: _changed(getattr(part, key[0]), key[1:], value)}
+    return (
+        dataclasses.replace(part, **own) if isinstance(part, Spec) else part.model_copy(update=own)
+    )
+
+
+def _path(name: str) -> list[str]:
+    """The attributes that lead from a spec to this setting."""
+    for written, own in _CHOICES.items():
+        if f"{name}.".startswith(f"{written}."):
+            name = own + name.removeprefix(written)
+    return name.split(".")
+
+
+@dataclass(frozen=True)
 class Spec:
     name: str
     seed: int
     env: EnvSpec
-    task: Choice[SpecPart, Section]
+    task: Choice[TaskPart, Section]
     agent: Choice[Agent, Settings]
     schedule: Choice[SpecPart, Section]
     buffer: BufferSpec
@@ -131,10 +172,30 @@ class Spec:
     names_task: bool = False
     """Whether `data.kind` was given, as the path alone does not tell."""
 
+    def changed(self, changes: Mapping[str, object]) -> Spec:
+        """A copy with these settings, which then count as given."""
+        spec = self
+        for name, value in changes.items():
+            spec = _changed(spec, _path(name), value)
+        return spec
+
+    def gives(self, name: str) -> bool:
+        """Whether a section's setting was written or settled, and is not just its default."""
+        owner, setting = _path(name)
+        section = getattr(self, owner)
+        return setting in getattr(section, "settings", section).model_fields_set
+
+    @property
+    def collects(self) -> bool:
+        return self.task.part.collects
+
     @property
     def has_data(self) -> bool:
-        """Whether the rows are all there from the start. A step is then an update."""
-        return self.task.kind != "env"
+        return not self.collects
+
+    @property
+    def data_files(self) -> list[Any]:
+        return [getattr(self.task.settings, name) for name in self.task.settings.paths]
 
     @property
     def frames(self) -> int | None:
@@ -147,7 +208,7 @@ class Spec:
 
     @property
     def length(self) -> int:
-        return self.train.updates if self.has_data else self.train.steps
+        return int(getattr(self.train, self.task.part.counted_in))
 
     @property
     def unused(self) -> dict[str, str]:

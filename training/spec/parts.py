@@ -70,7 +70,7 @@ def settings_model(part: Any) -> type[BaseModel]:
                 default = field.default_factory()
             info = pydantic.Field(default, description=field.metadata.get("help"))
             fields[field.name] = (hints[field.name], info)
-    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
     return pydantic.create_model("Settings", __config__=config, **fields)
 
 

@@ -24,10 +24,10 @@ from rlbuf.readers.steps.formats import file_in, form_of
 
 from ..cluster.code_bundle import Values, code_of
 from ..cluster.footprint import places_of
-from ..run.named_files import files_in, named_files
 from ..saved.checkpoints import Checkpoint
 from ..saved.directory import LATEST, read_metrics
 from ..saved.migrations import SOURCES, upgraded_spec
+from ..saved.named_files import files_in, named_files
 from ..saved.places import leaves
 from . import provenance
 from .provenance import Auditor

@@ -24,7 +24,7 @@ from ..cluster import dask_worker
 from ..cluster.code_bundle import CodeBundle, Values, pack_folder, portable, unpack
 from ..cluster.connection import Cluster, Dask
 from ..cluster.supervised import GRACE_SECONDS, Cancelled, Supervised
-from ..run.interrupts import StopRequest, deferring_signals
+from ..run.process import StopRequest, deferring_signals
 from ..saved.checkpoints import length_of, relocate
 from ..saved.directory import LATEST, MANIFEST
 from .provenance import Auditor, disown

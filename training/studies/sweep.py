@@ -21,8 +21,8 @@ from rlbuf.core.notes import note
 from ..cluster.code_bundle import Values
 from ..cluster.connection import root_cause
 from ..export.csv_files import write_csv
-from ..run.named_files import map_texts
 from ..saved.checkpoints import length_of
+from ..saved.named_files import map_texts
 from ..spec.sections import SweepSpec
 from ..spec.source import Change, SpecSource
 from ..spec.validation import validate

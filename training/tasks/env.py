@@ -42,14 +42,16 @@ from rlbuf.envs.wrappers.state import adopt
 
 from ..saved.checkpoints import Checkpoint
 from ..schedules.base import Learner, schedule_of
-from ..schedules.demonstrations import Demonstrations
+from ..schedules.demonstrations import Demonstrations, can_clone
 from ..seeding import Draws, generator, seeded_globals
-from ..spec.model import Spec
-from .base import LOOKUP, RANKING_ONLY, Collected, Problem, Score, Task, acquaint
+from ..spec.model import Changes, Spec
+from .base import RANKING_ONLY, Task, acquaint, metric_of, new_buffer
 from .carried import check_wrappers, record_of
 from .evaluator import Evaluator
+from .feed import Collected, Feed
 from .groups import check_spaces, env_factory, finds_mask, open_group
 from .hindsight import GoalEnv, complete_view
+from .problem import LOOKUP, Problem, Score
 
 SURVEYED_EPISODES, SURVEYED_STEPS = 8, 5
 
@@ -71,8 +73,10 @@ class _BorrowedVector(gym.vector.VectorWrapper):
         pass
 
 
-class EnvTask(Task):
+class EnvTask(Task, Feed):
     kind = "env"
+    collects, counted_in, validation_share = True, "steps", 0.05
+    env_evaluator: Evaluator
     unused: ClassVar = RANKING_ONLY | {"train.updates": "on an env"}
     stores_late: ClassVar[bool] = True
     _is_shared = _has_reopened = False
@@ -83,17 +87,25 @@ class EnvTask(Task):
 
     @classmethod
     def check(cls, spec: Spec) -> None:
-        if "updates" in spec.train.model_fields_set:
+        if spec.gives("train.updates"):
             raise bad_setting("train.updates", " is for training from data.path. Use train.steps.")
         super().check(spec)
-        spec.subject = spec.env.id
+
+    @classmethod
+    def implied(cls, spec: Spec) -> Changes:
+        changes = metric_of(spec, cls.metrics) | {"subject": spec.env.id}
+        if (shown := spec.buffer.demonstrations) and shown.cloning is None:
+            changes["buffer.demonstrations.cloning"] = float(can_clone(spec))
+        if shown and not shown.cloning_steps:
+            changes["buffer.demonstrations.cloning_steps"] = max(1, spec.length // 2)
+        return changes
 
     def open(self, saved: Problem | None) -> Problem:
         spec = self.spec
         self.factory = env_factory(spec, saved.lookups if saved else None)
         if spec.env_fn and not spec.env.workers:
             self.factory = replace(self.factory, function=self._make_own)
-        self.evaluator = Evaluator(spec, self.factory)
+        scoring = self.factory
         self._is_open, self._takes_turns = True, False
         # These two come first, as the env may allow only one instance.
         has_goals = spec.view and issubclass(spec.view.part, Hindsight)
@@ -105,7 +117,10 @@ class EnvTask(Task):
         self.factory = replace(self.factory, kept_info=kept or {})
         is_auto = spec.env.action_mask == "auto"
         if spec.eval.env:
-            with blaming("eval.env", EnvError), contextlib.closing(self.evaluator.open(1)) as trial:
+            with (
+                blaming("eval.env", EnvError),
+                contextlib.closing(Evaluator(spec, scoring).open(1)) as trial,
+            ):
                 if is_auto:
                     finds_mask(spec, trial)
                 elif spec.env.action_mask:  # which shows only in what it returns
@@ -113,12 +128,12 @@ class EnvTask(Task):
                 scoring_wrappers = trial.wrappers()
         with blaming("env", EnvError):
             self.group = group = open_group(spec, self.factory, spec.env.num_envs)
-            self.resources.callback(self.pause)
+            self._resources.callback(self.pause)
             self._take_statistics(saved)
-            if is_auto:
-                spec.env.action_mask = has_mask = finds_mask(spec, group)
-                self.factory = replace(self.factory, action_mask=has_mask)
-                self.evaluator.factory = replace(self.evaluator.factory, action_mask=has_mask)
+            mask = finds_mask(spec, group) if is_auto else spec.env.action_mask
+        settled: Changes = {"env.action_mask": mask, "env.num_envs": group.count}
+        self.factory = replace(self.factory, action_mask=mask)
+        self.env_evaluator = Evaluator(spec.changed(settled), replace(scoring, action_mask=mask))
         if spec.eval.env and (trial.obs_fields, trial.action_fields) != (
             group.obs_fields,
             group.action_fields,
@@ -135,7 +150,7 @@ class EnvTask(Task):
         return Problem(
             group.observation_space, group.action_space, group.seats,
             {LOOKUP + path: table for path, table in group.lookups.items()},
-            {name: fact for name, fact in facts.items() if fact},
+            {name: fact for name, fact in facts.items() if fact}, settled,
         )  # fmt: skip
 
     def _take_statistics(self, saved: Problem | None) -> None:
@@ -159,11 +174,10 @@ class EnvTask(Task):
     def _suit(self, group: Group) -> None:
         """A vector env may have a size of its own, and steps in which an env gives no row."""
         env = self.spec.env
-        if group.count != env.num_envs and "num_envs" in env.model_fields_set:
+        if group.count != env.num_envs and self.spec.gives("env.num_envs"):
             raise bad_setting(
                 "env.num_envs", f" is {env.num_envs}, but {group.name} holds {group.count} envs."
             )
-        env.num_envs = group.count
         if group.skips_rows and self.spec.agent.get("noise_kind") == "ou":
             raise bad_setting(
                 "agent.noise_kind",
@@ -193,7 +207,7 @@ class EnvTask(Task):
             self._shown = Demonstrations(spec, agent, group.seats, schema.obs, schema.action)
             capacity += self._shown.room
         try:
-            buffer = self.new_buffer(capacity, near, seat)
+            buffer = new_buffer(spec, capacity, near, seat)
         except ValueError as error:
             raise bad_setting(setting, f": {sentence(error)}") from error
         complete_view(buffer, schema, self.factory, self._goal_env)
@@ -217,11 +231,12 @@ class EnvTask(Task):
             acquaint(agent, self._shown.join(buffer))
         return buffer
 
-    def start(self, team: Team, learners: Sequence[Learner]) -> None:
-        super().start(team, learners)
+    def start(self, team: Team, learners: Sequence[Learner]) -> Feed:
+        Feed.__init__(self, team, learners)
         if self._shown:
             learners[0].schedule._demonstrations = self._shown
         self.start_collecting()
+        return self
 
     def start_collecting(self) -> None:
         spec = self.spec
@@ -256,7 +271,7 @@ class EnvTask(Task):
                     "The env cannot be opened twice, so training gives it up for each evaluation, "
                     "and then replays the open episode."
                 )
-            self.resources.callback(self.group.close)  # if it is the first use of a shared env
+            self._resources.callback(self.group.close)  # if it is the first use of a shared env
             self.group, self._is_open = open_group(self.spec, self.factory, self.group.count), True
             self._cut_lost(self.collector.move_to(self.group, self._wrapper_states))
         steps, episodes = self.collector.step(self.mode_at(step))
@@ -277,7 +292,7 @@ class EnvTask(Task):
         with (
             seeded_globals(self.spec.seed),
             contextlib.closing(
-                start_group(self.evaluator.factory, 1, self.spec.env.workers, ())
+                start_group(self.env_evaluator.factory, 1, self.spec.env.workers, ())
             ) as group,
         ):
             if self._is_shared:
@@ -291,7 +306,7 @@ class EnvTask(Task):
             actions = Actions(group.action_space)
 
             def act(obs: Nested) -> Nested:
-                mask = obs[MASK] if self.spec.env.mask_key else None
+                mask = obs[MASK] if self.factory.action_mask else None
                 return actions.decode(actions.random(rng, len(next(leaves(obs))[1]), mask))
 
             count = group.count if group.in_lockstep else SURVEYED_EPISODES
@@ -321,11 +336,10 @@ class EnvTask(Task):
 
     def score(self, policy: Policy, purpose: Purpose) -> Score:
         self._read_wrappers()
-        self.evaluator.wrappers = self.scored_wrappers or self._wrappers
         if self._takes_turns:
             self.pause()
         try:
-            return self.evaluator(policy, purpose)
+            return self.env_evaluator(policy, purpose)
         except EnvError:  # perhaps as a robot or a port that training holds
             if not self._is_open:
                 raise
@@ -385,6 +399,6 @@ class EnvTask(Task):
         check_spaces(checkpoint, self.group)
 
     def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
-        self.evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)
+        self.env_evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)
         self._is_open = self._takes_turns = False
         return {"env": self.spec.env.id}

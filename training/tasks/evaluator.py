@@ -19,9 +19,9 @@ from rlbuf.envs.wrappers.state import freeze
 from ..saved.checkpoints import Checkpoint
 from ..seeding import Draws, generator, seeded_globals
 from ..spec.model import Spec
-from .base import Problem, Score
 from .carried import check_wrappers
 from .groups import check_spaces, env_factory, for_scoring, no_env, open_group
+from .problem import Problem, Score
 
 ENDLESS_STEPS = 30_000
 """Where an episode is cut if neither the env nor the spec limits it."""

@@ -1,7 +1,5 @@
 """Scoring a policy with no env, on episodes of its file that it does not learn from."""
 
-from typing import Protocol
-
 import numpy as np
 
 from rlbuf.agents import BC, IQL, Agent
@@ -14,7 +12,7 @@ from rlbuf.envs.collect.episodes import Policy
 from rlbuf.readers.steps.dataset import Dataset, in_episodes
 
 from ..seeding import Draws, generator
-from ..spec.model import Spec
+from ..spec.model import Changes, Spec
 from .base import Score
 from .estimates.candidates import Learned
 from .estimates.logged import MOST_VALUES, Logged
@@ -29,21 +27,18 @@ MOST_ROWS = 50_000
 VALIDATIONS = 10
 
 
-class _Settings(Protocol):
-    held_out: float | None
-
-
 class HeldOut:
     def __init__(self, spec: Spec, parts: tuple[Steps, Steps], has_rewards: bool) -> None:
         self._spec, self._parts = spec, parts
+        self.settled: Changes = {}
         self.metrics = METRICS[not has_rewards :]
         if issubclass(spec.agent.part, BC):
             self.metrics = self.metrics[::-1]
 
-    def take_training_rows(self, agent: Agent) -> Steps:
+    def take_training_rows(self, agent: Agent, frames: int | None) -> Steps:
         (training, held), self._agent = self._parts, agent
         del self._parts
-        self._logged = Logged.of(held, agent.observations, agent.actions, self._spec.frames)
+        self._logged = Logged.of(held, agent.observations, agent.actions, frames)
         return training
 
     def score(self, policy: Policy) -> Score:
@@ -70,9 +65,9 @@ def _obstacle(spec: Spec, data: Dataset) -> str | None:
     return "cannot score a policy on images" if sum(sizes) > MOST_VALUES else None
 
 
-def plan(spec: Spec, settings: _Settings, data: Dataset, is_new: bool) -> HeldOut | None:
+def plan(spec: Spec, share: float | None, data: Dataset, is_new: bool) -> HeldOut | None:
     """By default, episodes are held out for iql, from a table, and where the spec validates."""
-    share, train, obstacle = settings.held_out, spec.train, _obstacle(spec, data)
+    train, obstacle = spec.train, _obstacle(spec, data)
     if share and obstacle:
         raise bad_setting("data.held_out", f" {obstacle}. Remove it.")
     validates = spec.eval.every or (train.stop_at, train.patience, train.keep) != (None,) * 3
@@ -88,17 +83,18 @@ def plan(spec: Spec, settings: _Settings, data: Dataset, is_new: bool) -> HeldOu
             raise bad_setting("data.held_out", f": {problem}.")
         note(f"The run gets no score, as it has no env and {problem}.")
         return None
-    settings.held_out = share = share or float(f"{min(USUAL_SHARE, MOST_ROWS / len(steps)):.2g}")
+    share = share or float(f"{min(USUAL_SHARE, MOST_ROWS / len(steps)):.2g}")
     count = max(1, round(share * len(whole)))
     is_held = np.isin(episode, generator(0, Draws.HELD_OUT).permutation(whole)[:count])
     found = HeldOut(spec, (rows_of(steps, ~is_held), rows_of(steps, is_held)), data.has_rewards)
-    if spec.eval.metric not in found.metrics and "/" not in spec.eval.metric:
-        spec.eval.metric = found.metrics[0]
+    metric = spec.eval.metric
+    metric = metric if metric in found.metrics or "/" in metric else found.metrics[0]
+    found.settled = {"data.held_out": share, "eval.metric": metric}
     if is_new:
-        if "every" not in spec.eval.model_fields_set:
-            spec.eval.every = max(1, spec.length // VALIDATIONS)
+        if not spec.gives("eval.every"):
+            found.settled["eval.every"] = max(1, spec.length // VALIDATIONS)
         note(
             f"{count:,} of {len(is_whole):,} episodes are held out, to choose the best checkpoint "
-            f"by {spec.eval.metric}. data.held_out: 0 learns from them all."
+            f"by {metric}. data.held_out: 0 learns from them all."
         )
     return found

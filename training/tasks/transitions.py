@@ -27,14 +27,15 @@ from rlbuf.readers.steps.spaces import (
 from rlbuf.readers.tables.model import simplified
 
 from ..saved.checkpoints import Checkpoint
-from ..spec.model import Spec, choose
+from ..spec.model import Changes, Spec, choose
 from ..spec.sections import Mapped
 from . import held_out
-from .base import LOOKUP, ON_A_FILE, RANKING_ONLY, Problem, Score, Task, acquaint
+from .base import ON_A_FILE, RANKING_ONLY, Task, acquaint, buffer_for_file
 from .carried import record_of
 from .evaluator import Evaluator
 from .groups import env_factory, finds_mask, open_group
 from .hindsight import complete_view
+from .problem import LOOKUP, Problem, Score
 
 _NEED_REWARDS = (DDPG, DDPGWorker, DQN, IQL, SAC, TD7)
 SURVEYED_ROWS = 256
@@ -62,7 +63,6 @@ class Transitions(Task):
     Settings = TransitionsSettings
     settings: TransitionsSettings
     unused = ON_A_FILE | RANKING_ONLY
-    evaluator: Evaluator | None = None
     _held_out: held_out.HeldOut | None = None
     _unmasked: tuple[Nested, Nested, str] | None = None
     """The env's fields and its name, if it gives masks and the file has none."""
@@ -73,17 +73,18 @@ class Transitions(Task):
         return form_of(file_in(path)) != "table"
 
     @classmethod
-    def check(cls, spec: Spec) -> None:
-        metric = spec.eval.metric.removeprefix("eval/")
-        if is_estimate := metric in held_out.METRICS and not spec.env.id:
-            spec.eval.metric = cls.metrics[0]
-        super().check(spec)
-        spec.eval.metric = metric if is_estimate else spec.eval.metric
-        settings = spec.task.settings
-        assert isinstance(settings, TransitionsSettings)
-        file = file_in(Path(settings.path))
-        settings.path = str(file)
-        spec.subject = file.parts[-3] if form_of(file) == "minari" else file.name
+    def implied(cls, spec: Spec) -> Changes:
+        metric, file = (
+            spec.eval.metric.removeprefix("eval/"),
+            file_in(Path(spec.data_files[0])),
+        )
+        if metric in held_out.METRICS and not spec.env.id:
+            changes = super().implied(spec.changed({"eval.metric": cls.metrics[0]}))
+            changes["eval.metric"] = metric
+        else:
+            changes = super().implied(spec)
+        subject = file.parts[-3] if form_of(file) == "minari" else file.name
+        return changes | {"data.path": str(file), "subject": subject}
 
     def open(self, saved: Problem | None) -> Problem:
         spec = self.spec
@@ -97,42 +98,41 @@ class Transitions(Task):
                     "data.map, or use bc"
                 )
             view = data.state.get("view") or {}
+            settled = self._units(data) if saved is None else {}
             if view.get("kind") == "frame_stack" and spec.view is None:
-                spec.view = choose("view", view, ("buffer", "view"))
+                settled["buffer.view"] = choose("view", view, ("buffer", "view"))
             self._factory = env_factory(spec, saved.lookups if saved else None)
             table = {"table": notes["table"]} if "table" in notes else {}
             find = self._of_env if spec.env.id else self._of_file
             problem = find(notes, {"data": {"fingerprint": data.fingerprint, **table}})
-            if self.evaluator:
+            settled |= problem.settled
+            if spec.env.id:
+                self.env_evaluator = Evaluator(spec.changed(settled), self._factory)
                 carries = saved is None or saved.carries_wrappers
-                self.evaluator.wrappers = record_of(self._wrapper_effects, carries)
-            if saved is None:
-                self._choose_defaults(data)
-            self._held_out = held_out.plan(spec, self.settings, data, is_new=saved is None)
+                self.env_evaluator.wrappers = record_of(self._wrapper_effects, carries)
+            self._held_out = held_out.plan(spec, self.settings.held_out, data, is_new=saved is None)
             if self._held_out:
                 self.metrics = self._held_out.metrics  # type: ignore[misc]
-            self._file = self.resources.enter_context(stack.pop_all())
-        return problem
+                settled |= self._held_out.settled
+            self._file = self._resources.enter_context(stack.pop_all())
+        return replace(problem, settled=settled)
 
-    def _choose_defaults(self, data: Dataset) -> None:
+    def _units(self, data: Dataset) -> Changes:
         """A table's columns and its rewards come in any units."""
-        spec = self.spec
+        spec, settled = self.spec, Changes()
         if (
             "table" in data.notes
             and spec.env.normalize == "auto"
             and not spec.agent.get("standardize")
         ):
-            spec.env.normalize = True
-        if isinstance(settings := spec.agent.settings, IQL.Settings) and not spec.agent.get(
-            "reward_scale"
-        ):
+            settled["env.normalize"] = True
+        if isinstance(spec.agent.settings, IQL.Settings) and not spec.agent.get("reward_scale"):
             squares = sum(np.square(part, dtype=float).sum() for part in data.rows.column("reward"))
             scale = (
                 float(f"{(data.rows.count / squares) ** 0.5:.3g}") if 0 < squares < np.inf else 1.0
             )
-            spec.agent = replace(
-                spec.agent, settings=settings.model_copy(update={"reward_scale": scale})
-            )
+            settled["agent.reward_scale"] = scale
+        return settled
 
     def _of_file(self, notes: Mapped, facts: Mapped) -> Problem:
         """The spaces that the file's run noted, or else those that the data shows."""
@@ -151,15 +151,14 @@ class Transitions(Task):
         refuse_text_actions(notes, spec.env.id)
         with blaming("env", EnvError), contextlib.ExitStack() as stack:
             group = stack.enter_context(contextlib.closing(open_group(spec, self._factory, 1)))
-            if spec.env.action_mask == "auto":
-                spec.env.action_mask = finds_mask(spec, group)
-                self._factory = replace(self._factory, action_mask=spec.env.mask_key)
+            mask = finds_mask(spec, group) if spec.env.action_mask == "auto" else spec.env.mask_key
+            self._factory = replace(self._factory, action_mask=mask)
             self._wrapper_effects = group.wrappers()
         if (notes.get("env_fingerprint") or group.fingerprint) != group.fingerprint:
             raise bad_setting(
                 "env", ": the file's rows come from a simulator fitted on other data."
             )
-        if spec.env.mask_key and not (isinstance(schema.obs, dict) and MASK in schema.obs):
+        if mask and not (isinstance(schema.obs, dict) and MASK in schema.obs):
             self._unmasked = group.obs_fields, group.action_fields, spec.env.id
         wanted, found = (
             {name: field.shape for name, field in leaves({"obs": obs, "action": action})}
@@ -175,9 +174,9 @@ class Transitions(Task):
                 "env", f": {spec.env.id} has the shapes {wanted}, but the file has {found}."
             )
         check_actions(self._rows, group.action_space, spec.env.id, note)
-        self.evaluator = Evaluator(spec, self._factory)
         tables = {LOOKUP + path: table for path, table in group.lookups.items()}
-        return Problem(group.observation_space, group.action_space, 1, tables, facts)
+        spaces = group.observation_space, group.action_space
+        return Problem(*spaces, 1, tables, facts, {"env.action_mask": mask})
 
     def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
         theirs, ours = (
@@ -196,11 +195,17 @@ class Transitions(Task):
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
         assert self._rows.schema is not None
         with self._file:
-            steps = self._held_out.take_training_rows(agent) if self._held_out else None
+            steps = (
+                self._held_out.take_training_rows(agent, self.spec.frames)
+                if self._held_out
+                else None
+            )
             if self._unmasked:
                 with blaming("env", FormatError):
                     steps = conformed(steps or self._data.steps(), *self._unmasked)
-            buffer = self.new_buffer(self._rows.count if steps is None else len(steps), near)
+            buffer = buffer_for_file(
+                self.spec, self._rows.count if steps is None else len(steps), near
+            )
             complete_view(buffer, self._rows.schema, self._factory)
             with blaming("data.path", ValueError):
                 loader.add_rows(buffer, self._rows) if steps is None else buffer.extend(steps)
@@ -208,12 +213,12 @@ class Transitions(Task):
         return buffer
 
     def wrappers(self) -> State:
-        return self.evaluator.wrappers if self.evaluator else {}
+        return self.env_evaluator.wrappers if self.env_evaluator else {}
 
     def score(self, policy: Policy, purpose: Purpose) -> Score:
         if self._held_out:
             return self._held_out.score(policy)
-        return self.evaluator(policy, purpose) if self.evaluator else {}
+        return self.env_evaluator(policy, purpose) if self.env_evaluator else {}
 
     @property
     def no_score(self) -> str | None:
@@ -224,5 +229,5 @@ class Transitions(Task):
     def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
         with blaming("env", FormatError):
             refuse_text_actions(saved.facts.get("data", {}), self.spec.env.id)
-        self.evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)
+        self.env_evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)
         return {"env": self.spec.env.id}

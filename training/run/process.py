@@ -1,7 +1,10 @@
-"""Ctrl-C and SIGTERM ask a run to stop at its next safe point. A second one stops it at once."""
+"""The process that a run lives in: its signals and its garbage collector. It imports little."""
 
+import atexit
 import contextlib
+import gc
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +17,8 @@ class StopRequest:
 
 @contextlib.contextmanager
 def deferring_signals(request: StopRequest) -> Iterator[None]:
+    """Ctrl-C and SIGTERM ask for a stop at the next safe point. A second one stops at once."""
+
     def handle(number: int, frame: object) -> None:
         if request.signal is not None and number == signal.SIGINT:
             raise KeyboardInterrupt
@@ -28,3 +33,11 @@ def deferring_signals(request: StopRequest) -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def spare_the_collector() -> None:
+    """Importing torch makes a million objects that live to the end. Searching them for cycles,
+    again and again and once more on exit, takes a fifth of a short command's time."""
+    gc.set_threshold(50_000, 20, 20)
+    # Atari's bindings would report what is left uncollected as a leak.
+    atexit.register(lambda: None if "ale_py" in sys.modules else gc.freeze())

@@ -9,8 +9,8 @@ from typing import Any
 from rlbuf.core.errors import Key
 from rlbuf.readers.steps.formats import file_in, form_of
 
-from ..saved.directory import BEST, CHECKPOINT_FILE, LATEST, MANIFEST
 from ..spec.sections import Mapped
+from .directory import BEST, CHECKPOINT_FILE, LATEST, MANIFEST
 
 _ARGUMENTS = {"kwargs", "reset_options", "wrappers"}
 """Under these, even a plain word may be a file's name."""

@@ -1,0 +1,80 @@
+"""The one step that settles what a spec leaves to the env or the data.
+
+A rule takes the spec so far, and returns its changes. The run saves the result, in which nothing
+is left open, so the rules change nothing when it is resumed or loaded.
+"""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from rlbuf.agents import Agent, Networks
+from rlbuf.agents.base import observations_for
+from rlbuf.agents.spaces.scales import to_normalize
+from rlbuf.core.data import Nested
+from rlbuf.core.errors import SpaceError, bad_setting
+from rlbuf.core.registry import is_built_in
+from rlbuf.envs.collect.episodes import FrameStacker
+from rlbuf.envs.masks import has_mask_part
+
+from ..spec.model import Changes, Spec
+from ..tasks.base import Problem, Task
+from .selection import MOST_VALIDATIONS
+from .teams import context_for
+
+Rule = Callable[[Spec, Task, Problem], Changes]
+
+
+def _mask(spec: Spec, task: Task, problem: Problem) -> Changes:
+    """Where no env has said."""
+    if spec.env.action_mask != "auto":
+        return {}
+    return {"env.action_mask": has_mask_part(problem.observation_space, problem.action_space)}
+
+
+def _normalizing(spec: Spec, task: Task, problem: Problem) -> Changes:
+    """An agent written from scratch may count on the raw values. A worker scales its own."""
+    if spec.env.normalize != "auto":
+        return {}
+    agent, context = spec.agent, context_for(spec, task, problem, 0, "cpu")
+
+    def sample() -> Nested | None:
+        obs = task.some_observations() if problem.seats == 1 else None
+        return obs if obs is None else FrameStacker(obs, spec.frames).shown
+
+    is_ours = any(map(is_built_in, agent.part.__mro__[: agent.part.__mro__.index(Agent)]))
+    if is_ours and context.networks is Networks and agent.get("standardize") is None:
+        with contextlib.suppress(SpaceError):  # which is reported when the agent is made
+            return {
+                "env.normalize": to_normalize(observations_for(context, agent.settings), sample)
+            }
+    return {"env.normalize": False}
+
+
+def _validating(spec: Spec, task: Task, problem: Problem) -> Changes:
+    """When to validate. Settings that would have no scores to go by are refused."""
+    train, is_free = spec.train, not spec.gives("eval.every")
+    choosing = {"stop_at": train.stop_at is not None, "patience": train.patience}
+    choosing |= {"keep": train.keep, "restore_best": train.restore_best}
+    for name in filter(choosing.get, choosing):
+        if task.no_score:
+            raise bad_setting(f"train.{name}", f" goes by validation scores. {task.no_score}.")
+        if is_free and spec.eval.share is None:
+            return {"eval.every": max(1, spec.length // MOST_VALIDATIONS)}
+        if not (spec.eval.every or spec.eval.share):
+            raise bad_setting(f"train.{name}", " goes by validation scores. Set eval.every.")
+    if task.validation_share and spec.eval.episodes and is_free and not spec.gives("eval.share"):
+        return {"eval.share": task.validation_share}
+    return {}
+
+
+TO_ACT: Sequence[Rule] = (_mask, _normalizing)
+TO_TRAIN: Sequence[Rule] = (_validating, *TO_ACT)
+
+
+def settle(task: Task, problem: Problem, rules: Sequence[Rule] = TO_TRAIN) -> Spec:
+    """The task is handed the result, before any agent, buffer or schedule is made."""
+    spec = task.spec.changed(problem.settled)
+    for rule in rules:
+        spec = spec.changed(rule(spec, task, problem))
+    task.spec, task.settings = spec, spec.task.settings
+    return spec

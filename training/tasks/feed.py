@@ -1,0 +1,63 @@
+"""Where a run under way takes its steps from."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, TypeAlias
+
+from rlbuf.agents.team import Team
+from rlbuf.buffers import Buffer, Steps
+from rlbuf.buffers.files import loader, saving
+from rlbuf.core.data import State
+from rlbuf.envs.collect.episodes import Episode
+
+from ..saved.checkpoints import Checkpoint
+from ..schedules.base import Learner
+
+Collected: TypeAlias = tuple[Steps | None, Sequence[Episode]]
+
+
+class Feed:
+    """This one brings no rows, as the buffer has them all. `EnvTask` is one that collects."""
+
+    stores_late: ClassVar[bool] = False
+    """Whether `collect` may be called again before the rows that it gave are in the buffer."""
+    stride = 1
+    """The steps that one `collect` takes."""
+
+    def __init__(self, team: Team, learners: Sequence[Learner]) -> None:
+        self.team, self.learners = team, learners
+
+    def is_starting(self) -> bool:
+        """Asked until it is false, before the run's clock starts. It may wait a moment."""
+        return False
+
+    def collect(self, step: int) -> Collected | None:
+        """New rows and the episodes that they ended, or None if they are not there yet."""
+        return None, ()
+
+    def collect_until(self, step: int, stop: int, deadline: float) -> Iterable[Collected | None]:
+        """With `stores_late`: one `collect` or more, up to a step and a `time.perf_counter`."""
+        return [self.collect(step)]
+
+    @property
+    def scores_apart(self) -> bool:
+        """Whether scoring leaves training alone, so that a run may validate unasked."""
+        return True
+
+    def figures(self) -> dict[str, float]:
+        """Its own metrics, since the last call."""
+        return {}
+
+    def finish(self) -> None:
+        """Collecting is over for now, so let go of what scoring may need."""
+
+    @property
+    def growing_buffers(self) -> list[Buffer]:
+        """Those whose rows a checkpoint must hold, as they cannot be read again."""
+        return []
+
+    def state(self) -> State:
+        return {"buffer": saving.state_of(self.learners[0].buffer) | {"view": None}}
+
+    def restore(self, checkpoint: Checkpoint, state: State) -> None:
+        with checkpoint.interpreting():
+            loader.restore_state(self.learners[0].buffer, state["buffer"])
