@@ -18,6 +18,7 @@ from .networks.attention import SetAttention
 from .networks.encoders import Encoder
 from .networks.optim import Target
 from .policy.base import Policy
+from .policy.choices import Choice, epsilon_greedy, noisy, softmax, squashed_gaussian
 from .settings import Settings
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "TD7",
     "Abilities",
     "Agent",
+    "Choice",
     "Context",
     "DDPGWorker",
     "Encoder",
@@ -44,6 +46,10 @@ __all__ = [
     "StateEncoder",
     "Target",
     "compiled",
+    "epsilon_greedy",
+    "noisy",
     "regression_loss",
+    "softmax",
+    "squashed_gaussian",
     "with_cloning",
 ]

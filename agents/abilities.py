@@ -23,6 +23,12 @@ class Abilities:
     """Whether it learns from what its actions earn, so that its errors are those of values."""
     head_start: bool = False
     """Whether it can unlearn an early bias of priorities. An actor may stick where that led it."""
+    stochastic: bool | None = False
+    """Whether it explores by sampling what it has learned. None leaves that to its `act`."""
+    propensities: bool = True
+    """Whether its actions are those of its `act`, and so have known chances."""
+    scores_samples: bool = False
+    """Whether `prepare` scores each unclipped sample, and only then counts the observations."""
 
     @property
     def on_policy(self) -> bool:

@@ -26,7 +26,8 @@ from .networks.network import foreign_layers, recorded_layers
 from .networks.optim import Adam, Target
 from .networks.sequences import WINDOWS, as_steps, by_step, remembered
 from .networks.wiring import Wire, join_memory, reconnect, takes_over
-from .policy import base as policies
+from .policy.actor import Actor
+from .policy.choices import Choice, choice_of
 from .spaces.actions import Actions
 from .spaces.observations import Observations
 from .spaces.tree import Space
@@ -77,7 +78,7 @@ def observations_for(context: Context, settings: common.Settings) -> Observation
 
 
 class Agent:
-    """A subclass defines `build`, `choose` and `learn`.
+    """A subclass defines `build`, `act` and `learn`.
 
     Modules and parameters that `build` sets on the agent, in lists and dicts too, are its weights.
     Its other attributes are saved for resuming.
@@ -86,7 +87,6 @@ class Agent:
     role: ClassVar[str] = "agent"
     kind: ClassVar[str] = ""
     Settings: ClassVar[type[common.Settings]] = common.Settings
-    policy_class: ClassVar[type[policies.Policy]] = policies.Policy
     abilities: ClassVar[Abilities] = Abilities()
     learns_by: ClassVar[str] = abilities.schedule
     takes_sequences: ClassVar[bool] = abilities.sequences
@@ -96,8 +96,11 @@ class Agent:
         own, said = vars(cls), dict[str, Any]()
         for name, short in (("schedule", "learns_by"), ("sequences", "takes_sequences")):
             said |= {name: own[short]} if short in own else {}
-        if "choose" in own:
+        if cls.choose is not Agent.choose:
             said["masks"] = "mask" in inspect.signature(cls.choose).parameters
+            said["propensities"] = False
+        elif "act" in own and not is_built_in(cls):
+            said["stochastic"] = None
         if "Settings" in own and getattr(cls.Settings, "uses_cloning", None) is not None:
             said["cloning"] = cls.Settings.uses_cloning
         if "Settings" in own and "state_encoder" in getattr(cls.Settings, "model_fields", ()):
@@ -117,7 +120,8 @@ class Agent:
         )
         self._tapes = Tapes("it is being built")
         self._optimizers: list[Wire] = []
-        self._modal: list[nn.Module] | None = None
+        is_fast = context.fast and self.device.type == "cpu" and type(self._factory) is Networks
+        self.inference = Actor(is_fast, users_objects)
         with seeded_torch(int(self.rng.integers(2**63))):
             _check_spaces(self)
             self._memory = self._factory.memory()
@@ -134,7 +138,7 @@ class Agent:
             return super().__setattr__(name, value)
         old, others = vars(self).get(name), [part for n, part in vars(self).items() if n != name]
         super().__setattr__(name, value)
-        self._modal = None
+        self.inference.forget()
         self._tapes.forget()
         if (
             isinstance(old, nn.Module)
@@ -149,20 +153,25 @@ class Agent:
         """Check the spaces, and make the networks and optimisers."""
         raise NotImplementedError(f"{type(self).__name__} must define build()")
 
-    def choose(self, obs: Nested, explore: bool) -> Array:
-        """Action codes (see `Actions`) for a batch of encoded observations.
+    def act(self, obs: Nested) -> Choice | Tensor:
+        """For a batch of encoded observations: action codes (see `Actions`), or a choice of them.
 
-        To obey action masks, it and `greedy` take a third argument, `mask`.
+        It draws nothing, and its rows do not affect each other. Every way of acting follows it.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define choose()")
+        raise NotImplementedError(f"{type(self).__name__} must define act() or choose()")
 
     def learn(self, batch: Batch) -> Report:
         """One update."""
         raise NotImplementedError(f"{type(self).__name__} must define learn()")
 
-    def greedy(self, obs: Nested) -> Tensor:
-        """`choose` without exploring, in torch. Only `rlbuf export` needs it."""
-        raise NotImplementedError(f"{type(self).__name__} must define greedy() to be exported")
+    def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
+        """Codes from arrays. A subclass may define it in place of `act`, with no `mask` too."""
+        outputs = self.inference.run(self, obs, mask, not explore)
+        return self.inference.chooser.draw(outputs, self.rng) if explore else outputs
+
+    def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        """`choose` without exploring, in torch. Exports take it."""
+        return choice_of(self.act(obs), mask).mode()
 
     def observe(self, steps: Steps) -> None:
         """Hear what the actions just chosen led to."""
@@ -195,6 +204,14 @@ class Agent:
         )
         self._optimizers.append(Wire(adam, lr, own))
         return adam
+
+    def act_on(self, batch: Batch) -> Choice:
+        """`act` on a batch of tensors, under its masks."""
+        return choice_of(self.act(batch.obs), batch.extras.get("action_mask"))
+
+    def act_after(self, batch: Batch) -> Choice:
+        """The same, on its next observations."""
+        return choice_of(self.act(batch.next_obs), batch.extras.get("next_action_mask"))
 
     def tensors(self, batch: Batch) -> Batch:
         """The batch on the agent's device, with its observations and actions encoded.
@@ -289,13 +306,8 @@ class Agent:
                     self, name, attributes.unpack(saved, getattr(self, name, None), self.device)
                 )
         self._tapes.forget()
+        self.inference.forget()
         self.advance(self.progress)
-
-
-def policy_of(agent: Agent) -> policies.Policy:
-    policy = agent.policy_class(agent)
-    policy.gives_propensities = agent.context.propensities
-    return policy
 
 
 def why_torch(*agents: Agent, has_learned: bool = False) -> str | None:
@@ -319,7 +331,7 @@ def _check_spaces(agent: Agent) -> None:
     if not observations.has_mask:
         return
     if not agent.abilities.masks:
-        cure = "Use ppo, dqn or bc; or give your agent's choose() a mask argument"
+        cure = "Use ppo, dqn or bc; or give your agent an act() in place of its choose()"
         cure += "; or, to let it take forbidden actions, set env.action_mask: false"
         raise SpaceError(f"{name} cannot obey action masks. {cure}", ("env", "action_mask"))
     if agent.actions.continuous or observations.mask_size != sum(agent.actions.choices):

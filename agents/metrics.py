@@ -1,25 +1,27 @@
 """What an agent can say about its own learning. Asking never changes what it learns."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
+from typing import Any
 
 from rlbuf.core.data import Batch
 from rlbuf.core.registry import is_built_in
 
-from .algorithms.dqn import DQN, epsilon_at
-from .algorithms.ppo import PPO, policy_figures
 from .base import Agent, users_objects, why_torch
 from .devices import seeded_torch
 from .networks.optim import Adam
-from .policy.base import evaluating
+from .policy.actor import evaluating
+from .policy.base import Policy
+
+_MEANINGS = frozenset({"build", "act", "choose", "prepare"})
 
 
-def _holds(agent: Agent, method: str) -> bool:
-    """Whether the method is ours, and no subclass has changed what the networks mean."""
+def _ours(agent: Agent, method: str, unless: Set[str] = _MEANINGS) -> Callable[..., Any] | None:
+    """The method, if it is ours and no subclass has changed what the networks mean."""
     for kind in type(agent).__mro__:
-        if vars(kind).keys() & {method, "build", "choose", "prepare"}:
-            return method in vars(kind) and is_built_in(kind)
-    return False
+        if vars(kind).keys() & {method, *unless}:
+            return getattr(agent, method) if method in vars(kind) and is_built_in(kind) else None
+    return None
 
 
 @contextlib.contextmanager
@@ -42,9 +44,8 @@ def of_updates(agent: Agent) -> dict[str, float]:
 
 
 def of_exploring(agent: Agent) -> dict[str, float]:
-    if isinstance(agent, DQN) and type(agent).choose is DQN.choose:
-        return {"train/epsilon": epsilon_at(agent.settings, agent.progress)}
-    return {}
+    metrics = _ours(agent, "exploring_metrics", unless={"act", "choose"})
+    return metrics() if metrics else {}
 
 
 def of_values(agent: Agent, rows: Batch) -> dict[str, float]:
@@ -56,8 +57,8 @@ def of_values(agent: Agent, rows: Batch) -> dict[str, float]:
     figures = {}
     if (seen := 1 - float(rows.discount.mean())) > 0:
         figures["train/realized_return"] = float(rows.reward.mean()) / seen
-    if _holds(agent, "state_value"):
-        policy = agent.policy_class(agent)
+    if _ours(agent, "state_value"):
+        policy = Policy(agent)
         carry = rows.extras["memory"] if "memory" in rows.extras else policy.start(len(rows.ids))
         with _undisturbed(agent):
             figures["train/q"] = float(policy.value(carry, rows.obs).mean())
@@ -66,7 +67,7 @@ def of_values(agent: Agent, rows: Batch) -> dict[str, float]:
 
 def of_rollout(agent: Agent, rows: Batch) -> dict[str, float]:
     """For rows of a rollout that has been learned from."""
-    if not (isinstance(agent, PPO) and _holds(agent, "_log_probs")):
+    if not (metrics := _ours(agent, "rollout_metrics")):
         return {}
     with _undisturbed(agent):
-        return policy_figures(agent, rows)
+        return metrics(rows)

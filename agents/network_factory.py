@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.core.data import Array, Batch
+from rlbuf.core.data import Batch
 from rlbuf.core.errors import SpaceError
 
 from .networks.encoders import ConvEncoder, Encoder, encoder_maker
@@ -26,9 +26,9 @@ class Head:
     def action(self, outputs: Tensor) -> Tensor:
         return outputs.tanh()
 
-    def codes(self, outputs: Array) -> Array:
-        codes: Array = np.tanh(outputs)
-        return codes
+    def codes(self, outputs: Tensor) -> Tensor:
+        """What it acts by, where `action` is what a critic takes."""
+        return self.action(outputs)
 
     def cloning_errors(self, outputs: Tensor, batch: Batch) -> Tensor:
         """How far each row's outputs are from the action that it holds."""

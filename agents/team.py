@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from rlbuf.core.data import Array, Nested, State, Steps
 
-from .base import Agent, policy_of
-from .policy.base import Decision, Mode, Policy
+from .base import Agent
+from .policy.base import Mode, Policy
+from .policy.rollout import Decision
 
 
 def seat_weights(weights: Mapping[str, Array], seat: int) -> dict[str, Array]:
@@ -34,7 +35,7 @@ class Team:
 
     def __init__(self, members: Sequence[Agent]) -> None:
         self.members, self._is_alone = members, len(members) == 1
-        self.policies = [policy_of(agent) for agent in members]
+        self.policies = [Policy(agent) for agent in members]
         self.policy = self.policies[0] if self._is_alone else SeatedPolicy(self.policies)
         self.wrappers: State | None = None
         """While its weights are a checkpoint's: that one's record of the env's wrappers."""

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from rlbuf.agents import Agent
 from rlbuf.agents.graph import traceable
 from rlbuf.core.data import Array
-from rlbuf.core.registry import is_built_in
 from rlbuf.training.export import onnx_models
 from rlbuf.training.export.folders import creating
 from rlbuf.training.run.loader import Trained
@@ -78,10 +77,7 @@ class _Ranker(nn.Module):
         ratings = nn.functional.pad(ratings, (length, 0))[:, -length:] * mask
         seen = {"items": items, "ratings": ratings, "mask": mask}
         seen["embeddings"] = self.fitted[items] * mask[..., None]
-        agent: Any = self.agent
-        obs = agent.observations.encode(seen)
-        is_plain = is_built_in(type(agent))  # whose greedy action has lost the query's length
-        queries = agent.head.codes(agent.actor(obs)) if is_plain else agent.greedy(obs)
+        queries = self.agent.greedy(self.agent.observations.encode(seen))
         scores = self.blend(queries @ self.table.T, items, ratings)
         scores = torch.where(items.sum(1, keepdim=True) > 0, scores, self.popularity)
         scores = scores.masked_fill(forbidden(allow, exclude, len(self.table)), -torch.inf)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.agents import Head
-from rlbuf.core.data import Array, Batch
+from rlbuf.core.data import Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class ItemHead(Head):
         """For a critic, which has only seen embeddings: the query at their usual length."""
         return nn.functional.normalize(outputs[:, -1] if outputs.ndim == 3 else outputs)
 
-    def codes(self, outputs: Array) -> Array:
+    def codes(self, outputs: Tensor) -> Tensor:
         return outputs[:, -1] if outputs.ndim == 3 else outputs
 
     def surprise(self, outputs: Tensor, batch: Batch) -> Tensor:

@@ -8,9 +8,8 @@ from pydantic import Field
 from torch import Tensor
 
 from rlbuf.agents import Abilities, Agent, LogSettings, Report
-from rlbuf.agents.networks.network import infer
 from rlbuf.agents.settings import redefault
-from rlbuf.core.data import Array, Batch, Nested
+from rlbuf.core.data import Batch, Nested
 from rlbuf.core.errors import SpaceError
 
 from .heads import ItemHead
@@ -48,11 +47,8 @@ class Reinforce(Agent):
             self.logger = networks.actor(self.actions.size, self.network)
         self.adam = self.optimizer(self.actor, self.logger)
 
-    def choose(self, obs: Nested, explore: bool) -> Array:
-        return self.head.codes(infer(self.actor, obs))
-
-    def greedy(self, obs: Nested) -> Tensor:
-        return self.head.action(self.actor(obs))
+    def act(self, obs: Nested) -> Tensor:
+        return self.head.codes(self.actor(obs))
 
     def learn(self, batch: Batch) -> Report:
         batch, settings, losses = self.tensors(batch), self.settings, {}

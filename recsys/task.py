@@ -17,7 +17,7 @@ from rlbuf.core.data import Array
 from rlbuf.core.digests import digest_of
 from rlbuf.core.errors import InputError, bad_setting, blaming, did_you_mean
 from rlbuf.core.notes import note
-from rlbuf.envs.collect.episodes import Policy, Purpose
+from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.steps.steps_table import hint_for
 from rlbuf.training.run.unused_settings import note_if_given
 from rlbuf.training.saved.checkpoints import Checkpoint
@@ -250,7 +250,7 @@ class LogTask(Task):
         has_ratings = self._problem.facts["data"]["rating_scale"] is not None
         return followers.blending(self._problem.tables, self.settings.blend, has_ratings)
 
-    def scorer(self, policy: Policy) -> Callable[[Array, Array, Array], Array]:
+    def scorer(self, policy: Player) -> Callable[[Array, Array, Array], Array]:
         """From histories, as `History.present` takes them, to (histories, catalogue) scores."""
         table = torch.from_numpy(self.networks.table())
 
@@ -298,7 +298,7 @@ class LogTask(Task):
     def no_score(self) -> str | None:
         return "Hold some rows out with data.split" if self.settings.split == "none" else None
 
-    def score(self, policy: Policy, purpose: Purpose) -> Score:
+    def score(self, policy: Player, purpose: Purpose) -> Score:
         if self.no_score:
             return {}
         score = self.evaluator(self.scorer(policy), self._view.length, purpose)

@@ -9,21 +9,23 @@ from .callbacks import Callback
 from .spec.parts import register
 
 if TYPE_CHECKING:
-    from .api import Policy, estimate, evaluate, load_policy, train
+    from .api import LoadedPolicy, estimate, evaluate, load_policy, train
     from .schedules.base import Schedule
     from .spec.sections import Section
     from .tasks.base import Problem, Purpose, Task
     from .worker import Worker
 
 __all__ = [
-    "Callback", "InputError", "Policy", "Problem", "Purpose", "RunError", "Schedule", "Section",
-    "Task", "Worker", "estimate", "evaluate", "load_policy", "register", "train",
+    "Callback", "InputError", "LoadedPolicy", "Problem", "Purpose", "RunError", "Schedule",
+    "Section", "Task", "Worker", "estimate", "evaluate", "load_policy", "register", "train",
 ]  # fmt: skip
 
 # These import torch, which the command line must not do before it needs to.
 _ON_DEMAND = {"Worker": ".worker", "Schedule": ".schedules.base", "Section": ".spec.sections"}
 _ON_DEMAND |= dict.fromkeys(("Problem", "Purpose", "Task"), ".tasks.base")
-_ON_DEMAND |= dict.fromkeys(("Policy", "estimate", "evaluate", "load_policy", "train"), ".api")
+_ON_DEMAND |= dict.fromkeys(
+    ("LoadedPolicy", "estimate", "evaluate", "load_policy", "train"), ".api"
+)
 
 
 def __getattr__(name: str) -> object:

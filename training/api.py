@@ -14,7 +14,7 @@ from rlbuf.envs.factory import Env
 
 from .callbacks import Callback
 from .evaluation import scorer
-from .evaluation.policy import Policy as Policy
+from .evaluation.policy import LoadedPolicy as LoadedPolicy
 from .run import session
 from .run.loader import reopened
 from .spec.source import SpecSource
@@ -113,7 +113,7 @@ def load_policy(
     device: str | None = None,
     changes: Sequence[str] = (),
     wrapped: bool = False,
-) -> Policy:
+) -> LoadedPolicy:
     """Needs no env. `trust` imports the run's code, which only your own agent or encoder needs.
 
     It runs where it was trained, unless `device` says otherwise. It acts in the bare env; with
@@ -130,7 +130,7 @@ def load_policy(
         if wrapped:
             record = {"statistics": record.get("statistics", {})}
         name_others(record)
-        return Policy(agent, space, spec.frames, spec.env.mask_key, record)
+        return LoadedPolicy(agent, space, spec.frames, spec.env.mask_key, record)
 
 
 @called_from_python()

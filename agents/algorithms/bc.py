@@ -2,16 +2,15 @@
 
 from torch import Tensor
 
-from rlbuf.core.data import Array, Batch, Nested
+from rlbuf.core.data import Batch, Nested
 
 from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.updates import compiled
 from ..log_settings import LogSettings
 from ..network_factory import Head
-from ..networks.distributions import distribution_for
-from ..networks.network import infer
-from ..policy.base import StochasticPolicy
+from ..policy.choices import Choice
+from ..policy.distributions import distribution_for
 from ..policy.masks import masked
 
 
@@ -20,8 +19,7 @@ class BC(Agent):
 
     kind = "bc"
     Settings = LogSettings
-    policy_class = StochasticPolicy
-    abilities = Abilities(schedule="offline", logs=True, values=False)
+    abilities = Abilities(schedule="offline", logs=True, values=False, stochastic=True)
 
     def build(self) -> None:
         # Actions that a deterministic actor can give are regressed. Others need a distribution.
@@ -34,17 +32,9 @@ class BC(Agent):
         self.actor = self._factory.actor(outputs, self.network)
         self.adam = self.optimizer(self.actor, self.policy)
 
-    def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
-        outputs, rng = masked(infer(self.actor, obs), mask), self.rng if explore else None
-        return self.head.codes(outputs) if self.policy is None else self.policy.draw(outputs, rng)
-
-    def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
-        outputs = masked(self.actor(obs), mask)
-        return self.head.action(outputs) if self.policy is None else self.policy.mode(outputs)
-
-    def _log_chances(self, obs: Nested, codes: Array, mask: Array | None) -> Array | None:
-        outputs = masked(infer(self.actor, obs), mask)
-        return None if self.policy is None else self.policy.log_chances(outputs, codes)
+    def act(self, obs: Nested) -> Choice | Tensor:
+        outputs = self.actor(obs)
+        return self.head.codes(outputs) if self.policy is None else Choice(self.policy, outputs)
 
     @compiled
     def learn(self, batch: Batch) -> Report:

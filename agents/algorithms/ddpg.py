@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 from torch import Tensor
 
-from rlbuf.core.data import Array, Batch, Nested, Steps
+from rlbuf.core.data import Batch, Nested, Steps
 
 from ..abilities import Abilities
 from ..base import Agent, Report
@@ -14,8 +14,8 @@ from ..learning.critics import Critics
 from ..learning.losses import row_mean, td_target, with_cloning
 from ..learning.updates import compiled
 from ..log_settings import LogSettings
-from ..networks.network import infer
 from ..networks.optim import Target
+from ..policy.choices import Choice
 from ..policy.noise import Noise
 from ..settings import ActorSettings, TargetSettings, redefault
 
@@ -64,25 +64,14 @@ class DDPG(Agent):
         self.actor_optimizer = self.optimizer(self.actor, lr=settings.actor_lr)
         self.critic_optimizer = self.optimizer(*self.critics.online)
         self.noise = Noise(
-            settings.noise_kind,
-            settings.noise,
-            settings.noise_decay,
-            settings.noise_floor,
-            self.rng,
+            settings.noise_kind, settings.noise, settings.noise_decay, settings.noise_floor
         )
 
-    def choose(self, obs: Nested, explore: bool) -> Array:
-        codes = self.head.codes(infer(self.actor, obs))
-        return self.noise.perturb(codes) if explore else codes
-
-    def greedy(self, obs: Nested) -> Tensor:
-        return self.head.action(self.actor(obs))
-
-    def _log_chances(self, obs: Nested, codes: Array, mask: None) -> Array | None:
-        return self.noise.log_chances(codes - self.choose(obs, False))
+    def act(self, obs: Nested) -> Choice:
+        return Choice(self.noise, self.head.codes(self.actor(obs)))
 
     def state_value(self, obs: Nested) -> Tensor:
-        return self.critics.least(obs, self.greedy(obs))
+        return self.critics.least(obs, self.head.action(self.actor(obs)))
 
     def observe(self, steps: Steps) -> None:
         if self.noise.kind == "ou":

@@ -17,7 +17,7 @@ from ..learning.demand_band import DemandBand, confine, quantile_loss
 from ..learning.losses import row_mean
 from ..learning.updates import compiled
 from ..networks.mlp import Activation
-from ..networks.network import infer
+from ..policy.choices import Choice
 from ..policy.noise import Noise
 from ..settings import ActorSettings, redefault
 from ..spaces.moments import Moments
@@ -94,7 +94,7 @@ class DDPGWorker(Agent):
         self.critic_optimizer = self.optimizer(self.critics)
         # Codes span [-1, 1], which is two units for one whole range.
         self.noise = Noise(
-            "gaussian", 2 * settings.noise, settings.noise_decay, 2 * settings.noise_floor, self.rng
+            "gaussian", 2 * settings.noise, settings.noise_decay, 2 * settings.noise_floor
         )
         if settings.band_penalty:
             self.band = DemandBand(self)
@@ -114,16 +114,9 @@ class DDPGWorker(Agent):
         else:
             tasks.moments = UnitFreeMoments(active, DEVIATION) if active.any() else None
 
-    def choose(self, obs: Nested, explore: bool) -> Array:
-        codes = np.tanh(infer(self.actor, obs) / 2)  # the code of a sigmoid: 2 sigmoid(x) - 1
-        return self.noise.perturb(codes) if explore else codes
-
-    def greedy(self, obs: Nested) -> Tensor:
-        outputs: Tensor = self.actor(obs)
-        return (outputs / 2).tanh()
-
-    def _log_chances(self, obs: Nested, codes: Array, mask: None) -> Array | None:
-        return self.noise.log_chances(codes - self.choose(obs, False))
+    def act(self, obs: Nested) -> Choice:
+        codes = (self.actor(obs) / 2).tanh()  # those of a sigmoid: 2 sigmoid(x) - 1
+        return Choice(self.noise, codes)
 
     def state_value(self, obs: Nested) -> Tensor:
         mean, scale = (

@@ -1,23 +1,19 @@
 """Deep Q-learning (Mnih et al. 2015), with double targets (van Hasselt et al. 2016), a
 duelling head (Wang et al. 2016) and quantiles (Dabney et al. 2018) as settings."""
 
-import functools
 import math
-import operator
 
 import numpy as np
 import torch
 from pydantic import AliasChoices, Field
 from torch import Tensor
 
-from rlbuf.core.data import Array, Batch, Nested
+from rlbuf.core.data import Batch, Nested
 from rlbuf.core.errors import SpaceError
 
 from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.losses import (
-    DEMONSTRATED,
-    TAUGHT,
     centred_quantile_loss,
     quantile_loss,
     regression_loss,
@@ -25,9 +21,9 @@ from ..learning.losses import (
     with_cloning,
 )
 from ..learning.updates import compiled
-from ..networks.network import infer
 from ..networks.optim import Target
-from ..policy.masks import T, masked
+from ..policy.choices import Choice, allowed_combinations, epsilon_greedy
+from ..policy.masks import masked
 from ..settings import TargetSettings, between, redefault
 
 MAX_ACTIONS = 65_536
@@ -55,11 +51,6 @@ class DQNSettings(TargetSettings):
     )
 
 
-def epsilon_at(settings: DQNSettings, progress: float) -> float:
-    share = min(progress / settings.explore_fraction, 1.0)
-    return between(settings.epsilon, settings.epsilon_final, share)
-
-
 class DQN(Agent):
     """Learns each action's value and takes the best, for discrete actions."""
 
@@ -85,50 +76,24 @@ class DQN(Agent):
         self.target_q = Target(self.q)
         self.adam = self.optimizer(self.q)
 
-    def _allowed(self, mask: T | None) -> T | None:
-        """For each combination of choices, whether the mask allows all of them."""
-        if mask is None or len(self.actions.choices) == 1:
-            return mask
-        columns = self._numbering[0].astype(int) + np.cumsum([0, *self.actions.choices[:-1]])
-        return functools.reduce(operator.mul, (mask[:, own] for own in columns.T.tolist()))
+    def _epsilon(self) -> float:
+        share = min(self.progress / self.settings.explore_fraction, 1.0)
+        return between(self.settings.epsilon, self.settings.epsilon_final, share)
 
-    def choose(self, obs: Nested, explore: bool, mask: Array | None = None) -> Array:
-        codes, allowed = self._numbering[0], self._allowed(mask)
-        best = masked(self._means(infer(self.q, obs))[:, : len(codes)], allowed).argmax(1)
-        if explore:
-            epsilon = epsilon_at(self.settings, self.progress)
-            for row, chance in enumerate(self.rng.random(len(best)).tolist()):
-                if chance < epsilon:  # and then chance / epsilon is uniform in its turn
-                    options = range(len(codes)) if allowed is None else np.flatnonzero(allowed[row])
-                    best[row] = options[min(int(chance / epsilon * len(options)), len(options) - 1)]
-        chosen: Array = codes[best]
-        return chosen
+    def act(self, obs: Nested) -> Choice:
+        values = self._means(self.q(obs))[:, : math.prod(self.actions.choices)]
+        return epsilon_greedy(values, self._epsilon, self.actions.choices)
 
-    def greedy(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
-        codes = torch.tensor(self._numbering[0])
-        values = self._means(self.q(obs))[:, : len(codes)]
-        return codes[masked(values, self._allowed(mask)).argmax(1)]
+    def exploring_metrics(self) -> dict[str, float]:
+        return {"train/epsilon": self._epsilon()}
 
-    def _log_chances(self, obs: Nested, codes: Array, mask: Array | None) -> Array:
-        epsilon, allowed = epsilon_at(self.settings, self.progress), self._allowed(mask)
-        options = len(self._numbering[0]) if allowed is None else (allowed > 0).sum(1)
-        is_best = (codes == self.choose(obs, False, mask)).all(1)
-        with np.errstate(divide="ignore"):  # a chance may be 0, and a mask may allow nothing
-            logs: Array = np.log(epsilon / options + (1 - epsilon) * is_best)
-        return logs
+    def _within(self, values: Tensor, mask: Tensor | None) -> Tensor:
+        return masked(values, allowed_combinations(mask, self.actions.choices))
 
     def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
-        return masked(self._values(self.q(obs)), self._allowed(mask)).amax(1)
+        return self._within(self._values(self.q(obs)), mask).amax(1)
 
-    def _extras(self, batch: Batch) -> dict[str, Nested]:
-        extras = super()._extras(batch)
-        if self.observations.has_mask:
-            extras["next_allowed"] = self._allowed(extras["next_action_mask"])
-            if extras.keys() & {DEMONSTRATED, TAUGHT}:
-                extras["allowed"] = self._allowed(extras["action_mask"])
-        return extras
-
-    def _means(self, outputs: T) -> T:
+    def _means(self, outputs: Tensor) -> Tensor:
         """Over each output's quantiles."""
         count = self.settings.quantiles
         return (
@@ -164,7 +129,8 @@ class DQN(Agent):
             next_outputs = self.target_q(batch.next_obs)
             next_values = self._values(next_outputs)
             ranked = self._values(self.q(batch.next_obs)) if settings.double else next_values
-            best = masked(ranked, batch.extras.get("next_allowed")).argmax(1, keepdim=True)
+            ranked = self._within(ranked, batch.extras.get("next_action_mask"))
+            best = ranked.argmax(1, keepdim=True)
             next_value = next_values.gather(1, best).view(-1)
             targets = td_target(batch, next_value)
         taken = (batch.action @ self._numbering[1]).long()
@@ -182,7 +148,8 @@ class DQN(Agent):
             own = (codes @ self._numbering[1]).long()
             is_own = torch.arange(values.shape[1], device=self.device) == own
             rivals = torch.where(is_own, values, values + MARGIN)
-            rival = masked(rivals.detach(), batch.extras.get("allowed")).argmax(1, keepdim=True)
+            allowed = self._within(rivals.detach(), batch.extras.get("action_mask"))
+            rival = allowed.argmax(1, keepdim=True)
             gaps = (rivals.gather(1, rival) - values.gather(1, own)).view(-1)
             return gaps * targets.abs().mean().clamp(min=1)  # or large TD errors would drown it
 

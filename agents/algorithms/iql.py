@@ -11,12 +11,12 @@ from torch import Tensor
 from rlbuf.core.data import Batch, Nested
 
 from ..abilities import Abilities
-from ..base import Report
+from ..base import Agent, Report
 from ..learning.critics import Critics
 from ..learning.losses import regression_loss, weighted_mean
-from ..learning.stochastic import StochasticActor
 from ..learning.updates import compiled
-from ..networks.distributions import distribution_for
+from ..policy.choices import Choice
+from ..policy.distributions import distribution_for
 from ..policy.masks import masked
 from ..settings import TargetSettings
 
@@ -36,13 +36,13 @@ class IQLSettings(TargetSettings):
     )
 
 
-class IQL(StochasticActor):
+class IQL(Agent):
     """Copies the better actions in a file, and never asks the value of one that it lacks."""
 
     kind = "iql"
     Settings = IQLSettings
     settings: IQLSettings
-    abilities = Abilities(schedule="offline", needs_rewards=True)
+    abilities = Abilities(schedule="offline", needs_rewards=True, stochastic=True)
 
     def build(self) -> None:
         actions = self.actions
@@ -52,6 +52,9 @@ class IQL(StochasticActor):
         self.critics = Critics(self, 2, inputs=actions.continuous + sum(actions.choices))
         # Each loss reaches only its own network, so one optimiser serves them all.
         self.adam = self.optimizer(self.actor, self.policy, self.value, *self.critics.online)
+
+    def act(self, obs: Nested) -> Choice:
+        return Choice(self.policy, self.actor(obs))
 
     def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
         values: Tensor = self.value(obs) / (self.settings.reward_scale or 1.0)

@@ -14,17 +14,16 @@ from rlbuf.core.data import Array, Batch, Nested, Steps, map_leaves
 from rlbuf.core.data.batch import rows_of
 
 from ..abilities import Abilities
-from ..base import Report
+from ..base import Agent, Report
 from ..learning.advantages import RewardScaler, advantages
 from ..learning.losses import regression_loss, weighted_mean
-from ..learning.stochastic import StochasticActor
 from ..learning.updates import compiled
-from ..networks.distributions import distribution_for
 from ..networks.grid import GridNetwork, count_cells
 from ..networks.mlp import MLP, Activation, NormalizedMLP
 from ..networks.network import infer
-from ..policy.masks import masked
-from ..policy.rollout import RolloutPolicy
+from ..policy.base import Policy
+from ..policy.choices import Choice
+from ..policy.distributions import distribution_for
 from ..settings import Settings, between, redefault
 from ..spaces.observations import Reading
 
@@ -109,14 +108,15 @@ class PPOSettings(Settings):
         return "planes" if self.head == "shared" else super().effective_encoder()
 
 
-class PPO(StochasticActor):
+class PPO(Agent):
     """An on-policy actor-critic for discrete, continuous and mixed actions."""
 
     kind = "ppo"
     Settings = PPOSettings
     settings: PPOSettings
-    policy_class = RolloutPolicy
-    abilities = Abilities(schedule="rollouts", needs_rewards=True)
+    abilities = Abilities(
+        schedule="rollouts", needs_rewards=True, stochastic=True, scores_samples=True
+    )
     _explained_variance = math.nan
 
     def build(self) -> None:
@@ -146,6 +146,9 @@ class PPO(StochasticActor):
         actor = grid(settings.hidden, outputs // cells, mixing_heads=settings.mixing_heads)
         return actor.to(self.device), grid(hidden, 1, pooled=True).to(self.device)
 
+    def act(self, obs: Nested) -> Choice:
+        return Choice(self.policy, self.actor(obs))
+
     def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
         values: Tensor = self.critic(obs) / float(self.reward_scaler.moments.scale[0])
         return values
@@ -154,24 +157,23 @@ class PPO(StochasticActor):
         for start in range(0, rows, _ROWS_AT_ONCE):
             yield map_leaves(lambda leaf: leaf[start : start + _ROWS_AT_ONCE], value)  # noqa: B023
 
-    def _outputs(self, carry: Nested, obs: Nested) -> Tensor:
-        """The actor's, for raw observations."""
-        seen = self.policy_class(self).perceive(carry, obs)[0]
-        mask = self.observations.mask(obs) if self.observations.has_mask else None
-        return torch.from_numpy(masked(infer(self.actor, seen), mask)).to(self.device)
+    def _choice(self, carry: Nested, obs: Nested) -> Choice:
+        """`act`, for raw observations."""
+        outputs = torch.from_numpy(Policy(self).outputs(carry, obs)).to(self.device)
+        return Choice(self.inference.chooser, outputs)
 
     @torch.no_grad()
     def _log_probs(self, rollout: Steps) -> Array:
         columns = (rollout.extras.get("memory", ()), rollout.obs, rollout.extras["raw_action"])
         scores = [
-            self.policy.score(self._outputs(carry, obs), torch.from_numpy(codes).to(self.device))
+            self._choice(carry, obs).log_prob(torch.from_numpy(codes).to(self.device))
             for carry, obs, codes in self._chunks(columns, len(rollout))
         ]
         return torch.cat(scores).cpu().numpy()
 
     def _values(self, rows: Steps, of_next: bool = True) -> Array:
         """(1 or 2, rows): of each row's observation, and of its next one."""
-        chunks, policy = [], self.policy_class(self)
+        chunks, policy = [], Policy(self)
         columns = (rows.extras.get("memory", ()), rows.obs, *[rows.next_obs] * of_next)
         for carry, *observations in self._chunks(columns, len(rows)):
             values = []
@@ -228,8 +230,8 @@ class PPO(StochasticActor):
     @compiled
     def _update(self, batch: Batch, clip: float, entropy_weight: float) -> Report:
         settings, extras, weight = self.settings, batch.extras, batch.weight
-        outputs = masked(self.actor(batch.obs), extras.get("action_mask"))
-        log_ratio = self.policy.score(outputs, extras["raw_action"]) - extras["log_prob"]
+        choice = self.act_on(batch)
+        log_ratio = choice.log_prob(extras["raw_action"]) - extras["log_prob"]
         ratio, gain = log_ratio.exp(), extras["advantage"]
         surrogate = torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain)
         policy_loss = -weighted_mean(surrogate, weight)
@@ -240,7 +242,7 @@ class PPO(StochasticActor):
         losses = {"policy": policy_loss, "value": value_loss, "kl": kl}
         loss = policy_loss + settings.value_weight * value_loss
         if settings.entropy or settings.entropy_final:
-            losses["entropy"] = (weight * self.policy.entropy(outputs)).mean()
+            losses["entropy"] = (weight * choice.entropy()).mean()
             loss = loss - entropy_weight * losses["entropy"]
         if settings.target_kl is None:
             self.adam.minimize(loss)
@@ -251,26 +253,24 @@ class PPO(StochasticActor):
 
     @compiled
     def _imitate(self, batch: Batch, weight: float) -> Report:
-        extras = batch.extras
-        outputs = masked(self.actor(batch.obs), extras.get("action_mask"))
+        extras, choice = batch.extras, self.act_on(batch)
         gain = (extras[IMITATED] - self.critic(batch.obs).view(-1)).clamp(min=0)
-        log_chance = self.policy.score(outputs, extras["raw_action"])
+        log_chance = choice.log_prob(extras["raw_action"])
         terms = IMITATED_VALUE_WEIGHT * gain.square() / 2 - log_chance * gain.detach()
         loss = weighted_mean(terms, batch.weight)
         self.adam.minimize(weight * loss)
         return Report({"imitation": loss})
 
-
-@torch.no_grad()
-def policy_figures(agent: PPO, rows: Batch) -> dict[str, float]:
-    """How the policy stands after its epochs, on rows of that rollout."""
-    settings, extras = agent.settings, rows.extras
-    outputs = agent._outputs(extras.get("memory", ()), rows.obs)
-    scores = agent.policy.score(outputs, torch.from_numpy(extras["raw_action"]).to(agent.device))
-    ratio = np.exp(np.minimum(scores.cpu().numpy() - extras["log_prob"], 50))
-    clip = between(settings.clip, settings.clip_final, agent.progress)
-    return {
-        "train/entropy": float(agent.policy.entropy(outputs).mean()),
-        "train/clip_fraction": np.count_nonzero(abs(ratio - 1) > clip) / len(ratio),
-        "train/explained_variance": agent._explained_variance,
-    }
+    @torch.no_grad()
+    def rollout_metrics(self, rows: Batch) -> dict[str, float]:
+        """How the policy stands after its epochs, on rows of that rollout."""
+        settings, extras = self.settings, rows.extras
+        choice = self._choice(extras.get("memory", ()), rows.obs)
+        scores = choice.log_prob(torch.from_numpy(extras["raw_action"]).to(self.device))
+        ratio = np.exp(np.minimum(scores.cpu().numpy() - extras["log_prob"], 50))
+        clip = between(settings.clip, settings.clip_final, self.progress)
+        return {
+            "train/entropy": float(choice.entropy().mean()),
+            "train/clip_fraction": np.count_nonzero(abs(ratio - 1) > clip) / len(ratio),
+            "train/explained_variance": self._explained_variance,
+        }

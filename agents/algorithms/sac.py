@@ -2,34 +2,19 @@
 
 import math
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from rlbuf.core.data import Array, Batch, Nested, kernel
+from rlbuf.core.data import Batch, Nested
 
 from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.critics import Critics
 from ..learning.losses import row_mean, td_target, with_cloning
 from ..learning.updates import compiled
-from ..networks.network import infer
-from ..policy.base import StochasticPolicy
-from ..policy.noise import log_density
+from ..policy.choices import MAX_LOG_STD, MIN_LOG_STD, Choice, Squashed
 from ..settings import ActorSettings, TargetSettings
-
-MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
-
-
-@kernel
-def _squash(outputs: Array, noise: Array) -> None:
-    """The noise becomes actions."""
-    rows, size = noise.shape
-    for row in range(rows):
-        for k in range(size):
-            std = math.exp(np.minimum(outputs[row, size + k], np.float32(MAX_LOG_STD)))
-            noise[row, k] = math.tanh(outputs[row, k] + std * noise[row, k])
 
 
 class SACSettings(TargetSettings, ActorSettings):
@@ -48,8 +33,7 @@ class SAC(Agent):
     kind = "sac"
     Settings = SACSettings
     settings: SACSettings
-    policy_class = StochasticPolicy
-    abilities = Abilities("continuous", cloning=True, needs_rewards=True)
+    abilities = Abilities("continuous", cloning=True, needs_rewards=True, stochastic=True)
 
     def build(self) -> None:
         settings = self.settings
@@ -61,24 +45,8 @@ class SAC(Agent):
         self.actor_optimizer = self.optimizer(self.actor, self.log_weight, lr=settings.actor_lr)
         self.critic_optimizer = self.optimizer(*self.critics.online)
 
-    def choose(self, obs: Nested, explore: bool) -> Array:
-        outputs = infer(self.actor, obs)
-        shape = (len(outputs), outputs.shape[1] // 2)
-        codes = (
-            self.rng.standard_normal(shape, np.float32) if explore else np.zeros(shape, np.float32)
-        )
-        _squash(outputs, codes)
-        return codes
-
-    def greedy(self, obs: Nested) -> Tensor:
-        return torch.tanh(self.actor(obs)[:, : self.actions.size])
-
-    def _log_chances(self, obs: Nested, codes: Array, mask: None) -> Array:
-        mean, log_std = np.split(infer(self.actor, obs).astype(float), 2, 1)
-        inside = codes.astype(float).clip(-1 + 1e-7, 1 - 1e-7)
-        raw = log_density(np.arctanh(inside) - mean, log_std.clip(MIN_LOG_STD, MAX_LOG_STD))
-        logs: Array = raw - np.log1p(-(inside**2)).sum(1)
-        return logs
+    def act(self, obs: Nested) -> Choice:
+        return Choice(Squashed(), self.actor(obs))
 
     def state_value(self, obs: Nested) -> Tensor:
         """With the entropy bonus of later steps, which the critics include."""

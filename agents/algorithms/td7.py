@@ -4,18 +4,18 @@ import itertools
 from collections.abc import Callable
 from typing import ClassVar, Literal
 
-import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from rlbuf.core.data import Array, Batch, Nested, map_leaves
+from rlbuf.core.data import Batch, Nested
 
 from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.losses import regression_loss, row_mean, with_cloning
 from ..learning.updates import compiled
 from ..networks.optim import Target
+from ..policy.choices import Choice, noisy
 from ..settings import ActorSettings
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -128,15 +128,8 @@ class TD7(Agent):
         self.seen = nn.Parameter(torch.tensor([1e30, -1e30], device=self.device), False)
         self.limits = nn.Parameter(torch.zeros(2, device=self.device), False)
 
-    def greedy(self, obs: Nested) -> Tensor:
-        return torch.tanh(self.actor(obs, None, self.fixed_encoder(obs)))
-
-    @torch.no_grad()
-    def choose(self, obs: Nested, explore: bool) -> Array:
-        codes = self.greedy(map_leaves(lambda x: torch.tensor(x, device=self.device), obs))
-        if explore:
-            codes = (codes + self.settings.noise * self.normal(*codes.shape)).clamp(-1, 1)
-        return np.asarray(codes.cpu())
+    def act(self, obs: Nested) -> Choice:
+        return noisy(self.actor(obs, None, self.fixed_encoder(obs)).tanh(), self.settings.noise)
 
     def state_value(self, obs: Nested) -> Tensor:
         return torch.minimum(*self._values(obs, self.fixed_encoder(obs), self.greedy(obs)))

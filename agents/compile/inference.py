@@ -1,7 +1,7 @@
 """A network's forward pass as tapes, from arrays to arrays: for acting."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 
 import numpy as np
@@ -14,6 +14,7 @@ from .recording.builder import Unsupported
 from .recording.guard import Guard
 from .recording.recorder import is_recording
 from .tapes import Recording, Tape
+from .watchers import BrokenRule, Reads
 
 _MOST_ROWS = 256
 Bound = tuple[Array, Callable[[], object], Array]
@@ -28,11 +29,39 @@ class Inference:
     Rows are padded to a power of two, so that a few tapes serve every count. Threads may share it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, watched: Sequence[object] = ()) -> None:
+        """`watched` are the objects that users' code may change, if there is any."""
+        self.watched, self.has_users_code = watched, False
+        self._reads: list[Reads] = []
         self._lock = threading.Lock()
         self._tapes: dict[object, Tape] = {}
         self._uses: dict[object, _Use] = {}
         self._rooms: list[Array] = []
+
+    def _record(self, function: Callable[..., Nested], inputs: Nested) -> Tape:
+        guard, reads, watched = Guard(), Reads(), self.watched
+        with reads.watching(watched):
+            recording = Recording(function, inputs, guard, bool(watched))
+        recorder = recording.recorder
+        if recorder.fills or any(map(recorder.is_written, recorder.outside.values())):
+            raise Unsupported("it draws noise or changes a tensor, which padding would alter")
+        tape = Tape(recording, self._rooms)
+        reads.follow(watched, guard.codes)
+        self._reads.append(reads)
+        if guard.codes:
+            self.has_users_code = True
+            if found := Recording(function, inputs, Guard(), True).difference(tape):
+                raise BrokenRule(f"did other things when it was run again: {found}")
+        return tape
+
+    def first_changed(self) -> str | None:
+        """Of the attributes and variables that its tapes read."""
+        return next(filter(None, map(Reads.first_changed, self._reads)), None)
+
+    def may_use(self, network: torch.nn.Module) -> bool:
+        used = {t.untyped_storage().data_ptr() for x in self._tapes.values() for t in x.outside}
+        own = {t.untyped_storage().data_ptr() for t in network.parameters()}
+        return not own or bool(own & used)
 
     def _use(self, key: object, function: Callable[..., Nested], inputs: Nested) -> _Use:
         if is_recording():
@@ -50,8 +79,9 @@ class Inference:
         if (shapes := tuple(array.shape for array in arrays_of(padded))) not in self._tapes:
             try:
                 with torch.inference_mode(False), torch.no_grad():
-                    recording = Recording(function, padded, Guard(), False)
-                    self._tapes[shapes] = Tape(recording, self._rooms)
+                    self._tapes[shapes] = self._record(function, padded)
+            except (BrokenRule, Unsupported):
+                raise
             except Exception as error:  # which torch will meet too, if it is the function's own
                 raise Unsupported(f"recording it raised {error!r}") from None
         tape = self._tapes[shapes]

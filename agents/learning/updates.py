@@ -30,7 +30,7 @@ def compiled(update: F) -> F:
         else:
             setattr(update, MARK, update.__name__)  # so that a subclass must ask for itself
         return update
-    is_ours = is_built_in(update)
+    is_ours, is_act = is_built_in(update), update.__name__ == "act"
 
     def call(agent: Agent, *arguments: Nested, **options: Nested) -> object:
         if is_ours and getattr(agent, MARK, None) != type(agent).__name__:
@@ -44,6 +44,8 @@ def compiled(update: F) -> F:
     @functools.wraps(update)
     def method(agent: Agent, *arguments: Nested, **options: Nested) -> object:
         if not isinstance(agent, Agent):  # a module, which only an agent's tape can hold
+            return asked(update, agent, *arguments, **options)
+        if is_act and agent.abilities.propensities:  # whose tapes are its `inference`'s
             return asked(update, agent, *arguments, **options)
         if is_recording() or (tapes := agent._tapes).is_off:
             given = [agent.tensors(x) if type(x) is Batch else x for x in arguments]

@@ -16,7 +16,6 @@ from ..compile import (
     is_recording,
     unguarded,
 )
-from ..compile.inference import Bound
 from .encoders import Encoder, stays_in_torch
 from .mlp import MLP
 
@@ -89,11 +88,6 @@ class Acting(nn.Module):
     def infer(self, obs: Nested) -> Array:
         """`forward`, for acting."""
         return self.on_arrays(self, obs)[0]
-
-    def bound(self, example: Nested) -> Bound | None:
-        """`infer` in parts, for one thread and such observations, while no weight moves."""
-        self.infer(example)
-        return self._inference.bound(example) if self._inference else None
 
 
 class Network(Acting):

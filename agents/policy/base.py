@@ -5,42 +5,43 @@ policy's memory, with a row for each env: callers keep it, and `start` it again 
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from typing import Literal, Protocol, TypeAlias
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 import torch
-from torch import nn
 
 from rlbuf.core.data import PROPENSITY, Array, Nested, State, leaves, map_leaves
 
-from ..attributes import modules_of
+from ..abilities import Abilities
+from ..devices import seeded_torch
 from ..networks.memory import Memory
-from ..networks.network import foreign_layers
 from ..spaces.actions import Actions
 from ..spaces.observations import Observations
+from ..spaces.tree import assemble, space_leaves
+from . import rollout
+from .actor import Actor, evaluating
 from .noise import Noise
+from .rollout import Decision, Explore
 
 Mode = Literal["random", "explore", "sample", "greedy"]
 """The first two are for training, and only they change the policy's statistics and noise."""
-Decision: TypeAlias = tuple[Nested, Nested, dict[str, Nested]]
-"""The next carry, the actions, and the extras to store with them."""
-Explore: TypeAlias = Callable[[Nested, Nested], Decision]
-"""From a carry and observations."""
-
-_NOT_NOISE = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd)
 
 
-class Actor(Protocol):
+class Owner(Protocol):
     """What a policy needs of its agent."""
 
+    abilities: ClassVar[Abilities]
+    inference: Actor
+    context: Any
     observations: Observations
     actions: Actions
     rng: np.random.Generator
     progress: float
     device: torch.device
     _memory: Memory | None
-    _modal: list[nn.Module] | None
 
     @property
     def choose(self) -> Callable[..., Array]: ...
@@ -49,38 +50,25 @@ class Actor(Protocol):
     def load_weights(self, weights: Mapping[str, Array]) -> None: ...
 
 
-@contextlib.contextmanager
-def evaluating(agent: Actor, explore: bool = False) -> Iterator[None]:
-    """Dropout is off, and running statistics stand still.
-
-    While exploring, layers of the user's own stay as they are: a noisy layer explores that way.
-    """
-    if agent._modal is None:
-        agent._modal = [x for network in modules_of(agent) for x in foreign_layers(network)]
-    switched = [
-        layer
-        for layer in agent._modal
-        if layer.training
-        and (not explore or layer.__module__.startswith("torch.") or isinstance(layer, _NOT_NOISE))
-    ]
-    for layer in switched:
-        layer.training = False
-    try:
-        yield
-    finally:
-        for layer in switched:
-            layer.training = True
-
-
 class Policy:
-    """Acts through its agent's `choose`. An agent names a subclass as its `policy_class`."""
+    """Acts through its agent's `choose`, which by default follows the agent's `act`."""
 
-    is_stochastic = False
-    """If not, `sample` is `greedy`."""
-    gives_propensities = False
-
-    def __init__(self, agent: Actor) -> None:
+    def __init__(self, agent: Owner) -> None:
         self.agent = agent
+        self.gives_propensities: bool = agent.context.propensities
+
+    @functools.cached_property
+    def is_stochastic(self) -> bool:
+        """If not, `sample` is `greedy`. A user's `act` shows which by what it returns."""
+        agent = self.agent
+        if (declared := agent.abilities.stochastic) is not None:
+            return declared
+        space = copy.deepcopy(agent.observations.space)
+        space.seed(0)
+        parts = (np.array([leaf.sample()], leaf.dtype) for _, leaf in space_leaves(space, ""))
+        with evaluating(agent), seeded_torch(0):
+            self.outputs(self.start(1), assemble(space, parts))
+        return agent.inference.chooser.is_stochastic
 
     def start(self, rows: int) -> Nested:
         """The carry at an episode's start."""
@@ -94,45 +82,59 @@ class Policy:
             mask = agent.observations.mask(obs)
         if mode in ("random", "explore"):
             self.absorb(obs)
-        if agent._modal == []:
-            after, codes = self._decide(carry, obs, mask, mode)
+        if not agent.inference.modal(agent):
+            return self._decide(carry, obs, mask, mode)
+        with evaluating(agent, mode == "explore"):
+            return self._decide(carry, obs, mask, mode)
+
+    def _decide(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
+        agent, chances = self.agent, None
+        if mode == "random":
+            after = carry if agent._memory is None else self.perceive(carry, obs)[1]
+            codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
+            if self.gives_propensities:
+                chances = agent.actions.random_chances(len(codes), mask)
         else:
-            with evaluating(agent, mode == "explore"):
-                after, codes = self._decide(carry, obs, mask, mode)
+            draws = mode == "explore" or (mode == "sample" and self.is_stochastic)
+            seen, after = self.perceive(carry, obs)
+            if draws and self.gives_propensities and agent.abilities.propensities:
+                outputs = agent.inference.run(agent, seen, mask, False)
+                codes = agent.inference.chooser.draw(outputs, agent.rng)
+                chances = self._chances(outputs, codes)
+            elif mask is None:
+                codes = agent.choose(seen, draws)
+            else:
+                codes = agent.choose(seen, draws, mask)
         extras = self.extras(carry, obs, codes)
-        if self.gives_propensities and (mode in ("random", "explore") or self.is_stochastic):
-            if mode == "random":
-                extras[PROPENSITY] = agent.actions.random_chances(len(codes), mask)
-            elif mode != "greedy" and (chances := self.chances(carry, obs, codes)) is not None:
-                extras[PROPENSITY] = chances
+        if chances is not None:
+            extras[PROPENSITY] = chances
         return after, agent.actions.decode(codes), extras
+
+    def outputs(self, carry: Nested, obs: Nested) -> Array:
+        """Those of the choice that the agent's `act` gives, under the observation's mask."""
+        agent = self.agent
+        mask = agent.observations.mask(obs) if agent.observations.has_mask else None
+        return agent.inference.run(agent, self.perceive(carry, obs)[0], mask, False)
 
     def chances(self, carry: Nested, obs: Nested, codes: Array) -> Array | None:
         """Of exploring by these codes, or None if unknown. Densities are in the env's units."""
-        agent = self.agent
-        own = next(vars(k) for k in type(agent).__mro__ if "choose" in vars(k))
-        if "_log_chances" not in own:
+        if not self.agent.abilities.propensities:
             return None
-        mask = agent.observations.mask(obs) if agent.observations.has_mask else None
-        with evaluating(agent):
-            logs = own["_log_chances"](agent, self.perceive(carry, obs)[0], codes, mask)
-        return None if logs is None else np.exp(logs.astype(float)) / agent.actions.volume
+        with evaluating(self.agent):
+            return self._chances(self.outputs(carry, obs), codes)
 
-    def _decide(
-        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
-    ) -> tuple[Nested, Array]:
-        agent = self.agent
-        if mode == "random":
-            carry = carry if agent._memory is None else self.perceive(carry, obs)[1]
-            return carry, agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
-        seen, carry = self.perceive(carry, obs)
-        explores = mode == "explore" or (mode == "sample" and self.is_stochastic)
-        return carry, agent.choose(seen, explores) if mask is None else agent.choose(
-            seen, explores, mask
-        )
+    def _chances(self, outputs: Array, codes: Array) -> Array | None:
+        logs = self.agent.inference.chooser.log_chances(outputs, codes)
+        return None if logs is None else np.exp(logs.astype(float)) / self.agent.actions.volume
 
     def frozen(self, example: Nested) -> contextlib.AbstractContextManager[Explore]:
         """For a stretch of steps like this one, in which the agent does nothing else."""
+        agent, encode, actions = self.agent, self.agent.observations.encode, self.agent.actions
+        is_steady = agent.abilities.scores_samples and agent.abilities.propensities
+        if is_steady and not (agent._memory or agent.observations.lookups or actions.choices):
+            bound = agent.inference.bound(agent, encode(example))
+            if bound and rollout.is_plain(chooser := agent.inference.chooser, actions):
+                return rollout.exploring(bound, chooser, actions, encode, agent.rng)
         return contextlib.nullcontext(lambda carry, obs: self(carry, obs, None, "explore"))
 
     def perceive(self, carry: Nested, obs: Nested) -> tuple[Nested, Nested]:
@@ -159,11 +161,16 @@ class Policy:
 
     def absorb(self, obs: Nested) -> None:
         """Count observations into the statistics that normalise them."""
-        self.agent.observations.absorb(obs)
+        if not self.agent.abilities.scores_samples:
+            self.agent.observations.absorb(obs)
 
     def extras(self, carry: Nested, obs: Nested, codes: Array) -> dict[str, Nested]:
         """What to store with rows for which the policy had this carry, and chose these codes."""
-        extras = {} if self.agent._memory is None else {"memory": carry}
+        extras: dict[str, Nested] = {}
+        if self.agent.abilities.scores_samples:
+            extras["raw_action"] = codes
+        if self.agent._memory is not None:
+            extras["memory"] = carry
         if self.agent.observations.lookups:  # ids mean little without their tables
             extras["state"] = self.agent.observations.encode(obs)
         return extras
@@ -189,9 +196,3 @@ class Policy:
         self.absorb(obs)
         for noise in self._noises() if mode == "explore" else ():
             noise.shrink(len(next(leaves(obs))[1]))
-
-
-class StochasticPolicy(Policy):
-    """For an agent that explores by sampling from what it has learned."""
-
-    is_stochastic = True

@@ -4,11 +4,14 @@ import numpy as np
 
 from rlbuf.core.data import Array, State, kernel
 
+from .distributions import Chooser
+
 OU_PULL = 0.15
 
 
 @kernel
-def _perturb(codes: Array, sigma: float, noise: Array) -> None:
+def perturb(codes: Array, sigma: float, noise: Array) -> None:
+    """The noise becomes codes, which stay in [-1, 1]."""
     for row in range(noise.shape[0]):
         for k in range(noise.shape[1]):
             value = codes[row, k] + np.float32(sigma) * noise[row, k]
@@ -21,36 +24,34 @@ def log_density(gaps: Array, log_std: Array) -> Array:
     return logs
 
 
-class Noise:
+class Noise(Chooser):
     """Gaussian, or an Ornstein-Uhlenbeck process for each env with the same long-run deviation."""
 
-    def __init__(
-        self, kind: str, sigma: float, decay: float, floor: float, rng: np.random.Generator
-    ) -> None:
-        self.kind, self.decay, self.rng = kind, decay, rng
+    def __init__(self, kind: str, sigma: float, decay: float, floor: float) -> None:
+        self.kind, self.decay = kind, decay
         self.sigma, self.floor = sigma, min(floor, sigma)
         self._last_sigma = sigma
         self._drift: Array = np.zeros((0, 0), np.float32)
 
-    def perturb(self, codes: Array) -> Array:
-        """Add noise to action codes, one row an env, and keep them in [-1, 1]."""
-        noise: Array = self.rng.standard_normal(codes.shape, np.float32)
+    def draw(self, codes: Array, rng: np.random.Generator) -> Array:
+        """Each row is an env."""
+        noise: Array = rng.standard_normal(codes.shape, np.float32)
         if self.kind == "ou":
             if self._drift.shape != codes.shape:
                 self._drift = np.zeros(codes.shape, np.float32)
             kept = 1 - OU_PULL
             noise = self._drift = kept * self._drift + (1 - kept**2) ** 0.5 * noise
             noise = noise.copy()
-        _perturb(codes, float(self.sigma), noise)
+        perturb(codes, float(self.sigma), noise)
         self._last_sigma = self.sigma
         self.shrink(len(codes))
         return noise
 
-    def log_chances(self, noise: Array) -> Array | None:
+    def log_chances(self, outputs: Array, codes: Array) -> Array | None:
         """The log-density of the latest noise. None, unless it is independent and above 0."""
         if self.kind == "ou" or not self._last_sigma:
             return None
-        return log_density(noise, np.log(self._last_sigma))
+        return log_density(codes - outputs, np.log(self._last_sigma))
 
     def shrink(self, steps: int) -> None:
         self.sigma = max(self.sigma * self.decay**steps, self.floor)

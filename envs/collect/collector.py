@@ -12,7 +12,7 @@ from rlbuf.core.data import Array, Nested, State, Steps, leaves, map_leaves
 from rlbuf.core.data.nest import arrays_of, concatenated
 
 from ..wrappers.state import is_rough
-from .episodes import Episode, FrameStacker, Mode, Policy, Purpose, episode_seed, with_rows
+from .episodes import Episode, FrameStacker, Mode, Player, Purpose, episode_seed, with_rows
 from .group import Group, Outcome, allocate, select
 from .vector import VectorGroup
 
@@ -30,7 +30,7 @@ class Collector:
     def __init__(
         self,
         group: Group,
-        policy: Policy,
+        policy: Player,
         seed: int,
         frames: int | None = None,
         first_stream: int = 0,

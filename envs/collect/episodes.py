@@ -14,8 +14,8 @@ from rlbuf.core.data import Array, Nested, map_leaves
 Mode = Literal["random", "explore", "sample", "greedy"]
 
 
-class Policy(Protocol):
-    """What envs need of `rlbuf.agents.Policy`."""
+class Player(Protocol):
+    """Whatever acts in envs: an agent's `Policy`, several in their seats, or a baseline."""
 
     def start(self, rows: int) -> Nested: ...
 

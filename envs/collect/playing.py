@@ -7,7 +7,7 @@ import numpy as np
 from rlbuf.core.data import PROPENSITY, Array, Nested, Steps
 from rlbuf.core.progress import report
 
-from .episodes import Episode, FrameStacker, Mode, Policy, with_rows
+from .episodes import Episode, FrameStacker, Mode, Player, with_rows
 from .group import Group, select
 
 CUT_SHORT = "rlbuf/cut_short"
@@ -17,7 +17,7 @@ CUT_SHORT = "rlbuf/cut_short"
 class Sampling:
     """A policy that samples where it is asked for its best action."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Player) -> None:
         self._policy, self.start = policy, policy.start
 
     def __call__(
@@ -28,7 +28,7 @@ class Sampling:
 
 def play(
     group: Group,
-    policy: Policy,
+    policy: Player,
     seeds: Sequence[int],
     frames: int | None = None,
     max_steps: int | None = None,

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from rlbuf.agents import PPO
 from rlbuf.agents.learning.advantages import RewardScaler, advantages
-from rlbuf.agents.networks.distributions import (
+from rlbuf.agents.policy.distributions import (
     Beta,
     Categorical,
     Gaussian,
@@ -119,7 +119,7 @@ def test_an_angles_density_sums_to_one_over_its_codes_and_matches_its_draws():
     samples = torch.from_numpy(angle.draw(outputs.numpy(), np.random.default_rng(0)))
     assert -angle.score(outputs, samples).mean().item() == pytest.approx(entropy, abs=0.03)
     mode = grid[log_density.argmax()].item()
-    assert angle.draw(outputs.numpy()[:1], None).item() == pytest.approx(mode, abs=1e-3)
+    assert angle.mode(outputs[:1]).item() == pytest.approx(mode, abs=1e-3)
 
 
 def test_angles_name_slices_of_the_actions_first_axis():

@@ -182,21 +182,21 @@ def test_noise_stays_inside_an_asymmetric_box(noise_kind):
 
 
 def test_noise_decays_by_its_factor_for_each_row_down_to_the_floor():
-    noise = Noise("gaussian", 0.8, 0.5, 0.05, np.random.default_rng(0))
-    noise.perturb(np.zeros((2, 1), np.float32))
+    noise, rng = Noise("gaussian", 0.8, 0.5, 0.05), np.random.default_rng(0)
+    noise.draw(np.zeros((2, 1), np.float32), rng)
     assert noise.sigma == 0.2
-    noise.perturb(np.zeros((9, 1), np.float32))
-    assert noise.perturb(np.zeros((4000, 1), np.float32)).std() == pytest.approx(0.05, rel=0.05)
+    noise.draw(np.zeros((9, 1), np.float32), rng)
+    assert noise.draw(np.zeros((4000, 1), np.float32), rng).std() == pytest.approx(0.05, rel=0.05)
 
 
 def test_ou_noise_drifts_with_the_stated_deviation_and_restarts_with_its_episode():
-    noise = Noise("ou", 0.1, 1, 0, np.random.default_rng(0))
+    noise, rng = Noise("ou", 0.1, 1, 0), np.random.default_rng(0)
     still = np.zeros((4000, 1), np.float32)
-    *_, before, after = (noise.perturb(still)[:, 0] for _ in range(40))
+    *_, before, after = (noise.draw(still, rng)[:, 0] for _ in range(40))
     assert after.std() == pytest.approx(0.1, rel=0.05)
     assert np.corrcoef(before, after)[0, 1] == pytest.approx(0.85, abs=0.02)
     noise.restart(np.ones(4000, bool))
-    assert abs(np.corrcoef(after, noise.perturb(still)[:, 0])[0, 1]) < 0.05
+    assert abs(np.corrcoef(after, noise.draw(still, rng)[:, 0])[0, 1]) < 0.05
 
 
 @pytest.mark.parametrize("fast", [True, False])

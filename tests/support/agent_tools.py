@@ -3,7 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.agents import Context
+from rlbuf.agents import Context, Policy
 from rlbuf.buffers import Buffer
 
 VECTOR = spaces.Box(-10, 10, (3,))
@@ -19,11 +19,11 @@ def make(agent, observations=VECTOR, actions=None, fast=True, device="cpu", seed
 
 
 def act(agent, obs):
-    return agent.policy_class(agent)((), obs, None, "greedy")[1]
+    return Policy(agent)((), obs, None, "greedy")[1]
 
 
 def explore(agent, obs, mode="explore"):
-    return agent.policy_class(agent)((), obs, None, mode)[1:]
+    return Policy(agent)((), obs, None, mode)[1:]
 
 
 def random_buffer(agent, rows=64):

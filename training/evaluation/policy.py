@@ -20,7 +20,7 @@ from rlbuf.envs.wrappers.state import freeze
 from ..tasks.carried import Carried
 
 
-class Policy:
+class LoadedPolicy:
     """The bare env's observations in, its actions out. It keeps any frames and memory itself."""
 
     def __init__(

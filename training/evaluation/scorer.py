@@ -36,7 +36,7 @@ def score(
         path, assignments, trust, [*options, *sampling], env_fn, to_score=True
     ) as trained:
         checkpoint, task, spec = trained.checkpoint, trained.task, trained.task.spec
-        if spec.eval.stochastic and not trained.team.members[0].policy_class.is_stochastic:
+        if spec.eval.stochastic and not trained.team.policies[0].is_stochastic:
             note(f"{spec.agent.kind}'s policy is deterministic, so there is nothing to sample.")
         if options and "eval.episodes" in spec.unused:
             sample = f" {set_option('eval.max_cases=N')} scores a sample." * (

@@ -21,7 +21,7 @@ from ..run.loader import Trained, reopened
 from ..saved import outputs
 from ..spec.data_options import file_with
 from ..tasks.carried import name_others
-from .policy import Policy
+from .policy import LoadedPolicy
 
 _ROWS_AT_ONCE = 4096
 
@@ -53,7 +53,7 @@ def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
         {} if spec.has_data else trained.team.wrappers or {}
     )  # or else its rows are as a file's
     name_others(record)
-    policy, parts = Policy(trained.team, space, spec.frames, spec.env.mask_key, record), []
+    policy, parts = LoadedPolicy(trained.team, space, spec.frames, spec.env.mask_key, record), []
     roles = choose_roles(cells.columns, names)
     if "obs" not in roles | left_out(names):
         raise FormatError(f"no column is named as its obs. {unclear(cells.columns, roles)}")

@@ -181,8 +181,8 @@ def _is_policy(path: Path) -> bool:
 def write_policy(team: Team, carried: Carried, frames: int | None, out: Path) -> dict[str, Any]:
     outputs.claim(out, "a policy that rlbuf exported", _is_policy)
     members = team.members
-    if type(members[0]).greedy is Agent.greedy:
-        raise InputError(f"the agent {members[0].kind} must define greedy() to be exported.")
+    if type(members[0]).greedy is Agent.greedy and type(members[0]).act is Agent.act:
+        raise InputError(f"{members[0].kind} must define act() or greedy() to be exported.")
     if frames and carried.memory_size:
         raise InputError("a policy with both frame_stack and FrameStackObservation has no export.")
     rng = np.random.default_rng(0)

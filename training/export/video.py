@@ -16,7 +16,7 @@ from rlbuf.buffers.files.archive import move_onto
 from rlbuf.core.data import Array, Nested
 from rlbuf.core.errors import EnvError, InputError, RunError, describe
 from rlbuf.core.extras import require
-from rlbuf.envs.collect.episodes import Policy, Purpose
+from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import play
 from rlbuf.envs.factory import EnvFactory
@@ -105,7 +105,7 @@ def _film(path: Path, picture: Array, rate: float) -> Iterator[_Film]:
         partial.unlink(missing_ok=True)
 
 
-def record(policy: Policy, evaluator: Evaluator, episodes: int | None, path: Path) -> None:
+def record(policy: Player, evaluator: Evaluator, episodes: int | None, path: Path) -> None:
     """The first of the test episodes, one after another."""
     if path.suffix.lower() not in _CODECS:
         raise InputError(f"--video: {path} must end in one of: {', '.join(_CODECS)}.")

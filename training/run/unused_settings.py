@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from rlbuf.agents import Agent, Networks
+from rlbuf.agents import Agent, Networks, Policy
 from rlbuf.core.registry import is_built_in
 
 from ..schedules.demonstrations import can_clone
@@ -74,7 +74,7 @@ def note_idle_with(agent: Agent, spec: Spec) -> None:
         note_if_given(spec, "env.normalize", "on images and discrete observations")
     if not agent.actions.continuous:
         note_if_given(spec, "policy std", "on discrete actions")
-    if not agent.policy_class.is_stochastic:
+    if not Policy(agent).is_stochastic:
         note_if_given(
             spec, "eval.stochastic", f"on {spec.agent.kind}, whose policy is deterministic"
         )

@@ -11,7 +11,7 @@ import torch
 from rlbuf.agents import PPO, Agent, Report, attributes, metrics
 from rlbuf.agents.algorithms.ppo import SelfImitation
 from rlbuf.agents.networks.sequences import own_errors
-from rlbuf.agents.policy.base import evaluating
+from rlbuf.agents.policy.actor import evaluating
 from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, Uniform
 from rlbuf.buffers.samplers.prioritized import Weighted
 from rlbuf.buffers.views import Sequence, View

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlbuf.agents import PPO
 from rlbuf.agents.algorithms.ppo import IMITATED, SelfImitation
-from rlbuf.agents.policy.base import evaluating
+from rlbuf.agents.policy.actor import evaluating
 from rlbuf.buffers import Batch, Buffer, Prioritized, Steps
 from rlbuf.core.data import Array, State, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rlbuf.agents import DDPG, DQN, PPO, SAC, Agent
-from rlbuf.agents.base import policy_of
+from rlbuf.agents import DDPG, DQN, PPO, SAC, Agent, Policy
 from rlbuf.agents.learning.losses import TAUGHT
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.tree import brief, space_from_json
@@ -132,7 +131,7 @@ class Teacher:
             agent.settings, replace(agent.context, rng=np.random.default_rng(0))
         )
         self._agent.load_weights(agent.weights())
-        self._policy = policy_of(self._agent)
+        self._policy = Policy(self._agent)
 
     def label(self, batch: Batch) -> Batch:
         train = self._train

@@ -19,7 +19,7 @@ from rlbuf.buffers.window import Window
 from rlbuf.core.data import Array, Nested, State, leaves
 from rlbuf.core.errors import InputError, RunError, bad_setting, blaming, set_option
 from rlbuf.core.notes import note
-from rlbuf.envs.collect.episodes import Policy
+from rlbuf.envs.collect.episodes import Player
 from rlbuf.envs.collect.episodes import Purpose as Purpose
 from rlbuf.envs.collect.group import fields_of
 from rlbuf.envs.collect.playing import Sampling
@@ -106,7 +106,7 @@ class Task(TaskPart):
     def rows(self) -> Steps:
         raise NotImplementedError(f"{type(self).__name__} must define rows()")
 
-    def score(self, policy: Policy, purpose: Purpose) -> Score:
+    def score(self, policy: Player, purpose: Purpose) -> Score:
         """On the validation or the test cases. It must hold the first of `metrics`, or be empty.
 
         A validation's `by_case`, `{metric: [each case's value]}`, shows how noisy its means are.
@@ -255,7 +255,7 @@ def _check_rows(steps: Steps | Batch, agent: Agent) -> None:
 
 
 @contextlib.contextmanager
-def judged(team: Team, spec: Spec, purpose: Purpose = Purpose.TEST) -> Iterator[Policy]:
+def judged(team: Team, spec: Spec, purpose: Purpose = Purpose.TEST) -> Iterator[Player]:
     """The policy to score. If it samples, its draws are the evaluation's, and not training's."""
     if not spec.eval.stochastic:
         yield team.policy

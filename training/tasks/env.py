@@ -10,8 +10,7 @@ from typing import ClassVar
 import gymnasium as gym
 import numpy as np
 
-from rlbuf.agents import Agent
-from rlbuf.agents.base import policy_of
+from rlbuf.agents import Agent, Policy
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.tree import brief
 from rlbuf.agents.team import Team
@@ -34,7 +33,7 @@ from rlbuf.core.notes import note
 from rlbuf.core.registry import is_built_in
 from rlbuf.envs.collect.collector import MAX_REPLAY_ROWS, MAX_REPLAY_STEPS, collector_for
 from rlbuf.envs.collect.env_processes import start_group
-from rlbuf.envs.collect.episodes import FrameStacker, Memoryless, Mode, Policy, Purpose
+from rlbuf.envs.collect.episodes import FrameStacker, Memoryless, Mode, Player, Purpose
 from rlbuf.envs.collect.group import Group, allocate
 from rlbuf.envs.collect.playing import play
 from rlbuf.envs.factory import Env
@@ -194,7 +193,7 @@ class EnvTask(Task, Feed):
             obs, action = obs[seat], action[seat]
         with blaming("env", ValueError):
             shown = FrameStacker(obs, spec.frames).shown
-            policy, codes = policy_of(agent), np.zeros((1, agent.actions.size), np.float32)
+            policy, codes = Policy(agent), np.zeros((1, agent.actions.size), np.float32)
             extras = policy.extras(policy.start(1), shown, codes)
             if policy.gives_propensities:
                 extras[PROPENSITY] = policy.chances(policy.start(1), shown, codes)
@@ -334,7 +333,7 @@ class EnvTask(Task, Feed):
         self._first_made = inner if self._first_made is None else self._first_made
         return env
 
-    def score(self, policy: Policy, purpose: Purpose) -> Score:
+    def score(self, policy: Player, purpose: Purpose) -> Score:
         self._read_wrappers()
         if self._takes_turns:
             self.pause()

@@ -10,7 +10,7 @@ from rlbuf.buffers import Steps
 from rlbuf.core.data import State
 from rlbuf.core.errors import EnvError, blaming
 from rlbuf.envs.collect.batched import BatchedGroup, own_env, seat_keys
-from rlbuf.envs.collect.episodes import Episode, Memoryless, Policy, Purpose, episode_seed
+from rlbuf.envs.collect.episodes import Episode, Memoryless, Player, Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import CUT_SHORT, play
 from rlbuf.envs.factory import EnvFactory
@@ -75,7 +75,7 @@ class Evaluator:
     def step_limit(self, group: Group) -> int | None:
         return self.spec.eval.max_steps or (None if group.has_time_limit else ENDLESS_STEPS)
 
-    def __call__(self, policy: Policy, purpose: Purpose) -> Score:
+    def __call__(self, policy: Player, purpose: Purpose) -> Score:
         spec, seeds = self.spec, self.seeds(purpose)
         if not seeds:
             return {}

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from rlbuf.agents import BC, IQL, Agent
-from rlbuf.agents.base import policy_of
+from rlbuf.agents import BC, IQL, Agent, Policy
 from rlbuf.buffers import Steps
 from rlbuf.core.data.batch import rows_of
 from rlbuf.core.errors import bad_setting
 from rlbuf.core.notes import note
-from rlbuf.envs.collect.episodes import Policy
+from rlbuf.envs.collect.episodes import Player
 from rlbuf.readers.steps.dataset import Dataset, in_episodes
 
 from ..seeding import Draws, generator
@@ -41,9 +40,9 @@ class HeldOut:
         self._logged = Logged.of(held, agent.observations, agent.actions, frames)
         return training
 
-    def score(self, policy: Policy) -> Score:
+    def score(self, policy: Player) -> Score:
         logged, agent = self._logged, self._agent
-        candidate = Learned(policy_of(agent), self._spec.eval.stochastic)
+        candidate = Learned(Policy(agent), self._spec.eval.stochastic)
         gaps = logged.action_gaps(candidate.draw(logged.obs)[logged.state], logged.codes)
         score = {"agreement": 1 - float(gaps.mean())}
         if "estimated_return" in self.metrics:

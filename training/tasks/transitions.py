@@ -13,7 +13,7 @@ from rlbuf.buffers.files import loader
 from rlbuf.core.data import MASK, Array, Nested, State, leaves, map_leaves
 from rlbuf.core.errors import EnvError, FormatError, bad_setting, blaming
 from rlbuf.core.notes import note
-from rlbuf.envs.collect.episodes import Policy, Purpose
+from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.settings import StepsFile
 from rlbuf.readers.steps.dataset import Dataset, conformed, opened
 from rlbuf.readers.steps.formats import file_in, form_of
@@ -215,7 +215,7 @@ class Transitions(Task):
     def wrappers(self) -> State:
         return self.env_evaluator.wrappers if self.env_evaluator else {}
 
-    def score(self, policy: Policy, purpose: Purpose) -> Score:
+    def score(self, policy: Player, purpose: Purpose) -> Score:
         if self._held_out:
             return self._held_out.score(policy)
         return self.env_evaluator(policy, purpose) if self.env_evaluator else {}

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_equal
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from rlbuf.agents import DDPG, DQN, PPO, SAC, TD3, TD7, Encoder, compiled
+from rlbuf.agents import DDPG, DQN, PPO, SAC, TD3, TD7, Encoder, Policy, compiled
 from rlbuf.agents.base import why_torch
 from rlbuf.agents.networks.network import infer
 from rlbuf.buffers import Buffer
@@ -377,7 +377,7 @@ def test_a_recurrent_layers_dropout_is_off_when_acting_greedily():
             return self.gru(obs[..., None])[0][:, -1]
 
     agent, obs = make(DDPG, encoder="deep_gru"), np.ones((4, 3), np.float32)
-    first, second = (agent.policy_class(agent)((), obs, None, "greedy")[1] for _ in "12")
+    first, second = (Policy(agent)((), obs, None, "greedy")[1] for _ in "12")
     assert_equal(first, second)
 
 

@@ -1,5 +1,6 @@
-"""Stochastic policies. Each draws action codes in numpy and scores them in torch."""
+"""From a network's outputs to action codes. Only a draw is in numpy, whose generator makes it."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -13,31 +14,51 @@ from rlbuf.core.errors import SpaceError
 
 from ..compile.native import floats
 from ..spaces.actions import Actions
+from .masks import masked
 
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
 
-class Distribution(nn.Module):
-    """Turns `inputs` network outputs into `size` columns of an action code."""
+class Chooser:
+    """This one takes the outputs themselves as the codes, and never explores."""
 
-    inputs: int
-    size: int
+    is_stochastic = False
+    """Whether its draws are what was learned, and not just a way to explore."""
 
-    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
-        """A sample, or without a generator the deterministic action."""
-        raise NotImplementedError
+    def allowing(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        """Outputs by which nothing that the mask forbids is chosen."""
+        problem = "to obey an action mask, act() must return softmax() or epsilon_greedy()"
+        raise SpaceError(problem, ("env", "action_mask"))
 
     def mode(self, outputs: Tensor) -> Tensor:
-        """The deterministic action, in torch."""
-        raise NotImplementedError
+        """The deterministic action."""
+        return outputs
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         """Each row's log-probability."""
-        raise NotImplementedError
+        raise NotImplementedError("only softmax() and squashed_gaussian() have a log_prob")
 
     def entropy(self, outputs: Tensor) -> Tensor:
         """Each row's entropy."""
-        raise NotImplementedError
+        raise NotImplementedError("only softmax() has an entropy")
+
+    def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
+        return outputs
+
+    def log_chances(self, outputs: Array, codes: Array) -> Array | None:
+        """Of drawing these codes, or None if unknown."""
+        return None
+
+
+class Distribution(Chooser, nn.Module):
+    """Turns `inputs` network outputs into `size` columns of a code. It may have weights."""
+
+    is_stochastic = True
+    inputs: int
+    size: int
+
+    def allowing(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        return masked(outputs, mask)
 
     @torch.no_grad()
     def log_chances(self, outputs: Array, codes: Array) -> Array:
@@ -54,8 +75,8 @@ class Categorical(Distribution):
         super().__init__()
         self.count, self.size, self.inputs = count, size, count * size
 
-    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
-        logits = outputs if rng is None else outputs + rng.gumbel(size=outputs.shape)
+    def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
+        logits = outputs + rng.gumbel(size=outputs.shape)
         codes: Array = logits.reshape(-1, self.size, self.count).argmax(2).astype(np.float32)
         return codes
 
@@ -91,16 +112,11 @@ class Gaussian(Distribution):
         self.size = self.inputs = size
         self.log_std = nn.Parameter(torch.full((size,), math.log(std), dtype=torch.float32))
 
-    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
-        if rng is None:
-            return outputs
+    def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         codes = rng.standard_normal((len(outputs), self.size), np.float32)
         log_std: Tensor = self._parameters["log_std"].cpu()  # type: ignore[union-attr]
         spread(outputs, log_std.data_ptr(), codes)
         return codes
-
-    def mode(self, outputs: Tensor) -> Tensor:
-        return outputs
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         log_std = self.log_std
@@ -114,7 +130,7 @@ class Gaussian(Distribution):
 class TanhGaussian(Gaussian):
     """Its means are squashed into the bounds, as a deterministic actor's outputs are."""
 
-    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+    def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         return super().draw(np.tanh(outputs), rng)
 
     def mode(self, outputs: Tensor) -> Tensor:
@@ -134,10 +150,9 @@ class Beta(Distribution):
         super().__init__()
         self.size, self.inputs = size, 2 * size
 
-    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+    def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         shapes = 1 + np.exp(np.minimum(outputs, self.MAX_LOG_SHAPE))
-        a, b = shapes[:, : self.size], shapes[:, self.size :]
-        shares = a / (a + b) if rng is None else rng.beta(a, b)
+        shares = rng.beta(shapes[:, : self.size], shapes[:, self.size :])
         codes: Array = np.clip(2 * shares - 1, -self.EDGE, self.EDGE).astype(np.float32)
         return codes
 
@@ -173,11 +188,9 @@ class VonMises(Distribution):
         super().__init__()
         self.size, self.inputs = size, 2 * size
 
-    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+    def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         x, y = outputs[:, : self.size], outputs[:, self.size :]
-        angles = np.arctan2(y, x)
-        if rng is not None:
-            angles = rng.vonmises(angles, self.GAIN * np.sqrt(x * x + y * y))
+        angles = rng.vonmises(np.arctan2(y, x), self.GAIN * np.sqrt(x * x + y * y))
         codes: Array = (angles / np.pi).astype(np.float32)
         return codes
 
@@ -213,7 +226,7 @@ class Product(Distribution):
             self._spans.append((part, slice(self.inputs, inputs), slice(self.size, size)))
             self.inputs, self.size = inputs, size
 
-    def draw(self, outputs: Array, rng: np.random.Generator | None) -> Array:
+    def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         return np.concatenate([part.draw(outputs[:, i], rng) for part, i, _ in self._spans], 1)
 
     def mode(self, outputs: Tensor) -> Tensor:
@@ -225,6 +238,19 @@ class Product(Distribution):
 
     def entropy(self, outputs: Tensor) -> Tensor:
         return torch.stack([part.entropy(outputs[:, i]) for part, i, _ in self._spans]).sum(0)
+
+
+def _categoricals(choices: Sequence[int]) -> list[Distribution]:
+    return [Categorical(n, len(list(run))) for n, run in itertools.groupby(choices)]
+
+
+def _joined(parts: Sequence[Distribution]) -> Distribution:
+    return parts[0] if len(parts) == 1 else Product(parts)
+
+
+@functools.cache
+def categorical(choices: tuple[int, ...]) -> Distribution:
+    return _joined(_categoricals(choices))
 
 
 def _mark_angles(actions: Actions, angles: Sequence[int]) -> list[bool]:
@@ -254,5 +280,4 @@ def distribution_for(
             parts.append(VonMises(size))
         else:
             parts.append(Beta(size) if continuous == "beta" else gaussian(size, std))
-    parts += [Categorical(n, len(list(run))) for n, run in itertools.groupby(actions.choices)]
-    return parts[0] if len(parts) == 1 else Product(parts)
+    return _joined(parts + _categoricals(actions.choices))

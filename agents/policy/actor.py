@@ -1,0 +1,128 @@
+"""An agent's `act` on arrays: from tapes wherever they can be made, and otherwise in torch."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.registry import is_built_in
+
+from ..attributes import modules_of
+from ..compile import BrokenRule, Inference, Unsupported, Wiring, asked, is_recording
+from ..compile.inference import Bound
+from ..networks.encoders import MARK, Encoder
+from ..networks.network import foreign_layers
+from .choices import choice_of
+from .distributions import Chooser
+
+_NOT_NOISE = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd)
+
+
+class Actor:
+    """Each agent has one, as its `inference`. `watched` gives what users' code may change."""
+
+    def __init__(self, is_fast: bool, watched: Callable[[Any], Sequence[object]]) -> None:
+        self._is_fast, self._watched = is_fast, watched
+        self._calls = self._remakes = 0
+        self.chooser = Chooser()
+        """That of the latest `outputs`."""
+        self.forget()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy of the agent has its weights elsewhere."""
+        return Actor, (self._is_fast, self._watched)
+
+    def forget(self) -> None:
+        self._modal: list[nn.Module] | None = None
+        self._tapes: dict[bool, Inference] = {}
+        self._wiring: Wiring | None = None
+        self._settings: object = None
+        self.obstacle = None if self._is_fast else "it is not on the fast backend"
+        """Why it acts in torch."""
+
+    def modal(self, agent: Any) -> list[nn.Module]:
+        """The layers that may act otherwise in training mode."""
+        if self._modal is None:
+            self._modal = [x for network in modules_of(agent) for x in foreign_layers(network)]
+        return self._modal
+
+    def _act(self, agent: Any, is_greedy: bool, obs: Nested, mask: Tensor | None = None) -> Tensor:
+        has_asked = getattr(agent, MARK, None) == type(agent).__name__
+        choice = choice_of(asked(agent.act, obs) if has_asked else agent.act(obs), mask)
+        if is_greedy:
+            return choice.mode().float()
+        self.chooser = choice.chooser
+        return choice.outputs.float()
+
+    def run(self, agent: Any, obs: Nested, mask: Array | None, is_greedy: bool) -> Array:
+        """The greedy codes; or else the outputs, from which `chooser` draws."""
+        inputs = (obs,) if mask is None else (obs, mask)
+        if self.obstacle is None:
+            try:
+                return self._replay(agent, inputs, is_greedy)
+            except (Unsupported, BrokenRule) as error:
+                if is_recording() or not (isinstance(error, Unsupported) or is_built_in(agent.act)):
+                    raise
+                self.obstacle, self._tapes = str(error), {}
+        with torch.no_grad():
+            tensors = map_leaves(lambda x: torch.tensor(x, device=agent.device), inputs)
+            return self._act(agent, is_greedy, *tensors).numpy(force=True)
+
+    def _replay(self, agent: Any, inputs: Nested, is_greedy: bool) -> Array:
+        self._calls += 1
+        if (wiring := self._wiring) and (
+            agent.settings is not self._settings or wiring.has_changed()
+        ):
+            self.forget()
+        tapes, act = self._tapes.get(is_greedy), functools.partial(self._act, agent, is_greedy)
+        if tapes is not None:
+            if not (tapes.watched and (changed := tapes.first_changed())):
+                return tapes(act, inputs)[0]
+            self._remakes += 1
+            if self._remakes > 8 + self._calls / 20:
+                fault = f"reads {changed}, which keeps changing"
+                raise BrokenRule(fault) if tapes.has_users_code else Unsupported(f"it {fault}")
+        if any(isinstance(layer, Encoder) for layer in self.modal(agent)):
+            raise Unsupported("it has an encoder of your own")
+        tapes = Inference(self._watched(agent))
+        (result,) = tapes(act, inputs)
+        every = self._tapes | {is_greedy: tapes}
+        used = [x for x in modules_of(agent) if any(own.may_use(x) for own in every.values())]
+        wiring = Wiring([layer for network in used for layer in network.modules()])
+        if wiring.has_hooks:
+            raise Unsupported("one of its layers or weights has a hook")
+        self._tapes, self._wiring, self._settings = every, wiring, agent.settings
+        return result
+
+    def bound(self, agent: Any, example: Nested) -> Bound | None:
+        """The outputs in parts, for one thread and such observations, while nothing changes."""
+        if self.modal(agent):
+            return None
+        self.run(agent, example, None, False)
+        tapes = self._tapes.get(False)
+        return tapes.bound(example) if tapes and not tapes.has_users_code else None
+
+
+@contextlib.contextmanager
+def evaluating(agent: Any, explore: bool = False) -> Iterator[None]:
+    """Dropout is off, and running statistics stand still.
+
+    While exploring, layers of the user's own stay as they are: a noisy layer explores that way.
+    """
+    switched = [
+        layer
+        for layer in agent.inference.modal(agent)
+        if layer.training
+        and (not explore or layer.__module__.startswith("torch.") or isinstance(layer, _NOT_NOISE))
+    ]
+    for layer in switched:
+        layer.training = False
+    try:
+        yield
+    finally:
+        for layer in switched:
+            layer.training = True
