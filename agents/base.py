@@ -103,8 +103,6 @@ class Agent:
             said["stochastic"] = None
         if "Settings" in own and getattr(cls.Settings, "uses_cloning", None) is not None:
             said["cloning"] = cls.Settings.uses_cloning
-        if "Settings" in own and "state_encoder" in getattr(cls.Settings, "model_fields", ()):
-            said["logs"] = True
         cls.abilities = replace(cls.abilities, **said)
         cls.learns_by, cls.takes_sequences = cls.abilities.schedule, cls.abilities.sequences
 

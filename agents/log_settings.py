@@ -7,7 +7,7 @@ from .settings import Settings
 
 
 class LogSettings(Settings):
-    """An agent takes logs if its settings are a subclass of these."""
+    """Those of the networks that a log hands over. A spec gives them beside the agent's own."""
 
     state_encoder: str = Field("flat", description="On a log: flat, gru, attention, or your own.")
     dropout: float = Field(0.5, ge=0, lt=1, description="On a log: the share of the state dropped.")

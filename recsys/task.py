@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlbuf.agents import Agent, Context, LogSettings
+from rlbuf.agents import Agent, Context
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, History
 from rlbuf.core.data import Array
@@ -46,7 +46,7 @@ _NO_ENV = "id kwargs num_envs workers normalize wrappers action_bounds action_ma
 
 
 def _takes_logs(agent: type[Agent]) -> bool:
-    return issubclass(agent.Settings, LogSettings)
+    return agent.abilities.logs
 
 
 def _check_name(role: str, name: object, setting: str) -> None:

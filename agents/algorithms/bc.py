@@ -7,7 +7,6 @@ from rlbuf.core.data import Batch, Nested
 from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.updates import compiled
-from ..log_settings import LogSettings
 from ..network_factory import Head
 from ..policy.choices import Choice
 from ..policy.distributions import distribution_for
@@ -18,7 +17,6 @@ class BC(Agent):
     """Copies the actions that a file holds."""
 
     kind = "bc"
-    Settings = LogSettings
     abilities = Abilities(schedule="offline", logs=True, values=False, stochastic=True)
 
     def build(self) -> None:

@@ -13,14 +13,13 @@ from ..base import Agent, Report
 from ..learning.critics import Critics
 from ..learning.losses import row_mean, td_target, with_cloning
 from ..learning.updates import compiled
-from ..log_settings import LogSettings
 from ..networks.optim import Target
 from ..policy.choices import Choice
 from ..policy.noise import Noise
 from ..settings import ActorSettings, TargetSettings, redefault
 
 
-class DDPGSettings(LogSettings, TargetSettings, ActorSettings):
+class DDPGSettings(TargetSettings, ActorSettings):
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     noise: float = Field(
         0.2, ge=0, description="The exploration noise's deviation, in half action ranges."

@@ -59,6 +59,11 @@ def settings_model(part: Any) -> type[BaseModel]:
     """Most parts declare theirs. A buffer's parts know no pydantic, so theirs is derived."""
     import pydantic
 
+    from rlbuf.agents import LogSettings
+
+    if part.role == "agent" and part.abilities.logs and not issubclass(part.Settings, LogSettings):
+        own = () if issubclass(LogSettings, part.Settings) else (part.Settings,)
+        return type("Settings", (*own, LogSettings), {"__module__": __name__})
     if not dataclasses.is_dataclass(part):
         return typing.cast("type[BaseModel]", part.Settings)
     hints = typing.get_type_hints(part)
