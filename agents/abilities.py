@@ -12,6 +12,8 @@ class Abilities:
     memory: bool = True
     schedule: str = "replay"
     """The name of the one that it learns by, where rows come from envs."""
+    normalized: bool = False
+    """Whether `env.normalize: auto` may rescale what it sees. A rule may count on raw values."""
     sequences: bool = False
     """Whether it takes the sequence view, in place of single transitions."""
     cloning: bool = False

@@ -1,6 +1,6 @@
 """The settings that agents share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Literal
 
 from pydantic import (
@@ -91,6 +91,24 @@ class Settings(BaseModel):
     def default_sampler(self) -> dict[str, object]:
         """For a spec that names none, or names this one and leaves these settings out."""
         return {"kind": "uniform"}
+
+    def for_rewards(self, mean_square: Callable[[], float]) -> dict[str, object]:
+        """The settings that a file's rewards decide."""
+        return {}
+
+    def idle(self) -> Iterator[tuple[str, str]]:
+        """Each that the others leave without effect, and a phrase that says why."""
+        if self.lr_final is None:
+            yield "lr_schedule", "without agent.lr_final"
+
+    @property
+    def scales_itself(self) -> bool:
+        """Whether it takes observations and actions as amounts, in any units."""
+        return False
+
+    @property
+    def has_drifting_noise(self) -> bool:
+        return False
 
     def effective_encoder(self) -> Reading:
         return self.encoder if self.encoder in ("auto", "mlp", "cnn") else "own"  # type: ignore[return-value]

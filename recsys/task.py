@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlbuf.agents import Agent, Context
+from rlbuf.agents import Agent, Context, LogSettings
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, History
 from rlbuf.core.data import Array
@@ -43,10 +43,6 @@ from .views import LogView, returns_of
 
 _ROWS_AT_ONCE = 1 << 18
 _NO_ENV = "id kwargs num_envs workers normalize wrappers action_bounds action_mask"
-
-
-def _takes_logs(agent: type[Agent]) -> bool:
-    return agent.abilities.logs
 
 
 def _check_name(role: str, name: object, setting: str) -> None:
@@ -87,8 +83,8 @@ class LogTask(Task):
     def check(cls, spec: Spec) -> None:
         agent, data = spec.agent, spec.task.settings
         assert isinstance(data, LogTaskSettings)
-        if not isinstance(agent.settings, LogSettings):
-            able = ", ".join(name for name, part in parts("agent").items() if _takes_logs(part))
+        if not agent.part.abilities.logs:
+            able = ", ".join(name for name, part in parts("agent").items() if part.abilities.logs)
             hint = hint_for(Path(data.path), cls.recognizes)
             raise bad_setting(
                 "agent", f": {agent.kind} cannot learn from a log. Choose from: {able}.{hint}"
@@ -101,6 +97,7 @@ class LogTask(Task):
         }
         for name in filter(given.get, given):
             raise bad_setting(name, " does not apply to a log. Remove it.")
+        assert isinstance(agent.settings, LogSettings)
         _check_name("state_encoder", agent.settings.state_encoder, "agent.state_encoder")
         for name in data.prepare:
             _check_name("function", name, "data.prepare")

@@ -17,7 +17,9 @@ class BC(Agent):
     """Copies the actions that a file holds."""
 
     kind = "bc"
-    abilities = Abilities(schedule="offline", logs=True, values=False, stochastic=True)
+    abilities = Abilities(
+        schedule="offline", logs=True, values=False, stochastic=True, normalized=True
+    )
 
     def build(self) -> None:
         # Actions that a deterministic actor can give are regressed. Others need a distribution.

@@ -1,6 +1,7 @@
 """DDPG (Lillicrap et al. 2016), and TD3 (Fujimoto et al. 2018) as the same rule with its three
 additions switched on."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
@@ -44,6 +45,15 @@ class DDPGSettings(TargetSettings, ActorSettings):
         description="The weight of cloning in the actor's loss. From a file, 1 by default.",
     )
 
+    def idle(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle()
+        if not self.target_noise:
+            yield "target_noise_clip", "without agent.target_noise"
+
+    @property
+    def has_drifting_noise(self) -> bool:
+        return self.noise_kind == "ou"
+
 
 class DDPG(Agent):
     """A deterministic actor that climbs a learned critic, for bounded continuous actions."""
@@ -51,7 +61,9 @@ class DDPG(Agent):
     kind = "ddpg"
     Settings = DDPGSettings
     settings: DDPGSettings
-    abilities = Abilities("continuous", cloning=True, logs=True, needs_rewards=True)
+    abilities = Abilities(
+        "continuous", cloning=True, logs=True, needs_rewards=True, normalized=True
+    )
 
     def build(self) -> None:
         settings = self.settings

@@ -55,6 +55,10 @@ class WorkerSettings(ActorSettings):
             raise ValueError("a worker never looks ahead, so it must be 0. Use ddpg for more.")
         return gamma
 
+    @property
+    def scales_itself(self) -> bool:
+        return self.standardize
+
 
 class UnitFreeMoments(Moments):
     """Scales to a chosen deviation, with no floor under the variance: any is large in some unit."""

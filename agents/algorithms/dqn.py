@@ -57,7 +57,9 @@ class DQN(Agent):
     kind = "dqn"
     Settings = DQNSettings
     settings: DQNSettings
-    abilities = Abilities("discrete", cloning=True, needs_rewards=True, head_start=True)
+    abilities = Abilities(
+        "discrete", cloning=True, needs_rewards=True, head_start=True, normalized=True
+    )
 
     def build(self) -> None:
         choices = self.actions.choices

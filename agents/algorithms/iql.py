@@ -1,6 +1,7 @@
 """Implicit Q-learning (Kostrikov et al. 2022)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -35,6 +36,12 @@ class IQLSettings(TargetSettings):
         None, gt=0, description="Multiplies rewards. Null gives a file's a root mean square of 1."
     )
 
+    def for_rewards(self, mean_square: Callable[[], float]) -> dict[str, object]:
+        if self.reward_scale:
+            return {}
+        size = mean_square()
+        return {"reward_scale": float(f"{size**-0.5:.3g}") if 0 < size < math.inf else 1.0}
+
 
 class IQL(Agent):
     """Copies the better actions in a file, and never asks the value of one that it lacks."""
@@ -42,7 +49,7 @@ class IQL(Agent):
     kind = "iql"
     Settings = IQLSettings
     settings: IQLSettings
-    abilities = Abilities(schedule="offline", needs_rewards=True, stochastic=True)
+    abilities = Abilities(schedule="offline", needs_rewards=True, stochastic=True, normalized=True)
 
     def build(self) -> None:
         actions = self.actions

@@ -107,6 +107,11 @@ class PPOSettings(Settings):
     def effective_encoder(self) -> Reading:
         return "planes" if self.head == "shared" else super().effective_encoder()
 
+    def idle(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle()
+        if self.policy == "beta":
+            yield "std", "on a Beta policy"
+
 
 class PPO(Agent):
     """An on-policy actor-critic for discrete, continuous and mixed actions."""
@@ -115,7 +120,11 @@ class PPO(Agent):
     Settings = PPOSettings
     settings: PPOSettings
     abilities = Abilities(
-        schedule="rollouts", needs_rewards=True, stochastic=True, scores_samples=True
+        schedule="rollouts",
+        needs_rewards=True,
+        stochastic=True,
+        scores_samples=True,
+        normalized=True,
     )
     _explained_variance = math.nan
 

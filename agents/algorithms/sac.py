@@ -1,6 +1,7 @@
 """Soft actor-critic, with the entropy weight tuned as in Haarnoja et al. (2018b)."""
 
 import math
+from collections.abc import Iterator
 
 import torch
 from pydantic import Field
@@ -26,6 +27,11 @@ class SACSettings(TargetSettings, ActorSettings):
         None, description="The entropy to aim for. Null is minus the number of action dimensions."
     )
 
+    def idle(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle()
+        if not self.tune_entropy:
+            yield "target_entropy", "without agent.tune_entropy"
+
 
 class SAC(Agent):
     """A stochastic actor that trades reward against entropy, for bounded continuous actions."""
@@ -33,7 +39,9 @@ class SAC(Agent):
     kind = "sac"
     Settings = SACSettings
     settings: SACSettings
-    abilities = Abilities("continuous", cloning=True, needs_rewards=True, stochastic=True)
+    abilities = Abilities(
+        "continuous", cloning=True, needs_rewards=True, stochastic=True, normalized=True
+    )
 
     def build(self) -> None:
         settings = self.settings

@@ -98,7 +98,7 @@ class TD7(Agent):
     kind = "td7"
     Settings = TD7Settings
     settings: TD7Settings
-    abilities = Abilities("continuous", cloning=True, needs_rewards=True)
+    abilities = Abilities("continuous", cloning=True, needs_rewards=True, normalized=True)
 
     def build(self) -> None:
         settings, actions = self.settings, self.actions.size

@@ -21,7 +21,6 @@ from rlbuf.training.tasks.base import Score
 from rlbuf.training.tasks.estimates.intervals import mean_of
 
 from ..recommender import Pasts, Recommender
-from ..task import LogTask
 from .fair_session import FairSession
 from .serving import SlateRecommender, is_slate_policy
 from .slate_session import SlateSession
@@ -80,9 +79,9 @@ def _opened(
         yield env, lambda obs, *_: baselines[policy](obs, rng=rng)
         return
     with reopened(Path(policy), [], trust) as trained:
-        if isinstance(task := trained.task, LogTask):
+        if recommender := trained.task.recommender(trained.team, trained.problem):
             env = _simulator(changes)
-            yield env, _of_recommender(task.recommender(trained.team, trained.problem), env)
+            yield env, _of_recommender(recommender, env)
             return
         if not is_slate_policy(trained):
             raise InputError(f"{policy} is no recommender, so it cannot show slates.")

@@ -12,7 +12,6 @@ from rlbuf.core.progress import report
 from rlbuf.recsys import prepared_log
 from rlbuf.recsys.recommender import Ranked, Recommender
 from rlbuf.recsys.simulator.serving import SlateRecommender, is_slate_policy
-from rlbuf.recsys.task import LogTask
 from rlbuf.recsys.titles import read_titles
 from rlbuf.recsys.typed_history import listed_items, read_entries, typed_past
 from rlbuf.training.export.csv_files import write_csv
@@ -89,8 +88,9 @@ def recommend(
 
 
 def _recommender(trained: Trained) -> Recommender | SlateRecommender:
-    if isinstance(trained.task, LogTask):
-        return trained.task.recommender(trained.team, trained.problem)
+    own: Recommender | None = trained.task.recommender(trained.team, trained.problem)
+    if own:
+        return own
     if is_slate_policy(trained):
         return SlateRecommender(trained)
     raise InputError(f"{trained.checkpoint.folder} was not trained on a log, so it has no items.")

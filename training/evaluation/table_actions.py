@@ -49,9 +49,7 @@ def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: 
 
 def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
     spec, space = trained.task.spec, trained.problem.observation_space
-    record = (
-        {} if spec.has_data else trained.team.wrappers or {}
-    )  # or else its rows are as a file's
+    record = (trained.team.wrappers or {}) if spec.collects else {}  # or its rows are as a file's
     name_others(record)
     policy, parts = LoadedPolicy(trained.team, space, spec.frames, spec.env.mask_key, record), []
     roles = choose_roles(cells.columns, names)

@@ -90,10 +90,7 @@ def _suited(spec: Spec, to_train: bool) -> Spec:
     """Each part checks that the rest suits it, and the defaults that they imply are filled in."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device := spec.train.device):
         raise bad_setting("train.device", f" must be cpu, cuda, mps or auto, not {device!r}.")
-    if (
-        issubclass(spec.sampler.part, LAP)
-        and not spec.sampler.part(**spec.sampler.values()).correct
-    ):
+    if isinstance(sampler := spec.sampler.make(), LAP) and not sampler.correct:
         spec = replace(spec, agent=spec.agent.with_defaults(loss="huber"))
     if to_train:
         check_abilities(spec)

@@ -7,12 +7,11 @@ is left open, so the rules change nothing when it is resumed or loaded.
 import contextlib
 from collections.abc import Callable, Sequence
 
-from rlbuf.agents import Agent, Networks
+from rlbuf.agents import Networks
 from rlbuf.agents.base import observations_for
 from rlbuf.agents.spaces.scales import to_normalize
 from rlbuf.core.data import Nested
 from rlbuf.core.errors import SpaceError, bad_setting
-from rlbuf.core.registry import is_built_in
 from rlbuf.envs.collect.episodes import FrameStacker
 from rlbuf.envs.masks import has_mask_part
 
@@ -32,7 +31,6 @@ def _mask(spec: Spec, task: Task, problem: Problem) -> Changes:
 
 
 def _normalizing(spec: Spec, task: Task, problem: Problem) -> Changes:
-    """An agent written from scratch may count on the raw values. A worker scales its own."""
     if spec.env.normalize != "auto":
         return {}
     agent, context = spec.agent, context_for(spec, task, problem, 0, "cpu")
@@ -41,8 +39,7 @@ def _normalizing(spec: Spec, task: Task, problem: Problem) -> Changes:
         obs = task.some_observations() if problem.seats == 1 else None
         return obs if obs is None else FrameStacker(obs, spec.frames).shown
 
-    is_ours = any(map(is_built_in, agent.part.__mro__[: agent.part.__mro__.index(Agent)]))
-    if is_ours and context.networks is Networks and agent.get("standardize") is None:
+    if agent.part.abilities.normalized and context.networks is Networks:
         with contextlib.suppress(SpaceError):  # which is reported when the agent is made
             return {
                 "env.normalize": to_normalize(observations_for(context, agent.settings), sample)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from rlbuf.agents import Agent, Networks, Policy
+from rlbuf.buffers import TopK
 from rlbuf.core.registry import is_built_in
 
 from ..schedules.demonstrations import can_clone
@@ -54,12 +55,13 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
         f"{exploring} cluster.collectors cluster.block_steps cluster.max_lag",
         "on a file",
     )
-    is_cloning = agent.kind == "bc" and spec.sampler.get("by") != "reward"
-    yield is_cloning, "data.reward gamma buffer.n_step", "on bc, which looks at no reward"
-    yield agent.get("target_noise") == 0, "target_noise_clip", "without agent.target_noise"
-    yield agent.get("tune_entropy") is False, "target_entropy", "without agent.tune_entropy"
-    yield agent.get("lr_final") is None, "lr_schedule", "without agent.lr_final"
-    yield agent.get("policy") == "beta", "std", "on a Beta policy"
+    is_ranked = isinstance(sampler := spec.sampler.make(), TopK) and sampler.by == "reward"
+    yield (
+        not agent.part.abilities.values and not is_ranked,
+        "data.reward gamma buffer.n_step",
+        f"on {agent.kind}, which looks at no reward",
+    )
+    yield from ((True, name, why) for name, why in agent.settings.idle())
 
 
 def note_idle_settings(spec: Spec) -> None:

@@ -27,13 +27,13 @@ def check_abilities(spec: Spec) -> None:
     refuse(
         "agent",
         "only learns from a file. Name one in data.path.",
-        able.offline and not spec.has_data,
+        able.offline and spec.collects,
     )
     refuse(
         "agent",
         "learns from its own actions, so it cannot train on a fixed file. "
         "Use iql, bc or td3; or a simulator of the file: see `rlbuf list envs`.",
-        is_on_policy and spec.has_data,
+        is_on_policy and not spec.collects,
     )
     refuse(
         "buffer.n_step",

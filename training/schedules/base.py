@@ -12,7 +12,7 @@ from rlbuf.agents import PPO, Agent, Report, attributes, metrics
 from rlbuf.agents.algorithms.ppo import SelfImitation
 from rlbuf.agents.networks.sequences import own_errors
 from rlbuf.agents.policy.actor import evaluating
-from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, Uniform
+from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, TopK, Uniform
 from rlbuf.buffers.samplers.prioritized import Weighted
 from rlbuf.buffers.views import Sequence, View
 from rlbuf.core.data import Array, State
@@ -141,7 +141,7 @@ class Schedule(SpecPart):
         if not ids or not self.agent.abilities.values:
             return {}
         horizon = round(2 / max(1 - gamma, 0.002))
-        if self.spec.has_data:
+        if not self.spec.collects:
             rows = _probe(self.buffer, ids, 32, horizon)
             rows.extras.pop("memory", None)  # some other agent's
             return metrics.of_values(self.agent, rows)
@@ -187,7 +187,7 @@ class Replay(Schedule):
     @classmethod
     def check(cls, spec: Spec) -> None:
         agent, train = spec.agent, spec.train
-        if spec.sampler.kind == "top_k" and spec.sampler.get("by") == "advantage":
+        if isinstance(sampler := spec.sampler.make(), TopK) and sampler.by == "advantage":
             raise bad_setting(
                 "buffer.sampler.by",
                 f": {agent.kind} computes no advantages for top_k to rank by. "
@@ -195,7 +195,7 @@ class Replay(Schedule):
             )
         if (spec.frames or 1) > MAX_FRAMES:
             raise bad_setting("buffer.view.frames", f" must be at most {MAX_FRAMES}.")
-        if not spec.has_data and train.warmup_steps >= train.steps:
+        if spec.collects and train.warmup_steps >= train.steps:
             note(
                 f"train.warmup_steps ({train.warmup_steps:,}) covers the whole run, "
                 "so the agent will act at random and learn nothing."
@@ -205,7 +205,7 @@ class Replay(Schedule):
         super().__init__(spec, agent, buffer)
         train = spec.train
         pace = (train.warmup_steps, train.update_every, train.updates_per_step)
-        self._warmup, self._every, self._rate = (0, 1, 1.0) if spec.has_data else pace
+        self._warmup, self._every, self._rate = pace if spec.collects else (0, 1, 1.0)
 
     def _updates_by(self, step: int) -> int:
         return int(max(0, step - self._warmup) // self._every * self._every * self._rate + 1e-9)
@@ -244,7 +244,7 @@ class Rollouts(Schedule):
     @classmethod
     def check(cls, spec: Spec) -> None:
         agent, buffer = spec.agent.kind, spec.buffer
-        if spec.agent.get("rollout_steps") is None or spec.agent.get("epochs") is None:
+        if not {"rollout_steps", "epochs"} <= spec.agent.values().keys():
             raise bad_setting(
                 "agent",
                 f": to learn from rollouts, {agent}'s Settings need rollout_steps and epochs.",

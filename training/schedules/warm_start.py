@@ -75,7 +75,7 @@ def _suit_to_clone(spec: Spec, checkpoint: Checkpoint) -> Spec:
             raise bad_setting(
                 f"agent.{name}", f" must be {value} to take the policy of {start}. {cure}."
             )
-    if can_clone(spec) and not spec.has_data and spec.train.init_cloning_steps is None:
+    if can_clone(spec) and spec.collects and spec.train.init_cloning_steps is None:
         return spec.changed({"train.init_cloning_steps": max(1, spec.length // 2)})
     return spec
 

@@ -68,10 +68,6 @@ class Choice(Generic[P, S]):
         """For a part that is made from its settings alone."""
         return self.part(**self.values())
 
-    def get(self, name: str) -> object:
-        """A setting that only some parts of its role have, or None."""
-        return getattr(self.settings, name, None)
-
     def with_defaults(self, **values: object) -> Choice[P, S]:
         """For those of these settings that the part has, and that the user left out."""
         unset = type(self.settings).model_fields.keys() - self.settings.model_fields_set
@@ -188,10 +184,6 @@ class Spec:
     @property
     def collects(self) -> bool:
         return self.task.part.collects
-
-    @property
-    def has_data(self) -> bool:
-        return not self.collects
 
     @property
     def data_files(self) -> list[Any]:

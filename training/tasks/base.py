@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -169,6 +169,10 @@ class Task(TaskPart):
         """Get ready to `score` a checkpoint. Returns what to say of the task beside the score."""
         self.check_same(checkpoint, self.open(saved))
         return {"data": self.spec.subject}
+
+    def recommender(self, team: Team, problem: Problem) -> Any:
+        """What ranks its items by this policy. None, if it has no items."""
+        return None
 
     def estimate(self, team: Team, problem: Problem, path: Path) -> Score:
         """For a task whose files are not steps: what `rlbuf estimate` prints. It is not opened."""

@@ -30,7 +30,6 @@ from rlbuf.core.errors import (
     worded,
 )
 from rlbuf.core.notes import note
-from rlbuf.core.registry import is_built_in
 from rlbuf.envs.collect.collector import MAX_REPLAY_ROWS, MAX_REPLAY_STEPS, collector_for
 from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import FrameStacker, Memoryless, Mode, Player, Purpose
@@ -177,7 +176,7 @@ class EnvTask(Task, Feed):
             raise bad_setting(
                 "env.num_envs", f" is {env.num_envs}, but {group.name} holds {group.count} envs."
             )
-        if group.skips_rows and self.spec.agent.get("noise_kind") == "ou":
+        if group.skips_rows and self.spec.agent.settings.has_drifting_noise:
             raise bad_setting(
                 "agent.noise_kind",
                 f": ou needs a row from each env at every step, and {group.name} spends a step on "
@@ -212,15 +211,12 @@ class EnvTask(Task, Feed):
         complete_view(buffer, schema, self.factory, self._goal_env)
         try:
             buffer.reserve(schema)
-        except Exception as error:
+        except (MemoryError, OSError, OverflowError) as error:
             if isinstance(error, NoRoom) and setting != "buffer.capacity":
-                raise bad_setting(
-                    setting, f": {error.message}. Lower it, or env.num_envs."
-                ) from error
-            if isinstance(error, MemoryError | OSError | OverflowError) or is_built_in(
-                spec.sampler.part
-            ):
-                raise bad_setting(setting, f": {sentence(error)}") from error
+                problem = f": {error.message}. Lower it, or env.num_envs."
+                raise bad_setting(setting, problem) from error
+            raise bad_setting(setting, f": {sentence(error)}") from error
+        except Exception as error:
             problem = f": {spec.sampler.kind} could not start: {describe(error)}."
             raise bad_setting("buffer.sampler", problem) from error
         if setting == "buffer.capacity":  # a rollout's batches are no larger than it is

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlbuf.agents import BC, IQL, Agent, Policy
+from rlbuf.agents import Agent, Policy
 from rlbuf.buffers import Steps
 from rlbuf.core.data.batch import rows_of
 from rlbuf.core.errors import bad_setting
@@ -31,7 +31,7 @@ class HeldOut:
         self._spec, self._parts = spec, parts
         self.settled: Changes = {}
         self.metrics = METRICS[not has_rewards :]
-        if issubclass(spec.agent.part, BC):
+        if not spec.agent.part.abilities.values:
             self.metrics = self.metrics[::-1]
 
     def take_training_rows(self, agent: Agent, frames: int | None) -> Steps:
@@ -71,7 +71,8 @@ def plan(spec: Spec, share: float | None, data: Dataset, is_new: bool) -> HeldOu
         raise bad_setting("data.held_out", f" {obstacle}. Remove it.")
     validates = spec.eval.every or (train.stop_at, train.patience, train.keep) != (None,) * 3
     is_usual = validates or spec.eval.metric in METRICS or "table" in data.notes
-    is_usual = (is_usual or issubclass(spec.agent.part, IQL)) and is_new and spec.eval.episodes
+    able = spec.agent.part.abilities
+    is_usual = (is_usual or (able.offline and able.needs_rewards)) and is_new and spec.eval.episodes
     if obstacle or not (is_usual if share is None else share):
         return None
     steps, episode, is_whole = in_episodes(data.steps(), data.has_wrapped)

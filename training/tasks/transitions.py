@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from rlbuf.agents import DDPG, DQN, IQL, SAC, TD7, Agent, DDPGWorker
+from rlbuf.agents import Agent
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.files import loader
 from rlbuf.core.data import MASK, Array, Nested, State, leaves, map_leaves
@@ -37,7 +37,6 @@ from .groups import env_factory, finds_mask, open_group
 from .hindsight import complete_view
 from .problem import LOOKUP, Problem, Score
 
-_NEED_REWARDS = (DDPG, DDPGWorker, DQN, IQL, SAC, TD7)
 SURVEYED_ROWS = 256
 
 
@@ -92,7 +91,7 @@ class Transitions(Task):
             data = stack.enter_context(opened(self.settings, "data.path"))
             self._data, self._rows, notes = data, data.rows, data.notes
             assert data.rows.schema is not None
-            if not data.has_rewards and issubclass(spec.agent.part, _NEED_REWARDS):
+            if not data.has_rewards and spec.agent.part.abilities.needs_rewards:
                 raise FormatError(
                     f"{spec.subject} has no rewards, which {spec.agent.kind} needs. Name them in "
                     "data.map, or use bc"
@@ -119,19 +118,15 @@ class Transitions(Task):
 
     def _units(self, data: Dataset) -> Changes:
         """A table's columns and its rewards come in any units."""
-        spec, settled = self.spec, Changes()
-        if (
-            "table" in data.notes
-            and spec.env.normalize == "auto"
-            and not spec.agent.get("standardize")
-        ):
+        agent, rows = self.spec.agent.settings, data.rows
+
+        def mean_square() -> float:
+            squares = sum(np.square(part, dtype=float).sum() for part in rows.column("reward"))
+            return float(squares / max(rows.count, 1))
+
+        settled = {f"agent.{name}": own for name, own in agent.for_rewards(mean_square).items()}
+        if "table" in data.notes and self.spec.env.normalize == "auto" and not agent.scales_itself:
             settled["env.normalize"] = True
-        if isinstance(spec.agent.settings, IQL.Settings) and not spec.agent.get("reward_scale"):
-            squares = sum(np.square(part, dtype=float).sum() for part in data.rows.column("reward"))
-            scale = (
-                float(f"{(data.rows.count / squares) ** 0.5:.3g}") if 0 < squares < np.inf else 1.0
-            )
-            settled["agent.reward_scale"] = scale
         return settled
 
     def _of_file(self, notes: Mapped, facts: Mapped) -> Problem:
@@ -139,9 +134,9 @@ class Transitions(Task):
         rows, agent = self._rows, self.spec.agent
         assert rows.schema is not None
         observations, actions = spaces_of(rows, notes)
-        if "table" in notes and not issubclass(agent.part, DQN):
+        if "table" in notes and agent.part.abilities.actions != "discrete":
             actions = table_actions(rows, notes["table"], agent.part.abilities.integers_as_choices)
-        elif agent.get("standardize") and "action_space" not in notes:
+        elif agent.settings.scales_itself and "action_space" not in notes:
             actions = amounts_of(rows, rows.schema.action)
         return Problem(observations, actions, facts=facts)
 
