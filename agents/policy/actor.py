@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.notes import note
 from rlbuf.core.registry import is_built_in
 
 from ..attributes import modules_of
@@ -68,6 +69,8 @@ class Actor:
                 if is_recording() or not (isinstance(error, Unsupported) or is_built_in(agent.act)):
                     raise
                 self.obstacle, self._tapes = str(error), {}
+                if hasattr(agent.act, MARK):
+                    note(f"The agent acts in torch, and so more slowly, because {error}.")
         with torch.no_grad():
             tensors = map_leaves(lambda x: torch.tensor(x, device=agent.device), inputs)
             return self._act(agent, is_greedy, *tensors).numpy(force=True)

@@ -69,8 +69,9 @@ def squashed_gaussian(mean: Tensor, log_std: Tensor) -> Choice:
     return Choice(Squashed(), torch.cat([mean, log_std.expand_as(mean)], 1))
 
 
-def _now(value: Varying) -> float:
-    return float(value() if callable(value) else value)
+def _live(value: Varying) -> Callable[[], float]:
+    """A tensor is read at once: no recording can hold that, so none keeps a stale value."""
+    return value if callable(value) else float(value).__float__
 
 
 @functools.cache
@@ -90,7 +91,8 @@ class EpsilonGreedy(Chooser):
     """Its outputs are a value for each of the `combinations`."""
 
     def __init__(self, choices: Sequence[int], epsilon: Varying) -> None:
-        self._choices, self._epsilon, self._codes = choices, epsilon, combinations(*choices)
+        self._choices, self._codes = choices, combinations(*choices)
+        self._epsilon = _live(epsilon)
 
     def allowing(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return masked(outputs, allowed_combinations(mask, self._choices))
@@ -101,7 +103,7 @@ class EpsilonGreedy(Chooser):
         return torch.tensor(self._codes, device=outputs.device).index_select(0, outputs.argmax(1))
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
-        best, epsilon = outputs.argmax(1), _now(self._epsilon)
+        best, epsilon = outputs.argmax(1), self._epsilon()
         for row, chance in enumerate(rng.random(len(best)).tolist()):
             if chance < epsilon:  # and then chance / epsilon is uniform in its turn
                 (options,) = (outputs[row] != _FORBIDDEN).nonzero()
@@ -109,7 +111,7 @@ class EpsilonGreedy(Chooser):
         return self._codes.take(best, 0)
 
     def log_chances(self, outputs: Array, codes: Array) -> Array:
-        epsilon, options = _now(self._epsilon), (outputs != _FORBIDDEN).sum(1)
+        epsilon, options = self._epsilon(), (outputs != _FORBIDDEN).sum(1)
         is_best = (codes == self._codes[outputs.argmax(1)]).all(1)
         with np.errstate(all="ignore"):  # a chance may be 0, and a mask may allow nothing
             logs: Array = np.log(epsilon / options + (1 - epsilon) * is_best)
@@ -118,15 +120,15 @@ class EpsilonGreedy(Chooser):
 
 class Noisy(Chooser):
     def __init__(self, std: Varying) -> None:
-        self._std = std
+        self._std = _live(std)
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         codes = rng.standard_normal(outputs.shape, np.float32)
-        perturb(outputs, _now(self._std), codes)
+        perturb(outputs, float(self._std()), codes)
         return codes
 
     def log_chances(self, outputs: Array, codes: Array) -> Array | None:
-        return log_density(codes - outputs, np.log(std)) if (std := _now(self._std)) else None
+        return log_density(codes - outputs, np.log(std)) if (std := self._std()) else None
 
 
 @kernel

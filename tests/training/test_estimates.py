@@ -128,7 +128,7 @@ def test_our_own_buffers_have_propensities(agent):
     assert not codes(found) and found["estimates"]["ips"]["value"] == pytest.approx(0.875, abs=0.1)
 
 
-@pytest.mark.parametrize("agent", ["sac", "td3", "ddpg_worker", "ppo"])
+@pytest.mark.parametrize("agent", ["sac", "td3", "td7", "ddpg_worker", "ppo"])
 @pytest.mark.slow
 def test_recorded_densities_integrate_to_the_length_of_a_range(agent):
     changes = ["train.steps=3000", "train.updates_per_step=0", "buffer.capacity=3000"]

@@ -198,7 +198,7 @@ class EnvTask(Task, Feed):
                 extras[PROPENSITY] = policy.chances(policy.start(1), shown, codes)
                 if extras[PROPENSITY] is None:
                     problem = f": {spec.agent.kind} cannot say how likely its actions are"
-                    cure = ". Use dqn, sac or ppo; or td3 or ddpg with Gaussian noise above 0."
+                    cure = ". Use dqn, sac or ppo, Gaussian noise above 0, or an agent with act()."
                     raise bad_setting("buffer.propensities", problem + cure)
             schema = Schema.infer(obs, action, extras | dict(group.details_like), lead_axes=1)
         if spec.buffer.demonstrations:
