@@ -112,6 +112,15 @@ def blaming(name: str | Key, *kinds: type[Exception]) -> Iterator[None]:
         raise bad_setting((*key, *key_of(error)), f": {sentence(error)}") from error
 
 
+@contextlib.contextmanager
+def naming(file: object) -> Iterator[None]:
+    """A FormatError gains the name of the file that it is about."""
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(f"{file}: {error}", error.key) from None
+
+
 _from_python = ContextVar("from_python", default=False)
 
 

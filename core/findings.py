@@ -1,7 +1,9 @@
 """What a check has to say of a file, a buffer, a run or an estimate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NotRequired, TypeAlias, TypedDict
+
+from .notes import note
 
 Severity: TypeAlias = Literal["error", "warning", "info"]
 
@@ -19,6 +21,12 @@ class Finding(TypedDict):
 
 def finding(code: str, message: str, severity: Severity = "warning") -> Finding:
     return {"code": code, "severity": severity, "message": message}
+
+
+def warn_of(findings: Iterable[Finding], file: object) -> None:
+    for found in findings:
+        if found["severity"] == "warning":
+            note(f"{file}: {found['message']}")
 
 
 def quoted(cell: object) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 Mapped: TypeAlias = dict[str, Any]
 """A mapping whose keys are for some part, an env or a wrapper to check."""
@@ -28,11 +28,24 @@ class FileSettings(Section):
     )
 
 
-class StepsFile(FileSettings):
+class TableSettings(Section):
     separator: str | None = Field(
-        None, pattern='^[^"\r\n]+$', description="What separates a table's cells, if not detected."
+        default=None, description="What separates a table's cells, if not detected."
     )
-    header: bool | None = Field(None, description="Whether it has a header, if not detected.")
+    header: bool | None = Field(
+        default=None, description="Whether it has a header, if not detected."
+    )
     decimal: Literal[".", ","] | None = Field(
-        None, description="Its decimal mark, if not detected."
+        default=None, description="Its decimal mark, if not detected."
     )
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, mark: str | None) -> str | None:
+        if mark == "" or set(mark or "") & set('"\r\n'):
+            raise ValueError("give text such as ';', '::', tab or space")
+        return mark
+
+
+class StepsFile(TableSettings, FileSettings):
+    pass

@@ -51,14 +51,10 @@ def blaming_data(name: str = "path", file: str = "") -> Iterator[None]:
         raise bad_setting(key, f": {sentence(error)}{hint}") from None
 
 
-def _pick(kind: Any, values: dict[str, object]) -> Any:
-    return kind(**{field.name: values[field.name] for field in dataclasses.fields(kind)})
-
-
 def _plan(data: LogTaskSettings, seed: int) -> Plan:
     seed = seed if data.seed is None else data.seed
-    plan: Plan = _pick(Plan, data.model_dump() | {"seed": seed * (data.split == "users")})
-    return plan
+    values: dict[str, Any] = data.model_dump() | {"seed": seed * (data.split == "users")}
+    return Plan(**{field.name: values[field.name] for field in dataclasses.fields(Plan)})
 
 
 def fingerprint(data: LogTaskSettings, seed: int) -> str:
@@ -94,7 +90,9 @@ def read(data: LogTaskSettings, seed: int, format: type[LogFormat] = LogFormat) 
         if data.path == synthetic.NAME:
             log = from_columns(synthetic.generate())
         else:
-            log = read_log(Path(data.path), _pick(format, data.model_dump()), extra)
+            log = read_log(
+                Path(data.path), format(**data.model_dump(include=set(format.model_fields))), extra
+            )
     for name in data.prepare:
         try:
             frame = parts("function")[name](to_frame(log))

@@ -4,30 +4,42 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from rlbuf.readers.settings import FileSettings
+from rlbuf.readers.settings import FileSettings, TableSettings
 
 Role = Literal[
     "user", "item", "rating", "time", "click", "event", "propensity", "request", "position"
 ]
 
 
-class LogTaskSettings(FileSettings):
+class LogSettings(TableSettings):
+    """Those that say how a log is read."""
+
+    columns: dict[Role, int | str | None] = Field(
+        default={}, description="The column for each role, by name or by position from 1."
+    )
+    date_format: str | None = Field(
+        default=None, description="A strftime pattern, if not detected."
+    )
+    duplicates: Literal["drop", "keep"] = Field(
+        default="drop", description="Rows that repeat exactly."
+    )
+    events: dict[str, float | None] | None = Field(
+        default=None,
+        description="Each event's reward, as in `{view: 0.2, purchase: 1}`. Null drops one.",
+    )
+
+    @field_validator("date_format")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        if pattern is not None and "%" not in pattern:
+            raise ValueError("give a pattern such as '%d/%m/%Y %H:%M'")
+        return pattern
+
+
+class LogTaskSettings(LogSettings, FileSettings):
     paths = ("path", "embeddings", "item_features", "cache")
     trained = ("max_history",)
 
-    columns: dict[Role, int | str | None] = Field(
-        {}, description="The column for each role, by name or by position from 1."
-    )
-    separator: str | None = Field(None, description="What separates cells, if not detected.")
-    header: bool | None = Field(None, description="Whether there is a header, if not detected.")
-    decimal: Literal[".", ","] | None = Field(
-        None, description="The decimal mark, if not detected."
-    )
-    date_format: str | None = Field(None, description="A strftime pattern, if not detected.")
-    duplicates: Literal["drop", "keep"] = Field("drop", description="Rows that repeat exactly.")
-    events: dict[str, float | None] | None = Field(
-        None, description="Each event's reward, as in `{view: 0.2, purchase: 1}`. Null drops one."
-    )
     prepare: list[str] = Field(
         [], description="Your own registered steps, run on the log in order."
     )

@@ -13,10 +13,9 @@ from rlbuf.core.data import Array
 from rlbuf.core.errors import InputError
 from rlbuf.core.findings import listed
 from rlbuf.core.notes import note
-from rlbuf.readers.tables.account import Findings
-from rlbuf.readers.tables.model import simplified
+from rlbuf.core.roles import simplified
 from rlbuf.readers.tables.table import header_of, read_cells
-from rlbuf.readers.text import decode
+from rlbuf.readers.text import small_text
 
 from .reading import LogFormat
 from .reading.names import HEADINGS, NAMES
@@ -33,7 +32,7 @@ class _ItemTable(LogFormat):
 def _lines(path: Path) -> list[str]:
     privacy.inherit(path)
     try:
-        text = decode(path.read_bytes(), path)
+        text = small_text(path.read_bytes(), path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     return [line for line in text.splitlines() if line.strip()]
@@ -45,7 +44,7 @@ def _listed_ids(path: Path, index: Mapping[str, int]) -> Iterator[str]:
     if named := [
         n for n, h in enumerate(header) if simplified(h) in _ID_COLUMNS and h not in index
     ]:
-        table = read_cells(path, _ItemTable(), Findings()).cells
+        table = read_cells(path, _ItemTable()).cells
         columns = (table.to_series(n).to_list() for n in named)
         yield from filter(None, max(columns, key=lambda ids: len(index.keys() & ids)))
         return

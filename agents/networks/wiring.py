@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from rlbuf.core.errors import SpaceError
+
 from ..attributes import modules_of, parameters_of, weight_holders
-from ..spaces.tree import SpaceError
 from .network import Network
 from .optim import Adam, Target
 

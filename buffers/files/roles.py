@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 from rlbuf.core.data import MASK, OBSERVATION
 from rlbuf.core.data.nest import child_name
-from rlbuf.core.errors import FormatError
+from rlbuf.core.errors import FormatError, naming
+from rlbuf.core.roles import Matcher
 
 from .archive import Archive
 
@@ -53,35 +54,24 @@ def roles_given(names: Names, roles: Mapping[str, object] = NAMES) -> dict[str, 
     return given
 
 
-def _inside(archive: Archive, top: str) -> list[str]:
-    return [name for name in archive.members if name == top or name.startswith(f"{top}/")]
-
-
 def match(archive: Archive, names: Names) -> dict[str, list[str]]:
     """Each role's members, or the folders of its members."""
-    given = roles_given(names)
-    tops = list(dict.fromkeys(name.partition("/")[0] for name in archive.members))
-    held = f"Its arrays are: {', '.join(tops[:30]) or 'none'}"
-    taken = {name for own in given.values() for name in own}
-    for role, own in given.items():
-        for name in own:
-            if name not in archive.members and not (role in NESTED and _inside(archive, name)):
-                raise FormatError(f"{archive.path} has no array {name!r}. {held}")
-    chosen = {role: own for role, own in given.items() if own}
-    for role, usual in NAMES.items():
-        found = [name for name in tops if name.lower() in usual and name not in taken]
-        if role not in given and len(found) > 1 and role not in (*BOUNDARIES, "propensity"):
-            raise FormatError(f"{archive.path} has {' and '.join(found)}. Map one: {role}=NAME")
-        if role not in given and found:
-            chosen[role] = found[:1]
-    for role in (role for role in ("obs", "action") if role not in chosen):
+    # Every member, and every folder above one. The shallow ones come first, for messages.
+    paths = [name.rsplit("/", n)[0] for name in archive.members for n in range(name.count("/") + 1)]
+    paths = sorted(dict.fromkeys(paths), key=lambda path: path.count("/"))
+    matcher = Matcher(paths, "Name one with --map {role}=NAME, or data.map in a spec", noun="array")
+    with naming(archive.path):
+        for role, own in roles_given(names).items():
+            matcher.give(role, own)
+        for role in (role for role in NAMES if role not in matcher.roles):
+            found = matcher.candidates(role, NAMES[role])
+            matcher.take(role, found[:1] if role in (*BOUNDARIES, "propensity") else found)
+    for role in (role for role in ("obs", "action") if not matcher.roles[role]):
         if "data" in archive.members:  # cpprb pickles all of its arrays as one
             archive.member("data")
-        raise FormatError(
-            f"{archive.path} is not a buffer that rlbuf can read: nothing in it is named as "
-            f"its {role}. {held}. Name one with --map {role}=NAME, or data.map in a spec"
-        )
-    return chosen
+        problem = f"is not a buffer that rlbuf can read: nothing in it is named as its {role}"
+        raise matcher.refusal(f"{archive.path} {problem}", role)
+    return matcher.chosen()
 
 
 def members_of(archive: Archive, chosen: Mapping[str, list[str]]) -> dict[str, str]:
@@ -96,5 +86,6 @@ def members_of(archive: Archive, chosen: Mapping[str, list[str]]) -> dict[str, s
                 field = f"obs/{MASK}"
             elif MASK in chosen and field in ("obs", "next_obs") and top in archive.members:
                 field += f"/{OBSERVATION}"
-            members |= {field + name.removeprefix(top): name for name in _inside(archive, top)}
+            inside = (name for name in archive.members if f"{name}/".startswith(f"{top}/"))
+            members |= {field + name.removeprefix(top): name for name in inside}
     return members

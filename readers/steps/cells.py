@@ -10,10 +10,8 @@ import polars as pl
 from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import listed, quoted
-from rlbuf.core.notes import note
+from rlbuf.core.roles import simplified
 
-from ..tables.account import Findings
-from ..tables.model import simplified
 from ..tables.numbers import Numbers, is_missing
 from ..tables.table import read_cells
 from .columns import StepsFormat
@@ -25,8 +23,8 @@ _LIST = r"^(\[|[-+.\de]+(\|[-+.\de]+)+$)"  # Parquet's and JSON's flags and matr
 class Cells:
     def __init__(self, path: Path, format: StepsFormat, categories: dict[str, list[str]]) -> None:
         """`categories` are those that a policy was trained with. Others are added as they show."""
-        self._findings, self._decimal = Findings(), format.decimal
-        self.table = read_cells(path, format, self._findings)
+        self.table = read_cells(path, format)
+        self._findings, self._decimal = self.table.findings, format.decimal
         self.columns, self.categories = self.table.cells.columns, dict(categories)
         self._named = Counter(self.table.header)
         self.numeric: set[str] = set()
@@ -37,9 +35,6 @@ class Cells:
         if simplified(first[-1]) in ("total", "grandtotal") and (first == first[-1]).sum() == 1:
             where = f"{self._findings.unit} {self.table.lines[-1]}"
             raise FormatError(f"{path}: {where} holds totals, and no step. Remove it.")
-        for finding in self._findings.as_list():
-            if finding["severity"] == "warning":
-                note(f"{path}: {finding['message']}")
 
     def keep(self, rows: Array) -> None:
         self.table.cells, self.table.lines = self.table.cells[rows], self.table.lines[rows]

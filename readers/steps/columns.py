@@ -1,19 +1,16 @@
 """Which columns of a table of steps play which role."""
 
-import functools
 import json
 import re
 import shlex
-from collections import Counter
-from dataclasses import dataclass
 from typing import ClassVar
 
 from rlbuf.buffers.files.roles import NAMES, NESTED, Names, roles_given
 from rlbuf.core.data import MASK
-from rlbuf.core.errors import FormatError
-from rlbuf.core.findings import listed, quoted
+from rlbuf.core.findings import listed
+from rlbuf.core.roles import Matcher, simplified, stem
 
-from ..tables.model import TableFormat, simplified
+from ..tables.model import TableFormat
 
 Roles = dict[str, list[str]]
 
@@ -38,11 +35,7 @@ _LIKELY = {
 }
 
 
-@dataclass(frozen=True)
 class StepsFormat(TableFormat):
-    separator: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
     mapped: tuple[str, ...] = ()
 
     row: ClassVar[str] = "step"
@@ -50,74 +43,29 @@ class StepsFormat(TableFormat):
 
     def names_roles(self, cells: list[str]) -> bool:
         named = {simplified(name) for name in self.mapped if not name.isdigit()} | self.headings
-        return (
-            len({_stem(cell) for cell in cells} & named | set(map(simplified, cells)) & named) > 1
-        )
-
-
-@functools.lru_cache(2**16)
-def _stem(name: str) -> str:
-    """obs, for obs_3 and obs[3]."""
-    return simplified(re.sub(r"(?<=\D)\d+\]?$", "", name))
-
-
-def _in_order(names: list[str]) -> list[str]:
-    """obs_2 comes before obs_10, however the file has them."""
-    numbers = [re.search(r"(\d+)\]?$", name) for name in names]
-    if len(set(map(_stem, names))) > 1 or not all(numbers):
-        return names
-    return sorted(
-        names, key=dict(zip(names, (int(n[1]) for n in numbers if n), strict=True)).__getitem__
-    )
-
-
-def _named(name: str, columns: list[str], role: str) -> list[str]:
-    """A name, in any spelling; the columns that are numbered after it; or a position from 1."""
-    if columns.count(name) == 1:
-        return [name]
-    for found in (
-        [column for column in columns if column == name],
-        [column for column in columns if simplified(column) == simplified(name)],
-        _in_order([column for column in columns if _stem(column) == simplified(name)]),
-        columns[int(name) - 1 : int(name)] if name.isdecimal() else [],
-    ):
-        if len(found) == 1 or (
-            found and role in (*NESTED, MASK) and _stem(name) == _stem(found[0])
-        ):
-            return found
-    raise FormatError(f"it has no column {quoted(name)} for the {role}. It has {listed(columns)}.")
-
-
-def _usual(role: str, columns: list[str]) -> list[str]:
-    if role not in (*NESTED, MASK):
-        return [column for column in columns if simplified(column) in USUAL[role]]
-    prefixes = tuple(f"{name}{mark}" for name in NAMES[role] if len(name) > 2 for mark in "_./")
-    prefixes *= role != "action"
-    return _in_order(
-        [c for c in columns if _stem(c) in USUAL[role] or c.lower().startswith(prefixes)]
-    )
+        return len({stem(cell) for cell in cells} & named | set(map(simplified, cells)) & named) > 1
 
 
 def choose_roles(columns: list[str], names: Names) -> Roles:
     """Those of the map, and for the others the columns that have their usual names."""
     given = roles_given(names, USUAL)
-    roles = {r: [c for name in own for c in _named(name, columns, r)] for r, own in given.items()}
-    taken = Counter(column for own in roles.values() for column in own)
-    for column in (column for column in taken if taken[column] > 1):
-        raise FormatError(f"the map names {quoted(column)} twice. Give each column one role.")
+    matcher = Matcher(columns, "Name the {role} in data.map", wide=(*NESTED, MASK))
+    for role, own in given.items():
+        matcher.give(role, own)
     for role in (role for role in USUAL if role not in given):
-        roles[role] = _usual(role, free := [column for column in columns if column not in taken])
-        if not roles[role] and roles.get("propensity"):
-            roles[role] = [c for c in free if simplified(c) in _OF_BANDITS.get(role, ())]
-        if len(roles[role]) > 1 and role not in (*NESTED, MASK):
-            raise FormatError(f"{listed(roles[role])} could each be the {role}. Map one of them.")
-        taken.update(roles[role])
-    if "next_obs" not in given and roles["obs"]:
+        stems = (name for name in NAMES[role] if len(name) > 2) if role.endswith("obs") else ()
+        found = matcher.candidates(role, USUAL[role], tuple(s + c for s in stems for c in "_./"))
+        if not found and matcher.roles.get("propensity"):
+            found = matcher.candidates("", _OF_BANDITS.get(role, ()))
+        matcher.take(role, found)
+    roles = matcher.chosen()
+    if "next_obs" not in given and "obs" in roles:
         spelled = {simplified(column): column for column in columns}
         for pattern in ("next{}", "{}next"):
             following = [spelled.get(pattern.format(simplified(own)), "") for own in roles["obs"]]
-            roles["next_obs"] = following if all(following) else roles["next_obs"]
-    return {role: own for role, own in roles.items() if own}
+            if all(following):
+                roles["next_obs"] = following
+    return roles
 
 
 def left_out(names: Names) -> Roles:

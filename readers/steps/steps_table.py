@@ -11,12 +11,12 @@ from rlbuf.buffers.files.archive import writing
 from rlbuf.buffers.files.file_rows import NOTES
 from rlbuf.buffers.files.roles import ENDS, FLAGS, Names
 from rlbuf.core.data import MASK, Array, State
-from rlbuf.core.errors import FormatError
+from rlbuf.core.errors import FormatError, naming
 from rlbuf.core.findings import listed, quoted
 from rlbuf.core.notes import note
+from rlbuf.core.roles import simplified
 
 from ..settings import StepsFile
-from ..tables.model import simplified
 from ..tables.table import header_of
 from .cells import Cells
 from .columns import Roles, StepsFormat, choose_roles, left_out, unclear
@@ -29,7 +29,12 @@ def format_of(file: StepsFile, obs: Sequence[str] = ()) -> StepsFormat:
     given = {"obs": obs, **file.map}.values()
     mapped = tuple(n for own in given for n in ([own] if isinstance(own, str) else own or ()))
     is_named = file.header is None and not all(map(str.isdecimal, mapped))
-    return StepsFormat(file.separator, is_named or file.header, file.decimal, mapped)
+    return StepsFormat(
+        separator=file.separator,
+        header=is_named or file.header,
+        decimal=file.decimal,
+        mapped=mapped,
+    )
 
 
 def holds_steps(file: StepsFile, recognizes: Callable[[list[str]], bool]) -> bool:
@@ -66,7 +71,7 @@ def opened(file: StepsFile, trained: State | None) -> Iterator[tuple[Cells, Name
         for role, own in trained.get("roles", {}).items()
         if role in ("obs", MASK) or {*map(simplified, own)} <= spelled
     }
-    try:
+    with naming(path):
         names = {ENDS: trained.get(ENDS), **before, **file.map}
         renamed = choose_roles(cells.columns, names) if trained else {}
         for role in renamed.keys() & before.keys() & {"obs", "action"}:
@@ -76,8 +81,6 @@ def opened(file: StepsFile, trained: State | None) -> Iterator[tuple[Cells, Name
                 else:
                     cells.numeric.add(new)
         yield cells, names
-    except FormatError as error:
-        raise FormatError(f"{path}: {error}") from None
 
 
 def convert(file: StepsFile, out: Path, trained: State | None, needs_obs: bool) -> Names:

@@ -10,14 +10,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TypeAlias
 
-import numpy as np
 import polars as pl
 
 from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import listed
 
 from .account import Findings
-from .records import LONGEST_LINE, trimmed
+from .records import trimmed
 
 Records: TypeAlias = dict[int, dict[str, object]]  # by line number
 
@@ -33,13 +32,11 @@ def is_json(start: str) -> bool:
 
 
 def _records(texts: Iterable[str], findings: Findings) -> Iterator[Records]:
-    done, carried = 0, ""
-    for text in chain(texts, ["\n"]):
-        *lines, carried = (carried + text).split("\n")
-        if len(carried) > LONGEST_LINE:
-            raise FormatError(_NOT_LINES)
+    number = 0
+    for text in texts:
         records, faulty = {}, []
-        for number, line in enumerate(lines, done + 1):
+        for line in text.split("\n")[:-1]:
+            number += 1
             try:
                 record = _DECODER.decode(line)
             except (ValueError, RecursionError):
@@ -48,9 +45,8 @@ def _records(texts: Iterable[str], findings: Findings) -> Iterator[Records]:
                 records[number] = record
             elif line.strip():
                 faulty.append(number)
-        done += len(lines)
         cure = "Write one whole object a line."
-        findings.tally("not_json", "that cannot be read as JSON", np.array(faulty), cure=cure)
+        findings.tally("not_json", "that cannot be read as JSON", faulty, cure=cure)
         if records:
             yield records
 

@@ -7,9 +7,10 @@ from typing import TypeAlias
 
 from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import listed, quoted
+from rlbuf.core.roles import simplified
 
 from .account import Findings
-from .model import TableFormat, simplified
+from .model import TableFormat
 from .records import records
 
 SAMPLE_LINES = 300
@@ -31,7 +32,9 @@ class Layout:
 
 
 def _rows(sample: str, separator: str) -> Rows:
-    split = (row for frame in records([sample], separator) for row in frame[:, :2].iter_rows())
+    split = (
+        row for frame in records([sample + "\n"], separator) for row in frame[:, :2].iter_rows()
+    )
     rows = ((line, [cell.strip().strip("\u200b") for cell in cells]) for line, cells in split)
     return [(line, cells) for line, cells in rows if any(cells)]
 

@@ -1,21 +1,16 @@
 """What the reader is told, and what it says."""
 
-import functools
-import re
-import unicodedata
 from collections.abc import Collection
 from typing import ClassVar
 
+from ..settings import TableSettings
 
-class TableFormat:
+
+class TableFormat(TableSettings):
     """What is known of a file before it is read. Each kind of table has a subclass."""
 
     section: ClassVar[str] = "data"
-    """Where the user writes the three settings below, for messages to name them. None detects."""
-    separator: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-
+    """Where the user writes the settings, for messages to name them."""
     row: ClassVar[str] = "entry"
     """What a row stands for."""
     noun: ClassVar[str] = ""
@@ -29,11 +24,3 @@ class TableFormat:
     def names_roles(self, cells: list[str]) -> bool:
         """Whether this row is surely the header."""
         return False
-
-
-@functools.lru_cache(2**16)
-def simplified(name: str) -> str:
-    """userId, "User ID", user_id:token and "user_id (int)" are one name."""
-    name = unicodedata.normalize("NFKC", name).casefold()
-    name = re.sub(r"(?<=\w)(:(token|float)|\s*\([^()]*\)|\s*\[[^\[\]]*\])$", "", name)
-    return re.sub(r"[\W_]", "", name)

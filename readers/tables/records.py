@@ -6,13 +6,11 @@ quotes of `"Weird Al" Yankovic`. polars' string kernels have none of these fault
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import polars as pl
 
-from rlbuf.core.errors import FormatError
-
 LONGEST_QUOTE = 1 << 16  # characters that a quoted cell may span lines for
-LONGEST_LINE = 1 << 24
 
 _MARK = "\x1f"  # stands in for a separator of several characters
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -63,27 +61,16 @@ def _with_quotes(text: str, separator: str, hold_back: int) -> tuple[pl.DataFram
 def records(texts: Iterable[str], separator: str) -> Iterator[pl.DataFrame]:
     """Frames of `line`, `cells` (untrimmed) and, where there are quotes, the lines each `spans`.
 
-    A space as the separator means any run of blanks.
+    Each text ends a line. A space as the separator means any run of blanks.
     """
-
-    def split(text: str, hold_back: int) -> tuple[pl.DataFrame, str]:
-        if '"' in text:
-            frame, rest = _with_quotes(text, separator, hold_back)
-        else:
+    line, rest = 1, ""
+    for block in chain(texts, [""]):
+        text = rest + block
+        if '"' in text:  # the last records wait for the next block, which may close their quote
+            frame, rest = _with_quotes(text, separator, LONGEST_QUOTE if block else 0)
+        elif text:
             frame, rest = _plain(text, separator), ""
-        return frame.with_columns(pl.col("line").cast(pl.Int64) + line), rest
-
-    line, carried = 1, ""
-    for text in texts:
-        whole, newline, partial = (carried + text).rpartition("\n")
-        if len(partial) > LONGEST_LINE:
-            raise FormatError("it has a line of many megabytes. Give a table with one row a line.")
-        rest = ""
-        if newline:
-            # The last records wait for the next block, which may close a quote that they open.
-            frame, rest = split(whole + newline, LONGEST_QUOTE)
-            line += whole.count("\n") + 1 - rest.count("\n")
-            yield frame
-        carried = rest + partial
-    if carried:
-        yield split(carried.removesuffix("\n") + "\n", 0)[0]
+        else:
+            continue
+        yield frame.with_columns(pl.col("line").cast(pl.Int64) + line)
+        line += text.count("\n") - rest.count("\n")

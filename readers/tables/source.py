@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from rlbuf.core import privacy
-from rlbuf.core.errors import FormatError
+from rlbuf.core.errors import FormatError, naming
 from rlbuf.core.findings import Severity
 
 from .account import Findings
@@ -19,7 +19,7 @@ from .json_lines import is_json, json_blocks
 from .layout import SAMPLE_LINES, Layout, find_layout
 from .model import TableFormat
 from .parquet import parquet_blocks
-from .records import LONGEST_LINE, records, trimmed
+from .records import records, trimmed
 from .unpacking import text_blocks
 
 
@@ -69,7 +69,7 @@ def _text(file: io.BufferedReader, format: TableFormat, findings: Findings) -> S
     texts, start = text_blocks(file, findings), ""
     for text in texts:
         start += text
-        if start.count("\n") > SAMPLE_LINES or len(start) > LONGEST_LINE:
+        if start.count("\n") > SAMPLE_LINES:
             break
     size = os.fstat(file.fileno()).st_size
 
@@ -97,7 +97,7 @@ def opened(path: Path, format: TableFormat, findings: Findings) -> Iterator[Sour
     """Every FormatError raised inside gains the file's name."""
     privacy.inherit(path)
     try:
-        with open(path, "rb") as file:
+        with naming(path), open(path, "rb") as file:
             if file.peek(4).startswith(b"PAR1"):
                 findings.unit = "row"
                 _note_unused(format, findings, "Parquet")
@@ -105,7 +105,5 @@ def opened(path: Path, format: TableFormat, findings: Findings) -> Iterator[Sour
                 yield Source(names, True, None, blocks, share_read)
             else:
                 yield _text(file, format, findings)
-    except FormatError as error:
-        raise FormatError(f"{path}: {error}", error.key) from None
     except OSError as error:
         raise FormatError(f"cannot read {path}: {error.strerror or error}.") from None

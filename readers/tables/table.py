@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from rlbuf.core.errors import FormatError
+from rlbuf.core.findings import warn_of
 from rlbuf.core.progress import report
 
 from .account import Findings
@@ -22,10 +23,12 @@ class Table:
     separator: str | None
     header: list[str]
     """The names as the file has them, which may be empty or repeat."""
+    findings: Findings
 
 
-def read_cells(path: Path, format: TableFormat, findings: Findings) -> Table:
-    """A row that cannot be read is an error."""
+def read_cells(path: Path, format: TableFormat) -> Table:
+    """A row that cannot be read is an error, and warnings become notes."""
+    findings = Findings()
     with opened(path, format, findings) as source:
         blocks = []
         for block in source.blocks:
@@ -34,6 +37,7 @@ def read_cells(path: Path, format: TableFormat, findings: Findings) -> Table:
         if not sum(map(len, blocks)) and source.separator is None:
             raise FormatError("it has no rows.")
         findings.refuse_if_any("ragged", "not_json")
+    warn_of(findings.as_list(), path)
     names: dict[str, None] = {}
     for position, name in enumerate(source.names, 1):
         name = name or str(position)
@@ -43,7 +47,7 @@ def read_cells(path: Path, format: TableFormat, findings: Findings) -> Table:
     cells = pl.concat(blocks, how="diagonal").fill_null("")
     lines = cells.drop_in_place("line")
     cells.columns = list(names)
-    return Table(cells, lines, source.separator, source.names)
+    return Table(cells, lines, source.separator, source.names, findings)
 
 
 def header_of(path: Path, format: TableFormat) -> list[str]:

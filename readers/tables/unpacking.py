@@ -4,13 +4,13 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Iterator
-from itertools import chain
 
 from rlbuf.core.errors import FormatError
 
-from ..text import WINDOWS, WINDOWS_WARNING, NotText, decoded
+from ..text import decode
 from .account import Findings
 
 BLOCK_BYTES = 4 << 20
@@ -33,23 +33,20 @@ def _unpacked(file: io.BufferedReader) -> io.BufferedIOBase:
 
 
 def text_blocks(file: io.BufferedReader, findings: Findings) -> Iterator[str]:
-    """Pieces cut anywhere, in which every line end is \\n."""
-
-    def tell(encoding: str) -> None:
-        if encoding == WINDOWS:
-            findings.note("encoding", WINDOWS_WARNING, "warning")
-        else:
-            findings.note("encoding", f"The text is {encoding.upper()}.")
-
+    """Whole lines, each of which ends in \\n."""
     try:
         stream = _unpacked(file)
-        first = stream.read(BLOCK_BYTES)
+        block = stream.read(BLOCK_BYTES)
         for magic, what in _FOREIGN.items():
-            if first.startswith(magic):
+            if block.startswith(magic):
                 raise FormatError(f"it is {what}.")
-        for text in decoded(chain([first], iter(lambda: stream.read(BLOCK_BYTES), b"")), tell):
-            yield text.replace("\ufeff", "")  # files that were joined have marks in the middle
-    except NotText as error:
-        raise FormatError(str(error)) from None
+        while block:
+            # UTF-16 has zero bytes, and cannot be cut at a newline's before it is decoded.
+            text = decode(
+                block + (stream.read() if 0 in block else stream.readline()), findings.add
+            )
+            for lines in re.finditer(rf"(?s).{{1,{2 * BLOCK_BYTES}}}[^\n]*\n?", text):
+                yield lines[0] + "\n" * (not lines[0].endswith("\n"))
+            block = stream.read(BLOCK_BYTES)
     except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
         raise FormatError(f"it is cut short or damaged ({error}). Copy it again.") from None

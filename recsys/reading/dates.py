@@ -10,19 +10,7 @@ from rlbuf.core.errors import FormatError
 
 ORDERS = ("day first", "month first", "year first")
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
-_NUMBER_OF = {month: number for number, month in enumerate(_MONTHS.split(), 1)}
-_ZONES = {
-    "z": 0,
-    "utc": 0,
-    "gmt": 0,
-    "cet": 1,
-    "cest": 2,
-    "est": -5,
-    "edt": -4,
-    "pst": -8,
-    "pdt": -7,
-}
+_ZONES = dict(z=0, utc=0, gmt=0, cet=1, cest=2, est=-5, edt=-4, pst=-8, pdt=-7)  # noqa: C408
 _ZONE = "z|utc|msk|wib|wita|[cemp]t|[a-z]{2,4}t"
 _PART = r"[0-9]{1,4}|[a-z]{3,9}"
 _DATE = (
@@ -34,16 +22,7 @@ _DATE = (
     rf" *(?<zone>{_ZONE})?"
     r"(?:(?<sign>[-+])(?<zone_hour>[0-9]{1,2}):?(?<zone_minute>[0-9]{2})?)?(?: utc)?$"
 )
-_ISO = {
-    r"^\d{4}-\d\d-\d\d$": "%Y-%m-%d",
-    r"^\d{4}-\d\d-\d\d [\d:]{8}$": "%Y-%m-%d %H:%M:%S",
-    r"^\d{4}-\d\d-\d\d [\d:]{8}\.\d+$": "%Y-%m-%d %H:%M:%S%.f",
-    r"^\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?$": "%Y-%m-%dT%H:%M:%S%.f",
-    r"^\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?Z$": "%Y-%m-%dT%H:%M:%S%.fZ",
-    r"^\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?[-+]\d\d:\d\d$": "%Y-%m-%dT%H:%M:%S%.f%:z",
-    r"^\d{8}T\d{6}$": "%Y%m%dT%H%M%S",
-    r"^\d{8}T\d{6}Z$": "%Y%m%dT%H%M%SZ",
-}
+_ISO = "%F|%F %T|%F %T%.f|%FT%T%.f|%FT%T%.fZ|%FT%T%.f%:z|%Y%m%dT%H%M%S|%Y%m%dT%H%M%SZ"
 
 
 def unknown_zones(cells: pl.Series, pattern: str | None) -> pl.Series:
@@ -74,9 +53,9 @@ def _number(part: str) -> pl.Expr:
 def _day(year: str, month: str, day: str) -> pl.Expr:
     digits, y = pl.col(year).str.len_bytes(), _number(year)
     y = pl.when(digits == 4).then(y).when(digits == 2).then((y + 31) % 100 + 1969)
-    named = pl.col(month).str.head(3).replace_strict(_NUMBER_OF, default=None)
-    text = pl.format("{}-{}-{}", y, _number(month).fill_null(named), _number(day))
-    return text.str.to_date("%Y-%m-%d", strict=False).dt.epoch("us")
+    text = pl.format("{} {} {}", y, pl.col(month).str.head(3), day)
+    dates = (text.str.to_date(pattern, strict=False) for pattern in ("%Y %m %d", "%Y %b %d"))
+    return pl.coalesce(dates).dt.epoch("us")
 
 
 def _clock() -> pl.Expr:
@@ -99,9 +78,9 @@ def _clock() -> pl.Expr:
 
 def readings(cells: pl.Series) -> pl.DataFrame:
     """A column for each of ORDERS, null where a cell is no date. Most dates read alike in all."""
-    for shape, pattern in _ISO.items():
-        is_iso = cells.head(1).str.contains(shape).any() and cells.str.contains(shape).all()
-        if is_iso and not (times := by_pattern(cells, pattern)).has_nulls():
+    for pattern in _ISO.split("|") if cells.str.contains(r"^\d{4}(-|\d{4}T)").all() else ():
+        fits = by_pattern(cells.head(1), pattern).count()
+        if fits and not (times := by_pattern(cells, pattern)).has_nulls():
             return pl.DataFrame(dict.fromkeys(ORDERS, times))
     text = cells.str.normalize("NFKC").str.to_lowercase()
     parts = text.str.extract_groups(_DATE).struct.unnest().lazy()

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -16,14 +17,16 @@ from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source, opened
 
+from ..settings import Role
 from .audit import sorted_by_item, swapped_columns
 from .events import rewards_of
 from .ids import Ids
-from .model import ROLES, Log, LogFormat
+from .model import Log, LogFormat
 from .names import FIGURES
-from .roles import ambiguity, choose_extra, choose_roles, date_beside, rival_times
+from .roles import Columns
 from .times import Times, in_one_order
 
+ROLES = get_args(Role)
 SAMPLE_ROWS = 1000
 _DETECT = LogFormat()
 _REPORT = functools.partial(report, "reading the log")
@@ -59,9 +62,10 @@ class _Reader:
             return Numbers(source.names[position], format.decimal, source.separator, findings)
 
         self.names, self.findings = source.names, findings
-        self.roles = roles = choose_roles(source, sample, format, findings)
+        self.columns = Columns(source, sample, format, findings)
+        self.roles = roles = self.columns.roles
         self.value_at = {r: i for r, i in roles.items() if r in FIGURES}
-        self.value_at |= choose_extra(source, roles, [n for n in extra if n != "event"])
+        self.value_at |= {name: self.columns.extra(name) for name in extra if name != "event"}
         self.numbers = {i: numbers(i) for i in self.value_at.values()}
         self.values: dict[int, list[Array]] = {i: [] for i in self.numbers}
         self.ids = {role: Ids(role, findings) for role in ("user", "item") if role in roles}
@@ -78,11 +82,11 @@ class _Reader:
         self.times, self.date_at = None, None
         if "time" in roles:
             self.times = Times(numbers(roles["time"]), format.date_format, findings)
-            self.date_at = date_beside(source, sample, roles["time"])
+            self.date_at = self.columns.date_beside(roles["time"])
         # Other columns that could be the time, each with the rows in which it has one.
         self.rivals: dict[int, tuple[Times, list[Array]]] = {
             i: (Times(numbers(i), format.date_format, findings), [])
-            for i in rival_times(source, roles, format)
+            for i in self.columns.rival_times
         }
         self.drops_repeats = format.duplicates == "drop" and "time" in roles
         self.lines: list[Array] = []
@@ -179,13 +183,15 @@ class _Reader:
 
     def _settle_rivals(self, time: Array) -> Array:
         """Of columns that agree on the order, the one that leaves the fewest ties."""
-        positions, section = [self.roles["time"], *self.rivals], self.findings.section
+        positions = [self.roles["time"], *self.rivals]
         for position, (rival, filled) in self.rivals.items():
             if not (rows := _joined(filled)).any():
                 continue
             other = rival.finish()
             if not in_one_order(time[rows], other):
-                raise ambiguity("time", positions, self.names, section)
+                raise self.columns.matcher.ambiguity(
+                    "time", positions, ", and they do not give the same order"
+                )
             if rows.all() and pl.Series(other).n_unique() > pl.Series(time).n_unique():
                 time, self.roles["time"] = other, position
         taken = self.roles["time"]
@@ -246,7 +252,6 @@ def read_log(
     progress: Progress = _REPORT,
 ) -> Log:
     """`extra` names further columns of numbers. `progress` is told the share read, up to 1."""
-    format.check()
     findings = Findings(format.section)
     with opened(path, format, findings) as source:
         blocks = (block for block in source.blocks if len(block))

@@ -1,23 +1,21 @@
 """What the reader is told, and what it gives back."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
+import polars as pl
+
 from rlbuf.core.data import Array
-from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import Finding
 from rlbuf.readers.tables.model import TableFormat
+from rlbuf.readers.tables.table import read_cells
 
-from .names import HEADINGS, best_matches
+from ..settings import LogSettings
+from .names import HEADINGS, fitting
 
-ROLES = ("user", "item", "rating", "time", "click", "event", "propensity", "request", "position")
 
-
-@dataclass(frozen=True)
-class LogFormat(TableFormat):
-    """Each field is a key of one section of the spec. None means detect."""
-
+class LogFormat(LogSettings, TableFormat):
     row: ClassVar[str] = "interaction"
     noun: ClassVar[str] = "log"
     cells: ClassVar[str] = "a user, an item and so on"
@@ -25,19 +23,10 @@ class LogFormat(TableFormat):
     headings: ClassVar = HEADINGS
     required: ClassVar[tuple[str, ...]] = ("user", "item")
 
-    # role -> a header name, a position counted from 1, or None for "do not use"
-    columns: Mapping[str, str | int | None] = field(default_factory=dict)
-    separator: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    duplicates: str = "drop"
-    events: Mapping[str, float | None] | None = None
-
     def names_roles(self, cells: list[str]) -> bool:
         def named(role: str) -> set[int]:
             given = self.columns.get(role)
-            found = {i for group in best_matches(role, cells) for i in group}
+            found = fitting(role, cells)
             if isinstance(given, str) and not given.isdigit():
                 found |= {i for i, cell in enumerate(cells) if cell.casefold() == given.casefold()}
             return found
@@ -45,40 +34,15 @@ class LogFormat(TableFormat):
         user, item = named("user"), named("item")
         return bool(item and user != item and (user or "user" not in self.required))
 
-    def check(self) -> None:
-        def require(holds: bool, key: str, what: str) -> None:
-            if not holds:
-                message = f"{self.section}.{key} must be {what}, not {getattr(self, key)!r}."
-                raise FormatError(message, (key,))
 
-        require(isinstance(self.columns, Mapping), "columns", "like {user: NAME, item: NAME}")
-        for role, column in self.columns.items():
-            key = f"{self.section}.columns.{role}"
-            if role not in ROLES:
-                message = f"{key} is not a role. Choose from: {', '.join(ROLES)}."
-                raise FormatError(message, ("columns",))
-            if column is None and role in self.required:
-                message = f"{key} cannot be null: every log needs that column."
-                raise FormatError(message, ("columns",))
-            if not (column is None or type(column) is str or (type(column) is int and column > 0)):
-                raise FormatError(
-                    f"{key} must be a name, a position counted from 1, or null, not {column!r}.",
-                    ("columns",),
-                )
-        mark = self.separator
-        is_usable = isinstance(mark, str) and mark != "" and not set(mark) & set('"\r\n')
-        require(mark is None or is_usable, "separator", "text such as ';', '::', tab or space")
-        require(self.header is None or type(self.header) is bool, "header", "true or false")
-        require(self.decimal in (None, ".", ","), "decimal", "'.' or ','")
-        pattern = self.date_format
-        is_pattern = isinstance(pattern, str) and "%" in pattern
-        require(pattern is None or is_pattern, "date_format", "a pattern such as '%d/%m/%Y %H:%M'")
-        require(self.duplicates in ("drop", "keep"), "duplicates", "drop or keep")
-        events = self.events or {}
-        is_priced = isinstance(events, Mapping) and all(
-            type(reward) in (int, float, type(None)) for reward in events.values()
-        )
-        require(is_priced, "events", "each event's reward, like {view: 0.2, purchase: 1}")
+class _SideTable(LogFormat):
+    noun: ClassVar[str] = ""
+    spreads_vectors: ClassVar[bool] = True
+
+
+def read_table(path: Path) -> pl.DataFrame:
+    """Titles, features or embeddings: every cell as trimmed text, and "" where empty."""
+    return read_cells(path, _SideTable()).cells
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The usual names of a log's columns."""
 
-from rlbuf.readers.tables.model import simplified
+from rlbuf.core.roles import simplified
 
 
 def _ids(nouns: str) -> str:
@@ -54,13 +54,11 @@ FIGURES = ("rating", *RESPONSES, "propensity", "position")
 HEADINGS = {"id", "title", "name", "genres"}.union(*(g for gs in NAMES.values() for g in gs))
 
 
-def best_matches(role: str, names: list[str]) -> list[list[int]]:
-    """The positions of the columns that could play this role, in groups, best first."""
-    simple = [simplified(name) for name in names]
-    groups = ([i for i, name in enumerate(simple) if name in group] for group in NAMES[role])
-    return [group for group in groups if group]
+def fitting(role: str, names: list[str]) -> set[int]:
+    """The positions of the columns that could play this role."""
+    return {i for i, name in enumerate(names) if any(simplified(name) in g for g in NAMES[role])}
 
 
 def is_header_of_a_log(names: list[str]) -> bool:
     """A table with none is taken for a log."""
-    return not names or all(best_matches(role, names) for role in ("user", "item"))
+    return not names or all(fitting(role, names) for role in ("user", "item"))

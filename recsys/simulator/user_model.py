@@ -1,8 +1,6 @@
 """All that the slate simulator knows from a log: its users, its items, and how they respond."""
 
-import dataclasses
 import functools
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.core.data import Array
-from rlbuf.core.errors import EnvError, FormatError
+from rlbuf.core.errors import EnvError, FormatError, InputError
 from rlbuf.core.progress import report
+from rlbuf.training.spec.validation import validate
 
 from ..logs import synthetic
 from ..logs.digests import digest_arrays
@@ -65,10 +64,13 @@ def load_user_model(
             if not os.path.isfile(path):
                 raise EnvError(f"{name} names {path}, and there is no such file", (name,))
             stamps.append((os.path.abspath(path), os.stat(path).st_mtime_ns, os.stat(path).st_size))
-    known = [field.name for field in dataclasses.fields(LogFormat)]
-    if not isinstance(reading, Mapping) or reading.keys() - known:
-        raise EnvError(f"reading must be a mapping of some of {', '.join(known)}", ("reading",))
-    return _fit(tuple(files.items()), held_out, json.dumps(reading, sort_keys=True), tuple(stamps))
+    if not isinstance(reading, Mapping):
+        raise EnvError("reading must be a mapping, such as {separator: tab}", ("reading",))
+    try:
+        format = validate(_Reading, dict(reading), ("reading",), "reading")
+    except InputError as error:
+        raise EnvError(str(error), ("reading",)) from None
+    return _fit(tuple(files.items()), held_out, format.model_dump_json(), tuple(stamps))
 
 
 @functools.lru_cache(maxsize=2)
@@ -81,7 +83,7 @@ def _fit(
         if paths["log"] == synthetic.NAME:
             log = from_columns(synthetic.generate())
         else:
-            log = read_log(Path(str(paths["log"])), _Reading(**json.loads(reading)))
+            log = read_log(Path(str(paths["log"])), _Reading.model_validate_json(reading))
         features = []
         for name, ids in (
             ("user_features", log.user_ids),

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from numba.core import event
 from rich.console import Group, RenderableType
@@ -16,10 +16,12 @@ from rich.text import Text
 from rlbuf.buffers.storage.memory import format_bytes
 from rlbuf.core.notes import hearing_notes
 from rlbuf.core.progress import reported_to
-from rlbuf.training.run.run import Run
 
 from .charts import sparkline
 from .output import console, count, duration, number, plain, say
+
+if TYPE_CHECKING:  # it imports torch, which `inspect` has no need of
+    from rlbuf.training.run.run import Run
 
 REFRESH_SECONDS = 0.25
 FIRST_LINE_SECONDS, LAST_LINE_SECONDS = 2.0, 60.0  # in a pipe, the gap between lines grows
@@ -98,7 +100,7 @@ class Display:
         self._live.transient = transient
         self._live.update(content, refresh=True)
 
-    def tick(self, run: Run, activity: str = "") -> None:
+    def tick(self, run: "Run", activity: str = "") -> None:
         now = time.monotonic()
         # Compiling, evaluating and saving say nothing of how fast the rest will go.
         if not (activity or self._activity or self._notice.has_compiled):
@@ -118,7 +120,7 @@ class Display:
         self._due = now + REFRESH_SECONDS
         self._show(self._render(run, (activity == "evaluating" and self._task) or activity))
 
-    def _pace(self, run: Run) -> list[str]:
+    def _pace(self, run: "Run") -> list[str]:
         """The recent speed; and once that includes a second of learning, the time left."""
         (then, step_then, updates_then), (now, step, updates) = self._marks[0], self._marks[-1]
         if step == step_then or now == then:
@@ -130,7 +132,7 @@ class Display:
         )
 
     @staticmethod
-    def _title(run: Run) -> Text:
+    def _title(run: "Run") -> Text:
         spec = run.spec
         about = (
             f"  {spec.subject}, {spec.agent.kind}, {spec.sampler.kind}, "
@@ -139,16 +141,16 @@ class Display:
         return Text.assemble(plain(spec.name, "bold"), plain(about, "dim"))
 
     @staticmethod
-    def _recent_return(run: Run) -> float | None:
+    def _recent_return(run: "Run") -> float | None:
         recent = list(run.metrics.recent_returns)[-RECENT_EPISODES:]
         return sum(recent) / len(recent) if recent else None
 
     @staticmethod
-    def _losses(run: Run) -> list[str]:
+    def _losses(run: "Run") -> list[str]:
         latest = run.metrics.latest
         return [f"{key[5:]} {number(latest[key])}" for key in latest if key.startswith("loss/")]
 
-    def _line(self, run: Run) -> Text:
+    def _line(self, run: "Run") -> Text:
         step, total = run.at.step, run.spec.length
         parts = [f"step {step:,}/{total:,} ({min(step / total, 1):.0%})", *self._pace(run)]
         if (recent := self._recent_return(run)) is not None:
@@ -157,7 +159,7 @@ class Display:
             parts.append("loss " + ", ".join(losses))
         return plain(" | ".join([*parts, f"buffer {len(run.buffer):,}"]))
 
-    def _render(self, run: Run, activity: str) -> RenderableType:
+    def _render(self, run: "Run", activity: str) -> RenderableType:
         at, buffer, total = run.at, run.buffer, run.spec.length
         is_narrow = self._console.width < 72
         width = max(4, min(self._console.width - (44 if is_narrow else 56), 60))

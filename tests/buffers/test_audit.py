@@ -178,7 +178,7 @@ def test_unusual_names_are_listed_and_can_be_mapped(audit):
         ({"action": np.zeros(9)}, "does not go with"),
         ({"terminated": np.full(ROWS, 0.5)}, "0 or 1"),
         ({"obs": np.array(["a"] * ROWS)}, "numbers"),
-        ({"state": np.zeros(ROWS)}, "Map one"),
+        ({"state": np.zeros(ROWS)}, "could each be the obs"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(audit, change, cause):

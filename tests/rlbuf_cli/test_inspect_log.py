@@ -58,8 +58,8 @@ def test_settings_are_taken_as_typed(capsys):
 
 @pytest.mark.parametrize(
     ("setting", "message"),
-    [("data.seperator=;", "data.separator"), ("data.header", "no value"),
-     ("data.columns=user", "user: NAME"), ("data.columns.user=x", "no such column"),
+    [("data.seperator=;", "mean 'separator'"), ("data.header", "KEY=VALUE"),
+     ("data.columns=user", "data.columns must be"), ("data.columns.user=x", "no column 'x'"),
      ("agent.lr=1", "agent.lr")],
 )  # fmt: skip
 def test_a_wrong_setting_is_refused(setting, message):

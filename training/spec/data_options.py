@@ -17,11 +17,15 @@ def is_about_data(assignment: str) -> bool:
     return assignment.strip().startswith(("data.", "data="))
 
 
+def data_source(assignments: Sequence[str]) -> SpecSource:
+    source = SpecSource({"data": {}}, changes_option(), Path.cwd())
+    source.override(list(filter(is_about_data, assignments)))
+    return source
+
+
 def file_with(path: Path, assignments: Sequence[str]) -> tuple[StepsFile, list[str]]:
     """A file, read as the `data.KEY=VALUE` among these say; and the other assignments."""
-    own = [text for text in assignments if is_about_data(text)]
-    source = SpecSource({"data": {}}, changes_option(), Path.cwd())
-    source.override(own)
+    source = data_source(assignments)
     data = dict(source.get("data") or {})
     if "path" in data:
         raise InputError(f"the file is {path}, so leave data.path out.")
@@ -30,4 +34,4 @@ def file_with(path: Path, assignments: Sequence[str]) -> tuple[StepsFile, list[s
         data["map"] = named | data.get("map", {})
     with source.locating():
         file = validate(StepsFile, data | {"path": str(path)}, ("data",), "a file of steps")
-    return file, [text for text in assignments if text not in own]
+    return file, [text for text in assignments if not is_about_data(text)]

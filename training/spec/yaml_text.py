@@ -14,7 +14,7 @@ import yaml
 
 from rlbuf.core import privacy
 from rlbuf.core.errors import InputError, Key, dotted
-from rlbuf.readers.text import decode
+from rlbuf.readers.text import small_text
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
@@ -182,7 +182,7 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit for a spec, {MAX_BYTES:,} bytes.")
     # Editors leave tabs at line ends.
-    return "\n".join(line.rstrip(" \t") for line in decode(data, path).split("\n"))
+    return "\n".join(line.rstrip(" \t") for line in small_text(data, path).split("\n"))
 
 
 class _Dumper(yaml.SafeDumper):

@@ -13,6 +13,7 @@ from rlbuf.buffers.files import loader
 from rlbuf.core.data import MASK, Array, Nested, State, leaves, map_leaves
 from rlbuf.core.errors import EnvError, FormatError, bad_setting, blaming
 from rlbuf.core.notes import note
+from rlbuf.core.roles import simplified
 from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.settings import StepsFile
 from rlbuf.readers.steps.dataset import Dataset, conformed, opened
@@ -24,7 +25,6 @@ from rlbuf.readers.steps.spaces import (
     spaces_of,
     table_actions,
 )
-from rlbuf.readers.tables.model import simplified
 
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Changes, Spec, choose

@@ -11,11 +11,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rlbuf.core.errors import FormatError
+from rlbuf.core.errors import FormatError, InputError
 from rlbuf.core.notes import hearing_notes
 from rlbuf.readers.tables import parquet, records, unpacking
 from rlbuf.recsys.reading import LogFormat, read_log, read_table, to_numbers
 from rlbuf.recsys.titles import read_titles
+from rlbuf.training.spec.validation import validate
 
 HEADER = ["userId", "movieId", "rating", "timestamp"]
 ROWS = [["7", "0120", "4.5", "1700000300"], ["10", "é9", "3", "1700000100"],
@@ -164,8 +165,10 @@ def test_control_characters_may_separate_cells_and_end_the_file(read):
 def test_a_file_that_changes_its_encoding_is_never_read_in_silence(read):
     start, end = "user,item\n1,é\n".encode(), "2,é\n".encode("cp1252")
     assert found(read(start + end), "encoding")[0]["severity"] == "warning"
-    with pytest.raises(FormatError, match="UTF-8, but part of it is not"):
-        read(start + b"1,a\n" * 900 + end)
+    log = read(start + b"1,a\n" * 900 + end)
+    assert (
+        log.item_ids.tolist() == ["a", "é"] and found(log, "encoding")[0]["severity"] == "warning"
+    )
 
 
 def test_a_side_tables_warnings_and_a_repeated_id_among_titles_are_noted(file):
@@ -428,10 +431,10 @@ def test_what_cannot_be_read_is_refused_with_the_files_name(content, cause, read
     + [{"separator": ""}, {"header": 2}, {"decimal": ";"}, {"duplicates": "x"},
        {"date_format": "dd/mm"}, {"date_format": "%Q"}],
 )  # fmt: skip
-def test_a_wrong_setting_is_named(format, read):
-    with pytest.raises(FormatError) as error:
-        read(text(), **format)
-    assert error.value.key == tuple(format)
+def test_a_wrong_setting_is_named(format, file):
+    with pytest.raises(InputError) as error:
+        read_log(file(text()), validate(LogFormat, format, (), "a log"))
+    assert error.value.key[:1] == tuple(format)
 
 
 @pytest.mark.parametrize(

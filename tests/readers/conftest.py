@@ -1,0 +1,1 @@
+from workplace import workplace  # noqa: F401
