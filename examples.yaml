@@ -1,11 +1,10 @@
 # DDPG swings a pendulum up and holds it there.
 name: pendulum-ddpg
-seed: 0
 env: Pendulum-v1
-agent: {kind: ddpg, gamma: 0.98, lr: 1e-3, hidden: [64, 64], batch_size: 256, noise: 0.2}
-buffer: {capacity: 200_000, sampler: uniform}
-train: {steps: 15_000, warmup_steps: 1000}
-eval: {episodes: 20, every: 5000}
+agent: {kind: ddpg, gamma: 0.98}
+buffer: {capacity: 200_000}
+train: {steps: 15_000}
+eval: {every: 5000}
 ---
 # PPO balances a pole, with 8 envs side by side.
 name: cartpole-ppo
@@ -19,10 +18,8 @@ agent:
   gae_lambda: 0.8
   lr: 1e-3
   lr_final: 0
-  clip: 0.2
   clip_final: 0
-train: {steps: 100_000}
-eval: {episodes: 20, every: 20_000}
+eval: {every: 20_000}
 ---
 # PPO with plain mixed top-k sampling: the best 20% of each rollout supply 30% of each draw.
 name: cartpole-ppo-topk
@@ -36,13 +33,11 @@ agent:
   gae_lambda: 0.8
   lr: 1e-3
   lr_final: 0
-  clip: 0.2
   clip_final: 0
 buffer:
   # Every CartPole step pays 1, so by reward the pool is a random fifth. Try by: advantage too.
-  sampler: {kind: top_k, fraction: 0.2, ratio: 0.3, by: reward, correct: false}
-train: {steps: 100_000}
-eval: {episodes: 20, every: 20_000}
+  sampler: {kind: top_k, correct: false}
+eval: {every: 20_000}
 ---
 # PPO on continuous actions, with normalised observations.
 name: pendulum-ppo
@@ -50,13 +45,12 @@ env: {id: Pendulum-v1, num_envs: 8, normalize: true}
 agent:
   kind: ppo
   rollout_steps: 256
-  epochs: 10
   batch_size: 128
   gamma: 0.95
   lr: 1e-3
   lr_final: 0
 train: {steps: 200_000}
-eval: {episodes: 20, every: 50_000}
+eval: {every: 50_000}
 ---
 # DDPG with prioritized replay, by its paper's rule.
 name: pendulum-ddpg-per
@@ -64,25 +58,25 @@ env: Pendulum-v1
 agent: {kind: ddpg, gamma: 0.98, weigh_actor: false}
 buffer:
   capacity: 200_000
-  sampler: {kind: prioritized, alpha: 0.6, beta: 0.4, beta_final: 1}
-train: {steps: 20_000, warmup_steps: 1000}
-eval: {episodes: 20, every: 5000}
+  sampler: {kind: prioritized, beta: 0.4, beta_final: 1}
+train: {steps: 20_000}
+eval: {every: 5000}
 ---
 # TD3: DDPG with twin critics, a delayed actor and smoothed targets.
 name: pendulum-td3
 env: Pendulum-v1
-agent: {kind: td3, gamma: 0.98, lr: 2e-3, hidden: [64, 64], batch_size: 256, tau: 0.01}
+agent: {kind: td3, gamma: 0.98, lr: 2e-3, tau: 0.01}
 buffer: {capacity: 200_000}
-train: {steps: 20_000, warmup_steps: 1000}
-eval: {episodes: 20, every: 5000}
+train: {steps: 20_000}
+eval: {every: 5000}
 ---
 # SAC, which tunes its own exploration.
 name: pendulum-sac
 env: Pendulum-v1
-agent: {kind: sac, gamma: 0.98, lr: 2e-3, hidden: [64, 64], batch_size: 256, tau: 0.01}
+agent: {kind: sac, gamma: 0.98, lr: 2e-3, tau: 0.01}
 buffer: {capacity: 200_000}
-train: {steps: 15_000, warmup_steps: 1000}
-eval: {episodes: 20, every: 5000}
+train: {steps: 15_000}
+eval: {every: 5000}
 ---
 # Double, duelling DQN with 20-step returns.
 name: cartpole-dqn
@@ -91,15 +85,14 @@ agent:
   kind: dqn
   dueling: true
   gamma: 0.997
-  lr: 1e-3
   lr_final: 0
   batch_size: 128
   target_every: 100
   epsilon_final: 0.1
   max_grad_norm: 10
-buffer: {capacity: 100_000, n_step: 20, sampler: uniform}
-train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.125}
-eval: {episodes: 20, every: 20_000}
+buffer: {capacity: 100_000, n_step: 20}
+train: {updates_per_step: 0.125}
+eval: {every: 20_000}
 ---
 # The same with prioritized sequence replay, by its paper's rule.
 name: cartpole-dqn-pser
@@ -108,15 +101,14 @@ agent:
   kind: dqn
   dueling: true
   gamma: 0.997
-  lr: 1e-3
   lr_final: 0
   batch_size: 128
   target_every: 100
   epsilon_final: 0.1
   max_grad_norm: 10
 buffer: {capacity: 100_000, n_step: 20, sampler: {kind: pser, alpha: 0.5, beta: 0.5, eta: 0.7}}
-train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.125}
-eval: {episodes: 20, every: 20_000}
+train: {updates_per_step: 0.125}
+eval: {every: 20_000}
 ---
 # DQN swings a two-link arm above a line.
 name: acrobot-dqn
@@ -133,8 +125,8 @@ agent:
   target_every: 50
   max_grad_norm: 10
 buffer: {capacity: 100_000, n_step: 5}
-train: {steps: 100_000, warmup_steps: 1000, updates_per_step: 0.25}
-eval: {episodes: 20, every: 20_000}
+train: {updates_per_step: 0.25}
+eval: {every: 20_000}
 ---
 # Hindsight solves 15 bits, where the reward alone is too rare to learn from.
 name: bitflip-dqn-her
@@ -149,8 +141,8 @@ agent:
   max_grad_norm: 10
 buffer:
   capacity: 100_000
-  view: {kind: hindsight, strategy: future, ratio: 0.8}  # try --set buffer.view=null
-train: {steps: 60_000, warmup_steps: 1000, updates_per_step: 0.25}
+  view: hindsight  # try --set buffer.view=null
+train: {steps: 60_000, updates_per_step: 0.25}
 eval: {episodes: 100, every: 10_000, metric: success_rate}
 ---
 # DQN lands on the moon with PSER, by its paper's rule. Needs gymnasium[box2d].
@@ -168,7 +160,7 @@ agent:
   max_grad_norm: 10
 buffer: {capacity: 100_000, n_step: 5, sampler: {kind: pser, alpha: 0.5, beta: 0.5, eta: 0.7}}
 train: {steps: 300_000, warmup_steps: 2000, updates_per_step: 0.125}
-eval: {episodes: 20, every: 50_000}
+eval: {every: 50_000}
 ---
 # A worker learns to ask half the payoff, the best demand against one random rival.
 name: duel-worker
@@ -190,7 +182,7 @@ log: {every: 10_000}
 # A worker prices tasks that need three skills, against three specialists.
 name: market-worker
 env: {id: rlbuf/TaskMarket-v0, num_envs: 32, normalize: true}
-agent: {kind: ddpg_worker, batch_size: 256, lr_final: 0, noise_decay: 0.99999}
+agent: {kind: ddpg_worker, lr_final: 0, noise_decay: 0.99999}
 buffer: {capacity: 200_000}
 train: {steps: 200_000, warmup_steps: 5000, updates_per_step: 0.05}
 eval: {episodes: 500}
@@ -207,9 +199,9 @@ env:
       - {abilities: [1.0, 0.5, 0.1], cost: 0.05}
       - {abilities: [0.1, 1.0, 0.5], cost: 0.05}
       - {abilities: [0.5, 0.1, 1.0], cost: 0.05}
-agent: {kind: ddpg_worker, batch_size: 256, lr_final: 0, noise_decay: 0.99997}
+agent: {kind: ddpg_worker, lr_final: 0, noise_decay: 0.99997}
 buffer: {capacity: 20_000}  # small, since the others keep changing
-train: {steps: 100_000, warmup_steps: 2000, updates_per_step: 0.04}
+train: {warmup_steps: 2000, updates_per_step: 0.04}
 eval: {episodes: 500}
 log: {every: 5000}
 ---
@@ -227,14 +219,12 @@ agent:
   gamma: 0  # a precoder has no effect on the next channel
   rollout_steps: 4
   epochs: 1
-  batch_size: 64
   lr: 5e-3
   lr_final: 0
   entropy: 0.04  # the gradient comes from the noise, so keep some
   entropy_final: 0.02
 buffer:
-  sampler: {kind: top_k, fraction: 0.2, ratio: 0.3, correct: false}
-train: {steps: 100_000}
+  sampler: {kind: top_k, correct: false}
 eval: {episodes: 100}
 log: {every: 5000}
 ---
@@ -288,7 +278,7 @@ log: {every: 10_000}
 ---
 # An actor-critic recommends from frames of 10 ratings. Synthetic, until you --set data.path.
 name: movies-frame
-data: {path: synthetic, frame_size: 10, embedding_size: 128}
+data: {path: synthetic, embedding_size: 128}
 agent:
   kind: ddpg
   gamma: 0.5
@@ -318,12 +308,11 @@ log: {every: 100}
 ---
 # Self-attention reads the last 50 rows, and learns the items' vectors. Synthetic too.
 name: movies-attention
-data: {path: synthetic, max_history: 50, min_context: 1, embedding_size: 64, blend: 2}
+data: {path: synthetic, max_history: 50, min_context: 1, blend: 2}
 agent:
   kind: bc
   state_encoder: attention
   hidden: [128]  # a block of attention for each
-  dropout: 0.5
   weight_decay: 1
   lr: 5e-3
   lr_final: 0
@@ -335,12 +324,11 @@ log: {every: 100}
 ---
 # The same network learns from rewards, and not only from what came next. Synthetic too.
 name: movies-reinforce
-data: {path: synthetic, max_history: 50, min_context: 1, embedding_size: 64}
+data: {path: synthetic, max_history: 50, min_context: 1}
 agent:
   kind: reinforce
   state_encoder: attention
   hidden: [128]
-  dropout: 0.5
   weight_decay: 1
   lr: 5e-3
   lr_final: 0
@@ -401,7 +389,7 @@ sweep:
 ---
 # DQN drives a taxi, and never tries an action that the env's mask forbids.
 name: taxi-dqn
-env: {id: Taxi-v4, num_envs: 8, action_mask: true}
+env: {id: Taxi-v4, num_envs: 8}
 agent:
   kind: dqn
   gamma: 0.95
@@ -413,7 +401,7 @@ agent:
   explore_fraction: 0.5
   max_grad_norm: 10
 buffer: {capacity: 100_000}
-train: {steps: 100_000, warmup_steps: 10_000, updates_per_step: 0.125}
+train: {warmup_steps: 10_000, updates_per_step: 0.125}
 ---
 # DQN rocks a car up a hill. Its small observations are standardised, and rewards reach 4 steps back.
 name: mountaincar-dqn
@@ -428,16 +416,14 @@ agent:
   epsilon_final: 0.01
   max_grad_norm: 10
 buffer: {capacity: 20_000, n_step: 4}
-train: {steps: 120_000, warmup_steps: 1000, updates_per_step: 0.125}
+train: {steps: 120_000, updates_per_step: 0.125}
 ---
 # The same with a continuous engine. Only noise that drifts ever reaches the top.
 name: mountaincar-ddpg
 env: MountainCarContinuous-v0
 agent:
   kind: ddpg
-  lr: 1e-3
   lr_final: 0
-  hidden: [64, 64]
   batch_size: 128
   noise_kind: ou
   noise: 1.0
@@ -447,7 +433,7 @@ train: {steps: 30_000, warmup_steps: 100, updates_per_step: 0.5}
 ---
 # PPO packs a knapsack under a mask. Attention reads the items to come, however many they are.
 name: knapsack-ppo
-env: {id: rlbuf/Knapsack-v0, num_envs: 16, action_mask: true}
+env: {id: rlbuf/Knapsack-v0, num_envs: 16}
 agent:
   kind: ppo
   encoder: {kind: set_attention, size: 16}
@@ -458,14 +444,13 @@ agent:
   batch_size: 256
   lr: 3e-3
   lr_final: 0
-train: {steps: 100_000}
 ---
 # TD7 teaches a cheetah to run, in about ten minutes of one core. Needs gymnasium[mujoco].
 name: cheetah-td7
 env: {id: HalfCheetah-v5, normalize: false}  # as the paper
 agent: {kind: td7, hidden: [64, 64], lr: 1e-3}  # the paper has 256 units and 3e-4
 buffer: {sampler: {kind: lap, correct: false}}  # the paper's rule: no weights, and a Huber loss
-train: {steps: 100_000, warmup_steps: 5000}
+train: {warmup_steps: 5000}
 eval: {episodes: 10, every: 25_000}
 ---
 # DQN with quantiles, layer norm, n-step returns and priorities plays Breakout. Needs minatar.
@@ -496,7 +481,7 @@ agent: {kind: dqn, gamma: 0.9, lr: 3e-3, hidden: [128], batch_size: 32, target_e
 buffer:
   capacity: 200_000
   sampler: pser  # try --set buffer.sampler=uniform
-train: {steps: 120_000, warmup_steps: 1000, updates_per_step: 0.125}
+train: {steps: 120_000, updates_per_step: 0.125}
 eval: {episodes: 40, every: 10_000, metric: success_rate}
 ---
 # PPO crosses a frozen lake that pays only at the far side, and imitates its best crossings.

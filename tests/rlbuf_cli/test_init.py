@@ -1,10 +1,14 @@
 """`rlbuf init --env` prints a spec that suits the env."""
 
+from pathlib import Path
+
 import pytest
 from command_line import rlbuf, sets
 from workplace import write
 
+from rlbuf.training.run.session import check
 from rlbuf.training.spec import yaml_text
+from rlbuf.training.spec.source import SpecSource
 
 ENVS = """
     import gymnasium as gym
@@ -74,6 +78,17 @@ def test_only_badly_scaled_observations_are_normalised():
     assert "normalize" not in printed("toy/Spaces-v0")["env"]
 
 
+@pytest.mark.parametrize("agent", ["ppo", "dqn"])
+def test_a_plain_env_gets_the_defaults_and_no_others(agent):
+    spec = printed("CartPole-v1", "--agent", agent)
+    assert {"lr", "hidden"} <= spec["agent"].keys()
+    written, bare = (
+        check(SpecSource(values, "a spec", Path.cwd())).to_dict()
+        for values in (spec, {"env": "CartPole-v1", "agent": agent})
+    )
+    assert written == bare
+
+
 def test_a_goal_env_gets_hindsight_and_a_discount_for_its_short_episodes():
     spec = printed("rlbuf/BitFlip-v0", *sets("env.kwargs.bits=20"))
     assert (spec["agent"]["kind"], spec["agent"]["gamma"]) == ("dqn", 0.95)
@@ -109,7 +124,7 @@ def test_a_function_that_gives_a_vector_env_is_an_entry_point():
 
 
 def test_a_setting_that_is_given_loses_our_reason():
-    assert "\n  num_envs: 2\n" in init("CartPole-v1", *sets("env.num_envs=2")).ok().out
+    assert "\n  gamma: 0.5\n" in init("rlbuf/BitFlip-v0", *sets("agent.gamma=0.5")).ok().out
 
 
 @pytest.mark.parametrize(

@@ -1,50 +1,13 @@
-"""Settings that suit what a survey found."""
+"""Settings that suit what a survey found, and that no default can know."""
 
-import numpy as np
-
+from rlbuf.agents.abilities import Abilities
 from rlbuf.agents.spaces.tree import brief
 
 from ..spec.commented import CommentedSpec
 from ..spec.parts import parts
 from .survey import STEPS, Survey
 
-_Settings = dict[str, tuple[object, str]]
-
 _BUFFER_BYTES = 2**31
-_FALLS = "the rate falls to this, so that the policy settles"
-_ACTOR_CRITIC: _Settings = {
-    "agent.lr": (1e-3, ""),
-    "agent.hidden": ([128, 128], ""),
-    "agent.tau": (0.01, "how fast the target networks follow"),
-    "train.steps": (30_000, "enough for a small task; raise it if returns are still climbing"),
-}
-_USUAL: dict[str, _Settings] = {
-    "ppo": {
-        "env.num_envs": (8, "stepped side by side; env.workers puts slow ones in subprocesses"),
-        "agent.rollout_steps": (128, "for each env"),
-        "agent.batch_size": (128, ""),
-        "agent.gae_lambda": (0.9, ""),
-        "agent.lr": (1e-3, ""),
-        "agent.lr_final": (0, _FALLS),
-        "train.steps": (200_000, _ACTOR_CRITIC["train.steps"][1]),
-    },
-    "dqn": {
-        "agent.dueling": (True, ""),
-        "agent.hidden": ([128, 128], ""),
-        "agent.batch_size": (128, ""),
-        "agent.lr_final": (0, _FALLS),
-        "agent.target_every": (100, "in updates"),
-        "buffer.n_step": (5, "rewards reach earlier steps sooner"),
-        "train.steps": (100_000, _ACTOR_CRITIC["train.steps"][1]),
-        "train.updates_per_step": (0.25, ""),
-    },
-    "td7": {
-        "agent.lr": (1e-3, ""),
-        "agent.hidden": ([64, 64], "the default of 256 makes an update about five times as slow"),
-        "train.steps": _ACTOR_CRITIC["train.steps"],
-    },
-    **dict.fromkeys(("sac", "td3", "ddpg"), _ACTOR_CRITIC),
-}
 
 
 def usual_agent(env: Survey) -> tuple[str, str]:
@@ -63,8 +26,13 @@ def usual_agent(env: Survey) -> tuple[str, str]:
     return "sac", "for continuous actions; ppo takes more steps, and less time for each"
 
 
+def _abilities(spec: CommentedSpec) -> Abilities:
+    able: Abilities = parts("agent")[spec.get("agent", "kind")].abilities
+    return able
+
+
 def replays(spec: CommentedSpec) -> bool:
-    return bool(parts("agent")[spec.get("agent", "kind")].learns_by != "rollouts")
+    return not _abilities(spec).on_policy
 
 
 def prepare_atari(
@@ -88,19 +56,15 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
     spec.heading += [
         f"Observations: {brief(seen.seen_space)}",
         f"Actions: {brief(env.actions.space)}",
-        f"A place to start, from {len(env.vectors):,} random steps. "
+        f"A place to start, from {env.steps:,} random steps. "
         f"`rlbuf list {kind}` shows the agent's other settings.",
     ]
     if declared.solved_at is not None:
         spec.heading.append(
             f"The env counts as solved at {declared.solved_at:g}; train.stop_at ends a run there."
         )
-    for name, (value, why) in _USUAL.get(kind, {}).items():
-        if spec.get(*name.split(".")) is None:
-            spec.put(name, value, why)
     if env.reports_success:
         spec.put("eval.metric", "success_rate", "the env reports is_success")
-    _advise_on_scale(spec, env)
     if env.has_grid:
         spec.put("agent.encoder", "cnn", "the observation looks like a grid; mlp flattens it")
     elif seen.images:
@@ -108,8 +72,7 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
         spec.put("agent.activation", "relu")
         spec.put("agent.lr", 2.5e-4)
         spec.put("train.steps", 10**7 if is_atari else 10**6, "images take many, and a GPU helps")
-        if kind in _USUAL:
-            spec.put(*(("agent.batch_size", 32) if replays(spec) else ("agent.epochs", 4)))
+        spec.put(*(("agent.batch_size", 32) if replays(spec) else ("agent.epochs", 4)))
     if is_atari:
         stack_frames(spec, 4, "one frame shows no motion")
     else:
@@ -118,7 +81,6 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
         spec.put("buffer.capacity", int(float(f"{rows:.1g}")), "about 2 GB of observations at most")
     if declared.has_goals and replays(spec):
         spec.put("buffer.view", "hindsight", "a goal env: also learn from the goals it did reach")
-        spec.values["buffer"].pop("n_step", None)  # later actions were aimed at the old goal
     elif declared.has_goals:
         spec.heading.append("It is a goal env, and dqn or sac could learn from it by hindsight.")
     elif not env.has_terminated and len(env.rewards) == 1:
@@ -128,24 +90,12 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
         )
 
 
-def _advise_on_scale(spec: CommentedSpec, env: Survey) -> None:
-    vectors = np.array(env.vectors, float)
-    vectors = vectors[:, ~np.isin(vectors, (0, 1)).all(0)]  # flags are well as they are
-    spreads = vectors.std(0)[np.ptp(vectors, axis=0) > 0]
-    if (largest := np.abs(vectors).max(initial=0)) > 5:
-        spec.put("env.normalize", True, f"observations reach {largest:.3g}")
-    elif (least := spreads.min(initial=1)) < 0.2:
-        spec.put("env.normalize", True, f"part of the observation varies by only {least:.2g}")
-
-
 def _advise_on_episodes(spec: CommentedSpec, env: Survey) -> None:
     limit = env.time_limit
-    if limit and limit < 100 and spec.get("agent", "kind") in _USUAL:
+    if limit and limit < 100 and _abilities(spec).schedule != "one_step":
         gamma = round(1 - 1 / max(limit, 10), 2)
         spec.put("agent.gamma", gamma, f"episodes last {limit} steps at most")
-    elif (
-        not limit and not env.lengths and len(env.vectors) == STEPS and not env.declared.vector_size
-    ):
+    elif not limit and not env.lengths and env.steps == STEPS and not env.declared.vector_size:
         spec.wrap(
             [{"kind": "TimeLimit", "max_episode_steps": STEPS}],
             f"the env declares no time limit, and no episode ended in {STEPS:,} steps. If its "

@@ -18,6 +18,14 @@ from .survey import is_atari, observes_parts, survey
 from .zoo import Conversion
 from .zoo_files import Entry
 
+# Their values are those that a run would have, and are printed to be seen and tuned.
+_SETTLED = {
+    "env.action_mask": "the env says which actions are allowed",
+    "env.normalize": "observations are not known to be near 1",
+}
+_DEFAULTS = dict.fromkeys(("agent.gamma", "agent.lr", "agent.hidden"), "the default")
+_DEFAULTS["train.steps"] = "the default; raise it if returns are still climbing"
+
 
 def starter_spec(
     env_id: str, agent: str | None, zoo: Path | None, imports: list[str], assignments: Sequence[str]
@@ -59,8 +67,6 @@ def starter_spec(
         prepare_atari(spec, "the usual for Atari: every 4th frame, in grey, at 84 x 84")
     with spec.locating():
         env = survey(resolved())
-    if env.observations.has_mask:
-        spec.put("env.action_mask", True, "the env says which actions are allowed")
     if env.declared.is_exclusive:
         spec.put("env.num_envs", 1, "a second one cannot be made while the first is open")
     elif env.declared.vector_size:
@@ -76,5 +82,9 @@ def starter_spec(
         spec.put("agent.kind", *((agent, "", Option("--agent")) if agent else usual_agent(env)))
         advise(spec, env, is_atari(found))
     spec.apply(changes)
-    check(spec)
+    settled = check(spec).to_dict()
+    for setting, why in (_SETTLED if conversion else _SETTLED | _DEFAULTS).items():
+        section, name = setting.split(".")
+        if spec.get(section, name) is None and settled[section][name]:
+            spec.put(setting, settled[section][name], why)
     return spec

@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
 from rlbuf.agents.spaces.tree import space_leaves
-from rlbuf.core.data import Array, Nested, leaves
+from rlbuf.core.data import Nested, leaves
 from rlbuf.core.errors import EnvError, SpaceError, blaming, describe
 from rlbuf.envs.collect.collector import collector_for
 from rlbuf.envs.collect.episodes import Memoryless
@@ -48,8 +48,7 @@ class Survey:
     has_grid: bool
     """Whether it takes `encoder: cnn` to convolve the observation."""
     obs_bytes: int
-    vectors: list[Array] = field(default_factory=list)
-    """For each step: the numbers observed, other than images and categories."""
+    steps: int = 0
     rewards: set[float] = field(default_factory=set)
     lengths: list[int] = field(default_factory=list)
     """Of the episodes that ended."""
@@ -121,19 +120,15 @@ def _declared(factory: EnvFactory) -> Declared:
 
 def _play(group: Group, found: Survey) -> None:
     rng, seen, deadline = np.random.default_rng(0), found.observations, time.monotonic() + _SECONDS
-    numeric = np.zeros(seen.size, bool)
-    for part in seen.parts:
-        numeric[part.columns] = part.counts is None
 
     def act(obs: Nested) -> Nested:
-        encoded = seen.encode(obs)
-        found.vectors.append((encoded[0] if seen.images else encoded)[0, numeric])
         mask = seen.mask(obs) if seen.has_mask else None
         return found.actions.decode(found.actions.random(rng, group.count, mask))
 
     collector = collector_for(group)(group, Memoryless(act), 0)
-    while len(found.vectors) < STEPS and (not found.vectors or time.monotonic() < deadline):
+    while found.steps < STEPS and (not found.steps or time.monotonic() < deadline):
         steps, episodes = collector.step()
+        found.steps += 1
         found.rewards.update(steps.reward.ravel().tolist())
         found.has_terminated |= bool(steps.terminated.any())
         for episode in episodes:
