@@ -19,6 +19,7 @@ from rlbuf.core.errors import InputError, bad_setting, blaming, did_you_mean
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.steps.steps_table import hint_for
+from rlbuf.training.run.loader import Trained
 from rlbuf.training.run.unused_settings import note_if_given
 from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.schedules.base import Learner
@@ -325,3 +326,9 @@ class LogTask(Task):
         if not len(self.evaluator.cases(Purpose.TEST)):
             raise InputError(f"{self._no_cases}.")
         return {"log": self.spec.subject}
+
+
+def recommender_of(trained: Trained) -> Recommender | None:
+    """None, if it was not trained on a log."""
+    task = trained.task
+    return task.recommender(trained.team, trained.problem) if isinstance(task, LogTask) else None

@@ -21,6 +21,7 @@ from rlbuf.training.tasks.base import Score
 from rlbuf.training.tasks.estimates.intervals import mean_of
 
 from ..recommender import Pasts, Recommender
+from ..task import recommender_of
 from .fair_session import FairSession
 from .serving import SlateRecommender, is_slate_policy
 from .slate_session import SlateSession
@@ -79,7 +80,7 @@ def _opened(
         yield env, lambda obs, *_: baselines[policy](obs, rng=rng)
         return
     with reopened(Path(policy), [], trust) as trained:
-        if recommender := trained.task.recommender(trained.team, trained.problem):
+        if recommender := recommender_of(trained):
             env = _simulator(changes)
             yield env, _of_recommender(recommender, env)
             return

@@ -71,7 +71,7 @@ def _export_policy(
     Checkpoint.best_of(path)  # so that a wrong path is named before a missing extra
     onnx_models.check_installed()
     with reopened(path, ["train.device=cpu"], trust, needs_env=False) as trained:
-        if trained.task.recommender(trained.team, trained.problem):
+        if trained.task.used_through:
             from rlbuf.recsys import bundle  # only now, as it imports polars
 
             if out.suffix.lower() == ".onnx":

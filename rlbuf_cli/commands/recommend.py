@@ -12,6 +12,7 @@ from rlbuf.core.progress import report
 from rlbuf.recsys import prepared_log
 from rlbuf.recsys.recommender import Ranked, Recommender
 from rlbuf.recsys.simulator.serving import SlateRecommender, is_slate_policy
+from rlbuf.recsys.task import recommender_of
 from rlbuf.recsys.titles import read_titles
 from rlbuf.recsys.typed_history import listed_items, read_entries, typed_past
 from rlbuf.training.export.csv_files import write_csv
@@ -88,8 +89,7 @@ def recommend(
 
 
 def _recommender(trained: Trained) -> Recommender | SlateRecommender:
-    own: Recommender | None = trained.task.recommender(trained.team, trained.problem)
-    if own:
+    if own := recommender_of(trained):
         return own
     if is_slate_policy(trained):
         return SlateRecommender(trained)

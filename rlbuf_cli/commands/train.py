@@ -132,7 +132,7 @@ def _summarize(result: Result, resuming: str) -> None:
         out.print(Text.assemble((label, "bold yellow"), plain(finding["message"])))
     out.print("\nNext", style="bold")
     commands = [resuming] * (not result.finished)
-    if result.task == "log":
+    if result.used_through:
         commands.append(command_for("recommend", path, trust) + " --user ID")
     elif "held_out_episodes" in (result.eval or {}):
         commands.append(command_for("estimate", path, trust) + " --data FILE")

@@ -35,7 +35,7 @@ class Result:
     finished: bool
     best_step: int | None
     imports_code: bool
-    task: str
+    used_through: str
     why_torch: str | None
     signal: int | None = None
     why_stopped: str | None = None

@@ -153,7 +153,7 @@ def resume(
             checkpoint.weights()  # so that damage is reported
             return Result(
                 path, done, manifest["updates"], manifest["seconds"], manifest["score"], True,
-                manifest["best_step"], bool(code_in(checkpoint.source())), spec.task.kind,
+                manifest["best_step"], bool(code_in(checkpoint.source())), spec.task.part.used_through,
                 manifest["why_torch"], in_torch=manifest["in_torch"],
             )  # fmt: skip
         with source.locating(), _assembled(spec, path, options, checkpoint) as parts:
@@ -200,7 +200,7 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
     run.directory.forget_replaced()
     return Result(
         path, at.step, at.updates, at.seconds, evaluation or None, is_over, run.best_step,
-        imports_code, spec.task.kind, run.why_torch, None if is_over else run.stop.signal,
+        imports_code, spec.task.part.used_through, run.why_torch, None if is_over else run.stop.signal,
         run.why_stopped, run.in_torch,
     )  # fmt: skip
 

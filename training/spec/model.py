@@ -121,6 +121,8 @@ class TaskPart(SpecPart):
     """Whether its rows come as the run goes. If not, all are there, and a step is an update."""
     counted_in: ClassVar[str] = "updates"
     """The setting of `train` that is a run's length."""
+    used_through: ClassVar[str] = ""
+    """If `load_policy` cannot serve it: what its checkpoint is, and what to use instead."""
 
     @classmethod
     def implied(cls, spec: Spec) -> Changes:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -59,8 +59,6 @@ class Task(TaskPart):
     table_prefix: ClassVar[str] = LOOKUP
     always_validates: ClassVar[bool] = False
     """Whether to score the validation cases even where there is only one evaluation."""
-    used_through: ClassVar[str] = ""
-    """If `load_policy` cannot serve it: what its checkpoint is, and what to use instead."""
     validation_share: ClassVar[float | None] = None
     """`eval.share`, for a spec that does not say when to validate."""
     env_evaluator: Evaluator | None = None
@@ -169,10 +167,6 @@ class Task(TaskPart):
         """Get ready to `score` a checkpoint. Returns what to say of the task beside the score."""
         self.check_same(checkpoint, self.open(saved))
         return {"data": self.spec.subject}
-
-    def recommender(self, team: Team, problem: Problem) -> Any:
-        """What ranks its items by this policy. None, if it has no items."""
-        return None
 
     def estimate(self, team: Team, problem: Problem, path: Path) -> Score:
         """For a task whose files are not steps: what `rlbuf estimate` prints. It is not opened."""
