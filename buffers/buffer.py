@@ -14,7 +14,7 @@ from rlbuf.core.data import Array, Batch, Steps, map_leaves
 
 from . import checks
 from .base import BaseBuffer
-from .files import loader, saving
+from .files import loader, saver
 from .files.archive import withheld_by
 from .samplers import Sampler
 from .storage import kernels
@@ -126,7 +126,7 @@ class Buffer(BaseBuffer):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz to exactly this path. An older file is replaced only by a whole one."""
         with self._lock:
-            saving.save(self, Path(path))
+            saver.save(self, Path(path))
 
     @classmethod
     def load(

@@ -121,6 +121,18 @@ def naming(file: object) -> Iterator[None]:
         raise FormatError(f"{file}: {error}", error.key) from None
 
 
+@contextlib.contextmanager
+def reading(file: object) -> Iterator[None]:
+    """A file that the system cannot read is bad input."""
+    try:
+        yield
+    except BrokenPipeError:  # of our own output
+        raise
+    except OSError as error:
+        cause = error.strerror or error
+        raise FormatError(f"cannot read {error.filename or file}: {cause}.") from None
+
+
 _from_python = ContextVar("from_python", default=False)
 
 

@@ -6,21 +6,20 @@ import functools
 import hashlib
 import json
 import operator
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from rlbuf.buffers.files.archive import Archive, withheld_by, writing
 from rlbuf.core import privacy
 from rlbuf.core.digests import digest_of
-from rlbuf.core.errors import FormatError, bad_setting, describe, sentence, set_option
+from rlbuf.core.errors import FormatError, bad_setting, describe, reading, sentence, set_option
 from rlbuf.core.findings import Finding
 from rlbuf.core.notes import note
 from rlbuf.core.progress import report
-from rlbuf.readers.steps.dataset import reading
 from rlbuf.readers.steps.steps_table import hint_for
 from rlbuf.training.spec.parts import parts
 
@@ -43,7 +42,7 @@ PREPARATION_VERSION = 4
 def blaming_data(name: str = "path", file: str = "") -> Iterator[None]:
     """If no log's columns are found in `file`, it may be a table of steps."""
     try:
-        with reading(f"data.{name}"):
+        with reading(file or f"data.{name}"):
             yield
     except FormatError as error:
         key = ("data", *(error.key if name == "path" and error.key else (name,)))
@@ -78,8 +77,7 @@ def _cache_file(data: LogTaskSettings, key: str) -> Path | None:
     if data.cache is False or data.path == synthetic.NAME or data.prepare:
         return None
     text = json.dumps([PREPARATION_VERSION, key])
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rlbuf")
-    folder = home if data.cache is True else Path(data.cache)
+    folder = user_cache_path("rlbuf", appauthor=False) if data.cache is True else Path(data.cache)
     return folder / f"log-{hashlib.sha256(text.encode()).hexdigest()[:24]}.npz"
 
 

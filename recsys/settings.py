@@ -77,7 +77,7 @@ class LogTaskSettings(LogSettings, FileSettings):
     )
     embedding_size: int = Field(64, ge=2, le=4096, description="The size of fitted embeddings.")
     cache: bool | str = Field(
-        True, description="A folder for prepared logs; true is ~/.cache/rlbuf, and false none."
+        True, description="A folder for prepared logs; true is the user's cache, and false none."
     )
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 
 from rlbuf.core import privacy
 from rlbuf.core.data import Array
-from rlbuf.core.errors import InputError
+from rlbuf.core.errors import InputError, reading
 from rlbuf.core.findings import listed
 from rlbuf.core.notes import note
 from rlbuf.core.roles import simplified
@@ -31,10 +31,8 @@ class _ItemTable(LogFormat):
 
 def _lines(path: Path) -> list[str]:
     privacy.inherit(path)
-    try:
+    with reading(path):
         text = small_text(path.read_bytes(), path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
     return [line for line in text.splitlines() if line.strip()]
 
 

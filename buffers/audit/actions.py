@@ -8,7 +8,7 @@ from rlbuf.core.data import Array, Field, State
 from rlbuf.core.data.nest import child_name
 from rlbuf.core.findings import Finding
 
-from .advice import Tally, finding
+from .advice import Tally, advised
 from .histograms import Range
 
 MIN_ROWS = 100
@@ -48,11 +48,11 @@ def check(
     found = []
     if outside.count:
         text = f"{outside.count:,} rows of {field.name} are outside its bounds."
-        found.append(finding("action_out_of_bounds", text, outside, certain=True))
+        found.append(advised("action_out_of_bounds", text, outside, certain=True))
     is_continuous = field.dtype.kind == "f" and not (span.whole and bounds is None)
     if is_continuous and rows >= MIN_ROWS and edges >= SATURATED_SHARE * rows:
         text = f"{edges / rows:.0%} of the values of {field.name} are at its bounds."
-        found.append(finding("saturated_actions", text, saturated))
+        found.append(advised("saturated_actions", text, saturated))
     return found
 
 
@@ -72,4 +72,4 @@ def check_masks(
         forbidden.add(start + np.flatnonzero(~np.take_along_axis(mask, columns, 1).all(1)))
         start += len(action)
     text = f"{forbidden.count:,} rows hold an action that their action_mask forbids."
-    return [finding("forbidden_action", text, forbidden, certain=True)] if forbidden.count else []
+    return [advised("forbidden_action", text, forbidden, certain=True)] if forbidden.count else []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlbuf.core.data import Array
-from rlbuf.core.findings import Finding
+from rlbuf.core.findings import Finding, finding
 
 EXAMPLE_ROWS = 10
 
@@ -95,14 +95,7 @@ class Tally:
         return tally
 
 
-def finding(code: str, message: str, tally: Tally, certain: bool = False) -> Finding:
+def advised(code: str, message: str, tally: Tally, certain: bool = False) -> Finding:
     harm, cause = _ADVICE[code]
-    return {
-        "code": code,
-        "severity": "error" if certain else "warning",
-        "message": message,
-        "count": tally.count,
-        "rows": tally.rows,
-        "harm": harm,
-        "cause": cause,
-    }
+    found = finding(code, message, "error" if certain else "warning")
+    return {**found, "count": tally.count, "rows": tally.rows, "harm": harm, "cause": cause}

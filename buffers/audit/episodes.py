@@ -9,7 +9,7 @@ from rlbuf.core.data import Array
 from rlbuf.core.findings import Finding
 
 from ..storage.kernels import NO_STREAM
-from .advice import Tally, finding
+from .advice import Tally, advised
 
 MIN_EPISODES = 3
 """A heuristic needs at least this many cases before it speaks."""
@@ -125,14 +125,14 @@ class Episodes:
                 text += " Save its pos and full too, and it is read in order."
             elif not certain:
                 text += " The rows may be shuffled, or come from several envs."
-            found.append(finding("broken_chain", text, broken, certain))
+            found.append(advised("broken_chain", text, broken, certain))
         # Where states recur, or each step is an episode, a reset may rightly be the last state.
         can_tell = self.joints and not states_recur
         if can_tell and leaks.count and 2 * leaks.count >= self.boundaries:
             text = (
                 f"{leaks.count:,} of {self.boundaries:,} episodes end on the next one's first obs."
             )
-            found.append(finding("reset_leak", text, leaks))
+            found.append(advised("reset_leak", text, leaks))
         lengths, piled = self.whole()[1], self._at_longest
         neighbours = np.count_nonzero(
             (lengths < self._longest) & (lengths >= 0.9 * self._longest - 1)
@@ -141,7 +141,7 @@ class Episodes:
         if stands_out and not self._truncated_at_longest and not self._is_small_chain(states_recur):
             text = f"{piled.count:,} of {len(lengths):,} episodes terminate at step "
             text += f"{self._longest:,}, and none is longer."
-            found.append(finding("timeout_as_terminal", text, piled))
+            found.append(advised("timeout_as_terminal", text, piled))
         return found
 
     def _is_ring(self) -> bool:

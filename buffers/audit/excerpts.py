@@ -1,6 +1,5 @@
 """Parts of a buffer's file: one episode, and an even sample of the rows."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +7,13 @@ import numpy as np
 from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 
-from ..files.archive import Archive, StandIn
+from ..files.archive import Archive, StandIn, rows_at
 from ..files.file_rows import FileRows, open_rows
 from ..files.roles import Names
 from ..files.rows import interpreting
-from ..files.saving import PROBABILITY
+from ..files.saver import PROBABILITY
 
 _STEP = 1 << 18
-
-
-def _take(chunks: Iterable[Array], wanted: Array) -> Array:
-    parts, start = [], 0
-    for chunk in chunks:
-        first, stop = wanted.searchsorted([start, start + len(chunk)])
-        parts.append(chunk[wanted[first:stop] - start])
-        start += len(chunk)
-        if stop == len(wanted):
-            break
-    return np.concatenate(parts)
 
 
 def _episode_rows(rows: FileRows, number: int) -> Array:
@@ -55,7 +43,7 @@ def episode(path: Path | StandIn, names: Names | None, number: int) -> dict[str,
         if not rows.count:
             raise FormatError(f"{path} holds no rows")
         wanted = _episode_rows(rows, number)
-        return {"row": wanted} | {f.name: _take(rows.column(f.name), wanted) for f in rows.fields}
+        return {"row": wanted} | {f.name: rows_at(rows.column(f.name), wanted) for f in rows.fields}
 
 
 def sample(path: Path | StandIn, names: Names | None, most: int = 20_000) -> dict[str, Array]:
@@ -69,4 +57,4 @@ def sample(path: Path | StandIn, names: Names | None, most: int = 20_000) -> dic
         columns = {"reward": rows.column("reward"), "action": rows.column(action)}
         if PROBABILITY in archive.members:
             columns["probability"] = archive.chunks(PROBABILITY)
-        return {"row": wanted} | {name: _take(chunks, wanted) for name, chunks in columns.items()}
+        return {"row": wanted} | {name: rows_at(chunks, wanted) for name, chunks in columns.items()}

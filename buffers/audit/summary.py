@@ -12,14 +12,13 @@ from rlbuf.core.findings import Finding
 
 from ..files.archive import CHUNK_BYTES, Archive, StandIn
 from ..files.file_rows import FileRows, open_rows
-from ..files.foreign import ForeignRows
 from ..files.roles import Names
 from ..files.rows import interpreting
-from ..files.saving import PROBABILITY, SIDE
+from ..files.saver import PROBABILITY, SIDE
 from ..storage.layout import flat
 from . import actions
 from .actions import MIN_ROWS
-from .advice import Tally, finding
+from .advice import Tally, advised
 from .episodes import Episodes
 from .histograms import Histogram, histogram, histogram_of, range_of
 from .values import FieldScan, hash_rows
@@ -73,7 +72,7 @@ def summarize(
             "kind": "buffer",
             "path": str(path),
             "source": source,
-            "names": notes.get("names", rows.names) if isinstance(rows, ForeignRows) else None,
+            "names": rows.names and notes.get("names", rows.names),
             "rows": rows.count,
             "first_id": rows.first_id,
             "capacity": state.get("capacity"),
@@ -82,10 +81,8 @@ def summarize(
             "sampler": state.get("sampler"),
             "view": state.get("view"),
             "histograms": {},
-            "findings": [],
+            "findings": [advised(code, text, Tally()) for code, text in rows.doubts],
         }
-        for code, text in rows.doubts if isinstance(rows, ForeignRows) else ():
-            report["findings"].append(finding(code, text, Tally()))
         scans = _scan(report, rows)
         _add_fields(report, rows, scans, list(state.get("columns", ())))
         _check_actions(report, rows, scans, notes.get("action_space"), bounds)
@@ -101,8 +98,7 @@ def _scan(report: Summary, rows: FileRows) -> dict[str, FieldScan]:
     scans = {field.name: FieldScan() for field in rows.fields}
     step = max(1, min(_ROWS_AT_ONCE, CHUNK_BYTES // max(1, sum(f.nbytes for f in rows.fields))))
     readers = {name: rows.column(name, step) for name in scans}
-    has_wrapped = rows.has_wrapped if isinstance(rows, ForeignRows) else rows.first_id > 0
-    episodes = Episodes(starts_are_known=not has_wrapped)
+    episodes = Episodes(starts_are_known=not rows.has_wrapped)
     kept: list[Array] = []
     for start in range(0, rows.count, step):
         chunk = {name: next(reader) for name, reader in readers.items()}
@@ -126,11 +122,10 @@ def _scan(report: Summary, rows: FileRows) -> dict[str, FieldScan]:
         report["histograms"][f"Episode {name}"] = histogram_of(values)
     if kept:
         states_recur = _check_repeats(report, rows, scans, np.concatenate(kept, 1))
-        is_foreign = isinstance(rows, ForeignRows)
-        in_order = not isinstance(rows, ForeignRows) or "stream" in rows.names
-        derived = is_foreign and getattr(rows, "derives_next_obs", False)
-        found = episodes.findings(in_order, states_recur)
-        report["findings"] += [f for f in found if not (derived and f["code"] == "reset_leak")]
+        found = episodes.findings(rows.names is None or "stream" in rows.names, states_recur)
+        report["findings"] += [
+            f for f in found if not (rows.derives_next_obs and f["code"] == "reset_leak")
+        ]
     return scans
 
 
@@ -152,7 +147,7 @@ def _check_repeats(
         later = np.ones(len(states), bool)
         later[np.unique(hashes[1], return_index=True)[1]] = False
         text = f"{repeats:,} of {len(states):,} rows repeat an earlier one exactly."
-        report["findings"].append(finding("duplicate_rows", text, Tally.of(np.flatnonzero(later))))
+        report["findings"].append(advised("duplicate_rows", text, Tally.of(np.flatnonzero(later))))
     return bool(states_recur)
 
 
@@ -177,17 +172,17 @@ def _add_fields(
             tally = scan.non_finite
             tally.rows = [] if name in sides else tally.rows
             text = f"{name} holds {scan.span.non_finite:,} values that are NaN or infinite."
-            found.append(finding("non_finite", text, tally, certain=True))
+            found.append(advised("non_finite", text, tally, certain=True))
         is_input = name.partition("/")[0] in ("obs", "action") and nbytes
         if is_input and rows.count >= MIN_ROWS and not scan.varies:
             text = f"{name} is the same in every row."
-            found.append(finding("constant_field", text, Tally.everything(rows.count)))
+            found.append(advised("constant_field", text, Tally.everything(rows.count)))
         if name in ("reward", "action"):
             report["histograms"][f"{name.capitalize()}s"] = histogram(rows.column(name), scan.span)
     if rows.count < MIN_ROWS or any(other["code"] == "no_reward" for other in found):
         return
     if scans["reward"].span.low == scans["reward"].span.high == 0:
-        found.append(finding("no_reward", "Every reward is 0.", Tally.everything(rows.count)))
+        found.append(advised("no_reward", "Every reward is 0.", Tally.everything(rows.count)))
 
 
 def _check_actions(
@@ -229,4 +224,4 @@ def _add_priorities(report: Summary, archive: Archive, count: int) -> None:
             heavy.add(start + np.flatnonzero(chunk >= span.high / 10))
             start += len(chunk)
         text = f"The effective sample size is {effective:,.1f} of {count:,} rows."
-        report["findings"].append(finding("priority_collapse", text, heavy))
+        report["findings"].append(advised("priority_collapse", text, heavy))

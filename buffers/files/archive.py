@@ -129,6 +129,18 @@ def writing(path: Path, withheld: int = 0) -> Iterator[Writer]:
         yield Writer(archive)
 
 
+def rows_at(chunks: Iterable[Array], wanted: Array) -> Array:
+    """`wanted` is sorted. No chunk after the last of them is read."""
+    parts, start = [], 0
+    for chunk in chunks:
+        first, stop = wanted.searchsorted([start, start + len(chunk)])
+        parts.append(chunk[wanted[first:stop] - start])
+        start += len(chunk)
+        if stop == len(wanted):
+            break
+    return np.concatenate(parts)
+
+
 @dataclass(frozen=True)
 class Member:
     info: zipfile.ZipInfo
@@ -303,9 +315,8 @@ class Archive:
         """Chosen rows of an uncompressed member, read from the disk. No checksum is verified."""
         member = self.member(name)
         if member.info.compress_type or member.fortran:
-            return np.concatenate(list(self._filtered(name, np.unique(rows))))[
-                np.unique(rows, return_inverse=True)[1]
-            ]
+            wanted, places = np.unique(rows, return_inverse=True)
+            return rows_at(self.chunks(name), wanted)[places]
         out = self._allocate(name, (len(rows), *member.shape[1:]))
         if not out.nbytes:
             return out
@@ -318,12 +329,6 @@ class Archive:
                 self._file.seek(start + int(rows[first]) * member.row_bytes)
                 self._fill(name, self._file, out[first:stop])
         return out
-
-    def _filtered(self, name: str, rows: Array) -> Iterator[Array]:
-        start = 0
-        for chunk in self.chunks(name):
-            yield chunk[rows[(rows >= start) & (rows < start + len(chunk))] - start]
-            start += len(chunk)
 
     def json(self, name: str) -> Any:
         member = self.member(name)

@@ -4,12 +4,13 @@ from typing import TypeAlias
 
 from rlbuf.core.data import State
 from rlbuf.core.errors import FormatError
+from rlbuf.core.notes import note
 
 from .archive import Archive
 from .foreign import ForeignRows
 from .roles import Names
 from .rows import SavedRows
-from .saving import ROWS, STATE
+from .saver import ROWS, STATE
 
 NOTES = "rlbuf/notes"
 """Where a file that was converted from another format gives its spaces, and its `doubts`."""
@@ -35,10 +36,9 @@ def open_rows(archive: Archive, names: Names | None) -> tuple[FileRows, State]:
     return rows, archive.json(STATE)
 
 
-def caveats(rows: FileRows) -> list[str]:
-    """What to tell whoever trains on these rows, or exports them."""
-    if not isinstance(rows, ForeignRows):
-        return []
-    lost = rows.untrainable
-    left_out = [f"{lost:,} rows have no next observation, and are left out."] if lost else []
-    return left_out + [text for _, text in rows.doubts]
+def note_doubts(rows: FileRows) -> None:
+    """For whoever trains on these rows, or exports them."""
+    if lost := rows.untrainable:
+        note(f"{lost:,} rows have no next observation, and are left out.")
+    for _, text in rows.doubts:
+        note(text)

@@ -24,7 +24,7 @@ from . import migrations
 from .archive import CHUNK_BYTES, Archive
 from .file_rows import FileRows
 from .rows import SavedRows, interpreting
-from .saving import FORMAT_VERSION, STATE
+from .saver import FORMAT_VERSION, STATE
 
 B = TypeVar("B", bound=BaseBuffer)
 

@@ -11,7 +11,7 @@ from rlbuf.core.errors import FormatError
 from ..checks import whole_number
 from ..storage.layout import HEADER_FIELDS, flat
 from .archive import Archive
-from .saving import FORMAT_VERSION, REFERENCES, ROWS, SIDE
+from .saver import FORMAT_VERSION, REFERENCES, ROWS, SIDE
 
 
 @contextlib.contextmanager
@@ -23,15 +23,8 @@ def interpreting(archive: Archive) -> Iterator[None]:
         raise
     except KeyError as error:
         raise archive.damaged(f"its description lacks {error}") from None
-    except (
-        ValueError,
-        TypeError,
-        AttributeError,
-        IndexError,
-        OverflowError,
-        RecursionError,
-    ) as error:
-        raise archive.damaged(error) from None
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as e:
+        raise archive.damaged(e) from None
 
 
 class SavedRows:
@@ -40,6 +33,10 @@ class SavedRows:
     A row of it numbers the row's earlier frames, its obs and its next_obs: below `count`, the obs
     of that row of the file, and from there on, the side table.
     """
+
+    # Only in the files of others is anything named otherwise, lacking or in doubt.
+    names, derives_next_obs, untrainable = None, False, 0
+    doubts: tuple[tuple[str, str], ...] = ()
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
@@ -54,6 +51,7 @@ class SavedRows:
                     f"up to {FORMAT_VERSION}. Upgrade rlbuf."
                 )
             self.first_id = whole_number("its first id", header["first_id"], 0)
+            self.has_wrapped = self.first_id > 0  # so an episode may have lost its start
             self.count = whole_number("its count of rows", header["rows"], 0)
             self.schema = None if header["schema"] is None else Schema.from_json(header["schema"])
             self.references: Array | None = None

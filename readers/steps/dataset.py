@@ -11,13 +11,11 @@ import numpy as np
 from rlbuf.buffers import Buffer, Steps
 from rlbuf.buffers.files import loader
 from rlbuf.buffers.files.archive import Archive
-from rlbuf.buffers.files.file_rows import FileRows, caveats, open_rows
-from rlbuf.buffers.files.foreign import ForeignRows
+from rlbuf.buffers.files.file_rows import FileRows, note_doubts, open_rows
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of
 from rlbuf.core.digests import digest_of
-from rlbuf.core.errors import FormatError, bad_setting, blaming
-from rlbuf.core.notes import note
+from rlbuf.core.errors import FormatError, blaming, reading
 
 from ..settings import StepsFile
 from .formats import as_npz
@@ -28,8 +26,6 @@ class Dataset:
     rows: FileRows
     state: State
     fingerprint: str
-    has_wrapped: bool
-    """Whether each stream's first episode may have lost its start."""
 
     @property
     def notes(self) -> State:
@@ -37,7 +33,7 @@ class Dataset:
 
     @property
     def has_rewards(self) -> bool:
-        return not isinstance(self.rows, ForeignRows) or "reward" in self.rows.names
+        return self.rows.names is None or "reward" in self.rows.names
 
     def steps(self) -> Steps:
         buffer = Buffer(self.rows.count)
@@ -46,33 +42,23 @@ class Dataset:
 
 
 @contextlib.contextmanager
-def reading(setting: str = "data.path") -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise bad_setting(setting, f": cannot read {error.filename}: {error.strerror}.") from None
-
-
-@contextlib.contextmanager
 def opened(
     file: StepsFile, setting: str, trained: State | None = None, needs_obs: bool = True
 ) -> Iterator[Dataset]:
     """Meanwhile, a fault in the file is blamed on the setting that names it."""
     with blaming(setting, FormatError, MemoryError), contextlib.ExitStack() as stack:
-        with reading(setting):
+        with reading(file.path):
             path, names = stack.enter_context(as_npz(file, trained, needs_obs))
             fingerprint, archive = digest_of(path), stack.enter_context(Archive(path))
         rows, state = open_rows(archive, names)
         if rows.schema is None or not rows.count:
             raise FormatError(f"{archive.path} holds no rows")
-        if isinstance(rows, ForeignRows) and rows.untrainable == rows.count:
+        if rows.untrainable == rows.count:
             raise FormatError(f"no row of {archive.path} has a next observation")
         if (state.get("view") or {}).get("kind") == "history":
             raise FormatError(f"{archive.path} holds frames of ids. Train from their source")
-        for caveat in caveats(rows):
-            note(caveat)
-        has_wrapped = rows.has_wrapped if isinstance(rows, ForeignRows) else rows.first_id > 0
-        yield Dataset(rows, state, fingerprint, has_wrapped)
+        note_doubts(rows)
+        yield Dataset(rows, state, fingerprint)
 
 
 def leads_to_next(steps: Steps) -> Array:

@@ -1,4 +1,4 @@
 """Tables, read from files as people save them.
 
-bytes -> text (unpacking) -> records (splitting, layout) -> blocks of cells (source) -> table
+bytes -> text (blocks) -> records (records, layout) -> blocks of cells (source) -> table
 """

@@ -11,16 +11,16 @@ from pathlib import Path
 import polars as pl
 
 from rlbuf.core import privacy
-from rlbuf.core.errors import FormatError, naming
+from rlbuf.core.errors import naming, reading
 from rlbuf.core.findings import Severity
 
 from .account import Findings
+from .blocks import text_blocks
 from .json_lines import is_json, json_blocks
 from .layout import SAMPLE_LINES, Layout, find_layout
 from .model import TableFormat
 from .parquet import parquet_blocks
 from .records import records, trimmed
-from .unpacking import text_blocks
 
 
 @dataclass
@@ -96,14 +96,11 @@ def _note_unused(format: TableFormat, findings: Findings, form: str) -> None:
 def opened(path: Path, format: TableFormat, findings: Findings) -> Iterator[Source]:
     """Every FormatError raised inside gains the file's name."""
     privacy.inherit(path)
-    try:
-        with naming(path), open(path, "rb") as file:
-            if file.peek(4).startswith(b"PAR1"):
-                findings.unit = "row"
-                _note_unused(format, findings, "Parquet")
-                names, blocks, share_read = parquet_blocks(Path(path), format.spreads_vectors)
-                yield Source(names, True, None, blocks, share_read)
-            else:
-                yield _text(file, format, findings)
-    except OSError as error:
-        raise FormatError(f"cannot read {path}: {error.strerror or error}.") from None
+    with reading(path), naming(path), open(path, "rb") as file:
+        if file.peek(4).startswith(b"PAR1"):
+            findings.unit = "row"
+            _note_unused(format, findings, "Parquet")
+            names, blocks, share_read = parquet_blocks(Path(path), format.spreads_vectors)
+            yield Source(names, True, None, blocks, share_read)
+        else:
+            yield _text(file, format, findings)

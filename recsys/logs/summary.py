@@ -1,22 +1,17 @@
 """A log in a few figures."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
 
+from rlbuf.buffers.audit.histograms import Histogram
 from rlbuf.core.data import Array
 from rlbuf.core.findings import Finding
 
 from ..reading import Log
 
 MOST_BINS = 12
-
-
-class Bins(TypedDict):
-    edges: Sequence[float]
-    counts: list[int]
 
 
 class Summary(TypedDict):
@@ -29,18 +24,18 @@ class Summary(TypedDict):
     responses: dict[str, float]
     columns: dict[str, str]
     history_lengths: dict[str, float]
-    histograms: dict[str, Bins]
+    histograms: dict[str, Histogram]
     findings: list[Finding]
 
 
-def _rating_bins(ratings: Array) -> Bins:
+def _rating_bins(ratings: Array) -> Histogram:
     edges, counts = np.unique(ratings, return_counts=True)
     if len(edges) > MOST_BINS:
         counts, edges = np.histogram(edges.astype(np.float64), 10, weights=counts)
     return {"edges": [float(f"{edge:.7g}") for edge in edges], "counts": counts.tolist()}
 
 
-def _length_bins(lengths: Array) -> Bins:
+def _length_bins(lengths: Array) -> Histogram:
     """Bins that double, since a few users have most of the rows. Each leaves out its end."""
     low, high = int(lengths.min()).bit_length() - 1, int(lengths.max()).bit_length()
     edges = 2 ** np.arange(low, high + 1)

@@ -11,7 +11,7 @@ from rlbuf.core.findings import Finding
 from rlbuf.readers.tables.model import TableFormat
 from rlbuf.readers.tables.table import read_cells
 
-from ..settings import LogSettings
+from ..settings import LogSettings, Role
 from .names import HEADINGS, fitting
 
 
@@ -24,7 +24,7 @@ class LogFormat(LogSettings, TableFormat):
     required: ClassVar[tuple[str, ...]] = ("user", "item")
 
     def names_roles(self, cells: list[str]) -> bool:
-        def named(role: str) -> set[int]:
+        def named(role: Role) -> set[int]:
             given = self.columns.get(role)
             found = fitting(role, cells)
             if isinstance(given, str) and not given.isdigit():

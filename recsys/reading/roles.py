@@ -51,6 +51,7 @@ class Columns:
         self.matcher = matcher = Matcher(source.names, cure, ("columns",))
         self.rival_times: list[int] = []
         """The columns whose names fit the time just as well as that of the one taken."""
+        role: str
         for role, given in format.columns.items():
             shares_with = {"rating": "click", "click": "rating"}.get(role, "")
             matcher.give(role, [] if given is None else [given], shares_with)

@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rich.columns import Columns
-from rich.console import Console, Group
+from rich.console import Console
 from rich.text import Text
 
 from rlbuf.buffers.audit import excerpts
@@ -17,18 +16,15 @@ from rlbuf.buffers.audit.summary import Summary, summarize
 from rlbuf.buffers.files.archive import StandIn
 from rlbuf.buffers.files.roles import Names
 from rlbuf.buffers.storage.memory import format_bytes
-from rlbuf.core.errors import InputError
+from rlbuf.core.errors import InputError, reading
 from rlbuf.core.notes import hearing_notes
-from rlbuf.readers.steps.formats import as_npz, file_in, form_of, is_table_of_steps
+from rlbuf.readers.steps.formats import BUFFER, as_npz, file_in, form_of, is_table_of_steps
 from rlbuf.training.spec.data_options import file_with
 from rlbuf.training.spec.source import SpecSource
 
-from ..terminal.charts import histogram
+from ..terminal.charts import histograms
 from ..terminal.output import columns, console, count, number, pairs, plain, print_json, say
 from . import inspect_run
-
-BUFFER = "buffer.npz"
-CHART_WIDTH = 56
 
 
 @dataclass(frozen=True)
@@ -124,16 +120,6 @@ def steps_in(
         as_npz(file, needs_obs=False) as found,
     ):
         yield found
-
-
-@contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot read the buffer {path}: {error.strerror}.") from None
 
 
 def read_names(options: Sequence[str]) -> dict[str, str | list[str] | None]:
@@ -270,15 +256,8 @@ def _show(report: Summary, out: Console) -> None:
     if report["fields"]:
         out.print()
         out.print(table)
-
-    width = min(CHART_WIDTH, out.width)
-    charts = [
-        Group(Text(), plain(title, "bold"), histogram(bins["edges"], bins["counts"], out, width))
-        for title, bins in report["histograms"].items()
-        if len(bins["counts"]) > 1
-    ]
-    if charts:
-        out.print(Columns(charts, padding=(0, 4)))
+    if varied := {title: b for title, b in report["histograms"].items() if len(b["counts"]) > 1}:
+        out.print(histograms(varied, out))
 
 
 def show_findings(findings: list[dict[str, Any]], out: Console) -> None:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.columns import Columns
-from rich.console import Console, Group
-from rich.text import Text
+from rich.console import Console
 
 from rlbuf.core.errors import FormatError, InputError
 from rlbuf.readers.steps.steps_table import hint_for
@@ -16,11 +14,9 @@ from rlbuf.recsys.reading.names import is_header_of_a_log
 from rlbuf.training.spec.data_options import data_source, is_about_data
 from rlbuf.training.spec.validation import validate
 
-from ..terminal.charts import histogram
+from ..terminal.charts import histograms
 from ..terminal.output import number, pairs, plain
 from ..terminal.progress import Display
-
-CHART_WIDTH = 56
 
 
 def report_on(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
@@ -51,9 +47,4 @@ def show(report: dict[str, Any], out: Console) -> None:
     lines += [(name, f"mean {number(mean)}") for name, mean in report["responses"].items()]
     out.print(plain(report["path"], "bold"), soft_wrap=True)
     out.print(pairs(*lines))
-    width = min(CHART_WIDTH, out.width)
-    charts = [
-        Group(Text(), plain(title, "bold"), histogram(bins["edges"], bins["counts"], out, width))
-        for title, bins in report["histograms"].items()
-    ]
-    out.print(Columns(charts, padding=(0, 4)))
+    out.print(histograms(report["histograms"], out))

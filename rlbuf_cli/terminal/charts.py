@@ -1,13 +1,17 @@
 """Small charts made of characters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
-from rich.console import Console
+from rich.columns import Columns
+from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from .output import number
+from .output import number, plain
+
+CHART_WIDTH = 56
 
 
 def _levels(console: Console) -> str:
@@ -42,3 +46,15 @@ def histogram(edges: Sequence[float], counts: Sequence[int], console: Console, w
         bar = "#" * len(bar) if console.options.ascii_only else bar
         table.add_row(label, Text(bar.ljust(room), "cyan"), Text(f"{count:,}", "dim"))
     return table
+
+
+def histograms(titled: Mapping[str, Any], console: Console) -> Columns:
+    """Side by side. Each has its `edges` and `counts`."""
+    width = min(CHART_WIDTH, console.width)
+    charts = (
+        Group(
+            Text(), plain(title, "bold"), histogram(bins["edges"], bins["counts"], console, width)
+        )
+        for title, bins in titled.items()
+    )
+    return Columns(charts, padding=(0, 4))

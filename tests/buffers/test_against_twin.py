@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.files.loader import restore
-from rlbuf.buffers.files.saving import save_segment, state_of
+from rlbuf.buffers.files.saver import save_segment, state_of
 
 STREAMS = [0, 1, 2**63 - 1, 1 << 40, 16]
 SMALL, LARGE = 2, 300  # floats in an observation; a large one is stored once

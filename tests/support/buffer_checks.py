@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from rlbuf.buffers import Sampler
-from rlbuf.buffers.files.saving import state_of
+from rlbuf.buffers.files.saver import state_of
 from rlbuf.buffers.views import View
 from rlbuf.core.data import leaves
 

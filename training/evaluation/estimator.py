@@ -12,7 +12,7 @@ from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
 from rlbuf.agents.spaces.tree import space_from_json
 from rlbuf.buffers import Steps
-from rlbuf.buffers.files.saving import STATE
+from rlbuf.buffers.files.saver import STATE
 from rlbuf.core.data import MASK, PROPENSITY
 from rlbuf.core.errors import FormatError, InputError, SpaceError, flag, sentence
 from rlbuf.core.notes import note
@@ -68,7 +68,7 @@ def estimate(
             if stochastic and not candidate.is_stochastic:
                 note(f"{flag('stochastic')} has no effect, as this policy is deterministic.")
         logged = Logged.of(
-            steps, candidate.observations, candidate.actions, frames, data.has_wrapped
+            steps, candidate.observations, candidate.actions, frames, data.rows.has_wrapped
         )
         _check_fit(logged, trained)
         found = estimates_for(logged, candidate, gamma)

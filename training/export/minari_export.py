@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive, StandIn
-from rlbuf.buffers.files.file_rows import FileRows, caveats, open_rows
+from rlbuf.buffers.files.file_rows import FileRows, note_doubts, open_rows
 from rlbuf.buffers.files.roles import Names
 from rlbuf.core.data import Array, Nested, Schema, State, map_leaves
 from rlbuf.core.errors import FormatError, InputError, RunError
@@ -58,8 +58,7 @@ def write(path: Path | StandIn, names: Names, out: Path, note: Callable[[str], N
             raise RunError(f"Minari reads back {loaded:,} of {facts['rows']:,} rows.")
     if facts["episodes_cut"]:
         note(f"{facts['episodes_cut']:,} episodes were open or broken off, and end as truncated.")
-    for caveat in caveats(rows):
-        note(caveat)
+    note_doubts(rows)
     if schema.extras:
         note("The rows' extras are not exported.")
     return facts

@@ -7,7 +7,7 @@ from gymnasium import Space
 
 from rlbuf.agents.spaces.tree import space_to_json
 from rlbuf.buffers.files.archive import Archive
-from rlbuf.buffers.files.saving import STATE
+from rlbuf.buffers.files.saver import STATE
 from rlbuf.core.data import Nested, State
 from rlbuf.core.errors import FormatError
 

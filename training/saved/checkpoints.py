@@ -20,7 +20,7 @@ from typing import Any
 import safetensors.numpy
 
 from rlbuf.buffers import Buffer
-from rlbuf.buffers.files import loader, saving
+from rlbuf.buffers.files import loader, saver
 from rlbuf.buffers.files.archive import Archive, move_onto, replacing, writing
 from rlbuf.core import privacy
 from rlbuf.core.data import Array, State
@@ -95,7 +95,7 @@ class CheckpointWriter:
         def write_state(path: Path) -> None:
             assert state is not None
             with writing(path) as writer:
-                writer.state("state", state | {"buffers": list(map(saving.state_of, buffers))})
+                writer.state("state", state | {"buffers": list(map(saver.state_of, buffers))})
 
         manifest = {"kind": "rlbuf checkpoint", "format": FORMAT_VERSION, **facts}
         manifest["rlbuf"] = _release()
@@ -131,7 +131,7 @@ class CheckpointWriter:
         segments = [s for s in self._segments if s["buffer"] == index and s["stop_id"] > ids.start]
         new = range(segments[-1]["stop_id"] if segments else ids.start, ids.stop)
         if new:
-            entry = self._add("rows", "npz", lambda path: saving.save_segment(buffer, new, path))
+            entry = self._add("rows", "npz", lambda path: saver.save_segment(buffer, new, path))
             segments.append(entry | {"buffer": index, "first_id": new.start, "stop_id": new.stop})
         return segments
 

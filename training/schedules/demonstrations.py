@@ -9,7 +9,7 @@ import torch
 from rlbuf.agents import Agent
 from rlbuf.agents.learning.losses import DEMONSTRATED
 from rlbuf.buffers import Batch, Buffer, Steps
-from rlbuf.buffers.files import loader, saving
+from rlbuf.buffers.files import loader, saver
 from rlbuf.core.data import Array, Field, State, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of, stacked
 from rlbuf.core.errors import FormatError, bad_setting
@@ -122,7 +122,7 @@ class Demonstrations:
         self._own.update(-1 - ids[is_own], sizes[is_own])
 
     def state(self) -> State:
-        own = saving.state_of(self._own) | {"view": None}
+        own = saver.state_of(self._own) | {"view": None}
         return {"fingerprint": self._fingerprint, "step": self._step, "buffer": own}
 
     def restore(self, state: State) -> None:

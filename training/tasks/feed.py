@@ -5,7 +5,7 @@ from typing import ClassVar, TypeAlias
 
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Steps
-from rlbuf.buffers.files import loader, saving
+from rlbuf.buffers.files import loader, saver
 from rlbuf.core.data import State
 from rlbuf.envs.collect.episodes import Episode
 
@@ -56,7 +56,7 @@ class Feed:
         return []
 
     def state(self) -> State:
-        return {"buffer": saving.state_of(self.learners[0].buffer) | {"view": None}}
+        return {"buffer": saver.state_of(self.learners[0].buffer) | {"view": None}}
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
         with checkpoint.interpreting():

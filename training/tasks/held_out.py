@@ -75,7 +75,7 @@ def plan(spec: Spec, share: float | None, data: Dataset, is_new: bool) -> HeldOu
     is_usual = (is_usual or (able.offline and able.needs_rewards)) and is_new and spec.eval.episodes
     if obstacle or not (is_usual if share is None else share):
         return None
-    steps, episode, is_whole = in_episodes(data.steps(), data.has_wrapped)
+    steps, episode, is_whole = in_episodes(data.steps(), data.rows.has_wrapped)
     whole = np.flatnonzero(is_whole)
     if len(whole) < (2 if share else LEAST_EPISODES):
         problem = f"the file has {len(whole)} whole episodes, too few to hold any out"

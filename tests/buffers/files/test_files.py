@@ -7,9 +7,9 @@ import pytest
 from buffer_checks import add_episode, assert_same
 
 from rlbuf.buffers import Buffer, FormatError, FrameStack, Prioritized
-from rlbuf.buffers.files import archive, loader, saving
+from rlbuf.buffers.files import archive, loader, saver
 from rlbuf.buffers.files.loader import restore
-from rlbuf.buffers.files.saving import save_segment, state_of
+from rlbuf.buffers.files.saver import save_segment, state_of
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def stacked():
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_file_loads_in_many_chunks_also_after_numpy_compressed_it(compressed, path, monkeypatch):
-    for module in (archive, loader, saving):
+    for module in (archive, loader, saver):
         monkeypatch.setattr(module, "CHUNK_BYTES", 5000)
     buffer = stacked()
     buffer.save(path)

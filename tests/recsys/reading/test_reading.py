@@ -13,7 +13,7 @@ import pytest
 
 from rlbuf.core.errors import FormatError, InputError
 from rlbuf.core.notes import hearing_notes
-from rlbuf.readers.tables import parquet, records, unpacking
+from rlbuf.readers.tables import blocks, parquet, records
 from rlbuf.recsys.reading import LogFormat, read_log, read_table, to_numbers
 from rlbuf.recsys.titles import read_titles
 from rlbuf.training.spec.validation import validate
@@ -55,7 +55,7 @@ def read(file):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(unpacking, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(records, "LONGEST_QUOTE", 100)
     monkeypatch.setattr(parquet, "BLOCK_ROWS", 3)
 

@@ -6,7 +6,7 @@ import pytest
 from command_line import AGENTS, assert_same_run, metrics, rlbuf, rows, sets, train
 from workplace import write
 
-from rlbuf.buffers.files.saving import STATE
+from rlbuf.buffers.files.saver import STATE
 from rlbuf.envs.collect.collector import LockstepCollector
 from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import Memoryless
