@@ -25,7 +25,7 @@ from .networks.mlp import MLP
 from .networks.network import foreign_layers, recorded_layers
 from .networks.optim import Adam, Target
 from .networks.sequences import WINDOWS, as_steps, by_step, remembered
-from .networks.wiring import Wire, join_memory, reconnect, takes_over
+from .networks.wiring import Wire, join_memory, reconnect, takes_over, untrained
 from .policy.actor import Actor
 from .policy.choices import Choice, choice_of
 from .spaces.actions import Actions
@@ -365,3 +365,7 @@ def users_objects(agent: Agent) -> list[object]:
         return []
     layers = [layer for layer in _layers(agent) if type(layer) is not MLP]
     return [agent, *(wire.adam for wire in agent._optimizers), *layers]
+
+
+def untrained_parts(agent: Agent) -> list[str]:
+    return untrained(agent, agent._optimizers)

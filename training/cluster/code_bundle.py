@@ -16,7 +16,7 @@ from rlbuf.core.errors import InputError, Key
 from rlbuf.core.notes import note
 from rlbuf.envs import user_code
 
-from ..saved.named_files import files_at, files_in, is_code, map_texts, named_files
+from ..saved.named_files import code_of, files_at, files_in, is_code, map_texts, named_files
 from ..saved.places import leaves
 from ..spec.sections import Mapped
 from .footprint import Usage
@@ -27,13 +27,6 @@ Values: TypeAlias = Mapped
 
 class Sent(str):
     """In a spec on its way to a worker: the `portable` path of something that is sent along."""
-
-
-def code_of(values: Values) -> list[str]:
-    """The files and modules that a spec imports."""
-    named = [(key, text) for key, text in leaves(values) if text and is_code(key)]
-    found = (text if key[1] == "import" else text.rpartition(":")[0] for key, text in named)
-    return list(filter(None, found))
 
 
 def roots_of(values: Values) -> list[Path]:

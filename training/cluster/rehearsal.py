@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 
+from ..saved.named_files import code_of
 from ..seeding import seeded_globals
 from ..spec.model import Spec
 from ..tasks.groups import env_factory
-from .code_bundle import code_of
 
 SECONDS, MOST_STEPS = 2.0, 1000
 

@@ -15,7 +15,6 @@ from rlbuf.core.data import Array
 from rlbuf.core.data.batch import joined
 from rlbuf.core.errors import RunError
 from rlbuf.core.notes import note
-from rlbuf.core.registry import is_built_in
 
 from .. import seeding
 from ..callbacks import Callback
@@ -29,7 +28,7 @@ from ..tasks.base import Problem, Score, Task
 from ..tasks.feed import Collected, Feed
 from .process import StopRequest
 from .selection import Selection, leads
-from .teams import caveats, load_weights, reward_scales
+from .teams import acts_by_state, caveats, load_weights, reward_scales
 
 BLOCK_SECONDS = 0.04  # after which the display and signals get their turn. No result depends on it
 WATCHED_EPISODES = 20
@@ -293,8 +292,7 @@ class Run:
         }
 
     def save_best(self, folder: Path | str = BEST) -> None:
-        """A user's agent may keep what it has learned in any attribute, so its state goes along."""
-        state = None if is_built_in(self.spec.agent.part) else {"agent": self.team.state()}
+        state = {"agent": self.team.state()} if acts_by_state(self.spec) else None
         writer = CheckpointWriter(self.directory.path / folder)
         writer.save(self.spec.to_dict(), self._facts(), self._weights(), state)
 

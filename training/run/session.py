@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rlbuf.agents.base import why_torch
 from rlbuf.agents.team import Team
-from rlbuf.core.errors import InputError, Key, bad_setting, dotted
+from rlbuf.core.errors import InputError, bad_setting
 from rlbuf.core.notes import note
 from rlbuf.envs.factory import Env
 from rlbuf.readers.steps.spaces import refuse_text_actions
@@ -20,7 +20,7 @@ from ..saved.buffer_notes import notes_in
 from ..saved.checkpoints import Checkpoint
 from ..saved.directory import RunDirectory
 from ..saved.metrics import is_whole
-from ..saved.places import leaves
+from ..saved.named_files import code_of, named_files
 from ..schedules.base import Learner, schedule_of
 from ..schedules.demonstrations import can_clone
 from ..schedules.warm_start import Teacher, is_from_clone, take_policy
@@ -30,7 +30,7 @@ from ..spec.source import SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
 from ..tasks.feed import Feed
 from . import loop
-from .loader import resolve_saved
+from .continuation import continued, is_edited, run_directory
 from .outcome import Result, failure
 from .process import deferring_signals
 from .resolve import code_in, resolve
@@ -39,14 +39,6 @@ from .settle import settle
 from .teams import make_team
 from .unused_settings import note_idle_with
 from .validation import score_of_run
-
-# What a resumed run may change, besides where its files lie.
-_FREE_ON_RESUME = (
-    "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
-    "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "eval.env", "log",
-    "agent.lr_final", "agent.clip_final", "train.updates", "cluster", "eval.share", "train.stop_at",
-    "train.patience", "eval.margin",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -136,12 +128,12 @@ def resume(
     options: Options,
     env_fn: Callable[[], Env] | None = None,
 ) -> Result:
-    with contextlib.closing(RunDirectory(_run_directory(Checkpoint(path).folder))) as directory:
+    with contextlib.closing(RunDirectory(run_directory(Checkpoint(path).folder))) as directory:
         checkpoint = Checkpoint(path)  # again, now that no other process can replace it
         path, manifest = directory.path, checkpoint.manifest
         files.claim_buffers(path)
-        source, spec = _continued(checkpoint, assignments, trust, env_fn)
-        if _is_edited(checkpoint):
+        source, spec = continued(checkpoint, assignments, trust, env_fn)
+        if is_edited(checkpoint):
             note(
                 f"{path / files.SPEC} is only a record, and the checkpoint's settings apply. "
                 f"To change one, use {changes_option()}."
@@ -153,8 +145,8 @@ def resume(
             checkpoint.weights()  # so that damage is reported
             return Result(
                 path, done, manifest["updates"], manifest["seconds"], manifest["score"], True,
-                manifest["best_step"], bool(code_in(checkpoint.source())), spec.task.part.used_through,
-                manifest["why_torch"], in_torch=manifest["in_torch"],
+                manifest["best_step"], bool(code_in(checkpoint.source())),
+                spec.task.part.used_through, manifest["why_torch"], in_torch=manifest["in_torch"],
             )  # fmt: skip
         with source.locating(), _assembled(spec, path, options, checkpoint) as parts:
             run = Run(*parts, directory, options.callbacks, options.watch)
@@ -165,7 +157,7 @@ def resume(
 def _train(run: Run, options: Options, is_new: bool) -> Result:
     at, spec, path = run.at, run.spec, run.directory.path
     until = spec.length if options.stop_after is None else min(options.stop_after, spec.length)
-    imports_code = bool(code_in(SpecSource(spec.to_dict(), "", path)))
+    imports_code = bool(code_of(spec.to_dict()))
     with deferring_signals(run.stop), contextlib.ExitStack() as stack:
         try:
             if spec.log.tensorboard:
@@ -200,30 +192,16 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
     run.directory.forget_replaced()
     return Result(
         path, at.step, at.updates, at.seconds, evaluation or None, is_over, run.best_step,
-        imports_code, spec.task.part.used_through, run.why_torch, None if is_over else run.stop.signal,
-        run.why_stopped, run.in_torch,
+        imports_code, spec.task.part.used_through, run.why_torch,
+        None if is_over else run.stop.signal, run.why_stopped, run.in_torch,
     )  # fmt: skip
 
 
-def _inputs(spec: Spec) -> Iterator[str]:
+def _inputs(spec: Spec) -> list[str]:
     """The files and folders that the spec names."""
-
-    def strings(value: object) -> Iterator[str]:
-        if isinstance(value, dict | list):
-            for part in value.values() if isinstance(value, dict) else value:
-                yield from strings(part)
-        elif isinstance(value, str):
-            yield from (value, value.rpartition(":")[0])  # the second is for `file:Class`
-
-    env, data = spec.env, spec.data_files
-    data.append(spec.buffer.demonstrations and spec.buffer.demonstrations.path)
-    scoring = spec.eval.env.model_dump() if spec.eval.env else None
-    code = [env.imports, env.entry_point]
-    named = [code, spec.train.init_from, [p for p in data if os.path.isfile(str(p))]]
-    yield from filter(os.path.isabs, filter(os.path.exists, strings(named)))
-    yield from filter(
-        os.path.isfile, strings([env.kwargs, env.reset_options, env.wrappers, scoring])
-    )
+    values = spec.to_dict()
+    code = filter(os.path.isabs, [*code_of(values), spec.train.init_from or ""])
+    return [*filter(os.path.exists, code), *map(str, named_files(values))]
 
 
 def _take_weights(task: Task, team: Team, problem: Problem, path: Path) -> None:
@@ -242,63 +220,3 @@ def _take_weights(task: Task, team: Team, problem: Problem, path: Path) -> None:
             team.load_weights(weights)
     except ValueError as error:
         raise bad_setting("train.init_from", f": {cause}{str(error).rstrip('.')}.") from None
-
-
-def _continued(
-    checkpoint: Checkpoint,
-    assignments: Sequence[str],
-    trust: bool,
-    env_fn: Callable[[], Env] | None,
-) -> tuple[SpecSource, Spec]:
-    source, option = checkpoint.source(), changes_option()
-    is_chosen = checkpoint.manifest["is_validated"] and checkpoint.manifest["best_step"]
-
-    def refuse_unless_free(key: Key, paths: Sequence[str] = ()) -> None:
-        free = (*_FREE_ON_RESUME, *(f"data.{name}" for name in paths))
-        is_moved = _is_moved(checkpoint.source().get(*key), source.get(*key))
-        if key[:2] == ("eval", "env") and is_chosen and not is_moved:
-            raise InputError(
-                f"{option}: eval.env cannot change now, as the best checkpoint was chosen in the "
-                "old one. Score a checkpoint in another env with eval."
-            )
-        if not (is_moved or any(f"{dotted(key)}.".startswith(f"{name}.") for name in free)):
-            raise InputError(
-                f"{option}: {dotted(key)} cannot change in the middle of a run. "
-                f"The places of files can, and these: {', '.join(_FREE_ON_RESUME)}."
-            )
-
-    keys, source.env_fn = source.override(assignments), env_fn
-    for key in (key for key in keys if key[0] != "data"):
-        refuse_unless_free(key)
-    spec, done = resolve_saved(source, trust), checkpoint.manifest["step"]
-    for key in (key for key in keys if key[0] == "data"):
-        refuse_unless_free(key, spec.task.settings.paths)
-    if spec.length < min(done, checkpoint.planned_steps()):
-        name = spec.task.part.counted_in
-        raise InputError(f"{option}: train.{name} cannot be below the {done:,} already done.")
-    return source, spec
-
-
-def _is_moved(before: object, now: object) -> bool:
-    """Whether a setting differs only in the files that it names."""
-    if isinstance(before, list) and isinstance(now, list):
-        before, now = dict(enumerate(before)), dict(enumerate(now))
-    if isinstance(before, dict) and isinstance(now, dict):
-        changed = [name for name in before.keys() | now.keys() if before.get(name) != now.get(name)]
-        return bool(changed) and all(_is_moved(before.get(n), now.get(n)) for n in changed)
-    return isinstance(before, str) and isinstance(now, str) and os.path.isabs(before)
-
-
-def _run_directory(folder: Path) -> Path:
-    if folder.resolve().name != files.LATEST:
-        raise InputError(
-            f"{folder} is not the latest checkpoint of a run, so it cannot be resumed. "
-            "Give the run directory."
-        )
-    return (folder if folder.name == files.LATEST else folder.resolve()).parent
-
-
-def _is_edited(checkpoint: Checkpoint) -> bool:
-    settings = dict(leaves(checkpoint.source().values))
-    places = set(map(tuple, checkpoint.manifest["places"]))
-    return any(settings.get(k) != v for k, v in leaves(checkpoint.record()) if k not in places)

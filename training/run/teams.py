@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import torch
 
 from rlbuf.agents import Agent, Context, attributes
+from rlbuf.agents.base import untrained_parts
 from rlbuf.agents.devices import is_available
 from rlbuf.agents.learning.advantages import RewardScaler
-from rlbuf.agents.networks.wiring import untrained
 from rlbuf.agents.team import Team
 from rlbuf.buffers.samplers.base import unsaved
 from rlbuf.core.errors import InputError, SpaceError, bad_setting, blaming, describe, sentence
@@ -85,13 +85,18 @@ def reward_scales(team: Team) -> list[float]:
     return [float(scaler.moments.scale[0]) for scaler in _scalers(team)]
 
 
+def acts_by_state(spec: Spec) -> bool:
+    """A user's agent may keep what it has learned in any attribute, and not just in weights."""
+    return not is_built_in(spec.agent.part)
+
+
 def trained_team(checkpoint: Checkpoint, task: Task, problem: Problem) -> Team:
     """From the checkpoint and its own problem: the task need not be open."""
     team = make_team(task, problem)
     with blaming("agent", ValueError):
         load_weights(team, checkpoint, problem)
-    if not is_built_in(task.spec.agent.part) and checkpoint.manifest["state"] is not None:
-        with checkpoint.interpreting():  # it may keep what it has learned in any attribute
+    if acts_by_state(task.spec) and checkpoint.manifest["state"] is not None:
+        with checkpoint.interpreting():
             team.restore(checkpoint.training_state()["agent"])
     for scaler, scale in zip(_scalers(team), checkpoint.manifest["reward_scales"], strict=False):
         scaler.moments.scale[0] = scale
@@ -112,5 +117,5 @@ def caveats(learner: Learner) -> Iterator[str]:
                 f"A checkpoint cannot hold the {owner}'s {', '.join(names[:5])}, so a resumed run "
                 "may differ. Saving it takes state() and restore() methods."
             )
-    if names := untrained(agent, agent._optimizers):
+    if names := untrained_parts(agent):
         yield f"The agent's {', '.join(names)} is in none of its optimisers, so it will not learn."

@@ -11,6 +11,7 @@ from rlbuf.readers.steps.formats import file_in, form_of
 
 from ..spec.sections import Mapped
 from .directory import BEST, CHECKPOINT_FILE, LATEST, MANIFEST
+from .places import leaves
 
 _ARGUMENTS = {"kwargs", "reset_options", "wrappers"}
 """Under these, even a plain word may be a file's name."""
@@ -38,6 +39,13 @@ def files_in(path: Path) -> list[Path]:
 def is_code(key: Key) -> bool:
     is_wrapper = key[-1] == "kind" and key[-3:-2] == ("wrappers",)
     return is_wrapper or key[:2] in (("env", "import"), ("env", "entry_point"))
+
+
+def code_of(values: Mapped) -> list[str]:
+    """The files and modules that a spec imports."""
+    named = [(key, text) for key, text in leaves(values) if text and is_code(key)]
+    found = (text if key[1] == "import" else text.rpartition(":")[0] for key, text in named)
+    return list(filter(None, found))
 
 
 def _weights_in(path: Path) -> Iterator[Path]:

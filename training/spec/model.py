@@ -130,15 +130,19 @@ class TaskPart(SpecPart):
         return {}
 
 
-def _changed(part: Any, key: list[str], value: object) -> Any:
-    if not key:
+def _changed(part: Any, path: list[str], value: object, at: Key) -> Any:
+    """`at` is the place of the setting's section. The value is checked as a written one is."""
+    if not path:
         return value
+    name, *rest = path
     if isinstance(part, Choice):
-        return dataclasses.replace(part, settings=_changed(part.settings, key, value))
-    own = {key[0]: _changed(getattr(part, key[0]), key[1:], value)}
-    return (
-        dataclasses.replace(part, **own) if isinstance(part, Spec) else part.model_copy(update=own)
-    )
+        return dataclasses.replace(part, settings=_changed(part.settings, path, value, at))
+    if isinstance(part, Spec):
+        return dataclasses.replace(part, **{name: _changed(getattr(part, name), rest, value, at)})
+    if rest:
+        return part.model_copy(update={name: _changed(getattr(part, name), rest, value, at)})
+    checked = validate(type(part), dump(part) | {name: value}, at, dotted(at))
+    return part.model_copy(update={name: getattr(checked, name)})
 
 
 def _path(name: str) -> list[str]:
@@ -174,7 +178,7 @@ class Spec:
         """A copy with these settings, which then count as given."""
         spec = self
         for name, value in changes.items():
-            spec = _changed(spec, _path(name), value)
+            spec = _changed(spec, _path(name), value, tuple(name.split(".")[:-1]))
         return spec
 
     def gives(self, name: str) -> bool:
@@ -186,10 +190,6 @@ class Spec:
     @property
     def collects(self) -> bool:
         return self.task.part.collects
-
-    @property
-    def data_files(self) -> list[Any]:
-        return [getattr(self.task.settings, name) for name in self.task.settings.paths]
 
     @property
     def frames(self) -> int | None:

@@ -22,12 +22,12 @@ from rlbuf.core.errors import InputError, Key
 from rlbuf.core.notes import note
 from rlbuf.readers.steps.formats import file_in, form_of
 
-from ..cluster.code_bundle import Values, code_of
+from ..cluster.code_bundle import Values
 from ..cluster.footprint import places_of
 from ..saved.checkpoints import Checkpoint
 from ..saved.directory import LATEST, read_metrics
 from ..saved.migrations import SOURCES, upgraded_spec
-from ..saved.named_files import files_in, named_files
+from ..saved.named_files import code_of, files_in, named_files
 from ..saved.places import leaves
 from . import provenance
 from .provenance import Auditor

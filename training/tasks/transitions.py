@@ -75,7 +75,7 @@ class Transitions(Task):
     def implied(cls, spec: Spec) -> Changes:
         metric, file = (
             spec.eval.metric.removeprefix("eval/"),
-            file_in(Path(spec.data_files[0])),
+            file_in(Path(spec.task.values()["path"])),
         )
         if metric in held_out.METRICS and not spec.env.id:
             changes = super().implied(spec.changed({"eval.metric": cls.metrics[0]}))

@@ -1,14 +1,19 @@
 """Tasks and schedules of the user's own, with the slips that their authors make."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 from command_line import assert_same_run, rlbuf, sets, train
 from gymnasium.spaces import Box
 from workplace import write
 
-from rlbuf.buffers import Steps
+from rlbuf.buffers import Buffer, Steps
 from rlbuf.training import Problem, Schedule, Section, Task, load_policy, register
+from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.schedules.base import Rollouts
+from rlbuf.training.spec.parts import parts
 
 
 @pytest.fixture
@@ -59,6 +64,33 @@ def test_a_tasks_slips_are_named(spec):
     assert "shapes" in rlbuf("train", spec, *sets("data.width=2")).error()
     assert "20 rows have actions outside" in rlbuf("train", spec, *sets("data.reach=9")).ok().err
     assert "`metrics`" in rlbuf("train", spec, *sets("data.figure=other")).error(1)
+
+
+def test_what_a_task_settles_is_checked_used_and_saved_and_nothing_else_changes_a_spec(spec):
+    settled = {"agent.gamma": np.float32(0.5), "data.reach": 0}
+
+    @register("settling")
+    class Settling(parts("task")["mine"]):
+        def open(self, saved):
+            run = self.spec
+            for owner, name in [(run, "seed"), (run.eval, "every"), (self.settings, "rows")]:
+                with pytest.raises((AttributeError, ValueError), match=r"frozen|cannot assign"):
+                    setattr(owner, name, 1)
+            own = {name: value for name, value in settled.items() if not run.gives(name)}
+            return replace(super().open(saved), settled=own)
+
+    def trained(*changes):
+        return rlbuf(
+            "train", spec, *sets("data.kind=settling", *changes), "--out", "run", "--overwrite"
+        )
+
+    trained().ok()
+    assert Checkpoint(Path("run")).source().get("agent", "gamma") == 0.5
+    assert not Buffer.load("run/buffer.npz").steps().action.any()
+    trained("agent.gamma=0.75").ok()
+    assert Buffer.load("run/buffer.npz").gamma == 0.75
+    settled["agent.gamma"] = 2
+    assert "agent.gamma must be at most 1" in trained().error()
 
 
 def test_a_schedules_attributes_survive_a_pause():
