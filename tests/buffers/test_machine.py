@@ -11,7 +11,7 @@ from rlbuf.core import machine
 
 KERNELS = """
 import resource, signal
-from rlbuf.buffers.data import kernel
+from rlbuf.core.data import kernel
 
 @kernel
 def one(): return {}
