@@ -39,18 +39,15 @@ class Inference:
         self._rooms: list[Array] = []
 
     def _record(self, function: Callable[..., Nested], inputs: Nested) -> Tape:
-        guard, reads, watched = Guard(), Reads(), self.watched
-        with reads.watching(watched):
-            recording = Recording(function, inputs, guard, bool(watched))
+        recording = Recording(function, inputs, guard := Guard(), self.watched)
         recorder = recording.recorder
-        if recorder.fills or any(map(recorder.is_written, recorder.outside.values())):
+        if recorder.draws or any(map(recorder.is_written, recorder.outside.values())):
             raise Unsupported("it draws noise or changes a tensor, which padding would alter")
         tape = Tape(recording, self._rooms)
-        reads.follow(watched, guard.codes)
-        self._reads.append(reads)
+        self._reads.append(recording.reads)
         if guard.codes:
             self.has_users_code = True
-            if found := Recording(function, inputs, Guard(), True).difference(tape):
+            if found := Recording(function, inputs, Guard(), self.watched).difference(tape):
                 raise BrokenRule(f"did other things when it was run again: {found}")
         return tape
 

@@ -7,31 +7,42 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
 
+from rlbuf.core.data import Array
 from rlbuf.core.data.jit import cached, emitted, kernel
 
 FLOAT, INT, LONG = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 WHOLE = 256
-_ROUTINE = types.int64(types.int64, types.int64, types.int64)
+MOST_ARGUMENTS = 14
+
+
+def address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def aligned(size: int) -> Array:
+    """Zeros from a cache line's boundary, which wide vector loads need to be quick."""
+    memory = np.zeros(size + 16, np.float32)
+    return memory[-address(memory) % 64 // 4 :][:size]
 
 
 class Routine:
-    """A kernel `(arguments' address, low, high)`, which does that part of the `WHOLE` of its work.
+    """A kernel of whole numbers: `low`, `high`, and then `parameters`, such as addresses and sizes.
 
-    It is compiled on first use, and returns 1 if an index was out of range. No result may depend on
-    how the work is shared out.
+    It does that part of the `WHOLE` of its work, and no result may depend on the sharing.
+    It is compiled on first use, and returns 1 if an index was out of range.
     """
 
-    def __init__(self, function: Callable[[int, int, int], int], *liberties: str) -> None:
-        self.name = function.__name__
+    def __init__(self, function: Callable[..., int], *liberties: str) -> None:
+        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        self.parameters, signature = names[2:], ((types.int64,) * len(names), types.int64)
         options = {"error_model": "numpy", "fastmath": set(liberties)}
-        self._compiled = cached(
-            CFunc(function, (_ROUTINE.args, types.int64), {}, options), function
-        )
+        self._compiled = cached(CFunc(function, signature, {}, options), function)
 
     @functools.cached_property
     def address(self) -> int:
@@ -39,7 +50,7 @@ class Routine:
         return int(self._compiled.address)
 
 
-def routine(*liberties: str) -> Callable[[Callable[[int, int, int], int]], Routine]:
+def routine(*liberties: str) -> Callable[[Callable[..., int]], Routine]:
     """`liberties` are LLVM's fast-math flags."""
     return lambda function: Routine(function, *liberties)
 
@@ -60,11 +71,13 @@ def longs(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     return builder.inttoptr(address, LONG.as_pointer())
 
 
-@emitted(types.int64(types.int64, *_ROUTINE.args))
-def call(builder: ir.IRBuilder, address: ir.Value, *arguments: ir.Value) -> ir.Value:
-    """Call the routine at this address."""
-    function = builder.inttoptr(address, ir.FunctionType(LONG, [LONG] * 3).as_pointer())
-    return builder.call(function, arguments)
+@emitted(types.int64(*[types.int64] * 4))
+def call(builder: ir.IRBuilder, at: ir.Value, line: ir.Value, *part: ir.Value) -> ir.Value:
+    """Call a routine with the numbers from `line` on. C's calling conventions ignore any extra."""
+    line = builder.inttoptr(line, LONG.as_pointer())
+    given = [*part, *(builder.load(builder.gep(line, [LONG(n)])) for n in range(MOST_ARGUMENTS))]
+    kind = ir.FunctionType(LONG, [LONG] * len(given))
+    return builder.call(builder.inttoptr(at, kind.as_pointer()), given)
 
 
 def scratch(size: int) -> Any:

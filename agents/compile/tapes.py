@@ -4,7 +4,7 @@ import enum
 import functools
 import itertools
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -13,8 +13,11 @@ from torch import Tensor, nn
 from rlbuf.core.data import Array, Nested
 
 from . import trees
-from .passes import link
-from .recording.builder import MAX_INTEGER, Unsupported, aligned
+from .cpu.backend import link
+from .native import aligned
+from .passes import optimised
+from .program import Program
+from .recording.builder import MAX_INTEGER, Unsupported
 from .recording.guard import Guard, is_library
 from .recording.recorder import WIDE, Recorder, are_exact
 from .watchers import BrokenRule, Reads, Wiring
@@ -32,11 +35,25 @@ def as_tensor(value: Nested) -> Tensor:
     return torch.as_tensor(value, dtype=torch.float32 if isinstance(value, float) else None)
 
 
+def _weights(owner: object) -> Iterator[tuple[str, Tensor]]:
+    parts = {"": owner} if isinstance(owner, nn.Module) else getattr(owner, "__dict__", {})
+    for name, part in parts.items():
+        if isinstance(part, nn.Module):
+            yield from (*part.named_parameters(name), *part.named_buffers(name))
+        elif isinstance(part, Tensor):
+            yield name, part
+
+
 class Recording:
     """`function(*arguments)`, watched once. Its arrays and numbers come to it as tensors."""
 
     def __init__(
-        self, function: Callable[..., object], arguments: Nested, guard: Guard, is_foreign: bool
+        self,
+        function: Callable[..., object],
+        arguments: Nested,
+        guard: Guard,
+        watched: Sequence[object],
+        names: Sequence[str] = (),
     ) -> None:
         self.recorder = recorder = Recorder()
         for leaf in trees.leaves(arguments):
@@ -44,6 +61,8 @@ class Recording:
                 raise Unsupported(f"it is given a {type(leaf).__name__}")
             if type(leaf) is Tensor and leaf.requires_grad:
                 raise Unsupported("one of its arguments needs a gradient")
+        titled = zip(arguments, itertools.chain(names, itertools.repeat("x")), strict=False)
+        paths = [path for own in titled for path, leaf in trees.named(*own) if is_data(leaf)]
         data = list(filter(is_data, trees.leaves(arguments)))
         given = [
             as_tensor(x.copy() if type(x) is np.ndarray else x).clone(
@@ -52,10 +71,13 @@ class Recording:
             for x in data
         ]
         twins = [aligned(tensor.numel()).reshape(tensor.shape) for tensor in given]
-        for tensor, twin in zip(given, twins, strict=True):
+        for name, tensor, twin in zip(paths, given, twins, strict=True):
+            recorder.builder.declare(twin.reshape(-1), "input", name)
             recorder.own(tensor, twin)
-        with recorder.recording(is_foreign):
+        self.reads = Reads()
+        with self.reads.watching(watched), recorder.recording(is_foreign=bool(watched)):
             self.result = guard.run(function, trees.builder(arguments, is_data)(iter(given)))
+        self.reads.follow(watched, guard.codes)
 
         results = trees.leaves(self.result)
         self.results = list(filter(torch.is_tensor, results))
@@ -98,18 +120,31 @@ def _form(tensor: Tensor) -> tuple[object, ...]:
 class Tape:
     """It keeps alive all the memory that it uses, whatever becomes of the tensors that had it."""
 
-    def __init__(self, recording: Recording, rooms: list[Array]) -> None:
+    def __init__(self, recording: Recording, rooms: list[Array], owner: object = None) -> None:
         recorder, results = recording.recorder, recording.results
+        for name, tensor in _weights(owner):
+            if (
+                id(tensor) in recorder.held
+                and recorder.is_used(tensor)
+                and recorder.has_twin(tensor)
+            ):
+                recorder.builder.view(recorder.twin(tensor)).storage.name = name
         ends = [0, *itertools.accumulate(tensor.numel() for tensor in results)]
         self.outputs = aligned(ends[-1])
         self.spans = [
             (slice(*span), tuple(t.shape))
             for t, span in zip(results, itertools.pairwise(ends), strict=True)
         ]
-        for tensor, (span, shape) in zip(results, self.spans, strict=True):
-            recorder.program.copy(self.outputs[span].reshape(shape), recorder.value(tensor))
-        calls, self._kept = link(recorder.program, rooms)
-        self.inputs, self.calls = recording.inputs, recorder.fills + calls
+        builder, outputs = recorder.builder, []
+        named = (own for own in trees.named(recording.result, "out") if torch.is_tensor(own[1]))
+        for (name, tensor), (span, shape) in zip(named, self.spans, strict=True):
+            memory = builder.declare(np.asarray(self.outputs[span].data), "output", name)
+            outputs.append(
+                builder.view(builder.copy(memory.reshape(shape), recorder.value(tensor)))
+            )
+        inputs = [builder.view(twin) for _, twin, _ in recording.inputs]
+        self.program = Program(inputs, optimised(recorder.draws + builder.operations), outputs)
+        self.inputs, self.calls = recording.inputs, link(self.program.operations, rooms)
         self.log, self.in_torch = recorder.log, recorder.in_torch
         self.outside = [tensor.detach() for tensor in recorder.outside.values()]
         self._held = list(recorder.held.values())
@@ -122,6 +157,9 @@ class Tape:
         self.reads: Reads | None = None
         self.has_users_code = False
         self._ready: list[tuple[Array, Nested]] = []
+
+    def __str__(self) -> str:
+        return str(self.program)
 
     def has_moved(self) -> bool:
         """Whether a tensor that it uses has been rebound, as by `tensor.data = other`."""
@@ -161,22 +199,14 @@ class Tape:
         return self._ready.pop()
 
 
-def _no_wiring(owner: object) -> Wiring:
-    return Wiring([])
-
-
-def _nothing(owner: object) -> Sequence[object]:
-    return ()
-
-
 class Tapes:
     """An agent's. `wire` tells of its networks, and `watched` of what users' code may change."""
 
     def __init__(
         self,
         obstacle: str | None = None,
-        wire: Callable[[Nested], Wiring] = _no_wiring,
-        watched: Callable[[Nested], Sequence[object]] = _nothing,
+        wire: Callable[[Nested], Wiring] = lambda owner: Wiring([]),
+        watched: Callable[[Nested], Sequence[object]] = lambda owner: (),
     ) -> None:
         self.is_off, self.obstacle = obstacle is not None, obstacle
         """Why there are to be none; or else, why an update turned out to have none."""
@@ -188,12 +218,17 @@ class Tapes:
         self._wire, self._watched = wire, watched
         self._wiring: Wiring | None = None
         self._settings: object = None
+        self._names: Sequence[str] = ()  # of the latest call's arguments, for printing
         self._rooms: list[Array] = []
         self._tapes: dict[tuple[object, ...], Tape | None] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy of the agent has its weights elsewhere."""
         return Tapes, (self.obstacle if self.is_off else None, self._wire, self._watched)
+
+    def __str__(self) -> str:
+        """One for each form of the arguments so far."""
+        return "\n\n".join(str(tape) for tape in self._tapes.values() if tape) or str(self.obstacle)
 
     def forget(self) -> None:
         self._wiring = None
@@ -203,13 +238,9 @@ class Tapes:
 
     def _record(
         self, method: Callable[..., object], owner: object, arguments: Nested, guard: Guard
-    ) -> tuple[Recording, Reads | None]:
-        watched, reads = self._watched(owner), Reads()
-        with reads.watching(watched):
-            function = functools.partial(method, owner)
-            recording = Recording(function, arguments, guard, bool(watched))
-        reads.follow(watched, guard.codes)
-        return recording, reads if watched else None
+    ) -> Recording:
+        function = functools.partial(method, owner)
+        return Recording(function, arguments, guard, self._watched(owner), self._names)
 
     def _tape(self, method: Callable[..., object], owner: object, arguments: Nested) -> Tape:
         """A fault here costs only speed: if it is the update's own, torch will meet it too."""
@@ -217,19 +248,20 @@ class Tapes:
         if self._wiring is not None and self._wiring.has_hooks:
             raise Unsupported("one of its layers or weights has a hook")
         try:
-            recording, reads = self._record(method, owner, arguments, guard)
+            recording = self._record(method, owner, arguments, guard)
             if not recording.recorder.launches and any(t.requires_grad for t in recording.results):
                 raise BrokenRule(
                     "returns a tensor whose gradient would be lost: minimise it, or detach it"
                 )
-            tape = Tape(recording, self._rooms)
+            tape = Tape(recording, self._rooms, owner)
         except BrokenRule as error:
             if guard.codes:
                 raise
             raise Unsupported(f"it {error.fault}") from None
         except Exception as error:
             raise Unsupported(f"recording it raised {error!r}") from None
-        tape.reads, tape.has_users_code = reads, bool(guard.codes) and reads is not None
+        if self._watched(owner):
+            tape.reads, tape.has_users_code = recording.reads, bool(guard.codes)
         self.in_torch |= tape.in_torch
         return tape
 
@@ -249,7 +281,13 @@ class Tapes:
             return "its settings, layers or tensors keep being replaced"
         return "its arguments keep changing their form" if self._watched(owner) else None
 
-    def run(self, method: Callable[..., object], owner: Nested, arguments: Nested) -> Nested:
+    def run(
+        self,
+        method: Callable[..., object],
+        owner: Nested,
+        arguments: Nested,
+        names: Sequence[str] = (),
+    ) -> Nested:
         """`method(owner, *arguments)`; or `NotImplemented`, with nothing done, if torch must."""
         settings, wiring = getattr(owner, "settings", None), self._wiring
         if is_rewired := wiring is None or settings is not self._settings or wiring.has_changed():
@@ -257,7 +295,7 @@ class Tapes:
         data: list[Nested] = []
         form: list[object] = [method]
         trees.flatten(arguments, data, form)
-        self.calls += 1
+        self.calls, self._names = self.calls + 1, names
         try:
             tape = self._tapes.get(key := tuple(form), _NEW)
         except TypeError:  # an argument that cannot be hashed, which recording will name
@@ -288,7 +326,7 @@ class Tapes:
         self, tape: Tape, method: Callable[..., object], owner: object, arguments: Nested
     ) -> None:
         try:
-            found = self._record(method, owner, arguments, Guard())[0].difference(tape)
+            found = self._record(method, owner, arguments, Guard()).difference(tape)
         except Unsupported as error:
             found = str(error)
         if tape.reads and (name := tape.reads.first_changed()):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -50,6 +51,15 @@ def flatten(values: Iterable[Nested], data: list[Nested], form: list[object]) ->
 def leaves(value: Nested) -> list[Nested]:
     parts = _parts(value)
     return [value] if parts is None else [leaf for part in parts for leaf in leaves(part)]
+
+
+def named(value: Nested, name: str) -> Iterator[tuple[str, Nested]]:
+    """The leaves, each with its path."""
+    if (parts := _parts(value)) is None:
+        yield name.strip("."), value
+    keys = value if isinstance(value, dict) else _names(value.__class__) or itertools.count()
+    for key, part in zip(keys, parts or (), strict=False):
+        yield from named(part, f"{name}.{key}")
 
 
 def tensors(value: Nested) -> list[Tensor]:

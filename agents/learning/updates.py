@@ -1,6 +1,7 @@
 """`@compiled`: an agent's update, replayed from a tape wherever one can be made."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import TypeVar, cast
 
@@ -31,6 +32,7 @@ def compiled(update: F) -> F:
             setattr(update, MARK, update.__name__)  # so that a subclass must ask for itself
         return update
     is_ours, is_act = is_built_in(update), update.__name__ == "act"
+    names = ["", *list(inspect.signature(update).parameters)[1:]]  # the options come first
 
     def call(agent: Agent, *arguments: Nested, **options: Nested) -> object:
         if is_ours and getattr(agent, MARK, None) != type(agent).__name__:
@@ -55,7 +57,7 @@ def compiled(update: F) -> F:
                 encode(x) if type(x) is Batch and type(x.weight) is np.ndarray else x
                 for x in arguments
             ]
-            result = tapes.run(through_memory, agent, (options, *own))
+            result = tapes.run(through_memory, agent, (options, *own), names)
             if result is not NotImplemented:
                 return result
             given = [x.to_torch() if type(x) is Batch else x for x in own]

@@ -14,11 +14,20 @@ from torch import Tensor, nn
 from rlbuf.core.data import Nested, State
 from rlbuf.core.notes import note
 
-from ..compile import BrokenRule, Visit, active_recorder, is_recording, launch, through_visits
-from ..compile.cpu import optim_kernels as kernels
-from ..compile.cpu.optim_kernels import BETA1, BETA2
+from ..compile import (
+    BrokenRule,
+    Visit,
+    active_recorder,
+    is_recording,
+    launch,
+    operand,
+    through_visits,
+)
+from ..compile import operations as ops
+from ..compile.operations import BETA1, BETA2
 from .encoders import Encoder
 
+_SETTINGS = {"lr": ops.LR, "eps": ops.EPS, "max_grad_norm": ops.MAX_NORM, "weight_decay": ops.DECAY}
 Grads = Sequence[Tensor | None]
 FOR_TARGETS = "for_targets"
 
@@ -55,37 +64,37 @@ class Adam:
         fast: bool = True,
         weight_decay: float = 0.0,
     ) -> None:
-        self._numbers = array.array("d", [0.0] * kernels.COUNT)
+        self._numbers = array.array("d", [0.0] * ops.COUNT)
         self.lr, self.max_grad_norm, self.eps, self._may_compile = lr, max_grad_norm, eps, fast
         self.weight_decay = weight_decay
         self.start(parameters)
 
     def __setattr__(self, name: str, value: Nested) -> None:
         super().__setattr__(name, value)
-        if name in kernels.SETTINGS:
-            self._numbers[kernels.SETTINGS.index(name)] = value or 0
+        if name in _SETTINGS:
+            self._numbers[_SETTINGS[name]] = value or 0
 
     @property
     def steps(self) -> int:
         if is_recording():
             raise BrokenRule("reads its optimiser's steps")
-        return int(self._numbers[kernels.STEPS])
+        return int(self._numbers[ops.STEPS])
 
     @steps.setter
     def steps(self, count: int) -> None:
-        self._numbers[kernels.STEPS] = count
+        self._numbers[ops.STEPS] = count
 
     @property
     def grad_norm(self) -> float | None:
         """The latest that was measured, before clipping."""
-        squares = float(self._numbers[kernels.SQUARES] if self._fast else float(self._norm) ** 2)
+        squares = float(self._numbers[ops.SQUARES] if self._fast else float(self._norm) ** 2)
         return None if math.isnan(squares) else math.sqrt(squares)
 
     def start(self, parameters: Iterable[Tensor]) -> None:
         """From no steps, on these parameters."""
         self.parameters, self.steps = tuple(parameters), 0
         self._norm: float | Tensor = math.nan
-        self._numbers[kernels.SQUARES] = math.nan
+        self._numbers[ops.SQUARES] = math.nan
         self.moments = [weights.new_zeros((2, *weights.shape)) for weights in self.parameters]
         self._fast = self._may_compile and all(weights.is_cpu for weights in self.parameters)
 
@@ -127,23 +136,25 @@ class Adam:
     def _step(self, grads: Grads, unless: Tensor | None) -> None:
         parts = zip(self.parameters, grads, self.moments, strict=True)
         reached = [(w, grad, moments) for w, grad, moments in parts if grad is not None]
-        if not reached and not self._numbers[kernels.STEPS]:
+        if not reached and not self._numbers[ops.STEPS]:
             note(
                 "An optimiser was given a loss that none of its weights affect, so they never "
                 "learn."
             )
         if self._suits_kernels():
-            self._compiled_step(reached, 0 if unless is None else unless.float())
+            self._compiled_step(reached, unless)
         elif unless is None or not unless:
             self._torch_step(reached)
 
-    def _compiled_step(self, reached: Sequence[Sequence[Tensor]], unless: Tensor | int) -> None:
-        launch(kernels.begin, numbers := np.frombuffer(self._numbers), unless)
-        for index, (_, grad, _) in enumerate(reached):
-            launch(kernels.measure, numbers, grad, grad.numel(), index)
-        for weights, grad, moments in reached:
-            size = grad.numel()
-            launch(kernels.descend, weights, grad, moments, size, numbers, work=24 * size)
+    def _compiled_step(self, reached: Sequence[Sequence[Tensor]], unless: Tensor | None) -> None:
+        state = operand(np.frombuffer(self._numbers), "adam")
+        flag = None if unless is None else unless.float()
+        parts = [(operand(w), operand(grad), operand(own, "moments")) for w, grad, own in reached]
+        launch(
+            ops.AdamBegin(state, None if flag is None else operand(flag)),
+            *(ops.GradNorm(state, grad, adds=at > 0) for at, (_, grad, _) in enumerate(parts)),
+            *(ops.AdamStep(weights, grad, moments, state) for weights, grad, moments in parts),
+        )
 
     @torch.no_grad()
     def _torch_step(self, reached: Sequence[Sequence[Tensor]]) -> None:
@@ -151,10 +162,10 @@ class Adam:
         correction = math.sqrt(1 - BETA2**self.steps)
         step_size, eps = self.lr * correction / (1 - BETA1**self.steps), self.eps * correction
         grads = [grad for _, grad, _ in reached]
-        if grads and (self.max_grad_norm is not None or self.steps % kernels.NORM_EVERY == 1):
+        if grads and (self.max_grad_norm is not None or self.steps % ops.NORM_EVERY == 1):
             self._norm = norm = torch.stack([grad.norm() for grad in grads]).norm()
             if self._fast:
-                self._numbers[kernels.SQUARES] = float(norm) ** 2
+                self._numbers[ops.SQUARES] = float(norm) ** 2
             if self.max_grad_norm is not None:
                 scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
                 grads = [grad * scale for grad in grads]
@@ -175,7 +186,7 @@ class Adam:
     def restore(self, state: State) -> None:
         self.steps, norm = state["steps"], state["grad_norm"]
         self._norm = math.nan if norm is None else norm
-        self._numbers[kernels.SQUARES] = self._norm * self._norm
+        self._numbers[ops.SQUARES] = self._norm * self._norm
         for moments, saved in zip(self.moments, state["moments"], strict=True):
             moments.copy_(torch.from_numpy(saved))
 
@@ -222,7 +233,7 @@ class Target(nn.Module):
             companion.follow(tau)
         for own, theirs in self._pairs:
             if not isinstance(tau, Tensor) and _suit_kernels(own, theirs):
-                launch(kernels.follow, own, theirs, own.numel(), float(tau), work=8 * own.numel())
+                launch(ops.Lerp(operand(own), operand(theirs), float(tau)))
             else:
                 own.lerp_(theirs.detach(), tau)
         if self._has_buffers:

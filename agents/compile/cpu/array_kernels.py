@@ -9,9 +9,9 @@ from rlbuf.core.data import kernel
 
 from ..native import floats, longs, routine, scratch, share
 
+# In the order of `operations.Function`.
 (ADD, SUBTRACT, MULTIPLY, DIVIDE, LEAST, MOST, BELOW, EQUAL, WHERE, RELU, RELU_SLOPE, TANH_SLOPE,
  ELU, ELU_SLOPE, TANH, EXP, SQRT, TRUNCATE, LOG, LGAMMA, DIGAMMA, TRIGAMMA) = range(22)  # fmt: skip
-TAKE, PUT, PUT_ADDING = range(3)
 
 _CHUNK = 512
 _spare = scratch(3 * _CHUNK)
@@ -51,82 +51,80 @@ def _polygamma(x: float, is_second: bool) -> float:
 
 
 @kernel
-def _operand(line: int, which: int, row: int, at: int, count: int, spare: int) -> int:
-    """The address of its next `count` values. One that repeats along a row is written out."""
-    x = longs(line + 8 * (4 + 3 * which))
-    address: int = x[0] + 4 * (row * x[1] + at * x[2])
-    if x[2]:
+def _operand(address: int, step: int, count: int, spare: int) -> int:
+    """The address of `count` values. One that repeats along a row is written out."""
+    if step:
         return address
-    out, value = floats(spare + 4 * _CHUNK * which), floats(address)[0]
+    out, value = floats(spare), floats(address)[0]
     for i in range(count):
         out[i] = value
-    return spare + 4 * _CHUNK * which
+    return spare
 
 
 @routine("contract")
-def each(line: int, low: int, high: int) -> int:
-    """Takes out, the operation, rows, width; then three operands' addresses and two steps each.
-
-    Unlike calls to the C library, the loops for tanh and exp vectorise. Both are good to 1e-6.
-    """
-    x, spare = longs(line), _spare()
-    code, rows, width = x[1], x[2], x[3]
+def each(
+    low: int, high: int, out: int, code: int, rows: int, width: int, a: int, a_row: int,
+    a_step: int, b: int, b_row: int, b_step: int, c: int, c_row: int, c_step: int,
+) -> int:  # fmt: skip
+    """Unlike the C library's, its loops for tanh and exp vectorise. They are good to 1e-6."""
+    spare, second, third = _spare(), 4 * _CHUNK, 8 * _CHUNK
     top, bottom = share(rows, 1, low, high) if rows > 1 else (0, 1)
     left, right = (0, width) if rows > 1 else share(width, _CHUNK, low, high)
     for row in range(top, bottom):
         for at in range(left, right, _CHUNK):
-            out, count = floats(x[0] + 4 * (row * width + at)), min(_CHUNK, right - at)
-            a = floats(_operand(line, 0, row, at, count, spare))
-            b = floats(_operand(line, 1, row, at, count, spare))
+            to, count = floats(out + 4 * (row * width + at)), min(_CHUNK, right - at)
+            x = floats(_operand(a + 4 * (row * a_row + at * a_step), a_step, count, spare))
+            y = floats(_operand(b + 4 * (row * b_row + at * b_step), b_step, count, spare + second))
             if code == ADD:
                 for i in range(count):
-                    out[i] = a[i] + b[i]
+                    to[i] = x[i] + y[i]
             elif code == SUBTRACT:
                 for i in range(count):
-                    out[i] = a[i] - b[i]
+                    to[i] = x[i] - y[i]
             elif code == MULTIPLY:
                 for i in range(count):
-                    out[i] = a[i] * b[i]
+                    to[i] = x[i] * y[i]
             elif code == DIVIDE:
                 for i in range(count):
-                    out[i] = a[i] / b[i]
+                    to[i] = x[i] / y[i]
             elif code == LEAST:  # a NaN on either side comes through, as in torch
                 for i in range(count):
-                    out[i] = a[i] if (a[i] < b[i]) | (a[i] != a[i]) else b[i]
+                    to[i] = x[i] if (x[i] < y[i]) | (x[i] != x[i]) else y[i]
             elif code == MOST:
                 for i in range(count):
-                    out[i] = a[i] if (a[i] > b[i]) | (a[i] != a[i]) else b[i]
+                    to[i] = x[i] if (x[i] > y[i]) | (x[i] != x[i]) else y[i]
             elif code == BELOW:
                 for i in range(count):
-                    out[i] = _ONE if a[i] < b[i] else _ZERO
+                    to[i] = _ONE if x[i] < y[i] else _ZERO
             elif code == EQUAL:
                 for i in range(count):
-                    out[i] = _ONE if a[i] == b[i] else _ZERO
+                    to[i] = _ONE if x[i] == y[i] else _ZERO
             elif code == WHERE:
-                c = floats(_operand(line, 2, row, at, count, spare))
+                own = c + 4 * (row * c_row + at * c_step)
+                z = floats(_operand(own, c_step, count, spare + third))
                 for i in range(count):
-                    yes, no = b[i], c[i]
-                    out[i] = yes if a[i] != _ZERO else no
+                    yes, no = y[i], z[i]
+                    to[i] = yes if x[i] != _ZERO else no
             elif code == RELU:
                 for i in range(count):
-                    out[i] = _ZERO if a[i] < _ZERO else a[i]
+                    to[i] = _ZERO if x[i] < _ZERO else x[i]
             elif code == RELU_SLOPE:
                 for i in range(count):
-                    grad = a[i]
-                    out[i] = _ZERO if b[i] <= _ZERO else grad
+                    grad = x[i]
+                    to[i] = _ZERO if y[i] <= _ZERO else grad
             elif code == TANH_SLOPE:
                 for i in range(count):
-                    out[i] = a[i] * (_ONE - b[i] * b[i])
+                    to[i] = x[i] * (_ONE - y[i] * y[i])
             elif code == ELU:  # given exp(a) too
                 for i in range(count):
-                    below = b[i] - _ONE
-                    out[i] = a[i] if a[i] > _ZERO else below
+                    below = y[i] - _ONE
+                    to[i] = x[i] if x[i] > _ZERO else below
             elif code == ELU_SLOPE:  # given the result
                 for i in range(count):
-                    out[i] = a[i] * (_ONE if b[i] > _ZERO else b[i] + _ONE)
+                    to[i] = x[i] * (_ONE if y[i] > _ZERO else y[i] + _ONE)
             elif code == TANH:
                 for i in range(count):
-                    v: Any = _TANH_LIMIT if a[i] > _TANH_LIMIT else a[i]
+                    v: Any = _TANH_LIMIT if x[i] > _TANH_LIMIT else x[i]
                     v = -_TANH_LIMIT if v < -_TANH_LIMIT else v
                     p, q = _TANH_P[0], _TANH_Q[0]
                     for k in range(1, len(_TANH_P)):
@@ -135,10 +133,10 @@ def each(line: int, low: int, high: int) -> int:
                         q = q * (v * v) + _TANH_Q[k]
                     v = v * p / q
                     v = _ONE if v > _ONE else v
-                    out[i] = -_ONE if v < -_ONE else v
+                    to[i] = -_ONE if v < -_ONE else v
             elif code == EXP:  # 2^n exp(r), with 2^n as two factors that cannot overflow
                 for i in range(count):
-                    v = a[i] if a[i] < _EXP_LIMIT else _EXP_LIMIT
+                    v = x[i] if x[i] < _EXP_LIMIT else _EXP_LIMIT
                     v = v if v > -_EXP_LIMIT else -_EXP_LIMIT
                     n = np.floor(v * np.float32(1 / math.log(2)) + np.float32(0.5))
                     v, p = v - n * _LOG_2[0] - n * _LOG_2[1], _EXP_SERIES[0]
@@ -147,91 +145,85 @@ def each(line: int, low: int, high: int) -> int:
                     half = np.int32(n) >> 1
                     p *= np.int32((half + 127) << 23).view(np.float32)
                     p *= np.int32((np.int32(n) - half + 127) << 23).view(np.float32)
-                    out[i] = p if a[i] == a[i] else a[i]
+                    to[i] = p if x[i] == x[i] else x[i]
             elif code == SQRT:
                 for i in range(count):
-                    out[i] = np.sqrt(a[i])
+                    to[i] = np.sqrt(x[i])
             elif code == TRUNCATE:
                 for i in range(count):
-                    out[i] = np.trunc(a[i])
+                    to[i] = np.trunc(x[i])
             elif code == LOG:
                 for i in range(count):
-                    out[i] = math.log(a[i])
+                    to[i] = math.log(x[i])
             else:
                 for i in range(count):
-                    v = np.float64(a[i])
-                    out[i] = math.lgamma(v) if code == LGAMMA else _polygamma(v, code == TRIGAMMA)
+                    v = np.float64(x[i])
+                    to[i] = math.lgamma(v) if code == LGAMMA else _polygamma(v, code == TRIGAMMA)
     return 0
 
 
 @routine()
-def copy(line: int, low: int, high: int) -> int:
-    """Takes out and a; tables of their planes' offsets, and the count of planes; then two axes.
-
-    An axis is its length, its step in out and its step in a.
-    """
-    x = longs(line)
-    rows, out_row, a_row, width, out_step, a_step = x[5], x[6], x[7], x[8], x[9], x[10]
-    first, last = share(x[4], 1, low, high) if x[4] > 1 else (0, 1)
-    top, bottom = (0, rows) if x[4] > 1 else share(rows, 1, low, high)
+def copy(
+    low: int, high: int, out: int, a: int, planes: int, out_planes: int, a_planes: int,
+    rows: int, out_row: int, a_row: int, width: int, out_step: int, a_step: int,
+) -> int:  # fmt: skip
+    """Planes are found through tables of offsets, and their rows and columns by strides."""
+    first, last = share(planes, 1, low, high) if planes > 1 else (0, 1)
+    top, bottom = (0, rows) if planes > 1 else share(rows, 1, low, high)
     # To transpose, it goes down a strip at a time, whose lines of both arrays stay in the cache.
     strip = 16 if a_step > 15 and rows > 1 else width
     for plane in range(first, last):
         for at in range(0, width, strip):
             count = min(strip, width - at)
             for row in range(top, bottom):
-                out = floats(x[0] + 4 * (longs(x[2])[plane] + row * out_row + at * out_step))
-                a = floats(x[1] + 4 * (longs(x[3])[plane] + row * a_row + at * a_step))
+                to = floats(out + 4 * (longs(out_planes)[plane] + row * out_row + at * out_step))
+                x = floats(a + 4 * (longs(a_planes)[plane] + row * a_row + at * a_step))
                 if out_step == 1 and a_step == 1:
                     for i in range(count):
-                        out[i] = a[i]
+                        to[i] = x[i]
                 elif out_step == 1 and a_step == 0:
-                    value = a[0]
+                    value = x[0]
                     for i in range(count):
-                        out[i] = value
+                        to[i] = value
                 elif out_step == 1 and count == 16:
                     for i in range(16):
-                        out[i] = a[i * a_step]
+                        to[i] = x[i * a_step]
                 else:
                     for i in range(count):
-                        out[i * out_step] = a[i * a_step]
+                        to[i * out_step] = x[i * a_step]
     return 0
 
 
 @routine()
-def argmax(line: int, low: int, high: int) -> int:
-    """Takes out, a, rows and width. The first of equals wins, and NaN beats all."""
-    x = longs(line)
-    for row in range(x[2]):
-        a = floats(x[1] + 4 * row * x[3])
-        best, most = 0, a[0]
-        for i in range(1, x[3]):
-            wins = (a[i] > most) | ((a[i] != a[i]) & (most == most))
-            best, most = (i, a[i]) if wins else (best, most)
-        floats(x[0])[row] = best
+def argmax(low: int, high: int, out: int, a: int, rows: int, width: int) -> int:
+    for row in range(rows):
+        x = floats(a + 4 * row * width)
+        best, most = 0, x[0]
+        for i in range(1, width):
+            wins = (x[i] > most) | ((x[i] != x[i]) & (most == most))
+            best, most = (i, x[i]) if wins else (best, most)
+        floats(out)[row] = best
     return 0
 
 
 @routine()
-def take(line: int, low: int, high: int) -> int:
-    """out[i, j] = a[i, index[i, j]]; or the reverse, into out[i, index[i, j]].
-
-    Takes out, a and index; the counts of i, of j and of choices; the values in each; and the way.
-    """
-    x = longs(line)
-    out, a, index, picks, choices, size = floats(x[0]), floats(x[1]), floats(x[2]), x[4], x[5], x[6]
-    for i in range(x[3]):
+def take(
+    low: int, high: int, out: int, a: int, index: int,
+    rows: int, picks: int, choices: int, size: int, gathers: int, adds: int,
+) -> int:  # fmt: skip
+    y, x = floats(out), floats(a)
+    for i in range(rows):
         for own in range(i * picks, (i + 1) * picks):
-            if not 0 <= index[own] < choices:
+            if not 0 <= floats(index)[own] < choices:
                 return 1
-            chosen = i * choices + int(index[own])
-            to, of = (own * size, chosen * size) if x[7] == TAKE else (chosen * size, own * size)
+            chosen = i * choices + int(floats(index)[own])
+            to, of = (own * size, chosen * size) if gathers else (chosen * size, own * size)
             if size == 1:
-                out[to] = out[to] + a[of] if x[7] == PUT_ADDING else a[of]
-            elif x[7] == PUT_ADDING:
+                y[to] = y[to] + x[of] if adds else x[of]
+            elif adds:
                 for k in range(size):
-                    out[to + k] += a[of + k]
+                    y[to + k] += x[of + k]
             else:
                 for k in range(size):
-                    out[to + k] = a[of + k]
+                    y[to + k] = x[of + k]
     return 0

@@ -16,8 +16,6 @@ from ..native import floats, longs, routine, scratch, share
 from . import tiles
 from .tiles import COLUMNS, LANES, PLAIN, ROWS, RUN, SPAN, VECTORS
 
-OTHER, FINISH = 4, 5
-"""The places among `product`'s arguments of such an operation, and of its second operand."""
 _DEPTH = min(256, 8192 // COLUMNS)  # of a panel of B, which stays in the first cache
 _BLOCK = 86 * ROWS  # rows of A, which stay in the second
 _panel, _sparse_panel = scratch(_DEPTH * COLUMNS), scratch(RUN * SPAN)
@@ -25,19 +23,12 @@ _marks = scratch(2 * _BLOCK)
 
 
 @routine()
-def product(line: int, low: int, high: int) -> int:
+def product(
+    low: int, high: int, c: int, a: int, b: int, start: int, other: int, finish: int, by_row: int,
+    c_rows: int, a_rows: int, a_steps: int, b_row: int, rows: int, depth: int, width: int,
+) -> int:  # fmt: skip
     """C = finish(start + A B, other). `start` is one row for all; or with `by_row`, is like C."""
-    x, panel = longs(line), _panel()
-    c, a, b, start, other, finish, by_row = x[0], x[1], x[2], x[3], x[4], x[5], x[6]
-    c_rows, a_rows, a_steps, b_row, rows, depth, width = (
-        x[7],
-        x[8],
-        x[9],
-        x[10],
-        x[11],
-        x[12],
-        x[13],
-    )
+    panel = _panel()
     top, bottom = share(rows, ROWS, low, high) if rows >= width else (0, rows)
     left, right = (0, width) if rows >= width else share(width, COLUMNS, low, high)
     # With few rows, B is read just once, and best in order.
@@ -76,19 +67,12 @@ def product(line: int, low: int, high: int) -> int:
 
 
 @routine()
-def sparse_product(line: int, low: int, high: int) -> int:
+def sparse_product(
+    low: int, high: int, c: int, a: int, b: int, start: int, other: int, finish: int, by_row: int,
+    c_rows: int, a_rows: int, a_steps: int, b_row: int, rows: int, depth: int, width: int,
+) -> int:  # fmt: skip
     """`product`, for an A that ReLU has left half zeros. Skipping them changes no sum."""
-    x, panel = longs(line), _sparse_panel()
-    c, a, b, start, other, finish, by_row = x[0], x[1], x[2], x[3], x[4], x[5], x[6]
-    c_rows, a_rows, a_steps, b_row, rows, depth, width = (
-        x[7],
-        x[8],
-        x[9],
-        x[10],
-        x[11],
-        x[12],
-        x[13],
-    )
+    panel = _sparse_panel()
     top, bottom = share(rows, ROWS, low, high) if rows >= width else (0, rows)
     left, right = (0, width) if rows >= width else share(width, SPAN, low, high)
     marks, offsets, steps = longs(_marks()), longs(a_rows), longs(a_steps)
@@ -123,17 +107,18 @@ def sparse_product(line: int, low: int, high: int) -> int:
 
 
 @routine("reassoc", "contract")
-def dots(line: int, low: int, high: int) -> int:
+def dots(
+    low: int, high: int, c: int, a: int, b: int, start: int, a_rows: int,
+    rows: int, depth: int, width: int,
+) -> int:  # fmt: skip
     """C = start + A B, given B's transpose and A's rows whole: for when a tile would be empty."""
-    x = longs(line)
-    c, start, a_rows, depth, width = floats(x[0]), floats(x[3]), longs(x[4]), x[6], x[7]
-    top, bottom = share(x[5], ROWS, low, high)
+    top, bottom = share(rows, ROWS, low, high)
     for column in range(width):
-        b = floats(x[2] + 4 * column * depth)
+        y = floats(b + 4 * column * depth)
         for row in range(top, bottom):
-            a = floats(x[1] + 4 * a_rows[row])
+            x = floats(a + 4 * longs(a_rows)[row])
             total: Any = np.float32(0)
             for k in range(depth):
-                total += a[k] * b[k]
-            c[row * width + column] = start[column] + total
+                total += x[k] * y[k]
+            floats(c)[row * width + column] = floats(start)[column] + total
     return 0

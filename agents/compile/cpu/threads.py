@@ -18,9 +18,9 @@ from numba import types
 from rlbuf.core.data import Array
 from rlbuf.core.data.jit import emitted, kernel, kernel_without_lock
 
-from ..native import LONG, WHOLE, call, longs
+from ..native import LONG, MOST_ARGUMENTS, WHOLE, call, longs
 
-_LINE = 16  # longs
+_LINE = 2 + MOST_ARGUMENTS  # longs
 _DESK = 32  # longs, so that no two share a cache line. The first is the line
 _DONE, _LOW, _HIGH, _YIELD = 1, 2, 3, 4
 _LOOKS = 2000  # at a desk, before the core is offered to others: about a microsecond
@@ -50,7 +50,7 @@ def _wait(desk: int, place: int) -> bool:
     for _ in range(_LOOKS):
         if _look(desk + 8 * place):
             return True
-    call(longs(desk)[_YIELD], 0, 0, 0)
+    call(longs(desk)[_YIELD], desk, 0, 0)
     return False
 
 
@@ -154,7 +154,8 @@ def using_threads(count: int) -> Iterator[None]:
 
 
 class Table:
-    def __init__(self, lines: list[list[int]]) -> None:
+    def __init__(self, lines: list[list[int]], memory: object) -> None:
+        self._memory = memory  # which owns all that the lines point to
         self._lines: Array = np.array([x + [0] * (_LINE - len(x)) for x in [*lines, []]], np.int64)
         self._place: int = self._lines.ctypes.data
         self._is_shared = any(line[1] for line in lines)

@@ -1,4 +1,4 @@
-"""torch's operations in terms of the kernels'. Each takes the arguments of its aten namesake.
+"""torch's operations in terms of ours. Each takes the arguments of its aten namesake.
 
 A result needs the right values in the right order, and may be an argument itself: the recorder
 gives it its shape and its own memory. What is missing, or raises `Unsupported`, runs in torch.
@@ -14,8 +14,8 @@ import torch
 
 from rlbuf.core.data import Array
 
-from ..cpu import array_kernels as k
-from .builder import MAX_INTEGER, Program, Unsupported, Value
+from ..operations import Argmax, Function, Take
+from .builder import MAX_INTEGER, Builder, Unsupported, Value
 
 Axes: TypeAlias = Sequence[int] | None
 
@@ -25,24 +25,22 @@ EXACT |= {"logical_and", "logical_or", "logical_not"}
 """Those whose results are right for whole numbers and truth values too."""
 
 
-def kernel_of(code: int) -> Callable[..., Array]:
-    def unary(self: "Operations", a: Value) -> Array:
-        return self._each(code, a)
-
-    def binary(self: "Operations", a: Value, b: Value) -> Array:
-        return self._each(code, a, b)
-
-    return unary if code == k.RELU or code >= k.TANH else binary
+def unary(function: Function) -> Callable[..., Array]:
+    return lambda self, a: self._each(function, a)
 
 
-class Operations:
-    def __init__(self, program: Program) -> None:
-        self._program, self._each = program, program.each
+def binary(function: Function) -> Callable[..., Array]:
+    return lambda self, a, b: self._each(function, a, b)
+
+
+class Arithmetic:
+    def __init__(self, builder: Builder) -> None:
+        self._builder, self._each = builder, builder.each
 
     # Making and moving
 
     def _filled(self, shape: Sequence[int], value: Value = 0.0) -> Array:
-        return self._program.copy(self._program.new(shape), value)
+        return self._builder.copy(self._builder.new(shape), value)
 
     def clone(self, a: Array, **_: object) -> Array:
         return a
@@ -60,16 +58,16 @@ class Operations:
             raise Unsupported
         if dtype is torch.bool:
             return self.ne(a, 0.0)
-        return self._each(k.TRUNCATE, a) if dtype is torch.int64 else a
+        return self._each("trunc", a) if dtype is torch.int64 else a
 
     def cat(self, parts: Sequence[Array], dim: int = 0) -> Array:
         parts = [part for part in parts if part.size] or parts[:1]
         ends = np.cumsum([part.shape[dim] for part in parts])
         shape = list(parts[0].shape)
         shape[dim] = ends[-1]
-        out = self._program.new(shape)
+        out = self._builder.new(shape)
         for place, part in zip(np.split(out, ends[:-1], dim), parts, strict=True):
-            self._program.copy(place, part)
+            self._builder.copy(place, part)
         return out
 
     def stack(self, parts: Sequence[Array], dim: int = 0) -> Array:
@@ -79,8 +77,8 @@ class Operations:
         self, grad: Array, size: Sequence[int], dim: int, start: int, end: int, step: int
     ) -> Array:
         out = self._filled(size)
-        self._program.change(out)
-        self._program.copy(out.swapaxes(0, dim)[start:end:step], grad.swapaxes(0, dim))
+        self._builder.change(out)
+        self._builder.copy(out.swapaxes(0, dim)[start:end:step], grad.swapaxes(0, dim))
         return out
 
     def select_backward(self, grad: Array, size: Sequence[int], dim: int, index: int) -> Array:
@@ -89,18 +87,18 @@ class Operations:
 
     # Arithmetic
 
-    mul, div, minimum, maximum = map(kernel_of, (k.MULTIPLY, k.DIVIDE, k.LEAST, k.MOST))
-    exp, log, sqrt, lgamma, digamma = map(kernel_of, (k.EXP, k.LOG, k.SQRT, k.LGAMMA, k.DIGAMMA))
+    mul, div, minimum, maximum = map(binary, ("multiply", "divide", "minimum", "maximum"))
+    exp, log, sqrt, lgamma, digamma = map(unary, ("exp", "log", "sqrt", "lgamma", "digamma"))
     clamp_min, clamp_max = maximum, minimum
 
     def _scaled(self, a: Value, factor: float) -> Value:
         return a if factor == 1 else self.mul(a, factor)
 
     def add(self, a: Value, b: Value, alpha: float = 1) -> Array:
-        return self._each(k.ADD, a, self._scaled(b, alpha))
+        return self._each("add", a, self._scaled(b, alpha))
 
     def sub(self, a: Value, b: Value, alpha: float = 1) -> Array:
-        return self._each(k.SUBTRACT, a, self._scaled(b, alpha))
+        return self._each("subtract", a, self._scaled(b, alpha))
 
     def rsub(self, a: Value, b: Value, alpha: float = 1) -> Array:
         return self.sub(b, a, alpha)
@@ -136,7 +134,7 @@ class Operations:
     def polygamma(self, n: int, a: Array) -> Array:
         if n != 1:
             raise Unsupported
-        return self._each(k.TRIGAMMA, a)
+        return self._each("trigamma", a)
 
     def clamp(self, a: Array, min: Value | None = None, max: Value | None = None) -> Array:
         a = a if min is None else self.maximum(a, min)
@@ -144,7 +142,7 @@ class Operations:
 
     # Truth
 
-    lt, eq = map(kernel_of, (k.BELOW, k.EQUAL))
+    lt, eq = map(binary, ("less", "equal"))
 
     def gt(self, a: Value, b: Value) -> Array:
         return self.lt(b, a)
@@ -168,7 +166,7 @@ class Operations:
         return self.where(a, 1.0, self.where(b, 1.0, 0.0))
 
     def where(self, test: Array, a: Value, b: Value) -> Array:
-        return self._each(k.WHERE, test, a, b)
+        return self._each("where", test, a, b)
 
     def masked_fill(self, a: Array, mask: Array, value: Value) -> Array:
         return self.where(mask, value, a)
@@ -183,9 +181,9 @@ class Operations:
         )
         kept = [axis for axis in range(a.ndim) if axis not in summed]
         shape = [length if axis in kept else 1 for axis, length in enumerate(a.shape)]
-        rows = self._program.reshape(a.transpose(*kept, *summed), (math.prod(shape), -1))
-        ones = self._program.constant(1.0, rows.shape[1])[:, None]
-        return self._program.reshape(self._program.product(rows, ones), shape)
+        rows = self._builder.reshape(a.transpose(*kept, *summed), (math.prod(shape), -1))
+        ones = self._builder.constant(1.0, [rows.shape[1]])[:, None]
+        return self._builder.reshape(self._builder.product(rows, ones), shape)
 
     def mean(self, a: Array, dim: Axes = None, keepdim: bool = False) -> Array:
         total = self.sum(a, dim)
@@ -205,17 +203,17 @@ class Operations:
         return self.sqrt(self.var(a, dim, correction))
 
     def dot(self, a: Array, b: Array) -> Array:
-        return self._program.product(a[None], b[:, None])
+        return self._builder.product(a[None], b[:, None])
 
     def _rows(self, a: Array, dim: int) -> Array:
         if dim is None or not a.ndim or not 0 < a.shape[dim] <= MAX_INTEGER:
             raise Unsupported
-        return self._program.dense(np.moveaxis(a, dim, -1))
+        return self._builder.dense(np.moveaxis(a, dim, -1))
 
     def argmax(self, a: Array, dim: int, keepdim: bool = False) -> Array:
         rows = self._rows(a, dim)
-        out = self._program.new((*rows.shape[:-1], 1))
-        return np.moveaxis(self._program.emit(k.argmax, out, rows, out.size, a.shape[dim]), -1, dim)
+        out = self._builder.new((*rows.shape[:-1], 1))
+        return np.moveaxis(self._builder.emit(Argmax, out, a=rows), -1, dim)
 
     def argmin(self, a: Array, dim: int, keepdim: bool = False) -> Array:
         return self.argmax(self.neg(a), dim)
@@ -241,53 +239,51 @@ class Operations:
 
     # Indexing
 
-    def _take(
-        self, a: Array, dim: int, index: Array, onto: Array | None = None, way: int = k.TAKE
+    def _take(self, way: str, a: Array, index: Array, onto: Array | None = None) -> Array:
+        """Along the second of three axes."""
+        if onto is None:
+            out = self._builder.new((*index.shape, a.shape[2]))
+        else:
+            self._builder.change(out := self._filled(onto.shape, onto))
+        self._builder.emit(Take, out.reshape(len(a), -1, a.shape[2]), way=way, a=a, index=index)
+        return out
+
+    def _along(
+        self, way: str, a: Array, dim: int, index: Array, onto: Array | None = None
     ) -> Array:
-        """One of torch's `gather` and `scatter`."""
+        """With an index for each value."""
         if onto is not None and not onto.ndim:
             raise Unsupported
         rows, picks = self._rows(a, dim), self._rows(index, dim)
-        if picks.shape[:-1] != rows.shape[:-1] or (onto is not None and picks.shape != rows.shape):
+        onto = None if onto is None else np.moveaxis(onto, dim, -1)
+        whole = rows if onto is None else onto
+        if picks.shape[:-1] != whole.shape[:-1] or (onto is not None and picks.shape != rows.shape):
             raise Unsupported
-        out, choices = self._program.new(picks.shape), a.shape[dim]
-        if onto is not None:
-            moved = np.moveaxis(onto, dim, -1)
-            if moved.shape[:-1] != rows.shape[:-1]:
-                raise Unsupported
-            out, choices = self._filled(moved.shape, moved), onto.shape[dim]
-            self._program.change(out)
-        counts = (picks.size // picks.shape[-1], picks.shape[-1], choices, 1, way)
-        return np.moveaxis(self._program.emit(k.take, out, rows, picks, *counts), -1, dim)
+        rows, index = rows.reshape(-1, rows.shape[-1], 1), picks.reshape(-1, picks.shape[-1])
+        out = self._take(way, rows, index, onto).reshape(*picks.shape[:-1], -1)
+        return np.moveaxis(out, -1, dim)
 
     def gather(self, a: Array, dim: int, index: Array) -> Array:
-        return self._take(a, dim, index)
+        return self._along("gather", a, dim, index)
 
     def scatter_add(self, a: Array, dim: int, index: Array, values: Array) -> Array:
-        return self._take(values, dim, index, a, k.PUT_ADDING)
+        return self._along("scatter_add", values, dim, index, a)
 
     def scatter(self, a: Array, dim: int, index: Array, values: Value) -> Array:
         values = values if isinstance(values, np.ndarray) else self._filled(index.shape, values)
-        return self._take(values, dim, index, a, k.PUT)
+        return self._along("scatter", values, dim, index, a)
+
+    def _slices(self, way: str, a: Array, dim: int, index: Array, values: Array | None) -> Array:
+        """With an index for each slice."""
+        if not a.size or not a.ndim:
+            raise Unsupported
+        a, picks = np.moveaxis(a, dim, 0), self._builder.dense(index).reshape(1, -1)
+        rows = self._builder.dense(a if values is None else np.moveaxis(values, dim, 0))
+        out = self._take(way, rows.reshape(1, -1, a[:1].size), picks, None if values is None else a)
+        return np.moveaxis(out.reshape(-1, *a.shape[1:]), 0, dim)
 
     def index_select(self, a: Array, dim: int, index: Array) -> Array:
-        if not a.size or not a.ndim:
-            raise Unsupported
-        rows, picks = self._program.dense(np.moveaxis(a, dim, 0)), self._program.dense(index)
-        out, size = self._program.new((picks.size, *rows.shape[1:])), rows.size // len(rows)
-        self._program.emit(k.take, out, rows, picks, 1, picks.size, len(rows), size, k.TAKE)
-        return np.moveaxis(out, 0, dim)
+        return self._slices("gather", a, dim, index, None)
 
     def index_add(self, a: Array, dim: int, index: Array, values: Array) -> Array:
-        if not a.size or not a.ndim:
-            raise Unsupported
-        moved, picks = np.moveaxis(a, dim, 0), self._program.dense(index)
-        out, rows = (
-            self._filled(moved.shape, moved),
-            self._program.dense(np.moveaxis(values, dim, 0)),
-        )
-        self._program.change(out)
-        self._program.emit(
-            k.take, out, rows, picks, 1, picks.size, len(out), out[0].size, k.PUT_ADDING
-        )
-        return np.moveaxis(out, 0, dim)
+        return self._slices("scatter_add", a, dim, index, values)

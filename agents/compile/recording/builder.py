@@ -1,104 +1,70 @@
-"""Building a list of steps. Values are numpy views of the memory that the steps will fill.
+"""Writing down operations. Values are numpy views, for numpy's arithmetic of shapes and strides.
 
-All are float32: a truth value is 0 or 1, and a whole number is here only if that holds it exactly.
+It chooses how each result lies in memory, so that the operations run over long rows.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from rlbuf.core.data import Array
 
-from ..cpu import array_kernels, product_kernels, tiles
-from ..native import Routine
+from ..cpu.tiles import LANES
+from ..native import address
+from ..operations import Copy, Elementwise, Function, MatMul, Operation, Role, Storage, View
 
 Value: TypeAlias = Array | float
 MAX_INTEGER = 2**24
-_SHARED_FROM = 400_000  # multiplications, or what takes as long: less is not worth a second thread
-_SHORT = 16  # a row of fewer values costs more to start than to do
 
 
 class Unsupported(BaseException):
-    """A step, or a whole tape, cannot do this, so torch does it. Users' code must not catch it."""
+    """We cannot do this operation, or this tape, so torch does. Users' code must not catch it."""
 
 
-@dataclass(eq=False)
-class Step:
-    does: Routine | Callable[..., Callable[[], object]]
-    """A routine, which writes its first argument; or what makes a Python call of the arguments."""
-    arguments: list[Any]
-    is_shared: bool = False
+def _root(array: Any) -> Any:
+    while (base := getattr(array, "base", None)) is not None:
+        array = base
+    return array
 
 
-def address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
-def as_number(argument: Array | float) -> int:
-    """As a routine gets it."""
-    if isinstance(argument, np.ndarray):
-        return address(argument)
-    return int(np.float64(argument).view(np.int64) if isinstance(argument, float) else argument)
-
-
-def aligned(size: int) -> Array:
-    """Zeros from a cache line's boundary, which wide vector loads need to be quick."""
-    memory = np.zeros(size + 16, np.float32)
-    return memory[-address(memory) % 64 // 4 :][:size]
-
-
-def _axes(*arrays: Array) -> list[tuple[int, ...]]:
-    """Each axis as its length and its step in each array: in the first's order, and merged."""
-    axes = zip(arrays[0].shape, *([step // 4 for step in a.strides] for a in arrays), strict=True)
-    merged: list[tuple[int, ...]] = []
-    for length, *steps in sorted((a for a in axes if a[0] != 1), key=lambda axis: -axis[1]):
-        if merged and list(merged[-1][1:]) == [length * step for step in steps]:
-            length *= merged.pop()[0]
-        merged.append((length, *steps))
-    return merged or [(1, *[1] * len(arrays))]
-
-
-class Program:
+class Builder:
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.operations: list[Operation] = []
         self.temporaries: list[Array] = []
-        """Their memory is never touched: linking gives them other, and shares it among them."""
-        self.changed: list[Array] = []
-        """What is written after it has been made."""
-        self._fixed: dict[object, Array] = {}
+        """They stand for storages, and their memory is never touched."""
+        self._storages: dict[int, tuple[Storage, int]] = {}  # by root; each with its address
         self._copies: dict[object, Array] = {}
 
     # Memory
 
+    def declare(self, memory: Array, role: Role, name: str = "") -> Array:
+        """This flat array is a storage. Any other that operations use is a constant."""
+        storage = Storage(role, memory.size, None if role == "temporary" else memory, name)
+        self._storages[id(_root(memory))] = storage, address(memory)
+        return memory
+
+    def view(self, array: Array) -> View:
+        if id(root := _root(array)) not in self._storages:
+            self.declare(root.reshape(-1), "constant")
+        (storage, start), size = self._storages[id(root)], array.itemsize
+        strides = tuple([step // size for step in array.strides])
+        return View(storage, (address(array) - start) // size, array.shape, strides)
+
     def new(self, shape: Sequence[int], like: Array | None = None) -> Array:
         """With `like`, its axes lie in memory in the same order."""
-        self.temporaries.append(np.empty(math.prod(shape) or 1, np.float32))
+        self.temporaries.append(self.declare(np.empty(math.prod(shape) or 1, "f"), "temporary"))
         steps = range(0, -len(shape), -1) if like is None else like.strides
         order = sorted(range(len(shape)), key=lambda axis: -steps[axis])
         memory = self.temporaries[-1][: math.prod(shape)].reshape([shape[a] for a in order])
         return memory.transpose(np.argsort(order).tolist())
 
-    def constant(self, value: Value, size: int = 1) -> Array:
+    def constant(self, value: Value, shape: Sequence[int] = ()) -> Array:
         if isinstance(value, np.ndarray):
             return value
         with np.errstate(over="ignore"):
-            return self._fixed.setdefault(
-                (repr(value), size), np.full(size, float(value), np.float32)
-            )
-
-    def _offsets(self, array: Array, axes: slice) -> Array:
-        """Where each value along these axes is."""
-        return self._table(array.shape[axes], array.strides[axes])
-
-    def _table(self, lengths: Sequence[int], strides: Sequence[int]) -> Array:
-        key = (tuple(lengths), tuple(strides))
-        if key not in self._fixed:
-            lines = (np.arange(n) * (step // 4) for n, step in zip(*key, strict=True))
-            self._fixed[key] = np.ravel(sum(np.ix_(*lines), np.int64(0)))
-        return self._fixed[key]
+            return np.full(shape, float(value), np.float32)
 
     def once(self, key: object, of: Array, make: Callable[[], Array]) -> Array:
         """A rearrangement, such as a weight's transpose, which serves until anything is changed."""
@@ -108,36 +74,20 @@ class Program:
         return self._copies[key]
 
     def change(self, *arrays: Array) -> None:
-        self.changed += arrays
+        for array in arrays:
+            self.view(array).storage.is_changed = True
         self._copies.clear()
 
-    # Steps
+    # Operations
 
-    def call(self, make: Callable[..., Callable[[], object]], *arguments: object) -> None:
-        """At each replay, call what `make` returns when it is given the linked arguments."""
-        self.change()
-        self.steps.append(Step(make, list(arguments)))
-
-    def emit(self, routine: Routine, out: Array, *arguments: Array | int, work: int = 0) -> Array:
+    def emit(self, kind: Callable[..., Operation], out: Array, **operands: object) -> Array:
         if out.size:
-            self.steps.append(Step(routine, [out, *arguments], work >= _SHARED_FROM))
+            named = {n: self.view(x) if type(x) is np.ndarray else x for n, x in operands.items()}
+            self.operations.append(kind(out=self.view(out), **named))
         return out
 
     def copy(self, target: Array, source: Value) -> Array:
-        values = np.broadcast_to(self._scalar(source), target.shape)
-        axes = _axes(target, values)
-        if axes[-1][0] < _SHORT // 2:
-            axes.sort()
-        *outer, rows, columns = [(1, 0, 0), *axes]
-        lengths = [axis[0] for axis in outer]
-        planes = [self._table(lengths, [4 * axis[own] for axis in outer]) for own in (1, 2)]
-        work = 16 * target.size * (len(axes) > 1)
-        return self.emit(
-            array_kernels.copy, target, values, *planes, len(planes[0]), *rows, *columns, work=work
-        )
-
-    def _scalar(self, value: Value) -> Array:
-        return value if isinstance(value, np.ndarray) else self.constant(value).reshape(())
+        return self.emit(Copy, target, source=np.broadcast_to(self.constant(source), target.shape))
 
     def dense(self, value: Array) -> Array:
         if value.flags.c_contiguous:
@@ -148,25 +98,16 @@ class Program:
         view = value.reshape(shape)  # which may be a copy, of what is not there yet
         return view if np.may_share_memory(view, value) else self.dense(value).reshape(shape)
 
-    def each(self, code: int, *operands: Value) -> Array:
+    def each(self, function: Function, *operands: Value) -> Array:
         """The result lies as the first whole operand does, so an image stays channels-last."""
         shape = np.broadcast_shapes(*map(np.shape, operands))
-        arrays = [np.broadcast_to(self._scalar(operand), shape) for operand in operands]
+        arrays = [np.broadcast_to(self.constant(operand), shape) for operand in operands]
         whole = (
             a for a in arrays if all(n == 1 or s for n, s in zip(shape, a.strides, strict=True))
         )
         out = self.new(shape, next(whole, None))
-
-        def fits(*own: Array, most: int) -> bool:
-            *outer, (width, _, *steps) = _axes(out, *own)
-            return len(outer) < most and max(steps) <= 1 and (not outer or width >= _SHORT)
-
-        if not fits(*arrays, most=2):
-            arrays = [a if fits(a, most=1) else self.copy(self.new(shape, out), a) for a in arrays]
-        arrays += [out] * (len(arrays) == 1)  # which is not read
-        (rows, _, *row_steps), (width, _, *steps) = [(1, 0, 0, 0, 0), *_axes(out, *arrays)][-2:]
-        parts = [part for own in zip(arrays, row_steps, steps, strict=False) for part in own]
-        return self.emit(array_kernels.each, out, code, rows, width, *parts, work=8 * out.size)
+        named = dict(zip("abc", arrays, strict=False))
+        return self.emit(Elementwise, out, function=function, **named)
 
     def product(
         self,
@@ -183,35 +124,26 @@ class Program:
         (depth, width), rows = b.shape, math.prod(a.shape[:axes])
         if not a.size or not b.size:
             raise Unsupported
-        a_rows, a_steps = self._offsets(a, np.s_[:axes]), self._offsets(a, np.s_[axes:])
-        start = self.constant(0.0, width) if bias is None else self.dense(bias)
-        is_narrow = 2 * width <= tiles.LANES and onto is None
-        if is_narrow and np.array_equal(a_steps, np.arange(depth)):
-            out, arguments = self.new((*a.shape[:axes], width)), (a, self.dense(b.T), start, a_rows)
-            work = 8 * a.size * width
-            return self.emit(product_kernels.dots, out, *arguments, rows, depth, width, work=work)
+        bias = None if bias is None else self.dense(bias)
+        is_narrow = 2 * width <= LANES and onto is None
+        if is_narrow and a[(0,) * axes].flags.c_contiguous:
+            out, b = self.new((*a.shape[:axes], width)), self.dense(b.T).T
+            return self.emit(MatMul, out, a=a, b=b, bias=bias, is_ordered=False)
 
         # B's rows must be contiguous. Where that is dearer, or B is narrow, C's transpose is made.
         is_turned = width > 1 and b.strides[1] != 4
         is_cheaper = is_turned and 4 * rows * (depth + width) < depth * width
-        if (
-            onto is None
-            and axes == 1
-            and a.ndim == 2
-            and (is_cheaper or (is_narrow and rows > width))
-        ):
+        may_turn = onto is None and axes == 1 and a.ndim == 2
+        if may_turn and (is_cheaper or (is_narrow and rows > width)):
             begun = None if bias is None else self.copy(self.new((width, rows)), bias[:, None])
-            return self._tiled(b.T, a.T, self.constant(0.0, rows), 1, begun).T
-        return self._tiled(a, b, start, axes, onto)
+            return self._ordered(b.T, a.T, None, 1, begun).T
+        return self._ordered(a, b, bias, axes, onto)
 
-    def _tiled(self, a: Array, b: Array, start: Array, axes: int, onto: Array | None) -> Array:
-        (depth, width), rows = b.shape, np.s_[:axes]
+    def _ordered(
+        self, a: Array, b: Array, bias: Array | None, axes: int, onto: Array | None
+    ) -> Array:
         b = b if b.strides[1] == 4 else self.dense(b)
-        out = self.new((*a.shape[rows], width)) if onto is None else onto
-        self.changed += [out] * (onto is not None)
-        return self.emit(
-            product_kernels.product, out, a, b, start if onto is None else onto,
-            0, tiles.PLAIN, onto is not None,
-            self._offsets(out, rows), self._offsets(a, rows), self._offsets(a, np.s_[axes:]),
-            b.strides[0] // 4, out.size // width, depth, width, work=(depth + 8) * out.size,
-        )  # fmt: skip
+        if onto is None:
+            return self.emit(MatMul, self.new((*a.shape[:axes], b.shape[1])), a=a, b=b, bias=bias)
+        self.view(onto).storage.is_changed = True
+        return self.emit(MatMul, onto, a=a, b=b, bias=onto)

@@ -13,23 +13,22 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rlbuf.core.data import Array
 
-from ..cpu import array_kernels as k
-from .arithmetic import Operations, kernel_of
+from .arithmetic import Arithmetic, binary, unary
 from .builder import Unsupported, Value
 
 Pair: TypeAlias = Sequence[int]
 Grads: TypeAlias = tuple[Array | None, ...]
 
 
-class Layers(Operations):
+class Layers(Arithmetic):
     # Linear layers and embeddings
 
     def mm(self, a: Array, b: Array) -> Array:
-        return self._program.product(a, b)
+        return self._builder.product(a, b)
 
     def addmm(self, bias: Array, a: Array, b: Array) -> Array:
         if bias.shape == b.shape[1:]:
-            return self._program.product(a, b, bias)
+            return self._builder.product(a, b, bias)
         return self.add(self.mm(a, b), bias)
 
     def embedding(self, weight: Array, index: Array, *_: object) -> Array:
@@ -40,10 +39,10 @@ class Layers(Operations):
     ) -> Array:
         if by_frequency:
             raise Unsupported
-        zeros = np.broadcast_to(self._program.constant(0.0), (count, grad.shape[-1]))
+        zeros = np.broadcast_to(self._builder.constant(0.0), (count, grad.shape[-1]))
         out = self.index_add(zeros, 0, index, grad)
         if padding >= 0:
-            self._program.copy(out[padding], 0.0)
+            self._builder.copy(out[padding], 0.0)
         return out
 
     # Convolutions
@@ -54,9 +53,9 @@ class Layers(Operations):
         out = self._filled((rows, height + 2 * top, width + 2 * left, channels)).transpose(
             0, 3, 1, 2
         )
-        self._program.change(out)
+        self._builder.change(out)
         if fills:
-            self._program.copy(out[:, :, top : top + height, left : left + width], images)
+            self._builder.copy(out[:, :, top : top + height, left : left + width], images)
         return out
 
     def _patches(
@@ -69,7 +68,7 @@ class Layers(Operations):
         if np.max(dilation) != 1:
             raise Unsupported
         if any(padding):
-            images = self._program.once(
+            images = self._builder.once(
                 tuple(padding), images, lambda: self._padded(images, padding, True)
             )
         windows = sliding_window_view(images, weight.shape[2:], (2, 3))
@@ -79,25 +78,25 @@ class Layers(Operations):
 
     def convolution(self, images: Array, weight: Array, bias: Array | None, *form: Pair) -> Array:
         patches, order = self._patches(images, weight, *form)
-        matrix = self._program.dense(weight.transpose(*order, 0)).reshape(-1, len(weight))
-        return self._program.product(patches, matrix, bias, 3).transpose(0, 3, 1, 2)
+        matrix = self._builder.dense(weight.transpose(*order, 0)).reshape(-1, len(weight))
+        return self._builder.product(patches, matrix, bias, 3).transpose(0, 3, 1, 2)
 
     def convolution_backward(
         self, grad: Array, images: Array, weight: Array, bias_size: object, *form: Pair
     ) -> Grads:
-        """Only the gradients that are wanted survive linking: a first layer's input has none."""
-        program, (stride, padding, *_, wanted) = self._program, form
+        """Only the gradients that are wanted survive the passes: a first layer's input has none."""
+        builder, (stride, padding, *_, wanted) = self._builder, form
         patches, order = self._patches(images, weight, *form[:-1])
-        pixels = program.dense(grad.transpose(0, 2, 3, 1))
+        pixels = builder.dense(grad.transpose(0, 2, 3, 1))
         flat = pixels.reshape(-1, len(weight))
-        for_weight = program.product(patches.transpose(3, 4, 5, 0, 1, 2), flat, None, 3)
+        for_weight = builder.product(patches.transpose(3, 4, 5, 0, 1, 2), flat, None, 3)
         for_images = None
         if wanted[0]:  # each place in the kernel adds to its own grid of pixels
             padded, (_, height, width, _) = self._padded(images, padding, False), pixels.shape
-            matrices = program.dense(weight.transpose(2, 3, 0, 1))
+            matrices = builder.dense(weight.transpose(2, 3, 0, 1))
             for y, x in itertools.product(*map(range, weight.shape[2:])):
                 grid = padded.transpose(0, 2, 3, 1)[:, y :: stride[0], x :: stride[1]]
-                program.product(pixels, matrices[y, x], None, 3, grid[:, :height, :width])
+                builder.product(pixels, matrices[y, x], None, 3, grid[:, :height, :width])
             for_images = padded[:, :, padding[0] :, padding[1] :]
             for_images = for_images[:, :, : images.shape[2], : images.shape[3]]
         return for_images, for_weight.transpose(np.argsort([*order, 0])), self.sum(flat, [0])
@@ -135,10 +134,10 @@ class Layers(Operations):
 
     # Activations
 
-    relu, tanh, tanh_backward = map(kernel_of, (k.RELU, k.TANH, k.TANH_SLOPE))
+    relu, tanh, tanh_backward = unary("relu"), unary("tanh"), binary("tanh_grad")
 
     def threshold_backward(self, grad: Array, a: Array, threshold: float) -> Array:
-        return self._each(k.RELU_SLOPE, grad, self.sub(a, threshold) if threshold else a)
+        return self._each("relu_grad", grad, self.sub(a, threshold) if threshold else a)
 
     def leaky_relu(self, a: Array, slope: float = 0.01) -> Array:
         return self.leaky_relu_backward(a, a, slope, False)
@@ -149,14 +148,14 @@ class Layers(Operations):
     def elu(self, a: Array, alpha: float = 1) -> Array:
         if alpha != 1:
             raise Unsupported
-        return self._each(k.ELU, a, self.exp(a))
+        return self._each("elu", a, self.exp(a))
 
     def elu_backward(
         self, grad: Array, alpha: float, scale: float, input_scale: float, is_result: bool, a: Array
     ) -> Array:
         if (alpha, scale, input_scale) != (1, 1, 1):
             raise Unsupported
-        return self._each(k.ELU_SLOPE, grad, a if is_result else self.elu(a))
+        return self._each("elu_grad", grad, a if is_result else self.elu(a))
 
     def sigmoid(self, a: Array) -> Array:
         return self.reciprocal(self.add(self.exp(self.neg(a)), 1.0))

@@ -16,10 +16,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from rlbuf.core.data import Array, Nested
 
 from .. import trees
+from ..cpu.backend import Lines
 from ..cpu.threads import Table
-from ..native import Routine
+from ..native import address
+from ..operations import Call, Operation, Storage, View
 from .arithmetic import EXACT
-from .builder import MAX_INTEGER, Program, Unsupported, as_number
+from .builder import MAX_INTEGER, Builder, Unsupported
 from .guard import READS, TensorGuard, unguarded
 from .layers import Layers
 
@@ -51,17 +53,29 @@ def active_recorder() -> "Recorder | None":
     return _watch.recorder
 
 
-def launch(routine: Routine, *arguments: Tensor | Array | float, work: int = 0) -> None:
-    """Call it on contiguous memory, of which it writes the first: now, or at each replay."""
+def operand(values: Tensor | Array, name: str = "") -> View:
+    """Contiguous memory, for `launch`. An array is state that outlasts the recording."""
+    size = values.numel() if isinstance(values, Tensor) else values.size
     if (recorder := _watch.recorder) is None:
-        numbers = (x.data_ptr() if isinstance(x, Tensor) else as_number(x) for x in arguments)
-        return Table([[routine.address, False, *numbers]]).execute()
+        return View(Storage("state", size, values), 0, (size,), (1,))
+    recorder.hold(trees.tensors(values))
+    recorder.note(name, values if isinstance(values, Tensor) else address(values))
+    builder = recorder.builder
+    twin = recorder.twin(values) if isinstance(values, Tensor) else builder.declare(values, "state")
+    view = builder.view(twin)
+    view.storage.name = name or view.storage.name
+    return view
+
+
+def launch(*operations: Operation) -> None:
+    """Carry them out: now, or at each replay."""
+    if (recorder := _watch.recorder) is None:
+        return Table(list(map((lines := Lines()).of, operations)), lines).execute()
     recorder.launches += 1
-    recorder.hold(trees.tensors(arguments))
-    recorder.note(routine.name, [as_number(x) if type(x) is np.ndarray else x for x in arguments])
-    recorder.program.change()
-    recorder.program.emit(routine, *_with(recorder.twin, arguments), work=work)
-    return None
+    for op in operations:
+        recorder.note(type(op).__name__, [x for x in vars(op).values() if type(x) is not View])
+    recorder.builder.change()
+    return recorder.builder.operations.extend(operations)
 
 
 def defer(fill: Callable[[Array], object], shape: Sequence[int]) -> Tensor:
@@ -70,7 +84,9 @@ def defer(fill: Callable[[Array], object], shape: Sequence[int]) -> Tensor:
     if (recorder := _watch.recorder) is None:
         fill(array)
         return torch.from_numpy(array)
-    recorder.fills.append(functools.partial(fill, array))
+    recorder.builder.declare(array.reshape(-1), "state", "noise")
+    bind = functools.partial(functools.partial, fill)
+    recorder.draws.append(Call("draw", bind, [], [recorder.builder.view(array)]))
     return recorder.own(torch.from_numpy(array), array)
 
 
@@ -81,7 +97,7 @@ def are_exact(values: Array) -> bool:
 
 @functools.cache
 def _signature(name: str) -> inspect.Signature:
-    return inspect.signature(getattr(Layers(Program()), name, None))  # type: ignore[arg-type]
+    return inspect.signature(getattr(Layers(Builder()), name, None))  # type: ignore[arg-type]
 
 
 def _with(change: Callable[[Tensor], object], value: Nested) -> Nested:
@@ -121,9 +137,9 @@ class Recorder(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.program, self.launches = Program(), 0
-        self.fills: list[Callable[[], object]] = []
-        """The calls to make before the program's."""
+        self.builder, self.launches = Builder(), 0
+        self.draws: list[Operation] = []
+        """They come before the builder's operations, which can then be one run."""
         self.visits: list[Any] = []
         self.in_torch: set[str] = set()
         self.log: list[tuple[str, object]] = []
@@ -131,7 +147,7 @@ class Recorder(TorchDispatchMode):
         """By storage, those that no operation made: weights and constants. With `log`, all."""
         self.held: dict[int, Tensor] = {}
         """By id, each older tensor through which those were reached."""
-        self._layers = Layers(self.program)
+        self._layers = Layers(self.builder)
         self._twins: dict[int, Array] = {}
         self._made: dict[int, Tensor] = {}  # kept, like the views, so that no address is used twice
         self._views: dict[int, Tensor] = {}
@@ -191,8 +207,8 @@ class Recorder(TorchDispatchMode):
             return None
         if (storage := _place(tensor)[0]) not in self._made:  # older than the recording
             self.outside.setdefault(storage, tensor)
-            if tensor.dtype is torch.float32:
-                self._twins.setdefault(storage, _memory(tensor))
+            if tensor.dtype is torch.float32 and storage not in self._twins:
+                self._twins[storage] = self.builder.declare(_memory(tensor), "state")
         return self._serials.setdefault(storage, len(self._serials))
 
     def twin(self, tensor: Tensor) -> Array:
@@ -212,16 +228,16 @@ class Recorder(TorchDispatchMode):
 
     def _bind(self, tensor: Tensor, value: Array | None, is_its_own: bool = False) -> None:
         """A tensor with new storage holds this. `is_its_own` says that nothing else does."""
-        program, size = self.program, tensor.untyped_storage().nbytes() // tensor.element_size()
+        builder, size = self.builder, tensor.untyped_storage().nbytes() // tensor.element_size()
         if value is not None:
-            value = program.reshape(value, tensor.shape)
+            value = builder.reshape(value, tensor.shape)
             is_plain = tensor.is_contiguous() and value.flags.c_contiguous and value.size == size
             if is_its_own and is_plain:
                 self.own(tensor, value)
                 return
-        twin = self.twin(self.own(tensor, program.new([size])))
+        twin = self.twin(self.own(tensor, builder.new([size])))
         if value is not None:
-            program.copy(twin, value)  # which linking drops, if the shortcut serves every reader
+            builder.copy(twin, value)  # which a pass drops, if the shortcut serves every reader
             if is_its_own:
                 self._shortcuts[_place(tensor)[0]] = _place(tensor), value
 
@@ -238,7 +254,7 @@ class Recorder(TorchDispatchMode):
         constant = (
             np.broadcast_to(values[:1].astype("f"), len(values)) if is_even else values.astype("f")
         )
-        self.own(tensor, self.program.copy(self.program.new([len(values)]), constant))
+        self.own(tensor, self.builder.copy(self.builder.new([len(values)]), constant))
 
     def _keep(self, tensor: Tensor) -> None:
         """To undo what is about to be done to it, if it outlasts the recording."""
@@ -250,7 +266,7 @@ class Recorder(TorchDispatchMode):
     def _changed(self, tensors: Sequence[Tensor]) -> None:
         for tensor in filter(self.has_twin, tensors):
             self._shortcuts.pop(_place(tensor)[0], None)
-            self.program.change(self.twin(tensor))
+            self.builder.change(self.twin(tensor))
 
     def note(self, name: object, arguments: object) -> None:
         described = _with(lambda x: (self._serial(x), x.dtype, _place(x)[1:]), arguments)
@@ -305,7 +321,7 @@ class Recorder(TorchDispatchMode):
             self._lower(name, args, kwargs, result, written)
         except Unsupported:
             self.in_torch.add(name)
-            self.leave_to_torch(functools.partial(_call, func), (args, kwargs), result, written)
+            self.leave_to_torch(func, args, result, written, kwargs)
         return result
 
     def _lower(
@@ -329,13 +345,13 @@ class Recorder(TorchDispatchMode):
             _signature(name).bind(*arguments, **options)
         except TypeError:
             raise Unsupported from None
-        older = len(self.program.temporaries)
+        older = len(self.builder.temporaries)
         values = getattr(self._layers, name)(*arguments, **options)
         if written:
-            self.program.copy(self.twin(result), self.program.reshape(values, result.shape))
+            self.builder.copy(self.twin(result), self.builder.reshape(values, result.shape))
             self._changed(written)
             return
-        made = self.program.temporaries[older:]
+        made = self.builder.temporaries[older:]
         pairs = zip(result, values, strict=True) if type(values) is tuple else [(result, values)]
         for tensor, value in pairs:
             if tensor is not None and tensor.numel():
@@ -347,11 +363,13 @@ class Recorder(TorchDispatchMode):
         arguments: Nested,
         result: Nested = None,
         written: Sequence[Tensor] = (),
+        options: Mapping[str, object] | None = None,
     ) -> None:
         """Each replay calls it, to fill tensors like the new ones of `result`, and `written`."""
         for tensor in written:
             if tensor.dtype in WIDE and tensor.numel() and self.has_twin(tensor):
                 self._give_up_twin(tensor)
+        arguments = arguments, options or {}
         given, build = trees.tensors(arguments), trees.builder(arguments, torch.is_tensor)
         made = {
             at: tensor
@@ -369,7 +387,8 @@ class Recorder(TorchDispatchMode):
 
             def run() -> None:
                 inputs = list(map(Tensor.to, views, dtypes))
-                found = trees.tensors(function(*build(iter(inputs))))
+                args, kwargs = build(iter(inputs))
+                found = trees.tensors(function(*args, **kwargs))
                 sources = [found[at] for at in places] + [inputs[at] for at in changed]
                 for target, source in zip(targets, sources, strict=True):
                     if target is not source:
@@ -377,8 +396,13 @@ class Recorder(TorchDispatchMode):
 
             return run
 
-        places, every = list(made), (*given, *made.values())
-        self.program.call(make, *(self.twin(x) if self.has_twin(x) else x.detach() for x in every))
+        places, name = list(made), getattr(function, "__name__", "").strip("_")
+        inputs, outputs = (
+            [self.builder.view(self.twin(x)) if self.has_twin(x) else x.detach() for x in own]
+            for own in (given, made.values())
+        )
+        self.builder.operations.append(Call(name, make, inputs, outputs))
+        self.builder.change()
         self._changed(written)
 
     def _give_up_twin(self, tensor: Tensor) -> None:
@@ -386,8 +410,6 @@ class Recorder(TorchDispatchMode):
         memory, twin = _memory(tensor), self._twins.pop(storage := _place(tensor)[0])
         self._shortcuts.pop(storage, None)
         self._serial(tensor)
-        self.program.call(lambda own: functools.partial(np.copyto, memory, own, "unsafe"), twin)
-
-
-def _call(function: Callable[..., object], args: Nested, kwargs: Nested) -> object:
-    return function(*args, **kwargs)
+        bind = functools.partial(functools.partial, np.copyto, memory, casting="unsafe")
+        self.builder.change()
+        self.builder.operations.append(Call("to_integers", bind, [self.builder.view(twin)], []))

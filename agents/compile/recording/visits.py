@@ -29,12 +29,12 @@ class Visit:
         self._encoder, self._shape = encoder, (len(given[0]), size)
         self._has_grad, self._result = torch.is_grad_enabled(), torch.empty(0)
         self.leaf = torch.from_numpy(np.ones(self._shape, np.float32))
-        recorder.leave_to_torch(self._run, (obs,), self.leaf, given)
+        recorder.leave_to_torch(self._encode, (obs,), self.leaf, given)
         self.leaf.requires_grad_(self._has_grad and learns)
         recorder.visits.append(self)
         recorder.in_torch.add(f"{type(encoder).__name__}.forward (it is not @compiled)")
 
-    def _run(self, obs: Nested) -> Tensor:
+    def _encode(self, obs: Nested) -> Tensor:
         """It may keep its input, so it gets a copy; and it may change it, so that is put back."""
         own = trees.changed(obs, torch.is_tensor, Tensor.clone)
         pairs = list(zip(trees.tensors(obs), trees.tensors(own), strict=True))
