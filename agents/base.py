@@ -254,6 +254,11 @@ class Agent:
 
     # What the training loop calls
 
+    @property
+    def tapes(self) -> Tapes:
+        """Its compiled updates, to print."""
+        return self._tapes
+
     def advance(self, progress: float) -> None:
         self.progress = progress
         settings = self.settings

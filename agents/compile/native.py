@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
+from torch import Tensor
 
 from rlbuf.core.data import Array
 from rlbuf.core.data.jit import cached, emitted, kernel
@@ -21,8 +22,8 @@ WHOLE = 256
 MOST_ARGUMENTS = 14
 
 
-def address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+def address(array: Array | Tensor) -> int:
+    return array.data_ptr() if isinstance(array, Tensor) else array.ctypes.data
 
 
 def aligned(size: int) -> Array:
@@ -55,20 +56,14 @@ def routine(*liberties: str) -> Callable[[Callable[..., int]], Routine]:
     return lambda function: Routine(function, *liberties)
 
 
-@emitted(types.CPointer(types.float32)(types.int64))
-def floats(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
-    """The float32 values from an address on, to index."""
-    return builder.inttoptr(address, FLOAT.as_pointer())
+def _pointer(kind: types.Type, own: ir.Type) -> Callable[..., Any]:
+    """An intrinsic that gives the values from an address on, to index."""
+    signature = types.CPointer(kind)(types.int64)
+    return emitted(signature)(lambda builder, at: builder.inttoptr(at, own.as_pointer()))
 
 
-@emitted(types.CPointer(types.float64)(types.int64))
-def doubles(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
-    return builder.inttoptr(address, ir.DoubleType().as_pointer())
-
-
-@emitted(types.CPointer(types.int64)(types.int64))
-def longs(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
-    return builder.inttoptr(address, LONG.as_pointer())
+floats, longs = _pointer(types.float32, FLOAT), _pointer(types.int64, LONG)
+doubles = _pointer(types.float64, ir.DoubleType())
 
 
 @emitted(types.int64(*[types.int64] * 4))

@@ -7,11 +7,9 @@ exactly. An operation writes `out`, and reads its other views.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from torch import Tensor
-
-from rlbuf.core.data import Array
 
 Role: TypeAlias = Literal["input", "output", "state", "constant", "temporary"]
 Function: TypeAlias = Literal[
@@ -29,11 +27,11 @@ LR, EPS, MAX_NORM, DECAY, STEPS, SQUARES, IS_OFF, STEP_SIZE, FLOOR, COUNT = rang
 
 @dataclass(eq=False)
 class Storage:
-    """A run of values. A temporary has no `memory`: a back end finds room for it."""
+    """A run of values. Its `memory` is an array or a tensor; a back end finds a temporary's."""
 
     role: Role
     size: int
-    memory: Array | Tensor | None = None
+    memory: Any = None
     name: str = ""
     is_changed: bool = False
     """Whether values in it are written again."""
@@ -82,7 +80,7 @@ class Elementwise:
 
 @dataclass
 class MatMul:
-    """out = then(bias + a @ b, other), where `a`'s first axes are `out`'s and the rest are summed.
+    """out = function(bias + a @ b, other), summed over the axes of `a` that `out` lacks.
 
     So it is a convolution too, of a view of all patches. The rows of `out` have no gaps.
     """
@@ -94,7 +92,7 @@ class MatMul:
     """One row for all; or `out` itself, to add to that."""
     is_ordered: bool = True
     """Sums go from first to last, and `b`'s rows have no gaps. Or any way, and its columns none."""
-    then: Function | None = None
+    function: Function | None = None
     other: View | None = None
     is_sparse: bool = False
     """A hint that about half of `a` is zeros."""
@@ -151,7 +149,7 @@ class Lerp:
     share: float
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     """Python, which may write any operand. Only a back end that has Python can run it."""
 
@@ -165,8 +163,3 @@ class Call:
 Operation: TypeAlias = (
     Copy | Elementwise | MatMul | Argmax | Take | AdamBegin | GradNorm | AdamStep | Lerp | Call
 )
-
-
-def storages(operation: Operation) -> list[Storage]:
-    parts = (*op.inputs, *op.outputs) if type(op := operation) is Call else vars(op).values()
-    return list({part.storage: None for part in parts if type(part) is View})

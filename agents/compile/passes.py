@@ -4,17 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from .operations import (
-    Call,
-    Copy,
-    Elementwise,
-    MatMul,
-    Operation,
-    Storage,
-    View,
-    merged_axes,
-    storages,
-)  # fmt: skip
+from .operations import Call, Copy, Elementwise, MatMul, Operation, Storage, View, merged_axes
 
 _FUSED = ("add", "relu", "relu_grad", "tanh_grad")
 _STAGGER = 80  # floats between temporaries, so that like places in them fall in other cache sets
@@ -22,6 +12,11 @@ _STAGGER = 80  # floats between temporaries, so that like places in them fall in
 
 def optimised(operations: list[Operation]) -> list[Operation]:
     return write_in_place(mark_sparse(fuse(drop_unused(operations))))
+
+
+def _storages(op: Operation) -> list[Storage]:
+    parts = (*op.inputs, *op.outputs) if isinstance(op, Call) else vars(op).values()
+    return list({part.storage: None for part in parts if type(part) is View})
 
 
 def _is_settled(storage: Storage) -> bool:
@@ -38,7 +33,7 @@ def drop_unused(operations: list[Operation]) -> list[Operation]:
     kept = []
     for op in reversed(operations):
         if isinstance(op, Call) or op.out.storage.role != "temporary" or op.out.storage in needed:
-            needed.update(storages(op))
+            needed.update(_storages(op))
             kept.append(op)
     return kept[::-1]
 
@@ -47,7 +42,7 @@ def fuse(operations: list[Operation]) -> list[Operation]:
     """A product also applies the activation, or its gradient, that alone reads its result."""
     users: dict[Storage, list[int]] = defaultdict(list)
     for place, op in enumerate(operations):
-        for storage in storages(op):
+        for storage in _storages(op):
             users[storage].append(place)
 
     def is_ready(storage: Storage, place: int) -> bool:
@@ -58,20 +53,16 @@ def fuse(operations: list[Operation]) -> list[Operation]:
     for place, op in enumerate(operations):
         if not isinstance(op, Elementwise) or op.function not in _FUSED:
             continue
+        given = [view.storage for view in (op.a, op.b) if view]
         if not all(_fills(view, op.out) for view in (op.a, op.b) if view):
             continue
-        for own, other in [
-            (op.a, op.b),
-            *([(op.b, op.a)] if op.b and op.function == "add" else []),
-        ]:
-            first, *later = users[own.storage]
-            product = operations[first]
-            is_free = later == [place] and (other is None or is_ready(other.storage, first))
-            if is_free and isinstance(product, MatMul) and product.is_ordered:
-                out, other = (
-                    x and product.out._replace(storage=x.storage) for x in (op.out, other)
-                )
-                kept[first] = replace(product, out=out, then=op.function, other=other)
+        for own, *others in [given, given[::-1]] if op.function == "add" else [given]:
+            first, *later = users[own]
+            is_free = later == [place] and all(is_ready(other, first) for other in others)
+            if is_free and isinstance(product := operations[first], MatMul) and product.is_ordered:
+                out, *rest = (product.out._replace(storage=x) for x in (op.out.storage, *others))
+                other = rest[0] if rest else None
+                kept[first] = replace(product, out=out, function=op.function, other=other)
                 del kept[place]
                 break
     return list(kept.values())
@@ -79,12 +70,8 @@ def fuse(operations: list[Operation]) -> list[Operation]:
 
 def mark_sparse(operations: list[Operation]) -> list[Operation]:
     """The products whose first operand is ReLU's result, or its gradient."""
-    sparse = {
-        op.out.storage
-        for op in operations
-        if (isinstance(op, MatMul) and op.then in ("relu", "relu_grad"))
-        or (isinstance(op, Elementwise) and op.function in ("relu", "relu_grad"))
-    }
+    bent = (op for op in operations if isinstance(op, MatMul | Elementwise))
+    sparse = {op.out.storage for op in bent if op.function in ("relu", "relu_grad")}
     return [
         replace(op, is_sparse=True) if isinstance(op, MatMul) and op.a.storage in sparse else op
         for op in operations
@@ -113,7 +100,7 @@ def write_in_place(operations: list[Operation]) -> list[Operation]:
 
 def place_temporaries(operations: list[Operation]) -> tuple[dict[Storage, int], int]:
     """Their offsets in one block, and its size. Each takes what was freed last, and is in cache."""
-    uses = [[own for own in storages(op) if own.role == "temporary"] for op in operations]
+    uses = [[own for own in _storages(op) if own.role == "temporary"] for op in operations]
     last = {storage: place for place, own in enumerate(uses) for storage in own}
     offsets: dict[Storage, int] = {}
     free: dict[int, list[int]] = defaultdict(list)

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pydantic.alias_generators import to_snake
 from torch import Tensor
 
-from .operations import (
-    Call, Copy, Elementwise, MatMul, Operation, Storage, Take, View, merged_axes,
-)  # fmt: skip
+from .operations import Call, Copy, Elementwise, MatMul, Operation, Storage, Take, View, merged_axes
 
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "equal": "=="}
 
@@ -44,7 +42,7 @@ class _Printer:
         if isinstance(view, Tensor):
             return f"<{view.dtype}{list(view.shape)}>"
         storage, start, shape, strides = view
-        if storage.role == "constant" and len(values := set(storage.memory.tolist())) == 1:  # type: ignore[union-attr]
+        if storage.role == "constant" and len(values := set(storage.memory.tolist())) == 1:
             return f"{values.pop():g}"
         name = self._name(storage)
         match [axis for axis in merged_axes(view) if axis[1]] or [(1, 1)]:
@@ -71,7 +69,7 @@ class _Printer:
                 text = f"{self.value(a)} {_SIGNS[function]} {self.values(b)}"
             case Elementwise(_, function, a, b, c):
                 text = f"{function}({self.values(a, b, c)})"
-            case MatMul(_, a, b, bias, then=then, other=other):
+            case MatMul(_, a, b, bias, function=then, other=other):
                 terms = [text for text in map(self.value, (a, b)) if text != "1"]
                 text = " @ ".join(terms) if len(terms) == 2 else f"sum({''.join(terms) or 1})"
                 text += f" + {self.value(bias)}" if bias else ""

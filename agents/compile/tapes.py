@@ -36,8 +36,7 @@ def as_tensor(value: Nested) -> Tensor:
 
 
 def _weights(owner: object) -> Iterator[tuple[str, Tensor]]:
-    parts = {"": owner} if isinstance(owner, nn.Module) else getattr(owner, "__dict__", {})
-    for name, part in parts.items():
+    for name, part in getattr(owner, "__dict__", {}).items():
         if isinstance(part, nn.Module):
             yield from (*part.named_parameters(name), *part.named_buffers(name))
         elif isinstance(part, Tensor):
@@ -64,12 +63,8 @@ class Recording:
         titled = zip(arguments, itertools.chain(names, itertools.repeat("x")), strict=False)
         paths = [path for own in titled for path, leaf in trees.named(*own) if is_data(leaf)]
         data = list(filter(is_data, trees.leaves(arguments)))
-        given = [
-            as_tensor(x.copy() if type(x) is np.ndarray else x).clone(
-                memory_format=torch.contiguous_format
-            )
-            for x in data
-        ]
+        copies = (as_tensor(x.copy() if type(x) is np.ndarray else x) for x in data)
+        given = [x.clone(memory_format=torch.contiguous_format) for x in copies]
         twins = [aligned(tensor.numel()).reshape(tensor.shape) for tensor in given]
         for name, tensor, twin in zip(paths, given, twins, strict=True):
             recorder.builder.declare(twin.reshape(-1), "input", name)
@@ -80,11 +75,10 @@ class Recording:
         self.reads.follow(watched, guard.codes)
 
         results = trees.leaves(self.result)
-        self.results = list(filter(torch.is_tensor, results))
+        self.results = [own for own in trees.named(self.result, "out") if torch.is_tensor(own[1])]
         for leaf in results:
-            if getattr(leaf, "dtype", None) is not torch.float32 and not isinstance(
-                leaf, int | float | str | None
-            ):
+            is_plain = isinstance(leaf, int | float | str | None)
+            if not is_plain and getattr(leaf, "dtype", None) is not torch.float32:
                 raise Unsupported(f"it returns a {getattr(leaf, 'dtype', type(leaf).__name__)}")
         shared = {t.untyped_storage().data_ptr() for t in data if type(t) is Tensor}
         if shared & recorder.outside.keys():
@@ -121,27 +115,16 @@ class Tape:
     """It keeps alive all the memory that it uses, whatever becomes of the tensors that had it."""
 
     def __init__(self, recording: Recording, rooms: list[Array], owner: object = None) -> None:
-        recorder, results = recording.recorder, recording.results
+        recorder, builder = recording.recorder, recording.recorder.builder
         for name, tensor in _weights(owner):
-            if (
-                id(tensor) in recorder.held
-                and recorder.is_used(tensor)
-                and recorder.has_twin(tensor)
-            ):
-                recorder.builder.view(recorder.twin(tensor)).storage.name = name
-        ends = [0, *itertools.accumulate(tensor.numel() for tensor in results)]
-        self.outputs = aligned(ends[-1])
-        self.spans = [
-            (slice(*span), tuple(t.shape))
-            for t, span in zip(results, itertools.pairwise(ends), strict=True)
-        ]
-        builder, outputs = recorder.builder, []
-        named = (own for own in trees.named(recording.result, "out") if torch.is_tensor(own[1]))
-        for (name, tensor), (span, shape) in zip(named, self.spans, strict=True):
-            memory = builder.declare(np.asarray(self.outputs[span].data), "output", name)
-            outputs.append(
-                builder.view(builder.copy(memory.reshape(shape), recorder.value(tensor)))
-            )
+            recorder.name(tensor, name)
+        ends = [0, *itertools.accumulate(tensor.numel() for _, tensor in recording.results)]
+        self.outputs, self.spans, outputs = aligned(ends[-1]), [], []
+        for (name, tensor), span in zip(recording.results, map(slice, ends, ends[1:]), strict=True):
+            own = builder.declare(np.asarray(self.outputs[span].data), "output", name)
+            builder.copy(own := own.reshape(tensor.shape), recorder.value(tensor))
+            self.spans.append((span, own.shape))
+            outputs.append(builder.view(own))
         inputs = [builder.view(twin) for _, twin, _ in recording.inputs]
         self.program = Program(inputs, optimised(recorder.draws + builder.operations), outputs)
         self.inputs, self.calls = recording.inputs, link(self.program.operations, rooms)
@@ -149,10 +132,8 @@ class Tape:
         self.outside = [tensor.detach() for tensor in recorder.outside.values()]
         self._held = list(recorder.held.values())
         self._forms = list(map(_form, self._held))
-        self._build, self._written = (
-            trees.builder(recording.result, torch.is_tensor),
-            recording.written,
-        )
+        self._build = trees.builder(recording.result, torch.is_tensor)
+        self._written = recording.written
         self.replays = 0
         self.reads: Reads | None = None
         self.has_users_code = False
@@ -249,7 +230,8 @@ class Tapes:
             raise Unsupported("one of its layers or weights has a hook")
         try:
             recording = self._record(method, owner, arguments, guard)
-            if not recording.recorder.launches and any(t.requires_grad for t in recording.results):
+            needs_gradient = any(tensor.requires_grad for _, tensor in recording.results)
+            if needs_gradient and not recording.recorder.launches:
                 raise BrokenRule(
                     "returns a tensor whose gradient would be lost: minimise it, or detach it"
                 )

@@ -1,11 +1,11 @@
 """From operations to tables of calls to the kernels, on fixed memory."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
-from torch import Tensor
 
 from rlbuf.core.data import Array
 
@@ -13,7 +13,8 @@ from .. import operations as ops
 from ..native import Routine, address, aligned
 from ..operations import Operation, Storage, View, merged_axes
 from ..passes import place_temporaries
-from . import array_kernels, optim_kernels, product_kernels, tiles
+from . import array_kernels as kernels
+from . import optim_kernels, product_kernels, tiles
 from .threads import Table
 
 _CODES = {None: tiles.PLAIN} | {name: code for code, name in enumerate(get_args(ops.Function))}
@@ -38,34 +39,26 @@ def _in_rows(op: Operation) -> Iterator[Operation]:
     yield op
 
 
-class Lines:
-    """Makes the lines of tables, and keeps alive the arrays that it makes for them."""
+class Linker:
+    """Makes the lines of tables, and keeps alive all that they point to."""
 
-    def __init__(
-        self, room: Array | None = None, offsets: dict[Storage, int] | None = None
-    ) -> None:
-        self._room, self._starts = room, offsets or {}
+    def __init__(self, homes: dict[Storage, Array]) -> None:
+        self._homes = homes  # of the temporaries
         self._arrays: dict[object, Array] = {}
         self._addresses: dict[Storage, int] = {}
 
     def array(self, view: View) -> Array:
-        storage, start, shape, strides = view
-        memory = self._room if storage.memory is None else storage.memory
-        start += self._starts.get(storage, 0)
-        return np.ndarray(shape, np.float32, memory, 4 * start, [4 * n for n in strides])
+        memory, strides = self._homes.get(view.storage, view.storage.memory), view.strides
+        return np.ndarray(view.shape, "f", memory, 4 * view.offset, [4 * n for n in strides])
 
     def _number(self, part: View | Array | int | None) -> int:
         if not isinstance(part, View):
             return address(part) if isinstance(part, np.ndarray) else part or 0
-        if (start := self._addresses.get(storage := part.storage)) is None:
-            memory = self._room if storage.memory is None else storage.memory
-            start = memory.data_ptr() if isinstance(memory, Tensor) else address(memory)
-            self._addresses[storage] = start = start + 4 * self._starts.get(storage, 0)
-        return start + 4 * part.offset
+        if (storage := part.storage) not in self._addresses:
+            self._addresses[storage] = address(self._homes.get(storage, storage.memory))
+        return self._addresses[storage] + 4 * part.offset
 
-    def _line(
-        self, routine: Routine, work: int, **arguments: View | Array | int | None
-    ) -> list[int]:
+    def _line(self, routine: Routine, work: int, **arguments: Any) -> list[int]:
         numbers = [self._number(arguments[name]) for name in routine.parameters]
         return [routine.address, work >= _SHARED_FROM, *numbers]
 
@@ -79,7 +72,7 @@ class Lines:
             self._arrays[key] = np.ravel(sum(np.ix_(*lines), np.int64(0)))
         return self._arrays[key]
 
-    def of(self, op: Operation) -> list[int]:
+    def line(self, op: Operation) -> list[int]:
         match op:
             case ops.AdamStep(out):
                 return self._line(optim_kernels.step, 24 * out.size, size=out.size, **vars(op))
@@ -88,33 +81,31 @@ class Lines:
             case ops.AdamBegin():
                 return self._line(optim_kernels.begin, 0, **vars(op))
             case ops.Lerp(out, _, share):
-                named = vars(op) | {"size": out.size, "share_at": self._full(1, share)}
-                return self._line(optim_kernels.lerp, 8 * out.size, **named)
+                sizes = {"size": out.size, "share_at": self._full(1, share)}
+                return self._line(optim_kernels.lerp, 8 * out.size, **vars(op), **sizes)
             case ops.Argmax(out, a):
-                return self._line(
-                    array_kernels.argmax, 0, rows=out.size, width=a.shape[-1], **vars(op)
-                )
+                return self._line(kernels.argmax, 0, rows=out.size, width=a.shape[-1], **vars(op))
             case ops.Take(out, way, a, index):
-                (rows, picks), (_, choices, size) = (
-                    index.shape,
-                    (a if way == "gather" else out).shape,
-                )
+                rows, choices, size = (a if way == "gather" else out).shape
                 return self._line(
-                    array_kernels.take, 0, out=out, a=a, index=index, rows=rows, picks=picks,
-                    choices=choices, size=size, gathers=way == "gather", adds=way == "scatter_add",
+                    kernels.take, 0, rows=rows, picks=index.shape[1], choices=choices, size=size,
+                    gathers=way == "gather", adds=way == "scatter_add", **vars(op),
                 )  # fmt: skip
             case ops.Elementwise(out, function, a, b, c):
-                named = {"a": a, "b": b or out, "c": c or out}  # `out` is not read
-                rows, columns = [(1, 0, 0, 0, 0), *merged_axes(out, *named.values())][-2:]
-                for name, row, step in zip("abc", rows[2:], columns[2:], strict=True):
-                    named |= {f"{name}_row": row, f"{name}_step": step}
-                named |= {"code": _CODES[function], "rows": rows[0], "width": columns[0]}
-                return self._line(array_kernels.each, 8 * out.size, out=out, **named)
+                return self._each(out, _CODES[function], a, b or out, c or out)  # which is not read
             case ops.Copy(out, source):
                 return self._copy(out, source)
             case ops.MatMul():
                 return self._product(op)
         raise TypeError(f"no kernel does {op}")
+
+    def _each(self, out: View, code: int, a: View, b: View, c: View) -> list[int]:
+        axes = [(1, 0, 0, 0, 0), *merged_axes(out, a, b, c)]
+        (rows, _, a_row, b_row, c_row), (width, _, a_step, b_step, c_step) = axes[-2:]
+        return self._line(
+            kernels.each, 8 * out.size, out=out, code=code, rows=rows, width=width, a=a, b=b, c=c,
+            a_row=a_row, b_row=b_row, c_row=c_row, a_step=a_step, b_step=b_step, c_step=c_step,
+        )  # fmt: skip
 
     def _copy(self, out: View, a: View) -> list[int]:
         axes = merged_axes(out, a)
@@ -124,7 +115,7 @@ class Lines:
         lengths, *strides = ([axis[own] for axis in outer] for own in range(3))
         out_planes, a_planes = (self._offsets(lengths, own) for own in strides)
         return self._line(
-            array_kernels.copy, 16 * out.size * (len(axes) > 1), out=out, a=a, planes=len(a_planes),
+            kernels.copy, 16 * out.size * (len(axes) > 1), out=out, a=a, planes=len(a_planes),
             out_planes=out_planes, a_planes=a_planes, rows=rows, out_row=out_row, a_row=a_row,
             width=width, out_step=out_step, a_step=a_step,
         )  # fmt: skip
@@ -142,7 +133,7 @@ class Lines:
             routine = product_kernels.sparse_product if (np.diff(runs) == 1).all() else routine
         return self._line(
             routine, work, c=out, a=a, b=op.b, start=op.bias or self._full(width, 0.0),
-            by_row=op.bias == out, finish=_CODES[op.then], other=op.other, c_rows=c_rows,
+            by_row=op.bias == out, finish=_CODES[op.function], other=op.other, c_rows=c_rows,
             a_rows=a_rows, a_steps=a_steps, b_row=b_row, rows=len(a_rows), depth=depth, width=width,
         )  # fmt: skip
 
@@ -156,14 +147,13 @@ def link(operations: Sequence[Operation], rooms: list[Array]) -> list[Callable[[
     offsets, total = place_temporaries(fitted)
     if not rooms or len(rooms[0]) < total:
         rooms[:] = [aligned(2 * total)]  # whose second half costs nothing until a tape uses it
-    lines, calls = Lines(rooms[0], offsets), list[Callable[[], object]]()
-    table: list[list[int]] = []
-    for op in [*fitted, None]:
-        if op is not None and not isinstance(op, ops.Call):
-            table.append(lines.of(op))
-            continue
-        calls, table = calls + ([Table(table, lines).execute] if table else []), []
-        if op is not None:
-            operands = (*op.inputs, *op.outputs)
-            calls.append(op.bind(*(lines.array(x) if isinstance(x, View) else x for x in operands)))
+    linker = Linker({storage: rooms[0][start:] for storage, start in offsets.items()})
+    calls: list[Callable[[], object]] = []
+    for _, run in itertools.groupby(fitted, lambda op: isinstance(op, ops.Call) and op):
+        first, *rest = run
+        if isinstance(first, ops.Call):
+            operands = (*first.inputs, *first.outputs)
+            calls.append(first.bind(*(linker.array(x) if type(x) is View else x for x in operands)))
+        else:
+            calls.append(Table(list(map(linker.line, (first, *rest))), linker).execute)
     return calls

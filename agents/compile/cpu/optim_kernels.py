@@ -5,62 +5,49 @@ from typing import Any
 
 import numpy as np
 
+from .. import operations as ops
 from ..native import doubles, floats, routine, share
-from ..operations import (
-    BETA1,
-    BETA2,
-    DECAY,
-    EPS,
-    FLOOR,
-    IS_OFF,
-    LR,
-    MAX_NORM,
-    NORM_EVERY,
-    SQUARES,
-    STEP_SIZE,
-    STEPS,
-)  # fmt: skip
 
 _UNIT = 1024
 
 
 @routine()
 def begin(low: int, high: int, out: int, unless: int) -> int:
-    numbers = doubles(out)
-    numbers[IS_OFF] = floats(unless)[0] if unless else 0.0
-    if not numbers[IS_OFF]:
-        numbers[STEPS] += 1
-        correction = math.sqrt(1 - BETA2 ** numbers[STEPS])
-        numbers[STEP_SIZE] = numbers[LR] * correction / (1 - BETA1 ** numbers[STEPS])
-        numbers[FLOOR] = numbers[EPS] * correction
+    adam = doubles(out)
+    adam[ops.IS_OFF] = floats(unless)[0] if unless else 0.0
+    if not adam[ops.IS_OFF]:
+        adam[ops.STEPS] += 1
+        correction = math.sqrt(1 - ops.BETA2 ** adam[ops.STEPS])
+        adam[ops.STEP_SIZE] = adam[ops.LR] * correction / (1 - ops.BETA1 ** adam[ops.STEPS])
+        adam[ops.FLOOR] = adam[ops.EPS] * correction
     return 0
 
 
 @routine("reassoc", "contract")
 def measure(low: int, high: int, out: int, grad: int, size: int, adds: int) -> int:
-    numbers, g = doubles(out), floats(grad)
-    if not numbers[IS_OFF] and (numbers[MAX_NORM] or int(numbers[STEPS]) % NORM_EVERY == 1):
-        total: Any = numbers[SQUARES] if adds else 0.0
+    adam, g = doubles(out), floats(grad)
+    if not adam[ops.IS_OFF] and (adam[ops.MAX_NORM] or int(adam[ops.STEPS]) % ops.NORM_EVERY == 1):
+        total: Any = adam[ops.SQUARES] if adds else 0.0
         for i in range(size):
             total += np.float64(g[i]) * np.float64(g[i])
-        numbers[SQUARES] = total
+        adam[ops.SQUARES] = total
     return 0
 
 
 @routine()
 def step(low: int, high: int, out: int, grad: int, moments: int, size: int, state: int) -> int:
-    numbers, (first, last) = doubles(state), share(size, _UNIT, low, high)
+    adam, (first, last) = doubles(state), share(size, _UNIT, low, high)
     w, g = floats(out + 4 * first), floats(grad + 4 * first)
     mean, square = floats(moments + 4 * first), floats(moments + 4 * (size + first))
-    clip = numbers[MAX_NORM] / (math.sqrt(numbers[SQUARES]) + 1e-6)
-    scale = np.float32(1.0 if not numbers[MAX_NORM] or clip > 1 else clip)
-    rate, floor = np.float32(numbers[STEP_SIZE]), np.float32(numbers[FLOOR])
-    kept = np.float32(1 - numbers[LR] * numbers[DECAY])
+    clip = adam[ops.MAX_NORM] / (math.sqrt(adam[ops.SQUARES]) + 1e-6)
+    scale = np.float32(1.0 if not adam[ops.MAX_NORM] or clip > 1 else clip)
+    rate, floor = np.float32(adam[ops.STEP_SIZE]), np.float32(adam[ops.FLOOR])
+    kept = np.float32(1 - adam[ops.LR] * adam[ops.DECAY])
     zero, tiny = np.float32(0), np.float32(1e-30)
-    for i in range(0 if numbers[IS_OFF] else last - first):
+    for i in range(0 if adam[ops.IS_OFF] else last - first):
         own = g[i] * scale
-        m = mean[i] + np.float32(1 - BETA1) * (own - mean[i])
-        v = square[i] + np.float32(1 - BETA2) * (own * own - square[i])
+        m = mean[i] + np.float32(1 - ops.BETA1) * (own - mean[i])
+        v = square[i] + np.float32(1 - ops.BETA2) * (own * own - square[i])
         # A dead unit's moments decay into denormals, which some processors handle very slowly.
         mean[i] = zero if abs(m) < tiny else m
         square[i] = zero if v < tiny else v

@@ -87,8 +87,10 @@ class Arithmetic:
 
     # Arithmetic
 
-    mul, div, minimum, maximum = map(binary, ("multiply", "divide", "minimum", "maximum"))
-    exp, log, sqrt, lgamma, digamma = map(unary, ("exp", "log", "sqrt", "lgamma", "digamma"))
+    mul, div = binary("multiply"), binary("divide")
+    minimum, maximum = binary("minimum"), binary("maximum")
+    exp, log, sqrt = unary("exp"), unary("log"), unary("sqrt")
+    lgamma, digamma = unary("lgamma"), unary("digamma")
     clamp_min, clamp_max = maximum, minimum
 
     def _scaled(self, a: Value, factor: float) -> Value:
@@ -142,7 +144,7 @@ class Arithmetic:
 
     # Truth
 
-    lt, eq = map(binary, ("less", "equal"))
+    lt, eq = binary("less"), binary("equal")
 
     def gt(self, a: Value, b: Value) -> Array:
         return self.lt(b, a)

@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from rlbuf.core.data import Array, Nested
 
 from .. import trees
-from ..cpu.backend import Lines
+from ..cpu.backend import Linker
 from ..cpu.threads import Table
 from ..native import address
 from ..operations import Call, Operation, Storage, View
@@ -70,7 +70,7 @@ def operand(values: Tensor | Array, name: str = "") -> View:
 def launch(*operations: Operation) -> None:
     """Carry them out: now, or at each replay."""
     if (recorder := _watch.recorder) is None:
-        return Table(list(map((lines := Lines()).of, operations)), lines).execute()
+        return Table(list(map((linker := Linker({})).line, operations)), linker).execute()
     recorder.launches += 1
     for op in operations:
         recorder.note(type(op).__name__, [x for x in vars(op).values() if type(x) is not View])
@@ -190,6 +190,11 @@ class Recorder(TorchDispatchMode):
                 raise Unsupported("it uses a sparse or nested tensor, or one on another device")
             if _place(tensor)[0] not in self._made and id(tensor) not in self._views:
                 self.held[id(tensor)] = tensor
+
+    def name(self, tensor: Tensor, name: str) -> None:
+        """For printing, if it is an older tensor that an operation has met."""
+        if id(tensor) in self.held and (twin := self._twins.get(_place(tensor)[0])) is not None:
+            self.builder.view(twin).storage.name = name
 
     def is_used(self, tensor: Tensor) -> bool:
         return _place(tensor)[0] in self._serials
@@ -396,7 +401,7 @@ class Recorder(TorchDispatchMode):
 
             return run
 
-        places, name = list(made), getattr(function, "__name__", "").strip("_")
+        places, name = list(made), getattr(function, "__name__", "").split(".")[0].lstrip("_")
         inputs, outputs = (
             [self.builder.view(self.twin(x)) if self.has_twin(x) else x.detach() for x in own]
             for own in (given, made.values())
