@@ -10,7 +10,8 @@ from .algorithms.ppo import PPO
 from .algorithms.sac import SAC
 from .algorithms.td7 import TD7
 from .base import Agent, Context, Report
-from .learning.losses import regression_loss, with_cloning
+from .learning.cloning import with_cloning
+from .learning.losses import regression_loss
 from .learning.updates import compiled
 from .log_settings import LogSettings, StateEncoder
 from .network_factory import Head, Networks

@@ -31,6 +31,10 @@ class Abilities:
     """Whether its actions are those of its `act`, and so have known chances."""
     scores_samples: bool = False
     """Whether `prepare` scores each unclipped sample, and only then counts the observations."""
+    self_imitation: bool = False
+    """Whether it has that setting, and `returns` for the rows of its best episodes."""
+    steady: bool = False
+    """Whether its policy stays just the same between updates. A subclass must say so again."""
 
     @property
     def on_policy(self) -> bool:
@@ -39,6 +43,11 @@ class Abilities:
     @property
     def offline(self) -> bool:
         return self.schedule == "offline"
+
+    @property
+    def clones_by_act(self) -> bool:
+        """Whether a `Cloner` can teach it: its actions follow its `act`, on single rows."""
+        return self.propensities and not self.sequences
 
     @property
     def integers_as_choices(self) -> bool:

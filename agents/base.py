@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Batch, Nested, State, Steps
+from rlbuf.core.data.extras import CLONED
 from rlbuf.core.errors import SpaceError
 from rlbuf.core.registry import is_built_in
 
@@ -93,7 +94,8 @@ class Agent:
 
     def __init_subclass__(cls) -> None:
         """Some abilities have a shorthand, which wins where a class gives it."""
-        own, said = vars(cls), dict[str, Any]()
+        own = vars(cls)
+        said: dict[str, Any] = {} if "abilities" in own else {"steady": False}
         for name, short in (("schedule", "learns_by"), ("sequences", "takes_sequences")):
             said |= {name: own[short]} if short in own else {}
         if cls.choose is not Agent.choose:
@@ -178,6 +180,10 @@ class Agent:
         """Count rows that it did not collect into the statistics that it keeps."""
         self.observations.absorb(rows.obs)
 
+    def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array] | None:
+        """Which of its networks can take a clone's actor, and a last layer that acts as this."""
+        return None
+
     def prepare(self, rollout: Steps) -> dict[str, Array]:
         """On-policy only: columns, such as advantages, to add to the rollout's rows."""
         raise NotImplementedError(f"{type(self).__name__} must define prepare()")
@@ -235,9 +241,12 @@ class Agent:
         action: Callable[[Nested], Nested] = self.actions.encode
         if self.abilities.sequences:
             obs, action = (by_step(encode, batch.extras["mask"]) for encode in (obs, action))
+        extras = self._extras(batch)
+        if CLONED in extras:
+            extras = extras | {CLONED: (action(extras[CLONED][0]), extras[CLONED][1])}
         return Batch(
             obs(batch.obs), action(batch.action), batch.reward, batch.discount, obs(batch.next_obs),
-            batch.terminated, batch.truncated, batch.weight, batch.ids, self._extras(batch),
+            batch.terminated, batch.truncated, batch.weight, batch.ids, extras,
         )  # fmt: skip
 
     def _extras(self, batch: Batch) -> dict[str, Nested]:

@@ -15,6 +15,7 @@ from pydantic import (
 
 from .networks.encoders import encoder_maker
 from .networks.mlp import Activation
+from .spaces.actions import Actions
 from .spaces.observations import Channels, Reading
 
 MAX_LAYERS = 100
@@ -109,6 +110,10 @@ class Settings(BaseModel):
     @property
     def has_drifting_noise(self) -> bool:
         return False
+
+    def after_clone(self, actions: Actions) -> dict[str, object]:
+        """Other defaults, for going on in an env from a clone: it should explore little."""
+        return {}
 
     def effective_encoder(self) -> Reading:
         return self.encoder if self.encoder in ("auto", "mlp", "cnn") else "own"  # type: ignore[return-value]

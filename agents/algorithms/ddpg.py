@@ -2,22 +2,26 @@
 additions switched on."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
-from rlbuf.core.data import Batch, Nested, Steps
+from rlbuf.core.data import Array, Batch, Nested, Steps
 
 from ..abilities import Abilities
 from ..base import Agent, Report
+from ..learning.cloning import with_cloning
 from ..learning.critics import Critics
-from ..learning.losses import row_mean, td_target, with_cloning
+from ..learning.losses import row_mean, td_target
 from ..learning.updates import compiled
 from ..networks.optim import Target
 from ..policy.choices import Choice
 from ..policy.noise import Noise
 from ..settings import ActorSettings, TargetSettings, redefault
+from ..spaces.actions import Actions
 
 
 class DDPGSettings(TargetSettings, ActorSettings):
@@ -54,6 +58,9 @@ class DDPGSettings(TargetSettings, ActorSettings):
     def has_drifting_noise(self) -> bool:
         return self.noise_kind == "ou"
 
+    def after_clone(self, actions: Actions) -> dict[str, object]:
+        return {"noise": 0.1}
+
 
 class DDPG(Agent):
     """A deterministic actor that climbs a learned critic, for bounded continuous actions."""
@@ -88,6 +95,9 @@ class DDPG(Agent):
         if self.noise.kind == "ou":
             self.noise.restart(steps.terminated | steps.truncated)
 
+    def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array]:
+        return "actor", weight, bias
+
     def targets(self, batch: Batch) -> Tensor:
         settings = self.settings
         action = self.head.action(self.target_actor(batch.next_obs))
@@ -118,12 +128,12 @@ class DDPG(Agent):
             if settings.action_penalty:
                 loss = loss + settings.action_penalty * row_mean(outputs.square(), weight)
             if settings.bc_weight:  # the critic's pull is made independent of the rewards' scale
-                losses["cloning"] = row_mean(self.head.cloning_errors(outputs, batch), weight)
-                loss = loss / scale.clamp(min=1e-6)
-                loss = loss + settings.bc_weight * losses["cloning"]
-            loss = with_cloning(
-                loss, batch, losses, lambda codes: (outputs.tanh() - codes).square().mean(1) * scale
-            )
+                loss, scale = loss / scale.clamp(min=1e-6), torch.ones_like(scale)
+
+            def gaps(codes: Tensor) -> Tensor:
+                return self.head.cloning_errors(outputs, replace(batch, action=codes)) * scale
+
+            loss = with_cloning(loss, batch, losses, gaps, settings.bc_weight, settings.weigh_actor)
             self.actor_optimizer.minimize(loss)
             self.target_actor.follow(settings.tau)
             self.critics.follow(settings.tau)

@@ -8,27 +8,26 @@ import torch
 from pydantic import AliasChoices, Field
 from torch import Tensor
 
-from rlbuf.core.data import Batch, Nested
+from rlbuf.core.data import Array, Batch, Nested
 from rlbuf.core.errors import SpaceError
 
 from ..abilities import Abilities
 from ..base import Agent, Report
+from ..learning.cloning import shortfall, with_cloning
 from ..learning.losses import (
     centred_quantile_loss,
     quantile_loss,
     regression_loss,
     td_target,
-    with_cloning,
 )
 from ..learning.updates import compiled
 from ..networks.optim import Target
-from ..policy.choices import Choice, allowed_combinations, epsilon_greedy
+from ..policy.choices import Choice, allowed_combinations, combinations, epsilon_greedy
 from ..policy.masks import masked
 from ..settings import TargetSettings, between, redefault
+from ..spaces.actions import Actions
 
 MAX_ACTIONS = 65_536
-MARGIN = 0.8
-"""By which a cloned action should lead the others in value (Hester et al. 2018)."""
 
 
 class DQNSettings(TargetSettings):
@@ -49,6 +48,9 @@ class DQNSettings(TargetSettings):
     explore_fraction: float = Field(
         0.1, gt=0, le=1, description="The share of the run over which that chance falls."
     )
+
+    def after_clone(self, actions: Actions) -> dict[str, object]:
+        return {"epsilon": 0.1}
 
 
 class DQN(Agent):
@@ -94,6 +96,17 @@ class DQN(Agent):
 
     def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
         return self._within(self._values(self.q(obs)), mask).amax(1)
+
+    def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array]:
+        """Its outputs are quantiles for each combination of choices, and perhaps for a value."""
+        choices, settings = self.actions.choices, self.settings
+        columns = combinations(*choices).astype(int) + np.cumsum([0, *choices[:-1]])
+
+        def own(part: Array) -> Array:
+            rows = [part[columns].sum(1), *[0 * part[:1]] * settings.dueling]
+            return np.concatenate(rows).repeat(settings.quantiles, 0)
+
+        return "q", own(weight), own(bias)
 
     def _means(self, outputs: Tensor) -> Tensor:
         """Over each output's quantiles."""
@@ -146,14 +159,10 @@ class DQN(Agent):
             loss = quantile_loss if settings.loss == "huber" else centred_quantile_loss
             losses = {"q": loss(self._quantiles(outputs, taken), samples, batch.weight)}
 
-        def shortfall(codes: Tensor) -> Tensor:
-            own = (codes @ self._numbering[1]).long()
-            is_own = torch.arange(values.shape[1], device=self.device) == own
-            rivals = torch.where(is_own, values, values + MARGIN)
-            allowed = self._within(rivals.detach(), batch.extras.get("action_mask"))
-            rival = allowed.argmax(1, keepdim=True)
-            gaps = (rivals.gather(1, rival) - values.gather(1, own)).view(-1)
-            return gaps * targets.abs().mean().clamp(min=1)  # or large TD errors would drown it
+        def gaps(codes: Tensor) -> Tensor:
+            allowed = self._within(values, batch.extras.get("action_mask"))
+            scale = targets.abs().mean().clamp(min=1)  # or large TD errors would drown it
+            return shortfall(allowed, codes, self.actions.choices) * scale
 
-        self.adam.minimize(with_cloning(losses["q"], batch, losses, shortfall))
+        self.adam.minimize(with_cloning(losses["q"], batch, losses, gaps))
         return Report(losses, errors.detach())

@@ -13,6 +13,7 @@ from rlbuf.core.data import Batch, Nested
 
 from ..abilities import Abilities
 from ..base import Agent, Report
+from ..learning.cloning import kind_for_cloning
 from ..learning.critics import Critics
 from ..learning.losses import regression_loss, weighted_mean
 from ..learning.updates import compiled
@@ -53,8 +54,7 @@ class IQL(Agent):
 
     def build(self) -> None:
         actions = self.actions
-        kind = "gaussian" if actions.choices or actions.unbounded else "tanh"
-        self.policy = distribution_for(actions, kind, 1.0).to(self.device)
+        self.policy = distribution_for(actions, kind_for_cloning(actions), 1.0).to(self.device)
         self.actor, self.value = self.network(self.policy.inputs), self.network(1)
         self.critics = Critics(self, 2, inputs=actions.continuous + sum(actions.choices))
         # Each loss reaches only its own network, so one optimiser serves them all.

@@ -12,10 +12,12 @@ from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested, Steps, map_leaves
 from rlbuf.core.data.batch import rows_of
+from rlbuf.core.data.extras import CLONED, IMITATED
 
 from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.advantages import RewardScaler, advantages
+from ..learning.cloning import kind_for_cloning
 from ..learning.losses import regression_loss, weighted_mean
 from ..learning.updates import compiled
 from ..networks.grid import GridNetwork, count_cells
@@ -25,11 +27,10 @@ from ..policy.base import Policy
 from ..policy.choices import Choice
 from ..policy.distributions import distribution_for
 from ..settings import Settings, between, redefault
+from ..spaces.actions import Actions
 from ..spaces.observations import Reading
 
 _ROWS_AT_ONCE = 1024
-IMITATED = "imitated_return"
-"""The extra of a batch from the best past episodes."""
 IMITATED_VALUE_WEIGHT = 0.01
 
 
@@ -112,6 +113,9 @@ class PPOSettings(Settings):
         if self.policy == "beta":
             yield "std", "on a Beta policy"
 
+    def after_clone(self, actions: Actions) -> dict[str, object]:
+        return {"policy": kind_for_cloning(actions)} | ({"std": 0.2} if actions.continuous else {})
+
 
 class PPO(Agent):
     """An on-policy actor-critic for discrete, continuous and mixed actions."""
@@ -125,6 +129,8 @@ class PPO(Agent):
         stochastic=True,
         scores_samples=True,
         normalized=True,
+        self_imitation=True,
+        steady=True,
     )
     _explained_variance = math.nan
 
@@ -161,6 +167,10 @@ class PPO(Agent):
     def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
         values: Tensor = self.critic(obs) / float(self.reward_scaler.moments.scale[0])
         return values
+
+    def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array] | None:
+        is_alike = self.settings.policy == kind_for_cloning(self.actions)
+        return ("actor", weight, bias) if is_alike and not self.settings.angles else None
 
     def _chunks(self, value: Nested, rows: int) -> Iterator[Nested]:
         for start in range(0, rows, _ROWS_AT_ONCE):
@@ -209,7 +219,7 @@ class PPO(Agent):
         columns = {"log_prob": log_probs, "advantage": gains, "value_target": value_targets}
         return {name: column.astype(np.float32) for name, column in columns.items()}
 
-    def _returns(self, episodes: Steps) -> tuple[Array, Array]:
+    def returns(self, episodes: Steps) -> tuple[Array, Array]:
         """What followed each row, and its value. A truncated episode goes on at its last value."""
         zeros, later = np.zeros((2, len(episodes)))
         if len(cut := np.flatnonzero(episodes.truncated)):
@@ -221,6 +231,8 @@ class PPO(Agent):
         return returns, self._values(episodes, of_next=False)[0]
 
     def _encoded_steps(self, batch: Batch) -> Batch:
+        if CLONED in batch.extras:
+            return super()._encoded_steps(batch)
         obs, extras = self.observations.encode(batch.obs), batch.extras  # the rest is not needed
         if self.observations.has_mask:
             extras = extras | {"action_mask": self.observations.mask(batch.obs).astype(np.float32)}

@@ -3,19 +3,22 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from rlbuf.core.data import Batch, Nested
+from rlbuf.core.data import Array, Batch, Nested
 
 from ..abilities import Abilities
 from ..base import Agent, Report
+from ..learning.cloning import with_cloning
 from ..learning.critics import Critics
-from ..learning.losses import row_mean, td_target, with_cloning
+from ..learning.losses import row_mean, td_target
 from ..learning.updates import compiled
 from ..policy.choices import MAX_LOG_STD, MIN_LOG_STD, Choice, Squashed
 from ..settings import ActorSettings, TargetSettings
+from ..spaces.actions import Actions
 
 
 class SACSettings(TargetSettings, ActorSettings):
@@ -31,6 +34,9 @@ class SACSettings(TargetSettings, ActorSettings):
         yield from super().idle()
         if not self.tune_entropy:
             yield "target_entropy", "without agent.tune_entropy"
+
+    def after_clone(self, actions: Actions) -> dict[str, object]:
+        return {"entropy": 0.1}
 
 
 class SAC(Agent):
@@ -59,6 +65,11 @@ class SAC(Agent):
     def state_value(self, obs: Nested) -> Tensor:
         """With the entropy bonus of later steps, which the critics include."""
         return self.critics.least(obs, self.greedy(obs))
+
+    def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array]:
+        """It gives deviations too, which start small."""
+        spread = np.full_like(bias, math.log(0.2))
+        return "actor", np.vstack([weight, 0 * weight]), np.append(bias, spread)
 
     def sample(self, obs: Nested) -> tuple[Tensor, Tensor]:
         """Actions from the tanh-squashed Gaussian, and their log-probabilities."""
@@ -94,7 +105,7 @@ class SAC(Agent):
         def gaps(codes: Tensor) -> Tensor:
             return (self.greedy(obs) - codes).square().mean(1) * row_mean(targets.abs(), shares)
 
-        loss = with_cloning(loss, batch, losses, gaps)
+        loss = with_cloning(loss, batch, losses, gaps, weighs=settings.weigh_actor)
         self.actor_optimizer.minimize(loss)
         self.critics.follow(settings.tau)
         return Report(losses | {"entropy": entropy, "entropy_weight": weight}, errors)

@@ -12,7 +12,8 @@ from rlbuf.core.data import Batch, Nested
 
 from ..abilities import Abilities
 from ..base import Agent, Report
-from ..learning.losses import regression_loss, row_mean, with_cloning
+from ..learning.cloning import with_cloning
+from ..learning.losses import regression_loss, row_mean
 from ..learning.updates import compiled
 from ..networks.optim import Target
 from ..policy.choices import Choice, noisy
@@ -190,8 +191,6 @@ class TD7(Agent):
                 scale = row_mean(values.detach().abs(), weight, axis=1)
                 return torch.square(action - codes).mean(1) * scale
 
-            if settings.bc_weight:
-                losses["cloning"] = row_mean(gaps(batch.action), weight)
-                loss = loss + settings.bc_weight * losses["cloning"]
-            self.actor_optimizer.minimize(with_cloning(loss, batch, losses, gaps))
+            loss = with_cloning(loss, batch, losses, gaps, settings.bc_weight, settings.weigh_actor)
+            self.actor_optimizer.minimize(loss)
         return Report(losses, torch.maximum(*(own.detach().abs() for own in errors)))

@@ -3,8 +3,6 @@
 The means are dot products, whose gradients are the cheapest both in torch and compiled.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
@@ -55,18 +53,3 @@ def centred_quantile_loss(quantiles: Tensor, samples: Tensor, weight: Tensor) ->
     return spread + regression_loss(mean.view(-1) - samples.mean(1), weight) * (
         quantiles.shape[1] / 4
     )
-
-
-DEMONSTRATED, TAUGHT = "$demonstrated", "$taught"
-"""Extras: each row's weight of copying its own action; and a teacher's codes with their weights."""
-
-
-def with_cloning(
-    loss: Tensor, batch: Batch, losses: dict[str, Tensor], errors: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """Adds any cloning terms that the batch has. `errors` says how far the policy is from codes."""
-    terms = [(batch.action, batch.extras[DEMONSTRATED])] if DEMONSTRATED in batch.extras else []
-    for codes, weight in terms + ([batch.extras[TAUGHT]] if TAUGHT in batch.extras else []):
-        losses["cloning"] = weighted_mean(errors(codes), weight * batch.weight)
-        loss = loss + losses["cloning"]
-    return loss

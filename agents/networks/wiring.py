@@ -42,7 +42,7 @@ def untrained(agent: object, wires: Sequence[Wire]) -> list[str]:
     ]
 
 
-def _targets(agent: object) -> list[Target]:
+def targets_of(agent: object) -> list[Target]:
     return [m for n in modules_of(agent) for m in n.modules() if isinstance(m, Target)]
 
 
@@ -61,7 +61,7 @@ def join_memory(agent: object, memory: nn.Module, wires: Sequence[Wire]) -> Targ
     wire = max(wires, key=rank)
     trained = set(parameters_of(wire.parts))
     wire.parts.append(memory)
-    for target in _targets(agent):
+    for target in targets_of(agent):
         if trained.intersection(target.sources[0].parameters()):
             target.companions = (Target(memory),)
             return target.companions[0]
@@ -74,6 +74,6 @@ def reconnect(agent: object, wires: Sequence[Wire], replaced: Mapping[int, nn.Mo
         wire.parts = [replaced.get(id(part), part) for part in wire.parts]
         if list(map(id, own := parameters_of(wire.parts))) != list(map(id, wire.adam.parameters)):
             wire.adam.start(own)
-    for target in _targets(agent):
+    for target in targets_of(agent):
         if not target.is_copy_of(source := replaced.get(id(target.sources[0]), *target.sources)):
             target.start(source)

@@ -5,7 +5,7 @@ import pytest
 from command_line import assert_same_run, metrics, rlbuf, sets, toy, train
 from workplace import write
 
-from rlbuf.agents import DDPG, Agent, Report, Settings, compiled, with_cloning
+from rlbuf.agents import DDPG, Abilities, Agent, Report, Settings, compiled, with_cloning
 from rlbuf.buffers import Buffer
 from rlbuf.training import load_policy, register
 
@@ -47,7 +47,7 @@ def test_through_the_sampler_they_are_never_evicted(batches, envs):
     train(shown(), "buffer.capacity=10", *changes).ok()
     steps = Buffer.load("run/buffer.npz").steps()
     assert (len(steps), np.count_nonzero(steps.reward == PAID)) == (22, 12)
-    assert all(((b.extras["$demonstrated"] > 0) == (b.reward == PAID)).all() for b in batches)
+    assert all(((b.extras["cloned"][1] > 0) == (b.reward == PAID)).all() for b in batches)
     rlbuf("inspect", "run/buffer.npz", "--check").ok()
 
 
@@ -100,40 +100,32 @@ class Copier(Agent):
         return Report(losses)
 
 
-@pytest.mark.parametrize("agent", ["dqn", "td3", "sac", "copier"])
-def test_cloning_pulls_the_policy_to_their_actions(agent):
+def test_an_agents_own_cloning_term_pulls_the_policy_to_their_actions():
     register("copier")(Copier)
 
     def amount(obs):
         return np.tanh(0.87 * obs[:, [0, 0]])
 
-    changes = [shown(choice if agent == "dqn" else amount, 200, -1), "agent={lr: 0.01, gamma: 0}"]
+    changes = [shown(amount, 200, -1), "agent={lr: 0.01, gamma: 0}"]
     changes += ["buffer.demonstrations={share: 0.5, cloning: 20, cloning_steps: 9999}"]
     changes += ["agent.batch_size=64", "train={steps: 300, updates_per_step: 1}"]
-    train(*changes, agent=agent).ok()
+    train(*changes, agent="copier").ok()
     actions = (
         load_policy("run/checkpoint").batch(np.float32([[-1, 0], [1, 0]])).reshape(2, -1)[:, 0]
     )
-    assert actions == pytest.approx([0, 1] if agent == "dqn" else [-0.7, 0.7], abs=0.2)
+    assert actions == pytest.approx([-0.7, 0.7], abs=0.2)
 
 
 def test_what_cannot_work_is_refused():
     assert "train.init_from" in train(shown(), agent="ppo").error()
     assert "has the shapes" in train(shown(), env=toy("Counting")).error()
     assert "holds 0.5" in train(shown(lambda obs: 0 * obs[:, 0] + 0.5), agent="dqn").error()
-    assert (
-        "is for dqn"
-        in train(shown(), "buffer.demonstrations.cloning=1", agent="ddpg_worker").error()
-    )
+    register("plain")(type("Plain", (Copier,), {"abilities": Abilities(), "Settings": Settings}))
+    assert "act()" in train(shown(), "buffer.demonstrations.cloning=1", agent="plain").error()
     assert "cannot read" in train("buffer.demonstrations=none.npz").error()
     train(shown(), options=["--stop-after", 30]).ok()
     shown(count=16)
     assert "has changed" in rlbuf("train", "--resume", "run").error()
-
-
-def test_a_clone_without_layer_norm_is_refused_by_that_name():
-    changes = clone("bc", "box"), "agent.layer_norm=true"
-    assert "agent.layer_norm must be False" in train(*changes, env=toy("Drift")).error()
 
 
 def clone(kind, action, *changes):
@@ -179,10 +171,13 @@ def test_the_first_updates_keep_to_the_clone(agent, action):
     assert gaps[0] < 0.15 and gaps[1] > 3 * gaps[0]
 
 
-def test_a_clone_that_does_not_fit_is_refused():
-    start = clone("bc", "box")
-    assert "activation must be tanh" in train(start, "agent.activation=relu").error()
-    refused = train(start, agent="td7")
-    assert "holds bc, whose networks do not fit td7" in refused.error()
-    assert "untrained" not in refused.err
-    assert "env.id set" in train(start, env="Pendulum-v1").error()
+def test_a_clone_of_another_shape_is_imitated_on_its_file(tmp_path):
+    start, obs = clone("bc", "box"), np.random.default_rng(1).normal(size=(50, 2)).astype("f4")
+    changes = start, "agent={activation: relu, layer_norm: true, hidden: [16], policy: beta}"
+    train(*changes, agent="ppo", options=["--stop-after", 1]).ok()
+    assert abs(load_policy("run").batch(obs) - load_policy("clone").batch(obs)).mean() < 0.05
+    assert "env.id set" in train(start, env="Pendulum-v1", out="other").error()
+    register("copier")(Copier)
+    assert "must define act()" in train(start, agent="copier", out="other").error()
+    (tmp_path / "shown.npz").unlink()
+    assert "shown.npz is gone" in train(start, agent="td7", out="other").error()

@@ -5,9 +5,9 @@ from command_line import assert_same_run, metrics, rlbuf, toy, train
 from gymnasium import spaces
 
 from rlbuf.agents import PPO
-from rlbuf.agents.algorithms.ppo import IMITATED
 from rlbuf.buffers import Buffer, Steps
 from rlbuf.core.data.batch import rows_of
+from rlbuf.core.data.extras import IMITATED
 from rlbuf.training.schedules import self_imitation
 
 

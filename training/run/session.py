@@ -22,7 +22,7 @@ from ..saved.directory import RunDirectory
 from ..saved.metrics import is_whole
 from ..saved.named_files import code_of, named_files
 from ..schedules.base import Learner, schedule_of
-from ..schedules.demonstrations import can_clone
+from ..schedules.sources import can_clone
 from ..schedules.warm_start import Teacher, is_from_clone, take_policy
 from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
@@ -80,10 +80,10 @@ def _assembled(
             learners.append(Learner(agent, buffer, schedule_of(spec)(spec, agent, buffer)))
         feed = task.start(team, learners)
         if checkpoint is None and spec.train.init_from is not None:
-            _take_weights(task, team, problem, Path(spec.train.init_from))
+            _take_weights(task, team, learners, problem, Path(spec.train.init_from))
         if spec.train.init_from and spec.train.init_cloning_steps and can_clone(spec):
-            for agent, _, schedule in learners if spec.collects and not spec.memory else ():
-                schedule._teacher = Teacher(spec, agent)
+            for agent, _, schedule in learners if spec.collects else ():
+                schedule.wrap(Teacher(spec, agent))
         yield task, problem, feed
 
 
@@ -204,7 +204,9 @@ def _inputs(spec: Spec) -> list[str]:
     return [*filter(os.path.exists, code), *map(str, named_files(values))]
 
 
-def _take_weights(task: Task, team: Team, problem: Problem, path: Path) -> None:
+def _take_weights(
+    task: Task, team: Team, learners: Sequence[Learner], problem: Problem, path: Path
+) -> None:
     cause = ""
     try:
         checkpoint = Checkpoint.best_of(path)
@@ -212,8 +214,8 @@ def _take_weights(task: Task, team: Team, problem: Problem, path: Path) -> None:
         if task.spec.env.id:
             refuse_text_actions(checkpoint.manifest.get("data", {}), task.spec.env.id)
         if is_from_clone(task.spec, checkpoint):
-            for agent in team.members:
-                take_policy(agent, checkpoint)
+            for agent, buffer, _ in learners:
+                take_policy(task.spec, agent, buffer, checkpoint)
         else:
             theirs, ours = checkpoint.source().get("agent", "kind"), task.spec.agent.kind
             cause = f"it holds {theirs}, whose networks do not fit {ours}: " * (theirs != ours)

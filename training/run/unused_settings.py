@@ -8,7 +8,7 @@ from rlbuf.agents import Agent, Networks, Policy
 from rlbuf.buffers import TopK
 from rlbuf.core.registry import is_built_in
 
-from ..schedules.demonstrations import can_clone
+from ..schedules.sources import can_clone
 from ..spec.model import Spec
 from ..spec.source import note_on
 
@@ -44,9 +44,9 @@ def _rules(spec: Spec) -> Iterator[tuple[object, str, str]]:
     )
     yield not spec.collects, "eval.share", "on a file. Use eval.every"
     yield (
-        not spec.train.init_from or not spec.collects or spec.memory or not can_clone(spec),
+        not spec.train.init_from or not spec.collects or not can_clone(spec),
         "train.init_cloning train.init_cloning_steps",
-        "unless dqn, sac, td7, td3 or ddpg goes on in an env from train.init_from, with no memory",
+        "unless an agent that learns from replay goes on in an env from train.init_from",
     )
     yield spec.env_fn, "env.kwargs", "with env_fn"
     exploring = "noise noise_kind noise_decay noise_floor epsilon epsilon_final explore_fraction"

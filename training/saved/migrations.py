@@ -69,6 +69,8 @@ def upgraded_spec(saved: Mapped) -> Mapped:
         agent["loss"] = "huber"  # whatever it said
     if sampler["kind"] == "lap" and agent.keys() & {"weigh_actor", "quantiles", "expectile"}:
         agent.setdefault("loss", "huber")
+    if agent["memory"] or "band_penalty" in agent:  # these had no teacher
+        values["train"]["init_cloning_steps"] = None
     buffers.upgrade_sampler(sampler)
     if values.get("data", {}).keys() >= {"split", "frame_size", "embedding_size"}:
         _fill(values["data"], _LOG)

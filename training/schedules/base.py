@@ -3,48 +3,44 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 
-from rlbuf.agents import PPO, Agent, Report, attributes, metrics
-from rlbuf.agents.algorithms.ppo import SelfImitation
+from rlbuf.agents import Agent, Report, attributes, metrics
+from rlbuf.agents.learning.cloning import Cloner
 from rlbuf.agents.networks.sequences import own_errors
 from rlbuf.agents.policy.actor import evaluating
 from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, TopK, Uniform
 from rlbuf.buffers.samplers.prioritized import Weighted
-from rlbuf.buffers.views import Sequence, View
 from rlbuf.core.data import Array, State
 from rlbuf.core.data.batch import pieces, repeated
+from rlbuf.core.data.extras import CLONED
 from rlbuf.core.errors import RunError, bad_setting, set_option
 from rlbuf.core.notes import note
 from rlbuf.core.registry import is_built_in
 
 from ..spec.model import Spec, SpecPart
-from .demonstrations import Demonstrations
 from .self_imitation import Imitation
-from .warm_start import Teacher
+from .sources import Source, single_rows
 
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
-_GIVEN = ("spec", "agent", "buffer", "settings", "batch_size", "_may_wait")
+_GIVEN = ("spec", "agent", "buffer", "settings", "batch_size", "_may_wait", "_sources", "_outer")
 _REPLAY_ONLY = ("capacity", "n_step", "view", "storage")
 _ORDERLESS = (Uniform, Prioritized, PSER, LAP)  # whose state owes nothing to how rows were grouped
 _BYTES_AT_ONCE = 1 << 19
 _RECENT_ROWS = 5000
+_CLONING_PACE = 3  # at full weight it must outrun the update, whose steps are as long
 # Multiples of the golden ratio spread evenly, and fall into step with no count of envs.
 _SPREAD = np.arange(128) * (math.sqrt(5) - 1) / 2 % 1
 
 
 def _probe(buffer: Buffer, ids: range, count: int, n_step: int = 1) -> Batch:
     """Rows spread over these ids, as single transitions of up to `n_step`. Nothing is drawn."""
-    usual = buffer.view, buffer.n_step
-    buffer.view, buffer.n_step = View() if isinstance(usual[0], Sequence) else usual[0], n_step
-    try:
+    with single_rows(buffer, n_step):
         return buffer.get(ids.start + (_SPREAD[:count] * len(ids)).astype(np.int64))
-    finally:
-        buffer.view, buffer.n_step = usual
 
 
 class Schedule(SpecPart):
@@ -56,8 +52,7 @@ class Schedule(SpecPart):
     """Whether the policy stays just the same up to `idle_until`, whatever happens meanwhile."""
     _learned: tuple[Array, torch.Tensor | None] | None = None
     """The ids and errors of the latest update, if there was one since the last `figures`."""
-    _demonstrations: Demonstrations | None = None
-    _teacher: Teacher | None = None
+    _cloner: Cloner | None = None
 
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         self.spec, self.agent, self.buffer = spec, agent, buffer
@@ -67,6 +62,15 @@ class Schedule(SpecPart):
         )
         """The rows to draw. With a memory, each stands for a sequence."""
         self._may_wait = is_built_in(type(self)) and type(buffer.sampler) in _ORDERLESS
+        self._sources: dict[str, Source] = {}
+        self._outer: Source | Buffer = buffer
+
+    def wrap(self, source: Source) -> None:
+        """Rows and batches will pass through it, outside the sources that there are."""
+        source.inner, self._outer = self._outer, source
+        self._sources[f"_{source.name}"] = source
+        if source.clones and not self.agent.abilities.cloning:
+            self._cloner = Cloner(self.agent)
 
     @classmethod
     def capacity(cls, spec: Spec) -> tuple[int, str]:
@@ -74,7 +78,8 @@ class Schedule(SpecPart):
         return spec.buffer.capacity, "buffer.capacity"
 
     def acts_at_random(self, step: int) -> bool:
-        return step < self.spec.train.warmup_steps and self._teacher is None
+        is_warm_up = step < self.spec.train.warmup_steps
+        return is_warm_up and not any(source.has_policy for source in self._sources.values())
 
     def rows_ahead(self) -> int | None:
         """How many more rows may be collected before the policy must be fresh. None is any."""
@@ -85,12 +90,12 @@ class Schedule(SpecPart):
         return step
 
     def store(self, steps: Steps) -> None:
-        (self._demonstrations or self.buffer).extend(steps)
-        if self._teacher:
-            self._teacher.step += len(steps)
+        self._outer.extend(steps)
 
     def cut(self, streams: list[int]) -> None:
         """These streams' open episodes will not go on."""
+        for source in self._sources.values():
+            source.cut(streams)
         for stream in streams:
             self.buffer.cut(stream)
 
@@ -108,22 +113,23 @@ class Schedule(SpecPart):
 
     def sample(self) -> Batch:
         """A batch of the agent's size, with the sampler's beta for this point of the run."""
-        batch = (self._demonstrations or self.buffer).sample(self.batch_size, self.beta_now())
-        return self._teacher.label(batch) if self._teacher else batch
+        return self._outer.sample(self.batch_size, self.beta_now())
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         """Those to learn from, now that the run has gone from step `start` to step `stop`."""
         raise NotImplementedError(f"{type(self).__name__} must define batches()")
 
     def feed_back(self, batch: Batch, report: Report) -> None:
-        """Give the sampler the errors of an update."""
+        """Give the sampler the errors of an update, and clone if the update has no such term."""
+        if self._cloner and CLONED in batch.extras:
+            self._cloner.clone(batch, _CLONING_PACE * self.agent.settings.lr)
         errors = None if report.errors is None else own_errors(batch, report.errors)
         self._learned = batch.ids, errors
         if self.buffer.sampler.uses_errors:
             if errors is None:
                 kind = self.spec.sampler.kind
                 raise RunError(f"{kind} needs errors, and the agent reports none.")
-            (self._demonstrations or self.buffer).update(batch.ids, errors)
+            self._outer.update(batch.ids, errors)
 
     def figures(self) -> dict[str, float]:
         """Metrics of the learning, if there has been an update since the last call."""
@@ -152,14 +158,16 @@ class Schedule(SpecPart):
     def state(self, unsaved: list[str] | None = None) -> State:
         """Its own attributes, saved as an agent's are. `unsaved` gains those that cannot be."""
         own = {name: part for name, part in vars(self).items() if name not in _GIVEN}
-        lost = [] if unsaved is None else unsaved
+        own, lost = own | self._sources, [] if unsaved is None else unsaved
         return {name: attributes.pack(part, name, (), lost) for name, part in own.items()}
 
     def restore(self, state: State) -> None:
         for name, saved in state.items():
-            setattr(
-                self, name, attributes.unpack(saved, getattr(self, name, None), self.agent.device)
-            )
+            if name in self._sources:
+                self._sources[name].restore(saved)
+            else:
+                current = getattr(self, name, None)
+                setattr(self, name, attributes.unpack(saved, current, self.agent.device))
 
 
 class Learner(NamedTuple):
@@ -275,16 +283,16 @@ class Rollouts(Schedule):
     """Whether the buffer holds a rollout that has been learned from."""
     _kept: dict[str, float] | None = None
     """The figures of the last rollout, if a line of metrics is due before the next one ends."""
-    _imitation: Imitation | None = None
 
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         super().__init__(spec, agent, buffer)
-        if isinstance(agent, PPO) and isinstance(agent.settings.self_imitation, SelfImitation):
-            self._imitation = Imitation(agent, agent.settings.self_imitation, buffer)
+        own: Any = agent
+        if agent.abilities.self_imitation and own.settings.self_imitation:
+            self.wrap(Imitation(own, own.settings.self_imitation, buffer))
 
     @property
     def is_steady(self) -> bool:  # type: ignore[override]
-        return type(self.agent) is PPO
+        return self.agent.abilities.steady
 
     def acts_at_random(self, step: int) -> bool:
         return False
@@ -304,11 +312,6 @@ class Rollouts(Schedule):
             self.is_spent = False
         self.buffer.extend(steps)
 
-    def cut(self, streams: list[int]) -> None:
-        if self._imitation and len(self.buffer):
-            self._imitation.remember(lost=streams)
-        super().cut(streams)
-
     def _measure(self) -> dict[str, float]:
         return metrics.of_rollout(self.agent, _probe(self.buffer, self.buffer.ids, len(_SPREAD)))
 
@@ -323,25 +326,27 @@ class Rollouts(Schedule):
             return buffer.epoch(size)
         return (batch for rows in buffer.epoch(together * size) for batch in pieces(rows, size))
 
+    def _epochs(self, is_last: bool) -> Iterator[Batch]:
+        buffer, size = self.buffer, self.agent.settings.batch_size
+        # A vector env that skips rows would give a new size each time, and each needs a tape.
+        is_short = len(buffer) < buffer.capacity and not is_last
+        least = min(self.batch_size, buffer.capacity) * is_short
+        for _ in range(self.spec.agent.values()["epochs"]):
+            for batch in islice(self._epoch(), math.ceil(len(buffer) / size)):
+                yield batch if len(batch.ids) >= least else repeated(batch, least)
+
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
-        agent, buffer, size = self.agent, self.buffer, self.agent.settings.batch_size
+        agent, buffer = self.agent, self.buffer
         # The run's last rollout may be short. A very short one would do more harm than good.
-        is_last = stop >= self.spec.length and len(buffer) >= min(size, stop)
+        is_last = stop >= self.spec.length and len(buffer) >= min(agent.settings.batch_size, stop)
         if is_last or len(buffer) + self.spec.env.num_envs > buffer.capacity:
             self.is_spent = True
             with evaluating(agent, explore=True):
                 buffer.annotate(**agent.prepare(buffer.steps()))
-            imitated: Iterable[Batch] = ()
-            if imitation := self._imitation:  # which remembers even if the epochs stop early
-                imitated = imitation.batches(imitation.remember(), self.batch_size)
-            # A vector env that skips rows would give a new size each time, and each needs a tape.
-            least = min(self.batch_size, buffer.capacity) * (
-                len(buffer) < buffer.capacity and not is_last
-            )
-            for _ in range(self.spec.agent.values()["epochs"]):
-                for batch in islice(self._epoch(), math.ceil(len(buffer) / size)):
-                    yield batch if len(batch.ids) >= least else repeated(batch, least)
-            yield from imitated
+            batches: Iterable[Batch] = self._epochs(is_last)
+            for source in self._sources.values():
+                batches = source.beside(batches, self.batch_size)
+            yield from batches
 
 
 def schedule_of(spec: Spec) -> type[Schedule]:

@@ -1,4 +1,4 @@
-"""Demonstrations beside a run's own rows. To a schedule, the two together look like one buffer."""
+"""Demonstrations beside a run's own rows."""
 
 import copy
 from dataclasses import replace
@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from rlbuf.agents import Agent
-from rlbuf.agents.learning.losses import DEMONSTRATED
 from rlbuf.buffers import Batch, Buffer, Steps
 from rlbuf.buffers.files import loader, saver
 from rlbuf.core.data import Array, Field, State, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of, stacked
+from rlbuf.core.data.extras import CLONED
 from rlbuf.core.errors import FormatError, bad_setting
 from rlbuf.core.notes import note
 from rlbuf.readers.steps.dataset import conformed, in_episodes, opened
@@ -19,26 +19,21 @@ from rlbuf.readers.steps.spaces import check_actions, refuse_text_actions
 
 from ..seeding import Draws, generator
 from ..spec.model import Spec
+from .sources import Source, can_clone, faded
 
 KEY = "buffer.demonstrations"
 STREAM = 1_000_000
 """Theirs, which is beyond any env's."""
 
 
-def can_clone(spec: Spec) -> bool:
-    return spec.agent.part.abilities.cloning
-
-
-def faded(weight: float, step: int, steps: int) -> float:
-    return weight * max(0.0, 1 - step / steps) ** 2
-
-
-class Demonstrations:
+class Demonstrations(Source):
     """With a share, they have a buffer of their own, and ids below 0.
 
     Without one they fill the first slots of the run's buffer, and are written there again each
     time that it comes round.
     """
+
+    name = "demonstrations"
 
     def __init__(self, spec: Spec, agent: Agent, seats: int, obs: object, action: object) -> None:
         """`obs` and `action` are the env's fields."""
@@ -49,7 +44,8 @@ class Demonstrations:
         if self._settings.cloning and not can_clone(spec):
             raise bad_setting(
                 f"{KEY}.cloning",
-                " is for dqn, sac, td3, td7, ddpg and agents that set uses_cloning. Remove it.",
+                f" needs an agent that defines act() or sets uses_cloning, and {spec.agent.kind} "
+                "does neither. Remove it.",
             )
         with opened(self._settings, KEY) as data:
             if not data.has_rewards:
@@ -64,7 +60,7 @@ class Demonstrations:
         self.steps.stream = self.steps.stream + STREAM
         self.room = len(self.steps) if self._settings.share is None else 0
         """The rows that they need in the run's buffer."""
-        self._step = 0
+        self._step, self.clones = 0, bool(self._settings.cloning)
 
     def join(self, buffer: Buffer) -> Buffer:
         """Returns a buffer of them alone."""
@@ -113,10 +109,10 @@ class Demonstrations:
         if weight := faded(settings.cloning or 0, self._step, settings.cloning_steps or 1):
             weights = np.zeros(batch.reward.shape, np.float32)
             weights[is_shown] = weight
-            batch.extras[DEMONSTRATED] = weights
+            batch.extras[CLONED] = batch.action, weights
         return batch
 
-    def update(self, ids: Array, errors: torch.Tensor) -> None:
+    def update(self, ids: Array, errors: Array | torch.Tensor) -> None:
         sizes, is_own = torch.as_tensor(errors).numpy(force=True).reshape(-1), ids < 0
         self._buffer.update(ids[~is_own], sizes[~is_own])
         self._own.update(-1 - ids[is_own], sizes[is_own])

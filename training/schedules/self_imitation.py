@@ -1,16 +1,20 @@
 """The best episodes so far, kept beside PPO's rollouts for self-imitation (Oh et al. 2018)."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from typing import Protocol
 
 import numpy as np
 
-from rlbuf.agents import PPO
-from rlbuf.agents.algorithms.ppo import IMITATED, SelfImitation
+from rlbuf.agents.algorithms.ppo import SelfImitation
 from rlbuf.agents.policy.actor import evaluating
 from rlbuf.buffers import Batch, Buffer, Prioritized, Steps
 from rlbuf.core.data import Array, State, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of
+from rlbuf.core.data.extras import IMITATED
+
+from .sources import Source
 
 LONGEST = 10_000
 """An episode that is still open after this many steps counts as over, so memory has a bound."""
@@ -32,12 +36,28 @@ def best_episodes(steps: Steps, count: int) -> tuple[Array, Array]:
     return np.isin(episode, ranked[is_whole[ranked]][-count:]), ~is_whole[episode]
 
 
-class Imitation:
-    def __init__(self, agent: PPO, settings: SelfImitation, rollout: Buffer) -> None:
+class Imitator(Protocol):
+    """An agent with the ability `self_imitation`."""
+
+    def returns(self, episodes: Steps) -> tuple[Array, Array]: ...
+
+
+class Imitation(Source):
+    name = "imitation"
+
+    def __init__(self, agent: Imitator, settings: SelfImitation, rollout: Buffer) -> None:
         self._agent, self._settings, self._rollout = agent, settings, rollout
         self._kept: list[Array] = []
         """The best and the open episodes: an array for each leaf of the columns."""
         self._next_id = 0
+
+    def cut(self, streams: list[int]) -> None:
+        if len(self._rollout):
+            self.remember(lost=streams)
+
+    def beside(self, epochs: Iterable[Batch], size: int) -> Iterable[Batch]:
+        """It remembers at once, as the epochs may stop early."""
+        return itertools.chain(epochs, self.batches(self.remember(), size))
 
     def remember(self, lost: Sequence[int] = ()) -> Steps:
         """Takes the rollout's new rows, and returns those of the best episodes.
@@ -65,7 +85,7 @@ class Imitation:
         if not len(best):
             return
         with evaluating(self._agent, explore=True):
-            returns, values = self._agent._returns(best)
+            returns, values = self._agent.returns(best)
         if not (gains := np.maximum(returns - values, 0)).any():
             return
         rollout = self._rollout

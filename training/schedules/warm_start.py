@@ -1,46 +1,46 @@
-"""Going on in an env from a policy that `bc` or `iql` learned, with another agent."""
+"""Going on from a policy that `bc` or `iql` learned, with another agent."""
 
-import math
 import re
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
-from rlbuf.agents import DDPG, DQN, PPO, SAC, Agent, Policy
-from rlbuf.agents.learning.losses import TAUGHT
+from rlbuf.agents import Agent, Networks, Policy
+from rlbuf.agents.learning.cloning import Cloner
+from rlbuf.agents.networks.wiring import targets_of
+from rlbuf.agents.settings import MemorySettings, Settings, memory_of
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.tree import brief, space_from_json
-from rlbuf.buffers import Batch
-from rlbuf.core.data import Array, State
-from rlbuf.core.errors import InputError, bad_setting
+from rlbuf.buffers import Batch, Buffer
+from rlbuf.core.data import Array, Nested, State, Steps, map_leaves
+from rlbuf.core.data.extras import CLONED, IS_REAL
+from rlbuf.core.errors import InputError
+from rlbuf.core.notes import note
+from rlbuf.core.registry import is_built_in
+from rlbuf.readers.settings import StepsFile
+from rlbuf.readers.steps.dataset import conformed, in_episodes, opened
 
 from ..saved.checkpoints import Checkpoint
-from ..spec.model import Spec
-from .demonstrations import can_clone, faded
+from ..seeding import Draws, generator
+from ..spec.model import Choice, Spec, choose
+from ..spec.parts import parts
+from .sources import Source, acquaint, can_clone, faded
 
-FIRST_STD = 0.2
-"""Of its exploration, in half ranges."""
-_SHAPING = ("hidden", "activation", "layer_norm", "encoder", "channels")
+FITTING_STEPS, FITTING_LR, FITTING_ROWS = 1000, 3e-3, 128
+_SHAPING = ("hidden", "activation", "layer_norm", "encoder", "channels", "memory")
 _SLACK = 0.05  # of a range, between the bounds that a file showed and the env's
 
 
 def is_from_clone(spec: Spec, checkpoint: Checkpoint) -> bool:
-    is_clone = checkpoint.source().get("agent", "kind") in ("bc", "iql")
-    return is_clone and issubclass(spec.agent.part, DDPG | DQN | SAC | PPO)
+    theirs = parts("agent", False).get(checkpoint.source().get("agent", "kind"))
+    is_clone = theirs and theirs.abilities.offline and is_built_in(theirs)
+    return bool(is_clone) and not spec.agent.part.abilities.offline
 
 
 def _actions(checkpoint: Checkpoint) -> Actions:
     return Actions(space_from_json(checkpoint.manifest["action_space"]))
-
-
-def _inherited(checkpoint: Checkpoint) -> dict[str, object]:
-    """The settings without which its actor's weights would mean something else."""
-    trained = checkpoint.source().get("agent")
-    actions = _actions(checkpoint)
-    is_squashed = not (actions.choices or actions.unbounded)
-    plain = {"policy": "tanh" if is_squashed else "gaussian", "head": "flat", "memory": None}
-    return {name: trained[name] for name in _SHAPING if name in trained} | plain | {"angles": []}
 
 
 def suit_to_start(spec: Spec) -> Spec:
@@ -54,30 +54,15 @@ def suit_to_start(spec: Spec) -> Spec:
     trained = checkpoint.source().values
     if spec.env.normalize == "auto":  # a log has none
         spec = spec.changed({"env.normalize": trained["env"].get("normalize", "auto")})
-    if is_from_clone(spec, checkpoint):
-        return _suit_to_clone(spec, checkpoint)
     names = {*_SHAPING, "standardize", "band_penalty"} & trained["agent"].keys()
-    return replace(spec, agent=spec.agent.with_defaults(**{n: trained["agent"][n] for n in names}))
-
-
-def _suit_to_clone(spec: Spec, checkpoint: Checkpoint) -> Spec:
-    """Its networks take the clone's shape, and it explores little."""
-    start = spec.train.init_from
-    inherited = _inherited(checkpoint)
-    gentle = {"epsilon": 0.1, "noise": FIRST_STD / 2}
-    gentle |= {"entropy": 0.1} if issubclass(spec.agent.part, SAC) else {}
-    gentle |= {"std": FIRST_STD} if _actions(checkpoint).continuous else {}
-    agent = spec.agent.with_defaults(**inherited, **(gentle if spec.collects else {}))
-    spec = replace(spec, agent=agent)
-    for name, value in inherited.items():
-        if getattr(spec.agent.settings, name, value) != value:
-            cure = "Leave it out" + ", or train the clone with it" * (name in _SHAPING)
-            raise bad_setting(
-                f"agent.{name}", f" must be {value} to take the policy of {start}. {cure}."
-            )
-    if can_clone(spec) and spec.collects and spec.train.init_cloning_steps is None:
-        return spec.changed({"train.init_cloning_steps": max(1, spec.length // 2)})
-    return spec
+    defaults = {name: trained["agent"][name] for name in names}
+    if isinstance(memory := defaults.get("memory"), dict):
+        defaults["memory"] = MemorySettings(**memory) if spec.agent.part.abilities.memory else None
+    if is_from_clone(spec, checkpoint) and spec.collects:
+        defaults |= spec.agent.settings.after_clone(_actions(checkpoint))
+        if can_clone(spec) and spec.train.init_cloning_steps is None:
+            spec = spec.changed({"train.init_cloning_steps": max(1, spec.length // 2)})
+    return replace(spec, agent=spec.agent.with_defaults(**defaults))
 
 
 def _check_actions(theirs: Actions, ours: Actions) -> None:
@@ -89,60 +74,115 @@ def _check_actions(theirs: Actions, ours: Actions) -> None:
         )
 
 
-def _last_layer(agent: Agent, weight: Array, bias: Array) -> tuple[Array, Array]:
-    """What gives the same action, in this agent's outputs."""
-    if isinstance(agent, SAC):  # which gives deviations too
-        spread = np.full_like(bias, math.log(FIRST_STD))
-        return np.vstack([weight, 0 * weight]), np.append(bias, spread)
-    if isinstance(agent, DQN):  # whose outputs are combinations of choices, and perhaps a value
-        columns = agent._numbering[0].astype(int) + np.cumsum([0, *agent.actions.choices[:-1]])
-        spare = int(agent.settings.dueling)
-        weight, bias = weight[columns].sum(1), bias[columns].sum(1)
-        weight, bias = np.pad(weight, ((0, spare), (0, 0))), np.pad(bias, (0, spare))
-        return weight.repeat(agent.settings.quantiles, 0), bias.repeat(agent.settings.quantiles)
-    return weight, bias
-
-
-def take_policy(agent: Agent, checkpoint: Checkpoint) -> None:
-    """Its actor and its observations' statistics. Critics start afresh."""
+def take_policy(spec: Spec, agent: Agent, buffer: Buffer, checkpoint: Checkpoint) -> None:
+    """By its weights where they fit, and otherwise by its actions. Critics start afresh."""
     _check_actions(_actions(checkpoint), agent.actions)
-    saved, weights = checkpoint.weights(), agent.weights()
-    actor = {
-        name.removeprefix("actor"): w for name, w in saved.items() if name.startswith("actor.")
-    }
-    layers = [int(n[1]) for name in actor if (n := re.fullmatch(r"\.mlp\.(\d+)\.bias", name))]
-    last = [f".mlp.{max(layers)}.{part}" for part in ("weight", "bias")]
-    actor |= zip(last, _last_layer(agent, *map(actor.__getitem__, last)), strict=True)
-    own = "q" if isinstance(agent, DQN) else "actor"
-    weights = {name: w for name, w in weights.items() if not name.startswith("normalizer.")}
-    weights |= {name: w for name, w in saved.items() if name.startswith("normalizer.")}
-    weights |= {own + name: w for name, w in actor.items()}
-    agent.load_weights(weights)
-    if target := getattr(agent, f"target_{own}", None):
+    theirs: Choice[Agent, Settings] = choose("agent", checkpoint.source().get("agent"), ("agent",))
+    is_alike = all(getattr(theirs.settings, n) == getattr(agent.settings, n) for n in _SHAPING)
+    try:
+        if not is_alike:
+            raise ValueError(f"its networks differ from {agent.kind}'s. Leave their shape out")
+        agent.load_weights(_with_actor(agent, checkpoint.weights()))
+    except ValueError:
+        if agent.context.networks is not Networks:  # a log's actor can only be copied
+            raise
+        normalize = checkpoint.source().get("env", "normalize") or False
+        context = replace(agent.context, rng=np.random.default_rng(0), normalize=normalize)
+        clone = theirs.part(theirs.settings, context)
+        clone.load_weights(checkpoint.weights())
+        _fit(agent, clone, _rows_of_clone(spec, checkpoint, buffer))
+    for target in targets_of(agent):
         target.follow(1.0)
 
 
-class Teacher:
+def _with_actor(agent: Agent, saved: dict[str, Array]) -> dict[str, Array]:
+    """The agent's weights, with a clone's actor, memory and statistics of the observations."""
+    layers = [int(n[1]) for name in saved if (n := re.fullmatch(r"actor\.mlp\.(\d+)\.bias", name))]
+    last = [f"actor.mlp.{max(layers)}.{part}" for part in ("weight", "bias")]
+    if (fitted := agent.as_own_layer(saved[last[0]], saved[last[1]])) is None:
+        raise ValueError(f"{agent.kind} has no such actor")
+    own, *layer = fitted
+    weights = {name: w for name, w in agent.weights().items() if not name.startswith("normalizer.")}
+    for name, array in (saved | dict(zip(last, layer, strict=True))).items():
+        holder, _, rest = name.partition(".")
+        if holder in ("actor", "normalizer", "_memory"):
+            weights[f"{own}.{rest}" if holder == "actor" else name] = array
+    return weights
+
+
+def _rows_of_clone(spec: Spec, checkpoint: Checkpoint, like: Buffer) -> Buffer:
+    given = checkpoint.source().get("data")
+    file = StepsFile.model_validate({n: given[n] for n in StepsFile.model_fields if n in given})
+    if not Path(file.path).exists():
+        raise ValueError(
+            f"{spec.agent.kind} cannot take its weights, and so must learn its actions on the file "
+            f"that it learned from, but {file.path} is gone"
+        )
+    assert like.schema is not None
+    with opened(file, "train.init_from") as data:
+        steps = conformed(data.steps(), like.schema.obs, like.schema.action, spec.subject)
+    rows = Buffer(len(steps), seed=generator(spec.seed, Draws.DEMONSTRATIONS), view=like.view)
+    rows.extend(replace(in_episodes(steps)[0], extras={}))
+    return rows
+
+
+def _fit(agent: Agent, clone: Agent, rows: Buffer) -> None:
+    if not agent.abilities.clones_by_act:
+        raise ValueError(f"to start from a clone, {agent.kind} must define act(), and no choose()")
+    note(f"{agent.kind} cannot take the clone's weights, and so first learns to act as it does.")
+    acquaint(agent, rows)
+    cloner, policy, memory = Cloner(agent), Policy(clone), memory_of(agent.settings)
+    size = max(FITTING_ROWS // (memory.length if memory else 1), 8)
+    for step in range(FITTING_STEPS):
+        cloner.clone(taught(rows.sample(size), policy, 1), FITTING_LR * (1 - step / FITTING_STEPS))
+
+
+def taught(batch: Batch, policy: Policy, weight: float) -> Batch:
+    """With the policy's actions to copy, in the rows that have none yet."""
+    if IS_REAL in batch.extras:  # sequences, whose padding may lie outside the space
+        real, carry, each = batch.extras[IS_REAL], policy.start(len(batch)), []
+        for step in range(real.shape[1]):
+            at = np.arange(len(real)), step * real[:, step]
+            carry, action, _ = policy(carry, map_leaves(itemgetter(at), batch.obs), None, "greedy")
+            each.append(action)
+        actions = map_leaves(lambda *steps: np.stack(steps, 1), *each)
+    else:
+        actions = policy(policy.start(len(batch)), batch.obs, None, "greedy")[1]
+    shown, weights = batch.extras.get(CLONED) or (actions, np.zeros(batch.reward.shape, np.float32))
+
+    def merged(own: Array, other: Array) -> Nested:
+        return np.where((weights > 0).T, own.T, other.T).T
+
+    every = np.where(weights > 0, weights, np.float32(weight))
+    batch.extras[CLONED] = map_leaves(merged, shown, actions), every
+    return batch
+
+
+class Teacher(Source):
     """The policy that a run began with. Batches carry its actions, for a fading cloning term."""
 
+    name = "teacher"
+    clones = has_policy = True
+
     def __init__(self, spec: Spec, agent: Agent) -> None:
-        self._train, self.step = spec.train, 0
-        self._agent = type(agent)(
-            agent.settings, replace(agent.context, rng=np.random.default_rng(0))
-        )
+        self._train, self._step = spec.train, 0
+        context = replace(agent.context, rng=np.random.default_rng(0))
+        self._agent = type(agent)(agent.settings, context)
         self._agent.load_weights(agent.weights())
         self._policy = Policy(self._agent)
 
-    def label(self, batch: Batch) -> Batch:
-        train = self._train
-        if weight := faded(train.init_cloning, self.step, train.init_cloning_steps or 1):
-            codes = self._agent.actions.encode(self._policy((), batch.obs, None, "greedy")[1])
-            batch.extras[TAUGHT] = codes, np.full(len(codes), weight, np.float32)
-        return batch
+    def extend(self, steps: Steps) -> None:
+        super().extend(steps)
+        self._step += len(steps)
+
+    def sample(self, size: int, beta: float | None) -> Batch:
+        batch, train = super().sample(size, beta), self._train
+        weight = faded(train.init_cloning, self._step, train.init_cloning_steps or 1)
+        return taught(batch, self._policy, weight) if weight else batch
 
     def state(self) -> State:
-        return {"weights": self._agent.weights(), "step": self.step}
+        return {"weights": self._agent.weights(), "step": self._step}
 
     def restore(self, state: State) -> None:
         self._agent.load_weights(state["weights"])
-        self.step = state["step"]
+        self._step = state["step"]

@@ -13,7 +13,6 @@ import numpy as np
 from rlbuf.agents import Agent, Context
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Batch, Buffer, Steps
-from rlbuf.buffers.views import Sequence as SequenceView
 from rlbuf.buffers.views import View
 from rlbuf.buffers.window import Window
 from rlbuf.core.data import Array, Nested, State, leaves
@@ -26,6 +25,7 @@ from rlbuf.envs.collect.playing import Sampling
 
 from ..saved.checkpoints import Checkpoint
 from ..schedules.base import PACING, Learner
+from ..schedules.sources import acquaint
 from ..seeding import Draws, generator
 from ..spec.model import Changes, Spec, TaskPart
 from .evaluator import Evaluator
@@ -226,15 +226,6 @@ def buffer_for_file(spec: Spec, rows: int, near: Path, view: View | None = None)
             "Remove it: the buffer is sized to the file.",
         )
     return new_buffer(spec, rows, near, view=view)
-
-
-def acquaint(agent: Agent, buffer: Buffer) -> None:
-    """Show an agent rows that it did not collect, for the statistics that it keeps."""
-    view = buffer.view
-    buffer.view = View() if isinstance(view, SequenceView) else view
-    for start in range(0, len(buffer), 4096):
-        agent.acquaint(buffer.get(buffer.ids[start : start + 4096]))
-    buffer.view = view
 
 
 def _check_rows(steps: Steps | Batch, agent: Agent) -> None:

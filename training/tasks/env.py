@@ -40,10 +40,11 @@ from rlbuf.envs.wrappers.state import adopt
 
 from ..saved.checkpoints import Checkpoint
 from ..schedules.base import Learner, schedule_of
-from ..schedules.demonstrations import Demonstrations, can_clone
+from ..schedules.demonstrations import Demonstrations
+from ..schedules.sources import acquaint, can_clone
 from ..seeding import Draws, generator, seeded_globals
 from ..spec.model import Changes, Spec
-from .base import RANKING_ONLY, Task, acquaint, metric_of, new_buffer
+from .base import RANKING_ONLY, Task, metric_of, new_buffer
 from .carried import check_wrappers, record_of
 from .evaluator import Evaluator
 from .feed import Collected, Feed
@@ -229,7 +230,7 @@ class EnvTask(Task, Feed):
     def start(self, team: Team, learners: Sequence[Learner]) -> Feed:
         Feed.__init__(self, team, learners)
         if self._shown:
-            learners[0].schedule._demonstrations = self._shown
+            learners[0].schedule.wrap(self._shown)
         self.start_collecting()
         return self
 

@@ -27,10 +27,11 @@ from rlbuf.readers.steps.spaces import (
 )
 
 from ..saved.checkpoints import Checkpoint
+from ..schedules.sources import acquaint
 from ..spec.model import Changes, Spec, choose
 from ..spec.sections import Mapped
 from . import held_out
-from .base import ON_A_FILE, RANKING_ONLY, Task, acquaint, buffer_for_file
+from .base import ON_A_FILE, RANKING_ONLY, Task, buffer_for_file
 from .carried import record_of
 from .evaluator import Evaluator
 from .groups import env_factory, finds_mask, open_group
