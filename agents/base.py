@@ -121,10 +121,10 @@ class Agent:
         self._tapes = Tapes("it is being built")
         self._optimizers: list[Wire] = []
         is_fast = context.fast and self.device.type == "cpu" and type(self._factory) is Networks
-        self.inference = Actor(is_fast, users_objects)
         with seeded_torch(int(self.rng.integers(2**63))):
             _check_spaces(self)
-            self._memory = self._factory.memory()
+            self.inference = Actor(self._factory.memory(), is_fast, users_objects)
+            self._memory = self.inference.memory
             self._target_memory: Target | None = None
             self.build()
         if self._memory is not None:

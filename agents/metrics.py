@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Set
-from typing import Any
 
 from rlbuf.core.data import Batch
 from rlbuf.core.registry import is_built_in
@@ -16,7 +15,9 @@ from .policy.base import Policy
 _MEANINGS = frozenset({"build", "act", "choose", "prepare"})
 
 
-def _ours(agent: Agent, method: str, unless: Set[str] = _MEANINGS) -> Callable[..., Any] | None:
+def _ours(
+    agent: Agent, method: str, unless: Set[str] = _MEANINGS
+) -> Callable[..., dict[str, float]] | None:
     """The method, if it is ours and no subclass has changed what the networks mean."""
     for kind in type(agent).__mro__:
         if vars(kind).keys() & {method, *unless}:

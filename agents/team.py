@@ -14,7 +14,7 @@ def seat_weights(weights: Mapping[str, Array], seat: int) -> dict[str, Array]:
     return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
-class SeatedPolicy:
+class Seats:
     """Several policies as one, on tuples with a part for each seat."""
 
     def __init__(self, policies: Sequence[Policy]) -> None:
@@ -36,7 +36,7 @@ class Team:
     def __init__(self, members: Sequence[Agent]) -> None:
         self.members, self._is_alone = members, len(members) == 1
         self.policies = [Policy(agent) for agent in members]
-        self.policy = self.policies[0] if self._is_alone else SeatedPolicy(self.policies)
+        self.policy = self.policies[0] if self._is_alone else Seats(self.policies)
         self.wrappers: State | None = None
         """While its weights are a checkpoint's: that one's record of the env's wrappers."""
 

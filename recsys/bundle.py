@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.agents import Agent
-from rlbuf.agents.graph import traceable
 from rlbuf.core.data import Array
 from rlbuf.training.export import onnx_models
 from rlbuf.training.export.folders import creating
+from rlbuf.training.export.graph import traceable
 from rlbuf.training.run.loader import Trained
 
 from .recommender import Pasts, Ranked, Recommender

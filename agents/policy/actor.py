@@ -16,6 +16,7 @@ from ..attributes import modules_of
 from ..compile import BrokenRule, Inference, Unsupported, Wiring, asked, is_recording
 from ..compile.inference import Bound
 from ..networks.encoders import MARK, Encoder
+from ..networks.memory import Memory
 from ..networks.network import foreign_layers
 from .choices import choice_of
 from .distributions import Chooser
@@ -26,8 +27,10 @@ _NOT_NOISE = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd)
 class Actor:
     """Each agent has one, as its `inference`. `watched` gives what users' code may change."""
 
-    def __init__(self, is_fast: bool, watched: Callable[[Any], Sequence[object]]) -> None:
-        self._is_fast, self._watched = is_fast, watched
+    def __init__(
+        self, memory: Memory | None, is_fast: bool, watched: Callable[[Any], Sequence[object]]
+    ) -> None:
+        self.memory, self._is_fast, self._watched = memory, is_fast, watched
         self._calls = self._remakes = 0
         self.chooser = Chooser()
         """That of the latest `outputs`."""
@@ -35,7 +38,7 @@ class Actor:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy of the agent has its weights elsewhere."""
-        return Actor, (self._is_fast, self._watched)
+        return Actor, (self.memory, self._is_fast, self._watched)
 
     def forget(self) -> None:
         self._modal: list[nn.Module] | None = None

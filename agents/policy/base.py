@@ -17,7 +17,6 @@ from rlbuf.core.data import PROPENSITY, Array, Nested, State, leaves, map_leaves
 
 from ..abilities import Abilities
 from ..devices import seeded_torch
-from ..networks.memory import Memory
 from ..spaces.actions import Actions
 from ..spaces.observations import Observations
 from ..spaces.tree import assemble, space_leaves
@@ -41,7 +40,6 @@ class Owner(Protocol):
     rng: np.random.Generator
     progress: float
     device: torch.device
-    _memory: Memory | None
 
     @property
     def choose(self) -> Callable[..., Array]: ...
@@ -54,7 +52,7 @@ class Policy:
     """Acts through its agent's `choose`, which by default follows the agent's `act`."""
 
     def __init__(self, agent: Owner) -> None:
-        self.agent = agent
+        self.agent, self._memory = agent, agent.inference.memory
         self.gives_propensities: bool = agent.context.propensities
 
     @functools.cached_property
@@ -72,7 +70,7 @@ class Policy:
 
     def start(self, rows: int) -> Nested:
         """The carry at an episode's start."""
-        memory = self.agent._memory
+        memory = self._memory
         return () if memory is None else np.zeros((rows, memory.carry_size), np.float32)
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
@@ -90,7 +88,7 @@ class Policy:
     def _decide(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         agent, chances = self.agent, None
         if mode == "random":
-            after = carry if agent._memory is None else self.perceive(carry, obs)[1]
+            after = carry if self._memory is None else self.perceive(carry, obs)[1]
             codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
             if self.gives_propensities:
                 chances = agent.actions.random_chances(len(codes), mask)
@@ -131,7 +129,7 @@ class Policy:
         """For a stretch of steps like this one, in which the agent does nothing else."""
         agent, encode, actions = self.agent, self.agent.observations.encode, self.agent.actions
         is_steady = agent.abilities.scores_samples and agent.abilities.propensities
-        if is_steady and not (agent._memory or agent.observations.lookups or actions.choices):
+        if is_steady and not (self._memory or agent.observations.lookups or actions.choices):
             bound = agent.inference.bound(agent, encode(example))
             if bound and rollout.is_plain(chooser := agent.inference.chooser, actions):
                 return rollout.exploring(bound, chooser, actions, encode, agent.rng)
@@ -139,7 +137,7 @@ class Policy:
 
     def perceive(self, carry: Nested, obs: Nested) -> tuple[Nested, Nested]:
         """What the agent's networks take, and the next carry."""
-        seen, memory = self.agent.observations.encode(obs), self.agent._memory
+        seen, memory = self.agent.observations.encode(obs), self._memory
         if memory is None:
             return seen, carry
         features, after = memory.on_arrays(memory.step, seen, carry)
@@ -169,7 +167,7 @@ class Policy:
         extras: dict[str, Nested] = {}
         if self.agent.abilities.scores_samples:
             extras["raw_action"] = codes
-        if self.agent._memory is not None:
+        if self._memory is not None:
             extras["memory"] = carry
         if self.agent.observations.lookups:  # ids mean little without their tables
             extras["state"] = self.agent.observations.encode(obs)

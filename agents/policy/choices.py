@@ -83,8 +83,8 @@ def combinations(*choices: int) -> Array:
 def allowed_combinations(mask: Tensor | None, choices: Sequence[int]) -> Tensor | None:
     if mask is None or len(choices) == 1:
         return mask
-    first, *others = mask.float().split(list(choices), 1)
-    return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None]).flatten(1), others, first)
+    parts = torch.split(mask.float(), list(choices), 1)
+    return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None]).flatten(1), parts)
 
 
 class EpsilonGreedy(Chooser):
@@ -108,7 +108,8 @@ class EpsilonGreedy(Chooser):
             if chance < epsilon:  # and then chance / epsilon is uniform in its turn
                 (options,) = (outputs[row] != _FORBIDDEN).nonzero()
                 best[row] = options[min(int(chance / epsilon * len(options)), len(options) - 1)]
-        return self._codes.take(best, 0)
+        codes: Array = self._codes.take(best, 0)
+        return codes
 
     def log_chances(self, outputs: Array, codes: Array) -> Array:
         epsilon, options = self._epsilon(), (outputs != _FORBIDDEN).sum(1)

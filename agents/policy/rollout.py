@@ -32,7 +32,8 @@ def _act(means: int, log_std: int, table: int, rows: int, size: int, tick: int) 
 
 def is_plain(chooser: Chooser, actions: Actions) -> TypeGuard[Gaussian]:
     space = actions.space
-    return type(chooser) is Gaussian and (space.shape, space.dtype) == ((chooser.size,), np.float32)
+    is_vector = space.shape == (actions.size,) and space.dtype == np.float32
+    return is_vector and type(chooser) is Gaussian
 
 
 @contextlib.contextmanager

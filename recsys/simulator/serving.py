@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.agents.graph import PolicyGraph
 from rlbuf.agents.spaces.tree import space_leaves
 from rlbuf.core.data import Array, Nested
 from rlbuf.core.errors import EnvError, InputError, blaming
 from rlbuf.envs.collect.batched import own_env
 from rlbuf.training.export import onnx_models
+from rlbuf.training.export.graph import PolicyGraph
 from rlbuf.training.run.loader import Trained
 from rlbuf.training.tasks.evaluator import Evaluator
 

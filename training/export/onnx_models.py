@@ -14,7 +14,6 @@ from gymnasium import spaces
 from torch import Tensor
 
 from rlbuf.agents import Agent
-from rlbuf.agents.graph import PolicyGraph
 from rlbuf.agents.spaces.tree import Space, assemble, pick, space_leaves
 from rlbuf.agents.team import Team
 from rlbuf.buffers.files.archive import replacing
@@ -25,6 +24,7 @@ from rlbuf.envs.collect.episodes import stacked_space
 
 from ..saved import outputs
 from ..tasks.carried import Carried
+from .graph import PolicyGraph
 
 OPSET, CHECKED_ROWS, TOLERANCE = 18, 64, 1e-3
 TIES = 1

@@ -144,8 +144,11 @@ def _apply(rule: State, x: Any) -> Tensor:
 
 def _columns(values: Tensor, counts: Any, starts: Any) -> Tensor:
     values = values[..., None].flatten(1)
-    if counts is None:
-        return values.double()
+    return values.double() if counts is None else one_hot(values, counts, starts)
+
+
+def one_hot(values: Tensor, counts: Array, starts: Array) -> Tensor:
+    """A flag for each choice of each column."""
     owners = np.repeat(np.arange(len(counts)), counts)
     choices = np.concatenate([np.arange(count) for count in counts]) + starts[owners]
     return (values.long()[:, torch.tensor(owners)] == torch.tensor(choices)).double()

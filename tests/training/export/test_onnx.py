@@ -14,11 +14,11 @@ from toy_envs import SPACES
 from workplace import write
 
 from rlbuf.agents import DDPG, Context
-from rlbuf.agents.graph import PolicyGraph
 from rlbuf.core.data import leaves
 from rlbuf.recsys.logs import synthetic
 from rlbuf.training import load_policy
 from rlbuf.training.export import onnx_models
+from rlbuf.training.export.graph import PolicyGraph
 from rlbuf.training.spec.parts import parts
 
 

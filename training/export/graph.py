@@ -3,21 +3,22 @@
 It repeats what `Observations.encode` and `Actions.decode` do in numpy, so that it can be exported.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlbuf.agents.attributes import modules_of
+from rlbuf.agents.base import Agent
+from rlbuf.agents.spaces.actions import Actions
+from rlbuf.agents.spaces.moments import CLIP, Moments
+from rlbuf.agents.spaces.observations import Observations, Part
+from rlbuf.agents.spaces.tree import assemble, pick, space_leaves
 from rlbuf.core.data import Nested
 
-from .attributes import modules_of
-from .base import Agent
-from .spaces.actions import Actions
-from .spaces.moments import CLIP, Moments
-from .spaces.observations import Observations, Part
-from .spaces.tree import assemble, pick, space_leaves
+from ..tasks.carried import one_hot
 
 
 def traceable(agent: Agent) -> nn.ModuleList:
@@ -42,12 +43,11 @@ class PolicyGraph(nn.Module):
         outputs, carries = [], []
         for agent, raw in zip(self.agents, seen, strict=True):
             obs, observations = _encode(agent.observations, raw), agent.observations
-            if agent._memory is not None:
-                obs, carry = agent._memory.step(obs, next(inputs))
+            if agent.inference.memory is not None:
+                obs, carry = agent.inference.memory.step(obs, next(inputs))
                 carries.append(carry)
-            greedy: Callable[..., Tensor] = agent.greedy
             masks = [observations.mask(raw)] if observations.has_mask else []
-            outputs += _decode(agent.actions, greedy(obs, *masks))
+            outputs += _decode(agent.actions, agent.greedy(obs, *masks))
         return (*outputs, *carries)
 
 
@@ -58,9 +58,7 @@ def _columns(part: Part, values: Tensor) -> Tensor:
         return torch.cat([ids.mean(1) for ids in halves], 1).double()
     if part.counts is None:
         return values.double() * torch.tensor(part.scale, dtype=torch.float64)
-    owners = np.repeat(np.arange(len(part.counts)), part.counts)
-    choices = np.concatenate([np.arange(count) for count in part.counts]) + part.starts[owners]
-    return (values.long()[:, torch.tensor(owners)] == torch.tensor(choices)).double()
+    return one_hot(values, part.counts, part.starts)
 
 
 def _standardize(moments: Moments, vector: Tensor, own: slice = slice(None)) -> Tensor:
