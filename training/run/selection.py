@@ -36,8 +36,9 @@ def trails(cases: Cases, other: Cases, margin: float, rare: Sequence[float]) -> 
     """
     for ours, theirs, least in zip(cases, other, rare, strict=False):
         if gap := np.mean(theirs) - np.mean(ours):
-            is_paired = len(ours) == len(theirs) > 1
-            variance = max(np.var(np.subtract(ours, theirs), ddof=1), least) if is_paired else 0.0
+            if not len(ours) == len(theirs) > 1:
+                return bool(gap > 0)
+            variance = max(float(np.var(np.subtract(ours, theirs), ddof=1)), least)
             return bool(gap > margin * (variance / len(ours)) ** 0.5)
     return False
 
