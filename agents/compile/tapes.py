@@ -209,7 +209,8 @@ class Tapes:
 
     def __str__(self) -> str:
         """One for each form of the arguments so far."""
-        return "\n\n".join(str(tape) for tape in self._tapes.values() if tape) or str(self.obstacle)
+        tapes = "\n\n".join(str(tape) for tape in self._tapes.values() if tape)
+        return tapes or f"No tape: {self.obstacle or 'there has been no compiled update'}."
 
     def forget(self) -> None:
         self._wiring = None

@@ -33,6 +33,7 @@ class Regression(Agent):
 
 def test_a_small_update_prints_as_it_reads():
     agent = make(Regression)
+    assert str(agent.tapes) == "No tape: there has been no compiled update."
     agent.update(np.ones((8, 2), np.float32), np.ones(8, np.float32))
     expected = """\
         input obs: [8, 2]
