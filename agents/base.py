@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Batch, Nested, State, Steps
-from rlbuf.core.data.extras import CLONED
+from rlbuf.core.data.extras import ALLOWED, CLONED, IS_REAL, LEARNS, NEXT_ALLOWED, WINDOWS
 from rlbuf.core.errors import SpaceError
 from rlbuf.core.registry import is_built_in
 
@@ -25,7 +25,7 @@ from .networks.encoders import MARK
 from .networks.mlp import MLP
 from .networks.network import foreign_layers, recorded_layers
 from .networks.optim import Adam, Target
-from .networks.sequences import WINDOWS, as_steps, by_step, remembered
+from .networks.sequences import as_steps, by_step, remembered
 from .networks.wiring import Wire, join_memory, reconnect, takes_over, untrained
 from .policy.actor import Actor
 from .policy.choices import Choice, choice_of
@@ -180,10 +180,6 @@ class Agent:
         """Count rows that it did not collect into the statistics that it keeps."""
         self.observations.absorb(rows.obs)
 
-    def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array] | None:
-        """Which of its networks can take a clone's actor, and a last layer that acts as this."""
-        return None
-
     def prepare(self, rollout: Steps) -> dict[str, Array]:
         """On-policy only: columns, such as advantages, to add to the rollout's rows."""
         raise NotImplementedError(f"{type(self).__name__} must define prepare()")
@@ -211,11 +207,11 @@ class Agent:
 
     def act_on(self, batch: Batch) -> Choice:
         """`act` on a batch of tensors, under its masks."""
-        return choice_of(self.act(batch.obs), batch.extras.get("action_mask"))
+        return choice_of(self.act(batch.obs), batch.extras.get(ALLOWED))
 
     def act_after(self, batch: Batch) -> Choice:
         """The same, on its next observations."""
-        return choice_of(self.act(batch.next_obs), batch.extras.get("next_action_mask"))
+        return choice_of(self.act(batch.next_obs), batch.extras.get(NEXT_ALLOWED))
 
     def tensors(self, batch: Batch) -> Batch:
         """The batch on the agent's device, with its observations and actions encoded.
@@ -231,7 +227,7 @@ class Agent:
 
     def _encoded(self, batch: Batch) -> Batch:
         settings = None if self._memory is None else common.memory_of(self.settings)
-        if self._memory is None or settings is None or "learns" not in batch.extras:
+        if self._memory is None or settings is None or LEARNS not in batch.extras:
             return self._encoded_steps(batch)
         encode = self.observations.encode
         return as_steps(batch, self._memory, settings.length, encode, self._encoded_steps)
@@ -240,7 +236,7 @@ class Agent:
         obs: Callable[[Nested], Nested] = self.observations.encode
         action: Callable[[Nested], Nested] = self.actions.encode
         if self.abilities.sequences:
-            obs, action = (by_step(encode, batch.extras["mask"]) for encode in (obs, action))
+            obs, action = (by_step(encode, batch.extras[IS_REAL]) for encode in (obs, action))
         extras = self._extras(batch)
         if CLONED in extras:
             extras = extras | {CLONED: (action(extras[CLONED][0]), extras[CLONED][1])}
@@ -254,7 +250,7 @@ class Agent:
             return batch.extras
         now = self.actions.usable(self.observations.mask(batch.obs))
         then = self.actions.usable(self.observations.mask(batch.next_obs), now > 0)
-        return batch.extras | {"action_mask": now, "next_action_mask": then}
+        return batch.extras | {ALLOWED: now, NEXT_ALLOWED: then}
 
     def normal(self, *shape: int) -> Tensor:
         """Standard normal noise from the agent's own generator."""

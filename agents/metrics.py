@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Set
 
 from rlbuf.core.data import Batch
+from rlbuf.core.data.extras import CARRY
 from rlbuf.core.registry import is_built_in
 
 from .base import Agent, users_objects, why_torch
@@ -60,7 +61,7 @@ def of_values(agent: Agent, rows: Batch) -> dict[str, float]:
         figures["train/realized_return"] = float(rows.reward.mean()) / seen
     if _ours(agent, "state_value"):
         policy = Policy(agent)
-        carry = rows.extras["memory"] if "memory" in rows.extras else policy.start(len(rows.ids))
+        carry = rows.extras[CARRY] if CARRY in rows.extras else policy.start(len(rows.ids))
         with _undisturbed(agent):
             figures["train/q"] = float(policy.value(carry, rows.obs).mean())
     return figures

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from rlbuf.core.data import Array, Batch, Field, Nested, Schema, leaves, map_leaves
+from rlbuf.core.data.extras import INFO, IS_REAL
 from rlbuf.core.data.schema import as_array
 
 from .checks import check_choice, check_range, flags, rewards, whole_number
@@ -44,7 +45,7 @@ class Sequence(View):
         self.length = whole_number("length", self.length, 1)
 
     def check(self, schema: Schema) -> None:
-        if "mask" in schema.extras:
+        if IS_REAL in schema.extras:
             raise ValueError("extras/mask is the sequence view's own field: choose another name")
 
     def read(
@@ -61,7 +62,7 @@ class Sequence(View):
 
         batch = Batch(*(map_leaves(fold, getattr(steps, part.name)) for part in fields(Batch)))
         batch.ids, batch.weight = batch.ids[:, 0].copy(), batch.weight[:, 0].copy()
-        batch.extras["mask"] = ~padding
+        batch.extras[IS_REAL] = ~padding
         return batch
 
 
@@ -95,7 +96,7 @@ def _achieved(store: Store, slots: Array) -> Nested:
 
 
 def _infos(store: Store, slots: Array) -> list[Nested] | None:
-    parts = store.layout.schema.extras.get("info")
+    parts = store.layout.schema.extras.get(INFO)
     if not isinstance(parts, dict):
         return None
     infos: list[Nested] = [{} for _ in slots]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlbuf.core.data import Array, Batch
+from rlbuf.core.data.extras import AHEAD, CARRY, IS_REAL, LEARNS, OWN_STEP
 
 from .checks import whole_number
 from .storage.store import Store
@@ -40,7 +41,7 @@ class Window(Sequence):
         steps = Sequence(self.burn_in + self.length).read(store, earlier[rows, own], 1, gamma, rng)
         steps.ids = store.gather(slots, 1, gamma).ids
 
-        real = steps.extras["mask"]
+        real = steps.extras[IS_REAL]
         offsets = np.arange(real.shape[1]) - own[:, None]
         learns = real & (offsets >= -before) & (offsets < self.length - before)
         rewards, discounts, ahead = (
@@ -53,6 +54,6 @@ class Window(Sequence):
             steps.discount[:, :-n] *= np.where(real[:, n:], discounts[:, n:], 1)
             ahead[:, :-n] += real[:, n:]
         if not self.stored_state:
-            steps.extras.pop("memory", None)
-        steps.extras |= {"learns": learns, "own": own, "ahead": ahead}
+            steps.extras.pop(CARRY, None)
+        steps.extras |= {LEARNS: learns, OWN_STEP: own, AHEAD: ahead}
         return steps

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rlbuf.agents import Head
 from rlbuf.core.data import Batch
+from rlbuf.core.data.extras import LOGGED
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class ItemHead(Head):
 
         A large one is estimated from a sample.
         """
-        steps, table = batch.extras["steps"], self.table()
+        steps, table = batch.extras[LOGGED], self.table()
         if outputs.ndim == 3:
             outputs = outputs.gather(1, steps["source"].long()[..., None].expand_as(outputs))
         queries, rivals, items = outputs.flatten(0, -2), table[1:], steps["item"].long().flatten()
@@ -47,6 +48,6 @@ class ItemHead(Head):
 
     def cloning_errors(self, outputs: Tensor, batch: Batch) -> Tensor:
         """Only positives count."""
-        steps = batch.extras["steps"]
+        steps = batch.extras[LOGGED]
         errors: Tensor = self.surprise(outputs, batch) * steps["positive"] * steps["counts"]
         return errors.mean(1)

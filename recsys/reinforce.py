@@ -10,6 +10,7 @@ from torch import Tensor
 from rlbuf.agents import Abilities, Agent, LogSettings, Report
 from rlbuf.agents.settings import redefault
 from rlbuf.core.data import Batch, Nested
+from rlbuf.core.data.extras import LOGGED
 from rlbuf.core.errors import SpaceError
 
 from .heads import ItemHead
@@ -52,7 +53,7 @@ class Reinforce(Agent):
 
     def learn(self, batch: Batch) -> Report:
         batch, settings, losses = self.tensors(batch), self.settings, {}
-        steps, k = batch.extras["steps"], settings.top_k or 1
+        steps, k = batch.extras[LOGGED], settings.top_k or 1
         shares = batch.weight[:, None] * steps["counts"]
         surprise = self.head.surprise(self.actor(batch.obs), batch)
         if self.logger is None:

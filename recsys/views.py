@@ -7,6 +7,7 @@ import numpy as np
 from rlbuf.buffers import History
 from rlbuf.buffers.storage.store import Store
 from rlbuf.core.data import Array, Batch, State, kernel
+from rlbuf.core.data.extras import LOGGED
 
 from .logs.histories import Histories
 
@@ -79,5 +80,5 @@ class LogView(History):
             steps["return"] = self._returns[ids]
         if histories.propensity is not None:
             steps["propensity"] = histories.propensity[rows]
-        batch.extras["steps"] = steps
+        batch.extras[LOGGED] = steps
         return batch

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from rlbuf.core.data import Batch, Nested
+from rlbuf.core.data.extras import ALLOWED
 
 from ..abilities import Abilities
 from ..base import Agent, Report
@@ -38,7 +39,7 @@ class BC(Agent):
 
     @compiled
     def learn(self, batch: Batch) -> Report:
-        outputs = masked(self.actor(batch.obs), batch.extras.get("action_mask"))
+        outputs = masked(self.actor(batch.obs), batch.extras.get(ALLOWED))
         if self.policy is None:
             errors = self.head.cloning_errors(outputs, batch)
         else:

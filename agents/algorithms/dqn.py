@@ -9,6 +9,7 @@ from pydantic import AliasChoices, Field
 from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested
+from rlbuf.core.data.extras import ALLOWED, NEXT_ALLOWED
 from rlbuf.core.errors import SpaceError
 
 from ..abilities import Abilities
@@ -144,7 +145,7 @@ class DQN(Agent):
             next_outputs = self.target_q(batch.next_obs)
             next_values = self._values(next_outputs)
             ranked = self._values(self.q(batch.next_obs)) if settings.double else next_values
-            ranked = self._within(ranked, batch.extras.get("next_action_mask"))
+            ranked = self._within(ranked, batch.extras.get(NEXT_ALLOWED))
             best = ranked.argmax(1, keepdim=True)
             next_value = next_values.gather(1, best).view(-1)
             targets = td_target(batch, next_value)
@@ -160,7 +161,7 @@ class DQN(Agent):
             losses = {"q": loss(self._quantiles(outputs, taken), samples, batch.weight)}
 
         def gaps(codes: Tensor) -> Tensor:
-            allowed = self._within(values, batch.extras.get("action_mask"))
+            allowed = self._within(values, batch.extras.get(ALLOWED))
             scale = targets.abs().mean().clamp(min=1)  # or large TD errors would drown it
             return shortfall(allowed, codes, self.actions.choices) * scale
 

@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from rlbuf.core.data import Batch, Nested
+from rlbuf.core.data.extras import ALLOWED
 
 from ..abilities import Abilities
 from ..base import Agent, Report
@@ -98,7 +99,7 @@ class IQL(Agent):
 
         exponent = settings.inverse_temperature * gain.detach()
         weight = batch.weight * exponent.clamp(-30, math.log(settings.max_weight)).exp()
-        outputs = masked(self.actor(batch.obs), batch.extras.get("action_mask"))
+        outputs = masked(self.actor(batch.obs), batch.extras.get(ALLOWED))
         actor_loss = -weighted_mean(self.policy.score(outputs, batch.action), weight)
 
         self.adam.minimize(critic_loss + value_loss + actor_loss)

@@ -12,7 +12,16 @@ from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested, Steps, map_leaves
 from rlbuf.core.data.batch import rows_of
-from rlbuf.core.data.extras import CLONED, IMITATED
+from rlbuf.core.data.extras import (
+    ADVANTAGE,
+    ALLOWED,
+    CARRY,
+    CLONED,
+    IMITATED,
+    LOG_PROB,
+    RAW_ACTION,
+    VALUE_TARGET,
+)
 
 from ..abilities import Abilities
 from ..base import Agent, Report
@@ -183,7 +192,7 @@ class PPO(Agent):
 
     @torch.no_grad()
     def _log_probs(self, rollout: Steps) -> Array:
-        columns = (rollout.extras.get("memory", ()), rollout.obs, rollout.extras["raw_action"])
+        columns = (rollout.extras.get(CARRY, ()), rollout.obs, rollout.extras[RAW_ACTION])
         scores = [
             self._choice(carry, obs).log_prob(torch.from_numpy(codes).to(self.device))
             for carry, obs, codes in self._chunks(columns, len(rollout))
@@ -193,7 +202,7 @@ class PPO(Agent):
     def _values(self, rows: Steps, of_next: bool = True) -> Array:
         """(1 or 2, rows): of each row's observation, and of its next one."""
         chunks, policy = [], Policy(self)
-        columns = (rows.extras.get("memory", ()), rows.obs, *[rows.next_obs] * of_next)
+        columns = (rows.extras.get(CARRY, ()), rows.obs, *[rows.next_obs] * of_next)
         for carry, *observations in self._chunks(columns, len(rows)):
             values = []
             for obs in observations:
@@ -216,7 +225,7 @@ class PPO(Agent):
         self._explained_variance = 1 - float(gains.var()) / (float(value_targets.var()) or math.nan)
         if settings.normalize_advantages and rows > 1:
             gains = (gains - gains.mean()) / (gains.std() + 1e-8)
-        columns = {"log_prob": log_probs, "advantage": gains, "value_target": value_targets}
+        columns = {LOG_PROB: log_probs, ADVANTAGE: gains, VALUE_TARGET: value_targets}
         return {name: column.astype(np.float32) for name, column in columns.items()}
 
     def returns(self, episodes: Steps) -> tuple[Array, Array]:
@@ -235,7 +244,7 @@ class PPO(Agent):
             return super()._encoded_steps(batch)
         obs, extras = self.observations.encode(batch.obs), batch.extras  # the rest is not needed
         if self.observations.has_mask:
-            extras = extras | {"action_mask": self.observations.mask(batch.obs).astype(np.float32)}
+            extras = extras | {ALLOWED: self.observations.mask(batch.obs).astype(np.float32)}
         return Batch(obs, (), (), (), (), (), (), batch.weight, (), extras)
 
     def learn(self, batch: Batch) -> Report:
@@ -252,13 +261,11 @@ class PPO(Agent):
     def _update(self, batch: Batch, clip: float, entropy_weight: float) -> Report:
         settings, extras, weight = self.settings, batch.extras, batch.weight
         choice = self.act_on(batch)
-        log_ratio = choice.log_prob(extras["raw_action"]) - extras["log_prob"]
-        ratio, gain = log_ratio.exp(), extras["advantage"]
+        log_ratio = choice.log_prob(extras[RAW_ACTION]) - extras[LOG_PROB]
+        ratio, gain = log_ratio.exp(), extras[ADVANTAGE]
         surrogate = torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain)
         policy_loss = -weighted_mean(surrogate, weight)
-        value_loss = regression_loss(
-            self.critic(batch.obs).view(-1) - extras["value_target"], weight
-        )
+        value_loss = regression_loss(self.critic(batch.obs).view(-1) - extras[VALUE_TARGET], weight)
         kl = (ratio.detach() - log_ratio.detach()).mean() - 1
         losses = {"policy": policy_loss, "value": value_loss, "kl": kl}
         loss = policy_loss + settings.value_weight * value_loss
@@ -276,7 +283,7 @@ class PPO(Agent):
     def _imitate(self, batch: Batch, weight: float) -> Report:
         extras, choice = batch.extras, self.act_on(batch)
         gain = (extras[IMITATED] - self.critic(batch.obs).view(-1)).clamp(min=0)
-        log_chance = choice.log_prob(extras["raw_action"])
+        log_chance = choice.log_prob(extras[RAW_ACTION])
         terms = IMITATED_VALUE_WEIGHT * gain.square() / 2 - log_chance * gain.detach()
         loss = weighted_mean(terms, batch.weight)
         self.adam.minimize(weight * loss)
@@ -286,9 +293,9 @@ class PPO(Agent):
     def rollout_metrics(self, rows: Batch) -> dict[str, float]:
         """How the policy stands after its epochs, on rows of that rollout."""
         settings, extras = self.settings, rows.extras
-        choice = self._choice(extras.get("memory", ()), rows.obs)
-        scores = choice.log_prob(torch.from_numpy(extras["raw_action"]).to(self.device))
-        ratio = np.exp(np.minimum(scores.cpu().numpy() - extras["log_prob"], 50))
+        choice = self._choice(extras.get(CARRY, ()), rows.obs)
+        scores = choice.log_prob(torch.from_numpy(extras[RAW_ACTION]).to(self.device))
+        ratio = np.exp(np.minimum(scores.cpu().numpy() - extras[LOG_PROB], 50))
         clip = between(settings.clip, settings.clip_final, self.progress)
         return {
             "train/entropy": float(choice.entropy().mean()),

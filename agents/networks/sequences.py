@@ -7,12 +7,10 @@ import numpy as np
 from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested, map_leaves
+from rlbuf.core.data.extras import AHEAD, CARRY, IS_REAL, LEARNS, OWN_STEP, WINDOWS
 
 from .memory import Memory
 from .optim import FOR_TARGETS, Target
-
-WINDOWS = "$windows"
-"""The extra of a batch whose observations have yet to pass through the memory."""
 
 
 def by_step(encode: Callable[[Nested], Nested], is_real: Array) -> Callable[[Nested], Nested]:
@@ -39,7 +37,7 @@ def as_steps(
     is shown its steps again, so an encoder never meets padding.
     """
     extras = dict(windows.extras)
-    real, learns, own, ahead = map(extras.pop, ("mask", "learns", "own", "ahead"))
+    real, learns, own, ahead = map(extras.pop, (IS_REAL, LEARNS, OWN_STEP, AHEAD))
     count, rows = learns.sum(1)[:, None], np.arange(len(own))
     first, turn = learns.argmax(1), np.arange(length) % count
     row, now = rows.repeat(length), (first[:, None] + turn).ravel()
@@ -55,8 +53,8 @@ def as_steps(
         )
 
     carry = (
-        extras.pop("memory")[:, 0]
-        if "memory" in extras
+        extras.pop(CARRY)[:, 0]
+        if CARRY in extras
         else np.zeros((len(own), memory.carry_size), np.float32)
     )
     steps = encode(Batch(
@@ -87,7 +85,7 @@ def remembered(steps: Batch, memory: Memory, target: Target | None) -> Batch:
 
 def own_errors(batch: Batch, errors: Tensor) -> Tensor:
     """An update on windows has an error for each step. A row's is that of its own."""
-    if "learns" not in batch.extras:
+    if LEARNS not in batch.extras:
         return errors
-    own = batch.extras["own"] - batch.extras["learns"].argmax(1)
+    own = batch.extras[OWN_STEP] - batch.extras[LEARNS].argmax(1)
     return errors.reshape(len(own), -1)[np.arange(len(own)), own]

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from rlbuf.core.data import PROPENSITY, Array, Nested, State, leaves, map_leaves
+from rlbuf.core.data.extras import CARRY, ENCODED, RAW_ACTION
 
 from ..abilities import Abilities
 from ..devices import seeded_torch
@@ -166,11 +167,11 @@ class Policy:
         """What to store with rows for which the policy had this carry, and chose these codes."""
         extras: dict[str, Nested] = {}
         if self.agent.abilities.scores_samples:
-            extras["raw_action"] = codes
+            extras[RAW_ACTION] = codes
         if self._memory is not None:
-            extras["memory"] = carry
+            extras[CARRY] = carry
         if self.agent.observations.lookups:  # ids mean little without their tables
-            extras["state"] = self.agent.observations.encode(obs)
+            extras[ENCODED] = self.agent.observations.encode(obs)
         return extras
 
     # Collecting elsewhere

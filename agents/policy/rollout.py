@@ -9,6 +9,7 @@ import numba
 import numpy as np
 
 from rlbuf.core.data import Array, Nested, kernel
+from rlbuf.core.data.extras import RAW_ACTION
 
 from ..compile.inference import Bound
 from ..compile.native import doubles, floats
@@ -57,7 +58,7 @@ def exploring(
             before, block = rng.bit_generator.state, np.empty((_TICKS, 2, *means.shape), "f")
             block[:, 0] = rng.standard_normal((_TICKS, *means.shape), np.float32)
             starts = range(block.ctypes.data, block.ctypes.data + block.nbytes, block.strides[0])
-            extras = ({"raw_action": codes} for codes in block[:, 0])
+            extras = ({RAW_ACTION: codes} for codes in block[:, 0])
             ready.extend(reversed(list(zip(starts, block[:, 1], extras, strict=True))))
         start, chosen, own = ready.pop()
         inputs[...] = encode(obs)

@@ -1,6 +1,7 @@
 """The data types, and the kernel decorator."""
 
-from .batch import MASK, OBSERVATION, PROPENSITY, Batch, Steps
+from .batch import MASK, OBSERVATION, Batch, Steps
+from .extras import PROPENSITY
 from .jit import kernel
 from .nest import Array, Nested, State, leaves, map_leaves
 from .schema import Field, Schema

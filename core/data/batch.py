@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 MASK, OBSERVATION = "action_mask", "observation"
 """The parts of an observation that has a mask of the allowed actions. A dict keeps its own."""
-PROPENSITY = "propensity"
-"""The extra with the chance, or the density, that a row's action had of being taken."""
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, TopK, Un
 from rlbuf.buffers.samplers.prioritized import Weighted
 from rlbuf.core.data import Array, State
 from rlbuf.core.data.batch import pieces, repeated
-from rlbuf.core.data.extras import CLONED
+from rlbuf.core.data.extras import CARRY, CLONED
 from rlbuf.core.errors import RunError, bad_setting, set_option
 from rlbuf.core.notes import note
 from rlbuf.core.registry import is_built_in
@@ -149,7 +149,7 @@ class Schedule(SpecPart):
         horizon = round(2 / max(1 - gamma, 0.002))
         if not self.spec.collects:
             rows = _probe(self.buffer, ids, 32, horizon)
-            rows.extras.pop("memory", None)  # some other agent's
+            rows.extras.pop(CARRY, None)  # some other agent's
             return metrics.of_values(self.agent, rows)
         found = metrics.of_values(self.agent, _probe(self.buffer, ids[-_RECENT_ROWS:], 32, horizon))
         found["buffer/sample_age"] = ids[-1] - float(np.mean(drawn, where=drawn >= 0))

@@ -12,7 +12,7 @@ from rlbuf.agents.policy.actor import evaluating
 from rlbuf.buffers import Batch, Buffer, Prioritized, Steps
 from rlbuf.core.data import Array, State, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of
-from rlbuf.core.data.extras import IMITATED
+from rlbuf.core.data.extras import CARRY, IMITATED, RAW_ACTION
 
 from .sources import Source
 
@@ -66,7 +66,7 @@ class Imitation(Source):
         """
         ids = self._rollout.ids
         new = rows_of(self._rollout.steps(), np.flatnonzero(np.asarray(ids) >= self._next_id))
-        extras = {n: own for n, own in new.extras.items() if n in ("raw_action", "memory")}
+        extras = {n: own for n, own in new.extras.items() if n in (RAW_ACTION, CARRY)}
         columns, kept, self._next_id = (
             asdict(replace(new, extras=extras)),
             iter(self._kept),

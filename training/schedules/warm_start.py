@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -31,6 +32,12 @@ from .sources import Source, acquaint, can_clone, faded
 FITTING_STEPS, FITTING_LR, FITTING_ROWS = 1000, 3e-3, 128
 _SHAPING = ("hidden", "activation", "layer_norm", "encoder", "channels", "memory")
 _SLACK = 0.05  # of a range, between the bounds that a file showed and the env's
+
+
+@runtime_checkable
+class TakesActor(Protocol):
+    def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array] | None:
+        """Which of its networks can take a clone's actor, and a last layer that acts as this."""
 
 
 def is_from_clone(spec: Spec, checkpoint: Checkpoint) -> bool:
@@ -99,7 +106,8 @@ def _with_actor(agent: Agent, saved: dict[str, Array]) -> dict[str, Array]:
     """The agent's weights, with a clone's actor, memory and statistics of the observations."""
     layers = [int(n[1]) for name in saved if (n := re.fullmatch(r"actor\.mlp\.(\d+)\.bias", name))]
     last = [f"actor.mlp.{max(layers)}.{part}" for part in ("weight", "bias")]
-    if (fitted := agent.as_own_layer(saved[last[0]], saved[last[1]])) is None:
+    fitted = isinstance(agent, TakesActor) and agent.as_own_layer(saved[last[0]], saved[last[1]])
+    if not fitted:
         raise ValueError(f"{agent.kind} has no such actor")
     own, *layer = fitted
     weights = {name: w for name, w in agent.weights().items() if not name.startswith("normalizer.")}

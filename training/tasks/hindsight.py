@@ -11,6 +11,7 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from rlbuf.buffers import Buffer, Hindsight, Schema
 from rlbuf.buffers.views import GoalFunction
 from rlbuf.core.data import MASK, Array, Nested, leaves, map_leaves
+from rlbuf.core.data.extras import INFO
 from rlbuf.core.errors import EnvError, blaming, describe
 from rlbuf.envs.collect.group import row_of, select
 from rlbuf.envs.collect.infos import info_of
@@ -119,7 +120,7 @@ def complete_view(
             raise EnvError("hindsight needs an env, for its compute_reward")
     env = env or GoalEnv.of(factory)
     with blaming("buffer.view", EnvError):
-        _give_goal_functions(buffer.view, env, factory.id, "info" in schema.extras)
+        _give_goal_functions(buffer.view, env, factory.id, INFO in schema.extras)
 
 
 class _ForBatches:
