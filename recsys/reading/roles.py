@@ -64,7 +64,7 @@ class Columns:
         self.roles = {role: own[0] for role in NAMES if (own := matcher.roles.get(role))}
         for role in (*format.required, *["event"] * bool(format.events)):
             if role not in self.roles:
-                raise matcher.refusal(f"it has no column named like the {role} of a log", role)
+                raise matcher.refusal(f"it has no column to be the {role} of a log", role)
 
     def _by_name(self, role: str) -> None:
         groups = [found for usual in NAMES[role] if (found := self.matcher.candidates(role, usual))]
