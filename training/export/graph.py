@@ -46,7 +46,7 @@ class PolicyGraph(nn.Module):
             if agent.inference.memory is not None:
                 obs, carry = agent.inference.memory.step(obs, next(inputs))
                 carries.append(carry)
-            masks = [observations.mask(raw)] if observations.has_mask else []
+            masks: Nested = [observations.mask(raw)] if observations.has_mask else []
             outputs += _decode(agent.actions, agent.greedy(obs, *masks))
         return (*outputs, *carries)
 
