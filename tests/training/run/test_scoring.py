@@ -100,7 +100,10 @@ def test_evaluation_can_have_wrappers_and_arguments_of_its_own():
 
 
 def test_atari_is_scored_by_whole_games():
-    env = {"id": "ALE/Breakout-v5", "kwargs": {"frameskip": 1, "max_num_frames_per_episode": 1000}}
+    env = {
+        "id": "ale_py:ALE/Breakout-v5",
+        "kwargs": {"frameskip": 1, "max_num_frames_per_episode": 1000},
+    }
     spec = {"agent": SMALL | {"kind": "dqn", "lr": 0}, "train": {"steps": 2, "warmup_steps": 1}}
     spec |= {"eval": {"episodes": 1}, "buffer": {"capacity": 4}}
 
