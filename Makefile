@@ -38,7 +38,8 @@ test-lowest:
 	$(call fresh,$(LOWEST))
 	$(PYTHON) tests/support/lowest.py bench onnx > $(LOWEST)/pins.txt
 	$(call uv,$(LOWEST)) -r $(LOWEST)/pins.txt $(EDITABLE) .
-	$(call pytest,$(LOWEST)) tests/agents tests/training/run tests/recsys -k 'not export'
+	$(call pytest,$(LOWEST)) tests/agents tests/training/run tests/recsys -k 'not export' \
+		--ignore tests/recsys/test_shipping.py --ignore tests/recsys/simulator/test_fair_session.py
 	$(PYTHON) tests/support/lowest.py bench > $(LOWEST)/pins.txt
 	$(call uv,$(LOWEST)) -r $(LOWEST)/pins.txt
 	$(call pytest,$(LOWEST))
