@@ -32,13 +32,13 @@ Grads = Sequence[Tensor | None]
 FOR_TARGETS = "for_targets"
 
 
-def _gradients(loss: Tensor, parameters: tuple[Tensor, ...]) -> tuple[Tensor | None, ...]:
+def _gradients(loss: Tensor, parameters: tuple[Tensor, ...], retain: bool) -> Grads:
     """`torch.autograd.grad` without its Python layers, which cost as much as a small network."""
     if not parameters:
         return ()
     engine: Any = torch.autograd.Variable._execution_engine
     grads: tuple[Tensor | None, ...] = engine.run_backward(
-        (loss,), (torch.ones_like(loss),), False, False, parameters, True, False
+        (loss,), (torch.ones_like(loss),), retain, False, parameters, True, False
     )
     return grads
 
@@ -107,7 +107,8 @@ class Adam:
         recorder = active_recorder()
         visits = [v for v in recorder.visits if v.leaf.requires_grad] if recorder else []
         wanted = [w for w in self.parameters if w.requires_grad]
-        reached = _gradients(loss, (*wanted, *(visit.leaf for visit in visits)))
+        # Every optimiser goes back to the encoders, so several may pass through one memory.
+        reached = _gradients(loss, (*wanted, *(visit.leaf for visit in visits)), bool(visits))
         found = iter([None if grad is None else grad.contiguous() for grad in reached])
         grads = [next(found) if w.requires_grad else None for w in self.parameters]
         if recorder is None or (not recorder.visits and self._suits_kernels()):
