@@ -132,6 +132,12 @@ class TD7(Agent):
     def act(self, obs: Nested) -> Choice:
         return noisy(self.actor(obs, None, self.fixed_encoder(obs)).tanh(), self.settings.noise)
 
+    def before_fitting(self) -> None:
+        """An actor that leaned on untrained embeddings would be lost as they learn."""
+        self.actor.joint.weight.detach()[:, self.settings.hidden[0] :] = 0
+        for weights in self.fixed_encoder.parameters():
+            weights.zero_()
+
     def state_value(self, obs: Nested) -> Tensor:
         return torch.minimum(*self._values(obs, self.fixed_encoder(obs), self.greedy(obs)))
 

@@ -181,3 +181,13 @@ def test_a_clone_of_another_shape_is_imitated_on_its_file(tmp_path):
     assert "must define act()" in train(start, agent="copier", out="other").error()
     (tmp_path / "shown.npz").unlink()
     assert "shown.npz is gone" in train(start, agent="td7", out="other").error()
+
+
+def test_td7_keeps_a_clones_actions_as_its_embeddings_learn():
+    changes = clone("bc", "box"), "agent.lr=0.01", "agent.policy_delay=999"
+    train(*changes, agent="td7").ok()
+    obs = np.random.default_rng(1).normal(size=(50, 2)).astype("f4")
+    ours, theirs = (
+        load_policy(run).agent.choose(obs, False) for run in ("run/checkpoint", "clone")
+    )
+    assert abs(ours - theirs).mean() < 0.05

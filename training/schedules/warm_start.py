@@ -40,6 +40,12 @@ class TakesActor(Protocol):
         """Which of its networks can take a clone's actor, and a last layer that acts as this."""
 
 
+@runtime_checkable
+class PreparesFitting(Protocol):
+    def before_fitting(self) -> None:
+        """Its `act` is about to be fitted to a clone's. After that, its targets catch up."""
+
+
 def is_from_clone(spec: Spec, checkpoint: Checkpoint) -> bool:
     theirs = parts("agent", False).get(checkpoint.source().get("agent", "kind"))
     is_clone = theirs and theirs.abilities.offline and is_built_in(theirs)
@@ -72,6 +78,7 @@ def suit_to_start(spec: Spec) -> Spec:
     return replace(spec, agent=spec.agent.with_defaults(**defaults))
 
 
+@np.errstate(invalid="ignore")  # between infinite bounds
 def _check_actions(theirs: Actions, ours: Actions) -> None:
     is_alike = (theirs.choices, theirs.size) == (ours.choices, ours.size)
     if not is_alike or (abs(theirs.table - ours.table)[:2] > _SLACK * ours.table[1]).any():
@@ -139,6 +146,8 @@ def _fit(agent: Agent, clone: Agent, rows: Buffer) -> None:
         raise ValueError(f"to start from a clone, {agent.kind} must define act(), and no choose()")
     note(f"{agent.kind} cannot take the clone's weights, and so first learns to act as it does.")
     acquaint(agent, rows)
+    if isinstance(agent, PreparesFitting):
+        agent.before_fitting()
     cloner, policy, memory = Cloner(agent), Policy(clone), memory_of(agent.settings)
     size = max(FITTING_ROWS // (memory.length if memory else 1), 8)
     for step in range(FITTING_STEPS):
