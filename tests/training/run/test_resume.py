@@ -188,7 +188,7 @@ def test_a_failure_names_its_source_and_leaves_the_last_checkpoint_whole(
 
 
 def test_a_disk_that_fills_during_a_save_leaves_the_last_checkpoint_whole(monkeypatch):
-    real = checkpoints.saving.save_segment
+    real = checkpoints.saver.save_segment
 
     def save_segment(buffer, ids, path):
         if ids.start:
@@ -197,7 +197,7 @@ def test_a_disk_that_fills_during_a_save_leaves_the_last_checkpoint_whole(monkey
         real(buffer, ids, path)
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints.saving, "save_segment", save_segment)
+        patch.setattr(checkpoints.saver, "save_segment", save_segment)
         error = train("train.checkpoint_every=25", env=toy("Faulty", fault=None)).error(1)
     assert "No space left" in error and "step 25 is whole" in error
     check_it_ends_as_an_unbroken_run(monkeypatch)
