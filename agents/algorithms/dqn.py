@@ -161,9 +161,8 @@ class DQN(Agent):
             losses = {"q": loss(self._quantiles(outputs, taken), samples, batch.weight)}
 
         def gaps(codes: Tensor) -> Tensor:
-            allowed = self._within(values, batch.extras.get(ALLOWED))
             scale = targets.abs().mean().clamp(min=1)  # or large TD errors would drown it
-            return shortfall(allowed, codes, self.actions.choices) * scale
+            return shortfall(values, codes, self.actions.choices, batch.extras.get(ALLOWED)) * scale
 
         self.adam.minimize(with_cloning(losses["q"], batch, losses, gaps))
         return Report(losses, errors.detach())

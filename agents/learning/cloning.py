@@ -12,6 +12,8 @@ from rlbuf.core.data.extras import CLONED
 from .. import attributes
 from ..base import Agent
 from ..networks.optim import Adam
+from ..policy.choices import allowed_combinations
+from ..policy.masks import masked
 from ..spaces.actions import Actions
 from .losses import weighted_mean
 
@@ -44,13 +46,15 @@ def with_cloning(
     return loss + losses["cloning"]
 
 
-def shortfall(values: Tensor, codes: Tensor, choices: Sequence[int]) -> Tensor:
-    """How far each row's choices are from leading all other combinations by the margin."""
+def shortfall(
+    values: Tensor, codes: Tensor, choices: Sequence[int], mask: Tensor | None = None
+) -> Tensor:
+    """How far each row's choices are from leading all allowed combinations by the margin."""
     strides = [[float(np.prod(choices[k + 1 :]))] for k in range(len(choices))]
     own = (codes @ torch.tensor(strides, device=values.device)).long()
     is_own = torch.arange(values.shape[1], device=values.device) == own
     rivals = torch.where(is_own, values, values + MARGIN)
-    rival = rivals.detach().argmax(1, keepdim=True)
+    rival = masked(rivals.detach(), allowed_combinations(mask, choices)).argmax(1, keepdim=True)
     return (rivals.gather(1, rival) - values.gather(1, own)).view(-1)
 
 
