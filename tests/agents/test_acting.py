@@ -3,7 +3,6 @@
 import copy
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from agent_tools import TORQUE, act, explore, make, set_constant
@@ -174,5 +173,7 @@ def test_a_newcomers_agent_has_masks_memory_propensities_resume_and_export():
     rlbuf("export", "run", "--out", "policy.onnx").ok()
     obs, mask = np.float32([[1, 0, 0]]), np.int8([[0, 0, 1, 0, 1, 0, 0, 0]])
     inputs = {"obs": obs, "action_mask": mask, "memory": np.zeros((1, 8), np.float32)}
+    import onnxruntime  # only now, as the lowest torch is tested without it
+
     exported = onnxruntime.InferenceSession("policy.onnx").run(None, inputs)[0]
     assert exported.tolist() == load_policy("run").batch(obs, mask).tolist() == [[4, 2]]
