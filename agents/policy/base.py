@@ -148,7 +148,7 @@ class Policy:
         """The return that the agent expects from each observation, by its `state_value`."""
         agent = self.agent
         if not hasattr(agent, "state_value"):
-            raise ValueError(f"{type(agent).__name__} learns no values")
+            raise ValueError(f"{type(agent).__name__} has no state_value() to give its values")
         if mask is None and agent.observations.has_mask:
             mask = agent.observations.mask(obs)
         with evaluating(agent), torch.no_grad():

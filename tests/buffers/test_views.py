@@ -18,7 +18,7 @@ def test_a_sequence_is_padded_with_zeros_past_its_episode():
 
 
 def test_a_sequence_has_the_priority_of_its_first_row():
-    buffer = add_episode(Buffer(8, Prioritized(eps=0), view=Sequence(2)), [0, 0, 0])
+    buffer = add_episode(Buffer(8, Prioritized(beta=1, eps=0), view=Sequence(2)), [0, 0, 0])
     buffer.update([0, 1, 2], [0, 1, 0])
     assert buffer.sample(2).obs.tolist() == [[1, 2], [1, 2]]
 

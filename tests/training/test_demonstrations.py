@@ -191,3 +191,10 @@ def test_td7_keeps_a_clones_actions_as_its_embeddings_learn():
         load_policy(run).agent.choose(obs, False) for run in ("run/checkpoint", "clone")
     )
     assert abs(ours - theirs).mean() < 0.05
+
+
+def test_cloning_outlasts_a_long_warm_up():
+    for out, cloning in (("run", "null"), ("without", 0)):
+        given = [shown(choice, 20, -1), f"buffer.demonstrations.cloning={cloning}"]
+        train(*given, "train.warmup_steps=40", agent="dqn", out=out).ok()
+    assert metrics("run")[-1]["loss/q"] != metrics("without")[-1]["loss/q"]

@@ -126,3 +126,9 @@ class Demonstrations(Source):
             raise bad_setting(KEY, f": {self._settings.path} has changed since the run began.")
         self._step = state["step"]
         loader.restore_state(self._own, state["buffer"])
+
+
+def fading_steps(spec: Spec) -> int:
+    """Half of the run; or more, where the warm-up would leave cloning few updates or none."""
+    warmup = 0 if "train.warmup_steps" in spec.unused else spec.train.warmup_steps
+    return max(1, spec.length // 2, min(2 * warmup, spec.length))

@@ -27,6 +27,7 @@ from ..saved.checkpoints import Checkpoint
 from ..seeding import Draws, generator
 from ..spec.model import Choice, Spec, choose
 from ..spec.parts import parts
+from .demonstrations import fading_steps
 from .sources import Source, acquaint, can_clone, faded
 
 FITTING_STEPS, FITTING_LR, FITTING_ROWS = 1000, 3e-3, 128
@@ -74,7 +75,7 @@ def suit_to_start(spec: Spec) -> Spec:
     if is_from_clone(spec, checkpoint) and spec.collects:
         defaults |= spec.agent.settings.after_clone(_actions(checkpoint))
         if can_clone(spec) and spec.train.init_cloning_steps is None:
-            spec = spec.changed({"train.init_cloning_steps": max(1, spec.length // 2)})
+            spec = spec.changed({"train.init_cloning_steps": fading_steps(spec)})
     return replace(spec, agent=spec.agent.with_defaults(**defaults))
 
 

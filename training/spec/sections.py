@@ -57,7 +57,7 @@ class DemonstrationsSpec(StepsFile):
         None, ge=0, description="The first weight of copying their actions. Null is 1, if it can."
     )
     cloning_steps: int | None = Field(
-        None, ge=1, description="Steps over which that falls to 0. Null is half of the run."
+        None, ge=1, description="Steps until that is 0. Null is half the run, or two warm-ups."
     )
 
 
@@ -108,7 +108,7 @@ class TrainSpec(Section):
         1.0, ge=0, description="From bc or iql: the first weight of keeping to that policy."
     )
     init_cloning_steps: int | None = Field(
-        None, ge=1, description="Steps over which that falls to 0. Null is half of the run."
+        None, ge=1, description="Steps until that is 0. Null is half the run, or two warm-ups."
     )
     threads: int = Field(
         1,

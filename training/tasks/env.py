@@ -40,7 +40,7 @@ from rlbuf.envs.wrappers.state import adopt
 
 from ..saved.checkpoints import Checkpoint
 from ..schedules.base import Learner, schedule_of
-from ..schedules.demonstrations import Demonstrations
+from ..schedules.demonstrations import Demonstrations, fading_steps
 from ..schedules.sources import acquaint, can_clone
 from ..seeding import Draws, generator, seeded_globals
 from ..spec.model import Changes, Spec
@@ -96,7 +96,7 @@ class EnvTask(Task, Feed):
         if (shown := spec.buffer.demonstrations) and shown.cloning is None:
             changes["buffer.demonstrations.cloning"] = float(can_clone(spec))
         if shown and not shown.cloning_steps:
-            changes["buffer.demonstrations.cloning_steps"] = max(1, spec.length // 2)
+            changes["buffer.demonstrations.cloning_steps"] = fading_steps(spec)
         return changes
 
     def open(self, saved: Problem | None) -> Problem:
