@@ -97,8 +97,8 @@ class CheckpointWriter:
             with writing(path) as writer:
                 writer.state("state", state | {"buffers": list(map(saver.state_of, buffers))})
 
-        manifest = {"kind": "rlbuf checkpoint", "format": FORMAT_VERSION, **facts}
-        manifest["rlbuf"] = _release()
+        manifest = {"kind": "rlbuf checkpoint", **facts}
+        manifest |= {"format": FORMAT_VERSION, "rlbuf": _release()}
         manifest["spec"] = yaml_text.dump(places.shortened(values))  # JSON has only text for keys
         manifest["places"] = places.keys_of_places(values)
         manifest["weights"] = self._add("weights", "safetensors", write_weights)
@@ -148,20 +148,17 @@ class Checkpoint:
     @classmethod
     def best_of(cls, path: Path) -> Checkpoint:
         """For using a policy: a run directory means its best weights, or else its last."""
-        saved = {
-            n: cls(path / n) for n in (LATEST, BEST, PEAK) if os.path.isfile(path / n / MANIFEST)
-        }
-        latest, best = saved.get(LATEST), saved.get(BEST)
-        if latest is None:
-            return best or cls(path)
+        held = {name for name in (LATEST, BEST, PEAK) if os.path.isfile(path / name / MANIFEST)}
+        if LATEST not in held:
+            return cls(path / BEST if BEST in held else path)
+        saved = functools.cache(lambda name: cls(path / name))
+        latest = saved(LATEST).manifest
         # A crash may have come between a validation and the next checkpoint.
-        if (
-            best
-            and best.manifest["is_validated"]
-            and best.manifest["step"] > latest.manifest["step"]
-        ):
-            return best
-        return saved.get(latest.manifest["stands_for"], latest)
+        with contextlib.suppress(InputError):
+            best = saved(BEST).manifest
+            if best["is_validated"] and best["step"] > latest["step"]:
+                return saved(BEST)
+        return saved(latest["stands_for"] if latest["stands_for"] in held else LATEST)
 
     @staticmethod
     def _find(path: Path) -> Path:
@@ -252,8 +249,9 @@ class Checkpoint:
         return dict(self._weights)
 
     def weights_for(self, own: Mapping[str, Array]) -> dict[str, Array]:
-        """To load into the agents that have `own`."""
-        return migrations.upgraded_weights(self._weights, self.manifest, own)
+        """For the agents that have `own`. What a migration adds is kept, so a copy is whole."""
+        self._weights = migrations.upgraded_weights(self._weights, self.manifest, own)
+        return self.weights()
 
     @functools.cached_property
     def _weights(self) -> dict[str, Array]:
@@ -274,7 +272,7 @@ class Checkpoint:
             return [self._verified(entry) for entry in entries if entry]
 
     def copy_to(self, folder: Path, **facts: object) -> None:
-        """Of one that holds no rows."""
+        """In today's format, of one that holds no rows and whose weights have been loaded."""
         state = self.training_state() if self.manifest["state"] else None
         CheckpointWriter(folder).save(
             self.source().values, self.manifest | facts, self.weights(), state
@@ -282,8 +280,7 @@ class Checkpoint:
 
     def training_state(self) -> State:
         with self.interpreting(), Archive(self._verified(self.manifest["state"])) as archive:
-            state = archive.state("state")
-            return migrations.upgraded_state(state, self.manifest, self.source().values)
+            return migrations.upgraded_state(archive.state("state"), self.manifest)
 
     def restore_buffer(self, state: State, index: int, buffer: Buffer) -> None:
         """`buffer` is new, with its schema reserved. `index` is its seat."""

@@ -85,7 +85,10 @@ def _rows(path: Path) -> dict[str, Array]:
 
 
 class Evidence:
-    """A file that is missing or damaged gives none. The first seat stands for them all."""
+    """A file that is missing or damaged gives none. The first seat stands for them all.
+
+    Settings are read by name: a `Spec` would take the run's code, which `inspect` never imports.
+    """
 
     def __init__(self, latest: Checkpoint) -> None:
         self.path, self.manifest = latest.folder.parent, latest.manifest

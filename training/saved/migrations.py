@@ -102,13 +102,13 @@ def upgraded_manifest(saved: Mapped) -> Mapped:
     return absent | saved | {"spec": yaml_text.dump(values)}
 
 
-def upgraded_state(state: State, manifest: Mapped, values: Mapped) -> State:
-    """A checkpoint's training state. `values` are its spec's."""
+def upgraded_state(state: State, manifest: Mapped) -> State:
     if manifest["format"] == FORMAT_VERSION:
         return state
     _upgrade_parts(state)
     if "position" not in state:  # as of a Worker, or of `best`
         return state
+    values = yaml_text.parse(manifest["spec"], "the spec", False)[0].value
     spent = state.pop("rollout_spent", [False])
     state.setdefault("schedules", [{"is_spent": is_spent} for is_spent in spent])
     if "data" not in values:

@@ -2,8 +2,12 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from command_line import AGENTS, metrics, rlbuf, sets, toy, train
+from released_files import unpack
+
+from rlbuf.training.saved.checkpoints import Checkpoint
 
 
 def manifest(folder="run/checkpoint"):
@@ -76,3 +80,25 @@ def test_what_is_not_a_checkpoint_is_refused_with_a_pointer(command):
     }.items():
         assert message in rlbuf(*command, path).error()
     assert not list(Path("empty").iterdir())
+
+
+def test_a_copy_of_an_old_checkpoint_has_todays_format_and_every_network():
+    folder = unpack("0.1.0", "own_plain_torch") / "best"
+    old = Checkpoint(folder)
+    own = old.weights() | {"listed.0.weight": np.ones(2, np.float32)}
+    with pytest.warns(UserWarning, match="no weights for listed"):
+        old.weights_for(own)
+    old.copy_to(folder, eval={"mean_return": 1.0})
+    new = Checkpoint(folder)
+    assert (manifest(folder)["format"], new.manifest["eval"]) == (2, {"mean_return": 1.0})
+    assert new.source().values == old.source().values
+    np.testing.assert_equal(new.weights_for(own), own)
+
+
+def test_a_damaged_checkpoint_refuses_a_run_only_if_the_run_stands_for_it():
+    score = train("eval.every=20").json()["eval"]
+    shutil.copytree("run/best", "run/.peak")
+    Path("run/.peak/manifest.json").write_text("damaged")
+    assert rlbuf("eval", "run", "--json").json()["mean_return"] == score["mean_return"]
+    Path("run/best/manifest.json").write_text("damaged")
+    assert "best is damaged" in rlbuf("eval", "run").error()
