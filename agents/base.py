@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.core.data import Array, Batch, Nested, State, Steps
+from rlbuf.core.data import Array, Batch, Nested, State, Steps, map_leaves
 from rlbuf.core.data.extras import ALLOWED, CLONED, IS_REAL, LEARNS, NEXT_ALLOWED, WINDOWS
 from rlbuf.core.errors import SpaceError
 from rlbuf.core.registry import is_built_in
@@ -27,8 +27,10 @@ from .networks.network import foreign_layers, recorded_layers
 from .networks.optim import Adam, Target
 from .networks.sequences import as_steps, by_step, remembered
 from .networks.wiring import Wire, join_memory, reconnect, takes_over, untrained
-from .policy.actor import Actor
+from .policy.actor import Actor, evaluating
+from .policy.base import Policy
 from .policy.choices import Choice, choice_of
+from .policy.next_masks import NextMasks
 from .spaces.actions import Actions
 from .spaces.observations import Observations
 from .spaces.tree import Space
@@ -131,6 +133,7 @@ class Agent:
             self._target_memory = join_memory(self, self._memory, self._optimizers)
         reconnect(self, self._optimizers, {})
         self._tapes = Tapes(_obstacle(self), _wiring, users_objects)
+        self.inference.next_masks = _try_choices(self)
 
     def __setattr__(self, name: str, value: object) -> None:
         """A network that takes another's place takes over its optimiser and its target too."""
@@ -140,11 +143,11 @@ class Agent:
         super().__setattr__(name, value)
         self.inference.forget()
         self._tapes.forget()
-        if (
-            isinstance(old, nn.Module)
-            and isinstance(value, nn.Module)
-            and takes_over(value, old, others, self._optimizers)
-        ):
+        if not (isinstance(old, nn.Module) and isinstance(value, nn.Module)):
+            return
+        if self.inference.next_masks:
+            self.inference.next_masks.hand_over(old, value)
+        if takes_over(value, old, others, self._optimizers):
             reconnect(self, self._optimizers, {id(old): value.to(self.device)})
 
     # What a subclass defines
@@ -221,9 +224,10 @@ class Agent:
         """
         if not isinstance(batch.weight, Tensor):
             batch = self._encoded(batch).to_torch(self.device)
-        if self._memory is None or WINDOWS not in batch.extras:
-            return batch
-        return remembered(batch, self._memory, self._target_memory)
+        if self._memory is not None and WINDOWS in batch.extras:
+            batch = remembered(batch, self._memory, self._target_memory)
+        masks = self.inference.next_masks
+        return masks.marked(batch) if masks and NEXT_ALLOWED in batch.extras else batch
 
     def _encoded(self, batch: Batch) -> Batch:
         settings = None if self._memory is None else common.memory_of(self.settings)
@@ -345,6 +349,25 @@ def _check_spaces(agent: Agent) -> None:
     if agent.actions.continuous or observations.mask_size != sum(agent.actions.choices):
         problem = f"a mask of {observations.mask_size} flags does not fit {agent.actions.space}"
         raise SpaceError(problem, ("env", "action_mask"))
+
+
+def _try_choices(agent: Agent) -> NextMasks | None:
+    """Calls a user's `act` once, where it must give several choices or obey masks."""
+    actions, has_mask, policy = agent.actions, agent.observations.has_mask, Policy(agent)
+    is_ours = is_built_in(agent.act) and is_built_in(agent.learn)
+    if is_ours or not agent.abilities.propensities or not (has_mask or len(actions.choices) > 1):
+        return None
+    with evaluating(agent), seeded_torch(0), torch.no_grad():
+        seen, _ = policy.perceive(policy.start(1), agent.observations.example())
+        features = map_leaves(lambda x: torch.tensor(x, device=agent.device), seen)
+        choice = choice_of(agent.act(features), None)
+        if (count := choice.mode().shape[-1]) != actions.size:
+            raise SpaceError(
+                f"act() makes {count} of the {actions.size} choices in {actions.space}. "
+                "Pass choices=self.actions.choices to softmax() or epsilon_greedy()"
+            )
+        is_unknown = has_mask and not is_built_in(agent.learn)
+        return NextMasks(agent, features, choice) if is_unknown else None
 
 
 def _obstacle(agent: Agent) -> str | None:

@@ -20,6 +20,7 @@ from ..networks.memory import Memory
 from ..networks.network import foreign_layers
 from .choices import choice_of
 from .distributions import Chooser
+from .next_masks import NextMasks
 
 _NOT_NOISE = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd)
 
@@ -34,11 +35,12 @@ class Actor:
         self._calls = self._remakes = 0
         self.chooser = Chooser()
         """That of the latest `outputs`."""
+        self.next_masks: NextMasks | None = None
         self.forget()
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy of the agent has its weights elsewhere."""
-        return Actor, (self.memory, self._is_fast, self._watched)
+        return Actor, (self.memory, self._is_fast, self._watched), {"next_masks": self.next_masks}
 
     def forget(self) -> None:
         self._modal: list[nn.Module] | None = None

@@ -5,7 +5,6 @@ policy's memory, with a row for each env: callers keep it, and `start` it again 
 """
 
 import contextlib
-import copy
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, Protocol
@@ -20,7 +19,6 @@ from ..abilities import Abilities
 from ..devices import seeded_torch
 from ..spaces.actions import Actions
 from ..spaces.observations import Observations
-from ..spaces.tree import assemble, space_leaves
 from . import rollout
 from .actor import Actor, evaluating
 from .noise import Noise
@@ -62,11 +60,8 @@ class Policy:
         agent = self.agent
         if (declared := agent.abilities.stochastic) is not None:
             return declared
-        space = copy.deepcopy(agent.observations.space)
-        space.seed(0)
-        parts = (np.array([leaf.sample()], leaf.dtype) for _, leaf in space_leaves(space, ""))
         with evaluating(agent), seeded_torch(0):
-            self.outputs(self.start(1), assemble(space, parts))
+            self.outputs(self.start(1), agent.observations.example())
         return agent.inference.chooser.is_stochastic
 
     def start(self, rows: int) -> Nested:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rlbuf.core.data import Array, kernel
+from rlbuf.core.errors import SpaceError
 
 from .distributions import Chooser, categorical
 from .masks import FORBIDDEN, masked
@@ -38,6 +39,9 @@ class Choice(NamedTuple):
     def log_prob(self, codes: Tensor) -> Tensor:
         return self.chooser.score(self.outputs, codes)
 
+    def probs(self) -> Tensor:
+        return self.chooser.probs(self.outputs)
+
     def entropy(self) -> Tensor:
         return self.chooser.entropy(self.outputs)
 
@@ -56,6 +60,9 @@ def epsilon_greedy(
     values: Tensor, epsilon: Varying, choices: Sequence[int] | None = None
 ) -> Choice:
     """For several choices at once, there is a value for each combination."""
+    if choices and values.shape[1] != math.prod(choices):
+        problem = f"a value for each of the {math.prod(choices)} combinations of {list(choices)}"
+        raise SpaceError(f"epsilon_greedy() needs {problem}, and not {values.shape[1]}")
     return Choice(EpsilonGreedy(choices or values.shape[1:], epsilon), values)
 
 
@@ -101,6 +108,12 @@ class EpsilonGreedy(Chooser):
         if len(self._choices) == 1:
             return outputs.argmax(1, keepdim=True).float()
         return torch.tensor(self._codes, device=outputs.device).index_select(0, outputs.argmax(1))
+
+    def probs(self, outputs: Tensor) -> Tensor:
+        epsilon, allowed = self._epsilon(), (outputs.detach() > FORBIDDEN).float()
+        columns = torch.arange(outputs.shape[1], device=outputs.device)
+        is_best = (columns == outputs.argmax(1, keepdim=True)).float()
+        return epsilon * allowed / allowed.sum(1, keepdim=True) + (1 - epsilon) * is_best
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         best, epsilon = outputs.argmax(1), self._epsilon()

@@ -38,6 +38,10 @@ class Chooser:
         """Each row's log-probability."""
         raise NotImplementedError("only softmax() and squashed_gaussian() have a log_prob")
 
+    def probs(self, outputs: Tensor) -> Tensor:
+        """The chance of each of the outputs' columns."""
+        raise NotImplementedError("only softmax() and epsilon_greedy() have probs")
+
     def entropy(self, outputs: Tensor) -> Tensor:
         """Each row's entropy."""
         raise NotImplementedError("only softmax() has an entropy")
@@ -90,6 +94,9 @@ class Categorical(Distribution):
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         chosen = self._log_chances(outputs).gather(0, codes.long().reshape(1, -1))
         return chosen.view(-1) if self.size == 1 else chosen.view(-1, self.size).sum(1)
+
+    def probs(self, outputs: Tensor) -> Tensor:
+        return outputs.reshape(-1, self.count).softmax(1).view(-1, self.inputs)
 
     def entropy(self, outputs: Tensor) -> Tensor:
         logs = self._log_chances(outputs)
@@ -235,6 +242,9 @@ class Product(Distribution):
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         scores = [part.score(outputs[:, i], codes[:, c]) for part, i, c in self._spans]
         return torch.stack(scores).sum(0)
+
+    def probs(self, outputs: Tensor) -> Tensor:
+        return torch.cat([part.probs(outputs[:, i]) for part, i, _ in self._spans], 1)
 
     def entropy(self, outputs: Tensor) -> Tensor:
         return torch.stack([part.entropy(outputs[:, i]) for part, i, _ in self._spans]).sum(0)

@@ -1,5 +1,6 @@
 """Raw observations to network inputs: flattened, one-hot where discrete, and normalised."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -126,6 +127,13 @@ class Observations:
         self.seen_space = spaces.Dict(parts)
         if list(parts) == [OBSERVATION]:
             self.seen_space, self.root = parts[OBSERVATION], (OBSERVATION,)
+
+    def example(self) -> Nested:
+        """A batch of one raw observation, always the same."""
+        space = copy.deepcopy(self.space)
+        space.seed(0)
+        parts = (np.array([leaf.sample()], leaf.dtype) for _, leaf in space_leaves(space, ""))
+        return assemble(space, parts)
 
     def mask(self, obs: Nested) -> Array:
         """Which actions are allowed. Of a stack of frames, the newest one says."""

@@ -13,6 +13,8 @@ def train(run: Run, until: int) -> None:
         for agent, _, schedule in run.collect(until):
             for batch in schedule.batches(start, at.step):
                 report = agent.learn(batch)
+                if masks := agent.inference.next_masks:
+                    masks.check()
                 run.record(report)
                 if report.stop:
                     break
