@@ -10,7 +10,7 @@ import operator
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -36,15 +36,12 @@ Vector: TypeAlias = VectorEnv[Any, Any, Any]
 _YES_NO = {"yes": True, "on": True, "no": False, "off": False}
 
 
-class _WithOptions(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Env, options: Callable[[], dict[str, Any]]) -> None:
-        super().__init__(env)
-        self._options = options
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        return self.env.reset(seed=seed, options=self._options())
+@contextlib.contextmanager
+def in_setting(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise EnvError(str(error), (name,)) from None
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ class EnvFactory:
 
     def options(self) -> dict[str, Any]:
         """For one reset, since an env may change them."""
-        return copy.deepcopy(dict(self.reset_options))
+        return copy.deepcopy(dict(self.reset_options)) if self.reset_options else {}
 
     def make(self) -> Env:
         env = self.make_any(1)
@@ -126,31 +123,23 @@ class EnvFactory:
         if self.lookups and hasattr(env.unwrapped, "use_lookups"):
             env.unwrapped.use_lookups(self.lookups)
         atari.spare_reloading(env)
-        for index, wrapper in enumerate(self.wrappers):
-            arguments = dict(wrapper)
-            kind = arguments.pop("kind")
-            wrap = find_wrapper(kind)
-            try:
-                env = wrap(env, **_as_meant(wrap, arguments))
-            except (Exception, SystemExit) as error:
-                env.close()
-                raise EnvError(
-                    f"the wrapper {kind} failed: {_explain(error)}", ("wrappers", index)
-                ) from error
         try:
-            if self.action_mask:
-                env = Masked(env, self.action_mask)
-        except ValueError as error:
-            env.close()
-            raise EnvError(str(error), ("action_mask",)) from None
-        try:
+            for index, wrapper in enumerate(self.wrappers):
+                env = _wrap(env, dict(wrapper), index)
+            with in_setting("action_mask"):
+                env = Masked(env, self.action_mask) if self.action_mask else env
             if self.action_bounds is not None:
                 env = gym.Wrapper(env)
-                env.action_space = bounded(env.action_space, *self.action_bounds)
-        except ValueError as error:
+                env.action_space = self.bounded(env.action_space)
+        except EnvError:
             env.close()
-            raise EnvError(str(error), ("action_bounds",)) from None
-        return _WithOptions(env, self.options) if self.reset_options else env
+            raise
+        return env
+
+    def bounded(self, space: gym.Space[object]) -> gym.Space[object]:
+        """What `action_bounds` leave of an env's actions."""
+        with in_setting("action_bounds"):
+            return space if self.action_bounds is None else _bounded(space, *self.action_bounds)
 
     def _create(self, count: int) -> Env | Vector:
         if not self.entry_point:
@@ -182,6 +171,15 @@ class EnvFactory:
             warnings.filterwarnings("ignore", ".*is out of date")
             # The collector checks every step itself, and names what is wrong.
             return gym.make(spec, **{"disable_env_checker": True} | _as_meant(creator, self.kwargs))
+
+
+def _wrap(env: Env, arguments: dict[str, Any], index: int) -> Any:
+    wrap = find_wrapper(kind := arguments.pop("kind"))
+    try:
+        return wrap(env, **_as_meant(wrap, arguments))
+    except (Exception, SystemExit) as error:
+        problem = f"the wrapper {kind} failed: {_explain(error)}"
+        raise EnvError(problem, ("wrappers", index)) from error
 
 
 def _explain(error: BaseException) -> str:
@@ -274,7 +272,7 @@ def find_wrapper(kind: str) -> Any:
     )
 
 
-def bounded(space: gym.Space[object], low: ArrayLike, high: ArrayLike) -> gym.spaces.Box:
+def _bounded(space: gym.Space[object], low: ArrayLike, high: ArrayLike) -> gym.spaces.Box:
     if not isinstance(space, gym.spaces.Box):
         raise ValueError(f"only a Box of actions has bounds, and the env has {space}")
     try:

@@ -6,6 +6,7 @@ As such a mask is stored, stacked, replayed and sent wherever the observation is
 
 import contextlib
 import copy
+import functools
 import inspect
 import itertools
 from collections.abc import Callable, Mapping
@@ -18,7 +19,7 @@ from gymnasium import spaces
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested
 from rlbuf.core.errors import EnvError, describe
 
-from .wrappers.layers import inside, layers_of, space_of
+from .wrappers.layers import inside, intercept, layers_of, space_of
 
 _METHOD = "action_masks"
 _ASKED = "rlbuf/action_mask"
@@ -66,18 +67,15 @@ def _own_method(env: Any, key: str) -> Callable[[], Any] | None:
 def _observer(env: Any, key: str) -> tuple[Any, str] | None:
     """The innermost layer whose observation has the mask as a part, and that part's name."""
     for layer, name in itertools.product(reversed(layers_of(env)), spellings(key)):
-        if (
-            isinstance(space := space_of(layer, "observation"), spaces.Dict)
-            and name in space.spaces
-        ):
+        space = space_of(layer, "observation")
+        if isinstance(space, spaces.Dict) and name in space.spaces:
             return layer, name
     return None
 
 
 def _after_each_call(layer: Any, hear: Callable[[Any], Any]) -> None:
     for name in ("reset", "step"):
-        call = getattr(layer, name)
-        setattr(layer, name, lambda *a, _call=call, **k: hear(_call(*a, **k)))
+        intercept(layer, name, lambda call, *given, **options: hear(call(*given, **options)))
 
 
 def _hidden_part(env: Any, key: str) -> Callable[[], Any] | None:
@@ -115,18 +113,16 @@ def _pass_on(env: Any, key: str) -> None:
         _after_each_call(env, hear)
 
 
-def _declares(env: Any, _: object = None) -> bool:
-    return bool(_method(env, _METHOD) or _method(env, MASK) or _observer(env, MASK))
+def _declares(env: Any) -> bool:
+    is_own = _method(env, _METHOD) or _method(env, MASK) or _observer(env, MASK)
+    return bool(is_own) or any(inside(env, _declares))
 
 
 def offers_mask(env: Any, first_info: Callable[[], Mapping[str, object]]) -> bool:
     """Without asking for it, which could change the env. `first_info` resets it, if need be."""
-
-    def declares() -> bool:
-        return _declares(env) or any(inside(env, _declares))
-
-    has_choices = bool(_choices(space_of(env, "action")))
-    return has_choices and (declares() or mask_in(MASK, first_info()) is not None or declares())
+    if not _choices(space_of(env, "action")):
+        return False
+    return _declares(env) or mask_in(MASK, first_info()) is not None or _declares(env)
 
 
 def has_mask_part(observations: spaces.Space[Nested], actions: spaces.Space[Nested]) -> bool:
@@ -169,7 +165,7 @@ class MaskReader:
         self.space = spaces.Dict(parts | {MASK: spaces.MultiBinary(sum(self.choices))})
         self._hidden = _hidden_part(env, self._key)
         self._asks_first = False
-        inside(env, _pass_on, [self._key] * getattr(env, "num_envs", 0))
+        inside(env, functools.partial(_pass_on, key=self._key))
 
     def asker(self) -> Callable[[], Any] | None:
         """What gives the mask, or a vector env's masks, where a step's result does not."""

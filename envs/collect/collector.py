@@ -1,7 +1,6 @@
 """Turns envs into a stream of real transitions."""
 
 import bisect
-import dataclasses
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from rlbuf.core.data import Array, Nested, State, Steps, leaves, map_leaves
+from rlbuf.core.data.batch import rows_of
 from rlbuf.core.data.nest import arrays_of, concatenated
 
 from ..wrappers.state import is_rough
@@ -208,23 +208,17 @@ class Collector:
 
     def _replay(self) -> Array:
         """Marks the envs whose episode is too long to replay, or ended early this time."""
-        first, frames = self._reset(self._envs), self._stacker.frames
-        stackers = [FrameStacker(select(first, [env]), frames) for env in self._envs]
-        lengths = self._ticks - np.array(self._started)
+        lengths, stacker = self._ticks - np.array(self._started), self._stacker
         lost: Array = lengths > len(self._actions)
         self._returns = np.zeros(self.group.count)
-        for tick, actions in enumerate(self._actions):
-            envs = np.flatnonzero((lengths >= len(self._actions) - tick) & ~lost).tolist()
-            if envs:
-                outcome = self.group.step(envs, select(actions, envs))
+        for left in range(len(self._actions), -1, -1):
+            if starting := np.flatnonzero(lengths == left).tolist():
+                stacker.restart(starting, self._reset(starting))
+            if left and (envs := np.flatnonzero((lengths >= left) & ~lost).tolist()):
+                outcome = self.group.step(envs, select(self._actions[-left], envs))
                 self._returns[envs] += outcome.reward
                 lost[envs] |= outcome.terminated | outcome.truncated
-                for row, env in enumerate(envs):
-                    stackers[env].advance(select(outcome.obs, [row]))
-        self._stacker.obs, self._stacker.shown = map_leaves(
-            lambda *rows: np.concatenate(rows),
-            *[(stacker.obs, stacker.shown) for stacker in stackers],
-        )
+                stacker.advance(with_rows(stacker.obs, envs, outcome.obs))
         return lost
 
 
@@ -255,9 +249,7 @@ class LockstepCollector(Collector):
         self._begin((idle := resting.nonzero()[0].tolist()), select(steps.next_obs, resting))
         for episode in episodes:  # whose stream stands for its row
             episode.stream -= bisect.bisect(idle, episode.stream)
-        columns = tuple(getattr(steps, field.name) for field in dataclasses.fields(Steps))
-        rows = (~resting).nonzero()[0]
-        return Steps(*map_leaves(lambda column: column.take(rows, 0), columns)), episodes
+        return rows_of(steps, (~resting).nonzero()[0]), episodes
 
     def _checksum(self) -> int:
         return zlib.crc32(b"".join([leaf.tobytes() for leaf in arrays_of(self._stacker.obs)]))

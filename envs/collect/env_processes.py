@@ -1,5 +1,6 @@
 """A group of envs spread over subprocesses, which give the same results as one process."""
 
+import operator
 import pickle
 import random
 import signal
@@ -22,16 +23,8 @@ from .batched import BatchedGroup, own_env
 from .group import Group, Outcome, T, select
 from .vector import VectorGroup
 
-_SHARED = (
-    "observation_space",
-    "action_space",
-    "obs_fields",
-    "action_fields",
-    "has_time_limit",
-    "notes",
-    "details_like",
-)
-_SEEDED = ("reset", "find_mask")
+_SHARED = "observation_space", "action_space", "has_time_limit", "notes", "details_like"
+_SEEDED = Group.reset, Group.find_mask
 
 
 def serve(parent: Parent) -> None:
@@ -44,14 +37,14 @@ def serve(parent: Parent) -> None:
             group = Group(pickle.loads(packed), share, info_keys)
         except EnvError as error:
             return parent.fail(error)
-        parent.answer([getattr(group, name) for name in _SHARED])
-        for method, envs, values in parent.requests:
+        parent.answer(None)
+        for method, *arguments in parent.requests:
             # So that envs that use the global generators repeat too.
-            if method in _SEEDED and not group.has_begun:
-                random.seed(values[0])
-                np.random.seed(values[0])  # noqa: NPY002
+            if method in _SEEDED and not group.begun:
+                random.seed(seed := arguments[1][0])
+                np.random.seed(seed)  # noqa: NPY002
             try:
-                parent.answer(getattr(group, method)(envs, values))
+                parent.answer(method(group, *arguments))
             except EnvError as error:
                 parent.fail(error)
         group.close()
@@ -78,14 +71,23 @@ class ProcessGroup(Group):
             for index, process in enumerate(self._processes):
                 share = len(range(index, count, processes))
                 process.send((sys.path, *states, packed, share, info_keys))
-            replies = [process.receive() for process in self._processes]
+            for process in self._processes:
+                process.receive()
+            self._copy_shared()
         except BaseException:
             self.close()
             raise
-        vars(self).update(zip(_SHARED, replies[0], strict=True))
+
+    def _ask(self, index: int, *request: object) -> Message:
+        self._processes[index].send(request)
+        return self._processes[index].receive()
+
+    def _copy_shared(self) -> None:
+        vars(self).update(zip(_SHARED, self._ask(0, operator.attrgetter(*_SHARED)), strict=True))
+        self._take_spaces(self.observation_space, self.action_space)
 
     def _call(
-        self, method: str, envs: Sequence[int], values: Nested
+        self, method: Callable[..., object], envs: Sequence[int], values: Nested
     ) -> tuple[list[Message], list[Array]]:
         """Each process's reply, and the row of `envs` behind each row of the joined replies."""
         local, owners = np.divmod(envs, len(self._processes))
@@ -102,15 +104,15 @@ class ProcessGroup(Group):
         return map_leaves(lambda *arrays: np.concatenate(arrays)[order], *parts)
 
     def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
-        return self._join(*self._call("reset", envs, np.array(seeds)))
+        return self._join(*self._call(Group.reset, envs, np.array(seeds)))
 
     def find_mask(self, envs: Sequence[int], seeds: Sequence[int]) -> bool:
-        has_mask = all(self._call("find_mask", envs, np.array(seeds))[0])
-        self._take_spaces(*self._call("both_spaces", [0], ())[0][0])
+        has_mask = all(self._call(Group.find_mask, envs, np.array(seeds))[0])
+        self._copy_shared()
         return has_mask
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
-        outcomes, shares = self._call("step", envs, actions)
+        outcomes, shares = self._call(Group.step, envs, actions)
         infos = {
             int(rows[row]): info
             for outcome, rows in zip(outcomes, shares, strict=True)
@@ -120,20 +122,14 @@ class ProcessGroup(Group):
         obs, reward, terminated, truncated, details = self._join(parts, shares)
         return Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())), details)
 
-    def tell(
-        self, function: Callable[[Any, Any], T], arguments: Sequence[object] = (None,)
-    ) -> list[T]:
-        each, count = (
-            [arguments[n % len(arguments)] for n in range(self.count)],
-            len(self._processes),
-        )
-        for index, process in enumerate(self._processes):
-            process.send(("tell", function, each[index::count]))
-        replies = [process.receive() for process in self._processes]
+    def tell(self, *jobs: Callable[[Any], T]) -> list[T]:
+        each, count = [jobs[env % len(jobs)] for env in range(self.count)], len(self._processes)
+        replies = [self._ask(index, Group.tell, *each[index::count]) for index in range(count)]
         return [replies[env % count][env // count] for env in range(self.count)]
 
-    def totals(self, envs: Sequence[int], _: object = None) -> list[Message]:
-        return [self._call("totals", [env], ())[0][0][0] for env in envs]
+    def totals(self, env: int) -> Message:
+        local, owner = divmod(env, len(self._processes))
+        return self._ask(owner, Group.totals, local)
 
     def close(self) -> None:
         for process in self._processes:  # all first, so that they end side by side
@@ -153,5 +149,5 @@ def start_group(
         return ProcessGroup(factory, count, min(workers, count), info_keys)
     first = factory.make_any(count)
     if isinstance(first, VectorEnv):
-        return VectorGroup(factory, first, info_keys)
+        return VectorGroup(factory, int(getattr(first, "num_envs", 0)), info_keys, first)
     return Group(factory, count, info_keys, first)

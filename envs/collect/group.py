@@ -1,5 +1,7 @@
 """Several envs stepped side by side. Nothing resets by itself: the caller says when, and how."""
 
+import functools
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from rlbuf.core.data.nest import arrays_of
 from rlbuf.core.errors import EnvError, describe
 from rlbuf.core.notes import note
 
-from ..factory import Env, EnvFactory
+from ..factory import Env, EnvFactory, Vector
 from ..masks import TURN_OFF, Masked, mask_in, offers_mask
 from ..wrappers import effects, state
 from ..wrappers.aids import aids_left_out
@@ -21,7 +23,6 @@ from .infos import SUCCESS, InfoLog
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 _NUMBERS = (np.float64, float, np.float32)
-SPACES = ("observation_space", "action_space")
 T = TypeVar("T")
 Endings = dict[int, tuple[bool, bool, dict[str, Any]]]
 """For each row whose episode ended: terminated, truncated, and the wanted keys of its info."""
@@ -114,31 +115,28 @@ class Group:
         factory: EnvFactory,
         count: int,
         info_keys: Sequence[str] = (),
-        first: Env | None = None,
+        first: Env | Vector | None = None,
     ) -> None:
         """`first` is an env that the factory has made already."""
-        self._describe(factory, count, info_keys)
-        try:
-            for index in range(count):
-                self._keep(factory.make() if index or first is None else first)
-            env = self._envs[0]
-            self._take_spaces(*(self._space(env, name) for name in SPACES))
-        except BaseException:
-            self.close()
-            raise
-        action = self.action_fields
-        is_scalar_box = isinstance(self.action_space, spaces.Box) and not action.shape
-        self._has_plain_actions = type(action) is Field and not is_scalar_box
-        self.has_time_limit = bool(env.spec and env.spec.max_episode_steps)
-
-    def _describe(self, factory: EnvFactory, count: int, info_keys: Sequence[str]) -> None:
         self.name, self.count, self._factory = factory.id, count, factory
         self._log = InfoLog(info_keys, count)
         self.details_like = self._details([{}]) or {}
-        self._begun: dict[int, tuple[object, tuple[Nested, Nested]]] = {}
-        """By an env's `id`: the seed and the result of a reset that was taken ahead of time."""
+        self.begun: dict[int, tuple[object, tuple[Nested, Nested]]] = {}
+        """By env: the seed and the result of a reset that `find_mask` took ahead of time."""
         self._doubts_mask = False
         self._envs: list[Any] = []
+        try:
+            self._keep(factory.make() if first is None else first)
+            self._open()
+        except BaseException:
+            self.close()
+            raise
+        self.has_time_limit = bool(getattr(self._envs[0].spec, "max_episode_steps", None))
+
+    def _open(self) -> None:
+        while len(self._envs) < self.count:
+            self._keep(self._factory.make())
+        self._take_spaces(*self._spaces(""))
 
     def _keep(self, env: object) -> None:
         self._envs.append(env)
@@ -149,11 +147,9 @@ class Group:
             state.keep(env)
             effects.watch(env)
 
-    def tell(
-        self, function: Callable[[Any, Any], T], arguments: Sequence[object] = (None,)
-    ) -> list[T]:
-        """`function(env, its argument)` for each env, wherever it is. The arguments are cycled."""
-        return [function(env, arguments[n % len(arguments)]) for n, env in enumerate(self._envs)]
+    def tell(self, *jobs: Callable[[Any], T]) -> list[T]:
+        """Give each env, wherever it is, to the next of the jobs, in a cycle."""
+        return [job(env) for env, job in zip(self._envs, itertools.cycle(jobs))]
 
     def wrappers(self) -> list[list[effects.Effect]]:
         """Those of each env."""
@@ -166,13 +162,12 @@ class Group:
 
     def restore_wrappers(self, states: Sequence[State], is_replaying: bool = False) -> None:
         """To where they were saved; or for a replay, to where their open episodes began."""
-        if states:
-            found = self.tell(state.restore, [(own, is_replaying) for own in states])
-            if lost := ", ".join(sorted(set().union(*found))):
-                note(
-                    f"What is in {lost} cannot be saved in full, so that part starts afresh. Keep "
-                    "a wrapper's state in numbers, arrays, containers and your own objects."
-                )
+        jobs = [functools.partial(state.restore, own, is_replaying) for own in states]
+        if jobs and (lost := ", ".join(sorted(set().union(*self.tell(*jobs))))):
+            note(
+                f"What is in {lost} cannot be saved in full, so that part starts afresh. Keep "
+                "a wrapper's state in numbers, arrays, containers and your own objects."
+            )
 
     def _details(self, infos: Sequence[Nested]) -> dict[str, Nested] | None:
         """What is kept of these steps' infos. NaN stands for a key that one lacks."""
@@ -189,10 +184,12 @@ class Group:
                     ) from None
         return {"info": kept} if kept else None
 
-    def _space(self, env: object, name: str) -> spaces.Space[object]:
-        if not isinstance(space := getattr(env, name, None), spaces.Space):
-            raise EnvError(f"{self.name} needs a gymnasium space as its {name}")
-        return space
+    def _spaces(self, prefix: str) -> list[spaces.Space[object]]:
+        names = f"{prefix}observation_space", f"{prefix}action_space"
+        for name in names:
+            if not isinstance(getattr(self._envs[0], name, None), spaces.Space):
+                raise EnvError(f"{self.name} needs a gymnasium space as its {name}")
+        return [getattr(self._envs[0], name) for name in names]
 
     def _take_spaces(
         self, observations: spaces.Space[object], actions: spaces.Space[object]
@@ -201,35 +198,30 @@ class Group:
         self.obs_fields = obs = fields_of(observations, "the observation")
         self._plain = (obs.shape, obs.dtype) if type(obs) is Field else (None, None)
         self.action_fields = fields_of(actions, "the action")
+        is_scalar_box = isinstance(actions, spaces.Box) and not actions.shape
+        self._has_plain_actions = type(self.action_fields) is Field and not is_scalar_box
 
-    def find_mask(self, envs: Sequence[int], seeds: Sequence[int]) -> bool:
+    def find_mask(self, envs: Sequence[int], seeds: Sequence[Any]) -> bool:
         """Whether the envs offer a mask, which is then observed. It comes before their first reset.
 
         Only that reset's info may show it, so it may be taken here, with these seeds, and kept.
         """
 
         def first_info() -> Nested:
-            for env, seed in zip(self._envs, seeds, strict=True):
-                self._begun[id(env)] = seed, self._reset_env(env, seed, {})
-            return self._begun[id(self._envs[0])][1][1]
+            for env, seed in zip(envs, seeds, strict=True):
+                self.begun[env] = seed, self._reset_env(env, seed)
+            return self.begun[0][1][1]
 
-        if not offers_mask(self._envs[0], first_info):
-            self._doubts_mask = bool(self._begun)
-            return False
-        for index, env in enumerate(self._envs):
-            self._envs[index] = masked = Masked(env, True)
-            if begun := self._begun.pop(id(env), None):
-                self._begun[id(masked)] = begun[0], masked.begun(*begun[1])
-        self._take_spaces(masked.observation_space, self.action_space)
-        return True
+        if has_mask := offers_mask(self._envs[0], first_info):
+            self._observe_masks()
+        self._doubts_mask = bool(self.begun) and not has_mask
+        return has_mask
 
-    @property
-    def has_begun(self) -> bool:
-        """Whether `find_mask` has taken the next reset."""
-        return bool(self._begun)
-
-    def both_spaces(self, *_: object) -> tuple[Nested, Nested]:
-        return self.observation_space, self.action_space
+    def _observe_masks(self) -> None:
+        self._envs = [Masked(env, True) for env in self._envs]
+        for env, (seed, result) in self.begun.items():
+            self.begun[env] = seed, self._envs[env].begun(*result)
+        self._take_spaces(*self._spaces(""))
 
     def _refuse_late_mask(self, info: object) -> None:
         self._doubts_mask = False
@@ -239,13 +231,12 @@ class Group:
                 f"an episode's first action would have no mask. Give it there too. {TURN_OFF}"
             )
 
-    def _reset_env(
-        self, env: Any, seed: object, options: dict[str, object]
-    ) -> tuple[Nested, Nested]:
-        if self._begun and (begun := self._begun.pop(id(env), None)) and begun[0] == seed:
+    def _reset_env(self, env: int, seed: Any, **more: object) -> tuple[Nested, Nested]:
+        if self.begun and (begun := self.begun.pop(env, None)) and begun[0] == seed:
             return begun[1]
+        reset, options = self._envs[env].reset, self._factory.options() | more
         try:
-            result = env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
+            result = reset(seed=seed, options=options) if options else reset(seed=seed)
         except (Exception, SystemExit) as error:
             raise self._raised("reset", error) from error
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
@@ -267,7 +258,7 @@ class Group:
         batch = allocate(self.obs_fields, len(envs))
         self._log.restart(envs)
         for row, (env, seed) in enumerate(zip(envs, seeds, strict=True)):
-            obs, _ = self._reset_env(self._envs[env], seed, {})
+            obs, _ = self._reset_env(env, seed)
             try:
                 write_row(self.obs_fields, batch, row, obs)
             except ValueError as error:
@@ -335,9 +326,9 @@ class Group:
         details = self._details(infos) if self.details_like else None
         return Outcome(batch, np.array(rewards), *ends, figures, details)
 
-    def totals(self, envs: Sequence[int], _: object = None) -> list[dict[str, Any]]:
-        """The sums and means of info over each env's open episode."""
-        return [self._log.figures(env, {}) for env in envs]
+    def totals(self, env: int) -> dict[str, Any]:
+        """The sums and means of info over its open episode."""
+        return self._log.figures(env, {})
 
     def report(self) -> dict[str, Any]:
         """The env's own figures over all that has been played."""

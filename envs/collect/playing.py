@@ -52,7 +52,7 @@ def play(
             episode.total_reward += reward
             episode.length += 1
             if episode.length == max_steps and row not in ended:
-                ended[row] = group.totals([envs[row]])[0] | {CUT_SHORT: True}
+                ended[row] = group.totals(envs[row]) | {CUT_SHORT: True}
         if on_steps is not None:
             is_over = np.isin(range(len(envs)), list(ended))
             ends = (outcome.terminated, outcome.truncated | (is_over & ~outcome.terminated))

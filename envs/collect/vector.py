@@ -5,7 +5,6 @@ the same envs would. Any other is in lockstep: it is seeded as a whole, and then
 """
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -13,72 +12,48 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from rlbuf.core.data import MASK, Array, Nested, State, map_leaves
+from rlbuf.core.data import MASK, Array, Field, Nested, map_leaves
 from rlbuf.core.errors import EnvError
 
-from ..factory import EnvFactory, Vector, bounded
-from ..masks import MaskReader, any_action, mask_in, offers_mask
+from ..factory import EnvFactory, in_setting
+from ..masks import MaskReader, any_action, mask_in
 from ..wrappers.layers import GATHERED
 from .episodes import with_rows
-from .group import FLOAT32_MAX, SPACES, Group, Outcome, allocate, fields_of, select, write_row
+from .group import FLOAT32_MAX, Group, Outcome, allocate, fields_of, select, write_row
 from .infos import SUCCESS, info_of, widen_infos
 
 
 class VectorGroup(Group):
     """Every step moves all of its envs. Those that were not asked for take some legal action."""
 
-    def __init__(self, factory: EnvFactory, env: Vector, info_keys: Sequence[str] = ()) -> None:
-        count = int(getattr(env, "num_envs", 0))
-        self._describe(factory, count, info_keys)
-        try:
-            self._env = env
-            self._keep(env)
-            if count < 1:
-                raise EnvError(f"{self.name} must set num_envs")
-            self._read_spaces(factory)
-            self._read_mode()
-            self._refuse_misfits(factory)
-        except BaseException:
-            self.close()
-            raise
-        self.has_time_limit = bool(getattr(env.spec, "max_episode_steps", None))
+    def _open(self) -> None:
+        self._env, count = self._envs[0], self.count
+        if count < 1:
+            raise EnvError(f"{self.name} must set num_envs")
+        self._read_spaces(self._factory.action_mask)
+        self._read_mode()
+        self._refuse_misfits(self._factory)
         self._idle = allocate(self.action_fields, count)
         map_leaves(np.copyto, self._idle, any_action(self.action_space))
         self._seeds, self._nobody = [0] * count, np.zeros(count, bool)
         self._all, self._everyone = list(range(count)), np.ones(count, bool)
         self._ended = np.ones(count, bool)  # and not begun again
-        self._strayed = np.zeros(count, bool)  # stepped unasked since they were reset
 
-    def _read_spaces(self, factory: EnvFactory) -> None:
-        seen, taken = (self._space(self._env, f"single_{name}") for name in SPACES)
-        self._raw_fields, self._masks, setting = fields_of(seen, "the observation"), None, ""
-        try:
-            if factory.action_mask:
-                setting = "action_mask"
-                self._masks = MaskReader(self._env, factory.action_mask)
-                seen = self._masks.space
-            if factory.action_bounds is not None:
-                setting = "action_bounds"
-                taken = bounded(taken, *factory.action_bounds)
-        except ValueError as error:
-            raise EnvError(str(error), (setting,)) from None
-        self._take_spaces(seen, taken)
+    def _read_spaces(self, mask_key: bool | str) -> None:
+        seen, taken = self._spaces("single_")
+        self._raw_fields = fields_of(seen, "the observation")
+        with in_setting("action_mask"):
+            self._masks = MaskReader(self._env, mask_key) if mask_key else None
+        self._take_spaces(self._masks.space if self._masks else seen, self._factory.bounded(taken))
         self._obs = allocate(self.obs_fields, self.count)  # what each env is to act on next
 
     def find_mask(self, envs: Sequence[int], seeds: Sequence[int]) -> bool:
-        def first_info() -> Nested:
-            seed = list(seeds) if self._takes_seeds else seeds[0]
-            self._begun[id(self._env)] = seed, self._reset_env(self._env, seed, options)
-            return self._begun[id(self._env)][1][1]
+        return super().find_mask([0], [list(seeds) if self._takes_seeds else seeds[0]])
 
-        options = self._factory.options()
-        if not offers_mask(self._env, first_info):
-            self._doubts_mask = bool(self._begun)
-            return False
-        if any(mask_in(MASK, info) is None for _, (_, info) in self._begun.values()):
-            self._begun.clear()  # the method came with that reset, and was not asked
-        self._read_spaces(dataclasses.replace(self._factory, action_mask=True))
-        return True
+    def _observe_masks(self) -> None:
+        if any(mask_in(MASK, info) is None for _, (_, info) in self.begun.values()):
+            self.begun.clear()  # the method came with that reset, and was not asked
+        self._read_spaces(True)
 
     def _read_mode(self) -> None:
         env, inner = self._env, self._env.unwrapped
@@ -133,19 +108,13 @@ class VectorGroup(Group):
         self._restart(due, list(self._seeds) if self._takes_seeds else seeds[0])
         return select(self._obs, envs)
 
-    def _reset_env(self, env: Any, seed: Any, options: dict[str, object]) -> tuple[Nested, Nested]:
+    def _reset_env(self, env: int, seed: Any, **more: object) -> tuple[Nested, Nested]:
         """A simulator may take only seeds of 31 bits, and count on from ours for each env."""
         if type(seed) is int and seed >= (limit := 2**31 - self.count):
             with contextlib.suppress(EnvError):
-                return super()._reset_env(env, seed, dict(options))
+                return super()._reset_env(env, seed, **more)
             seed %= limit
-        return super()._reset_env(env, seed, options)
-
-    def restore_wrappers(self, states: Sequence[State], is_replaying: bool = False) -> None:
-        due = self._ended | self._strayed  # which a replay has left for the next step to reset
-        if states and not (is_replaying or self.in_lockstep) and due.any():
-            self._restart(due, list(self._seeds))
-        super().restore_wrappers(states, is_replaying)
+        return super()._reset_env(env, seed, **more)
 
     def follow(self, envs: Sequence[int]) -> Nested:
         """In lockstep, how the ended envs' next episodes begin. A resting one shows a stand-in."""
@@ -155,23 +124,18 @@ class VectorGroup(Group):
         return select(self._obs, envs)
 
     def _restart(self, due: Array, seed: int | list[int] | None) -> None:
-        options = self._factory.options() | ({} if due.all() else {"reset_mask": due.copy()})
-        obs, info = self._reset_env(self._env, seed, options)
+        obs, info = self._reset_env(0, seed, **{} if due.all() else {"reset_mask": due.copy()})
         envs = np.flatnonzero(due).tolist()
         fresh = self._observed(self._batch(obs, "reset"), info, envs, np.zeros_like(due), "reset")
         self._obs = with_rows(self._obs, envs, select(fresh, envs))
-        self._ended, self._strayed = self._ended & ~due, self._strayed & ~due
+        self._ended = self._ended & ~due
         self._log.restart(envs)
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
         is_all = envs == self._all
         asked = self._everyone if is_all else np.isin(self._all, envs)
-        if not self.in_lockstep:  # a replay leaves an env out until its episode's first step
-            if (due := self._ended | (self._strayed & asked)).any():
-                self._restart(due, list(self._seeds))
-            self._strayed |= ~asked
-        elif self._is_manual and self._ended.any():
-            self._restart(self._ended, None)
+        if (self._is_manual or not self.in_lockstep) and self._ended.any():
+            self._restart(self._ended, None if self.in_lockstep else list(self._seeds))
         actions = (
             map_leaves(np.ndarray.copy, actions) if is_all else with_rows(self._idle, envs, actions)
         )
@@ -190,27 +154,21 @@ class VectorGroup(Group):
         obs, info = self._batch(obs, "step"), info or {}
         if self._doubts_mask:
             self._refuse_late_mask(info)
-        last, infos = self._settle(obs, info, ended)
+        last, finals = self._settle(obs, info, ended)
 
-        figures = {}
-        reads_all = self._log.totals or SUCCESS in info
-        read = asked & ~resting if reads_all else ended if is_all else asked & ended
+        def info_at(env: int) -> Nested:
+            return finals[env] if env in finals else info_of(info, env)
+
+        figures, reads_all = {}, self._log.totals or SUCCESS in info
+        read = asked & ~resting if reads_all else ended
         for row in (read if is_all else read[envs]).nonzero()[0].tolist():
-            env = envs[row]
-            own = infos[env] if env in infos else info_of(info, env)
-            self._log.add(env, own)
+            self._log.add(env := envs[row], own := info_at(env))
             if ended[env]:
                 figures[row] = self._log.figures(env, own)
-        raw = (
-            [infos[env] if env in infos else info_of(info, env) for env in envs]
-            if self.details_like
-            else ()
-        )
-        if not is_all:
-            last, rewards, terminated, truncated = select(
-                (last, rewards, terminated, truncated), envs
-            )
-        return Outcome(last, rewards, terminated, truncated, figures, self._details(raw))
+        details = self._details(list(map(info_at, envs))) if self.details_like else None
+        columns = last, rewards, terminated, truncated
+        last, rewards, terminated, truncated = columns if is_all else select(columns, envs)
+        return Outcome(last, rewards, terminated, truncated, figures, details)
 
     def _settle(self, obs: Nested, info: Nested, ended: Array) -> tuple[Nested, dict[int, Nested]]:
         """Where the step really led, and the last infos of envs that have begun again since."""
@@ -251,15 +209,12 @@ class VectorGroup(Group):
     def _batch(self, obs: Nested, call: str) -> Nested:
         """A checked copy of the env's own observations."""
 
-        def fit(fields: Nested, value: Any) -> Nested:
-            if isinstance(fields, dict):
-                return {key: fit(part, value[key]) for key, part in fields.items()}
-            if type(fields) is tuple:
-                return tuple(fit(part, value[index]) for index, part in enumerate(fields))
-            return np.array(fields.fit(value, (self.count,)), order="C")
+        def fit(field: Field, value: object) -> Array:
+            return np.array(field.fit(value, (self.count,)), order="C")
 
         try:
-            return fit(self._raw_fields, obs)
+            fields = self._raw_fields
+            return fit(fields, obs) if type(fields) is Field else map_leaves(fit, fields, obs)
         except (ValueError, KeyError, IndexError, TypeError) as error:
             raise self._mismatch(call, error) from None
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +16,7 @@ from gymnasium.vector import VectorActionWrapper, VectorObservationWrapper
 from rlbuf.core.data import Array, State, leaves
 
 from .aids import changes_rewards
-from .layers import Undo, inside, is_stock, layers_of, named_wrappers, replace_attribute, space_of
+from .layers import inside, intercept, is_stock, named_wrappers, space_of
 from .state import learned
 
 _BOOKKEEPING = {
@@ -46,7 +48,7 @@ class Effect:
     """Its class and parameters, if those are sure to change what the policy's numbers mean."""
 
 
-def effects_of(env: Any, _: object = None) -> list[list[Effect]]:
+def effects_of(env: Any) -> list[list[Effect]]:
     """Innermost first, for the env or each that it holds. Those with no bearing are left out."""
     own = [_effect(*pair) for pair in named_wrappers(env).items() if _matters(pair[1])]
     return [within[0] + own for within in inside(env, effects_of)] or [own]
@@ -76,27 +78,16 @@ def _effect(name: str, layer: Any) -> Effect:
     if is_stock(layer) and is_stock(single) and len(sides := effect.changes - {"pace"}) == 1:
         space = space_of(layer.env, side := sides.pop())
         if all(isinstance(leaf, _FIXED) for _, leaf in _parts(space)):
-            effect.rule = _rule(single, space, space_of(layer, side), bool(effect.moments))
+            effect.rule, given = _rule(single, space, space_of(layer, side), effect.moments)
             effect.space = effect.rule and space
-            effect.setting = _setting(single, space_of(layer, side), effect.rule or {})
+            if given:
+                effect.setting = f"{type(single).__name__}({', '.join(map(_shown, given))})"
     return effect
 
 
-def _setting(layer: Any, outer: Any, rule: State) -> str:
-    given: tuple[Any, ...]
-    match name := type(layer).__name__:
-        case "RescaleAction" | "RescaleObservation":
-            given = outer.low, outer.high
-        case "TransformObservation" if rule:
-            given = rule["low"], rule["high"]
-        case "NormalizeObservation":
-            given = (layer.epsilon,)
-        case "FrameStackObservation":
-            given = rule["size"], *rule["padding"].values()
-        case _:
-            return ""
-    shown = (np.ravel(x)[: 1 if np.min(x) == np.max(x) else None] for x in given)
-    return f"{name}({', '.join(' '.join(f'{float(n):g}' for n in x) for x in shown)})"
+def _shown(numbers: Any) -> str:
+    is_even = np.min(numbers) == np.max(numbers)
+    return " ".join(f"{float(n):g}" for n in np.ravel(numbers)[: 1 if is_even else None])
 
 
 def _parts(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
@@ -108,48 +99,49 @@ def _parts(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, 
         yield path, space
 
 
-def _rule(layer: Any, inner: Any, outer: Any, has_moments: bool) -> State | None:
+def _rule(layer: Any, inner: Any, outer: Any, moments: object) -> tuple[State | None, list[Any]]:
+    """Also the parameters for its `setting`."""
     match type(layer).__name__:
         case "RescaleAction" | "RescaleObservation":
             plus, one = (layer.func(np.full(inner.shape, x, float)) for x in (0, 1))
-            return {"kind": "scale", "by": one - plus, "plus": plus, "dtype": inner.dtype.name}
+            rule = {"kind": "scale", "by": one - plus, "plus": plus, "dtype": inner.dtype.name}
+            return rule, [outer.low, outer.high]
         case "ClipAction":
-            return {"kind": "clip", "low": inner.low, "high": inner.high}
-        case "NormalizeObservation" if has_moments:
-            return {"kind": "normalize", "epsilon": layer.epsilon}
+            return {"kind": "clip", "low": inner.low, "high": inner.high}, []
+        case "NormalizeObservation":
+            rule = {"kind": "normalize", "epsilon": layer.epsilon}
+            return rule if moments else None, [layer.epsilon]
         case "FlattenObservation":
             parts = [[list(path), *_categories(leaf)] for path, leaf in _parts(inner)]
-            return {"kind": "flatten", "parts": parts, "dtype": outer.dtype.name}
+            return {"kind": "flatten", "parts": parts, "dtype": outer.dtype.name}, []
         case "FrameStackObservation":
-            is_fixed = layer.padding_type != "reset"
+            size, is_fixed = layer.stack_size, layer.padding_type != "reset"
             padding = {n: np.asarray(x) for n, x in leaves(layer.padding_value)} if is_fixed else {}
-            return {"kind": "stack", "size": layer.stack_size, "padding": padding}
+            return {"kind": "stack", "size": size, "padding": padding}, [size, *padding.values()]
         case "ReshapeObservation" | "DtypeObservation":
-            return {"kind": "recast", "shape": list(outer.shape), "dtype": outer.dtype.name}
-        case "TransformObservation" if isinstance(inner, spaces.Box):
-            return _as_clip(layer.func, inner)
-    return None
+            return {"kind": "recast", "shape": list(outer.shape), "dtype": outer.dtype.name}, []
+        case "TransformObservation" if bounds := _clip_bounds(layer.func, inner):
+            return {"kind": "clip", "low": bounds[0], "high": bounds[1]}, bounds
+    return None, []
 
 
 def _categories(leaf: Any) -> tuple[Array | None, Array | None]:
     if not isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
         return None, None
-    return np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec), np.ravel(
-        leaf.start
-    )
+    counts = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+    return np.ravel(counts), np.ravel(leaf.start)
 
 
-def _as_clip(function: Any, space: spaces.Box) -> State | None:
+def _clip_bounds(function: Any, space: Any) -> list[Array]:
     """gymnasium has no wrapper to clip observations, so users write `np.clip(obs, -10, 10)`."""
     names = set(getattr(getattr(function, "__code__", None), "co_names", ()))
-    if "clip" not in names or not names <= {"np", "numpy", "clip"}:  # or it may do more than that
-        return None
-    with contextlib.suppress(Exception):
-        low, high = (function(np.full(space.shape, end)) for end in (-np.inf, np.inf))
-        trials = np.random.default_rng(0).standard_cauchy((32, *space.shape))
-        if all(np.array_equal(function(x.copy()), x.clip(low, high)) for x in trials):
-            return {"kind": "clip", "low": low, "high": high}
-    return None
+    if isinstance(space, spaces.Box) and names - {"np", "numpy"} == {"clip"}:  # and no more
+        with contextlib.suppress(Exception):
+            bounds = [function(np.full(space.shape, end)) for end in (-np.inf, np.inf)]
+            trials = np.random.default_rng(0).standard_cauchy((32, *space.shape))
+            if all(np.array_equal(function(x.copy()), x.clip(*bounds)) for x in trials):
+                return bounds
+    return []
 
 
 def _is_same(first: object, second: object) -> bool:
@@ -159,48 +151,34 @@ def _is_same(first: object, second: object) -> bool:
     return False
 
 
-def watch(env: Any, _: object = None) -> None:
+def watch(env: Any) -> None:
     """A wrapper's class need not tell what its `step` changes, so its first steps are looked at."""
     inside(env, watch)
-    unknown = [x for x in named_wrappers(env).values() if _matters(x) and not _declared(x)]
-    layers = layers_of(env)
-    calls: dict[int, list[tuple[object, object]]] = {id(layer): [] for layer in layers}
-    undo: list[Undo] = []
-    left, is_stepping = _WATCHED_STEPS, False
+    for layer in named_wrappers(env).values():
+        if _matters(layer) and not _declared(layer) and "_rlbuf_changes" not in vars(layer):
+            _spy_on(layer)
 
-    def compare() -> None:
-        nonlocal left
-        for layer in unknown:
-            outer, inner = calls[id(layer)], calls[id(layer.env)]
-            found = vars(layer).setdefault("_rlbuf_changes", set())
-            if len(outer) != len(inner):
-                found.add("pace")
-            for index, side in enumerate(("action", "observation")) if outer and inner else ():
-                if not _is_same(outer[-1][index], inner[-1][index]):
-                    found.add(side)
-        for seen in calls.values():
-            seen.clear()
-        left -= 1
-        while undo and not left:
-            undo.pop()()
 
-    def spy(layer: Any) -> None:
-        step = layer.step
+def _noted(calls: list[State], step: Any, action: object) -> Any:
+    given, result = copy.deepcopy(action), step(action)
+    with contextlib.suppress(Exception):  # the caller says what is wrong with a result
+        calls.append({"action": given, "observation": copy.deepcopy(result[0])})
+    return result
 
-        def spied(action: object) -> Any:
-            nonlocal is_stepping
-            if not (left and (is_stepping or layer is env)):  # as when other wrappers share it
-                return step(action)
-            is_stepping = True
-            given, result = copy.deepcopy(action), step(action)
-            with contextlib.suppress(Exception):  # the caller says what is wrong with a result
-                calls[id(layer)].append((given, copy.deepcopy(result[0])))
-            if layer is env:
-                is_stepping = False
-                compare()
-            return result
 
-        undo.append(replace_attribute(layer, "step", spied))
+def _spy_on(layer: Any) -> None:
+    def compared(step: Any, action: object) -> Any:
+        if next(steps) >= _WATCHED_STEPS:
+            stop()
+            return step(action)
+        outer, inner = list[State](), list[State]()
+        with contextlib.ExitStack() as stack:
+            stack.callback(intercept(layer.env, "step", functools.partial(_noted, inner)))
+            result = _noted(outer, step, action)
+        if len(outer) != len(inner):
+            layer._rlbuf_changes.add("pace")
+        if outer and inner:
+            layer._rlbuf_changes |= {x for x in _BASES if not _is_same(outer[0][x], inner[-1][x])}
+        return result
 
-    for layer in layers if unknown else ():
-        spy(layer)
+    layer._rlbuf_changes, steps, stop = set(), itertools.count(), intercept(layer, "step", compared)

@@ -1,6 +1,8 @@
 """Walking an env's wrappers, also inside gymnasium's vector envs and their processes."""
 
-from collections.abc import Callable, Sequence
+import functools
+import itertools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import gymnasium as gym
@@ -27,27 +29,21 @@ def space_of(layer: Any, side: str) -> Any:
     return getattr(layer, "single_" * isinstance(layer, VectorEnv) + f"{side}_space", None)
 
 
-def _apply(env: Any, function: Callable[[Any, Any], T]) -> T:
-    return function(env, env._rlbuf_argument)
-
-
 # An AsyncVectorEnv's process calls nothing but its env's methods. It imports this module as it
-# unpickles the function.
-gym.Env._rlbuf_apply = _apply  # type: ignore[attr-defined]
+# unpickles a job.
+gym.Env._rlbuf_do_job = lambda env: env._rlbuf_job(env)  # type: ignore[attr-defined]
 
 
-def inside(
-    env: Any, function: Callable[[Any, Any], T], arguments: Sequence[object] | None = None
-) -> list[T]:
-    """`function(each, its argument)` for the plain envs that a vector env holds, if any."""
+def inside(env: Any, *jobs: Callable[[Any], T]) -> list[T]:
+    """Give each plain env that a vector env holds, if any, to the next of the jobs, in a cycle."""
     base = layers_of(env)[-1]
     if not isinstance(base, GATHERED):
         return []
-    given = [None] * base.num_envs if arguments is None else list(arguments[: base.num_envs])
+    each = list(itertools.islice(itertools.cycle(jobs), base.num_envs))
     if isinstance(base, SyncVectorEnv):
-        return list(map(function, base.envs, given))
-    base.set_attr("_rlbuf_argument", given)
-    return list(base.call("_rlbuf_apply", function))
+        return [job(own) for job, own in zip(each, base.envs, strict=True)]
+    base.set_attr("_rlbuf_job", each)
+    return list(base.call("_rlbuf_do_job"))
 
 
 def is_stock(layer: object) -> bool:
@@ -56,15 +52,23 @@ def is_stock(layer: object) -> bool:
 
 
 def named_wrappers(env: Any) -> dict[str, Any]:
-    """Innermost first and without ours, by names that hold in another env with more or fewer."""
+    """Innermost first and without ours, by names that hold in another env with more or fewer.
+
+    A vector env's wrapper is named as if it were on each of the envs inside.
+    """
     found: dict[str, Any] = {}
+    taken = set().union(*inside(env, _wrapper_names))
     for layer in reversed(layers_of(env)[:-1]):
         if type(layer) is not gym.Wrapper and not type(layer).__module__.startswith("rlbuf."):
-            name = "vector." * isinstance(layer, VectorEnv) + type(layer).__name__
-            while name in found:
+            name = type(layer).__name__
+            while name in found or name in taken:
                 name += "'"
             found[name] = layer
     return found
+
+
+def _wrapper_names(env: Any) -> set[str]:
+    return set(named_wrappers(env))
 
 
 def replace_attribute(layer: object, name: str, value: object) -> Undo:
@@ -81,13 +85,18 @@ def replace_attribute(layer: object, name: str, value: object) -> Undo:
     return undo
 
 
-def undo_at_close(env: Any, undo: list[Undo]) -> None:
-    """An `env_fn` may give training the very instance that evaluation has had."""
-    close = env.close
+def intercept(layer: object, name: str, around: Callable[..., object]) -> Undo:
+    """A call of this instance's method becomes `around(the method, its arguments)`."""
+    return replace_attribute(layer, name, functools.partial(around, getattr(layer, name)))
 
-    def undo_and_close(**options: object) -> None:
-        while undo:
-            undo.pop()()
+
+def until_closed(env: Any) -> list[Undo]:
+    """For changes to take back: an `env_fn` may give training the instance that evaluation had."""
+
+    def undo_and_close(close: Callable[..., None], **options: object) -> None:
+        for undo in (*reversed(changes), stop):
+            undo()
         close(**options)
 
-    undo.append(replace_attribute(env, "close", undo_and_close))
+    changes, stop = list[Undo](), intercept(env, "close", undo_and_close)
+    return changes

@@ -29,6 +29,7 @@ _NO_STATE = (gym.Env, VectorEnv, gym.Space, type, os.PathLike, logging.Logger, n
 _FACTORIES = {kind.__name__: kind for kind in (int, float, bool, str, list, set, dict)}
 _NUMBERS = {int, float, bool, type(None)}
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, deque, set, frozenset)}
+_named_tuple: Any = functools.cache(collections.namedtuple)
 
 
 class TooLarge(Exception):
@@ -81,18 +82,16 @@ def pack(value: Any, package: str = "", budget: float = math.inf) -> Any:
         if id(value) in within or isinstance(value, _NO_STATE) or inspect.isroutine(value):
             return KEPT
         within.add(id(value))
-        try:
-            return container(value)
-        finally:
-            within.remove(id(value))
+        node = container(value)
+        within.remove(id(value))
+        return node
 
     def container(value: Any) -> Any:
         if isinstance(value, np.random.Generator):
             return {TAG: "numpy", "value": packed(value.bit_generator.state)}
-        if isinstance(value, np.random.RandomState):
-            return {TAG: "set_state", "value": packed(value.get_state())}
-        if type(value) is random.Random:
-            return {TAG: "setstate", "value": packed(value.getstate())}
+        if isinstance(value, np.random.RandomState) or type(value) is random.Random:
+            kind = "random" if type(value) is random.Random else "legacy"
+            return {TAG: kind, "value": packed(value.__getstate__())}
         if type(value) is itertools.count:
             return {TAG: "count", "value": repr(value)[6:-1] + ","}
         node = {"class": [type(value).__module__, *type(value).__qualname__.split(".")]}
@@ -102,9 +101,9 @@ def pack(value: Any, package: str = "", budget: float = math.inf) -> Any:
             made = getattr(getattr(value, "default_factory", None), "__name__", None)
             content = [each(value.keys()), each(value.values())]
             return {TAG: "dict", "value": content, "default": made, **node}
-        for name, kind in _SEQUENCES.items():
-            if isinstance(value, kind):
-                more: Any = {"maxlen": value.maxlen} if kind is deque else {}
+        for name, sequence in _SEQUENCES.items():
+            if isinstance(value, sequence):
+                more: Any = {"maxlen": value.maxlen} if sequence is deque else {}
                 if hasattr(value, "_fields"):
                     more = node | {"fields": list(value._fields)}
                 return {TAG: name, "value": each(value), **more}
@@ -123,75 +122,70 @@ def unpack(saved: Any, current: Any = None) -> Any:
     """
     if not isinstance(saved, dict):
         return saved
-    kind, content = saved[TAG], saved.get("value", ())
-    if kind == "array":
-        dtype, shape, data = content
-        array = np.frombuffer(base64.b64decode(data), dtype).reshape(shape or ()).copy()
-        is_same = type(current) is np.ndarray and current.dtype == array.dtype
-        if is_same and np.array_equal(current, array):
-            return current
-        return array[()] if shape is None else array
-    if kind == "bytes":
-        return base64.b64decode(content)
-    if kind == "count":
-        return itertools.count(*ast.literal_eval(content))
-    if kind == "enum":
-        return (type(current) if isinstance(current, enum.Enum) else _class(saved) or {})[content]
-    if kind == "dict":
-        return _refilled(saved, current)
-    if kind in _SEQUENCES:
-        olds = iter(current if isinstance(current, list | tuple | deque) else ())
-        parts = [unpack(x, next(olds, None)) for x in content]
-        if names := saved.get("fields"):
-            made = _class(saved) or _named_tuple(saved["class"][-1], tuple(names))
-            return (current if getattr(current, "_fields", ()) == tuple(names) else made)._make(
-                parts
-            )
-        is_same = getattr(current, "maxlen", None) == saved.get("maxlen")
-        if kind in ("tuple", "frozenset") or not (
-            is_same and isinstance(current, _SEQUENCES[kind])
-        ):
-            return deque(parts, saved["maxlen"]) if kind == "deque" else _SEQUENCES[kind](parts)
-        current.clear()
-        (current.update if kind == "set" else current.extend)(parts)
-    elif kind == "numpy":
-        state = unpack(content)
-        if not isinstance(current, np.random.Generator):  # the wrapper made it later
-            current = np.random.default_rng()
-        current.bit_generator.state = state
-    elif kind in ("set_state", "setstate"):
-        current = current or (np.random.RandomState() if kind == "set_state" else random.Random())
-        getattr(current, kind)(unpack(content))
-    elif kind == "object":
-        if not (hasattr(current, "__dict__") or hasattr(current, "__slots__")):
-            current = object.__new__(made) if (made := _class(saved)) else SimpleNamespace()
-        own = _attributes(current)
-        for name, part in content.items():
-            object.__setattr__(current, name, unpack(part, own.get(name)))
-    elif saved == LOST and current is None:
-        raise LookupError
+    content = saved.get("value", ())
+    match kind := saved[TAG]:
+        case "array":
+            dtype, shape, data = content
+            array = np.frombuffer(base64.b64decode(data), dtype).reshape(shape or ()).copy()
+            is_alike = type(current) is np.ndarray and current.dtype == array.dtype
+            if not (is_alike and np.array_equal(current, array)):
+                return array[()] if shape is None else array
+        case "bytes":
+            return base64.b64decode(content)
+        case "count":
+            return itertools.count(*ast.literal_eval(content))
+        case "enum":
+            return (_class(saved, current) or {})[content]
+        case "dict":
+            return _dict(saved, current)
+        case _ if kind in _SEQUENCES:
+            return _sequence(saved, current)
+        case "numpy":
+            current = np.random.default_rng(current if hasattr(current, "bit_generator") else None)
+            current.bit_generator.state = unpack(content)
+        case "random" | "legacy":
+            current = current or (random.Random() if kind == "random" else np.random.RandomState())
+            current.__setstate__(unpack(content))
+        case "object":
+            if not (hasattr(current, "__dict__") or hasattr(current, "__slots__")):
+                current = object.__new__(made) if (made := _class(saved)) else SimpleNamespace()
+            own = _attributes(current)
+            for name, part in content.items():
+                object.__setattr__(current, name, unpack(part, own.get(name)))
+        case "lost" if current is None:
+            raise LookupError
     return current
 
 
-@functools.cache
-def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
-    return collections.namedtuple(name, fields, rename=True)
-
-
-def _class(saved: dict[str, Any]) -> Any:
-    """For what the wrapper made later: the user's class, if it has been imported."""
+def _class(saved: dict[str, Any], current: object = None) -> Any:
+    """`current`'s; or for what the wrapper made later, the user's class if it has been imported."""
     module, *path = saved.get("class", [""])
+    if type(current).__qualname__ == ".".join(path):
+        return type(current)
     kind = functools.reduce(lambda x, n: getattr(x, n, None), path, sys.modules.get(module))
     is_ours = isinstance(kind, type) and kind is not SimpleNamespace
     return kind if is_ours and _is_plain(kind, "collections") else None  # type: ignore[arg-type]
 
 
-def _refilled(saved: dict[str, Any], current: Any) -> Any:
+def _sequence(saved: dict[str, Any], current: Any) -> Any:
+    kind, maxlen = _SEQUENCES[saved[TAG]], saved.get("maxlen")
+    olds = iter(current if isinstance(current, list | tuple | deque) else ())
+    parts = [unpack(part, next(olds, None)) for part in saved["value"]]
+    if names := tuple(saved.get("fields", ())):
+        made = _class(saved, current) or _named_tuple(saved["class"][-1], names, rename=True)
+        return made._make(parts)
+    is_alike = isinstance(current, kind) and getattr(current, "maxlen", None) == maxlen
+    if kind in (tuple, frozenset) or not is_alike:
+        return deque(parts, maxlen) if kind is deque else kind(parts)
+    current.clear()
+    (current.update if kind is set else current.extend)(parts)
+    return current
+
+
+def _dict(saved: dict[str, Any], current: Any) -> Any:
     if not isinstance(current, dict):
-        made = _class(saved) or dict
-        current = (
-            defaultdict(_FACTORIES[saved["default"]]) if saved["default"] else made.__new__(made)
-        )
+        made, default = _class(saved) or dict, saved["default"]
+        current = defaultdict(_FACTORIES[default]) if default else made.__new__(made)
     parts = {}
     for key, part in zip(map(unpack, saved["value"][0]), saved["value"][1], strict=True):
         is_nested = isinstance(part, dict) and part[TAG] in ("dict", "object")

@@ -7,6 +7,7 @@ was made is saved, so that its settings, keys and data stay out of a checkpoint.
 
 import json
 import math
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -18,18 +19,19 @@ from .layers import (
     OURS,
     Undo,
     inside,
+    intercept,
     is_stock,
     layers_of,
     named_wrappers,
     replace_attribute,
-    undo_at_close,
+    until_closed,
 )
 from .packing import KEPT, LOST, TooLarge, changes, pack, unpack, with_changes, without_text
 
 _NOT_STATE = {*vars(gym.Wrapper(gym.Env())), "_saved_kwargs", "spec", "step", "reset", "close"}
 _UPDATES = "_update_running_mean"
 """gymnasium's wrappers that keep statistics have this switch. A reset clears its others."""
-_BENEATH = "unwrapped"
+_KEEPER = "_rlbuf_keeper"
 _EACH_EPISODE, _AT_FIRST = 256, 65_536  # as `pack` counts. What is larger from the start is data
 
 
@@ -92,22 +94,20 @@ class _EnvKeeper(_Keeper):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self._budget, inner_reset, is_first = _EACH_EPISODE, env.reset, True
+        self._budget, self._is_new = _EACH_EPISODE, True
+        intercept(env, "reset", self._reset)
 
-        def reset(**options: object) -> Any:
-            nonlocal is_first
-            if not is_first:
-                return inner_reset(**options)
-            is_first, before = False, self._packed(_AT_FIRST, set())
-            result = inner_reset(**options)
-            self._data |= changes(self._packed(_AT_FIRST, self._data), before).keys()
-            self._data |= {  # a view may be of a simulator's memory
-                n for n, x in self._own.items() if isinstance(x, np.ndarray) and x.base is not None
-            }
-            self._first = {n: part for n, part in self._first.items() if n not in self._data}
-            return result
-
-        env.reset = reset
+    def _reset(self, reset: Any, **options: object) -> Any:
+        if not self._is_new:
+            return reset(**options)
+        self._is_new, before = False, self._packed(_AT_FIRST, set())
+        result = reset(**options)
+        self._data |= changes(self._packed(_AT_FIRST, self._data), before).keys()
+        self._data |= {  # a view may be of a simulator's memory
+            n for n, x in self._own.items() if isinstance(x, np.ndarray) and x.base is not None
+        }
+        self._first = {n: part for n, part in self._first.items() if n not in self._data}
+        return result
 
     def _put(self, changed: State) -> list[str]:
         super()._put({name: part for name, part in changed.items() if name not in self._data})
@@ -127,38 +127,37 @@ def _assign(own: dict[str, Any], values: State) -> list[str]:
 
 
 def _keepers(env: Any) -> dict[str, _Keeper]:
-    layers = ({_BENEATH: layers_of(env)[-1]} | named_wrappers(env)).items()
-    return {name: x._rlbuf_keeper for name, x in layers if hasattr(x, "_rlbuf_keeper")}
+    layers = ({"unwrapped": layers_of(env)[-1]} | named_wrappers(env)).items()
+    return {name: vars(x)[_KEEPER] for name, x in layers if _KEEPER in vars(x)}
 
 
-def keep(env: Any, _: object = None) -> None:
+def keep(env: Any) -> None:
     """Before its first reset."""
     inside(env, keep)
-    for layer in named_wrappers(env).values():
-        if (_UPDATES in vars(layer) or not is_stock(layer)) and "_rlbuf_keeper" not in vars(layer):
-            layer._rlbuf_keeper = _Keeper(layer)
-    base, has_own = layers_of(env)[-1], not all(map(is_stock, named_wrappers(env).values()))
-    if has_own and isinstance(base, gym.Env) and "_rlbuf_keeper" not in vars(base):
-        vars(base)["_rlbuf_keeper"] = _EnvKeeper(base)
-    keepers, inner_reset = _keepers(env).values(), env.reset
+    wrappers, base = named_wrappers(env).values(), layers_of(env)[-1]
+    for layer in wrappers:
+        if (_UPDATES in vars(layer) or not is_stock(layer)) and _KEEPER not in vars(layer):
+            vars(layer)[_KEEPER] = _Keeper(layer)
+    if isinstance(base, gym.Env) and not all(map(is_stock, wrappers)) and _KEEPER not in vars(base):
+        vars(base)[_KEEPER] = _EnvKeeper(base)
 
-    def reset(*, seed: object = None, **options: object) -> Any:
+    def begin(reset: Any, *, seed: object = None, **options: object) -> Any:
         for keeper in keepers if seed is not None else ():
             keeper.begin()
-        return inner_reset(seed=seed, **options)
+        return reset(seed=seed, **options)
 
-    if keepers and "_rlbuf_is_kept" not in vars(env):
-        env._rlbuf_is_kept, env.reset = True, reset
+    if (keepers := _keepers(env).values()) and "_rlbuf_is_kept" not in vars(env):
+        env._rlbuf_is_kept, env.reset = True, partial(begin, env.reset)
 
 
 def learned(layer: Any) -> State:
     """The numbers that have changed in a wrapper since `keep`. People share these with a policy."""
-    now = layer._rlbuf_keeper.now() if "_rlbuf_keeper" in vars(layer) else {}
+    now = vars(layer)[_KEEPER].now() if _KEEPER in vars(layer) else {}
     names = str(getattr(layer.env, "observation_space", "")) if now else ""
     return {name: x for name, part in now.items() if (x := without_text(part, names)) != KEPT}
 
 
-def state_of(env: Any, _: object = None) -> State:
+def state_of(env: Any) -> State:
     """Empty, if no wrapper keeps anything."""
     own = {name: keeper.state() for name, keeper in _keepers(env).items()}
     within = inside(env, state_of)
@@ -171,42 +170,25 @@ def is_rough(state: State) -> bool:
     return any(part["large"] for part in own) or any(map(is_rough, within))
 
 
-def restore(env: Any, order: tuple[State, bool]) -> list[str]:
-    """From a state, and whether a replay is to come. Without one, it goes to the checkpoint's.
-
-    Returns the names of the attributes that could not be restored.
-    """
-    (state, is_replaying), lost = order, list[str]()
-    if within := state.get("within"):
-        lost = sum(inside(env, restore, [(own, is_replaying) for own in within]), lost)
+def restore(state: State, is_replaying: bool, env: Any) -> list[str]:
+    """Unless a replay is to come, to the checkpoint's moment. Returns the attributes that fail."""
+    jobs = [partial(restore, own, is_replaying) for own in state.get("within", ())]
+    lost = [name for names in inside(env, *jobs) for name in names] if jobs else []
     for name, keeper in _keepers(env).items():
         if name in state.get("own", ()):
             lost += [f"{name}.{part}" for part in keeper.restore(state["own"][name], is_replaying)]
     return lost
 
 
-def _share(statistics: State, name: str) -> State:
-    """A vector env's wrapper stands for a plain env's, and the other way round."""
-    names = name, name.removeprefix("vector."), f"vector.{name}"
-    return next((statistics[n] for n in names if n in statistics), {})
-
-
-def adopt(env: Any, statistics: State) -> None:
+def adopt(env: Any, statistics: State, frozen: list[Undo] | None = None) -> None:
     """Give each wrapper what one of its name has learned of observations."""
-    inside(env, adopt, [statistics] * getattr(env, "num_envs", 0))
+    inside(env, partial(adopt, statistics=statistics, frozen=frozen))
     for name, layer in named_wrappers(env).items():
-        _assign(vars(layer), _share(statistics, name))
+        _assign(vars(layer), statistics.get(name, {}))
+        if frozen is not None and name in statistics and _UPDATES in vars(layer):
+            frozen.append(replace_attribute(layer, _UPDATES, False))
 
 
 def freeze(env: Any, statistics: State) -> None:
     """As `adopt`, and until the env is closed, those that can be told to learn no more do not."""
-    _freeze(env, (statistics, undo := list[Undo]()))
-    adopt(env, statistics)
-    undo_at_close(env, undo)
-
-
-def _freeze(env: Any, order: tuple[State, list[Undo]]) -> None:
-    inside(env, _freeze, [order] * getattr(env, "num_envs", 0))
-    for name, layer in named_wrappers(env).items():
-        if _share(order[0], name) and _UPDATES in vars(layer):
-            order[1].append(replace_attribute(layer, _UPDATES, False))
+    adopt(env, statistics, until_closed(env))

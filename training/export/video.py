@@ -60,7 +60,7 @@ def _rendering(factory: EnvFactory) -> tuple[_Filmed, Array]:
     with warnings.catch_warnings(action="ignore"), contextlib.ExitStack() as stack:
         try:
             env = stack.enter_context(dataclasses.replace(factory, kwargs=kwargs).make())
-            env.reset(seed=0)
+            env.reset(seed=0, options=factory.options() or None)
             picture = np.asarray(env.render())
         except Exception as error:
             is_plain = isinstance(error, EnvError | gym.error.Error)
@@ -114,7 +114,8 @@ def record(policy: Player, evaluator: Evaluator, episodes: int | None, path: Pat
     evaluator.open(1).close()  # to check its spaces
     spec, (env, picture) = evaluator.spec, _rendering(evaluator.factory)
     seeds = evaluator.seeds(Purpose.TEST, episodes or min(spec.eval.episodes, RECORDED))
-    factory = EnvFactory(spec.env.id, function=lambda: env)
+    options = evaluator.factory.reset_options
+    factory = EnvFactory(spec.env.id, function=lambda: env, reset_options=options)
     with (
         contextlib.closing(Group(factory, 1)) as group,
         _film(path, picture, env.metadata.get("render_fps") or 30) as env.film,

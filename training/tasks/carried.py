@@ -73,7 +73,7 @@ def _outermost(effects: Sequence[Effect], side: str) -> list[Effect]:
                 break
             own.insert(0, effect)
         changes_pace |= "pace" in effect.changes
-    while own and own[0].name.removeprefix("vector.").startswith(_BRIDGES):
+    while own and own[0].name.startswith(_BRIDGES):
         del own[0]
     return own
 
@@ -94,8 +94,7 @@ def check_wrappers(record: State, chains: Sequence[Sequence[Effect]], is_meant: 
     others that differ from training's, unless that `is_meant`."""
 
     def missing(names: Sequence[str], among: Sequence[str]) -> str:
-        known = {name.removeprefix("vector.") for name in among} | {"ClipAction"}
-        return " and ".join(name for name in names if name.removeprefix("vector.") not in known)
+        return " and ".join(name for name in names if name not in (*among, "ClipAction"))
 
     cure = "Wrap that as the training env was, also in any eval.env.wrappers."
     present, settings = [effect.name for effect in chains[0]], _settings(chains[0])

@@ -158,7 +158,7 @@ class EnvTask(Task, Feed):
         if saved is None and (start := self.spec.train.init_from):
             with contextlib.suppress(InputError):  # which is reported when the weights are read
                 record = Checkpoint.best_of(Path(start)).manifest.get("wrappers", {})
-                self.group.tell(adopt, [record.get("statistics", {})])
+                self.group.tell(functools.partial(adopt, statistics=record.get("statistics", {})))
 
     def _read_wrappers(self) -> None:
         """While the envs are there to be asked: evaluation may close them, or play in them."""

@@ -64,7 +64,7 @@ class Evaluator:
             is_meant = self.factory.wrappers_are_task or not self._checkpoint
             check_wrappers(self.wrappers, group.wrappers(), is_meant)
         if self.wrappers.get("statistics"):
-            group.tell(freeze, [self.wrappers["statistics"]])
+            group.tell(functools.partial(freeze, statistics=self.wrappers["statistics"]))
 
     def seeds(self, purpose: Purpose, count: int | None = None) -> list[int]:
         return [
