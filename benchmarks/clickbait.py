@@ -63,14 +63,14 @@ def true_return(policy, seed: int) -> float:
 
 def return_of(run: Path, seed: int) -> float:
     with reopened(run, [], False) as trained:
-        recommender = trained.task.recommender(trained.team, trained.problem)
+        recommender = trained.task.recommender(trained.team.policy)
         numbers = recommender.items.rows_of(np.arange(ITEMS).astype(str))
 
         def policy(topic, items, clicks, rng):
-            firsts = np.arange(len(items)) * items.shape[1]
-            past = numbers[items].ravel(), np.float32(clicks).ravel()
-            lists = recommender.recommend(Pasts(*past, firsts, firsts + items.shape[1]), 1)
-            return recommender.ids[np.concatenate([best[:, 0] for best, _ in lists])].astype(int)
+            lists = recommender.recommend(Pasts.of_rows(numbers[items], np.asarray(clicks)), 1)
+            return recommender.items.ids[np.concatenate([own[:, 0] for own, _ in lists])].astype(
+                int
+            )
 
         return true_return(policy, seed)
 

@@ -60,7 +60,7 @@ class BaseBuffer:
         """Any JSON that should be saved with the buffer, such as the env's name."""
         self._directory = Path(directory or tempfile.gettempdir()) if storage == "memmap" else None
         self._dtypes = dtypes
-        self._withheld = 0  # the permission bits that the file of its rows lacked
+        self.withheld = 0  # the permission bits that the file of its rows lacked
         try:
             self._rng = np.random.default_rng(seed)
         except (ValueError, TypeError):

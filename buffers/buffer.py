@@ -143,14 +143,14 @@ class Buffer(BaseBuffer):
         A `sampler` of the saved kind keeps the priorities; any other starts afresh.
         """
         buffer = loader.load(Buffer, Path(path), sampler, view, storage, directory)
-        buffer._withheld = withheld_by(Path(path))
+        buffer.withheld = withheld_by(Path(path))
         return buffer
 
     def __reduce__(self) -> tuple[object, ...]:
         """Copying and pickling go through a file, as the arrays are views of each other."""
         with tempfile.TemporaryDirectory() as folder:
             self.save(path := Path(folder, "buffer.npz"))
-            return _from_bytes, (path.read_bytes(), self.view, self._directory, self._withheld)
+            return _from_bytes, (path.read_bytes(), self.view, self._directory, self.withheld)
 
 
 def _from_bytes(data: bytes, view: View, directory: Path | None, withheld: int) -> Buffer:

@@ -6,7 +6,7 @@ from typing import get_args
 from rlbuf.core.registry import is_built_in
 from rlbuf.training.spec.parts import parts, settings_model, summary
 from rlbuf.training.spec.sections import Document
-from rlbuf_cli.commands.catalog import default_text, settings_table
+from rlbuf_cli.catalog import default_text, settings_table
 
 PATH = Path(__file__).with_name("reference.md")
 

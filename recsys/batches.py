@@ -10,10 +10,9 @@ from rlbuf.core.errors import InputError, called_from_python
 from rlbuf.core.notes import hearing_notes
 from rlbuf.training.run.resolve import resolve
 from rlbuf.training.spec.source import SpecSource
-from rlbuf.training.tasks.base import task_of
 
 from .logs.histories import Part
-from .prepared_log import withheld_from
+from .logs.prepared_log import withheld_from
 from .task import LogTask
 
 
@@ -33,20 +32,18 @@ def log_buffers(
     """
     values = {
         "seed": seed,
-        "data": {"path": os.fspath(path), **data},
+        "data": {"kind": LogTask.kind, "path": os.fspath(path), **data},
         "agent": {"kind": "bc", "gamma": gamma},
         "buffer": {"sampler": sampler, "n_step": n_step},
     }
     source, buffers = SpecSource(values, "log_buffers", Path.cwd()), {}
     with source.locating(), hearing_notes(lambda text: None):  # the findings are in the notes
-        if not isinstance(task := task_of(resolve(source)), LogTask):
+        if not LogTask.takes(Path(path)):
             raise InputError(f"{path} is a saved buffer, not a log. Use Buffer.load.")
+        task = LogTask(resolve(source))
         task.open(None)
+        notes = {"item_ids": task.items.ids.tolist(), "findings": task.histories.findings}
         for part in Part:
             buffer = buffers[part.name.lower()] = task.buffer_of(part, Path(tempfile.gettempdir()))
-            buffer._withheld = withheld_from(task.settings)
-            buffer.notes = {
-                "item_ids": task.items.ids.tolist(),
-                "findings": task.histories.findings,
-            }
+            buffer.withheld, buffer.notes = withheld_from(task.settings), dict(notes)
     return buffers

@@ -12,7 +12,7 @@ from rlbuf.training.tasks.estimates.intervals import mean_of
 from rlbuf.training.tasks.estimates.report import described
 from rlbuf.training.tasks.estimates.weighting import from_weights
 
-from . import prepared_log
+from .logs import prepared_log
 from .logs.preparing import check_propensities, in_order, rewards, slate_starts
 from .reading import Log, LogFormat
 from .recommender import Pasts, Recommender
@@ -52,7 +52,7 @@ def _expected(items: Array, reward: Array, folds: Array, wanted: Array) -> Array
 
 def estimate(recommender: Recommender, data: LogTaskSettings) -> Score:
     """A row counts where the policy, given the same past, has the same item at its position."""
-    log = prepared_log.read(data, 0, _MayLackUsers)
+    log = prepared_log.read(data, _MayLackUsers)
     if "propensity" not in log.values:
         raise InputError(
             f"{data.path} has no propensities: the chance that each row's item had of being shown "

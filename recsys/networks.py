@@ -9,14 +9,16 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlbuf.agents import Head, LogSettings, Networks, StateEncoder
+from rlbuf.agents import Head, LogSettings, Networks, Settings, StateEncoder
 from rlbuf.agents.networks.mlp import MLP
 from rlbuf.agents.networks.network import infer_in_torch
 from rlbuf.agents.spaces.observations import Observations
 from rlbuf.core.data import Array, Nested
+from rlbuf.training.spec.parts import parts
 
 from .attention import AttentionEncoder, ItemVectors, SequenceActor
 from .heads import ItemHead
+from .logs.items import Items
 
 
 class FlatEncoder(StateEncoder):
@@ -93,87 +95,64 @@ class HistoryNetwork(nn.Module):
 
 
 class HistoryObservations(Observations):
-    """Histories go to a state encoder as they are."""
-
-    def encode(self, obs: Nested) -> Nested:
-        return obs["embeddings"], obs["ratings"], obs["mask"]
-
-
-class SequenceObservations(Observations):
-    """With the items' numbers too, for an actor that has vectors of its own."""
+    """What a state encoder takes; and the items' numbers, for an actor with vectors of its own."""
 
     def encode(self, obs: Nested) -> Nested:
         steps = obs.get("packed") or (obs["items"], obs["ratings"], obs["mask"] * 1)
         return obs["embeddings"], obs["ratings"], obs["mask"], steps
 
 
-@dataclass(frozen=True)
-class Catalog:
-    """The task of recommending: observations are histories of items, and an action is a query."""
+def history_spaces(length: int, width: int) -> tuple[spaces.Dict, spaces.Box]:
+    """Observations are histories of items, and an action is a query."""
+    history = spaces.Dict(
+        embeddings=spaces.Box(-np.inf, np.inf, (length, width)),
+        ratings=spaces.Box(-np.inf, np.inf, (length,)),
+        mask=spaces.MultiBinary((length,)),
+    )
+    return history, spaces.Box(-np.inf, np.inf, (width,))
 
-    embeddings: Array
-    """A row for each item. Row 0 is padding."""
-    history_length: int
-    state_encoder: type[StateEncoder]
-    trained: int
-    look_alikes: Array
 
-    @property
-    def is_attention(self) -> bool:
-        return self.state_encoder is AttentionEncoder
-
-    @property
-    def width(self) -> int:
-        return int(self.embeddings.shape[1])
-
-    def spaces(self) -> tuple[spaces.Dict, spaces.Box]:
-        length = self.history_length
-        history = spaces.Dict(
-            embeddings=spaces.Box(-np.inf, np.inf, (length, self.width)),
-            ratings=spaces.Box(-np.inf, np.inf, (length,)),
-            mask=spaces.MultiBinary((length,)),
-        )
-        return history, spaces.Box(-np.inf, np.inf, (self.width,))
+def reads_sequences(settings: Settings) -> bool:
+    """Whether its actor learns from every step of a history at once."""
+    return isinstance(settings, LogSettings) and settings.state_encoder == AttentionEncoder.kind
 
 
 @dataclass(frozen=True, eq=False)
 class HistoryNetworks(Networks):
     settings: LogSettings
-    catalog: Catalog
+    items: Items
+    length: int
 
     def make(
         self, outputs: int, extra_inputs: int, hidden: Sequence[int], skip: Skip | None = None
     ) -> nn.Module:
-        encoder = self.catalog.state_encoder(self.catalog.history_length, self.catalog.width)
+        encoder = parts("state_encoder")[self.settings.state_encoder](
+            self.length, self.actions.size
+        )
         sizes = [encoder.size + extra_inputs, *hidden, outputs]
         mlp = MLP(sizes, self.settings.activation)
         return HistoryNetwork(encoder, mlp, self.settings.dropout if skip else 0, skip)
 
     @functools.cached_property
     def _vectors(self) -> Callable[[], Tensor]:
-        fitted = torch.from_numpy(self.catalog.embeddings).to(self.device)
-        return ItemVectors(fitted) if self.catalog.is_attention else lambda: fitted
+        fitted = torch.from_numpy(self.items.embeddings).to(self.device)
+        return ItemVectors(fitted) if reads_sequences(self.settings) else lambda: fitted
 
     def table(self) -> Array:
         """The vectors by which its actor's queries score the items now."""
-        table, first, alikes = self._vectors(), self.catalog.trained, self.catalog.look_alikes
-        if not isinstance(self._vectors, ItemVectors):
-            return self.catalog.embeddings
-        learned: Array = table.numpy(force=True)
-        if len(alikes):
-            learned[first : first + len(alikes)] = learned[alikes].mean(1)
+        if not reads_sequences(self.settings):
+            return self.items.embeddings
+        learned: Array = self._vectors().numpy(force=True)
+        if len(alikes := self.items.look_alikes):
+            learned[self.items.trained :][: len(alikes)] = learned[alikes].mean(1)
         return learned
 
     def head(self) -> Head:
-        vectors, trained = self._vectors, self.catalog.trained
+        vectors, trained = self._vectors, self.items.trained
         return ItemHead(lambda: vectors()[:trained], self.settings.negatives, self.rng)
 
     def actor(self, outputs: int, network: Callable[[int], nn.Module]) -> nn.Module:
-        catalog, settings = self.catalog, self.settings
-        length = catalog.history_length
+        hidden, dropout, width = self.settings.hidden, self.settings.dropout, self.actions.size
         if isinstance(self._vectors, ItemVectors):
-            actor = SequenceActor(self._vectors, length, settings.hidden, settings.dropout)
-            return actor.to(self.device)
-        return self.make(catalog.width, 0, settings.hidden, Skip(length, catalog.width)).to(
-            self.device
-        )
+            return SequenceActor(self._vectors, self.length, hidden, dropout).to(self.device)
+        return self.make(width, 0, hidden, Skip(self.length, width)).to(self.device)

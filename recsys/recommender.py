@@ -1,17 +1,21 @@
-"""Getting recommendations from a checkpoint."""
+"""A policy, its catalogue and its blend: from histories to scores and lists."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import torch
 
+from rlbuf.buffers import History
 from rlbuf.core.data import Array
 from rlbuf.core.errors import InputError
 from rlbuf.core.notes import note
+from rlbuf.envs.collect.episodes import Player
 
-from . import prepared_log
-from .items import Items
-from .logs import ranking
+from .logs import prepared_log, ranking
+from .logs.followers import Blend
+from .logs.items import Items
 from .logs.preparing import feedback, in_order
 from .reading import Log
 from .settings import LogTaskSettings
@@ -29,18 +33,44 @@ class Pasts:
     firsts: Array
     stops: Array
 
+    @classmethod
+    def of_rows(cls, items: Array, ratings: Array) -> Self:
+        """From histories of one length."""
+        stops = np.arange(1, len(items) + 1) * items.shape[1]
+        flat = items.astype(np.int32).ravel(), ratings.astype(np.float32).ravel()
+        return cls(*flat, stops - items.shape[1], stops)
+
+
+def index_of(ids: Array) -> dict[str, int]:
+    return {name: row for row, name in enumerate(ids.tolist()) if row}
+
+
+def users_among(ids: Array, user: str | None, cure: str = "") -> Array:
+    """The number of that one, or else all of them."""
+    numbers = np.arange(len(ids)) if user is None else np.flatnonzero(ids == user)
+    if not len(numbers):
+        raise InputError(f"the log has no user {user!r}; its ids look like {str(ids[0])!r}.{cure}")
+    return numbers
+
 
 @dataclass
 class Recommender:
     data: LogTaskSettings
     items: Items
     rating_scale: list[float] | None
-    scores_for: Callable[[Array, Array, Array], Array]
-    length: int
+    view: History
+    policy: Player
+    table: Array
+    """The vectors by which the policy's queries score the items."""
+    blend: Blend
 
-    def __post_init__(self) -> None:
-        self.ids = self.items.ids
-        self.index = {name: row for row, name in enumerate(self.ids.tolist()) if row}
+    def scores_for(self, items: Array, ratings: Array, mask: Array) -> Array:
+        """From histories, as `History.present` takes them, to (histories, catalogue) scores."""
+        obs = self.view.present(items, ratings, mask)
+        queries = self.policy(self.policy.start(len(items)), obs, None, "greedy")[1]
+        scores = torch.from_numpy(queries) @ torch.from_numpy(self.table).T
+        past = torch.from_numpy(items * mask).long(), torch.from_numpy(ratings)
+        return self.blend(scores, *past).numpy()
 
     def scaled(self, rating: float | None) -> float:
         """An item with no rating counts as an average one; in a log of clicks, as clicked."""
@@ -83,8 +113,8 @@ class Recommender:
         """A few histories at a time. With no known item to go by, the popular ones."""
         items, ratings = (np.pad(column, (0, 1)) for column in (pasts.items, pasts.ratings))
         firsts, stops = pasts.firsts, pasts.stops
-        for part in ranking.in_chunks(len(firsts), len(self.ids)):
-            rows = stops[part, None] + np.arange(-self.length, 0)
+        for part in ranking.in_chunks(len(firsts), len(self.table)):
+            rows = stops[part, None] + np.arange(-self.view.length, 0)
             rows[rows < firsts[part, None]] = -1
             scores = self.scores_for(items[rows], ratings[rows], rows >= 0)
             scores[~items[rows].any(1)] = self.items.popularity

@@ -1,14 +1,11 @@
 """The task of recommending, learned from a log of interactions."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from rlbuf.agents import Agent, Context, LogSettings
 from rlbuf.agents.team import Team
@@ -19,7 +16,6 @@ from rlbuf.core.errors import InputError, bad_setting, blaming, did_you_mean
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.steps.steps_table import hint_for
-from rlbuf.training.run.loader import Trained
 from rlbuf.training.run.unused_settings import note_if_given
 from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.schedules.base import Learner
@@ -29,18 +25,18 @@ from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task, buffer_fo
 from rlbuf.training.tasks.estimates.report import TRAINED_ON_DATA
 from rlbuf.training.tasks.feed import Feed
 
-from . import estimating, followers, prepared_log
+from . import estimating
 from .evaluator import RankingEvaluator
-from .items import PREFIX, Items, continuing
-from .logs import synthetic
+from .logs import followers, prepared_log, synthetic
 from .logs.histories import Histories, Part
+from .logs.items import PREFIX, Items, continuing
 from .logs.preparing import check_propensities
-from .networks import Catalog, HistoryNetworks, HistoryObservations, SequenceObservations
+from .logs.views import LogView, returns_of
+from .networks import HistoryNetworks, HistoryObservations, history_spaces, reads_sequences
 from .reading.names import is_header_of_a_log
 from .recommender import Recommender
 from .reinforce import ReinforceSettings
 from .settings import LogTaskSettings
-from .views import LogView, returns_of
 
 _ROWS_AT_ONCE = 1 << 18
 _NO_ENV = "id kwargs num_envs workers normalize wrappers action_bounds action_mask"
@@ -130,15 +126,9 @@ class LogTask(Task):
             changes |= {"train.patience": None, "train.restore_best": False}
         return changes
 
-    def view(self, items: Items) -> History:
-        return History(self.settings.max_history or self.settings.frame_size, items.embeddings)
-
-    def _catalog(self, items: Items) -> Catalog:
-        agent = self.spec.agent.settings
-        assert isinstance(agent, LogSettings)
-        encoder = parts("state_encoder")[agent.state_encoder]
-        length = self.view(items).length
-        return Catalog(items.embeddings, length, encoder, items.trained, items.look_alikes)
+    @property
+    def _length(self) -> int:
+        return self.settings.max_history or self.settings.frame_size
 
     def _histories(self, saved: Problem | None) -> tuple[Histories, str]:
         histories, fingerprint = prepared_log.load(self.settings, self.spec.seed)
@@ -177,22 +167,19 @@ class LogTask(Task):
         agent = spec.agent.settings
         settled = self._for_reinforce(agent) if isinstance(agent, ReinforceSettings) else {}
         if not (saved or self.no_score or len(self.evaluator.cases(Purpose.TEST))):
-            note(f"{self._no_cases.capitalize()}, so nothing can be scored. {self._for_more_cases}")
+            cure = "Lower data.frame_size, or set data.min_context: 1."
+            cure = cure if data.context > 1 else "Try another data.split."
+            note(f"{self._no_cases.capitalize()}, so nothing can be scored. {cure}")
         facts = {"data": {"fingerprint": fingerprint, "rating_scale": histories.rating_scale}}
-        return Problem(*self._catalog(self.items).spaces(), 1, self._tables(saved), facts, settled)
+        spaces = history_spaces(self._length, histories.embeddings.shape[1])
+        return Problem(*spaces, 1, self._tables(saved), facts, settled)
 
-    def _tables(self, saved: Problem | None) -> followers.LateTables:
-        tables = followers.LateTables(self.items.tables())
+    def _tables(self, saved: Problem | None) -> Mapping[str, Array]:
+        tables = self.items.tables()
         if saved:
-            tables |= {name: own for name, own in saved.tables.items() if name in followers.NAMES}
-        elif self.settings.blend:
-            tables |= {n: functools.partial(self._followers_table, n) for n in followers.NAMES}
-        return tables
+            return tables | {n: own for n, own in saved.tables.items() if n in followers.NAMES}
+        return followers.WithFollowers(tables, self._followers) if self.settings.blend else tables
 
-    def _followers_table(self, name: str) -> Array:
-        return self._followers[name]
-
-    @functools.cached_property
     def _followers(self) -> dict[str, Array]:
         settings = self.evaluator.tuned("recency_knn")[1]
         return followers.count_followers(self.evaluator.rivals, settings)
@@ -215,11 +202,6 @@ class LogTask(Task):
             return f"no held-out row follows a full frame of {context}"
         return "no held-out positive has a row before it"
 
-    @property
-    def _for_more_cases(self) -> str:
-        cure = "Lower data.frame_size, or set data.min_context: 1."
-        return cure if self.settings.context > 1 else "Try another data.split."
-
     def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
         """What was learned for each item follows its id."""
         weights = checkpoint.weights()
@@ -234,49 +216,33 @@ class LogTask(Task):
         if self.settings.blend and followers.NAMES[0] not in problem.tables:
             raise bad_setting("data.blend", ": this policy was trained with none, so must be 0.")
         items, self._problem = Items.from_tables(problem.tables), problem
-        catalog, self._view = self._catalog(items), self.view(items)
 
         def networks(*arguments: Any) -> HistoryNetworks:
-            self.networks = HistoryNetworks(*arguments, catalog=catalog)  # type: ignore[misc]
-            return self.networks
+            self._networks = HistoryNetworks(*arguments, items, self._length)  # type: ignore[call-arg]
+            return self._networks
 
-        observations = SequenceObservations if catalog.is_attention else HistoryObservations
-        return replace(context, observations=observations, networks=networks)
+        return replace(context, observations=HistoryObservations, networks=networks)
 
-    @functools.cached_property
-    def blend(self) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
-        has_ratings = self._problem.facts["data"]["rating_scale"] is not None
-        return followers.blending(self._problem.tables, self.settings.blend, has_ratings)
-
-    def scorer(self, policy: Player) -> Callable[[Array, Array, Array], Array]:
-        """From histories, as `History.present` takes them, to (histories, catalogue) scores."""
-        table = torch.from_numpy(self.networks.table())
-
-        def scores(items: Array, ratings: Array, mask: Array) -> Array:
-            obs = self._view.present(items, ratings, mask)
-            queries = policy(policy.start(len(items)), obs, None, "greedy")[1]
-            past = torch.from_numpy(items * mask).long(), torch.from_numpy(ratings)
-            return self.blend(torch.from_numpy(queries) @ table.T, *past).numpy()
-
-        return scores
-
-    def recommender(self, team: Team, problem: Problem) -> Recommender:
-        items, scale = Items.from_tables(problem.tables), problem.facts["data"]["rating_scale"]
-        return Recommender(self.settings, items, scale, self.scorer(team.policy), self._view.length)
+    def recommender(self, policy: Player) -> Recommender:
+        """`policy` is that of the agent that was last made in this task's `context`."""
+        items, scale = self._networks.items, self._problem.facts["data"]["rating_scale"]
+        blend = followers.blending(self._problem.tables, self.settings.blend, scale is not None)
+        view, table = History(self._length, items.embeddings), self._networks.table()
+        return Recommender(self.settings, items, scale, view, policy, table, blend)
 
     def estimate(self, team: Team, problem: Problem, path: Path) -> Score:
         data = self.settings.model_copy(update={"path": str(path)})
-        found = estimating.estimate(self.recommender(team, problem), data)
+        found = estimating.estimate(self.recommender(team.policy), data)
         if problem.facts["data"]["fingerprint"].startswith(digest_of(path)[:8]):
             found["findings"].append(TRAINED_ON_DATA)
         return found
 
     def buffer_of(self, part: Part, near: Path) -> Buffer:
         histories, agent, returns = self.histories, self.spec.agent, None
-        rows, packs = histories.transitions(part), self._catalog(self.items).is_attention
+        rows, packs = histories.transitions(part), reads_sequences(agent.settings)
         if isinstance(agent.settings, ReinforceSettings):
             returns = returns_of(histories, rows, self._worth, agent.settings.gamma)
-        view = LogView(self.view(self.items), histories, rows, packs, returns)
+        view = LogView(self._length, histories, rows, packs, returns)
         buffer = buffer_for_file(self.spec, max(len(rows), 1), near, view)
         with blaming("data.path", ValueError, MemoryError):
             for start in range(0, len(rows), _ROWS_AT_ONCE):
@@ -284,9 +250,9 @@ class LogTask(Task):
         return buffer
 
     def start(self, team: Team, learners: Sequence[Learner]) -> Feed:
-        if self.networks.catalog.is_attention:  # the batch's size counts steps
+        if reads_sequences(self.spec.agent.settings):  # the batch's size counts steps
             schedule = learners[0].schedule
-            schedule.batch_size = -(-schedule.batch_size // self._view.length)
+            schedule.batch_size = -(-schedule.batch_size // self._length)
         return super().start(team, learners)
 
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
@@ -299,7 +265,7 @@ class LogTask(Task):
     def score(self, policy: Player, purpose: Purpose) -> Score:
         if self.no_score:
             return {}
-        score = self.evaluator(self.scorer(policy), self._view.length, purpose)
+        score = self.evaluator(self.recommender(policy).scores_for, self._length, purpose)
         if score and purpose is Purpose.TEST:
             score["synthetic"] = self.settings.path == synthetic.NAME
         return score
@@ -317,18 +283,10 @@ class LogTask(Task):
             raise InputError(
                 f"{checkpoint.folder} was trained with split: none, so no row is held out."
             )
-        quick = prepared_log.fingerprint(
-            self.settings, self.spec.seed
-        )  # the start of the whole one
+        quick = prepared_log.fingerprint(self.settings, self.spec.seed)  # how the whole one starts
         if not saved.facts["data"]["fingerprint"].startswith(quick):
             raise other_data(self, checkpoint)
         super().reopen(checkpoint, saved)
         if not len(self.evaluator.cases(Purpose.TEST)):
             raise InputError(f"{self._no_cases}.")
         return {"log": self.spec.subject}
-
-
-def recommender_of(trained: Trained) -> Recommender | None:
-    """None, if it was not trained on a log."""
-    task = trained.task
-    return task.recommender(trained.team, trained.problem) if isinstance(task, LogTask) else None

@@ -121,7 +121,8 @@ def test_light_commands_import_no_heavy_library(arguments, unwanted, tmp_path):
 
 
 def test_training_starts_without_the_slow_imports_that_it_may_not_need():
-    code = "import sys, rlbuf_cli.commands.train, rlbuf.training.run.session; print(*sys.modules)"
+    code = "import sys, rlbuf_cli.app, rlbuf_cli.terminal.scores, rlbuf.training.run.session"
+    code += "; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "torch" in loaded
     assert not {"scipy.sparse", "scipy.special", "polars", "matplotlib"}.intersection(loaded)

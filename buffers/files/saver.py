@@ -24,7 +24,7 @@ REFERENCES, SIDE, PROBABILITY = "rlbuf/references", "rlbuf/side", "rlbuf/probabi
 
 
 def save(buffer: BaseBuffer, path: Path) -> None:
-    with writing(path, buffer._withheld) as writer:
+    with writing(path, buffer.withheld) as writer:
         _write_rows(writer, buffer._store, buffer.ids)
         if buffer._store is not None:
             slots = buffer._store.slots_in_order()

@@ -12,9 +12,11 @@ from rlbuf.core.progress import report
 
 from ..reading import read_table, to_numbers
 
+Embeddings = tuple[Array, Array]
+"""Ids as text, and a float32 row for each."""
 
-def read_embeddings(path: Path) -> tuple[Array, Array]:
-    """Ids as text, and a float32 row for each."""
+
+def read_embeddings(path: Path) -> Embeddings:
     holds_arrays = path.suffix.lower() in (".npz", ".safetensors")
     ids, vectors = _from_arrays(path) if holds_arrays else _from_table(path)
     if len(ids) != len(vectors) or not vectors.size:

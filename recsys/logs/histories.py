@@ -1,12 +1,12 @@
 """A prepared log: each user's interactions in order, split into parts, with item embeddings."""
 
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 
-from rlbuf.core.data import Array, State, Steps
+from rlbuf.core.data import Array, Steps
 from rlbuf.core.findings import Finding
 
 from .neighbours import Neighbours
@@ -43,9 +43,6 @@ class Histories:
     propensity: Array | None = None
     slate_start: Array | None = None
     """The first of the rows that were shown together with each."""
-
-    def state(self) -> State:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @functools.cached_property
     def starts(self) -> Array:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
 from rlbuf.core.data import Array, kernel
 
@@ -79,10 +80,10 @@ class Neighbours:
     @functools.cached_property
     def places(self) -> tuple[Array, Array]:
         """Where each item occurs, and where its stretch of that list begins."""
-        places = np.empty(len(self.items), np.int32)
-        first_place = np.concatenate([[0], np.cumsum(self.counts)])
-        _sort_places(self.items, first_place.copy(), places)
-        return places, first_place
+        count = len(self.items)
+        rows = np.ones(count, bool), self.items, np.arange(count + 1, dtype=np.int32)
+        by_item = sparse.csr_array(rows, (count, len(self.counts))).tocsc()  # a counting sort
+        return by_item.indices, by_item.indptr
 
     @functools.cached_property
     def _kept(self) -> tuple[Array, Array, Array]:
@@ -143,20 +144,12 @@ class Neighbours:
         kept = np.argsort(-values)[:rank]
         kept = kept[values[kept] > 1e-6 * np.abs(values).max(initial=0)]
         table = np.zeros((count, size), np.float32)
-        table[:, : len(kept)] = image @ (rotation[:, kept] / np.sqrt(values[kept])).astype(
-            np.float32
-        )
+        axes = (rotation[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+        table[:, : len(kept)] = image @ axes
         table = unit_scale(table, self.counts)
         popularity = np.log1p(self.counts[1:])
         table[1:, -1] = 0.1 * (popularity - popularity.mean())
         return table
-
-
-@kernel
-def _sort_places(items: Array, cursors: Array, places: Array) -> None:
-    for at in range(len(items)):
-        places[cursors[items[at]]] = at
-        cursors[items[at]] += 1
 
 
 def _orthonormal(vectors: Array) -> Array:

@@ -1,7 +1,7 @@
 """From a log as it was read to `Histories`. Nothing is fitted on a held-out row."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import functools
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -9,35 +9,19 @@ import polars as pl
 from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import finding
+from rlbuf.core.progress import report
 
 from ..reading import Log
+from ..settings import LogTaskSettings
+from .embedding_files import Embeddings
 from .features import look_alikes
 from .histories import Histories, Part
 from .neighbours import unit_scale
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The settings of the spec's `data` section that shape the prepared log."""
-
-    positive: str | Mapping[str, float] | None
-    reward: Mapping[str, float] | None
-    split: str
-    held_out: float
-    min_history: int
-    frame_size: int
-    embedding_size: int
-    seed: int
-
-    def columns(self) -> list[str]:
-        """The log's columns that these settings name."""
-        named = [self.positive] if isinstance(self.positive, str) else list(self.positive or ())
-        return [name for name in (*named, *(self.reward or ())) if name != "all"]
-
-
 def in_order(log: Log) -> Array:
     """The rows by user and then by time, with each slate together. Ties keep the file's order."""
-    order = np.arange(len(log.user)) if log.time is None else np.argsort(log.time, kind="stable")
+    order = log.by_time()
     order = order[np.argsort(log.user[order], kind="stable")]
     if log.request is None:
         return order
@@ -81,26 +65,26 @@ def _last_two(log: Log, positive: Array) -> Array:
     return part
 
 
-def _split(log: Log, kept: Array, positive: Array, plan: Plan) -> Array:
+def _split(log: Log, kept: Array, positive: Array, data: LogTaskSettings) -> Array:
     part = np.zeros(len(log.user), np.int8)
-    if plan.split == "leave_one_out":
+    if data.split == "leave_one_out":
         return _last_two(log, positive)
-    if plan.split == "users":
-        users = np.random.default_rng(plan.seed).permutation(
+    if data.split == "users":
+        users = np.random.default_rng(data.seed).permutation(
             np.flatnonzero(np.bincount(log.user[kept]))
         )
-        held = max(1, round(plan.held_out * len(users)))
+        held = max(1, round(data.held_out * len(users)))
         of_user = np.zeros(len(log.user_ids), np.int8)
         of_user[users[:held]], of_user[users[held : 2 * held]] = Part.TEST, Part.VALIDATION
         return of_user[log.user]
-    if plan.split == "time":
+    if data.split == "time":
         if log.time is None:
             raise FormatError(
                 "a split by time needs a time column, and the log has none", ("split",)
             )
         rows = np.flatnonzero(kept)
         rows = rows[np.argsort(log.time[rows], kind="stable")[::-1]]
-        held = max(1, round(plan.held_out * len(rows)))
+        held = max(1, round(data.held_out * len(rows)))
         part[rows[:held]], part[rows[held : 2 * held]] = Part.TEST, Part.VALIDATION
         if log.request is not None:  # a slate goes whole, with its earliest row
             slates = pl.DataFrame({"user": log.user, "request": log.request, "part": part})
@@ -120,25 +104,21 @@ def _positive(log: Log, rule: str | Mapping[str, float] | None) -> Array:
 
 
 def prepare(
-    log: Log,
-    plan: Plan,
-    given: tuple[Array, Array] | None = None,
-    progress: Callable[[float], None] = lambda share: None,
-    features: pl.DataFrame | None = None,
+    log: Log, data: LogTaskSettings, given: Embeddings | None, features: pl.DataFrame | None = None
 ) -> Histories:
-    """`given` is the ids and vectors of the user's own embeddings."""
+    """`given` are the user's own. The split goes by `data.seed`."""
     findings = list(log.findings)
     lengths = np.bincount(log.user)
-    kept = lengths[log.user] >= plan.min_history
+    kept = lengths[log.user] >= data.min_history
     if not kept.all():
-        short = np.count_nonzero((lengths > 0) & (lengths < plan.min_history))
+        short = np.count_nonzero((lengths > 0) & (lengths < data.min_history))
         text = (
-            f"{short:,} users with under {plan.min_history} rows are left out (data.min_history)."
+            f"{short:,} users with under {data.min_history} rows are left out (data.min_history)."
         )
         findings.append(finding("short_histories", text))
     if not kept.any():
-        raise FormatError(f"no user has {plan.min_history} rows or more", ("min_history",))
-    part = _split(log, kept, positive := _positive(log, plan.positive), plan)
+        raise FormatError(f"no user has {data.min_history} rows or more", ("min_history",))
+    part = _split(log, kept, positive := _positive(log, data.positive), data)
     trains = kept & (part == Part.TRAIN)
     if not trains.any():
         raise FormatError("the log is too small to hold any of it out. Use split: none", ("split",))
@@ -152,7 +132,7 @@ def prepare(
         scale += [float(ratings.min()), float(ratings.max())]
         liked = log.ratings >= np.float32(scale[0])
     rating = feedback(log, scale)
-    reward = rewards(log, plan.reward, scale) if plan.reward or "event" in log.values else rating
+    reward = rewards(log, data.reward, scale) if data.reward or "event" in log.values else rating
 
     known = np.bincount(log.item[trains], minlength=len(log.item_ids)) > 0
     index = (np.cumsum(known) * known).astype(np.int32)
@@ -167,7 +147,7 @@ def prepare(
     histories = Histories(
         log.user[order], index[log.item[order]], rating[order], reward[order], positive[order],
         None if liked is None else liked[order], part[order], ids,
-        np.zeros((0, 0), np.float32), scale, plan.frame_size, findings, int(known.sum()) + 1,
+        np.zeros((0, 0), np.float32), scale, data.frame_size, findings, int(known.sum()) + 1,
         alikes, log.values["propensity"][order] if "propensity" in log.values else None,
         slate_starts(log, order),
     )  # fmt: skip
@@ -175,7 +155,8 @@ def prepare(
     if not len(histories.transitions(Part.TRAIN)):
         raise FormatError("no training user has two rows, so there is no next item to learn")
     if given is None:
-        histories.embeddings = histories.neighbours.embeddings(plan.embedding_size, progress)
+        progress = functools.partial(report, "fitting embeddings")
+        histories.embeddings = histories.neighbours.embeddings(data.embedding_size, progress)
     else:
         histories.embeddings = _match_embeddings(histories, log, *given)
     if len(alikes):

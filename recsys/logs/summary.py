@@ -1,31 +1,22 @@
 """A log in a few figures."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any
 
 import numpy as np
 
 from rlbuf.buffers.audit.histograms import Histogram
 from rlbuf.core.data import Array
-from rlbuf.core.findings import Finding
+from rlbuf.core.errors import FormatError, InputError
+from rlbuf.readers.steps.steps_table import hint_for
+from rlbuf.training.spec.data_options import data_source
+from rlbuf.training.spec.validation import validate
 
-from ..reading import Log
+from ..reading import LogFormat, read_log
+from ..reading.names import is_header_of_a_log
 
 MOST_BINS = 12
-
-
-class Summary(TypedDict):
-    kind: str
-    path: str
-    rows: int
-    users: int
-    items: int
-    mean_rating: float | None
-    responses: dict[str, float]
-    columns: dict[str, str]
-    history_lengths: dict[str, float]
-    histograms: dict[str, Histogram]
-    findings: list[Finding]
 
 
 def _rating_bins(ratings: Array) -> Histogram:
@@ -42,7 +33,15 @@ def _length_bins(lengths: Array) -> Histogram:
     return {"edges": edges.tolist(), "counts": np.histogram(lengths, edges)[0].tolist()}
 
 
-def summarize(path: Path, log: Log) -> Summary:
+def summary_of(path: Path, assignments: Sequence[str]) -> dict[str, Any]:
+    """`assignments` say how to read it."""
+    with (source := data_source(assignments)).locating():
+        format = validate(LogFormat, source.get("data") or {}, ("data",), "reading a log")
+    try:
+        log = read_log(path, format)
+    except FormatError as error:
+        hint = hint_for(path, is_header_of_a_log) if error.key == ("columns",) else ""
+        raise InputError(f"{error}{hint}") from None
     lengths = np.bincount(log.user)
     means = {name: float(column.mean(dtype=np.float64)) for name, column in log.values.items()}
     means = {name: mean for name, mean in means.items() if name != "position"}

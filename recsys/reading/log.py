@@ -1,6 +1,5 @@
 """From blocks of cells to a Log."""
 
-import functools
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -12,7 +11,7 @@ import polars as pl
 from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import listed, quoted
-from rlbuf.core.progress import Progress, report
+from rlbuf.core.progress import report
 from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source, opened
@@ -29,7 +28,6 @@ from .times import Times, in_one_order
 ROLES = get_args(Role)
 SAMPLE_ROWS = 1000
 _DETECT = LogFormat()
-_REPORT = functools.partial(report, "reading the log")
 
 
 def _joined(blocks: list[Array]) -> Array:
@@ -50,19 +48,13 @@ def _repeats(hashes: Array, *keys: Array) -> Array:
 
 
 class _Reader:
-    def __init__(
-        self,
-        source: Source,
-        sample: pl.DataFrame,
-        format: LogFormat,
-        extra: Sequence[str],
-        findings: Findings,
-    ) -> None:
+    def __init__(self, source: Source, columns: Columns, extra: Sequence[str]) -> None:
+        format, findings = columns.format, columns.findings
+
         def numbers(position: int) -> Numbers:
             return Numbers(source.names[position], format.decimal, source.separator, findings)
 
-        self.names, self.findings = source.names, findings
-        self.columns = Columns(source, sample, format, findings)
+        self.names, self.findings, self.columns = source.names, findings, columns
         self.roles = roles = self.columns.roles
         self.value_at = {r: i for r, i in roles.items() if r in FIGURES}
         self.value_at |= {name: self.columns.extra(name) for name in extra if name != "event"}
@@ -245,26 +237,21 @@ class _Reader:
         )  # fmt: skip
 
 
-def read_log(
-    path: Path,
-    format: LogFormat = _DETECT,
-    extra: Sequence[str] = (),
-    progress: Progress = _REPORT,
-) -> Log:
-    """`extra` names further columns of numbers. `progress` is told the share read, up to 1."""
+def read_log(path: Path, format: LogFormat = _DETECT, extra: Sequence[str] = ()) -> Log:
+    """`extra` names further columns of numbers."""
     findings = Findings(format.section)
     with opened(path, format, findings) as source:
         blocks = (block for block in source.blocks if len(block))
         if (first := next(blocks, None)) is None:
             findings.refuse_if_mostly_faulty(0)
             raise FormatError("it has a header but no rows. Give a row for each interaction.")
-        reader = _Reader(source, first.head(SAMPLE_ROWS), format, extra, findings)
+        reader = _Reader(source, Columns(source, first.head(SAMPLE_ROWS), format, findings), extra)
         for block in chain([first], blocks):
             reader.add(block)
-            progress(min(source.share_read(), 0.99))
+            report("reading the log", min(source.share_read(), 0.99))
         log = reader.finish()
     if not source.has_header and not format.columns.keys() & {"user", "item"}:
         log.findings += swapped_columns(log, format.section)
     log.findings += sorted_by_item(log, format.section)
-    progress(1.0)
+    report("reading the log", 1.0)
     return log

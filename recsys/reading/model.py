@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 import polars as pl
 
 from rlbuf.core.data import Array
@@ -63,3 +64,7 @@ class Log:
     def ratings(self) -> Array | None:
         """Where it has none, its events' rewards stand for them."""
         return self.values.get("rating", self.values.get("event"))
+
+    def by_time(self) -> Array:
+        """The rows. Ties keep the file's order."""
+        return np.arange(len(self.user)) if self.time is None else self.time.argsort(kind="stable")

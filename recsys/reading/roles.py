@@ -41,12 +41,8 @@ class Columns:
     def __init__(
         self, source: Source, sample: pl.DataFrame, format: LogFormat, findings: Findings
     ) -> None:
-        self.names, self._sample, self._format, self._findings = (
-            source.names,
-            sample,
-            format,
-            findings,
-        )
+        self.names, self._sample = source.names, sample
+        self.format, self.findings = format, findings
         cure = f"Set {format.section}.columns.{{role}} to a name, or a position from 1"
         self.matcher = matcher = Matcher(source.names, cure, ("columns",))
         self.rival_times: list[int] = []
@@ -71,10 +67,10 @@ class Columns:
         if not groups:
             return
         best, *others = (i for group in groups for i in group)
-        name, format = quoted(self.names[best]), self._format
+        name, format = quoted(self.names[best]), self.format
         if role in FIGURES[2:] and _kind(self._sample[str(best)]) != "number":
             what = "response" if role in RESPONSES else role
-            self._findings.note(
+            self.findings.note(
                 "columns", f"Column {name} does not hold numbers, so it is no {what}."
             )
         elif len(groups[0]) > 1 and role == "time":  # only the whole file shows whether they agree
@@ -87,10 +83,10 @@ class Columns:
                 cure = f" {format.section}.columns.{role} chooses another."
                 cure *= role not in RESPONSES[1:]
                 passed = listed([self.names[i] for i in others])
-                self._findings.note("columns", f"Took {name} as the {role}, not {passed}.{cure}")
+                self.findings.note("columns", f"Took {name} as the {role}, not {passed}.{cure}")
 
     def _by_position(self) -> None:
-        given, key = self._format.columns, f"{self._format.section}.columns"
+        given, key = self.format.columns, f"{self.format.section}.columns"
         unused = (i for i in range(len(self.names)) if i not in self.matcher.role_at)
         kinds = {i: _kind(self._sample[str(i)]) for i in unused}
         free = [i for i, kind in kinds.items() if kind != "empty"]
@@ -115,7 +111,7 @@ class Columns:
             self.matcher.take(role, [position])
         if taken := ", ".join(f"{i + 1} as the {role}" for role, i in guessed.items()):
             message = f"There is no header, so took column {taken}. {key} changes that."
-            self._findings.note("no_header", message)
+            self.findings.note("no_header", message)
 
     def date_beside(self, time: int) -> int | None:
         """The column of dates, if the time column holds only the time of day."""

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from rlbuf.core.data import Array, Nested
+from rlbuf.core.data import Array
 from rlbuf.envs.builtin.array_env import ArrayVectorEnv, Baseline
 
-from .slate_session import SlateSession, best_unseen
+from .slate_session import SlateSession
 
 _AVERAGED_USERS = 500
 
@@ -30,10 +30,7 @@ class FairSession(SlateSession):
         return ranks
 
     def baselines(self) -> dict[str, Baseline]:
-        def constant(obs: Nested, rng: np.random.Generator) -> Array:
-            past = obs["user_history"]["history"]
-            return best_unseen(np.tile(self._ranks, (len(past), 1)), past, self.slate_size)
-
+        constant = self._best_by(lambda rows, rng: np.tile(self._ranks, (rows, 1)))
         return super().baselines() | {"constant": constant}
 
 

@@ -5,21 +5,23 @@ Stage two lets the responses inform each other, adds taste and popularity, and c
 fitted on the latest rows, against a stage one that has not seen them.
 """
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from rlbuf.core.data import Array, kernel
 from rlbuf.core.errors import FormatError
-from rlbuf.core.progress import Progress, between
+from rlbuf.core.progress import Progress, between, report
 
 from ..logs.neighbours import Neighbours
 from ..reading import Log
+from ..reading.names import RESPONSES
 
-RESPONSES = ("click", "long_view", "like", "comment", "forward", "follow", "hate")
 TOPICS = 16
+Features = tuple[Mapping[str, Array], Mapping[str, Array]]
+"""The users' and the items' columns of codes."""
 
 _CALIBRATION_SHARE = 0.2
 _PASSES = 5
@@ -79,23 +81,12 @@ class _Traits:
 
     def inputs(self, user: Array, item: Array) -> Array:
         affinity = np.einsum("ij,ij->i", self.tastes[user], self.topics[item])
-        return np.column_stack(
-            [
-                self.users[user],
-                self.items[item],
-                affinity,
-                np.log1p(self.counts[item]),
-                np.ones(len(user)),
-            ]
-        )
+        effects, popularity = (self.users[user], self.items[item]), np.log1p(self.counts[item])
+        return np.column_stack([*effects, affinity, popularity, np.ones(len(user))])
 
 
 def _fit_traits(
-    log: Log,
-    rows: Array,
-    labels: Array,
-    features: tuple[Mapping[str, Array], Mapping[str, Array]],
-    progress: Progress,
+    log: Log, rows: Array, labels: Array, features: Features, progress: Progress
 ) -> _Traits:
     user, item, labels = log.user[rows], log.item[rows] + 1, labels[rows]
     sizes = (len(log.user_ids), len(log.item_ids) + 1)
@@ -130,12 +121,11 @@ def _fit_traits(
     return _Traits(base, users, items, _unit(tastes), topics, neighbours.counts)
 
 
-def _fit_mix(inputs: Array, labels: Array, start: Array, progress: Progress) -> Array:
+def _fit_mix(inputs: Array, labels: Array, start: Array) -> Array:
     """Logistic regression by Newton's method, pulled towards `start`. The last input is 1."""
     prior = np.append(np.full(len(start) - 1, _MIX_PRIOR), 1.0)
     weights = start.copy()
-    for done in range(12):
-        progress(done / 12)
+    for _ in range(12):
         chances = sigmoid(inputs @ weights)
         slope = inputs.T @ (labels - chances) - prior * (weights - start)
         curve = (inputs.T * (chances * (1 - chances))) @ inputs + np.diag(prior)
@@ -156,19 +146,11 @@ def area_under_curve(scores: Array, labels: Array) -> float | None:
 class ResponseModel:
     """Fitted on all but the last `held_out` of the rows by time, and scored on those.
 
-    `features` are the users' and the items' columns of codes. Items are numbered from 1.
+    Items are numbered from 1.
     """
 
-    def __init__(
-        self,
-        log: Log,
-        features: tuple[Mapping[str, Array], Mapping[str, Array]],
-        held_out: float,
-        progress: Progress = lambda share: None,
-    ) -> None:
-        order = (
-            np.arange(len(log.user)) if log.time is None else np.argsort(log.time, kind="stable")
-        )
+    def __init__(self, log: Log, features: Features, held_out: float) -> None:
+        order, progress = log.by_time(), functools.partial(report, "fitting the simulator")
         self.fitted, unseen = np.split(order, [len(order) - round(held_out * len(order))])
         early, late = np.split(self.fitted, [round((1 - _CALIBRATION_SHARE) * len(self.fitted))])
         if not len(late):
@@ -180,12 +162,10 @@ class ResponseModel:
         trial = _fit_traits(log, early, self.labels, features, between(0, 0.35, progress))
         inputs = trial.inputs(log.user[late], log.item[late] + 1)
         starts = np.column_stack([np.eye(count), np.eye(count), np.zeros((count, 2)), trial.base])
-        shares = np.linspace(0.35, 0.55, count + 1)
-        parts = [between(start, stop, progress) for start, stop in pairwise(shares)]
-        mix = np.column_stack([
-            _fit_mix(inputs, self.labels[late, k], starts[k], parts[k])
-            for k in range(count)
-        ])  # fmt: skip
+        mix = np.zeros_like(starts.T, order="C")
+        for k in range(count):
+            progress(0.35 + 0.2 * k / count)
+            mix[:, k] = _fit_mix(inputs, self.labels[late, k], starts[k])
 
         traits = _fit_traits(log, self.fitted, self.labels, features, between(0.55, 1, progress))
         self.tastes, self.topics, self.counts = traits.tastes, traits.topics, traits.counts

@@ -14,8 +14,8 @@ from rlbuf.envs.builtin import settings
 from rlbuf.envs.builtin.array_env import ArrayEnv, ArrayVectorEnv, Baseline, Table, Turn
 
 from ..logs import ranking, synthetic
+from ..reading.names import RESPONSES
 from .features import CODES
-from .responses import RESPONSES
 from .user_model import load_user_model
 
 WEIGHTS = dict(zip(RESPONSES, (1.0, 0.5, 1.0, 1.0, 1.0, 1.0, -1.0), strict=True))
@@ -209,20 +209,21 @@ class SlateSession(ArrayEnv):
     def baselines(self) -> dict[str, Baseline]:
         """None repeats an item of the history. The last two know the response model."""
         counts = self.model.counts.astype(np.float32)
-
-        def by(scores: Callable[[int, np.random.Generator], Array]) -> Baseline:
-            def policy(obs: Nested, rng: np.random.Generator) -> Array:
-                past = obs["user_history"]["history"]
-                return best_unseen(scores(len(past), rng), past, self.slate_size)
-
-            return policy
-
         return {
-            "random": by(lambda rows, rng: rng.random((rows, len(counts)), np.float32)),
-            "popular": by(lambda rows, rng: np.tile(counts, (rows, 1))),
+            "random": self._best_by(lambda rows, rng: rng.random((rows, len(counts)), np.float32)),
+            "popular": self._best_by(lambda rows, rng: np.tile(counts, (rows, 1))),
             "greedy": functools.partial(self._plan, caution=0.0),
             "far_sighted": functools.partial(self._plan, caution=1.0),
         }
+
+    def _best_by(self, scores: Callable[[int, np.random.Generator], Array]) -> Baseline:
+        """In a tiny catalogue, the first item fills the rest."""
+
+        def policy(obs: Nested, rng: np.random.Generator) -> Array:
+            past = obs["user_history"]["history"]
+            return _unseen(scores(len(past), rng), past, self.slate_size).clip(1)
+
+        return policy
 
     def _plan(self, obs: Nested, rng: np.random.Generator, caution: float) -> Array:
         """The slate with the most expected reward now, less `caution` times what it bores."""
@@ -242,11 +243,6 @@ def _unseen(scores: Array, past: Array, count: int) -> Array:
     firsts = np.arange(len(past)) * past.shape[1]
     items = np.ascontiguousarray(past, np.int32).ravel()
     return ranking.top_unseen(scores, items, firsts, firsts + past.shape[1], count)
-
-
-def best_unseen(scores: Array, past: Array, count: int) -> Array:
-    """In a tiny catalogue, the first item fills the rest."""
-    return np.maximum(_unseen(scores, past, count), 1)
 
 
 class _Sessions(Table):

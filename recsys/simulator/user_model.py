@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.core.data import Array
+from rlbuf.core.digests import version_of
 from rlbuf.core.errors import EnvError, FormatError, InputError
-from rlbuf.core.progress import report
 from rlbuf.training.spec.validation import validate
 
 from ..logs import synthetic
@@ -17,7 +17,7 @@ from ..logs.digests import digest_arrays
 from ..logs.frames import from_columns
 from ..reading import Log, LogFormat, read_log
 from .features import read_features
-from .responses import ResponseModel
+from .responses import Features, ResponseModel
 
 
 class _Reading(LogFormat):
@@ -27,14 +27,10 @@ class _Reading(LogFormat):
 class UserModel:
     """Items are numbered from 1, and 0 is padding."""
 
-    def __init__(
-        self, log: Log, features: tuple[dict[str, Array], dict[str, Array]], held_out: float
-    ) -> None:
+    def __init__(self, log: Log, features: Features, held_out: float) -> None:
         self.user_ids, self.item_ids = log.user_ids, np.append("", log.item_ids)
         self.user_features, self.item_features = features
-        self.model = model = ResponseModel(
-            log, features, held_out, functools.partial(report, "fitting the simulator")
-        )
+        self.model = model = ResponseModel(log, features, held_out)
         rows = model.fitted[np.argsort(log.user[model.fitted], kind="stable")]
         self._items, self._labels = log.item[rows] + 1, model.labels[rows]
         self._starts = log.user[rows].searchsorted(np.arange(len(log.user_ids) + 1))
@@ -63,7 +59,7 @@ def load_user_model(
         if path is not None and (name, path) != ("log", synthetic.NAME):
             if not os.path.isfile(path):
                 raise EnvError(f"{name} names {path}, and there is no such file", (name,))
-            stamps.append((os.path.abspath(path), os.stat(path).st_mtime_ns, os.stat(path).st_size))
+            stamps.append((os.path.abspath(path), version_of(path)))
     if not isinstance(reading, Mapping):
         raise EnvError("reading must be a mapping, such as {separator: tab}", ("reading",))
     try:

@@ -1,1 +1,4 @@
-"""One module a command. Each is imported only when it runs, so that --help stays quick."""
+"""A command is a function from its options to a `Reply`.
+
+Each imports its work only when it runs, so that --help stays quick.
+"""

@@ -1,55 +1,78 @@
 """rlbuf compare, rlbuf report and rlbuf sweep"""
 
-import contextlib
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated
 
-from rlbuf.core.notes import hearing_notes
-from rlbuf.training.spec.source import Change, SpecSource
-from rlbuf.training.studies import study, variants
-from rlbuf.training.studies.results import Report
-from rlbuf.training.studies.runner import Stopped
-from rlbuf.training.studies.study import Where as Where
+from typer import Argument, Option
 
-from ..terminal.dashboard import Dashboard
-from ..terminal.output import print_json, say
-from ..terminal.results import show_report, show_sweep
+from ..running import Reply
+from .options import Assignments, ClusterAddress, Send, SpecName, TrustNetwork, counting, valued
 
-R = TypeVar("R", bound=Report)
-
-
-def _run(work: Callable[[Dashboard], R], show: Callable[[R], None], as_json: bool) -> int:
-    try:
-        with contextlib.closing(Dashboard()) as dashboard, hearing_notes(dashboard.note):
-            found = work(dashboard)
-    except Stopped as stop:
-        text = f"the runs so far are in {stop.out}. The same command goes on from there."
-        say("stopped", "yellow", text)
-        return 128 + stop.signal
-    print_json(found) if as_json else show(found)
-    return int(any(variant["failed"] for variant in found["variants"]))
+Jobs = Annotated[int | None, counting("Runs at once. Default: one a core.")]
+Folder = Annotated[Path | None, valued("DIR", "Where to write. Default: under runs/.")]
 
 
 def compare(
-    specs: Sequence[str],
-    names: Sequence[str],
-    vary: Sequence[str],
-    assignments: Sequence[str],
-    seeds: int,
-    where: Where,
-    as_json: bool,
-) -> int:
-    cells = variants.grid(specs, names, vary, assignments)
-    return _run(lambda shown: study.compare(cells, seeds, where, shown), show_report, as_json)
+    specs: Annotated[
+        list[str], Argument(metavar="SPEC...", help="YAML files, or examples' names.")
+    ],
+    name: Annotated[list[str], Option(help="One of the file's specs, as a variant.")] = [],
+    vary: Annotated[list[str], valued("KEY=A,B", "Values to compare. Several make a grid.")] = [],
+    seeds: Annotated[int, counting("Runs of each variant.")] = 5,
+    assignments: Assignments = [],
+    jobs: Jobs = None,
+    cluster: ClusterAddress = None,
+    trust_network: TrustNetwork = False,
+    send: Send = [],
+    out: Folder = None,
+) -> Reply:
+    """Run variants over several seeds, and say which differences are real."""
+    from rlbuf.training.studies import study, variants
+
+    from ..terminal import dashboard, results
+
+    where = study.Where(out, jobs, cluster, send, trust_network)
+    with dashboard.Dashboard() as shown:
+        found = study.compare(variants.grid(specs, name, vary, assignments), seeds, where, shown)
+    return Reply(found, results.of_comparison(found), results.status_of(found))
 
 
-def report(runs: Sequence[Path], out: Path | None, as_json: bool) -> int:
-    return _run(lambda _: study.report(runs, out), show_report, as_json)
+def report(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="Run directories, or folders of them.")
+    ],
+    out: Folder = None,
+) -> Reply:
+    """Report as `compare` does, on runs that exist already."""
+    from rlbuf.training.studies import study
+
+    from ..terminal import results
+
+    found = study.report(runs, out)
+    return Reply(found, results.of_comparison(found), results.status_of(found))
 
 
 def sweep(
-    spec: str, name: str | None, changes: Sequence[Change], where: Where, as_json: bool
-) -> int:
+    spec: Annotated[str, Argument(help="A YAML file with a `sweep` section.")],
+    name: SpecName = None,
+    trials: Annotated[int | None, counting("Short for --set sweep.trials=N.")] = None,
+    seeds: Annotated[int | None, counting("Short for --set sweep.seeds=N.")] = None,
+    assignments: Assignments = [],
+    jobs: Jobs = None,
+    cluster: ClusterAddress = None,
+    trust_network: TrustNetwork = False,
+    send: Send = [],
+    out: Folder = None,
+) -> Reply:
+    """Tune the settings in the spec's sweep.ranges, and confirm the winner on fresh seeds."""
+    from rlbuf.training.spec.source import SpecSource, read_changes
+    from rlbuf.training.studies import study, variants
+
+    from ..terminal import dashboard, results
+
+    changes, short = read_changes(assignments), {"trials": trials, "seeds": seeds}
+    changes += [(("sweep", key), value, f"--{key}") for key, value in short.items() if value]
     source = variants.changed(SpecSource.open(spec, name), changes)
-    return _run(lambda shown: study.sweep(source, where, shown), show_sweep, as_json)
+    with dashboard.Dashboard() as shown:
+        found = study.sweep(source, study.Where(out, jobs, cluster, send, trust_network), shown)
+    return Reply(found, results.of_sweep(found), results.status_of(found))

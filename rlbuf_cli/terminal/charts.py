@@ -9,13 +9,9 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from .output import number, plain
+from .output import console, number, plain
 
 CHART_WIDTH = 56
-
-
-def _levels(console: Console) -> str:
-    return " .:-=+*#@" if console.options.ascii_only else " ▁▂▃▄▅▆▇█"
 
 
 def sparkline(values: Sequence[float], width: int, console: Console) -> str:
@@ -26,11 +22,11 @@ def sparkline(values: Sequence[float], width: int, console: Console) -> str:
     ]
     means = [sum(span) / len(span) for span in spans]
     low, high = min(means, default=0), max(means, default=0)
-    levels = _levels(console)[1:]
+    levels = ".:-=+*#@" if console.options.ascii_only else "▁▂▃▄▅▆▇█"
     return "".join(levels[round(7 * (m - low) / (high - low)) if high > low else 3] for m in means)
 
 
-def histogram(edges: Sequence[float], counts: Sequence[int], console: Console, width: int) -> Table:
+def _histogram(edges: Sequence[float], counts: Sequence[int], console: Console) -> Table:
     """A row for each bin. With as many edges as counts, the edges are the values themselves."""
     table = Table.grid(padding=(0, 1))
     for justify in ("right", "left", "right"):
@@ -39,6 +35,7 @@ def histogram(edges: Sequence[float], counts: Sequence[int], console: Console, w
     if len(edges) > len(counts):
         pad = max(map(len, labels[1:]))
         labels = [f"{low} to {high:>{pad}}" for low, high in pairwise(labels)]
+    width = min(CHART_WIDTH, console.width)
     room = max(4, width - max(map(len, labels)) - len(f"{max(counts):,}") - 2)
     for label, count in zip(labels, counts, strict=True):
         eighths = max(round(8 * room * count / max(max(counts), 1)), min(count, 1))
@@ -48,13 +45,10 @@ def histogram(edges: Sequence[float], counts: Sequence[int], console: Console, w
     return table
 
 
-def histograms(titled: Mapping[str, Any], console: Console) -> Columns:
+def histograms(titled: Mapping[str, Any]) -> Columns:
     """Side by side. Each has its `edges` and `counts`."""
-    width = min(CHART_WIDTH, console.width)
     charts = (
-        Group(
-            Text(), plain(title, "bold"), histogram(bins["edges"], bins["counts"], console, width)
-        )
+        Group(Text(), plain(title, "bold"), _histogram(bins["edges"], bins["counts"], console()))
         for title, bins in titled.items()
     )
     return Columns(charts, padding=(0, 4))

@@ -6,50 +6,46 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook, RenderResult
-from rich.segment import Segment
+from rich.console import Console, RenderableType
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
 PIPE_WIDTH = 120
 
-
-class _Trimmed:
-    """The same output without the blanks that pad a table's lines."""
-
-    def __init__(self, parts: list[ConsoleRenderable]) -> None:
-        self.parts = parts
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        blanks = ""  # held back until something follows them on their line
-        for part in self.parts:
-            for text, style, _ in console.render(part, options):
-                text = re.sub(r" +\n", "\n", blanks + text)
-                shown = text.rstrip(" ")
-                blanks = text[len(shown) :]
-                yield Segment(shown, style)
-
-
-class _Trimming(RenderHook):
-    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
-        return [_Trimmed(renderables)]
+Facts = Mapping[str, Any]
+Row = tuple[str, object]
+Shown = Iterator[RenderableType]
 
 
 def console(stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
-    is_piped = not stream.isatty() and "COLUMNS" not in os.environ
-    made = Console(
-        file=stream,
-        markup=False,
-        emoji=False,
-        highlight=False,
-        width=PIPE_WIDTH if is_piped else None,
-    )
-    if not stderr:
-        made.push_render_hook(_Trimming())
-    return made
+    width = PIPE_WIDTH if not stream.isatty() and "COLUMNS" not in os.environ else None
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=width)
+
+
+def show(result: str | Iterable[RenderableType]) -> None:
+    """A document as it is; or parts, among which a string is a line that is never wrapped."""
+    if isinstance(result, str):
+        sys.stdout.write(result)
+        return
+    out = console()
+    for part in result:
+        segments = out.render(unwrapped(part) if isinstance(part, str) else part)
+        out.print(Segments(_trimmed(segments)), crop=False)
+
+
+def _trimmed(segments: Iterable[Segment]) -> Iterator[Segment]:
+    """Without the blanks that pad a table's lines."""
+    blanks = ""  # held back until something follows them on their line
+    for text, style, _ in segments:
+        text = re.sub(r" +\n", "\n", blanks + text)
+        shown = text.rstrip(" ")
+        blanks = text[len(shown) :]
+        yield Segment(shown, style)
 
 
 def plain(value: object, style: str = "", lines: bool = False) -> Text:
@@ -61,8 +57,15 @@ def plain(value: object, style: str = "", lines: bool = False) -> Text:
     return Text("".join(spelled), style)
 
 
+def unwrapped(value: object, style: str = "") -> Text:
+    """So that paths and commands in it can be copied."""
+    text = plain(value, style)
+    text.no_wrap, text.overflow = True, "ignore"
+    return text
+
+
 def say(label: str, style: str, message: object, on: Console | None = None) -> None:
-    """One message, not wrapped, so that paths and commands in it can be copied."""
+    """One message, not wrapped."""
     text = Text.assemble((f"{label}: ", style), plain(message, lines=True))
     (on or console(stderr=True)).print(text, soft_wrap=True)
 
@@ -97,7 +100,7 @@ def stdout_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def pairs(*rows: tuple[str, object]) -> Table:
+def pairs(*rows: Row) -> Table:
     """Labels and their values."""
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
@@ -107,7 +110,7 @@ def pairs(*rows: tuple[str, object]) -> Table:
     return table
 
 
-def columns(*headings: str, right: tuple[str, ...] = ()) -> Table:
+def columns(*headings: str, right: Sequence[str] = ()) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for heading in headings:
         table.add_column(
@@ -116,11 +119,31 @@ def columns(*headings: str, right: tuple[str, ...] = ()) -> Table:
     return table
 
 
-def number(value: float) -> str:
+def of_findings(findings: Iterable[Facts]) -> Shown:
+    for finding in findings:
+        style = {"error": "bold red", "info": "dim"}.get(finding["severity"], "bold yellow")
+        label = f"{finding['severity']} {finding['code']}: "
+        yield from ("", Text.assemble((label, style), plain(finding["message"])))
+        if "harm" in finding:
+            rows, is_cut = finding["rows"], finding["count"] > len(finding["rows"])
+            where = [("  rows", ", ".join(map(str, rows)) + ", ..." * is_cut)] * bool(rows)
+            yield pairs(
+                *where, ("  why it harms", finding["harm"]), ("  usual cause", finding["cause"])
+            )
+
+
+def span(interval: Iterable[float]) -> str:
+    return " to ".join(map(number, interval))
+
+
+def number(value: float | None) -> str:
     """About four significant digits, with an exponent only at the extremes."""
-    size = abs(value)
-    if isinstance(value, int) or 1000 <= size < 1e10:
-        return f"{value:,.0f}" if not isinstance(value, int) else f"{value:,}"
+    if value is None:
+        return ""
+    if isinstance(value, int):
+        return f"{value:,}"
+    if 1000 <= (size := abs(value)) < 1e10:
+        return f"{value:,.0f}"
     return f"{value + 0.0:.4g}" if 1e-3 <= size < 1000 else f"{value + 0.0:.3g}"
 
 

@@ -1,24 +1,21 @@
 """A run's progress: a live display on a terminal, and a plain line now and then in a pipe."""
 
-import contextlib
 import time
 from collections import deque
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from numba.core import event
 from rich.console import Group, RenderableType
-from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
 from rlbuf.buffers.storage.memory import format_bytes
-from rlbuf.core.notes import hearing_notes
 from rlbuf.core.progress import reported_to
 
 from .charts import sparkline
-from .output import console, count, duration, number, plain, say
+from .output import count, duration, number, plain
+from .screen import Screen
 
 if TYPE_CHECKING:  # it imports torch, which `inspect` has no need of
     from rlbuf.training.run.run import Run
@@ -30,75 +27,49 @@ RECENT_EPISODES = 10
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    def __init__(self, note: Callable[[str], None]) -> None:
-        self.note: Callable[[str], None] | None = note
-        self.has_compiled = False
+    def __init__(self, screen: Screen) -> None:
+        self.screen, self.has_compiled = screen, False
 
     def on_start(self, event: Any) -> None:
-        if self.note and event.data["dispatcher"].py_func.__module__.startswith("rlbuf."):
-            self.note("Compiling kernels for this machine. Later runs will reuse them.")
-            self.note = None
+        if str(event.data["dispatcher"].py_func.__module__).startswith("rlbuf."):
+            self.screen.note("Compiling kernels for this machine. Later runs will reuse them.")
 
     def on_end(self, event: Any) -> None:
         self.has_compiled = True
 
 
-class Display:
+class Display(Screen):
     def __init__(self) -> None:
-        self._console = console(stderr=True)
-        self._is_live = self._console.is_terminal and not self._console.is_dumb_terminal
-        self._live: Live | None = None
-        self._notice = _CompileNotice(self.note)
-        self._noted: set[str] = set()
+        super().__init__()
+        self._notice = _CompileNotice(self)
         self._due, self._gap = 0.0, FIRST_LINE_SECONDS
-        self._marks: deque[tuple[float, int, int]] = deque(maxlen=40 if self._is_live else 2)
+        self._marks: deque[tuple[float, int, int]] = deque(maxlen=40 if self.is_live else 2)
         """(seconds of training, steps, updates), at the latest refreshes."""
         self._last_tick, self._training_seconds, self._activity = time.monotonic(), 0.0, ""
         self._curve: list[float] = []
         self._episodes_drawn, self._task = 0, ""
-        self._hearing = contextlib.ExitStack()
-        self._task_due = time.monotonic() + (
-            REFRESH_SECONDS if self._is_live else TASK_LINE_SECONDS
-        )
+        self._task_gap = REFRESH_SECONDS if self.is_live else TASK_LINE_SECONDS
+        self._task_due = time.monotonic() + self._task_gap
 
     def __enter__(self) -> Self:
-        event.register("numba:compile", self._notice)
-        self._hearing.enter_context(hearing_notes(self.note))
-        self._hearing.enter_context(reported_to(self.working))
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        event.unregister("numba:compile", self._notice)
-        self._hearing.close()
-        if self._live is not None:
-            self._live.stop()
-
-    def note(self, text: str) -> None:
-        if text not in self._noted:
-            self._noted.add(text)
-            say("note", "yellow", text, self._console)
+        self.enter_context(event.install_listener("numba:compile", self._notice))
+        self.enter_context(reported_to(self.working))
+        return super().__enter__()
 
     def working(self, task: str, share: float) -> None:
-        if self._is_live and self._marks:  # the run's display is up, and `tick` redraws it
+        if self.is_live and self._marks:  # the run's display is up, and `tick` redraws it
             self._task = f"{task} {share:.0%}"
             return
         now = time.monotonic()
         if now < self._task_due:
             return
-        self._task_due = now + (REFRESH_SECONDS if self._is_live else TASK_LINE_SECONDS)
-        if not self._is_live:
-            self._console.print(f"{task}: {share:.0%}")
+        self._task_due = now + self._task_gap
+        if not self.is_live:
+            self.console.print(f"{task}: {share:.0%}")
             return
         row = Table.grid(padding=(0, 2))
         row.add_row(task, ProgressBar(1, share, 30), f"{share:.0%}")
-        self._show(row, transient=True)
-
-    def _show(self, content: RenderableType, transient: bool = False) -> None:
-        if self._live is None:
-            self._live = Live(console=self._console, auto_refresh=False)
-            self._live.start()
-        self._live.transient = transient
-        self._live.update(content, refresh=True)
+        self.draw(row)
 
     def tick(self, run: "Run", activity: str = "") -> None:
         now = time.monotonic()
@@ -106,19 +77,20 @@ class Display:
         if not (activity or self._activity or self._notice.has_compiled):
             self._training_seconds += now - self._last_tick
         self._last_tick, self._activity, self._notice.has_compiled = now, activity, False
-        if now < self._due and not (self._is_live and activity == "saving"):
+        if now < self._due and not (self.is_live and activity == "saving"):
             return
         is_first = not self._marks
         while run.at.updates and self._marks and not self._marks[0][2]:
             self._marks.popleft()  # nor do the steps before learning starts
         self._marks.append((self._training_seconds, run.at.step, run.at.updates))
-        if not self._is_live:
+        if not self.is_live:
             self._due, self._gap = now + self._gap, min(1.3 * self._gap, LAST_LINE_SECONDS)
             line = self._title(run) if is_first else self._line(run)
-            self._console.print(line, soft_wrap=True)
+            self.console.print(line, soft_wrap=True)
             return
         self._due = now + REFRESH_SECONDS
-        self._show(self._render(run, (activity == "evaluating" and self._task) or activity))
+        doing = (activity == "evaluating" and self._task) or activity
+        self.draw(self._render(run, doing), transient=False)
 
     def _pace(self, run: "Run") -> list[str]:
         """The recent speed; and once that includes a second of learning, the time left."""
@@ -127,9 +99,8 @@ class Display:
             return []
         is_steady = now - then >= 1 and updates > updates_then
         speed, left = (step - step_then) / (now - then), run.spec.length - step
-        return [f"{number(speed)} steps/s"] + [f"{duration(left / speed)} left"] * (
-            left > 0 and is_steady
-        )
+        ahead = [f"{duration(left / speed)} left"] if left > 0 and is_steady else []
+        return [f"{number(speed)} steps/s", *ahead]
 
     @staticmethod
     def _title(run: "Run") -> Text:
@@ -161,8 +132,8 @@ class Display:
 
     def _render(self, run: "Run", activity: str) -> RenderableType:
         at, buffer, total = run.at, run.buffer, run.spec.length
-        is_narrow = self._console.width < 72
-        width = max(4, min(self._console.width - (44 if is_narrow else 56), 60))
+        is_narrow = self.console.width < 72
+        width = max(4, min(self.console.width - (44 if is_narrow else 56), 60))
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="dim", width=6)
         grid.add_column(width=width, no_wrap=True)
@@ -177,7 +148,7 @@ class Display:
             if episodes != self._episodes_drawn:
                 self._episodes_drawn = episodes
                 self._curve.append(recent)
-            curve = Text(sparkline(self._curve, width, self._console), "cyan")
+            curve = Text(sparkline(self._curve, width, self.console), "cyan")
             ended = f"{episodes:,}" if is_narrow else count(episodes, "episode")
             about = f"  last {min(episodes, RECENT_EPISODES)} of {ended}"
             grid.add_row("return", curve, Text.assemble((number(recent), "bold"), (about, "dim")))
@@ -196,16 +167,14 @@ class Display:
         facts.add_row("speed", Text.assemble("   ".join(pace), (f"   {doing}", "yellow")))
         facts.add_row("loss", plain("   ".join(self._losses(run))) or Text("none yet", "dim"))
         if at.evaluation:
-            facts.add_row("eval", f"{score_text(at.evaluation)} at step {at.evaluation_step:,}")
+            facts.add_row("eval", plain(f"{_brief(at.evaluation)} at step {at.evaluation_step:,}"))
         return Group(self._title(run), grid, facts)
 
 
-def score_text(result: dict[str, Any]) -> str:
+def _brief(result: dict[str, Any]) -> str:
     if "hit_rate" in result:
         return f"hit rate {result['hit_rate']:.3f}, NDCG {result['ndcg']:.3f}"
     if "std_return" not in result:  # a task of the user's own
-        return plain(
-            ", ".join(f"{k} {number(v)}" for k, v in result.items() if isinstance(v, float))
-        ).plain
+        return ", ".join(f"{k} {number(v)}" for k, v in result.items() if isinstance(v, float))
     text = f"{number(result['mean_return'])} (sd {number(result['std_return'])})"
     return text + (f", {result['success_rate']:.0%} success" if "success_rate" in result else "")

@@ -10,8 +10,7 @@ import torch
 from command_line import SAMPLERS, assert_same_run, metrics, rlbuf, sets
 from workplace import write
 
-from rlbuf.recsys import prepared_log
-from rlbuf.recsys.logs import neighbours, ranking, synthetic
+from rlbuf.recsys.logs import neighbours, prepared_log, ranking, synthetic
 from rlbuf.recsys.logs.frames import from_columns
 from rlbuf.recsys.networks import GRUEncoder
 from rlbuf_cli import log_buffers

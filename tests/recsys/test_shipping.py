@@ -8,7 +8,7 @@ from command_line import assert_same_run, metrics, rlbuf, sets
 from workplace import write
 
 from rlbuf.recsys.logs import synthetic
-from rlbuf.recsys.typed_history import listed_items
+from rlbuf.recsys.serving.item_files import listed_items
 
 ATTENTION = "agent.state_encoder=attention", "agent.dropout=0.2"
 

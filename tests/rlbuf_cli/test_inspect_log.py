@@ -1,14 +1,11 @@
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from command_line import rlbuf
+from command_line import rlbuf, sets
 
 from rlbuf.buffers import Buffer
-from rlbuf.core.errors import InputError
-from rlbuf_cli.commands.inspect import inspect
 
 LOG = "user,item,rating,time,[red]x\n1,a,4,5,\n1,b,2,6,\n2,a,3,7,\n2,a,3,7,\n"
 
@@ -46,12 +43,11 @@ def test_a_log_may_have_no_ratings_or_very_varied_ones():
     rlbuf("inspect", "log.csv").ok()
 
 
-def test_settings_are_taken_as_typed(capsys):
+def test_settings_are_taken_as_typed():
     path = saved("a::b::1,234::02/01/2024\n" * 2)
     settings = ["separator=::", "decimal=,", "date_format=%d/%m/%Y", "header=no",
                 "duplicates=keep", "columns={user: 2}", "columns.item=1"]  # fmt: skip
-    assert inspect(path, False, True, [f"data.{setting}" for setting in settings]) == 0
-    report = json.loads(capsys.readouterr().out)
+    report = rlbuf("inspect", path, "--json", *sets(*(f"data.{own}" for own in settings))).json()
     assert (report["rows"], report["mean_rating"]) == (2, pytest.approx(1.234))
     assert report["columns"] == {"user": "2", "item": "1", "rating": "3", "time": "4"}
 
@@ -63,8 +59,7 @@ def test_settings_are_taken_as_typed(capsys):
      ("agent.lr=1", "agent.lr")],
 )  # fmt: skip
 def test_a_wrong_setting_is_refused(setting, message):
-    with pytest.raises(InputError, match=message):
-        inspect(saved(), False, False, [setting])
+    assert message in rlbuf("inspect", saved(), *sets(setting)).error()
 
 
 @pytest.mark.parametrize("name", ["log.npz", "notes.txt", "spec.yaml", "nowhere.csv"])
@@ -77,8 +72,7 @@ def test_what_is_neither_a_log_nor_a_buffer_gets_one_message(name):
 
 def test_a_buffer_under_another_name_is_still_a_buffer_and_takes_no_settings():
     assert rlbuf("inspect", saved_buffer("kept"), "--json").json()["kind"] == "buffer"
-    with pytest.raises(InputError, match="is a buffer"):
-        inspect(Path("kept"), False, False, ["data.header=true"])
+    assert "is a buffer" in rlbuf("inspect", "kept", *sets("data.header=true")).error()
 
 
 @pytest.mark.parametrize(("name", "unwanted"), [("log.csv", "torch"), ("b.npz", "polars")])

@@ -121,3 +121,10 @@ def test_list_names_every_part_and_describes_each():
         assert part["summary"] and all(setting["description"] for setting in part["settings"])
         assert name in rlbuf("list", name).ok().out
     assert "Did you mean 'samplers'?" in rlbuf("list", "sampler").error()
+
+
+def test_a_count_is_written_as_in_a_spec():
+    train(options=["--stop-after", "3e1"]).ok()
+    assert rlbuf("eval", "run", "--episodes", "1_0", "--json").json()["episodes"] == 10
+    for text in ("0", "1.5", "many", "inf"):
+        assert "--episodes must be a whole" in rlbuf("eval", "run", "--episodes", text).error()

@@ -6,11 +6,13 @@ from rlbuf.recsys.logs import synthetic
 from rlbuf.recsys.logs.baselines import Baselines
 from rlbuf.recsys.logs.frames import from_columns
 from rlbuf.recsys.logs.histories import Part
-from rlbuf.recsys.logs.preparing import Plan, prepare
+from rlbuf.recsys.logs.preparing import prepare
+from rlbuf.recsys.settings import LogTaskSettings
 
 
 def prepared(columns, split="leave_one_out"):
-    return prepare(from_columns(columns), Plan(None, None, split, 0.1, 1, 3, 4, seed=0), None)
+    data = LogTaskSettings(path="", split=split, frame_size=3, embedding_size=4, seed=0)
+    return prepare(from_columns(columns), data, None)
 
 
 def trained_lists(histories):

@@ -13,13 +13,13 @@ from rlbuf.recsys.logs.baselines import Baselines
 from rlbuf.recsys.logs.embedding_files import read_embeddings
 from rlbuf.recsys.logs.frames import from_columns
 from rlbuf.recsys.logs.histories import Part
-from rlbuf.recsys.logs.preparing import Plan, in_order, prepare
-
-PLAN = Plan(None, None, "users", 0.1, 1, 3, 8, seed=0)
+from rlbuf.recsys.logs.preparing import in_order, prepare
+from rlbuf.recsys.settings import LogTaskSettings
 
 
 def prepared(columns, given=None, **changes):
-    return prepare(from_columns(columns), dataclasses.replace(PLAN, **changes), given)
+    data = LogTaskSettings(path="", embedding_size=8, **{"frame_size": 3, "seed": 0} | changes)
+    return prepare(from_columns(columns), data, given)
 
 
 def small():
@@ -127,10 +127,10 @@ def test_item_knn_walks_a_logs_rows_once_however_many_cases_it_has(monkeypatch):
 
 
 def test_embeddings_report_within_a_pass_and_come_out_the_same(monkeypatch):
-    log, whole, parts = from_columns(small()), [], []
-    expected = prepare(log, PLAN, None, whole.append).embeddings
+    near, whole, parts = prepared(small()).neighbours, [], []
+    expected = near.embeddings(8, whole.append)
     monkeypatch.setattr(neighbours, "_ROWS_AT_ONCE", 100)
-    assert_array_equal(prepare(log, PLAN, None, parts.append).embeddings, expected)
+    assert_array_equal(near.embeddings(8, parts.append), expected)
     assert len(parts) > 5 * len(whole) and parts == sorted(parts) and parts[-1] == 1
 
 

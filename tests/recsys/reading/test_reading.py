@@ -13,9 +13,10 @@ import pytest
 
 from rlbuf.core.errors import FormatError, InputError
 from rlbuf.core.notes import hearing_notes
+from rlbuf.core.progress import reported_to
 from rlbuf.readers.tables import blocks, parquet, records
 from rlbuf.recsys.reading import LogFormat, read_log, read_table, to_numbers
-from rlbuf.recsys.titles import read_titles
+from rlbuf.recsys.serving.item_files import read_titles
 from rlbuf.training.spec.validation import validate
 
 HEADER = ["userId", "movieId", "rating", "timestamp"]
@@ -132,7 +133,8 @@ def test_blocks_and_quotes_agree_with_the_csv_module(file):
     rows = [(str(i % 9), item, i % 5, i) for i, item in enumerate(items)]
     csv.writer(written := io.StringIO()).writerows([HEADER, *rows, ("", "x", 1, 1)])
     shares = []
-    log = read_log(file(written.getvalue()), progress=shares.append)
+    with reported_to(lambda task, share: shares.append(share)):
+        log = read_log(file(written.getvalue()))
     assert rows_of(log) == rows
     assert found(log, "missing")[0]["lines"] == [written.getvalue().count("\n")]
     assert found(log, "multi_line")[0]["count"] == sum("\n" in item for item in items)
@@ -174,7 +176,7 @@ def test_a_file_that_changes_its_encoding_is_never_read_in_silence(read):
 def test_a_side_tables_warnings_and_a_repeated_id_among_titles_are_noted(file):
     notes = []
     with hearing_notes(notes.append):
-        titles = read_titles(file("id,title\n1,Up\n2,On\n1,Léon\n".encode("cp1252")))
+        titles = read_titles(file("id,title\n1,Up\n2,On\n1,Léon\n".encode("cp1252")), {"1": 1})
     assert titles == {"1": "Léon", "2": "On"}
     encoding, repeat = notes
     assert "Windows-1252" in encoding and "such as '1'" in repeat

@@ -3,6 +3,7 @@
 Vectors of a few dozen values generalise, and these counts remember the exact pairs.
 """
 
+import functools
 from collections import UserDict
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,21 +15,28 @@ from torch import Tensor
 from rlbuf.core.data import Array
 from rlbuf.core.progress import report
 
+from . import ranking
+from .baselines import Baselines
 from .items import PREFIX
-from .logs import ranking
-from .logs.baselines import Baselines
 
 KEPT = 200
 """Followers of an item. Of a large catalogue, only the commonest items have any."""
 _MOST_SCORES, _FLOOR = 4e9, 1e-4
 NAMES = tuple(PREFIX + name for name in ("voters", "followers", "votes", "recency"))
 
+Blend = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""From scores, and their histories' items and ratings, to scores."""
 
-class LateTables(UserDict[str, Any]):
-    """Those given as functions are made when they are read, so training need not wait."""
+
+class WithFollowers(UserDict[str, Any]):
+    """A policy's tables. The followers are counted when first read, so training need not wait."""
+
+    def __init__(self, tables: dict[str, Array], count: Callable[[], dict[str, Array]]) -> None:
+        super().__init__(tables | dict.fromkeys(NAMES))
+        self._count = functools.cache(count)
 
     def __getitem__(self, name: str) -> Any:
-        return own() if callable(own := self.data[name]) else own
+        return (self._count() if name in NAMES else self.data)[name]
 
 
 def count_followers(baselines: Baselines, settings: Mapping[str, float]) -> dict[str, Array]:
@@ -49,10 +57,8 @@ def count_followers(baselines: Baselines, settings: Mapping[str, float]) -> dict
     return dict(zip(NAMES, tables, strict=True))
 
 
-def blending(
-    tables: Mapping[str, Array], weight: float, has_ratings: bool
-) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
-    """From scores, and their histories' items and ratings: plus the log of each item's share."""
+def blending(tables: Mapping[str, Array], weight: float, has_ratings: bool) -> Blend:
+    """Adds the log of each item's share of the votes."""
     if not weight:
         return lambda scores, items, ratings: scores
     rows, followers, votes, recency = (torch.tensor(tables[name]) for name in NAMES)

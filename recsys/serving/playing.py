@@ -16,15 +16,16 @@ from rlbuf.core.progress import report
 from rlbuf.training.export.csv_files import write_csv
 from rlbuf.training.run.loader import reopened
 from rlbuf.training.saved import outputs
+from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.spec.source import SpecSource, changes_option
 from rlbuf.training.tasks.base import Score
 from rlbuf.training.tasks.estimates.intervals import mean_of
 
 from ..recommender import Pasts, Recommender
-from ..task import recommender_of
-from .fair_session import FairSession
-from .serving import SlateRecommender, is_slate_policy
-from .slate_session import SlateSession
+from ..simulator.fair_session import FairSession
+from ..simulator.slate_session import SlateSession
+from .servers import is_slate_policy, server_of
+from .slates import SlateServer
 
 HEADER = ("user", "time", "request", "position", "item", "propensity", "reward")
 _SESSIONS_AT_ONCE = 256
@@ -37,19 +38,16 @@ def _of_recommender(recommender: Recommender, env: SlateSession) -> Show:
     theirs = recommender.items.rows_of(env.item_ids)
     if not theirs.any():
         raise InputError("the policy knows none of the simulator's items. Set env.kwargs.log.")
-    ours = np.zeros(len(recommender.ids), np.int32)
+    ours = np.zeros(len(recommender.items.ids), np.int32)
     ours[theirs] = np.arange(len(theirs)) * (theirs > 0)
     is_told = recommender.rating_scale is None and env.model.names[0] == "click"
 
     def show(obs: Nested, shown: Array, clicks: Array) -> Array:
         ratings = clicks if is_told else np.full(shown.shape, recommender.scaled(None))
-        firsts = np.arange(len(shown)) * shown.shape[1]
-        pasts = Pasts(
-            theirs[shown].ravel(), ratings.astype("f4").ravel(), firsts, firsts + shown.shape[1]
+        lists = recommender.recommend(
+            Pasts.of_rows(theirs[shown], ratings), env.slate_size, ours > 0
         )
-        best = np.concatenate(
-            [own for own, _ in recommender.recommend(pasts, env.slate_size, ours > 0)]
-        )
+        best = np.concatenate([own for own, _ in lists])
         return np.pad(ours[best], ((0, 0), (0, env.slate_size - best.shape[1]))).clip(1)
 
     return show
@@ -79,52 +77,43 @@ def _opened(
             raise InputError(f"{policy} is no run, nor a baseline: {', '.join(baselines)}.")
         yield env, lambda obs, *_: baselines[policy](obs, rng=rng)
         return
-    with reopened(Path(policy), [], trust) as trained:
-        if recommender := recommender_of(trained):
-            env = _simulator(changes)
-            yield env, _of_recommender(recommender, env)
-            return
-        if not is_slate_policy(trained):
+    is_slates = is_slate_policy(Checkpoint.best_of(Path(policy)))
+    with reopened(Path(policy), changes if is_slates else [], trust) as trained:
+        if (own := server_of(trained)) is None:
             raise InputError(f"{policy} is no recommender, so it cannot show slates.")
-    with reopened(Path(policy), changes, trust) as trained:
-        (own := SlateRecommender(trained)).check()
-        yield own.env, lambda obs, *_: own.ranked(obs, own.env.slate_size)[0].clip(1)
+        if isinstance(own, SlateServer):
+            yield own.env, lambda obs, *_: own.ranked(obs, own.usual_k)[0].clip(1)
+        else:
+            yield (env := _simulator(changes)), _of_recommender(own.recommender, env)
 
 
-def _rows(
-    env: SlateSession,
-    show: Show,
-    sessions: range,
-    explore: float,
-    seed: int,
-    rng: np.random.Generator,
-) -> dict[str, Array]:
-    """A log's columns. Each place of a slate is drawn at random with the chance `explore`."""
-    count, size, catalog = len(sessions), env.slate_size, len(env.item_ids) - 1
+def _blocks(
+    env: SlateSession, show: Show, users: range, explore: float, seed: int, rng: np.random.Generator
+) -> Iterator[dict[str, Array]]:
+    """Each step's columns. A place in a slate is drawn at random with the chance `explore`."""
+    count, size, catalog = len(users), env.slate_size, len(env.item_ids) - 1
     table, playing = env.table(count), np.arange(count)
-    blocks: list[dict[str, Array]] = []
-    obs = table.reset(playing.tolist(), [np.random.default_rng([seed, 1, n]) for n in sessions])
+    obs = table.reset(playing.tolist(), [np.random.default_rng([seed, 1, n]) for n in users])
     shown: Array = np.zeros((count, 0), np.int32)
     clicks: Array = np.zeros((count, 0), bool)
     while len(playing):
-        wanted, step = show(obs, shown, clicks), len(blocks)
+        wanted, step = show(obs, shown, clicks), shown.shape[1] // size
         others = rng.integers(1, catalog + 1, wanted.shape)
         slates = np.where(rng.random(wanted.shape) < explore, others, wanted).astype(np.int32)
         turn = table.step(playing.tolist(), slates)
         responses: Nested = turn.details["responses"]
-        user = (sessions.start + playing)[:, None]
+        user = (users.start + playing)[:, None]
         columns: tuple[Any, ...] = (
             user, step, user * env.steps + step, np.arange(1, size + 1), slates,
             (1 - explore) * (slates == wanted) + explore / catalog,
             np.stack(list(responses.values()), 2) @ env.weights,
         )  # fmt: skip
         named = dict(zip(HEADER, columns, strict=True)) | {n: 1 * r for n, r in responses.items()}
-        blocks.append({n: np.broadcast_to(own, slates.shape).ravel() for n, own in named.items()})
+        yield {n: np.broadcast_to(own, slates.shape).ravel() for n, own in named.items()}
         shown = np.hstack([shown, slates])
         clicks = np.hstack([clicks, responses[env.model.names[0]]])
         going_on = operator.itemgetter(~(turn.terminated | turn.truncated))
         obs, shown, clicks, playing = map_leaves(going_on, (turn.obs, shown, clicks, playing))
-    return map_leaves(lambda *parts: np.concatenate(parts), *blocks)  # type: ignore[no-any-return]
 
 
 def simulate(
@@ -139,19 +128,17 @@ def simulate(
         if policy == "random" and explore < 1:
             raise InputError(f"a log of random needs {flag('explore')} 1, for its propensities.")
         outputs.claim(out, "a simulated log", outputs.table(HEADER))
-    rng, blocks = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    blocks: list[dict[str, Array]] = []
     with _opened(policy, changes, trust, rng) as (env, show):
         for start in range(0, sessions, _SESSIONS_AT_ONCE):
             report("simulating", start / sessions)
             some = range(start, min(start + _SESSIONS_AT_ONCE, sessions))
-            blocks.append(_rows(env, show, some, explore, seed, rng))
+            blocks.extend(_blocks(env, show, some, explore, seed, rng))
     log = map_leaves(lambda *parts: np.concatenate(parts), *blocks)
     if out is not None:
-        order = np.argsort(log["request"], kind="stable")
-        columns = (
-            own[order].tolist() for own in (log | {"item": env.item_ids[log["item"]]}).values()
-        )
-        write_csv(out, list(log), zip(*columns, strict=True))
+        order, log["item"] = np.argsort(log["request"], kind="stable"), env.item_ids[log["item"]]
+        write_csv(out, list(log), zip(*(own[order].tolist() for own in log.values()), strict=True))
     return {
         "sessions": sessions,
         "rows": len(log["user"]),

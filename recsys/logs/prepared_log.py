@@ -8,7 +8,6 @@ import json
 import operator
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -19,23 +18,23 @@ from rlbuf.core.digests import digest_of
 from rlbuf.core.errors import FormatError, bad_setting, describe, reading, sentence, set_option
 from rlbuf.core.findings import Finding
 from rlbuf.core.notes import note
-from rlbuf.core.progress import report
 from rlbuf.readers.steps.steps_table import hint_for
 from rlbuf.training.spec.parts import parts
 
-from .logs import synthetic
-from .logs.digests import digest_arrays
-from .logs.embedding_files import read_embeddings
-from .logs.frames import from_columns, to_frame
-from .logs.histories import Histories
-from .logs.preparing import Plan, prepare
-from .reading import Log, LogFormat, read_log, read_table
-from .reading.audit import SORTED_BY_ITEM, sorted_by_item
-from .reading.names import is_header_of_a_log
-from .settings import LogTaskSettings
+from ..reading import Log, LogFormat, read_log, read_table
+from ..reading.audit import SORTED_BY_ITEM, sorted_by_item
+from ..reading.names import is_header_of_a_log
+from ..settings import LogTaskSettings
+from . import synthetic
+from .digests import digest_arrays
+from .embedding_files import read_embeddings
+from .frames import from_columns, to_frame
+from .histories import Histories
+from .preparing import prepare
 
 PREPARATION_VERSION = 4
 """Part of the cache's key. Raise it when reading or preparing starts to give other results."""
+_AFTER_PREPARING = ("cache", "max_history", "repeats", "min_context", "blend")
 
 
 @contextlib.contextmanager
@@ -50,19 +49,15 @@ def blaming_data(name: str = "path", file: str = "") -> Iterator[None]:
         raise bad_setting(key, f": {sentence(error)}{hint}") from None
 
 
-def _plan(data: LogTaskSettings, seed: int) -> Plan:
-    seed = seed if data.seed is None else data.seed
-    values: dict[str, Any] = data.model_dump() | {"seed": seed * (data.split == "users")}
-    return Plan(**{field.name: values[field.name] for field in dataclasses.fields(Plan)})
+def _split_seed(data: LogTaskSettings, seed: int) -> int:
+    return (seed if data.seed is None else data.seed) * (data.split == "users")
 
 
 def fingerprint(data: LogTaskSettings, seed: int) -> str:
     """Of the files' contents, not their places, and of the settings that shape the log."""
-    given = data.model_dump(exclude={"cache", "max_history", "repeats", "min_context", "blend"})
-    given = {
-        n: v for n, v in given.items() if v is not None or n not in ("events", "item_features")
-    }
-    given["seed"] = _plan(data, seed).seed
+    unset = {name for name in ("events", "item_features") if getattr(data, name) is None}
+    given = data.model_dump(exclude={*_AFTER_PREPARING, *unset})
+    given["seed"] = _split_seed(data, seed)
     for name in ("path", "embeddings", "item_features"):
         if given.get(name) not in (None, synthetic.NAME):
             with blaming_data(name):
@@ -81,16 +76,16 @@ def _cache_file(data: LogTaskSettings, key: str) -> Path | None:
     return folder / f"log-{hashlib.sha256(text.encode()).hexdigest()[:24]}.npz"
 
 
-def read(data: LogTaskSettings, seed: int, format: type[LogFormat] = LogFormat) -> Log:
+def read(data: LogTaskSettings, format: type[LogFormat] = LogFormat) -> Log:
     """The log, after the user's own steps."""
-    extra = _plan(data, seed).columns()
+    named = [data.positive] if isinstance(data.positive, str) else list(data.positive or ())
+    extra = [name for name in (*named, *(data.reward or ())) if name != "all"]
     with blaming_data(file=data.path):
         if data.path == synthetic.NAME:
             log = from_columns(synthetic.generate())
         else:
-            log = read_log(
-                Path(data.path), format(**data.model_dump(include=set(format.model_fields))), extra
-            )
+            settings = format(**data.model_dump(include=set(format.model_fields)))
+            log = read_log(Path(data.path), settings, extra)
     for name in data.prepare:
         try:
             frame = parts("function")[name](to_frame(log))
@@ -119,9 +114,9 @@ def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
             given = read_embeddings(Path(data.embeddings)) if data.embeddings else None
         with blaming_data("item_features"):
             features = read_table(Path(data.item_features)) if data.item_features else None
-        progress = functools.partial(report, "fitting embeddings")
+        seeded = data.model_copy(update={"seed": _split_seed(data, seed)})
         with blaming_data(), np.errstate(over="ignore"):
-            histories = prepare(read(data, seed), _plan(data, seed), given, progress, features)
+            histories = prepare(read(data), seeded, given, features)
         if cached is not None:
             _store(histories, cached, 0o077 if data.cache is True else withheld_from(data))
     if data.path == synthetic.NAME:
@@ -147,6 +142,8 @@ def _store(histories: Histories, path: Path, withheld: int) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with writing(path, withheld) as writer:
-            writer.state("log", histories.state())
+            writer.state(
+                "log", {f.name: getattr(histories, f.name) for f in dataclasses.fields(histories)}
+            )
     except OSError as error:
         note(f"The prepared log is not cached: {path.parent}: {error.strerror}.")

@@ -9,7 +9,7 @@ from rlbuf.buffers.storage.store import Store
 from rlbuf.core.data import Array, Batch, State, kernel
 from rlbuf.core.data.extras import LOGGED
 
-from .logs.histories import Histories
+from .histories import Histories
 
 
 @kernel
@@ -41,9 +41,9 @@ class LogView(History):
     """
 
     def __init__(
-        self, plain: History, histories: Histories, rows: Array, packs: bool, returns: Array | None
+        self, length: int, histories: Histories, rows: Array, packs: bool, returns: Array | None
     ) -> None:
-        super().__init__(plain.length, plain.table)
+        super().__init__(length, histories.embeddings)
         self._histories, self._rows, self._packs, self._returns = histories, rows, packs, returns
 
     def describe(self) -> State:

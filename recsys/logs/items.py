@@ -10,7 +10,7 @@ import numpy as np
 
 from rlbuf.core.data import Array
 
-from .logs.histories import Histories, Part
+from .histories import Histories, Part
 
 PREFIX = "catalog."
 

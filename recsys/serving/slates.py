@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +16,10 @@ from rlbuf.training.export.graph import PolicyGraph
 from rlbuf.training.run.loader import Trained
 from rlbuf.training.tasks.evaluator import Evaluator
 
-from .. import bundle
 from ..logs import ranking
-from ..recommender import Ranked
-from .slate_session import ALIKE_FROM, SHORTLIST, SlateSession
+from ..recommender import Ranked, index_of, users_among
+from ..simulator.slate_session import ALIKE_FROM, SHORTLIST, SlateSession
+from . import bundle
 
 _INPUTS = """\
 - Input `user`, text, (users): one of the `users` in `items.json`. Any other is an error.
@@ -30,11 +29,7 @@ inputs = {{name: np.zeros(history.shape, np.float32) for name in {names}}}
 print(model.run(None, inputs | {{"history": history, "user": np.array([{user}], object)}})[0])"""
 
 
-def is_slate_policy(trained: Trained) -> bool:
-    return str(trained.checkpoint.source().get("env", "id")).startswith("rlbuf/SlateSession")
-
-
-class SlateRecommender:
+class SlateServer:
     def __init__(self, trained: Trained) -> None:
         evaluator = Evaluator.of_checkpoint(trained.task.spec, trained.checkpoint, trained.problem)
         evaluator.open(1).close()  # which refuses another log than the policy's
@@ -42,30 +37,33 @@ class SlateRecommender:
             env = own_env(evaluator.factory)
         assert isinstance(env, SlateSession)
         self.env, self.team, self.ids = env, trained.team, env.item_ids
-        self.index = {name: row for row, name in enumerate(self.ids.tolist()) if row}
-        self._remembers = trained.task.spec.memory or trained.task.spec.frames
-
-    def check(self) -> None:
-        """That it can rank a catalogue from one observation."""
-        if self.env.action_mode == "slate":
+        self.index, self.usual_k = index_of(self.ids), env.slate_size
+        if env.action_mode == "slate":
             raise InputError("with action_mode: slate, a policy gives no scores. Use another mode.")
-        if self._remembers:
+        if trained.task.spec.memory or trained.task.spec.frames:
             raise InputError("this policy remembers its session, which a history does not hold.")
 
     def ranked(self, obs: Nested, k: int, allowed: Array | None = None) -> Ranked:
         actions = self.team.policy((), obs, None, "greedy")[1]
         return self.env.ranked(actions, obs["user_history"]["history"], k, allowed)
 
-    def recommend(self, users: Array, k: int, allowed: Array | None) -> Iterator[Ranked]:
+    def _recommend(self, users: Array, k: int, allowed: Array | None) -> Iterator[Ranked]:
         """After the last items that each has in the fitted part of the log."""
-        self.check()
         for part in ranking.in_chunks(len(users), len(self.ids)):
             past = self.env.user_model.past(users[part], self.env.history)
             yield self.ranked(self.env.observe(users[part], *past), k, allowed)
 
-    def export(self, k: int, has_scores: bool, out: Path) -> dict[str, Any]:
-        self.check()
-        env, names, k = self.env, self.env.model.names, min(k, len(self.ids) - 1)
+    def for_users(
+        self, user: str | None, k: int, allowed: Array | None
+    ) -> tuple[list[str], Iterator[Ranked]]:
+        users = users_among(ids := self.env.user_model.user_ids, user)
+        return ids[users].tolist(), self._recommend(users, k, allowed)
+
+    def for_history(self, *arguments: object) -> Iterator[Ranked]:
+        raise InputError("a slate policy knows the log's users by id. Use --user or --all.")
+
+    def export(self, k: int, has_scores: bool, out: Path) -> None:
+        env, names = self.env, self.env.model.names
         users = np.random.default_rng(0).choice(env.user_model.visitors, onnx_models.CHECKED_ROWS)
         items, responses = env.user_model.past(users, env.history + 1)
         inputs = {"history_numbers": np.where(items, items, -1).astype(np.int64)}
@@ -77,16 +75,14 @@ class SlateRecommender:
             "inputs": _INPUTS.format(responses=", ".join(f"`{name}`" for name in names)),
             "call": _CALL.format(names=names, user=ascii(about["users"][0])),
         }  # fmt: skip
-        best, scores = map(np.concatenate, zip(*self.recommend(users, k, None), strict=True))
-        return bundle.write_folder(
-            out, _Slates(self, k), inputs, (best, scores), has_scores, about, guide
-        )
+        expected = self._recommend(users, k, None)
+        bundle.write_folder(out, _Slates(self, k), inputs, expected, has_scores, about, guide)
 
 
 class _Slates(nn.Module):
     """The env's `observe` and `ranked` in torch, around the policy."""
 
-    def __init__(self, recommender: SlateRecommender, k: int) -> None:
+    def __init__(self, recommender: SlateServer, k: int) -> None:
         super().__init__()
         self.env, self.k, self.policy = recommender.env, k, PolicyGraph(recommender.team.members)
         self.embeddings = torch.tensor(self.env.embeddings)

@@ -1,0 +1,72 @@
+"""Which export suits a file, and what to say of it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rlbuf.core.errors import InputError
+from rlbuf.core.notes import note
+from rlbuf.training.export import minari_export, onnx_models
+from rlbuf.training.run.loader import reopened
+from rlbuf.training.saved.checkpoints import Checkpoint
+from rlbuf.training.tasks.carried import Carried, name_others
+
+from .inspection import steps_in
+from .running import Reply
+from .terminal.output import count, pairs, unwrapped
+
+
+def _wrote(out: Path, form: str, facts: dict[str, Any], *rows: tuple[str, str]) -> Reply:
+    checker = "Minari" if form == "minari" else "onnxruntime"
+    title = unwrapped(f"Wrote {out}, and checked it with {checker}", "bold")
+    return Reply({"out": str(out), "format": form} | facts, [title, pairs(*rows)])
+
+
+def of_buffer(path: Path, names: Sequence[str], out: Path) -> Reply:
+    if out.suffix.lower() == ".onnx":
+        raise InputError("a buffer is exported as a Minari folder. For ONNX, give a checkpoint.")
+    with steps_in(path, (), names) as (file, roles):
+        facts = minari_export.write(file, roles, out, note)
+    held = f"{count(facts['rows'], 'row')} in {count(facts['episodes'], 'episode')}"
+    return _wrote(out, "minari", facts, ("holds", held))
+
+
+def of_policy(
+    path: Path, out: Path, form: str | None, k: int | None, scores: bool, trust: bool
+) -> Reply:
+    checkpoint = Checkpoint.best_of(path)  # so that a wrong path is named before a missing extra
+    onnx_models.check_installed()
+    is_file, is_slates = out.suffix.lower() == ".onnx", False
+    if not is_file:
+        from rlbuf.recsys.serving import servers  # only now, as it imports polars
+
+        is_slates = form != "onnx" and servers.is_slate_policy(checkpoint)
+    with reopened(path, ["train.device=cpu"], trust, needs_env=is_slates) as trained:
+        if is_slates or trained.task.used_through:
+            if is_file:
+                raise InputError("a recommender is exported as a folder: leave .onnx out of --out.")
+            if server := servers.server_of(trained):
+                k = min(k or server.usual_k, items := len(server.index))
+                server.export(k, scores, out)
+                ranks = f"the top {k} of {items:,} items; see its README.md"
+                return _wrote(out, "bundle", {"items": items, "k": k}, ("ranks", ranks))
+        if form == "bundle":
+            raise InputError(
+                f"{trained.checkpoint.folder} is no recommender. Export it with --format onnx."
+            )
+        if not is_file or os.path.isdir(out):
+            raise InputError(
+                f"--out must be a file that ends in .onnx, not {out}. "
+                "To export the run's buffer instead, add --format minari."
+            )
+        spec, record = trained.task.spec, trained.team.wrappers or {}
+        carried = Carried(record, trained.problem.observation_space, spec.env.mask_key)
+        name_others(record)
+        facts = onnx_models.write_policy(trained.team, carried, spec.frames, out)
+    rows = [
+        (side[:-1], f"{name}: {field['dtype']}, {' x '.join(map(str, field['shape']))}")
+        for side in ("inputs", "outputs")
+        for name, field in facts[side].items()
+    ]
+    return _wrote(out, "onnx", facts, *rows)

@@ -1,0 +1,202 @@
+"""How well a policy did, for people."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from rlbuf.buffers.audit.histograms import histogram_of
+from rlbuf.training.run.outcome import Result, command_for
+from rlbuf.training.saved.directory import BUFFER, LATEST
+
+from .charts import histograms
+from .output import (
+    Facts,
+    Row,
+    Shown,
+    columns,
+    count,
+    duration,
+    number,
+    of_findings,
+    pairs,
+    plain,
+    span,
+    unwrapped,
+)
+
+_METHODS = {
+    "fqe": "fitted Q evaluation",
+    "ips": "inverse propensity",
+    "snips": "self-normalised",
+    "dr": "doubly robust",
+}
+
+
+def of_training(result: Result, resuming: str) -> Shown:
+    path, trust, score = result.run_dir, result.imports_code, result.eval or {}
+    speed = number(result.to_json()["steps_per_second"])
+    work = f"{count(result.steps, 'step')} and {count(result.updates, 'update')}"
+    rows: list[Row] = [("trained", f"{work} in {duration(result.seconds)} ({speed} steps/s)")]
+    if result.updates:
+        backend = f"in torch, as {result.why_torch}" if result.why_torch else "compiled"
+        rows.append(("updates", backend))
+    rows += _rows_of(score)
+    if result.best_step not in (None, result.steps):
+        rows.append(("best", f"step {result.best_step:,}; the last weights are in {path / LATEST}"))
+    yield ""
+    yield Text("Finished", "bold green") if result.finished else Text("Paused", "bold yellow")
+    yield pairs(*rows, ("saved in", path))
+    yield from _tables_of(score)
+    yield from of_findings([*score.get("findings", ()), *result.findings])
+    yield from ("", Text("Next", "bold"))
+    if not result.finished:
+        yield f"  {resuming}"
+    if result.used_through:
+        yield f"  {command_for('recommend', path, trust)} --user ID"
+    elif "held_out_episodes" in score:
+        yield f"  {command_for('estimate', path, trust)} --data FILE"
+        yield f"  {command_for('act', path, trust)} --input FILE --out FILE"
+    elif score:
+        yield f"  {command_for('eval', path, trust)}" + " --episodes 100" * ("episodes" in score)
+    yield f"  {command_for('inspect', path / BUFFER)}"
+
+
+def of_checkpoint(score: Facts) -> Shown:
+    subject = score.get("log") or score.get("env") or score["data"]
+    about = plain(f"  {score['agent']} on {subject}, step {score['step']:,}", "not bold dim")
+    yield unwrapped(score["checkpoint"], "bold") + about
+    yield pairs(*_rows_of(score), *((n, score[n]) for n in ("video", "record") if n in score))
+    yield from _tables_of(score)
+    yield from of_findings(score.get("findings", ()))
+    if len(set(score.get("returns", ()))) > 1:
+        yield histograms({"Returns": histogram_of(score["returns"])})
+
+
+def _rows_of(score: Facts) -> Iterator[Row]:
+    if score.get("simulated"):
+        yield "simulated", f"{_sessions(score['episodes'], score)}, not of real users"
+        if checks := [
+            f"{n} {s['auc']:.3f}" for n, s in score["response_model"].items() if s["auc"]
+        ]:
+            yield "held-out AUC", ", ".join(checks)
+    elif "hit_rate" in score:
+        yield from _ranking_rows(score)
+    elif "returns" in score:
+        yield from _return_rows(score)
+    else:  # an estimate, or a task of the user's own
+        figures = [
+            (k.replace("_", " "), number(v)) for k, v in score.items() if isinstance(v, float)
+        ]
+        if "estimated_return" in score and "held_out_episodes" in score:
+            episodes = count(score["held_out_episodes"], "held-out episode")
+            figures.insert(2, ("its 95% interval", f"{span(score['interval'])}, from {episodes}"))
+        yield from figures
+
+
+def _sessions(how_many: int, score: Facts) -> str:
+    log = "a synthetic log" if score["synthetic"] else "the log"
+    return f"{count(how_many, 'session')} of a user model fitted on {log}"
+
+
+def _ranking_rows(score: Facts) -> Iterator[Row]:
+    cases = f"{count(score['cases'], 'held-out row')}, top {score['k']} of the whole catalogue"
+    yield "ranked", "a sample of " * (score["cases"] < score["cases_before_sampling"]) + cases
+    misses = f"{score['unknown_item_cases']:,} new to training"
+    misses += f", {score['repeat_cases']:,} already seen" * (not score.get("repeats"))
+    yield "of which", f"{score['liked_cases']:,} liked; certain misses: {misses}"
+    if score["synthetic"]:
+        yield "log", "synthetic: these figures say nothing of real users"
+
+
+def _return_rows(score: Facts) -> Iterator[Row]:
+    spread = (
+        f" over {count(score['episodes'], 'episode')} (sd {number(score['std_return'])}, "
+        f"from {span((min(score['returns']), max(score['returns'])))})"
+    )
+    yield "mean return", Text.assemble((number(score["mean_return"]), "bold"), spread)
+    yield "mean length", number(score["mean_length"])
+    if "seat_returns" in score:
+        yield "each learner", ", ".join(map(number, score["seat_returns"]))
+    for name, baseline in score.get("baselines", {}).items():
+        about = (" on the same episodes", "dim")
+        yield name.replace("_", " "), Text.assemble(number(baseline["mean_return"]), about)
+    if "success_rate" in score:
+        yield "success rate", f"{score['success_rate']:.1%}"
+    yield from ((f"mean {key}", number(value)) for key, value in score.get("info", {}).items())
+    if "episodes_cut_short" in score:
+        cut = count(score["episodes_cut_short"], "episode")
+        yield "cut short", f"{cut} had not ended at the limit, which eval.max_steps sets"
+
+
+def _name(baseline: str) -> str:
+    return baseline.replace("_", "-").replace("knn", "kNN").replace("ease", "EASE")
+
+
+def _tables_of(score: Facts) -> Shown:
+    """A recommender beside its baselines."""
+    if is_simulated := score.get("simulated"):
+        headings = ["return", "session depth", "coverage", "diversity"]
+    elif "hit_rate" in score:
+        headings = ["hit rate", "NDCG", "hits, liked", "hits, by reward", "coverage", "diversity"]
+    else:
+        return
+    table = columns("", *headings, right=headings)
+    for name, own in ({"this policy": score} | score["baselines"]).items():
+        if is_simulated:
+            cells = [f"{own[key]:.1f}" for key in ("mean_return", "mean_length")]
+        else:
+            liked = own.get("liked", {}).get("hit_rate")
+            figures = own["hit_rate"], own["ndcg"], liked, own.get("reward_hit_rate")
+            cells = ["" if figure is None else f"{figure:.3f}" for figure in figures]
+        cells += [f"{own[key]:.3f}" for key in ("coverage", "diversity")]
+        table.add_row(_name(name), *cells, style="bold" if own is score else "")
+    yield from ("", table)
+    if "lead" in score:
+        yield from _against_the_best(score)
+
+
+def _against_the_best(score: Facts) -> Shown:
+    best, lead = score["lead"]["baseline"], score["lead"]["ndcg"]
+    low, high = lead["interval"]
+    verdict = "ahead" if low > 0 else "behind" if high < 0 else "no clear difference"
+    gap = f"{lead['value']:+.3f} (95%: {low:+.3f} to {high:+.3f})"
+    headings = ("cases", "this policy", _name(best))
+    table = columns("NDCG", *headings, right=headings)
+    for kind, words in (("by_history", "after {} rows"), ("by_popularity", "{} items")):
+        for group, own in score[kind].items():
+            cells = (f"{one['ndcg']:.3f}" for one in (own, score["baselines"][best][kind][group]))
+            table.add_row(words.format(group), f"{own['cases']:,}", *cells)
+    yield from ("", f"NDCG against {_name(best)}: {gap}, {verdict}", "", table)
+
+
+def of_estimate(found: Facts) -> Shown:
+    if found["findings"]:
+        yield from (*of_findings(found["findings"]), "")
+    table = columns("return", "value", "95% interval", right=("value",))
+    rows = {f"{name}: {_METHODS[name]}": own for name, own in found["estimates"].items()}
+    for name, own in (rows | {"the logged policy's": found["logged"]}).items():
+        table.add_row(name, number(own["value"]), span(own["interval"]))
+    held = count(found["rows"], "row")
+    if found["horizon"] > 1:
+        held += f", {count(found['episodes'], 'whole episode')} of up to {found['horizon']:,} steps"
+    yield from (table, "")
+    yield pairs(("data", held), ("effective rows", f"{found['effective_rows']:,.1f}"))
+
+
+def of_simulation(found: Facts) -> Shown:
+    rows = [("simulated", _sessions(found["sessions"], found))]
+    for name in ("return", "reward_a_row"):
+        value, interval = number(found[name]["value"]), span(found[name]["interval"])
+        rows.append((name.replace("_", " "), f"{value} (95%: {interval})"))
+    if "out" in found:
+        rows.append(("wrote", f"{count(found['rows'], 'row')} to {found['out']}"))
+    yield pairs(*rows)
+
+
+def of_items(found: Facts) -> Shown:
+    has_titles = "titles" in found
+    table = columns("rank", "item", "score", *["title"] * has_titles, right=("rank", "score"))
+    for at, item in enumerate(found["items"]):
+        title = [plain(found["titles"][at] or "")] if has_titles else []
+        table.add_row(str(at + 1), plain(item, "cyan"), number(found["scores"][at]), *title)
+    yield table
