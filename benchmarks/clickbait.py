@@ -68,9 +68,8 @@ def return_of(run: Path, seed: int) -> float:
 
         def policy(topic, items, clicks, rng):
             lists = recommender.recommend(Pasts.of_rows(numbers[items], np.asarray(clicks)), 1)
-            return recommender.items.ids[np.concatenate([own[:, 0] for own, _ in lists])].astype(
-                int
-            )
+            best = np.concatenate([own[:, 0] for own, _ in lists])
+            return recommender.items.ids[best].astype(int)
 
         return true_return(policy, seed)
 
