@@ -160,13 +160,18 @@ def set_option(assignment: str) -> str:
     return worded(f"--set {assignment}", f"changes=[{assignment!r}]")
 
 
-def did_you_mean(word: object, options: Iterable[str], what: str = "Choose from") -> str:
-    """A sentence with the nearest option, or else with all of them."""
+def nearest(word: object, options: Iterable[str]) -> str:
+    """A space and a sentence with the option that may be meant, if there is one."""
     known = {option.lower(): option for option in options}
     typed = str(word).lower()
     typed = _OTHER_NAMES.get(typed, typed)
     close = difflib.get_close_matches(typed, known, 1)
     close = close or [option for option in known if len(typed) > 2 and typed in option]
-    if close:
-        return f"Did you mean {known[close[0]]!r}?"
-    return f"{what}: {', '.join(known.values())}." if known else "There are none to choose from."
+    return f" Did you mean {known[close[0]]!r}?" if close else ""
+
+
+def did_you_mean(word: object, options: Iterable[str], what: str = "Choose from") -> str:
+    """A sentence with the nearest option, or else with all of them."""
+    known = list(dict.fromkeys(options))
+    every = f"{what}: {', '.join(known)}." if known else "There are none to choose from."
+    return nearest(word, known).lstrip() or every

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import difflib
 import importlib
 import importlib.util
 import inspect
@@ -21,7 +20,7 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
 from rlbuf.core.data import Array
-from rlbuf.core.errors import EnvError, describe, key_of
+from rlbuf.core.errors import EnvError, describe, key_of, nearest
 from rlbuf.core.notes import note
 
 from . import ENTRY_POINTS, atari, user_code
@@ -214,12 +213,6 @@ def _as_meant(function: Callable[..., object], arguments: Mapping[str, object]) 
     return meant
 
 
-def _suggest(name: str, known: Sequence[str]) -> str:
-    lowered = {option.lower(): option for option in known}
-    close = difflib.get_close_matches(name.lower(), lowered, 1)
-    return f" Did you mean {lowered[close[0]]!r}?" if close else ""
-
-
 def resolve_id(env_id: str) -> str:
     """The registered id, with its version; without one, the newest."""
     if env_id not in gym.registry and importlib.util.find_spec("ale_py"):
@@ -232,7 +225,7 @@ def resolve_id(env_id: str) -> str:
     if env_id.startswith("ALE/") and not importlib.util.find_spec("ale_py"):
         raise EnvError(f'{env_id} needs Atari support: pip install "gymnasium[atari,other]"')
     raise EnvError(
-        f"there is no env {env_id!r}.{_suggest(env_id, list(gym.registry))} `rlbuf list envs` "
+        f"there is no env {env_id!r}.{nearest(env_id, gym.registry)} `rlbuf list envs` "
         "shows those installed; for your own, name the file that registers it in env.import."
     )
 
@@ -249,7 +242,7 @@ def find_entry_point(located: str) -> Callable[..., Any]:
     try:
         creator: Callable[..., Any] = operator.attrgetter(name)(code)
     except AttributeError:
-        raise EnvError(f"{module} has no {name!r}.{_suggest(name, dir(code))}") from None
+        raise EnvError(f"{module} has no {name!r}.{nearest(name, dir(code))}") from None
     if not callable(creator):
         raise EnvError(f"{name} must be a class or a function, not a {type(creator).__name__}")
     return creator
@@ -268,7 +261,7 @@ def find_wrapper(kind: str) -> Any:
         if option.lower() == kind.lower().replace("_", ""):
             return getattr(gym.wrappers, option)
     raise EnvError(
-        f"gymnasium has no wrapper {kind!r}.{_suggest(kind, known)} Name your own as module:Class."
+        f"gymnasium has no wrapper {kind!r}.{nearest(kind, known)} Name your own as module:Class."
     )
 
 

@@ -182,8 +182,26 @@ class MaskReader:
         mask = mask_in(key, *((info, obs) if key == MASK else (obs, info)))
         return ask() if ask and mask is None else mask
 
-    def observed(self, obs: Nested, info: Nested, ask: Callable[[], object] | None) -> Nested:
-        """Of a state that is to be acted in."""
+    def observed(
+        self, obs: Nested, info: Nested, ask: Callable[[], object] | None, last: Array | None = None
+    ) -> Nested:
+        """`last` is given as an episode ends, and is the mask before the step.
+
+        A target may bootstrap from there, and yet many envs give no mask, or allow nothing, or
+        raise. `last` then stands.
+        """
+        if last is None:
+            flags = self._flags(obs, info, ask)
+        else:
+            flags = np.zeros_like(last)
+            with contextlib.suppress(Exception):
+                flags = as_flags(self._find(obs, info, ask), self.choices, must_allow=False)
+            for stop, count in zip(itertools.accumulate(self.choices), self.choices, strict=True):
+                if not flags[stop - count : stop].any():
+                    flags[stop - count : stop] = last[stop - count : stop]
+        return {**(obs if self._is_dict else {OBSERVATION: obs}), MASK: flags}
+
+    def _flags(self, obs: Nested, info: Nested, ask: Callable[[], object] | None) -> Array:
         try:
             mask = self._find(obs, info, ask)
         except Exception as error:
@@ -194,25 +212,9 @@ class MaskReader:
                 f"and no {self._key!r} in the info or the observation"
             )
         try:
-            return self._with(obs, as_flags(mask, self.choices))
+            return as_flags(mask, self.choices)
         except ValueError as error:
             raise EnvError(str(error)) from None
-
-    def last_observed(
-        self, obs: Nested, info: Nested, ask: Callable[[], object] | None, before: Array
-    ) -> Nested:
-        """As an episode ends. A target may bootstrap from here, and yet many envs give no mask, or
-        allow nothing, or raise. The mask `before` the step then stands."""
-        flags = np.zeros_like(before)
-        with contextlib.suppress(Exception):
-            flags = as_flags(self._find(obs, info, ask), self.choices, must_allow=False)
-        for stop, count in zip(itertools.accumulate(self.choices), self.choices, strict=True):
-            if not flags[stop - count : stop].any():
-                flags[stop - count : stop] = before[stop - count : stop]
-        return self._with(obs, flags)
-
-    def _with(self, obs: Nested, flags: Array) -> Nested:
-        return {**(obs if self._is_dict else {OBSERVATION: obs}), MASK: flags}
 
 
 def any_action(space: spaces.Space[Nested], flags: Array | None = None) -> Nested:
@@ -245,9 +247,7 @@ class Masked(gym.Wrapper[Nested, Nested, Nested, Nested]):
 
     def step(self, action: Nested) -> tuple[Nested, SupportsFloat, bool, bool, dict[str, Nested]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        if terminated or truncated:
-            obs = self._reader.last_observed(obs, info, self._ask, self._flags)
-        else:
-            obs = self._reader.observed(obs, info, self._ask)
+        last = self._flags if terminated or truncated else None
+        obs = self._reader.observed(obs, info, self._ask, last)
         self._flags = obs[MASK]
         return obs, reward, terminated, truncated, info

@@ -13,8 +13,7 @@ from rlbuf.core.data.nest import arrays_of, concatenated
 from .recording.builder import Unsupported
 from .recording.guard import Guard
 from .recording.recorder import is_recording
-from .tapes import Recording, Tape
-from .watchers import BrokenRule, Reads
+from .tapes import Recording, Tape, make_tape
 
 _MOST_ROWS = 256
 Bound = tuple[Array, Callable[[], object], Array]
@@ -32,28 +31,29 @@ class Inference:
     def __init__(self, watched: Sequence[object] = ()) -> None:
         """`watched` are the objects that users' code may change, if there is any."""
         self.watched, self.has_users_code = watched, False
-        self._reads: list[Reads] = []
         self._lock = threading.Lock()
         self._tapes: dict[object, Tape] = {}
         self._uses: dict[object, _Use] = {}
         self._rooms: list[Array] = []
 
-    def _record(self, function: Callable[..., Nested], inputs: Nested) -> Tape:
-        recording = Recording(function, inputs, guard := Guard(), self.watched)
-        recorder = recording.recorder
-        if recorder.draws or any(map(recorder.is_written, recorder.outside.values())):
-            raise Unsupported("it draws noise or changes a tensor, which padding would alter")
-        tape = Tape(recording, self._rooms)
-        self._reads.append(recording.reads)
-        if guard.codes:
+    def _tape(self, function: Callable[..., Nested], inputs: Nested) -> Tape:
+        def record(guard: Guard) -> Recording:
+            recording = Recording(function, inputs, guard, self.watched)
+            recorder = recording.recorder
+            if recorder.draws or any(map(recorder.is_written, recorder.outside.values())):
+                raise Unsupported("it draws noise or changes a tensor, which padding would alter")
+            return recording
+
+        tape = make_tape(record, self._rooms)
+        if tape.has_users_code:
             self.has_users_code = True
-            if found := Recording(function, inputs, Guard(), self.watched).difference(tape):
-                raise BrokenRule(f"did other things when it was run again: {found}")
+            tape.check(record)
         return tape
 
     def first_changed(self) -> str | None:
         """Of the attributes and variables that its tapes read."""
-        return next(filter(None, map(Reads.first_changed, self._reads)), None)
+        changes = (tape.reads.first_changed() for tape in [*self._tapes.values()] if tape.reads)
+        return next(filter(None, changes), None)
 
     def may_use(self, network: torch.nn.Module) -> bool:
         used = {t.untyped_storage().data_ptr() for x in self._tapes.values() for t in x.outside}
@@ -66,21 +66,15 @@ class Inference:
         rows = len(arrays_of(inputs)[0])
         if type(inputs[0]) is np.ndarray and inputs[0].ndim < 2:
             raise ValueError(f"the network takes (rows, features), not {inputs[0].shape}")
-        room = 1 << (rows - 1).bit_length()
-        padded = map_leaves(
-            lambda x: np.zeros(
-                (room, *x.shape[1:]), np.float32 if x.dtype.kind == "f" else x.dtype
-            ),
-            inputs,
-        )
+
+        def pad(x: Array) -> Array:
+            shape = 1 << (rows - 1).bit_length(), *x.shape[1:]
+            return np.zeros(shape, np.float32 if x.dtype.kind == "f" else x.dtype)
+
+        padded = map_leaves(pad, inputs)
         if (shapes := tuple(array.shape for array in arrays_of(padded))) not in self._tapes:
-            try:
-                with torch.inference_mode(False), torch.no_grad():
-                    self._tapes[shapes] = self._record(function, padded)
-            except (BrokenRule, Unsupported):
-                raise
-            except Exception as error:  # which torch will meet too, if it is the function's own
-                raise Unsupported(f"recording it raised {error!r}") from None
+            with torch.inference_mode(False), torch.no_grad():
+                self._tapes[shapes] = self._tape(function, padded)
         tape = self._tapes[shapes]
         twins = [(place, twin[:rows]) for place, twin, _ in tape.inputs]
         outputs = [tape.outputs[span].reshape(shape)[:rows] for span, shape in tape.spans]

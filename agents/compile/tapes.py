@@ -25,6 +25,8 @@ from .watchers import BrokenRule, Reads, Wiring
 MAX_TAPES = 16
 _CHECK_EVERY = 4096
 _SWITCHES = (type(None), bool, np.bool_, str, enum.Enum, nn.Module, nn.Parameter)
+_NEW: Nested = object()
+Method = Callable[..., object]
 
 
 def is_data(value: object) -> bool:
@@ -69,10 +71,11 @@ class Recording:
         for name, tensor, twin in zip(paths, given, twins, strict=True):
             recorder.builder.declare(twin.reshape(-1), "input", name)
             recorder.own(tensor, twin)
-        self.reads = Reads()
-        with self.reads.watching(watched), recorder.recording(is_foreign=bool(watched)):
+        self.reads, self.is_watched = Reads(), bool(watched)
+        with self.reads.watching(watched), recorder.recording(is_foreign=self.is_watched):
             self.result = guard.run(function, trees.builder(arguments, is_data)(iter(given)))
         self.reads.follow(watched, guard.codes)
+        self.has_users_code = bool(guard.codes)
 
         results = trees.leaves(self.result)
         self.results = [own for own in trees.named(self.result, "out") if torch.is_tensor(own[1])]
@@ -97,14 +100,8 @@ class Recording:
         if not all(recorder.has_twin(given[place]) for place, _ in self.written):
             raise Unsupported("it changes whole numbers in one of its arguments")
 
-    def difference(self, other: "Tape") -> str | None:
-        """The first thing that the code did otherwise this time."""
-        for now, then in itertools.zip_longest(self.recorder.log, other.log, fillvalue=("end", "")):
-            if now != then:
-                return f"{now[0]} is not as it was"
-        pairs = zip(self.recorder.outside.values(), other.outside, strict=True)
-        is_same = all(a.data_ptr() == b.data_ptr() or torch.equal(a, b) for a, b in pairs)
-        return None if is_same else "it uses another tensor"
+
+Record = Callable[[Guard], Recording]
 
 
 def _form(tensor: Tensor) -> tuple[object, ...]:
@@ -128,15 +125,15 @@ class Tape:
         inputs = [builder.view(twin) for _, twin, _ in recording.inputs]
         self.program = Program(inputs, optimised(recorder.draws + builder.operations), outputs)
         self.inputs, self.calls = recording.inputs, link(self.program.operations, rooms)
-        self.log, self.in_torch = recorder.log, recorder.in_torch
+        self._log, self.in_torch = recorder.log, recorder.in_torch
         self.outside = [tensor.detach() for tensor in recorder.outside.values()]
         self._held = list(recorder.held.values())
         self._forms = list(map(_form, self._held))
         self._build = trees.builder(recording.result, torch.is_tensor)
         self._written = recording.written
         self.replays = 0
-        self.reads: Reads | None = None
-        self.has_users_code = False
+        self.reads = recording.reads if recording.is_watched else None
+        self.has_users_code = recording.has_users_code
         self._ready: list[tuple[Array, Nested]] = []
 
     def __str__(self) -> str:
@@ -150,6 +147,25 @@ class Tape:
         """For its code to run again in torch: at calls 2 to 5, then 9, 17 and so on."""
         count = self.replays
         return count > 0 and (count < 4 or count.bit_count() == 1 or not count % _CHECK_EVERY)
+
+    def check(self, record: Record) -> None:
+        """Run its code again, and raise `BrokenRule` at the first thing that it does otherwise."""
+        try:
+            found = self._difference(record(Guard()).recorder)
+        except Unsupported as error:
+            found = str(error)
+        if self.reads and (name := self.reads.first_changed()):
+            raise BrokenRule(f"changes {name} in Python, which a replay would not do")
+        if found:
+            raise BrokenRule(f"did other things in call {self.replays + 1:,}: {found}")
+
+    def _difference(self, recorder: Recorder) -> str | None:
+        for now, then in itertools.zip_longest(recorder.log, self._log, fillvalue=("end", "")):
+            if now != then:
+                return f"{now[0]} is not as it was"
+        pairs = zip(recorder.outside.values(), self.outside, strict=True)
+        is_same = all(a.data_ptr() == b.data_ptr() or torch.equal(a, b) for a, b in pairs)
+        return None if is_same else "it uses another tensor"
 
     def replay(self, data: Sequence[Nested]) -> Nested:
         for place, twin, is_integer in self.inputs:
@@ -178,6 +194,19 @@ class Tape:
             (row, self._build(own[at] for own in columns)) for at, row in enumerate(rows)
         ]
         return self._ready.pop()
+
+
+def make_tape(record: Record, rooms: list[Array], owner: object = None) -> Tape:
+    """A fault here costs only speed: if it is the code's own, torch will meet it too."""
+    guard = Guard()
+    try:
+        return Tape(record(guard), rooms, owner)
+    except BrokenRule as error:
+        if guard.codes:
+            raise
+        raise Unsupported(f"it {error.fault}") from None
+    except Exception as error:
+        raise Unsupported(f"recording it raised {error!r}") from None
 
 
 class Tapes:
@@ -218,35 +247,16 @@ class Tapes:
     def give_up(self, reason: str) -> None:
         self.is_off, self.gave_up, self.obstacle, self._tapes = True, True, reason, {}
 
-    def _record(
-        self, method: Callable[..., object], owner: object, arguments: Nested, guard: Guard
-    ) -> Recording:
-        function = functools.partial(method, owner)
-        return Recording(function, arguments, guard, self._watched(owner), self._names)
-
-    def _tape(self, method: Callable[..., object], owner: object, arguments: Nested) -> Tape:
-        """A fault here costs only speed: if it is the update's own, torch will meet it too."""
-        guard = Guard()
+    def _record(self, method: Method, owner: object, arguments: Nested, guard: Guard) -> Recording:
         if self._wiring is not None and self._wiring.has_hooks:
             raise Unsupported("one of its layers or weights has a hook")
-        try:
-            recording = self._record(method, owner, arguments, guard)
-            needs_gradient = any(tensor.requires_grad for _, tensor in recording.results)
-            if needs_gradient and not recording.recorder.launches:
-                raise BrokenRule(
-                    "returns a tensor whose gradient would be lost: minimise it, or detach it"
-                )
-            tape = Tape(recording, self._rooms, owner)
-        except BrokenRule as error:
-            if guard.codes:
-                raise
-            raise Unsupported(f"it {error.fault}") from None
-        except Exception as error:
-            raise Unsupported(f"recording it raised {error!r}") from None
-        if self._watched(owner):
-            tape.reads, tape.has_users_code = recording.reads, bool(guard.codes)
-        self.in_torch |= tape.in_torch
-        return tape
+        function = functools.partial(method, owner)
+        recording = Recording(function, arguments, guard, self._watched(owner), self._names)
+        if not recording.recorder.launches and any(x.requires_grad for _, x in recording.results):
+            raise BrokenRule(
+                "returns a tensor whose gradient would be lost: minimise it, or detach it"
+            )
+        return recording
 
     def _is_restless(self, tape: Tape | None) -> bool:
         """Recording again is always right, and now and then it is no loss."""
@@ -265,11 +275,7 @@ class Tapes:
         return "its arguments keep changing their form" if self._watched(owner) else None
 
     def run(
-        self,
-        method: Callable[..., object],
-        owner: Nested,
-        arguments: Nested,
-        names: Sequence[str] = (),
+        self, method: Method, owner: Nested, arguments: Nested, names: Sequence[str] = ()
     ) -> Nested:
         """`method(owner, *arguments)`; or `NotImplemented`, with nothing done, if torch must."""
         settings, wiring = getattr(owner, "settings", None), self._wiring
@@ -293,32 +299,19 @@ class Tapes:
                     return NotImplemented
                 if len(self._tapes) >= MAX_TAPES:
                     del self._tapes[next(iter(self._tapes))]
+                record = functools.partial(self._record, method, owner, arguments)
                 try:
-                    tape = self._tapes[key] = self._tape(method, owner, arguments)
+                    tape = self._tapes[key] = make_tape(record, self._rooms, owner)
                 except Unsupported:
                     self._tapes[key] = None
                     raise
-            if tape.has_users_code and tape.is_due():
-                self._check(tape, method, owner, arguments)
+                self.in_torch |= tape.in_torch
+            if tape.reads and tape.has_users_code and tape.is_due():
+                tape.check(functools.partial(self._record, method, owner, arguments))
             return tape.replay(data)
         except Unsupported as error:
             self.obstacle = f"the update cannot be replayed: {error}{_users_line(error)}"
             return NotImplemented
-
-    def _check(
-        self, tape: Tape, method: Callable[..., object], owner: object, arguments: Nested
-    ) -> None:
-        try:
-            found = self._record(method, owner, arguments, Guard()).difference(tape)
-        except Unsupported as error:
-            found = str(error)
-        if tape.reads and (name := tape.reads.first_changed()):
-            raise BrokenRule(f"changes {name} in Python, which a replay would not do")
-        if found:
-            raise BrokenRule(f"did other things in call {tape.replays + 1:,}: {found}")
-
-
-_NEW: Nested = object()
 
 
 def _users_line(error: BaseException) -> str:

@@ -74,9 +74,8 @@ class Wiring:
 def _contents(value: Nested) -> tuple[Nested, ...] | None:
     """None, unless it is a container."""
     if isinstance(value, np.ndarray):
-        return (
-            (value.tobytes(),) if value.nbytes <= _LARGEST and not value.dtype.hasobject else None
-        )
+        is_watched = value.nbytes <= _LARGEST and not value.dtype.hasobject
+        return (value.tobytes(),) if is_watched else None
     if isinstance(value, dict):
         return (*value, *value.values())
     return tuple(value) if isinstance(value, list | tuple | deque | set) else None
@@ -104,10 +103,8 @@ class _Saved:
         self._inside: dict[int, tuple[Nested, tuple[Nested, ...]]] = {}
         unread = [value]
         while unread:
-            if (
-                id(part := unread.pop()) not in self._inside
-                and (own := _contents(part)) is not None
-            ):
+            part = unread.pop()
+            if id(part) not in self._inside and (own := _contents(part)) is not None:
                 self._inside[id(part)] = part, own
                 unread += own
         self._inside = {at: x for at, x in self._inside.items() if not isinstance(x[0], tuple)}
@@ -134,9 +131,8 @@ class _Saved:
                 part.flat[:] = np.frombuffer(own[0], part.dtype)
             else:
                 part.clear()
-                pairs = (
-                    zip(own, own[len(own) // 2 :], strict=False) if isinstance(part, dict) else own
-                )
+                values = own[len(own) // 2 :]
+                pairs = zip(own, values, strict=False) if isinstance(part, dict) else own
                 (part.update if isinstance(part, dict | set) else part.extend)(pairs)
         return True
 

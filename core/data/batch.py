@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -34,13 +34,6 @@ class Steps:
 
     def __len__(self) -> int:
         return len(self.reward)
-
-
-_columns = operator.attrgetter(*(part.name for part in fields(Steps)))
-
-
-def joined(parts: Sequence[Steps]) -> Steps:
-    return Steps(*concatenated(list(map(_columns, parts))))
 
 
 @dataclass(slots=True)
@@ -73,7 +66,7 @@ class Batch:
         def convert(array: Array | torch.Tensor) -> torch.Tensor:
             return torch.from_numpy(array) if isinstance(array, np.ndarray) else array
 
-        tensors = map_leaves(convert, _parts(self))
+        tensors = map_leaves(convert, _COLUMNS[Batch](self))
         if torch.device(device).type != "cpu":
             tensors = move_together(tensors, device)
         elif isinstance(self.ids, torch.Tensor):
@@ -81,7 +74,10 @@ class Batch:
         return Batch(*tensors)
 
 
-_parts = operator.attrgetter(*(part.name for part in fields(Batch)))
+Rows = TypeVar("Rows", Steps, Batch)
+_COLUMNS = {
+    kind: operator.attrgetter(*(part.name for part in fields(kind))) for kind in (Steps, Batch)
+}
 
 
 def pieces(batch: Batch, rows: int) -> list[Batch]:
@@ -95,21 +91,16 @@ def pieces(batch: Batch, rows: int) -> list[Batch]:
         rows = zip(*parts, strict=True) if parts else [()] * len(spans)
         return [dict(zip(value, own, strict=True)) if type(value) is dict else own for own in rows]
 
-    return [Batch(*own) for own in cut(_parts(batch))]
+    return [Batch(*own) for own in cut(_COLUMNS[Batch](batch))]
 
 
-def rows_of(steps: Steps, rows: Array | slice) -> Steps:
-    return Steps(*map_leaves(lambda array: array[rows], _columns(steps)))
+def rows_of(whole: Rows, rows: Array | slice) -> Rows:
+    return type(whole)(*map_leaves(lambda array: array[rows], _COLUMNS[type(whole)](whole)))
 
 
-def stacked(batches: Sequence[Batch]) -> Batch:
-    return Batch(*concatenated(list(map(_parts, batches))))
-
-
-def repeated(batch: Batch, rows: int) -> Batch:
-    """Its rows over and over, up to this count."""
-    order = np.arange(rows) % len(batch)
-    return Batch(*map_leaves(lambda array: array[order], _parts(batch)))
+def joined(parts: Sequence[Rows]) -> Rows:
+    kind = type(parts[0])
+    return kind(*concatenated(list(map(_COLUMNS[kind], parts))))
 
 
 def move_together(tensors: Nested, device: str | torch.device) -> Nested:

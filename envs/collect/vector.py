@@ -70,6 +70,7 @@ class VectorGroup(Group):
             raise EnvError(
                 f"{self.name} must have a gymnasium AutoresetMode, not {mode!r}"
             ) from None
+        self._is_manual = self._mode is AutoresetMode.DISABLED
         # Wrappers need not expect a reset of some envs, and without shared memory one is repeated.
         is_bare = type(env) in GATHERED and getattr(env, "shared_memory", True)
         self._takes_seeds = isinstance(inner, GATHERED)
@@ -77,10 +78,6 @@ class VectorGroup(Group):
             widen_infos(inner)
         self.in_lockstep = not (is_bare or (self._takes_seeds and self._is_manual))
         self.skips_rows = self.in_lockstep and self._mode is AutoresetMode.NEXT_STEP
-
-    @property
-    def _is_manual(self) -> bool:
-        return self._mode is AutoresetMode.DISABLED
 
     def _refuse_misfits(self, factory: EnvFactory) -> None:
         if factory.wrappers:
@@ -184,15 +181,12 @@ class VectorGroup(Group):
             self._obs = now
             return now, {}
         before, self._obs, last = self._obs, now, map_leaves(np.copy, now)
-        finals = info.get("final_info", {})
-        infos = {
-            env: info_of(finals, env) if isinstance(finals, dict) else finals[env] for env in over
-        }
+        finals, given, infos = info["final_obs"], info.get("final_info", {}), {}
         for env in over:
-            final = info["final_obs"]
-            final = select(final, env) if isinstance(final, dict) else final[env]
+            infos[env] = info_of(given, env) if isinstance(given, dict) else given[env]
+            final = select(finals, env) if isinstance(finals, dict) else finals[env]
             if self._masks:
-                final = self._masks.last_observed(final, infos[env], None, before[MASK][env])
+                final = self._masks.observed(final, infos[env], None, before[MASK][env])
             try:
                 write_row(self.obs_fields, last, env, final)
             except ValueError as error:
@@ -230,11 +224,8 @@ class VectorGroup(Group):
         try:
             for env in envs:
                 ask = (lambda env=env: masks()[env]) if masks else None
-                own = select(obs, env), info_of(info, env), ask
-                if ended[env]:
-                    seen = self._masks.last_observed(*own, self._obs[MASK][env])
-                else:
-                    seen = self._masks.observed(*own)
+                last = self._obs[MASK][env] if ended[env] else None
+                seen = self._masks.observed(select(obs, env), info_of(info, env), ask, last)
                 write_row(self.obs_fields, batch, env, seen)
         except (Exception, SystemExit) as error:
             raise self._raised(call, error) from error

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -117,7 +118,9 @@ def _rule(layer: Any, inner: Any, outer: Any, moments: object) -> tuple[State | 
         case "FrameStackObservation":
             size, is_fixed = layer.stack_size, layer.padding_type != "reset"
             padding = {n: np.asarray(x) for n, x in leaves(layer.padding_value)} if is_fixed else {}
-            return {"kind": "stack", "size": size, "padding": padding}, [size, *padding.values()]
+            memory = 1 + (size - 1) * sum(math.prod(leaf.shape) for _, leaf in _parts(inner))
+            rule = {"kind": "stack", "size": size, "padding": padding, "memory": memory}
+            return rule, [size, *padding.values()]
         case "ReshapeObservation" | "DtypeObservation":
             return {"kind": "recast", "shape": list(outer.shape), "dtype": outer.dtype.name}, []
         case "TransformObservation" if bounds := _clip_bounds(layer.func, inner):

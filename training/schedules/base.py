@@ -15,7 +15,7 @@ from rlbuf.agents.policy.actor import evaluating
 from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, TopK, Uniform
 from rlbuf.buffers.samplers.prioritized import Weighted
 from rlbuf.core.data import Array, State
-from rlbuf.core.data.batch import pieces, repeated
+from rlbuf.core.data.batch import pieces, rows_of
 from rlbuf.core.data.extras import CARRY, CLONED
 from rlbuf.core.errors import RunError, bad_setting, set_option
 from rlbuf.core.notes import note
@@ -333,7 +333,8 @@ class Rollouts(Schedule):
         least = min(self.batch_size, buffer.capacity) * is_short
         for _ in range(self.spec.agent.values()["epochs"]):
             for batch in islice(self._epoch(), math.ceil(len(buffer) / size)):
-                yield batch if len(batch.ids) >= least else repeated(batch, least)
+                rows = len(batch.ids)
+                yield batch if rows >= least else rows_of(batch, np.arange(least) % rows)
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         agent, buffer = self.agent, self.buffer

@@ -10,7 +10,7 @@ from rlbuf.agents import Agent
 from rlbuf.buffers import Batch, Buffer, Steps
 from rlbuf.buffers.files import loader, saver
 from rlbuf.core.data import Array, Field, State, leaves, map_leaves
-from rlbuf.core.data.batch import rows_of, stacked
+from rlbuf.core.data.batch import joined, rows_of
 from rlbuf.core.data.extras import CLONED
 from rlbuf.core.errors import FormatError, bad_setting
 from rlbuf.core.notes import note
@@ -104,7 +104,7 @@ class Demonstrations(Source):
             count = max(1, min(round(settings.share * size), size - 1))
             shown = self._own.sample(count, beta)
             parts = [self._buffer.sample(size - count, beta)] if size > count else []
-            batch = stacked([*parts, replace(shown, ids=-1 - shown.ids)])
+            batch = joined([*parts, replace(shown, ids=-1 - shown.ids)])
             is_shown = batch.ids < 0
         if weight := faded(settings.cloning or 0, self._step, settings.cloning_steps or 1):
             weights = np.zeros(batch.reward.shape, np.float32)

@@ -5,9 +5,9 @@ innermost first. `statistics` are for wrappers in an env, and `others` names tho
 `settings` and `changing` are what an env to score the policy in is compared with.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,9 @@ from rlbuf.agents.spaces.tree import Space, pick, space_from_json, space_to_json
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
 from rlbuf.core.errors import InputError
 from rlbuf.core.notes import note
-from rlbuf.envs.collect.group import fields_of
 from rlbuf.envs.masks import spellings
 from rlbuf.envs.wrappers.effects import Effect
-from rlbuf.envs.wrappers.packing import TAG, pack, unpack
+from rlbuf.envs.wrappers.packing import pack, unpack
 
 _BRIDGES = ("ReshapeObservation", "DtypeObservation", "TransformObservation")
 """Carried only where they lie outside another that is."""
@@ -57,10 +56,9 @@ def _pooled(effect: Effect, chains: Sequence[Sequence[Effect]]) -> Effect:
     variance = np.average(variances + (means - mean) ** 2, 0, counts)
     if effect.moments and len(found) == 1:
         mean, variance, _ = effect.moments
-    moments = mean, variance, float(counts.sum())
-    packed = dict(zip(("mean", "var", "count"), map(pack, moments), strict=True))
-    learned = effect.learned | {"obs_rms": {TAG: "object", "value": packed}}
-    return replace(effect, learned=learned, moments=moments)
+    count = float(counts.sum())
+    packed = {"obs_rms": pack(SimpleNamespace(mean=mean, var=variance, count=count))}
+    return replace(effect, learned=effect.learned | packed, moments=(mean, variance, count))
 
 
 def _outermost(effects: Sequence[Effect], side: str) -> list[Effect]:
@@ -80,9 +78,7 @@ def _outermost(effects: Sequence[Effect], side: str) -> list[Effect]:
 
 def _settled(effect: Effect) -> State:
     assert effect.rule is not None
-    if effect.rule["kind"] == "stack":
-        return effect.rule | {"space": space_to_json(effect.space)}
-    if effect.moments is None:
+    if effect.rule["kind"] != "normalize" or effect.moments is None:
         return effect.rule
     mean, variance = (np.asarray(part, float) for part in effect.moments[:2])
     by = 1 / np.sqrt(variance + effect.rule["epsilon"])
@@ -153,11 +149,6 @@ def one_hot(values: Tensor, counts: Array, starts: Array) -> Tensor:
     return (values.long()[:, torch.tensor(owners)] == torch.tensor(choices)).double()
 
 
-def _frame_size(rule: State) -> int:
-    fields = fields_of(space_from_json(rule["space"]), "")
-    return sum(math.prod(field.shape) for _, field in leaves(fields))
-
-
 def _stack(rule: State, obs: Nested, memory: Tensor) -> tuple[Nested, Tensor]:
     """`memory` has a flag for an episode that is under way, and then each part's earlier frames."""
     has_begun, start, earlier = memory[:, :1] > 0, 1, rule["size"] - 1
@@ -185,7 +176,9 @@ class Carried:
         self.statistics: State = record.get("statistics", {})
         self.observing: list[State] = unpack(seen["rules"]) if seen else []
         self.acting: list[State] = unpack(taken["rules"])[::-1] if taken else []
-        self._actions: Any = taken and space_from_json(taken["space"])
+        if taken:  # rounding must take no action beyond its bounds
+            actions: Any = space_from_json(taken["space"])
+            self.acting.append({"kind": "clip", "low": actions.low, "high": actions.high})
         self._bare: Any = space_from_json(seen["space"]) if seen else wrapped
         self._mask_key = mask_key if isinstance(mask_key, str) else mask_key and MASK
         self.space: Space = self._bare
@@ -194,11 +187,7 @@ class Carried:
             bare = self._bare
             parts = dict(bare.spaces) if isinstance(bare, spaces.Dict) else {OBSERVATION: bare}
             self.space = spaces.Dict(parts | {MASK: wrapped[MASK]})  # type: ignore[index]
-        self._sizes = [
-            1 + (rule["size"] - 1) * _frame_size(rule) if rule["kind"] == "stack" else 0
-            for rule in self.observing
-        ]
-        self.memory_size = sum(self._sizes)
+        self.memory_size = sum(rule.get("memory", 0) for rule in self.observing)
         """The numbers that stacks keep for each env. They are zeros as an episode starts."""
 
     def observe(self, given: Nested, memory: Tensor) -> tuple[Nested, Tensor]:
@@ -209,8 +198,8 @@ class Carried:
         if self._mask_key:
             is_dict = isinstance(self._bare, spaces.Dict)
             obs = {key: given[key] for key in self._bare} if is_dict else given[OBSERVATION]
-        for rule, size in zip(self.observing, self._sizes, strict=True):
-            if size:
+        for rule in self.observing:
+            if size := rule.get("memory"):
                 obs, after = _stack(rule, obs, memory[:, start : start + size])
                 kept, start = [*kept, after], start + size
             else:
@@ -227,11 +216,7 @@ class Carried:
         return map_leaves(Tensor.numpy, seen)  # type: ignore[no-any-return]
 
     def act(self, action: Tensor) -> Tensor:
-        """What the wrappers would pass on. Rounding takes it no further than its bounds."""
-        if not self.acting:
-            return action
+        """What the wrappers would pass on."""
         for rule in self.acting:
             action = _apply(rule, action)
-        return _apply(
-            {"kind": "clip", "low": self._actions.low, "high": self._actions.high}, action
-        )
+        return action

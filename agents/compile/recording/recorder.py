@@ -6,6 +6,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -36,27 +37,18 @@ _CONSTANTS |= {"scalar_tensor", *_SHAPED}
 _BY_NUMBERS = {"lt", "gt", "le", "ge", "eq", "ne", "masked_fill"}
 _READING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _one_at_a_time = threading.RLock()
-
-
-class _Watch(threading.local):
-    recorder: "Recorder | None" = None
-
-
-_watch = _Watch()
+_active: ContextVar["Recorder | None"] = ContextVar("recorder", default=None)
+active_recorder = _active.get
 
 
 def is_recording() -> bool:
-    return _watch.recorder is not None
-
-
-def active_recorder() -> "Recorder | None":
-    return _watch.recorder
+    return _active.get() is not None
 
 
 def operand(values: Tensor | Array, name: str = "") -> View:
     """Contiguous memory, for `launch`. An array is state that outlasts the recording."""
     size = values.numel() if isinstance(values, Tensor) else values.size
-    if (recorder := _watch.recorder) is None:
+    if (recorder := _active.get()) is None:
         return View(Storage("state", size, values), 0, (size,), (1,))
     recorder.hold(trees.tensors(values))
     recorder.note(name, values if isinstance(values, Tensor) else address(values))
@@ -69,7 +61,7 @@ def operand(values: Tensor | Array, name: str = "") -> View:
 
 def launch(*operations: Operation) -> None:
     """Carry them out: now, or at each replay."""
-    if (recorder := _watch.recorder) is None:
+    if (recorder := _active.get()) is None:
         return Table(list(map((linker := Linker({})).line, operations)), linker).execute()
     recorder.launches += 1
     for op in operations:
@@ -81,7 +73,7 @@ def launch(*operations: Operation) -> None:
 def defer(fill: Callable[[Array], object], shape: Sequence[int]) -> Tensor:
     """A tensor that `fill` writes: now, or afresh before each replay of a recording."""
     array = np.zeros(shape, np.float32)
-    if (recorder := _watch.recorder) is None:
+    if (recorder := _active.get()) is None:
         fill(array)
         return torch.from_numpy(array)
     recorder.builder.declare(array.reshape(-1), "state", "noise")
@@ -120,9 +112,8 @@ def _place(tensor: Tensor) -> tuple[int, tuple[int, ...], tuple[int, ...], int]:
 def _memory(tensor: Tensor, dtype: str | None = None) -> Array:
     """All of its storage."""
     storage, dtype = tensor.untyped_storage(), dtype or str(tensor.dtype).removeprefix("torch.")
-    return np.frombuffer(
-        memoryview((ctypes.c_byte * storage.nbytes()).from_address(storage.data_ptr())), dtype
-    )
+    memory = (ctypes.c_byte * storage.nbytes()).from_address(storage.data_ptr())
+    return np.frombuffer(memoryview(memory), dtype)
 
 
 class Recorder(TorchDispatchMode):
@@ -165,12 +156,12 @@ class Recorder(TorchDispatchMode):
         with _one_at_a_time, torch.random.fork_rng([]):
             fuses = torch._C._get_mkldnn_enabled()
             torch._C._set_mkldnn_enabled(False)  # which would hide an LSTM's cells
-            _watch.recorder = self
+            token = _active.set(self)
             try:
                 with self, TensorGuard(self.visits) if is_foreign else contextlib.nullcontext():
                     yield
             finally:
-                _watch.recorder = None
+                _active.reset(token)
                 torch._C._set_mkldnn_enabled(fuses)
                 for memory, values in self._before.values():
                     memory[...] = values
@@ -249,16 +240,12 @@ class Recorder(TorchDispatchMode):
     def _bind_constant(self, tensor: Tensor) -> None:
         if not tensor.numel():
             return
-        if tensor.dtype not in _NARROW and not (
-            tensor.dtype in WIDE and are_exact(_memory(tensor))
-        ):
+        is_small = tensor.dtype in WIDE and are_exact(_memory(tensor))
+        if not (is_small or tensor.dtype in _NARROW):
             self.leave_to_torch(tensor.clone().detach, (), tensor)
             return
-        values = _memory(tensor)
-        is_even = bool((values == values[0]).all())
-        constant = (
-            np.broadcast_to(values[:1].astype("f"), len(values)) if is_even else values.astype("f")
-        )
+        values = _memory(tensor).astype("f")
+        constant = values[:1].copy() if (values == values[0]).all() else values
         self.own(tensor, self.builder.copy(self.builder.new([len(values)]), constant))
 
     def _keep(self, tensor: Tensor) -> None:
