@@ -18,7 +18,7 @@ from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.steps.steps_table import hint_for
 from rlbuf.training.run.unused_settings import note_if_given
 from rlbuf.training.saved.checkpoints import Checkpoint
-from rlbuf.training.schedules.base import Learner
+from rlbuf.training.schedules.base import Schedule
 from rlbuf.training.spec.model import Changes, Spec
 from rlbuf.training.spec.parts import parts
 from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task, buffer_for_file, other_data
@@ -98,7 +98,6 @@ class LogTask(Task):
         _check_name("state_encoder", agent.settings.state_encoder, "agent.state_encoder")
         for name in data.prepare:
             _check_name("function", name, "data.prepare")
-        super().check(spec)
         if isinstance(agent.settings, ReinforceSettings) and spec.buffer.n_step > 1:
             raise bad_setting("buffer.n_step", ": reinforce sums all that follows. Remove it.")
         if data.split == "leave_one_out":
@@ -249,11 +248,10 @@ class LogTask(Task):
                 buffer.extend(histories.steps(rows[start : start + _ROWS_AT_ONCE]))
         return buffer
 
-    def start(self, team: Team, learners: Sequence[Learner]) -> Feed:
+    def start(self, team: Team, schedules: Sequence[Schedule]) -> Feed:
         if reads_sequences(self.spec.agent.settings):  # the batch's size counts steps
-            schedule = learners[0].schedule
-            schedule.batch_size = -(-schedule.batch_size // self._length)
-        return super().start(team, learners)
+            schedules[0].batch_size = -(-schedules[0].batch_size // self._length)
+        return super().start(team, schedules)
 
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
         return self.buffer_of(Part.TRAIN, near)

@@ -19,7 +19,6 @@ from .run import session
 from .run.loader import reopened
 from .spec.source import SpecSource
 from .tasks.base import Score
-from .tasks.carried import name_others
 
 PathLike = str | os.PathLike[str]
 
@@ -51,11 +50,9 @@ def train(
             )
     run = Path(spec) if not isinstance(spec, Mapping) and os.path.isdir(spec) else None
     with privacy.guarding(run or out):
+        if run is not None and (out is not None or name is not None or overwrite):
+            raise InputError(f"{spec} is resumed in its place: leave out name, out and overwrite.")
         if run is not None:
-            if out is not None or name is not None or overwrite:
-                raise InputError(
-                    f"{spec} is resumed in its place: leave out name, out and overwrite."
-                )
             result = session.resume(run, changes, trust, options, env_fn)
         else:
             if isinstance(spec, Mapping):
@@ -121,16 +118,12 @@ def load_policy(
     """
     changes = [*changes, *[f"train.device={device}"] * bool(device)]
     with reopened(Path(checkpoint), changes, trust, needs_env=False) as trained:
-        task, members = trained.task, trained.team.members
-        if task.used_through:
-            raise InputError(f"{trained.checkpoint.folder} is {task.used_through}.")
-        agent = members[0] if len(members) == 1 else trained.team
-        spec, space = task.spec, trained.problem.observation_space
+        if trained.task.used_through:
+            raise InputError(f"{trained.checkpoint.folder} is {trained.task.used_through}.")
         record = trained.team.wrappers or {}
         if wrapped:
             record = {"statistics": record.get("statistics", {})}
-        name_others(record)
-        return LoadedPolicy(agent, space, spec.frames, spec.env.mask_key, record)
+        return LoadedPolicy(trained, record)
 
 
 @called_from_python()

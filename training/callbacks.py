@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from rlbuf.core.extras import require
-
 
 class Callback:
     """Hears of a run from Python. A method that returns True pauses the run, which then saves."""
@@ -24,10 +22,6 @@ class Callback:
 
 class TensorBoard(Callback):
     """Writes a copy of the metrics."""
-
-    @staticmethod
-    def check_installed() -> None:
-        require("tensorboard", "tensorboard", "log.tensorboard")
 
     def __init__(self, run: Path, step: int) -> None:
         from torch.utils.tensorboard import SummaryWriter

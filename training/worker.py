@@ -12,8 +12,8 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 
-from rlbuf.agents import Context, DDPGWorker
-from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
+from rlbuf.agents import Context, DDPGWorker, Settings
+from rlbuf.agents.spaces.tree import Space
 from rlbuf.agents.team import seat_weights
 from rlbuf.buffers import LAP, Buffer, Field, Sampler, Schema, Steps, checks
 from rlbuf.buffers.files.archive import withheld_by
@@ -26,9 +26,9 @@ from .saved import outputs
 from .saved.checkpoints import Checkpoint, CheckpointWriter
 from .saved.directory import BUFFER, MANIFEST
 from .seeding import Draws, generator
-from .spec.model import dump
+from .spec.model import Choice, choose
 from .spec.source import SpecSource
-from .spec.validation import validate
+from .tasks.problem import Problem
 
 CAPACITY = 100_000
 
@@ -86,11 +86,9 @@ class Worker:
 
     def _build(self, tasks: Space, demands: Space, sampler: Sampler | Mapping[str, object]) -> None:
         spec, self._withheld = self._spec, 0
-        source = SpecSource(spec, "Worker", Path())
-        given = {name: value for name, value in source.values["agent"].items() if name != "kind"}
-        with source.locating():
-            settings = validate(DDPGWorker.Settings, given, ("agent",), "a worker")
-        spec["agent"] = {"kind": DDPGWorker.kind} | dump(settings, "json")
+        with (source := SpecSource(spec, "Worker", Path())).locating():
+            chosen: Choice[DDPGWorker, Settings] = choose("agent", source.get("agent"), ("agent",))
+        spec["agent"], settings = chosen.to_dict(), chosen.settings
         rng = generator(spec["seed"], Draws.AGENT)
         self.agent = DDPGWorker(settings, Context(tasks, demands, rng, spec["env"]["normalize"]))
         rng = generator(spec["seed"], Draws.BUFFER)
@@ -116,9 +114,8 @@ class Worker:
     def _checked(field: Field, value: ArrayLike, lead: tuple[int, ...]) -> Array:
         """With an axis of rows. `lead` is the one that it came with, if any."""
         array = as_array(value, field.name)
-        array = (
-            array.astype(float) if array.dtype.kind in "iu" and field.dtype.kind == "f" else array
-        )
+        if array.dtype.kind in "iu" and field.dtype.kind == "f":
+            array = array.astype(float)
         is_one_number = {array.shape, (*lead, *field.shape)} <= {lead, (*lead, 1)}
         array = field.fit(array.reshape((*lead, *field.shape)) if is_one_number else array, lead)
         if not np.isfinite(array).all():
@@ -184,22 +181,13 @@ class Worker:
         with called_from_python():
             outputs.claim(folder, "a saved worker", _is_worker, "path")
         folder.mkdir(parents=True, exist_ok=True)
-        facts = {
-            "online": True,
-            "step": self.reports,
-            "updates": agent.critic_optimizer.steps,
-            "seats": 1,
-            "reward_scales": [],
-            "wrappers": {},
-            "why_torch": None,
-            "observation_space": space_to_json(agent.observations.space),
-            "action_space": space_to_json(agent.actions.space),
-        }
+        facts = Problem(agent.observations.space, agent.actions.space).to_json()
+        facts |= {"online": True, "step": self.reports, "updates": agent.critic_optimizer.steps}
+        facts |= {"reward_scales": [], "wrappers": {}, "why_torch": None}
+        writer, state = CheckpointWriter(folder), {"agent": agent.state()}
         with privacy.guarding(folder):
             privacy.withhold(self._withheld)
-            CheckpointWriter(folder).save(
-                self._spec, facts, agent.weights(), {"agent": agent.state()}, [self.buffer]
-            )
+            writer.save(self._spec, facts, agent.weights(), state, [self.buffer])
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], seat: int | None = None) -> Worker:
@@ -208,30 +196,17 @@ class Worker:
         A run gives its best weights, and all of its rows.
         """
         checkpoint = Checkpoint(Path(path))
-        weights, manifest, spec = (
-            Checkpoint.best_of(Path(path)).weights(),
-            checkpoint.manifest,
-            checkpoint.source().values,
-        )
-        seats = manifest["seats"]
+        weights, problem = Checkpoint.best_of(Path(path)).weights(), Problem.saved_in(checkpoint)
+        folder, manifest, spec = checkpoint.folder, checkpoint.manifest, checkpoint.source().values
         if spec["agent"]["kind"] != DDPGWorker.kind:
-            raise InputError(
-                f"{checkpoint.folder} holds {spec['agent']['kind']}, not a ddpg_worker."
-            )
+            raise InputError(f"{folder} holds {spec['agent']['kind']}, not a ddpg_worker.")
+        seats = problem.seats
         index = 0 if seat is None and seats == 1 else seat
         if index is None or index not in range(seats):
-            raise InputError(
-                f"{checkpoint.folder} holds {seats} workers: pass a seat from 0 to {seats - 1}."
-            )
-        with checkpoint.interpreting():
-            spaces: list[Any] = [
-                space_from_json(manifest[f"{n}_space"]) for n in ("observation", "action")
-            ]
-            tasks, demands = (space[index] if seats > 1 else space for space in spaces)
+            raise InputError(f"{folder} holds {seats} workers: pass a seat from 0 to {seats - 1}.")
+        tasks, demands = problem.spaces_of(index)
         if not (isinstance(tasks, Box) and isinstance(demands, Box)) or spec["buffer"].get("view"):
-            raise SpaceError(
-                f"a Worker takes plain arrays, but {checkpoint.folder} was not trained on them."
-            )
+            raise SpaceError(f"a Worker takes plain arrays, but {folder} was not trained on them.")
 
         from_file = spec.pop("data", None) is not None
         logged = _rows_beside(checkpoint) if from_file else None
@@ -242,15 +217,14 @@ class Worker:
         worker = cls.__new__(cls)
         worker._spec = spec
         worker._build(tasks, demands, spec["buffer"]["sampler"])
-        for file in checkpoint.folder.iterdir():
+        for file in folder.iterdir():
             worker._withheld |= withheld_by(file)
         with checkpoint.interpreting():
             worker.agent.load_weights(seat_weights(weights, index) if seats > 1 else weights)
             if manifest["state"] is not None:
                 state = checkpoint.training_state()
-                worker.agent.restore(
-                    state["agent"]["seats"][index] if seats > 1 else state["agent"]
-                )
+                own = state["agent"]
+                worker.agent.restore(own["seats"][index] if seats > 1 else own)
                 if not from_file:
                     checkpoint.restore_buffer(state, index, worker.buffer)
             worker.agent.advance(0.0)  # a run may have annealed the learning rate to nothing

@@ -25,7 +25,7 @@ def imitator(value=0.0, **settings):
         self_imitation=settings,
     )  # fmt: skip
     set_constant(agent.critic, value)
-    return agent, self_imitation.Imitation(agent, agent.settings.self_imitation, Buffer(99, seed=0))
+    return agent, self_imitation.Imitation(agent, Buffer(99, seed=0))
 
 
 def after(memory, rollout):

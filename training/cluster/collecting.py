@@ -19,7 +19,7 @@ from rlbuf.envs.subprocesses import Parent
 from rlbuf.envs.wrappers.effects import Effect
 
 from ..run.resolve import resolve
-from ..run.settle import TO_ACT, settle
+from ..run.settle import settle
 from ..run.teams import make_team
 from ..seeding import Draws, configured, generator
 from ..spec.source import SpecSource
@@ -81,7 +81,7 @@ def serve(parent: Parent, values: Values, first_stream: int) -> None:
         configured(task.spec.seed, spec.train.threads),
         contextlib.closing(task),
     ):
-        settle(task, problem := task.open(None), TO_ACT)
+        settle(task, problem := task.open(None), to_train=False)
         team = make_team(task, problem)
         with blaming("env", EnvError):
             kind = collector_for(task.group)

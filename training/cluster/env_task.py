@@ -73,12 +73,12 @@ class ClusterTask(EnvTask):
         return steps, episodes
 
     def _place_orders(self, step: int) -> None:
-        pool, (_, buffer, schedule) = self.pool, self.learners[0]
+        pool, schedule = self.pool, self.schedules[0]
         envs = self.group.count
         wanted, size = math.ceil((self.spec.length - step) / envs), pool.settings.block_steps
         if (room := schedule.rows_ahead()) is not None:
             wanted = min(wanted, room // envs)
-            size = math.ceil(buffer.capacity / envs / max(len(pool.members), 1))
+            size = math.ceil(schedule.buffer.capacity / envs / max(len(pool.members), 1))
         for member in pool.idle:
             ahead = len(self._ticks) + pool.ticks_owed
             if (ticks := min(size, wanted - ahead)) > 0:

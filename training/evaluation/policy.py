@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from rlbuf.agents import Agent
-from rlbuf.agents.spaces.tree import Space
 from rlbuf.agents.team import Team
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
 from rlbuf.core.data.schema import fit_nested
@@ -17,27 +16,24 @@ from rlbuf.envs.factory import Env
 from rlbuf.envs.masks import as_flags, mask_in
 from rlbuf.envs.wrappers.state import freeze
 
-from ..tasks.carried import Carried
+from ..run.loader import Trained
+from ..tasks.carried import Carried, name_others
 
 
 class LoadedPolicy:
     """The bare env's observations in, its actions out. It keeps any frames and memory itself."""
 
-    def __init__(
-        self,
-        agent: Agent | Team,
-        observation_space: Space,
-        frames: int | None,
-        mask_key: bool | str = False,
-        wrappers: State | None = None,
-    ) -> None:
-        """`observation_space` is the agent's, and `wrappers` a checkpoint's record of them."""
-        self._carried = carried = Carried(wrappers or {}, observation_space, mask_key)
-        self.agent, self.observation_space = agent, carried.space
+    def __init__(self, trained: Trained, record: State) -> None:
+        """`record` is that of the wrappers to carry, as a checkpoint has it."""
+        spec, self._team = trained.task.spec, trained.team
+        name_others(record)
+        mask_key, members = spec.env.mask_key, trained.team.members
+        self._carried = carried = Carried(record, trained.problem.observation_space, mask_key)
+        self.agent: Agent | Team = members[0] if len(members) == 1 else trained.team
+        self.observation_space = carried.space
         self.wrappers = carried.others
         """Those that it was trained under and does not carry, innermost first."""
-        self._team = agent if isinstance(agent, Team) else Team([agent])
-        self._fields, self._frames = fields_of(carried.space, "the observation"), frames
+        self._fields, self._frames = fields_of(carried.space, "the observation"), spec.frames
         self._mask_key = mask_key if isinstance(mask_key, str) else MASK
         self._has_mask = self._team.members[0].observations.has_mask
         self.reset()
@@ -70,9 +66,8 @@ class LoadedPolicy:
             obs = {key: obs.get(key) for key in self._fields}
         fit_nested(self._fields, obs, "the observation", (rows,), values)
         parts = iter(values)
-        return self._act(
-            map_leaves(lambda field: next(parts).astype(field.dtype), self._fields), stochastic
-        )
+        fitted = map_leaves(lambda field: next(parts).astype(field.dtype), self._fields)
+        return self._act(fitted, stochastic)
 
     def value(self, obs: Nested, mask: object = None) -> float:
         """The discounted return that the agent expects from here. It changes no memory."""
@@ -85,11 +80,9 @@ class LoadedPolicy:
 
     def _with_mask(self, obs: Nested, mask: object, rows: int | None) -> Nested:
         if not self._has_mask:
-            if mask is not None:
-                raise InputError(
-                    "this policy was trained without env.action_mask, and takes no mask."
-                )
-            return obs
+            if mask is None:
+                return obs
+            raise InputError("this policy was trained without env.action_mask, and takes no mask.")
         obs = dict(obs) if isinstance(obs, Mapping) else {OBSERVATION: obs}
         if (mask := mask_in(self._mask_key, obs) if mask is None else mask) is None:
             raise InputError("this policy was trained with action masks: call it with mask=.")

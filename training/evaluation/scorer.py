@@ -29,23 +29,19 @@ def score(
     if episodes == 0:
         raise InputError(f"{flag('episodes')} must be at least 1.")
     given = {("eval", "episodes"): episodes, ("seed",): seed}
+    has_flags = episodes is not None or seed is not None
+    given["eval", "stochastic"] = stochastic or None
     options = [(key, n, Option(flag(key[-1]))) for key, n in given.items() if n is not None]
-    sampling = [(("eval", "stochastic"), True, Option(flag("stochastic")))] * stochastic
     recording = None if record is None else Recording(record)
-    with reopened(
-        path, assignments, trust, [*options, *sampling], env_fn, to_score=True
-    ) as trained:
+    with reopened(path, assignments, trust, options, env_fn, to_score=True) as trained:
         checkpoint, task, spec = trained.checkpoint, trained.task, trained.task.spec
         if spec.eval.stochastic and not trained.team.policies[0].is_stochastic:
             note(f"{spec.agent.kind}'s policy is deterministic, so there is nothing to sample.")
-        if options and "eval.episodes" in spec.unused:
-            sample = f" {set_option('eval.max_cases=N')} scores a sample." * (
-                "eval.max_cases" not in spec.unused
-            )
-            flags = f"{flag('episodes')} and {flag('seed')}"
-            raise InputError(
-                f"this policy is scored on its task's own cases, so {flags} do not apply.{sample}"
-            )
+        if has_flags and "eval.episodes" in spec.unused:
+            problem = f"{flag('episodes')} and {flag('seed')} do not apply."
+            if "eval.max_cases" not in spec.unused:
+                problem += f" {set_option('eval.max_cases=N')} scores a sample."
+            raise InputError(f"this policy is scored on its task's own cases, so {problem}")
         no_env = f"{flag('video' if video else 'record')} records an env, and this run has none."
         if (video or record) and not spec.env.id:
             raise InputError(no_env)

@@ -20,7 +20,6 @@ from ..export.csv_files import write_csv
 from ..run.loader import Trained, reopened
 from ..saved import outputs
 from ..spec.data_options import file_with
-from ..tasks.carried import name_others
 from .policy import LoadedPolicy
 
 _ROWS_AT_ONCE = 4096
@@ -48,10 +47,9 @@ def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: 
 
 
 def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
-    spec, space = trained.task.spec, trained.problem.observation_space
+    spec = trained.task.spec
     record = (trained.team.wrappers or {}) if spec.collects else {}  # or its rows are as a file's
-    name_others(record)
-    policy, parts = LoadedPolicy(trained.team, space, spec.frames, spec.env.mask_key, record), []
+    policy, parts = LoadedPolicy(trained, record), []
     roles = choose_roles(cells.columns, names)
     if "obs" not in roles | left_out(names):
         raise FormatError(f"no column is named as its obs. {unclear(cells.columns, roles)}")

@@ -1,8 +1,7 @@
-"""Writing a folder that is there whole or not at all."""
+"""Writing an output that is there whole or not at all."""
 
 import contextlib
-import secrets
-import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,14 +12,20 @@ from ..saved import outputs
 
 
 @contextlib.contextmanager
-def creating(path: Path) -> Iterator[Path]:
-    outputs.claim(path, "an empty folder", outputs.never)
-    partial = path.absolute().with_name(f".{secrets.token_hex(4)}.partial")
+def staged(path: Path) -> Iterator[Path]:
+    """Where to write a file or a folder, which then takes the place of `path`."""
     try:
-        partial.mkdir(parents=True)
-        yield partial
-        move_onto(partial, path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".partial", ".", path.absolute().parent) as stage:
+            yield (partial := Path(stage, f"output{path.suffix}"))
+            move_onto(partial, path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def creating(path: Path) -> Iterator[Path]:
+    outputs.claim(path, "an empty folder", outputs.never)
+    with staged(path) as folder:
+        folder.mkdir()
+        yield folder

@@ -1,12 +1,12 @@
 """A deterministic policy as torch operations alone, from raw observations to the env's actions.
 
-It repeats what `Observations.encode` and `Actions.decode` do in numpy, so that it can be exported.
+`Observations.encode` and `Actions.decode` run kernels that no exporter can trace, so it has a twin
+of each. Every export is checked against the policy.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,7 +15,7 @@ from rlbuf.agents.base import Agent
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.moments import CLIP, Moments
 from rlbuf.agents.spaces.observations import Observations, Part
-from rlbuf.agents.spaces.tree import assemble, pick, space_leaves
+from rlbuf.agents.spaces.tree import assemble, pick
 from rlbuf.core.data import Nested
 
 from ..tasks.carried import one_hot
@@ -51,53 +51,40 @@ class PolicyGraph(nn.Module):
         return (*outputs, *carries)
 
 
-def _columns(part: Part, values: Tensor) -> Tensor:
+def _columns(part: Part, obs: Nested, moments: Moments | None) -> Tensor:
+    values = pick(obs, part.path)[..., None].flatten(1)
     if part.table is not None:
         vectors, half = torch.tensor(part.table)[values.long()], (values.shape[1] + 1) // 2
         halves = [vectors[:, :half], vectors[:, half:]][: values.shape[1]]
-        return torch.cat([ids.mean(1) for ids in halves], 1).double()
-    if part.counts is None:
-        return values.double() * torch.tensor(part.scale, dtype=torch.float64)
-    return one_hot(values, part.counts, part.starts)
-
-
-def _standardize(moments: Moments, vector: Tensor, own: slice = slice(None)) -> Tensor:
-    limit = torch.tensor(np.where(moments.active[own], CLIP, np.inf))
-    scores = (vector - torch.tensor(moments.mean[own])) * torch.tensor(moments.scale[own])
-    return torch.minimum(torch.maximum(scores, -limit), limit)
-
-
-def _whole(observations: Observations, obs: Nested) -> Nested:
-    moments, parts = observations.moments, []
-    for part, (_, leaf) in zip(
-        observations.parts, space_leaves(observations.seen_space, ""), strict=True
-    ):
-        values = pick(obs, part.path)
-        if moments is not None and moments.active[part.columns].any():
-            columns = _columns(part, values[..., None].flatten(1))
-            values = _standardize(moments, columns, part.columns).reshape(-1, *leaf.shape)
-        parts.append(values.float() if part.counts is None else values.long())
-    return values[..., None].flatten(1)[:, :0].float(), assemble(
-        observations.seen_space, iter(parts)
-    )
+        columns = torch.cat([ids.mean(1) for ids in halves], 1).double()
+    elif part.counts is None:
+        columns = values.double() * torch.tensor(part.scale, dtype=torch.float64)
+    else:
+        columns = one_hot(values, part.counts, part.starts)
+    if moments is not None and moments.active[part.columns].any():
+        mean, scale = (torch.tensor(row[part.columns]) for row in (moments.mean, moments.scale))
+        columns = ((columns - mean) * scale).clip(-CLIP, CLIP)
+    return columns.float()
 
 
 def _encode(observations: Observations, obs: Nested) -> Nested:
+    moments, parts = observations.moments, observations.parts
+    nothing = pick(obs, (parts or observations.images)[0].path)[..., None].flatten(1)[:, :0].float()
     if observations.is_whole:
-        return _whole(observations, obs)
+        whole = []
+        for part in parts:
+            values = pick(obs, part.path)
+            if moments is not None and moments.active[part.columns].any():
+                values = _columns(part, obs, moments).reshape(values.shape)
+            whole.append(values.float() if part.counts is None else values.long())
+        return nothing, assemble(observations.seen_space, iter(whole))
+    vector = torch.cat([_columns(part, obs, moments) for part in parts], 1) if parts else nothing
     images = []
     for image in observations.images:
         pixels = pick(obs, image.path).float()
-        images.append(
-            (pixels.movedim(-1, -3) if image.channels_last else pixels).reshape(-1, *image.shape)
-        )
-    if not observations.parts:
-        return (images[0].flatten(1)[:, :0], *images)
-    flat = [(part, pick(obs, part.path)[..., None].flatten(1)) for part in observations.parts]
-    vector = torch.cat([_columns(*pair) for pair in flat], 1)
-    if observations.moments is not None:
-        vector = _standardize(observations.moments, vector)
-    return (vector.float(), *images) if images else vector.float()
+        pixels = pixels.movedim(-1, -3) if image.channels_last else pixels
+        images.append(pixels.reshape(-1, *image.shape))
+    return (vector, *images) if images else vector
 
 
 def _decode(actions: Actions, codes: Tensor) -> list[Tensor]:

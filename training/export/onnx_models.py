@@ -16,7 +16,6 @@ from torch import Tensor
 from rlbuf.agents import Agent
 from rlbuf.agents.spaces.tree import Space, assemble, pick, space_leaves
 from rlbuf.agents.team import Team
-from rlbuf.buffers.files.archive import replacing
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, leaves, map_leaves
 from rlbuf.core.errors import InputError, RunError
 from rlbuf.core.extras import require
@@ -24,6 +23,7 @@ from rlbuf.envs.collect.episodes import stacked_space
 
 from ..saved import outputs
 from ..tasks.carried import Carried
+from .folders import staged
 from .graph import PolicyGraph
 
 OPSET, CHECKED_ROWS, TOLERANCE = 18, 64, 1e-3
@@ -44,10 +44,9 @@ def trace(
     """The model, with this many leading axes of each input left free in size."""
     free = [torch.export.Dim.DYNAMIC] * free_axes
     shapes = tuple(dict(enumerate(free[: own.ndim])) for own in inputs.values())
-    chatter = io.StringIO()
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(chatter):
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
             program = torch.onnx.export(
                 module.eval(), tuple(map(torch.tensor, inputs.values())),
                 input_names=list(inputs), output_names=list(names), opset_version=OPSET,
@@ -68,12 +67,10 @@ def trace(
 def run(model: Any, inputs: Mapping[str, Array]) -> list[Array]:
     import onnxruntime
 
-    options = onnxruntime.SessionOptions()
+    options, content = onnxruntime.SessionOptions(), model.SerializeToString()
     options.log_severity_level = 4
     try:
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         return list(session.run(None, dict(inputs)))
     except Exception as error:
         raise RunError(f"onnxruntime cannot run the exported model: {error}") from error
@@ -89,12 +86,9 @@ def check_agreement(differing: Array) -> None:
 
 def _trial_observations(agent: Agent) -> Any:
     """Drawn from the space; where statistics are kept, from around the mean that they hold."""
-    observations, moments = agent.observations, agent.observations.moments
-    columns = {part.path: part.columns for part in observations.parts if moments}
-    return _drawn(
-        observations.space,
-        {path: (moments.mean[own], moments.scale[own]) for path, own in columns.items() if moments},
-    )
+    parts, own = agent.observations.parts, agent.observations.moments
+    centres = {p.path: (own.mean[p.columns], own.scale[p.columns]) for p in parts if own}
+    return _drawn(agent.observations.space, centres)
 
 
 def _drawn(space: Space, centres: Mapping[Any, tuple[Array, Array]]) -> Any:
@@ -105,11 +99,10 @@ def _drawn(space: Space, centres: Mapping[Any, tuple[Array, Array]]) -> Any:
         if isinstance(leaf, spaces.Box) and leaf.dtype.kind == "f":
             mean, scale = centres.get(path, (0, 1))
             values = mean + rng.normal(size=(CHECKED_ROWS, int(np.prod(leaf.shape)))) / scale
-            drawn.append(
-                values.reshape(-1, *leaf.shape).clip(leaf.low, leaf.high).astype(leaf.dtype)
-            )
+            values = values.reshape(-1, *leaf.shape).clip(leaf.low, leaf.high)
         else:
-            drawn.append(np.stack([leaf.sample() for _ in range(CHECKED_ROWS)]).astype(leaf.dtype))
+            values = np.stack([leaf.sample() for _ in range(CHECKED_ROWS)])
+        drawn.append(values.astype(leaf.dtype))
     return assemble(space, iter(drawn))
 
 
@@ -168,14 +161,9 @@ def _is_policy(path: Path) -> bool:
         model = onnx.load(path, load_external_data=False)
     except DecodeError:
         return False
-    sides = (model.graph.input, model.graph.output)
-    names = [
-        {value.name.partition("/")[0] for value in side} - {MASK, "memory", "next_memory"}
-        for side in sides
-    ]
-    return names == [{"obs"}, {"action"}] and OPSET in (
-        opset.version for opset in model.opset_import
-    )
+    names = {value.name.partition("/")[0] for value in (*model.graph.input, *model.graph.output)}
+    is_ours = names - {MASK, "memory", "next_memory"} == {"obs", "action"}
+    return is_ours and any(opset.version == OPSET for opset in model.opset_import)
 
 
 def write_policy(team: Team, carried: Carried, frames: int | None, out: Path) -> dict[str, Any]:
@@ -185,10 +173,8 @@ def write_policy(team: Team, carried: Carried, frames: int | None, out: Path) ->
         raise InputError(f"{members[0].kind} must define act() or greedy() to be exported.")
     if frames and carried.memory_size:
         raise InputError("a policy with both frame_stack and FrameStackObservation has no export.")
-    rng = np.random.default_rng(0)
-    carry = map_leaves(
-        lambda x: rng.uniform(-1, 1, x.shape).astype(x.dtype), team.policy.start(CHECKED_ROWS)
-    )
+    rng, start = np.random.default_rng(0), team.policy.start(CHECKED_ROWS)
+    carry = map_leaves(lambda x: rng.uniform(-1, 1, x.shape).astype(x.dtype), start)
     graph: torch.nn.Module
     if carried.observing or carried.acting:
         graph = _InBareEnv(members[0], carried, frames)
@@ -210,18 +196,11 @@ def write_policy(team: Team, carried: Carried, frames: int | None, out: Path) ->
     check_agreement(differing)
     if carried.others:
         model.metadata_props.add(key="wrappers", value=", ".join(carried.others))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(out) as file:
-        file.write(model.SerializeToString())
-    return {
-        "inputs": _described(inputs),
-        "outputs": _described(expected),
-        "wrappers": carried.others,
-    }
+    with staged(out) as partial:
+        partial.write_bytes(model.SerializeToString())
+    sides = {"inputs": _described(inputs), "outputs": _described(expected)}
+    return sides | {"wrappers": carried.others}
 
 
 def _described(arrays: Mapping[str, Array]) -> dict[str, Any]:
-    return {
-        name: {"shape": ["batch", *array.shape[1:]], "dtype": array.dtype.name}
-        for name, array in arrays.items()
-    }
+    return {n: {"shape": ["batch", *x.shape[1:]], "dtype": x.dtype.name} for n, x in arrays.items()}

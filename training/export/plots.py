@@ -10,15 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from rlbuf.buffers.audit.histograms import Histogram
 from rlbuf.buffers.audit.summary import Summary
-from rlbuf.buffers.files.archive import replacing
 from rlbuf.core.data import Array
 from rlbuf.core.errors import InputError, flag
 
 from ..saved import outputs
 from ..saved.directory import read_metrics
+from .folders import staged
 
 FORMATS = ("png", "pdf", "svg")
 
@@ -34,13 +35,9 @@ def literal(text: object) -> str:
 
 
 def save(figure: Figure, path: Path) -> None:
-    try:
-        with replacing(path) as file, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            metadata = {"Creator": outputs.MARK}
-            figure.savefig(file, format=path.suffix[1:].lower(), dpi=100, metadata=metadata)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+    with staged(path) as partial, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(partial, dpi=100, metadata={"Creator": outputs.MARK})
 
 
 def finish(axes: Axes, title: str, x_label: str) -> None:
@@ -54,15 +51,11 @@ def finish(axes: Axes, title: str, x_label: str) -> None:
         axes.set(xticks=[], yticks=[], xlabel="")
 
 
-def _smooth(
-    x: Array | Sequence[float], y: Array | Sequence[float], points: int = 200
-) -> tuple[Array, Array]:
-    """Means over at most so many stretches."""
-    starts = np.unique(np.linspace(0, len(x), points, endpoint=False).astype(int))
-    sizes = np.diff(starts, append=len(x))
-    return np.add.reduceat(np.asarray(x, float), starts) / sizes, np.add.reduceat(
-        np.asarray(y, float), starts
-    ) / sizes
+def _smooth(x: ArrayLike, y: ArrayLike, points: int = 200) -> Array:
+    """The means of each, over at most so many stretches."""
+    both = np.array([x, y], float)
+    starts = np.unique(np.linspace(0, both.shape[1], points, endpoint=False).astype(int))
+    return np.asarray(np.add.reduceat(both, starts, 1) / np.diff(starts, append=both.shape[1]))
 
 
 def buffer_report(report: Summary, sample: Mapping[str, Array], path: Path) -> None:
@@ -96,9 +89,8 @@ def buffer_report(report: Summary, sample: Mapping[str, Array], path: Path) -> N
         twin.plot(*_smooth(age, sample["probability"] * report["rows"], 40), color="C1")
         twin.set_ylabel("priority, times uniform", color="C1")
     codes = ", ".join(dict.fromkeys(found["code"] for found in report["findings"])) or "none"
-    figure.suptitle(
-        literal(f"{report['path']}: {report['rows']:,} rows. Findings: {codes}"), wrap=True
-    )
+    title = f"{report['path']}: {report['rows']:,} rows. Findings: {codes}"
+    figure.suptitle(literal(title), wrap=True)
     save(figure, path)
 
 
@@ -134,9 +126,8 @@ def _matching(wanted: str, known: Sequence[str]) -> list[str]:
 def _moving_mean(values: Sequence[float], points: int) -> Array:
     """Of each value and those before it, up to so many."""
     sums, ends = np.cumsum([0.0, *values]), np.arange(1, len(values) + 1)
-    starts = np.maximum(ends - min(points, len(values)), 0)
-    means: Array = (sums[ends] - sums[starts]) / (ends - starts)
-    return means
+    sizes = np.minimum(ends, min(points, len(values)))
+    return np.asarray((sums[ends] - sums[ends - sizes]) / sizes)
 
 
 def run_curves(

@@ -12,17 +12,13 @@ from ..spec.model import Spec
 from ..tasks.base import Problem
 
 
-def _is_recording(path: Path) -> bool:
-    return "recorded_from" in notes_in(path)
-
-
 class Recording:
     def __init__(self, path: Path) -> None:
         if path.suffix != ".npz" or not path.parent.is_dir():
             raise InputError(f"{flag('record')} needs an .npz in a folder that exists, not {path}.")
-        outputs.claim(path, "an evaluation that rlbuf recorded", _is_recording, "record")
-        self.path = path
-        self._steps: list[Steps] = []
+        what = "an evaluation that rlbuf recorded"
+        outputs.claim(path, what, lambda file: "recorded_from" in notes_in(file), "record")
+        self.path, self._steps = path, list[Steps]()
 
     def add(self, steps: Steps) -> None:
         self._steps.append(copy.deepcopy(steps))

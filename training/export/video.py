@@ -3,18 +3,15 @@
 import contextlib
 import dataclasses
 import os
-import secrets
 import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any, SupportsFloat, TypeVar
 
 import gymnasium as gym
 import numpy as np
 
-from rlbuf.buffers.files.archive import move_onto
 from rlbuf.core.data import Array, Nested
-from rlbuf.core.errors import EnvError, InputError, RunError, describe
+from rlbuf.core.errors import InputError, RunError, describe, sentence
 from rlbuf.core.extras import require
 from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.envs.collect.group import Group
@@ -24,6 +21,7 @@ from rlbuf.envs.factory import EnvFactory
 from ..saved.outputs import MARK, claim, is_marked
 from ..seeding import seeded_globals
 from ..tasks.evaluator import Evaluator
+from .folders import staged
 
 RECORDED = 3
 """How many episodes, unless `--episodes` says."""
@@ -32,26 +30,16 @@ _CODECS = {
     ".webm": ("libvpx-vp9", "yuv420p"),
     ".gif": ("gif", "rgb8"),
 }
-
-
 _Film = Generator[None, Array | None, None]
 """Is sent each picture."""
 
-T = TypeVar("T")
 
-
-class _Filmed(gym.Wrapper[Nested, Nested, Nested, Nested]):
+class _Filmed(gym.ObservationWrapper[Nested, Nested, Nested]):
     film: _Film
 
-    def reset(self, **options: Any) -> tuple[Nested, dict[str, object]]:
-        return self._shoot(self.env.reset(**options))
-
-    def step(self, action: Nested) -> tuple[Nested, SupportsFloat, bool, bool, dict[str, object]]:
-        return self._shoot(self.env.step(action))
-
-    def _shoot(self, result: T) -> T:
+    def observation(self, observation: Nested) -> Nested:
         self.film.send(np.ascontiguousarray(self.env.render(), np.uint8))
-        return result
+        return observation
 
 
 def _rendering(factory: EnvFactory) -> tuple[_Filmed, Array]:
@@ -63,11 +51,8 @@ def _rendering(factory: EnvFactory) -> tuple[_Filmed, Array]:
             env.reset(seed=0, options=factory.options() or None)
             picture = np.asarray(env.render())
         except Exception as error:
-            is_plain = isinstance(error, EnvError | gym.error.Error)
-            cause = str(error if is_plain else describe(error)).rstrip(".")
-            raise InputError(
-                f"--video: {factory.id} cannot render as rgb_array: {cause}."
-            ) from None
+            cause = sentence(error if isinstance(error, gym.error.Error) else describe(error))
+            raise InputError(f"--video: {factory.id} cannot render as rgb_array: {cause}") from None
         if picture.shape[2:] != (3,):
             raise InputError(f"--video: {factory.id} renders no (height, width, 3) picture.")
         stack.pop_all()
@@ -79,13 +64,7 @@ def _film(path: Path, picture: Array, rate: float) -> Iterator[_Film]:
     import imageio_ffmpeg
 
     codec, pixels = _CODECS[path.suffix.lower()]
-    partial = path.absolute().with_name(f".{secrets.token_hex(4)}.partial{path.suffix}")
-    try:
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
-    try:
+    with staged(path) as partial:
         film = imageio_ffmpeg.write_frames(
             str(partial), picture.shape[1::-1], fps=rate, codec=codec, pix_fmt_out=pixels,
             macro_block_size=1, ffmpeg_log_level="error",
@@ -94,15 +73,12 @@ def _film(path: Path, picture: Array, rate: float) -> Iterator[_Film]:
         with contextlib.closing(film):
             film.send(None)
             yield film
-        if not partial.stat().st_size:
+        if not partial.exists() or not partial.stat().st_size:
             raise RunError(f"ffmpeg could not write {path}.")
         if codec == "gif":  # ffmpeg gives it no metadata, so a comment goes before its last byte
             with open(partial, "r+b") as file:
                 file.seek(-1, os.SEEK_END)
                 file.write(b"!\xfe%c%b\0;" % (len(MARK), MARK.encode()))
-        move_onto(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def record(policy: Player, evaluator: Evaluator, episodes: int | None, path: Path) -> None:

@@ -1,11 +1,10 @@
 """Which run a checkpoint goes on with, and what may change as it does."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rlbuf.core.errors import InputError, Key, dotted
-from rlbuf.envs.factory import Env
 
 from ..saved import directory as files
 from ..saved.checkpoints import Checkpoint
@@ -23,13 +22,9 @@ _FREE_ON_RESUME = (
 )  # fmt: skip
 
 
-def continued(
-    checkpoint: Checkpoint,
-    assignments: Sequence[str],
-    trust: bool,
-    env_fn: Callable[[], Env] | None,
-) -> tuple[SpecSource, Spec]:
-    source, option = checkpoint.source(), changes_option()
+def continued(checkpoint: Checkpoint, source: SpecSource, keys: Sequence[Key], trust: bool) -> Spec:
+    """`source` is the checkpoint's, in which these settings have been changed."""
+    option = changes_option()
     is_chosen = checkpoint.manifest["is_validated"] and checkpoint.manifest["best_step"]
 
     def refuse_unless_free(key: Key, paths: Sequence[str] = ()) -> None:
@@ -46,16 +41,15 @@ def continued(
                 f"The places of files can, and these: {', '.join(_FREE_ON_RESUME)}."
             )
 
-    keys, source.env_fn = source.override(assignments), env_fn
     for key in (key for key in keys if key[0] != "data"):
         refuse_unless_free(key)
     spec, done = resolve_saved(source, trust), checkpoint.manifest["step"]
     for key in (key for key in keys if key[0] == "data"):
         refuse_unless_free(key, spec.task.settings.paths)
     if spec.length < min(done, checkpoint.planned_steps()):
-        name = spec.task.part.counted_in
+        name = "updates" if "train.steps" in spec.unused else "steps"
         raise InputError(f"{option}: train.{name} cannot be below the {done:,} already done.")
-    return source, spec
+    return spec
 
 
 def _is_moved(before: object, now: object) -> bool:

@@ -21,7 +21,7 @@ from ..spec.source import Change, SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
 from ..tasks.groups import no_env
 from .resolve import code_in, resolve
-from .settle import TO_ACT, settle
+from .settle import settle
 from .teams import trained_team
 
 
@@ -88,7 +88,7 @@ def reopened(
         contextlib.closing(task_of(spec)) as task,
     ):
         problem = Problem.saved_in(checkpoint, task.table_prefix)
-        settle(task, problem, TO_ACT)
+        settle(task, problem, to_train=False)
         trained = Trained(checkpoint, task, trained_team(checkpoint, task, problem), problem)
         if checkpoint.manifest["why_torch"]:
             let_torch_use(spec.train.threads)

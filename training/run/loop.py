@@ -10,10 +10,10 @@ def train(run: Run, until: int) -> None:
     evaluate_if_due(run)
     while at.step < until and not run.is_stopping:
         start = at.step
-        for agent, _, schedule in run.collect(until):
+        for schedule in run.collect(until):
             for batch in schedule.batches(start, at.step):
-                report = agent.learn(batch)
-                if masks := agent.inference.next_masks:
+                report = schedule.agent.learn(batch)
+                if masks := schedule.agent.inference.next_masks:
                     masks.check()
                 run.record(report)
                 if report.stop:

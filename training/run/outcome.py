@@ -3,47 +3,37 @@
 import contextlib
 import functools
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlbuf.core.errors import (
-    BadValue,
-    EnvError,
-    InputError,
-    RunError,
-    describe,
-    sentence,
-    worded,
-)
+from rlbuf.core.errors import BadValue, EnvError, InputError, RunError, describe, sentence, worded
 from rlbuf.core.findings import Finding
 
 from ..saved.checkpoints import Checkpoint
 from ..saved.diagnosis import findings_of
 from ..saved.directory import BUFFER_AT_FAILURE
+from ..saved.named_files import code_of
+from ..spec.model import Spec
 from ..tasks.base import Score
 from .run import Run
 
 
-@dataclass
 class Result:
-    run_dir: Path
-    steps: int
-    updates: int
-    seconds: float
-    eval: Score | None
-    finished: bool
-    best_step: int | None
-    imports_code: bool
-    used_through: str
-    why_torch: str | None
-    signal: int | None = None
-    why_stopped: str | None = None
-    in_torch: str | None = None
+    def __init__(
+        self, spec: Spec, run_dir: Path, score: Score | None, finished: bool, signal: int | None
+    ) -> None:
+        """The rest is what the run's latest checkpoint says."""
+        self.run_dir, self.eval, self.finished, self.signal = run_dir, score, finished, signal
+        self.imports_code = bool(code_of(spec.to_dict()))
+        self.used_through = spec.task.part.used_through
+        self._checkpoint = Checkpoint(run_dir)
+        facts = self._checkpoint.manifest
+        self.steps, self.updates, self.seconds = facts["step"], facts["updates"], facts["seconds"]
+        self.best_step, self.why_torch = facts["best_step"], facts["why_torch"]
 
     @functools.cached_property
     def findings(self) -> list[Finding]:
-        return findings_of(Checkpoint(self.run_dir))
+        return findings_of(self._checkpoint)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -53,13 +43,13 @@ class Result:
             "seconds": self.seconds,
             "steps_per_second": self.steps / self.seconds if self.seconds else 0.0,
             "finished": self.finished,
-            "stopped_early": self.why_stopped is not None,
+            "stopped_early": self._checkpoint.manifest["stopped_early"],
             "best_step": self.best_step,
             "eval": self.eval,
             "findings": self.findings,
             "backend": {
                 "update": "torch" if self.why_torch else "compiled",
-                "reason": self.why_torch or self.in_torch,
+                "reason": self.why_torch or self._checkpoint.manifest["in_torch"],
             },
         }
 
@@ -68,9 +58,9 @@ def command_for(verb: str, path: Path, trust: bool = False) -> str:
     return f"rlbuf {verb} {shlex.quote(str(path))}" + " --trust" * trust
 
 
-def failure(run: Run, error: Exception, imports_code: bool) -> RunError:
+def failure(run: Run, error: Exception) -> RunError:
     """Also saves the rows that led up to the failure, where they may help to explain it."""
-    path = run.directory.path
+    path, imports_code = run.directory.path, bool(code_of(run.spec.to_dict()))
     if isinstance(error, EnvError | BadValue | RunError):
         cause = str(error)
     elif isinstance(error, MemoryError):
@@ -94,7 +84,6 @@ def failure(run: Run, error: Exception, imports_code: bool) -> RunError:
         command = worded(command_for("train --resume", now, imports_code), call)
         advice.append(f"The checkpoint of step {step:,} is whole: {command}")
     if now and has_rows:
-        advice.append(
-            f"The rows up to the failure: {command_for('inspect', now / BUFFER_AT_FAILURE)}"
-        )
+        command = command_for("inspect", now / BUFFER_AT_FAILURE)
+        advice.append(f"The rows up to the failure: {command}")
     return RunError(f"the run stopped at step {run.at.step:,}: {sentence(cause)}", advice)

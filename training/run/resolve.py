@@ -36,9 +36,8 @@ GENERATED = "synthetic"
 
 def code_in(source: SpecSource) -> list[str]:
     """What resolving the source would import, other than what the command line itself names."""
-    named: list[tuple[Key, object]] = [
-        (("env", "import"), n) for n in source.get("env", "import") or ()
-    ]
+    named: list[tuple[Key, object]] = []
+    named += [(("env", "import"), name) for name in source.get("env", "import") or ()]
     for key in (("env", "id"), ("env", "entry_point")):
         named.append((key, str(source.get(*key)).rpartition(":")[0]))
     for place in (("env", "wrappers"), ("eval", "env", "wrappers")):
@@ -98,10 +97,8 @@ def _suited(spec: Spec, to_train: bool) -> Spec:
     task = spec.task.part
     task.check(spec)
     if spec.memory and spec.view:
-        raise bad_setting(
-            "buffer.view",
-            f": agent.memory reads rows as sequences, so it cannot take {spec.view.kind} too.",
-        )
+        problem = f": agent.memory reads rows as sequences, so it cannot take {spec.view.kind} too."
+        raise bad_setting("buffer.view", problem)
     spec = spec.changed(task.implied(spec))
     subject = re.sub(r"-v\d+$", "", spec.subject.rpartition("/")[2].partition(".")[0])
     return replace(spec, name=spec.name or f"{subject.lower()}-{spec.agent.kind}")
@@ -135,9 +132,7 @@ def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[TaskPart, Se
             k for more in (False, True) for k, t in parts("task", more).items() if t.takes(path)
         )
         if (kind := next(takers, None)) is None:  # as in a checkout that was never installed
-            raise bad_setting(
-                "data.path", f": no installed task reads {path}. Install rlbuf again."
-            )
+            raise bad_setting("data.path", f": no task reads {path}. Install rlbuf again.")
         if not source.is_saved and is_table_of_steps(data, path, parts("task")[kind].recognizes):
             kind = Transitions.kind
         data = data | {"kind": kind}

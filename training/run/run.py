@@ -22,7 +22,7 @@ from ..saved.buffer_notes import notes_for
 from ..saved.checkpoints import Checkpoint, CheckpointWriter
 from ..saved.directory import BEST, LATEST, PEAK, RunDirectory, seat_file
 from ..saved.metrics import Metrics
-from ..schedules.base import Learner, figures_of
+from ..schedules.base import Schedule, figures_of
 from ..seeding import let_torch_use
 from ..tasks.base import Problem, Score, Task
 from ..tasks.feed import Collected, Feed
@@ -66,8 +66,8 @@ class Run:
     ) -> None:
         """`watch` is called very often, with what the run is busy with."""
         self.task, self.problem, self.feed, self.directory = task, problem, feed, directory
-        self.spec, self.team, self.learners = task.spec, feed.team, feed.learners
-        self.buffer = self.learners[0].buffer  # all fill alike, so one stands for them in reports
+        self.spec, self.team, self.schedules = task.spec, feed.team, feed.schedules
+        self.buffer = self.schedules[0].buffer  # all fill alike, so one stands for them in reports
         self.callbacks, self._watch = list(callbacks), watch
         self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
         self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
@@ -157,19 +157,19 @@ class Run:
 
     # Going on
 
-    def collect(self, until: int) -> Sequence[Learner]:
+    def collect(self, until: int) -> Sequence[Schedule]:
         """Take steps until something else is due, and store their rows as one block.
 
-        Returns the learners; or none, if the task is not ready.
+        Returns the schedules; or none, if the task is not ready.
         """
         at, feed, spec = self.at, self.feed, self.spec
-        stop = self.learners[0].schedule.idle_until(at.step) if feed.stores_late else 0
+        stop = self.schedules[0].idle_until(at.step) if feed.stores_late else 0
         block: list[list[Steps]] = []
         self.team.wrappers = None
         try:
             if stop <= at.step + feed.stride:
                 self._advance(at.step)
-                return self.learners if self._take(feed.collect(at.step), block) else ()
+                return self.schedules if self._take(feed.collect(at.step), block) else ()
             periods = (spec.log.every, spec.eval.every, spec.train.checkpoint_every)
             stop = min(stop, until, *((at.step // n + 1) * n for n in periods if n))
             deadline = time.perf_counter() + BLOCK_SECONDS
@@ -181,11 +181,11 @@ class Run:
                     self.metrics.finish_line()  # a callback may pause the run as it hears of it
                 if at.step >= stop or self._is_paused or time.perf_counter() > deadline:
                     self._advance(at.step - feed.stride)
-                    return self.learners
+                    return self.schedules
         finally:
-            for seat, learner in enumerate(self.learners if block else ()):
+            for seat, schedule in enumerate(self.schedules if block else ()):
                 own = block[0][seat] if len(block) == 1 else joined([part[seat] for part in block])
-                learner.schedule.store(own)
+                schedule.store(own)
 
     def _advance(self, step: int) -> None:
         progress = self._progress(step, self.spec.length)
@@ -249,8 +249,8 @@ class Run:
             "time/seconds": seconds,
             "time/steps_per_second": at.step / seconds,
         }
-        values |= figures_of(self.learners) | self.feed.figures()
-        if (beta := self.learners[0].schedule.beta_now()) is not None:
+        values |= figures_of(self.schedules) | self.feed.figures()
+        if (beta := self.schedules[0].beta_now()) is not None:
             values["buffer/beta"] = beta
         self.metrics.record(at.step, at.updates, values)
         self.metrics.flush()
@@ -311,8 +311,8 @@ class Run:
 
     def write_checkpoint(self) -> None:
         self.tick("saving")
-        for learner in self.learners:
-            for text in caveats(learner):
+        for schedule in self.schedules:
+            for text in caveats(schedule):
                 self.note_once(text)
         self.finish_line()
         facts = self._facts()
@@ -322,18 +322,18 @@ class Run:
             "agent": self.team.state(),
             "metrics": self.metrics.state(),
             **self.feed.state(),
-            "schedules": [learner.schedule.state() for learner in self.learners],
+            "schedules": [schedule.state() for schedule in self.schedules],
             "generators": seeding.global_generators(),
         }
         os.fsync(self.directory.metrics_file.fileno())
-        self._latest.save(
-            self.spec.to_dict(), facts, self._weights(), state, self.feed.growing_buffers
-        )
+        buffers = self.feed.growing_buffers
+        self._latest.save(self.spec.to_dict(), facts, self._weights(), state, buffers)
 
     def save_buffers(self, name: str) -> None:
         self.tick("saving")
         # The first goes last, as resuming takes it for the sign that all are there.
-        for seat, (agent, buffer, _) in reversed(list(enumerate(self.learners))):
+        for seat, schedule in reversed(list(enumerate(self.schedules))):
+            buffer, agent = schedule.buffer, schedule.agent
             spaces = agent.observations.space, agent.actions.space
             buffer.notes = notes_for(self.spec, self.problem.facts, *spaces, step=self.at.step)
             buffer.save(self.directory.path / seat_file(name, seat))
@@ -343,8 +343,8 @@ class Run:
         for seat, buffer in enumerate(self.feed.growing_buffers):
             checkpoint.restore_buffer(state, seat, buffer)
         with checkpoint.interpreting():
-            for learner, own in zip(self.learners, state["schedules"], strict=True):
-                learner.schedule.restore(own)
+            for schedule, own in zip(self.schedules, state["schedules"], strict=True):
+                schedule.restore(own)
         self.feed.restore(checkpoint, state)  # which tells the schedules of lost episodes
         with checkpoint.interpreting():
             self.at = at = Position(**state["position"])

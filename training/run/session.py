@@ -10,6 +10,7 @@ from pathlib import Path
 from rlbuf.agents.base import why_torch
 from rlbuf.agents.team import Team
 from rlbuf.core.errors import InputError, bad_setting
+from rlbuf.core.extras import require
 from rlbuf.core.notes import note
 from rlbuf.envs.factory import Env
 from rlbuf.readers.steps.spaces import refuse_text_actions
@@ -21,9 +22,8 @@ from ..saved.checkpoints import Checkpoint
 from ..saved.directory import RunDirectory
 from ..saved.metrics import is_whole
 from ..saved.named_files import code_of, named_files
-from ..schedules.base import Learner, schedule_of
-from ..schedules.sources import can_clone
-from ..schedules.warm_start import Teacher, is_from_clone, take_policy
+from ..schedules.base import Schedule, schedule_of
+from ..schedules.warm_start import is_from_clone, take_policy
 from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
@@ -33,7 +33,7 @@ from . import loop
 from .continuation import continued, is_edited, run_directory
 from .outcome import Result, failure
 from .process import deferring_signals
-from .resolve import code_in, resolve
+from .resolve import resolve
 from .run import Run
 from .settle import settle
 from .teams import make_team
@@ -57,7 +57,7 @@ def _assembled(
 ) -> Iterator[tuple[Task, Problem, Feed]]:
     """The task, started with its learners, in a process that is set up as the spec wants."""
     if spec.log.tensorboard:
-        TensorBoard.check_installed()
+        require("tensorboard", "tensorboard", "log.tensorboard")
     with (
         configured(spec.seed, spec.train.threads),
         contextlib.closing(options.make_task(spec)) as task,
@@ -74,17 +74,13 @@ def _assembled(
         for guess in team.members[0].observations.guesses:
             note(f"{guess} agent.channels, first or last, settles it.")
         note_idle_with(team.members[0], spec)
-        learners = []
-        for seat, agent in enumerate(team.members):
-            buffer = task.make_buffer(agent, seat, near)
-            learners.append(Learner(agent, buffer, schedule_of(spec)(spec, agent, buffer)))
-        feed = task.start(team, learners)
+        schedules = [
+            schedule_of(spec)(spec, agent, task.make_buffer(agent, seat, near))
+            for seat, agent in enumerate(team.members)
+        ]
         if checkpoint is None and spec.train.init_from is not None:
-            _take_weights(task, team, learners, problem, Path(spec.train.init_from))
-        if spec.train.init_from and spec.train.init_cloning_steps and can_clone(spec):
-            for agent, _, schedule in learners if spec.collects else ():
-                schedule.wrap(Teacher(spec, agent))
-        yield task, problem, feed
+            _take_weights(task, team, schedules, problem, Path(spec.train.init_from))
+        yield task, problem, task.start(team, schedules)
 
 
 def check(source: SpecSource) -> Spec:
@@ -96,9 +92,8 @@ def check(source: SpecSource) -> Spec:
             raise InputError(f"this run would get no score. {task.no_score}.", ("data",))
         if "/" in spec.eval.metric or spec.eval.goal == "min":
             problem = "a study looks for the highest of a score's own figures, such as mean_return"
-            raise bad_setting(
-                "eval.goal" if spec.eval.goal == "min" else "eval.metric", f": {problem}."
-            )
+            setting = "eval.goal" if spec.eval.goal == "min" else "eval.metric"
+            raise bad_setting(setting, f": {problem}.")
     return spec
 
 
@@ -109,11 +104,10 @@ def start(source: SpecSource, out: Path | None, overwrite: bool, options: Option
     if out is not None:
         files.check_free(out, overwrite, _inputs(spec))
     with source.locating(), _assembled(spec, out or files.RUNS, options) as parts:
-        made = (
-            RunDirectory.create(out, overwrite)
-            if out
-            else RunDirectory.under_runs(spec.name, spec.seed)
-        )
+        if out:
+            made = RunDirectory.create(out, overwrite)
+        else:
+            made = RunDirectory.under_runs(spec.name, spec.seed)
         with contextlib.suppress(InputError):  # one that never began is not worth putting back
             if not Checkpoint(made.path / files.REPLACED).manifest["step"]:
                 made.forget_replaced()
@@ -130,24 +124,19 @@ def resume(
 ) -> Result:
     with contextlib.closing(RunDirectory(run_directory(Checkpoint(path).folder))) as directory:
         checkpoint = Checkpoint(path)  # again, now that no other process can replace it
-        path, manifest = directory.path, checkpoint.manifest
+        path, manifest, option = directory.path, checkpoint.manifest, changes_option()
         files.claim_buffers(path)
-        source, spec = continued(checkpoint, assignments, trust, env_fn)
+        source, done = checkpoint.source(), manifest["step"]
+        source.env_fn = env_fn
+        spec = continued(checkpoint, source, source.override(assignments), trust)
         if is_edited(checkpoint):
-            note(
-                f"{path / files.SPEC} is only a record, and the checkpoint's settings apply. "
-                f"To change one, use {changes_option()}."
-            )
-        done = manifest["step"]
+            record = f"{path / files.SPEC} is only a record, and the checkpoint's settings apply."
+            note(f"{record} To change one, use {option}.")
         is_over = done >= spec.length and manifest["score"]
         is_over = is_over and notes_in(path / files.BUFFER).get("step") == done
         if is_over and is_whole(path / files.METRICS, checkpoint.training_state()["metrics"]):
             checkpoint.weights()  # so that damage is reported
-            return Result(
-                path, done, manifest["updates"], manifest["seconds"], manifest["score"], True,
-                manifest["best_step"], bool(code_in(checkpoint.source())),
-                spec.task.part.used_through, manifest["why_torch"], in_torch=manifest["in_torch"],
-            )  # fmt: skip
+            return Result(spec, path, manifest["score"], True, None)
         with source.locating(), _assembled(spec, path, options, checkpoint) as parts:
             run = Run(*parts, directory, options.callbacks, options.watch)
             run.restore(checkpoint)
@@ -157,7 +146,6 @@ def resume(
 def _train(run: Run, options: Options, is_new: bool) -> Result:
     at, spec, path = run.at, run.spec, run.directory.path
     until = spec.length if options.stop_after is None else min(options.stop_after, spec.length)
-    imports_code = bool(code_of(spec.to_dict()))
     with deferring_signals(run.stop), contextlib.ExitStack() as stack:
         try:
             if spec.log.tensorboard:
@@ -188,13 +176,9 @@ def _train(run: Run, options: Options, is_new: bool) -> Result:
                 run.feed.finish()
                 evaluation = score_of_run(run)  # a paused run reports a score, but records none
         except Exception as error:  # the user's own agent or sampler may raise anything
-            raise failure(run, error, imports_code) from error
+            raise failure(run, error) from error
     run.directory.forget_replaced()
-    return Result(
-        path, at.step, at.updates, at.seconds, evaluation or None, is_over, run.best_step,
-        imports_code, spec.task.part.used_through, run.why_torch,
-        None if is_over else run.stop.signal, run.why_stopped, run.in_torch,
-    )  # fmt: skip
+    return Result(spec, path, evaluation or None, is_over, None if is_over else run.stop.signal)
 
 
 def _inputs(spec: Spec) -> list[str]:
@@ -205,7 +189,7 @@ def _inputs(spec: Spec) -> list[str]:
 
 
 def _take_weights(
-    task: Task, team: Team, learners: Sequence[Learner], problem: Problem, path: Path
+    task: Task, team: Team, schedules: Sequence[Schedule], problem: Problem, path: Path
 ) -> None:
     cause = ""
     try:
@@ -214,8 +198,8 @@ def _take_weights(
         if task.spec.env.id:
             refuse_text_actions(checkpoint.manifest.get("data", {}), task.spec.env.id)
         if is_from_clone(task.spec, checkpoint):
-            for agent, buffer, _ in learners:
-                take_policy(task.spec, agent, buffer, checkpoint)
+            for schedule in schedules:
+                take_policy(task.spec, schedule.agent, schedule.buffer, checkpoint)
         else:
             theirs, ours = checkpoint.source().get("agent", "kind"), task.spec.agent.kind
             cause = f"it holds {theirs}, whose networks do not fit {ours}: " * (theirs != ours)

@@ -1,11 +1,9 @@
 """The one step that settles what a spec leaves to the env or the data.
 
-A rule takes the spec so far, and returns its changes. The run saves the result, in which nothing
-is left open, so the rules change nothing when it is resumed or loaded.
+The run saves the result, in which nothing is left open, so this changes nothing when it is resumed.
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
 
 from rlbuf.agents import Networks
 from rlbuf.agents.base import observations_for
@@ -20,19 +18,22 @@ from ..tasks.base import Problem, Task
 from .selection import MOST_VALIDATIONS
 from .teams import context_for
 
-Rule = Callable[[Spec, Task, Problem], Changes]
+
+def settle(task: Task, problem: Problem, to_train: bool = True) -> Spec:
+    """The task is handed the result, before any agent, buffer or schedule is made."""
+    spec = task.spec.changed(problem.settled)
+    if to_train:
+        spec = spec.changed(_validating(spec, task))
+    if spec.env.action_mask == "auto":  # as no env has said
+        has_mask = has_mask_part(problem.observation_space, problem.action_space)
+        spec = spec.changed({"env.action_mask": has_mask})
+    if spec.env.normalize == "auto":
+        spec = spec.changed({"env.normalize": _to_normalize(spec, task, problem)})
+    task.spec, task.settings = spec, spec.task.settings
+    return spec
 
 
-def _mask(spec: Spec, task: Task, problem: Problem) -> Changes:
-    """Where no env has said."""
-    if spec.env.action_mask != "auto":
-        return {}
-    return {"env.action_mask": has_mask_part(problem.observation_space, problem.action_space)}
-
-
-def _normalizing(spec: Spec, task: Task, problem: Problem) -> Changes:
-    if spec.env.normalize != "auto":
-        return {}
+def _to_normalize(spec: Spec, task: Task, problem: Problem) -> object:
     agent, context = spec.agent, context_for(spec, task, problem, 0, "cpu")
 
     def sample() -> Nested | None:
@@ -41,13 +42,11 @@ def _normalizing(spec: Spec, task: Task, problem: Problem) -> Changes:
 
     if agent.part.abilities.normalized and context.networks is Networks:
         with contextlib.suppress(SpaceError):  # which is reported when the agent is made
-            return {
-                "env.normalize": to_normalize(observations_for(context, agent.settings), sample)
-            }
-    return {"env.normalize": False}
+            return to_normalize(observations_for(context, agent.settings), sample)
+    return False
 
 
-def _validating(spec: Spec, task: Task, problem: Problem) -> Changes:
+def _validating(spec: Spec, task: Task) -> Changes:
     """When to validate. Settings that would have no scores to go by are refused."""
     train, is_free = spec.train, not spec.gives("eval.every")
     choosing = {"stop_at": train.stop_at is not None, "patience": train.patience}
@@ -62,16 +61,3 @@ def _validating(spec: Spec, task: Task, problem: Problem) -> Changes:
     if task.validation_share and spec.eval.episodes and is_free and not spec.gives("eval.share"):
         return {"eval.share": task.validation_share}
     return {}
-
-
-TO_ACT: Sequence[Rule] = (_mask, _normalizing)
-TO_TRAIN: Sequence[Rule] = (_validating, *TO_ACT)
-
-
-def settle(task: Task, problem: Problem, rules: Sequence[Rule] = TO_TRAIN) -> Spec:
-    """The task is handed the result, before any agent, buffer or schedule is made."""
-    spec = task.spec.changed(problem.settled)
-    for rule in rules:
-        spec = spec.changed(rule(spec, task, problem))
-    task.spec, task.settings = spec, spec.task.settings
-    return spec

@@ -15,7 +15,7 @@ from rlbuf.core.registry import is_built_in
 from rlbuf.envs.collect.episodes import stacked_space
 
 from ..saved.checkpoints import Checkpoint
-from ..schedules.base import Learner, Schedule
+from ..schedules.base import Schedule
 from ..seeding import Draws, generator
 from ..spec.model import Spec
 from ..tasks.base import Problem, Task
@@ -58,14 +58,12 @@ def context_for(spec: Spec, task: Task, problem: Problem, seat: int, device: str
 def _make(task: Task, problem: Problem, seat: int, device: str) -> Agent:
     spec = task.spec
     try:
-        context = context_for(spec, task, problem, seat, device)
-        return spec.agent.part(spec.agent.settings, context)
+        return spec.agent.part(spec.agent.settings, context_for(spec, task, problem, seat, device))
     except SpaceError as error:
         raise InputError(f"{spec.subject}: {sentence(error)}", error.key or ("agent",)) from None
     except Exception as error:
-        raise bad_setting(
-            "agent", f": {spec.agent.kind} could not be made: {describe(error)}."
-        ) from error
+        cause = f": {spec.agent.kind} could not be made: {describe(error)}."
+        raise bad_setting("agent", cause) from error
 
 
 def load_weights(team: Team, checkpoint: Checkpoint, problem: Problem) -> None:
@@ -75,9 +73,8 @@ def load_weights(team: Team, checkpoint: Checkpoint, problem: Problem) -> None:
 
 
 def _scalers(team: Team) -> list[RewardScaler]:
-    return [
-        p for agent in team.members for p in vars(agent).values() if isinstance(p, RewardScaler)
-    ]
+    held = (part for agent in team.members for part in vars(agent).values())
+    return [part for part in held if isinstance(part, RewardScaler)]
 
 
 def reward_scales(team: Team) -> list[float]:
@@ -103,10 +100,10 @@ def trained_team(checkpoint: Checkpoint, task: Task, problem: Problem) -> Team:
     return team
 
 
-def caveats(learner: Learner) -> Iterator[str]:
+def caveats(schedule: Schedule) -> Iterator[str]:
     """What the user's own parts keep that a checkpoint cannot, or hold that will never learn."""
-    agent, buffer, schedule = learner
-    lost = {"agent": [], "sampler": unsaved(buffer.sampler), "schedule": []}
+    agent = schedule.agent
+    lost = {"agent": [], "sampler": unsaved(schedule.buffer.sampler), "schedule": []}
     if type(agent).state is Agent.state:
         attributes.pack_all(agent, lost["agent"])
     if type(schedule).state is Schedule.state:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, cast
 
 import numpy as np
 import torch
 
-from rlbuf.agents import Agent, Report, attributes, metrics
+from rlbuf.agents import PPO, Agent, Report, attributes, metrics
 from rlbuf.agents.learning.cloning import Cloner
 from rlbuf.agents.networks.sequences import own_errors
 from rlbuf.agents.policy.actor import evaluating
@@ -19,7 +19,6 @@ from rlbuf.core.data.batch import pieces, rows_of
 from rlbuf.core.data.extras import CARRY, CLONED
 from rlbuf.core.errors import RunError, bad_setting, set_option
 from rlbuf.core.notes import note
-from rlbuf.core.registry import is_built_in
 
 from ..spec.model import Spec, SpecPart
 from .self_imitation import Imitation
@@ -28,7 +27,7 @@ from .sources import Source, single_rows
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
 _GIVEN = ("spec", "agent", "buffer", "settings", "batch_size", "_may_wait", "_sources", "_outer")
-_REPLAY_ONLY = ("capacity", "n_step", "view", "storage")
+_REPLAY_ONLY = ("buffer.capacity", "buffer.n_step", "buffer.view", "buffer.storage")
 _ORDERLESS = (Uniform, Prioritized, PSER, LAP)  # whose state owes nothing to how rows were grouped
 _BYTES_AT_ONCE = 1 << 19
 _RECENT_ROWS = 5000
@@ -57,11 +56,10 @@ class Schedule(SpecPart):
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         self.spec, self.agent, self.buffer = spec, agent, buffer
         self.settings = spec.schedule.settings
-        self.batch_size = max(
-            agent.settings.batch_size // (spec.memory.length if spec.memory else 1), 1
-        )
+        length = spec.memory.length if spec.memory else 1
+        self.batch_size = max(agent.settings.batch_size // length, 1)
         """The rows to draw. With a memory, each stands for a sequence."""
-        self._may_wait = is_built_in(type(self)) and type(buffer.sampler) in _ORDERLESS
+        self._may_wait = type(buffer.sampler) in _ORDERLESS
         self._sources: dict[str, Source] = {}
         self._outer: Source | Buffer = buffer
 
@@ -170,17 +168,11 @@ class Schedule(SpecPart):
                 setattr(self, name, attributes.unpack(saved, current, self.agent.device))
 
 
-class Learner(NamedTuple):
-    agent: Agent
-    buffer: Buffer
-    schedule: Schedule
-
-
-def figures_of(learners: Iterable[Learner]) -> dict[str, float]:
-    """Each figure's mean over the learners that have a number for it."""
+def figures_of(schedules: Iterable[Schedule]) -> dict[str, float]:
+    """Each figure's mean over the seats that have a number for it."""
     found: dict[str, list[float]] = {}
-    for learner in learners:
-        for key, value in learner.schedule.figures().items():
+    for schedule in schedules:
+        for key, value in schedule.figures().items():
             if math.isfinite(value):
                 found.setdefault(key, []).append(value)
     return {key: sum(values) / len(values) for key, values in found.items()}
@@ -245,18 +237,14 @@ class Rollouts(Schedule):
     """Fills the buffer, lets the agent `prepare` its rows, draws the epochs, and clears it."""
 
     kind = "rollouts"
-    unused: ClassVar = dict.fromkeys(
-        (*PACING, *(f"buffer.{n}" for n in _REPLAY_ONLY)), "on rollouts"
-    )
+    unused: ClassVar = dict.fromkeys((*PACING, *_REPLAY_ONLY), "on rollouts")
 
     @classmethod
     def check(cls, spec: Spec) -> None:
-        agent, buffer = spec.agent.kind, spec.buffer
+        agent = spec.agent.kind
         if not {"rollout_steps", "epochs"} <= spec.agent.values().keys():
-            raise bad_setting(
-                "agent",
-                f": to learn from rollouts, {agent}'s Settings need rollout_steps and epochs.",
-            )
+            problem = f"to learn from rollouts, {agent}'s Settings need rollout_steps and epochs"
+            raise bad_setting("agent", f": {problem}.")
         if spec.sampler.part.uses_errors:
             raise bad_setting(
                 "buffer.sampler",
@@ -264,16 +252,12 @@ class Rollouts(Schedule):
                 "an off-policy agent. Use uniform or top_k.",
             )
         for name in _REPLAY_ONLY:
-            is_default = getattr(buffer, name) == type(buffer).model_fields[name].default
-            if name in buffer.model_fields_set and (name == "capacity" or not is_default):
-                cure = f"Remove it, or add {set_option(f'buffer.{name}=null')}"
-                if name == "view" and spec.frames:
+            if spec.gives(name) if name == "buffer.capacity" else spec.departs(name):
+                cure = f"Remove it, or add {set_option(f'{name}=null')}"
+                if name == "buffer.view" and spec.frames:
                     cure = "Use the wrapper {kind: FrameStackObservation, stack_size: N} instead"
-                raise bad_setting(
-                    f"buffer.{name}",
-                    f" does not apply to {agent}, whose buffer is its rollout "
-                    f"(agent.rollout_steps for each env). {cure}.",
-                )
+                problem = "whose buffer is its rollout (agent.rollout_steps for each env)"
+                raise bad_setting(name, f" does not apply to {agent}, {problem}. {cure}.")
 
     @classmethod
     def capacity(cls, spec: Spec) -> tuple[int, str]:
@@ -286,9 +270,8 @@ class Rollouts(Schedule):
 
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         super().__init__(spec, agent, buffer)
-        own: Any = agent
-        if agent.abilities.self_imitation and own.settings.self_imitation:
-            self.wrap(Imitation(own, own.settings.self_imitation, buffer))
+        if agent.abilities.self_imitation and spec.agent.values()["self_imitation"]:
+            self.wrap(Imitation(cast(PPO, agent), buffer))
 
     @property
     def is_steady(self) -> bool:  # type: ignore[override]

@@ -19,7 +19,7 @@ from rlbuf.readers.steps.spaces import check_actions, refuse_text_actions
 
 from ..seeding import Draws, generator
 from ..spec.model import Spec
-from .sources import Source, can_clone, faded
+from .sources import Source, can_clone
 
 KEY = "buffer.demonstrations"
 STREAM = 1_000_000
@@ -42,11 +42,8 @@ class Demonstrations(Source):
         if seats > 1:
             raise bad_setting(KEY, f" are one learner's rows, and this env has {seats} seats.")
         if self._settings.cloning and not can_clone(spec):
-            raise bad_setting(
-                f"{KEY}.cloning",
-                f" needs an agent that defines act() or sets uses_cloning, and {spec.agent.kind} "
-                "does neither. Remove it.",
-            )
+            problem = f"defines act() or sets uses_cloning, and {spec.agent.kind} does neither"
+            raise bad_setting(f"{KEY}.cloning", f" needs an agent that {problem}. Remove it.")
         with opened(self._settings, KEY) as data:
             if not data.has_rewards:
                 raise FormatError(
@@ -60,7 +57,7 @@ class Demonstrations(Source):
         self.steps.stream = self.steps.stream + STREAM
         self.room = len(self.steps) if self._settings.share is None else 0
         """The rows that they need in the run's buffer."""
-        self._step, self.clones = 0, bool(self._settings.cloning)
+        self.clones = bool(self._settings.cloning)
 
     def join(self, buffer: Buffer) -> Buffer:
         """Returns a buffer of them alone."""
@@ -87,7 +84,7 @@ class Demonstrations(Source):
 
     def extend(self, steps: Steps) -> None:
         buffer = self._buffer
-        self._step += len(steps)
+        self.step += len(steps)
         while self.room and len(steps) > (free := -buffer.ids.stop % buffer.capacity):
             if free:
                 buffer.extend(rows_of(steps, slice(free)))
@@ -106,7 +103,7 @@ class Demonstrations(Source):
             parts = [self._buffer.sample(size - count, beta)] if size > count else []
             batch = joined([*parts, replace(shown, ids=-1 - shown.ids)])
             is_shown = batch.ids < 0
-        if weight := faded(settings.cloning or 0, self._step, settings.cloning_steps or 1):
+        if weight := self.faded(settings.cloning, settings.cloning_steps):
             weights = np.zeros(batch.reward.shape, np.float32)
             weights[is_shown] = weight
             batch.extras[CLONED] = batch.action, weights
@@ -119,16 +116,10 @@ class Demonstrations(Source):
 
     def state(self) -> State:
         own = saver.state_of(self._own) | {"view": None}
-        return {"fingerprint": self._fingerprint, "step": self._step, "buffer": own}
+        return {"fingerprint": self._fingerprint, "step": self.step, "buffer": own}
 
     def restore(self, state: State) -> None:
         if state["fingerprint"] != self._fingerprint:
             raise bad_setting(KEY, f": {self._settings.path} has changed since the run began.")
-        self._step = state["step"]
+        self.step = state["step"]
         loader.restore_state(self._own, state["buffer"])
-
-
-def fading_steps(spec: Spec) -> int:
-    """Half of the run; or more, where the warm-up would leave cloning few updates or none."""
-    warmup = 0 if "train.warmup_steps" in spec.unused else spec.train.warmup_steps
-    return max(1, spec.length // 2, min(2 * warmup, spec.length))

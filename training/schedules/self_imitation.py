@@ -3,11 +3,10 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import Protocol
 
 import numpy as np
 
-from rlbuf.agents.algorithms.ppo import SelfImitation
+from rlbuf.agents import PPO
 from rlbuf.agents.policy.actor import evaluating
 from rlbuf.buffers import Batch, Buffer, Prioritized, Steps
 from rlbuf.core.data import Array, State, leaves, map_leaves
@@ -36,17 +35,12 @@ def best_episodes(steps: Steps, count: int) -> tuple[Array, Array]:
     return np.isin(episode, ranked[is_whole[ranked]][-count:]), ~is_whole[episode]
 
 
-class Imitator(Protocol):
-    """An agent with the ability `self_imitation`."""
-
-    def returns(self, episodes: Steps) -> tuple[Array, Array]: ...
-
-
 class Imitation(Source):
     name = "imitation"
 
-    def __init__(self, agent: Imitator, settings: SelfImitation, rollout: Buffer) -> None:
-        self._agent, self._settings, self._rollout = agent, settings, rollout
+    def __init__(self, agent: PPO, rollout: Buffer) -> None:
+        assert agent.settings.self_imitation is not None
+        self._agent, self._settings, self._rollout = agent, agent.settings.self_imitation, rollout
         self._kept: list[Array] = []
         """The best and the open episodes: an array for each leaf of the columns."""
         self._next_id = 0
@@ -67,11 +61,8 @@ class Imitation(Source):
         ids = self._rollout.ids
         new = rows_of(self._rollout.steps(), np.flatnonzero(np.asarray(ids) >= self._next_id))
         extras = {n: own for n, own in new.extras.items() if n in (RAW_ACTION, CARRY)}
-        columns, kept, self._next_id = (
-            asdict(replace(new, extras=extras)),
-            iter(self._kept),
-            ids.stop,
-        )
+        self._next_id = ids.stop
+        columns, kept = asdict(replace(new, extras=extras)), iter(self._kept)
         columns = map_leaves(lambda new: np.concatenate([next(kept, new[:0]), new]), columns)
         if not len(steps := Steps(**columns)):
             return steps

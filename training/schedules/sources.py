@@ -24,8 +24,15 @@ class Source:
     """Whether it marks actions to copy."""
     has_policy = False
     """Whether the agent starts with a policy, and so needs no random warm-up."""
+    step = 0
+    """The rows that have passed through it."""
+
+    def faded(self, weight: float | None, steps: int | None) -> float:
+        """What is left by now of a weight that falls to 0 over these steps."""
+        return (weight or 0) * max(0.0, 1 - self.step / (steps or 1)) ** 2
 
     def extend(self, steps: Steps) -> None:
+        self.step += len(steps)
         self.inner.extend(steps)
 
     def cut(self, streams: list[int]) -> None:
@@ -54,8 +61,10 @@ def can_clone(spec: Spec) -> bool:
     return not able.on_policy and (able.cloning or able.clones_by_act)
 
 
-def faded(weight: float, step: int, steps: int) -> float:
-    return weight * max(0.0, 1 - step / steps) ** 2
+def fading_steps(spec: Spec) -> int:
+    """Half of the run; or more, where the warm-up would leave cloning few updates or none."""
+    warmup = 0 if "train.warmup_steps" in spec.unused else spec.train.warmup_steps
+    return max(1, spec.length // 2, min(2 * warmup, spec.length))
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from rlbuf.agents.settings import MemorySettings, Settings, memory_of
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.tree import brief, space_from_json
 from rlbuf.buffers import Batch, Buffer
-from rlbuf.core.data import Array, Nested, State, Steps, map_leaves
+from rlbuf.core.data import Array, Nested, State, map_leaves
 from rlbuf.core.data.extras import CLONED, IS_REAL
 from rlbuf.core.errors import InputError
 from rlbuf.core.notes import note
@@ -27,8 +27,7 @@ from ..saved.checkpoints import Checkpoint
 from ..seeding import Draws, generator
 from ..spec.model import Choice, Spec, choose
 from ..spec.parts import parts
-from .demonstrations import fading_steps
-from .sources import Source, acquaint, can_clone, faded
+from .sources import Source, acquaint, can_clone, fading_steps
 
 FITTING_STEPS, FITTING_LR, FITTING_ROWS = 1000, 3e-3, 128
 _SHAPING = ("hidden", "activation", "layer_norm", "encoder", "channels", "memory")
@@ -183,24 +182,19 @@ class Teacher(Source):
     clones = has_policy = True
 
     def __init__(self, spec: Spec, agent: Agent) -> None:
-        self._train, self._step = spec.train, 0
         context = replace(agent.context, rng=np.random.default_rng(0))
-        self._agent = type(agent)(agent.settings, context)
+        self._train, self._agent = spec.train, type(agent)(agent.settings, context)
         self._agent.load_weights(agent.weights())
         self._policy = Policy(self._agent)
 
-    def extend(self, steps: Steps) -> None:
-        super().extend(steps)
-        self._step += len(steps)
-
     def sample(self, size: int, beta: float | None) -> Batch:
-        batch, train = super().sample(size, beta), self._train
-        weight = faded(train.init_cloning, self._step, train.init_cloning_steps or 1)
+        batch = super().sample(size, beta)
+        weight = self.faded(self._train.init_cloning, self._train.init_cloning_steps)
         return taught(batch, self._policy, weight) if weight else batch
 
     def state(self) -> State:
-        return {"weights": self._agent.weights(), "step": self._step}
+        return {"weights": self._agent.weights(), "step": self.step}
 
     def restore(self, state: State) -> None:
         self._agent.load_weights(state["weights"])
-        self._step = state["step"]
+        self.step = state["step"]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
 
 from pydantic import BaseModel
 
@@ -119,8 +119,6 @@ class SpecPart:
 class TaskPart(SpecPart):
     collects: ClassVar[bool] = False
     """Whether its rows come as the run goes. If not, all are there, and a step is an update."""
-    counted_in: ClassVar[str] = "updates"
-    """The setting of `train` that is a run's length."""
     used_through: ClassVar[str] = ""
     """If `load_policy` cannot serve it: what its checkpoint is, and what to use instead."""
 
@@ -181,11 +179,18 @@ class Spec:
             spec = _changed(spec, _path(name), value, tuple(name.split(".")[:-1]))
         return spec
 
+    def _section_of(self, name: str) -> BaseModel:
+        section = getattr(self, _path(name.partition(".")[0])[0])
+        return cast(BaseModel, getattr(section, "settings", section))
+
     def gives(self, name: str) -> bool:
         """Whether a section's setting was written or settled, and is not just its default."""
-        owner, setting = _path(name)
-        section = getattr(self, owner)
-        return setting in getattr(section, "settings", section).model_fields_set
+        return name.partition(".")[2] in getattr(self._section_of(name), "model_fields_set", ())
+
+    def departs(self, name: str) -> bool:
+        """Whether it was given, and with another value than its default."""
+        own, key = self._section_of(name), name.partition(".")[2]
+        return self.gives(name) and getattr(own, key) != type(own).model_fields[key].default
 
     @property
     def collects(self) -> bool:
@@ -193,8 +198,8 @@ class Spec:
 
     @property
     def frames(self) -> int | None:
-        is_stack = self.view is not None and self.view.kind == "frame_stack"
-        return int(self.view.values()["frames"]) if self.view and is_stack else None
+        view = self.view
+        return int(view.values()["frames"]) if view and view.kind == "frame_stack" else None
 
     @property
     def memory(self) -> MemorySettings | None:
@@ -202,7 +207,7 @@ class Spec:
 
     @property
     def length(self) -> int:
-        return int(getattr(self.train, self.task.part.counted_in))
+        return self.train.steps if self.task.part.collects else self.train.updates
 
     @property
     def unused(self) -> dict[str, str]:
@@ -227,6 +232,4 @@ class Spec:
         for name in self.unused:
             section, _, setting = name.partition(".")
             values[section].pop(setting, None)
-        return {
-            name: part for name, part in values.items() if part or name not in ("data", "cluster")
-        }
+        return {name: own for name, own in values.items() if own or name not in ("data", "cluster")}

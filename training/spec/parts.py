@@ -11,6 +11,8 @@ import typing
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from rlbuf.core.registry import PARTS, enrol
+
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
@@ -26,28 +28,23 @@ _BUILT_IN = {
 
 def parts(role: str, plug_ins: bool = True) -> dict[str, Any]:
     """By name. Packages add theirs through the entry point group `rlbuf.ROLEs`."""
-    from rlbuf.core.registry import PARTS
-
-    _load(role, False)
+    _enrol_ours(role)
     if plug_ins:
-        _load(role, True)
+        _enrol_plug_ins(role)
     return {name: part for name, part in PARTS[role].items() if getattr(part, "in_spec", True)}
 
 
 @functools.cache
-def _load(role: str, plug_ins: bool) -> None:
-    from rlbuf.core.registry import enrol
-
+def _enrol_ours(role: str) -> None:
     module, names = _BUILT_IN.get(role, ("", ""))
-    if plug_ins:
-        found = [
-            (e.name, e.load()) for e in importlib.metadata.entry_points(group=f"rlbuf.{role}s")
-        ]
-    else:
-        own = (pkgutil.resolve_name(f"{module}:{name}") for name in names.split())
-        found = [(part.kind, part) for part in own]
-    for name, part in found:
-        enrol(role, name, part)
+    for part in (pkgutil.resolve_name(f"{module}:{name}") for name in names.split()):
+        enrol(role, part.kind, part)
+
+
+@functools.cache
+def _enrol_plug_ins(role: str) -> None:
+    for entry in importlib.metadata.entry_points(group=f"rlbuf.{role}s"):
+        enrol(role, entry.name, entry.load())
 
 
 def summary(part: object) -> str:
@@ -85,13 +82,10 @@ def register(name: str) -> Callable[[C], C]:
         raise TypeError("register needs a name, as in @register('my_sampler')")
 
     def add(part: Any) -> Any:
-        from rlbuf.core.registry import enrol
-
         role = "function" if inspect.isfunction(part) else getattr(part, "role", None)
         if role in (None, "view") or not callable(part):
-            raise TypeError(
-                f"{part!r} is neither a Sampler nor an Agent, Task, Schedule, Encoder or function"
-            )
+            others = "an Agent, Task, Schedule, Encoder or function"
+            raise TypeError(f"{part!r} is neither a Sampler nor {others}")
         is_on_policy = getattr(part, "learns_by", None) == "rollouts"
         if is_on_policy and not {"rollout_steps", "epochs"} <= part.Settings.model_fields.keys():
             raise TypeError("an on-policy agent's Settings need rollout_steps and epochs")

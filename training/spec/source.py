@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlbuf.core.errors import InputError, Key, did_you_mean, dotted, set_option, worded
+from rlbuf.core.notes import note
 
 from . import examples, yaml_text
 
@@ -36,21 +37,13 @@ _SHORTHANDS: dict[Key, str] = {
     ("buffer", "demonstrations"): "path",
     ("train", "schedule"): "kind",
 }
-_LISTS = {
-    ("env", "import"),
-    ("env", "wrappers"),
-    ("eval", "env", "wrappers"),
-    ("log", "info"),
-    ("agent", "hidden"),
-}
+_WRAPPERS = {("env", "wrappers"), ("eval", "env", "wrappers")}
+_LISTS = {("env", "import"), ("log", "info"), ("agent", "hidden"), *_WRAPPERS}
 # YAML would refuse their usual values: `,`, `::` and `%d/%m/%Y`.
 _VERBATIM = {("data", name) for name in ("separator", "decimal", "date_format")}
 _SECTIONS = {("buffer",), ("train",), ("eval",), ("log",), ("env", "kwargs")}
-# Setting one of these replaces the spec's other.
-_RIVALS: dict[Key, Key] = {
-    ("env", "id"): ("env", "entry_point"),
-    ("env", "entry_point"): ("env", "id"),
-}
+# In `env`, setting one of these replaces the spec's other.
+_RIVALS: dict[Key, str] = {("env", "id"): "entry_point", ("env", "entry_point"): "id"}
 
 
 def _longhand(value: Any, key: Key) -> Any:
@@ -62,12 +55,25 @@ def _longhand(value: Any, key: Key) -> Any:
         return None  # a forgotten value must not mean no hidden layers, or no wrappers
     if key in _LISTS:
         items = [] if value is None else value if isinstance(value, list) else [value]
-        if key[-1] == "wrappers":
-            return [{"kind": item} if isinstance(item, str) else item for item in items]
-        return items
+        return [{"kind": x} if key in _WRAPPERS and isinstance(x, str) else x for x in items]
     if isinstance(value, dict):
         return {name: _longhand(part, (*key, name)) for name, part in value.items()}
     return value
+
+
+def _named(documents: list[yaml_text.Document], name: str | None, path: Path) -> yaml_text.Document:
+    """By default, the first."""
+    if not (specs := [document for document in documents if document.value is not None]):
+        raise InputError(f"{path} is empty. `rlbuf init` prints a spec to start from.")
+    if name is None:
+        return specs[0]
+    names = [str(d.value.get("name", "")) if isinstance(d.value, dict) else "" for d in specs]
+    if name not in names:
+        hint = did_you_mean(name, filter(None, names))
+        raise InputError(f"{path} has no spec named {name!r}. {hint}")
+    if names.count(name) > 1:
+        raise InputError(f"{path} has {names.count(name)} specs named {name!r}. Rename one.")
+    return specs[names.index(name)]
 
 
 class SpecSource:
@@ -100,26 +106,10 @@ class SpecSource:
                 f"there is no spec file or example called {path}. `rlbuf init > {path.stem}.yaml` "
                 "writes one to start from, and `rlbuf list examples` shows the others."
             )
-        documents = yaml_text.parse(yaml_text.read_text(path), str(path))
-        documents = [document for document in documents if document.value is not None]
-        if not documents:
-            raise InputError(f"{path} is empty. `rlbuf init` prints a spec to start from.")
-        if name is not None:
-            names = [
-                str(d.value.get("name", "")) if isinstance(d.value, dict) else "" for d in documents
-            ]
-            if name not in names:
-                hint = did_you_mean(name, filter(None, names))
-                raise InputError(f"{path} has no spec named {name!r}. {hint}")
-            if names.count(name) > 1:
-                raise InputError(
-                    f"{path} has {names.count(name)} specs named {name!r}. Rename one."
-                )
-            documents = [documents[names.index(name)]]
-        value, folder = documents[0].value, path.absolute().parent
+        document = _named(yaml_text.parse(yaml_text.read_text(path), str(path)), name, path)
         if path is examples.PATH:
-            return cls(value, f"example {name}", folder)
-        return cls(value, str(path), folder, documents[0].lines)
+            return cls(document.value, f"example {name}", path.parent)
+        return cls(document.value, str(path), path.absolute().parent, document.lines)
 
     def origin(self, key: Key) -> str:
         for length in range(len(key), -1, -1):
@@ -129,9 +119,8 @@ class SpecSource:
 
     def is_from_command_line(self, key: Key) -> bool:
         origin = self.origin(key)
-        return isinstance(origin, Option) or (
-            origin.startswith("--") and not origin.startswith(self.source)
-        )
+        is_flag = origin.startswith("--") and not origin.startswith(self.source)
+        return is_flag or isinstance(origin, Option)
 
     def folders(self, key: Key) -> list[Path]:
         """Where a relative path in this setting is looked for."""
@@ -184,8 +173,8 @@ class SpecSource:
         if key[-1] == "kind" and key[:-1] in _SHORTHANDS and parent.get("kind", value) != value:
             parent.clear()
             changed = key[:-1]
-        if value and key in _RIVALS and not self.is_from_command_line(_RIVALS[key]):
-            parent.pop(_RIVALS[key][-1], None)
+        if value and key in _RIVALS and not self.is_from_command_line(("env", _RIVALS[key])):
+            parent.pop(_RIVALS[key], None)
         parent[key[-1]] = value
         self._origins = {k: v for k, v in self._origins.items() if k[: len(changed)] != changed}
         self._origins[changed] = origin or changes_option()
@@ -210,10 +199,7 @@ _in_use: ContextVar[SpecSource | None] = ContextVar("spec_source", default=None)
 
 def note_on(key: Key, text: str) -> None:
     """A note about a setting. Those of a saved spec were given as its run began."""
-    from rlbuf.core.notes import note  # which imports numba
-
-    source = _in_use.get()
-    if source is None:
+    if (source := _in_use.get()) is None:
         note(text)
     elif not source.is_saved or source.is_from_command_line(key):
         note(f"{source.origin(key)}: {text}")
@@ -227,10 +213,8 @@ def read_assignment(text: str) -> tuple[Key, Any]:
     name, equals, written = text.partition("=")
     key = tuple(name.strip().split("."))
     if not equals or not all(key) or len(key) > yaml_text.MAX_DEPTH:
-        raise InputError(
-            f"{changes_option()} takes KEY=VALUE, as in {set_option('agent.lr=1e-3')}, not "
-            f"{text!r}."
-        )
+        example = set_option("agent.lr=1e-3")
+        raise InputError(f"{changes_option()} takes KEY=VALUE, as in {example}, not {text!r}.")
     if key in _VERBATIM and written[:1] not in ("'", '"') and written != "null":
         return key, written
     documents = yaml_text.parse(written, f"{changes_option()} {name}", numbered=False)

@@ -94,8 +94,7 @@ def _explain(error: ValidationError, model: Any, values: Any, at: Key, owner: st
     kind, inner = problem["type"], _present(problem["loc"], values)
     key = (*at, *inner)
     if kind == "missing":
-        key = (*at, *problem["loc"])
-        return bad_setting(key, " is missing. `rlbuf init` prints a whole spec.")
+        return bad_setting((*at, *problem["loc"]), " is missing. `rlbuf init` prints a whole spec.")
     if kind in ("extra_forbidden", "invalid_key"):
         for name in inner[:-1]:
             model, owner = getattr(_fields(model).get(name), "annotation", None), name
@@ -137,9 +136,8 @@ def _elsewhere(key: Key) -> str:
 
     if key[-1] in _SYNONYMS:
         return f"Did you mean {_SYNONYMS[key[-1]]}?"
-    homes = {"": _fields(Document)} | {
-        n: _fields(f.annotation) for n, f in _fields(Document).items()
-    }
+    top = _fields(Document)
+    homes = {"": top} | {name: _fields(field.annotation) for name, field in top.items()}
     if key[0] != "agent":
         homes["agent"] = _fields(Settings)
     for section, names in homes.items():

@@ -6,9 +6,8 @@ PyYAML parses; we build the values. Its own rules read `1e-3` as text, `no` as f
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -41,10 +40,9 @@ def plain_value(text: str) -> Any:
     return float(text) if _FLOAT.fullmatch(text) else text
 
 
-@dataclass
-class Document:
+class Document(NamedTuple):
     value: Any
-    lines: dict[Key, int] = field(default_factory=dict)
+    lines: dict[Key, int]
 
 
 class _Builder:
@@ -58,9 +56,8 @@ class _Builder:
         self.lines: dict[Key, int] = {}
 
     def error(self, line: int, message: str) -> InputError:
-        return InputError(
-            f"{self.name}:{line}: {message}" if self.numbered else f"{self.name}: {message}"
-        )
+        place = f"{self.name}:{line}" if self.numbered else self.name
+        return InputError(f"{place}: {message}")
 
     def documents(self) -> list[Document]:
         documents = []
@@ -75,20 +72,16 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise self.error(line, f"the nesting is deeper than the limit of {MAX_DEPTH} levels.")
         if self.values > MAX_VALUES:
-            raise self.error(
-                line,
-                f"with aliases expanded, there are more than the limit of {MAX_VALUES:,} values.",
-            )
+            limit = f"the limit of {MAX_VALUES:,} values"
+            raise self.error(line, f"with aliases expanded, there are more than {limit}.")
 
     def copy(self, value: Any, line: int, depth: int) -> Any:
         self.count(line, depth)
         if isinstance(value, dict):
             return {name: self.copy(part, line, depth + 1) for name, part in value.items()}
-        return (
-            [self.copy(part, line, depth + 1) for part in value]
-            if isinstance(value, list)
-            else value
-        )
+        if isinstance(value, list):
+            return [self.copy(part, line, depth + 1) for part in value]
+        return value
 
     def spelled(self, scalar: Any) -> str:
         """Its text, with the no-break spaces that it has inside."""
@@ -103,11 +96,9 @@ class _Builder:
         line = event.start_mark.line + 1
         self.lines.setdefault(key, line)
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise self.error(
-                    line, f"the alias *{event.anchor} has no complete anchor before it."
-                )
-            return self.copy(self.anchors[event.anchor], line, len(key))
+            if (alias := event.anchor) not in self.anchors:
+                raise self.error(line, f"the alias *{alias} has no complete anchor before it.")
+            return self.copy(self.anchors[alias], line, len(key))
         self.count(line, len(key))
         tag = (event.tag or "").removeprefix(_TAG)
         if tag not in ("", "!", "str", "int", "float", "bool", "null", "map", "seq"):

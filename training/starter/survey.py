@@ -20,7 +20,7 @@ from rlbuf.envs.factory import EnvFactory
 from rlbuf.envs.wrappers.layers import space_of
 
 from ..spec.model import Spec
-from ..tasks.groups import env_factory, finds_mask, open_group
+from ..tasks.groups import env_factory, mask_of, open_group
 from ..tasks.hindsight import GoalEnv
 
 STEPS = 1000
@@ -76,8 +76,7 @@ def survey(spec: Spec) -> Survey:
     with blaming("env", EnvError, SpaceError):
         declared = _declared(factory)
         with contextlib.closing(open_group(spec, factory, 1)) as group:
-            is_auto = spec.env.action_mask == "auto"
-            has_mask = finds_mask(spec, group) if is_auto else bool(spec.env.action_mask)
+            has_mask = bool(mask_of(spec, group))
             space = group.observation_space
             has_grid = any(
                 len(sides := sorted(leaf.shape)) == 3 and sides[1] >= _MIN_GRID_SIDE

@@ -24,7 +24,7 @@ from rlbuf.envs.collect.group import fields_of
 from rlbuf.envs.collect.playing import Sampling
 
 from ..saved.checkpoints import Checkpoint
-from ..schedules.base import PACING, Learner
+from ..schedules.base import PACING, Schedule
 from ..schedules.sources import acquaint
 from ..seeding import Draws, generator
 from ..spec.model import Changes, Spec, TaskPart
@@ -35,6 +35,8 @@ from .problem import Problem as Problem
 from .problem import Score as Score
 
 _LOGGED = ("info", "episode", "loss", "train", "buffer")
+_OF_EPISODES = ("mean_return", "success_rate", "mean_length", "std_return")
+_OWN_CASES = {"eval.episodes": "on this task"}
 RANKING_ONLY = dict.fromkeys(("eval.k", "eval.max_cases"), "on this task")
 ON_A_FILE = dict.fromkeys(
     ("train.steps", *PACING, "buffer.capacity", "buffer.propensities"),
@@ -46,15 +48,8 @@ class Task(TaskPart):
     """A subclass defines `open`, `rows` and `score`. Its `Settings` are the spec's `data`."""
 
     role = "task"
-    unused: ClassVar[Mapping[str, str]] = (
-        ON_A_FILE | RANKING_ONLY | {"eval.episodes": "on this task"}
-    )
-    metrics: ClassVar[tuple[str, ...]] = (
-        "mean_return",
-        "success_rate",
-        "mean_length",
-        "std_return",
-    )
+    unused: ClassVar[Mapping[str, str]] = ON_A_FILE | RANKING_ONLY | _OWN_CASES
+    metrics: ClassVar[tuple[str, ...]] = _OF_EPISODES
     """The figures of a score that `eval.metric` may name. The first is the default."""
     table_prefix: ClassVar[str] = LOOKUP
     always_validates: ClassVar[bool] = False
@@ -77,15 +72,6 @@ class Task(TaskPart):
     def recognizes(cls, columns: list[str]) -> bool:
         """Whether a table that it takes is surely its own. If not, it may be a table of steps."""
         return True
-
-    @classmethod
-    def check(cls, spec: Spec) -> None:
-        if spec.buffer.demonstrations and (not cls.collects or spec.schedule.kind == "rollouts"):
-            raise bad_setting(
-                "buffer.demonstrations",
-                " go beside an env's rows in a replay buffer, as with dqn, sac and td3. For ppo, "
-                "train bc on them and name its run in train.init_from.",
-            )
 
     @classmethod
     def implied(cls, spec: Spec) -> Changes:
@@ -137,22 +123,19 @@ class Task(TaskPart):
         acquaint(agent, buffer)
         return buffer
 
-    def start(self, team: Team, learners: Sequence[Learner]) -> Feed:
-        return Feed(team, learners)
+    def start(self, team: Team, schedules: Sequence[Schedule]) -> Feed:
+        return Feed(team, schedules)
 
     def wrappers(self) -> State:
         """The record of its env's wrappers as they are now, which a policy's checkpoint keeps."""
-        return {}
+        return self.env_evaluator.wrappers if self.env_evaluator else {}
 
     # Going on from a checkpoint
 
     def check_same(self, checkpoint: Checkpoint, problem: Problem) -> None:
         """Refuse if this is not the problem that the checkpoint was trained on."""
-        saved, now = (
-            str(facts.get("data", {}).get("fingerprint"))
-            for facts in (checkpoint.manifest, problem.facts)
-        )
-        if saved != now:
+        saved, now = checkpoint.manifest.get("data", {}), problem.facts.get("data", {})
+        if str(saved.get("fingerprint")) != str(now.get("fingerprint")):
             raise other_data(self, checkpoint)
 
     def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
@@ -185,11 +168,8 @@ def metric_of(spec: Spec, metrics: Sequence[str]) -> Changes:
     """`eval.metric`, as one of these or a logged figure; and what must be logged for it."""
     metric = spec.eval.metric.removeprefix("eval/") if spec.gives("eval.metric") else metrics[0]
     if metric not in metrics and metric.partition("/")[0] not in _LOGGED:
-        raise bad_setting(
-            "eval.metric",
-            f" must be {' or '.join(metrics)} in this run, not {metric}. Or name a logged figure, "
-            "such as info/KEY.",
-        )
+        problem = f" must be {' or '.join(metrics)} in this run, not {metric}."
+        raise bad_setting("eval.metric", f"{problem} Or name a logged figure, such as info/KEY.")
     if (key := metric.removeprefix("info/")) != metric and key not in spec.log.info:
         return {"eval.metric": metric, "log.info": [*spec.log.info, key]}
     return {"eval.metric": metric}
@@ -229,17 +209,15 @@ def buffer_for_file(spec: Spec, rows: int, near: Path, view: View | None = None)
 
 
 def _check_rows(steps: Steps | Batch, agent: Agent) -> None:
-    spaces = {"obs": agent.observations.space, "action": agent.actions.space}
-    wanted = {
-        name: part.shape for name, part in leaves({n: fields_of(s, n) for n, s in spaces.items()})
-    }
-    found = {name: part.shape[1:] for name, part in leaves({n: getattr(steps, n) for n in spaces})}
+    fields = {"obs": fields_of(agent.observations.space, "obs")}
+    fields["action"] = fields_of(agent.actions.space, "action")
+    wanted = {name: field.shape for name, field in leaves(fields)}
+    found = {name: part.shape[1:] for name, part in leaves({n: getattr(steps, n) for n in fields})}
     if wanted != found:
         raise ValueError(f"the task's spaces have the shapes {wanted}, but its rows have {found}")
     codes = agent.actions.encode(steps.action)
-    if outside := np.count_nonzero(
-        ~np.isclose(agent.actions.encode(agent.actions.decode(codes)), codes, atol=1e-4).all(1)
-    ):
+    clipped = agent.actions.encode(agent.actions.decode(codes))
+    if outside := np.count_nonzero(~np.isclose(clipped, codes, atol=1e-4).all(1)):
         note(f"{outside:,} rows have actions outside the task's action space.")
 
 
@@ -265,9 +243,8 @@ def scored(task: Task, team: Team, purpose: Purpose) -> Score:
     if task.env_evaluator:
         task.env_evaluator.wrappers = team.wrappers or task.wrappers()
     with judged(team, task.spec, purpose) as policy:
-        score: Score = json.loads(
-            json.dumps(task.score(policy, purpose), default=lambda x: x.tolist())
-        )
+        found = task.score(policy, purpose)
+    score: Score = json.loads(json.dumps(found, default=lambda x: x.tolist()))
     if score and task.metrics[0] not in score:
         raise RunError(
             f"the task's score has {', '.join(score)}, and not {task.metrics[0]}. "

@@ -1,8 +1,8 @@
 """The task of acting in envs: rows are collected as the run goes, and episodes give the score."""
 
-import contextlib
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -39,16 +39,17 @@ from rlbuf.envs.factory import Env
 from rlbuf.envs.wrappers.state import adopt
 
 from ..saved.checkpoints import Checkpoint
-from ..schedules.base import Learner, schedule_of
-from ..schedules.demonstrations import Demonstrations, fading_steps
-from ..schedules.sources import acquaint, can_clone
+from ..schedules.base import Schedule, schedule_of
+from ..schedules.demonstrations import Demonstrations
+from ..schedules.sources import acquaint, can_clone, fading_steps
+from ..schedules.warm_start import Teacher
 from ..seeding import Draws, generator, seeded_globals
 from ..spec.model import Changes, Spec
 from .base import RANKING_ONLY, Task, metric_of, new_buffer
 from .carried import check_wrappers, record_of
 from .evaluator import Evaluator
 from .feed import Collected, Feed
-from .groups import check_spaces, env_factory, finds_mask, open_group
+from .groups import check_spaces, env_factory, mask_of, open_group
 from .hindsight import GoalEnv, complete_view
 from .problem import LOOKUP, Problem, Score
 
@@ -57,9 +58,8 @@ SURVEYED_EPISODES, SURVEYED_STEPS = 8, 5
 
 def check_fits(setting: str, needed: int) -> None:
     if needed > total_memory():
-        raise bad_setting(
-            setting, f" needs over {format_bytes(needed)}, more than this machine has. Lower it."
-        )
+        size = format_bytes(needed)
+        raise bad_setting(setting, f" needs over {size}, more than this machine has. Lower it.")
 
 
 class _Borrowed(gym.Wrapper[Nested, Nested, Nested, Nested]):
@@ -74,7 +74,7 @@ class _BorrowedVector(gym.vector.VectorWrapper):
 
 class EnvTask(Task, Feed):
     kind = "env"
-    collects, counted_in, validation_share = True, "steps", 0.05
+    collects, validation_share = True, 0.05
     env_evaluator: Evaluator
     unused: ClassVar = RANKING_ONLY | {"train.updates": "on an env"}
     stores_late: ClassVar[bool] = True
@@ -88,7 +88,6 @@ class EnvTask(Task, Feed):
     def check(cls, spec: Spec) -> None:
         if spec.gives("train.updates"):
             raise bad_setting("train.updates", " is for training from data.path. Use train.steps.")
-        super().check(spec)
 
     @classmethod
     def implied(cls, spec: Spec) -> Changes:
@@ -104,44 +103,31 @@ class EnvTask(Task, Feed):
         self.factory = env_factory(spec, saved.lookups if saved else None)
         if spec.env_fn and not spec.env.workers:
             self.factory = replace(self.factory, function=self._make_own)
-        scoring = self.factory
-        self._is_open, self._takes_turns = True, False
+        self._is_open, self._takes_turns, scoring = True, False, self.factory
         # These two come first, as the env may allow only one instance.
         has_goals = spec.view and issubclass(spec.view.part, Hindsight)
-        self._goal_env = GoalEnv.of(self.factory) if has_goals else None
-        # A run goes on storing what it has stored.
-        kept = (
-            saved.facts.get("kept_info") if saved else self._goal_env and self._goal_env.kept_info
-        )
-        self.factory = replace(self.factory, kept_info=kept or {})
-        is_auto = spec.env.action_mask == "auto"
+        goals = self._goal_env = GoalEnv.of(self.factory) if has_goals else None
         if spec.eval.env:
-            with (
-                blaming("eval.env", EnvError),
-                contextlib.closing(Evaluator(spec, scoring).open(1)) as trial,
-            ):
-                if is_auto:
-                    finds_mask(spec, trial)
-                elif spec.env.action_mask:  # which shows only in what it returns
+            with blaming("eval.env", EnvError), closing(Evaluator(spec, scoring).open(1)) as trial:
+                if mask_of(spec, trial):  # which shows only in what it returns
                     trial.reset([0], [0])
                 scoring_wrappers = trial.wrappers()
+        # A run goes on storing what it has stored.
+        kept = saved.facts.get("kept_info") if saved else goals and goals.kept_info
+        self.factory = replace(self.factory, kept_info=kept or {})
         with blaming("env", EnvError):
             self.group = group = open_group(spec, self.factory, spec.env.num_envs)
             self._resources.callback(self.pause)
             self._take_statistics(saved)
-            mask = finds_mask(spec, group) if is_auto else spec.env.action_mask
+            mask = mask_of(spec, group)
         settled: Changes = {"env.action_mask": mask, "env.num_envs": group.count}
         self.factory = replace(self.factory, action_mask=mask)
         self.env_evaluator = Evaluator(spec.changed(settled), replace(scoring, action_mask=mask))
-        if spec.eval.env and (trial.obs_fields, trial.action_fields) != (
-            group.obs_fields,
-            group.action_fields,
-        ):
-            spaces = f"{brief(trial.observation_space)} and {brief(trial.action_space)}"
-            raise bad_setting(
-                "eval.env", f" must keep the shapes of the env's spaces, and it has {spaces}."
-            )
         if spec.eval.env:
+            if (trial.obs_fields, trial.action_fields) != (group.obs_fields, group.action_fields):
+                problem = " must keep the shapes of the env's spaces, and it has"
+                spaces = f"{brief(trial.observation_space)} and {brief(trial.action_space)}"
+                raise bad_setting("eval.env", f"{problem} {spaces}.")
             check_wrappers(self.wrappers(), scoring_wrappers, is_meant=True)
         self._suit(group)
         self.stride = self._streams = group.count  # more streams, if the run has been on a cluster
@@ -156,7 +142,7 @@ class EnvTask(Task, Feed):
         """A run goes on carrying what it has carried. A new one takes `init_from`'s statistics."""
         self._carries = saved is None or saved.carries_wrappers
         if saved is None and (start := self.spec.train.init_from):
-            with contextlib.suppress(InputError):  # which is reported when the weights are read
+            with suppress(InputError):  # which is reported when the weights are read
                 record = Checkpoint.best_of(Path(start)).manifest.get("wrappers", {})
                 self.group.tell(functools.partial(adopt, statistics=record.get("statistics", {})))
 
@@ -174,9 +160,8 @@ class EnvTask(Task, Feed):
         """A vector env may have a size of its own, and steps in which an env gives no row."""
         env = self.spec.env
         if group.count != env.num_envs and self.spec.gives("env.num_envs"):
-            raise bad_setting(
-                "env.num_envs", f" is {env.num_envs}, but {group.name} holds {group.count} envs."
-            )
+            problem = f" is {env.num_envs}, but {group.name} holds {group.count} envs."
+            raise bad_setting("env.num_envs", problem)
         if group.skips_rows and self.spec.agent.settings.has_drifting_noise:
             raise bad_setting(
                 "agent.noise_kind",
@@ -227,10 +212,14 @@ class EnvTask(Task, Feed):
             acquaint(agent, self._shown.join(buffer))
         return buffer
 
-    def start(self, team: Team, learners: Sequence[Learner]) -> Feed:
-        Feed.__init__(self, team, learners)
-        if self._shown:
-            learners[0].schedule.wrap(self._shown)
+    def start(self, team: Team, schedules: Sequence[Schedule]) -> Feed:
+        Feed.__init__(self, team, schedules)
+        self.growing_buffers, train = [schedule.buffer for schedule in schedules], self.spec.train
+        for schedule in schedules:
+            if self._shown:
+                schedule.wrap(self._shown)
+            if train.init_from and train.init_cloning_steps and can_clone(self.spec):
+                schedule.wrap(Teacher(self.spec, schedule.agent))
         self.start_collecting()
         return self
 
@@ -243,17 +232,12 @@ class EnvTask(Task, Feed):
             self.collector = kind(self.group, self.team.policy, spec.seed, spec.frames)
 
     def mode_at(self, step: int) -> Mode:
-        return "random" if self.learners[0].schedule.acts_at_random(step) else "explore"
+        return "random" if self.schedules[0].acts_at_random(step) else "explore"
 
     def collect_until(self, step: int, stop: int, deadline: float) -> Iterable[Collected | None]:
         ticks = -((step - stop) // self.group.count)
         collector, (policy, *others) = self.collector, self.team.policies
-        if (
-            self._is_open
-            and collector.takes_blocks
-            and self.learners[0].schedule.is_steady
-            and not others
-        ):
+        if self._is_open and collector.takes_blocks and self.schedules[0].is_steady and not others:
             with policy.frozen(collector.obs) as explore:
                 yield from collector.steps(explore, ticks, deadline)
         else:
@@ -283,14 +267,10 @@ class EnvTask(Task, Feed):
         if self.spec.env_fn is None:  # which may give one instance, to be closed only once
             self.pause()
 
-    @contextlib.contextmanager
+    @contextmanager
     def _spare_env(self) -> Iterator[Group]:
-        with (
-            seeded_globals(self.spec.seed),
-            contextlib.closing(
-                start_group(self.env_evaluator.factory, 1, self.spec.env.workers, ())
-            ) as group,
-        ):
+        seed, workers, factory = self.spec.seed, self.spec.env.workers, self.env_evaluator.factory
+        with seeded_globals(seed), closing(start_group(factory, 1, workers, ())) as group:
             if self._is_shared:
                 raise EnvError("env_fn gives the instance that training holds")
             yield group
@@ -298,7 +278,7 @@ class EnvTask(Task, Feed):
     def some_observations(self) -> Nested | None:
         """From a little random play in an env of its own, which training knows nothing of."""
         rng, rows = generator(self.spec.seed, Draws.SURVEY), list[Steps]()
-        with contextlib.suppress(EnvError, SpaceError), self._spare_env() as group:
+        with suppress(EnvError, SpaceError), self._spare_env() as group:
             actions = Actions(group.action_space)
 
             def act(obs: Nested) -> Nested:
@@ -315,7 +295,7 @@ class EnvTask(Task, Feed):
     def scores_apart(self) -> bool:
         if self.spec.env_fn is None:
             return True
-        with contextlib.suppress(EnvError), self._spare_env():
+        with suppress(EnvError), self._spare_env():
             return True
         return False
 
@@ -345,14 +325,10 @@ class EnvTask(Task, Feed):
             if self._is_shared:  # evaluation has played in the training env
                 self._is_open = False
 
-    @property
-    def growing_buffers(self) -> list[Buffer]:
-        return [learner.buffer for learner in self.learners]
-
     def cut(self, streams: Iterable[int]) -> None:
         lost = list(streams)
-        for learner in self.learners:
-            learner.schedule.cut(lost)
+        for schedule in self.schedules:
+            schedule.cut(lost)
 
     def _cut_lost(self, lost: Sequence[int]) -> None:
         if lost:
@@ -387,9 +363,8 @@ class EnvTask(Task, Feed):
             self.group.restore_wrappers(state["wrappers"])
             self.cut(range(self._streams))
             self.collector.skip_to(checkpoint.manifest["step"] + 1)
-        note(
-            "The run was on a cluster, and goes on here." + worded(" Add --cluster to go back.", "")
-        )
+        cure = worded(" Add --cluster to go back.", "")
+        note(f"The run was on a cluster, and goes on here.{cure}")
 
     def check_same(self, checkpoint: Checkpoint, problem: Problem) -> None:
         check_spaces(checkpoint, self.group)

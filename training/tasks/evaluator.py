@@ -67,10 +67,8 @@ class Evaluator:
             group.tell(functools.partial(freeze, statistics=self.wrappers["statistics"]))
 
     def seeds(self, purpose: Purpose, count: int | None = None) -> list[int]:
-        return [
-            episode_seed(self.spec.seed, purpose, 0, n)
-            for n in range(count or self.spec.eval.episodes)
-        ]
+        numbers = range(count or self.spec.eval.episodes)
+        return [episode_seed(self.spec.seed, purpose, 0, number) for number in numbers]
 
     def step_limit(self, group: Group) -> int | None:
         return self.spec.eval.max_steps or (None if group.has_time_limit else ENDLESS_STEPS)
@@ -98,14 +96,11 @@ class Evaluator:
         if (env := own_env(self.factory)) is None:
             return {}
         spec, seeds, scores = self.spec, self.seeds(Purpose.TEST), {}
+        limit = spec.eval.max_steps
         for name, baseline in env.baselines().items():
             group = BatchedGroup(self.factory, min(spec.env.num_envs, len(seeds)))
-            policy = Memoryless(
-                functools.partial(baseline, rng=generator(spec.seed, Draws.BASELINES))
-            )
-            summary = summarize(
-                play(group, policy, seeds, None, spec.eval.max_steps, task=f"playing {name}")
-            )
+            act = functools.partial(baseline, rng=generator(spec.seed, Draws.BASELINES))
+            summary = summarize(play(group, Memoryless(act), seeds, None, limit, f"playing {name}"))
             kept = {key: summary[key] for key in ("mean_return", "std_return", "mean_length")}
             scores[name] = kept | group.report()
         return {"baselines": scores} | env.facts()
@@ -114,10 +109,8 @@ class Evaluator:
 def _by_episode(episodes: Sequence[Episode], info_keys: Sequence[str]) -> dict[str, list[float]]:
     """The means of a summary, for each episode by itself."""
     summaries = [summarize([episode], info_keys) for episode in episodes]
-    cases = {
-        n: [own.get(n, 0.0) for own in summaries]
-        for n in ("mean_return", "mean_length", "success_rate")
-    }
+    means = ("mean_return", "mean_length", "success_rate")
+    cases = {name: [own.get(name, 0.0) for own in summaries] for name in means}
     for key in info_keys:
         cases[f"info/{key}"] = [s["info"][key] for s in summaries if key in s.get("info", ())]
     return cases

@@ -10,7 +10,7 @@ from rlbuf.core.data import State
 from rlbuf.envs.collect.episodes import Episode
 
 from ..saved.checkpoints import Checkpoint
-from ..schedules.base import Learner
+from ..schedules.base import Schedule
 
 Collected: TypeAlias = tuple[Steps | None, Sequence[Episode]]
 
@@ -22,9 +22,12 @@ class Feed:
     """Whether `collect` may be called again before the rows that it gave are in the buffer."""
     stride = 1
     """The steps that one `collect` takes."""
+    growing_buffers: Sequence[Buffer] = ()
+    """Those whose rows a checkpoint must hold, as they cannot be read again."""
 
-    def __init__(self, team: Team, learners: Sequence[Learner]) -> None:
-        self.team, self.learners = team, learners
+    def __init__(self, team: Team, schedules: Sequence[Schedule]) -> None:
+        """There is a schedule for each seat, which holds its agent and its buffer."""
+        self.team, self.schedules = team, schedules
 
     def is_starting(self) -> bool:
         """Asked until it is false, before the run's clock starts. It may wait a moment."""
@@ -50,14 +53,9 @@ class Feed:
     def finish(self) -> None:
         """Collecting is over for now, so let go of what scoring may need."""
 
-    @property
-    def growing_buffers(self) -> list[Buffer]:
-        """Those whose rows a checkpoint must hold, as they cannot be read again."""
-        return []
-
     def state(self) -> State:
-        return {"buffer": saver.state_of(self.learners[0].buffer) | {"view": None}}
+        return {"buffer": saver.state_of(self.schedules[0].buffer) | {"view": None}}
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
         with checkpoint.interpreting():
-            loader.restore_state(self.learners[0].buffer, state["buffer"])
+            loader.restore_state(self.schedules[0].buffer, state["buffer"])

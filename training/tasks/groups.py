@@ -49,8 +49,10 @@ def open_group(spec: Spec, factory: EnvFactory, count: int) -> Group:
     return group
 
 
-def finds_mask(spec: Spec, group: Group) -> bool:
-    """For `action_mask: auto`, in envs that have just been opened. They then observe it."""
+def mask_of(spec: Spec, group: Group) -> bool | str:
+    """`env.action_mask`, settled by envs that have just been opened. They then observe it."""
+    if spec.env.action_mask != "auto":
+        return spec.env.action_mask
     envs = range(group.count)
     return group.find_mask(envs, [episode_seed(spec.seed, Purpose.TRAIN, env, 0) for env in envs])
 

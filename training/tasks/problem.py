@@ -14,10 +14,8 @@ Score: TypeAlias = dict[str, Any]
 """What `rlbuf eval --json` prints. Its numbers are logged under `eval/`."""
 
 LOOKUP = "lookup."
-_RUNS_OWN = (
-    "kind", "format", "sha256", "weights", "state", "segments", "places", "observation_space",
-    "action_space",
-)  # fmt: skip
+_SPACES = ("observation_space", "action_space")
+_RUNS_OWN = ("kind", "format", "sha256", "weights", "state", "segments", "places", *_SPACES)
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,14 @@ class Problem:
         return bool(self.facts.get("wrappers", {}).get("carries"))
 
     def to_json(self) -> dict[str, object]:
-        names = ("observation_space", "action_space")
-        return {
-            "seats": self.seats,
-            **{n: space_to_json(getattr(self, n)) for n in names},
-            **self.facts,
-        }
+        spaces = {name: space_to_json(getattr(self, name)) for name in _SPACES}
+        return {"seats": self.seats, **spaces, **self.facts}
 
     @classmethod
     def saved_in(cls, checkpoint: Checkpoint, prefix: str = LOOKUP) -> Self:
         tables = {n: array for n, array in checkpoint.weights().items() if n.startswith(prefix)}
         manifest = checkpoint.manifest
         with checkpoint.interpreting():
-            seen, taken = (
-                space_from_json(manifest[f"{n}_space"]) for n in ("observation", "action")
-            )
+            seen, taken = (space_from_json(manifest[name]) for name in _SPACES)
         facts = {name: part for name, part in manifest.items() if name not in _RUNS_OWN}
         return cls(seen, taken, manifest["seats"], tables, facts)

@@ -10,7 +10,7 @@ from pydantic import Field
 from rlbuf.agents import Agent
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.files import loader
-from rlbuf.core.data import MASK, Array, Nested, State, leaves, map_leaves
+from rlbuf.core.data import MASK, Array, Nested, leaves, map_leaves
 from rlbuf.core.errors import EnvError, FormatError, bad_setting, blaming
 from rlbuf.core.notes import note
 from rlbuf.core.roles import simplified
@@ -34,7 +34,7 @@ from . import held_out
 from .base import ON_A_FILE, RANKING_ONLY, Task, buffer_for_file
 from .carried import record_of
 from .evaluator import Evaluator
-from .groups import env_factory, finds_mask, open_group
+from .groups import env_factory, mask_of, open_group
 from .hindsight import complete_view
 from .problem import LOOKUP, Problem, Score
 
@@ -147,7 +147,7 @@ class Transitions(Task):
         refuse_text_actions(notes, spec.env.id)
         with blaming("env", EnvError), contextlib.ExitStack() as stack:
             group = stack.enter_context(contextlib.closing(open_group(spec, self._factory, 1)))
-            mask = finds_mask(spec, group) if spec.env.action_mask == "auto" else spec.env.mask_key
+            mask = mask_of(spec, group)
             self._factory = replace(self._factory, action_mask=mask)
             self._wrapper_effects = group.wrappers()
         if (notes.get("env_fingerprint") or group.fingerprint) != group.fingerprint:
@@ -207,9 +207,6 @@ class Transitions(Task):
                 loader.add_rows(buffer, self._rows) if steps is None else buffer.extend(steps)
         acquaint(agent, buffer)
         return buffer
-
-    def wrappers(self) -> State:
-        return self.env_evaluator.wrappers if self.env_evaluator else {}
 
     def score(self, policy: Player, purpose: Purpose) -> Score:
         if self._held_out:
