@@ -157,9 +157,14 @@ def test_a_loaded_policy_plays_in_the_bare_env_what_evaluation_scored(bare, wrap
     assert policy.wrappers == []
 
 
-def test_a_vector_envs_wrappers_are_carried_too():
+def inside_and_outside():
+    return w.vector.NormalizeObservation(SyncVectorEnv([lambda: w.NormalizeObservation(Dial())]))
+
+
+@pytest.mark.parametrize("make", [in_a_vector, inside_and_outside])
+def test_a_vector_envs_wrappers_are_carried_too(make):
     spec = SPEC | {"eval": {"episodes": 1}}
-    score = train(spec, in_a_vector, out="run")["eval"]
+    score = train(spec, make, out="run")["eval"]
     policy = load_policy("run")
     assert returns_of(policy, Dial(), episodes=1) == pytest.approx(score["returns"], rel=1e-4)
 
