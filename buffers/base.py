@@ -25,6 +25,8 @@ from .storage.store import Store
 from .views import FrameStack, View
 
 _NO_STREAM = np.array(kernels.NO_STREAM)
+_NO_ROWS = Store(Schema((), (), {}), 1, None, None)
+"""The store of every buffer that has no schema yet."""
 
 
 class BaseBuffer:
@@ -68,74 +70,66 @@ class BaseBuffer:
                 f"seed must be an integer of at least 0 or a numpy generator, not {seed!r}"
             ) from None
         self._lock = threading.RLock()
-        self._store: Store | None = None
+        self.schema: Schema | None = None
+        """None until the first row is added."""
+        self._store = _NO_ROWS
         self._next_obs_fields: Nested = None
         self._resetting: set[int] = set()  # envs whose next vector step is only their reset
 
     def __len__(self) -> int:
-        return 0 if self._store is None else self._store.size
+        return self._store.size
 
     def __repr__(self) -> str:
         return f"<Buffer of {len(self):,} / {self.capacity:,} rows, {self.sampler}>"
 
     @property
-    def schema(self) -> Schema | None:
-        """None until the first row is added."""
-        return None if self._store is None else self._store.layout.schema
-
-    @property
     def ids(self) -> range:
         """The ids of the rows held, oldest first."""
-        store = self._store
-        return range(0) if store is None else range(store.first_id, store.next_id)
+        return range(self._store.first_id, self._store.next_id)
 
     @property
     def nbytes(self) -> int:
         """What the rows held occupy, priorities aside."""
-        return 0 if self._store is None else self._store.nbytes
+        return self._store.nbytes
 
     def probabilities(self) -> Array:
         """Each row's chance of being drawn, oldest first."""
         with self._lock:
-            if self._store is None or not self._store.size:
+            if not self._store.size:
                 return np.zeros(0)
             return np.asarray(self.sampler.probabilities())[self._store.slots_in_order()]
 
     def _filled_store(self, action: str) -> Store:
-        if self._store is None or not self._store.size:
+        if not self._store.size:
             raise ValueError(f"cannot {action} an empty buffer: add rows first")
         return self._store
 
     def reserve(self, schema: Schema) -> None:
         """Set the schema before the first row. Raises `MemoryError` if the buffer cannot fit."""
         with self._lock:
-            if self._store is not None:
+            if self.schema is not None:
                 raise ValueError("the buffer already has a schema")
             self.view.check(schema)
             frames = self.view.frames if isinstance(self.view, FrameStack) else None
             store = Store(schema, self.capacity, frames, self._directory)
             self.sampler.bind(store, self._rng)
-            self._store, self._next_obs_fields = store, schema.next_obs
+            self._store, self.schema, self._next_obs_fields = store, schema, schema.next_obs
 
     def _fit(
         self, obs: Nested, action: Nested, next_obs: Nested, extras: Nested, lead: tuple[int, ...]
-    ) -> tuple[Store, list[Array]]:
+    ) -> list[Array]:
         """Check a call's nested values. The last step that can refuse, as it may set the schema."""
-        if self._store is None:
-            schema = Schema.infer(obs, action, extras, self._dtypes, len(lead))
-            next_obs_fields = schema.next_obs
-        else:
-            schema, next_obs_fields = self._store.layout.schema, self._next_obs_fields
+        schema = self.schema or Schema.infer(obs, action, extras, self._dtypes, len(lead))
+        next_obs_fields = self._next_obs_fields if self.schema else schema.next_obs
         values: list[Array] = []
         fit_nested(schema.obs, obs, "obs", lead, values)
         fit_nested(schema.action, action, "action", lead, values)
         if extras is not None or schema.extras:
             fit_nested(schema.extras, {} if extras is None else extras, "extras", lead, values)
         fit_nested(next_obs_fields, obs if next_obs is None else next_obs, "next_obs", lead, values)
-        if self._store is None:
+        if self.schema is None:
             self.reserve(schema)
-        assert self._store is not None
-        return self._store, values
+        return values
 
     def add(
         self,
@@ -153,8 +147,8 @@ class BaseBuffer:
         if next_obs is None and not header[2]:
             raise ValueError("next_obs is missing: only a terminated row may leave it out")
         with self._lock:
-            store, values = self._fit(obs, action, next_obs, extras, ())
-            self.sampler.add(store.add(header, values))
+            values = self._fit(obs, action, next_obs, extras, ())
+            self.sampler.add(self._store.add(header, values))
 
     def extend(
         self,
@@ -181,8 +175,8 @@ class BaseBuffer:
                 header := checks.only_row(reward, terminated, truncated, stream)
             ):
                 with self._lock:
-                    store, values = self._fit(obs, action, next_obs, extras, (1,))
-                    return self.sampler.add(store.add(header, values))
+                    values = self._fit(obs, action, next_obs, extras, (1,))
+                    return self.sampler.add(self._store.add(header, values))
         count = _count_rows(obs)
         link_user = self._link_user()
         if stream is None and link_user:
@@ -199,11 +193,11 @@ class BaseBuffer:
         ]
         if next_obs is None and not columns[2].all():
             raise ValueError("next_obs is missing: only terminated rows may leave it out")
-        if not count and self._store is None:
+        if not count and self.schema is None:
             return  # an empty list says nothing of shapes or dtypes
         with self._lock:
-            store, values = self._fit(obs, action, next_obs, extras, (count,))
-            for slots in store.extend(count, columns + values):
+            values = self._fit(obs, action, next_obs, extras, (count,))
+            for slots in self._store.extend(count, columns + values):
                 self.sampler.add(slots)
 
     def _link_user(self) -> str | None:
@@ -264,8 +258,7 @@ class BaseBuffer:
         stream = checks.streams(stream, 1).item()
         with self._lock:
             self._resetting.discard(stream)
-            if self._store is not None:
-                self._store.cut(stream)
+            self._store.cut(stream)
 
     def annotate(self, **columns: ArrayLike) -> None:
         """Give every row, oldest first, these extras. Rows added later hold zeros there."""
@@ -278,24 +271,18 @@ class BaseBuffer:
                     raise ValueError(f"{name} was added with the rows, and cannot be rewritten")
                 array = as_array(values, name)
                 like = store.added_columns.get(name, array)
-                field = Field(
-                    name, like.shape[1:], np.dtype(like.dtype.name)
-                )  # in native byte order
+                field = Field(name, like.shape[1:], np.dtype(like.dtype.name))  # in native order
                 self.view.check(Schema(schema.obs, schema.action, {key: field}))
                 checked[name] = field.fit(array, (store.size,))
             slots = store.slots_in_order()
             for name, array in checked.items():
-                if name not in store.added_columns:
-                    store.added_columns[name] = np.zeros(
-                        (self.capacity, *array.shape[1:]), array.dtype
-                    )
-                store.added_columns[name][slots] = array
+                store.write_column(name, slots, array)
                 self.sampler.rescore(name)
 
     def clear(self) -> None:
         """Drop every row and priority. The schema stays, and ids go on counting."""
         with self._lock:
-            if self._store is not None:
+            if self.schema is not None:
                 self._store.clear()
                 self.sampler.start()
 

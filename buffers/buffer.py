@@ -15,9 +15,7 @@ from rlbuf.core.data import Array, Batch, Steps, map_leaves
 from . import checks
 from .base import BaseBuffer
 from .files import loader, saver
-from .files.archive import withheld_by
 from .samplers import Sampler
-from .storage import kernels
 from .storage.store import Store
 from .views import View
 
@@ -94,31 +92,11 @@ class Buffer(BaseBuffer):
     def update(self, ids: ArrayLike, errors: object) -> None:
         """Report each row's error. Those of overwritten rows are dropped and counted."""
         ids = checks.integers("ids", ids).reshape(-1)
-        count = len(ids)
-        errors = checks.reals("errors", errors, count)
-        store = self._store
-        if store is None:
-            if count:
-                raise ValueError("cannot update an empty buffer: add rows first")
-            return
-        # Copies, which the kernel works on in place. They have one type, so it compiles once.
-        slots, magnitudes = ids.copy(), np.empty(count)
-        magnitudes[:] = errors
+        errors = checks.reals("errors", errors, len(ids))
         with self._lock:
-            live, stale = kernels.resolve_feedback(
-                slots, magnitudes, self.capacity, store.cursor, store.next_id, store.size,
-                slots, magnitudes,
-            )  # fmt: skip
-            if live == kernels.BAD_ID:
-                raise ValueError(
-                    f"ids holds {ids[stale]}, which this buffer has not given to a row"
-                )
-            if live == kernels.BAD_ERROR:
-                raise ValueError(
-                    f"errors must be finite, but id {ids[stale]} has {magnitudes[stale]}"
-                )
-            if live:
-                self.sampler.update(slots[:live], magnitudes[:live])
+            slots, magnitudes, stale = self._store.resolve(ids, errors)
+            if len(slots):
+                self.sampler.update(slots, magnitudes)
             self.dropped_updates += stale
 
     # Files
@@ -142,9 +120,7 @@ class Buffer(BaseBuffer):
 
         A `sampler` of the saved kind keeps the priorities; any other starts afresh.
         """
-        buffer = loader.load(Buffer, Path(path), sampler, view, storage, directory)
-        buffer.withheld = withheld_by(Path(path))
-        return buffer
+        return loader.load(Buffer, Path(path), sampler, view, storage, directory)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Copying and pickling go through a file, as the arrays are views of each other."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlbuf.core.data import Array, Batch, Field, Schema
 
-from .checks import whole_number
+from .parts import setting
 from .storage.store import Store
 from .views import View
 
@@ -23,11 +23,11 @@ class History(View):
     in_spec = False
     follows_links = True
 
-    length: int = 10
+    length: int = setting(10, "Items in a history.", low=1)
     table: Array = field(default_factory=lambda: np.zeros((1, 1), np.float32), repr=False)
 
     def __post_init__(self) -> None:
-        self.length = whole_number("length", self.length, 1)
+        super().__post_init__()
         if not isinstance(self.table, np.ndarray) or self.table.ndim != 2:
             raise ValueError("table must be an array with a row for each item")
 

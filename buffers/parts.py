@@ -1,20 +1,25 @@
 """Samplers and views as named parts, which a file or a spec can describe as a mapping."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 import numpy as np
 
 from rlbuf.core.data import State
 from rlbuf.core.registry import PARTS, enrol
 
+from . import checks
+
 T = TypeVar("T")
 
 
-def setting(default: T, meaning: str) -> T:
-    """A dataclass field with the description that `rlbuf list` shows."""
-    return dataclasses.field(default=default, metadata={"help": meaning})
+def setting(default: T, meaning: str, low: int = 0, high: float = math.inf, **options: Any) -> T:
+    """A dataclass field that is held to its type and limits. `rlbuf list` shows its meaning."""
+    metadata = {"help": meaning, "limits": (low, high)}
+    field: T = dataclasses.field(default=default, metadata=metadata, **options)
+    return field
 
 
 @dataclasses.dataclass(eq=False)
@@ -30,6 +35,21 @@ class Part:
         """A subclass that has a name of its own can be loaded by it."""
         if vars(cls).get("kind"):
             enrol(cls.role, cls.kind, cls)
+
+    def __post_init__(self) -> None:
+        """A subclass that gives a setting another default is held to its limits too."""
+        kinds = filter(dataclasses.is_dataclass, type(self).__mro__)
+        fields = [field for kind in kinds for field in dataclasses.fields(kind)]
+        for name, field in {f.name: f for f in fields if "limits" in f.metadata}.items():
+            value, (low, high) = getattr(self, name), field.metadata["limits"]
+            if field.type is bool:
+                checks.check_switch(name, value)
+            elif field.type is int:
+                setattr(self, name, checks.whole_number(name, value, low))
+            elif get_origin(field.type) is Literal:
+                checks.check_choice(name, value, get_args(field.type))
+            elif value is not None or field.type is float:
+                checks.check_range(name, value, low, high)
 
     @classmethod
     def kinds(cls) -> dict[str, type[Self]]:

@@ -10,7 +10,7 @@ from rlbuf.core.data import Array, Batch, Field, Nested, Schema, leaves, map_lea
 from rlbuf.core.data.extras import INFO, IS_REAL
 from rlbuf.core.data.schema import as_array
 
-from .checks import check_choice, check_range, flags, rewards, whole_number
+from .checks import flags, rewards
 from .parts import Part, setting
 from .storage.store import Store
 
@@ -39,10 +39,7 @@ class Sequence(View):
     kind = "sequence"
     follows_links = True
 
-    length: int = setting(16, "Steps in a sequence.")
-
-    def __post_init__(self) -> None:
-        self.length = whole_number("length", self.length, 1)
+    length: int = setting(16, "Steps in a sequence.", low=1)
 
     def check(self, schema: Schema) -> None:
         if IS_REAL in schema.extras:
@@ -77,10 +74,7 @@ class FrameStack(View):
     kind = "frame_stack"
     follows_links = True
 
-    frames: int = setting(4, "Frames in a stack.")
-
-    def __post_init__(self) -> None:
-        self.frames = whole_number("frames", self.frames, 1)
+    frames: int = setting(4, "Frames in a stack.", low=1)
 
 
 GoalFunction = Callable[[Nested, Nested, Nested], Any]
@@ -123,13 +117,12 @@ class Hindsight(View):
     strategy: Literal["future", "final"] = setting(
         "future", "Take the goal from any later step of the episode, or from its last."
     )
-    ratio: float = setting(0.8, "The share of rows that get a new goal.")
+    ratio: float = setting(0.8, "The share of rows that get a new goal.", high=1)
     compute_reward: GoalFunction | None = field(default=None, metadata={"in_spec": False})
     compute_terminated: GoalFunction | None = field(default=None, metadata={"in_spec": False})
 
     def __post_init__(self) -> None:
-        check_choice("strategy", self.strategy, ("future", "final"))
-        check_range("ratio", self.ratio, 0, 1)
+        super().__post_init__()
         for name in ("compute_reward", "compute_terminated"):
             function = getattr(self, name)
             if function is not None and not callable(function):
@@ -169,9 +162,8 @@ class Hindsight(View):
         if len(chosen):
             shares = rng.random(len(chosen)) if self.strategy == "future" else np.ones(len(chosen))
             goals = _achieved(store, store.pick_later(slots[chosen], shares))
-            self._relabel(
-                batch, chosen, goals, store, store.successors(slots[chosen], n_step), gamma
-            )
+            windows = store.successors(slots[chosen], n_step)
+            self._relabel(batch, chosen, goals, store, windows, gamma)
         return batch
 
     def outcomes(

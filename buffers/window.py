@@ -7,7 +7,7 @@ import numpy as np
 from rlbuf.core.data import Array, Batch
 from rlbuf.core.data.extras import AHEAD, CARRY, IS_REAL, LEARNS, OWN_STEP
 
-from .checks import whole_number
+from .parts import setting
 from .storage.store import Store
 from .views import Sequence
 
@@ -24,13 +24,9 @@ class Window(Sequence):
     kind = "window"
     in_spec = False
 
-    burn_in: int = 8
+    burn_in: int = setting(8, "Earlier steps, which only warm the memory up.")
     stored_state: bool = True
     """Whether `extras/memory` comes from the agent that reads it."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.burn_in = whole_number("burn_in", self.burn_in, 0)
 
     def read(
         self, store: Store, slots: Array, n_step: int, gamma: float, rng: np.random.Generator | None
@@ -44,11 +40,8 @@ class Window(Sequence):
         real = steps.extras[IS_REAL]
         offsets = np.arange(real.shape[1]) - own[:, None]
         learns = real & (offsets >= -before) & (offsets < self.length - before)
-        rewards, discounts, ahead = (
-            steps.reward.copy(),
-            steps.discount.copy(),
-            real.astype(np.int64),
-        )
+        rewards, discounts = steps.reward.copy(), steps.discount.copy()
+        ahead = real.astype(np.int64)
         for n in range(1, min(n_step, real.shape[1])):  # each return stops where its window does
             steps.reward[:, :-n] += steps.discount[:, :-n] * rewards[:, n:]
             steps.discount[:, :-n] *= np.where(real[:, n:], discounts[:, n:], 1)

@@ -35,17 +35,15 @@ def check(
     low, high = bounds or (np.array(span.low), np.array(span.high))
     with np.errstate(invalid="ignore"):
         width = np.where(np.isfinite(high - low), high - low, 0)
-    outside, saturated, rows, edges = Tally(), Tally(), 0, 0
+    outside, saturated, edges = Tally(), Tally(), 0
     for chunk in chunks:
         values = chunk.reshape(len(chunk), -1).astype(np.float64)
         slack = 1e-6 * np.maximum(np.abs(values), 1)
-        outside.add(
-            rows + np.flatnonzero(((values < low - slack) | (values > high + slack)).any(1))
-        )
+        outside.mark((values < low - slack) | (values > high + slack))
         at_edge = ((values <= low + _EDGE * width) | (values >= high - _EDGE * width)) & (width > 0)
-        saturated.add(rows + np.flatnonzero(at_edge.any(1)))
-        rows, edges = rows + len(chunk), edges + at_edge.mean() * len(chunk)
-    found = []
+        saturated.mark(at_edge)
+        edges += at_edge.mean() * len(chunk)
+    found, rows = [], outside.seen
     if outside.count:
         text = f"{outside.count:,} rows of {field.name} are outside its bounds."
         found.append(advised("action_out_of_bounds", text, outside, certain=True))
@@ -63,13 +61,12 @@ def check_masks(
     body = next(iter(space.values())) if space else {"counts": [0], "starts": [0]}
     if "counts" not in body:
         return []
-    offsets, forbidden, start = np.cumsum([0, *body["counts"][:-1]]) - body["starts"], Tally(), 0
+    offsets, forbidden = np.cumsum([0, *body["counts"][:-1]]) - body["starts"], Tally()
     for action, mask in zip(actions, masks, strict=True):
         places, mask = action.reshape(len(action), -1), mask.reshape(len(mask), -1)
         if places.shape[1] != len(offsets) or action.dtype.kind not in "iu":
             return []
         columns = (places.astype(np.int64) + offsets).clip(0, mask.shape[1] - 1)
-        forbidden.add(start + np.flatnonzero(~np.take_along_axis(mask, columns, 1).all(1)))
-        start += len(action)
+        forbidden.mark(np.take_along_axis(mask, columns, 1) == 0)
     text = f"{forbidden.count:,} rows hold an action that their action_mask forbids."
     return [advised("forbidden_action", text, forbidden, certain=True)] if forbidden.count else []

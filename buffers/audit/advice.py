@@ -1,5 +1,7 @@
 """What can be wrong with a buffer. Only what is certainly wrong is an error."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rlbuf.core.data import Array
@@ -74,24 +76,25 @@ _ADVICE = {
 class Tally:
     """Counts rows, and keeps the first few. Rows are numbered from 0, oldest first."""
 
-    def __init__(self) -> None:
-        self.count = 0
+    def __init__(self, flags: Iterable[Array] = ()) -> None:
+        self.count = self.seen = 0
         self.rows: list[int] = []
+        for piece in flags:
+            self.mark(piece)
 
     def add(self, rows: Array) -> None:
         self.count += len(rows)
         self.rows = sorted([*self.rows, *np.sort(rows)[:EXAMPLE_ROWS].tolist()])[:EXAMPLE_ROWS]
 
-    @classmethod
-    def of(cls, rows: Array) -> "Tally":
-        tally = cls()
-        tally.add(rows)
-        return tally
+    def mark(self, flags: Array) -> None:
+        """For the next rows in turn: those with any flag set are counted."""
+        self.add(self.seen + np.flatnonzero(flags.any(tuple(range(1, flags.ndim)))))
+        self.seen += len(flags)
 
     @classmethod
     def everything(cls, count: int) -> "Tally":
-        tally = cls.of(np.arange(min(count, EXAMPLE_ROWS)))
-        tally.count = count
+        tally = cls()
+        tally.count, tally.rows = count, list(range(min(count, EXAMPLE_ROWS)))
         return tally
 
 

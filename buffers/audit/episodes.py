@@ -1,7 +1,6 @@
 """Episodes, followed across the pieces of a file in which streams are interleaved."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -14,110 +13,88 @@ from .advice import Tally, advised
 MIN_EPISODES = 3
 """A heuristic needs at least this many cases before it speaks."""
 
-_TAIL = np.dtype([
-    ("total", "f8"), ("length", "i8"), ("whole", "?"),
-    ("ended", "?"), ("row", "i8"), ("next", "u8"),
-])  # fmt: skip
+_ROW = np.dtype([
+    ("stream", "i8"), ("row", "i8"), ("obs", "u8"), ("next", "u8"), ("total", "f8"),
+    ("length", "i8"), ("terminated", "?"), ("ended", "?"), ("whole", "?"),
+], align=True)  # fmt: skip
 
 
 class Episodes:
-    """Once rows are gone, a stream's first episode may lack its start, and is not whole."""
+    """Once rows are gone, a stream's first episode may lack its start, and is not whole.
+
+    Each piece is read after the `_tails`: every stream's latest row, which has the total and the
+    length of its episode so far, and for its obs the stream's first.
+    """
 
     def __init__(self, starts_are_known: bool) -> None:
-        self._starts_are_known = starts_are_known
-        self._tails: dict[int, Any] = {}  # each stream's latest row, and the episode up to it
-        self._rows = self.joints = self.boundaries = self._unchanged = 0
-        self._first_obs: dict[int, int] = {}
+        self._starts_are_known, self._tails = starts_are_known, np.zeros(0, _ROW)
+        self._rows = self.joints = self.ends = self._unchanged = 0
         self.endings = {"terminated": 0, "truncated": 0}
         self.broken, self.leaks = Tally(), Tally()
-        self._pieces: list[tuple[Array, Array]] = []
+        self._totals, self._lengths = [np.zeros(0, np.float32)], [np.zeros(0, np.int32)]
         self._longest, self._at_longest, self._truncated_at_longest = 0, Tally(), 0
 
     def add(self, chunk: Mapping[str, Array], obs: Array, next_obs: Array) -> None:
         """`obs` and `next_obs` are hashes."""
-        order = np.argsort(chunk["stream"], kind="stable")
-        stream, terminated = chunk["stream"][order], chunk["terminated"][order]
-        ended, rows = terminated | chunk["truncated"][order], self._rows + order
-        self._rows += len(order)
+        terminated, ended = chunk["terminated"], chunk["terminated"] | chunk["truncated"]
         self.endings["terminated"] += int(terminated.sum())
         self.endings["truncated"] += int((ended & ~terminated).sum())
-
-        firsts = np.flatnonzero(np.append(True, stream[1:] != stream[:-1]))
-        keys = stream[firsts].tolist()
-        self._first_obs = (
-            dict(zip(keys, obs[order[firsts]].tolist(), strict=True)) | self._first_obs
-        )
         self._unchanged += int((obs == next_obs).sum())
-        none = (0.0, 0, self._starts_are_known, True, -1, 0)
-        tails = np.array([self._tails.get(key, none) for key in keys], _TAIL)
-        now = {"ended": ended, "row": rows, "next": next_obs[order]}
-        before = {name: np.roll(column, 1) for name, column in now.items()}
-        for name, column in before.items():
-            column[firsts] = tails[name]
-        self._check_joints(before, obs[order], stream)
+        ones, numbers = np.ones(len(obs), bool), self._rows + np.arange(len(obs))
+        columns = [chunk["stream"], numbers, obs, next_obs, chunk["reward"], ones]
+        rows = np.append(self._tails, np.rec.fromarrays([*columns, terminated, ended, ones], _ROW))
+        self._follow(rows.take(np.argsort(rows["stream"], kind="stable")))
+        self._rows += len(obs)
 
-        opens = before["ended"].copy()
-        opens[firsts] = True
-        starts = np.flatnonzero(opens)
-        with np.errstate(invalid="ignore"):
-            totals = np.add.reduceat(chunk["reward"][order].astype(np.float64), starts)
-        lengths, whole = np.diff(starts, append=len(stream)), stream[starts] != NO_STREAM
-        carried, lasts = starts.searchsorted(firsts), starts + lengths - 1
-        totals[carried] += tails["total"]
-        lengths[carried] += tails["length"]
-        whole[carried] &= tails["whole"]
-        done = ended[lasts] & whole
-        self._pieces.append((totals[done].astype(np.float32), lengths[done].astype(np.int32)))
-        self._note_longest(lengths, done, terminated[lasts], rows[lasts])
-
-        for key, piece in zip(keys, np.append(carried[1:], len(starts)) - 1, strict=True):
-            last = lasts[piece]
-            so_far = (
-                (0.0, 0, True) if ended[last] else (totals[piece], lengths[piece], whole[piece])
-            )
-            self._tails[key] = (*so_far, ended[last], rows[last], now["next"][last])
-
-    def _check_joints(self, before: Mapping[str, Array], obs: Array, stream: Array) -> None:
-        follows = (before["row"] >= 0) & (stream != NO_STREAM)
-        inside, across, same = (
-            follows & ~before["ended"],
-            follows & before["ended"],
-            before["next"] == obs,
-        )
+    def _follow(self, rows: Array) -> None:
+        """They are sorted by stream."""
+        is_first = np.append(True, rows["stream"][1:] != rows["stream"][:-1])
+        is_new, is_linked = rows["row"] >= self._rows, rows["stream"] != NO_STREAM
+        rows["whole"] &= is_linked & (self._starts_are_known | ~(is_first & is_new))
+        follows, before = (is_linked & ~is_first)[1:], rows[:-1]
+        inside, across = follows & ~before["ended"], follows & before["ended"]
+        same = before["next"] == rows["obs"][1:]
         self.joints += int(inside.sum())
-        self.boundaries += int(across.sum())
+        self.ends += int(across.sum())
         self.broken.add(before["row"][inside & ~same])
         self.leaks.add(before["row"][across & same])
 
-    def _note_longest(self, lengths: Array, done: Array, terminated: Array, rows: Array) -> None:
-        if (longest := int(lengths.max())) > self._longest:
+        starts = np.flatnonzero(is_first | np.roll(rows["ended"], 1))
+        episodes = rows.take(np.append(starts[1:], len(rows)) - 1)  # each as its last row
+        with np.errstate(invalid="ignore"):
+            for name in ("total", "length"):
+                episodes[name] = np.add.reduceat(rows[name], starts)
+        episodes["whole"] = rows["whole"][starts]
+        done = episodes[episodes["ended"] & episodes["whole"] & (episodes["row"] >= self._rows)]
+        self._totals.append(done["total"].astype(np.float32))
+        self._lengths.append(done["length"].astype(np.int32))
+        self._note_longest(int(episodes["length"].max()), done)
+        self._tails = episodes[np.roll(is_first[starts], -1)]
+        self._tails["obs"] = rows["obs"][is_first]
+
+    def _note_longest(self, longest: int, done: Array) -> None:
+        if longest > self._longest:
             self._longest, self._at_longest, self._truncated_at_longest = longest, Tally(), 0
-        at_longest = done & (lengths == self._longest)
-        self._at_longest.add(rows[at_longest & terminated])
-        self._truncated_at_longest += int((at_longest & ~terminated).sum())
+        done = done[done["length"] == self._longest]
+        self._at_longest.add(done["row"][done["terminated"]])
+        self._truncated_at_longest += int((~done["terminated"]).sum())
 
     def whole(self) -> tuple[Array, Array]:
         """The returns and lengths of the whole episodes."""
-        pieces = self._pieces or [(np.zeros(0, np.float32), np.zeros(0, np.int32))]
-        self._pieces = [
-            (np.concatenate([p[0] for p in pieces]), np.concatenate([p[1] for p in pieces]))
-        ]
-        return self._pieces[0]
+        return np.concatenate(self._totals), np.concatenate(self._lengths)
 
     def counts(self) -> tuple[int, dict[str, int], int]:
         """Ended episodes, each kind of ending, and streams."""
-        tails = [tail for key, tail in self._tails.items() if key != NO_STREAM]
-        endings = self.endings | {"open": sum(not tail[3] for tail in tails)}
+        tails = self._tails[self._tails["stream"] != NO_STREAM]
+        endings = self.endings | {"open": int((~tails["ended"]).sum())}
         return sum(self.endings.values()), endings, len(tails)
 
-    def findings(self, in_order: bool, states_recur: bool) -> list[Finding]:
-        """`in_order` is whether the file itself says which rows follow which."""
-        found, broken, leaks = [], self.broken, self.leaks
+    def findings(self, in_order: bool, states_recur: bool, is_derived: bool) -> list[Finding]:
+        """Whether the file says which rows follow which; and whether we made its next_obs."""
+        found, broken, leaks, joints, ends = [], self.broken, self.leaks, self.joints, self.ends
         if broken.count:
-            certain = in_order or 2 * broken.count < self.joints
-            text = (
-                f"In {broken.count:,} of {self.joints:,} steps, next_obs is not the following obs."
-            )
+            certain = in_order or 2 * broken.count < joints
+            text = f"In {broken.count:,} of {joints:,} steps, next_obs is not the following obs."
             if self._unchanged == self._rows:
                 certain, text = True, f"{text} It equals obs in every row: one array was reused."
             elif not in_order and self._is_ring():
@@ -127,29 +104,21 @@ class Episodes:
                 text += " The rows may be shuffled, or come from several envs."
             found.append(advised("broken_chain", text, broken, certain))
         # Where states recur, or each step is an episode, a reset may rightly be the last state.
-        can_tell = self.joints and not states_recur
-        if can_tell and leaks.count and 2 * leaks.count >= self.boundaries:
-            text = (
-                f"{leaks.count:,} of {self.boundaries:,} episodes end on the next one's first obs."
-            )
+        can_tell = joints and not states_recur and not is_derived
+        if can_tell and leaks.count and 2 * leaks.count >= ends:
+            text = f"{leaks.count:,} of {ends:,} episodes end on the next one's first obs."
             found.append(advised("reset_leak", text, leaks))
-        lengths, piled = self.whole()[1], self._at_longest
-        neighbours = np.count_nonzero(
-            (lengths < self._longest) & (lengths >= 0.9 * self._longest - 1)
-        )
-        stands_out = piled.count >= max(MIN_EPISODES, 2 * int(neighbours)) and self._longest > 1
-        if stands_out and not self._truncated_at_longest and not self._is_small_chain(states_recur):
-            text = f"{piled.count:,} of {len(lengths):,} episodes terminate at step "
-            text += f"{self._longest:,}, and none is longer."
-            found.append(advised("timeout_as_terminal", text, piled))
+        lengths, piled, longest = np.concatenate(self._lengths), self._at_longest, self._longest
+        neighbours = np.count_nonzero((lengths < longest) & (lengths >= 0.9 * longest - 1))
+        stands_out = piled.count >= max(MIN_EPISODES, 2 * int(neighbours)) and longest > 1
+        is_small_chain = states_recur and longest < 50  # which may simply have an end
+        if stands_out and not self._truncated_at_longest and not is_small_chain:
+            text = f"{piled.count:,} of {len(lengths):,} episodes terminate at step {longest:,}"
+            found.append(advised("timeout_as_terminal", f"{text}, and none is longer.", piled))
         return found
 
     def _is_ring(self) -> bool:
         """Each stream breaks once at most, and its end runs on into its start."""
-        ends = [(tail[5], self._first_obs[key]) for key, tail in self._tails.items() if not tail[3]]
-        joins = bool(ends) and all(last == first for last, first in ends)
+        going = self._tails[~self._tails["ended"]]
+        joins = len(going) > 0 and np.array_equal(going["next"], going["obs"])
         return joins and self.broken.count <= len(self._tails)
-
-    def _is_small_chain(self, states_recur: bool) -> bool:
-        """A short task with few states may simply have an end."""
-        return states_recur and self._longest < 50

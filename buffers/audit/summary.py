@@ -57,9 +57,7 @@ class Summary(TypedDict, total=False):
 
 
 def summarize(
-    path: Path | StandIn,
-    names: Names | None = None,
-    bounds: tuple[float, float] | None = None,
+    path: Path | StandIn, names: Names | None = None, bounds: tuple[float, float] | None = None
 ) -> Summary:
     """`names` maps roles to another's arrays. `bounds` are the actions', if the file has none."""
     with Archive(path) as archive, interpreting(archive):
@@ -122,10 +120,8 @@ def _scan(report: Summary, rows: FileRows) -> dict[str, FieldScan]:
         report["histograms"][f"Episode {name}"] = histogram_of(values)
     if kept:
         states_recur = _check_repeats(report, rows, scans, np.concatenate(kept, 1))
-        found = episodes.findings(rows.names is None or "stream" in rows.names, states_recur)
-        report["findings"] += [
-            f for f in found if not (rows.derives_next_obs and f["code"] == "reset_leak")
-        ]
+        in_order = rows.names is None or "stream" in rows.names
+        report["findings"] += episodes.findings(in_order, states_recur, rows.derives_next_obs)
     return scans
 
 
@@ -139,15 +135,14 @@ def _check_repeats(
     is_discrete = all(scans[field.name].span.whole for field in flat(rows.schema.obs))
     repeats = np.count_nonzero(transitions[1:] == transitions[:-1])
     # Many states, each of which always goes the same way, have been copied rather than revisited.
-    are_copies = (
-        not is_discrete and distinct >= MIN_ROWS and len(states) - repeats < 1.05 * distinct
-    )
+    has_one_way = len(states) - repeats < 1.05 * distinct
+    are_copies = not is_discrete and distinct >= MIN_ROWS and has_one_way
     states_recur = distinct < (0.9 if is_discrete else 0.25) * len(states) and not are_copies
     if not states_recur and repeats >= 0.01 * len(states) and repeats > 1:
         later = np.ones(len(states), bool)
         later[np.unique(hashes[1], return_index=True)[1]] = False
         text = f"{repeats:,} of {len(states):,} rows repeat an earlier one exactly."
-        report["findings"].append(advised("duplicate_rows", text, Tally.of(np.flatnonzero(later))))
+        report["findings"].append(advised("duplicate_rows", text, Tally([later])))
     return bool(states_recur)
 
 
@@ -161,7 +156,7 @@ def _add_fields(
     if rows.schema is not None and rows.references is not None:
         sides = {f"next_{f.name}": f"{SIDE}/{f.name}" for f in flat(rows.schema.obs)}
     for name, source in ({name: name for name in columns} | sides).items():
-        member, scans[name] = archive.member(source), FieldScan.of(archive.chunks(source))
+        member, scans[name] = archive.member(source), FieldScan(archive.chunks(source))
         fields[name] = (member.shape[1:], member.dtype, member.nbytes)
     report["fields"] = {}
     for name in sorted(fields, key=lambda name: _ORDER.index(name.partition("/")[0])):
@@ -219,9 +214,6 @@ def _add_priorities(report: Summary, archive: Archive, count: int) -> None:
     report["priorities"] = {"min": span.low, "max": span.high, "effective_rows": effective}
     report["histograms"]["Chance of being drawn, times uniform"] = histogram(rates(), span)
     if count >= MIN_ROWS and effective < max(COLLAPSED_SHARE * count, 2):
-        heavy, start = Tally(), 0
-        for chunk in rates():
-            heavy.add(start + np.flatnonzero(chunk >= span.high / 10))
-            start += len(chunk)
+        heavy = Tally(chunk >= span.high / 10 for chunk in rates())
         text = f"The effective sample size is {effective:,.1f} of {count:,} rows."
         report["findings"].append(advised("priority_collapse", text, heavy))

@@ -25,26 +25,18 @@ def hash_rows(chunk: Array, name: str) -> Array:
 
 
 class FieldScan:
-    def __init__(self) -> None:
+    def __init__(self, chunks: Iterable[Array] = ()) -> None:
         self.span, self.non_finite = Range(), Tally()
         self._first: Array | None = None
-        self._rows = 0
         self.varies = False
+        for chunk in chunks:
+            self.add(chunk)
 
     def add(self, chunk: Array) -> None:
         before = self.span.non_finite
         self.span.add(chunk)
-        if self.span.non_finite > before:
-            bad = ~np.isfinite(chunk).reshape(len(chunk), -1).all(1)
-            self.non_finite.add(self._rows + np.flatnonzero(bad))
+        is_finite = self.span.non_finite == before
+        self.non_finite.mark(np.zeros(len(chunk), bool) if is_finite else ~np.isfinite(chunk))
         if self._first is None:
             self._first = chunk[:1].copy()
         self.varies = self.varies or bool((chunk != self._first).any())
-        self._rows += len(chunk)
-
-    @classmethod
-    def of(cls, chunks: Iterable[Array]) -> "FieldScan":
-        scan = cls()
-        for chunk in chunks:
-            scan.add(chunk)
-        return scan

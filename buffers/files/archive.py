@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import math
 import os
@@ -90,11 +91,7 @@ class Writer:
         self._archive = archive
 
     def stream(
-        self,
-        name: str,
-        shape: tuple[int, ...],
-        dtype: np.dtype[np.generic],
-        chunks: Iterable[Array],
+        self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], chunks: Iterable[Array]
     ) -> None:
         header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
         with self._archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
@@ -265,20 +262,12 @@ class Archive:
         lines.append(f"np.savez({str(old.with_name(f'{old.stem}-plain.npz'))!r}, **plain)")
         return "\n".join(f"    {line}" for line in lines)
 
-    def _fill(self, name: str, stream: IO[bytes], array: Array) -> Array:
+    def _fill(self, stream: IO[bytes], array: Array) -> Array:
         target = array.reshape(-1).view(np.uint8)
-        with self._reading(name):
-            for start in range(0, len(target), CHUNK_BYTES):
-                part = target[start : start + CHUNK_BYTES]
-                part[:] = np.frombuffer(stream.read(len(part)), np.uint8, len(part))
+        for start in range(0, len(target), CHUNK_BYTES):
+            part = target[start : start + CHUNK_BYTES]
+            part[:] = np.frombuffer(stream.read(len(part)), np.uint8, len(part))
         return array
-
-    def _open(self, name: str) -> IO[bytes]:
-        member = self.member(name)
-        with self._reading(name):
-            stream = self._zip.open(member.info)
-            stream.read(member.header_bytes)
-        return stream
 
     def _allocate(self, name: str, shape: tuple[int, ...]) -> Array:
         dtype = self.member(name).dtype
@@ -287,29 +276,29 @@ class Archive:
             raise FormatError(
                 f"{name} in {self.path} needs {format_bytes(nbytes)}, more than this machine has"
             )
-        with self._reading(name):
-            return np.empty(shape, dtype)
+        return np.empty(shape, dtype)
+
+    def _pieces(self, name: str, shapes: Iterable[tuple[int, ...]]) -> Iterator[Array]:
+        """The member's bytes from its start, as arrays of these shapes."""
+        member = self.member(name)
+        with self._reading(name), self._zip.open(member.info) as stream:
+            stream.read(member.header_bytes)
+            for shape in shapes:
+                yield self._fill(stream, self._allocate(name, shape))
 
     def read(self, name: str) -> Array:
         member = self.member(name)
-        array = self._allocate(name, member.shape[::-1] if member.fortran else member.shape)
-        with self._open(name) as stream:
-            self._fill(name, stream, array)
+        (array,) = self._pieces(name, [member.shape[::-1] if member.fortran else member.shape])
         return array.T if member.fortran else array
 
     def chunks(self, name: str, rows: int | None = None) -> Iterator[Array]:
         """The member, `rows` at a time along its first axis."""
         member = self.member(name)
         rows = rows or max(1, CHUNK_BYTES // max(member.row_bytes, 1))
-        total = member.shape[0]
+        starts = range(0, total := member.shape[0], rows)
         if member.fortran:
-            whole = self.read(name)
-            yield from (whole[start : start + rows] for start in range(0, total, rows))
-            return
-        with self._open(name) as stream:
-            for start in range(0, total, rows):
-                shape = (min(rows, total - start), *member.shape[1:])
-                yield self._fill(name, stream, self._allocate(name, shape))
+            return iter(np.split(self.read(name), starts)[1:])
+        return self._pieces(name, ((min(rows, total - at), *member.shape[1:]) for at in starts))
 
     def take(self, name: str, rows: Array) -> Array:
         """Chosen rows of an uncompressed member, read from the disk. No checksum is verified."""
@@ -317,17 +306,15 @@ class Archive:
         if member.info.compress_type or member.fortran:
             wanted, places = np.unique(rows, return_inverse=True)
             return rows_at(self.chunks(name), wanted)[places]
-        out = self._allocate(name, (len(rows), *member.shape[1:]))
-        if not out.nbytes:
-            return out
         with self._reading(name):
+            out = self._allocate(name, (len(rows), *member.shape[1:]))
             self._file.seek(member.info.header_offset + 26)
             local_bytes = 30 + sum(struct.unpack("<HH", self._file.read(4)))
             start = member.info.header_offset + local_bytes + member.header_bytes
             runs = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-            for first, stop in zip(runs, [*runs[1:], len(rows)], strict=True):
+            for first, stop in itertools.pairwise([*runs, len(rows)]):
                 self._file.seek(start + int(rows[first]) * member.row_bytes)
-                self._fill(name, self._file, out[first:stop])
+                self._fill(self._file, out[first:stop])
         return out
 
     def json(self, name: str) -> Any:

@@ -1,7 +1,5 @@
 """Rebuilding a buffer from its files. Rows are added again, which restores their links."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Sequence
@@ -21,12 +19,13 @@ from ..storage.layout import HEADER_FIELDS
 from ..storage.store import Store
 from ..views import View
 from . import migrations
-from .archive import CHUNK_BYTES, Archive
+from .archive import CHUNK_BYTES, Archive, withheld_by
 from .file_rows import FileRows
 from .rows import SavedRows, interpreting
 from .saver import FORMAT_VERSION, STATE
 
 B = TypeVar("B", bound=BaseBuffer)
+_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
 def load(
@@ -67,10 +66,11 @@ def load(
         if rows.schema is not None:
             buffer.reserve(rows.schema)
         with interpreting(archive):
-            _restore_ring(buffer, state, rows.first_id)
-            if buffer._store is not None:
+            if rows.schema is not None:
+                _restore_ring(buffer._store, state["ring"], rows.first_id)
                 _replay(buffer._store, rows, state["cuts"])
             restore_state(buffer, state)
+    buffer.withheld = withheld_by(path)
     return buffer
 
 
@@ -80,19 +80,19 @@ def restore(buffer: BaseBuffer, state: State, segments: Sequence[Path]) -> None:
     Rows that the buffer had already dropped are passed over: the state no longer says which of
     them were cut, so they could be mistaken for the past of a live row.
     """
-    store = buffer._store
-    assert store is not None and not store.next_id
-    _restore_ring(buffer, state, state["ring"]["next_id"] - state["ring"]["size"])
+    store, ring = buffer._store, state["ring"]
+    assert buffer.schema is not None and not store.next_id
+    _restore_ring(store, ring, ring["next_id"] - ring["size"])
     for path in segments:
         with Archive(path) as archive, interpreting(archive):
             rows = SavedRows(archive)
             if rows.first_id > store.next_id or rows.schema != buffer.schema:
                 raise FormatError(f"the rows in {path} do not continue this buffer")
             _replay(store, rows, state["cuts"])
-    if store.next_id != state["ring"]["next_id"]:
+    if store.next_id != ring["next_id"]:
         raise FormatError(
             f"the checkpoint's segments end before row {store.next_id}, "
-            f"and its state before row {state['ring']['next_id']}"
+            f"and its state before row {ring['next_id']}"
         )
     restore_state(buffer, state)
 
@@ -102,7 +102,6 @@ def add_rows(buffer: BaseBuffer, rows: FileRows) -> None:
     assert rows.schema is not None
     buffer.reserve(rows.schema)
     store, rows.first_id = buffer._store, 0
-    assert store is not None
     with interpreting(rows.archive):
         _replay(store, rows, np.zeros(0, np.int64))
     slots = store.slots_in_order()
@@ -111,28 +110,25 @@ def add_rows(buffer: BaseBuffer, rows: FileRows) -> None:
     buffer.sampler.add(slots)
 
 
-def _restore_ring(buffer: BaseBuffer, state: State, first_id: int) -> None:
+def _restore_ring(store: Store, ring: State, first_id: int) -> None:
     """Position the ring so that adding the rows from `first_id` on leaves each in its old slot."""
-    store, ring = buffer._store, state["ring"]
-    if store is not None:
-        next_id = checks.whole_number("the next id", ring["next_id"], first_id)
-        cursor = checks.whole_number("the cursor", ring["cursor"], 0)
-        if next_id >= 1 << 62:
-            raise ValueError(f"the next id is {next_id}")
-        store.next_id, store.cursor = first_id, (cursor - (next_id - first_id)) % store.capacity
+    next_id = checks.whole_number("the next id", ring["next_id"], first_id)
+    cursor = checks.whole_number("the cursor", ring["cursor"], 0)
+    if next_id >= 1 << 62:
+        raise ValueError(f"the next id is {next_id}")
+    store.next_id, store.cursor = first_id, (cursor - (next_id - first_id)) % store.capacity
 
 
 def restore_state(buffer: BaseBuffer, state: State) -> None:
     """Everything but the rows, which must be in place."""
-    store = buffer._store
-    if store is not None:
+    if buffer.schema is not None:
+        store = buffer._store
         ring = {"next_id": store.next_id, "size": store.size, "cursor": store.cursor}
         if ring != state["ring"] or store.size not in (store.cursor, store.capacity):
             raise ValueError("its rows are not those that its state describes")
         store.cuts = state["cuts"].tolist()
         for name, values in state["columns"].items():
-            store.added_columns[name] = np.zeros((store.capacity, *values.shape[1:]), values.dtype)
-            store.added_columns[name][: store.size] = values
+            store.write_column(name, slice(store.size), values)
         if store.size and buffer.sampler.describe()["kind"] == state["sampler"]["kind"]:
             buffer.sampler.restore(state["priorities"])
         elif store.size:
@@ -140,18 +136,10 @@ def restore_state(buffer: BaseBuffer, state: State) -> None:
     buffer.notes = dict(state["notes"])
     buffer.dropped_updates = int(state["dropped_updates"])
     buffer._resetting = {int(env) for env in state["resetting"]}
-    _restore_generator(buffer, state["generator"])
-
-
-def _restore_generator(buffer: BaseBuffer, saved: State) -> None:
-    name = saved["bit_generator"]
-    if name != type(buffer._rng.bit_generator).__name__:
-        checks.check_choice(
-            "the generator", name, ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
-        )
-        buffer._rng = np.random.Generator(getattr(np.random, name)())
-        vars(buffer.sampler)["rng"] = buffer._rng
-    buffer._rng.bit_generator.state = saved
+    if (name := state["generator"]["bit_generator"]) != type(buffer._rng.bit_generator).__name__:
+        checks.check_choice("the generator", name, _GENERATORS)
+        buffer._rng = vars(buffer.sampler)["rng"] = np.random.Generator(getattr(np.random, name)())
+    buffer._rng.bit_generator.state = state["generator"]
 
 
 def _replay(store: Store, rows: FileRows, cuts: Array) -> None:
@@ -182,10 +170,9 @@ def _replay(store: Store, rows: FileRows, cuts: Array) -> None:
 def _rows_with_lost_history(store: Store, rows: FileRows, skipped: int) -> Array:
     """Rows in the middle of an episode whose predecessor is skipped, or not in the file."""
     references = rows.references
-    if references is None or references.shape[1] == 2:
+    # Under another view than it was saved with, a buffer starts its own stacks.
+    if references is None or not 2 < references.shape[1] == store.layout.references:
         return np.zeros(0, np.int64)
-    if references.shape[1] != store.layout.references:
-        return np.zeros(0, np.int64)  # loaded under another view, which starts its own stacks
     return np.flatnonzero((references[:, -3] < skipped) | (references[:, -3] >= rows.count))
 
 

@@ -102,18 +102,14 @@ class SavedRows:
 
     def chunks(self, rows: int) -> Iterator[dict[str, Array]]:
         """Every field by name, `next_obs` included, `rows` at a time."""
-        if self.schema is None:
-            return
-        obs_fields = flat(self.schema.obs)
-        readers = {field.name: self.archive.chunks(field.name, rows) for field in self.fields}
+        pooled = flat(self.schema.obs) if self.schema and self.references is not None else []
+        readers = {field.name: self.column(field.name, rows) for field in self.fields}
         for start in range(0, self.count, rows):
             chunk = {name: next(reader) for name, reader in readers.items()}
             if self.references is not None:
                 numbers = self.references[start : start + rows, -1]
-                for field in obs_fields:
-                    chunk[f"next_{field.name}"] = self.observations(field, numbers)
+                chunk |= {f"next_{f.name}": self.observations(f, numbers) for f in pooled}
             yield chunk
-        if self.references is not None:
-            for field in obs_fields:
-                for _ in self.archive.chunks(f"{SIDE}/{field.name}"):  # verifies its checksum
-                    pass
+        for field in pooled:
+            for _ in self.archive.chunks(f"{SIDE}/{field.name}"):  # verifies its checksum
+                pass

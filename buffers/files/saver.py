@@ -4,8 +4,7 @@ A whole buffer is one file with both. A checkpoint keeps the state and a list of
 holding the rows that were new at the time.
 """
 
-from __future__ import annotations
-
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from rlbuf.core.data import Array, State
 
 from ..base import BaseBuffer
 from ..storage.layout import HEADER_FIELDS
-from ..storage.store import Store
 from .archive import CHUNK_BYTES, Writer, writing
 
 FORMAT_VERSION = 2
@@ -25,11 +23,9 @@ REFERENCES, SIDE, PROBABILITY = "rlbuf/references", "rlbuf/side", "rlbuf/probabi
 
 def save(buffer: BaseBuffer, path: Path) -> None:
     with writing(path, buffer.withheld) as writer:
-        _write_rows(writer, buffer._store, buffer.ids)
-        if buffer._store is not None:
-            slots = buffer._store.slots_in_order()
-            for name, column in buffer._store.added_columns.items():
-                writer.array(name, column[slots])
+        _write_rows(writer, buffer, buffer.ids)
+        for name, column in buffer._store.added_columns.items():
+            writer.array(name, column[buffer._store.slots_in_order()])
         if buffer.sampler.kind != "uniform":
             writer.array(PROBABILITY, buffer.probabilities())
         writer.state(STATE, state_of(buffer))
@@ -42,7 +38,7 @@ def save_segment(buffer: BaseBuffer, ids: range, path: Path) -> None:
             f"cannot save {ids}: the buffer has the rows {held.start} to {held.stop - 1}"
         )
     with writing(path) as writer:
-        _write_rows(writer, buffer._store, ids)
+        _write_rows(writer, buffer, ids)
 
 
 def state_of(buffer: BaseBuffer) -> State:
@@ -62,8 +58,8 @@ def state_of(buffer: BaseBuffer) -> State:
         "nbytes": buffer.nbytes,
         "ring": None,
     }
-    store = buffer._store
-    if store is not None:
+    if buffer.schema is not None:
+        store = buffer._store
         state["ring"] = {"next_id": store.next_id, "size": store.size, "cursor": store.cursor}
         state["cuts"] = np.array([row for row in store.cuts if row >= store.first_id], np.int64)
         state["columns"] = {name: c[: store.size] for name, c in store.added_columns.items()}
@@ -78,19 +74,17 @@ def _stream(writer: Writer, name: str, indices: Array, read: Callable[[Array], A
     writer.stream(name, (len(indices), *empty.shape[1:]), empty.dtype, chunks)
 
 
-def _write_rows(writer: Writer, store: Store | None, ids: range) -> None:
-    schema = None if store is None else store.layout.schema.to_json()
-    writer.state(
-        ROWS,
-        {"format": FORMAT_VERSION, "first_id": ids.start, "rows": len(ids), "schema": schema},
-    )
-    if store is None:
+def _write_rows(writer: Writer, buffer: BaseBuffer, ids: range) -> None:
+    schema = buffer.schema.to_json() if buffer.schema else None
+    header = {"format": FORMAT_VERSION, "first_id": ids.start, "rows": len(ids), "schema": schema}
+    writer.state(ROWS, header)
+    if schema is None:
         return
-    layout = store.layout
+    store, layout = buffer._store, buffer._store.layout
     slots = store.slots_of(np.arange(ids.start, ids.stop))
     fields = [*layout.obs, *layout.small] if layout.pooled else layout.fields
     for field in (*fields, *HEADER_FIELDS):
-        _stream(writer, field.name, slots, lambda part, name=field.name: store.read(name, part))  # type: ignore[misc]
+        _stream(writer, field.name, slots, functools.partial(store.read, field.name))
     if store.pool is None:
         return
 

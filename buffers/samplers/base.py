@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,26 +11,7 @@ from numpy.typing import DTypeLike
 from rlbuf.core.data import Array, State, kernel
 
 from ..parts import Part
-
-
-class Rows(Protocol):
-    """What a sampler may know of the buffer. Rows fill slots 0 to `len(rows)` - 1."""
-
-    capacity: int
-
-    def __len__(self) -> int: ...
-
-    def has(self, name: str) -> bool:
-        """Whether there is such a field."""
-
-    def read(self, name: str, slots: Array) -> Array:
-        """A field such as `reward` or `extras/advantage`, for these slots."""
-
-    def predecessors(self, slots: Array, length: int) -> Array:
-        """(rows, length): each slot, then those before it in its episode, then -1."""
-
-    def successors(self, slots: Array, length: int) -> Array:
-        """(rows, length): each slot, then those after it in its episode, then -1."""
+from ..storage.store import Store
 
 
 @dataclass(eq=False)
@@ -45,10 +26,11 @@ class Sampler(Part):
     uses_errors: ClassVar[bool] = True
     """False lets the training loop skip `update`."""
 
-    rows: ClassVar[Rows]
+    rows: ClassVar[Store]
+    """To `read`, and to follow by `predecessors` and `successors`. It is not to be changed."""
     rng: ClassVar[np.random.Generator]
 
-    def bind(self, rows: Rows, rng: np.random.Generator) -> None:
+    def bind(self, rows: Store, rng: np.random.Generator) -> None:
         """Called by the buffer, once its rows exist."""
         vars(self).update(rows=rows, rng=rng)
         self.start()
@@ -114,6 +96,13 @@ def saved_array(state: State, name: str, dtype: DTypeLike, length: int) -> Array
     if not isinstance(array, np.ndarray) or array.dtype != dtype or array.shape != (length,):
         raise ValueError(f"the sampler's {name} does not match the rows")
     return array
+
+
+def saved_order(state: State, length: int) -> Array:
+    order = saved_array(state, "order", np.int32, length)
+    if not np.array_equal(np.sort(order), np.arange(length)):
+        raise ValueError("the sampler's order does not hold each row once")
+    return order
 
 
 @kernel

@@ -98,8 +98,3 @@ def split_insert(
         slot = _pop(heaps, sizes, int(side), keys, places, int(root))
         keys[slot] = ~keys[slot]
         _push(heaps, sizes, int(1 - side), keys, places, slot)
-
-
-def check_permutation(order: Array) -> None:
-    if not np.array_equal(np.sort(order), np.arange(len(order))):
-        raise ValueError("the sampler's order does not hold each row once")

@@ -1,24 +1,18 @@
 """Samplers that draw rows in proportion to a mass kept in a sum tree."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from rlbuf.core.data import Array, State
 
-from ..checks import check_choice, check_range, check_switch, whole_number
+from ..checks import check_range, whole_number
 from ..parts import setting
 from . import sum_tree
 from .base import Sampler, saved_array, uniform_slots
 
 ALPHA = "How strongly errors count: 0 is uniform."
-BETA = (
-    "Null weights rows exactly; for dqn, from the middle of the run. A number gives the paper's "
-    "rule, whose weights remove that much of the bias: 0 none, 1 nearly all."
-)
-BETA_FINAL = "Anneal beta, or else the paper's, linearly to this over the run."
-EPS = "Added to every error, so that no row's chance is zero."
 INITIAL = "New rows take the largest mass seen (max) or the mass of error 0 (eps)."
 
 EVEN = 0.2
@@ -31,17 +25,21 @@ class Weighted(Sampler):
 
     papers_beta: ClassVar[float] = 0.5
 
-    alpha: float = 0.6
-    beta: float | None = None
-    beta_final: float | None = field(default=None, kw_only=True, metadata={"help": BETA_FINAL})
+    alpha: float = setting(0.6, ALPHA)
+    beta: float | None = setting(
+        None,
+        "Null weights rows exactly; for dqn, from the middle of the run. A number gives the "
+        "paper's rule, whose weights remove that much of the bias: 0 none, 1 nearly all.",
+        high=1,
+    )
+    beta_final: float | None = setting(
+        None, "Anneal beta, or else the paper's, linearly to this over the run.", 0, 1, kw_only=True
+    )
 
     def __post_init__(self) -> None:
-        check_range("alpha", self.alpha, 0)
-        if self.beta_final is not None:
-            check_range("beta_final", self.beta_final, 0, 1)
-            self.beta = self.papers_beta if self.beta is None else self.beta
-        if self.beta is not None:
-            check_range("beta", self.beta, 0, 1)
+        super().__post_init__()
+        if self.beta is None and self.beta_final is not None:
+            self.beta = self.papers_beta
 
     @property
     def _even(self) -> float:
@@ -65,8 +63,7 @@ class _Masses(Sampler):
         raise NotImplementedError
 
     def start(self) -> None:
-        tree = sum_tree.SumTree(self.rows.capacity)
-        self._nodes, self._starts = tree._nodes, tree._starts
+        self._nodes, self._starts = sum_tree.empty(self.rows.capacity)
         self._largest = 1.0
 
     def _fresh(self, errors: Array) -> Array:
@@ -126,15 +123,8 @@ class Prioritized(Weighted, _Masses):
     kind = "prioritized"
     papers_beta = 0.4
 
-    alpha: float = setting(0.6, ALPHA)
-    beta: float | None = setting(None, BETA)
-    eps: float = setting(1e-6, EPS)
-    initial: Literal["max", "eps"] = field(default="max", kw_only=True, metadata={"help": INITIAL})
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range("eps", self.eps, 0, 1e6)
-        check_choice("initial", self.initial, ("max", "eps"))
+    eps: float = setting(1e-6, "Added to every error, so that no row's chance is zero.", high=1e6)
+    initial: Literal["max", "eps"] = setting("max", INITIAL, kw_only=True)
 
     def add(self, slots: Array) -> None:
         if self.initial == "max":
@@ -156,21 +146,14 @@ class PSER(Prioritized):
     follows_links = True
 
     alpha: float = setting(0.7, f"{ALPHA} The paper has 0.5.")
-    rho: float = setting(0.4, "The factor by which priority decays for each step back.")
+    rho: float = setting(0.4, "The factor by which priority decays for each step back.", high=1)
     window: int = setting(5, "How many earlier steps a priority reaches.")
     eta: float = setting(
-        0.0, "The least share of its mass that an updated row keeps. The paper has 0.7."
+        0.0, "The least share of its mass that an updated row keeps. The paper has 0.7.", high=1
     )
     mode: Literal["max", "add"] = setting(
         "max", "Whether an earlier row takes the larger of the two masses, or their sum."
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range("rho", self.rho, 0, 1)
-        check_range("eta", self.eta, 0, 1)
-        check_choice("mode", self.mode, ("max", "add"))
-        self.window = whole_number("window", self.window, 0)
 
     def update(self, slots: Array, errors: Array) -> None:
         masses = self._fresh(errors)
@@ -195,11 +178,6 @@ class LAP(_Masses):
     correct: bool = setting(
         True, "Weight rows exactly. False is the paper's rule: no weights, and a Huber loss."
     )
-
-    def __post_init__(self) -> None:
-        check_range("alpha", self.alpha, 0)
-        check_switch("correct", self.correct)
-        self.reset_every = whole_number("reset_every", self.reset_every, 0)
 
     @property
     def _even(self) -> float:

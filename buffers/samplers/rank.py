@@ -6,11 +6,11 @@ import numpy as np
 
 from rlbuf.core.data import Array, State
 
-from ..checks import check_range, whole_number
+from ..checks import whole_number
 from ..parts import setting
 from . import heaps
-from .base import saved_array
-from .prioritized import ALPHA, BETA, Weighted
+from .base import saved_array, saved_order
+from .prioritized import ALPHA, Weighted
 
 ALWAYS_SORTED_ROWS = 1000
 
@@ -28,14 +28,9 @@ class Rank(Weighted):
     kind = "rank"
 
     alpha: float = setting(0.7, ALPHA)
-    beta: float | None = setting(None, BETA)
     refresh: float = setting(
         0.5, "Sort again once this share of the rows has changed. 0 keeps the ranks exact."
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_range("refresh", self.refresh, 0)
 
     def start(self) -> None:
         capacity = self.rows.capacity
@@ -90,8 +85,6 @@ class Rank(Weighted):
 
     def restore(self, state: State) -> None:
         self._size = size = len(self.rows)
-        order = saved_array(state, "order", np.int32, size)
-        heaps.check_permutation(order)
-        self._arrange(order)
+        self._arrange(saved_order(state, size))
         self._keys[:size] = saved_array(state, "keys", np.int64, size)
         self._changes = whole_number("the count of changes", state["changes"], 0)

@@ -16,6 +16,7 @@ from rlbuf.core.data.schema import as_array
 
 from .. import checks
 from ..intrinsics import prefetch
+from ..storage.memory import aligned_zeros
 
 WAYS = 16
 MAX_MASS = 1e290  # so that no sum of masses overflows
@@ -186,19 +187,22 @@ def draw_stratified(
         uniforms[i] = _power((1.0 if even else least) / uniforms[i], beta)
 
 
+def empty(capacity: int) -> tuple[Array, Array]:
+    """The nodes and the starts of a tree with no mass."""
+    starts, count = [0], capacity
+    while count > 1 or len(starts) == 1:
+        count = -(-count // WAYS)
+        starts.append(starts[-1] + count * WAYS)
+    # Aligned, so that 16 siblings fill two cache lines, and not three.
+    return aligned_zeros(1, 8 * starts[-1] + 8)[0].view(np.float64), np.array(starts, np.int64)
+
+
 class SumTree:
     """Non-negative masses at `capacity` indices, with logarithmic updates and look-ups."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = checks.whole_number("capacity", capacity, 1)
-        starts, count = [0], self.capacity
-        while count > 1 or len(starts) == 1:
-            count = -(-count // WAYS)
-            starts.append(starts[-1] + count * WAYS)
-        self._starts = np.array(starts, np.int64)
-        raw = np.zeros(starts[-1] + 1 + 8)
-        skip = -raw.ctypes.data % 64 // 8  # so that 16 siblings fill two cache lines, not three
-        self._nodes = raw[skip : skip + starts[-1] + 1]
+        self._nodes, self._starts = empty(self.capacity)
 
     def __len__(self) -> int:
         return self.capacity

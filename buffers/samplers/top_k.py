@@ -7,10 +7,9 @@ import numpy as np
 
 from rlbuf.core.data import Array, State
 
-from ..checks import check_choice, check_range, check_switch
 from ..parts import setting
 from . import heaps
-from .base import Sampler, saved_array
+from .base import Sampler, saved_array, saved_order
 
 
 @dataclass(eq=False)
@@ -20,8 +19,8 @@ class TopK(Sampler):
     kind = "top_k"
     uses_errors = False
 
-    fraction: float = setting(0.2, "The share of the rows that form the pool of the best.")
-    ratio: float = setting(0.3, "The share of each draw that comes from the pool.")
+    fraction: float = setting(0.2, "The share of the rows that form the pool of the best.", high=1)
+    ratio: float = setting(0.3, "The share of each draw that comes from the pool.", high=1)
     by: Literal["reward", "advantage"] = setting(
         "reward", "Rank rows by reward, or by absolute advantage."
     )
@@ -30,10 +29,7 @@ class TopK(Sampler):
     )
 
     def __post_init__(self) -> None:
-        check_range("fraction", self.fraction, 0, 1)
-        check_range("ratio", self.ratio, 0, 1)
-        check_choice("by", self.by, ("reward", "advantage"))
-        check_switch("correct", self.correct)
+        super().__post_init__()
         if self.correct and self.ratio == 1 and self.fraction < 1:
             raise ValueError(
                 "correct needs a ratio below 1: no weight makes up for rows never drawn. "
@@ -110,10 +106,8 @@ class TopK(Sampler):
         if (state["by"], state["pool"]) != (self.by, self._pool_size()):  # under other settings
             self.add(np.arange(size))
             return
-        order = saved_array(state, "order", np.int32, size)
-        heaps.check_permutation(order)
         self._keys[:size] = saved_array(state, "keys", np.int64, size)
-        for side, slots in enumerate(np.split(order, [self._pool_size()])):
+        for side, slots in enumerate(np.split(saved_order(state, size), [self._pool_size()])):
             self._sizes[side] = len(slots)
             self._heaps[side, : len(slots)] = slots
             self._places[slots] = np.arange(len(slots))

@@ -312,19 +312,13 @@ def pick_later(rows: Array, slots: Array, shares: Array, out: Array) -> None:
 
 @kernel
 def resolve_feedback(
-    ids: Array,
-    errors: Array,
-    capacity: int,
-    cursor: int,
-    next_id: int,
-    size: int,
-    slots: Array,
-    magnitudes: Array,
+    ids: Array, errors: Array, capacity: int, cursor: int, next_id: int, size: int
 ) -> tuple[int, int]:
-    """Turn (id, error) pairs into distinct live slots, each with its largest absolute error.
+    """In place, turn (id, error) pairs into distinct live slots, each with its largest magnitude.
 
     Returns the counts of slots and of overwritten ids, or a BAD_ code and where it was met.
     """
+    slots, magnitudes = ids, errors  # written no further than they have been read
     mask = 15
     while mask < 4 * len(ids):
         mask = 2 * mask + 1

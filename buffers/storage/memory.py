@@ -66,7 +66,7 @@ class Block:
             weakref.finalize(self, self._file.close)
             self.array = self._map(count, width)
         else:
-            self._room = _zeros(int(count * (SPARE_ROOM if grows else 1)), width)
+            self._room = aligned_zeros(int(count * (SPARE_ROOM if grows else 1)), width)
             self.array = self._room[:count]
 
     def _map(self, count: int, width: int) -> Array:
@@ -89,12 +89,12 @@ class Block:
             self.array = self._map(count, width)
             return
         if count > len(self._room):
-            self._room = _zeros(int(count * SPARE_ROOM), width)
+            self._room = aligned_zeros(int(count * SPARE_ROOM), width)
             self._room[: len(self.array)] = self.array
         self.array = self._room[:count]
 
 
-def _zeros(count: int, width: int) -> Array:
+def aligned_zeros(count: int, width: int) -> Array:
     raw = np.zeros(count * width + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + count * width].reshape(count, width)

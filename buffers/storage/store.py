@@ -137,6 +137,12 @@ class Store:
         if len(entries):
             kernels.refill(self._tails, entries)
 
+    def write_column(self, name: str, slots: Array | slice, values: Array) -> None:
+        """One that the rows did not come with. At first it is zeros."""
+        if name not in self.added_columns:
+            self.added_columns[name] = np.zeros((self.capacity, *values.shape[1:]), values.dtype)
+        self.added_columns[name][slots] = values
+
     def cut(self, stream: int) -> None:
         tail = kernels.take_tail(self._tails, stream)
         if tail >= self.first_id:
@@ -211,6 +217,20 @@ class Store:
         for name, column in self.added_columns.items():
             batch.extras[last_key(name)] = column.take(slots, 0)
         return batch
+
+    def resolve(self, ids: Array, errors: Array) -> tuple[Array, Array, int]:
+        """Distinct live slots, the largest absolute error of each, and a count of stale ids."""
+        # Copies, which the kernel works on in place. They have one type, so it compiles once.
+        slots, magnitudes = ids.copy(), np.empty(len(ids))
+        magnitudes[:] = errors
+        live, stale = kernels.resolve_feedback(
+            slots, magnitudes, self.capacity, self.cursor, self.next_id, self.size
+        )
+        if live == kernels.BAD_ID:
+            raise ValueError(f"ids holds {ids[stale]}, which this buffer has not given to a row")
+        if live == kernels.BAD_ERROR:
+            raise ValueError(f"errors must be finite, but id {ids[stale]} has {magnitudes[stale]}")
+        return slots[:live], magnitudes[:live], stale
 
     def successors(self, slots: Array, length: int) -> Array:
         """(rows, length): each slot, then those after it in its episode, then -1."""
