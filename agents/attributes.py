@@ -35,11 +35,7 @@ def _inside(name: str, value: object) -> Iterator[tuple[str, nn.Module | Tensor]
         isinstance(value, Tensor) and value.requires_grad and value.is_leaf
     ):
         yield name, value
-    elif (
-        dataclasses.is_dataclass(value)
-        and hasattr(value, "__dict__")
-        and not isinstance(value, type)
-    ):
+    elif dataclasses.is_dataclass(type(value)) and hasattr(value, "__dict__"):
         yield from _inside(name, vars(value))
     elif isinstance(value, dict | list | tuple | deque):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
@@ -105,9 +101,8 @@ def pack(value: Any, name: str, weights: Collection[int], unsaved: list[str]) ->
         return value
     if hasattr(value, "state") and hasattr(value, "restore"):
         return value.state()
-    if isinstance(value, nn.Module) and all(id(part) in weights for part in value.parameters()):
-        return {TAG: "kept"}
-    if id(value) in weights or _is_constant(value):
+    parts = value.parameters() if isinstance(value, nn.Module) else [value]
+    if all(id(part) in weights for part in parts) or _is_constant(value):
         return {TAG: "kept"}
     if isinstance(value, int | float | str | None):
         return value
@@ -130,8 +125,8 @@ def pack(value: Any, name: str, weights: Collection[int], unsaved: list[str]) ->
         return {TAG: "dict", "value": pairs}
     for kind, sequence in _SEQUENCES.items():
         if isinstance(value, sequence):
-            parts = [pack(part, f"{name}[{i}]", weights, unsaved) for i, part in enumerate(value)]
-            return {TAG: kind, "value": parts}
+            items = [pack(part, f"{name}[{i}]", weights, unsaved) for i, part in enumerate(value)]
+            return {TAG: kind, "value": items}
     unsaved.append(f"{name} (a {type(value).__name__})")
     return {TAG: "kept"}
 
@@ -182,33 +177,23 @@ def _is_lost(saved: object, current: object) -> bool:
     return True
 
 
-def reconciled(
+def placed(
     agent: object, own: Mapping[str, Array], saved: Mapping[str, Array]
-) -> tuple[dict[str, Array], dict[str, Array]]:
+) -> tuple[dict[str, Array], list[str]]:
     """The saved weights, less those that have no place; and the plain tensors to set anew."""
-
-    def held(name: str) -> object:
-        return getattr(agent, name.partition(".")[0], None)
-
-    if is_built_in(type(agent)):
-        return dict(saved), {}
-    is_plain = {n: held(n) is None or type(held(n)) is Tensor for n in saved if "." not in n}
-    remade = {
-        n: saved[n]
-        for n in saved
-        if is_plain.get(n) and (n not in own or own[n].shape != saved[n].shape)
-    }
-    late = {
-        n for n in saved.keys() - own - remade.keys() if not isinstance(held(n), nn.Module | Tensor)
-    }
-    if late and own.keys() <= saved.keys():
-        names = ", ".join(sorted({name.partition(".")[0] for name in late}))
-        note(
-            f"Networks that were added to {names} during training, and not in build(), are left "
-            "out."
-        )
-        saved = {name: array for name, array in saved.items() if name not in late}
-    return dict(saved), remade
+    remade, late = [], []
+    for name, array in () if is_built_in(type(agent)) else saved.items():
+        held = getattr(agent, name.partition(".")[0], None)
+        if "." not in name and (held is None or type(held) is Tensor):
+            if name not in own or own[name].shape != array.shape:
+                remade.append(name)
+        elif name not in own and not isinstance(held, nn.Module | Tensor):
+            late.append(name)
+    if not (late and own.keys() <= saved.keys()):
+        return dict(saved), remade
+    names = ", ".join(sorted({name.partition(".")[0] for name in late}))
+    note(f"Networks that were added to {names} in training, and not in build(), are left out.")
+    return {name: array for name, array in saved.items() if name not in late}, remade
 
 
 def _refilled(current: Any, content: Any, kind: Any) -> Any:

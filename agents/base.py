@@ -32,6 +32,7 @@ from .policy.base import Policy
 from .policy.choices import Choice, choice_of
 from .policy.next_masks import NextMasks
 from .spaces.actions import Actions
+from .spaces.moments import Moments
 from .spaces.observations import Observations
 from .spaces.tree import Space
 
@@ -64,13 +65,6 @@ class Report:
     errors: Tensor | None = None
     stop: bool | Tensor = False
     """On-policy only: learn no more from this rollout."""
-
-
-def check_weights(own: Mapping[str, Array], saved: Mapping[str, Array]) -> None:
-    for name in sorted(own.keys() | saved.keys()):
-        ours, theirs = (part[name].shape if name in part else "absent" for part in (own, saved))
-        if ours != theirs:
-            raise ValueError(f"{name} is {theirs} in the saved weights, but {ours} in this agent")
 
 
 def observations_for(context: Context, settings: common.Settings) -> Observations:
@@ -278,29 +272,34 @@ class Agent:
             for wire in self._optimizers:
                 wire.adam.lr = wire.first_lr * share
 
+    def _statistics(self) -> dict[str, Moments]:
+        """Those that count as weights, by their prefixes."""
+        moments = self.observations.moments
+        return {} if moments is None else {"normalizer": moments}
+
     def weights(self) -> dict[str, Array]:
-        """A copy of all that the policy needs: networks and observation statistics."""
-        weights = {
-            name: np.array(t.cpu().numpy(), order="C") for name, t in attributes.tensors_of(self)
-        }
-        if self.observations.moments is not None:
-            for name, array in self.observations.moments.state().items():
-                weights[f"normalizer.{name}"] = array.copy()
-        return weights
+        """A copy of all that the policy needs: networks and statistics."""
+        arrays = {name: tensor.cpu().numpy() for name, tensor in attributes.tensors_of(self)}
+        for prefix, moments in self._statistics().items():
+            arrays |= {f"{prefix}.{name}": array for name, array in moments.state().items()}
+        return {name: np.array(array, order="C") for name, array in arrays.items()}
 
     def load_weights(self, weights: Mapping[str, Array]) -> None:
         """Raises `ValueError`, and changes nothing, unless every name and shape matches."""
         own = self.weights()
-        weights, remade = attributes.reconciled(self, own, weights)
-        check_weights(own | remade, weights)
-        for name, array in remade.items():
-            setattr(self, name, torch.tensor(array, device=self.device))
+        weights, remade = attributes.placed(self, own, weights)
+        for name in sorted({*own, *weights} - {*remade}):
+            ours, theirs = (x[name].shape if name in x else "absent" for x in (own, weights))
+            if ours != theirs:
+                problem = f"{name} is {theirs} in the saved weights, but {ours} in this agent"
+                raise ValueError(problem)
+        for name in remade:
+            setattr(self, name, torch.tensor(weights[name], device=self.device))
             self._tapes.forget()
         for name, tensor in attributes.tensors_of(self):
             tensor.copy_(torch.tensor(weights[name]))
-        moments = self.observations.moments
-        if moments is not None:
-            moments.restore({name: weights[f"normalizer.{name}"] for name in moments.state()})
+        for prefix, moments in self._statistics().items():
+            moments.restore({name: weights[f"{prefix}.{name}"] for name in moments.state()})
 
     def state(self) -> State:
         """All that training needs besides the weights."""
@@ -314,9 +313,8 @@ class Agent:
             elif name == "_tapes":
                 self._tapes.give_up(saved)
             else:
-                setattr(
-                    self, name, attributes.unpack(saved, getattr(self, name, None), self.device)
-                )
+                current = getattr(self, name, None)
+                setattr(self, name, attributes.unpack(saved, current, self.device))
         self._tapes.forget()
         self.inference.forget()
         self.advance(self.progress)
@@ -327,11 +325,6 @@ def why_torch(*agents: Agent, has_learned: bool = False) -> str | None:
     if has_learned and not any(agent._tapes.calls or agent._tapes.is_off for agent in agents):
         return "learn has called no @compiled method"
     return next(filter(None, (agent._tapes.obstacle for agent in agents)), None)
-
-
-def torch_operations(agent: Agent) -> set[str]:
-    """What torch does inside its compiled updates: users' encoders, and what the compiler lacks."""
-    return agent._tapes.in_torch
 
 
 def _check_spaces(agent: Agent) -> None:

@@ -76,7 +76,6 @@ class Team:
         return states[0] if self._is_alone else {"seats": states}
 
     def restore(self, state: State) -> None:
-        for agent, own in zip(
-            self.members, [state] if self._is_alone else state["seats"], strict=True
-        ):
+        states = [state] if self._is_alone else state["seats"]
+        for agent, own in zip(self.members, states, strict=True):
             agent.restore(own)

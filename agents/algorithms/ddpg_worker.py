@@ -1,6 +1,5 @@
 """DDPG with a horizon of one step: a worker that sees a task and names its demand."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -127,9 +126,8 @@ class DDPGWorker(Agent):
             torch.tensor(x).to(self.device, torch.float32)
             for x in (self._outcomes.mean, self._outcomes.scale)
         )
-        return (
-            self.critics.least(obs, (self.greedy(obs) - mean[1:]) * scale[1:]) / scale[0] + mean[0]
-        )
+        demands = (self.greedy(obs) - mean[1:]) * scale[1:]
+        return self.critics.least(obs, demands) / scale[0] + mean[0]
 
     def observe(self, steps: Steps) -> None:
         self.absorb_outcomes(steps.action, steps.reward)
@@ -172,12 +170,7 @@ class DDPGWorker(Agent):
         self.actor_optimizer.minimize(losses["actor"])
         return Report(losses, errors)
 
-    def weights(self) -> dict[str, Array]:
-        """With the statistics that the critic's inputs and output are measured in."""
-        kept = self._outcomes.state() if self.settings.standardize else {}
-        return super().weights() | {f"outcomes.{name}": part.copy() for name, part in kept.items()}
-
-    def load_weights(self, weights: Mapping[str, Array]) -> None:
-        super().load_weights(weights)
-        if self.settings.standardize:
-            self._outcomes.restore({n: weights[f"outcomes.{n}"] for n in self._outcomes.state()})
+    def _statistics(self) -> dict[str, Moments]:
+        """With those that the critic's inputs and output are measured in."""
+        own: dict[str, Moments] = {"outcomes": self._outcomes} if self.settings.standardize else {}
+        return super()._statistics() | own

@@ -15,12 +15,7 @@ from rlbuf.core.errors import SpaceError
 from ..abilities import Abilities
 from ..base import Agent, Report
 from ..learning.cloning import shortfall, with_cloning
-from ..learning.losses import (
-    centred_quantile_loss,
-    quantile_loss,
-    regression_loss,
-    td_target,
-)
+from ..learning.losses import centred_quantile_loss, quantile_loss, regression_loss, td_target
 from ..learning.updates import compiled
 from ..networks.optim import Target
 from ..policy.choices import Choice, allowed_combinations, combinations, epsilon_greedy
@@ -72,11 +67,9 @@ class DQN(Agent):
                 f"dqn learns a value for every combination of actions, and {self.actions.space} "
                 f"has more than its limit of {MAX_ACTIONS:,}. Use ppo."
             )
-        strides = np.array([math.prod(choices[k + 1 :]) for k in range(len(choices))])
-        self._numbering = (
-            (np.arange(count)[:, None] // strides % choices).astype(np.float32),
-            torch.tensor(strides[:, None], dtype=torch.float32, device=self.device),
-        )
+        strides = [[math.prod(choices[k + 1 :])] for k in range(len(choices))]
+        # In a tuple, or it would be one of the weights.
+        self._strides = (torch.tensor(strides, dtype=torch.float32, device=self.device),)
         self.q = self.network((count + self.settings.dueling) * self.settings.quantiles)
         self.target_q = Target(self.q)
         self.adam = self.optimizer(self.q)
@@ -111,10 +104,9 @@ class DQN(Agent):
 
     def _means(self, outputs: Tensor) -> Tensor:
         """Over each output's quantiles."""
-        count = self.settings.quantiles
-        return (
-            outputs if count == 1 else outputs.reshape(-1, outputs.shape[1] // count, count).mean(2)
-        )
+        if (count := self.settings.quantiles) == 1:
+            return outputs
+        return outputs.reshape(-1, outputs.shape[1] // count, count).mean(2)
 
     def _joined(self, outputs: Tensor) -> Tensor:
         """A duelling head's advantages, along the second axis, with its state's value."""
@@ -149,7 +141,7 @@ class DQN(Agent):
             best = ranked.argmax(1, keepdim=True)
             next_value = next_values.gather(1, best).view(-1)
             targets = td_target(batch, next_value)
-        taken = (batch.action @ self._numbering[1]).long()
+        taken = (batch.action @ self._strides[0]).long()
         values = self._values(outputs := self.q(batch.obs))
         errors = values.gather(1, taken).view(-1) - targets
         if settings.quantiles == 1:

@@ -167,9 +167,8 @@ class TD7(Agent):
         value = torch.minimum(*self._values(obs, state, action, target=True))
         targets: Tensor = batch.reward + batch.discount * value.clamp(*self.limits)
         least, most = self.seen
-        self.seen.copy_(
-            torch.stack([targets.amin(0).minimum(least), targets.amax(0).maximum(most)])
-        )
+        least, most = targets.amin(0).minimum(least), targets.amax(0).maximum(most)
+        self.seen.copy_(torch.stack([least, most]))
         return targets
 
     @compiled

@@ -24,9 +24,8 @@ def advantages(
     steps: Steps, rewards: Array, values: Array, next_values: Array, gamma: float, lam: float
 ) -> Array:
     """Termination drops the next value. Either kind of ending stops the sum."""
-    terms: Array = (
-        rewards + gamma * np.where(steps.terminated, 0, next_values.astype(float)) - values
-    )
+    later = np.where(steps.terminated, 0, next_values.astype(float))
+    terms: Array = rewards + gamma * later - values
     streams, lanes = np.unique(steps.stream, return_inverse=True)
     ended = steps.terminated | steps.truncated
     _accumulate(terms, ended, lanes, float(gamma * lam), np.zeros(len(streams)), True)

@@ -50,6 +50,5 @@ def centred_quantile_loss(quantiles: Tensor, samples: Tensor, weight: Tensor) ->
     mean = quantiles.mean(1, keepdim=True)
     spread = quantile_loss(quantiles - mean + mean.detach(), samples, weight)
     # The factor makes the pull on the mean that of the quantile loss, for errors under 1.
-    return spread + regression_loss(mean.view(-1) - samples.mean(1), weight) * (
-        quantiles.shape[1] / 4
-    )
+    factor = quantiles.shape[1] / 4
+    return spread + regression_loss(mean.view(-1) - samples.mean(1), weight) * factor

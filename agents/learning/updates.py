@@ -45,9 +45,8 @@ def compiled(update: F) -> F:
 
     @functools.wraps(update)
     def method(agent: Agent, *arguments: Nested, **options: Nested) -> object:
-        if not isinstance(agent, Agent):  # a module, which only an agent's tape can hold
-            return asked(update, agent, *arguments, **options)
-        if is_act and agent.abilities.propensities:  # whose tapes are its `inference`'s
+        # A module is held by an agent's tapes, and `act` by those of its `inference`.
+        if not isinstance(agent, Agent) or (is_act and agent.abilities.propensities):
             return asked(update, agent, *arguments, **options)
         if is_recording() or (tapes := agent._tapes).is_off:
             given = [agent.tensors(x) if type(x) is Batch else x for x in arguments]

@@ -35,12 +35,11 @@ class Memory(Acting):
     def forward(self, obs: Nested, carry: Tensor) -> Tensor:
         """Of sequences from this carry. In and out, all first steps come before all second."""
         inputs = self._embedded(obs)
-        start = (
-            tuple(x.contiguous() for x in carry[None].chunk(2, 2)) if self.is_lstm else carry[None]
-        )
-        return torch.cat(
-            [inputs, self.rnn(inputs.unflatten(0, (-1, len(carry))), start)[0].flatten(0, 1)], 1
-        )
+        start: Nested = carry[None]
+        if self.is_lstm:
+            start = tuple(part.contiguous() for part in start.chunk(2, 2))
+        states, _ = self.rnn(inputs.unflatten(0, (-1, len(carry))), start)
+        return torch.cat([inputs, states.flatten(0, 1)], 1)
 
     def step(self, obs: Nested, carry: Tensor) -> tuple[Tensor, Tensor]:
         """One step's features, and the next carry."""

@@ -3,12 +3,10 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-
-from rlbuf.core.data import Array
 
 Activation = Literal["relu", "tanh"]
 
@@ -71,10 +69,6 @@ class MLP(nn.Module):
             inputs = inputs.relu() if self.activation == "relu" else inputs.tanh()
         return _linear(inputs, last_matrix, last_bias)
 
-    def infer(self, inputs: Array) -> Array:
-        """In plain torch. A `Network` has a quicker one."""
-        return self.forward(torch.as_tensor(inputs).to(self.weights)).numpy(force=True)
-
     def _named_layers(self, prefix: str) -> dict[str, Tensor]:
         named = {}
         for index, (matrix, bias) in enumerate(self.layers(self.weights.detach())):
@@ -86,16 +80,8 @@ class MLP(nn.Module):
     ) -> None:
         destination.update(self._named_layers(prefix))
 
-    def _load_from_state_dict(
-        self,
-        state: dict[str, Tensor],
-        prefix: str,
-        metadata: dict[str, object],
-        strict: bool,
-        missing: list[str],
-        unexpected: list[str],
-        errors: list[str],
-    ) -> None:
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        *_, missing, unexpected, errors = rest
         named = self._named_layers(prefix)
         unexpected += [name for name in state if name.startswith(prefix) and name not in named]
         for name, target in named.items():

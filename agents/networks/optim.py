@@ -87,7 +87,7 @@ class Adam:
     @property
     def grad_norm(self) -> float | None:
         """The latest that was measured, before clipping."""
-        squares = float(self._numbers[ops.SQUARES] if self._fast else float(self._norm) ** 2)
+        squares = self._numbers[ops.SQUARES] if self._fast else float(self._norm) ** 2
         return None if math.isnan(squares) else math.sqrt(squares)
 
     def start(self, parameters: Iterable[Tensor]) -> None:

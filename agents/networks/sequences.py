@@ -52,11 +52,8 @@ def as_steps(
             lambda x: x.reshape(-1, *x.shape[2:]).take(rows * x.shape[1] + steps, 0), values
         )
 
-    carry = (
-        extras.pop(CARRY)[:, 0]
-        if CARRY in extras
-        else np.zeros((len(own), memory.carry_size), np.float32)
-    )
+    stored = extras.pop(CARRY, None)
+    carry = np.zeros((len(own), memory.carry_size), np.float32) if stored is None else stored[:, 0]
     steps = encode(Batch(
         at(seen), at(windows.action), at(windows.reward), at(windows.discount), at(seen, then),
         at(windows.terminated, then - 1), at(windows.truncated, then - 1),

@@ -250,17 +250,15 @@ class Product(Distribution):
         return torch.stack([part.entropy(outputs[:, i]) for part, i, _ in self._spans]).sum(0)
 
 
-def _categoricals(choices: Sequence[int]) -> list[Distribution]:
-    return [Categorical(n, len(list(run))) for n, run in itertools.groupby(choices)]
-
-
-def _joined(parts: Sequence[Distribution]) -> Distribution:
+def _joined(parts: Sequence[Distribution], choices: Sequence[int]) -> Distribution:
+    """The continuous parts, and then these choices."""
+    parts = [*parts, *(Categorical(n, len(list(run))) for n, run in itertools.groupby(choices))]
     return parts[0] if len(parts) == 1 else Product(parts)
 
 
 @functools.cache
 def categorical(choices: tuple[int, ...]) -> Distribution:
-    return _joined(_categoricals(choices))
+    return _joined([], choices)
 
 
 def _mark_angles(actions: Actions, angles: Sequence[int]) -> list[bool]:
@@ -290,4 +288,4 @@ def distribution_for(
             parts.append(VonMises(size))
         else:
             parts.append(Beta(size) if continuous == "beta" else gaussian(size, std))
-    return _joined(parts + _categoricals(actions.choices))
+    return _joined(parts, actions.choices)

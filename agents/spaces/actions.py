@@ -159,9 +159,8 @@ class Actions:
         values = np.empty(codes.shape, self._plain[1] if self._plain else float)
         rescale(np.ascontiguousarray(codes, np.float32), self.table, values)
         if self._plain:
-            return (
-                values if len(self._plain[0]) == 1 else values.reshape(len(codes), *self._plain[0])
-            )
+            shape = self._plain[0]
+            return values if len(shape) == 1 else values.reshape(len(codes), *shape)
         arrays = []
         for part in self.parts:
             array = values[:, part.columns] if part.path else values

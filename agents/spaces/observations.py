@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -64,6 +64,18 @@ def _as_image(path: Path, space: Any, encoder: Reading, channels: Channels) -> I
         return None
     peak = float(space.high.max(initial=1)) if space.dtype == np.uint8 else 1.0
     return Image(path, (math.prod(shape) // (height * width), height, width), channels_last, peak)
+
+
+def _listed(keys: Sequence[str], names: Collection[str]) -> Iterator[str]:
+    """The names that lie at or beneath the keys of `env.normalize`."""
+    for key in keys:
+        spellings = (f"{key}/", f"{key.removeprefix('obs/')}/", f"{key.replace('.', '/')}/")
+        if not (chosen := [name for name in names if f"{name}/".startswith(spellings)]):
+            known = ", ".join(filter(None, names))
+            cure = f"Choose from: {known}." if known else "Use normalize: true."
+            problem = f"normalize lists {key!r}, which is no numeric vector here. {cure}"
+            raise SpaceError(problem, ("env", "normalize"))
+        yield from chosen
 
 
 class Observations:
@@ -173,30 +185,10 @@ class Observations:
         return Part(path, columns, 1.0, counts, starts, self.size + np.cumsum(counts) - counts)
 
     def _active(self, normalize: bool | Sequence[str]) -> Array:
-        numeric = {
-            "/".join(map(str, part.path)): part.columns
-            for part in self.parts
-            if part.counts is None
-        }
+        numeric = {"/".join(map(str, x.path)): x.columns for x in self.parts if x.counts is None}
         active = np.zeros(self.size, bool)
-        for key in [None] if isinstance(normalize, bool) else normalize:
-            spellings = (
-                () if key is None else (key, key.removeprefix("obs/"), key.replace(".", "/"))
-            )
-            chosen = [
-                columns
-                for name, columns in numeric.items()
-                if key is None or any(f"{name}/".startswith(f"{s}/") for s in spellings)
-            ]
-            if key is not None and not chosen:
-                known = ", ".join(filter(None, numeric))
-                cure = f"Choose from: {known}." if known else "Use normalize: true."
-                raise SpaceError(
-                    f"normalize lists {key!r}, which is no numeric vector here. {cure}",
-                    ("env", "normalize"),
-                )
-            for columns in chosen:
-                active[columns] = True
+        for name in numeric if isinstance(normalize, bool) else _listed(normalize, numeric):
+            active[numeric[name]] = True
         return active
 
     def _vector(self, obs: Nested) -> Array:
@@ -210,18 +202,14 @@ class Observations:
             if part.table is not None:
                 halves = np.array_split(values, min(values.shape[1], 2), axis=1)
                 vector[:, part.columns] = np.hstack([part.table[ids].mean(1) for ids in halves])
-                continue
-            if self.is_whole and part.counts is not None:
-                continue
-            if part.counts is None:
+            elif part.counts is None:
                 vector[:, part.columns] = values if part.scale == 1 else values * part.scale
-                continue
-            indices = values.astype(np.int64) - part.starts
-            outside = (indices < 0) | (indices >= part.counts)
-            if outside.any():
-                name = path_name("the observation", part.path)
-                raise SpaceError(f"{name} is {values[outside][0]}, which is outside its space")
-            vector[np.arange(rows)[:, None], indices + part.offsets] = 1
+            elif not self.is_whole:
+                indices = values.astype(np.int64) - part.starts
+                if (outside := (indices < 0) | (indices >= part.counts)).any():
+                    name = path_name("the observation", part.path)
+                    raise SpaceError(f"{name} is {values[outside][0]}, which is outside its space")
+                vector[np.arange(rows)[:, None], indices + part.offsets] = 1
         return vector
 
     def absorb(self, obs: Nested) -> None:

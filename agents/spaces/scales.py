@@ -25,9 +25,8 @@ def _is_declared_near_one(leaf: spaces.Box) -> bool:
 def _belies_bounds(values: Array) -> bool:
     """Bounds are often loose, or wrong."""
     largest, change = abs(values).max(0), np.ptp(values, axis=0)
-    is_faint = (np.where(change > 0, change / np.maximum(largest, 1), largest) < LEAST_CHANGE) & (
-        largest > 1e-12
-    )
+    share = np.where(change > 0, change / np.maximum(largest, 1), largest)
+    is_faint = (share < LEAST_CHANGE) & (largest > 1e-12)
     return bool((is_faint | (largest > LARGEST)).any())
 
 
@@ -46,9 +45,7 @@ def to_normalize(seen: Observations, sample: Callable[[], Nested | None]) -> boo
         if isinstance(leaf := leaves[part.path], spaces.Box) and part.scale == 1
     }
     needy = {path for path, leaf in boxes.items() if not _is_declared_near_one(leaf)}
-    needy |= {
-        part.path for part in numeric if part.table is not None
-    }  # ids' vectors have no bounds
+    needy |= {part.path for part in numeric if part.table is not None}  # which has no bounds
     doubted = [path for path in boxes if path not in needy and boxes[path].dtype.kind == "f"]
     if doubted and (obs := sample()) is not None:
         for path in doubted:

@@ -40,9 +40,11 @@ class Episodes:
         self.endings["terminated"] += int(terminated.sum())
         self.endings["truncated"] += int((ended & ~terminated).sum())
         self._unchanged += int((obs == next_obs).sum())
-        ones, numbers = np.ones(len(obs), bool), self._rows + np.arange(len(obs))
-        columns = [chunk["stream"], numbers, obs, next_obs, chunk["reward"], ones]
-        rows = np.append(self._tails, np.rec.fromarrays([*columns, terminated, ended, ones], _ROW))
+        rows, held = np.empty(len(self._tails) + len(obs), _ROW), len(self._tails)
+        rows[:held], numbers = self._tails, self._rows + np.arange(len(obs))
+        own = (chunk["stream"], numbers, obs, next_obs, chunk["reward"], 1, terminated, ended, True)
+        for name, column in zip(_ROW.names or (), own, strict=True):
+            rows[name][held:] = column
         self._follow(rows.take(np.argsort(rows["stream"], kind="stable")))
         self._rows += len(obs)
 

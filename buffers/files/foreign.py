@@ -163,11 +163,8 @@ class ForeignRows:
                 piece = next(pieces, None)
                 shape = (skip + size if piece is None else len(piece) * self.envs, *field.shape)
                 piece = np.zeros(shape, field.dtype) if piece is None else piece.reshape(shape)
-                held = (
-                    np.concatenate([held, piece])
-                    if len(held)
-                    else piece.astype(field.dtype, copy=False)
-                )
+                piece = piece.astype(field.dtype, copy=False)
+                held = np.concatenate([held, piece]) if len(held) else piece
             yield held[skip : skip + size]
             held, skip = held[skip + size :], 0
 
@@ -230,14 +227,12 @@ class ForeignRows:
         unflagged &= ~terminated
         if self._spans:  # the recording stopped, and not the episode
             unflagged[-self.envs :] &= flagged[-self.envs :]
-        self._flags[str(said or ("truncated" if kinds - {"truncated"} else "terminated"))] |= (
-            unflagged
-        )
+        ending = said or ("truncated" if kinds - {"truncated"} else "terminated")
+        self._flags[str(ending)] |= unflagged
         self._lasts = lasts | (np.arange(self.count) >= self.count - self.envs)
         if not kinds and not has_boundaries:
-            self.doubts.append(
-                ("no_endings", f"No array marks the ends of episodes.{self._hint()}")
-            )
+            text = f"No array marks the ends of episodes.{self._hint()}"
+            self.doubts.append(("no_endings", text))
         elif not kinds and not said and not lasts.all():
             text = "Nothing says how episodes end, so each counts as terminated. If time limits "
             self.doubts.append(("unknown_endings", f"{text}end them, map {ENDS}=truncated."))

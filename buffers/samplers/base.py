@@ -81,11 +81,10 @@ def unsaved(sampler: Sampler) -> list[str]:
     """The attributes that `state` has to leave out, unless a subclass sees to them."""
     if type(sampler).state is not Sampler.state:
         return []
-    settings = [field.name for field in dataclasses.fields(sampler) if field.init]
     return [
         f"{name} (a {type(value).__name__})"
         for name, value in vars(sampler).items()
-        if name not in {"rows", "rng", *sampler.state(), *settings}
+        if name not in {"rows", "rng", *sampler.state(), *sampler.describe()}
         and not (callable(value) or isinstance(value, str | tuple | None))
     ]
 

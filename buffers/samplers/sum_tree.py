@@ -103,10 +103,8 @@ def decay_back(
 @kernel
 def _halve(points: Array, places: Array, i: int, at: int, half: int, left: float) -> None:
     # As unsigned bits, a negative number is the larger. A choice of floats would be a branch.
-    point, rest = (
-        np.float64(points[i]).view(np.uint64),
-        np.float64(points[i] - left).view(np.uint64),
-    )
+    point = np.float64(points[i]).view(np.uint64)
+    rest = np.float64(points[i] - left).view(np.uint64)
     places[i], points[i] = at + half * (rest <= point), np.uint64(min(point, rest)).view(np.float64)
 
 

@@ -84,7 +84,7 @@ def append(
     new_streams = 0
     for i in range(start, stop):
         gap = 0
-        stream = streams[i, 0]
+        stream, row = streams[i, 0], stage.ctypes.data + stage.strides[0] * i
         if stream != NO_STREAM:
             index = _entry(tails, stream)
             if tails[index, 0] == NO_STREAM:
@@ -93,16 +93,11 @@ def append(
             if tails[index, 1] >= next_id - size:
                 since = next_id - tails[index, 1]
                 before = cursor - since + (capacity if cursor < since else 0)
-                row = stage.ctypes.data + stage.strides[0] * i
                 if _continues(row, rows.ctypes.data + 4 * width * before, joints):
                     gap, rows[before, NEXT] = since, since
             tails[index, 1] = -1 if stage[i, FLAGS] else next_id
         stage[i, NEXT], back[cursor] = 0, gap
-        copy_bytes(
-            rows.ctypes.data + 4 * width * cursor,
-            stage.ctypes.data + stage.strides[0] * i,
-            4 * width,
-        )
+        copy_bytes(rows.ctypes.data + 4 * width * cursor, row, 4 * width)
         slots[i] = cursor
         cursor = cursor + 1 if cursor + 1 < capacity else 0
         next_id += 1

@@ -33,9 +33,8 @@ class Pool:
         more = max(count, old // 64)
         self.block.grow(old + more)
         self.holders = np.concatenate([self.holders, np.zeros(more, np.int32)])
-        self.free = np.concatenate(
-            [np.arange(old + more - 1, old - 1, -1, dtype=np.int32), self.free]
-        )
+        fresh = np.arange(old + more - 1, old - 1, -1, dtype=np.int32)
+        self.free = np.concatenate([fresh, self.free])
         self.free_count += more
 
     def take(self, count: int) -> Array:

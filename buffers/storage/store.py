@@ -98,9 +98,8 @@ class Store:
         for start in range(0, count, self.chunk_rows):
             rows = min(self.chunk_rows, count - start)
             for view, value in zip(self._staged, values, strict=True):
-                view[:rows] = (
-                    value if rows == count or not value.ndim else value[start : start + rows]
-                )
+                is_whole = rows == count or not value.ndim
+                view[:rows] = value if is_whole else value[start : start + rows]
             self._commit(rows)
             yield self._slots[:rows]
 

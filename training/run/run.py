@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.agents import Report
-from rlbuf.agents.base import torch_operations, why_torch
+from rlbuf.agents.base import why_torch
 from rlbuf.buffers import Steps
 from rlbuf.core.data import Array
 from rlbuf.core.data.batch import joined
@@ -127,7 +127,7 @@ class Run:
     @property
     def in_torch(self) -> str | None:
         """What a compiled update leaves to torch."""
-        names = sorted({name for agent in self.team.members for name in torch_operations(agent)})
+        names = sorted({name for agent in self.team.members for name in agent.tapes.in_torch})
         return f"torch does these of their operations: {', '.join(names)}" if names else None
 
     # Telling

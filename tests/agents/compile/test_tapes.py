@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_equal
 
 from rlbuf.agents import BC, DDPG, DQN, PPO, SAC, TD3, TD7, DDPGWorker
-from rlbuf.agents.base import torch_operations, why_torch
+from rlbuf.agents.base import why_torch
 from rlbuf.agents.compile import using_threads
 from rlbuf.buffers import Buffer
 
@@ -62,7 +62,7 @@ def test_a_tape_gives_torchs_losses_errors_and_weights(kind, settings):
         torch.testing.assert_close(ours.errors, theirs.errors, atol=2e-4, rtol=2e-4)
     for name, weights in plain.weights().items():
         assert_allclose(taped.weights()[name], weights, atol=1e-4, err_msg=name)
-    assert why_torch(taped, has_learned=True) is None and not torch_operations(taped)
+    assert why_torch(taped, has_learned=True) is None and not taped.tapes.in_torch
 
 
 @pytest.mark.parametrize(("kind", "settings"), TAPED[2::3])
