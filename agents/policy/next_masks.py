@@ -6,7 +6,7 @@ meaning, so an update that bootstraps from those without reading the mask is ref
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from types import MethodType
 from typing import Any, Self
@@ -22,6 +22,9 @@ from ..attributes import modules_of
 from ..networks.optim import FOR_TARGETS, Target
 from .choices import Choice, EpsilonGreedy, allowed_combinations
 from .masks import FORBIDDEN, masked
+
+_HUGE = 1e20
+"""What is left of `FORBIDDEN` after any scaling or averaging, and above any real value."""
 
 
 def _networks(module: nn.Module) -> Iterator[nn.Module]:
@@ -79,7 +82,7 @@ class NextMasks:
             self._attach(network, lowers=True)
             outputs = agent.act(features).outputs
             if network in self._called:  # `act` may scale the outputs, by a temperature for one
-                is_lowered = outputs < FORBIDDEN / 1e10
+                is_lowered = outputs < -_HUGE
                 acting[network] = torch.equal(masked(outputs, ~is_lowered), wanted)
             del network.forward
         for network in networks:
@@ -128,8 +131,15 @@ class NextMasks:
         extras.owner = self
         return replace(batch, extras=extras)
 
-    def check(self) -> None:
+    def check(self, losses: Mapping[str, Tensor]) -> None:
         """After an update."""
+        sizes = (abs(x.item()) for x in losses.values() if isinstance(x, Tensor) and x.numel() == 1)
+        if self._lowered and max(sizes, default=0) > _HUGE:
+            raise SpaceError(
+                f"a loss is above {_HUGE:g}. On batch.next_obs a forbidden action's output is "
+                f"{FORBIDDEN:g}, so if the update averages over actions, give the network a copy "
+                f'of batch.next_obs, and apply batch.extras["{NEXT_ALLOWED}"] yourself'
+            )
         if not self.is_read and self._suspects - self._lowered:
             raise SpaceError(
                 "the agent's update values the next actions without their mask, and so would count "

@@ -109,7 +109,7 @@ def targets_of(agent, view=None):
     obs = {"observation": np.zeros(2, np.float32), "action_mask": np.array([1, 0, 1], np.int8)}
     buffer.add(obs, 0, 0.0, obs)
     reports = [agent.learn(buffer.sample(2)) for _ in range(7)]
-    agent.inference.next_masks.check()
+    agent.inference.next_masks.check(reports[0].losses)
     return np.concatenate([report.errors.detach() for report in reports])
 
 
@@ -142,6 +142,31 @@ def test_values_of_unknown_meaning_need_the_mask(kind):
         return torch.where(allowed, agent.target(batch.next_obs * 1)[:, :3], -1e9).amax(1)
 
     np.testing.assert_allclose(targets_of(make(variant(kind, next_value=masked))), 0.9, rtol=1e-5)
+
+
+def test_a_mean_over_lowered_outputs_is_refused():
+    kind = variant(Plain, next_value=lambda agent, batch: agent.target(batch.next_obs).mean(1))
+    with pytest.raises(SpaceError, match="averages over actions"):
+        targets_of(make(kind))
+
+
+def test_several_choices_are_lowered_behind_convolutions():
+    class Joint(Plain):
+        def build(self):
+            self.q = self.network(6)
+            self.target, self.adam = Target(self.q), self.optimizer(self.q)
+
+        def act(self, obs):
+            return epsilon_greedy(self.q(obs), 0.1, self.actions.choices)
+
+    image = spaces.Box(0, 255, (16, 16), np.uint8)
+    space = spaces.Dict(observation=image, action_mask=spaces.MultiBinary(5))
+    agent = Joint({}, Context(space, spaces.MultiDiscrete([2, 3]), has_masks=True))
+    buffer, obs = Buffer(1), {"observation": image.sample(), "action_mask": [0, 1, 1, 0, 1]}
+    buffer.add(obs, [1, 0], 0.0, obs)
+    batch = agent.tensors(buffer.sample(1))
+    assert (agent.target(batch.next_obs) > -1e20).tolist() == [[0, 0, 0, 1, 0, 1]]
+    assert (agent.q(batch.obs) > -1e20).all()
 
 
 def test_a_critic_of_states_needs_no_mask():

@@ -14,7 +14,7 @@ def train(run: Run, until: int) -> None:
             for batch in schedule.batches(start, at.step):
                 report = schedule.agent.learn(batch)
                 if masks := schedule.agent.inference.next_masks:
-                    masks.check()
+                    masks.check(report.losses)
                 run.record(report)
                 if report.stop:
                     break
