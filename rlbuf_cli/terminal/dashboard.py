@@ -1,5 +1,6 @@
 """Many runs' progress: one live table on a terminal, and a line for each ending in a pipe."""
 
+import re
 import statistics
 import time
 from collections import Counter
@@ -14,7 +15,6 @@ from rich.text import Text
 
 from rlbuf.training.studies.results import Trial
 from rlbuf.training.studies.runner import Job, Stopped
-from rlbuf.training.studies.variants import Variant
 
 from .output import duration, number, plain, say
 from .screen import Screen
@@ -41,10 +41,7 @@ class Dashboard(Screen):
             self._last_line = time.monotonic()
             self.console.print(plain(line), soft_wrap=True)
 
-    def _show(
-        self, rows: Sequence[tuple[str, float, str]], headline: str, short: Sequence[str] = ()
-    ) -> None:
-        """`short` has labels for a narrow terminal."""
+    def _show(self, rows: Sequence[tuple[str, float, str]], headline: str) -> None:
         now = time.monotonic()
         headline = f"{headline}, after {duration(now - self._began)}"
         if not self.is_live:
@@ -55,8 +52,8 @@ class Dashboard(Screen):
         facts = max((len(text) for _, _, text in rows), default=0)
         grid = Table.grid(padding=(0, 2))
         space = max(width - facts - 20, 10)
-        if short and any(len(label) > space for label, _, _ in rows):
-            rows = [(label, *row[1:]) for label, row in zip(short, rows, strict=True)]
+        if any(len(label) > space for label, _, _ in rows):  # the varied values, without their keys
+            rows = [(re.sub(r"[\w.]+=", "", label), share, text) for label, share, text in rows]
         grid.add_column(no_wrap=True, max_width=space)
         grid.add_column(width=16)
         grid.add_column(no_wrap=True)
@@ -66,22 +63,22 @@ class Dashboard(Screen):
             grid.add_row(plain(label), ProgressBar(1, share, 16), plain(text))
         self.draw(Group(Text(headline, "bold"), grid))
 
-    def show_runs(self, variants: Sequence[tuple[Variant, Sequence[Job]]]) -> None:
-        rows, ended, total = [], 0, sum(len(jobs) for _, jobs in variants)
-        for variant, jobs in variants:
+    def show_runs(self, variants: Mapping[str, Sequence[Job]]) -> None:
+        rows, ended, total = [], 0, sum(map(len, variants.values()))
+        for name, jobs in variants.items():
             states = Counter("done" if job.state == "reused" else job.state for job in jobs)
             ended += states["done"] + states["failed"]
             parts = [f"{states['done']}/{len(jobs)} done"]
-            parts += [f"{states[name]} {name}" for name in ("running", "failed") if states[name]]
+            parts += [f"{states[word]} {word}" for word in ("running", "failed") if states[word]]
             if scores := [j.record.score for j in jobs if j.record and not j.record.problem]:
                 parts.append(f"median {number(statistics.median(scores))}")
             share = statistics.fmean(job.share for job in jobs)
-            rows.append((variant.name, share, ", ".join(parts)))
+            rows.append((name, share, ", ".join(parts)))
             for job in jobs:
                 if (own := job.record) and job.state in ("failed", "done" * (not self.is_live)):
                     result = f"failed: {own.problem}" if own.problem else number(own.score)
-                    self._once(job.folder, f"{variant.name}, seed {job.values['seed']}: {result}")
-        self._show(rows, f"{ended} of {total} runs", [v.short_name or v.name for v, _ in variants])
+                    self._once(job.folder, f"{name}, seed {job.values['seed']}: {result}")
+        self._show(rows, f"{ended} of {total} runs")
 
     def show_trials(self, total: int, ended: Mapping[int, Trial], jobs: Mapping[int, Job]) -> None:
         trials = dict(ended)

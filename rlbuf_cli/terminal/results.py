@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rlbuf.training.studies.files import PLOT, RUNS, SUMMARY
+from rlbuf.training.studies.folders import PLOT, RUNS, SUMMARY
 from rlbuf.training.studies.results import Report, SweepReport
 from rlbuf.training.studies.variants import flow
 

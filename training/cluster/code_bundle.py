@@ -5,10 +5,8 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import TypeAlias
 
 from rlbuf.core import privacy
 from rlbuf.core.digests import present_digest
@@ -16,20 +14,16 @@ from rlbuf.core.errors import InputError, Key
 from rlbuf.core.notes import note
 from rlbuf.envs import user_code
 
-from ..saved.named_files import code_of, files_at, files_in, is_code, map_texts, named_files
-from ..saved.places import leaves
+from ..saved.named_files import code_of, files_at, files_in, is_code, leaves, map_texts, named_files
 from ..spec.sections import Mapped
 from .footprint import Usage
-
-Values: TypeAlias = Mapped
-"""A resolved spec."""
 
 
 class Sent(str):
     """In a spec on its way to a worker: the `portable` path of something that is sent along."""
 
 
-def roots_of(values: Values) -> list[Path]:
+def roots_of(values: Mapped) -> list[Path]:
     return [user_code.root_of(code) for code in code_of(values) if os.path.isabs(code)]
 
 
@@ -41,33 +35,27 @@ def seen_from(folder: Path, path: str) -> str:
         return path
 
 
-@dataclass(frozen=True, eq=False)
 class CodeBundle:
-    folder: Path
-    """The spec's."""
-    usage: Usage
-    extra: tuple[Path, ...]
-    digests: dict[Path, str | None]
-    """Of the data that the spec and `extra` name."""
+    """`folder` is the spec's, and `extra` is what --send names."""
 
-    @classmethod
-    def of(
-        cls, values: Values, folder: Path, usage: Usage, extra: Sequence[Path] = ()
-    ) -> "CodeBundle":
+    def __init__(
+        self, values: Mapped, folder: Path, usage: Usage, extra: Sequence[Path] = ()
+    ) -> None:
         for path in extra:
             if not os.path.exists(path):
                 raise InputError(f"--send: there is no {path}.")
-        whole = tuple(Path(os.path.abspath(path)) for path in extra)
-        files = [*named_files(values), *(file for path in whole for file in files_in(path))]
-        for file in files:
+        self.folder, self.usage = folder, usage
+        self._extra = [Path(os.path.abspath(path)) for path in extra]
+        self.extra_files = [file for path in self._extra for file in files_in(path)]
+        self.digests = {f: present_digest(f) for f in (*named_files(values), *self.extra_files)}
+        for file in self.digests:
             privacy.inherit(file)
-        return cls(folder, usage, whole, {file: present_digest(file) for file in files})
 
     @property
     def has_changed(self) -> bool:
         return any(present_digest(file) != digest for file, digest in self.digests.items())
 
-    def fingerprint(self, values: Values) -> str:
+    def fingerprint(self, values: Mapped) -> str:
         """Of the settings and the data. The same wherever the data lie, and for every seed."""
 
         def content(key: Key, text: str) -> object:
@@ -76,8 +64,8 @@ class CodeBundle:
             return seen_from(self.folder, text) if os.path.isabs(text) else text
 
         settings = leaves(map_texts(values | {"seed": None}, content))
-        extra = [(file.name, self.digests[file]) for path in self.extra for file in files_in(path)]
-        text = json.dumps([sorted(map(repr, settings)), extra])
+        extra = [(file.name, self.digests[file]) for file in self.extra_files]
+        text = json.dumps([sorted(map(repr, settings.items())), extra])
         return hashlib.sha256(text.encode()).hexdigest()[:8]
 
     def pack(self) -> bytes:
@@ -87,17 +75,17 @@ class CodeBundle:
             note(f"Your code uses {names}. Only --send would send that to the workers.")
         return pack({portable(str(file)): file for file in files})
 
-    def addressed(self, values: Values) -> Values:
+    def addressed(self, values: Mapped) -> Mapped:
         """The spec, as `settle` takes it."""
 
         def address(key: Key, text: str) -> str:
             path = Path(os.path.abspath(text))
-            is_extra = os.path.exists(text) and any(map(path.is_relative_to, self.extra))
+            is_extra = os.path.exists(text) and any(map(path.is_relative_to, self._extra))
             if not (is_code(key) or is_extra or files_at(key, text)):
                 return text
             return Sent(portable(text)) if os.path.isabs(text) else text.replace(os.sep, "/")
 
-        addressed: Values = map_texts(values, address)
+        addressed: Mapped = map_texts(values, address)
         return addressed
 
 
@@ -115,7 +103,7 @@ def mirrored(path: str, root: Path) -> str:
     return str(root) + path.replace("/", os.sep)
 
 
-def settle(values: Values, cwd: str, packed: bytes, root: Path) -> tuple[Values, Path]:
+def settle(values: Mapped, cwd: str, packed: bytes, root: Path) -> tuple[Mapped, Path]:
     """Unpack a bundle. Returns the spec that uses it, and the folder to work in."""
     unpack(packed, root)
     values = map_texts(values, lambda _, t: mirrored(t, root) if isinstance(t, Sent) else t)
@@ -133,7 +121,7 @@ def pack(files: Mapping[str, Path]) -> bytes:
 
 
 def pack_folder(folder: Path) -> bytes:
-    files: Iterable[Path] = filter(os.path.isfile, folder.rglob("*"))
+    files = (path for path in folder.rglob("*") if path.is_file())
     return pack({file.relative_to(folder).as_posix(): file for file in files})
 
 

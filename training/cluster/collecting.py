@@ -1,14 +1,14 @@
 """A collector on a Dask worker: it takes the policy's weights, and returns a block of steps."""
 
 import contextlib
+import itertools
 import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-import numpy as np
-
 from rlbuf.core.data import Nested, State, Steps
+from rlbuf.core.data.batch import joined
 from rlbuf.core.data.nest import concatenated
 from rlbuf.core.errors import EnvError, blaming
 from rlbuf.core.notes import hearing_notes
@@ -22,9 +22,9 @@ from ..run.resolve import resolve
 from ..run.settle import settle
 from ..run.teams import make_team
 from ..seeding import Draws, configured, generator
+from ..spec.sections import Mapped
 from ..spec.source import SpecSource
 from ..tasks.env import EnvTask
-from .code_bundle import Values
 
 
 @dataclass
@@ -42,33 +42,25 @@ Tick = tuple[Steps, list[Episode], Nested]
 """One step of every env, the episodes that it ended, and the frame stacks shown, if wanted."""
 
 
-@dataclass
 class Block:
-    columns: Nested
-    episodes: list[list[Episode]]
-    sizes: list[int]
-    """The rows of each tick."""
-    wrappers: Sequence[Sequence[Effect]] = ()
-    wrapper_states: Sequence[State] = ()
+    """Ticks, joined so that they are quick to unpickle, and the envs' wrappers after them."""
 
-    @classmethod
-    def of(cls, ticks: Sequence[Tick]) -> "Block":
-        rows = [
-            (*(getattr(steps, field.name) for field in fields(Steps)), shown)
-            for steps, _, shown in ticks
-        ]
-        columns = concatenated(rows)
-        return cls(columns, [tick[1] for tick in ticks], [len(tick[0]) for tick in ticks])
+    def __init__(
+        self, ticks: Sequence[Tick], wrappers: Sequence[Sequence[Effect]], states: Sequence[State]
+    ) -> None:
+        self.wrappers, self.wrapper_states = wrappers, states
+        steps, self._episodes, shown = zip(*ticks, strict=True)
+        self._steps, self._shown = joined(steps), concatenated(shown)
+        self._edges = [0, *itertools.accumulate(map(len, steps))]
 
     def __iter__(self) -> Iterator[Tick]:
-        for episodes, size, end in zip(
-            self.episodes, self.sizes, np.cumsum(self.sizes), strict=True
-        ):
-            *columns, shown = select(self.columns, slice(end - size, end))
-            yield Steps(*columns), episodes, shown
+        columns = (*(getattr(self._steps, field.name) for field in fields(Steps)), self._shown)
+        for episodes, edges in zip(self._episodes, itertools.pairwise(self._edges), strict=True):
+            *parts, shown = select(columns, slice(*edges))
+            yield Steps(*parts), episodes, shown
 
 
-def serve(parent: Parent, values: Values, first_stream: int) -> None:
+def serve(parent: Parent, values: Mapped, first_stream: int) -> None:
     source = SpecSource(values, "a worker", Path.cwd())
     source.set(("train", "device"), "cpu")
     with hearing_notes(lambda text: None):  # the learner has said them
@@ -98,15 +90,10 @@ def serve(parent: Parent, values: Values, first_stream: int) -> None:
             ticks = []
             for tick in range(order.ticks):
                 shown = collector.obs if sends_stacks else ()
-                steps, episodes = collector.step(
-                    "random" if tick < order.random_ticks else "explore"
-                )
+                is_random = tick < order.random_ticks
+                steps, episodes = collector.step("random" if is_random else "explore")
                 for member, share in zip(team.members, team.split(steps), strict=True):
                     member.observe(share)
                 ticks.append((steps, episodes, select(shown, steps.stream - first_stream)))
-            block = Block.of(ticks)
-            block.wrappers, block.wrapper_states = (
-                task.group.wrappers(),
-                task.group.wrapper_states(),
-            )
+            block = Block(ticks, task.group.wrappers(), task.group.wrapper_states())
             parent.answer(pickle.dumps(block))

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from rlbuf.core.errors import InputError, RunError
 from rlbuf.core.notes import note
 
-from ..spec.sections import ClusterSpec
-from .code_bundle import CodeBundle, Values, portable
+from ..spec.sections import ClusterSpec, Mapped
+from .code_bundle import CodeBundle, portable
 from .collecting import Block, Order
 from .connection import Cluster, Dask
 from .dask_worker import RemoteCollector
@@ -45,25 +45,25 @@ class CollectorPool:
         self,
         cluster: Cluster,
         settings: ClusterSpec,
-        values: Values,
+        values: Mapped,
         bundle: CodeBundle,
         cut: Callable[[range], None],
     ) -> None:
         """`cut` hears of the streams of a collector that is lost."""
         self.cluster, self.settings, self._cut = cluster, settings, cut
-        self._values, self._packed = bundle.addressed(values), bundle.pack()
+        self._envs = values["env"]["num_envs"]
+        self._sent = (pickle.dumps(bundle.addressed(values)), portable(os.getcwd()), bundle.pack())
         self.next_stream = 0
         self.members: list[Member] = []
         self._starting: list[Member] = []
         self._queue: list[Member] = []  # those that owe a block, in the order they were asked
-        self._known: set[str] = set()
-        self._unfit: set[str] = set()
+        self._is_fit: dict[str, bool] = {}
         self._arrival = threading.Event()
         self._refresh_due = 0.0
         self._is_launched = False
         self._deaths = 0
         self.taken = self.lag = 0
-        """Blocks so far, and how many came between the last one's order and its use."""
+        """Blocks so far, and the most that have lately come between one's order and its use."""
 
     def launch(self) -> bool:
         """Whether the first collectors have all started, so that they begin in a known order."""
@@ -85,12 +85,12 @@ class CollectorPool:
         workers = self.cluster.workers()
         for member in [m for m in self.members + self._starting if m.dask_worker not in workers]:
             self._lose(member)
-        if new := sorted(workers.keys() - self._known):
-            self._known.update(new)
-            for name, problem in self.cluster.unfit(new).items():
-                self._unfit.add(name)
+        if new := sorted(workers.keys() - self._is_fit):
+            unfit = self.cluster.unfit(new)
+            self._is_fit |= {name: name not in unfit for name in new}
+            for problem in unfit.values():
                 note(f"{problem} It is not used.")
-        self._fill({name: threads for name, threads in workers.items() if name not in self._unfit})
+        self._fill({name: threads for name, threads in workers.items() if self._is_fit[name]})
         if not self.members and not self._starting:
             note("The cluster has no workers left. Waiting for one; Ctrl-C saves and stops.")
         self._refresh_due = time.monotonic() + REFRESH_SECONDS
@@ -102,14 +102,11 @@ class CollectorPool:
             for name, threads in workers.items()
             for thread in range(in_use.count(name), threads)
         )
-        limit, envs = self.settings.collectors, self._values["env"]["num_envs"]
+        limit = self.settings.collectors
         for _, name in free if limit is None else free[: limit - len(in_use)]:
-            streams = range(self.next_stream, self.next_stream + envs)
-            self.next_stream = streams.stop
-            cwd = portable(os.getcwd())
-            arguments = (pickle.dumps(self._values), cwd, self._packed, streams.start)
-            collector = self.cluster.submit(RemoteCollector, *arguments, workers=[name])
-            self._starting.append(Member(name, streams, collector))
+            first, self.next_stream = self.next_stream, self.next_stream + self._envs
+            collector = self.cluster.submit(RemoteCollector, *self._sent, first, workers=[name])
+            self._starting.append(Member(name, range(first, self.next_stream), collector))
 
     def _lose(self, member: Member) -> None:
         for group in (self.members, self._starting, self._queue):
@@ -168,7 +165,7 @@ class CollectorPool:
         member.owed, (number, packed) = None, reply
         if number < member.number:  # a repeat, whose rows are in the buffer already
             return None
-        member.number, self.lag = number + 1, self.taken - member.ordered_at
+        member.number, self.lag = number + 1, max(self.lag, self.taken - member.ordered_at)
         self.taken += 1
         block: Block = pickle.loads(packed)
         return block

@@ -10,12 +10,11 @@ import pickle
 import tempfile
 from pathlib import Path
 
-from rlbuf.core.errors import InputError, RunError
 from rlbuf.core.notes import hearing_notes
 
 from .code_bundle import mirrored, pack_folder, settle, unpack
 from .connection import Dask
-from .supervised import GRACE_SECONDS, Cancelled, Supervised
+from .supervised import Cancelled, Supervised
 
 OUTPUT = "output.log"
 
@@ -49,21 +48,16 @@ def train(
     with tempfile.TemporaryDirectory(dir=worker.local_directory) as scratch:
         root = Path(scratch).resolve()
         here, folder = settle(pickle.loads(spec), cwd, packed, root)
-        run, problem = Path(mirrored(home, root)), None
-        unpack(so_far, run)
+        unpack(so_far, run := Path(mirrored(home, root)))
         places = (Path(os.path.relpath(run, folder)), Path(mirrored(spec_folder, root)), root)
         child = Supervised(
             target, here, *places, cancelled=_is_cancelled, cwd=folder, log=run / OUTPUT
         )
         try:
             with hearing_notes(lambda text: tell({"note": text})):
-                child.receive(tell)
+                problem = child.failure(tell)
         except Cancelled:
             return so_far, "it was cancelled."
-        except (InputError, RunError) as error:
-            problem = str(error)
-        finally:
-            child.close(GRACE_SECONDS)
         return pack_folder(run), problem
 
 

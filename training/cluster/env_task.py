@@ -37,7 +37,6 @@ class ClusterTask(EnvTask):
         super().__init__(spec)
         self._cluster, self._extra_files, self._footprint = cluster, extra_files, footprint
         self._ticks: deque[Tick] = deque()
-        self._lag = 0
 
     def start_collecting(self) -> None:
         self._read_wrappers()
@@ -48,7 +47,7 @@ class ClusterTask(EnvTask):
         with contextlib.closing(self._footprint):
             rehearse(self.spec)
             usage = self._footprint.usage(roots_of(values))
-        bundle = CodeBundle.of(values, Path.cwd(), usage, self._extra_files)
+        bundle = CodeBundle(values, Path.cwd(), usage, self._extra_files)
         self.pool = CollectorPool(self._cluster, settings, values, bundle, self.cut)
 
     def is_starting(self) -> bool:
@@ -61,7 +60,6 @@ class ClusterTask(EnvTask):
                 self._ticks.extend(block)
                 self._wrappers = record_of(block.wrappers, self._carries)
                 self._wrapper_states = block.wrapper_states
-            self._lag = max(self._lag, self.pool.lag)
             self._place_orders(step)  # so that its collector works while we learn
         if not self._ticks:
             return None
@@ -88,7 +86,7 @@ class ClusterTask(EnvTask):
                 pool.order(member, Order(ticks, at_random, policies, self._wrapper_states))
 
     def figures(self) -> dict[str, float]:
-        lag, self._lag = self._lag, 0
+        lag, self.pool.lag = self.pool.lag, 0
         return {"cluster/collectors": len(self.pool.members), "cluster/lag": lag}
 
     def state(self) -> State:

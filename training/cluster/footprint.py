@@ -17,7 +17,7 @@ from typing import Any
 from rlbuf.core.digests import Version, version_of
 from rlbuf.envs import user_code
 
-from ..saved.directory import METRICS
+from ..saved.directory import COMPARISON, METRICS
 
 _OURS = ("rlbuf", "rlbuf_cli")
 _STANDARD = tuple(os.path.join(sysconfig.get_path(n), "") for n in ("stdlib", "platstdlib"))
@@ -83,7 +83,7 @@ def _mentioned_in(source: str) -> Iterator[Path]:
         names = set(_QUOTED_FILE.findall(Path(source).read_text("utf-8", "replace")))
         folders = [Path.cwd(), folder, *filter(Path.is_dir, folder.iterdir())] if names else []
         for place in folders:
-            if not any(os.path.exists(place / mark) for mark in (METRICS, "comparison.json")):
+            if not any(os.path.exists(place / mark) for mark in (METRICS, COMPARISON)):
                 yield from (place / name for name in names)
 
 
@@ -119,11 +119,8 @@ class Footprint:
 
     def touch(self, file: str, files: dict[str, Version]) -> None:
         """Data that appeared since the start are the work's own products."""
-        if (
-            (file := os.path.abspath(file)) not in files
-            and os.path.isfile(file)
-            and not _is_standard(file)
-        ):
+        file = os.path.abspath(file)
+        if file not in files and os.path.isfile(file) and not _is_standard(file):
             version = version_of(file)
             is_product = self._began < version.modified <= time.time_ns()
             if files is self.executed or not (is_product or file.startswith(("/proc/", "/sys/"))):
@@ -144,9 +141,8 @@ class Footprint:
         return next((p for p in places if file == p or file.startswith(p + os.sep)), None)
 
     def _users_modules(self) -> dict[str, str]:
-        return {
-            f: top for f, top in self.modules().items() if not (top in _OURS or is_installed(f))
-        }
+        modules = self.modules().items()
+        return {file: top for file, top in modules if not (top in _OURS or is_installed(file))}
 
     def data(self) -> dict[str, Version]:
         for source in self._users_modules().keys() & (self.executed.keys() - self._searched):

@@ -75,6 +75,18 @@ class Supervised(Child):
         weakref.finalize(self, close_pipe, self._input)
         self.send((target, arguments))
 
+    def failure(
+        self, hear: Callable[[Message], None], is_urgent: Callable[[], bool] = lambda: False
+    ) -> str | None:
+        """Minds it to its end, and says what went wrong, if anything."""
+        try:
+            self.receive(hear)
+        except (InputError, RunError) as error:
+            return str(error)
+        finally:
+            self.close(GRACE_SECONDS, is_urgent)
+        return None
+
     def let_go(self) -> None:
         close_pipe(self._input)  # the thread closes the other pipe
 

@@ -8,7 +8,7 @@ from rlbuf.core.errors import InputError, Key, dotted
 
 from ..saved import directory as files
 from ..saved.checkpoints import Checkpoint
-from ..saved.places import leaves
+from ..saved.named_files import leaves
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
 from .loader import resolve_saved
@@ -72,6 +72,7 @@ def run_directory(folder: Path) -> Path:
 
 
 def is_edited(checkpoint: Checkpoint) -> bool:
-    settings = dict(leaves(checkpoint.source().values))
+    settings = leaves(checkpoint.source().values)
     places = set(map(tuple, checkpoint.manifest["places"]))
-    return any(settings.get(k) != v for k, v in leaves(checkpoint.record()) if k not in places)
+    recorded = leaves(checkpoint.record())
+    return any(settings.get(key) != recorded[key] for key in recorded.keys() - places)

@@ -13,7 +13,7 @@ import importlib.metadata
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ import safetensors.numpy
 
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.files import loader, saver
-from rlbuf.buffers.files.archive import Archive, move_onto, replacing, writing
+from rlbuf.buffers.files.archive import Archive, move_onto, writing
 from rlbuf.core import privacy
 from rlbuf.core.data import Array, State
 from rlbuf.core.digests import digest_of
@@ -29,22 +29,20 @@ from rlbuf.core.errors import InputError
 
 from ..spec import yaml_text
 from ..spec.source import SpecSource
-from . import migrations, places
+from . import migrations
 from .directory import BEST, CHECKPOINT_FILE, KEPT, LATEST, MANIFEST, METRICS, PEAK, SPEC
 from .migrations import FORMAT_VERSION
+from .named_files import keys_of_places, located, shortened
+from .outputs import write
 
 MAX_MANIFEST_BYTES = 1 << 27
 _OUR_FILE = re.compile(CHECKPOINT_FILE)
-
-
-@functools.cache
-def _release() -> str:
-    return importlib.metadata.version("rlbuf")
+_version = functools.cache(importlib.metadata.version)
 
 
 def _checksum(manifest: Mapping[str, Any]) -> str:
     content = {key: value for key, value in manifest.items() if key != "sha256"}
-    return hashlib.sha256(json.dumps(content, sort_keys=False).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
 def length_of(values: Mapping[str, Any]) -> int:
@@ -66,15 +64,19 @@ def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
     content = json.loads(json.dumps(manifest))  # the checksum is of what a reader will see
     content["sha256"] = _checksum(content)
     _sync(folder)
-    with replacing(folder / MANIFEST) as file:
-        file.write(json.dumps(content, indent=1).encode())
+    write(folder / MANIFEST, json.dumps(content, indent=1))
     _sync(folder)
+
+
+def _entries(manifest: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Of the files that it lists."""
+    return list(filter(None, (manifest["weights"], manifest["state"], *manifest["segments"])))
 
 
 class CheckpointWriter:
     def __init__(self, folder: Path, segments: list[dict[str, Any]] | None = None) -> None:
-        self.folder = folder
-        self._segments = segments or []
+        self.folder, self._segments = folder, segments or []
+        self._unnamed = folder / "unnamed.partial"
 
     def save(
         self,
@@ -86,43 +88,34 @@ class CheckpointWriter:
     ) -> None:
         """`values` are the spec's. Without `state` and `buffers`, it cannot be resumed."""
         self.folder.mkdir(exist_ok=True)
-
-        def write_weights(path: Path) -> None:
-            with replacing(path) as file:
-                # safetensors saves wrong values for arrays that are not contiguous.
-                file.write(safetensors.numpy.save({k: v.copy("C") for k, v in weights.items()}))
-
-        def write_state(path: Path) -> None:
-            assert state is not None
-            with writing(path) as writer:
+        manifest = {"kind": "rlbuf checkpoint", **facts, "state": None}
+        manifest |= {"format": FORMAT_VERSION, "rlbuf": _version("rlbuf")}
+        manifest["spec"] = yaml_text.dump(shortened(values))  # JSON has only text for keys
+        manifest["places"] = keys_of_places(values)
+        # safetensors saves wrong values for arrays that are not contiguous.
+        write(self._unnamed, safetensors.numpy.save({k: v.copy("C") for k, v in weights.items()}))
+        manifest["weights"] = self._name("weights", "safetensors")
+        if state is not None:
+            with writing(self._unnamed) as writer:
                 writer.state("state", state | {"buffers": list(map(saver.state_of, buffers))})
-
-        manifest = {"kind": "rlbuf checkpoint", **facts}
-        manifest |= {"format": FORMAT_VERSION, "rlbuf": _release()}
-        manifest["spec"] = yaml_text.dump(places.shortened(values))  # JSON has only text for keys
-        manifest["places"] = places.keys_of_places(values)
-        manifest["weights"] = self._add("weights", "safetensors", write_weights)
-        manifest["state"] = None if state is None else self._add("state", "npz", write_state)
+            manifest["state"] = self._name("state", "npz")
         segments = [entry for pair in enumerate(buffers) for entry in self._add_rows(*pair)]
         manifest["segments"] = segments
         _write_manifest(self.folder, manifest)
         self._segments = segments
 
-        listed = {
-            entry["file"] for entry in (manifest["weights"], manifest["state"], *segments) if entry
-        }
+        listed = {entry["file"] for entry in _entries(manifest)}
         for path in self.folder.iterdir():
             is_ours = _OUR_FILE.fullmatch(path.name) or path.name.endswith(".partial")
             if is_ours and path.name not in listed:
                 with contextlib.suppress(PermissionError):  # open on Windows: the next save will
                     path.unlink()
 
-    def _add(self, stem: str, suffix: str, write: Callable[[Path], None]) -> dict[str, Any]:
-        unnamed = self.folder / f"{stem}.partial"
-        write(unnamed)
-        digest = digest_of(unnamed)
+    def _name(self, stem: str, suffix: str) -> dict[str, Any]:
+        """Names the file that was just written after its contents, and gives its entry."""
+        digest = digest_of(self._unnamed)
         name = f"{stem}-{digest[:16]}.{suffix}"
-        move_onto(unnamed, self.folder / name)
+        move_onto(self._unnamed, self.folder / name)
         return {"file": name, "sha256": digest}
 
     def _add_rows(self, index: int, buffer: Buffer) -> list[dict[str, Any]]:
@@ -131,8 +124,9 @@ class CheckpointWriter:
         segments = [s for s in self._segments if s["buffer"] == index and s["stop_id"] > ids.start]
         new = range(segments[-1]["stop_id"] if segments else ids.start, ids.stop)
         if new:
-            entry = self._add("rows", "npz", lambda path: saver.save_segment(buffer, new, path))
-            segments.append(entry | {"buffer": index, "first_id": new.start, "stop_id": new.stop})
+            saver.save_segment(buffer, new, self._unnamed)
+            span = {"buffer": index, "first_id": new.start, "stop_id": new.stop}
+            segments.append(self._name("rows", "npz") | span)
         return segments
 
 
@@ -227,7 +221,7 @@ class Checkpoint:
         with self.interpreting():
             values = yaml_text.parse(self.manifest["spec"], str(self.folder), False)[0].value
             if keys := self.manifest["places"]:
-                values = places.located(values, keys, self.record())
+                values = located(values, keys, self.record())
             source = SpecSource(values, str(self.folder), self.folder.absolute())
         source.is_saved = True
         return source
@@ -268,15 +262,13 @@ class Checkpoint:
 
     def verified_files(self) -> list[Path]:
         with self.interpreting():
-            entries = (self.manifest["weights"], self.manifest["state"], *self.manifest["segments"])
-            return [self._verified(entry) for entry in entries if entry]
+            return list(map(self._verified, _entries(self.manifest)))
 
     def copy_to(self, folder: Path, **facts: object) -> None:
         """In today's format, of one that holds no rows and whose weights have been loaded."""
         state = self.training_state() if self.manifest["state"] else None
-        CheckpointWriter(folder).save(
-            self.source().values, self.manifest | facts, self.weights(), state
-        )
+        writer = CheckpointWriter(folder)
+        writer.save(self.source().values, self.manifest | facts, self.weights(), state)
 
     def training_state(self) -> State:
         with self.interpreting(), Archive(self._verified(self.manifest["state"])) as archive:
@@ -292,6 +284,5 @@ class Checkpoint:
 def relocate(run: Path, values: Mapping[str, Any]) -> None:
     """Point a run to where its code and data now lie, as a copy of its spec has them."""
     checkpoint = Checkpoint(run)
-    moved = places.located(checkpoint.source().values, checkpoint.manifest["places"], dict(values))
-    with replacing(run / SPEC) as file:
-        file.write(yaml_text.dump(moved).encode())
+    moved = located(checkpoint.source().values, checkpoint.manifest["places"], dict(values))
+    write(run / SPEC, yaml_text.dump(moved))

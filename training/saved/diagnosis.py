@@ -30,7 +30,8 @@ def findings_of(latest: Checkpoint) -> list[Finding]:
         return []
     run = Evidence(latest)
     no_signal, fallen = _no_reward_signal(run), _past_peak(run)
-    stuck = None if no_signal or fallen else _no_progress(run) or _stalled(run)
+    is_judged = not (no_signal or fallen) and _is_due_to_progress(run)
+    stuck = _no_progress(run) or _stalled(run) if is_judged else None
     messages = {
         "unscaled_observations": _unscaled_observations(run),
         "value_divergence": _value_divergence(run),
@@ -133,7 +134,7 @@ def _is_due_to_progress(run: Evidence) -> bool:
 
 def _no_progress(run: Evidence) -> str | None:
     # Demonstrations may teach everything within the first episodes.
-    if not _is_due_to_progress(run) or run.setting("buffer", "demonstrations"):
+    if run.setting("buffer", "demonstrations"):
         return None
     starts, late = _starts(run), run.during(0.75)
     if any(late.lead_over(start) > 3 for start in starts):
@@ -151,8 +152,6 @@ def _no_progress(run: Evidence) -> str | None:
 
 def _stalled(run: Evidence) -> str | None:
     """It pays to finish an episode, and the agent has settled for running out the clock."""
-    if not _is_due_to_progress(run):
-        return None
     episodes, late = run.episodes, run.during(0.75)
     limit = episodes.lengths.max()
     finished, timed_out = episodes[episodes.lengths < limit], late[late.lengths == limit]
@@ -226,12 +225,9 @@ def _entropy_collapse(run: Evidence) -> str | None:
     )
     if not len(values) or (latest := float(np.median(values[-3:]))) >= floor:
         return None
-    is_sac = run.setting("agent", "kind") == "sac"
-    cure = (
-        "a higher agent.target_entropy"
-        if is_sac
-        else "a higher agent.entropy, agent.target_kl: 0.02"
-    )
+    cure = "a higher agent.entropy, agent.target_kl: 0.02"
+    if run.setting("agent", "tune_entropy") is not None:
+        cure = "a higher agent.target_entropy"
     return (
         f"The policy's entropy was under {_n(floor)} by step {steps[values < floor][0]:,.0f}, and "
         f"is {_n(latest)}: it has stopped exploring, short of a good policy. Try {cure}, or a "

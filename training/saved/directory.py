@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from rlbuf.buffers.files.archive import replacing
 from rlbuf.core import privacy
 from rlbuf.core.errors import InputError, flag, worded
 
@@ -29,6 +28,8 @@ BUFFER_AT_FAILURE = "buffer-at-failure.npz"
 MANIFEST, LOCK = "manifest.json", ".lock"
 CHECKPOINT_FILE = r"(weights|state|rows)-[0-9a-f]{16}\.(safetensors|npz)"
 RUNS = Path("runs")
+COMPARISON = "comparison.json"
+"""In a study's folder, it lists the runs of each variant."""
 
 
 def seat_file(name: str, seat: int) -> str:
@@ -67,11 +68,6 @@ _CONTENTS: dict[str, tuple[str, outputs.Recogniser]] = {
 }
 
 
-_LEFTOVER = (
-    rf"\.({'|'.join(n.partition('.')[0] for n in (SPEC, BUFFER))})\b.*\.[0-9a-f]{{8}}\.partial"
-)
-
-
 def _contents(path: Path) -> dict[Path, str]:
     """What is there under the names that a run uses."""
     found = {file: name for name in _CONTENTS for file in seat_files(path, name)}
@@ -87,15 +83,10 @@ def check_free(path: Path, overwrite: bool, inputs: Iterable[str] = ()) -> None:
     is_run = os.path.isfile(path / LATEST / MANIFEST) and _is_checkpoint(path / LATEST)
     for file, name in taken.items():
         what, is_ours = _CONTENTS[name]
-        outputs.claim(
-            file,
-            f"{what} that rlbuf wrote",
-            Path.is_file if is_run and name in (METRICS, SPEC) else is_ours,
-        )
-    if taken and not (is_run or {METRICS, SPEC} <= set(taken.values())):
-        for file in (
-            file for file, name in taken.items() if name != METRICS or file.stat().st_size
-        ):
+        is_vouched_for = is_run and name in (METRICS, SPEC)
+        outputs.claim(file, f"{what} that rlbuf wrote", Path.is_file if is_vouched_for else is_ours)
+    if not (is_run or {METRICS, SPEC} <= set(taken.values())):
+        for file in taken:
             outputs.claim(file, "part of a run", outputs.never)
     if taken and not overwrite:
         resuming = worded("--resume", f"train({str(path)!r})")
@@ -218,10 +209,9 @@ class RunDirectory:
     def write_spec(self, values: object) -> None:
         for earlier in _contents(self.path):
             privacy.restrict(earlier)
-        with replacing(self.path / SPEC) as file:
-            file.write(yaml_text.dump(values).encode())
-        for leftover in self.path.glob(".*.partial"):
-            if re.fullmatch(_LEFTOVER, leftover.name):
+        outputs.write(self.path / SPEC, yaml_text.dump(values))
+        for name in (SPEC, "buffer*.npz"):  # what a killed run was writing
+            for leftover in self.path.glob(f".{name}.{'[0-9a-f]' * 8}.partial"):
                 leftover.unlink()
 
     def kept(self, step: int) -> Path:

@@ -59,12 +59,8 @@ def _lines(path: Path) -> Iterator[dict[str, Any]]:
     with contextlib.suppress(OSError), open(path, "rb") as file:
         stride = path.stat().st_size // _METRICS_BYTES + 1
         for number, text in enumerate(file):
-            if (
-                number < _FIRST_LINES
-                or not number % stride
-                or b'"time/' in text
-                or b'"eval/' in text
-            ):
+            is_sampled = number < _FIRST_LINES or not number % stride
+            if is_sampled or b'"time/' in text or b'"eval/' in text:
                 with contextlib.suppress(ValueError):
                     if isinstance(line := json.loads(text), dict) and "step" in line:
                         yield line

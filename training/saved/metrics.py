@@ -72,10 +72,8 @@ class Metrics:
         """
         if len(returns := np.array(self.recent_returns)) < _NEIGHBOURS:
             return self._rare_variance
-        usual = np.median(
-            sliding_window_view(np.pad(returns, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS), 1
-        )
-        gaps = abs(returns - usual)
+        windows = sliding_window_view(np.pad(returns, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS)
+        gaps = abs(returns - np.median(windows, 1))
         rare = gaps[gaps > 5 * np.quantile(gaps, 0.75)]
         return max(self._rare_variance, float(rare @ rare / len(gaps)))
 
@@ -119,11 +117,9 @@ class Metrics:
             with contextlib.suppress(ValueError, KeyError, TypeError):
                 if (line := json.loads(text))["step"] <= step:
                     kept.append(line)
-        reach = (
-            f"has {len(kept):,} whole lines, up to step {kept[-1]['step']:,}"
-            if kept
-            else "is missing or empty"
-        )
+        reach = "is missing or empty"
+        if kept:
+            reach = f"has {len(kept):,} whole lines, up to step {kept[-1]['step']:,}"
         note(f"{path} is cut short or damaged: it {reach}. The run goes on from step {step:,}.")
         self._file.truncate(0)
         for line in kept or [{"step": step, "updates": updates}]:

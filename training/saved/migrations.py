@@ -17,7 +17,7 @@ from rlbuf.core.notes import note
 from ..spec import yaml_text
 from ..spec.sections import Mapped
 from . import outputs
-from .places import keys_of_places
+from .named_files import keys_of_places
 
 FORMAT_VERSION = 2
 SOURCES = "sources.json"

@@ -1,8 +1,12 @@
-"""The files that a resolved spec names."""
+"""The files that a resolved spec names, and how a checkpoint names them.
+
+A checkpoint, which people share, holds no absolute path. It has each file's path from the working
+directory, or else just its name, beneath `_ELSEWHERE`. The run's spec.yaml has the whole path.
+"""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +15,24 @@ from rlbuf.readers.steps.formats import file_in, form_of
 
 from ..spec.sections import Mapped
 from .directory import BEST, CHECKPOINT_FILE, LATEST, MANIFEST
-from .places import leaves
 
+_ELSEWHERE = "..."
+"""No such folder is there, since a file that only has the same name must not stand in."""
 _ARGUMENTS = {"kwargs", "reset_options", "wrappers"}
 """Under these, even a plain word may be a file's name."""
 _NOT_INPUTS = {("name",), ("log",), ("data", "cache"), ("data", "map"), ("data", "columns")}
+
+
+def leaves(value: Any, in_lists: bool = True, key: Key = ()) -> dict[Key, Any]:
+    """Each plain value, by its key."""
+    if not (isinstance(value, dict) or (isinstance(value, list) and in_lists)):
+        return {key: value}
+    parts = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for name, part in parts for k, v in leaves(part, in_lists, (*key, name)).items()}
+
+
+def texts(values: Mapped) -> dict[Key, str]:
+    return {key: text for key, text in leaves(values).items() if isinstance(text, str)}
 
 
 def map_texts(value: Any, change: Callable[[Key, str], object], key: Key = ()) -> Any:
@@ -43,7 +60,7 @@ def is_code(key: Key) -> bool:
 
 def code_of(values: Mapped) -> list[str]:
     """The files and modules that a spec imports."""
-    named = [(key, text) for key, text in leaves(values) if text and is_code(key)]
+    named = [(key, text) for key, text in texts(values).items() if text and is_code(key)]
     found = (text if key[1] == "import" else text.rpartition(":")[0] for key, text in named)
     return list(filter(None, found))
 
@@ -74,6 +91,46 @@ def files_at(key: Key, text: str) -> list[Path]:
 
 
 def named_files(values: Mapped) -> list[Path]:
-    found: list[Path] = []
-    map_texts(values, lambda key, text: found.extend(files_at(key, text)))
-    return found
+    return [file for key, text in texts(values).items() for file in files_at(key, text)]
+
+
+def _exists(place: str) -> bool:
+    """It may be `file.py:Name`."""
+    return os.path.exists(place) or os.path.exists(place.rpartition(":")[0])
+
+
+def _is_place(text: str) -> bool:
+    """Other text may start with a slash too, such as the topic /robot/joints."""
+    parts = Path(text).parts
+    return os.path.isabs(text) and len(parts) > 1 and _exists(os.path.join(*parts[:2]))
+
+
+def keys_of_places(values: Mapped) -> list[Key]:
+    return [key for key, text in texts(values).items() if _is_place(text)]
+
+
+def shortened(values: Mapped) -> Any:
+    from rlbuf.envs.user_code import ROOT_MARK  # only now, as it imports gymnasium
+
+    def short(place: str) -> str:
+        if place.startswith(here := os.getcwd() + os.sep):
+            return place.removeprefix(here)
+        if ROOT_MARK in place:  # a module keeps its name within its package
+            return _ELSEWHERE + ROOT_MARK + place.rpartition(ROOT_MARK)[2]
+        return os.path.join(_ELSEWHERE, Path(place).name)
+
+    return map_texts(values, lambda key, text: short(text) if _is_place(text) else text)
+
+
+def located(values: Mapped, keys: Sequence[Sequence[Any]], record: Mapped) -> Any:
+    """With whole paths again: those in `record`, or else from the working directory."""
+    recorded = texts(record)
+
+    def whole(key: Key, stored: str) -> str:
+        places = [recorded[key]] if os.path.isabs(recorded.get(key, "")) else []
+        places.append(os.path.join(os.getcwd(), stored))
+        if key[0] == "data":  # whose contents are checked
+            places.append(os.path.abspath(stored.removeprefix(_ELSEWHERE + os.sep)))
+        return next(filter(_exists, places), places[0])
+
+    return map_texts(values, lambda key, t: whole(key, t) if key in map(tuple, keys) else t)

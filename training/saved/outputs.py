@@ -10,6 +10,7 @@ import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rlbuf.buffers.files.archive import replacing
 from rlbuf.core.errors import InputError, flag
 
 MARK = "Written by rlbuf"
@@ -36,6 +37,12 @@ def claim(path: Path, what: str, is_ours: Recogniser, option: str | None = "out"
             f"{path} already exists and {cause}, so it is left as it is. "
             "Move it away" + (f", or choose another {flag(option)}." if option else ".")
         )
+
+
+def write(path: Path, content: str | bytes) -> None:
+    """Wholly, or not at all."""
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 def _ends(path: Path) -> tuple[bytes, bytes]:

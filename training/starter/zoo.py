@@ -108,26 +108,13 @@ class Conversion:
         self._has_parts = has_parts
         entry, trusted = self.entry, {Path(name).name.partition(".")[0] for name in imports}
         for key in [key for key in entry.left if key.startswith("env_kwargs.")]:
-            self.spec.set(
-                ("env", "kwargs", key.partition(".")[2]), entry.take(key), entry.origin(key)
-            )
-        listed = entry.take("vec_env_wrapper", [])
-        for item in listed if isinstance(listed, list) else [listed]:
-            name = str(next(iter(item), "") if isinstance(item, dict) else item)
+            setting = ("env", "kwargs", key.removeprefix("env_kwargs."))
+            self.spec.set(setting, entry.take(key), entry.origin(key))
+        for name, _ in entry.wrappers("vec_env_wrapper"):
             if name.rpartition(".")[2] not in _NEEDLESS:
                 raise entry.other_task("vec_env_wrapper", name, "rlbuf has no VecEnv")
-        listed = entry.take("env_wrapper", [])
-        for item in listed if isinstance(listed, list) else [listed]:
-            name, arguments = (
-                next(iter(item.items())) if isinstance(item, dict) and item else (item, {})
-            )
-            arguments = arguments or {}
-            if not isinstance(arguments, dict) or (isinstance(item, dict) and len(item) > 1):
-                raise InputError(
-                    f"{entry.origin('env_wrapper')}: indent the arguments of {name} beneath it, "
-                    "as a mapping."
-                )
-            self._wrapper(str(name), {str(k): v for k, v in arguments.items()}, trusted)
+        for name, arguments in entry.wrappers("env_wrapper"):
+            self._wrapper(name, arguments, trusted)
 
     def _wrapper(self, name: str, arguments: dict[str, object], trusted: set[str]) -> None:
         entry, (module, _, kind) = self.entry, name.rpartition(".")
@@ -166,7 +153,7 @@ class Conversion:
         for key, name in renamed.items():
             if key in self.defaults and (value := self._take(key)) is not None:
                 self._put(name, value, key)
-        self._schedule("learning_rate", "agent.lr", self.defaults["learning_rate"])
+        self._schedule("learning_rate", "agent.lr")
         self._network(env)
         self._normalize()
         if (frames := self._number("frame_stack", 1, least=1)) > 1:
@@ -181,13 +168,11 @@ class Conversion:
             if key not in _AS_OURS or _AS_OURS[key] != value:
                 entry.lose(key, value)
 
-    def _schedule(self, key: str, name: str, default: object) -> None:
-        value = self._take(key, default)
-        if isinstance(value, str) and value.startswith("lin_"):
-            self._put(name, self.entry.number(key, value.removeprefix("lin_")), key)
+    def _schedule(self, key: str, name: str, default: object = None) -> None:
+        value = str(self._take(key, default))
+        self._put(name, self.entry.number(key, value.removeprefix("lin_")), key)
+        if value.startswith("lin_"):
             self._put(f"{name}_final", 0, key, f" is {value}")
-        else:
-            self._put(name, self.entry.number(key, value), key)
 
     def _network(self, env: Survey) -> None:
         entry, key = self.entry, "policy_kwargs.net_arch"
@@ -208,7 +193,7 @@ class Conversion:
             shared = [512 if is_nature else 256, *shared]
         own: list[Any] = [heads.get("pi", []), heads.get("vf", heads.get("qf", []))]
         if not all(isinstance(sizes, list) for sizes in own):
-            raise InputError(f"{entry.origin(key)}: {key} must hold lists of sizes, not {arch}.")
+            raise entry.fault(key, f"{key} must hold lists of sizes, not {arch}.")
         actor, critic = (shared + sizes for sizes in own)
         self._put("agent.hidden", actor, key, ", after the CNN's last layer" * convolves)
         if critic != actor and self.kind == "ppo":
@@ -265,10 +250,8 @@ class Conversion:
             self.entry.lose("train_freq", freq, f"an episode is taken to be {length} steps")
             steps *= length
         elif unit != "step":
-            raise InputError(
-                f"{self.entry.origin('train_freq')}: train_freq counts in step or episode, "
-                f"not {unit!r}."
-            )
+            problem = f"train_freq counts in step or episode, not {unit!r}."
+            raise self.entry.fault("train_freq", problem)
         self.every = steps * self.entry.number("n_envs", self.spec.get("env", "num_envs") or 1, 1)
         updates = self._number("gradient_steps", 1)
         self.rate = 1.0 if updates < 0 else updates / self.every
@@ -283,14 +266,12 @@ class Conversion:
         strategy = str(entry.take(f"{prefix}goal_selection_strategy", "future")).lower()
         if strategy not in ("future", "final"):
             entry.lose(f"{prefix}goal_selection_strategy", strategy, "future takes its place")
+            strategy = "future"
         if frames := self.spec.get("buffer", "view", "frames"):
             entry.lose("frame_stack", frames, "it does not combine with hindsight")
         goals = self._number(f"{prefix}n_sampled_goal", 4, least=0)
-        view = {
-            "strategy": "final" if strategy == "final" else "future",
-            "ratio": goals / (goals + 1),
-        }
-        self.spec.put("buffer.view", {"kind": "hindsight"} | view, "HerReplayBuffer")
+        view = {"kind": "hindsight", "strategy": strategy, "ratio": goals / (goals + 1)}
+        self.spec.put("buffer.view", view, "HerReplayBuffer")
 
     def _dqn(self) -> None:
         self.spec.put("agent.double", False, "as in SB3")
@@ -302,9 +283,8 @@ class Conversion:
         self._put("agent.target_every", updates, key, ", in updates and not in steps")
         tau = self.entry.number("tau", self.spec.get("agent", "tau"))
         if (moves := self.every / interval) > 1 and 0 < tau < 1:
-            self._put(
-                "agent.tau", 1 - (1 - tau) ** moves, "tau", f", for {moves:.3g} moves at once"
-            )
+            how = f", for {moves:.3g} moves at once"
+            self._put("agent.tau", 1 - (1 - tau) ** moves, "tau", how)
 
     def _sac(self) -> None:
         weight = str(self._take("ent_coef", "auto"))

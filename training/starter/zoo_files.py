@@ -4,6 +4,7 @@ import ast
 import contextlib
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ class Entry:
             note(f"{path} has no entry for {env_id}, so its entry {name} is used.")
         self.path, self.name, self._lines = path, name, documents[0].lines
         if not isinstance(entries[name], dict):
-            raise InputError(f"{self.origin('')}: {name} must be a mapping of settings.")
+            raise self.fault("", f"{name} must be a mapping of settings.")
         self.left: dict[str, object] = {}
         self.lost: list[str] = []
         """A line for each thing that is not carried over."""
@@ -109,14 +110,25 @@ class Entry:
             if least <= (number := float(str(value))) and abs(number) < 2**53:
                 return number
         bound = f" of at least {least:g}" * math.isfinite(least)
-        raise InputError(f"{self.origin(key)}: {key} must be a number{bound}, not {value!r}.")
+        raise self.fault(key, f"{key} must be a number{bound}, not {value!r}.")
+
+    def wrappers(self, key: str) -> Iterator[tuple[str, dict[str, object]]]:
+        """Each one's name and arguments."""
+        listed = self.take(key, [])
+        for item in listed if isinstance(listed, list) else [listed]:
+            entry = item if item and isinstance(item, dict) else {str(item): None}
+            name, arguments = next(iter(entry.items()))
+            if len(entry) > 1 or not isinstance(arguments := arguments or {}, dict):
+                raise self.fault(key, f"indent the arguments of {name} beneath it, as a mapping.")
+            yield str(name), {str(word): value for word, value in arguments.items()}
+
+    def fault(self, key: str, problem: str) -> InputError:
+        return InputError(f"{self.origin(key)}: {problem}")
 
     def other_task(self, key: str, what: str, why: str) -> InputError:
         """For a part of the env, without which the spec would train on something else."""
-        return InputError(
-            f"{self.origin(key)}: {what} is part of the task, and cannot be carried over: {why}. "
-            "To train without it, remove it from the entry."
-        )
+        problem = f"{what} is part of the task, and cannot be carried over: {why}."
+        return self.fault(key, f"{problem} To train without it, remove it from the entry.")
 
     def lose(self, key: str, value: object, why: str = "") -> None:
         self.lost.append(f"{key}: {value}" + f" ({why})" * bool(why))

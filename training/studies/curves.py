@@ -1,7 +1,7 @@
 """Learning curves on a common grid, and their picture."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,79 +17,62 @@ from ..saved.checkpoints import length_of
 from ..saved.directory import read_metrics
 from ..spec.sections import Mapped
 from . import statistics
-from .records import Groups
+from .records import Groups, Record
 from .results import Report
 
 BINS = 50
+Points = tuple[Array, Array, Array]
+"""Their x, their y and their weights."""
 
 
 @dataclass
 class Panel:
     title: str
     x_label: str
-    end: float
     curves: dict[str, Array]
-    """For each variant, (runs, `BINS` - `skipped`)."""
-    skipped: int = 0
-    """The bins before the first measurement."""
+    """For each variant, a row for each run."""
+    x: Array
 
 
-def _columns(lines: Sequence[Mapped], *keys: str) -> Array:
-    rows = [[line[key] for key in keys] for line in lines if line.get(keys[1]) is not None]
-    return np.array(rows, float).reshape(-1, len(keys)).T
+def _tables(runs: Sequence[Record], *keys: str) -> list[Array]:
+    """For each run, its steps and these metrics at them. None at all, if one lacks the first."""
+    tables = []
+    for run in runs:
+        logged = (line for line in read_metrics(run.folder) if line.get(keys[0]) is not None)
+        rows = [[line[key] for key in ("step", *keys)] for line in logged]
+        tables.append(np.array(rows, float).T)
+    return tables if all(table.size for table in tables) else []
 
 
 def panels(groups: Groups, metric: str) -> list[Panel]:
     """Of the runs with a score, up to the shortest's end. The first is the learning curve."""
-    scored = {name: [r for r in group if not r.problem] for name, group in groups.items()}
-    try:
-        lines = {
-            name: [read_metrics(r.folder) for r in runs] for name, runs in scored.items() if runs
-        }
-    except InputError:  # copied without its metrics
-        return []
-    if not lines:
-        return []
-    end = min(length_of(r.values) for runs in scored.values() for r in runs if r.values)
-
-    def tables(*keys: str) -> dict[str, list[Array]] | None:
-        found = {
-            name: [_columns(run, "step", *keys) for run in runs] for name, runs in lines.items()
-        }
-        return found if all(table.size for runs in found.values() for table in runs) else None
+    names = np.array([name for name, group in groups.items() for run in group if not run.problem])
+    runs = [run for group in groups.values() for run in group if not run.problem]
+    steps = min((length_of(run.values) for run in runs if run.values), default=0)
 
     def panel(
-        title: str,
-        x_label: str,
-        end: float,
-        found: dict[str, list[Array]],
-        pick: Callable[..., tuple[Array, Array, Array]],
+        title: str, points: list[Points], x_label: str = "step", start: float = 0, end: int = steps
     ) -> Panel:
-        curves = {
-            name: np.array([statistics.binned(end, BINS, *pick(*table)) for table in runs])
-            for name, runs in found.items()
-        }
-        return Panel(title, x_label, end, curves)
+        first = max(math.ceil(start * BINS / end) - 1, 0)
+        rows = np.array([statistics.binned(end, BINS, *own)[first:] for own in points])
+        curves = {name: rows[names == name] for name in groups if name in names}
+        return Panel(title, x_label, curves, (np.arange(first, BINS) + 0.5) * end / BINS)
 
     key = {"mean_return": "return"}.get(metric, metric)
-    episodes = tables(f"episode/{key}", "episode/length")
-    if episodes is None:
-        found = tables(f"eval/{metric}")
-        first = max(table[0, 0] for runs in found.values() for table in runs) if found else end
-        if found is None or first >= end:
-            return []
-        only = panel(f"{metric} at evaluations", "step", end, found, lambda x, y: (x, y, x / x))
-        only.skipped = max(math.ceil(first * BINS / end) - 1, 0)
-        only.curves = {name: runs[:, only.skipped :] for name, runs in only.curves.items()}
-        return [only]
-    made = [panel(f"{key} while training", "step", end, episodes, lambda x, y, n: (x, y, n))]
+    try:
+        episodes = _tables(runs, f"episode/{key}", "episode/length")
+    except InputError:  # copied without its metrics
+        return []
+    if not episodes:
+        scores = [(x, y, np.ones_like(x)) for x, y in _tables(runs, f"eval/{metric}")]
+        start = max((x[0] for x, _, _ in scores), default=steps)
+        return [panel(f"{metric} at evaluations", scores, start=start)] if start < steps else []
+    made = [panel(f"{key} while training", [(x, y, n) for x, y, n in episodes])]
     if key == "return":
-        count = min(table.shape[1] for runs in episodes.values() for table in runs)
-        made += [
-            panel("return by episode", "episode", count, episodes,
-                  lambda x, y, n: (np.arange(len(x)) + 1, y, n / n)),
-            panel("reward of a step", "step", end, episodes, lambda x, y, n: (x, y / n, n)),
-        ]  # fmt: skip
+        counted = [(np.arange(len(y)) + 1, y, np.ones_like(y)) for _, y, _ in episodes]
+        fewest = min(table.shape[1] for table in episodes)
+        made.append(panel("return by episode", counted, "episode", end=fewest))
+        made.append(panel("reward of a step", [(x, y / n, n) for x, y, n in episodes]))
     return made
 
 
@@ -105,12 +88,11 @@ def draw(made: Sequence[Panel], report: Report, path: Path) -> None:
         for index in range(len(variants))
     ]
     for axes, panel in zip(places, made, strict=True):
-        x = (np.arange(panel.skipped, BINS) + 0.5) * panel.end / BINS
         for variant, style in zip(variants, styles, strict=True):
             if (runs := panel.curves.get(variant["name"])) is not None:
-                axes.plot(x, statistics.iqm(runs), **style)
+                axes.plot(panel.x, statistics.iqm(runs), **style)
                 band = statistics.interval(runs)
-                axes.fill_between(x, *band, color=style["color"], alpha=0.15, linewidth=0)
+                axes.fill_between(panel.x, *band, color=style["color"], alpha=0.15, linewidth=0)
         finish(axes, panel.title, panel.x_label)
     for index, (variant, style) in enumerate(zip(variants, styles, strict=True), 1):
         scores, interval, iqm = variant["scores"], variant["interval"], variant["iqm"]

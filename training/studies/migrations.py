@@ -8,12 +8,13 @@ its variants differ only as they were meant to. A change to rlbuf and its librar
 import contextlib
 import copy
 import dataclasses
+import functools
 import hashlib
-import importlib.metadata
 import json
+import operator
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,55 +23,45 @@ from rlbuf.core.errors import InputError, Key
 from rlbuf.core.notes import note
 from rlbuf.readers.steps.formats import file_in, form_of
 
-from ..cluster.code_bundle import Values
+from ..cluster.connection import Cluster
 from ..cluster.footprint import places_of
-from ..saved.checkpoints import Checkpoint
-from ..saved.directory import LATEST, read_metrics
+from ..saved.directory import COMPARISON, LATEST, METRICS, read_metrics
 from ..saved.migrations import SOURCES, upgraded_spec
-from ..saved.named_files import code_of, files_in, named_files
-from ..saved.places import leaves
-from . import provenance
-from .provenance import Auditor
+from ..saved.named_files import code_of, files_in, leaves, map_texts, named_files
+from ..spec.sections import Mapped
+from . import folders, provenance
 from .records import Record, begun_in
 from .variants import Variant
 
 _ENGINE = ("rlbuf", "numba", "numpy", "torch")
-_NOT_SOURCE = ("pyvenv.cfg", "metrics.jsonl", "comparison.json")  # folders that hold one
+_NOT_SOURCE = ("pyvenv.cfg", METRICS, COMPARISON)  # folders that hold one
 _SINCE_0_1 = ("band_penalty", "channels", "reset_every", "standardize")
 """A migration gives these the values of 0.1.0, and 0.2.0 had today's defaults for them."""
-_NOTE = "An earlier rlbuf began {}, so it keeps the defaults of then. For today's, change --out."
+_KEPT = "An earlier rlbuf began {}, so it keeps the defaults of then. For today's, change --out."
+_NOT_REUSED = "{} came from other or unknown code or files, so it is not reused."
+
+Listing = set[tuple[str, str | None]]
+"""The name and digest of each file that a variant's runs were thought to depend on."""
 
 
-def _is_given(variant: Variant, key: Key) -> bool:
-    node: Any = variant.source.values
-    for name in key:
-        if isinstance(node, dict) and name not in node:
-            return False
-        node = node[name] if isinstance(node, dict) else node
-    return True
+def _left_out(variant: Variant) -> list[Key]:
+    """The settings that the user did not give."""
+    given, settings = (leaves(v, in_lists=False) for v in (variant.source.values, variant.values))
+    return [key for key in settings if not any(key[: len(own)] == own for own in given)]
 
 
-def _settings(node: object, key: Key = ()) -> Iterator[Key]:
-    for name, part in node.items() if isinstance(node, dict) else ():
-        yield (*key, name)
-        yield from _settings(part, (*key, name))
-
-
-def _parent(values: Values, key: Key) -> Any:
-    for name in key[:-1]:
-        values = values[name]
-    return values
+def _section(values: Mapped, key: Key) -> Any:
+    return functools.reduce(operator.getitem, key[:-1], values)
 
 
 def as_begun(variant: Variant) -> Variant:
     """Each setting that the user left out has the value that a migration would give it, if any."""
     values = copy.deepcopy(variant.values)
-    for key in _settings(variant.values):
-        if len(key) > 1 and key[-1] not in _SINCE_0_1 and not _is_given(variant, key):
-            without = copy.deepcopy(values)
-            with contextlib.suppress(KeyError, TypeError, AttributeError):
-                del _parent(without, key)[key[-1]]
-                _parent(values, key)[key[-1]] = _parent(upgraded_spec(without), key)[key[-1]]
+    for key in (key for key in _left_out(variant) if key[-1] not in _SINCE_0_1):
+        without = copy.deepcopy(values)
+        with contextlib.suppress(KeyError, TypeError, AttributeError):
+            del _section(without, key)[key[-1]]
+            _section(values, key)[key[-1]] = _section(upgraded_spec(without), key)[key[-1]]
     data = values.get("data", {})
     if data.get("kind") == "transitions" and form_of(file_in(Path(data["path"]))) == "table":
         values["env"]["normalize"] = variant.values["env"]["normalize"]  # as it was for tables
@@ -82,32 +73,28 @@ def as_begun(variant: Variant) -> Variant:
 def differences(run: Record, variant: Variant) -> set[Key]:
     """The settings in which it is not a run of this variant."""
 
-    def plain(values: Values) -> dict[Key, object]:
-        return {
-            key: os.path.basename(value.removesuffix(os.sep + LATEST))
-            if isinstance(value, str) and os.path.isabs(value)
-            else value
-            for key, value in leaves(values | {"seed": None})
-        }
+    def name(key: Key, text: str) -> str:
+        return os.path.basename(text.removesuffix(os.sep + LATEST)) if os.path.isabs(text) else text
 
-    saved, wanted = plain(run.values or {}), plain(variant.values)
+    specs = map_texts([run.values or {}, variant.values], name)
+    saved, wanted = (leaves(spec, in_lists=False) for spec in specs)
     if saved.get(("agent", "channels")) == "short_last":  # auto was saved only where they differ
         saved["agent", "channels"] = "auto"
     for key in [key for key in saved if key[0] in ("env", "buffer") and len(key) == 2]:
         if key[1] not in variant.values[str(key[0])]:  # it has no effect on this run
             del saved[key]
-    lacking = {key for key in wanted.keys() - saved.keys() if _is_given(variant, key)}
-    return lacking | {key for key, value in saved.items() if (key, value) not in wanted.items()}
+    lacking = wanted.keys() - saved.keys() - set(_left_out(variant))
+    unequal = {key for key, value in saved.items() if (key, value) not in wanted.items()}
+    return (lacking | unequal) - {("seed",)}
 
 
-def _stamp(name: str, variant: Variant) -> set[str]:
+def _stamps(name: str, variant: Variant) -> Iterator[str]:
     """What 0.2.0 would note today of a package, or of a path from the working directory."""
-    bundle, version, stamps = variant.bundle, "", set()
+    bundle, version = variant.bundle, ""
     choices = [[name], [os.path.join(bundle.folder, name)]]
     if os.sep not in name:
         choices = [bundle.usage.places.get(name) or places_of(name, sys.path)]
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            version = importlib.metadata.version(name)
+        version = provenance.release_of(name) or ""
     for places in choices:
         digest = hashlib.sha256()
         for top, file in sorted((Path(p), file) for p in places for file in files_in(Path(p))):
@@ -118,134 +105,120 @@ def _stamp(name: str, variant: Variant) -> set[str]:
                 digest.update(str(present_digest(file)).encode())
             elif file.suffix in (".so", ".pyd"):
                 digest.update(b"%d" % file.stat().st_size)
-        stamps.add(f"{version} {digest.hexdigest()[:16]}".strip())
-    return stamps
+        yield f"{version} {digest.hexdigest()[:16]}".strip()
 
 
-def _listed(listing: Path | None) -> set[tuple[str, str | None]] | None:
-    """The name and digest of each file that a variant's runs were thought to depend on."""
+def _read(listing: Path) -> Listing | None:
     with contextlib.suppress(OSError, ValueError, TypeError):
-        return set(map(tuple, json.loads(listing.read_bytes()))) if listing else None
+        return set(map(tuple, json.loads(listing.read_bytes())))
     return None
 
 
-def _is_all_listed(listing: Path | None, variant: Variant) -> bool:
+def _listing(files: Iterable[Path]) -> Listing:
+    return {(file.name, present_digest(file)) for file in files}
+
+
+def _data(variant: Variant) -> Listing:
+    bundle = variant.bundle
+    return _listing([*named_files(variant.values), *bundle.extra_files, *bundle.usage.data])
+
+
+def _files_hold(listed: Listing | None, variant: Variant) -> bool:
+    if listed is None:
+        return False
+    unused = {entry for entry in listed if entry[0].endswith(".py") or entry[0].startswith("rows-")}
+    loaded = _listing(file for file in variant.bundle.usage.code if file.name in dict(listed))
+    return listed - unused <= _data(variant) <= listed and loaded <= listed
+
+
+def _is_all_listed(listed: Listing | None, variant: Variant) -> bool:
     """0.1.0 kept no record of what a run loaded, so the listing must be of all the user's code."""
-    usage, listed = variant.bundle.usage, _listed(listing)
     if listed is None:
         return not code_of(variant.values)
+    usage = variant.bundle.usage
     loaded = usage.code | usage.elsewhere
-    near = {file for own in loaded for file in own.parent.glob("*.py")}
-    for code in filter(lambda code: not os.path.isabs(code), code_of(variant.values)):
-        near.update(*(files_in(Path(p)) for p in places_of(code.partition(".")[0], sys.path)))
-    for places in usage.places.values():
-        near.update(*(files_in(Path(place)) for place in places))
+    tops = {code.partition(".")[0] for code in code_of(variant.values) if not os.path.isabs(code)}
+    packages = [*usage.places.values(), *(places_of(top, sys.path) for top in tops)]
+    near = {file for places in packages for place in places for file in files_in(Path(place))}
+    near.update(*(own.parent.glob("*.py") for own in loaded))
     sources = {entry for entry in listed if entry[0].endswith(".py")}
-    now = {
-        file: (file.name, present_digest(file)) for file in near | loaded if file.suffix == ".py"
-    }
-    return {now.get(file) for file in loaded} <= sources <= set(now.values())
+    return _listing(loaded) <= sources <= _listing(file for file in near if file.suffix == ".py")
 
 
-def _code_holds(folder: Path, listing: Path | None, variant: Variant, auditor: Auditor) -> bool:
+def _code_holds(
+    folder: Path, listed: Listing | None, variant: Variant, cluster: Cluster | None
+) -> bool:
     records = {run: provenance.read(run) for run in begun_in(folder)}
-    former = {
-        (n, str(s)) for record in records.values() for n, s in record.items() if n != "stamps"
-    }
+    former = {(n, str(s)) for own in records.values() for n, s in own.items() if n != "stamps"}
     since = [run for run, record in records.items() if "stamps" in record]
     return (
-        (all(records.values()) or _is_all_listed(listing, variant))
-        and all(n.partition(".")[0] in _ENGINE or s in _stamp(n, variant) for n, s in former)
-        and not auditor.changed_since(since, variant.bundle)
+        (all(records.values()) or _is_all_listed(listed, variant))
+        and all(n.partition(".")[0] in _ENGINE or s in _stamps(n, variant) for n, s in former)
+        and not provenance.changed_since(since, variant.bundle, cluster)
     )
 
 
-def _sources(variant: Variant) -> set[tuple[str, str | None]]:
-    """The name and digest of each file of data that is known to matter."""
-    bundle = variant.bundle
-    files = [*named_files(variant.values), *(f for path in bundle.extra for f in files_in(path))]
-    return {(file.name, present_digest(file)) for file in (*files, *bundle.usage.data)}
+def _first_runs(candidates: Iterable[Path]) -> Iterator[tuple[Path, Record]]:
+    """Each folder that has a run that can be read, and that run."""
+    for folder in sorted(candidates):
+        if run := next((run for run in map(Record.read, begun_in(folder)) if run.values), None):
+            yield folder, run
 
 
-def _files_hold(listing: Path, variant: Variant) -> bool:
-    if (listed := _listed(listing)) is None:
-        return False
-    now, code = _sources(variant), variant.bundle.usage.code
-    loaded, names = {(file.name, present_digest(file)) for file in code}, {n for n, _ in listed}
-    unused = {entry for entry in listed if entry[0].endswith(".py") or entry[0].startswith("rows-")}
-    return (
-        listed - unused <= now <= listed
-        and {entry for entry in loaded if entry[0] in names} <= listed
-    )
-
-
-def _folder_of(variant: Variant, out: Path, auditor: Auditor) -> Path | None:
-    for listing in sorted(out.glob(f"*/{SOURCES}")):
-        runs = (run for run in map(Record.read, begun_in(listing.parent)) if run.values)
-        if (run := next(runs, None)) and not differences(run, variant):
-            if _files_hold(listing, variant) and _code_holds(
-                listing.parent, listing, variant, auditor
-            ):
-                return listing.parent
-            note(f"{listing.parent} came from other or unknown code or files, so it is not reused.")
+def _folder_of(variant: Variant, out: Path, cluster: Cluster | None) -> Path | None:
+    for folder, run in _first_runs(file.parent for file in out.glob(f"*/{SOURCES}")):
+        if not differences(run, variant):
+            listed = _read(folder / SOURCES)
+            if _files_hold(listed, variant) and _code_holds(folder, listed, variant, cluster):
+                return folder
+            note(_NOT_REUSED.format(folder))
     return None
 
 
 def continued(
-    variants: Sequence[Variant], out: Path, auditor: Auditor, is_former: bool = False
-) -> list[Variant]:
-    """The variants as such a study has them, or else as they are."""
+    variants: Sequence[Variant], out: Path, cluster: Cluster | None, is_former: bool = False
+) -> folders.Placed:
+    """The variants as such a study has them. Nothing, if `out` holds none that goes on."""
     if not (is_former or any(out.glob(f"*/{SOURCES}"))):
-        return list(variants)
-    former = [as_begun(variant) for variant in variants]
-    folders = [_folder_of(variant, out, auditor) for variant in former]
-    if not (is_former or any(folders)):
-        return list(variants)
-    note(_NOTE.format(out))
-    return [
-        dataclasses.replace(variant, folder=folder, prepare=_list_sources)
-        for variant, folder in zip(former, folders, strict=True)
-    ]
-
-
-def _list_sources(variant: Variant, folder: Path) -> None:
-    """So that a folder that is added to such a study is scored like the rest."""
-    (folder / SOURCES).write_text(json.dumps(sorted(_sources(variant))))
+        return []
+    found = [(variant, _folder_of(variant, out, cluster)) for variant in map(as_begun, variants)]
+    if not (is_former or any(folder for _, folder in found)):
+        return []
+    note(_KEPT.format(out))
+    added = folders.place([variant for variant, folder in found if not folder], out, cluster)
+    for variant, new in added:  # so that they are scored like the rest
+        (new / SOURCES).write_text(json.dumps(sorted(_data(variant))))
+    return [(variant, folder) if folder else added.pop(0) for variant, folder in found]
 
 
 def continued_search(
-    out: Path, base: Variant, auditor: Auditor, trial_of: Callable[[Path], Variant | None]
+    out: Path, base: Variant, cluster: Cluster | None, trial_of: Callable[[Path], Variant | None]
 ) -> Path | None:
     """The folder of its trials. `trial_of` gives the variant that a run would be of this search."""
-    folders = sorted(out.glob(f"trials-{'[0-9a-f]' * 8}"))
-    for folder in folders:
-        runs = [run for run in map(Record.read, begun_in(folder)) if run.values]
-        if not runs or (trial := trial_of(runs[0].folder)) is None:
+    searches = list(out.glob(f"trials-{'[0-9a-f]' * 8}"))
+    # Its own hash alone had the files' digests. Its confirmation, if any, lists them too.
+    listings = list(out.glob(f"as-given-*/{SOURCES}"))
+    listed = _read(listings[0]) if len(searches) == len(listings) == 1 else None
+    for folder, run in _first_runs(searches):
+        trial = as_begun(trial) if (trial := trial_of(run.folder)) else None
+        if not trial or run.seed != trial.values["seed"] or differences(run, trial):
             continue
-        if differences(runs[0], trial := as_begun(trial)) or runs[0].seed != trial.values["seed"]:
-            continue
-        # Its own hash alone had the files' digests. Its confirmation, if any, lists them too.
-        listings = list(out.glob(f"as-given-*/{SOURCES}")) if len(folders) == 1 else []
-        digests = {str(digest)[:8] for _, digest in _sources(trial)}
-        listing = listings[0] if len(listings) == 1 else None
-        has_same_files = digests <= {runs[0].data} or (
-            listing is not None and _files_hold(listing, as_begun(base))
-        )
-        if has_same_files and _code_holds(folder, listing, base, auditor):
-            note(_NOTE.format(out))
+        is_only_data = {str(digest)[:8] for _, digest in _data(trial)} <= {run.data}
+        has_same_files = is_only_data or _files_hold(listed, as_begun(base))
+        if has_same_files and _code_holds(folder, listed, base, cluster):
+            note(_KEPT.format(out))
             return folder
-        note(f"{folder} came from other or unknown code or files, so it is not reused.")
+        note(_NOT_REUSED.format(folder))
     return None
 
 
-def folder_of_trial(facts: Values) -> str:
+def folder_of_trial(facts: Mapped) -> str:
     """0.1.0 did not note it."""
     return str(facts.get("folder", f"trial-{facts.get('trial')}"))
 
 
-def last_validation(run: Path) -> float | None:
+def last_validation(run: Path, metric: str) -> float | None:
     """What such a search judges a trial by."""
     with contextlib.suppress(InputError):
-        metric = Checkpoint(run).source().get("eval", "metric")
         return read_metrics(run)[-1].get(f"eval/validation_{metric}")
     return None

@@ -14,24 +14,22 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from rlbuf.buffers.files.archive import replacing
 from rlbuf.core.digests import Version, present_digest, version_of
 
 from ..cluster.code_bundle import CodeBundle, seen_from
 from ..cluster.connection import Cluster
 from ..cluster.footprint import Footprint, is_installed, places_of
+from ..saved import outputs
 from ..spec.sections import Mapped
 
 CODE = "code.json"
-UNRECORDED = "the record of what made them"
+# These packages, and any library of over 16 MB, take too long to read for each run.
 _BY_VERSION = {"llvmlite", "numba", "numpy", "polars", "scipy", "sympy", "torch"}
-_LARGEST_LIBRARY = (
-    1 << 24
-)  # Those packages and larger libraries take too long to read for each run.
+_LARGEST_LIBRARY = 1 << 24
 _MIXED = "changed during the run"
 
 
-def _version(top: str) -> str | None:
+def release_of(top: str) -> str | None:
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         return importlib.metadata.version(top)
     return None
@@ -47,15 +45,13 @@ def _is_in_package(name: str) -> bool:
     return ":" in name and not os.path.isabs(name) and "/" not in name.partition(":")[0]
 
 
-def package_stamps(
-    names: Iterable[str], places: Mapping[str, list[str]] | None = None
-) -> dict[str, str | None]:
+def package_stamps(names: Iterable[str], places: Mapping[str, list[str]]) -> dict[str, str | None]:
     """As they are on this machine. `places` are those of packages that the user's code finds."""
-    find = functools.cache(lambda top: (places or {}).get(top) or places_of(top, sys.path))
+    find = functools.cache(lambda top: places.get(top) or places_of(top, sys.path))
 
     def stamp(top: str, inside: str) -> str | None:
         files = (os.path.normpath(os.path.join(place, inside)) for place in find(top))
-        return next(filter(None, map(_stamp, files)), None) if inside else _version(top)
+        return next(filter(None, map(_stamp, files)), None) if inside else release_of(top)
 
     return {name: stamp(*name.split(":", 1)) for name in names}
 
@@ -67,14 +63,13 @@ def read(run: Path) -> Mapped:
         return {}
 
 
-def _write(run: Path, record: Mapped) -> None:
-    with replacing(run / CODE) as file:
-        file.write(json.dumps(record, indent=1, sort_keys=True).encode())
-
-
 def disown(run: Path) -> None:
     """For a run whose data changed while its study was under way."""
-    _write(run, {"stamps": {"its data": _MIXED}})
+    outputs.write(run / CODE, json.dumps({"stamps": {"its data": _MIXED}}))
+
+
+def _merge(stamps: Mapped, others: Mapping[str, object]) -> None:
+    stamps |= {name: s if stamps.get(name, s) == s else _MIXED for name, s in others.items()}
 
 
 class Recorder:
@@ -85,7 +80,7 @@ class Recorder:
 
     def __init__(self, run: Path, is_new: bool, folder: Path, root: Path | None) -> None:
         self._run, self._folder, self._root = run.absolute(), folder, root
-        self._version = functools.cache(_version)
+        self._version = functools.cache(release_of)
         self._record = {} if is_new else read(run)
         self._footprint, self._seen, self._counts = Footprint(), set[str](), (0, 0, 0)
 
@@ -113,38 +108,26 @@ class Recorder:
         for file, top in (dict.fromkeys(versions, "") | footprint.modules()).items():
             if file not in self._seen and not Path(file).is_relative_to(self._run):
                 self._seen.add(file)
-                for name, stamp in self._stamps(file, top, versions.get(file)).items():
-                    stamps[name] = stamp if stamps.get(name, stamp) == stamp else _MIXED
+                _merge(stamps, self._stamps(file, top, versions.get(file)))
         for file in list(footprint.written):
             stamps.pop(self._name(file), None)
         if stamps != before:
-            _write(self._run, self._record)
+            outputs.write(self._run / CODE, json.dumps(self._record, indent=1, sort_keys=True))
         self._counts = (*counts, len(footprint.written))
 
 
-class Auditor:
-    """Compares runs' records with what is there now."""
-
-    def __init__(self, cluster: Cluster | None) -> None:
-        self._cluster = cluster
-
-    def changed(self, stamps: Mapping[str, object], bundle: CodeBundle) -> set[str]:
-        """Their names, for people. A package may be as it was on one of the workers instead."""
-        packaged = set(filter(_is_in_package, stamps))
-        now = package_stamps(packaged, bundle.usage.places)
-        now |= {
-            name: _stamp(os.path.join(bundle.folder, name)) for name in stamps.keys() - packaged
-        }
-        names = {name for name, stamp in stamps.items() if now[name] != stamp}
-        if self._cluster is not None and names & packaged:
-            for there in self._cluster.ask_workers(package_stamps, sorted(names & packaged)):
-                names -= {name for name, stamp in there.items() if stamp == stamps[name]}
-        return {n.partition(":")[0] if n in packaged else n.removeprefix("./") for n in names}
-
-    def changed_since(self, runs: Iterable[Path], bundle: CodeBundle) -> set[str]:
-        stamps: dict[str, object] = {}
-        for run in runs:
-            if not isinstance(own := read(run).get("stamps"), dict):
-                return {UNRECORDED}
-            stamps |= {n: s if stamps.get(n, s) == s else _MIXED for n, s in own.items()}
-        return self.changed(stamps, bundle)
+def changed_since(runs: Iterable[Path], bundle: CodeBundle, cluster: Cluster | None) -> set[str]:
+    """What differs from their records, for people. A package may be as it was on a worker."""
+    stamps: Mapped = {}
+    for run in runs:
+        if not isinstance(own := read(run).get("stamps"), dict):
+            return {"the record of what made them"}
+        _merge(stamps, own)
+    packaged = set(filter(_is_in_package, stamps))
+    now = {name: _stamp(os.path.join(bundle.folder, name)) for name in stamps.keys() - packaged}
+    now |= package_stamps(packaged, bundle.usage.places)
+    names = {name for name, stamp in stamps.items() if now[name] != stamp}
+    if cluster is not None and names & packaged:
+        for there in cluster.ask_workers(package_stamps, sorted(names & packaged), {}):
+            names -= {name for name, stamp in there.items() if stamp == stamps[name]}
+    return {n.partition(":")[0] if n in packaged else n.removeprefix("./") for n in names}

@@ -1,6 +1,8 @@
 """The spec's `sweep.ranges`: what a sweep may try for each setting."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from optuna import Trial
@@ -8,7 +10,7 @@ from pydantic import Field, StrictInt, model_validator
 
 from rlbuf.core.errors import InputError, Key, dotted
 
-from ..spec.sections import Mapped, Section
+from ..spec.sections import Mapped, Section, SweepSpec
 from ..spec.source import SpecSource
 from ..spec.validation import validate
 from .variants import flow
@@ -39,13 +41,20 @@ class Range:
     is_whole: bool = False
 
     @property
+    def name(self) -> str:
+        return dotted(self.key)
+
+    @property
     def corners(self) -> list[object]:
         """The values to check before any trial."""
         span = self.options
         return [span.low, span.high] if isinstance(span, Span) else span
 
+    def value_in(self, values: Mapped) -> object:
+        return SpecSource(values, "", Path()).get(*self.key)
+
     def suggest(self, trial: Trial) -> object:
-        name, span = dotted(self.key), self.options
+        name, span = self.name, self.options
         if not isinstance(span, Span):  # Optuna stores only plain choices
             choices = {flow(option): option for option in span}
             return choices[trial.suggest_categorical(name, list(choices))]
@@ -56,7 +65,19 @@ class Range:
         return min(max(float(f"{value:.6g}"), span.low), span.high)
 
 
-def read(given: Mapped, source: SpecSource, at: Key = AT) -> list[Range]:
+def read(source: SpecSource) -> tuple[SweepSpec, list[Range]]:
+    with source.locating():
+        if not isinstance(given := source.get("sweep") or {}, dict):
+            raise InputError("sweep must be a mapping, with ranges.", ("sweep",))
+        settings = validate(SweepSpec, given, ("sweep",), "sweep", source.is_from_command_line)
+        ranges = list(_ranges(settings.ranges, source, AT))
+        names = [tuned.name for tuned in ranges]
+        for name in (name for name in names if names.count(name) > 1):
+            raise InputError(f"sweep.ranges has {name} twice. Keep one.", AT)
+    return settings, ranges
+
+
+def _ranges(given: Mapped, source: SpecSource, at: Key) -> Iterator[Range]:
     """Keys may be dotted, or nested."""
     if not given:
         raise InputError(
@@ -64,24 +85,18 @@ def read(given: Mapped, source: SpecSource, at: Key = AT) -> list[Range]:
             "  sweep: {ranges: {agent.lr: {low: 1e-4, high: 1e-2, log: true}}}",
             at,
         )
-    ranges = []
     for name, value in given.items():
         place = (*at, name)
         key = tuple(dotted(place[len(AT) :]).split("."))
         if key[0] in ("seed", "name", "eval", "log", "sweep") or not all(key):
             raise InputError(f"{dotted(place)}: {key[0]!r} is nothing to tune.", place)
         if isinstance(value, list) and value:
-            ranges.append(Range(key, source.origin(place), value))
+            yield Range(key, source.origin(place), value)
         elif isinstance(value, dict) and value.keys() & {*Span.model_fields, "min", "max"}:
-            span = validate(Span, value, place, "a range")
-            ranges.append(Range(key, source.origin(place), span))
+            yield Range(key, source.origin(place), validate(Span, value, place, "a range"))
         elif isinstance(value, dict):
-            ranges += read(value, source, place)
+            yield from _ranges(value, source, place)
         else:
             raise InputError(
                 f"{dotted(place)} must be a list of choices, or {{low: A, high: B}}.", place
             )
-    for index, tuned in enumerate(ranges):
-        if any(tuned.key == other.key for other in ranges[:index]):
-            raise InputError(f"{dotted(at)} has {dotted(tuned.key)} twice. Keep one.", at)
-    return ranges

@@ -4,30 +4,25 @@ import contextlib
 import json
 import math
 import os
+import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlbuf.core.errors import InputError, Key, dotted
+from rlbuf.core.errors import InputError, dotted
 
-from ..cluster.code_bundle import Values
 from ..saved.checkpoints import Checkpoint, length_of
-from ..saved.directory import BEST, BUFFER, BUFFER_AT_FAILURE, LATEST, MANIFEST, METRICS
+from ..saved.directory import BEST, BUFFER, BUFFER_AT_FAILURE, COMPARISON, LATEST, MANIFEST, METRICS
 from ..saved.migrations import score_in_study
-from .files import COMPARISON
+from ..saved.named_files import leaves
+from ..spec.sections import Mapped
 from .variants import flow
 
 FAILURE = "failure.txt"
 
 # Settings that change neither what is learned nor the final score.
-_INCIDENTAL = {
-    ("seed",),
-    ("log",),
-    ("train", "checkpoint_every"),
-    ("eval", "every"),
-    ("data", "cache"),
-}
+_INCIDENTAL = re.compile(r"seed|log\..*|train\.checkpoint_every|eval\.every|data\.cache")
 
 
 def has_begun(folder: Path) -> bool:
@@ -44,7 +39,7 @@ def begun_in(folder: Path) -> list[Path]:
 @dataclass
 class Record:
     folder: Path
-    values: Values | None = None
+    values: Mapped | None = None
     data: str = ""
     """The start of the digest of the file that it was trained on."""
     is_finished: bool = False
@@ -103,11 +98,11 @@ Groups = dict[str, list[Record]]
 """The runs of each variant, by its name."""
 
 
-def specs_of(groups: Groups) -> list[tuple[str, Values]]:
+def specs_of(groups: Groups) -> list[tuple[str, Mapped]]:
     return [(name, run.values) for name, runs in groups.items() for run in runs if run.values]
 
 
-def _listed(folder: Path) -> Groups:
+def listed(folder: Path) -> Groups:
     try:
         listing = json.loads((folder / COMPARISON).read_bytes())
         return {
@@ -117,63 +112,50 @@ def _listed(folder: Path) -> Groups:
         raise InputError(f"{folder / COMPARISON} is damaged. Run the comparison again.") from None
 
 
-def _flat(value: object, key: Key = ()) -> dict[Key, str]:
-    if key in _INCIDENTAL:
-        return {}
-    if isinstance(value, dict):
-        return {k: v for name, part in value.items() for k, v in _flat(part, (*key, name)).items()}
-    return {key: flow(value)}
+def _settings(record: Record) -> dict[str, str]:
+    """Those that make its variant."""
+    found = {dotted(k): flow(value) for k, value in leaves(record.values, in_lists=False).items()}
+    if record.data:  # wherever it lay
+        found["data.path"] = f"{Path(found['data.path']).name} ({record.data})"
+    return {name: value for name, value in found.items() if not _INCIDENTAL.fullmatch(name)}
 
 
-def _names(specs: Sequence[dict[Key, str]]) -> list[str]:
+def _names(specs: Sequence[dict[str, str]]) -> Iterator[str]:
     """As few of the settings as tell the specs apart; a name or a kind, where that does."""
-    keys = [k for k in {k: 0 for spec in specs for k in spec} if len({s.get(k) for s in specs}) > 1]
-    chosen: list[Key] = []
 
-    def groups(keys: list[Key]) -> int:
+    def groups(keys: list[str]) -> int:
         return len({tuple(map(spec.get, keys)) for spec in specs})
 
-    for key in sorted(keys, key=lambda key: key[-1] not in ("name", "kind", "id")):
-        chosen += [key] * (groups([*chosen, key]) > groups(chosen))
-    return [
-        ", ".join(
-            spec[key] if key == ("name",) else f"{dotted(key).removesuffix('.kind')}={spec[key]}"
-            for key in chosen
-            if key in spec
-        )
-        or spec["name",]
-        for spec in specs
-    ]
+    chosen: list[str] = []
+    keys = dict.fromkeys(key for spec in specs for key in spec)
+    for key in sorted(keys, key=lambda key: key.rpartition(".")[2] not in ("name", "kind", "id")):
+        if groups([*chosen, key]) > groups(chosen):
+            chosen.append(key)
+    for spec in specs:
+        told = (f"{key.removesuffix('.kind')}={spec[key]}" for key in chosen if key in spec)
+        yield ", ".join(part.removeprefix("name=") for part in told) or spec["name"]
 
 
 def gather(paths: Sequence[Path]) -> Groups:
     """The runs in these folders, grouped by their settings."""
-    if len(paths) == 1 and (paths[0] / COMPARISON).is_file():
-        return _listed(paths[0])
     records: dict[Path, Record] = {}
     for path in paths:
         if (path / COMPARISON).is_file():
-            found = [record for group in _listed(path).values() for record in group]
+            found = [record for group in listed(path).values() for record in group]
         else:
             found = [Record.read(file.parent) for file in sorted(path.rglob(METRICS))]
         if not found:
             raise InputError(f"{path} is not a run directory, and holds none.")
         records |= {record.folder.resolve(): record for record in found}
-    alike: dict[frozenset[tuple[Key, str]], tuple[dict[Key, str], list[Record]]] = {}
-    unreadable: Groups = {}
-    for record in records.values():
-        if record.values is None:
-            unreadable[str(record.folder)] = [record]
-            continue
-        spec = _flat(record.values)
-        if record.data:  # wherever it lay
-            spec["data", "path"] = f"{Path(spec['data', 'path']).name} ({record.data})"
-        group = alike.setdefault(frozenset(spec.items()), (spec, []))[1]
+    alike: dict[str, list[Record]] = {}
+    for record in (record for record in records.values() if record.values):
+        group = alike.setdefault(json.dumps(_settings(record), sort_keys=True), [])
         for twin in (other for other in group if other.seed == record.seed):
             raise InputError(
                 f"{twin.folder} and {record.folder} have the same settings and seed, so they are "
                 "not two samples. Leave one out."
             )
         group.append(record)
-    names = _names([spec for spec, _ in alike.values()])
-    return dict(zip(names, (group for _, group in alike.values()), strict=True)) | unreadable
+    names = _names([_settings(group[0]) for group in alike.values()])
+    unreadable = {str(record.folder): [record] for record in records.values() if not record.values}
+    return dict(zip(names, alike.values(), strict=True)) | unreadable

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..export.csv_files import write_csv
 from . import curves, statistics
-from .files import COLUMNS, PLOT, RUNS, SUMMARY
+from .folders import COLUMNS, PLOT, RUNS, SUMMARY
 from .records import Groups, Record, specs_of
 from .results import Figures, Report
 

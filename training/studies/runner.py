@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent import futures
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol, TypedDict, TypeVar
 
@@ -21,19 +21,18 @@ from rlbuf.core.machine import usable_cores
 from rlbuf.core.notes import note
 
 from ..cluster import dask_worker
-from ..cluster.code_bundle import CodeBundle, Values, pack_folder, portable, unpack
+from ..cluster.code_bundle import CodeBundle, pack_folder, portable, unpack
 from ..cluster.connection import Cluster, Dask
-from ..cluster.supervised import GRACE_SECONDS, Cancelled, Supervised
+from ..cluster.supervised import Cancelled, Supervised
 from ..run.process import StopRequest, deferring_signals
 from ..saved.checkpoints import length_of, relocate
 from ..saved.directory import LATEST, MANIFEST
-from .provenance import Auditor, disown
+from ..spec.sections import Mapped
+from .provenance import disown
 from .records import FAILURE, Record
 from .results import Trial
-from .variants import Variant
 
 T = TypeVar("T")
-MAX_SUBMITTED = 256
 _TRAIN = f"{__package__}.work:train"
 
 
@@ -49,14 +48,25 @@ class News(TypedDict, total=False):
 class Job:
     """One run. The thread that minds it updates it, and the display reads it."""
 
-    values: Values
+    values: Mapped
     bundle: CodeBundle
     folder: Path
+    should_stop: Callable[[int, float], bool] = lambda step, validation: False
+    """Hears of each score on the validation cases."""
     state: Literal["waiting", "running", "done", "reused", "failed", "stopped"] = "waiting"
     step: int = 0
+    pruned_at: float | None = None
+    """The score after which it was told to stop."""
     record: Record | None = None
-    should_stop: Callable[[int, float], bool] = field(default=lambda step, validation: False)
-    """Hears of each score on the validation cases."""
+
+    def hear(self, news: News) -> None:
+        self.state = "running" if self.state == "waiting" else self.state
+        self.step = news.get("step", self.step)
+        if "note" in news:
+            note(news["note"])
+        is_judged = "validation" in news and self.state == "running" and self.pruned_at is None
+        if is_judged and self.should_stop(self.step, news["validation"]):
+            self.pruned_at = news["validation"]
 
     @property
     def share(self) -> float:
@@ -67,7 +77,7 @@ class Job:
 class Display(Protocol):
     """Is shown the work a few times a second, and closed when a batch of runs has ended."""
 
-    def show_runs(self, variants: Sequence[tuple[Variant, Sequence[Job]]]) -> None: ...
+    def show_runs(self, variants: Mapping[str, Sequence[Job]]) -> None: ...
 
     def show_trials(
         self, total: int, ended: Mapping[int, Trial], jobs: Mapping[int, Job]
@@ -106,7 +116,6 @@ class Runner:
         self._sent: dict[CodeBundle, Dask] = {}
         self._sending = threading.Lock()
         self._is_over = False
-        self.auditor = Auditor(cluster)
 
     def slots(self, threads: int) -> int:
         """How many runs of so many threads fit at once."""
@@ -152,21 +161,8 @@ class Runner:
             return
         job.folder.mkdir(parents=True, exist_ok=True)
         (job.folder / FAILURE).unlink(missing_ok=True)
-        is_pruned = False
-
-        def hear(news: News) -> None:
-            nonlocal is_pruned
-            if job.state == "waiting":
-                job.state = "running"
-            job.step = news.get("step", job.step)
-            if "note" in news:
-                note(news["note"])
-            if "validation" in news and job.state == "running" and not is_pruned:
-                is_pruned = job.should_stop(news["step"], news["validation"])
-
         try:
-            place = self._run_here if self.cluster is None else self._run_there
-            problem = place(job, hear, lambda: is_pruned or self.is_stopping)
+            problem = self._run_there(job, self.cluster) if self.cluster else self._run_here(job)
         except Cancelled:
             job.state = "stopped"
             return
@@ -176,33 +172,26 @@ class Runner:
         if problem is not None:
             (job.folder / FAILURE).write_text(problem, "utf-8", "replace")
         job.record = Record.read(job.folder)
-        job.state = "stopped" if is_pruned else "failed" if job.record.problem else "done"
+        job.state = "failed" if job.record.problem else "done"
 
-    def _run_here(
-        self, job: Job, hear: Callable[[News], None], cancelled: Callable[[], bool]
-    ) -> str | None:
-        log = job.folder / dask_worker.OUTPUT
-        arguments = (job.values, job.folder, job.bundle.folder, None)
-        child = Supervised(_TRAIN, *arguments, cancelled=cancelled, log=log)
-        try:
-            child.receive(hear)
-        except (InputError, RunError) as error:
-            return str(error)
-        finally:
-            child.close(GRACE_SECONDS, lambda: self._is_over)
-        return None
+    def _is_cancelled(self, job: Job) -> bool:
+        return job.pruned_at is not None or self.is_stopping
 
-    def _run_there(
-        self, job: Job, hear: Callable[[News], None], cancelled: Callable[[], bool]
-    ) -> str | None:
-        cluster, topic = self.cluster, f"rlbuf-{secrets.token_hex(8)}"
-        assert cluster is not None
+    def _run_here(self, job: Job) -> str | None:
+        child = Supervised(
+            _TRAIN, job.values, job.folder, job.bundle.folder, None,
+            cancelled=lambda: self._is_cancelled(job), log=job.folder / dask_worker.OUTPUT,
+        )  # fmt: skip
+        return child.failure(job.hear, lambda: self._is_over)
+
+    def _run_there(self, job: Job, cluster: Cluster) -> str | None:
+        topic = f"rlbuf-{secrets.token_hex(8)}"
         with self._sending:  # once, and as a task, which Dask can repeat if its worker is lost
             if job.bundle not in self._sent:
                 self._sent[job.bundle] = cluster.submit(bytes, job.bundle.pack())
         context = contextvars.copy_context()  # for notes, which come in a thread of Dask's
         with cluster.watching():
-            cluster.client.subscribe_topic(topic, lambda event: context.run(hear, event[1]))
+            cluster.client.subscribe_topic(topic, lambda event: context.run(job.hear, event[1]))
         future = cluster.submit(
             dask_worker.train, cluster.version, topic, _TRAIN,
             pickle.dumps(job.bundle.addressed(job.values)), self._sent[job.bundle],
@@ -211,7 +200,7 @@ class Runner:
         )  # fmt: skip
         while not future.done():
             with cluster.watching():
-                if cancelled():
+                if self._is_cancelled(job):
                     future.cancel()
                     raise Cancelled
             time.sleep(0.05)

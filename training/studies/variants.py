@@ -7,16 +7,17 @@ import json
 import math
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlbuf.core.errors import InputError, RunError, dotted
 
-from ..cluster.code_bundle import CodeBundle, Values
+from ..cluster.code_bundle import CodeBundle
 from ..cluster.footprint import Usage
 from ..cluster.supervised import GRACE_SECONDS, Supervised
 from ..spec import examples, yaml_text
+from ..spec.sections import Mapped
 from ..spec.source import Change, SpecSource, read_changes
 
 MAX_VARIANTS = 1000
@@ -27,26 +28,17 @@ class Cell:
     """Of the grid of specs and varied settings: a variant that is not checked yet."""
 
     spec: str
-    varied: Sequence[Change]
+    label: str
+    """The varied settings and their values."""
     source: SpecSource
-
-    @property
-    def label(self) -> str:
-        return ", ".join(f"{dotted(key)}={flow(value)}" for key, value, _ in self.varied)
 
 
 @dataclass(frozen=True)
 class Variant:
     name: str
-    values: Values
+    values: Mapped
     bundle: CodeBundle
     source: SpecSource
-    short_name: str = ""
-    """With the varied values, and not their keys."""
-    folder: Path | None = None
-    """Of its runs, if that is settled already."""
-    prepare: Callable[["Variant", Path], None] = lambda variant, folder: None
-    """Is given the folder that is chosen otherwise."""
 
 
 def slug(name: str) -> str:
@@ -60,6 +52,10 @@ def flow(value: object) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(flow, value))}]"
     return json.dumps(value) if value is None or type(value) is bool else str(value)
+
+
+def label_of(changes: Sequence[Change]) -> str:
+    return ", ".join(f"{dotted(key)}={flow(value)}" for key, value, _ in changes)
 
 
 def changed(source: SpecSource, changes: Sequence[Change]) -> SpecSource:
@@ -94,7 +90,7 @@ def grid(
     if len(bases) * math.prod(map(len, axes)) > MAX_VARIANTS:
         raise InputError(f"that is over {MAX_VARIANTS:,} variants. For a search, use rlbuf sweep.")
     return [
-        Cell(spec, varied, changed(base, [*common, *varied]))
+        Cell(spec, label_of(varied), changed(base, [*common, *varied]))
         for spec, base in bases
         for varied in itertools.product(*axes)
     ]
@@ -114,10 +110,10 @@ class Checker:
         """It has the spec's name. The label goes after an error."""
         values, usage = self._resolved(source, label)
         folder = Path.cwd() if source.folder == examples.PATH.absolute().parent else source.folder
-        bundle = CodeBundle.of(values, folder.resolve(), usage, self._send)
+        bundle = CodeBundle(values, folder.resolve(), usage, self._send)
         return Variant(values["name"], values, bundle, source)
 
-    def _resolved(self, source: SpecSource, label: str) -> tuple[Values, Usage]:
+    def _resolved(self, source: SpecSource, label: str) -> tuple[Mapped, Usage]:
         module = str(source.get("env", "id")).rpartition(":")[0]
         named = [module, *(source.get("env", key) for key in ("import", "entry_point", "wrappers"))]
         named.append(source.get("eval", "env", "wrappers"))
@@ -150,18 +146,16 @@ def variants_of(cells: Sequence[Cell], check: Checker) -> list[Variant]:
     by_file = len({found.name for found in resolved}) < len({spec for spec, _ in sources})
     variants: list[Variant] = []
     for cell, found in zip(cells, resolved, strict=True):
-        base = (cell.spec if by_file else found.name) * (len(sources) > 1 or not cell.varied)
-        short = ", ".join(flow(value) for _, value, _ in cell.varied)
+        base = (cell.spec if by_file else found.name) * (len(sources) > 1 or not cell.label)
         name = f"{base} {cell.label}".strip()
-        variant = replace(found, name=name, short_name=f"{base} {short}".strip())
-        if any(variant.name == other.name for other in variants):
-            raise InputError(f"the variant {variant.name} is given twice.")
-        variants.append(variant)
+        if any(name == other.name for other in variants):
+            raise InputError(f"the variant {name} is given twice.")
+        variants.append(replace(found, name=name))
     check_one_metric([(variant.name, variant.values) for variant in variants])
     return variants
 
 
-def check_one_metric(named: Sequence[tuple[str, Values]]) -> None:
+def check_one_metric(named: Sequence[tuple[str, Mapped]]) -> None:
     metrics = {values["eval"]["metric"]: name for name, values in named}
     if len(metrics) > 1:
         uses = " and ".join(f"{name} by {metric}" for metric, name in metrics.items())

@@ -8,7 +8,7 @@ from rlbuf.core.errors import InputError, RunError, describe, sentence
 from rlbuf.envs.subprocesses import Parent
 
 from ..callbacks import Callback
-from ..cluster.code_bundle import Values, roots_of
+from ..cluster.code_bundle import roots_of
 from ..cluster.footprint import Footprint, Usage
 from ..cluster.rehearsal import rehearse
 from ..run import session
@@ -42,7 +42,7 @@ class _Reporter(Callback):
             self.parent.tell(News(step=line["step"], validation=line[self._key]))
 
 
-def checked(source: SpecSource, footprint: Footprint, rehearses: bool) -> tuple[Values, Usage]:
+def checked(source: SpecSource, footprint: Footprint, rehearses: bool) -> tuple[Mapped, Usage]:
     spec = session.check(source)
     if rehearses:
         rehearse(spec)
@@ -62,7 +62,7 @@ def check(parent: Parent, rehearses: bool) -> None:
 
 @privacy.guarding()
 def train(
-    parent: Parent, values: Values, folder: Path, spec_folder: Path, root: Path | None
+    parent: Parent, values: Mapped, folder: Path, spec_folder: Path, root: Path | None
 ) -> None:
     """Goes on from the folder's checkpoint. Only a run with nothing to lose starts again."""
     is_new = not has_begun(folder)

@@ -3,7 +3,6 @@
 import importlib.metadata
 import json
 import os
-import pickle
 import socket
 import sys
 import time
@@ -198,7 +197,7 @@ def test_neither_a_repeated_block_nor_a_remade_collector_spoils_the_rows(cluster
             member.number = 1
         if number == 6 and not remade:  # on a worker that has restarted
             remade.append(member)
-            arguments = (pickle.dumps(self._values), str(Path.cwd()), self._packed, 0)
+            arguments = (*self._sent, 0)
             workers = [member.dask_worker]
             member.collector = self.cluster.submit(RemoteCollector, *arguments, workers=workers)
         order(self, member, wanted)

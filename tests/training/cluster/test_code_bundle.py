@@ -35,7 +35,7 @@ def spec(seed=0):
 
 
 def bundle():
-    return CodeBundle.of(spec(), Path.cwd(), Usage(frozenset(), frozenset(), {}), [Path("extra")])
+    return CodeBundle(spec(), Path.cwd(), Usage(frozenset(), frozenset(), {}), [Path("extra")])
 
 
 def test_the_named_files_are_sent_and_found_again(tmp_path):

@@ -13,7 +13,6 @@ from rlbuf.training.run import session
 from rlbuf.training.run.resolve import resolve
 from rlbuf.training.spec.source import SpecSource
 from rlbuf.training.studies import migrations, variants
-from rlbuf.training.studies.provenance import Auditor
 from rlbuf.training.studies.records import Record
 
 from ...released import runs
@@ -37,14 +36,15 @@ def test_a_spec_leads_to_the_defaults_of_then(name, monkeypatch):
 
 def continued(out, *changes):
     cells = variants.grid(["study.yaml"], [], ["buffer.sampler=uniform,rank"], changes)
-    return migrations.continued(variants.variants_of(cells, variants.Checker()), out, Auditor(None))
+    return migrations.continued(variants.variants_of(cells, variants.Checker()), out, None)
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_a_variant_that_is_added_has_the_old_defaults_too(release, monkeypatch):
     check_here(monkeypatch)
-    old, added = continued(unpack(release, "compare_finished"))
-    assert (old.folder.name, added.folder) == ("buffer.sampler=uniform-0adbfeb5", None)
+    (_, old), (added, new) = continued(unpack(release, "compare_finished"))
+    assert old.name == "buffer.sampler=uniform-0adbfeb5"
+    assert [file.name for file in new.iterdir()] == ["sources.json"]
     assert (added.values["env"]["normalize"], added.values["eval"]["share"]) == (False, None)
 
 
@@ -61,8 +61,7 @@ def test_runs_that_came_from_anything_else_are_not_reused(change, monkeypatch):
         (record.parents[1] / "sources.json").write_text(json.dumps([["parts.py", "0" * 64]]))
     elif change == "file":
         (record.parents[1] / "sources.json").write_text(json.dumps([["map.csv", "0" * 64]]))
-    variant = continued(out, *changes.get(change, ()))[0]
-    assert variant.folder is None and variant.values["eval"]["share"] > 0
+    assert continued(out, *changes.get(change, ())) == []
 
 
 def test_the_first_releases_unmarked_plot_is_replaced():

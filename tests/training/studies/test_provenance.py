@@ -10,7 +10,7 @@ from workplace import write
 from rlbuf.envs import user_code
 from rlbuf.training.cluster.code_bundle import CodeBundle
 from rlbuf.training.cluster.footprint import Usage
-from rlbuf.training.studies.provenance import Auditor, Recorder
+from rlbuf.training.studies.provenance import Recorder, changed_since
 
 SIM = """
     import importlib, runpy, mine_physics
@@ -38,8 +38,8 @@ METADATA = "../site/mine_physics-1.dist-info/METADATA"
 
 
 def changed(places=None):
-    bundle = CodeBundle(Path.cwd(), Usage(frozenset(), frozenset(), places or {}), (), {})
-    return Auditor(None).changed_since([Path("run")], bundle)
+    bundle = CodeBundle({}, Path.cwd(), Usage(frozenset(), frozenset(), places or {}))
+    return changed_since([Path("run")], bundle, None)
 
 
 @pytest.fixture

@@ -139,7 +139,7 @@ def test_a_clusters_block_holds_steps_with_different_numbers_of_rows():
     group = start_group(EnvFactory("four", entry_point="vector_envs:of_four"), 4, workers=0)
     collector = LockstepCollector(group, Memoryless(lambda obs: np.zeros(4, int)), seed=0)
     ticks = [(*collector.step(), ()) for _ in range(9)]
-    sent, received = ([t[0].obs.tolist() for t in some] for some in (ticks, Block.of(ticks)))
+    sent, received = ([t[0].obs.tolist() for t in some] for some in (ticks, Block(ticks, (), ())))
     assert sent == received and len(set(map(len, sent))) > 1
 
 
