@@ -12,7 +12,7 @@ _BUFFER_BYTES = 2**31
 
 def usual_agent(env: Survey) -> tuple[str, str]:
     """And why."""
-    actions, has_goals = env.actions, env.declared.has_goals
+    actions, has_goals = env.actions, env.has_goals
     if actions.unbounded:
         return "ppo", "the actions lack bounds; sac, td3 and ddpg would need env.action_bounds"
     if actions.continuous and actions.choices:
@@ -52,18 +52,18 @@ def stack_frames(spec: CommentedSpec, frames: int, why: str) -> None:
 
 def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
     """Fill in a spec that has its env and its agent's kind."""
-    declared, seen, kind = env.declared, env.observations, spec.get("agent", "kind")
+    seen, kind = env.observations, spec.get("agent", "kind")
     spec.heading += [
         f"Observations: {brief(seen.seen_space)}",
         f"Actions: {brief(env.actions.space)}",
         f"A place to start, from {env.steps:,} random steps. "
         f"`rlbuf list {kind}` shows the agent's other settings.",
     ]
-    if declared.solved_at is not None:
+    if env.solved_at is not None:
         spec.heading.append(
-            f"The env counts as solved at {declared.solved_at:g}; train.stop_at ends a run there."
+            f"The env counts as solved at {env.solved_at:g}; train.stop_at ends a run there."
         )
-    if env.reports_success:
+    if any("is_success" in episode.info for episode in env.episodes):
         spec.put("eval.metric", "success_rate", "the env reports is_success")
     if env.has_grid:
         spec.put("agent.encoder", "cnn", "the observation looks like a grid; mlp flattens it")
@@ -79,9 +79,9 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
         _advise_on_episodes(spec, env)
     if replays(spec) and (rows := _BUFFER_BYTES // (2 * env.obs_bytes)) < 10**6:
         spec.put("buffer.capacity", int(float(f"{rows:.1g}")), "about 2 GB of observations at most")
-    if declared.has_goals and replays(spec):
+    if env.has_goals and replays(spec):
         spec.put("buffer.view", "hindsight", "a goal env: also learn from the goals it did reach")
-    elif declared.has_goals:
+    elif env.has_goals:
         spec.heading.append("It is a goal env, and dqn or sac could learn from it by hindsight.")
     elif not env.has_terminated and len(env.rewards) == 1:
         spec.heading.append(
@@ -95,7 +95,7 @@ def _advise_on_episodes(spec: CommentedSpec, env: Survey) -> None:
     if limit and limit < 100 and _abilities(spec).schedule != "one_step":
         gamma = round(1 - 1 / max(limit, 10), 2)
         spec.put("agent.gamma", gamma, f"episodes last {limit} steps at most")
-    elif not limit and not env.lengths and env.steps == STEPS and not env.declared.vector_size:
+    elif not limit and not env.lengths and env.steps == STEPS and not env.vector_size:
         spec.wrap(
             [{"kind": "TimeLimit", "max_episode_steps": STEPS}],
             f"the env declares no time limit, and no episode ended in {STEPS:,} steps. If its "

@@ -14,7 +14,7 @@ from ..spec.model import Spec
 from ..spec.parts import parts
 from ..spec.source import Option, read_changes
 from .advice import advise, prepare_atari, usual_agent
-from .survey import is_atari, observes_parts, survey
+from .survey import Survey, is_atari, observes_parts
 from .zoo import Conversion
 from .zoo_files import Entry
 
@@ -66,11 +66,11 @@ def starter_spec(
     elif is_atari(found):
         prepare_atari(spec, "the usual for Atari: every 4th frame, in grey, at 84 x 84")
     with spec.locating():
-        env = survey(resolved())
-    if env.declared.is_exclusive:
+        env = Survey(resolved())
+    if env.is_exclusive:
         spec.put("env.num_envs", 1, "a second one cannot be made while the first is open")
-    elif env.declared.vector_size:
-        spec.put("env.num_envs", env.declared.vector_size, "it is a VectorEnv")
+    elif env.vector_size:
+        spec.put("env.num_envs", env.vector_size, "it is a VectorEnv")
     if conversion:
         conversion.carry_agent(env)
         entry = conversion.entry

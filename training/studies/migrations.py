@@ -161,7 +161,7 @@ def _code_holds(
 def _first_runs(candidates: Iterable[Path]) -> Iterator[tuple[Path, Record]]:
     """Each folder that has a run that can be read, and that run."""
     for folder in sorted(candidates):
-        if run := next((run for run in map(Record.read, begun_in(folder)) if run.values), None):
+        if run := next((run for run in map(Record, begun_in(folder)) if run.values), None):
             yield folder, run
 
 

@@ -7,7 +7,6 @@ import os
 import re
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from rlbuf.core.errors import InputError, dotted
@@ -36,49 +35,37 @@ def begun_in(folder: Path) -> list[Path]:
     return sorted(filter(has_begun, folder.glob("[!.]*")))
 
 
-@dataclass
 class Record:
-    folder: Path
-    values: Mapped | None = None
-    data: str = ""
-    """The start of the digest of the file that it was trained on."""
-    is_finished: bool = False
-    score: float = math.nan
-    seconds: float = math.nan
-    problem: str | None = None
-    """Why there is no score."""
-    has_failed: bool = False
-    """Whether it ended with no score, as opposed to not having ended."""
-
-    @classmethod
-    def read(cls, folder: Path) -> "Record":
-        record = cls(folder)
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.is_finished = folder, False
+        self.score = self.seconds = math.nan
+        self.values: Mapped | None = None
+        self.data = ""
+        """The start of the digest of the file that it was trained on."""
         try:
-            checkpoint = Checkpoint(folder)
-            record.values = values = checkpoint.source().values
+            self.problem = self._read(Checkpoint(folder))
+            """Why there is no score."""
         except InputError as error:
-            record.problem = str(error) if (folder / METRICS).exists() else "it has not started."
-        else:
-            step, result = checkpoint.manifest["step"], score_in_study(folder, checkpoint.manifest)
-            record.data = checkpoint.manifest.get("data", {}).get("fingerprint", "")[:8]
-            metric = values["eval"]["metric"]
-            is_over = step >= length_of(values) or checkpoint.manifest["stopped_early"]
-            record.is_finished = is_over and result is not None
-            score = (result or {}).get(metric)
-            if not record.is_finished:
-                record.problem = f"it is unfinished, at step {step:,} of {length_of(values):,}."
-            elif score is None or not math.isfinite(score):
-                record.problem = f"its evaluation gave no {metric}."
-            else:
-                record.score, record.seconds = score, checkpoint.manifest["seconds"]
+            self.problem = str(error) if (folder / METRICS).exists() else "it has not started."
         with contextlib.suppress(OSError):
-            if not record.is_finished:
-                record.problem = (folder / FAILURE).read_text("utf-8", "replace")
-        is_over = record.is_finished or any(
-            (folder / name).exists() for name in (FAILURE, BUFFER_AT_FAILURE)
-        )
-        record.has_failed = is_over and record.problem is not None
-        return record
+            if not self.is_finished:
+                self.problem = (folder / FAILURE).read_text("utf-8", "replace")
+        has_crashed = (folder / FAILURE).exists() or (folder / BUFFER_AT_FAILURE).exists()
+        self.has_failed = (self.is_finished or has_crashed) and self.problem is not None
+        """Whether it ended with no score, as opposed to not having ended."""
+
+    def _read(self, checkpoint: Checkpoint) -> str | None:
+        self.values, manifest = checkpoint.source().values, checkpoint.manifest
+        self.data = manifest.get("data", {}).get("fingerprint", "")[:8]
+        step, length = manifest["step"], length_of(self.values)
+        metric, result = self.values["eval"]["metric"], score_in_study(self.folder, manifest)
+        if result is None or (step < length and not manifest["stopped_early"]):
+            return f"it is unfinished, at step {step:,} of {length:,}."
+        self.is_finished = True
+        if (score := result.get(metric)) is None or not math.isfinite(score):
+            return f"its evaluation gave no {metric}."
+        self.score, self.seconds = score, manifest["seconds"]
+        return None
 
     def best_validation(self) -> float | None:
         """That of the weights that the run stands for, if it gave eval.metric."""
@@ -105,9 +92,7 @@ def specs_of(groups: Groups) -> list[tuple[str, Mapped]]:
 def listed(folder: Path) -> Groups:
     try:
         listing = json.loads((folder / COMPARISON).read_bytes())
-        return {
-            str(name): [Record.read(folder / run) for run in runs] for name, runs in listing.items()
-        }
+        return {str(name): [Record(folder / run) for run in runs] for name, runs in listing.items()}
     except (OSError, ValueError, AttributeError, TypeError):
         raise InputError(f"{folder / COMPARISON} is damaged. Run the comparison again.") from None
 
@@ -143,7 +128,7 @@ def gather(paths: Sequence[Path]) -> Groups:
         if (path / COMPARISON).is_file():
             found = [record for group in listed(path).values() for record in group]
         else:
-            found = [Record.read(file.parent) for file in sorted(path.rglob(METRICS))]
+            found = [Record(file.parent) for file in sorted(path.rglob(METRICS))]
         if not found:
             raise InputError(f"{path} is not a run directory, and holds none.")
         records |= {record.folder.resolve(): record for record in found}

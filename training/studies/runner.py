@@ -154,7 +154,7 @@ class Runner:
     def run(self, job: Job) -> None:
         """Unless it has been done already."""
         privacy.restrict(job.folder)
-        if (record := Record.read(job.folder)).is_finished:
+        if (record := Record(job.folder)).is_finished:
             job.record, job.state = record, "reused" if record.problem is None else "failed"
             return
         if self.is_stopping:
@@ -171,7 +171,7 @@ class Runner:
                 disown(job.folder)
         if problem is not None:
             (job.folder / FAILURE).write_text(problem, "utf-8", "replace")
-        job.record = Record.read(job.folder)
+        job.record = Record(job.folder)
         job.state = "failed" if job.record.problem else "done"
 
     def _is_cancelled(self, job: Job) -> bool:

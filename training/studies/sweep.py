@@ -162,7 +162,7 @@ class Search:
     def _folder_of(self, number: int, variant: Variant) -> Path:
         """Without its database, a search may give a trial other settings than its run has."""
         folder, values = self._folder / f"trial-{number}", variant.values
-        saved = Record.read(folder).values or values
+        saved = Record(folder).values or values
         if self._space.settings_in(saved) == self._space.settings_in(values):
             return folder
         other = self._folder / f"trial-{number}-{variant.bundle.fingerprint(values)}"

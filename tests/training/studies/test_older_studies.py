@@ -26,7 +26,7 @@ SETTLED_BY_DATA = ("sac_memory_demonstrations", "table_iql", "log_attention_rein
 @pytest.mark.parametrize("name", SPECS)
 def test_a_spec_leads_to_the_defaults_of_then(name, monkeypatch):
     """If this fails after a default has changed, saved/migrations.py lacks the old one."""
-    run = Record.read(unpack("0.2.0", name))
+    run = Record(unpack("0.2.0", name))
     monkeypatch.syspath_prepend(Path("installed").absolute())
     source = SpecSource(SPECS[name], name, Path.cwd())
     settle = session.check if name in SETTLED_BY_DATA else resolve  # which is quicker
