@@ -24,7 +24,7 @@ from rlbuf.core.registry import is_built_in
 
 TAG = "$"
 _UNCHANGING = {"settings", "context", "rng", "device", "observations", "actions"}
-_UNCHANGING |= {"_factory", "_tapes", "_optimizers", "inference"}
+_UNCHANGING |= {"network_factory", "_tapes", "_optimizers", "inference"}
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, deque, set, frozenset)}
 _CONSTANTS = (torch.device, torch.dtype, np.dtype, Space, BaseModel, enum.Enum)
 _CONSTANTS += (os.PathLike, range, slice, type)  # type: ignore[assignment]

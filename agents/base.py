@@ -111,15 +111,15 @@ class Agent:
         self.actions = Actions(context.action_space, self.abilities.integers_as_choices)
         self.progress = 0.0
         """The share of the run that is done, for schedules."""
-        self._factory = context.networks(
+        self.network_factory = factory = context.networks(
             self.settings, self.observations, self.actions, self.rng, self.device, context.fast
         )
         self._tapes = Tapes("it is being built")
         self._optimizers: list[Wire] = []
-        is_fast = context.fast and self.device.type == "cpu" and type(self._factory) is Networks
+        is_fast = context.fast and self.device.type == "cpu" and type(factory) is Networks
         with seeded_torch(int(self.rng.integers(2**63))):
             _check_spaces(self)
-            self.inference = Actor(self._factory.memory(), is_fast, users_objects)
+            self.inference = Actor(factory.memory(), is_fast, users_objects)
             self._memory = self.inference.memory
             self._target_memory: Target | None = None
             self.build()
@@ -188,7 +188,7 @@ class Agent:
     ) -> nn.Module:
         """A network from the observation, and any further inputs, as the settings describe it."""
         hidden = self.settings.hidden if hidden is None else hidden
-        return self._factory.make(outputs, extra_inputs, hidden).to(self.device)
+        return self.network_factory.make(outputs, extra_inputs, hidden).to(self.device)
 
     def optimizer(
         self, *parts: nn.Module | Tensor | None, lr: float | None = None, eps: float = 1e-8
@@ -331,7 +331,8 @@ def _check_spaces(agent: Agent) -> None:
     name, observations = agent.kind or type(agent).__name__, agent.observations
     if agent.abilities.actions == "discrete":
         agent.actions.require_discrete(name)
-    if agent.abilities.actions == "continuous" and type(agent._factory).head is Networks.head:
+    has_own_head = type(agent.network_factory).head is not Networks.head
+    if agent.abilities.actions == "continuous" and not has_own_head:
         agent.actions.require_continuous(name)
     if not observations.has_mask:
         return
@@ -372,7 +373,7 @@ def _obstacle(agent: Agent) -> str | None:
         return "it has one of torch's optimisers, and not self.optimizer"
     if not any(hasattr(x, MARK) for kind in type(agent).__mro__ for x in vars(kind).values()):
         return f"{type(agent).__name__} is an agent of your own, without @compiled"
-    return None if type(agent._factory) is Networks else "this task has networks of its own"
+    return None if type(agent.network_factory) is Networks else "this task has networks of its own"
 
 
 def _layers(agent: Agent) -> list[nn.Module]:

@@ -1,6 +1,9 @@
 """What an agent and its network have, to learn from a log."""
 
-from pydantic import Field
+from collections.abc import Callable
+from typing import Self
+
+from pydantic import Field, model_serializer
 from torch import nn
 
 from .settings import Settings
@@ -14,6 +17,15 @@ class LogSettings(Settings):
     negatives: int = Field(
         2048, ge=1, description="On a log: items sampled for the softmax, if there are more."
     )
+
+    @model_serializer(mode="wrap")
+    def _leave_out_unsaid(self, dump: Callable[[Self], dict[str, object]]) -> dict[str, object]:
+        """A log settles all three. Elsewhere they have no effect, so a run's spec omits them."""
+        unsaid = ON_A_LOG - self.model_fields_set
+        return {name: value for name, value in dump(self).items() if name not in unsaid}
+
+
+ON_A_LOG = LogSettings.model_fields.keys() - Settings.model_fields.keys()
 
 
 class StateEncoder(nn.Module):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from rlbuf.agents import StateEncoder
 from rlbuf.agents.networks.network import infer_in_torch
-from rlbuf.core.data import Array, Nested
+from rlbuf.core.data import Nested
 
 HEADS = 2
 _FORBIDDEN = -1e4
@@ -120,5 +120,4 @@ class SequenceActor(nn.Module):
         queries: Tensor = self.out(states) + recent * (_Block.SPEED * self.log_scale).exp()
         return queries
 
-    def infer(self, obs: Nested) -> Array:
-        return infer_in_torch(self, obs)
+    infer = infer_in_torch

@@ -53,16 +53,18 @@ class RankingEvaluator:
         share = self._most / max(int((~is_short).sum()), self._most)
         return ranking.sample(rows[is_short], min(int(share * is_short.sum()), self._most))
 
-    def _lists(self, task: str, rows: Array, scorer: ranking.Scorer) -> tuple[Array, Array]:
-        """And each one's gain."""
-
-        def advance(share: float) -> None:
-            self._under_way = (task, share)
-            report(task, share)
-
-        histories, k = self.histories, self.settings.k
-        lists = ranking.lists_for(histories, rows, scorer, k, self.data.repeats, advance)
-        return lists, ranking.gains_of(lists, histories.item[rows])
+    def lists(self, task: str, rows: Array, scorer: ranking.Scorer) -> tuple[Array, Array]:
+        """And each one's gain: its NDCG, which is 0 for a miss."""
+        items, stops, parts = self.histories.item, self.histories.stops(rows), []
+        firsts = stops if self.data.repeats else self.histories.first_rows(rows)
+        for part in ranking.in_chunks(len(rows), len(self.histories.item_ids)):
+            self._under_way = (task, part.start / len(rows))
+            report(*self._under_way)
+            scores, k = scorer(rows[part]), self.settings.k
+            parts.append(ranking.top_unseen(scores, items, firsts[part], stops[part], k))
+        lists = np.concatenate(parts)
+        found = (lists == items[rows, None]) & (lists > 0)
+        return lists, found @ (1 / np.log2(np.arange(lists.shape[1]) + 2))
 
     def _figures(self, rows: Array, lists: Array, gains: Array) -> Score:
         histories, figures, worth = self.histories, _means(gains), self._worth[rows].clip(0)
@@ -82,7 +84,7 @@ class RankingEvaluator:
         popularity = zip(
             ("new", "rare", "middle", "common"), thirds == np.arange(4)[:, None], strict=True
         )
-        every = np.append(gains, self._lists(task, short, scorer)[1] if len(short) else [])
+        every = np.append(gains, self.lists(task, short, scorer)[1] if len(short) else [])
         spans = np.searchsorted(LENGTHS, self.histories.lengths(np.append(rows, short)), "right")
         names = [*(f"{low}-{high - 1}" for low, high in pairwise(LENGTHS)), f"{LENGTHS[-1]}+"]
         groups = {
@@ -104,7 +106,7 @@ class RankingEvaluator:
             most = min(TUNING_CASES, self._most // 10 + 1)
             rows, task = ranking.sample(self.cases(Purpose.VALIDATE), most), f"tuning {name}"
             self._tuned[name] = self.rivals.tuned(
-                name, lambda scorer: self._lists(task, rows, scorer)[1].sum() if len(rows) else 0.0
+                name, lambda scorer: self.lists(task, rows, scorer)[1].sum() if len(rows) else 0.0
             )
         return self._tuned[name]
 
@@ -114,7 +116,7 @@ class RankingEvaluator:
         rows, found = self.cases(Purpose.TEST), {}
         for name in self.rivals.grids:
             scorer, settings = self.tuned(name)
-            lists, gains = self._lists(task := f"ranking by {name}", rows, scorer)
+            lists, gains = self.lists(task := f"ranking by {name}", rows, scorer)
             figures = self._figures(rows, lists, gains) | self._groups(rows, gains, task, scorer)
             found[name] = figures | ({"settings": settings} if settings else {}), gains
         return found
@@ -166,7 +168,7 @@ class RankingEvaluator:
             losses.extend((norms - scores[np.arange(len(chunk)), chosen])[chosen > 0].tolist())
             return scores
 
-        lists, gains = self._lists("ranking", rows, scorer)
+        lists, gains = self.lists("ranking", rows, scorer)
         score = {"k": self.settings.k, "cases": len(rows)} | self._figures(rows, lists, gains)
         if losses:
             score["loss"] = float(np.mean(losses))

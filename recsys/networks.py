@@ -90,8 +90,7 @@ class HistoryNetwork(nn.Module):
         outputs: Tensor = self.mlp(state if extra is None else torch.cat([state, extra], 1), frozen)
         return outputs if self.skip is None else outputs + self.skip(*obs[:3])
 
-    def infer(self, obs: Nested) -> Array:
-        return infer_in_torch(self, obs)
+    infer = infer_in_torch
 
 
 class HistoryObservations(Observations):

@@ -13,7 +13,7 @@ from rlbuf.core.errors import InputError
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Player
 
-from .logs import prepared_log, ranking
+from .logs import ranking
 from .logs.followers import Blend
 from .logs.items import Items
 from .logs.preparing import feedback, in_order
@@ -101,7 +101,8 @@ class Recommender:
             note("The log has ratings beyond those that the policy was trained on.")
         items = index[log.item[order]]
         starts = np.flatnonzero(np.diff(log.user[order], prepend=-1, append=-1))
-        prepared_log.tell(log.findings)
+        for finding in log.findings:
+            note(finding["message"])
         if unknown := np.count_nonzero(items == 0):
             note(
                 f"{unknown:,} of {len(items):,} rows have an item that training never saw. A user "

@@ -38,12 +38,12 @@ class Reinforce(Agent):
     abilities = Abilities(schedule="offline", memory=False, logs=True)
 
     def build(self) -> None:
-        if not isinstance(head := self._factory.head(), ItemHead):
+        if not isinstance(head := self.network_factory.head(), ItemHead):
             raise SpaceError("reinforce learns from a log of users and items. For steps, use iql")
-        self.head, self.actor = head, self._factory.actor(self.actions.size, self.network)
+        self.head, self.actor = head, self.network_factory.actor(self.actions.size, self.network)
         self.logger = None
         if self.settings.fit_propensities:  # networks of its own, so that neither moves the other
-            networks = dataclasses.replace(self._factory)
+            networks = dataclasses.replace(self.network_factory)
             self.logger_head = networks.head()
             self.logger = networks.actor(self.actions.size, self.network)
         self.adam = self.optimizer(self.actor, self.logger)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rlbuf.agents import Agent, Context, LogSettings
+from rlbuf.agents.log_settings import ON_A_LOG
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, History
 from rlbuf.core.data import Array
@@ -40,14 +41,18 @@ from .settings import LogTaskSettings
 
 _ROWS_AT_ONCE = 1 << 18
 _NO_ENV = "id kwargs num_envs workers normalize wrappers action_bounds action_mask"
+_IDLE_BY_SPLIT = {
+    "time": "data.seed",
+    "leave_one_out": "data.seed data.held_out",
+    "none": "data.seed data.held_out eval.every eval.k eval.max_cases train.patience "
+    "train.restore_best",
+}
 
 
 def _check_name(role: str, name: object, setting: str) -> None:
     if name not in parts(role):
-        what = "step" if role == "function" else "encoder"
-        raise bad_setting(
-            setting, f": there is no {what} {name!r}. {did_you_mean(name, parts(role))}"
-        )
+        what, cure = "step" if role == "function" else "encoder", did_you_mean(name, parts(role))
+        raise bad_setting(setting, f": there is no {what} {name!r}. {cure}")
 
 
 class LogTask(Task):
@@ -68,9 +73,8 @@ class LogTask(Task):
     @classmethod
     def takes(cls, path: Path) -> bool:
         """Any file that no other task knows may be a log."""
-        return not any(
-            task.takes(path) for task in parts("task").values() if not issubclass(task, LogTask)
-        )
+        others = (task for task in parts("task").values() if not issubclass(task, LogTask))
+        return not any(task.takes(path) for task in others)
 
     @classmethod
     def recognizes(cls, columns: list[str]) -> bool:
@@ -100,18 +104,10 @@ class LogTask(Task):
             _check_name("function", name, "data.prepare")
         if isinstance(agent.settings, ReinforceSettings) and spec.buffer.n_step > 1:
             raise bad_setting("buffer.n_step", ": reinforce sums all that follows. Remove it.")
-        if data.split == "leave_one_out":
-            note_if_given(spec, "data.held_out", "with split: leave_one_out")
         note_if_given(spec, "encoder channels layer_norm data.map", "on a log")
+        note_if_given(spec, _IDLE_BY_SPLIT.get(data.split, ""), f"with split: {data.split}")
         if data.embeddings:
             note_if_given(spec, "data.embedding_size", "with data.embeddings")
-        if data.split != "users":
-            note_if_given(spec, "data.seed", f"with split: {data.split}")
-        if data.split == "none":
-            idle = (
-                "data.held_out eval.every eval.k eval.max_cases train.patience train.restore_best"
-            )
-            note_if_given(spec, idle, "with split: none")
 
     @classmethod
     def implied(cls, spec: Spec) -> Changes:
@@ -119,6 +115,7 @@ class LogTask(Task):
         assert isinstance(data, LogTaskSettings)
         if changes["eval.metric"] == "loss" and not spec.gives("eval.goal"):
             changes["eval.goal"] = "min"
+        changes |= {f"agent.{name}": getattr(agent, name) for name in ON_A_LOG}
         if isinstance(agent, ReinforceSettings):
             changes["agent.top_k"] = agent.top_k or spec.eval.k
         if data.split == "none":

@@ -43,20 +43,15 @@ for name, work in _COMMANDS.items():
     app.command(name)(as_command(work))
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
+@app.callback(invoke_without_command=True)
+def options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
 
-        print(f"rlbuf {version('rlbuf')}")
+        print(f"rlbuf {metadata.version('rlbuf')}")
         raise typer.Exit
-
-
-_VERSION = typer.Option("--version", callback=_print_version, help="Print the version.")
-
-
-@app.callback()
-def options(version: Annotated[bool, _VERSION] = False) -> None:
-    pass
 
 
 def main() -> None:

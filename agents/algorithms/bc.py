@@ -24,13 +24,13 @@ class BC(Agent):
 
     def build(self) -> None:
         # Actions that a deterministic actor can give are regressed. Others need a distribution.
-        head = self._factory.head()
+        head = self.network_factory.head()
         self.head = head or Head()
         self.policy = (
             None if head else distribution_for(self.actions, "gaussian", 1.0).to(self.device)
         )
         outputs = self.policy.inputs if self.policy else self.actions.size
-        self.actor = self._factory.actor(outputs, self.network)
+        self.actor = self.network_factory.actor(outputs, self.network)
         self.adam = self.optimizer(self.actor, self.policy)
 
     def act(self, obs: Nested) -> Choice | Tensor:

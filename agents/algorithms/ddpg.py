@@ -74,9 +74,9 @@ class DDPG(Agent):
 
     def build(self) -> None:
         settings = self.settings
-        head = self._factory.head()
+        head = self.network_factory.head()
         assert head is not None
-        self.actor, self.head = self._factory.actor(self.actions.size, self.network), head
+        self.actor, self.head = self.network_factory.actor(self.actions.size, self.network), head
         self.critics = Critics(self, settings.critics)
         self.target_actor = Target(self.actor)
         self.actor_optimizer = self.optimizer(self.actor, lr=settings.actor_lr)

@@ -109,7 +109,7 @@ class DDPGWorker(Agent):
         tasks = self.observations = observations_for(
             replace(context, normalize=context.normalize or True), self.settings
         )
-        self._factory = replace(self._factory, observations=tasks)
+        self.network_factory = replace(self.network_factory, observations=tasks)
         assert tasks.moments is not None
         active = tasks.moments.active
         if context.normalize:

@@ -64,10 +64,8 @@ class Baselines:
         def scorer(values: tuple[float, ...]) -> Scorer:
             return functools.partial(getattr(self, name), **dict(zip(grid, values, strict=True)))
 
-        best, tried = (
-            tuple(own[0] for own in grid.values()),
-            functools.cache(lambda v: merit(scorer(v))),
-        )
+        tried = functools.cache(lambda values: merit(scorer(values)))
+        best = tuple(own[0] for own in grid.values())
         for place, values in 2 * list(enumerate(grid.values())):
             best = max(((*best[:place], value, *best[place + 1 :]) for value in values), key=tried)
         return scorer(best), dict(zip(grid, best, strict=True))

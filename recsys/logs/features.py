@@ -15,22 +15,20 @@ LOOK_ALIKES = 10
 MOST_CANDIDATES = 20_000
 """Only the items with the most rows can be look-alikes."""
 _FEWEST_AMOUNTS, _ITEMS_AT_ONCE = 16, 512
+_KEY = ("item_features",)
 
 
 def rows_for(table: pl.DataFrame, ids: Array, name: object) -> Array:
     """The row of each id in a table whose first column holds them, or -1."""
     names = table.to_series(0)
-    if names.is_duplicated().any():
-        raise FormatError(
-            f"{name} has more than one row for {names.filter(names.is_duplicated())[0]!r}"
-        )
+    if len(repeated := names.filter(names.is_duplicated())):
+        raise FormatError(f"{name} has more than one row for {repeated[0]!r}", _KEY)
     row_of = {name: row for row, name in enumerate(names) if name}
     rows = np.array([row_of.get(name, -1) for name in ids.tolist()])
     if (rows < 0).all():
         example = str(ids[ids != ""][0])
-        raise FormatError(
-            f"the first column of {name} has none of the log's ids, such as {example!r}"
-        )
+        problem = f"the first column of {name} has none of the log's ids, such as {example!r}"
+        raise FormatError(problem, _KEY)
     return rows
 
 
@@ -64,12 +62,9 @@ def look_alikes(
     table: pl.DataFrame, trained: Array, counts: Array, findings: list[Finding]
 ) -> tuple[list[str], Array]:
     """The table's other ids, and for each some numbers of `trained` ones."""
-    try:
-        if table.width < 2:
-            raise FormatError("it needs a column of ids, and then the columns of their features")
-        rows = rows_for(table, trained, "it")
-    except FormatError as error:
-        raise FormatError(str(error), ("item_features",)) from None
+    if table.width < 2:
+        raise FormatError("it needs a column of ids, and then the columns of their features", _KEY)
+    rows = rows_for(table, trained, "it")
     known = np.flatnonzero(rows >= 0)
     known = known[np.argsort(-counts[known], kind="stable")[:MOST_CANDIDATES]]
     new = np.setdiff1d(np.flatnonzero(table.to_series(0) != ""), rows)

@@ -98,7 +98,7 @@ class Neighbours:
         slots[np.argsort(-self.counts, kind="stable")[:count]] = np.arange(count)
         return slots, np.zeros((count, size), np.float32), np.zeros(size, bool)
 
-    def scores(self, frames: Array, tick: Callable[[], None] = lambda: None) -> Array:
+    def scores(self, frames: Array, tick: Callable[[], None]) -> Array:
         """(cases, catalogue): each item's similarity to the frame's items, summed."""
         slots, table, is_filled = self._kept
         for item in np.unique(frames[(slots[frames] >= 0) & ~is_filled[frames]]):

@@ -16,7 +16,6 @@ from rlbuf.buffers.files.archive import Archive, withheld_by, writing
 from rlbuf.core import privacy
 from rlbuf.core.digests import digest_of
 from rlbuf.core.errors import FormatError, bad_setting, describe, reading, sentence, set_option
-from rlbuf.core.findings import Finding
 from rlbuf.core.notes import note
 from rlbuf.readers.steps.steps_table import hint_for
 from rlbuf.training.spec.parts import parts
@@ -121,7 +120,8 @@ def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
             _store(histories, cached, 0o077 if data.cache is True else withheld_from(data))
     if data.path == synthetic.NAME:
         note(f"This log is synthetic. For a real one, add {set_option('data.path=ratings.csv')}.")
-    tell(histories.findings)
+    for finding in histories.findings:
+        note(finding["message"])
     if data.prepare:  # the user's code can change what the same file and settings give
         key += digest_arrays(histories.user, histories.item, histories.part, histories.reward)
     return histories, key
@@ -133,17 +133,11 @@ def withheld_from(data: LogTaskSettings) -> int:
     return functools.reduce(operator.or_, (withheld_by(Path(path)) for path in paths))
 
 
-def tell(findings: list[Finding]) -> None:
-    for finding in findings:
-        note(finding["message"])
-
-
 def _store(histories: Histories, path: Path, withheld: int) -> None:
+    names = [field.name for field in dataclasses.fields(histories)]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with writing(path, withheld) as writer:
-            writer.state(
-                "log", {f.name: getattr(histories, f.name) for f in dataclasses.fields(histories)}
-            )
+            writer.state("log", {name: getattr(histories, name) for name in names})
     except OSError as error:
         note(f"The prepared log is not cached: {path.parent}: {error.strerror}.")

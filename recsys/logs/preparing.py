@@ -70,9 +70,8 @@ def _split(log: Log, kept: Array, positive: Array, data: LogTaskSettings) -> Arr
     if data.split == "leave_one_out":
         return _last_two(log, positive)
     if data.split == "users":
-        users = np.random.default_rng(data.seed).permutation(
-            np.flatnonzero(np.bincount(log.user[kept]))
-        )
+        users = np.flatnonzero(np.bincount(log.user[kept]))
+        np.random.default_rng(data.seed).shuffle(users)
         held = max(1, round(data.held_out * len(users)))
         of_user = np.zeros(len(log.user_ids), np.int8)
         of_user[users[:held]], of_user[users[held : 2 * held]] = Part.TEST, Part.VALIDATION
@@ -108,16 +107,12 @@ def prepare(
 ) -> Histories:
     """`given` are the user's own. The split goes by `data.seed`."""
     findings = list(log.findings)
-    lengths = np.bincount(log.user)
-    kept = lengths[log.user] >= data.min_history
-    if not kept.all():
-        short = np.count_nonzero((lengths > 0) & (lengths < data.min_history))
-        text = (
-            f"{short:,} users with under {data.min_history} rows are left out (data.min_history)."
-        )
+    lengths, least = np.bincount(log.user), data.min_history
+    if not (kept := lengths[log.user] >= least).any():
+        raise FormatError(f"no user has {least} rows or more", ("min_history",))
+    if short := np.count_nonzero((lengths > 0) & (lengths < least)):
+        text = f"{short:,} users with under {least} rows are left out (data.min_history)."
         findings.append(finding("short_histories", text))
-    if not kept.any():
-        raise FormatError(f"no user has {data.min_history} rows or more", ("min_history",))
     part = _split(log, kept, positive := _positive(log, data.positive), data)
     trains = kept & (part == Part.TRAIN)
     if not trains.any():

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from rlbuf.core.data import Array, kernel
-from rlbuf.core.progress import Progress
-
-from .histories import Histories
 
 Scorer = Callable[[Array], Array]
 """From rows of the histories to (rows, catalogue) float32 scores for what comes at each."""
@@ -65,24 +62,6 @@ def count_repeats(items: Array, firsts: Array, stops: Array, rows: Array) -> int
                 repeats += 1
                 break
     return repeats
-
-
-def lists_for(
-    histories: Histories, rows: Array, scorer: Scorer, k: int, repeats: bool,
-    progress: Progress = lambda share: None,
-) -> Array:  # fmt: skip
-    stops, lists = histories.stops(rows), []
-    firsts = stops if repeats else histories.first_rows(rows)
-    for part in in_chunks(len(rows), len(histories.item_ids)):
-        progress(part.start / len(rows))
-        lists.append(top_unseen(scorer(rows[part]), histories.item, firsts[part], stops[part], k))
-    return np.concatenate(lists)
-
-
-def gains_of(lists: Array, items: Array) -> Array:
-    """Each case's NDCG, which is 0 for a miss."""
-    found = (lists == items[:, None]) & (lists > 0)
-    return np.asarray(found @ (1 / np.log2(np.arange(lists.shape[1]) + 2)))
 
 
 def diversity(lists: Array, embeddings: Array) -> float:

@@ -69,10 +69,8 @@ class Times:
         if not self.doubtful and (lowest != highest).any():
             self.doubtful = first(lowest != highest)
         for order in ORDERS:
-            if (
-                order not in self.against
-                and (fails := times[order].is_null() & lowest.is_not_null()).any()
-            ):
+            fails = times[order].is_null() & lowest.is_not_null()
+            if order not in self.against and fails.any():
                 self.against[order] = first(fails)
         return times
 

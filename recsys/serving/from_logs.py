@@ -15,7 +15,6 @@ from rlbuf.core.errors import InputError
 from rlbuf.core.notes import note
 from rlbuf.training.export import onnx_models
 from rlbuf.training.export.graph import traceable
-from rlbuf.training.run.loader import Trained
 
 from ..logs import prepared_log
 from ..recommender import Pasts, Ranked, Recommender, index_of, users_among
@@ -32,8 +31,8 @@ print(model.run(None, {"history": history, "ratings": ratings})[0])"""
 class LogServer:
     usual_k = 10
 
-    def __init__(self, trained: Trained, recommender: Recommender) -> None:
-        self.trained, self.recommender = trained, recommender
+    def __init__(self, recommender: Recommender, agent: Agent) -> None:
+        self.recommender, self.agent = recommender, agent
         self.ids, self.index = recommender.items.ids, index_of(recommender.items.ids)
 
     def for_users(
@@ -85,10 +84,8 @@ class LogServer:
             "rest": f"\nA user with no known item in their latest {length} gets the popular ones.",
         }  # fmt: skip
         inputs = {"history_numbers": indices, "ratings": ratings}
-        ranker, about = (
-            _Ranker(own, self.trained.team.members[0], k),
-            {"ids": ids, "rating_scale": scale},
-        )
+        about = {"ids": ids, "rating_scale": scale}
+        ranker = _Ranker(own, self.agent, k)
         write_folder(out, ranker, inputs, own.recommend(pasts, k), has_scores, about, guide)
 
 

@@ -44,11 +44,9 @@ def _of_recommender(recommender: Recommender, env: SlateSession) -> Show:
 
     def show(obs: Nested, shown: Array, clicks: Array) -> Array:
         ratings = clicks if is_told else np.full(shown.shape, recommender.scaled(None))
-        lists = recommender.recommend(
-            Pasts.of_rows(theirs[shown], ratings), env.slate_size, ours > 0
-        )
-        best = np.concatenate([own for own, _ in lists])
-        return np.pad(ours[best], ((0, 0), (0, env.slate_size - best.shape[1]))).clip(1)
+        pasts, size = Pasts.of_rows(theirs[shown], ratings), env.slate_size
+        best = np.concatenate([own for own, _ in recommender.recommend(pasts, size, ours > 0)])
+        return np.pad(ours[best], ((0, 0), (0, size - best.shape[1]))).clip(1)
 
     return show
 

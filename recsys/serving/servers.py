@@ -14,5 +14,5 @@ def is_slate_policy(checkpoint: Checkpoint) -> bool:
 
 def server_of(trained: Trained) -> LogServer | SlateServer | None:
     if isinstance(trained.task, LogTask):
-        return LogServer(trained, trained.task.recommender(trained.team.policy))
+        return LogServer(trained.task.recommender(trained.team.policy), trained.team.members[0])
     return SlateServer(trained) if is_slate_policy(trained.checkpoint) else None

@@ -98,22 +98,13 @@ class _Slates(nn.Module):
         def latest(values: Tensor) -> Tensor:
             return nn.functional.pad(values, (env.history, 0))[:, -env.history :]
 
-        past, user, model = latest(history.clamp(min=0)), users, env.user_model
-        seen = {"user_id": user, "history": past, "history_length": (past > 0).sum(1)}
-        seen |= {
-            f"uf_{n}": torch.tensor(own).long()[user] for n, own in model.user_features.items()
-        }
-        seen |= {
-            f"history_if_{n}": torch.tensor(own).long()[past]
-            for n, own in model.item_features.items()
-        }
-        for name, own in zip(env.model.names, responses, strict=True):
-            seen[f"history_{name}"] = latest(own) * (past > 0)
+        past = latest(history.clamp(min=0))
+        had = torch.stack([latest(own) * (past > 0) for own in responses], 2)
+        seen = env.leaves(users, past, had, torch.tensor)
         leaves = (seen[str(path[-1])] for path, _ in space_leaves(env.observation_space, ""))
         (action,), (count, width) = self.policy(*leaves), self.embeddings.shape
-        scores = (action[:, :width] @ self.embeddings.T).masked_fill(
-            bundle.forbidden(allow, exclude, count), -torch.inf
-        )
+        scores = action[:, :width] @ self.embeddings.T
+        scores = scores.masked_fill(bundle.forbidden(allow, exclude, count), -torch.inf)
         scores = scores.scatter(1, nn.functional.pad(past * env.bars_history, (1, 0)), -torch.inf)
         if env.action_mode == "vector":
             worth, best = scores.topk(self.k)

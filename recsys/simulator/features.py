@@ -1,6 +1,5 @@
 """Tables of users' or items' features, as small integer codes."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import polars as pl
 
 from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
+from rlbuf.core.notes import note
 from rlbuf.core.progress import report
 
 from ..logs.features import rows_for
@@ -17,9 +17,7 @@ CODES = 16
 """Codes of a feature. 0 is missing, or one of a text column's rarer values."""
 
 
-def read_features(
-    path: Path, ids: Array, note: Callable[[str], None] = lambda text: None
-) -> dict[str, Array]:
+def read_features(path: Path, ids: Array) -> dict[str, Array]:
     """Each column after the first, which holds the ids, as a code for each of `ids`.
 
     An empty id is padding.
@@ -58,7 +56,6 @@ def _codes(cells: pl.Series) -> Array:
             numbers = to_numbers(cells.filter(filled))
         except FormatError:
             return codes
-        codes[filled] = 1 + np.quantile(
-            numbers, np.arange(1, CODES - 1) / (CODES - 1)
-        ).searchsorted(numbers)
+        edges = np.quantile(numbers, np.arange(1, CODES - 1) / (CODES - 1))
+        codes[filled] = 1 + edges.searchsorted(numbers)
     return codes

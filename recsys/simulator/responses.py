@@ -7,7 +7,6 @@ fitted on the latest rows, against a stage one that has not seen them.
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -68,57 +67,48 @@ def _unit(vectors: Array) -> Array:
     return scaled.astype(np.float32)
 
 
-@dataclass
 class _Traits:
     """Stage one. Rows of the tables are users, and items numbered from 1."""
 
-    base: Array
-    users: Array
-    items: Array
-    tastes: Array
-    topics: Array
-    counts: Array
+    def __init__(
+        self, log: Log, rows: Array, labels: Array, features: Features, progress: Progress
+    ) -> None:
+        user, item, labels = log.user[rows], log.item[rows] + 1, labels[rows]
+        sizes = (len(log.user_ids), len(log.item_ids) + 1)
+        rates = (labels.sum(0) + 0.5) / (len(rows) + 1)
+        self.base = base = np.log(rates / (1 - rates))
+        logits = np.tile(base, (len(rows), 1))
+        blocks = [
+            (side, codes, prior, np.zeros((codes.max() + 1, len(base))))
+            for side in (1, 0)
+            for codes, prior in (
+                *((codes, _FEATURE_PRIOR) for codes in features[side].values()),
+                (np.arange(sizes[side]), _OWN_PRIOR),
+            )
+        ]
+        for done, (side, codes, prior, effects) in enumerate(blocks * _PASSES):
+            progress(0.5 * done / (len(blocks) * _PASSES))
+            _newton_step(codes[(user, item)[side]].astype(np.int64), labels, prior, logits, effects)
+        self.users, self.items = (
+            np.sum([effects[codes] for own, codes, _, effects in blocks if own == side], 0)
+            for side in (0, 1)
+        )
+
+        positives = np.flatnonzero(labels[:, 0])
+        positives = positives[np.argsort(user[positives], kind="stable")]
+        neighbours = Neighbours(item[positives], user[positives], sizes[1], window=10)
+        topics = _unit(neighbours.embeddings(TOPICS + 1, between(0.5, 0.8, progress))[:, :TOPICS])
+        tastes = np.zeros((sizes[0], TOPICS), np.float32)
+        for start in range(0, len(positives), _ROWS_AT_ONCE):
+            progress(0.8 + 0.2 * start / len(positives))
+            some = positives[start : start + _ROWS_AT_ONCE]
+            np.add.at(tastes, user[some], topics[item[some]])
+        self.tastes, self.topics, self.counts = _unit(tastes), topics, neighbours.counts
 
     def inputs(self, user: Array, item: Array) -> Array:
         affinity = np.einsum("ij,ij->i", self.tastes[user], self.topics[item])
         effects, popularity = (self.users[user], self.items[item]), np.log1p(self.counts[item])
         return np.column_stack([*effects, affinity, popularity, np.ones(len(user))])
-
-
-def _fit_traits(
-    log: Log, rows: Array, labels: Array, features: Features, progress: Progress
-) -> _Traits:
-    user, item, labels = log.user[rows], log.item[rows] + 1, labels[rows]
-    sizes = (len(log.user_ids), len(log.item_ids) + 1)
-    rates = (labels.sum(0) + 0.5) / (len(rows) + 1)
-    base = np.log(rates / (1 - rates))
-    logits = np.tile(base, (len(rows), 1))
-    blocks = [
-        (side, codes, prior, np.zeros((codes.max() + 1, len(base))))
-        for side in (1, 0)
-        for codes, prior in (
-            *((codes, _FEATURE_PRIOR) for codes in features[side].values()),
-            (np.arange(sizes[side]), _OWN_PRIOR),
-        )
-    ]
-    for done, (side, codes, prior, effects) in enumerate(blocks * _PASSES):
-        progress(0.5 * done / (len(blocks) * _PASSES))
-        _newton_step(codes[(user, item)[side]].astype(np.int64), labels, prior, logits, effects)
-    users, items = (
-        np.sum([effects[codes] for own, codes, _, effects in blocks if own == side], 0)
-        for side in (0, 1)
-    )
-
-    positives = np.flatnonzero(labels[:, 0])
-    positives = positives[np.argsort(user[positives], kind="stable")]
-    neighbours = Neighbours(item[positives], user[positives], sizes[1], window=10)
-    topics = _unit(neighbours.embeddings(TOPICS + 1, between(0.5, 0.8, progress))[:, :TOPICS])
-    tastes = np.zeros((sizes[0], TOPICS), np.float32)
-    for start in range(0, len(positives), _ROWS_AT_ONCE):
-        progress(0.8 + 0.2 * start / len(positives))
-        some = positives[start : start + _ROWS_AT_ONCE]
-        np.add.at(tastes, user[some], topics[item[some]])
-    return _Traits(base, users, items, _unit(tastes), topics, neighbours.counts)
 
 
 def _fit_mix(inputs: Array, labels: Array, start: Array) -> Array:
@@ -143,6 +133,12 @@ def area_under_curve(scores: Array, labels: Array) -> float | None:
     return float(below / 2 / len(negatives))
 
 
+def _checked(chances: Array, labels: Array) -> dict[str, float | None]:
+    predicted, observed = float(chances.mean(dtype=float)), float(labels.mean())
+    auc = area_under_curve(chances, labels)
+    return {"auc": auc, "predicted_rate": predicted, "observed_rate": observed}
+
+
 class ResponseModel:
     """Fitted on all but the last `held_out` of the rows by time, and scored on those.
 
@@ -159,7 +155,7 @@ class ResponseModel:
         self.names, count = list(responses), len(responses)
         self.labels = np.column_stack(list(responses.values()))
 
-        trial = _fit_traits(log, early, self.labels, features, between(0, 0.35, progress))
+        trial = _Traits(log, early, self.labels, features, between(0, 0.35, progress))
         inputs = trial.inputs(log.user[late], log.item[late] + 1)
         starts = np.column_stack([np.eye(count), np.eye(count), np.zeros((count, 2)), trial.base])
         mix = np.zeros_like(starts.T, order="C")
@@ -167,7 +163,7 @@ class ResponseModel:
             progress(0.35 + 0.2 * k / count)
             mix[:, k] = _fit_mix(inputs, self.labels[late, k], starts[k])
 
-        traits = _fit_traits(log, self.fitted, self.labels, features, between(0.55, 1, progress))
+        traits = _Traits(log, self.fitted, self.labels, features, between(0.55, 1, progress))
         self.tastes, self.topics, self.counts = traits.tastes, traits.topics, traits.counts
         # On the trial's scale, since the counts have grown with the rows.
         popularity = np.log1p(traits.counts * (len(early) / len(self.fitted)))[:, None] * mix[-2]
@@ -175,17 +171,9 @@ class ResponseModel:
         self.item_logits = (traits.items @ mix[count:-3] + popularity + mix[-1]).astype(np.float32)
         self.affinity_weights = mix[-3].astype(np.float32)
 
-        self.scores: dict[str, dict[str, float | None]] = {}
-        if len(unseen):
-            chances = self.chances(log.user[unseen], log.item[unseen, None] + 1)[:, 0]
-            for name, predicted, seen in zip(
-                self.names, chances.T, self.labels[unseen].T, strict=True
-            ):
-                self.scores[name] = {
-                    "auc": area_under_curve(predicted, seen),
-                    "predicted_rate": float(predicted.mean(dtype=float)),
-                    "observed_rate": float(seen.mean()),
-                }
+        chances = self.chances(log.user[unseen], log.item[unseen, None] + 1)[:, 0]
+        pairs = zip(self.names, chances.T, self.labels[unseen].T, strict=True)
+        self.scores = {name: _checked(own, seen) for name, own, seen in pairs if len(seen)}
 
     def chances(self, users: Array, items: Array) -> Array:
         """(rows, items, responses), for a user and some items in each row."""

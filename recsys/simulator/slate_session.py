@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -93,7 +94,7 @@ class SlateSession(ArrayEnv):
             "slate": np.zeros((1, self.slate_size), np.int32),
             "responses": {name: np.zeros((1, self.slate_size), bool) for name in model.names},
         }
-        self.observation_space = self._observation_space()
+        self.observation_space = spaces.Dict(list(self._groups.items()))
         width = self.embeddings.shape[1] + (self.action_mode == "item_by_item")
         self.action_space = spaces.Box(-1, 1, (width,), np.float32)
         if self.action_mode == "slate":
@@ -105,42 +106,35 @@ class SlateSession(ArrayEnv):
         if all(np.shape(lookups.get(name, ())) == own.shape for name, own in self.lookups.items()):
             self.lookups, self.embeddings = lookups, lookups["user_history/history"]
 
-    def _observation_space(self) -> spaces.Dict:
-        user_model, shape = self.user_model, (self.history,)
-        profile: dict[str, spaces.Space[object]] = {
-            "user_id": spaces.Discrete(len(user_model.user_ids))
-        }
-        profile |= {f"uf_{name}": spaces.Discrete(CODES) for name in user_model.user_features}
-        past: dict[str, spaces.Space[object]] = {
-            "history": spaces.Box(0, len(user_model.item_ids) - 1, shape, np.int32)
-        }
-        past |= {
-            f"history_if_{n}": spaces.Box(0, CODES - 1, shape, np.int8)
-            for n in user_model.item_features
-        }
-        past |= {f"history_{name}": spaces.MultiBinary(shape) for name in self.model.names}
+    @functools.cached_property
+    def _groups(self) -> dict[str, spaces.Dict]:
+        """The observation's spaces."""
+        own, shape = self.user_model, (self.history,)
+        profile: dict[str, Any] = {f"uf_{n}": spaces.Discrete(CODES) for n in own.user_features}
+        profile["user_id"] = spaces.Discrete(len(own.user_ids))
+        past: dict[str, Any] = {f"history_{n}": spaces.MultiBinary(shape) for n in self.model.names}
+        for name in own.item_features:
+            past[f"history_if_{name}"] = spaces.Box(0, CODES - 1, shape, np.int8)
+        past["history"] = spaces.Box(0, len(own.item_ids) - 1, shape, np.int32)
         past["history_length"] = spaces.Discrete(self.history + 1)
-        return spaces.Dict(user_profile=spaces.Dict(profile), user_history=spaces.Dict(past))
+        return {"user_profile": spaces.Dict(profile), "user_history": spaces.Dict(past)}
+
+    def leaves(
+        self, users: Any, items: Any, responses: Any, table: Callable[[Array], Any] = np.asarray
+    ) -> dict[str, Any]:
+        """An observation's, by name: arrays, or tensors if `table` makes those."""
+        of_users, of_items = self.user_model.user_features, self.user_model.item_features
+        seen = {"user_id": users, "history": items, "history_length": (items > 0).sum(1)}
+        seen |= {f"uf_{name}": table(codes)[users] for name, codes in of_users.items()}
+        seen |= {f"history_if_{name}": table(codes)[items] for name, codes in of_items.items()}
+        return seen | {f"history_{n}": responses[..., k] for k, n in enumerate(self.model.names)}
 
     def observe(self, users: Array, items: Array, responses: Array) -> Nested:
-        user_model = self.user_model
-        profile = {
-            f"uf_{name}": codes[users].astype(np.int64)
-            for name, codes in user_model.user_features.items()
+        seen = self.leaves(users, items, responses)
+        return {
+            group: {name: seen[name].astype(leaf.dtype) for name, leaf in space.items()}
+            for group, space in self._groups.items()
         }
-        past = {
-            f"history_if_{name}": codes[items].astype(np.int8)
-            for name, codes in user_model.item_features.items()
-        }
-        past |= {
-            f"history_{n}": responses[..., k].astype(np.int8)
-            for k, n in enumerate(self.model.names)
-        }
-        past |= {
-            "history": items.astype(np.int32),
-            "history_length": np.count_nonzero(items, axis=1),
-        }
-        return {"user_profile": profile | {"user_id": users.astype(np.int64)}, "user_history": past}
 
     def slates(self, actions: Array, past: Array) -> Array:
         """Whole numbers are the items themselves; a vector scores the catalogue."""
@@ -176,9 +170,8 @@ class SlateSession(ArrayEnv):
             chosen = rows, merit.argmax(1)
             slates[:, place], merits[:, place] = shortlist[chosen], merit[chosen]
             shortlist[chosen] = 0
-            boredom = np.maximum(
-                boredom, self.likeness(shortlist, slates[:, place, None])[1][..., 0]
-            )
+            after_it = self.likeness(shortlist, slates[:, place, None])[1][..., 0]
+            boredom = np.maximum(boredom, after_it)
         return slates, merits
 
     def likeness(self, items: Array, others: Array) -> tuple[Array, Array]:
@@ -227,11 +220,9 @@ class SlateSession(ArrayEnv):
 
     def _plan(self, obs: Nested, rng: np.random.Generator, caution: float) -> Array:
         """The slate with the most expected reward now, less `caution` times what it bores."""
-        users, past = obs["user_profile"]["user_id"], obs["user_history"]["history"]
-        slates = self._item_by_item(
-            self._worth(users), past, self.slate_size, lambda w: caution * abs(w)
-        )
-        return np.maximum(slates[0], 1)
+        worth, past = self._worth(obs["user_profile"]["user_id"]), obs["user_history"]["history"]
+        slates, _ = self._item_by_item(worth, past, self.slate_size, lambda w: caution * abs(w))
+        return np.maximum(slates, 1)
 
     def _worth(self, users: Array) -> Array:
         """(users, items) of expected rewards."""
@@ -264,9 +255,8 @@ class _Sessions(Table):
         for index, rng in zip(envs, generators, strict=True):
             self._users[index] = visitors[rng.integers(len(visitors))]
             self._luck[index] = rng.random(self._luck.shape[1:])
-        self._items[envs], self._responses[envs] = env.user_model.past(
-            self._users[envs], env.history
-        )
+        past = env.user_model.past(self._users[envs], env.history)
+        self._items[envs], self._responses[envs] = past
         self._step[envs], self._patience[envs] = 0, env.patience
         return self._observe(envs)
 

@@ -10,6 +10,7 @@ import numpy as np
 from rlbuf.core.data import Array
 from rlbuf.core.digests import version_of
 from rlbuf.core.errors import EnvError, FormatError, InputError
+from rlbuf.core.notes import hearing_notes
 from rlbuf.training.spec.validation import validate
 
 from ..logs import synthetic
@@ -80,13 +81,10 @@ def _fit(
             log = from_columns(synthetic.generate())
         else:
             log = read_log(Path(str(paths["log"])), _Reading.model_validate_json(reading))
-        features = []
-        for name, ids in (
-            ("user_features", log.user_ids),
-            ("item_features", np.append("", log.item_ids)),
-        ):
-            path = paths[name]
-            features.append(read_features(Path(path), ids, notes.append) if path else {})
+        features, sides = [], (log.user_ids, np.append("", log.item_ids))
+        for name, ids in zip(("user_features", "item_features"), sides, strict=True):
+            with hearing_notes(notes.append):  # to be said by each env that shares this fit
+                features.append(read_features(Path(own), ids) if (own := paths[name]) else {})
         name = "log"
         user_model = UserModel(log, (features[0], features[1]), held_out)
     except FormatError as error:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from rich.columns import Columns
 from rich.console import Console, Group
 from rich.table import Table
@@ -16,12 +17,8 @@ CHART_WIDTH = 56
 
 def sparkline(values: Sequence[float], width: int, console: Console) -> str:
     """The values from first to last, averaged down to at most `width` characters."""
-    cells = min(width, len(values))
-    spans = [
-        values[i * len(values) // cells : (i + 1) * len(values) // cells] for i in range(cells)
-    ]
-    means = [sum(span) / len(span) for span in spans]
-    low, high = min(means, default=0), max(means, default=0)
+    means = [part.mean() for part in np.array_split(values, min(width, len(values)))]
+    low, high = min(means), max(means)
     levels = ".:-=+*#@" if console.options.ascii_only else "▁▂▃▄▅▆▇█"
     return "".join(levels[round(7 * (m - low) / (high - low)) if high > low else 3] for m in means)
 

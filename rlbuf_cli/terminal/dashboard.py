@@ -81,22 +81,18 @@ class Dashboard(Screen):
         self._show(rows, f"{ended} of {total} runs")
 
     def show_trials(self, total: int, ended: Mapping[int, Trial], jobs: Mapping[int, Job]) -> None:
-        trials = dict(ended)
+        trials, scores = dict(ended), []
         for index, trial in trials.items():
+            score = trial["validation"] or 0
+            if trial["outcome"] == "done":
+                scores.append(score)
             if index in jobs or trial["error"]:
-                result = trial["error"] or f"validation {number(trial['validation'] or 0)}"
+                result = trial["error"] or f"validation {number(score)}"
                 self._once(index, f"trial {index} {trial['outcome']}: {result}")
-        rows = [
-            (f"trial {index}", job.share, f"step {job.step:,}")
-            for index, job in dict(jobs).items()
-            if index not in trials
-        ]
-        scores = [
-            trial["validation"] or 0 for trial in trials.values() if trial["outcome"] == "done"
-        ]
+        running = {index: job for index, job in dict(jobs).items() if index not in trials}
+        rows = [(f"trial {n}", job.share, f"step {job.step:,}") for n, job in running.items()]
         best = f", the best at {number(max(scores))}" if scores else ""
         self._show(rows, f"{len(trials)} of {total} trials{best}")
 
     def close(self) -> None:
-        self.live.stop()
-        self.live.update("")
+        self.stop_drawing()

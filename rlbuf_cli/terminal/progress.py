@@ -14,7 +14,7 @@ from rlbuf.buffers.storage.memory import format_bytes
 from rlbuf.core.progress import reported_to
 
 from .charts import sparkline
-from .output import count, duration, number, plain
+from .output import Row, count, duration, number, pairs, plain
 from .screen import Screen
 
 if TYPE_CHECKING:  # it imports torch, which `inspect` has no need of
@@ -46,9 +46,9 @@ class Display(Screen):
         self._marks: deque[tuple[float, int, int]] = deque(maxlen=40 if self.is_live else 2)
         """(seconds of training, steps, updates), at the latest refreshes."""
         self._last_tick, self._training_seconds, self._activity = time.monotonic(), 0.0, ""
-        self._curve: list[float] = []
-        self._episodes_drawn, self._task = 0, ""
-        self._task_gap = REFRESH_SECONDS if self.is_live else TASK_LINE_SECONDS
+        self._curve: dict[int, float] = {}
+        """The recent return, by the count of episodes."""
+        self._task, self._task_gap = "", REFRESH_SECONDS if self.is_live else TASK_LINE_SECONDS
         self._task_due = time.monotonic() + self._task_gap
 
     def __enter__(self) -> Self:
@@ -145,10 +145,8 @@ class Display(Screen):
         if recent is None and run.spec.collects:
             grid.add_row("return", "", Text("no episode has ended yet", "dim"))
         elif recent is not None:
-            if episodes != self._episodes_drawn:
-                self._episodes_drawn = episodes
-                self._curve.append(recent)
-            curve = Text(sparkline(self._curve, width, self.console), "cyan")
+            self._curve[episodes] = recent
+            curve = Text(sparkline(list(self._curve.values()), width, self.console), "cyan")
             ended = f"{episodes:,}" if is_narrow else count(episodes, "episode")
             about = f"  last {min(episodes, RECENT_EPISODES)} of {ended}"
             grid.add_row("return", curve, Text.assemble((number(recent), "bold"), (about, "dim")))
@@ -156,19 +154,15 @@ class Display(Screen):
             buffer.capacity, len(buffer), width, complete_style="blue", finished_style="blue"
         )
         size = "" if is_narrow else f" rows, {format_bytes(buffer.nbytes)}"
-        rows = f"{len(buffer):,} / {buffer.capacity:,}{size}"
-        grid.add_row("buffer", fill, rows)
+        grid.add_row("buffer", fill, f"{len(buffer):,} / {buffer.capacity:,}{size}")
 
-        facts = Table.grid(padding=(0, 2))
-        facts.add_column(style="dim", width=6)
-        facts.add_column()
-        pace = [*self._pace(run), count(at.updates, "update")]
+        pace = "   ".join([*self._pace(run), count(at.updates, "update")])
         doing = "stopping" if run.stop.signal else "" if run.finished else activity
-        facts.add_row("speed", Text.assemble("   ".join(pace), (f"   {doing}", "yellow")))
-        facts.add_row("loss", plain("   ".join(self._losses(run))) or Text("none yet", "dim"))
+        facts: list[Row] = [("speed ", Text.assemble(pace, (f"   {doing}", "yellow")))]
+        facts.append(("loss", "   ".join(self._losses(run)) or Text("none yet", "dim")))
         if at.evaluation:
-            facts.add_row("eval", plain(f"{_brief(at.evaluation)} at step {at.evaluation_step:,}"))
-        return Group(self._title(run), grid, facts)
+            facts.append(("eval", f"{_brief(at.evaluation)} at step {at.evaluation_step:,}"))
+        return Group(self._title(run), grid, pairs(*facts))
 
 
 def _brief(result: dict[str, Any]) -> str:

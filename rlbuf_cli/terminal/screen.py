@@ -18,12 +18,12 @@ class Screen(contextlib.ExitStack):
         super().__init__()
         self.console = console(stderr=True)
         self.is_live = self.console.is_terminal and not self.console.is_dumb_terminal
-        self.live = Live(console=self.console, auto_refresh=False)
+        self._live: Live | None = None
         self._noted: set[str] = set()
 
     def __enter__(self) -> Self:
         self.enter_context(hearing_notes(self.note))
-        self.callback(self.live.stop)
+        self.callback(self.stop_drawing)
         return self
 
     def note(self, text: str) -> None:
@@ -32,6 +32,12 @@ class Screen(contextlib.ExitStack):
             say("note", "yellow", text, self.console)
 
     def draw(self, content: RenderableType, transient: bool = True) -> None:
-        self.live.transient = transient
-        self.live.start()
-        self.live.update(content, refresh=True)
+        self._live = self._live or Live(console=self.console, auto_refresh=False)
+        self._live.transient = transient
+        self._live.start()
+        self._live.update(content, refresh=True)
+
+    def stop_drawing(self) -> None:
+        if self._live:
+            self._live.stop()
+        self._live = None

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from command_line import SAMPLERS, assert_same_run, metrics, rlbuf, sets
+from command_line import SAMPLERS, assert_same_run, metrics, rlbuf, sets, tiny_spec
 from workplace import write
 
 from rlbuf.recsys.logs import neighbours, prepared_log, ranking, synthetic
@@ -318,3 +318,12 @@ def test_padding_makes_no_difference_to_the_gru():
     states = encoder(padded[..., :3], padded[..., 3], padded[..., 0] != 0)
     torch.testing.assert_close(states[0], encoder.gru(steps[0])[0][-1])
     np.testing.assert_array_equal(states[1].detach(), 0)
+
+
+def test_only_a_run_on_a_log_states_the_settings_of_a_logs_networks():
+    rlbuf("train", tiny_spec(), "--out", "env").ok()
+    changes = sets("data=synthetic", "train.updates=1", "data.split=none", "data.embedding_size=4")
+    rlbuf("train", write("log.yaml", "agent: ddpg"), "--out", "log", *changes).ok()
+    for name in ("state_encoder", "dropout", "negatives"):
+        assert name in Path("log/spec.yaml").read_text()
+        assert name not in Path("env/spec.yaml").read_text()

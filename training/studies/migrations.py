@@ -80,7 +80,7 @@ def differences(run: Record, variant: Variant) -> set[Key]:
     saved, wanted = (leaves(spec, in_lists=False) for spec in specs)
     if saved.get(("agent", "channels")) == "short_last":  # auto was saved only where they differ
         saved["agent", "channels"] = "auto"
-    for key in [key for key in saved if key[0] in ("env", "buffer") and len(key) == 2]:
+    for key in [key for key in saved if key[0] in ("env", "agent", "buffer") and len(key) == 2]:
         if key[1] not in variant.values[str(key[0])]:  # it has no effect on this run
             del saved[key]
     lacking = wanted.keys() - saved.keys() - set(_left_out(variant))

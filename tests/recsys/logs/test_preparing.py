@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.buffers import Buffer, History
 from rlbuf.core.errors import FormatError
+from rlbuf.recsys.evaluator import RankingEvaluator
 from rlbuf.recsys.logs import neighbours, ranking, synthetic
 from rlbuf.recsys.logs.baselines import Baselines
 from rlbuf.recsys.logs.embedding_files import read_embeddings
@@ -15,6 +16,7 @@ from rlbuf.recsys.logs.frames import from_columns
 from rlbuf.recsys.logs.histories import Part
 from rlbuf.recsys.logs.preparing import in_order, prepare
 from rlbuf.recsys.settings import LogTaskSettings
+from rlbuf.training.spec.sections import EvalSpec
 
 
 def prepared(columns, given=None, **changes):
@@ -122,7 +124,8 @@ def test_item_knn_walks_a_logs_rows_once_however_many_cases_it_has(monkeypatch):
         neighbours, "_add_similarities", lambda *a: walked.append(counts[a[-2]].sum()) or walk(*a)
     )
     scorer = Baselines(histories, False, lambda: None).item_knn
-    ranking.lists_for(histories, histories.cases(Part.TEST), scorer, 10, False)
+    for rows in np.array_split(histories.cases(Part.TEST), 5):
+        scorer(rows)
     assert 0 < sum(walked) <= counts.sum()
 
 
@@ -152,8 +155,8 @@ def test_ranking_leaves_out_what_was_seen_and_counts_an_unknown_item_as_a_miss()
         return np.tile(np.float32([9, 4, 3, 2, 1]), (len(rows), 1))
 
     # After w, the list is x y: y is second. After w y it is x z: x is first.
-    lists = ranking.lists_for(histories, rows, alphabetical, 2, False)
-    assert_allclose(ranking.gains_of(lists, histories.item[rows]), [1 / np.log2(3), 1, 0])
+    evaluator = RankingEvaluator(EvalSpec(k=2), LogTaskSettings(path=""), histories, None)
+    assert_allclose(evaluator.lists("ranking", rows, alphabetical)[1], [1 / np.log2(3), 1, 0])
 
 
 def test_diversity_is_the_mean_cosine_distance_within_a_list():
