@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from rlbuf.core.errors import InputError
-from rlbuf.core.notes import note
 from rlbuf.training.export import minari_export, onnx_models
 from rlbuf.training.run.loader import reopened
 from rlbuf.training.saved.checkpoints import Checkpoint
@@ -27,7 +26,7 @@ def of_buffer(path: Path, names: Sequence[str], out: Path) -> Reply:
     if out.suffix.lower() == ".onnx":
         raise InputError("a buffer is exported as a Minari folder. For ONNX, give a checkpoint.")
     with steps_in(path, (), names) as (file, roles):
-        facts = minari_export.write(file, roles, out, note)
+        facts = minari_export.write(file, roles, out)
     held = f"{count(facts['rows'], 'row')} in {count(facts['episodes'], 'episode')}"
     return _wrote(out, "minari", facts, ("holds", held))
 

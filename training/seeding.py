@@ -38,11 +38,7 @@ def global_generators() -> State:
     """Users' envs and agents often draw from these, so a run seeds and saves them too."""
     numpy = np.random.get_state(legacy=False)  # noqa: NPY002
     version, words, spare = random.getstate()
-    return {
-        "python": [version, np.array(words), spare],
-        "numpy": numpy,
-        **generator_states(),
-    }
+    return {"python": [version, np.array(words), spare], "numpy": numpy, **generator_states()}
 
 
 def set_global_generators(state: State) -> None:

@@ -1,7 +1,7 @@
 """A buffer as a Minari dataset."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,11 @@ from rlbuf.buffers.files.archive import CHUNK_BYTES, Archive, StandIn
 from rlbuf.buffers.files.file_rows import FileRows, note_doubts, open_rows
 from rlbuf.buffers.files.roles import Names
 from rlbuf.core.data import Array, Nested, Schema, State, map_leaves
+from rlbuf.core.data.nest import concatenated
 from rlbuf.core.errors import FormatError, InputError, RunError
 from rlbuf.core.extras import require
+from rlbuf.core.notes import note
+from rlbuf.envs.collect.group import select
 from rlbuf.readers.steps.spaces import spaces_of
 
 from .folders import creating
@@ -19,7 +22,7 @@ from .folders import creating
 Columns = dict[str, Array]
 
 
-def write(path: Path | StandIn, names: Names, out: Path, note: Callable[[str], None]) -> State:
+def write(path: Path | StandIn, names: Names, out: Path) -> State:
     require("minari", "minari", "a Minari dataset")
     import minari
     from minari.data_collector import EpisodeBuffer
@@ -48,10 +51,8 @@ def write(path: Path | StandIn, names: Names, out: Path, note: Callable[[str], N
                 yield EpisodeBuffer(id=facts["episodes"] - 1, **_as_minari(steps, schema))
 
         storage = MinariStorage.new(folder / "data", *spaces, jpeg_encoding=False)
-        storage.update_metadata(
-            {"dataset_id": out.absolute().name, "minari_version": minari.__version__}
-            | {"algorithm_name": str(notes.get("agent", "unknown"))}
-        )
+        about = {"dataset_id": out.absolute().name, "minari_version": minari.__version__}
+        storage.update_metadata(about | {"algorithm_name": str(notes.get("agent", "unknown"))})
         storage.update_episodes(episodes())
         loaded = sum(len(episode.rewards) for episode in minari.MinariDataset(folder / "data"))
         if loaded != facts["rows"]:
@@ -99,24 +100,16 @@ def _ends(before: Columns, after: Columns) -> Array:
     return ends
 
 
-def _part(columns: Columns, rows: Array | slice | list[int]) -> Columns:
-    return {name: column[rows] for name, column in columns.items()}
-
-
-def _joined(pieces: list[Columns]) -> Columns:
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-
-
 def _episodes(rows: FileRows) -> Iterator[Columns]:
     held: dict[int, list[Columns]] = {}  # each stream's latest episode, which may go on
     for chunk in rows.chunks(max(1, CHUNK_BYTES // sum(field.nbytes for field in rows.fields))):
         order = np.argsort(chunk["stream"], kind="stable")
         for own in np.split(order, np.flatnonzero(np.diff(chunk["stream"][order])) + 1):
-            steps, stream = _part(chunk, own), int(chunk["stream"][own[0]])
-            starts = np.flatnonzero(_ends(_part(steps, np.s_[:-1]), _part(steps, np.s_[1:]))) + 1
-            for index, piece in enumerate(_part(chunk, part) for part in np.split(own, starts)):
+            steps, stream = select(chunk, own), int(chunk["stream"][own[0]])
+            starts = np.flatnonzero(_ends(select(steps, np.s_[:-1]), select(steps, np.s_[1:]))) + 1
+            for index, piece in enumerate(select(chunk, part) for part in np.split(own, starts)):
                 last = held.get(stream)
-                if last and (index or _ends(_part(last[-1], [-1]), _part(piece, [0]))[0]):
-                    yield _joined(held.pop(stream))
+                if last and (index or _ends(select(last[-1], [-1]), select(piece, [0]))[0]):
+                    yield concatenated(held.pop(stream))
                 held.setdefault(stream, []).append(piece)
-    yield from map(_joined, held.values())
+    yield from map(concatenated, held.values())

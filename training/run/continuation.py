@@ -47,7 +47,7 @@ def continued(checkpoint: Checkpoint, source: SpecSource, keys: Sequence[Key], t
     for key in (key for key in keys if key[0] == "data"):
         refuse_unless_free(key, spec.task.settings.paths)
     if spec.length < min(done, checkpoint.planned_steps()):
-        name = "updates" if "train.steps" in spec.unused else "steps"
+        name = "steps" if "train.updates" in spec.unused else "updates"
         raise InputError(f"{option}: train.{name} cannot be below the {done:,} already done.")
     return spec
 

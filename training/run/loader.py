@@ -13,6 +13,7 @@ from rlbuf.core.notes import hearing_notes, note
 from rlbuf.envs.factory import Env
 
 from ..saved.checkpoints import Checkpoint
+from ..saved.named_files import is_code, leaves
 from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..spec.parts import parts
@@ -20,20 +21,27 @@ from ..spec.sections import EvalSpec
 from ..spec.source import Change, SpecSource, changes_option
 from ..tasks.base import Problem, Task, task_of
 from ..tasks.groups import no_env
-from .resolve import code_in, resolve
+from .resolve import resolve
 from .settle import settle
 from .teams import trained_team
 
 
+def _code_in(source: SpecSource) -> Iterator[str]:
+    """What resolving the source would import, other than what the command line itself names."""
+    for key, value in leaves(source.values).items():
+        may_name = is_code(key) or key == ("env", "id")
+        if value and may_name and not source.is_from_command_line(key):
+            yield str(value) if key[:2] == ("env", "import") else str(value).rpartition(":")[0]
+
+
 def resolve_saved(source: SpecSource, trust: bool, to_train: bool = True) -> Spec:
-    code = ", ".join(map(os.path.normpath, code_in(source)))
+    code = ", ".join(os.path.normpath(name) for name in _code_in(source) if name)
     if code and not trust:
         entry = os.path.normpath(str(source.get("env", "entry_point")).rpartition(":")[0])
         own = "env.entry_point=PATH:NAME" if code == entry else "env.import=PATH"
         raise InputError(
             f"the checkpoint {source.source} would import and run {code}. If you trust that code, "
-            f"add {flag('trust', 'True')}; or name your own copy with "
-            f"{set_option(own)}."
+            f"add {flag('trust', 'True')}; or name your own copy with {set_option(own)}."
         )
     return resolve(source, to_train)
 

@@ -34,19 +34,6 @@ GENERATED = "synthetic"
 """In the place of a file of rows, this stands for generated ones."""
 
 
-def code_in(source: SpecSource) -> list[str]:
-    """What resolving the source would import, other than what the command line itself names."""
-    named: list[tuple[Key, object]] = []
-    named += [(("env", "import"), name) for name in source.get("env", "import") or ()]
-    for key in (("env", "id"), ("env", "entry_point")):
-        named.append((key, str(source.get(*key)).rpartition(":")[0]))
-    for place in (("env", "wrappers"), ("eval", "env", "wrappers")):
-        for wrapper in source.get(*place) or ():
-            kind = wrapper.get("kind") if isinstance(wrapper, dict) else ""
-            named.append((place, str(kind).rpartition(":")[0]))
-    return [str(name) for key, name in named if name and not source.is_from_command_line(key)]
-
-
 def resolve(source: SpecSource, to_train: bool = True) -> Spec:
     """Imports the user's code, since that may register the env or parts."""
     with source.locating():
@@ -62,14 +49,13 @@ def resolve(source: SpecSource, to_train: bool = True) -> Spec:
 
 def _read(source: SpecSource, to_train: bool) -> Spec:
     """As it is written, with its files located and its parts looked up."""
-    may_unset = source.is_from_command_line
-    given = validate(Document, source.values, (), "a spec", may_unset)
+    given = validate(Document, source.values, (), "a spec")
     env, evaluation = _resolve_env(given, source)
     task, buffer, view = _choose_task(given.data, source), given.buffer, given.buffer.view
     if buffer.demonstrations:
         shown = _with_paths(buffer.demonstrations, source, "buffer", "demonstrations")
         buffer = buffer.model_copy(update={"demonstrations": shown})
-    agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",), may_unset)
+    agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",))
     sampler = agent.settings.default_sampler()
     if "sampler" in buffer.model_fields_set:
         is_usual = buffer.sampler.get("kind") == sampler["kind"]
@@ -77,9 +63,9 @@ def _read(source: SpecSource, to_train: bool) -> Spec:
     schedule = (to_train and given.train.schedule) or {"kind": agent.part.abilities.schedule}
     return Spec(
         given.name, given.seed, env, task, agent,
-        choose("schedule", schedule, ("train", "schedule"), may_unset), buffer,
-        choose("sampler", sampler, ("buffer", "sampler"), may_unset),
-        None if view is None else choose("view", view, ("buffer", "view"), may_unset),
+        choose("schedule", schedule, ("train", "schedule")), buffer,
+        choose("sampler", sampler, ("buffer", "sampler")),
+        None if view is None else choose("view", view, ("buffer", "view")),
         _with_paths(given.train, source, "train"), evaluation, given.log, given.cluster,
         source.env_fn, names_task="kind" in (given.data or ()) or _is_table(task),
     )  # fmt: skip
@@ -136,7 +122,7 @@ def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[TaskPart, Se
         if not source.is_saved and is_table_of_steps(data, path, parts("task")[kind].recognizes):
             kind = Transitions.kind
         data = data | {"kind": kind}
-    task: Choice[TaskPart, Section] = choose("task", data, ("data",), source.is_from_command_line)
+    task: Choice[TaskPart, Section] = choose("task", data, ("data",))
     return replace(task, settings=_with_paths(task.settings, source, "data"))
 
 

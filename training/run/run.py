@@ -24,7 +24,8 @@ from ..saved.directory import BEST, LATEST, PEAK, RunDirectory, seat_file
 from ..saved.metrics import Metrics
 from ..schedules.base import Schedule, figures_of
 from ..seeding import let_torch_use
-from ..tasks.base import Problem, Score, Task
+from ..spec.model import Spec
+from ..tasks.base import Problem, Score, Task, task_of
 from ..tasks.feed import Collected, Feed
 from .process import StopRequest
 from .selection import Selection, leads
@@ -54,21 +55,25 @@ class Position:
     best_step: int | None = None
 
 
+@dataclass(frozen=True)
+class Options:
+    """How to carry a run out. None of it changes what is learned."""
+
+    stop_after: int | None = None
+    callbacks: Sequence[Callback] = ()
+    watch: Callable[["Run", str], None] = lambda run, activity: None
+    """Is called very often, with what the run is busy with."""
+    make_task: Callable[[Spec], Task] = task_of
+
+
 class Run:
     def __init__(
-        self,
-        task: Task,
-        problem: Problem,
-        feed: Feed,
-        directory: RunDirectory,
-        callbacks: Sequence[Callback],
-        watch: Callable[["Run", str], None],
+        self, task: Task, problem: Problem, feed: Feed, directory: RunDirectory, options: Options
     ) -> None:
-        """`watch` is called very often, with what the run is busy with."""
         self.task, self.problem, self.feed, self.directory = task, problem, feed, directory
         self.spec, self.team, self.schedules = task.spec, feed.team, feed.schedules
         self.buffer = self.schedules[0].buffer  # all fill alike, so one stands for them in reports
-        self.callbacks, self._watch = list(callbacks), watch
+        self.callbacks, self.options = list(options.callbacks), options
         self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
         self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
         self._latest = CheckpointWriter(directory.path / LATEST)
@@ -133,7 +138,7 @@ class Run:
     # Telling
 
     def tick(self, activity: str = "") -> None:
-        self._watch(self, activity)
+        self.options.watch(self, activity)
 
     def tell(self, event: str, *arguments: object) -> None:
         for callback in self.callbacks:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from rlbuf.agents.base import why_torch
@@ -15,7 +14,7 @@ from rlbuf.core.notes import note
 from rlbuf.envs.factory import Env
 from rlbuf.readers.steps.spaces import refuse_text_actions
 
-from ..callbacks import Callback, TensorBoard
+from ..callbacks import TensorBoard
 from ..saved import directory as files
 from ..saved.buffer_notes import notes_in
 from ..saved.checkpoints import Checkpoint
@@ -27,13 +26,14 @@ from ..schedules.warm_start import is_from_clone, take_policy
 from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
-from ..tasks.base import Problem, Task, task_of
+from ..tasks.base import Problem, Task
 from ..tasks.feed import Feed
 from . import loop
 from .continuation import continued, is_edited, run_directory
 from .outcome import Result, failure
 from .process import deferring_signals
 from .resolve import resolve
+from .run import Options as Options
 from .run import Run
 from .settle import settle
 from .teams import make_team
@@ -41,21 +41,11 @@ from .unused_settings import note_idle_with
 from .validation import score_of_run
 
 
-@dataclass(frozen=True)
-class Options:
-    """How to carry a run out. None of it changes what is learned."""
-
-    stop_after: int | None = None
-    callbacks: Sequence[Callback] = ()
-    watch: Callable[[Run, str], None] = lambda run, activity: None
-    make_task: Callable[[Spec], Task] = task_of
-
-
 @contextlib.contextmanager
 def _assembled(
     spec: Spec, near: Path, options: Options, checkpoint: Checkpoint | None = None
 ) -> Iterator[tuple[Task, Problem, Feed]]:
-    """The task, started with its learners, in a process that is set up as the spec wants."""
+    """The task, started with its schedules, in a process that is set up as the spec wants."""
     if spec.log.tensorboard:
         require("tensorboard", "tensorboard", "log.tensorboard")
     with (
@@ -112,7 +102,7 @@ def start(source: SpecSource, out: Path | None, overwrite: bool, options: Option
             if not Checkpoint(made.path / files.REPLACED).manifest["step"]:
                 made.forget_replaced()
         with contextlib.closing(made):
-            return _train(Run(*parts, made, options.callbacks, options.watch), options, is_new=True)
+            return _train(Run(*parts, made, options), is_new=True)
 
 
 def resume(
@@ -138,14 +128,14 @@ def resume(
             checkpoint.weights()  # so that damage is reported
             return Result(spec, path, manifest["score"], True, None)
         with source.locating(), _assembled(spec, path, options, checkpoint) as parts:
-            run = Run(*parts, directory, options.callbacks, options.watch)
+            run = Run(*parts, directory, options)
             run.restore(checkpoint)
-            return _train(run, options, is_new=False)
+            return _train(run, is_new=False)
 
 
-def _train(run: Run, options: Options, is_new: bool) -> Result:
-    at, spec, path = run.at, run.spec, run.directory.path
-    until = spec.length if options.stop_after is None else min(options.stop_after, spec.length)
+def _train(run: Run, is_new: bool) -> Result:
+    at, spec, path, pause = run.at, run.spec, run.directory.path, run.options.stop_after
+    until = spec.length if pause is None else min(pause, spec.length)
     with deferring_signals(run.stop), contextlib.ExitStack() as stack:
         try:
             if spec.log.tensorboard:

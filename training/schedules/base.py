@@ -60,13 +60,14 @@ class Schedule(SpecPart):
         self.batch_size = max(agent.settings.batch_size // length, 1)
         """The rows to draw. With a memory, each stands for a sequence."""
         self._may_wait = type(buffer.sampler) in _ORDERLESS
-        self._sources: dict[str, Source] = {}
+        self._sources: list[Source] = []
         self._outer: Source | Buffer = buffer
 
     def wrap(self, source: Source) -> None:
         """Rows and batches will pass through it, outside the sources that there are."""
         source.inner, self._outer = self._outer, source
-        self._sources[f"_{source.name}"] = source
+        self._sources.append(source)
+        setattr(self, f"_{source.name}", source)  # so that it is saved
         if source.clones and not self.agent.abilities.cloning:
             self._cloner = Cloner(self.agent)
 
@@ -77,7 +78,7 @@ class Schedule(SpecPart):
 
     def acts_at_random(self, step: int) -> bool:
         is_warm_up = step < self.spec.train.warmup_steps
-        return is_warm_up and not any(source.has_policy for source in self._sources.values())
+        return is_warm_up and not any(source.has_policy for source in self._sources)
 
     def rows_ahead(self) -> int | None:
         """How many more rows may be collected before the policy must be fresh. None is any."""
@@ -92,7 +93,7 @@ class Schedule(SpecPart):
 
     def cut(self, streams: list[int]) -> None:
         """These streams' open episodes will not go on."""
-        for source in self._sources.values():
+        for source in self._sources:
             source.cut(streams)
         for stream in streams:
             self.buffer.cut(stream)
@@ -156,16 +157,13 @@ class Schedule(SpecPart):
     def state(self, unsaved: list[str] | None = None) -> State:
         """Its own attributes, saved as an agent's are. `unsaved` gains those that cannot be."""
         own = {name: part for name, part in vars(self).items() if name not in _GIVEN}
-        own, lost = own | self._sources, [] if unsaved is None else unsaved
+        lost = [] if unsaved is None else unsaved
         return {name: attributes.pack(part, name, (), lost) for name, part in own.items()}
 
     def restore(self, state: State) -> None:
         for name, saved in state.items():
-            if name in self._sources:
-                self._sources[name].restore(saved)
-            else:
-                current = getattr(self, name, None)
-                setattr(self, name, attributes.unpack(saved, current, self.agent.device))
+            current = getattr(self, name, None)
+            setattr(self, name, attributes.unpack(saved, current, self.agent.device))
 
 
 def figures_of(schedules: Iterable[Schedule]) -> dict[str, float]:
@@ -188,11 +186,9 @@ class Replay(Schedule):
     def check(cls, spec: Spec) -> None:
         agent, train = spec.agent, spec.train
         if isinstance(sampler := spec.sampler.make(), TopK) and sampler.by == "advantage":
-            raise bad_setting(
-                "buffer.sampler.by",
-                f": {agent.kind} computes no advantages for top_k to rank by. "
-                "Use by: reward, or the rank sampler to rank by TD error.",
-            )
+            problem = f"{agent.kind} computes no advantages for top_k to rank by"
+            cure = "Use by: reward, or the rank sampler to rank by TD error"
+            raise bad_setting("buffer.sampler.by", f": {problem}. {cure}.")
         if (spec.frames or 1) > MAX_FRAMES:
             raise bad_setting("buffer.view.frames", f" must be at most {MAX_FRAMES}.")
         if spec.collects and train.warmup_steps >= train.steps:
@@ -328,7 +324,7 @@ class Rollouts(Schedule):
             with evaluating(agent, explore=True):
                 buffer.annotate(**agent.prepare(buffer.steps()))
             batches: Iterable[Batch] = self._epochs(is_last)
-            for source in self._sources.values():
+            for source in self._sources:
                 batches = source.beside(batches, self.batch_size)
             yield from batches
 

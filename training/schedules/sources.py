@@ -9,7 +9,7 @@ from torch import Tensor
 from rlbuf.agents import Agent
 from rlbuf.buffers import Batch, Buffer, Steps
 from rlbuf.buffers.views import Sequence, View
-from rlbuf.core.data import Array, State
+from rlbuf.core.data import Array
 
 from ..spec.model import Spec
 
@@ -18,7 +18,7 @@ class Source:
     """This one passes everything on. `Schedule.wrap` gives it what it wraps."""
 
     name: ClassVar[str]
-    """That of its state in a checkpoint."""
+    """That under which a checkpoint holds its `state()`, to `restore` it."""
     inner: "Source | Buffer"
     clones = False
     """Whether it marks actions to copy."""
@@ -47,12 +47,6 @@ class Source:
     def beside(self, epochs: Iterable[Batch], size: int) -> Iterable[Batch]:
         """The batches of a rollout's epochs, and any of its own."""
         return epochs
-
-    def state(self) -> State:
-        raise NotImplementedError
-
-    def restore(self, state: State) -> None:
-        raise NotImplementedError
 
 
 def can_clone(spec: Spec) -> bool:

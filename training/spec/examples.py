@@ -1,18 +1,10 @@
 """The example specs that ship with the package."""
 
 import functools
-import importlib.util
 import re
 from pathlib import Path
 
-
-def _find() -> Path:
-    buffers = importlib.util.find_spec("rlbuf.buffers")  # finding it does not import numba
-    assert buffers is not None and buffers.origin is not None
-    return Path(buffers.origin).parent.parent / "examples.yaml"
-
-
-PATH = _find()
+PATH = Path(__file__).parents[2] / "examples.yaml"
 
 
 @functools.cache

@@ -75,20 +75,18 @@ class Choice(Generic[P, S]):
         return dataclasses.replace(self, settings=self.settings.model_copy(update=changes))
 
 
-def choose(
-    role: str, given: Mapped, key: Key, may_unset: Callable[[Key], bool] = lambda key: False
-) -> Choice[P, S]:
+def choose(role: str, given: Mapped, key: Key) -> Choice[P, S]:
     """The part that `{kind: NAME, ...settings}` names, at this place in the spec."""
     kind = given.get("kind")
     known = parts(role, plug_ins=False)
     known = known if isinstance(kind, str) and kind in known else parts(role)
     if kind is None:
-        raise InputError(f"{dotted(key)}.kind is missing. Choose from: {', '.join(known)}.", key)
+        raise bad_setting((*key, "kind"), f" is missing. Choose from: {', '.join(known)}.")
     if not isinstance(kind, str) or kind not in known:
         problem = f"{dotted(key)}: there is no {role} {kind!r}. {did_you_mean(kind, known)}"
         raise InputError(problem, (*key, "kind"))
     values = {name: value for name, value in given.items() if name != "kind"}
-    settings = validate(settings_model(known[kind]), values, key, repr(kind), may_unset)
+    settings = validate(settings_model(known[kind]), values, key, repr(kind))
     choice: Choice[P, S] = Choice(kind, known[kind], settings)  # type: ignore[arg-type]
     try:
         if role in ("sampler", "view"):  # which check their limits as they are made

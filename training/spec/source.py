@@ -112,10 +112,8 @@ class SpecSource:
         return cls(document.value, str(path), path.absolute().parent, document.lines)
 
     def origin(self, key: Key) -> str:
-        for length in range(len(key), -1, -1):
-            if key[:length] in self._origins:
-                return self._origins[key[:length]]
-        return self.source
+        holders = (key[:length] for length in range(len(key), -1, -1))
+        return next((self._origins[at] for at in holders if at in self._origins), self.source)
 
     def is_from_command_line(self, key: Key) -> bool:
         origin = self.origin(key)
@@ -197,6 +195,11 @@ class SpecSource:
 _in_use: ContextVar[SpecSource | None] = ContextVar("spec_source", default=None)
 
 
+def is_from_command_line(key: Key) -> bool:
+    """In the source that is `locating` at present."""
+    return (source := _in_use.get()) is not None and source.is_from_command_line(key)
+
+
 def note_on(key: Key, text: str) -> None:
     """A note about a setting. Those of a saved spec were given as its run began."""
     if (source := _in_use.get()) is None:
@@ -206,16 +209,16 @@ def note_on(key: Key, text: str) -> None:
 
 
 def read_changes(assignments: Sequence[str]) -> list[Change]:
-    return [(*read_assignment(text), changes_option()) for text in assignments]
+    return list(map(_read_change, assignments))
 
 
-def read_assignment(text: str) -> tuple[Key, Any]:
+def _read_change(text: str) -> Change:
     name, equals, written = text.partition("=")
-    key = tuple(name.strip().split("."))
+    key, option = tuple(name.strip().split(".")), changes_option()
     if not equals or not all(key) or len(key) > yaml_text.MAX_DEPTH:
         example = set_option("agent.lr=1e-3")
-        raise InputError(f"{changes_option()} takes KEY=VALUE, as in {example}, not {text!r}.")
+        raise InputError(f"{option} takes KEY=VALUE, as in {example}, not {text!r}.")
     if key in _VERBATIM and written[:1] not in ("'", '"') and written != "null":
-        return key, written
-    documents = yaml_text.parse(written, f"{changes_option()} {name}", numbered=False)
-    return key, documents[0].value if documents else None
+        return key, written, option
+    documents = yaml_text.parse(written, f"{option} {name}", numbered=False)
+    return key, documents[0].value if documents else None, option

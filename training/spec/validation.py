@@ -2,7 +2,6 @@
 
 import re
 import reprlib
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from rlbuf.core.errors import InputError, Key, bad_setting, did_you_mean, dotted
 
 from .sections import Document
+from .source import is_from_command_line
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -39,15 +39,9 @@ _SYNONYMS = {
 }
 
 
-def validate(
-    model: type[M],
-    values: dict[str, object],
-    at: Key,
-    owner: str,
-    may_unset: Callable[[Key], bool] = lambda key: False,
-) -> M:
+def validate(model: type[M], values: dict[str, object], at: Key, owner: str) -> M:
     """`values` are those at `at` in the spec. `owner` names them in an error."""
-    _drop_unset(model, values, at, may_unset)
+    _drop_unset(model, values, at)
     try:
         result = model.model_validate(values)
     except ValidationError as error:
@@ -62,16 +56,14 @@ def _fields(model: Any) -> dict[str, Any]:
     return {f.alias or name: f for name, f in model.model_fields.items()} if is_model else {}
 
 
-def _drop_unset(
-    model: Any, values: dict[str, object], at: Key, may_unset: Callable[[Key], bool]
-) -> None:
+def _drop_unset(model: Any, values: dict[str, object], at: Key) -> None:
     """`--set key=null` returns a setting to its default, where null is not a value of it."""
     for name, field in _fields(model).items():
         key, value = (*at, name), values.get(name, "")
         if isinstance(value, dict):
-            _drop_unset(field.annotation, value, key, may_unset)
+            _drop_unset(field.annotation, value, key)
         nullable = type(None) in getattr(field.annotation, "__args__", ())
-        if value is None and not nullable and may_unset(key):
+        if value is None and not nullable and is_from_command_line(key):
             del values[name]
 
 

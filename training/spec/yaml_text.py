@@ -59,13 +59,9 @@ class _Builder:
         place = f"{self.name}:{line}" if self.numbered else self.name
         return InputError(f"{place}: {message}")
 
-    def documents(self) -> list[Document]:
-        documents = []
-        for event in self.events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                self.lines = {}
-                documents.append(Document(self.build(next(self.events), ()), self.lines))
-        return documents
+    def document(self) -> Document:
+        self.lines = {}
+        return Document(self.build(next(self.events), ()), self.lines)
 
     def count(self, line: int, depth: int) -> None:
         self.values += 1
@@ -141,7 +137,8 @@ def parse(text: str, name: str, numbered: bool = True) -> list[Document]:
     """Every document in the text. `name` is where errors say it came from."""
     builder = _Builder(text, name, numbered)
     try:
-        return builder.documents()
+        starts = (event for event in builder.events if isinstance(event, yaml.DocumentStartEvent))
+        return [builder.document() for _ in starts]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = str(error.problem)

@@ -69,7 +69,7 @@ def read(source: SpecSource) -> tuple[SweepSpec, list[Range]]:
     with source.locating():
         if not isinstance(given := source.get("sweep") or {}, dict):
             raise InputError("sweep must be a mapping, with ranges.", ("sweep",))
-        settings = validate(SweepSpec, given, ("sweep",), "sweep", source.is_from_command_line)
+        settings = validate(SweepSpec, given, ("sweep",), "sweep")
         ranges = list(_ranges(settings.ranges, source, AT))
         names = [tuned.name for tuned in ranges]
         for name in (name for name in names if names.count(name) > 1):

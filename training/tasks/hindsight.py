@@ -181,9 +181,8 @@ def _give_goal_functions(view: Hindsight, env: GoalEnv, name: str, has_info: boo
                 view.compute_terminated = _ForBatches(ends, goals, infos)
         view.outcomes(goals[0], goals[1], infos)
     except Exception as error:
-        given = (
-            f"the numbers in a step's info ({', '.join(env.info)})" if infos[0] else "empty infos"
-        )
+        keys = ", ".join(infos[0])
+        given = f"the numbers in a step's info ({keys})" if keys else "empty infos"
         raise EnvError(
             f"hindsight calls compute_reward and compute_terminated with goals and {given}, "
             f"and with those {name} fails: {describe(error)}"
