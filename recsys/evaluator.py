@@ -1,14 +1,14 @@
 """Scoring a recommender on held-out rows, beside the baselines."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 import torch
 
 from rlbuf.core.data import Array
-from rlbuf.core.findings import Finding
+from rlbuf.core.findings import finding
 from rlbuf.core.progress import report
 from rlbuf.envs.collect.episodes import Purpose
 from rlbuf.training.spec.sections import EvalSpec
@@ -134,23 +134,21 @@ class RankingEvaluator:
         histories = self.histories
         pasts = histories.first_rows(rows), histories.stops(rows)
         repeats = ranking.count_repeats(histories.item, *pasts, rows)
+        findings = [own for own in histories.findings if own["code"] in _BESIDE_THE_SCORE]
+        if (share := repeats / len(rows)) > 0.25 and not self.data.repeats:
+            text = (
+                f"{share:.0%} of the cases are an item that the user had before, and count as "
+                "misses. If items may be recommended again, set data.repeats: true."
+            )
+            findings.append(finding("repeats", text))
         return {
             "cases_before_sampling": len(histories.cases(Part.TEST, self.data.context)),
             "liked_cases": 0 if histories.liked is None else int(histories.liked[rows].sum()),
             "unknown_item_cases": int(np.count_nonzero(histories.item[rows] == 0)),
             "repeat_cases": repeats,
             "repeats": self.data.repeats,
-            "findings": list(self._findings(repeats / len(rows))),
+            "findings": findings,
         }
-
-    def _findings(self, repeats: float) -> Iterator[Finding]:
-        yield from (f for f in self.histories.findings if f["code"] in _BESIDE_THE_SCORE)
-        if repeats > 0.25 and not self.data.repeats:
-            text = (
-                f"{repeats:.0%} of the cases are an item that the user had before, and count as "
-                "misses. If items may be recommended again, set data.repeats: true."
-            )
-            yield {"code": "repeats", "severity": "warning", "message": text}
 
     def __call__(
         self, scores_for: Callable[[Array, Array, Array], Array], length: int, purpose: Purpose

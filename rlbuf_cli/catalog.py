@@ -1,7 +1,9 @@
 """What a spec can use, and each part's settings."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from pydantic import BaseModel
 
 from rlbuf.core.errors import InputError, did_you_mean
 from rlbuf.training.spec import examples
@@ -10,14 +12,11 @@ from rlbuf.training.spec.parts import parts, settings_model, summary
 from .running import Reply
 from .terminal.output import columns, pairs, plain
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
 _ROLES = {f"{role}s": role for role in ("agent", "sampler", "view", "schedule", "task")}
 GROUPS = (*_ROLES, "envs", "examples")
 
 
-def settings_table(model: "type[BaseModel]") -> list[dict[str, Any]]:
+def settings_table(model: type[BaseModel]) -> list[dict[str, Any]]:
     """The settings of a pydantic model, other than its sub-sections."""
     return [
         {

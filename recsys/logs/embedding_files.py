@@ -9,8 +9,9 @@ import safetensors.numpy
 from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 from rlbuf.core.progress import report
+from rlbuf.readers.tables.numbers import to_numbers
 
-from ..reading import read_table, to_numbers
+from ..reading import read_table
 
 Embeddings = tuple[Array, Array]
 """Ids as text, and a float32 row for each."""

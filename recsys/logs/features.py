@@ -8,8 +8,7 @@ from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import Finding, finding
 from rlbuf.core.progress import report
-
-from ..reading import to_numbers
+from rlbuf.readers.tables.numbers import to_numbers
 
 LOOK_ALIKES = 10
 MOST_CANDIDATES = 20_000

@@ -9,9 +9,10 @@ from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 from rlbuf.core.notes import note
 from rlbuf.core.progress import report
+from rlbuf.readers.tables.numbers import to_numbers
 
 from ..logs.features import rows_for
-from ..reading import read_table, to_numbers
+from ..reading import read_table
 
 CODES = 16
 """Codes of a feature. 0 is missing, or one of a text column's rarer values."""

@@ -9,8 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rich.console import Console, RenderableType
-from rich.segment import Segment, Segments
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -32,20 +31,12 @@ def show(result: str | Iterable[RenderableType]) -> None:
     if isinstance(result, str):
         sys.stdout.write(result)
         return
-    out = console()
-    for part in result:
-        segments = out.render(unwrapped(part) if isinstance(part, str) else part)
-        out.print(Segments(_trimmed(segments)), crop=False)
-
-
-def _trimmed(segments: Iterable[Segment]) -> Iterator[Segment]:
-    """Without the blanks that pad a table's lines."""
-    blanks = ""  # held back until something follows them on their line
-    for text, style, _ in segments:
-        text = re.sub(r" +\n", "\n", blanks + text)
-        shown = text.rstrip(" ")
-        blanks = text[len(shown) :]
-        yield Segment(shown, style)
+    out, parts = console(), Group(*(unwrapped(p) if isinstance(p, str) else p for p in result))
+    if out.is_terminal:
+        return out.print(parts, crop=False)
+    with out.capture() as captured:
+        out.print(parts, crop=False)
+    sys.stdout.write(re.sub(r"(?m) +$", "", captured.get()))  # the blanks that pad a table's lines
 
 
 def plain(value: object, style: str = "", lines: bool = False) -> Text:

@@ -15,7 +15,8 @@ from rlbuf.core.errors import FormatError, InputError
 from rlbuf.core.notes import hearing_notes
 from rlbuf.core.progress import reported_to
 from rlbuf.readers.tables import blocks, parquet, records
-from rlbuf.recsys.reading import LogFormat, read_log, read_table, to_numbers
+from rlbuf.readers.tables.numbers import to_numbers
+from rlbuf.recsys.reading import LogFormat, read_log, read_table
 from rlbuf.recsys.serving.item_files import read_titles
 from rlbuf.training.spec.validation import validate
 
