@@ -1,6 +1,7 @@
 """The learning rules. An agent never sees a buffer, an env or a file."""
 
 from .abilities import Abilities
+from .acting import Policy
 from .algorithms.bc import BC
 from .algorithms.ddpg import DDPG, TD3
 from .algorithms.ddpg_worker import DDPGWorker
@@ -18,7 +19,6 @@ from .network_factory import Head, Networks
 from .networks.attention import SetAttention
 from .networks.encoders import Encoder
 from .networks.optim import Target
-from .policy.base import Policy
 from .policy.choices import Choice, epsilon_greedy, noisy, softmax, squashed_gaussian
 from .settings import Settings
 

@@ -95,6 +95,9 @@ def pack(value: Any, name: str, weights: Collection[int], unsaved: list[str]) ->
     def tagged(kind: str, content: Any) -> dict[str, Any]:
         return {TAG: kind, "value": pack(content, name, weights, unsaved)}
 
+    def at(key: object, part: Any) -> Any:
+        return pack(part, f"{name}[{key!r}]", weights, unsaved)
+
     if isinstance(value, np.generic):
         return tagged("scalar", np.array(value))
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -119,14 +122,10 @@ def pack(value: Any, name: str, weights: Collection[int], unsaved: list[str]) ->
     if isinstance(value, random.Random):
         return tagged("random", value.getstate())
     if isinstance(value, dict):
-        pairs = [
-            [pack(x, f"{name}[{k!r}]", weights, unsaved) for x in (k, v)] for k, v in value.items()
-        ]
-        return {TAG: "dict", "value": pairs}
+        return {TAG: "dict", "value": [[at(k, k), at(k, part)] for k, part in value.items()]}
     for kind, sequence in _SEQUENCES.items():
         if isinstance(value, sequence):
-            items = [pack(part, f"{name}[{i}]", weights, unsaved) for i, part in enumerate(value)]
-            return {TAG: kind, "value": items}
+            return {TAG: kind, "value": [at(*pair) for pair in enumerate(value)]}
     unsaved.append(f"{name} (a {type(value).__name__})")
     return {TAG: "kept"}
 

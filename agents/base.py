@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from rlbuf.core.data import Array, Batch, Nested, State, Steps, map_leaves
+from rlbuf.core.data import Array, Batch, Nested, State, Steps
 from rlbuf.core.data.extras import ALLOWED, CLONED, IS_REAL, LEARNS, NEXT_ALLOWED, WINDOWS
 from rlbuf.core.errors import SpaceError
 from rlbuf.core.registry import is_built_in
@@ -19,16 +20,15 @@ from . import attributes
 from . import settings as common
 from .abilities import Abilities
 from .compile import Tapes, Wiring, defer
-from .devices import seeded_torch
+from .devices import as_tensors, seeded_torch
 from .network_factory import Networks
 from .networks.encoders import MARK
 from .networks.mlp import MLP
 from .networks.network import foreign_layers, recorded_layers
 from .networks.optim import Adam, Target
 from .networks.sequences import as_steps, by_step, remembered
-from .networks.wiring import Wire, join_memory, reconnect, takes_over, untrained
+from .networks.wiring import join_memory, reconnect, takes_over
 from .policy.actor import Actor, evaluating
-from .policy.base import Policy
 from .policy.choices import Choice, choice_of
 from .policy.next_masks import NextMasks
 from .spaces.actions import Actions
@@ -115,18 +115,18 @@ class Agent:
             self.settings, self.observations, self.actions, self.rng, self.device, context.fast
         )
         self._tapes = Tapes("it is being built")
-        self._optimizers: list[Wire] = []
+        self._optimizers: list[Adam] = []
         is_fast = context.fast and self.device.type == "cpu" and type(factory) is Networks
         with seeded_torch(int(self.rng.integers(2**63))):
             _check_spaces(self)
-            self.inference = Actor(factory.memory(), is_fast, users_objects)
+            self.inference = Actor(factory.memory(), is_fast, _users_objects)
             self._memory = self.inference.memory
             self._target_memory: Target | None = None
             self.build()
         if self._memory is not None:
             self._target_memory = join_memory(self, self._memory, self._optimizers)
         reconnect(self, self._optimizers, {})
-        self._tapes = Tapes(_obstacle(self), _wiring, users_objects)
+        self._tapes = Tapes(_obstacle(self), _wiring, _users_objects)
         self.inference.next_masks = _try_choices(self)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -195,11 +195,9 @@ class Agent:
     ) -> Adam:
         """Adam over these parts. Its rate follows `lr_final`, in proportion if `lr` is given."""
         settings, own = self.settings, [part for part in parts if part is not None]
-        lr, decay = settings.lr if lr is None else lr, settings.weight_decay
-        adam = Adam(
-            attributes.parameters_of(own), lr, settings.max_grad_norm, eps, self.context.fast, decay
-        )
-        self._optimizers.append(Wire(adam, lr, own))
+        lr = settings.lr if lr is None else lr
+        adam = Adam(own, lr, settings.max_grad_norm, eps, self.context.fast, settings.weight_decay)
+        self._optimizers.append(adam)
         return adam
 
     def act_on(self, batch: Batch) -> Choice:
@@ -224,11 +222,9 @@ class Agent:
         return masks.marked(batch) if masks and NEXT_ALLOWED in batch.extras else batch
 
     def _encoded(self, batch: Batch) -> Batch:
-        settings = None if self._memory is None else common.memory_of(self.settings)
-        if self._memory is None or settings is None or LEARNS not in batch.extras:
+        if self._memory is None or LEARNS not in batch.extras:
             return self._encoded_steps(batch)
-        encode = self.observations.encode
-        return as_steps(batch, self._memory, settings.length, encode, self._encoded_steps)
+        return as_steps(batch, self._memory, self.observations.encode, self._encoded_steps)
 
     def _encoded_steps(self, batch: Batch) -> Batch:
         obs: Callable[[Nested], Nested] = self.observations.encode
@@ -269,8 +265,8 @@ class Agent:
             if settings.lr_schedule == "cosine":
                 progress = (1 - math.cos(math.pi * progress)) / 2
             share = common.between(1.0, settings.lr_final / settings.lr, progress)
-            for wire in self._optimizers:
-                wire.adam.lr = wire.first_lr * share
+            for adam in self._optimizers:
+                adam.lr = adam.first_lr * share
 
     def _statistics(self) -> dict[str, Moments]:
         """Those that count as weights, by their prefixes."""
@@ -328,32 +324,34 @@ def why_torch(*agents: Agent, has_learned: bool = False) -> str | None:
 
 
 def _check_spaces(agent: Agent) -> None:
-    name, observations = agent.kind or type(agent).__name__, agent.observations
+    name = agent.kind or type(agent).__name__
+    observations, actions = agent.observations, agent.actions
     if agent.abilities.actions == "discrete":
-        agent.actions.require_discrete(name)
+        actions.require_discrete(name)
     has_own_head = type(agent.network_factory).head is not Networks.head
     if agent.abilities.actions == "continuous" and not has_own_head:
-        agent.actions.require_continuous(name)
+        actions.require_continuous(name)
     if not observations.has_mask:
         return
     if not agent.abilities.masks:
         cure = "Use ppo, dqn or bc; or give your agent an act() in place of its choose()"
         cure += "; or, to let it take forbidden actions, set env.action_mask: false"
         raise SpaceError(f"{name} cannot obey action masks. {cure}", ("env", "action_mask"))
-    if agent.actions.continuous or observations.mask_size != sum(agent.actions.choices):
-        problem = f"a mask of {observations.mask_size} flags does not fit {agent.actions.space}"
+    if (size := observations.mask_shape[-1]) != sum(actions.choices) or actions.continuous:
+        problem = f"a mask of {size} flags does not fit {actions.space}"
         raise SpaceError(problem, ("env", "action_mask"))
 
 
 def _try_choices(agent: Agent) -> NextMasks | None:
     """Calls a user's `act` once, where it must give several choices or obey masks."""
-    actions, has_mask, policy = agent.actions, agent.observations.has_mask, Policy(agent)
+    actions, seen, has_mask = agent.actions, agent.observations, agent.observations.has_mask
     is_ours = is_built_in(agent.act) and is_built_in(agent.learn)
     if is_ours or not agent.abilities.propensities or not (has_mask or len(actions.choices) > 1):
         return None
     with evaluating(agent), seeded_torch(0), torch.no_grad():
-        seen, _ = policy.perceive(policy.start(1), agent.observations.example())
-        features = map_leaves(lambda x: torch.tensor(x, device=agent.device), seen)
+        features = as_tensors(seen.encode(seen.example()), agent.device)
+        if (memory := agent.inference.memory) is not None:
+            features, _ = memory.step(features, as_tensors(memory.start(1), agent.device))
         choice = choice_of(agent.act(features), None)
         if (count := choice.mode().shape[-1]) != actions.size:
             raise SpaceError(
@@ -369,7 +367,7 @@ def _obstacle(agent: Agent) -> str | None:
         return "train.backend is torch"
     if agent.device.type != "cpu":
         return f"it runs on {agent.device}"
-    if any(isinstance(part, torch.optim.Optimizer) for part in vars(agent).values()):
+    if any(isinstance(part, Optimizer) for part in vars(agent).values()):
         return "it has one of torch's optimisers, and not self.optimizer"
     if not any(hasattr(x, MARK) for kind in type(agent).__mro__ for x in vars(kind).values()):
         return f"{type(agent).__name__} is an agent of your own, without @compiled"
@@ -386,13 +384,22 @@ def _wiring(agent: Agent) -> Wiring:
     return Wiring(_layers(agent), [part for part in holders if isinstance(part, Tensor)])
 
 
-def users_objects(agent: Agent) -> list[object]:
+def _users_objects(agent: Agent) -> list[object]:
     """Those that a tape reads, and users' code may change. None, where all the code is ours."""
     if is_built_in(type(agent)) and not any(map(foreign_layers, attributes.modules_of(agent))):
         return []
     layers = [layer for layer in _layers(agent) if type(layer) is not MLP]
-    return [agent, *(wire.adam for wire in agent._optimizers), *layers]
+    return [agent, *agent._optimizers, *layers]
 
 
 def untrained_parts(agent: Agent) -> list[str]:
-    return untrained(agent, agent._optimizers)
+    """Its networks that could learn, and have no weight in any optimiser that it holds."""
+    trained = {weights for adam in agent._optimizers for weights in adam.parameters}
+    if not agent._optimizers or any(isinstance(x, Optimizer) for x in vars(agent).values()):
+        return []
+    return [
+        name
+        for name, part in attributes.weight_holders(agent).items()
+        if (own := {w for w in attributes.parameters_of([part]) if w.requires_grad})
+        and not own & trained
+    ]

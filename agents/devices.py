@@ -5,7 +5,11 @@ from collections.abc import Iterator, Mapping
 
 import torch
 
-from rlbuf.core.data import Array
+from rlbuf.core.data import Array, Nested, map_leaves
+
+
+def as_tensors(arrays: Nested, device: torch.device | None) -> Nested:
+    return map_leaves(lambda array: torch.tensor(array, device=device), arrays)
 
 
 def is_available(device: str) -> bool:

@@ -7,11 +7,11 @@ from rlbuf.core.data import Batch
 from rlbuf.core.data.extras import CARRY
 from rlbuf.core.registry import is_built_in
 
-from .base import Agent, users_objects, why_torch
-from .devices import seeded_torch
+from .acting import Policy
+from .base import Agent
+from .devices import generator_states, set_generator_states
 from .networks.optim import Adam
 from .policy.actor import evaluating
-from .policy.base import Policy
 
 _MEANINGS = frozenset({"build", "act", "choose", "prepare"})
 
@@ -28,12 +28,12 @@ def _ours(
 
 @contextlib.contextmanager
 def _undisturbed(agent: Agent) -> Iterator[None]:
-    """Users' networks may draw noise even when evaluated. Ours never do."""
-    may_draw = why_torch(agent) or users_objects(agent)
-    with evaluating(agent), seeded_torch(0) if may_draw else contextlib.nullcontext():
-        before = agent.rng.bit_generator.state
+    """Users' networks may draw noise even when evaluated."""
+    ours, torchs = agent.rng.bit_generator.state, generator_states()
+    with evaluating(agent):
         yield
-        agent.rng.bit_generator.state = before
+    agent.rng.bit_generator.state = ours
+    set_generator_states(torchs)
 
 
 def of_updates(agent: Agent) -> dict[str, float]:

@@ -62,9 +62,9 @@ class Networks:
         return [own], int(own.size)
 
     def memory(self) -> Memory | None:
-        if (settings := memory_of(self.settings)) is None:
+        if (own := memory_of(self.settings)) is None:
             return None
-        return Memory(*self._encoders(), settings.kind, settings.size, self.fast).to(self.device)
+        return Memory(*self._encoders(), own, self.fast).to(self.device)
 
     def make(self, outputs: int, extra_inputs: int, hidden: Sequence[int]) -> nn.Module:
         """A network from the encoded observation, or a memory's features, and further inputs."""

@@ -1,7 +1,7 @@
 """The settings that agents share."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BaseModel,
@@ -10,38 +10,25 @@ from pydantic import (
     JsonValue,
     PositiveInt,
     field_validator,
-    model_validator,
 )
 
 from .networks.encoders import encoder_maker
+from .networks.memory import MemorySettings
 from .networks.mlp import Activation
 from .spaces.actions import Actions
 from .spaces.observations import Channels, Reading
 
-MAX_LAYERS = 100
-STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
-
-
-class MemorySettings(BaseModel):
-    model_config = STRICT
-
-    kind: Literal["gru", "lstm"] = "gru"
-    size: int = Field(64, ge=1, le=8192)
-    length: int = Field(16, ge=1, le=10_000)
-    burn_in: int = Field(8, ge=0, le=10_000)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_kind(cls, value: object) -> object:
-        return {"kind": value} if isinstance(value, str) else value
+Layers = Annotated[list[PositiveInt], Field(max_length=100)]
 
 
 class Settings(BaseModel):
     """The settings that all agents share. A subclass adds its own and may change the defaults."""
 
-    model_config = STRICT
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
     on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0}
     """Other defaults, for learning from a file."""
+    on_clone: ClassVar[Mapping[str, object]] = {}
+    """And for going on in an env from a clone: it should explore little."""
     uses_cloning: ClassVar[bool | None] = None
     """Shorthand for the agent's `abilities.cloning`."""
 
@@ -52,9 +39,7 @@ class Settings(BaseModel):
     )
     lr_schedule: Literal["linear", "cosine"] = Field("linear", description="The way to lr_final.")
     batch_size: int = Field(256, ge=1, description="Rows in an update.")
-    hidden: list[PositiveInt] = Field(
-        [64, 64], description=f"Units in each hidden layer, of at most {MAX_LAYERS}."
-    )
+    hidden: Layers = Field([64, 64], description="Units in each hidden layer, of at most 100.")
     activation: Activation = Field("relu", description="The hidden layers' activation.")
     encoder: Literal["auto", "mlp", "cnn"] | str | dict[str, JsonValue] = Field(
         "auto",
@@ -74,13 +59,6 @@ class Settings(BaseModel):
     )
     weight_decay: float = Field(0.0, ge=0, description="Decoupled from the gradient, as in AdamW.")
     max_grad_norm: float | None = Field(None, gt=0, description="Clip gradients to this norm.")
-
-    @field_validator("hidden", "critic_hidden", check_fields=False)
-    @classmethod
-    def _check_depth(cls, value: object) -> object:
-        if isinstance(value, list | tuple) and len(value) > MAX_LAYERS:
-            raise ValueError(f"it has {len(value):,} layers, and the limit is {MAX_LAYERS}.")
-        return value
 
     @field_validator("encoder")
     @classmethod
@@ -112,8 +90,7 @@ class Settings(BaseModel):
         return False
 
     def after_clone(self, actions: Actions) -> dict[str, object]:
-        """Other defaults, for going on in an env from a clone: it should explore little."""
-        return {}
+        return dict(self.on_clone)
 
     def effective_encoder(self) -> Reading:
         return self.encoder if self.encoder in ("auto", "mlp", "cnn") else "own"  # type: ignore[return-value]

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from rlbuf.core.data import Array, Nested, State, Steps
 
+from .acting import Decision, Mode, Policy
 from .base import Agent
-from .policy.base import Mode, Policy
-from .policy.rollout import Decision
 
 
 def seat_weights(weights: Mapping[str, Array], seat: int) -> dict[str, Array]:

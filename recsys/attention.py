@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.agents import StateEncoder
-from rlbuf.agents.networks.network import infer_in_torch
+from rlbuf.agents.networks.network import Acting
 from rlbuf.core.data import Nested
 
 HEADS = 2
@@ -95,13 +95,13 @@ class ItemVectors(nn.Module):
         return self.fitted + self.correction
 
 
-class SequenceActor(nn.Module):
+class SequenceActor(Acting):
     """Gives a query at every step: a mean of the items so far, and attention's correction."""
 
     def __init__(
         self, vectors: ItemVectors, length: int, hidden: Sequence[int], dropout: float
     ) -> None:
-        super().__init__()
+        super().__init__(fast=False)
         width = vectors.fitted.shape[1]
         self.vectors, self.encoder = vectors, AttentionEncoder(length, width, hidden, dropout)
         self.out = nn.Linear(width, width)
@@ -119,5 +119,3 @@ class SequenceActor(nn.Module):
         recent = shares @ dropped(embeddings, self.encoder.dropout)
         queries: Tensor = self.out(states) + recent * (_Block.SPEED * self.log_scale).exp()
         return queries
-
-    infer = infer_in_torch

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rlbuf.agents import Head, LogSettings, Networks, Settings, StateEncoder
 from rlbuf.agents.networks.mlp import MLP
-from rlbuf.agents.networks.network import infer_in_torch
+from rlbuf.agents.networks.network import Acting
 from rlbuf.agents.spaces.observations import Observations
 from rlbuf.core.data import Array, Nested
 from rlbuf.training.spec.parts import parts
@@ -71,11 +71,11 @@ class Skip(nn.Module):
         return (shares[:, None] @ embeddings)[:, 0] * (self.SPEED * self.log_scale).exp()
 
 
-class HistoryNetwork(nn.Module):
+class HistoryNetwork(Acting):
     """A state encoder and an MLP. With `skip`, the MLP starts at zero and corrects that mean."""
 
     def __init__(self, encoder: StateEncoder, mlp: MLP, dropout: float, skip: Skip | None) -> None:
-        super().__init__()
+        super().__init__(fast=False)
         self.encoder, self.mlp, self.dropout, self.skip = encoder, mlp, dropout, skip
         if skip is not None:
             for part in mlp.layers(mlp.weights.detach())[-1]:
@@ -87,10 +87,8 @@ class HistoryNetwork(nn.Module):
             state = self.encoder(*obs[:3])
             if learns and self.dropout:
                 state = state * ((torch.rand_like(state) >= self.dropout) / (1 - self.dropout))
-        outputs: Tensor = self.mlp(state if extra is None else torch.cat([state, extra], 1), frozen)
+        outputs: Tensor = self.mlp(state if extra is None else torch.cat([state, extra], 1))
         return outputs if self.skip is None else outputs + self.skip(*obs[:3])
-
-    infer = infer_in_torch
 
 
 class HistoryObservations(Observations):

@@ -3,7 +3,7 @@ additions switched on."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -21,10 +21,11 @@ from ..networks.optim import Target
 from ..policy.choices import Choice
 from ..policy.noise import Noise
 from ..settings import ActorSettings, TargetSettings, redefault
-from ..spaces.actions import Actions
 
 
 class DDPGSettings(TargetSettings, ActorSettings):
+    on_clone: ClassVar = {"noise": 0.1}
+
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     noise: float = Field(
         0.2, ge=0, description="The exploration noise's deviation, in half action ranges."
@@ -58,9 +59,6 @@ class DDPGSettings(TargetSettings, ActorSettings):
     def has_drifting_noise(self) -> bool:
         return self.noise_kind == "ou"
 
-    def after_clone(self, actions: Actions) -> dict[str, object]:
-        return {"noise": 0.1}
-
 
 class DDPG(Agent):
     """A deterministic actor that climbs a learned critic, for bounded continuous actions."""
@@ -92,8 +90,7 @@ class DDPG(Agent):
         return self.critics.least(obs, self.head.action(self.actor(obs)))
 
     def observe(self, steps: Steps) -> None:
-        if self.noise.kind == "ou":
-            self.noise.restart(steps.terminated | steps.truncated)
+        self.noise.restart(steps.terminated | steps.truncated)
 
     def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array]:
         return "actor", weight, bias

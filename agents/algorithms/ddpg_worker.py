@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from pydantic import Field, field_validator
+from pydantic import Field
 from torch import Tensor
 
 from rlbuf.core.data import Array, Batch, Nested, Steps
@@ -27,16 +27,14 @@ DEVIATION = 0.3
 
 
 class WorkerSettings(ActorSettings):
-    gamma: float = Field(0.0, description="Always 0: a worker looks no further than the task.")
+    gamma: float = Field(0.0, ge=0, le=0, description="Always 0: a worker never looks ahead.")
     lr: float = redefault("lr", 3e-3)
     activation: Activation = redefault("activation", "tanh")
     actor_lr: float | None = redefault("actor_lr", 3e-4, DDPGSettings)
     noise: float = Field(
         0.3, ge=0, description="The exploration noise's deviation, in whole action ranges."
     )
-    noise_decay: float = Field(
-        0.99995, gt=0, le=1, description="The factor by which the noise shrinks at each demand."
-    )
+    noise_decay: float = redefault("noise_decay", 0.99995, DDPGSettings)
     noise_floor: float = redefault("noise_floor", 0.05, DDPGSettings)
     standardize: bool = Field(
         True, description="Standardise tasks, demands and rewards, so units do not matter."
@@ -46,13 +44,6 @@ class WorkerSettings(ActorSettings):
         ge=0,
         description="The cost of a demand outside the band of those seen for such a task.",
     )
-
-    @field_validator("gamma")
-    @classmethod
-    def _check_gamma(cls, gamma: float) -> float:
-        if gamma:
-            raise ValueError("a worker never looks ahead, so it must be 0. Use ddpg for more.")
-        return gamma
 
     @property
     def scales_itself(self) -> bool:
@@ -68,10 +59,9 @@ class UnitFreeMoments(Moments):
 
     def absorb(self, values: Array) -> None:
         super().absorb(values)
-        squares = self.state()["squares"]
-        varies = squares > 0
+        varies = self.squares > 0
         self.scale[:] = 1
-        self.scale[varies] = self._deviation * np.sqrt(self.count / squares[varies])
+        self.scale[varies] = self._deviation * np.sqrt(self.count / self.squares[varies])
 
 
 class DDPGWorker(Agent):
@@ -111,21 +101,17 @@ class DDPGWorker(Agent):
         )
         self.network_factory = replace(self.network_factory, observations=tasks)
         assert tasks.moments is not None
-        active = tasks.moments.active
-        if context.normalize:
-            tasks.moments = UnitFreeMoments(active, 1)
-        else:
-            tasks.moments = UnitFreeMoments(active, DEVIATION) if active.any() else None
+        active, deviation = tasks.moments.active, 1 if context.normalize else DEVIATION
+        is_needed = context.normalize or active.any()
+        tasks.moments = UnitFreeMoments(active, deviation) if is_needed else None
 
     def act(self, obs: Nested) -> Choice:
         codes = (self.actor(obs) / 2).tanh()  # those of a sigmoid: 2 sigmoid(x) - 1
         return Choice(self.noise, codes)
 
     def state_value(self, obs: Nested) -> Tensor:
-        mean, scale = (
-            torch.tensor(x).to(self.device, torch.float32)
-            for x in (self._outcomes.mean, self._outcomes.scale)
-        )
+        units = np.array([self._outcomes.mean, self._outcomes.scale], np.float32)
+        mean, scale = torch.tensor(units, device=self.device)
         demands = (self.greedy(obs) - mean[1:]) * scale[1:]
         return self.critics.least(obs, demands) / scale[0] + mean[0]
 

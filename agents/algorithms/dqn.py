@@ -2,6 +2,7 @@
 duelling head (Wang et al. 2016) and quantiles (Dabney et al. 2018) as settings."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -21,12 +22,13 @@ from ..networks.optim import Target
 from ..policy.choices import Choice, allowed_combinations, combinations, epsilon_greedy
 from ..policy.masks import masked
 from ..settings import TargetSettings, between, redefault
-from ..spaces.actions import Actions
 
 MAX_ACTIONS = 65_536
 
 
 class DQNSettings(TargetSettings):
+    on_clone: ClassVar = {"epsilon": 0.1}
+
     batch_size: int = redefault("batch_size", 64)
     tau: float = redefault("tau", 1.0, TargetSettings)
     target_every: int = Field(250, ge=1, description="Updates between moves of the target network.")
@@ -44,9 +46,6 @@ class DQNSettings(TargetSettings):
     explore_fraction: float = Field(
         0.1, gt=0, le=1, description="The share of the run over which that chance falls."
     )
-
-    def after_clone(self, actions: Actions) -> dict[str, object]:
-        return {"epsilon": 0.1}
 
 
 class DQN(Agent):

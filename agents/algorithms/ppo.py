@@ -7,10 +7,10 @@ from typing import Literal, Self
 
 import numpy as np
 import torch
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import BaseModel, Field, NonNegativeInt, field_validator, model_validator
 from torch import Tensor
 
-from rlbuf.core.data import Array, Batch, Nested, Steps, map_leaves
+from rlbuf.core.data import Array, Batch, Nested, Steps
 from rlbuf.core.data.batch import rows_of
 from rlbuf.core.data.extras import (
     ADVANTAGE,
@@ -24,7 +24,9 @@ from rlbuf.core.data.extras import (
 )
 
 from ..abilities import Abilities
+from ..acting import Policy
 from ..base import Agent, Report
+from ..devices import as_tensors
 from ..learning.advantages import RewardScaler, advantages
 from ..learning.cloning import kind_for_cloning
 from ..learning.losses import regression_loss, weighted_mean
@@ -32,14 +34,13 @@ from ..learning.updates import compiled
 from ..networks.grid import GridNetwork, count_cells
 from ..networks.mlp import MLP, Activation, NormalizedMLP
 from ..networks.network import infer
-from ..policy.base import Policy
 from ..policy.choices import Choice
 from ..policy.distributions import distribution_for
-from ..settings import Settings, between, redefault
+from ..settings import Layers, Settings, between, redefault
 from ..spaces.actions import Actions
 from ..spaces.observations import Reading
 
-_ROWS_AT_ONCE = 1024
+_AT_ONCE = 1024
 IMITATED_VALUE_WEIGHT = 0.01
 
 
@@ -78,7 +79,7 @@ class PPOSettings(Settings):
     angles: list[NonNegativeInt] = Field(
         [], description="Indices, along the action's first axis, of angles whose bounds meet."
     )
-    critic_hidden: list[PositiveInt] | None = Field(
+    critic_hidden: Layers | None = Field(
         None, description="The critic's hidden layers, if not the same as the actor's."
     )
     head: Literal["flat", "shared"] = Field(
@@ -124,6 +125,10 @@ class PPOSettings(Settings):
 
     def after_clone(self, actions: Actions) -> dict[str, object]:
         return {"policy": kind_for_cloning(actions)} | ({"std": 0.2} if actions.continuous else {})
+
+
+def _chunks(rows: Steps) -> list[Steps]:
+    return [rows_of(rows, np.s_[at : at + _AT_ONCE]) for at in range(0, len(rows), _AT_ONCE)]
 
 
 class PPO(Agent):
@@ -181,41 +186,30 @@ class PPO(Agent):
         is_alike = self.settings.policy == kind_for_cloning(self.actions)
         return ("actor", weight, bias) if is_alike and not self.settings.angles else None
 
-    def _chunks(self, value: Nested, rows: int) -> Iterator[Nested]:
-        for start in range(0, rows, _ROWS_AT_ONCE):
-            yield map_leaves(lambda leaf: leaf[start : start + _ROWS_AT_ONCE], value)  # noqa: B023
-
-    def _choice(self, carry: Nested, obs: Nested) -> Choice:
-        """`act`, for raw observations."""
-        outputs = torch.from_numpy(Policy(self).outputs(carry, obs)).to(self.device)
-        return Choice(self.inference.chooser, outputs)
-
     @torch.no_grad()
-    def _log_probs(self, rollout: Steps) -> Array:
-        columns = (rollout.extras.get(CARRY, ()), rollout.obs, rollout.extras[RAW_ACTION])
-        scores = [
-            self._choice(carry, obs).log_prob(torch.from_numpy(codes).to(self.device))
-            for carry, obs, codes in self._chunks(columns, len(rollout))
-        ]
-        return torch.cat(scores).cpu().numpy()
+    def _scored(self, rows: Steps | Batch) -> tuple[Choice, Array]:
+        """`act` on raw rows, and the log-probabilities that it gives their samples."""
+        outputs = Policy(self).outputs(rows.extras.get(CARRY, ()), rows.obs)
+        choice = Choice(self.inference.chooser, as_tensors(outputs, self.device))
+        scores = choice.log_prob(as_tensors(rows.extras[RAW_ACTION], self.device))
+        return choice, scores.cpu().numpy()
 
     def _values(self, rows: Steps, of_next: bool = True) -> Array:
         """(1 or 2, rows): of each row's observation, and of its next one."""
         chunks, policy = [], Policy(self)
-        columns = (rows.extras.get(CARRY, ()), rows.obs, *[rows.next_obs] * of_next)
-        for carry, *observations in self._chunks(columns, len(rows)):
-            values = []
-            for obs in observations:
+        for chunk in _chunks(rows):
+            carry, values = chunk.extras.get(CARRY, ()), []
+            for obs in (chunk.obs, chunk.next_obs)[: 1 + of_next]:
                 seen, carry = policy.perceive(carry, obs)
                 values.append(infer(self.critic, seen)[:, 0])
             chunks.append(values)
         return np.concatenate(chunks, 1)
 
     def prepare(self, rollout: Steps) -> dict[str, Array]:
-        settings, rows = self.settings, len(rollout)
-        log_probs = self._log_probs(rollout)
-        for obs in self._chunks(rollout.obs, rows):
-            self.observations.absorb(obs)
+        settings = self.settings
+        log_probs = np.concatenate([self._scored(chunk)[1] for chunk in _chunks(rollout)])
+        for chunk in _chunks(rollout):
+            self.observations.absorb(chunk.obs)
         values, next_values = self._values(rollout)
         rewards = self.reward_scaler.scale(rollout) if settings.scale_rewards else rollout.reward
         gains = advantages(
@@ -223,7 +217,7 @@ class PPO(Agent):
         )
         value_targets = gains + values
         self._explained_variance = 1 - float(gains.var()) / (float(value_targets.var()) or math.nan)
-        if settings.normalize_advantages and rows > 1:
+        if settings.normalize_advantages and len(rollout) > 1:
             gains = (gains - gains.mean()) / (gains.std() + 1e-8)
         columns = {LOG_PROB: log_probs, ADVANTAGE: gains, VALUE_TARGET: value_targets}
         return {name: column.astype(np.float32) for name, column in columns.items()}
@@ -292,10 +286,8 @@ class PPO(Agent):
     @torch.no_grad()
     def rollout_metrics(self, rows: Batch) -> dict[str, float]:
         """How the policy stands after its epochs, on rows of that rollout."""
-        settings, extras = self.settings, rows.extras
-        choice = self._choice(extras.get(CARRY, ()), rows.obs)
-        scores = choice.log_prob(torch.from_numpy(extras[RAW_ACTION]).to(self.device))
-        ratio = np.exp(np.minimum(scores.cpu().numpy() - extras[LOG_PROB], 50))
+        settings, (choice, scores) = self.settings, self._scored(rows)
+        ratio = np.exp(np.minimum(scores - rows.extras[LOG_PROB], 50))
         clip = between(settings.clip, settings.clip_final, self.progress)
         return {
             "train/entropy": float(choice.entropy().mean()),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -18,10 +19,11 @@ from ..learning.losses import row_mean, td_target
 from ..learning.updates import compiled
 from ..policy.choices import MAX_LOG_STD, MIN_LOG_STD, Choice, Squashed
 from ..settings import ActorSettings, TargetSettings
-from ..spaces.actions import Actions
 
 
 class SACSettings(TargetSettings, ActorSettings):
+    on_clone: ClassVar = {"entropy": 0.1}
+
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     critics: int = Field(2, ge=1, le=32, description="Critics; values are the least of them.")
     entropy: float = Field(1.0, gt=0, description="The entropy's weight, or its first value.")
@@ -34,9 +36,6 @@ class SACSettings(TargetSettings, ActorSettings):
         yield from super().idle()
         if not self.tune_entropy:
             yield "target_entropy", "without agent.tune_entropy"
-
-    def after_clone(self, actions: Actions) -> dict[str, object]:
-        return {"entropy": 0.1}
 
 
 class SAC(Agent):

@@ -1,11 +1,9 @@
 """TD7 (Fujimoto et al. 2023)."""
 
-import itertools
-from collections.abc import Callable
 from typing import ClassVar, Literal
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
 from rlbuf.core.data import Batch, Nested
@@ -15,31 +13,27 @@ from ..base import Agent, Report
 from ..learning.cloning import with_cloning
 from ..learning.losses import regression_loss, row_mean
 from ..learning.updates import compiled
+from ..networks.mlp import later_layers
 from ..networks.optim import Target
 from ..policy.choices import Choice, noisy
-from ..settings import ActorSettings
-
-ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
-    "elu": lambda: nn.ELU(inplace=True), "relu": nn.ReLU, "tanh": nn.Tanh,
-}  # fmt: skip
+from ..settings import ActorSettings, Layers, redefault
+from .ddpg import DDPGSettings
 
 
 class TD7Settings(ActorSettings):
     on_file: ClassVar = {"bc_weight": 0.1}
 
-    lr: float = Field(3e-4, ge=0, description="Adam's learning rate.")
-    hidden: list[PositiveInt] = Field(
+    lr: float = redefault("lr", 3e-4)
+    hidden: Layers = Field(
         [256, 256], min_length=1, description="Units in each hidden layer; embeddings as the first."
     )
     activation: Literal["elu", "relu", "tanh"] = Field(  # type: ignore[assignment]
         "elu", description="That of the encoders and critics. The actor's is relu."
     )
-    noise: float = Field(
-        0.1, ge=0, description="The exploration noise's deviation, in half action ranges."
-    )
-    target_noise: float = Field(0.2, ge=0, description="Noise on the target's action.")
-    target_noise_clip: float = Field(0.5, ge=0, description="The most that noise may be.")
-    policy_delay: int = Field(2, ge=1, description="Critic updates for each update of the actor.")
+    noise: float = redefault("noise", 0.1, DDPGSettings)
+    target_noise: float = redefault("target_noise", 0.2, DDPGSettings)
+    target_noise_clip: float = redefault("target_noise_clip", 0.5, DDPGSettings)
+    policy_delay: int = redefault("policy_delay", 2, DDPGSettings)
     target_every: int = Field(250, ge=1, description="Updates between copies to the targets.")
     bc_weight: float = Field(
         0.0, ge=0, description="The weight of cloning in the actor's loss. From a file, 0.1."
@@ -51,15 +45,6 @@ class TD7Settings(ActorSettings):
 
 def average_l1_norm(rows: Tensor) -> Tensor:
     return rows / rows.abs().mean(1, keepdim=True).clamp(min=1e-8)
-
-
-def _layers(sizes: list[int], activation: str, layer_norm: bool) -> nn.Sequential:
-    """What follows a first linear layer of `sizes[0]` outputs."""
-    layers = nn.Sequential()
-    for inputs, outputs in itertools.pairwise(sizes):
-        layers.extend([nn.LayerNorm(inputs)] * layer_norm)
-        layers.extend([ACTIVATIONS[activation](), nn.Linear(inputs, outputs)])
-    return layers
 
 
 class Embedded(nn.Module):
@@ -106,7 +91,8 @@ class TD7(Agent):
         width = settings.hidden[0]
 
         def rest(outputs: int, activation: str = settings.activation) -> nn.Module:
-            return _layers([*settings.hidden, outputs], activation, settings.layer_norm)
+            sizes = [*settings.hidden, outputs]
+            return nn.Sequential(*later_layers(sizes, activation, settings.layer_norm))
 
         def first(extra_inputs: int = 0) -> nn.Module:
             return self.network(width, extra_inputs, hidden=[])

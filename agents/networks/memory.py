@@ -1,14 +1,31 @@
 """A recurrent layer beneath all of an agent's networks, which then see its features."""
 
 from collections.abc import Sequence
+from typing import Literal
 
+import numpy as np
 import torch
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from torch import Tensor, nn
 
-from rlbuf.core.data import Nested
+from rlbuf.core.data import Array, Nested
 
 from .encoders import Encoder
 from .network import Acting, features
+
+
+class MemorySettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    kind: Literal["gru", "lstm"] = "gru"
+    size: int = Field(64, ge=1, le=8192)
+    length: int = Field(16, ge=1, le=10_000)
+    burn_in: int = Field(8, ge=0, le=10_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_kind(cls, value: object) -> object:
+        return {"kind": value} if isinstance(value, str) else value
 
 
 class Memory(Acting):
@@ -18,15 +35,18 @@ class Memory(Acting):
     """
 
     def __init__(
-        self, encoders: Sequence[Encoder], inputs: int, kind: str, size: int, fast: bool
+        self, encoders: Sequence[Encoder], inputs: int, form: MemorySettings, fast: bool
     ) -> None:
         super().__init__(fast)
+        size, self.length, self.is_lstm = form.size, form.length, form.kind == "lstm"
         self.encoders, self.embed = nn.ModuleList(encoders), nn.Linear(inputs, size)
-        self.is_lstm = kind == "lstm"
         self.rnn = (nn.LSTM if self.is_lstm else nn.GRU)(size, size)
         self.carry_size = size * (2 if self.is_lstm else 1)
         with torch.no_grad():  # at first, keep most of the state: a gradient then reaches far back
             self.rnn.get_parameter("bias_hh_l0")[size : 2 * size] += 1
+
+    def start(self, rows: int) -> Array:
+        return np.zeros((rows, self.carry_size), np.float32)
 
     def _embedded(self, obs: Nested) -> Tensor:
         embedding: Tensor = self.embed(features(self.encoders, obs))

@@ -1,5 +1,6 @@
 """Multilayer perceptrons."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -26,8 +27,8 @@ class MLP(nn.Module):
     def __init__(self, sizes: Sequence[int], activation: Activation = "relu") -> None:
         super().__init__()
         self.sizes = tuple(int(size) for size in sizes)
-        if len(self.sizes) < 2 or min(self.sizes) < 1:
-            raise ValueError(f"an MLP needs at least two sizes, all positive, not {self.sizes}")
+        if min(self.sizes) < 1:
+            raise ValueError(f"an MLP's sizes must be positive, not {self.sizes}")
         self.activation = activation
         self._shapes = list(itertools.pairwise(self.sizes))
         self._pieces = [n for fan_in, fan_out in self._shapes for n in (fan_in * fan_out, fan_out)]
@@ -54,16 +55,8 @@ class MLP(nn.Module):
             matrix.copy_(nn.init.orthogonal_(torch.empty_like(matrix, device="cpu"), gain))
             bias.zero_()
 
-    def forward(self, inputs: Tensor, frozen: bool = False) -> Tensor:
-        """With `frozen`, gradients reach the inputs and skip the weights."""
-        weights: Tensor = self._parameters["weights"]  # type: ignore[assignment]
-        if frozen:
-            weights = weights.detach()
-        if inputs.shape[-1] != self.sizes[0]:
-            raise ValueError(
-                f"the network takes (rows, {self.sizes[0]}), not {inputs.shape[-1]} a row"
-            )
-        *hidden, (last_matrix, last_bias) = self.layers(weights)
+    def forward(self, inputs: Tensor) -> Tensor:
+        *hidden, (last_matrix, last_bias) = self.layers(self.weights)
         for matrix, bias in hidden:
             inputs = _linear(inputs, matrix, bias)
             inputs = inputs.relu() if self.activation == "relu" else inputs.tanh()
@@ -93,15 +86,21 @@ class MLP(nn.Module):
                 target.copy_(state[name])
 
 
+def later_layers(sizes: Sequence[int], activation: str, layer_norm: bool) -> list[nn.Module]:
+    """Torch's own, to follow a first linear layer of `sizes[0]` outputs."""
+    bend = {"elu": functools.partial(nn.ELU, inplace=True), "relu": nn.ReLU, "tanh": nn.Tanh}
+    layers: list[nn.Module] = []
+    for inputs, outputs in itertools.pairwise(sizes):
+        layers += [nn.LayerNorm(inputs)] * layer_norm
+        layers += [bend[activation](), nn.Linear(inputs, outputs)]
+    return layers
+
+
 class NormalizedMLP(nn.Sequential):
     """With layer normalisation before each activation."""
 
     def __init__(self, sizes: Sequence[int], activation: Activation) -> None:
-        super().__init__()
-        for fan_in, fan_out in itertools.pairwise(sizes[:-1]):
-            bend = nn.ReLU() if activation == "relu" else nn.Tanh()
-            self.extend(nn.Sequential(nn.Linear(fan_in, fan_out), nn.LayerNorm(fan_out), bend))
-        self.append(nn.Linear(*sizes[-2:]))  # type: ignore[arg-type]
+        super().__init__(nn.Linear(sizes[0], sizes[1]), *later_layers(sizes[1:], activation, True))
 
     def make_orthogonal(self, output_gain: float, keep_first: bool = False) -> None:
         """Only the last layer: the others' scale is normalised away."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from rlbuf.core.data import Array, Nested, leaves, map_leaves
+from rlbuf.core.data import Array, Nested, leaves
 
 from ..compile import (
     Inference,
@@ -16,8 +16,8 @@ from ..compile import (
     is_recording,
     unguarded,
 )
+from ..devices import as_tensors
 from .encoders import Encoder, stays_in_torch
-from .mlp import MLP
 
 MODELESS: tuple[type, ...] = (nn.Linear, nn.Conv2d, nn.GRU, nn.LSTM, nn.LayerNorm, nn.ReLU, nn.Tanh)
 MODELESS += (nn.ELU, nn.Flatten, nn.Sequential, nn.ModuleList)
@@ -101,26 +101,21 @@ class Network(Acting):
         self.encoders, self.mlp = nn.ModuleList(encoders), mlp
 
     def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:
-        """With `frozen`, gradients reach `extra` and skip the weights."""
+        """With `frozen`, gradients reach `extra` and skip the encoders."""
         if type(obs) is tuple:
             with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
                 obs = features(self.encoders, obs)
-        inputs, mlp = obs if extra is None else torch.cat((obs, extra), 1), self._modules["mlp"]
-        return mlp.forward(inputs, frozen) if type(mlp) is MLP else self.mlp(inputs)
+        outputs: Tensor = self.mlp(obs if extra is None else torch.cat((obs, extra), 1))
+        return outputs
 
 
 @torch.no_grad()
 def _in_torch(owner: nn.Module, function: Callable[..., Nested], inputs: Nested) -> list[Array]:
     device = next((weights.device for weights in owner.parameters()), None)
-    outputs = function(*map_leaves(lambda x: torch.tensor(x, device=device), inputs))
-    return [output.cpu().numpy() for _, output in leaves(outputs)]
-
-
-def infer_in_torch(network: nn.Module, obs: Nested) -> Array:
-    return _in_torch(network, network, (obs,))[0]
+    return [output.cpu().numpy() for _, output in leaves(function(*as_tensors(inputs, device)))]
 
 
 def infer(network: nn.Module, obs: Nested) -> Array:
     """The outputs of any module, as an array, for encoded observations."""
     own: Callable[[Nested], Array] | None = getattr(network, "infer", None)
-    return own(obs) if own else infer_in_torch(network, obs)
+    return own(obs) if own else _in_torch(network, network, (obs,))[0]

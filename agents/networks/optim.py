@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from rlbuf.core.data import Nested, State
 from rlbuf.core.notes import note
 
+from ..attributes import parameters_of
 from ..compile import (
     BrokenRule,
     Visit,
@@ -32,15 +33,11 @@ Grads = Sequence[Tensor | None]
 FOR_TARGETS = "for_targets"
 
 
-def _gradients(loss: Tensor, parameters: tuple[Tensor, ...], retain: bool) -> Grads:
-    """`torch.autograd.grad` without its Python layers, which cost as much as a small network."""
-    if not parameters:
-        return ()
+def _gradients(loss: Tensor, wanted: tuple[Tensor, ...], retain: bool) -> Grads:
+    """Straight from the engine: a recording takes `torch.autograd.grad` to be a user's call."""
     engine: Any = torch.autograd.Variable._execution_engine
-    grads: tuple[Tensor | None, ...] = engine.run_backward(
-        (loss,), (torch.ones_like(loss),), retain, False, parameters, True, False
-    )
-    return grads
+    ones = (torch.ones_like(loss),)
+    return engine.run_backward((loss,), ones, retain, False, wanted, True, False) if wanted else ()
 
 
 def _suit_kernels(weights: Tensor, other: Tensor, copies: int = 1) -> bool:
@@ -57,7 +54,7 @@ class Adam:
 
     def __init__(
         self,
-        parameters: Iterable[Tensor],
+        parts: Iterable[nn.Module | Tensor],
         lr: float,
         max_grad_norm: float | None = None,
         eps: float = 1e-8,
@@ -65,9 +62,10 @@ class Adam:
         weight_decay: float = 0.0,
     ) -> None:
         self._numbers = array.array("d", [0.0] * ops.COUNT)
-        self.lr, self.max_grad_norm, self.eps, self._may_compile = lr, max_grad_norm, eps, fast
-        self.weight_decay = weight_decay
-        self.start(parameters)
+        self.lr = self.first_lr = lr
+        self.max_grad_norm, self.eps, self.weight_decay = max_grad_norm, eps, weight_decay
+        self.parts, self._fast = list(parts), fast
+        self.start()
 
     def __setattr__(self, name: str, value: Nested) -> None:
         super().__setattr__(name, value)
@@ -87,16 +85,14 @@ class Adam:
     @property
     def grad_norm(self) -> float | None:
         """The latest that was measured, before clipping."""
-        squares = self._numbers[ops.SQUARES] if self._fast else float(self._norm) ** 2
+        squares = self._numbers[ops.SQUARES]
         return None if math.isnan(squares) else math.sqrt(squares)
 
-    def start(self, parameters: Iterable[Tensor]) -> None:
-        """From no steps, on these parameters."""
-        self.parameters, self.steps = tuple(parameters), 0
-        self._norm: float | Tensor = math.nan
+    def start(self) -> None:
+        """From no steps, on the parameters that its `parts` have now."""
+        self.parameters, self.steps = tuple(parameters_of(self.parts)), 0
         self._numbers[ops.SQUARES] = math.nan
         self.moments = [weights.new_zeros((2, *weights.shape)) for weights in self.parameters]
-        self._fast = self._may_compile and all(weights.is_cpu for weights in self.parameters)
 
     def minimize(self, loss: Tensor, unless: Tensor | None = None) -> None:
         """One step down `loss`, for these parameters alone. No `.grad` is read or written.
@@ -106,9 +102,9 @@ class Adam:
         """
         recorder = active_recorder()
         visits = [v for v in recorder.visits if v.leaf.requires_grad] if recorder else []
-        wanted = [w for w in self.parameters if w.requires_grad]
+        wanted = [w for w in self.parameters if w.requires_grad] + [visit.leaf for visit in visits]
         # Every optimiser goes back to the encoders, so several may pass through one memory.
-        reached = _gradients(loss, (*wanted, *(visit.leaf for visit in visits)), bool(visits))
+        reached = _gradients(loss, tuple(wanted), bool(visits))
         found = iter([None if grad is None else grad.contiguous() for grad in reached])
         grads = [next(found) if w.requires_grad else None for w in self.parameters]
         if recorder is None or (not recorder.visits and self._suits_kernels()):
@@ -162,10 +158,10 @@ class Adam:
         self.steps += 1
         correction = math.sqrt(1 - BETA2**self.steps)
         step_size, eps = self.lr * correction / (1 - BETA1**self.steps), self.eps * correction
-        grads = [grad for _, grad, _ in reached]
-        if grads and (self.max_grad_norm is not None or self.steps % ops.NORM_EVERY == 1):
-            self._norm = norm = torch.stack([grad.norm() for grad in grads]).norm()
-            if self._fast:
+        grads, is_due = [grad for _, grad, _ in reached], self.steps % ops.NORM_EVERY == 1
+        if grads and (self.max_grad_norm is not None or is_due):
+            norm = torch.stack([grad.norm() for grad in grads]).norm()
+            if norm.is_cpu or is_due:  # reading it waits for a GPU
                 self._numbers[ops.SQUARES] = float(norm) ** 2
             if self.max_grad_norm is not None:
                 scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
@@ -178,16 +174,12 @@ class Adam:
             weights.addcdiv_(mean, square.sqrt().add_(eps), value=-step_size)
 
     def state(self) -> State:
-        return {
-            "steps": self.steps,
-            "moments": [part.cpu().numpy() for part in self.moments],
-            "grad_norm": self.grad_norm,
-        }
+        moments = [part.cpu().numpy() for part in self.moments]
+        return {"steps": self.steps, "moments": moments, "grad_norm": self.grad_norm}
 
     def restore(self, state: State) -> None:
         self.steps, norm = state["steps"], state["grad_norm"]
-        self._norm = math.nan if norm is None else norm
-        self._numbers[ops.SQUARES] = self._norm * self._norm
+        self._numbers[ops.SQUARES] = math.nan if norm is None else norm * norm
         for moments, saved in zip(self.moments, state["moments"], strict=True):
             moments.copy_(torch.from_numpy(saved))
 

@@ -27,7 +27,6 @@ def by_step(encode: Callable[[Nested], Nested], is_real: Array) -> Callable[[Nes
 def as_steps(
     windows: Batch,
     memory: Memory,
-    length: int,
     encode_obs: Callable[[Nested], Nested],
     encode: Callable[[Batch], Batch],
 ) -> Batch:
@@ -36,7 +35,7 @@ def as_steps(
     A window with fewer repeats them, at a share of their weight. Past an episode's end the memory
     is shown its steps again, so an encoder never meets padding.
     """
-    extras = dict(windows.extras)
+    extras, length = dict(windows.extras), memory.length
     real, learns, own, ahead = map(extras.pop, (IS_REAL, LEARNS, OWN_STEP, AHEAD))
     count, rows = learns.sum(1)[:, None], np.arange(len(own))
     first, turn = learns.argmax(1), np.arange(length) % count
@@ -52,8 +51,7 @@ def as_steps(
             lambda x: x.reshape(-1, *x.shape[2:]).take(rows * x.shape[1] + steps, 0), values
         )
 
-    stored = extras.pop(CARRY, None)
-    carry = np.zeros((len(own), memory.carry_size), np.float32) if stored is None else stored[:, 0]
+    carry = extras.pop(CARRY)[:, 0] if CARRY in extras else memory.start(len(own))
     steps = encode(Batch(
         at(seen), at(windows.action), at(windows.reward), at(windows.discount), at(seen, then),
         at(windows.terminated, then - 1), at(windows.truncated, then - 1),
@@ -62,8 +60,7 @@ def as_steps(
     shown = np.arange(real.shape[1] + 1)[:, None] % (real.sum(1) + 1)
     obs = encode_obs(at(seen, shown.ravel(), np.tile(rows, len(shown))))
     places = np.stack([now, then]) * len(own) + row
-    unread = {WINDOWS: (carry, places)}
-    return replace(steps, obs=obs, next_obs=(), extras=steps.extras | unread)
+    return replace(steps, obs=obs, next_obs=(), extras=steps.extras | {WINDOWS: (carry, places)})
 
 
 def remembered(steps: Batch, memory: Memory, target: Target | None) -> Batch:

@@ -1,1 +1,1 @@
-"""The Policy seam: from raw observations to the env's actions."""
+"""What a policy is made of: choices, their distributions and noise, and `act` on arrays."""

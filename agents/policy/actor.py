@@ -8,13 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.data import Array, Nested
 from rlbuf.core.notes import note
 from rlbuf.core.registry import is_built_in
 
 from ..attributes import modules_of
 from ..compile import BrokenRule, Inference, Unsupported, Wiring, asked, is_recording
 from ..compile.inference import Bound
+from ..devices import as_tensors
 from ..networks.encoders import MARK, Encoder
 from ..networks.memory import Memory
 from ..networks.network import foreign_layers
@@ -77,8 +78,7 @@ class Actor:
                 if hasattr(agent.act, MARK):
                     note(f"The agent acts in torch, and so more slowly, because {error}.")
         with torch.no_grad():
-            tensors = map_leaves(lambda x: torch.tensor(x, device=agent.device), inputs)
-            return self._act(agent, is_greedy, *tensors).numpy(force=True)
+            return self._act(agent, is_greedy, *as_tensors(inputs, agent.device)).numpy(force=True)
 
     def _replay(self, agent: Any, inputs: Nested, is_greedy: bool) -> Array:
         self._calls += 1
@@ -106,11 +106,11 @@ class Actor:
         self._tapes, self._wiring, self._settings = every, wiring, agent.settings
         return result
 
-    def bound(self, agent: Any, example: Nested) -> Bound | None:
+    def bound(self, agent: Any, obs: Nested) -> Bound | None:
         """The outputs in parts, for one thread and such observations, while nothing changes."""
         if self.modal(agent):
             return None
-        self.run(agent, example, None, False)
+        self.run(agent, example := agent.observations.encode(obs), None, False)
         tapes = self._tapes.get(False)
         return tapes.bound(example) if tapes and not tapes.has_users_code else None
 

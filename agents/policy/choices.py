@@ -14,7 +14,7 @@ from rlbuf.core.errors import SpaceError
 
 from .distributions import Chooser, categorical
 from .masks import FORBIDDEN, masked
-from .noise import log_density, perturb
+from .noise import log_density, perturbed
 
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
 _FORBIDDEN = np.float32(FORBIDDEN)
@@ -29,9 +29,8 @@ class Choice(NamedTuple):
     outputs: Tensor
 
     def allowing(self, mask: Tensor | None) -> "Choice":
-        if mask is None:
-            return self
-        return Choice(self.chooser, self.chooser.allowing(self.outputs, mask))
+        chooser, outputs = self
+        return self if mask is None else Choice(chooser, chooser.allowing(outputs, mask))
 
     def mode(self) -> Tensor:
         return self.chooser.mode(self.outputs)
@@ -137,9 +136,8 @@ class Noisy(Chooser):
         self._std = _live(std)
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
-        codes = rng.standard_normal(outputs.shape, np.float32)
-        perturb(outputs, float(self._std()), codes)
-        return codes
+        noise = rng.standard_normal(outputs.shape, np.float32)
+        return perturbed(outputs, float(self._std()), noise)
 
     def log_chances(self, outputs: Array, codes: Array) -> Array | None:
         return log_density(codes - outputs, np.log(std)) if (std := self._std()) else None
@@ -176,9 +174,5 @@ class Squashed(Chooser):
         return codes
 
     def log_chances(self, outputs: Array, codes: Array) -> Array:
-        """`score` in float64, which holds the steep density near a bound."""
-        mean, log_std = np.split(outputs.astype(float), 2, 1)
-        inside = codes.astype(float).clip(-self.EDGE, self.EDGE)
-        raw = log_density(np.arctanh(inside) - mean, log_std.clip(MIN_LOG_STD, MAX_LOG_STD))
-        logs: Array = raw - np.log1p(-(inside**2)).sum(1)
-        return logs
+        """In float64, which holds the steep density near a bound."""
+        return self.score(torch.tensor(outputs).double(), torch.tensor(codes).double()).numpy()

@@ -13,6 +13,7 @@ from rlbuf.core.data import Array, kernel
 from rlbuf.core.errors import SpaceError
 
 from ..compile.native import floats
+from ..devices import as_tensors
 from ..spaces.actions import Actions
 from .masks import masked
 
@@ -58,8 +59,11 @@ class Distribution(Chooser, nn.Module):
     """Turns `inputs` network outputs into `size` columns of a code. It may have weights."""
 
     is_stochastic = True
-    inputs: int
-    size: int
+    per_column = 1
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.inputs = size, size * self.per_column
 
     def allowing(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return masked(outputs, mask)
@@ -68,16 +72,15 @@ class Distribution(Chooser, nn.Module):
     def log_chances(self, outputs: Array, codes: Array) -> Array:
         """`score`, for arrays."""
         device = next(self.parameters(), torch.empty(0)).device
-        scores = self.score(*(torch.tensor(x, device=device) for x in (outputs, codes)))
-        return scores.cpu().numpy()
+        return self.score(*as_tensors((outputs, codes), device)).cpu().numpy()
 
 
 class Categorical(Distribution):
     """`size` independent choices, each among `count`."""
 
     def __init__(self, count: int, size: int = 1) -> None:
-        super().__init__()
-        self.count, self.size, self.inputs = count, size, count * size
+        super().__init__(size)
+        self.count, self.inputs = count, count * size
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         logits = outputs + rng.gumbel(size=outputs.shape)
@@ -104,7 +107,7 @@ class Categorical(Distribution):
 
 
 @kernel
-def spread(means: Array, log_std: int, noise: Array) -> None:
+def _spread(means: Array, log_std: int, noise: Array) -> None:
     for column in range(min(means.shape[1], noise.shape[1])):
         std = math.exp(floats(log_std)[column])
         for row in range(len(noise)):
@@ -115,14 +118,13 @@ class Gaussian(Distribution):
     """The network gives the means; the deviations are parameters of their own."""
 
     def __init__(self, size: int, std: float) -> None:
-        super().__init__()
-        self.size = self.inputs = size
+        super().__init__(size)
         self.log_std = nn.Parameter(torch.full((size,), math.log(std), dtype=torch.float32))
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         codes = rng.standard_normal((len(outputs), self.size), np.float32)
         log_std: Tensor = self._parameters["log_std"].cpu()  # type: ignore[union-attr]
-        spread(outputs, log_std.data_ptr(), codes)
+        _spread(outputs, log_std.data_ptr(), codes)
         return codes
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
@@ -150,12 +152,9 @@ class TanhGaussian(Gaussian):
 class Beta(Distribution):
     """Beta distributions stretched over [-1, 1]. Both shapes are above 1, so each has one peak."""
 
+    per_column = 2
     EDGE = 1 - 1e-6
     MAX_LOG_SHAPE = 7.0  # beyond this, float32 cannot tell the log-gamma terms apart
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.size, self.inputs = size, 2 * size
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         shapes = 1 + np.exp(np.minimum(outputs, self.MAX_LOG_SHAPE))
@@ -189,11 +188,8 @@ class VonMises(Distribution):
     through the seam smoothly, where a Beta or a Gaussian would have to learn a jump.
     """
 
+    per_column = 2
     GAIN = 4.0  # so that outputs of a usual size are sharp to a fraction of a radian
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.size, self.inputs = size, 2 * size
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         x, y = outputs[:, : self.size], outputs[:, self.size :]
@@ -224,10 +220,9 @@ class Product(Distribution):
     """Independent distributions side by side."""
 
     def __init__(self, parts: Sequence[Distribution]) -> None:
-        super().__init__()
+        super().__init__(0)
         self.parts = nn.ModuleList(parts)
         self._spans = []
-        self.inputs = self.size = 0
         for part in parts:
             inputs, size = self.inputs + part.inputs, self.size + part.size
             self._spans.append((part, slice(self.inputs, inputs), slice(self.size, size)))

@@ -21,7 +21,6 @@ Channels = Literal["auto", "first", "last", "short_last"]
 
 MIN_IMAGE_SIDE = 16
 MAX_ONE_HOT = 100_000
-_FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,12 @@ class Image:
     channels_last: bool
     peak: float
     """What a network divides it by: a uint8 image's upper bound, and 1 for any other."""
+
+    def of(self, obs: Nested) -> Array:
+        array = pick(obs, self.path)
+        array = np.moveaxis(array, -1, -3) if self.channels_last else array
+        dtype = np.uint8 if array.dtype == np.uint8 else np.float32
+        return np.ascontiguousarray(array, dtype).reshape(len(array), *self.shape)
 
 
 def _has_channels_last(shape: tuple[int, ...], channels: Channels) -> bool:
@@ -107,7 +112,12 @@ class Observations:
         """The space without the mask."""
         self.root: Path = ()
         if has_mask:
-            self._leave_mask_out(space)
+            rest = dict(space.spaces) if isinstance(space, spaces.Dict) else {}
+            if MASK not in rest:
+                raise SpaceError(f"the observations have no {MASK}", ("env", "action_mask"))
+            self.mask_shape = rest.pop(MASK).shape or (1,)
+            self.root = (OBSERVATION,) if list(rest) == [OBSERVATION] else ()
+            self.seen_space = pick(spaces.Dict(rest), self.root)
         for path, leaf in space_leaves(self.seen_space, "the observation", self.root):
             if image := _as_image(path, leaf, encoder, channels):
                 self.images.append(image)
@@ -126,19 +136,7 @@ class Observations:
         if not self.size and not self.images and not (self.is_whole and self.parts):
             raise SpaceError("the observation space is empty")
         self.moments = Moments(self._active(normalize)) if normalize else None
-        first = self.parts[0] if self.parts else None
-        self._plain = first and not first.path and first.counts is None and first.scale == 1
-        self._is_ready = self._plain and not self.is_whole
-
-    def _leave_mask_out(self, space: Space) -> None:
-        parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {}
-        if MASK not in parts:
-            raise SpaceError(f"the observations have no {MASK}", ("env", "action_mask"))
-        self._mask_shape = parts.pop(MASK).shape or (1,)
-        self.mask_size = self._mask_shape[-1]
-        self.seen_space = spaces.Dict(parts)
-        if list(parts) == [OBSERVATION]:
-            self.seen_space, self.root = parts[OBSERVATION], (OBSERVATION,)
+        self._is_plain = any(not x.path and x.counts is None and x.scale == 1 for x in self.parts)
 
     def example(self) -> Nested:
         """A batch of one raw observation, always the same."""
@@ -150,18 +148,7 @@ class Observations:
     def mask(self, obs: Nested) -> Array:
         """Which actions are allowed. Of a stack of frames, the newest one says."""
         flags: Array = obs[MASK] != 0
-        return flags[..., -1, :] if len(self._mask_shape) > 1 else flags
-
-    def _whole(self, obs: Nested, vector: Array | None) -> Nested:
-        """Each part as it is; or from `vector`, if it is one of those that are normalised."""
-        parts = []
-        for part, (_, leaf) in zip(self.parts, space_leaves(self.seen_space, ""), strict=True):
-            values = pick(obs, part.path)
-            if vector is not None and self.moments and self.moments.active[part.columns].any():
-                values = vector[:, part.columns].reshape(-1, *leaf.shape)
-            is_choice = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
-            parts.append(values.astype(np.int64 if is_choice else np.float32))
-        return np.zeros((len(values), 0), np.float32), assemble(self.seen_space, iter(parts))
+        return flags[..., -1, :] if len(self.mask_shape) > 1 else flags
 
     def _place(self, path: Path, leaf: Any) -> Part:
         table = self.lookups.get("/".join(map(str, path)))
@@ -192,7 +179,7 @@ class Observations:
         return active
 
     def _vector(self, obs: Nested) -> Array:
-        if self._plain:
+        if self._is_plain:
             flat: Array = obs if obs.ndim == 2 else obs.reshape(len(obs), self.size)
             return flat
         rows = len(pick(obs, (self.parts or self.images)[0].path))
@@ -218,22 +205,19 @@ class Observations:
             self.moments.absorb(self._vector(obs))
 
     def encode(self, obs: Nested) -> Nested:
-        if self._is_ready and obs.dtype is _FLOAT32 and obs.ndim == 2 and self.moments is None:
-            return obs
         if self.is_whole:
-            moments = self.moments
-            return self._whole(obs, moments.standardize(self._vector(obs)) if moments else None)
-        vector = self._vector(obs)
-        if self.moments is None:
-            vector = vector.astype(np.float32, copy=False)
-        else:
-            vector = self.moments.standardize(vector)
-        if not self.images:
-            return vector
-        images = []
-        for image in self.images:
-            array = pick(obs, image.path)
-            array = np.moveaxis(array, -1, -3) if image.channels_last else array
-            dtype = np.uint8 if array.dtype == np.uint8 else np.float32
-            images.append(np.ascontiguousarray(array, dtype).reshape(len(array), *image.shape))
-        return (vector, *images)
+            return self._whole(obs)
+        vector, moments = self._vector(obs), self.moments
+        vector = moments.standardize(vector) if moments else vector.astype(np.float32, copy=False)
+        return (vector, *(image.of(obs) for image in self.images)) if self.images else vector
+
+    def _whole(self, obs: Nested) -> Nested:
+        """Each part as it is, unless it is one of those that are normalised."""
+        moments, parts = self.moments, []
+        scores = moments.standardize(self._vector(obs)) if moments else np.empty(0)
+        for part in self.parts:
+            values = pick(obs, part.path)
+            if moments and moments.active[part.columns].any():
+                values = scores[:, part.columns].reshape(values.shape)
+            parts.append(values.astype(np.float32 if part.counts is None else np.int64))
+        return np.zeros((len(values), 0), np.float32), assemble(self.seen_space, iter(parts))

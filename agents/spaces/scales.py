@@ -48,9 +48,7 @@ def to_normalize(seen: Observations, sample: Callable[[], Nested | None]) -> boo
     needy |= {part.path for part in numeric if part.table is not None}  # which has no bounds
     doubted = [path for path in boxes if path not in needy and boxes[path].dtype.kind == "f"]
     if doubted and (obs := sample()) is not None:
-        for path in doubted:
-            values = np.asarray(pick(obs, path), float)
-            needy |= {path} if _belies_bounds(values.reshape(len(values), -1)) else set()
+        needy |= {path for path in doubted if _belies_bounds(np.asarray(pick(obs, path), float))}
     if len(needy) in (0, len(numeric)):
         return bool(needy)
     return ["/".join(map(str, part.path)) for part in numeric if part.path in needy]

@@ -10,8 +10,9 @@ import numpy as np
 
 from rlbuf.agents import Agent, Networks, Policy
 from rlbuf.agents.learning.cloning import Cloner
+from rlbuf.agents.networks.memory import MemorySettings
 from rlbuf.agents.networks.wiring import targets_of
-from rlbuf.agents.settings import MemorySettings, Settings, memory_of
+from rlbuf.agents.settings import Settings, memory_of
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.tree import brief, space_from_json
 from rlbuf.buffers import Batch, Buffer

@@ -13,7 +13,8 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
 from pydantic import BaseModel
 
 from rlbuf.agents import Agent, Settings
-from rlbuf.agents.settings import MemorySettings, memory_of
+from rlbuf.agents.networks.memory import MemorySettings
+from rlbuf.agents.settings import memory_of
 from rlbuf.buffers import Sampler
 from rlbuf.buffers.views import View
 from rlbuf.core.errors import (

@@ -238,8 +238,7 @@ class EnvTask(Task, Feed):
         ticks = -((step - stop) // self.group.count)
         collector, (policy, *others) = self.collector, self.team.policies
         if self._is_open and collector.takes_blocks and self.schedules[0].is_steady and not others:
-            with policy.frozen(collector.obs) as explore:
-                yield from collector.steps(explore, ticks, deadline)
+            yield from collector.steps(policy.frozen(collector.obs), ticks, deadline)
         else:
             yield self.collect(step)
 

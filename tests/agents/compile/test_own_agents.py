@@ -89,7 +89,7 @@ def test_what_cannot_be_replayed_runs_in_torch_once_for_each_call_and_says_why(s
     [
         lambda agent: agent.table["rate"].insert(0, 5.0),
         lambda agent: setattr(agent, "adam", agent.optimizer(agent.q, lr=0.1)),
-        lambda agent: agent.adam.start(agent.q.parameters()),
+        lambda agent: agent.adam.start(),
         lambda agent: setattr(agent, "q", copy.deepcopy(agent.q)),
         lambda agent: setattr(agent.q, "mlp", torch.nn.Sequential(agent.q.mlp, torch.nn.Tanh())),
     ],

@@ -50,14 +50,6 @@ def test_acting_follows_weights_that_move_and_layers_that_are_replaced():
         assert_close(torch.from_numpy(network.infer(inputs.numpy())), network(inputs).detach())
 
 
-def test_a_frozen_pass_has_gradients_for_its_inputs_alone():
-    mlp, inputs = MLP([3, 8, 1]), torch.randn(4, 3, requires_grad=True)
-    (expected,) = torch.autograd.grad(mlp(inputs).sum(), inputs)
-    mlp(inputs, frozen=True).sum().backward()
-    assert mlp.weights.grad is None
-    assert_close(inputs.grad, expected)
-
-
 def test_a_state_dict_loads_into_another_network():
     source, other = MLP([3, 8, 2]), MLP([3, 8, 2])
     other.load_state_dict(source.state_dict())

@@ -4,53 +4,31 @@ Collectors, evaluation and `load_policy` all call `policy(carry, obs, mask, mode
 policy's memory, with a row for each env: callers keep it, and `start` it again with each episode.
 """
 
-import contextlib
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, Protocol
+from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
 
-from rlbuf.core.data import PROPENSITY, Array, Nested, State, leaves, map_leaves
+from rlbuf.core.data import PROPENSITY, Array, Nested, State, leaves
 from rlbuf.core.data.extras import CARRY, ENCODED, RAW_ACTION
 
-from ..abilities import Abilities
-from ..devices import seeded_torch
-from ..spaces.actions import Actions
-from ..spaces.observations import Observations
-from . import rollout
-from .actor import Actor, evaluating
-from .noise import Noise
-from .rollout import Decision, Explore
+from .base import Agent
+from .devices import as_tensors, seeded_torch
+from .policy.actor import evaluating
+from .policy.noise import Noise
 
 Mode = Literal["random", "explore", "sample", "greedy"]
 """The first two are for training, and only they change the policy's statistics and noise."""
-
-
-class Owner(Protocol):
-    """What a policy needs of its agent."""
-
-    abilities: ClassVar[Abilities]
-    inference: Actor
-    context: Any
-    observations: Observations
-    actions: Actions
-    rng: np.random.Generator
-    progress: float
-    device: torch.device
-
-    @property
-    def choose(self) -> Callable[..., Array]: ...
-    def advance(self, progress: float) -> None: ...
-    def weights(self) -> dict[str, Array]: ...
-    def load_weights(self, weights: Mapping[str, Array]) -> None: ...
+Decision: TypeAlias = tuple[Nested, Nested, dict[str, Nested]]
+"""The next carry, the actions, and the extras to store with them."""
 
 
 class Policy:
     """Acts through its agent's `choose`, which by default follows the agent's `act`."""
 
-    def __init__(self, agent: Owner) -> None:
+    def __init__(self, agent: Agent) -> None:
         self.agent, self._memory = agent, agent.inference.memory
         self.gives_propensities: bool = agent.context.propensities
 
@@ -66,14 +44,15 @@ class Policy:
 
     def start(self, rows: int) -> Nested:
         """The carry at an episode's start."""
-        memory = self._memory
-        return () if memory is None else np.zeros((rows, memory.carry_size), np.float32)
+        return () if self._memory is None else self._memory.start(rows)
+
+    def _mask(self, obs: Nested, given: Array | None = None) -> Array | None:
+        """Without one that is `given`, an agent that obeys masks takes the observation's."""
+        observations = self.agent.observations
+        return observations.mask(obs) if given is None and observations.has_mask else given
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
-        """Without a `mask`, an agent that obeys masks takes the observation's."""
-        agent = self.agent
-        if mask is None and agent.observations.has_mask:
-            mask = agent.observations.mask(obs)
+        agent, mask = self.agent, self._mask(obs, mask)
         if mode in ("random", "explore"):
             self.absorb(obs)
         if not agent.inference.modal(agent):
@@ -95,10 +74,8 @@ class Policy:
                 outputs = agent.inference.run(agent, seen, mask, False)
                 codes = agent.inference.chooser.draw(outputs, agent.rng)
                 chances = self._chances(outputs, codes)
-            elif mask is None:
-                codes = agent.choose(seen, draws)
             else:
-                codes = agent.choose(seen, draws, mask)
+                codes = agent.choose(seen, draws, *([] if mask is None else [mask]))
         extras = self.extras(carry, obs, codes)
         if chances is not None:
             extras[PROPENSITY] = chances
@@ -106,9 +83,8 @@ class Policy:
 
     def outputs(self, carry: Nested, obs: Nested) -> Array:
         """Those of the choice that the agent's `act` gives, under the observation's mask."""
-        agent = self.agent
-        mask = agent.observations.mask(obs) if agent.observations.has_mask else None
-        return agent.inference.run(agent, self.perceive(carry, obs)[0], mask, False)
+        seen, _ = self.perceive(carry, obs)
+        return self.agent.inference.run(self.agent, seen, self._mask(obs), False)
 
     def chances(self, carry: Nested, obs: Nested, codes: Array) -> Array | None:
         """Of exploring by these codes, or None if unknown. Densities are in the env's units."""
@@ -121,36 +97,38 @@ class Policy:
         logs = self.agent.inference.chooser.log_chances(outputs, codes)
         return None if logs is None else np.exp(logs.astype(float)) / self.agent.actions.volume
 
-    def frozen(self, example: Nested) -> contextlib.AbstractContextManager[Explore]:
-        """For a stretch of steps like this one, in which the agent does nothing else."""
-        agent, encode, actions = self.agent, self.agent.observations.encode, self.agent.actions
+    def frozen(self, example: Nested) -> Callable[[Nested, Nested], Decision]:
+        """Explores, for a stretch of steps like this one in which the agent does nothing else."""
+        agent, seen = self.agent, self.agent.observations
         is_steady = agent.abilities.scores_samples and agent.abilities.propensities
-        if is_steady and not (self._memory or agent.observations.lookups or actions.choices):
-            bound = agent.inference.bound(agent, encode(example))
-            if bound and rollout.is_plain(chooser := agent.inference.chooser, actions):
-                return rollout.exploring(bound, chooser, actions, encode, agent.rng)
-        return contextlib.nullcontext(lambda carry, obs: self(carry, obs, None, "explore"))
+        is_plain = not (self._memory or seen.lookups or seen.has_mask or self.gives_propensities)
+        if not (is_steady and is_plain and (bound := agent.inference.bound(agent, example))):
+            return lambda carry, obs: self(carry, obs, None, "explore")
+        (inputs, run, outputs), draw = bound, agent.inference.chooser.draw
+
+        def explore(carry: Nested, obs: Nested) -> Decision:
+            inputs[...] = seen.encode(obs)
+            run()
+            codes = draw(outputs, agent.rng)
+            return carry, agent.actions.decode(codes), {RAW_ACTION: codes}
+
+        return explore
 
     def perceive(self, carry: Nested, obs: Nested) -> tuple[Nested, Nested]:
         """What the agent's networks take, and the next carry."""
         seen, memory = self.agent.observations.encode(obs), self._memory
-        if memory is None:
-            return seen, carry
-        features, after = memory.on_arrays(memory.step, seen, carry)
-        return features, after
+        if memory is not None:
+            seen, carry = memory.on_arrays(memory.step, seen, carry)
+        return seen, carry
 
     def value(self, carry: Nested, obs: Nested, mask: Array | None = None) -> Array:
         """The return that the agent expects from each observation, by its `state_value`."""
-        agent = self.agent
+        agent, mask = self.agent, self._mask(obs, mask)
         if not hasattr(agent, "state_value"):
             raise ValueError(f"{type(agent).__name__} has no state_value() to give its values")
-        if mask is None and agent.observations.has_mask:
-            mask = agent.observations.mask(obs)
         with evaluating(agent), torch.no_grad():
-            inputs = (self.perceive(carry, obs)[0], *(() if mask is None else (mask,)))
-            values = agent.state_value(
-                *map_leaves(lambda x: torch.tensor(x, device=agent.device), inputs)
-            )
+            inputs = (self.perceive(carry, obs)[0], *([] if mask is None else [mask]))
+            values = agent.state_value(*as_tensors(inputs, agent.device))
         return np.asarray(values.cpu().numpy().reshape(-1))
 
     def absorb(self, obs: Nested) -> None:
