@@ -9,23 +9,20 @@ import contextlib
 import struct
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rlbuf.core.notes import note
 
-if TYPE_CHECKING:
-    from ale_py import ALEState
-    from ale_py.env import AtariEnv
-
 _VECTOR_AIDS = ("reward_clipping", "episodic_life")
 _NOOPS = 20  # a sticky action outlives so many frames with a chance of 1e-12
 
 
-def _generator_text(seed: int) -> bytes:
-    """As C++ prints a Mersenne Twister that has just been seeded."""
-    words = np.random.RandomState(seed % 2**32).get_state(legacy=False)["state"]["key"]
+def _generator_text(ale: Any) -> bytes:
+    """As C++ prints a Mersenne Twister that has just been given the emulator's seed."""
+    generator = np.random.RandomState(ale.getInt("random_seed") % 2**32)
+    words = generator.get_state(legacy=False)["state"]["key"]
     return " ".join(map(str, [*words.tolist(), len(words)])).encode()
 
 
@@ -33,44 +30,39 @@ def _with_text(saved: bytes, old: bytes, new: bytes) -> bytes:
     """The text ends an inner block, and both are preceded by their lengths."""
     start = saved.index(struct.pack("<i", len(old)) + old)
     stop = start + 4 + len(old)
-    block = [struct.unpack_from("<i", saved, at)[0] + at + 4 for at in range(0, 64, 4)].index(
-        stop
-    ) * 4
+    ends = {struct.unpack_from("<i", saved, at)[0] + at + 4: at for at in range(60, -1, -4)}
+    block = ends[stop]
     length = struct.pack("<i", stop - block - 4 + len(new) - len(old))
     inner = saved[block + 4 : start] + struct.pack("<i", len(new)) + new
     return saved[:block] + length + inner + saved[stop:]
 
 
-class _Loader:
-    """Stands in for an `AtariEnv`'s `load_game`, once it has been seen to give the same state."""
+def spare_reloading(env: object) -> None:
+    """From its first load on, if that gives the state that we would. Other envs are left alone."""
+    game: Any = getattr(env, "unwrapped", None)
+    if type(game).__module__ != "ale_py.env" or "load_game" in vars(game):
+        return
+    ale, load = game.ale, game.load_game
+    fresh, text = ale.cloneState(include_rng=True), _generator_text(ale)  # it loaded as it was made
 
-    def __init__(self, env: "AtariEnv") -> None:
-        self._ale, self._load = env.ale, env.load_game
-        self._loaded: list[tuple[ALEState, bytes]] = []
-        self._is_exact: bool | None = None
+    def reseeded() -> Any:
+        return type(fresh)(_with_text(fresh.serialize(), text, _generator_text(ale)))
 
-    def _reseeded(self, text: bytes) -> "ALEState":
-        state, old = self._loaded[0]
-        return type(state)(_with_text(state.serialize(), old, text))
+    def restore() -> None:
+        for _ in range(_NOOPS):  # the last action is not part of a saved state
+            ale.act(0)
+        ale.restoreState(reseeded())
 
-    def __call__(self) -> None:
-        ale = self._ale
-        text = _generator_text(ale.getInt("random_seed"))
-        if self._is_exact:
-            for _ in range(_NOOPS):  # the last action is not part of a saved state
-                ale.act(0)
-            ale.restoreState(self._reseeded(text))
-            return
-        self._load()
-        if self._is_exact is None:
-            self._loaded.append((ale.cloneState(include_rng=True), text))
-        if self._is_exact is None and len(self._loaded) == 2:
-            try:
-                self._is_exact = self._reseeded(text).serialize() == self._loaded[1][0].serialize()
-            except (ValueError, TypeError, struct.error):
-                self._is_exact = False
-            if not self._is_exact:
-                note("This version of ALE has to load its ROM for each episode, which is slow.")
+    def load_and_compare() -> None:
+        load()
+        is_exact = False
+        with contextlib.suppress(LookupError, ValueError, TypeError, struct.error):
+            is_exact = reseeded().serialize() == ale.cloneState(include_rng=True).serialize()
+        game.load_game = restore if is_exact else load
+        if not is_exact:
+            note("This game has to load its ROM for each episode, which is slow.")
+
+    game.load_game = load_and_compare
 
 
 def is_vector(env: object) -> bool:
@@ -98,10 +90,3 @@ def without_aids() -> Iterator[list[list[str]]]:
         yield made
     finally:
         ale.ALEVectorInterface = interface
-
-
-def spare_reloading(env: object) -> None:
-    """Anything but an Atari game is left as it is."""
-    game: Any = getattr(env, "unwrapped", None)
-    if type(game).__module__ == "ale_py.env" and not isinstance(game.load_game, _Loader):
-        game.load_game = _Loader(game)

@@ -9,7 +9,7 @@ import operator
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -33,14 +33,6 @@ Env: TypeAlias = gym.Env[Any, Any]
 Vector: TypeAlias = VectorEnv[Any, Any, Any]
 
 _YES_NO = {"yes": True, "on": True, "no": False, "off": False}
-
-
-@contextlib.contextmanager
-def in_setting(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise EnvError(str(error), (name,)) from None
 
 
 @dataclass(frozen=True)
@@ -102,8 +94,7 @@ class EnvFactory:
     def _as_given(self, count: int) -> tuple[Any, list[str]]:
         """Before `wrappers`. Also the aids that a simulator was made without, for scoring."""
         had_atari = "ale_py" in sys.modules
-        with contextlib.ExitStack() as stack:
-            games = stack.enter_context(atari.without_aids()) if self.for_scoring else []
+        with atari.without_aids() if self.for_scoring else contextlib.nullcontext(()) as games:
             env = self.function() if self.function else self._create(count)
         if not isinstance(env, VectorEnv):
             return env, []
@@ -125,8 +116,7 @@ class EnvFactory:
         try:
             for index, wrapper in enumerate(self.wrappers):
                 env = _wrap(env, dict(wrapper), index)
-            with in_setting("action_mask"):
-                env = Masked(env, self.action_mask) if self.action_mask else env
+            env = Masked(env, self.action_mask) if self.action_mask else env
             if self.action_bounds is not None:
                 env = gym.Wrapper(env)
                 env.action_space = self.bounded(env.action_space)
@@ -137,8 +127,21 @@ class EnvFactory:
 
     def bounded(self, space: gym.Space[object]) -> gym.Space[object]:
         """What `action_bounds` leave of an env's actions."""
-        with in_setting("action_bounds"):
-            return space if self.action_bounds is None else _bounded(space, *self.action_bounds)
+        if self.action_bounds is None:
+            return space
+        key = ("action_bounds",)
+        if not isinstance(space, gym.spaces.Box):
+            raise EnvError(f"only a Box of actions has bounds, and the env has {space}", key)
+        try:
+            low, high = (np.broadcast_to(end, space.shape) for end in self.action_bounds)
+            low = np.maximum(low, space.low).astype(space.dtype)
+            high = np.minimum(high, space.high).astype(space.dtype)
+            if (low > high).any():
+                raise EnvError(f"these bounds leave no actions of {space}. Give [low, high]", key)
+            return gym.spaces.Box(low, high, space.shape, low.dtype.type)
+        except ValueError:
+            problem = f"low and high must be numbers, or lists shaped {space.shape}"
+            raise EnvError(problem, key) from None
 
     def _create(self, count: int) -> Env | Vector:
         if not self.entry_point:
@@ -150,15 +153,15 @@ class EnvFactory:
         is_own = "max_episode_steps" in named  # or else it means what it does to `gymnasium.make`
         limit = None if is_own else arguments.pop("max_episode_steps", None)
         env = creator(**arguments)
-        if isinstance(env, VectorEnv) and limit is not None:
-            env.close()
-            raise EnvError("a VectorEnv must limit its own episodes", ("max_episode_steps",))
         if not isinstance(env, gym.Env | VectorEnv):
             raise EnvError(
                 f"{self.id} must give a gymnasium Env or VectorEnv, not a {type(env).__name__}"
             )
-        if isinstance(env, gym.Env) and limit is not None:
-            return gym.wrappers.TimeLimit(env, limit)
+        if isinstance(env, gym.Env):
+            return env if limit is None else gym.wrappers.TimeLimit(env, limit)
+        if limit is not None:
+            env.close()
+            raise EnvError("a VectorEnv must limit its own episodes", ("max_episode_steps",))
         return env
 
     def _make_registered(self) -> Env:
@@ -182,11 +185,9 @@ def _wrap(env: Env, arguments: dict[str, Any], index: int) -> Any:
 
 
 def _explain(error: BaseException) -> str:
-    if isinstance(error, gym.error.Error):
-        return str(error)
-    if isinstance(error, TypeError) and "was raised from the environment creator" in str(error):
-        return str(error).partition(" was raised from")[0]
-    return describe(error)
+    """Without the line in gymnasium that raised it, or the arguments that it appends."""
+    text, appended, _ = str(error).partition(" was raised from the environment creator")
+    return text if appended or isinstance(error, gym.error.Error) else describe(error)
 
 
 def _parameters(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
@@ -250,12 +251,8 @@ def find_entry_point(located: str) -> Callable[..., Any]:
 
 def find_wrapper(kind: str) -> Any:
     """A class in `gymnasium.wrappers`, or `module:Class`."""
-    module, _, name = kind.rpartition(":")
-    if module:
-        wrapper = getattr(user_code.load(module), name, None)
-        if wrapper is None:
-            raise EnvError(f"{module} has no wrapper {name!r}")
-        return wrapper
+    if ":" in kind:
+        return find_entry_point(kind)
     known = [option for option in gym.wrappers.__all__ if option[0].isupper()]
     for option in known:
         if option.lower() == kind.lower().replace("_", ""):
@@ -263,16 +260,3 @@ def find_wrapper(kind: str) -> Any:
     raise EnvError(
         f"gymnasium has no wrapper {kind!r}.{nearest(kind, known)} Name your own as module:Class."
     )
-
-
-def _bounded(space: gym.Space[object], low: ArrayLike, high: ArrayLike) -> gym.spaces.Box:
-    if not isinstance(space, gym.spaces.Box):
-        raise ValueError(f"only a Box of actions has bounds, and the env has {space}")
-    try:
-        low = np.maximum(np.broadcast_to(low, space.shape), space.low).astype(space.dtype)
-        high = np.minimum(np.broadcast_to(high, space.shape), space.high).astype(space.dtype)
-    except ValueError:
-        raise ValueError(f"low and high must be numbers, or lists shaped {space.shape}") from None
-    if (low > high).any():
-        raise ValueError(f"these bounds leave no actions of {space}. Give [low, high]")
-    return gym.spaces.Box(low, high, space.shape, low.dtype.type)

@@ -126,8 +126,7 @@ def offers_mask(env: Any, first_info: Callable[[], Mapping[str, object]]) -> boo
 
 
 def has_mask_part(observations: spaces.Space[Nested], actions: spaces.Space[Nested]) -> bool:
-    is_dict = isinstance(observations, spaces.Dict)
-    return is_dict and MASK in observations.spaces and bool(_choices(actions))  # type: ignore[attr-defined]
+    return MASK in getattr(observations, "spaces", ()) and bool(_choices(actions))
 
 
 def as_flags(mask: object, choices: list[int], must_allow: bool = True) -> Array:
@@ -157,7 +156,8 @@ class MaskReader:
         space, actions = space_of(env, "observation"), space_of(env, "action")
         self.choices = _choices(actions)
         if not self.choices:
-            raise ValueError(f"masks are for Discrete and MultiDiscrete actions, not {actions}")
+            problem = f"masks are for Discrete and MultiDiscrete actions, not {actions}"
+            raise EnvError(problem, ("action_mask",))
         self._is_dict = isinstance(space, spaces.Dict)
         parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {OBSERVATION: space}
         for name in spellings(self._key) if self._is_dict else ():
@@ -190,15 +190,13 @@ class MaskReader:
         A target may bootstrap from there, and yet many envs give no mask, or allow nothing, or
         raise. `last` then stands.
         """
-        if last is None:
-            flags = self._flags(obs, info, ask)
-        else:
-            flags = np.zeros_like(last)
+        flags = self._flags(obs, info, ask) if last is None else last.copy()
+        if last is not None:
             with contextlib.suppress(Exception):
-                flags = as_flags(self._find(obs, info, ask), self.choices, must_allow=False)
-            for stop, count in zip(itertools.accumulate(self.choices), self.choices, strict=True):
-                if not flags[stop - count : stop].any():
-                    flags[stop - count : stop] = last[stop - count : stop]
+                given = as_flags(self._find(obs, info, ask), self.choices, must_allow=False)
+                for start, stop in itertools.pairwise([0, *itertools.accumulate(self.choices)]):
+                    if given[start:stop].any():
+                        flags[start:stop] = given[start:stop]
         return {**(obs if self._is_dict else {OBSERVATION: obs}), MASK: flags}
 
     def _flags(self, obs: Nested, info: Nested, ask: Callable[[], object] | None) -> Array:

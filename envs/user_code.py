@@ -2,10 +2,10 @@
 
 import hashlib
 import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
@@ -47,7 +47,7 @@ def locate(name: str, folders: Sequence[Path]) -> str:
 
 def _installed(name: str) -> bool:
     top = name.partition(".")[0]
-    return top in sys.modules or importlib.util.find_spec(top) is not None
+    return top in sys.modules or find_spec(top) is not None
 
 
 def _package_root(path: Path) -> Path:
@@ -69,9 +69,7 @@ def _marked(path: Path, folder: Path) -> str:
 def load(located: str) -> ModuleType:
     """Import what `locate` found, so that its own imports work."""
     try:
-        if not os.path.isabs(located):
-            return importlib.import_module(located)
-        return _load_path(located)
+        return _load_path(located) if os.path.isabs(located) else importlib.import_module(located)
     except EnvError:
         raise
     except (Exception, SystemExit) as error:
@@ -104,9 +102,9 @@ def _load_path(located: str) -> ModuleType:
         )
     name = f"rlbuf_user_{hashlib.sha256(os.fsencode(source)).hexdigest()[:12]}"
     if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, source)
+        spec = spec_from_file_location(name, source)
         assert spec is not None and spec.loader is not None
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        sys.modules[name] = module = module_from_spec(spec)
         try:
             spec.loader.exec_module(module)
         except BaseException:
@@ -117,9 +115,6 @@ def _load_path(located: str) -> ModuleType:
 
 def _leads_to(top: str, root: Path) -> bool:
     """Whether importing this name gives the code in `root`, and not some other module."""
-    spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else None
-    spec = spec if top in sys.modules else importlib.util.find_spec(top)
-    if spec is None:
-        return False
-    places = spec.submodule_search_locations or [spec.origin or ""]
+    spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else find_spec(top)
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else ()
     return any(Path(place).parent == root for place in places)

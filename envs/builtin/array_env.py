@@ -82,9 +82,8 @@ class ArrayEnv(gym.Env[Nested, Nested]):
     def step(self, action: Nested) -> tuple[Nested, float, bool, bool, dict[str, object]]:
         if self._own is None:
             raise gym.error.ResetNeeded("call reset before step")
-        turn = self._own.step(
-            [0], map_leaves(lambda a: a[None], _checked(self.action_space, action))
-        )
+        actions = map_leaves(lambda a: a[None], _checked(self.action_space, action))
+        turn = self._own.step([0], actions)
         flags = bool(turn.terminated[0]), bool(turn.truncated[0])
         return _first(turn.obs), float(turn.rewards.sum()), *flags, _first(turn.details)
 

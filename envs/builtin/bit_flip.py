@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlbuf.core.data import Array
+from rlbuf.core.data import Array, Nested
 
 from . import settings
 
@@ -22,13 +22,11 @@ class BitFlip(gym.Env[Observation, int]):
 
     def __init__(self, bits: int = 15) -> None:
         self.bits = settings.whole("bits", bits, 1, 10_000)
-        keys = ("observation", "achieved_goal", "desired_goal")
-        self.observation_space: Any = gym.spaces.Dict(
-            {key: gym.spaces.MultiBinary(self.bits) for key in keys}
-        )
         self.action_space: Any = gym.spaces.Discrete(self.bits)
         self._state, self._goal = np.zeros((2, self.bits), np.int8)
         self._steps = 0
+        parts: Any = {key: gym.spaces.MultiBinary(self.bits) for key in self._observe()}
+        self.observation_space: Any = gym.spaces.Dict(parts)
 
     def _observe(self) -> Observation:
         return {
@@ -54,13 +52,9 @@ class BitFlip(gym.Env[Observation, int]):
         timed_out = not solved and self._steps >= self.bits
         return self._observe(), solved - 1.0, solved, timed_out, {"is_success": solved}
 
-    def compute_terminated(
-        self, achieved_goal: Array, desired_goal: Array, info: object
-    ) -> Array | np.bool_:
+    def compute_terminated(self, achieved_goal: Array, desired_goal: Array, info: object) -> Nested:
         """For one goal, or for a batch of them."""
         return np.equal(achieved_goal, desired_goal).all(axis=-1)
 
-    def compute_reward(
-        self, achieved_goal: Array, desired_goal: Array, info: object
-    ) -> Array | np.floating:
+    def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: object) -> Nested:
         return self.compute_terminated(achieved_goal, desired_goal, info) - 1.0

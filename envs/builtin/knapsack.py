@@ -50,10 +50,8 @@ class Knapsack(gym.Env[Nested, np.int64]):
     ) -> tuple[Observation, dict[str, object]]:
         super().reset(seed=seed)
         count = self.np_random.integers(self.items // 2, self.items + 1)
-        weights, values = (
-            self.np_random.integers(1, HEAVIEST + 1, count),
-            self.np_random.random(count),
-        )
+        weights = self.np_random.integers(1, HEAVIEST + 1, count)
+        values = self.np_random.random(count)
         self._left = np.stack([weights, values], 1)
         self._room = max(HEAVIEST, int(0.4 * weights.sum()))
         best = np.zeros(self._room + 1)  # for each amount of room

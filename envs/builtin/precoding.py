@@ -4,7 +4,6 @@ import gymnasium as gym
 import numpy as np
 
 from rlbuf.core.data import Array
-from rlbuf.core.errors import EnvError
 
 from . import settings
 from .array_env import ArrayVectorEnv, Baseline
@@ -69,7 +68,7 @@ class Precoding(RoundsEnv):
         if settings.one_of("channel", channel, ("rayleigh", "rician")) == "rician":
             self.k_factor = settings.number("k_factor", 3 if k_factor is None else k_factor, 0, 1e9)
         elif k_factor is not None:
-            raise EnvError("k_factor applies only to channel: rician", ("k_factor",))
+            raise settings.refusal("k_factor", "applies only to channel: rician")
         self.fair = settings.one_of("reward", reward, ("sum_rate", "fairness")) == "fairness"
         self.mismatch = settings.number("mismatch", mismatch, 0, 1)
         self.rounds = settings.whole("steps", steps, 1, 10_000)

@@ -57,6 +57,5 @@ class _Rounds(Table):
         ended, never = now + 1 == self.env.rounds, np.zeros(len(now), bool)
         terminated, truncated = (ended, never) if self.env.rounds == 1 else (never, ended)
         obs = self.env.observe(self._situations[envs, now + 1])
-        return Turn(
-            obs, rewards, terminated, truncated, {"rewards": rewards} if self.env.seats > 1 else {}
-        )
+        details = {"rewards": rewards} if self.env.seats > 1 else {}
+        return Turn(obs, rewards, terminated, truncated, details)

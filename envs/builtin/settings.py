@@ -1,7 +1,7 @@
 """Checks of an env's keyword arguments and actions. An error's `setting` is the argument."""
 
-import contextlib
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection
 from numbers import Real
 from typing import TypeGuard
 
@@ -11,14 +11,9 @@ from rlbuf.core.data import Array
 from rlbuf.core.errors import EnvError
 
 
-@contextlib.contextmanager
-def parts_of(argument: str) -> Iterator[None]:
-    """For checks of what an argument holds, which go by names such as `rivals[0].cost`."""
-    try:
-        yield
-    except EnvError as error:
-        error.key = (argument,)
-        raise
+def refusal(name: str, problem: str) -> EnvError:
+    """`name` may be of what an argument holds, such as `rivals[0].cost`."""
+    return EnvError(f"{name} {problem}", (re.split(r"\W", name)[0],))
 
 
 def _is_number(value: object) -> TypeGuard[float]:
@@ -27,9 +22,7 @@ def _is_number(value: object) -> TypeGuard[float]:
 
 def whole(name: str, value: object, low: int, high: int) -> int:
     if not (_is_number(value) and low <= value <= high and value == int(value)):
-        raise EnvError(
-            f"{name} must be a whole number from {low} to {high:,}, not {value!r}", (name,)
-        )
+        raise refusal(name, f"must be a whole number from {low} to {high:,}, not {value!r}")
     return int(value)
 
 
@@ -42,7 +35,7 @@ def choice_of(action: object, count: int) -> int:
 
 def number(name: str, value: object, low: float, high: float) -> float:
     if not _is_number(value) or not low <= float(value) <= high:
-        raise EnvError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}", (name,))
+        raise refusal(name, f"must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
 
 
@@ -50,7 +43,7 @@ def numbers(name: str, value: object, count: int, low: float, high: float) -> Ar
     """A list of `count` numbers. One number stands for all of them."""
     values = list(value) if isinstance(value, list | tuple | np.ndarray) else [value] * count
     if len(values) != count:
-        raise EnvError(f"{name} must be one number or a list of {count}, not {value!r}", (name,))
+        raise refusal(name, f"must be one number or a list of {count}, not {value!r}")
     return np.array([number(name, item, low, high) for item in values])
 
 
@@ -58,11 +51,11 @@ def interval(name: str, value: object, low: float, high: float) -> Array:
     """[least, most], or one number for both."""
     ends = numbers(name, value, 2, low, high)
     if ends[0] > ends[1]:
-        raise EnvError(f"{name} must be [least, most], not {value!r}", (name,))
+        raise refusal(name, f"must be [least, most], not {value!r}")
     return ends
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise EnvError(f"{name} must be one of {', '.join(choices)}, not {value!r}", (name,))
+        raise refusal(name, f"must be one of {', '.join(choices)}, not {value!r}")
     return value

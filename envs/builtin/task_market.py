@@ -2,27 +2,20 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rlbuf.core.data import Array, Nested
-from rlbuf.core.errors import EnvError
+from rlbuf.core.data import Array, Nested, State
 
 from . import settings
 from .array_env import ArrayVectorEnv, Baseline
 from .rounds import RoundsEnv
 
 PRESETS: dict[str, dict[str, object]] = {
-    "market": {
-        "tasks": 20,
-        "skills": 3,
-        "payoff": [0.4, 2.0],
-        "learners": 1,
-        "rivals": None,
-    },
-    "duel": {"tasks": 1, "skills": 0, "payoff": [0.2, 1.0], "learners": 1, "rivals": [{}]},
+    "market": {"tasks": 20, "skills": 3, "payoff": [0.4, 2.0], "rivals": None},
+    "duel": {"tasks": 1, "skills": 0, "payoff": [0.2, 1.0], "rivals": 1},
 }
 LEARNER = {"abilities": 0.7, "cost": 0.05}
 _COVERED, _ROUNDING = 1e-9, 1 + 1e-6
@@ -52,13 +45,6 @@ def settle(payoff: Array, needs: Array, abilities: Array, prices: Array, order: 
     return result
 
 
-class _Worker(TypedDict):
-    abilities: Array
-    cost: float
-    ask: Array
-    is_share: bool
-
-
 class TaskMarket(RoundsEnv):
     """The observation is a task's payoff and its need of each skill; the action is a price.
 
@@ -79,8 +65,7 @@ class TaskMarket(RoundsEnv):
         rivals: int | Sequence[Mapping[str, object]] | None = None,
         render_mode: None = None,
     ) -> None:
-        given: dict[str, object] = {"tasks": tasks, "skills": skills, "payoff": payoff}
-        given |= {"learners": learners, "rivals": rivals}
+        given = {"tasks": tasks, "skills": skills, "payoff": payoff, "rivals": rivals}
         defaults = PRESETS[settings.one_of("preset", preset, PRESETS)]
         chosen = defaults | {name: value for name, value in given.items() if value is not None}
         self.rounds = settings.whole("tasks", chosen["tasks"], 1, 100_000)
@@ -91,15 +76,14 @@ class TaskMarket(RoundsEnv):
             chosen["rivals"] = [{"abilities": row, "share": [0.1, 0.4]} for row in experts] or 1
 
         usual = LEARNER if preset == "market" else {}
-        with settings.parts_of("learners"):
-            own = self._workers("learners", chosen["learners"], 1, usual)
-        with settings.parts_of("rivals"):
-            others = self._workers("rivals", chosen["rivals"], 0, {})
-        self.seats = len(own)
-        self.abilities = np.array([worker["abilities"] for worker in own + others])
-        self.costs = np.array([worker["cost"] for worker in own + others])
-        self._asks = np.array([worker["ask"] for worker in others]).reshape(-1, 2)
-        self._asks_share = np.array([worker["is_share"] for worker in others], bool)
+        own = self._workers("learners", 1 if learners is None else learners, 1, tuple(LEARNER))
+        others = self._workers("rivals", chosen["rivals"], 0, (*LEARNER, "price", "share"))
+        self.seats, workers = len(own), {at: usual | own[at] for at in own} | others
+        self.abilities = np.array([self._abilities(*worker) for worker in workers.items()])
+        costs = [settings.number(f"{at}.cost", w.get("cost", 0), 0, 1) for at, w in workers.items()]
+        self.costs = np.array(costs)
+        self._asks = np.array([_ask(*rival) for rival in others.items()]).reshape(-1, 2)
+        self._asks_share = np.array(["price" not in rival for rival in others.values()], bool)
 
         high = np.array([self.payoff[1] or 1] + [1] * self.skills, np.float32)
         task, price = gym.spaces.Box(0 * high, high), gym.spaces.Box(0, 1, (1,), np.float32)
@@ -108,37 +92,23 @@ class TaskMarket(RoundsEnv):
             for space in (task, price)
         )
 
-    def _workers(
-        self, name: str, value: object, least: int, usual: Mapping[str, object]
-    ) -> list[_Worker]:
-        listed: Sequence[Mapping[str, object]]
-        if isinstance(value, list | tuple):
-            listed = value
-        else:
-            listed = [{}] * settings.whole(name, value, least, 100)
-        if not least <= len(listed) <= 100 or not all(isinstance(w, Mapping) for w in listed):
-            raise EnvError(f"{name} must be a count, or a list of {least} to 100 mappings")
-        keys = (
-            ("abilities", "cost", "price", "share") if name == "rivals" else ("abilities", "cost")
-        )
-        workers: list[_Worker] = []
-        for index, given in enumerate(listed):
-            at, worker = f"{name}[{index}]", {**usual, **given}
+    def _workers(self, name: str, value: Any, least: int, keys: Sequence[str]) -> dict[str, State]:
+        """Each under the name that its errors go by."""
+        if not isinstance(value, list | tuple):
+            value = [{}] * settings.whole(name, value, least, 100)
+        if not least <= len(value) <= 100 or not all(isinstance(w, Mapping) for w in value):
+            raise settings.refusal(name, f"must be a count, or a list of {least} to 100 mappings")
+        workers = {f"{name}[{index}]": dict(worker) for index, worker in enumerate(value)}
+        for at, worker in workers.items():
             for key in worker:
-                settings.one_of(f"a key of {at}", key, keys)
-            if "price" in worker and "share" in worker:
-                raise EnvError(f"{at} takes a price or a share, not both")
-            if not self.skills and "abilities" in given:
-                raise EnvError(f"{at}.abilities needs skills above 0")
-            able = worker.get("abilities", 1) if self.skills else 1
-            ask = "price" if "price" in worker else "share"
-            workers.append({
-                "abilities": settings.numbers(f"{at}.abilities", able, self.skills or 1, 0, 1e6),
-                "cost": settings.number(f"{at}.cost", worker.get("cost", 0), 0, 1),
-                "ask": settings.interval(f"{at}.{ask}", worker.get(ask, [0, 1]), 0, 1),
-                "is_share": ask == "share",
-            })  # fmt: skip
+                settings.one_of(f"{at}'s keys", key, keys)
+            if not self.skills and "abilities" in worker:
+                raise settings.refusal(f"{at}.abilities", "needs skills above 0")
         return workers
+
+    def _abilities(self, at: str, worker: State) -> Array:
+        able = worker.get("abilities", 1) if self.skills else 1
+        return settings.numbers(f"{at}.abilities", able, self.skills or 1, 0, 1e6)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """Uniform numbers: for the payoff, each need, each rival's ask and each tie-break."""
@@ -169,10 +139,9 @@ class TaskMarket(RoundsEnv):
     def best_constant_price(self) -> float:
         """Found by trying each hundredth on tasks of its own, which no episode shares."""
         situations = self.draw(np.random.default_rng([0, 1, 2]), _SEARCH_TASKS)
-        return float(max(
-            np.linspace(0, 1, _SEARCH_PRICES),
-            key=lambda price: self.pay(situations, np.full((_SEARCH_TASKS, 1), price)).sum(),
-        ))  # fmt: skip
+        prices = np.linspace(0, 1, _SEARCH_PRICES)
+        earned = [self.pay(situations, np.full((_SEARCH_TASKS, 1), x)).sum() for x in prices]
+        return float(prices[np.argmax(earned)])
 
     def baselines(self) -> dict[str, Baseline]:
         if self.seats > 1:
@@ -188,6 +157,13 @@ class TaskMarket(RoundsEnv):
         if is_duel and not self.costs.any() and self.payoff[1] <= 1:
             policies["best_demand"] = lambda obs, rng: obs / 2
         return policies
+
+
+def _ask(at: str, rival: State) -> Array:
+    if "price" in rival and "share" in rival:
+        raise settings.refusal(at, "takes a price or a share, not both")
+    key = "price" if "price" in rival else "share"
+    return settings.interval(f"{at}.{key}", rival.get(key, [0, 1]), 0, 1)
 
 
 def _random(obs: Array, rng: np.random.Generator) -> Array:

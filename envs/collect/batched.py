@@ -47,15 +47,13 @@ class BatchedGroup(Group):
             row: self._log.figures(envs[row], info_of(turn.details, row)) if self._log.keys else {}
             for row in ended
         }
-        outcome = Outcome(
-            turn.obs, rewards.sum(1), turn.terminated, turn.truncated, infos, turn.details
-        )
         if self.seats > 1:
             self._seat_returns[envs] += rewards
-            for row, info in outcome.infos.items():
+            for row, info in infos.items():
                 returns = self._seat_returns[envs[row]].tolist()
                 info.update(zip(seat_keys(self.seats), returns, strict=True))
-        return outcome
+        ends = turn.terminated, turn.truncated
+        return Outcome(turn.obs, rewards.sum(1), *ends, infos, turn.details)
 
     def report(self) -> dict[str, Any]:
         return self._table.report()
@@ -70,12 +68,8 @@ def own_env(factory: EnvFactory) -> ArrayEnv | None:
         return None
     if factory.reset_options:
         raise EnvError(f"{factory.id} takes no options as it resets", ("reset_options",))
-    is_wrapped = (
-        factory.wrappers
-        or factory.action_mask
-        or factory.action_bounds
-        or "max_episode_steps" in factory.kwargs
-    )
+    is_limited = "max_episode_steps" in factory.kwargs
+    is_wrapped = is_limited or factory.wrappers or factory.action_mask or factory.action_bounds
     if is_wrapped and (env.seats > 1 or env.lookups):
         what = "several learners" if env.seats > 1 else "observations that hold ids"
         raise EnvError(f"wrappers, bounds and time limits cannot be put on {what}")

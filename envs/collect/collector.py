@@ -100,8 +100,7 @@ class Collector:
         try:
             for start in range(0, ticks * count, count):
                 carry, actions, extras = policy(carry, obs)
-                rows = slice(start, start + count)
-                obs = block[rows] if type(block) is np.ndarray else select(block, rows)
+                obs = select(block, slice(start, start + count))
                 endings, infos = group.step_into(obs, rewards, envs, actions)
                 if endings or start == (ticks - 1) * count or time.perf_counter() > deadline:
                     break
@@ -136,11 +135,9 @@ class Collector:
     def _settle(
         self, actions: Nested, extras: dict[str, Nested], outcome: Outcome
     ) -> tuple[Steps, list[Episode]]:
-        if outcome.details:
-            extras = extras | outcome.details
         steps = Steps(
             self._stacker.obs, actions, outcome.reward, outcome.obs,
-            outcome.terminated, outcome.truncated, self._streams, extras,
+            outcome.terminated, outcome.truncated, self._streams, extras | outcome.details,
         )  # fmt: skip
         self._stacker.advance(outcome.obs)
         self._returns += outcome.reward

@@ -12,7 +12,8 @@ import cloudpickle
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.data import Array, Nested
+from rlbuf.core.data.nest import concatenated
 from rlbuf.core.errors import EnvError
 from rlbuf.core.notes import note
 
@@ -66,8 +67,7 @@ class ProcessGroup(Group):
             return EnvError(f"the subprocess that ran {factory.id} ended with {how}")
 
         try:
-            for _ in range(processes):
-                self._processes.append(Child(f"{__name__}:serve", path, died))
+            self._processes += (Child(f"{__name__}:serve", path, died) for _ in range(processes))
             for index, process in enumerate(self._processes):
                 share = len(range(index, count, processes))
                 process.send((sys.path, *states, packed, share, info_keys))
@@ -98,10 +98,8 @@ class ProcessGroup(Group):
             self._processes[index].send((method, local[rows].tolist(), given))
         return [self._processes[index].receive() for index in shares], list(shares.values())
 
-    @staticmethod
-    def _join(parts: Sequence[Nested], shares: Sequence[Array]) -> Nested:
-        order = np.concatenate(shares).argsort()
-        return map_leaves(lambda *arrays: np.concatenate(arrays)[order], *parts)
+    def _join(self, parts: Sequence[Nested], shares: Sequence[Array]) -> Nested:
+        return select(concatenated(parts), np.concatenate(shares).argsort())
 
     def reset(self, envs: Sequence[int], seeds: Sequence[int]) -> Nested:
         return self._join(*self._call(Group.reset, envs, np.array(seeds)))
@@ -118,7 +116,7 @@ class ProcessGroup(Group):
             for outcome, rows in zip(outcomes, shares, strict=True)
             for row, info in outcome.infos.items()
         }
-        parts = [(o.obs, o.reward, o.terminated, o.truncated, o.details or {}) for o in outcomes]
+        parts = [(o.obs, o.reward, o.terminated, o.truncated, o.details) for o in outcomes]
         obs, reward, terminated, truncated, details = self._join(parts, shares)
         return Outcome(obs, reward, terminated, truncated, dict(sorted(infos.items())), details)
 

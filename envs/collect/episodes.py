@@ -39,9 +39,8 @@ class Memoryless:
         return carry, self.act(obs), {}
 
 
-def with_rows(batch: Nested, rows: Sequence[int], new: Nested) -> Nested:
+def with_rows(batch: Nested, rows: Sequence[int] | Array, new: Nested) -> Nested:
     """A copy in which these rows are replaced."""
-
     index = np.array(rows, np.intp)
 
     def replace(old: Array, own: Array) -> Array:
@@ -89,6 +88,10 @@ def stacked_space(space: spaces.Space[object], frames: int | None) -> spaces.Spa
     return batch_space(space, frames)
 
 
+def _pushed(stack: Array, frame: Array) -> Array:
+    return np.concatenate([stack[:, 1:], frame[:, None]], 1)
+
+
 class FrameStacker:
     """Each env's latest observation, `obs`, and what the policy is shown of it, `shown`.
 
@@ -97,23 +100,14 @@ class FrameStacker:
     """
 
     def __init__(self, obs: Nested, frames: int | None) -> None:
-        self.frames = frames
-        self.obs = obs
-        self.shown = self._fresh(obs)
+        self.frames, self.obs = frames, obs
+        self.shown = self._fresh(obs) if frames else obs
 
     def _fresh(self, obs: Nested) -> Nested:
-        if self.frames is None:
-            return obs
         return map_leaves(lambda leaf: np.repeat(leaf[:, None], self.frames or 1, 1), obs)
 
     def advance(self, obs: Nested) -> None:
-        self.obs = obs
-        if self.frames is None:
-            self.shown = obs
-        else:
-            self.shown = map_leaves(
-                lambda stack, new: np.concatenate([stack[:, 1:], new[:, None]], 1), self.shown, obs
-            )
+        self.obs, self.shown = obs, map_leaves(_pushed, self.shown, obs) if self.frames else obs
 
     def restart(self, rows: Sequence[int], obs: Nested) -> None:
         self.obs = with_rows(self.obs, rows, obs)

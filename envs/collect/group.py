@@ -24,6 +24,7 @@ from .infos import SUCCESS, InfoLog
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 _NUMBERS = (np.float64, float, np.float32)
 T = TypeVar("T")
+Space = spaces.Space[object]
 Endings = dict[int, tuple[bool, bool, dict[str, Any]]]
 """For each row whose episode ended: terminated, truncated, and the wanted keys of its info."""
 
@@ -37,11 +38,11 @@ class Outcome:
     terminated: Array
     truncated: Array
     infos: dict[int, dict[str, Any]]
-    details: dict[str, Nested] | None = None
+    details: dict[str, Nested]
     """What is added to each row's extras."""
 
 
-def fields_of(space: spaces.Space[object], name: str) -> Nested:
+def fields_of(space: Space, name: str) -> Nested:
     if isinstance(space, spaces.Dict):
         return {key: fields_of(space[key], f"{name}/{key}") for key in sorted(space, key=str)}
     if isinstance(space, spaces.Tuple):
@@ -55,11 +56,7 @@ def fields_of(space: spaces.Space[object], name: str) -> Nested:
 
 
 def allocate(fields: Nested, rows: int) -> Nested:
-    if type(fields) is Field:
-        return np.zeros((rows, *fields.shape), fields.dtype)
-    if type(fields) is dict:
-        return {key: allocate(part, rows) for key, part in fields.items()}
-    return tuple([allocate(part, rows) for part in fields])
+    return map_leaves(lambda field: np.zeros((rows, *field.shape), field.dtype), fields)
 
 
 def select(batch: Nested, rows: Any) -> Nested:
@@ -78,21 +75,16 @@ def write_row(fields: Nested, batch: Nested, row: int, value: Any) -> None:
         quick = type(value) is np.ndarray and value.shape == fields.shape
         if quick and (value.dtype is fields.dtype or value.dtype.kind == fields.dtype.kind == "f"):
             batch[row] = value
-        elif fields.shape == (1,) and np.ndim(value) == 0:
-            batch[row] = fields.fit([value])
         else:
-            batch[row] = fields.fit(value)
+            is_bare = fields.shape == (1,) and np.ndim(value) == 0
+            batch[row] = fields.fit([value] if is_bare else value)
         return
     for key, part in enumerate(fields) if type(fields) is tuple else fields.items():
         try:
             given = value[key]
         except (KeyError, IndexError, TypeError):
             raise ValueError(f"the observation has no part {key!r}") from None
-        is_exact = type(part) is Field and type(given) is np.ndarray and given.dtype is part.dtype
-        if is_exact and given.shape == part.shape:
-            batch[key][row] = given
-        else:
-            write_row(part, batch[key], row, given)
+        write_row(part, batch[key], row, given)
 
 
 class Group:
@@ -120,7 +112,7 @@ class Group:
         """`first` is an env that the factory has made already."""
         self.name, self.count, self._factory = factory.id, count, factory
         self._log = InfoLog(info_keys, count)
-        self.details_like = self._details([{}]) or {}
+        self.details_like = self._details([{}])
         self.begun: dict[int, tuple[object, tuple[Nested, Nested]]] = {}
         """By env: the seed and the result of a reset that `find_mask` took ahead of time."""
         self._doubts_mask = False
@@ -169,7 +161,7 @@ class Group:
                 "a wrapper's state in numbers, arrays, containers and your own objects."
             )
 
-    def _details(self, infos: Sequence[Nested]) -> dict[str, Nested] | None:
+    def _details(self, infos: Sequence[Nested]) -> dict[str, Nested]:
         """What is kept of these steps' infos. NaN stands for a key that one lacks."""
         kept = {}
         for key, shape in self._factory.kept_info.items():
@@ -182,21 +174,18 @@ class Group:
                         f"hindsight stores info[{key!r}], so {self.name} must always give it as "
                         f"numbers of shape {tuple(shape)}"
                     ) from None
-        return {"info": kept} if kept else None
+        return {"info": kept} if kept else {}
 
-    def _spaces(self, prefix: str) -> list[spaces.Space[object]]:
+    def _spaces(self, prefix: str) -> list[Space]:
         names = f"{prefix}observation_space", f"{prefix}action_space"
         for name in names:
             if not isinstance(getattr(self._envs[0], name, None), spaces.Space):
                 raise EnvError(f"{self.name} needs a gymnasium space as its {name}")
         return [getattr(self._envs[0], name) for name in names]
 
-    def _take_spaces(
-        self, observations: spaces.Space[object], actions: spaces.Space[object]
-    ) -> None:
+    def _take_spaces(self, observations: Space, actions: Space) -> None:
         self.observation_space, self.action_space = observations, actions
-        self.obs_fields = obs = fields_of(observations, "the observation")
-        self._plain = (obs.shape, obs.dtype) if type(obs) is Field else (None, None)
+        self.obs_fields = fields_of(observations, "the observation")
         self.action_fields = fields_of(actions, "the action")
         is_scalar_box = isinstance(actions, spaces.Box) and not actions.shape
         self._has_plain_actions = type(self.action_fields) is Field and not is_scalar_box
@@ -276,22 +265,16 @@ class Group:
     ) -> tuple[Endings, list[object]]:
         """Write the observations, and append the rewards. Also returns every row's info."""
         fields, endings, infos, totals = self.obs_fields, {}, [], self._log.totals
-        shape, dtype = self._plain
         own = actions.copy() if self._has_plain_actions else None  # as an env may change its action
         for row, env in enumerate(envs):
+            action = self._action(actions, row) if own is None else own[row]
             try:
-                result = self._envs[env].step(
-                    self._action(actions, row) if own is None else own[row]
-                )
+                result = self._envs[env].step(action)
             except (Exception, SystemExit) as error:
                 raise self._raised("step", error) from error
-            is_whole = type(result) is tuple and len(result) == 5
-            obs, reward, terminated, truncated, info = result if is_whole else self._five(result)
+            obs, reward, terminated, truncated, info = self._five(result)
             try:
-                if type(obs) is np.ndarray and obs.dtype is dtype and obs.shape == shape:
-                    batch[row] = obs
-                else:
-                    write_row(fields, batch, row, obs)
+                write_row(fields, batch, row, obs)
                 reward = float(reward) if type(reward) in _NUMBERS else _number(reward)
                 if terminated is not False or truncated is not False:
                     terminated = _flag("terminated", terminated)
@@ -308,8 +291,7 @@ class Group:
                 endings[row] = terminated, truncated, self._log.figures(env, info)
         if self._doubts_mask:
             self._refuse_late_mask(infos[0])
-        if dtype is None or (dtype.kind == "f" and 0 in np.isfinite(batch).tobytes()):
-            self._check_finite(batch, "step")
+        self._check_finite(batch, "step")
         return endings, infos
 
     def _action(self, actions: Nested, row: int) -> Nested:
@@ -323,8 +305,7 @@ class Group:
         ends, figures = (np.zeros(len(rewards), bool), np.zeros(len(rewards), bool)), {}
         for row, ending in endings.items():
             ends[0][row], ends[1][row], figures[row] = ending
-        details = self._details(infos) if self.details_like else None
-        return Outcome(batch, np.array(rewards), *ends, figures, details)
+        return Outcome(batch, np.array(rewards), *ends, figures, self._details(infos))
 
     def totals(self, env: int) -> dict[str, Any]:
         """The sums and means of info over its open episode."""

@@ -57,11 +57,8 @@ def play(
             is_over = np.isin(range(len(envs)), list(ended))
             ends = (outcome.terminated, outcome.truncated | (is_over & ~outcome.terminated))
             kept = {name: extras[name] for name in extras.keys() & {PROPENSITY}}
-            on_steps(
-                Steps(
-                    stacker.obs, actions, outcome.reward, outcome.obs, *ends, np.array(envs), kept
-                )
-            )
+            seen = stacker.obs, actions, outcome.reward, outcome.obs
+            on_steps(Steps(*seen, *ends, np.array(envs), kept))
         stacker.advance(outcome.obs)
         if ended:
             finished += len(ended)
@@ -69,8 +66,7 @@ def play(
                 playing[row].info = info
             places = {row: playing[row].stream + group.count for row in ended}
             following = {row: episodes[at] for row, at in places.items() if at < len(episodes)}
-            if following:
-                rows = list(following)
+            if rows := list(following):
                 next_seeds = [seeds[episode.stream] for episode in following.values()]
                 stacker.restart(rows, group.reset([envs[row] for row in rows], next_seeds))
                 carry = with_rows(carry, rows, policy.start(len(rows)))

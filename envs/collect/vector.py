@@ -15,7 +15,6 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from rlbuf.core.data import MASK, Array, Field, Nested, map_leaves
 from rlbuf.core.errors import EnvError
 
-from ..factory import EnvFactory, in_setting
 from ..masks import MaskReader, any_action, mask_in
 from ..wrappers.layers import GATHERED
 from .episodes import with_rows
@@ -32,18 +31,24 @@ class VectorGroup(Group):
             raise EnvError(f"{self.name} must set num_envs")
         self._read_spaces(self._factory.action_mask)
         self._read_mode()
-        self._refuse_misfits(self._factory)
+        if self._factory.wrappers:
+            problem = "is a VectorEnv, and these wrap one env. Wrap it where it is made"
+            raise EnvError(f"{self.name} {problem}", ("wrappers",))
+        if self._factory.reset_options and self.in_lockstep and not self._is_manual:
+            raise EnvError(
+                f"{self.name} resets its envs by itself, so only their first episodes would get "
+                "the options. Disable its autoreset",
+                ("reset_options",),
+            )
         self._idle = allocate(self.action_fields, count)
         map_leaves(np.copyto, self._idle, any_action(self.action_space))
         self._seeds, self._nobody = [0] * count, np.zeros(count, bool)
-        self._all, self._everyone = list(range(count)), np.ones(count, bool)
         self._ended = np.ones(count, bool)  # and not begun again
 
     def _read_spaces(self, mask_key: bool | str) -> None:
         seen, taken = self._spaces("single_")
         self._raw_fields = fields_of(seen, "the observation")
-        with in_setting("action_mask"):
-            self._masks = MaskReader(self._env, mask_key) if mask_key else None
+        self._masks = MaskReader(self._env, mask_key) if mask_key else None
         self._take_spaces(self._masks.space if self._masks else seen, self._factory.bounded(taken))
         self._obs = allocate(self.obs_fields, self.count)  # what each env is to act on next
 
@@ -64,12 +69,9 @@ class VectorGroup(Group):
         if mode is None:
             text = f"{self.name} has no metadata['autoreset_mode'], so it is taken as next-step."
             mode, self.notes = AutoresetMode.NEXT_STEP, [*self.notes, text]
-        try:
-            self._mode = AutoresetMode(mode)
-        except ValueError:
-            raise EnvError(
-                f"{self.name} must have a gymnasium AutoresetMode, not {mode!r}"
-            ) from None
+        if mode not in (*AutoresetMode, *(own.value for own in AutoresetMode)):
+            raise EnvError(f"{self.name} must have a gymnasium AutoresetMode, not {mode!r}")
+        self._mode = AutoresetMode(mode)
         self._is_manual = self._mode is AutoresetMode.DISABLED
         # Wrappers need not expect a reset of some envs, and without shared memory one is repeated.
         is_bare = type(env) in GATHERED and getattr(env, "shared_memory", True)
@@ -78,19 +80,6 @@ class VectorGroup(Group):
             widen_infos(inner)
         self.in_lockstep = not (is_bare or (self._takes_seeds and self._is_manual))
         self.skips_rows = self.in_lockstep and self._mode is AutoresetMode.NEXT_STEP
-
-    def _refuse_misfits(self, factory: EnvFactory) -> None:
-        if factory.wrappers:
-            raise EnvError(
-                f"{self.name} is a VectorEnv, and these wrap one env. Wrap it where it is made",
-                ("wrappers",),
-            )
-        if factory.reset_options and self.in_lockstep and not self._is_manual:
-            raise EnvError(
-                f"{self.name} resets its envs by itself, so only their first episodes would get "
-                "the options. Disable its autoreset",
-                ("reset_options",),
-            )
 
     @property
     def resting(self) -> Array:
@@ -129,13 +118,11 @@ class VectorGroup(Group):
         self._log.restart(envs)
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
-        is_all = envs == self._all
-        asked = self._everyone if is_all else np.isin(self._all, envs)
+        rows, asked = np.array(envs), self._nobody.copy()
+        asked[rows] = True
         if (self._is_manual or not self.in_lockstep) and self._ended.any():
             self._restart(self._ended, None if self.in_lockstep else list(self._seeds))
-        actions = (
-            map_leaves(np.ndarray.copy, actions) if is_all else with_rows(self._idle, envs, actions)
-        )
+        actions = with_rows(self._idle, rows, actions)
         for env in np.flatnonzero(~asked).tolist() if self._masks else ():
             actions[env] = any_action(self.action_space, self._obs[MASK][env])
 
@@ -158,23 +145,21 @@ class VectorGroup(Group):
 
         figures, reads_all = {}, self._log.totals or SUCCESS in info
         read = asked & ~resting if reads_all else ended
-        for row in (read if is_all else read[envs]).nonzero()[0].tolist():
+        for row in read[rows].nonzero()[0].tolist():
             self._log.add(env := envs[row], own := info_at(env))
             if ended[env]:
                 figures[row] = self._log.figures(env, own)
-        details = self._details(list(map(info_at, envs))) if self.details_like else None
-        columns = last, rewards, terminated, truncated
-        last, rewards, terminated, truncated = columns if is_all else select(columns, envs)
-        return Outcome(last, rewards, terminated, truncated, figures, details)
+        details = self._details(list(map(info_at, envs))) if self.details_like else {}
+        columns = select(last, rows), rewards[rows], terminated[rows], truncated[rows]
+        return Outcome(*columns, figures, details)
 
     def _settle(self, obs: Nested, info: Nested, ended: Array) -> tuple[Nested, dict[int, Nested]]:
         """Where the step really led, and the last infos of envs that have begun again since."""
         envs, over = range(self.count), ended.nonzero()[0].tolist()
         is_same_step = self._mode is AutoresetMode.SAME_STEP
         if over and is_same_step != ("final_obs" in info):
-            raise self._other_mode(
-                f"ended an episode {'without' if is_same_step else 'with'} final_obs in its info"
-            )
+            having = "without" if is_same_step else "with"
+            raise self._other_mode(f"ended an episode {having} final_obs in its info")
         now = self._observed(obs, info, envs, self._nobody if is_same_step else ended, "step")
         self._ended = self._nobody if is_same_step and self.in_lockstep else ended
         if not (over and is_same_step):
@@ -207,8 +192,7 @@ class VectorGroup(Group):
             return np.array(field.fit(value, (self.count,)), order="C")
 
         try:
-            fields = self._raw_fields
-            return fit(fields, obs) if type(fields) is Field else map_leaves(fit, fields, obs)
+            return map_leaves(fit, self._raw_fields, obs)
         except (ValueError, KeyError, IndexError, TypeError) as error:
             raise self._mismatch(call, error) from None
 
@@ -235,16 +219,12 @@ class VectorGroup(Group):
         """A step's rewards, and its two kinds of end."""
         try:
             rewards = np.array(numbers[0], float).reshape(self.count)
-            ends = [_flags(np.asarray(part).reshape(self.count)) for part in numbers[1:]]
+            ends = np.array([np.reshape(part, self.count) for part in numbers[1:]])
+            if ends.dtype.kind != "b" and not np.isin(ends.astype(float), (0, 1)).all():
+                raise ValueError("terminated and truncated must be true or false")
         except (ValueError, TypeError) as error:
             raise self._mismatch("step", error) from None
         if 0 in (is_fine := np.abs(rewards) <= FLOAT32_MAX).tobytes():
             wild = rewards[~is_fine][0]
             raise EnvError(f"{self.name} returned the non-finite reward {wild} from step")
-        return rewards, ends[0], ends[1]
-
-
-def _flags(values: Array) -> Array:
-    if values.dtype.kind != "b" and not np.isin(values.astype(float), (0, 1)).all():
-        raise ValueError("terminated and truncated must be true or false")
-    return values.astype(bool)
+        return rewards, ends[0].astype(bool), ends[1].astype(bool)

@@ -74,10 +74,9 @@ class SlateSession(ArrayEnv):
         if not isinstance(weights, Mapping | None):
             raise EnvError("weights must be a mapping, such as {click: 1, like: 2}", ("weights",))
         weights = {str(name).removeprefix("is_"): w for name, w in (weights or {}).items()}
-        with settings.parts_of("weights"):
-            for name, weight in weights.items():
-                settings.one_of("weights' keys", name, model.names)
-                settings.number(f"weights.{name}", weight, -1e6, 1e6)
+        for name, weight in weights.items():
+            settings.one_of("weights' keys", name, model.names)
+            settings.number(f"weights.{name}", weight, -1e6, 1e6)
         self.weights = np.array([(weights or WEIGHTS).get(name, 0.0) for name in model.names])
         self.is_good = np.array(model.names) != "hate"
 

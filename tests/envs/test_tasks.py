@@ -77,5 +77,5 @@ def test_the_goal_reward_takes_batches():
     ],
 )
 def test_a_bad_setting_is_refused_by_name(name, settings):
-    with pytest.raises(EnvError, match=rf"^(a key of )?{next(iter(settings))}\b"):
+    with pytest.raises(EnvError, match=rf"^{next(iter(settings))}\b"):
         gym.make(f"rlbuf/{name}-v0", **settings)
