@@ -16,7 +16,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.core.data import MASK, OBSERVATION, Array, Nested
+from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State
 from rlbuf.core.errors import EnvError, describe
 
 from .wrappers.layers import inside, intercept, layers_of, space_of
@@ -231,19 +231,17 @@ class Masked(gym.Wrapper[Nested, Nested, Nested, Nested]):
         self._reader = MaskReader(env, key)
         self.observation_space = self._reader.space
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Nested] | None = None
-    ) -> tuple[Nested, dict[str, Nested]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Nested, State]:
         return self.begun(*self.env.reset(seed=seed, options=options))
 
-    def begun(self, obs: Nested, info: dict[str, Nested]) -> tuple[Nested, dict[str, Nested]]:
+    def begun(self, obs: Nested, info: State) -> tuple[Nested, State]:
         """From the inner env's reset."""
         self._ask = self._reader.asker()
         obs = self._reader.observed(obs, info, self._ask)
         self._flags = obs[MASK]
         return obs, info
 
-    def step(self, action: Nested) -> tuple[Nested, SupportsFloat, bool, bool, dict[str, Nested]]:
+    def step(self, action: Nested) -> tuple[Nested, SupportsFloat, bool, bool, State]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         last = self._flags if terminated or truncated else None
         obs = self._reader.observed(obs, info, self._ask, last)

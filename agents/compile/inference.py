@@ -10,7 +10,7 @@ import torch
 from rlbuf.core.data import Array, Nested, map_leaves
 from rlbuf.core.data.nest import arrays_of, concatenated
 
-from .recording.builder import Unsupported
+from .recording.builder import Unsupported, require
 from .recording.guard import Guard
 from .recording.recorder import is_recording
 from .tapes import Recording, Tape, make_tape
@@ -61,8 +61,7 @@ class Inference:
         return not own or bool(own & used)
 
     def _use(self, key: object, function: Callable[..., Nested], inputs: Nested) -> _Use:
-        if is_recording():
-            raise Unsupported("it calls infer")
+        require(not is_recording(), "it calls infer")
         rows = len(arrays_of(inputs)[0])
         if type(inputs[0]) is np.ndarray and inputs[0].ndim < 2:
             raise ValueError(f"the network takes (rows, features), not {inputs[0].shape}")

@@ -17,7 +17,7 @@ from .cpu.backend import link
 from .native import aligned
 from .passes import optimised
 from .program import Program
-from .recording.builder import MAX_INTEGER, Unsupported
+from .recording.builder import MAX_INTEGER, Unsupported, require
 from .recording.guard import Guard, is_library
 from .recording.recorder import WIDE, Recorder, are_exact
 from .watchers import BrokenRule, Reads, Wiring
@@ -80,12 +80,11 @@ class Recording:
         results = trees.leaves(self.result)
         self.results = [own for own in trees.named(self.result, "out") if torch.is_tensor(own[1])]
         for leaf in results:
+            kind = getattr(leaf, "dtype", type(leaf).__name__)
             is_plain = isinstance(leaf, int | float | str | None)
-            if not is_plain and getattr(leaf, "dtype", None) is not torch.float32:
-                raise Unsupported(f"it returns a {getattr(leaf, 'dtype', type(leaf).__name__)}")
+            require(is_plain or kind is torch.float32, f"it returns a {kind}")
         shared = {t.untyped_storage().data_ptr() for t in data if type(t) is Tensor}
-        if shared & recorder.outside.keys():
-            raise Unsupported("it also reads one of its arguments as an attribute")
+        require(shared.isdisjoint(recorder.outside), "it also reads an argument as an attribute")
         recorder.note("return", results)
         self.inputs = [
             (place, twin, given[place].dtype in WIDE)
@@ -190,9 +189,8 @@ class Tape:
             torch.from_numpy(rows[:, span].reshape(count, *shape)).unbind()
             for span, shape in self.spans
         ]
-        self._ready = [
-            (row, self._build(own[at] for own in columns)) for at, row in enumerate(rows)
-        ]
+        parts = zip(rows, *columns, strict=True)
+        self._ready = [(row, self._build(iter(tensors))) for row, *tensors in parts]
         return self._ready.pop()
 
 
@@ -315,7 +313,6 @@ class Tapes:
 
 
 def _users_line(error: BaseException) -> str:
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if not is_library(frame.f_globals):
-            return f" ({frame.f_code.co_name}, line {line})"
-    return ""
+    frames = traceback.walk_tb(error.__traceback__)
+    own = [(x.f_code.co_name, line) for x, line in frames if not is_library(x.f_globals)]
+    return f" ({own[-1][0]}, line {own[-1][1]})" if own else ""

@@ -11,6 +11,7 @@ from torch import Tensor
 from rlbuf.core.data import Nested
 
 NUMBERS = (float, int, np.float32, np.float64, np.int64)
+Test = Callable[[Nested], bool]
 Build = Callable[[Iterator[Nested]], Nested]
 
 
@@ -35,8 +36,6 @@ def flatten(values: Iterable[Nested], data: list[Nested], form: list[object]) ->
         if kind is np.ndarray or kind is Tensor:
             data.append(value)
             form += value.shape, value.dtype
-        elif kind is tuple and not value:
-            form.append(value)
         elif kind in NUMBERS:
             data.append(value)
             form.append(kind)
@@ -66,7 +65,7 @@ def tensors(value: Nested) -> list[Tensor]:
     return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
 
 
-def builder(value: Nested, is_new: Callable[[Nested], bool]) -> Build:
+def builder(value: Nested, is_new: Test) -> Build:
     """What makes its like, with the next of some values in the place of each leaf that `is_new`."""
     if (parts := _parts(value)) is None:
         return next if is_new(value) else lambda values: value
@@ -79,7 +78,5 @@ def builder(value: Nested, is_new: Callable[[Nested], bool]) -> Build:
     return lambda values: kind([build(values) for build in builds])
 
 
-def changed(
-    value: Nested, is_wanted: Callable[[Nested], bool], change: Callable[[Nested], Nested]
-) -> Nested:
+def changed(value: Nested, is_wanted: Test, change: Callable[[Nested], Nested]) -> Nested:
     return builder(value, is_wanted)(map(change, filter(is_wanted, leaves(value))))

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 from torch import Tensor, nn
-from torch.utils.hooks import RemovableHandle
 
 from rlbuf.core.data import Nested
 
@@ -55,17 +54,14 @@ class Wiring:
         self.has_hooks = self._find_hooks()
 
     def _find_hooks(self) -> bool:
-        self._handles = RemovableHandle.next_id  # which counts every hook that is ever added
         return any(self._hooks) or any(own[2]._backward_hooks for own in self._weights)
 
     def has_changed(self) -> bool:
         for table, key, tensor, place, learns in self._weights:
-            if tensor.data_ptr() != place or tensor.requires_grad is not learns:
+            is_there = table.get(key) is tensor and tensor.data_ptr() == place
+            if not is_there or tensor.requires_grad is not learns:
                 return True
-            if table.get(key) is not tensor:
-                return True
-        is_unsure = self.has_hooks or self._handles != RemovableHandle.next_id
-        if is_unsure and self._find_hooks() != self.has_hooks:
+        if self._find_hooks() != self.has_hooks:
             return True
         (layers, attributes), (before, count) = self._tables, self._before
         return layers != before or sum(map(len, attributes)) != count
@@ -85,19 +81,12 @@ def _is_same(old: Nested, new: Nested) -> bool:
     return old is new or (isinstance(old, _PLAIN) and type(old) is type(new) and bool(old == new))
 
 
-class _Slots:
-    """As a dict's `get`, for what has no dict."""
-
-    def __init__(self, owner: object) -> None:
-        self.get = functools.partial(getattr, owner)
-
-
 class _Saved:
     """An attribute or a variable as it was, down to the contents of its containers."""
 
-    def __init__(self, title: str, table: Any, name: str) -> None:
+    def __init__(self, title: str, table: Any, name: str, is_slot: bool = False) -> None:
         self.title, self._table, self._name = title, table, name
-        self.read = functools.partial(table.get, name, self)
+        self.read = functools.partial(getattr if is_slot else type(table).get, table, name, self)
         self.value = value = self.read()
         self._state = value.bit_generator.state if isinstance(value, np.random.Generator) else None
         self._inside: dict[int, tuple[Nested, tuple[Nested, ...]]] = {}
@@ -159,7 +148,7 @@ def _attributes(part: object, names: set[str]) -> Iterator[_Saved]:
         if name in table:
             yield _Saved(f"{title}.{name}", table, name)
         elif isinstance(getattr(kind, name, None), MemberDescriptorType):
-            yield _Saved(f"{title}.{name}", _Slots(part), name)
+            yield _Saved(f"{title}.{name}", part, name, is_slot=True)
 
 
 class Reads:
@@ -210,7 +199,7 @@ class Reads:
                 unread.append(getattr(part, "__wrapped__", None))
                 if part.__code__ in codes:
                     cells = zip(part.__code__.co_freevars, part.__closure__ or (), strict=True)
-                    found = [_Saved(name, _Slots(cell), "cell_contents") for name, cell in cells]
+                    found = [_Saved(n, cell, "cell_contents", is_slot=True) for n, cell in cells]
                     unread += part.__defaults__ or ()
             elif isinstance(part, _WRAPPERS):
                 unread += gc.get_referents(part)

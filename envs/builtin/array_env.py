@@ -72,14 +72,12 @@ class ArrayEnv(gym.Env[Nested, Nested]):
         """What an evaluation should say of the env itself."""
         return {}
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, object] | None = None
-    ) -> tuple[Nested, dict[str, object]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Nested, State]:
         super().reset(seed=seed)
         self._own = self._own or self.table(1)
         return _first(self._own.reset([0], [self.np_random])), {}
 
-    def step(self, action: Nested) -> tuple[Nested, float, bool, bool, dict[str, object]]:
+    def step(self, action: Nested) -> tuple[Nested, float, bool, bool, State]:
         if self._own is None:
             raise gym.error.ResetNeeded("call reset before step")
         actions = map_leaves(lambda a: a[None], _checked(self.action_space, action))
@@ -129,9 +127,7 @@ class ArrayVectorEnv(gym.vector.VectorEnv[Nested, Nested, Array]):
     def _restart(self, envs: list[int]) -> Nested:
         return self._table.reset(envs, [self._generators[env] for env in envs])
 
-    def reset(
-        self, *, seed: Any = None, options: dict[str, object] | None = None
-    ) -> tuple[Nested, dict[str, object]]:
+    def reset(self, *, seed: Any = None, options: object = None) -> tuple[Nested, State]:
         envs = list(range(self.num_envs))
         if seed is not None:
             seeds = [seed + env for env in envs] if np.ndim(seed) == 0 else seed
@@ -139,7 +135,7 @@ class ArrayVectorEnv(gym.vector.VectorEnv[Nested, Nested, Array]):
         self._ended[:] = False
         return self._restart(envs), {}
 
-    def step(self, actions: Nested) -> tuple[Nested, Array, Array, Array, dict[str, object]]:
+    def step(self, actions: Nested) -> tuple[Nested, Array, Array, Array, State]:
         count, playing = self.num_envs, ~self._ended
         actions = map_leaves(lambda a: a[playing], _checked(self.action_space, actions))
 

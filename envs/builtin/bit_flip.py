@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlbuf.core.data import Array, Nested
+from rlbuf.core.data import Array, Nested, State
 
 from . import settings
 
@@ -36,8 +36,8 @@ class BitFlip(gym.Env[Observation, int]):
         }
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, object] | None = None
-    ) -> tuple[Observation, dict[str, object]]:
+        self, *, seed: int | None = None, options: object = None
+    ) -> tuple[Observation, State]:
         super().reset(seed=seed)
         self._steps = 0
         while True:
@@ -45,7 +45,7 @@ class BitFlip(gym.Env[Observation, int]):
             if (self._state != self._goal).any():
                 return self._observe(), {}
 
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, object]]:
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, State]:
         self._state[settings.choice_of(action, self.bits)] ^= 1
         self._steps += 1
         solved = bool(self.compute_terminated(self._state, self._goal, {}))

@@ -4,6 +4,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from rlbuf.core.data import State
+
 from . import settings
 
 
@@ -22,14 +24,12 @@ class BlindCliffwalk(gym.Env[int, int]):
         self.action_space: Any = gym.spaces.Discrete(2)
         self._state = 0
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, object] | None = None
-    ) -> tuple[int, dict[str, object]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[int, State]:
         super().reset(seed=seed)
         self._state = 0
         return self._state, {}
 
-    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, object]]:
+    def step(self, action: int) -> tuple[int, float, bool, bool, State]:
         is_right = settings.choice_of(action, 2) == self._state % 2
         won = is_right and self._state == self.n - 1
         ended = won or not is_right

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.core.data import Array, Nested
+from rlbuf.core.data import Array, Nested, State
 
 from . import settings
 
@@ -46,8 +46,8 @@ class Knapsack(gym.Env[Nested, np.int64]):
         }
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, object] | None = None
-    ) -> tuple[Observation, dict[str, object]]:
+        self, *, seed: int | None = None, options: object = None
+    ) -> tuple[Observation, State]:
         super().reset(seed=seed)
         count = self.np_random.integers(self.items // 2, self.items + 1)
         weights = self.np_random.integers(1, HEAVIEST + 1, count)
@@ -60,7 +60,7 @@ class Knapsack(gym.Env[Nested, np.int64]):
         self._optimum = float(best[-1])
         return self._observe(), {}
 
-    def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, object]]:
+    def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, State]:
         takes = settings.choice_of(action, 2)
         if not self.action_masks()[takes]:
             raise ValueError("the item does not fit, as action_masks() says")

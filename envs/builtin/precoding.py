@@ -74,11 +74,8 @@ class Precoding(RoundsEnv):
         self.rounds = settings.whole("steps", steps, 1, 10_000)
 
         shape = (2, self.antennas, self.users)
-        low, high = (
-            np.broadcast_to(np.array(ends, np.float32)[:, None, None], shape).copy()
-            for ends in ((0, -np.pi), (MAX_MAGNITUDE, np.pi))
-        )
-        self.observation_space = gym.spaces.Box(low, high)
+        ends = np.array([(0, -np.pi), (MAX_MAGNITUDE, np.pi)], np.float32)[..., None, None]
+        self.observation_space = gym.spaces.Box(*np.tile(ends, shape[1:]))
         self.action_space = gym.spaces.Box(0, 1, shape, np.float32)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:

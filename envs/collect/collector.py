@@ -12,7 +12,16 @@ from rlbuf.core.data.batch import rows_of
 from rlbuf.core.data.nest import arrays_of, concatenated
 
 from ..wrappers.state import is_rough
-from .episodes import Episode, FrameStacker, Mode, Player, Purpose, episode_seed, with_rows
+from .episodes import (
+    Decision,
+    Episode,
+    FrameStacker,
+    Mode,
+    Player,
+    Purpose,
+    episode_seed,
+    with_rows,
+)
 from .group import Group, Outcome, allocate, select
 from .vector import VectorGroup
 
@@ -21,7 +30,8 @@ MAX_REPLAY_STEPS = 100_000
 MAX_REPLAY_ROWS = 1_000_000
 """The same for a vector env in lockstep, over all of its envs."""
 _BLOCK_BYTES = 1 << 16
-Decide = Callable[[Nested, Nested], tuple[Nested, Nested, dict[str, Nested]]]
+Decide = Callable[[Nested, Nested], Decision]
+Rows = tuple[Steps, list[Episode]]
 
 
 class Collector:
@@ -80,14 +90,12 @@ class Collector:
         if len(self._carry):
             self._carry = with_rows(self._carry, envs, self.policy.start(len(envs)))
 
-    def step(self, mode: Mode = "explore") -> tuple[Steps, list[Episode]]:
+    def step(self, mode: Mode = "explore") -> Rows:
         """Step every env. `next_obs` is never a reset: ended envs are reset afterwards."""
         self._carry, actions, extras = self.policy(self._carry, self._stacker.shown, None, mode)
         return self._take(actions, extras)
 
-    def steps(
-        self, policy: Decide, ticks: int, deadline: float
-    ) -> Iterator[tuple[Steps, list[Episode]]]:
+    def steps(self, policy: Decide, ticks: int, deadline: float) -> Iterator[Rows]:
         """The rows of up to so many `step`s, in a block or two. They stop as an episode ends.
 
         The envs write straight into one array. It needs `takes_blocks`, and `policy` explores.
@@ -129,12 +137,10 @@ class Collector:
             unended, unended, np.tile(self._streams, len(decisions)), extras,
         )  # fmt: skip
 
-    def _take(self, actions: Nested, extras: dict[str, Nested]) -> tuple[Steps, list[Episode]]:
+    def _take(self, actions: Nested, extras: dict[str, Nested]) -> Rows:
         return self._settle(actions, extras, self.group.step(self._envs, actions))
 
-    def _settle(
-        self, actions: Nested, extras: dict[str, Nested], outcome: Outcome
-    ) -> tuple[Steps, list[Episode]]:
+    def _settle(self, actions: Nested, extras: dict[str, Nested], outcome: Outcome) -> Rows:
         steps = Steps(
             self._stacker.obs, actions, outcome.reward, outcome.obs,
             outcome.terminated, outcome.truncated, self._streams, extras | outcome.details,
@@ -235,7 +241,7 @@ class LockstepCollector(Collector):
         self._checksums: list[int] = []  # of what each tick since then has acted on
         return super()._reset(envs)
 
-    def _take(self, actions: Nested, extras: dict[str, Nested]) -> tuple[Steps, list[Episode]]:
+    def _take(self, actions: Nested, extras: dict[str, Nested]) -> Rows:
         """An env that spends this step on its reset gives no row."""
         resting = self.group.resting
         if len(self._checksums) < MAX_REPLAY_STEPS:

@@ -12,6 +12,8 @@ from gymnasium.vector.utils import batch_space
 from rlbuf.core.data import Array, Nested, map_leaves
 
 Mode = Literal["random", "explore", "sample", "greedy"]
+Decision = tuple[Nested, Nested, dict[str, Nested]]
+"""The next carry, the actions, and their extras."""
 
 
 class Player(Protocol):
@@ -19,9 +21,7 @@ class Player(Protocol):
 
     def start(self, rows: int) -> Nested: ...
 
-    def __call__(
-        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
-    ) -> tuple[Nested, Nested, dict[str, Nested]]: ...
+    def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision: ...
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,7 @@ class Memoryless:
     def start(self, rows: int) -> Nested:
         return ()
 
-    def __call__(
-        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
-    ) -> tuple[Nested, Nested, dict[str, Nested]]:
+    def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         return carry, self.act(obs), {}
 
 

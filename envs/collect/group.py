@@ -65,9 +65,7 @@ def select(batch: Nested, rows: Any) -> Nested:
 
 def row_of(batch: Nested, row: int) -> Nested:
     """A copy, since an env may change the action that it is given."""
-    if type(batch) is np.ndarray:
-        return batch[row] if batch.ndim == 1 else batch[row].copy()
-    return map_leaves(lambda leaf: row_of(leaf, row), batch)
+    return map_leaves(lambda leaf: leaf[row] if leaf.ndim == 1 else leaf[row].copy(), batch)
 
 
 def write_row(fields: Nested, batch: Nested, row: int, value: Any) -> None:
@@ -339,8 +337,6 @@ class Group:
 
 def _flag(name: str, value: Any) -> bool:
     """Python would take NaN, and the text "False", as true."""
-    if type(value) is bool or type(value) is np.bool_:
-        return bool(value)
     plain = value.item() if hasattr(value, "item") else value
     if isinstance(plain, str) or (isinstance(plain, float) and plain not in (0, 1)):
         raise ValueError(f"{name} must be true or false, not {plain!r}")

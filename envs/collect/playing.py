@@ -7,7 +7,7 @@ import numpy as np
 from rlbuf.core.data import PROPENSITY, Array, Nested, Steps
 from rlbuf.core.progress import report
 
-from .episodes import Episode, FrameStacker, Mode, Player, with_rows
+from .episodes import Decision, Episode, FrameStacker, Mode, Player, with_rows
 from .group import Group, select
 
 CUT_SHORT = "rlbuf/cut_short"
@@ -20,9 +20,7 @@ class Sampling:
     def __init__(self, policy: Player) -> None:
         self._policy, self.start = policy, policy.start
 
-    def __call__(
-        self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode
-    ) -> tuple[Nested, Nested, dict[str, Nested]]:
+    def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         return self._policy(carry, obs, mask, "sample")
 
 

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv, VectorRewardWrapper
 
-from .layers import Undo, inside, intercept, layers_of, replace_attribute, until_closed
+from .layers import Changes, inside, intercept, layers_of
 
 # gymnasium's, and those that Stable-Baselines3 and CleanRL took from OpenAI's baselines.
 _LIFE_AID, _LIFE_FLAG = "EpisodicLifeEnv", "terminal_on_life_loss"
@@ -33,20 +33,20 @@ def leave_aids_out(env: Any, own: list[str]) -> None:
 
     `own` names the aids that a simulator was made without.
     """
-    undo = until_closed(env)
-    names = _leave_out(env, undo, own)
-    undo.append(replace_attribute(layers_of(env)[-1], "_rlbuf_left_out", names))
+    changes = Changes(env)
+    names = _leave_out(env, changes, own)
+    changes.replace(layers_of(env)[-1], "_rlbuf_left_out", names)
 
 
-def _leave_out(env: Any, undo: list[Undo], own: Sequence[str] = ()) -> list[str]:
-    within = inside(env, functools.partial(_leave_out, undo=undo))
+def _leave_out(env: Any, changes: Changes, own: Sequence[str] = ()) -> list[str]:
+    within = inside(env, functools.partial(_leave_out, changes=changes))
     names = list(dict.fromkeys(name for found in (own, *within) for name in found))
     payer, *wrappers = reversed(layers_of(env))
     for wrapper in wrappers:
         if not (names or _is_a(wrapper, *_AIDS)):
             payer = wrapper
         if vars(wrapper).get(_LIFE_FLAG):
-            undo.append(replace_attribute(wrapper, _LIFE_FLAG, False))
+            changes.replace(wrapper, _LIFE_FLAG, False)
             names.append(_LIFE_FLAG)
         elif _is_a(wrapper, *_AIDS) or (names and changes_rewards(wrapper)):
             names.append(type(wrapper).__name__)
@@ -64,9 +64,9 @@ def _leave_out(env: Any, undo: list[Undo], own: Sequence[str] = ()) -> list[str]
         return obs, total if isinstance(env, VectorEnv) else total.item(), *rest
 
     if names:
-        undo.append(intercept(payer, "step", tapped))
+        changes.append(intercept(payer, "step", tapped))
         for wrapper in (x for x in wrappers if _is_a(x, _LIFE_AID)):
             for name in ("step", "reset"):
-                undo.append(replace_attribute(wrapper, name, getattr(wrapper.env, name)))
-        undo.append(intercept(env, "step", repaid))
+                changes.replace(wrapper, name, getattr(wrapper.env, name))
+        changes.append(intercept(env, "step", repaid))
     return names

@@ -90,13 +90,16 @@ def intercept(layer: object, name: str, around: Callable[..., object]) -> Undo:
     return replace_attribute(layer, name, functools.partial(around, getattr(layer, name)))
 
 
-def until_closed(env: Any) -> list[Undo]:
-    """For changes to take back: an `env_fn` may give training the instance that evaluation had."""
+class Changes(list[Undo]):
+    """Undone as the env closes: an `env_fn` may give training the instance that evaluation had."""
 
-    def undo_and_close(close: Callable[..., None], **options: object) -> None:
-        for undo in (*reversed(changes), stop):
-            undo()
-        close(**options)
+    def __init__(self, env: Any) -> None:
+        def undo_and_close(close: Callable[..., None], **options: object) -> None:
+            for undo in (*reversed(self), stop):
+                undo()
+            close(**options)
 
-    changes, stop = list[Undo](), intercept(env, "close", undo_and_close)
-    return changes
+        stop = intercept(env, "close", undo_and_close)
+
+    def replace(self, layer: object, name: str, value: object) -> None:
+        self.append(replace_attribute(layer, name, value))

@@ -15,17 +15,7 @@ import numpy as np
 
 from rlbuf.core.data import State
 
-from .layers import (
-    OURS,
-    Undo,
-    inside,
-    intercept,
-    is_stock,
-    layers_of,
-    named_wrappers,
-    replace_attribute,
-    until_closed,
-)
+from .layers import OURS, Changes, inside, intercept, is_stock, layers_of, named_wrappers
 from .packing import KEPT, LOST, TooLarge, changes, pack, unpack, with_changes, without_text
 
 _NOT_STATE = {*vars(gym.Wrapper(gym.Env())), "_saved_kwargs", "spec", "step", "reset", "close"}
@@ -180,15 +170,15 @@ def restore(state: State, is_replaying: bool, env: Any) -> list[str]:
     return lost
 
 
-def adopt(env: Any, statistics: State, frozen: list[Undo] | None = None) -> None:
+def adopt(env: Any, statistics: State, frozen: Changes | None = None) -> None:
     """Give each wrapper what one of its name has learned of observations."""
     inside(env, partial(adopt, statistics=statistics, frozen=frozen))
     for name, layer in named_wrappers(env).items():
         _assign(vars(layer), statistics.get(name, {}))
         if frozen is not None and name in statistics and _UPDATES in vars(layer):
-            frozen.append(replace_attribute(layer, _UPDATES, False))
+            frozen.replace(layer, _UPDATES, False)
 
 
 def freeze(env: Any, statistics: State) -> None:
     """As `adopt`, and until the env is closed, those that can be told to learn no more do not."""
-    adopt(env, statistics, until_closed(env))
+    adopt(env, statistics, Changes(env))

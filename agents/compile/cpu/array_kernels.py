@@ -1,6 +1,7 @@
 """Kernels that copy, index, or work value by value. All values are float32."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,8 @@ _TANH_P, _TANH_Q = _lambert(14)
 _TANH_LIMIT = np.float32(8.5)  # tanh is 1 to float32's precision from here on
 _EXP_SERIES = tuple(np.float32(1 / math.factorial(n)) for n in range(7, -1, -1))
 _EXP_LIMIT = np.float32(110)  # exp is 0 or infinite from here on
-_LOG_2 = (
-    np.float32(355 / 512),
-    np.float32(math.log(2) - 355 / 512),
-)  # the first's multiples are exact
+# log 2 in two parts, of which the first's multiples are exact.
+_LOG_2 = np.float32(355 / 512), np.float32(math.log(2) - 355 / 512)
 
 
 @kernel
@@ -67,6 +66,12 @@ def each(
     a_step: int, b: int, b_row: int, b_step: int, c: int, c_row: int, c_step: int,
 ) -> int:  # fmt: skip
     """Unlike the C library's, its loops for tanh and exp vectorise. They are good to 1e-6."""
+
+    def put(function: Callable[[Any, Any], Any], run: Any) -> None:  # which numba inlines
+        to, x, y, count = run
+        for i in range(count):
+            to[i] = function(x[i], y[i])
+
     spare, second, third = _spare(), 4 * _CHUNK, 8 * _CHUNK
     top, bottom = share(rows, 1, low, high) if rows > 1 else (0, 1)
     left, right = (0, width) if rows > 1 else share(width, _CHUNK, low, high)
@@ -75,30 +80,23 @@ def each(
             to, count = floats(out + 4 * (row * width + at)), min(_CHUNK, right - at)
             x = floats(_operand(a + 4 * (row * a_row + at * a_step), a_step, count, spare))
             y = floats(_operand(b + 4 * (row * b_row + at * b_step), b_step, count, spare + second))
+            run = to, x, y, count
             if code == ADD:
-                for i in range(count):
-                    to[i] = x[i] + y[i]
+                put(lambda a, b: a + b, run)
             elif code == SUBTRACT:
-                for i in range(count):
-                    to[i] = x[i] - y[i]
+                put(lambda a, b: a - b, run)
             elif code == MULTIPLY:
-                for i in range(count):
-                    to[i] = x[i] * y[i]
+                put(lambda a, b: a * b, run)
             elif code == DIVIDE:
-                for i in range(count):
-                    to[i] = x[i] / y[i]
+                put(lambda a, b: a / b, run)
             elif code == LEAST:  # a NaN on either side comes through, as in torch
-                for i in range(count):
-                    to[i] = x[i] if (x[i] < y[i]) | (x[i] != x[i]) else y[i]
+                put(lambda a, b: a if (a < b) | (a != a) else b, run)
             elif code == MOST:
-                for i in range(count):
-                    to[i] = x[i] if (x[i] > y[i]) | (x[i] != x[i]) else y[i]
+                put(lambda a, b: a if (a > b) | (a != a) else b, run)
             elif code == BELOW:
-                for i in range(count):
-                    to[i] = _ONE if x[i] < y[i] else _ZERO
+                put(lambda a, b: _ONE if a < b else _ZERO, run)
             elif code == EQUAL:
-                for i in range(count):
-                    to[i] = _ONE if x[i] == y[i] else _ZERO
+                put(lambda a, b: _ONE if a == b else _ZERO, run)
             elif code == WHERE:
                 own = c + 4 * (row * c_row + at * c_step)
                 z = floats(_operand(own, c_step, count, spare + third))
@@ -106,22 +104,15 @@ def each(
                     yes, no = y[i], z[i]
                     to[i] = yes if x[i] != _ZERO else no
             elif code == RELU:
-                for i in range(count):
-                    to[i] = _ZERO if x[i] < _ZERO else x[i]
+                put(lambda a, _: _ZERO if a < _ZERO else a, run)
             elif code == RELU_SLOPE:
-                for i in range(count):
-                    grad = x[i]
-                    to[i] = _ZERO if y[i] <= _ZERO else grad
+                put(lambda grad, out: _ZERO if out <= _ZERO else grad, run)
             elif code == TANH_SLOPE:
-                for i in range(count):
-                    to[i] = x[i] * (_ONE - y[i] * y[i])
-            elif code == ELU:  # given exp(a) too
-                for i in range(count):
-                    below = y[i] - _ONE
-                    to[i] = x[i] if x[i] > _ZERO else below
-            elif code == ELU_SLOPE:  # given the result
-                for i in range(count):
-                    to[i] = x[i] * (_ONE if y[i] > _ZERO else y[i] + _ONE)
+                put(lambda grad, out: grad * (_ONE - out * out), run)
+            elif code == ELU:
+                put(lambda a, exp: a if a > _ZERO else exp - _ONE, run)
+            elif code == ELU_SLOPE:
+                put(lambda grad, out: grad * (_ONE if out > _ZERO else out + _ONE), run)
             elif code == TANH:
                 for i in range(count):
                     v: Any = _TANH_LIMIT if x[i] > _TANH_LIMIT else x[i]
@@ -147,14 +138,11 @@ def each(
                     p *= np.int32((np.int32(n) - half + 127) << 23).view(np.float32)
                     to[i] = p if x[i] == x[i] else x[i]
             elif code == SQRT:
-                for i in range(count):
-                    to[i] = np.sqrt(x[i])
+                put(lambda a, _: np.sqrt(a), run)
             elif code == TRUNCATE:
-                for i in range(count):
-                    to[i] = np.trunc(x[i])
+                put(lambda a, _: np.trunc(a), run)
             elif code == LOG:
-                for i in range(count):
-                    to[i] = math.log(x[i])
+                put(lambda a, _: math.log(a), run)
             else:
                 for i in range(count):
                     v = np.float64(x[i])
@@ -218,12 +206,6 @@ def take(
                 return 1
             chosen = i * choices + int(floats(index)[own])
             to, of = (own * size, chosen * size) if gathers else (chosen * size, own * size)
-            if size == 1:
-                y[to] = y[to] + x[of] if adds else x[of]
-            elif adds:
-                for k in range(size):
-                    y[to + k] += x[of + k]
-            else:
-                for k in range(size):
-                    y[to + k] = x[of + k]
+            for k in range(size):
+                y[to + k] = y[to + k] + x[of + k] if adds else x[of + k]
     return 0

@@ -45,7 +45,6 @@ class Linker:
     def __init__(self, homes: dict[Storage, Array]) -> None:
         self._homes = homes  # of the temporaries
         self._arrays: dict[object, Array] = {}
-        self._addresses: dict[Storage, int] = {}
 
     def array(self, view: View) -> Array:
         memory, strides = self._homes.get(view.storage, view.storage.memory), view.strides
@@ -54,9 +53,7 @@ class Linker:
     def _number(self, part: View | Array | int | None) -> int:
         if not isinstance(part, View):
             return address(part) if isinstance(part, np.ndarray) else part or 0
-        if (storage := part.storage) not in self._addresses:
-            self._addresses[storage] = address(self._homes.get(storage, storage.memory))
-        return self._addresses[storage] + 4 * part.offset
+        return address(self._homes.get(part.storage, part.storage.memory)) + 4 * part.offset
 
     def _line(self, routine: Routine, work: int, **arguments: Any) -> list[int]:
         numbers = [self._number(arguments[name]) for name in routine.parameters]

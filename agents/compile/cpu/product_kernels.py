@@ -93,9 +93,8 @@ def sparse_product(
                 own = b + 4 * k * b_row + at
                 for i in range(RUN if b_row > SPAN else 0):
                     for piece in range(0, 4 * SPAN, 4 * COLUMNS):
-                        tiles.copy_panel_row(
-                            panel + 4 * SPAN * i + piece, own + 4 * i * b_row + piece
-                        )
+                        source = own + 4 * i * b_row + piece
+                        tiles.copy_panel_row(panel + 4 * SPAN * i + piece, source)
                 for row in range(first, first + count):
                     tiles.sparse_tile((
                         c + at, c_rows + 8 * row, a, a_rows + 8 * row, a_steps + 8 * k,

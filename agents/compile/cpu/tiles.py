@@ -67,9 +67,8 @@ class _Vectors:
         pointer = self.builder.bitcast(self.pointer(address, FLOAT, *offsets), _VECTOR.as_pointer())
         if self.mask is None:
             return self.builder.load(pointer, align=4)
-        return self.call(
-            f"llvm.masked.load.v{LANES}f32.p0", _VECTOR, pointer, INT(4), self.mask, _ZERO
-        )
+        name = f"llvm.masked.load.v{LANES}f32.p0"
+        return self.call(name, _VECTOR, pointer, INT(4), self.mask, _ZERO)
 
     def store(self, value: ir.Value, address: ir.Value, *offsets: ir.Value) -> None:
         pointer = self.builder.bitcast(self.pointer(address, FLOAT, *offsets), _VECTOR.as_pointer())
@@ -94,31 +93,26 @@ class _Vectors:
 
 
 @contextlib.contextmanager
-def _each(emit: _Vectors, depth: ir.Value, steps: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
-    """A loop over the terms of a sum, which gives each one's number and its offset in A's row."""
-    builder, module = emit.builder, emit.builder.module
+def _each(builder: ir.IRBuilder, depth: ir.Value) -> Iterator[ir.Value]:
+    """A loop over the terms of a sum, which gives each one's number."""
     with cgutils.for_range(builder, depth) as loop:
-        yield loop.index, builder.load(emit.pointer(steps, LONG, loop.index))
+        yield loop.index
         body = builder.block
     # Unrolled, it would need more registers than there are.
-    hint = ir.MDValue(module, [], str(len(module.metadata)))
-    hint.operands = (hint, module.add_metadata(["llvm.loop.unroll.disable"]))
+    hint = ir.MDValue(builder.module, [], str(len(builder.module.metadata)))
+    hint.operands = (hint, builder.module.add_metadata(["llvm.loop.unroll.disable"]))
     body.terminator.set_metadata("llvm.loop", hint)
 
 
 @contextlib.contextmanager
-def _each_marked(
-    emit: _Vectors, bits: ir.Value, steps: ir.Value
-) -> Iterator[tuple[ir.Value, ir.Value]]:
+def _each_marked(builder: ir.IRBuilder, bits: ir.Value) -> Iterator[ir.Value]:
     """The same for the terms whose bits are set."""
-    builder = emit.builder
     left = cgutils.alloca_once_value(builder, bits)
     body, end = builder.append_basic_block(), builder.append_basic_block()
     builder.cbranch(builder.icmp_signed("!=", bits, LONG(0)), body, end)
     builder.position_at_end(body)
     bits = builder.load(left)
-    index = builder.cttz(bits, cgutils.true_bit)
-    yield index, builder.load(emit.pointer(steps, LONG, index))
+    yield builder.cttz(bits, cgutils.true_bit)
     builder.store(bits := builder.and_(bits, builder.sub(bits, LONG(1))), left)
     builder.cbranch(builder.icmp_signed("!=", bits, LONG(0)), body, end)
     builder.position_at_end(end)
@@ -138,24 +132,21 @@ def _tile(
         emit = _Vectors(builder, columns if masked else None)
         # Past the last row a tile repeats that row, which spares a kernel for the remainder.
         last = builder.sub(rows, LONG(1))
-        picks = [
-            builder.select(builder.icmp_signed("<", LONG(r), last), LONG(r), last)
-            for r in range(height)
-        ]
+        numbers = map(LONG, range(height))
+        picks = [builder.select(builder.icmp_signed("<", r, last), r, last) for r in numbers]
 
         def offsets(table: ir.Value) -> list[ir.Value]:
             return [builder.load(emit.pointer(table, LONG, pick)) for pick in picks]
 
         lanes = [LONG(v * LANES) for v in range(vectors)]
+        starts = [builder.mul(row, by_row) for row in offsets(c_rows)]
         sums = [
-            [
-                cgutils.alloca_once_value(builder, emit.load(start, builder.mul(row, by_row), lane))
-                for lane in lanes
-            ]
-            for row in offsets(c_rows)
+            [cgutils.alloca_once_value(builder, emit.load(start, row, lane)) for lane in lanes]
+            for row in starts
         ]
         a_starts = [emit.pointer(a, FLOAT, row) for row in offsets(a_rows)]
-        with (_each_marked if sparse else _each)(emit, depth, a_steps) as (index, step):
+        with (_each_marked if sparse else _each)(builder, depth) as index:
+            step = builder.load(emit.pointer(a_steps, LONG, index))
             b_vectors = [emit.load(b, builder.mul(index, b_row), lane) for lane in lanes]
             for a_start, row_sums in zip(a_starts, sums, strict=True):
                 factor = emit.splat(builder.load(builder.gep(a_start, [step])))

@@ -1,12 +1,12 @@
 """torch's operations in terms of ours. Each takes the arguments of its aten namesake.
 
 A result needs the right values in the right order, and may be an argument itself: the recorder
-gives it its shape and its own memory. What is missing, or raises `Unsupported`, runs in torch.
+gives it its shape and its own memory. What is missing, or fails a `require`, runs in torch.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
+from functools import partialmethod, reduce, wraps
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ import torch
 from rlbuf.core.data import Array
 
 from ..operations import Argmax, Function, Take
-from .builder import MAX_INTEGER, Builder, Unsupported, Value
+from .builder import MAX_INTEGER, Builder, Value, require
 
 Axes: TypeAlias = Sequence[int] | None
 
@@ -33,6 +33,10 @@ def binary(function: Function) -> Callable[..., Array]:
     return lambda self, a, b: self._each(function, a, b)
 
 
+def swapped(method: Callable[..., Array]) -> Callable[..., Array]:
+    return wraps(method)(lambda self, a, b, *rest, **named: method(self, b, a, *rest, **named))
+
+
 class Arithmetic:
     def __init__(self, builder: Builder) -> None:
         self._builder, self._each = builder, builder.each
@@ -48,14 +52,10 @@ class Arithmetic:
     def copy(self, a: Array, source: Value, non_blocking: bool = False) -> Array:
         return self._filled(a.shape, source)
 
-    fill = copy
-
-    def zero(self, a: Array) -> Array:
-        return self._filled(a.shape)
+    fill, zero = copy, partialmethod(copy, source=0.0)
 
     def to_copy(self, a: Array, dtype: torch.dtype | None = None, **_: object) -> Array:
-        if dtype not in (None, torch.float32, torch.int64, torch.bool):
-            raise Unsupported
+        require(dtype in (None, torch.float32, torch.int64, torch.bool))
         if dtype is torch.bool:
             return self.ne(a, 0.0)
         return self._each("trunc", a) if dtype is torch.int64 else a
@@ -92,6 +92,7 @@ class Arithmetic:
     exp, log, sqrt = unary("exp"), unary("log"), unary("sqrt")
     lgamma, digamma = unary("lgamma"), unary("digamma")
     clamp_min, clamp_max = maximum, minimum
+    neg, reciprocal = partialmethod(mul, b=-1.0), partialmethod(div, 1.0)
 
     def _scaled(self, a: Value, factor: float) -> Value:
         return a if factor == 1 else self.mul(a, factor)
@@ -102,11 +103,7 @@ class Arithmetic:
     def sub(self, a: Value, b: Value, alpha: float = 1) -> Array:
         return self._each("subtract", a, self._scaled(b, alpha))
 
-    def rsub(self, a: Value, b: Value, alpha: float = 1) -> Array:
-        return self.sub(b, a, alpha)
-
-    def neg(self, a: Array) -> Array:
-        return self.mul(a, -1.0)
+    rsub = swapped(sub)
 
     def abs(self, a: Array) -> Array:
         return self.maximum(a, self.neg(a))
@@ -115,9 +112,6 @@ class Arithmetic:
         return self.sub(self.gt(a, 0.0), self.lt(a, 0.0))
 
     sign = sgn
-
-    def reciprocal(self, a: Array) -> Array:
-        return self.div(1.0, a)
 
     def rsqrt(self, a: Array) -> Array:
         return self.reciprocal(self.sqrt(a))
@@ -129,13 +123,11 @@ class Arithmetic:
         return self.addcmul(a, self.sub(end, a), weight)
 
     def pow(self, a: Array, exponent: Value) -> Array:
-        if isinstance(exponent, np.ndarray) or exponent not in (1, 2, 3):
-            raise Unsupported
-        return functools.reduce(self.mul, [a] * int(exponent))
+        require(not isinstance(exponent, np.ndarray) and exponent in (1, 2, 3))
+        return reduce(self.mul, [a] * int(exponent))
 
     def polygamma(self, n: int, a: Array) -> Array:
-        if n != 1:
-            raise Unsupported
+        require(n == 1)
         return self._each("trigamma", a)
 
     def clamp(self, a: Array, min: Value | None = None, max: Value | None = None) -> Array:
@@ -146,20 +138,13 @@ class Arithmetic:
 
     lt, eq = binary("less"), binary("equal")
 
-    def gt(self, a: Value, b: Value) -> Array:
-        return self.lt(b, a)
-
     def le(self, a: Value, b: Value) -> Array:
         return self.add(self.lt(a, b), self.eq(a, b))
 
-    def ge(self, a: Value, b: Value) -> Array:
-        return self.le(b, a)
+    gt, ge, logical_not = swapped(lt), swapped(le), partialmethod(eq, b=0.0)
 
     def ne(self, a: Value, b: Value) -> Array:
         return self.logical_not(self.eq(a, b))
-
-    def logical_not(self, a: Array) -> Array:
-        return self.eq(a, 0.0)
 
     def logical_and(self, a: Array, b: Array) -> Array:
         return self.where(a, self.where(b, 1.0, 0.0), 0.0)
@@ -178,9 +163,8 @@ class Arithmetic:
     def sum(self, a: Array, dim: Axes = None, keepdim: bool = False) -> Array:
         """A product with ones. The axes stay, with length 1."""
         a = np.atleast_1d(a)
-        summed = sorted(
-            {axis % a.ndim for axis in dim or range(a.ndim)}, key=lambda n: -a.strides[n]
-        )
+        axes = {axis % a.ndim for axis in dim or range(a.ndim)}
+        summed = sorted(axes, key=lambda axis: -a.strides[axis])
         kept = [axis for axis in range(a.ndim) if axis not in summed]
         shape = [length if axis in kept else 1 for axis, length in enumerate(a.shape)]
         rows = self._builder.reshape(a.transpose(*kept, *summed), (math.prod(shape), -1))
@@ -191,25 +175,19 @@ class Arithmetic:
         total = self.sum(a, dim)
         return self.div(total, a.size / total.size)
 
-    def var(
-        self, a: Array, dim: Axes = None, correction: float | None = None, keepdim: bool = False
-    ) -> Array:
+    def var(self, a: Array, dim: Axes = None, correction: float | None = None, **_: bool) -> Array:
         total = self.sum(self.pow(self.sub(a, self.mean(a, dim)), 2), dim)
-        return self.div(
-            total, max(a.size / total.size - (1 if correction is None else correction), 0)
-        )
+        count = a.size / total.size - (1 if correction is None else correction)
+        return self.div(total, max(count, 0))
 
-    def std(
-        self, a: Array, dim: Axes = None, correction: float | None = None, keepdim: bool = False
-    ) -> Array:
+    def std(self, a: Array, dim: Axes = None, correction: float | None = None, **_: bool) -> Array:
         return self.sqrt(self.var(a, dim, correction))
 
     def dot(self, a: Array, b: Array) -> Array:
         return self._builder.product(a[None], b[:, None])
 
     def _rows(self, a: Array, dim: int) -> Array:
-        if dim is None or not a.ndim or not 0 < a.shape[dim] <= MAX_INTEGER:
-            raise Unsupported
+        require(isinstance(dim, int) and a.ndim and 0 < a.shape[dim] <= MAX_INTEGER)
         return self._builder.dense(np.moveaxis(a, dim, -1))
 
     def argmax(self, a: Array, dim: int, keepdim: bool = False) -> Array:
@@ -221,15 +199,13 @@ class Arithmetic:
         return self.argmax(self.neg(a), dim)
 
     def max(self, a: Array, dim: int, keepdim: bool = False, sign: int = 1) -> tuple[Array, Array]:
-        if not isinstance(dim, int):
-            raise Unsupported
         index = self.argmax(a, dim) if sign > 0 else self.argmin(a, dim)
         return self.gather(a, dim, index), index
 
-    min = functools.partialmethod(max, sign=-1)
+    min = partialmethod(max, sign=-1)
 
     def amax(self, a: Array, dim: Axes = None, keepdim: bool = False) -> Array:
-        return functools.reduce(lambda own, n: self.max(own, n)[0], dim or range(a.ndim), a)
+        return reduce(lambda own, n: self.max(own, n)[0], dim or range(a.ndim), a)
 
     def amin(self, a: Array, dim: Axes = None, keepdim: bool = False) -> Array:
         return self.neg(self.amax(self.neg(a), dim))
@@ -241,7 +217,7 @@ class Arithmetic:
 
     # Indexing
 
-    def _take(self, way: str, a: Array, index: Array, onto: Array | None = None) -> Array:
+    def _take(self, way: str, a: Array, index: Array, onto: Array | None) -> Array:
         """Along the second of three axes."""
         if onto is None:
             out = self._builder.new((*index.shape, a.shape[2]))
@@ -250,42 +226,29 @@ class Arithmetic:
         self._builder.emit(Take, out.reshape(len(a), -1, a.shape[2]), way=way, a=a, index=index)
         return out
 
-    def _along(
-        self, way: str, a: Array, dim: int, index: Array, onto: Array | None = None
-    ) -> Array:
+    def _along(self, way: str, a: Array, dim: int, index: Array, values: Array | None) -> Array:
         """With an index for each value."""
-        if onto is not None and not onto.ndim:
-            raise Unsupported
-        rows, picks = self._rows(a, dim), self._rows(index, dim)
-        onto = None if onto is None else np.moveaxis(onto, dim, -1)
-        whole = rows if onto is None else onto
-        if picks.shape[:-1] != whole.shape[:-1] or (onto is not None and picks.shape != rows.shape):
-            raise Unsupported
+        rows, picks = self._rows(a if values is None else values, dim), self._rows(index, dim)
+        require(a.ndim and (values is None or picks.shape == rows.shape))
+        require(picks.shape[:-1] == (a := np.moveaxis(a, dim, -1)).shape[:-1])
         rows, index = rows.reshape(-1, rows.shape[-1], 1), picks.reshape(-1, picks.shape[-1])
-        out = self._take(way, rows, index, onto).reshape(*picks.shape[:-1], -1)
-        return np.moveaxis(out, -1, dim)
+        out = self._take(way, rows, index, None if values is None else a)
+        return np.moveaxis(out.reshape(*picks.shape[:-1], -1), -1, dim)
 
-    def gather(self, a: Array, dim: int, index: Array) -> Array:
-        return self._along("gather", a, dim, index)
-
-    def scatter_add(self, a: Array, dim: int, index: Array, values: Array) -> Array:
-        return self._along("scatter_add", values, dim, index, a)
+    gather = partialmethod(_along, "gather", values=None)
+    scatter_add = partialmethod(_along, "scatter_add")
 
     def scatter(self, a: Array, dim: int, index: Array, values: Value) -> Array:
         values = values if isinstance(values, np.ndarray) else self._filled(index.shape, values)
-        return self._along("scatter", values, dim, index, a)
+        return self._along("scatter", a, dim, index, values)
 
     def _slices(self, way: str, a: Array, dim: int, index: Array, values: Array | None) -> Array:
         """With an index for each slice."""
-        if not a.size or not a.ndim:
-            raise Unsupported
+        require(a.size and a.ndim)
         a, picks = np.moveaxis(a, dim, 0), self._builder.dense(index).reshape(1, -1)
         rows = self._builder.dense(a if values is None else np.moveaxis(values, dim, 0))
         out = self._take(way, rows.reshape(1, -1, a[:1].size), picks, None if values is None else a)
         return np.moveaxis(out.reshape(-1, *a.shape[1:]), 0, dim)
 
-    def index_select(self, a: Array, dim: int, index: Array) -> Array:
-        return self._slices("gather", a, dim, index, None)
-
-    def index_add(self, a: Array, dim: int, index: Array, values: Array) -> Array:
-        return self._slices("scatter_add", a, dim, index, values)
+    index_select = partialmethod(_slices, "gather", values=None)
+    index_add = partialmethod(_slices, "scatter_add")

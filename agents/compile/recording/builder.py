@@ -23,6 +23,11 @@ class Unsupported(BaseException):
     """We cannot do this operation, or this tape, so torch does. Users' code must not catch it."""
 
 
+def require(condition: object, otherwise: str = "") -> None:
+    if not condition:
+        raise Unsupported(otherwise)
+
+
 def _root(array: Any) -> Any:
     while (base := getattr(array, "base", None)) is not None:
         array = base
@@ -102,30 +107,16 @@ class Builder:
         """The result lies as the first whole operand does, so an image stays channels-last."""
         shape = np.broadcast_shapes(*map(np.shape, operands))
         arrays = [np.broadcast_to(self.constant(operand), shape) for operand in operands]
-        whole = (
-            a for a in arrays if all(n == 1 or s for n, s in zip(shape, a.strides, strict=True))
-        )
-        out = self.new(shape, next(whole, None))
+        long = [axis for axis, length in enumerate(shape) if length != 1]
+        out = self.new(shape, next((a for a in arrays if all(a.strides[n] for n in long)), None))
         named = dict(zip("abc", arrays, strict=False))
         return self.emit(Elementwise, out, function=function, **named)
 
-    def product(
-        self,
-        a: Array,
-        b: Array,
-        bias: Array | None = None,
-        axes: int = 1,
-        onto: Array | None = None,
-    ) -> Array:
-        """A B + bias, where A's first `axes` are its rows and the rest its columns.
-
-        With `onto`, whose last axis must be contiguous, it is added to that.
-        """
+    def product(self, a: Array, b: Array, bias: Array | None = None, axes: int = 1) -> Array:
+        """A B + bias, where A's first `axes` are its rows and the rest its columns."""
+        require(a.size and b.size)
         (depth, width), rows = b.shape, math.prod(a.shape[:axes])
-        if not a.size or not b.size:
-            raise Unsupported
-        bias = None if bias is None else self.dense(bias)
-        is_narrow = 2 * width <= LANES and onto is None
+        bias, is_narrow = None if bias is None else self.dense(bias), 2 * width <= LANES
         if is_narrow and a[(0,) * axes].flags.c_contiguous:
             out, b = self.new((*a.shape[:axes], width)), self.dense(b.T).T
             return self.emit(MatMul, out, a=a, b=b, bias=bias, is_ordered=False)
@@ -133,17 +124,13 @@ class Builder:
         # B's rows must be contiguous. Where that is dearer, or B is narrow, C's transpose is made.
         is_turned = width > 1 and b.strides[1] != 4
         is_cheaper = is_turned and 4 * rows * (depth + width) < depth * width
-        may_turn = onto is None and axes == 1 and a.ndim == 2
-        if may_turn and (is_cheaper or (is_narrow and rows > width)):
-            begun = None if bias is None else self.copy(self.new((width, rows)), bias[:, None])
-            return self._ordered(b.T, a.T, None, 1, begun).T
-        return self._ordered(a, b, bias, axes, onto)
+        if axes == 1 and a.ndim == 2 and (is_cheaper or (is_narrow and rows > width)):
+            out = self.new((width, rows))
+            begun = None if bias is None else self.copy(out, bias[:, None])
+            return self.product_into(out, b.T, a.T, begun).T
+        return self.product_into(self.new((*a.shape[:axes], width)), a, b, bias)
 
-    def _ordered(
-        self, a: Array, b: Array, bias: Array | None, axes: int, onto: Array | None
-    ) -> Array:
-        b = b if b.strides[1] == 4 else self.dense(b)
-        if onto is None:
-            return self.emit(MatMul, self.new((*a.shape[:axes], b.shape[1])), a=a, b=b, bias=bias)
-        self.view(onto).storage.is_changed = True
-        return self.emit(MatMul, onto, a=a, b=b, bias=onto)
+    def product_into(self, out: Array, a: Array, b: Array, bias: Array | None) -> Array:
+        """`out`'s last axis must be contiguous. To add to it, give it as the `bias` too."""
+        self.view(out).storage.is_changed |= bias is out
+        return self.emit(MatMul, out, a=a, b=b if b.strides[1] == 4 else self.dense(b), bias=bias)

@@ -5,7 +5,7 @@ GRU and LSTM cells need none of their own: torch makes them of products, sigmoid
 
 import itertools
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rlbuf.core.data import Array
 
 from .arithmetic import Arithmetic, binary, unary
-from .builder import Unsupported, Value
+from .builder import Value, require
 
 Pair: TypeAlias = Sequence[int]
 Grads: TypeAlias = tuple[Array | None, ...]
@@ -27,9 +27,8 @@ class Layers(Arithmetic):
         return self._builder.product(a, b)
 
     def addmm(self, bias: Array, a: Array, b: Array) -> Array:
-        if bias.shape == b.shape[1:]:
-            return self._builder.product(a, b, bias)
-        return self.add(self.mm(a, b), bias)
+        is_row = bias.shape == b.shape[1:]
+        return self._builder.product(a, b, bias) if is_row else self.add(self.mm(a, b), bias)
 
     def embedding(self, weight: Array, index: Array, *_: object) -> Array:
         return self.index_select(weight, 0, index)
@@ -37,8 +36,7 @@ class Layers(Arithmetic):
     def embedding_dense_backward(
         self, grad: Array, index: Array, count: int, padding: int, by_frequency: bool
     ) -> Array:
-        if by_frequency:
-            raise Unsupported
+        require(not by_frequency)
         zeros = np.broadcast_to(self._builder.constant(0.0), (count, grad.shape[-1]))
         out = self.index_add(zeros, 0, index, grad)
         if padding >= 0:
@@ -47,30 +45,27 @@ class Layers(Arithmetic):
 
     # Convolutions
 
-    def _padded(self, images: Array, padding: Pair, fills: bool) -> Array:
-        """New channels-last images: zeros around these or, without `fills`, throughout."""
+    def _padded(self, images: Array, padding: Pair) -> tuple[Array, Array]:
+        """New channels-last images of zeros, and their middle, which is shaped as these are."""
         (rows, channels, height, width), (top, left) = images.shape, padding
-        out = self._filled((rows, height + 2 * top, width + 2 * left, channels)).transpose(
-            0, 3, 1, 2
-        )
-        self._builder.change(out)
-        if fills:
-            self._builder.copy(out[:, :, top : top + height, left : left + width], images)
-        return out
+        pixels = self._filled((rows, height + 2 * top, width + 2 * left, channels))
+        self._builder.change(out := pixels.transpose(0, 3, 1, 2))
+        return out, out[:, :, top : top + height, left : left + width]
 
     def _patches(
         self, images: Array, weight: Array, stride: Pair, padding: Pair, *others: Pair | int
     ) -> tuple[Array, list[int]]:
         """A view as (rows, height, width, a patch), and the weight's axes in the patch's order."""
         dilation, is_transposed, _, groups = others
-        if images.ndim != 4 or len(stride) + len(padding) != 4 or is_transposed or groups != 1:
-            raise Unsupported
-        if np.max(dilation) != 1:
-            raise Unsupported
-        if any(padding):
-            images = self._builder.once(
-                tuple(padding), images, lambda: self._padded(images, padding, True)
-            )
+        require(images.ndim == len(stride) + len(padding) == 4)
+        require(not is_transposed and groups == np.max(dilation) == 1)
+
+        def pad() -> Array:
+            padded, middle = self._padded(images, padding)
+            self._builder.copy(middle, images)
+            return padded
+
+        images = self._builder.once(tuple(padding), images, pad) if any(padding) else images
         windows = sliding_window_view(images, weight.shape[2:], (2, 3))
         patches = windows[:, :, :: stride[0], :: stride[1]].transpose(0, 2, 3, 1, 4, 5)
         order = sorted((1, 2, 3), key=lambda axis: -images.strides[axis])
@@ -92,13 +87,12 @@ class Layers(Arithmetic):
         for_weight = builder.product(patches.transpose(3, 4, 5, 0, 1, 2), flat, None, 3)
         for_images = None
         if wanted[0]:  # each place in the kernel adds to its own grid of pixels
-            padded, (_, height, width, _) = self._padded(images, padding, False), pixels.shape
-            matrices = builder.dense(weight.transpose(2, 3, 0, 1))
+            padded, for_images = self._padded(images, padding)
+            matrices, (height, width) = builder.dense(weight.transpose(2, 3, 0, 1)), grad.shape[2:]
             for y, x in itertools.product(*map(range, weight.shape[2:])):
                 grid = padded.transpose(0, 2, 3, 1)[:, y :: stride[0], x :: stride[1]]
-                builder.product(pixels, matrices[y, x], None, 3, grid[:, :height, :width])
-            for_images = padded[:, :, padding[0] :, padding[1] :]
-            for_images = for_images[:, :, : images.shape[2], : images.shape[3]]
+                grid = grid[:, :height, :width]
+                builder.product_into(grid, pixels, matrices[y, x], grid)
         return for_images, for_weight.transpose(np.argsort([*order, 0])), self.sum(flat, [0])
 
     # Normalisation
@@ -113,19 +107,10 @@ class Layers(Arithmetic):
         out = out if weight is None else self.mul(out, weight)
         return out if bias is None else self.add(out, bias), mean, scale
 
-    def native_layer_norm_backward(
-        self,
-        grad: Array,
-        a: Array,
-        shape: Pair,
-        mean: Array,
-        scale: Array,
-        weight: Array | None,
-        *_: object,
-    ) -> Grads:
+    def native_layer_norm_backward(self, grad: Array, a: Array, shape: Pair, *saved: Any) -> Grads:
+        mean, scale, weight, *_ = saved
         axes, rows = range(-len(shape), 0), range(a.ndim - len(shape))
-        if not rows:
-            raise Unsupported
+        require(rows)
         normal = self.mul(self.sub(a, mean), scale)
         own = grad if weight is None else self.mul(grad, weight)
         along = self.mul(normal, self.mean(self.mul(own, normal), axes))
@@ -146,15 +131,13 @@ class Layers(Arithmetic):
         return self.where(self.gt(a, 0.0), grad, self.mul(grad, slope))
 
     def elu(self, a: Array, alpha: float = 1) -> Array:
-        if alpha != 1:
-            raise Unsupported
+        require(alpha == 1)
         return self._each("elu", a, self.exp(a))
 
     def elu_backward(
         self, grad: Array, alpha: float, scale: float, input_scale: float, is_result: bool, a: Array
     ) -> Array:
-        if (alpha, scale, input_scale) != (1, 1, 1):
-            raise Unsupported
+        require(alpha == scale == input_scale == 1)
         return self._each("elu_grad", grad, a if is_result else self.elu(a))
 
     def sigmoid(self, a: Array) -> Array:
@@ -219,13 +202,11 @@ class Layers(Arithmetic):
         return self._spread(grad, self.clamp(self.sub(a, target), -delta, delta), reduction)
 
     def smooth_l1_loss(self, a: Array, target: Array, reduction: int = 1, beta: float = 1) -> Value:
-        if not beta:
-            raise Unsupported
+        require(beta)
         return self._scaled(self.huber_loss(a, target, reduction, beta), 1 / beta)
 
     def smooth_l1_loss_backward(
         self, grad: Array, a: Array, target: Array, reduction: int, beta: float
     ) -> Value:
-        if not beta:
-            raise Unsupported
+        require(beta)
         return self._scaled(self.huber_loss_backward(grad, a, target, reduction, beta), 1 / beta)

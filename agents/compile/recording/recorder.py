@@ -22,7 +22,7 @@ from ..cpu.threads import Table
 from ..native import address
 from ..operations import Call, Operation, Storage, View
 from .arithmetic import EXACT
-from .builder import MAX_INTEGER, Builder, Unsupported
+from .builder import MAX_INTEGER, Builder, Unsupported, require
 from .guard import READS, TensorGuard, unguarded
 from .layers import Layers
 
@@ -85,11 +85,6 @@ def defer(fill: Callable[[Array], object], shape: Sequence[int]) -> Tensor:
 def are_exact(values: Array) -> bool:
     """Whether float32 holds these whole numbers."""
     return not values.size or bool(-MAX_INTEGER <= values.min() <= values.max() <= MAX_INTEGER)
-
-
-@functools.cache
-def _signature(name: str) -> inspect.Signature:
-    return inspect.signature(getattr(Layers(Builder()), name, None))  # type: ignore[arg-type]
 
 
 def _with(change: Callable[[Tensor], object], value: Nested) -> Nested:
@@ -208,14 +203,11 @@ class Recorder(TorchDispatchMode):
         return self._serials.setdefault(storage, len(self._serials))
 
     def twin(self, tensor: Tensor) -> Array:
-        if tensor.dtype not in _NARROW + WIDE:
-            raise Unsupported(f"one of its arguments is of {tensor.dtype}")
+        require(tensor.dtype in _NARROW + WIDE, f"one of its arguments is of {tensor.dtype}")
         storage, shape, steps, start = _place(tensor)
         if self._serial(tensor) is None:
             return np.zeros(shape, np.float32)
-        return np.ndarray(
-            shape, np.float32, self._twins[storage], 4 * start, [4 * n for n in steps]
-        )
+        return np.ndarray(shape, "f", self._twins[storage], 4 * start, [4 * n for n in steps])
 
     def value(self, tensor: Tensor) -> Array:
         twin, place = self.twin(tensor), _place(tensor)
@@ -267,11 +259,7 @@ class Recorder(TorchDispatchMode):
     # Operations
 
     def __torch_dispatch__(
-        self,
-        func: Any,
-        types: Sequence[type],
-        args: Sequence[Nested] = (),
-        kwargs: Mapping[str, object] | None = None,
+        self, func: Any, types: object, args: Nested = (), kwargs: Nested = None
     ) -> object:
         with unguarded():
             return self._record(func, args, kwargs or {})
@@ -322,23 +310,20 @@ class Recorder(TorchDispatchMode):
         given, results = trees.tensors((args, kwargs)), trees.tensors(result)
         if getattr(result, "dtype", None) is torch.bool:
             name = name.replace("bitwise", "logical")
-        if not all(map(self.has_twin, given)):
-            raise Unsupported
+        require(all(map(self.has_twin, given)))
         is_exact = name in EXACT or (name == "sum" and args[0].dtype is torch.bool)
         allowed = _NARROW + WIDE if is_exact else (torch.float32,)
-        if any(tensor.dtype not in allowed for tensor in results):
-            raise Unsupported
-        if name in _BY_NUMBERS and not _are_alike(args[1:], args[0].dtype):
-            raise Unsupported
-        if name not in ("cat", "clone", "to_copy") and not all(map(Tensor.numel, given + results)):
-            raise Unsupported
+        require(all(tensor.dtype in allowed for tensor in results))
+        require(name not in _BY_NUMBERS or _are_alike(args[1:], args[0].dtype))
+        require(name in ("cat", "clone", "to_copy") or all(map(Tensor.numel, given + results)))
         arguments, options = _with(self.value, (args, kwargs))
+        lowered: Any = getattr(self._layers, name, None)
         try:
-            _signature(name).bind(*arguments, **options)
+            inspect.signature(lowered).bind(*arguments, **options)
         except TypeError:
             raise Unsupported from None
         older = len(self.builder.temporaries)
-        values = getattr(self._layers, name)(*arguments, **options)
+        values = lowered(*arguments, **options)
         if written:
             self.builder.copy(self.twin(result), self.builder.reshape(values, result.shape))
             self._changed(written)
@@ -363,15 +348,12 @@ class Recorder(TorchDispatchMode):
                 self._give_up_twin(tensor)
         arguments = arguments, options or {}
         given, build = trees.tensors(arguments), trees.builder(arguments, torch.is_tensor)
-        made = {
-            at: tensor
-            for at, tensor in enumerate(trees.tensors(result))
-            if tensor.numel() and not any(tensor is t for t in written)
-        }
+        changed = [at for at, tensor in enumerate(given) if any(tensor is t for t in written)]
+        results = enumerate(trees.tensors(result))
+        made = {at: x for at, x in results if x.numel() and not any(x is t for t in written)}
         for tensor in made.values():
             self._bind(tensor, None) if tensor.dtype in _NARROW else self.own(tensor, None)
         dtypes = [tensor.dtype for tensor in given]
-        changed = [at for at, tensor in enumerate(given) if any(tensor is t for t in written)]
 
         def make(*linked: Array | Tensor) -> Callable[[], None]:
             views = [x if isinstance(x, Tensor) else torch.from_numpy(x) for x in linked]
