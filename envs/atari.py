@@ -15,6 +15,8 @@ import numpy as np
 
 from rlbuf.core.notes import note
 
+from .wrappers.layers import intercept
+
 _VECTOR_AIDS = ("reward_clipping", "episodic_life")
 _NOOPS = 20  # a sticky action outlives so many frames with a chance of 1e-12
 
@@ -76,17 +78,12 @@ def without_aids() -> Iterator[list[list[str]]]:
     It keeps no record of its arguments. For each one made, the list gains the aids that it lost.
     """
     made: list[list[str]] = []
-    ale: Any = sys.modules.get("ale_py")
-    if (interface := getattr(ale, "ALEVectorInterface", None)) is None:
-        yield made
-        return
 
-    def unaided(*arguments: object, **named: object) -> object:
+    def unaided(interface: Any, *arguments: object, **named: object) -> object:
         made.append([name for name in _VECTOR_AIDS if named.get(name)])
         return interface(*arguments, **named | dict.fromkeys(_VECTOR_AIDS, False))
 
-    ale.ALEVectorInterface = unaided
-    try:
+    with contextlib.ExitStack() as stack:
+        if hasattr(ale := sys.modules.get("ale_py"), "ALEVectorInterface"):
+            stack.callback(intercept(ale, "ALEVectorInterface", unaided))
         yield made
-    finally:
-        ale.ALEVectorInterface = interface

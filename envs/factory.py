@@ -56,6 +56,8 @@ class EnvFactory:
     reset_options: Mapping[str, object] = field(default_factory=dict)
     kept_info: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """The shape of each key of the info that is to be stored with every row."""
+    info_keys: Sequence[str] = ()
+    """The figures that are wanted of each episode, as in `InfoLog`."""
 
     def options(self) -> dict[str, Any]:
         """For one reset, since an env may change them."""
@@ -220,8 +222,7 @@ def resolve_id(env_id: str) -> str:
         importlib.import_module("ale_py")  # Atari envs only register themselves on import
     if env_id in gym.registry:
         return env_id
-    versions = [s for s in gym.registry.values() if s.id.rpartition("-v")[0] == env_id]
-    if versions:
+    if versions := [s for s in gym.registry.values() if s.id.rpartition("-v")[0] == env_id]:
         return max(versions, key=lambda spec: spec.version or 0).id
     if env_id.startswith("ALE/") and not importlib.util.find_spec("ale_py"):
         raise EnvError(f'{env_id} needs Atari support: pip install "gymnasium[atari,other]"')

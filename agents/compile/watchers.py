@@ -58,7 +58,7 @@ class Wiring:
 
     def has_changed(self) -> bool:
         for table, key, tensor, place, learns in self._weights:
-            is_there = table.get(key) is tensor and tensor.data_ptr() == place
+            is_there = tensor.data_ptr() == place and table.get(key) is tensor
             if not is_there or tensor.requires_grad is not learns:
                 return True
         if self._find_hooks() != self.has_hooks:

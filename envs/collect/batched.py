@@ -20,9 +20,9 @@ def seat_keys(seats: int) -> list[str]:
 
 
 class BatchedGroup(Group):
-    def __init__(self, factory: EnvFactory, count: int, info_keys: Sequence[str] = ()) -> None:
+    def __init__(self, factory: EnvFactory, count: int) -> None:
         super().__init__(factory, 1)
-        self._log = InfoLog(info_keys, count)
+        self._log = InfoLog(factory.info_keys, count)
         env = self._envs[0].unwrapped
         self.count, self.seats, self.has_time_limit = count, env.seats, True
         self._table: Table = env.table(count)

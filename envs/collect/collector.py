@@ -113,12 +113,9 @@ class Collector:
                 if endings or start == (ticks - 1) * count or time.perf_counter() > deadline:
                     break
                 decisions.append((actions, extras))
-        except Exception:
-            if decisions:  # the rows that led up to it
+        finally:
+            if decisions:  # also the rows that led up to an error
                 yield self._quiet(block, rewards, decisions), []
-            raise
-        if decisions:
-            yield self._quiet(block, rewards, decisions), []
         self._carry = carry
         yield self._settle(actions, extras, group.outcome(obs, rewards[-count:], endings, infos))
 

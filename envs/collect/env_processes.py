@@ -30,12 +30,12 @@ _SEEDED = Group.reset, Group.find_mask
 
 def serve(parent: Parent) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for path, python_state, numpy_state, packed, share, info_keys in parent.requests:
+    for path, python_state, numpy_state, packed, share in parent.requests:
         sys.path[:] = path  # only now, as the user's folders may shadow modules imported above
         random.setstate(python_state)
         np.random.set_state(numpy_state)  # noqa: NPY002
         try:
-            group = Group(pickle.loads(packed), share, info_keys)
+            group = Group(pickle.loads(packed), share)
         except EnvError as error:
             return parent.fail(error)
         parent.answer(None)
@@ -54,9 +54,7 @@ def serve(parent: Parent) -> None:
 class ProcessGroup(Group):
     """Env i lives in process i % processes. None of them imports torch."""
 
-    def __init__(
-        self, factory: EnvFactory, count: int, processes: int, info_keys: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, factory: EnvFactory, count: int, processes: int) -> None:
         self.name, self.count = factory.id, count
         self._processes: list[Child] = []
         path = [folder for folder in sys.path if folder not in user_code.added_folders]
@@ -70,7 +68,7 @@ class ProcessGroup(Group):
             self._processes += (Child(f"{__name__}:serve", path, died) for _ in range(processes))
             for index, process in enumerate(self._processes):
                 share = len(range(index, count, processes))
-                process.send((sys.path, *states, packed, share, info_keys))
+                process.send((sys.path, *states, packed, share))
             for process in self._processes:
                 process.receive()
             self._copy_shared()
@@ -136,16 +134,14 @@ class ProcessGroup(Group):
             self._processes.pop().close(grace_seconds=5)
 
 
-def start_group(
-    factory: EnvFactory, count: int, workers: int, info_keys: Sequence[str] = ()
-) -> Group:
+def start_group(factory: EnvFactory, count: int, workers: int) -> Group:
     if own_env(factory):  # one array operation, which subprocesses would only slow down
         if workers:
             note(f"env.workers has no effect on {factory.id}, whose envs are stepped as one array.")
-        return BatchedGroup(factory, count, info_keys)
+        return BatchedGroup(factory, count)
     if workers:
-        return ProcessGroup(factory, count, min(workers, count), info_keys)
+        return ProcessGroup(factory, count, min(workers, count))
     first = factory.make_any(count)
     if isinstance(first, VectorEnv):
-        return VectorGroup(factory, int(getattr(first, "num_envs", 0)), info_keys, first)
-    return Group(factory, count, info_keys, first)
+        return VectorGroup(factory, int(getattr(first, "num_envs", 0)), first)
+    return Group(factory, count, first)

@@ -100,16 +100,10 @@ class Group:
     skips_rows = False
     """Whether an env spends a step on its reset."""
 
-    def __init__(
-        self,
-        factory: EnvFactory,
-        count: int,
-        info_keys: Sequence[str] = (),
-        first: Env | Vector | None = None,
-    ) -> None:
+    def __init__(self, factory: EnvFactory, count: int, first: Env | Vector | None = None) -> None:
         """`first` is an env that the factory has made already."""
         self.name, self.count, self._factory = factory.id, count, factory
-        self._log = InfoLog(info_keys, count)
+        self._log = InfoLog(factory.info_keys, count)
         self.details_like = self._details([{}])
         self.begun: dict[int, tuple[object, tuple[Nested, Nested]]] = {}
         """By env: the seed and the result of a reset that `find_mask` took ahead of time."""

@@ -269,7 +269,7 @@ class EnvTask(Task, Feed):
     @contextmanager
     def _spare_env(self) -> Iterator[Group]:
         seed, workers, factory = self.spec.seed, self.spec.env.workers, self.env_evaluator.factory
-        with seeded_globals(seed), closing(start_group(factory, 1, workers, ())) as group:
+        with seeded_globals(seed), closing(start_group(factory, 1, workers)) as group:
             if self._is_shared:
                 raise EnvError("env_fn gives the instance that training holds")
             yield group

@@ -43,7 +43,7 @@ def for_scoring(factory: EnvFactory, spec: Spec) -> EnvFactory:
 
 
 def open_group(spec: Spec, factory: EnvFactory, count: int) -> Group:
-    group = start_group(factory, count, spec.env.workers, spec.log.info)
+    group = start_group(replace(factory, info_keys=spec.log.info), count, spec.env.workers)
     for text in group.notes:
         note(text)
     return group

@@ -92,9 +92,8 @@ class Linker:
                 return self._each(out, _CODES[function], a, b or out, c or out)  # which is not read
             case ops.Copy(out, source):
                 return self._copy(out, source)
-            case ops.MatMul():
-                return self._product(op)
-        raise TypeError(f"no kernel does {op}")
+        assert isinstance(op, ops.MatMul)
+        return self._product(op)
 
     def _each(self, out: View, code: int, a: View, b: View, c: View) -> list[int]:
         axes = [(1, 0, 0, 0, 0), *merged_axes(out, a, b, c)]

@@ -25,12 +25,8 @@ EXACT |= {"logical_and", "logical_or", "logical_not"}
 """Those whose results are right for whole numbers and truth values too."""
 
 
-def unary(function: Function) -> Callable[..., Array]:
-    return lambda self, a: self._each(function, a)
-
-
-def binary(function: Function) -> Callable[..., Array]:
-    return lambda self, a, b: self._each(function, a, b)
+def elementwise(function: Function) -> Callable[..., Array]:
+    return lambda self, *operands: self._each(function, *operands)
 
 
 def swapped(method: Callable[..., Array]) -> Callable[..., Array]:
@@ -87,12 +83,12 @@ class Arithmetic:
 
     # Arithmetic
 
-    mul, div = binary("multiply"), binary("divide")
-    minimum, maximum = binary("minimum"), binary("maximum")
-    exp, log, sqrt = unary("exp"), unary("log"), unary("sqrt")
-    lgamma, digamma = unary("lgamma"), unary("digamma")
+    mul, div = elementwise("multiply"), elementwise("divide")
+    minimum, maximum = elementwise("minimum"), elementwise("maximum")
+    exp, log, sqrt = elementwise("exp"), elementwise("log"), elementwise("sqrt")
+    lgamma, digamma = elementwise("lgamma"), elementwise("digamma")
     clamp_min, clamp_max = maximum, minimum
-    neg, reciprocal = partialmethod(mul, b=-1.0), partialmethod(div, 1.0)
+    neg, reciprocal = partialmethod[Array](mul, -1.0), partialmethod[Array](div, 1.0)
 
     def _scaled(self, a: Value, factor: float) -> Value:
         return a if factor == 1 else self.mul(a, factor)
@@ -136,12 +132,12 @@ class Arithmetic:
 
     # Truth
 
-    lt, eq = binary("less"), binary("equal")
+    lt, eq, where = elementwise("less"), elementwise("equal"), elementwise("where")
 
     def le(self, a: Value, b: Value) -> Array:
         return self.add(self.lt(a, b), self.eq(a, b))
 
-    gt, ge, logical_not = swapped(lt), swapped(le), partialmethod(eq, b=0.0)
+    gt, ge, logical_not = swapped(lt), swapped(le), partialmethod[Array](eq, 0.0)
 
     def ne(self, a: Value, b: Value) -> Array:
         return self.logical_not(self.eq(a, b))
@@ -151,9 +147,6 @@ class Arithmetic:
 
     def logical_or(self, a: Array, b: Array) -> Array:
         return self.where(a, 1.0, self.where(b, 1.0, 0.0))
-
-    def where(self, test: Array, a: Value, b: Value) -> Array:
-        return self._each("where", test, a, b)
 
     def masked_fill(self, a: Array, mask: Array, value: Value) -> Array:
         return self.where(mask, value, a)

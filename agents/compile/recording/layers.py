@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rlbuf.core.data import Array
 
-from .arithmetic import Arithmetic, binary, unary
+from .arithmetic import Arithmetic, elementwise
 from .builder import Value, require
 
 Pair: TypeAlias = Sequence[int]
@@ -119,7 +119,7 @@ class Layers(Arithmetic):
 
     # Activations
 
-    relu, tanh, tanh_backward = unary("relu"), unary("tanh"), binary("tanh_grad")
+    relu, tanh, tanh_backward = elementwise("relu"), elementwise("tanh"), elementwise("tanh_grad")
 
     def threshold_backward(self, grad: Array, a: Array, threshold: float) -> Array:
         return self._each("relu_grad", grad, self.sub(a, threshold) if threshold else a)

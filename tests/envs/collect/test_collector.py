@@ -1,4 +1,5 @@
 import contextlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -40,7 +41,8 @@ def test_envs_of_unequal_length_give_only_real_transitions(workers, ending):
     recipe = EnvFactory("toy/Counting-v0", {"ending": ending}, imports=[toy_envs.__file__])
     # Each worker makes one env of either length.
     lengths = [3, 3, 5, 5] if workers else [3, 5, 3, 5]
-    with contextlib.closing(start_group(recipe, 4, workers, ["count", "ragged"])) as group:
+    recipe = replace(recipe, info_keys=["count", "ragged"])
+    with contextlib.closing(start_group(recipe, 4, workers)) as group:
         collector = Collector(group, IDLE, seed=0)
         results = [collector.step() for _ in range(15)]
     for tick, (steps, episodes) in enumerate(results):

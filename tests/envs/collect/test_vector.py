@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -34,7 +35,8 @@ def collector():
             name, kwargs, action_mask=True, entry_point=f"{vector_envs.__file__}:{name}",
             reset_options=options or {},
         )  # fmt: skip
-        group = stack.enter_context(contextlib.closing(start_group(factory, 3, 0, KEYS)))
+        factory = replace(factory, info_keys=KEYS)
+        group = stack.enter_context(contextlib.closing(start_group(factory, 3, 0)))
         return collecting.collector_for(group)(group, Counter(), seed=5, frames=2)
 
     with contextlib.ExitStack() as stack:
