@@ -58,8 +58,8 @@ class Recording:
     ) -> None:
         self.recorder = recorder = Recorder()
         for leaf in trees.leaves(arguments):
-            if not (is_data(leaf) or isinstance(leaf, _SWITCHES) or hasattr(leaf, "minimize")):
-                raise Unsupported(f"it is given a {type(leaf).__name__}")
+            is_switch = isinstance(leaf, _SWITCHES) or hasattr(leaf, "minimize")
+            require(is_data(leaf) or is_switch, f"it is given a {type(leaf).__name__}")
             if type(leaf) is Tensor and leaf.requires_grad:
                 raise Unsupported("one of its arguments needs a gradient")
         titled = zip(arguments, itertools.chain(names, itertools.repeat("x")), strict=False)
@@ -77,9 +77,8 @@ class Recording:
         self.reads.follow(watched, guard.codes)
         self.has_users_code = bool(guard.codes)
 
-        results = trees.leaves(self.result)
         self.results = [own for own in trees.named(self.result, "out") if torch.is_tensor(own[1])]
-        for leaf in results:
+        for leaf in (results := trees.leaves(self.result)):
             kind = getattr(leaf, "dtype", type(leaf).__name__)
             is_plain = isinstance(leaf, int | float | str | None)
             require(is_plain or kind is torch.float32, f"it returns a {kind}")
@@ -91,11 +90,8 @@ class Recording:
             for place, twin in enumerate(twins)
             if twin.size and recorder.is_used(given[place])
         ]
-        self.written = [
-            (place, twin)
-            for place, twin, _ in self.inputs
-            if type(data[place]) not in trees.NUMBERS and recorder.is_written(given[place])
-        ]
+        arrays = [(at, twin) for at, twin, _ in self.inputs if type(data[at]) not in trees.NUMBERS]
+        self.written = [(at, twin) for at, twin in arrays if recorder.is_written(given[at])]
         if not all(recorder.has_twin(given[place]) for place, _ in self.written):
             raise Unsupported("it changes whole numbers in one of its arguments")
 

@@ -37,9 +37,9 @@ class Memoryless:
         return carry, self.act(obs), {}
 
 
-def with_rows(batch: Nested, rows: Sequence[int] | Array, new: Nested) -> Nested:
+def with_rows(batch: Nested, rows: Sequence[int] | slice, new: Nested) -> Nested:
     """A copy in which these rows are replaced."""
-    index = np.array(rows, np.intp)
+    index = rows if isinstance(rows, slice) else np.array(rows, np.intp)
 
     def replace(old: Array, own: Array) -> Array:
         merged = old.copy()

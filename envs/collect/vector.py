@@ -43,6 +43,7 @@ class VectorGroup(Group):
         self._idle = allocate(self.action_fields, count)
         map_leaves(np.copyto, self._idle, any_action(self.action_space))
         self._seeds, self._nobody = [0] * count, np.zeros(count, bool)
+        self._all = list(range(count))
         self._ended = np.ones(count, bool)  # and not begun again
 
     def _read_spaces(self, mask_key: bool | str) -> None:
@@ -118,7 +119,8 @@ class VectorGroup(Group):
         self._log.restart(envs)
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
-        rows, asked = np.array(envs), self._nobody.copy()
+        rows: Any = slice(None) if envs == self._all else envs  # a slice is far quicker
+        asked = self._nobody.copy()
         asked[rows] = True
         if (self._is_manual or not self.in_lockstep) and self._ended.any():
             self._restart(self._ended, None if self.in_lockstep else list(self._seeds))
@@ -219,7 +221,7 @@ class VectorGroup(Group):
         """A step's rewards, and its two kinds of end."""
         try:
             rewards = np.array(numbers[0], float).reshape(self.count)
-            ends = np.array([np.reshape(part, self.count) for part in numbers[1:]])
+            ends = np.array([np.asarray(part).reshape(self.count) for part in numbers[1:]])
             if ends.dtype.kind != "b" and not np.isin(ends.astype(float), (0, 1)).all():
                 raise ValueError("terminated and truncated must be true or false")
         except (ValueError, TypeError) as error:
