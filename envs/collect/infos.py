@@ -98,6 +98,8 @@ class InfoLog:
 
     def figures(self, env: int, info: object) -> dict[str, Any]:
         """Of the episode whose last step had this info."""
+        if not self.keys and type(info) is dict and not info and env not in self._successes:
+            return {}
         found = {key: _find(info, key) for key in ("is_success", *self.keys)}
         if found["is_success"] is _MISSING and env in self._successes:
             found["is_success"] = self._successes[env]
