@@ -73,7 +73,6 @@ class BaseBuffer:
         self.schema: Schema | None = None
         """None until the first row is added."""
         self._store = _NO_ROWS
-        self._next_obs_fields: Nested = None
         self._resetting: set[int] = set()  # envs whose next vector step is only their reset
 
     def __len__(self) -> int:
@@ -113,20 +112,19 @@ class BaseBuffer:
             frames = self.view.frames if isinstance(self.view, FrameStack) else None
             store = Store(schema, self.capacity, frames, self._directory)
             self.sampler.bind(store, self._rng)
-            self._store, self.schema, self._next_obs_fields = store, schema, schema.next_obs
+            self._store, self.schema = store, schema
 
     def _fit(
         self, obs: Nested, action: Nested, next_obs: Nested, extras: Nested, lead: tuple[int, ...]
     ) -> list[Array]:
         """Check a call's nested values. The last step that can refuse, as it may set the schema."""
         schema = self.schema or Schema.infer(obs, action, extras, self._dtypes, len(lead))
-        next_obs_fields = self._next_obs_fields if self.schema else schema.next_obs
         values: list[Array] = []
         fit_nested(schema.obs, obs, "obs", lead, values)
         fit_nested(schema.action, action, "action", lead, values)
         if extras is not None or schema.extras:
             fit_nested(schema.extras, {} if extras is None else extras, "extras", lead, values)
-        fit_nested(next_obs_fields, obs if next_obs is None else next_obs, "next_obs", lead, values)
+        fit_nested(schema.next_obs, obs if next_obs is None else next_obs, "next_obs", lead, values)
         if self.schema is None:
             self.reserve(schema)
         return values
@@ -171,12 +169,6 @@ class BaseBuffer:
             obs, action, reward, next_obs = steps.obs, steps.action, steps.reward, steps.next_obs
             terminated, truncated = steps.terminated, steps.truncated
             stream, extras = steps.stream, steps.extras
-            if next_obs is not None and (
-                header := checks.only_row(reward, terminated, truncated, stream)
-            ):
-                with self._lock:
-                    values = self._fit(obs, action, next_obs, extras, (1,))
-                    return self.sampler.add(self._store.add(header, values))
         count = _count_rows(obs)
         link_user = self._link_user()
         if stream is None and link_user:
@@ -196,9 +188,13 @@ class BaseBuffer:
         if not count and self.schema is None:
             return  # an empty list says nothing of shapes or dtypes
         with self._lock:
-            values = self._fit(obs, action, next_obs, extras, (count,))
-            for slots in self._store.extend(count, columns + values):
-                self.sampler.add(slots)
+            self._append(count, columns, self._fit(obs, action, next_obs, extras, (count,)))
+
+    def _append(self, count: int, columns: list[Array], values: list[Array]) -> None:
+        if count == 1:  # quicker, for a single env
+            return self.sampler.add(self._store.add([c.item() for c in columns], values))
+        for slots in self._store.extend(count, columns + values):
+            self.sampler.add(slots)
 
     def _link_user(self) -> str | None:
         if self.n_step > 1:
@@ -239,18 +235,14 @@ class BaseBuffer:
         if mode == "same_step" and ended.any():
             next_obs = vector_step.with_final_obs(next_obs, ended, info)
 
-        streams = np.arange(count)
+        columns = [np.arange(count), checks.rewards(reward, count), terminated, truncated]
         with self._lock:
+            values = self._fit(obs, action, next_obs, extras, (count,))
             if mode == "next_step" and self._resetting:
-                real = np.array([env not in self._resetting for env in range(count)])
-                self._fit(obs, action, next_obs, extras, (count,))
-                reward = checks.column("reward", reward, count)
-                columns = np.broadcast_arrays(reward, terminated, truncated, streams)
-                reward, terminated, truncated, streams = (column[real] for column in columns)
-                obs, action, next_obs, extras = vector_step.select(
-                    (obs, action, next_obs, extras or {}), real
-                )
-            self.extend(obs, action, reward, next_obs, terminated, truncated, streams, extras)
+                real = [env for env in range(count) if env not in self._resetting]
+                columns = [column[real] for column in np.broadcast_arrays(*columns)]
+                count, values = len(real), [value[real] for value in values]
+            self._append(count, columns, values)
             self._resetting = set(np.flatnonzero(ended).tolist()) if mode == "next_step" else set()
 
     def cut(self, stream: int) -> None:

@@ -28,11 +28,6 @@ def check_range(name: str, value: object, low: float, high: float = math.inf) ->
         raise BadValue(f"{name} must be a number {wanted}, not {value!r}", (name,))
 
 
-def check_switch(name: str, value: object) -> None:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be true or false, not {value!r}")
-
-
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise BadValue(f"{name} must be one of {', '.join(choices)}, not {value!r}", (name,))
@@ -78,12 +73,11 @@ def rewards(value: object, rows: int) -> Array:
 
 def flags(name: str, value: object, rows: int) -> Array:
     array = column(name, value, rows)
-    if array.dtype.kind != "b":
-        wrong = (as_array(array, name) != 0) & (array != 1)
-        if wrong.any():
-            raise ValueError(f"{name} must be true or false (1 or 0), not {array[wrong].flat[0]}")
-        return array.astype(bool)
-    return array
+    if array.dtype.kind == "b":
+        return array
+    if (wrong := (as_array(array, name) != 0) & (array != 1)).any():
+        raise ValueError(f"{name} must be true or false (1 or 0), not {array[wrong].flat[0]}")
+    return array.astype(bool)
 
 
 def integers(name: str, value: object) -> Array:
@@ -118,15 +112,3 @@ def one_row(
     if not (type(stream) is int and 0 <= stream < 1 << 63):
         stream = streams(stream, 1).item()
     return stream, reward, terminated, truncated
-
-
-def only_row(
-    reward: Array, terminated: Array, truncated: Array, stream: Array
-) -> tuple[object, ...] | None:
-    """`one_row`, if these are arrays of one row that has a stream, as a single env gives them."""
-    for column in (stream, reward, terminated, truncated):
-        if type(column) is not np.ndarray or column.shape != (1,):
-            return None
-    own = stream.item()
-    is_linked = type(own) is int and own >= 0
-    return one_row(reward.item(), terminated.item(), truncated.item(), own) if is_linked else None

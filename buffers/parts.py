@@ -43,7 +43,8 @@ class Part:
         for name, field in {f.name: f for f in fields if "limits" in f.metadata}.items():
             value, (low, high) = getattr(self, name), field.metadata["limits"]
             if field.type is bool:
-                checks.check_switch(name, value)
+                if not isinstance(value, bool | np.bool_):
+                    raise ValueError(f"{name} must be true or false, not {value!r}")
             elif field.type is int:
                 setattr(self, name, checks.whole_number(name, value, low))
             elif get_origin(field.type) is Literal:

@@ -1,5 +1,6 @@
 """The real transitions in one step of a gymnasium vector env, whatever its autoreset mode."""
 
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,7 @@ def with_final_obs(next_obs: Nested, ended: Array, info: Mapping[str, Any] | Non
     next_obs = map_leaves(lambda leaf: as_array(leaf, "next_obs").copy(), next_obs)
     for env in np.flatnonzero(ended):
         if isinstance(finals, Mapping | tuple):
-            final = select(finals, env)
+            final = map_leaves(operator.itemgetter(env), finals)
         else:
             final = finals[env] if finals is not None and env < len(finals) else None
         if final is None:
@@ -41,7 +42,3 @@ def with_final_obs(next_obs: Nested, ended: Array, info: Mapping[str, Any] | Non
             field = Field(f"info['final_obs'] for {name}", leaf.shape[1:], leaf.dtype)
             leaf[env] = field.fit(values.get(name))
     return next_obs
-
-
-def select(value: Nested, rows: Array | np.intp) -> Nested:
-    return map_leaves(lambda leaf: as_array(leaf, "a field")[rows], value)

@@ -133,18 +133,14 @@ class Hindsight(View):
         achieved, desired = (
             dict(leaves(obs.get(f"{n}_goal", ()))) for n in ("achieved", "desired")
         )
-        if not (achieved and desired):
-            raise ValueError(
-                "hindsight needs observations that are dicts with the arrays "
-                "obs/achieved_goal and obs/desired_goal"
-            )
-        if achieved.keys() != desired.keys() or not all(
+        if not (achieved and achieved.keys() == desired.keys()) or not all(
             part.shape == desired[name].shape
             and np.can_cast(part.dtype, desired[name].dtype, "same_kind")
             for name, part in achieved.items()
         ):
             raise ValueError(
-                "hindsight needs obs/desired_goal to be able to hold obs/achieved_goal"
+                "hindsight needs observations that are dicts with the arrays obs/achieved_goal "
+                "and obs/desired_goal, of which the second can hold the first"
             )
 
     def read(
@@ -204,13 +200,14 @@ class Hindsight(View):
             lengths[going] += 1
             ended[going] = store.read("terminated", here) | reached
 
+        def put(leaf: Array, values: Array) -> None:
+            leaf[chosen] = values
+
         if n_step > 1:
             last_steps = store.gather(lasts, 1, gamma)
-            map_leaves(
-                lambda to, of: to.__setitem__(chosen, of), batch.next_obs, last_steps.next_obs
-            )
+            map_leaves(put, batch.next_obs, last_steps.next_obs)
             batch.truncated[chosen] = last_steps.truncated
         for obs in (batch.obs, batch.next_obs):
-            map_leaves(lambda to, of: to.__setitem__(chosen, of), obs["desired_goal"], goals)
+            map_leaves(put, obs["desired_goal"], goals)
         batch.reward[chosen], batch.terminated[chosen] = total, ended
         batch.discount[chosen] = np.where(ended, 0.0, gamma**lengths)

@@ -9,23 +9,24 @@ import os
 import stat
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 _GROUP, _OTHERS = 0o070, 0o007
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
+@dataclass
 class _Guard:
     """One for the process, as the umask is."""
 
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.places: list[Path] = []
-        self.withheld = 0
-        self.umask: int | None = None
+    places: list[Path]
+    withheld: int = 0
+    umask: int | None = None
+    lock = threading.RLock()
 
 
-_guard = _Guard()
+_guard = _Guard([])
 
 
 @contextlib.contextmanager
@@ -71,21 +72,17 @@ def inherit(path: str | os.PathLike[str]) -> None:
         for part in (file, *file.parents):
             if part == file or not all(place.is_relative_to(part) for place in _guard.places):
                 bits |= _shut_out(part)
-        _narrow(bits)
+        withhold(bits)
 
 
 def withhold(bits: int) -> None:
-    """For what was read before the command began."""
+    """Until the command ends, what it writes lacks these permission bits."""
     with _guard.lock:
-        _narrow(bits)
-
-
-def _narrow(bits: int) -> None:
-    if _guard.places and bits & ~_guard.withheld:
-        if _guard.umask is None:
-            _guard.umask = os.umask(0o077)
-        _guard.withheld |= bits
-        os.umask(_guard.umask | _guard.withheld)
+        if _guard.places and bits & ~_guard.withheld:
+            if _guard.umask is None:
+                _guard.umask = os.umask(0o077)
+            _guard.withheld |= bits
+            os.umask(_guard.umask | _guard.withheld)
 
 
 def restrict(path: Path) -> None:

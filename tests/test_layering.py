@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from rlbuf.buffers import Buffer
+from rlbuf.core.data import jit
 
 ROOT = Path(__file__).parent.parent
 LAYERS = {"core": 0, "buffers": 1, "agents": 2, "envs": 2, "readers": 3, "training": 4}
@@ -76,6 +77,33 @@ def test_no_files_or_sub_packages_import_each_other():
 def test_agents_and_envs_know_only_core(folder):
     used = {b.parts[0] for a, b in EDGES if a.parts[0] == folder != b.parts[0]}
     assert used == {"core"}
+
+
+def names_in_kernels(file):
+    return {
+        node.id
+        for function in ast.walk(ast.parse((ROOT / file).read_text(encoding="utf-8")))
+        if isinstance(function, ast.FunctionDef)
+        and re.search("kernel|routine|emitted", "".join(map(ast.unparse, function.decorator_list)))
+        for node in ast.walk(ast.Module(function.body, []))
+        if isinstance(node, ast.Name)
+    }
+
+
+@pytest.mark.parametrize("folder", ["buffers", "agents", "recsys"])
+def test_a_kernels_cache_watches_every_file_that_it_takes_a_name_from(folder):
+    taken = set()
+    for file in (path.relative_to(ROOT) for path in (ROOT / folder).rglob("*.py")):
+        used, package = names_in_kernels(file), ".".join(["rlbuf", *file.parent.parts])
+        for node in ast.parse((ROOT / file).read_text(encoding="utf-8")).body:
+            for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+                module = importlib.util.resolve_name(
+                    "." * node.level + (node.module or ""), package
+                )
+                source = source_of(f"{module}.{alias.name}")
+                if source and (alias.asname or alias.name) in used:
+                    taken.add((ROOT / file.parent, (ROOT / source).with_suffix(".py").resolve()))
+    assert [(a, b) for a, b in taken if b not in map(Path.resolve, jit.watched(a))] == []
 
 
 def test_buffers_need_only_numpy_and_numba():

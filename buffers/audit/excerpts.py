@@ -13,27 +13,17 @@ from ..files.roles import Names
 from ..files.rows import interpreting
 from ..files.saver import PROBABILITY
 
-_STEP = 1 << 18
-
 
 def _episode_rows(rows: FileRows, number: int) -> Array:
-    names, ends, start = ("stream", "terminated", "truncated"), 0, 0
-    for stream, terminated, truncated in zip(*(rows.column(n, _STEP) for n in names), strict=True):
-        here = np.flatnonzero(terminated | truncated)
-        if 0 <= number - ends < len(here):
-            last, own = start + here[number - ends], stream[here[number - ends]]
-            break
-        ends, start = ends + len(here), start + len(stream)
-    else:
-        raise FormatError(f"{rows.archive.path} has {ends:,} ended episodes, numbered from 0")
-    found, start = np.zeros(0, np.int64), 0
-    for stream, terminated, truncated in zip(*(rows.column(n, _STEP) for n in names), strict=True):
-        mine = np.flatnonzero((stream == own) & (start + np.arange(len(stream)) < last))
-        earlier_ends = np.flatnonzero((terminated | truncated)[mine])
-        if len(earlier_ends):
-            found, mine = found[:0], mine[earlier_ends[-1] + 1 :]
-        found, start = np.append(found, start + mine), start + len(stream)
-    return np.append(found if own >= 0 else found[:0], last)
+    flags = (np.concatenate([*rows.column(name)]) for name in ("terminated", "truncated"))
+    ends = np.flatnonzero(next(flags) | next(flags))
+    if not 0 <= number < len(ends):
+        raise FormatError(f"{rows.archive.path} has {len(ends):,} ended episodes, numbered from 0")
+    earlier, last = ends[:number], ends[number]
+    (own,) = rows_at(rows.column("stream"), np.array([last]))
+    is_own = np.concatenate([streams == own for streams in rows.column("stream")])
+    start = earlier[is_own[earlier]].max(initial=-1) + 1 if own >= 0 else last
+    return np.arange(start, last + 1)[is_own[start : last + 1]]
 
 
 def episode(path: Path | StandIn, names: Names | None, number: int) -> dict[str, Array]:

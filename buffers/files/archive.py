@@ -2,9 +2,9 @@
 
 import contextlib
 import io
-import itertools
 import json
 import math
+import mmap
 import os
 import secrets
 import struct
@@ -150,10 +150,6 @@ class Member:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    @property
-    def row_bytes(self) -> int:
-        return math.prod(self.shape[1:]) * self.dtype.itemsize
-
 
 @dataclass(frozen=True)
 class StandIn:
@@ -175,8 +171,8 @@ class Archive:
     def __init__(self, path: Path | StandIn) -> None:
         self.path = path
         self.members: dict[str, Member] = {}
-        self._file = open(path, "rb")  # noqa: SIM115
-        try:
+        with contextlib.ExitStack() as on_failure:
+            self._file = on_failure.enter_context(open(path, "rb"))
             start = self._file.read(6)
             if not start.startswith(b"PK"):
                 kind = "a single array (.npy)" if start == npy.MAGIC_PREFIX else "not an .npz file"
@@ -188,9 +184,7 @@ class Archive:
             for info in self._zip.infolist():
                 if info.filename.endswith(".npy"):
                     self.members[info.filename.removesuffix(".npy")] = self._describe(info)
-        except BaseException:
-            self._file.close()
-            raise
+            on_failure.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -262,29 +256,21 @@ class Archive:
         lines.append(f"np.savez({str(old.with_name(f'{old.stem}-plain.npz'))!r}, **plain)")
         return "\n".join(f"    {line}" for line in lines)
 
-    def _fill(self, stream: IO[bytes], array: Array) -> Array:
-        target = array.reshape(-1).view(np.uint8)
-        for start in range(0, len(target), CHUNK_BYTES):
-            part = target[start : start + CHUNK_BYTES]
-            part[:] = np.frombuffer(stream.read(len(part)), np.uint8, len(part))
-        return array
-
-    def _allocate(self, name: str, shape: tuple[int, ...]) -> Array:
-        dtype = self.member(name).dtype
-        nbytes = math.prod(shape) * dtype.itemsize
-        if nbytes > 2**20 and nbytes > total_memory():  # asking costs more than a small read
-            raise FormatError(
-                f"{name} in {self.path} needs {format_bytes(nbytes)}, more than this machine has"
-            )
-        return np.empty(shape, dtype)
-
     def _pieces(self, name: str, shapes: Iterable[tuple[int, ...]]) -> Iterator[Array]:
         """The member's bytes from its start, as arrays of these shapes."""
         member = self.member(name)
         with self._reading(name), self._zip.open(member.info) as stream:
             stream.read(member.header_bytes)
             for shape in shapes:
-                yield self._fill(stream, self._allocate(name, shape))
+                nbytes = math.prod(shape) * member.dtype.itemsize
+                if nbytes > 2**20 and nbytes > total_memory():  # which costs more than a small read
+                    needs = f"{name} in {self.path} needs {format_bytes(nbytes)}"
+                    raise FormatError(f"{needs}, more than this machine has")
+                raw = np.empty(nbytes, np.uint8)
+                for start in range(0, nbytes, CHUNK_BYTES):
+                    part = raw[start : start + CHUNK_BYTES]
+                    part[:] = np.frombuffer(stream.read(len(part)), np.uint8, len(part))
+                yield np.ndarray(shape, member.dtype, raw)
 
     def read(self, name: str) -> Array:
         member = self.member(name)
@@ -294,8 +280,9 @@ class Archive:
     def chunks(self, name: str, rows: int | None = None) -> Iterator[Array]:
         """The member, `rows` at a time along its first axis."""
         member = self.member(name)
-        rows = rows or max(1, CHUNK_BYTES // max(member.row_bytes, 1))
-        starts = range(0, total := member.shape[0], rows)
+        total = member.shape[0]
+        rows = rows or max(1, CHUNK_BYTES * total // max(member.nbytes, 1))
+        starts = range(0, total, rows)
         if member.fortran:
             return iter(np.split(self.read(name), starts)[1:])
         return self._pieces(name, ((min(rows, total - at), *member.shape[1:]) for at in starts))
@@ -307,15 +294,10 @@ class Archive:
             wanted, places = np.unique(rows, return_inverse=True)
             return rows_at(self.chunks(name), wanted)[places]
         with self._reading(name):
-            out = self._allocate(name, (len(rows), *member.shape[1:]))
-            self._file.seek(member.info.header_offset + 26)
-            local_bytes = 30 + sum(struct.unpack("<HH", self._file.read(4)))
+            pages = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+            local_bytes = 30 + sum(struct.unpack_from("<HH", pages, member.info.header_offset + 26))
             start = member.info.header_offset + local_bytes + member.header_bytes
-            runs = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-            for first, stop in itertools.pairwise([*runs, len(rows)]):
-                self._file.seek(start + int(rows[first]) * member.row_bytes)
-                self._fill(self._file, out[first:stop])
-        return out
+            return np.ndarray(member.shape, member.dtype, pages, start)[rows]
 
     def json(self, name: str) -> Any:
         member = self.member(name)

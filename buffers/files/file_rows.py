@@ -28,12 +28,7 @@ def open_rows(archive: Archive, names: Names | None) -> tuple[FileRows, State]:
         return foreign, {"notes": notes}
     if names:
         raise FormatError(f"{archive.path} is rlbuf's own, and needs no map of names")
-    rows = SavedRows(archive)
-    if STATE not in archive.members:
-        raise FormatError(
-            f"{archive.path} is one segment of a checkpoint: give the run's buffer.npz"
-        )
-    return rows, archive.json(STATE)
+    return SavedRows(archive), archive.json(STATE)
 
 
 def note_doubts(rows: FileRows) -> None:

@@ -1,7 +1,6 @@
 """Rebuilding a buffer from its files. Rows are added again, which restores their links."""
 
 import itertools
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -17,7 +16,6 @@ from ..samplers import Sampler
 from ..storage import kernels
 from ..storage.layout import HEADER_FIELDS
 from ..storage.store import Store
-from ..views import View
 from . import migrations
 from .archive import CHUNK_BYTES, Archive, withheld_by
 from .file_rows import FileRows
@@ -25,44 +23,25 @@ from .rows import SavedRows, interpreting
 from .saver import FORMAT_VERSION, STATE
 
 B = TypeVar("B", bound=BaseBuffer)
+_SETTINGS = ("capacity", "sampler", "n_step", "gamma", "view", "storage", "dtypes")
 _GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
-def load(
-    kind: type[B],
-    path: Path,
-    sampler: Sampler | None,
-    view: View | None,
-    storage: str | None,
-    directory: str | os.PathLike[str] | None,
-) -> B:
-    if storage is not None:
-        checks.check_choice("storage", storage, ("memory", "memmap"))
-    sampler = None if sampler is None else Sampler.resolve(sampler)
-    view = None if view is None else View.resolve(view)
+def load(kind: type[B], path: Path, given: State) -> B:
+    """`given` are the arguments of the buffer that replace the saved ones."""
+    kind(1, **given)  # so that a bad one is not blamed on the file
     with Archive(path) as archive:
         rows = SavedRows(archive)
-        if STATE not in archive.members:
-            raise FormatError(f"{path} is one segment of a checkpoint, not a whole buffer")
         with interpreting(archive):
             state = archive.state(STATE)
             if rows.format < FORMAT_VERSION:
                 migrations.upgrade_state(state)
-            if sampler is None and state["sampler"]["kind"] not in Sampler.kinds():
+            if "sampler" not in given and state["sampler"]["kind"] not in Sampler.kinds():
                 raise FormatError(
                     f"{path} was saved with the sampler {state['sampler']['kind']!r}. "
                     "Import the code that defines it first, or pass `sampler` to load."
                 )
-            buffer = kind(
-                state["capacity"],
-                sampler or state["sampler"],
-                state["n_step"],
-                state["gamma"],
-                view=view or state["view"],
-                storage=storage or state["storage"],
-                directory=directory,
-                dtypes=state["dtypes"],
-            )
+            buffer = kind(**{name: state[name] for name in _SETTINGS} | given)
         if rows.schema is not None:
             buffer.reserve(rows.schema)
         with interpreting(archive):
@@ -85,15 +64,12 @@ def restore(buffer: BaseBuffer, state: State, segments: Sequence[Path]) -> None:
     _restore_ring(store, ring, ring["next_id"] - ring["size"])
     for path in segments:
         with Archive(path) as archive, interpreting(archive):
-            rows = SavedRows(archive)
+            rows = SavedRows(archive, is_segment=True)
             if rows.first_id > store.next_id or rows.schema != buffer.schema:
                 raise FormatError(f"the rows in {path} do not continue this buffer")
             _replay(store, rows, state["cuts"])
     if store.next_id != ring["next_id"]:
-        raise FormatError(
-            f"the checkpoint's segments end before row {store.next_id}, "
-            f"and its state before row {ring['next_id']}"
-        )
+        raise FormatError(f"the checkpoint's segments end before row {ring['next_id']}")
     restore_state(buffer, state)
 
 

@@ -11,7 +11,7 @@ from rlbuf.core.errors import FormatError
 from ..checks import whole_number
 from ..storage.layout import HEADER_FIELDS, flat
 from .archive import Archive
-from .saver import FORMAT_VERSION, REFERENCES, ROWS, SIDE
+from .saver import FORMAT_VERSION, REFERENCES, ROWS, SIDE, STATE
 
 
 @contextlib.contextmanager
@@ -38,10 +38,14 @@ class SavedRows:
     names, derives_next_obs, untrainable = None, False, 0
     doubts: tuple[tuple[str, str], ...] = ()
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, is_segment: bool = False) -> None:
         self.archive = archive
         if ROWS not in archive.members:
             raise FormatError(f"{archive.path} is an .npz, but not a buffer that rlbuf saved")
+        if STATE not in archive.members and not is_segment:
+            raise FormatError(
+                f"{archive.path} is one segment of a checkpoint: give the run's buffer.npz"
+            )
         with interpreting(archive):
             header = archive.json(ROWS)
             self.format = whole_number("its format", header["format"], 1)

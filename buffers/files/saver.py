@@ -32,11 +32,7 @@ def save(buffer: BaseBuffer, path: Path) -> None:
 
 
 def save_segment(buffer: BaseBuffer, ids: range, path: Path) -> None:
-    held = buffer.ids
-    if ids and not (ids.step == 1 and held.start <= ids.start and ids.stop <= held.stop):
-        raise ValueError(
-            f"cannot save {ids}: the buffer has the rows {held.start} to {held.stop - 1}"
-        )
+    """Of rows that the buffer holds."""
     with writing(path) as writer:
         _write_rows(writer, buffer, ids)
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from rlbuf.core.data import Array, State, kernel
+from rlbuf.core.data import Array, State
 
 from ..parts import Part
 from ..storage.store import Store
@@ -104,17 +104,9 @@ def saved_order(state: State, length: int) -> Array:
     return order
 
 
-@kernel
-def _scale(points: Array, size: int) -> None:
-    slots = points.view(np.int64)
-    for i in range(len(points)):
-        slots[i] = int(points[i] * size)
-
-
 def uniform_slots(rng: np.random.Generator, count: int, size: int) -> Array:
-    # Four times as fast as rng.integers. The product stays below size, as random() < 1.
-    _scale(points := rng.random(count), size)
-    return points.view(np.int64)
+    # Quicker than rng.integers. The product stays below size, as random() < 1.
+    return (rng.random(count) * size).astype(np.int64)
 
 
 @dataclass(eq=False)

@@ -63,7 +63,7 @@ class _Masses(Sampler):
         raise NotImplementedError
 
     def start(self) -> None:
-        self._nodes, self._starts = sum_tree.empty(self.rows.capacity)
+        self._tree = sum_tree.SumTree(self.rows.capacity)
         self._largest = 1.0
 
     def _fresh(self, errors: Array) -> Array:
@@ -75,45 +75,39 @@ class _Masses(Sampler):
         return masses
 
     def add(self, slots: Array) -> None:
-        sum_tree.fill(self._nodes, self._starts, slots, self._largest)
+        self._tree.put(slots, self._largest)
 
     def update(self, slots: Array, errors: Array) -> None:
-        sum_tree.assign(self._nodes, self._starts, slots, self._fresh(errors))
+        self._tree.put(slots, self._fresh(errors))
 
     def probabilities(self) -> Array:
-        size, total = len(self.rows), self._nodes[-1]
-        shares = self._nodes[:size] / total if total else np.full(size, 1 / size)
+        size, total = len(self.rows), self._tree.total
+        shares = self._tree.nodes[:size] / total if total else np.full(size, 1 / size)
         return np.asarray((1 - self._even) * shares + self._even / size)
 
     def _draw(self, count: int, beta: float) -> tuple[Array, Array | None]:
-        if self._nodes[-1] == 0:
-            return uniform_slots(self.rng, count, len(self.rows)), None
-        slots, ratios = np.empty(count, np.int64), self.rng.random(count)
-        sum_tree.draw_stratified(
-            self._nodes, self._starts, len(self.rows), self._even, ratios, slots, float(beta)
-        )
+        tree, size = self._tree, len(self.rows)
+        if tree.total == 0:
+            return uniform_slots(self.rng, count, size), None
+        ratios = self.rng.random(count)
+        slots = sum_tree.stratified(tree.nodes, tree.starts, size, self._even, ratios, float(beta))
         return slots, ratios if beta else None
 
     def state(self) -> State:
-        return {
-            "mass": self._nodes[: len(self.rows)],
-            "largest": self._largest,
-            "alpha": self.alpha,
-        }
+        masses = self._tree.nodes[: len(self.rows)]
+        return {"mass": masses, "largest": self._largest, "alpha": self.alpha}
 
     def restore(self, state: State) -> None:
         masses = saved_array(state, "mass", np.float64, len(self.rows))
         check_range("the largest mass", state["largest"], 1, sum_tree.MAX_MASS)
-        if not ((masses >= 0) & (masses <= sum_tree.MAX_MASS)).all():
-            raise ValueError("the sampler's masses are not all finite and non-negative")
         check_range("the saved alpha", state["alpha"], 0)
         self._largest = float(state["largest"])
+        self._tree.set(slots := np.arange(len(masses)), masses)
         if state["alpha"] and state["alpha"] != self.alpha:  # loaded with another exponent
             power = self.alpha / state["alpha"]
             with np.errstate(over="ignore"):
-                masses = np.minimum(masses**power, sum_tree.MAX_MASS)
+                self._tree.put(slots, np.minimum(masses**power, sum_tree.MAX_MASS))
                 self._largest = float(min(np.float64(self._largest) ** power, sum_tree.MAX_MASS))
-        sum_tree.assign(self._nodes, self._starts, np.arange(len(masses)), masses)
 
 
 @dataclass(eq=False)
@@ -127,11 +121,7 @@ class Prioritized(Weighted, _Masses):
     initial: Literal["max", "eps"] = setting("max", INITIAL, kw_only=True)
 
     def add(self, slots: Array) -> None:
-        if self.initial == "max":
-            super().add(slots)
-        else:
-            mass = float(self._fresh(np.zeros(1))[0])
-            sum_tree.fill(self._nodes, self._starts, slots, mass)
+        self._tree.put(slots, self._largest if self.initial == "max" else self._fresh(np.zeros(1)))
 
     def draw(self, count: int, beta: float | None) -> tuple[Array, Array | None]:
         return self._draw(count, self.beta_at(0) if beta is None else beta)
@@ -159,7 +149,7 @@ class PSER(Prioritized):
         masses = self._fresh(errors)
         chains = self.rows.predecessors(slots, min(self.window + 1, len(self.rows)))
         sum_tree.decay_back(
-            self._nodes, self._starts, chains, masses,
+            self._tree.nodes, self._tree.starts, chains, masses,
             float(self.rho), float(self.eta), self.mode == "add", self._largest,
         )  # fmt: skip
 
@@ -191,7 +181,7 @@ class LAP(_Masses):
         super().update(slots, errors)
         self._updates += 1
         if self.reset_every and self._updates % self.reset_every == 0:
-            self._largest = float(self._nodes[: len(self.rows)].max(initial=1))
+            self._largest = float(self._tree.nodes[: len(self.rows)].max(initial=1))
 
     def state(self) -> State:
         return super().state() | {"updates": self._updates}

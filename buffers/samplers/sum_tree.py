@@ -61,20 +61,6 @@ def _refresh(nodes: Array, starts: Array, leaves: Array) -> None:
 
 
 @kernel
-def assign(nodes: Array, starts: Array, leaves: Array, masses: Array) -> None:
-    for i in range(len(leaves)):
-        nodes[leaves[i]] = masses[i]
-    _refresh(nodes, starts, leaves)
-
-
-@kernel
-def fill(nodes: Array, starts: Array, leaves: Array, mass: float) -> None:
-    for i in range(len(leaves)):
-        nodes[leaves[i]] = mass
-    _refresh(nodes, starts, leaves)
-
-
-@kernel
 def decay_back(
     nodes: Array,
     starts: Array,
@@ -158,16 +144,16 @@ def powers(errors: Array, eps: float, least: float, alpha: float, masses: Array)
 
 
 @kernel
-def draw_stratified(
-    nodes: Array, starts: Array, size: int, even: float, uniforms: Array, leaves: Array, beta: float
-) -> None:
+def stratified(
+    nodes: Array, starts: Array, size: int, even: float, uniforms: Array, beta: float
+) -> Array:
     """One leaf from each equal slice of the chances. `uniforms` become the importance weights.
 
     The share `even` of the chances is spread over the first `size` leaves, and the rest goes by
     mass. With no such share the weights have no bound, and are divided by their largest.
     """
     count, total = len(uniforms), nodes[starts[-1]]
-    edge = count * (1 - even)
+    edge, leaves = count * (1 - even), np.empty(count, np.int64)
     width, by_mass = total / edge, 0
     for i in range(count):
         point = i + uniforms[i]
@@ -183,16 +169,7 @@ def draw_stratified(
         least = min(least, uniforms[i])
     for i in range(count if beta else 0):
         uniforms[i] = _power((1.0 if even else least) / uniforms[i], beta)
-
-
-def empty(capacity: int) -> tuple[Array, Array]:
-    """The nodes and the starts of a tree with no mass."""
-    starts, count = [0], capacity
-    while count > 1 or len(starts) == 1:
-        count = -(-count // WAYS)
-        starts.append(starts[-1] + count * WAYS)
-    # Aligned, so that 16 siblings fill two cache lines, and not three.
-    return aligned_zeros(1, 8 * starts[-1] + 8)[0].view(np.float64), np.array(starts, np.int64)
+    return leaves
 
 
 class SumTree:
@@ -200,18 +177,24 @@ class SumTree:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = checks.whole_number("capacity", capacity, 1)
-        self._nodes, self._starts = empty(self.capacity)
+        starts, count = [0], self.capacity
+        while count > 1 or len(starts) == 1:
+            count = -(-count // WAYS)
+            starts.append(starts[-1] + count * WAYS)
+        # Aligned, so that 16 siblings fill two cache lines, and not three.
+        self.nodes = aligned_zeros(1, 8 * starts[-1] + 8)[0].view(np.float64)
+        self.starts = np.array(starts, np.int64)
 
     def __len__(self) -> int:
         return self.capacity
 
     @property
     def total(self) -> float:
-        return float(self._nodes[-1])
+        return float(self.nodes[-1])
 
     def get(self, indices: ArrayLike) -> Array:
         """The masses at these indices."""
-        return self._nodes[self._checked(indices)]
+        return self.nodes[self._checked(indices)]
 
     def set(self, indices: ArrayLike, masses: ArrayLike) -> None:
         """Give these indices these masses. Of a repeated index, the last stands."""
@@ -219,7 +202,12 @@ class SumTree:
         values = np.full(len(leaves), checks.reals("masses", masses, len(leaves)), np.float64)
         if not ((values >= 0) & (values <= MAX_MASS)).all():
             raise ValueError(f"masses must be finite numbers between 0 and {MAX_MASS:g}")
-        assign(self._nodes, self._starts, leaves, values)
+        self.put(leaves, values)
+
+    def put(self, leaves: Array, masses: Array | float) -> None:
+        """`set`, for values that have been checked."""
+        self.nodes[leaves] = masses
+        _refresh(self.nodes, self.starts, leaves)
 
     def locate(self, points: ArrayLike) -> Array:
         """The index whose stretch of [0, total] holds each point. It always has mass."""
@@ -230,7 +218,7 @@ class SumTree:
         if self.total == 0:
             raise ValueError("the tree has no mass to locate points in")
         leaves = np.empty(len(values), np.int64)
-        descend(self._nodes, self._starts, values, leaves)
+        descend(self.nodes, self.starts, values, leaves)
         return leaves.reshape(array.shape)
 
     def _checked(self, indices: ArrayLike) -> Array:

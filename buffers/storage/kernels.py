@@ -28,9 +28,12 @@ FROM_LAST, SOURCE, BYTES, TARGET, REFERENCE, FRAMES = range(6)
 BAD_ID, BAD_ERROR = -1, -2
 _AHEAD = 16
 
+Pooled = tuple[Array, Array, Array, Array, int]
+"""A `Pool`'s entries, `holders`, `free` and `free_count`, and the frames in a stack."""
+
 
 @kernel
-def _entry(tails: Array, stream: int) -> int:
+def entry_of(tails: Array, stream: int) -> int:
     """Where `stream` is, or belongs, in the hash table of (stream, id of its open tail or -1)."""
     mask = len(tails) - 1
     index = ((stream * 0x2545F4914F6CDD1D) >> 32) & mask
@@ -42,26 +45,45 @@ def _entry(tails: Array, stream: int) -> int:
 @kernel
 def refill(tails: Array, entries: Array) -> None:
     for i in range(len(entries)):
-        index = _entry(tails, entries[i, 0])
+        index = entry_of(tails, entries[i, 0])
         tails[index, 0], tails[index, 1] = entries[i, 0], entries[i, 1]
 
 
 @kernel
-def take_tail(tails: Array, stream: int) -> int:
-    """Close the stream's episode, and return the id of its last row or -1."""
-    index = _entry(tails, stream)
-    tail: int = tails[index, 1]
-    tails[index, 1] = -1
-    return tail
+def _keep(address: int, pool: Pooled) -> int:
+    """Copy an observation into a free entry, and return that."""
+    entries, _, free, free_count, _ = pool
+    free_count[0] -= 1
+    entry: int = free[free_count[0]]
+    copy_bytes(entries.ctypes.data + entries.shape[1] * entry, address, entries.shape[1])
+    return entry
 
 
 @kernel
-def _continues(row: int, before: int, joints: Array) -> bool:
-    """Whether the obs of the row at one address is the next_obs of that at another."""
-    same = True
-    for k in range(len(joints)):
-        same &= same_bytes(row + joints[k, 0], before + joints[k, 1], joints[k, 2])
-    return same
+def _refer(row: Array, obs: int, before: Array, gap: int, has_stream: bool, pool: Pooled) -> None:
+    """Give a staged row its references: to the earlier frames, its obs and its next_obs.
+
+    The last two lie at the address `obs`. Unless `gap` is 0, it may share with the row `before`.
+    """
+    entries, holders, _, _, frames = pool
+    nbytes, own = entries.shape[1], REFERENCES + frames - 1
+    follows = gap > 0 and same_bytes(entries.ctypes.data + nbytes * before[own + 1], obs, nbytes)
+    row[own] = before[own + 1] if follows else _keep(obs, pool)
+    row[own + 1] = _keep(obs + nbytes, pool)
+    for word in range(REFERENCES, own):
+        row[word] = before[word + 1] if follows and has_stream else row[own]
+    for word in range(REFERENCES, own + 2):
+        holders[row[word]] += 1
+
+
+@kernel
+def _release(row: Array, pool: Pooled) -> None:
+    _, holders, free, free_count, frames = pool
+    for entry in row[REFERENCES : REFERENCES + frames + 1]:
+        holders[entry] -= 1
+        if holders[entry] == 0:
+            free[free_count[0]] = entry
+            free_count[0] += 1
 
 
 @kernel
@@ -69,111 +91,44 @@ def append(
     rows: Array,
     back: Array,
     stage: Array,
-    joints: Array,
-    start: int,
-    stop: int,
-    cursor: int,
-    next_id: int,
-    size: int,
-    tails: Array,
-    slots: Array,
-) -> int:
-    """Link staged rows into the ring and note their slots. Returns how many streams were new."""
-    capacity, width = rows.shape
-    streams = stage.view(np.int64)
-    new_streams = 0
-    for i in range(start, stop):
-        gap = 0
-        stream, row = streams[i, 0], stage.ctypes.data + stage.strides[0] * i
-        if stream != NO_STREAM:
-            index = _entry(tails, stream)
-            if tails[index, 0] == NO_STREAM:
-                tails[index, 0] = stream
-                new_streams += 1
-            if tails[index, 1] >= next_id - size:
-                since = next_id - tails[index, 1]
-                before = cursor - since + (capacity if cursor < since else 0)
-                if _continues(row, rows.ctypes.data + 4 * width * before, joints):
-                    gap, rows[before, NEXT] = since, since
-            tails[index, 1] = -1 if stage[i, FLAGS] else next_id
-        stage[i, NEXT], back[cursor] = 0, gap
-        copy_bytes(rows.ctypes.data + 4 * width * cursor, row, 4 * width)
-        slots[i] = cursor
-        cursor = cursor + 1 if cursor + 1 < capacity else 0
-        next_id += 1
-        size = min(size + 1, capacity)
-    return new_streams
-
-
-@kernel
-def append_pooled(
-    rows: Array,
-    back: Array,
-    stage: Array,
-    joints: Array,
+    joint: tuple[int, int, int],
     count: int,
     cursor: int,
     next_id: int,
     size: int,
     tails: Array,
     slots: Array,
-    frames: int,
-    pool: Array,
-    holders: Array,
-    free: Array,
-    free_count: int,
-) -> tuple[int, int]:
-    """`append`, for rows that refer to their observations. Also returns the new `free_count`.
-
-    A row refers to `frames` + 1 entries: the earlier frames, its obs, its next_obs. A staged row
-    carries the last two after its own end. `holders` counts the references to each entry, and
-    `free` is a stack of the entries with none.
-    """
+    pool: Pooled | None,
+) -> int:
+    """Link staged rows into the ring and note their slots. Returns how many streams were new."""
     capacity, width = rows.shape
-    nbytes = pool.shape[1]
-    own, following = REFERENCES + frames - 1, REFERENCES + frames
     streams = stage.view(np.int64)
     new_streams = 0
     for i in range(count):
-        obs = stage.ctypes.data + stage.strides[0] * i + 4 * width
-        # Rows without a stream have no links, but the latest row may still hold their obs.
-        gap = min(size, 1)
-        if streams[i, 0] != NO_STREAM:
-            tail = tails[_entry(tails, streams[i, 0]), 1]
-            gap = next_id - tail if tail >= next_id - size else 0
-        before = cursor - gap
-
-        if gap and same_bytes(pool.ctypes.data + nbytes * rows[before, following], obs, nbytes):
-            stage[i, own] = rows[before, following]
-        else:
-            gap = 0
-            free_count -= 1
-            stage[i, own] = free[free_count]
-            copy_bytes(pool.ctypes.data + nbytes * free[free_count], obs, nbytes)
-        free_count -= 1
-        stage[i, following] = free[free_count]
-        copy_bytes(pool.ctypes.data + nbytes * free[free_count], obs + nbytes, nbytes)
-        linked = gap > 0 and streams[i, 0] != NO_STREAM
-        for word in range(REFERENCES, own):
-            stage[i, word] = rows[before, word + 1] if linked else stage[i, own]
-
-        for word in range(REFERENCES, following + 1):
-            holders[stage[i, word]] += 1
-        if size == capacity:
-            for word in range(REFERENCES, following + 1):
-                entry = rows[cursor, word]
-                holders[entry] -= 1
-                if holders[entry] == 0:
-                    free[free_count] = entry
-                    free_count += 1
-
-        new_streams += append(
-            rows, back, stage, joints, i, i + 1, cursor, next_id, size, tails, slots
-        )
+        stream, row, since = streams[i, 0], stage.ctypes.data + stage.strides[0] * i, 0
+        if stream != NO_STREAM:
+            index = entry_of(tails, stream)
+            new_streams += tails[index, 0] == NO_STREAM
+            if tails[index, 1] >= next_id - size:
+                since = next_id - tails[index, 1]
+            tails[index, 0], tails[index, 1] = stream, -1 if stage[i, FLAGS] else next_id
+        if pool is not None:
+            # Rows without a stream have no links, but the latest row may still hold their obs.
+            gap = min(size, 1) if stream == NO_STREAM else since
+            _refer(stage[i], row + 4 * width, rows[cursor - gap], gap, stream != NO_STREAM, pool)
+            if size == capacity:
+                _release(rows[cursor], pool)
+        before = cursor - since + (capacity if cursor < since else 0)
+        stage[i, NEXT] = back[cursor] = 0
+        ended_on = rows.ctypes.data + 4 * width * before + joint[1]
+        if since and same_bytes(row + joint[0], ended_on, joint[2]):
+            rows[before, NEXT] = back[cursor] = since
+        copy_bytes(rows.ctypes.data + 4 * width * cursor, row, 4 * width)
+        slots[i] = cursor
         cursor = cursor + 1 if cursor + 1 < capacity else 0
         next_id += 1
         size = min(size + 1, capacity)
-    return new_streams, free_count
+    return new_streams
 
 
 @functools.partial(kernel, inline="always")
@@ -264,34 +219,29 @@ def gather(
 
 @kernel
 def walk(
-    rows: Array, back: Array, slots: Array, forward: bool, cursor: int, size: int, out: Array
-) -> None:
+    rows: Array, back: Array, slots: Array, length: int, forward: bool, cursor: int, size: int
+) -> Array:
     """out[i, k] is the slot k links from slots[i], or -1 past its episode or the live rows."""
-    capacity = len(rows)
+    capacity, out = len(rows), np.empty((len(slots), length), np.int64)
     for i in range(len(slots)):
         out[i, 0] = slots[i]
         prefetch(back.ctypes.data + 4 * slots[i])
-    for k in range(1, out.shape[1]):
+    for k in range(1, length):
         for i in range(len(slots)):
-            slot = out[i, k - 1]
-            out[i, k] = -1
-            if slot < 0:
-                continue
-            if forward:
-                gap = rows[slot, NEXT]
-                if gap:
-                    out[i, k] = slot + gap - (capacity if slot + gap >= capacity else 0)
-            else:
-                gap = back[slot]
-                age = cursor - 1 - slot + (capacity if slot >= cursor else 0)
-                if gap and age + gap < size:
-                    out[i, k] = slot - gap + (capacity if slot < gap else 0)
+            slot, out[i, k] = out[i, k - 1], -1
+            gap = 0 if slot < 0 else rows[slot, NEXT] if forward else back[slot]
+            age = cursor - 1 - slot + (capacity if slot >= cursor else 0)
+            if gap and forward:
+                out[i, k] = slot + gap - (capacity if slot + gap >= capacity else 0)
+            elif gap and age + gap < size:
+                out[i, k] = slot - gap + (capacity if slot < gap else 0)
+    return out
 
 
 @kernel
-def pick_later(rows: Array, slots: Array, shares: Array, out: Array) -> None:
+def pick_later(rows: Array, slots: Array, shares: Array) -> Array:
     """From each row to its episode's newest, pick the one `shares[i]` (0 to 1) of the way along."""
-    capacity = len(rows)
+    capacity, out = len(rows), np.empty(len(slots), np.int64)
     for i in range(len(slots)):
         slot, length = slots[i], 1
         while rows[slot, NEXT]:
@@ -303,6 +253,7 @@ def pick_later(rows: Array, slots: Array, shares: Array, out: Array) -> None:
             for _ in range(steps):
                 slot = (slot + rows[slot, NEXT]) % capacity
         out[i] = slot
+    return out
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Where each field sits in a packed row, and in the block of memory behind a batch."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -36,15 +36,15 @@ def _pack(fields: Iterable[Field], start: int) -> tuple[dict[str, int], int]:
     for field in sorted(fields, key=lambda field: -field.dtype.alignment):
         offsets[field.name] = start = _round_up(start, field.dtype.alignment)
         start += field.nbytes
-    return offsets, _round_up(start, 8)
+    return offsets, start
 
 
 class RowLayout:
     """A row's small fields lie side by side, so that reading one costs few cache misses.
 
-    `frames` is the height of a frame stack, or None. `offsets` are those of a staged row, which is
-    a stored row followed, if observations are pooled, by its obs and its next_obs. `joints` has
-    (place in a row, place in the row before, bytes) for all that must be equal to link the two.
+    `frames` is the height of a frame stack, or None. `offsets` are those of a staged row, which
+    ends with its obs and its next_obs. If those are pooled, a stored row stops short of them.
+    `joint` is (place in a row, place in the row before, bytes) of what is equal if they are linked.
     """
 
     def __init__(self, schema: Schema, frames: int | None) -> None:
@@ -53,26 +53,25 @@ class RowLayout:
         self.obs, self.next_obs = flat(schema.obs), flat(schema.next_obs)
         self.small = flat((schema.action, schema.extras))
         self.fields = [*self.obs, *self.small, *self.next_obs]
-        self.entry_offsets, entry_bytes = _pack(self.obs, 0)
-        self.pooled = frames is not None or entry_bytes > POOL_ABOVE_BYTES
-        self.entry_bytes = entry_bytes if self.pooled else 0
+        self.entry_offsets, size = _pack(self.obs, 0)
+        self.pooled = frames is not None or size > POOL_ABOVE_BYTES
+        unit = 8 if self.pooled else max((f.dtype.alignment for f in self.obs), default=1)
+        size = _round_up(size, unit)
+        self.entry_bytes = size if self.pooled else 0
         self.references = (frames or 1) + 1 if self.pooled else 0
 
         start = 4 * (kernels.REFERENCES + self.references)
-        offsets, self.row_bytes = _pack(self.small if self.pooled else self.fields, start)
+        offsets, end = _pack(self.small, start)
+        self.row_bytes = _round_up(end if self.pooled else _round_up(end, unit) + 2 * size, 8)
         whole_lines = _round_up(self.row_bytes, CACHE_LINE)
         if whole_lines <= 1.125 * self.row_bytes:
             self.row_bytes = whole_lines
-        if self.pooled:
-            joints = [(start - 8, start - 4, 4)]  # the references to the two observations
-            for name, offset in self.entry_offsets.items():
-                offsets[name] = self.row_bytes + offset
-                offsets[f"next_{name}"] = self.row_bytes + entry_bytes + offset
-        else:
-            joints = [(offsets[f.name], offsets[f"next_{f.name}"], f.nbytes) for f in self.obs]
-        self.joints = np.array(joints, np.int64).reshape(-1, 3)
-        self.offsets = _HEADER_OFFSETS | offsets
         self.stage_bytes = self.row_bytes + 2 * self.entry_bytes
+        obs, next_obs = self.stage_bytes - 2 * size, self.stage_bytes - size
+        for name, offset in self.entry_offsets.items():
+            offsets[name], offsets[f"next_{name}"] = obs + offset, next_obs + offset
+        self.offsets = _HEADER_OFFSETS | offsets
+        self.joint = (start - 8, start - 4, 4) if self.pooled else (obs, next_obs, size)
 
 
 def field_view(table: Array, field: Field, offset: int) -> Array:
@@ -86,11 +85,11 @@ class BatchLayout:
     """How `gather` fills one block for `count` rows, and how the block is cut into a `Batch`."""
 
     def __init__(self, row: RowLayout, count: int) -> None:
-        self.count = count
+        self.count, self._has_extras = count, bool(row.schema.extras)
         self.nbytes = 22 * count
         lines: list[tuple[int, ...]] = []
 
-        def place(field: Field) -> _Span:
+        def place(field: Field) -> Callable[[Array], Array]:
             from_last = field.name.startswith("next_obs")
             source, frames, shape = row.offsets[field.name], 0, field.shape
             if row.pooled and field.name.startswith(("obs", "next_obs")):
@@ -101,11 +100,13 @@ class BatchLayout:
             self.nbytes = target + count * field.nbytes * (frames or 1)
             reference = kernels.REFERENCES + from_last
             lines.append((from_last, source, field.nbytes, target, reference, frames))
-            return _Span((count, *shape), field.dtype, target)
+            shape, dtype = (count, *shape), field.dtype
+            return lambda block: np.ndarray(shape, dtype, block, target)
 
         schema = row.schema
-        self._obs, self._action, self._next_obs, self._extras = map_leaves(
-            place, (schema.obs, schema.action, schema.next_obs, schema.extras)
+        self._obs, self._action, self._next_obs, self._extras = (
+            _as_one(map_leaves(place, fields))
+            for fields in (schema.obs, schema.action, schema.next_obs, schema.extras)
         )
         self.plan = np.array(lines, np.int64).reshape(-1, 6)
 
@@ -114,32 +115,22 @@ class BatchLayout:
         floats = np.ndarray((3, count), _FLOAT32, block, 8 * count)
         flags = np.ndarray((2, count), _BOOL, block, 20 * count)
         return Batch(
-            _cut(self._obs, block),
-            _cut(self._action, block),
+            self._obs(block),
+            self._action(block),
             floats[0],
             floats[1],
-            _cut(self._next_obs, block),
+            self._next_obs(block),
             flags[0],
             flags[1],
             floats[2],
             np.ndarray(count, _INT64, block),
-            _cut(self._extras, block) if self._extras else {},
+            self._extras(block) if self._has_extras else {},
         )
 
 
 _FLOAT32, _BOOL, _INT64 = np.dtype(np.float32), np.dtype(bool), np.dtype(np.int64)
 
 
-class _Span:
-    __slots__ = ("dtype", "offset", "shape")
-
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[np.generic], offset: int) -> None:
-        self.shape, self.dtype, self.offset = shape, dtype, offset
-
-
-def _cut(spans: Nested, block: Array) -> Nested:
-    if type(spans) is _Span:
-        return np.ndarray(spans.shape, spans.dtype, block, spans.offset)
-    if type(spans) is tuple:
-        return tuple([_cut(part, block) for part in spans])
-    return {key: _cut(part, block) for key, part in spans.items()}
+def _as_one(cuts: Nested) -> Callable[[Array], Nested]:
+    """From nested functions that each cut an array out of a block."""
+    return cuts if callable(cuts) else lambda block: map_leaves(lambda cut: cut(block), cuts)

@@ -5,8 +5,8 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from rlbuf.core.errors import NoRoom
 from rlbuf.core.machine import cgroups, numbers_in
 
 CACHE_LINE = 64
-SPARE_ROOM = 1.25
-"""Pages cost nothing until they are written, so a block grows this far without being copied."""
 
 
 def format_bytes(count: float) -> str:
@@ -27,17 +25,13 @@ def format_bytes(count: float) -> str:
     return f"{count:,.1f} PB"
 
 
-def _cgroup_limits() -> Iterator[int]:
-    for folder in cgroups("memory"):
-        for name in ("memory.max", "memory.limit_in_bytes"):
-            yield from numbers_in(folder / name)
-        # Version 1 also tells of the parents that a container cannot see.
-        yield from numbers_in(folder / "memory.stat", r"^hierarchical_memory_limit (\d+)$")
-
-
 def total_memory() -> float:
     """The machine's memory or the container's limit, in bytes; infinite where unknown."""
-    limits = [float("inf"), *_cgroup_limits()]
+    limits = [float("inf")]
+    for folder in cgroups("memory"):
+        limits += numbers_in(folder / "memory.max") + numbers_in(folder / "memory.limit_in_bytes")
+        # Version 1 also tells of the parents that a container cannot see.
+        limits += numbers_in(folder / "memory.stat", r"^hierarchical_memory_limit (\d+)$")
     if hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     return min(limits)
@@ -56,40 +50,35 @@ def check_room(capacity: int, row_bytes: int, directory: Path | None) -> None:
     raise NoRoom(f"{needs}, but {directory} has {format_bytes(room)} free", cure=f"{cure}.")
 
 
+def _mapped(file: IO[bytes], count: int, width: int) -> Array:
+    size = max(count * width, 1)
+    # Claim the disk now: a write into a hole on a full disk is a bus error, not an exception.
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.fileno(), 0, size)
+    else:
+        file.truncate(size)
+    pages = mmap.mmap(file.fileno(), size)
+    if hasattr(mmap, "MADV_RANDOM"):
+        pages.madvise(mmap.MADV_RANDOM)
+    return np.frombuffer(pages, np.uint8, count * width).reshape(count, width)
+
+
 class Block:
     """`array` is (count, width) zeroed bytes: in memory, or in a nameless file in `directory`."""
 
-    def __init__(self, count: int, width: int, directory: Path | None, grows: bool = False) -> None:
-        self._file = None
-        if directory is not None:
-            self._file = tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
+    def __init__(self, count: int, width: int, directory: Path | None, spare: float = 1) -> None:
+        self._file = directory and tempfile.TemporaryFile(dir=directory)  # noqa: SIM115
+        if self._file:
             weakref.finalize(self, self._file.close)
-            self.array = self._map(count, width)
-        else:
-            self._room = aligned_zeros(int(count * (SPARE_ROOM if grows else 1)), width)
-            self.array = self._room[:count]
+        self._room = self.array = aligned_zeros(0, width)
+        self.grow(count, spare)
 
-    def _map(self, count: int, width: int) -> Array:
-        assert self._file is not None
-        size = max(count * width, 1)
-        # Claim the disk now: a write into a hole on a full disk is a bus error, not an exception.
-        if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(self._file.fileno(), 0, size)
-        else:
-            self._file.truncate(size)
-        pages = mmap.mmap(self._file.fileno(), size)
-        if hasattr(mmap, "MADV_RANDOM"):
-            pages.madvise(mmap.MADV_RANDOM)
-        return np.frombuffer(pages, np.uint8, count * width).reshape(count, width)
-
-    def grow(self, count: int) -> None:
-        """Keeps the contents. Views of the old `array` must not be used afterwards."""
-        width = self.array.shape[1]
-        if self._file is not None:
-            self.array = self._map(count, width)
-            return
-        if count > len(self._room):
-            self._room = aligned_zeros(int(count * SPARE_ROOM), width)
+    def grow(self, count: int, spare: float) -> None:
+        """Keeps the contents, but not views of them. In memory, it takes `spare` times the room."""
+        if self._file:
+            self._room = _mapped(self._file, count, self.array.shape[1])
+        elif count > len(self._room):
+            self._room = aligned_zeros(int(count * spare), self.array.shape[1])
             self._room[: len(self.array)] = self.array
         self.array = self._room[:count]
 

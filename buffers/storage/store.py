@@ -1,5 +1,6 @@
 """The ring of rows: first in, first out, with each row linked to its neighbours in its episode."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from .pool import Pool
 MAX_CAPACITY = 2**30  # links and pool references are int32
 SAMPLER_BYTES = 28  # a row's link back, and the most that one of our samplers keeps for it
 _STAGE_ROWS, _STAGE_BYTES = 4096, 1 << 21
+_NO_POOL = np.zeros((1, 1), np.uint8)
 
 
 class Store:
@@ -56,11 +58,11 @@ class Store:
 
         self.pool = None
         if layout.pooled:
-            self.pool = Pool(capacity + 2 * self.chunk_rows, layout.entry_bytes, directory)
-        self._no_pool = np.zeros((1, 1), np.uint8)
+            entries = capacity + 2 * self.chunk_rows
+            self.pool = Pool(entries, layout.entry_bytes, frames or 1, directory)
         self._tails = np.full((16, 2), -1, np.int64)
         self._known_streams = 0
-        self._batch_layouts: dict[int, BatchLayout] = {}
+        self._batch_layout = functools.lru_cache(64)(functools.partial(BatchLayout, layout))
 
     def __len__(self) -> int:
         return self.size
@@ -85,7 +87,7 @@ class Store:
 
     # Writing
 
-    def add(self, header: tuple[object, ...], values: Sequence[Array]) -> Array:
+    def add(self, header: Sequence[object], values: Sequence[Array]) -> Array:
         """Add one row, given as its header and `layout.fields`. Returns its slot, in an array."""
         HEADER.pack_into(self._stage_bytes, 0, *header)
         for view, value in zip(self._staged_first, values, strict=False):
@@ -106,27 +108,16 @@ class Store:
     def _commit(self, count: int) -> None:
         if 2 * (self._known_streams + count) > len(self._tails):
             self._rehash(count)
-        pool = self.pool
-        if pool is None:
-            new_streams = kernels.append(
-                self.rows, self.back, self._stage, self.layout.joints, 0, count,
-                self.cursor, self.next_id, self.size, self._tails, self._slots,
-            )  # fmt: skip
-        else:
-            pool.reserve(2 * count)
-            new_streams, pool.free_count = kernels.append_pooled(
-                self.rows, self.back, self._stage, self.layout.joints, count,
-                self.cursor, self.next_id, self.size, self._tails, self._slots,
-                self.layout.references - 1, pool.block.array, pool.holders, pool.free,
-                pool.free_count,
-            )  # fmt: skip
-        self._known_streams += new_streams
+        self._known_streams += kernels.append(
+            self.rows, self.back, self._stage, self.layout.joint, count,
+            self.cursor, self.next_id, self.size, self._tails, self._slots,
+            self.pool.reserve(2 * count) if self.pool else None,
+        )  # fmt: skip
         self.cursor = (self.cursor + count) % self.capacity
         self.next_id += count
         self.size = min(self.size + count, self.capacity)
-        if self.added_columns:
-            for column in self.added_columns.values():
-                column[self._slots[:count]] = 0
+        for column in self.added_columns.values():
+            column[self._slots[:count]] = 0
 
     def _rehash(self, room: int) -> None:
         """Keep only the streams whose open episode is still here, with space for more."""
@@ -143,7 +134,8 @@ class Store:
         self.added_columns[name][slots] = values
 
     def cut(self, stream: int) -> None:
-        tail = kernels.take_tail(self._tails, stream)
+        entry = self._tails[kernels.entry_of(self._tails, stream)]
+        tail, entry[1] = int(entry[1]), -1
         if tail >= self.first_id:
             self._columns["truncated"][self.slots_of(np.array(tail))] = True
             if len(self.cuts) > 2 * self.capacity:
@@ -152,12 +144,12 @@ class Store:
 
     def clear(self) -> None:
         if self.pool:
-            self.pool.release(self.references[: self.size].ravel())
+            self.pool.clear()
         self.size = self.cursor = 0
         self.cuts = []
 
     def set_history(self, slot: int, frames: Sequence[Array], picks: Array) -> None:
-        """Give a row whose predecessors are gone its earlier frames.
+        """Give a row whose predecessors are gone its earlier frames, in place of its own obs.
 
         `frames` has an array for each obs field. `picks` index them, and -1 is the row's own obs.
         """
@@ -166,10 +158,9 @@ class Store:
         for field, values in zip(self.layout.obs, frames, strict=True):
             self.pool_view(field)[entries] = values
         references = self.references[slot]
-        old = references[:-2].copy()
+        self.pool.holders[references[-2]] -= len(picks)
         references[:-2] = np.append(entries, references[-2])[picks]
-        self.pool.hold(references[:-2])
-        self.pool.release(old)
+        np.add.at(self.pool.holders, references[:-2], 1)
 
     # Reading
 
@@ -195,18 +186,12 @@ class Store:
         raise KeyError(name)
 
     def has(self, name: str) -> bool:
-        fields = (*HEADER_FIELDS, *self.layout.fields)
-        return name in self.added_columns or any(field.name == name for field in fields)
+        return name in self.layout.offsets or name in self.added_columns
 
     def gather(self, slots: Array, n_step: int, gamma: float) -> Batch:
-        count = len(slots)
-        layout = self._batch_layouts.get(count)
-        if layout is None:
-            if len(self._batch_layouts) > 64:
-                self._batch_layouts.clear()
-            layout = self._batch_layouts[count] = BatchLayout(self.layout, count)
+        layout = self._batch_layout(len(slots))
         block = np.empty(layout.nbytes, np.uint8)
-        pool = self.pool.block.array if self.pool else self._no_pool
+        pool = self.pool.block.array if self.pool else _NO_POOL
         if not kernels.gather(
             self.rows, pool, slots, layout.plan, block,
             self.cursor, self.next_id, self.size, n_step, gamma,
@@ -240,18 +225,14 @@ class Store:
         return self._walk(slots, length, forward=False)
 
     def _walk(self, slots: Array, length: int, forward: bool) -> Array:
-        slots = self._live(slots)
         if length < 1:
             raise ValueError(f"length must be at least 1, not {length}")
-        out = np.empty((len(slots), length), np.int64)
-        kernels.walk(self.rows, self.back, slots, forward, self.cursor, self.size, out)
-        return out
+        slots = self._live(slots)
+        return kernels.walk(self.rows, self.back, slots, length, forward, self.cursor, self.size)
 
     def pick_later(self, slots: Array, shares: Array) -> Array:
         """For each slot, the row that share (0 to 1) of the way to its episode's newest row."""
-        out = np.empty(len(slots), np.int64)
-        kernels.pick_later(self.rows, self._live(slots), shares, out)
-        return out
+        return kernels.pick_later(self.rows, self._live(slots), shares)
 
     def _live(self, slots: Array) -> Array:
         slots = np.ascontiguousarray(slots, np.int64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -107,7 +108,7 @@ class Schema:
     action: Nested
     extras: dict[str, Nested]
 
-    @property
+    @functools.cached_property
     def next_obs(self) -> Nested:
         return map_leaves(lambda f: Field(f"next_{f.name}", f.shape, f.dtype), self.obs)
 
@@ -128,10 +129,8 @@ class Schema:
             if isinstance(value, tuple):
                 return tuple(describe(part, f"{name}/{i}") for i, part in enumerate(value))
             if isinstance(value, Mapping):
-                if not all(type(key) in (str, int) for key in value):
-                    raise ValueError(f"the keys of {name} must be text or whole numbers")
-                if len({str(key) for key in value}) < len(value):
-                    raise ValueError(f"two keys of {name} are spelled the same")
+                if len({str(key) for key in value if type(key) in (str, int)}) < len(value):
+                    raise ValueError(f"the keys of {name} must be distinct text or whole numbers")
                 return {key: describe(part, child_name(name, key)) for key, part in value.items()}
             array = as_array(value, name)
             dtype: DTypeLike = array.dtype

@@ -127,18 +127,6 @@ def _columns(
     })  # fmt: skip
 
 
-def _doubts(left_out: list[str], unordered: list[int]) -> dict[str, str]:
-    doubts = {}
-    if left_out:
-        doubts["text_left_out"] = f"Text is left out: {', '.join(left_out)}."
-    if unordered:
-        doubts["unknown_order"] = (
-            f"Minari wrote long episodes ({len(unordered):,}, from number {unordered[0]}) in "
-            f"pieces of {ARROW_PIECE:,} steps, which may be out of order."
-        )
-    return doubts
-
-
 def _convert(storage: "MinariStorage", out: Path) -> None:
     """Each column goes through a file of its own, so that only one episode is ever in memory."""
     from rlbuf.agents.spaces.tree import space_leaves, space_to_json
@@ -148,7 +136,7 @@ def _convert(storage: "MinariStorage", out: Path) -> None:
     unordered: list[int] = []
     observations, take_obs = _without_text(storage.observation_space, "obs", left_out)
     actions, take_action = _without_text(storage.action_space, "action", left_out)
-    notes: State = {}
+    notes: State = {"doubts": {}}
     for name, space in (("observation_space", observations), ("action_space", actions)):
         if space is None:
             raise FormatError(f"{dataset} has only text in its {name}, and rlbuf needs numbers")
@@ -185,8 +173,13 @@ def _convert(storage: "MinariStorage", out: Path) -> None:
             )
         if not rows:
             raise FormatError(f"{dataset} holds no steps")
-        if doubts := _doubts(left_out, unordered):
-            notes["doubts"] = doubts
+        if left_out:
+            notes["doubts"]["text_left_out"] = f"Text is left out: {', '.join(left_out)}."
+        if unordered:
+            notes["doubts"]["unknown_order"] = (
+                f"Minari wrote long episodes ({len(unordered):,}, from number {unordered[0]}) in "
+                f"pieces of {ARROW_PIECE:,} steps, which may be out of order."
+            )
         with writing(out) as writer:
             writer.state(NOTES, notes)
             for name, (file, dtype, shape) in columns.items():

@@ -175,7 +175,7 @@ class History:
         if pool := store.pool:
             held = np.bincount(store.references[: store.size].ravel(), minlength=len(pool.holders))
             assert_array_equal(pool.holders, held)
-            assert_array_equal(np.sort(pool.free[: pool.free_count]), np.flatnonzero(held == 0))
+            assert_array_equal(np.sort(pool.free[: pool.free_count[0]]), np.flatnonzero(held == 0))
 
 
 def play(moves, *settings):

@@ -204,7 +204,7 @@ def test_training_never_bootstraps_from_a_next_obs_that_the_file_lacks(tmp_path)
 
 
 def test_an_episode_is_followed_through_interleaved_streams(tmp_path, monkeypatch):
-    monkeypatch.setattr(excerpts, "_STEP", 16)
+    monkeypatch.setattr("rlbuf.buffers.files.archive.CHUNK_BYTES", 128)
     data, files = forms()
     np.savez(tmp_path / "rows.npz", **files["by_env"])
     episode = excerpts.episode(tmp_path / "rows.npz", None, 3)  # the second env's second

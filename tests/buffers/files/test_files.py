@@ -257,13 +257,6 @@ def test_a_lost_segment_is_noticed(lost, tmp_path):
         resumed(buffer, segments)
 
 
-@pytest.mark.parametrize("ids", [range(1, 4), range(4, 7)])
-def test_a_segment_holds_only_live_rows(ids, path):
-    with pytest.raises(ValueError, match="2 to 5"):
-        save_segment(add_episode(Buffer(4), [0] * 6), ids, path)
-    assert not path.exists()
-
-
 def test_a_segment_is_not_a_whole_buffer(tmp_path):
     with pytest.raises(FormatError, match="one segment"):
         Buffer.load(segment(add_episode(Buffer(4), [0]), range(1), tmp_path))

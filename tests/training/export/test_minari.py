@@ -13,12 +13,12 @@ from minari.dataset.minari_storage import MinariStorage
 from workplace import write
 
 from rlbuf.buffers import Buffer
-from rlbuf.training.export import minari_export
+from rlbuf.buffers.storage import store
 
 
-@pytest.mark.parametrize("chunk_bytes", [1, 100, 10**6])
-def test_streams_become_episodes_and_no_next_obs_is_lost(chunk_bytes, monkeypatch):
-    monkeypatch.setattr(minari_export, "CHUNK_BYTES", chunk_bytes)
+@pytest.mark.parametrize("chunk_rows", [1, 4, 100])
+def test_streams_become_episodes_and_no_next_obs_is_lost(chunk_rows, monkeypatch):
+    monkeypatch.setattr(store, "_STAGE_ROWS", chunk_rows)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path.cwd()))
     buffer = Buffer(10)
     for stream, obs, ended in [(0, 0, 0), (1, 10, 0), (0, 1, 1), (1, 11, 0), (1, 20, 0), (0, 2, 0)]:
