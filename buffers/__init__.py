@@ -6,8 +6,7 @@ from rlbuf.core.errors import FormatError
 from .buffer import Buffer
 from .history import History
 from .samplers import LAP, PSER, Prioritized, Rank, Sampler, SumTree, TopK, Uniform
-from .views import FrameStack, Hindsight, Sequence
-from .window import Window
+from .views import FrameStack, Hindsight, Sequence, Window
 
 __all__ = [
     "LAP",

@@ -1,6 +1,7 @@
 """Minari datasets."""
 
 import contextlib
+import functools
 import json
 import os
 import tempfile
@@ -183,11 +184,7 @@ def _convert(storage: "MinariStorage", out: Path) -> None:
         with writing(out) as writer:
             writer.state(NOTES, notes)
             for name, (file, dtype, shape) in columns.items():
-                writer.stream(name, (rows, *shape), dtype, _pieces(file, dtype))
+                file.seek(0)
+                reads = iter(functools.partial(file.read, CHUNK_BYTES), b"")
+                writer.stream(name, (rows, *shape), dtype, (np.frombuffer(r, dtype) for r in reads))
                 file.close()
-
-
-def _pieces(file: IO[bytes], dtype: np.dtype[np.generic]) -> Iterator[Array]:
-    file.seek(0)
-    while piece := file.read(CHUNK_BYTES):
-        yield np.frombuffer(piece, dtype)

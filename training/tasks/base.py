@@ -12,9 +12,8 @@ import numpy as np
 
 from rlbuf.agents import Agent, Context
 from rlbuf.agents.team import Team
-from rlbuf.buffers import Batch, Buffer, Steps
+from rlbuf.buffers import Batch, Buffer, Steps, Window
 from rlbuf.buffers.views import View
-from rlbuf.buffers.window import Window
 from rlbuf.core.data import Array, Nested, State, leaves
 from rlbuf.core.errors import InputError, RunError, bad_setting, blaming, set_option
 from rlbuf.core.notes import note
