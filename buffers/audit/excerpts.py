@@ -23,7 +23,7 @@ def _episode_rows(rows: FileRows, number: int) -> Array:
     (own,) = rows_at(rows.column("stream"), np.array([last]))
     is_own = np.concatenate([streams == own for streams in rows.column("stream")])
     start = earlier[is_own[earlier]].max(initial=-1) + 1 if own >= 0 else last
-    return np.arange(start, last + 1)[is_own[start : last + 1]]
+    return np.flatnonzero(is_own[start : last + 1]) + int(start)
 
 
 def episode(path: Path | StandIn, names: Names | None, number: int) -> dict[str, Array]:

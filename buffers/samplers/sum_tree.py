@@ -182,7 +182,7 @@ class SumTree:
             count = -(-count // WAYS)
             starts.append(starts[-1] + count * WAYS)
         # Aligned, so that 16 siblings fill two cache lines, and not three.
-        self.nodes = aligned_zeros(1, 8 * starts[-1] + 8)[0].view(np.float64)
+        self.nodes: Array = aligned_zeros(1, 8 * starts[-1] + 8)[0].view(np.float64)
         self.starts = np.array(starts, np.int64)
 
     def __len__(self) -> int:
