@@ -26,9 +26,11 @@ if numba.config.DISABLE_JIT:
 
 _ROOT = Path(__file__).parents[2]
 _SHARED = (
-    "core/data/jit.py", "buffers/intrinsics.py", "agents/compile/native.py",
-    "agents/compile/operations.py", "agents/spaces/actions.py",
-)  # fmt: skip
+    "core/data/jit.py",
+    "buffers/intrinsics.py",
+    "agents/compile/native.py",
+    "agents/compile/operations.py",
+)
 """The files whose code or constants reach kernels in other folders."""
 
 
