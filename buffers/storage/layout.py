@@ -85,7 +85,7 @@ class BatchLayout:
     """How `gather` fills one block for `count` rows, and how the block is cut into a `Batch`."""
 
     def __init__(self, row: RowLayout, count: int) -> None:
-        self.count, self._has_extras = count, bool(row.schema.extras)
+        self.count = count
         self.nbytes = 22 * count
         lines: list[tuple[int, ...]] = []
 
@@ -104,9 +104,8 @@ class BatchLayout:
             return lambda block: np.ndarray(shape, dtype, block, target)
 
         schema = row.schema
-        self._obs, self._action, self._next_obs, self._extras = (
-            _as_one(map_leaves(place, fields))
-            for fields in (schema.obs, schema.action, schema.next_obs, schema.extras)
+        self._obs, self._action, self._next_obs, self._extras = map_leaves(
+            place, (schema.obs, schema.action, schema.next_obs, schema.extras)
         )
         self.plan = np.array(lines, np.int64).reshape(-1, 6)
 
@@ -115,22 +114,24 @@ class BatchLayout:
         floats = np.ndarray((3, count), _FLOAT32, block, 8 * count)
         flags = np.ndarray((2, count), _BOOL, block, 20 * count)
         return Batch(
-            self._obs(block),
-            self._action(block),
+            _cut(self._obs, block),
+            _cut(self._action, block),
             floats[0],
             floats[1],
-            self._next_obs(block),
+            _cut(self._next_obs, block),
             flags[0],
             flags[1],
             floats[2],
             np.ndarray(count, _INT64, block),
-            self._extras(block) if self._has_extras else {},
+            _cut(self._extras, block) if self._extras else {},
         )
 
 
 _FLOAT32, _BOOL, _INT64 = np.dtype(np.float32), np.dtype(bool), np.dtype(np.int64)
 
 
-def _as_one(cuts: Nested) -> Callable[[Array], Nested]:
-    """From nested functions that each cut an array out of a block."""
-    return cuts if callable(cuts) else lambda block: map_leaves(lambda cut: cut(block), cuts)
+def _cut(cuts: Nested, block: Array) -> Nested:
+    """`cuts` are nested functions, each of which cuts one array out of a block."""
+    if type(cuts) is dict:
+        return {key: _cut(part, block) for key, part in cuts.items()}
+    return tuple([_cut(part, block) for part in cuts]) if type(cuts) is tuple else cuts(block)
