@@ -52,33 +52,23 @@ class Policy:
         return observations.mask(obs) if given is None and observations.has_mask else given
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
-        agent, mask = self.agent, self._mask(obs, mask)
+        agent, mask, chances = self.agent, self._mask(obs, mask), None
         if mode in ("random", "explore"):
             self.absorb(obs)
-        if not agent.inference.modal(agent):
-            return self._decide(carry, obs, mask, mode)
+        draws = mode == "explore" or (mode == "sample" and self.is_stochastic)
         with evaluating(agent, mode == "explore"):
-            return self._decide(carry, obs, mask, mode)
-
-    def _decide(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
-        agent, chances = self.agent, None
-        if mode == "random":
-            after = carry if self._memory is None else self.perceive(carry, obs)[1]
-            codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
-            if self.gives_propensities:
-                chances = agent.actions.random_chances(len(codes), mask)
-        else:
-            draws = mode == "explore" or (mode == "sample" and self.is_stochastic)
             seen, after = self.perceive(carry, obs)
-            if draws and self.gives_propensities and agent.abilities.propensities:
+            if mode == "random":
+                codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
+                if self.gives_propensities:
+                    chances = agent.actions.random_chances(len(codes), mask)
+            elif draws and self.gives_propensities and agent.abilities.propensities:
                 outputs = agent.inference.run(agent, seen, mask, False)
                 codes = agent.inference.chooser.draw(outputs, agent.rng)
                 chances = self._chances(outputs, codes)
             else:
                 codes = agent.choose(seen, draws, *([] if mask is None else [mask]))
-        extras = self.extras(carry, obs, codes)
-        if chances is not None:
-            extras[PROPENSITY] = chances
+        extras = self.extras(carry, obs, codes) | ({} if chances is None else {PROPENSITY: chances})
         return after, agent.actions.decode(codes), extras
 
     def outputs(self, carry: Nested, obs: Nested) -> Array:

@@ -13,17 +13,14 @@ def seat_weights(weights: Mapping[str, Array], seat: int) -> dict[str, Array]:
     return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
-class Seats:
+class Seats(tuple[Policy, ...]):
     """Several policies as one, on tuples with a part for each seat."""
 
-    def __init__(self, policies: Sequence[Policy]) -> None:
-        self._policies = policies
-
     def start(self, rows: int) -> Nested:
-        return tuple(policy.start(rows) for policy in self._policies)
+        return tuple(policy.start(rows) for policy in self)
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
-        seats = zip(self._policies, carry, obs, strict=True)
+        seats = zip(self, carry, obs, strict=True)
         decisions = [policy(memory, seen, mask, mode) for policy, memory, seen in seats]
         carry, actions, extras = zip(*decisions, strict=True)
         return carry, actions, {"seats": extras}

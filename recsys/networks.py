@@ -81,12 +81,10 @@ class HistoryNetwork(Acting):
             for part in mlp.layers(mlp.weights.detach())[-1]:
                 part.zero_()
 
-    def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:
-        learns = torch.is_grad_enabled() and not frozen and self.mlp.weights.requires_grad
-        with torch.set_grad_enabled(learns):
-            state = self.encoder(*obs[:3])
-            if learns and self.dropout:
-                state = state * ((torch.rand_like(state) >= self.dropout) / (1 - self.dropout))
+    def forward(self, obs: Nested, extra: Tensor | None = None) -> Tensor:
+        state = self.encoder(*obs[:3])
+        if self.dropout and torch.is_grad_enabled() and self.mlp.weights.requires_grad:
+            state = state * ((torch.rand_like(state) >= self.dropout) / (1 - self.dropout))
         outputs: Tensor = self.mlp(state if extra is None else torch.cat([state, extra], 1))
         return outputs if self.skip is None else outputs + self.skip(*obs[:3])
 

@@ -102,8 +102,7 @@ class DDPG(Agent):
             clip = settings.target_noise_clip
             noise = (settings.target_noise * self.normal(*action.shape)).clamp(-clip, clip)
             action = (action + noise).clamp(-1, 1)
-        next_value = self.critics.least_target(batch.next_obs, action)
-        return td_target(batch, next_value)
+        return td_target(batch, self.critics.least_target(batch.next_obs, action))
 
     def learn(self, batch: Batch) -> Report:
         moves_actor = (self.critic_optimizer.steps + 1) % self.settings.policy_delay == 0

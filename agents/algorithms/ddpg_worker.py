@@ -111,7 +111,7 @@ class DDPGWorker(Agent):
 
     def state_value(self, obs: Nested) -> Tensor:
         units = np.array([self._outcomes.mean, self._outcomes.scale], np.float32)
-        mean, scale = torch.tensor(units, device=self.device)
+        mean, scale = torch.tensor(units, device=self.device).unbind()
         demands = (self.greedy(obs) - mean[1:]) * scale[1:]
         return self.critics.least(obs, demands) / scale[0] + mean[0]
 
@@ -134,16 +134,13 @@ class DDPGWorker(Agent):
 
     @compiled
     def _update(self, batch: Batch) -> Report:
-        def standardized(codes: Tensor) -> Tensor:
-            scores: Tensor = (codes - batch.extras["mean"]) * batch.extras["scale"]
-            return scores
-
-        batch = replace(batch, action=standardized(batch.action))
+        mean, scale = batch.extras["mean"], batch.extras["scale"]
+        batch = replace(batch, action=(batch.action - mean) * scale)
         critic_loss, errors = self.critics.loss(batch, batch.reward, self.settings.loss)
         self.critic_optimizer.minimize(critic_loss)
         losses = {"critic": critic_loss}
 
-        demands = standardized(self.greedy(batch.obs))
+        demands = (self.greedy(batch.obs) - mean) * scale
         weight = batch.weight if self.settings.weigh_actor else None
         penalty: Tensor | float = 0.0
         if self.settings.band_penalty:

@@ -138,8 +138,7 @@ class DQN(Agent):
             ranked = self._values(self.q(batch.next_obs)) if settings.double else next_values
             ranked = self._within(ranked, batch.extras.get(NEXT_ALLOWED))
             best = ranked.argmax(1, keepdim=True)
-            next_value = next_values.gather(1, best).view(-1)
-            targets = td_target(batch, next_value)
+            targets = td_target(batch, next_values.gather(1, best).view(-1))
         taken = (batch.action @ self._strides[0]).long()
         values = self._values(outputs := self.q(batch.obs))
         errors = values.gather(1, taken).view(-1) - targets

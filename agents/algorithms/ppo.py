@@ -247,9 +247,7 @@ class PPO(Agent):
             return self._imitate(batch, settings.self_imitation.weight)
         clip = between(settings.clip, settings.clip_final, self.progress)
         entropy_weight = between(settings.entropy, settings.entropy_final, self.progress)
-        report = self._update(batch, clip, entropy_weight)
-        report.stop = bool(report.stop)
-        return report
+        return self._update(batch, clip, entropy_weight)
 
     @compiled
     def _update(self, batch: Batch, clip: float, entropy_weight: float) -> Report:

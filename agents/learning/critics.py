@@ -16,17 +16,14 @@ from .losses import regression_loss, row_mean
 
 
 @functools.cache
-def _arguments(forward: Callable[..., Tensor]) -> list[str]:
-    return list(inspect.signature(forward).parameters)[1:]
+def _takes_apart(forward: Callable[..., Tensor]) -> bool:
+    return len(inspect.signature(forward).parameters) > 2
 
 
-def _value(critic: nn.Module, obs: Nested, action: Tensor, frozen: bool = False) -> Tensor:
+def _value(critic: nn.Module, obs: Nested, action: Tensor) -> Tensor:
     """A user's module may take the observation and the action apart, or side by side."""
-    names = _arguments(type(critic.network if isinstance(critic, Target) else critic).forward)
-    inputs = (obs, action) if len(names) > 1 else (torch.cat([obs, action], 1),)
-    values: Tensor = (
-        critic(*inputs, frozen=True) if frozen and "frozen" in names else critic(*inputs)
-    )
+    is_apart = _takes_apart(type(critic.network if isinstance(critic, Target) else critic).forward)
+    values: Tensor = critic(obs, action) if is_apart else critic(torch.cat([obs, action], 1))
     return values
 
 
@@ -46,8 +43,7 @@ class Critics(nn.Module):
             self.add_module(f"target_{index}", target)
 
     def least(self, obs: Nested, action: Tensor) -> Tensor:
-        """The least value, with gradients for the action alone."""
-        values = [_value(critic, obs, action, frozen=True) for critic in self.online]
+        values = [_value(critic, obs, action) for critic in self.online]
         return functools.reduce(torch.minimum, values).view(-1)
 
     def least_target(self, obs: Nested, action: Tensor) -> Tensor:
@@ -65,7 +61,7 @@ class Critics(nn.Module):
 
     def actor_loss(self, obs: Nested, action: Tensor, weight: Tensor | None = None) -> Tensor:
         """What a deterministic actor descends, to climb the first critic."""
-        return -row_mean(_value(self.online[0], obs, action, frozen=True), weight)
+        return -row_mean(_value(self.online[0], obs, action), weight)
 
     def follow(self, tau: float) -> None:
         for target in self.targets:

@@ -1,6 +1,5 @@
 """Multilayer perceptrons."""
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -88,11 +87,11 @@ class MLP(nn.Module):
 
 def later_layers(sizes: Sequence[int], activation: str, layer_norm: bool) -> list[nn.Module]:
     """Torch's own, to follow a first linear layer of `sizes[0]` outputs."""
-    bend = {"elu": functools.partial(nn.ELU, inplace=True), "relu": nn.ReLU, "tanh": nn.Tanh}
+    bend = {"elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}[activation]
     layers: list[nn.Module] = []
     for inputs, outputs in itertools.pairwise(sizes):
         layers += [nn.LayerNorm(inputs)] * layer_norm
-        layers += [bend[activation](), nn.Linear(inputs, outputs)]
+        layers += [bend(inplace=True) if bend is nn.ELU else bend(), nn.Linear(inputs, outputs)]
     return layers
 
 

@@ -100,11 +100,8 @@ class Network(Acting):
         self.extra_inputs = extra_inputs
         self.encoders, self.mlp = nn.ModuleList(encoders), mlp
 
-    def forward(self, obs: Nested, extra: Tensor | None = None, frozen: bool = False) -> Tensor:
-        """With `frozen`, gradients reach `extra` and skip the encoders."""
-        if type(obs) is tuple:
-            with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen):
-                obs = features(self.encoders, obs)
+    def forward(self, obs: Nested, extra: Tensor | None = None) -> Tensor:
+        obs = features(self.encoders, obs)
         outputs: Tensor = self.mlp(obs if extra is None else torch.cat((obs, extra), 1))
         return outputs
 

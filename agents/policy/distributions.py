@@ -276,11 +276,7 @@ def distribution_for(
     if continuous != "gaussian":
         actions.require_bounds(f"a {continuous.replace('beta', 'Beta')} policy")
     gaussian = TanhGaussian if continuous == "tanh" else Gaussian
-    parts: list[Distribution] = []
-    for is_angle, run in itertools.groupby(_mark_angles(actions, angles)):
-        size = len(list(run))
-        if is_angle:
-            parts.append(VonMises(size))
-        else:
-            parts.append(Beta(size) if continuous == "beta" else gaussian(size, std))
+    runs = [(key, len(list(run))) for key, run in itertools.groupby(_mark_angles(actions, angles))]
+    amounts = Beta if continuous == "beta" else functools.partial(gaussian, std=std)
+    parts = [VonMises(size) if is_angle else amounts(size) for is_angle, size in runs]
     return _joined(parts, actions.choices)
