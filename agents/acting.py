@@ -6,6 +6,7 @@ policy's memory, with a row for each env: callers keep it, and `start` it again 
 
 import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -56,7 +57,8 @@ class Policy:
         if mode in ("random", "explore"):
             self.absorb(obs)
         draws = mode == "explore" or (mode == "sample" and self.is_stochastic)
-        with evaluating(agent, mode == "explore"):
+        has_modes = agent.inference.modal(agent)  # if not, spare a quarter of the call's time
+        with evaluating(agent, mode == "explore") if has_modes else nullcontext():
             seen, after = self.perceive(carry, obs)
             if mode == "random":
                 codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
