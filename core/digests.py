@@ -1,14 +1,23 @@
-"""Recognising a file again."""
+"""Recognising a file or arrays again."""
 
 import functools
 import hashlib
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 
 def digest_of(path: str | os.PathLike[str]) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_arrays(*arrays: NDArray[Any]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(array.ravel().data)
+    return digest.hexdigest()
 
 
 class Version(NamedTuple):

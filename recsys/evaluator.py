@@ -131,9 +131,10 @@ class RankingEvaluator:
         }
 
     def _about_the_cases(self, rows: Array) -> Score:
-        histories = self.histories
-        pasts = histories.first_rows(rows), histories.stops(rows)
-        repeats = ranking.count_repeats(histories.item, *pasts, rows)
+        histories, items = self.histories, self.histories.item
+        pasts = map(slice, histories.first_rows(rows), histories.stops(rows))
+        cases = zip(items[rows].tolist(), pasts, strict=True)
+        repeats = sum(item > 0 and item in items[past] for item, past in cases)
         findings = [own for own in histories.findings if own["code"] in _BESIDE_THE_SCORE]
         if (share := repeats / len(rows)) > 0.25 and not self.data.repeats:
             text = (
@@ -144,7 +145,7 @@ class RankingEvaluator:
         return {
             "cases_before_sampling": len(histories.cases(Part.TEST, self.data.context)),
             "liked_cases": 0 if histories.liked is None else int(histories.liked[rows].sum()),
-            "unknown_item_cases": int(np.count_nonzero(histories.item[rows] == 0)),
+            "unknown_item_cases": int(np.count_nonzero(items[rows] == 0)),
             "repeat_cases": repeats,
             "repeats": self.data.repeats,
             "findings": findings,

@@ -23,7 +23,7 @@ class ItemHead(Head):
 
     def action(self, outputs: Tensor) -> Tensor:
         """For a critic, which has only seen embeddings: the query at their usual length."""
-        return nn.functional.normalize(outputs[:, -1] if outputs.ndim == 3 else outputs)
+        return nn.functional.normalize(self.codes(outputs))
 
     def codes(self, outputs: Tensor) -> Tensor:
         return outputs[:, -1] if outputs.ndim == 3 else outputs

@@ -77,20 +77,11 @@ class LogTaskSettings(LogSettings, FileSettings):
     )
     embedding_size: int = Field(64, ge=2, le=4096, description="The size of fitted embeddings.")
     cache: bool | str = Field(
-        True, description="A folder for prepared logs; true is the user's cache, and false none."
+        True,
+        union_mode="left_to_right",  # so that `off` is no folder
+        description="A folder for prepared logs; true is the user's cache, and false none.",
     )
 
     @property
     def context(self) -> int:
         return self.min_context or (1 if self.split == "leave_one_out" else self.frame_size)
-
-    @field_validator("prepare", mode="before")
-    @classmethod
-    def _as_list(cls, value: object) -> object:
-        return value if isinstance(value, list) else [] if value is None else [value]
-
-    @field_validator("cache", mode="before")
-    @classmethod
-    def _read_switch(cls, value: object) -> object:
-        words = {"yes": True, "on": True, "no": False, "off": False}
-        return False if value is None else words.get(str(value).lower(), value)

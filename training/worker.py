@@ -20,7 +20,7 @@ from rlbuf.buffers.files.archive import withheld_by
 from rlbuf.core import privacy
 from rlbuf.core.data import Array
 from rlbuf.core.data.schema import as_array
-from rlbuf.core.errors import InputError, RunError, SpaceError, called_from_python, did_you_mean
+from rlbuf.core.errors import InputError, RunError, SpaceError, called_from_python
 
 from .saved import outputs
 from .saved.checkpoints import Checkpoint, CheckpointWriter
@@ -64,21 +64,17 @@ class Worker:
         if not (np.isfinite([least, most]).all() and (least <= most).all()):
             raise InputError(f"low and high must be finite and in order, not {least} and {most}.")
         demands = Box(least.copy(), most.copy(), dtype=np.float64)  # so that the bounds are exact
-        known = [name for name in DDPGWorker.Settings.model_fields if name != "lr_final"]
-        for name in settings.keys() - known:
-            hint = did_you_mean(name, known, "It takes")
-            raise InputError(f"{name} is not a setting of a Worker. {hint}")
         settings = {k: list(v) if isinstance(v, tuple) else v for k, v in settings.items()}
         seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
         chosen = Sampler.resolve(sampler)
-        if chosen.beta_at(0.0) != chosen.beta_at(1.0):
-            raise InputError("a Worker has no run to anneal beta_final over. Set beta instead.")
+        if chosen.beta_at(0.0) != chosen.beta_at(1.0) or "lr_final" in settings:
+            raise InputError("a Worker has no run to anneal lr_final or beta_final over.")
         if isinstance(chosen, LAP) and not chosen.correct:
             settings.setdefault("loss", "huber")
         self._spec: dict[str, Any] = {
             "seed": checks.whole_number("seed", seed, 0),
             "env": {"normalize": bool(normalize)},
-            "agent": {"kind": DDPGWorker.kind, **settings},
+            "agent": settings | {"kind": DDPGWorker.kind},
             "buffer": {"capacity": capacity, "sampler": chosen.describe()},
             "train": {"warmup_steps": checks.whole_number("warmup", warmup, 0)},
         }

@@ -10,7 +10,7 @@ import numpy as np
 
 from rlbuf.core.data import Array
 
-from .histories import Histories, Part
+from .histories import Histories
 
 PREFIX = "catalog."
 
@@ -28,8 +28,7 @@ class Items:
 
     @classmethod
     def of(cls, histories: Histories) -> Items:
-        positives = histories.item[histories.positive & (histories.part == Part.TRAIN)]
-        counts = np.bincount(positives, minlength=len(histories.item_ids)).astype(np.float32)
+        counts = histories.neighbours.counts.astype(np.float32)
         untrained = histories.trained, histories.look_alikes
         return cls(histories.item_ids, histories.embeddings, counts, *untrained)
 

@@ -59,16 +59,6 @@ def _add_similarities(
                         out[case, items[other]] += weights[item] * weights[items[other]]
 
 
-@kernel
-def _add_rows(table: Array, slots: Array, out: Array) -> None:
-    for case in range(len(slots)):
-        for slot in slots[case]:
-            if slot >= 0:
-                row, total = table[slot], out[case]
-                for item in range(len(row)):
-                    total[item] += row[item]
-
-
 class Neighbours:
     """`items` are the histories one after another, `owners` whose each is. Item 0 never occurs."""
 
@@ -101,13 +91,15 @@ class Neighbours:
     def scores(self, frames: Array, tick: Callable[[], None]) -> Array:
         """(cases, catalogue): each item's similarity to the frame's items, summed."""
         slots, table, is_filled = self._kept
-        for item in np.unique(frames[(slots[frames] >= 0) & ~is_filled[frames]]):
+        is_kept = slots[frames] >= 0
+        for item in np.unique(frames[is_kept & ~is_filled[frames]]):
             tick()
             self._walk(np.full((1, 1), item), table[slots[item], None])
             is_filled[item] = True
-        out = np.zeros((len(frames), len(self.counts)), np.float32)
-        _add_rows(table, slots[frames], out)
-        others = frames * (slots[frames] < 0)
+        wanted, edges = slots[frames[is_kept]], np.append(0, is_kept.sum(1).cumsum())
+        picks = np.ones(len(wanted), np.float32), wanted, edges
+        out: Array = sparse.csr_array(picks, (len(frames), len(table))) @ table
+        others = frames * ~is_kept
         for start in range(0, len(frames), _CASES_AT_ONCE):
             tick()
             self._walk(others[start : start + _CASES_AT_ONCE], out[start : start + _CASES_AT_ONCE])

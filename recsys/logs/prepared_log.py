@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 
 from rlbuf.buffers.files.archive import Archive, withheld_by, writing
 from rlbuf.core import privacy
-from rlbuf.core.digests import digest_of
+from rlbuf.core.digests import digest_arrays, digest_of
 from rlbuf.core.errors import FormatError, bad_setting, describe, reading, sentence, set_option
 from rlbuf.core.notes import note
 from rlbuf.readers.steps.steps_table import hint_for
@@ -25,7 +25,6 @@ from ..reading.audit import SORTED_BY_ITEM, sorted_by_item
 from ..reading.names import is_header_of_a_log
 from ..settings import LogTaskSettings
 from . import synthetic
-from .digests import digest_arrays
 from .embedding_files import read_embeddings
 from .frames import from_columns, to_frame
 from .histories import Histories

@@ -78,9 +78,7 @@ def _split(log: Log, kept: Array, positive: Array, data: LogTaskSettings) -> Arr
         return of_user[log.user]
     if data.split == "time":
         if log.time is None:
-            raise FormatError(
-                "a split by time needs a time column, and the log has none", ("split",)
-            )
+            raise FormatError("a split by time needs a log with a time column", ("split",))
         rows = np.flatnonzero(kept)
         rows = rows[np.argsort(log.time[rows], kind="stable")[::-1]]
         held = max(1, round(data.held_out * len(rows)))
@@ -153,13 +151,13 @@ def prepare(
         progress = functools.partial(report, "fitting embeddings")
         histories.embeddings = histories.neighbours.embeddings(data.embedding_size, progress)
     else:
-        histories.embeddings = _match_embeddings(histories, log, *given)
+        histories.embeddings = _match_embeddings(histories, *given)
     if len(alikes):
         histories.embeddings[histories.trained :] = histories.embeddings[alikes].mean(1)
     return histories
 
 
-def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array) -> Array:
+def _match_embeddings(histories: Histories, ids: Array, vectors: Array) -> Array:
     row_of = {name: row for row, name in enumerate(ids.tolist())}
     names = histories.item_ids[1 : histories.trained].tolist()
     rows = np.array([row_of.get(name, -1) for name in names])
@@ -175,17 +173,12 @@ def _match_embeddings(histories: Histories, log: Log, ids: Array, vectors: Array
             "are not in data.embeddings, and get zeros."
         )
         histories.findings.append(finding("missing_embeddings", text))
-    in_log = np.isin(ids, log.item_ids)
-    for unused, why in (
-        (~in_log, "are not in the log"),
-        (in_log & ~np.isin(ids, names), "have no training row"),
-    ):
-        if unused.any():
-            text = (
-                f"{unused.sum():,} of the {len(ids):,} rows of data.embeddings are not used: "
-                f"their items, such as {str(ids[unused.argmax()])!r}, {why}."
-            )
-            histories.findings.append(finding("unused_embeddings", text))
+    if len(unused := ids[~np.isin(ids, names)]):
+        text = (
+            f"{len(unused):,} of the {len(ids):,} rows of data.embeddings are not used: "
+            f"their items, such as {str(unused[0])!r}, have no training row."
+        )
+        histories.findings.append(finding("unused_embeddings", text))
     table = np.zeros((len(histories.item_ids), vectors.shape[1]), np.float32)
     table[1 : histories.trained][rows >= 0] = vectors[rows[rows >= 0]]
     return unit_scale(table, histories.neighbours.counts)

@@ -53,17 +53,6 @@ def sample(rows: Array, most: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-@kernel
-def count_repeats(items: Array, firsts: Array, stops: Array, rows: Array) -> int:
-    repeats = 0
-    for case in range(len(rows)):
-        for at in range(firsts[case], stops[case]):
-            if items[at] and items[at] == items[rows[case]]:
-                repeats += 1
-                break
-    return repeats
-
-
 def diversity(lists: Array, embeddings: Array) -> float:
     """The mean cosine distance between two items of one list."""
     distances = []

@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.core.data import Array
-from rlbuf.core.digests import version_of
+from rlbuf.core.digests import digest_arrays, version_of
 from rlbuf.core.errors import EnvError, FormatError, InputError
 from rlbuf.core.notes import hearing_notes
 from rlbuf.training.spec.validation import validate
 
 from ..logs import synthetic
-from ..logs.digests import digest_arrays
 from ..logs.frames import from_columns
 from ..reading import Log, LogFormat, read_log
 from .features import read_features

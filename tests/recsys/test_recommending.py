@@ -187,7 +187,7 @@ def test_unused_rows_of_embeddings_are_reported_and_again_from_the_cache():
     write("vectors.csv", "item,a,b\nx,1,0\ny,0,1\nz,1,1\np,2,1\nq,1,2\n")
     for out in ("run", "again"):
         said = train("data={split: time, embeddings: vectors.csv}", out=out).ok().err
-        assert "2 of the 5 rows of data.embeddings are not used" in said
+        assert "3 of the 5 rows of data.embeddings are not used" in said
         assert "'z', have no training row" in said
 
 

@@ -1,15 +1,12 @@
 """A collector on a Dask worker: it takes the policy's weights, and returns a block of steps."""
 
 import contextlib
-import itertools
 import pickle
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from rlbuf.core.data import Nested, State, Steps
-from rlbuf.core.data.batch import joined
-from rlbuf.core.data.nest import concatenated
 from rlbuf.core.errors import EnvError, blaming
 from rlbuf.core.notes import hearing_notes
 from rlbuf.envs.collect.collector import collector_for
@@ -42,22 +39,11 @@ Tick = tuple[Steps, list[Episode], Nested]
 """One step of every env, the episodes that it ended, and the frame stacks shown, if wanted."""
 
 
+@dataclass
 class Block:
-    """Ticks, joined so that they are quick to unpickle, and the envs' wrappers after them."""
-
-    def __init__(
-        self, ticks: Sequence[Tick], wrappers: Sequence[Sequence[Effect]], states: Sequence[State]
-    ) -> None:
-        self.wrappers, self.wrapper_states = wrappers, states
-        steps, self._episodes, shown = zip(*ticks, strict=True)
-        self._steps, self._shown = joined(steps), concatenated(shown)
-        self._edges = [0, *itertools.accumulate(map(len, steps))]
-
-    def __iter__(self) -> Iterator[Tick]:
-        columns = (*(getattr(self._steps, field.name) for field in fields(Steps)), self._shown)
-        for episodes, edges in zip(self._episodes, itertools.pairwise(self._edges), strict=True):
-            *parts, shown = select(columns, slice(*edges))
-            yield Steps(*parts), episodes, shown
+    ticks: Sequence[Tick]
+    wrappers: Sequence[Sequence[Effect]]
+    wrapper_states: Sequence[State]
 
 
 def serve(parent: Parent, values: Mapped, first_stream: int) -> None:

@@ -57,7 +57,7 @@ class ClusterTask(EnvTask):
         if not self._ticks and self.pool.launch():
             self._place_orders(step)
             if block := self.pool.take():
-                self._ticks.extend(block)
+                self._ticks.extend(block.ticks)
                 self._wrappers = record_of(block.wrappers, self._carries)
                 self._wrapper_states = block.wrapper_states
             self._place_orders(step)  # so that its collector works while we learn

@@ -25,7 +25,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def creating(path: Path) -> Iterator[Path]:
-    outputs.claim(path, "an empty folder", outputs.never)
+    outputs.claim(path, "an empty folder", lambda _: False)
     with staged(path) as folder:
         folder.mkdir()
         yield folder

@@ -95,7 +95,8 @@ def start(source: SpecSource, out: Path | None, overwrite: bool, options: Option
         files.check_free(out, overwrite, _inputs(spec))
     with source.locating(), _assembled(spec, out or files.RUNS, options) as parts:
         if out:
-            made = RunDirectory.create(out, overwrite)
+            files.check_free(out, overwrite)  # again, as assembling may have taken long
+            made = RunDirectory(out, "xb", overwrite)
         else:
             made = RunDirectory.under_runs(spec.name, spec.seed)
         with contextlib.suppress(InputError):  # one that never began is not worth putting back

@@ -22,10 +22,8 @@ def notes_for(
     **others: object,
 ) -> State:
     notes = {"env": spec.subject or spec.env.id, "agent": spec.agent.kind, **others}
-    notes |= {
-        "env_fingerprint": facts.get("env_fingerprint"),
-        "action_space": space_to_json(actions),
-    }
+    notes["env_fingerprint"] = facts.get("env_fingerprint")
+    notes["action_space"] = space_to_json(actions)
     return notes | ({} if spec.frames else {"observation_space": space_to_json(observations)})
 
 

@@ -80,9 +80,6 @@ def _starts(run: Evidence) -> list[Episodes]:
     return [early[: max(count, least)] for count in (10, 40, 160, len(early))]
 
 
-# Rewards
-
-
 def _no_reward_signal(run: Evidence) -> str | None:
     if run.step < max(MIN_STEPS, 100 * run.num_envs) or not _learns_afresh(run):
         return None
@@ -119,9 +116,6 @@ def _pays_for_effort_alone(run: Evidence) -> bool:
     efforts = np.column_stack([np.square(actions).sum(1), abs(actions).sum(1)])
     misses = rewards - efforts @ np.linalg.lstsq(efforts, rewards, rcond=None)[0]
     return bool(np.square(misses).mean() < 1e-4 * rewards.var())
-
-
-# Returns
 
 
 def _is_due_to_progress(run: Evidence) -> bool:
@@ -211,9 +205,6 @@ def _returns_fall(run: Evidence) -> str | None:
         f"The mean return in training was {_n(peak.mean)} around step {peak.steps.mean():,.0f}, "
         f"and {_n(last.mean)} in the run's last tenth."
     )
-
-
-# The networks
 
 
 def _entropy_collapse(run: Evidence) -> str | None:

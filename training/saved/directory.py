@@ -87,7 +87,7 @@ def check_free(path: Path, overwrite: bool, inputs: Iterable[str] = ()) -> None:
         outputs.claim(file, f"{what} that rlbuf wrote", Path.is_file if is_vouched_for else is_ours)
     if not (is_run or {METRICS, SPEC} <= set(taken.values())):
         for file in taken:
-            outputs.claim(file, "part of a run", outputs.never)
+            outputs.claim(file, "part of a run", lambda _: False)
     if taken and not overwrite:
         resuming = worded("--resume", f"train({str(path)!r})")
         raise InputError(
@@ -141,6 +141,7 @@ class RunDirectory:
     """Holds metrics.jsonl open, and the folder locked."""
 
     def __init__(self, path: Path, mode: str = "ab", replaces: bool = False) -> None:
+        """A run that it `replaces` is kept until `forget_replaced`, or `put_back`."""
         self.path, self._held, self._replaces = path, contextlib.ExitStack(), False
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -153,12 +154,6 @@ class RunDirectory:
             self.close()
             problem = f"cannot write {error.filename or path}: {error.strerror}."
             raise InputError(problem + " The run is left as it is." * replaces) from None
-
-    @classmethod
-    def create(cls, path: Path, overwrite: bool) -> "RunDirectory":
-        """A run that it replaces is kept until `forget_replaced`, or `put_back`."""
-        check_free(path, overwrite)
-        return cls(path, "xb", overwrite)
 
     def _set_aside(self) -> None:
         aside = self.path / REPLACED

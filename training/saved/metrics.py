@@ -117,10 +117,7 @@ class Metrics:
             with contextlib.suppress(ValueError, KeyError, TypeError):
                 if (line := json.loads(text))["step"] <= step:
                     kept.append(line)
-        reach = "is missing or empty"
-        if kept:
-            reach = f"has {len(kept):,} whole lines, up to step {kept[-1]['step']:,}"
-        note(f"{path} is cut short or damaged: it {reach}. The run goes on from step {step:,}.")
+        note(f"{path} is cut short or damaged. The run goes on with its {len(kept):,} whole lines.")
         self._file.truncate(0)
         for line in kept or [{"step": step, "updates": updates}]:
             self._file.write(json.dumps(line).encode() + b"\n")

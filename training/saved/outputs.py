@@ -74,10 +74,6 @@ def folder_of(names: str) -> Recogniser:
     )
 
 
-def never(path: Path) -> bool:
-    return False
-
-
 def is_marked(path: Path) -> bool:
     return any(MARK.encode() in end for end in _ends(path))
 

@@ -28,18 +28,10 @@ from rlbuf.core.errors import (
     sentence,
 )
 from rlbuf.envs.factory import Env
+from rlbuf.readers.settings import Mapped, Section
 
 from .parts import parts, settings_model
-from .sections import (
-    BufferSpec,
-    ClusterSpec,
-    EnvSpec,
-    EvalSpec,
-    LogSpec,
-    Mapped,
-    Section,
-    TrainSpec,
-)
+from .sections import BufferSpec, ClusterSpec, EnvSpec, EvalSpec, LogSpec, TrainSpec
 from .validation import validate
 
 P = TypeVar("P")

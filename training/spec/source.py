@@ -38,7 +38,7 @@ _SHORTHANDS: dict[Key, str] = {
     ("train", "schedule"): "kind",
 }
 _WRAPPERS = {("env", "wrappers"), ("eval", "env", "wrappers")}
-_LISTS = {("env", "import"), ("log", "info"), ("agent", "hidden"), *_WRAPPERS}
+_LISTS = {("env", "import"), ("log", "info"), ("agent", "hidden"), ("data", "prepare"), *_WRAPPERS}
 # YAML would refuse their usual values: `,`, `::` and `%d/%m/%Y`.
 _VERBATIM = {("data", name) for name in ("separator", "decimal", "date_format")}
 _SECTIONS = {("buffer",), ("train",), ("eval",), ("log",), ("env", "kwargs")}

@@ -44,12 +44,6 @@ class Range:
     def name(self) -> str:
         return dotted(self.key)
 
-    @property
-    def corners(self) -> list[object]:
-        """The values to check before any trial."""
-        span = self.options
-        return [span.low, span.high] if isinstance(span, Span) else span
-
     def value_in(self, values: Mapped) -> object:
         return SpecSource(values, "", Path()).get(*self.key)
 

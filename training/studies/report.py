@@ -73,7 +73,7 @@ def seeds_needed(variants: int) -> int:
     return next(fits)
 
 
-def write(groups: Groups, out: Path) -> Report:
+def write_report(groups: Groups, out: Path) -> Report:
     named = specs_of(groups)
     metric = named[0][1]["eval"]["metric"] if named else "score"
     panels = curves.panels(groups, metric)

@@ -15,6 +15,7 @@ from ..saved.directory import COMPARISON, METRICS, RUNS
 from ..spec import yaml_text
 from ..spec.source import SpecSource
 from . import folders, migrations, records, variants
+from .report import write_report
 from .results import Report, SweepReport
 from .runner import Display, Job, Runner
 
@@ -42,12 +43,6 @@ def _running(where: Where, display: Display) -> Iterator[tuple[Runner, variants.
         yield Runner(cluster, where.jobs, display), checker
 
 
-def _write_report(groups: records.Groups, out: Path) -> Report:
-    from .report import write  # only now, as it imports scipy and matplotlib
-
-    return write(groups, out)
-
-
 def _compare(placed: folders.Placed, seeds: int, out: Path, runner: Runner) -> Report:
     """Every variant over the same number of seeds."""
     distinct: dict[Path, Job] = {}
@@ -69,7 +64,7 @@ def _compare(placed: folders.Placed, seeds: int, out: Path, runner: Runner) -> R
     runner.each(runner.run, order, at_once, lambda: runner.display.show_runs(jobs))
     runner.raise_if_stopped(out)
     groups = {name: [job.record for job in own if job.record] for name, own in jobs.items()}
-    return {**_write_report(groups, out), "reused": sum(job.state == "reused" for job in order)}
+    return {**write_report(groups, out), "reused": sum(job.state == "reused" for job in order)}
 
 
 def compare(cells: Sequence[variants.Cell], seeds: int, where: Where, display: Display) -> Report:
@@ -91,7 +86,7 @@ def report(runs: Sequence[Path], out: Path | None = None) -> Report:
     variants.check_one_metric(records.specs_of(groups))
     out = out or (runs[0] if is_comparison else RUNS / "report")
     with folders.holding(out, folders.OF_REPORT):
-        return _write_report(groups, out)
+        return write_report(groups, out)
 
 
 def sweep(source: SpecSource, where: Where, display: Display) -> SweepReport:

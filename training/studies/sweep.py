@@ -46,7 +46,8 @@ class Space:
         self.settings, self.ranges = ranges.read(source)
         base, corners = check(source), []
         for tuned in self.ranges:
-            for value in tuned.corners:
+            own = tuned.options
+            for value in [own.low, own.high] if isinstance(own, ranges.Span) else own:
                 corner = [(tuned.key, value, tuned.origin)]
                 corners.append(check(changed(source, corner), f"sweep.ranges, {label_of(corner)}"))
             tuned.is_whole = type(tuned.value_in(corners[-1].values)) is int

@@ -7,12 +7,7 @@ from command_line import AGENTS, assert_same_run, metrics, rlbuf, rows, sets, tr
 from workplace import write
 
 from rlbuf.buffers.files.saver import STATE
-from rlbuf.envs.collect.collector import LockstepCollector
-from rlbuf.envs.collect.env_processes import start_group
-from rlbuf.envs.collect.episodes import Memoryless
-from rlbuf.envs.factory import EnvFactory
 from rlbuf.training import load_policy
-from rlbuf.training.cluster.collecting import Block
 from rlbuf.training.schedules.base import Schedule
 
 PLANT = """
@@ -133,14 +128,6 @@ def test_a_vector_env_that_cannot_be_restored_says_so():
     env = walk("Native", mode="SAME_STEP", seeded=False)
     train(agent="dqn", env=env, options=["--stop-after", 30]).ok()
     assert "3 of 3 envs could not be restored" in resume().err
-
-
-def test_a_clusters_block_holds_steps_with_different_numbers_of_rows():
-    group = start_group(EnvFactory("four", entry_point="vector_envs:of_four"), 4, workers=0)
-    collector = LockstepCollector(group, Memoryless(lambda obs: np.zeros(4, int)), seed=0)
-    ticks = [(*collector.step(), ()) for _ in range(9)]
-    sent, received = ([t[0].obs.tolist() for t in some] for some in (ticks, Block(ticks, (), ())))
-    assert sent == received and len(set(map(len, sent))) > 1
 
 
 def test_a_vector_env_may_choose_its_own_size():
