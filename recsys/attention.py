@@ -50,9 +50,8 @@ class _Block(nn.Module):
         queries, keys, values = parts.permute(2, 0, 3, 1, 4).unbind(0)
         logits = (queries * self.size**-0.5) @ keys.transpose(2, 3)
         shares = (logits + self.SPEED * self.by_age[:, ages] + hidden[:, None]).softmax(3)
-        states = states + dropped(
-            self.merge((shares @ values).transpose(1, 2).flatten(2)), self.dropout
-        )
+        attended = self.merge((shares @ values).transpose(1, 2).flatten(2))
+        states = states + dropped(attended, self.dropout)
         return states + dropped(self.mlp(self.second_norm(states)), self.dropout)
 
 

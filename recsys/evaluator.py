@@ -24,6 +24,7 @@ from .settings import LogTaskSettings
 TUNING_CASES = 1500
 LENGTHS = (1, 5, 10, 20, 50, 200)
 """Where each group of history lengths begins."""
+_POPULARITIES = ("new", "rare", "middle", "common")
 _BESIDE_THE_SCORE = (SORTED_BY_ITEM, SWAPPED_COLUMNS)
 
 
@@ -81,15 +82,12 @@ class RankingEvaluator:
         edges = ordered[ordered.cumsum().searchsorted(counts.sum() * np.array([1, 2]) / 3)]
         own = counts[self.histories.item[rows]]
         thirds = (own > 0) + edges.searchsorted(own)
-        popularity = zip(
-            ("new", "rare", "middle", "common"), thirds == np.arange(4)[:, None], strict=True
-        )
         every = np.append(gains, self.lists(task, short, scorer)[1] if len(short) else [])
         spans = np.searchsorted(LENGTHS, self.histories.lengths(np.append(rows, short)), "right")
         names = [*(f"{low}-{high - 1}" for low, high in pairwise(LENGTHS)), f"{LENGTHS[-1]}+"]
         groups = {
             "by_history": [(name, every[spans == n]) for n, name in enumerate(names, 1)],
-            "by_popularity": [(name, gains[chosen]) for name, chosen in popularity],
+            "by_popularity": [(name, gains[thirds == n]) for n, name in enumerate(_POPULARITIES)],
         }
         return {
             kind: {name: {"cases": len(own)} | _means(own) for name, own in parts if len(own)}
@@ -126,9 +124,8 @@ class RankingEvaluator:
         best = max(self._baselines, key=lambda name: self._baselines[name][0]["ndcg"])
         theirs, users = self._baselines[best][1], self.histories.user[rows]
         leads = {"hit_rate": np.sign(gains) - np.sign(theirs), "ndcg": gains - theirs}
-        return {"baseline": best} | {
-            name: mean_of(lead, None, users) for name, lead in leads.items()
-        }
+        intervals = {name: mean_of(lead, None, users) for name, lead in leads.items()}
+        return {"baseline": best, **intervals}
 
     def _about_the_cases(self, rows: Array) -> Score:
         histories, items = self.histories, self.histories.item

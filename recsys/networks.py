@@ -121,11 +121,9 @@ class HistoryNetworks(Networks):
     def make(
         self, outputs: int, extra_inputs: int, hidden: Sequence[int], skip: Skip | None = None
     ) -> nn.Module:
-        encoder = parts("state_encoder")[self.settings.state_encoder](
-            self.length, self.actions.size
-        )
-        sizes = [encoder.size + extra_inputs, *hidden, outputs]
-        mlp = MLP(sizes, self.settings.activation)
+        kind = parts("state_encoder")[self.settings.state_encoder]
+        encoder = kind(self.length, self.actions.size)
+        mlp = MLP([encoder.size + extra_inputs, *hidden, outputs], self.settings.activation)
         return HistoryNetwork(encoder, mlp, self.settings.dropout if skip else 0, skip)
 
     @functools.cached_property

@@ -95,7 +95,8 @@ class Baselines:
         return self._finished(self._neighbours.scores(pasts, self._tick), pasts, pasts, 0)
 
     def recency_knn(self, rows: Array, recency: float, **settings: float) -> Array:
-        return self.votes(*self._pasts(rows, recency), **settings)
+        pasts, weights = self._pasts(rows, recency)
+        return self.votes(pasts, weights, **settings)
 
     def votes(
         self, pasts: Array, weights: Array, distance: float, backward: float, damping: float,

@@ -69,17 +69,11 @@ class Histories:
     def steps(self, rows: Array) -> Steps:
         """A row observes the interaction before it. A user's last in its part ends the episode."""
         after = np.minimum(rows + 1, len(self.user) - 1)
-        ends = (
-            (after == rows)
-            | (self.user[after] != self.user[rows])
-            | (self.part[after] != self.part[rows])
-        )
+        user, part = self.user[rows], self.part[rows]
+        ends = (after == rows) | (self.user[after] != user) | (self.part[after] != part)
         before, now = ({"item": self.item[r], "rating": self.rating[r]} for r in (rows - 1, rows))
-        extras = {"positive": self.positive[rows]}
-        never = np.zeros(len(rows), bool)
-        return Steps(
-            before, now["item"], self.reward[rows], now, ends, never, self.user[rows], extras
-        )
+        extras, never = {"positive": self.positive[rows]}, np.zeros(len(rows), bool)
+        return Steps(before, now["item"], self.reward[rows], now, ends, never, user, extras)
 
     def stops(self, rows: Array) -> Array:
         """Where the past ends that was known when each row's item was chosen."""

@@ -106,10 +106,8 @@ class Neighbours:
         return out
 
     def _walk(self, frames: Array, out: Array) -> None:
-        places, first_place = self.places
-        _add_similarities(
-            self.items, self.owners, places, first_place, self._weights, self.window, frames, out
-        )
+        places, window = self.places, self.window
+        _add_similarities(self.items, self.owners, *places, self._weights, window, frames, out)
 
     def embeddings(self, size: int, progress: Callable[[float], None]) -> Array:
         """Vectors whose dot products approach the similarities, and a last column of popularity.

@@ -70,10 +70,8 @@ class LogView(History):
         steps["counts"] = np.ones(ids.shape, bool)
         if self._packs:
             source = places - (rows - histories.stops(rows))  # the step whose query chose it
-            steps |= {
-                "source": source.clip(0),
-                "counts": (source >= 0) & (histories.lengths(rows) > 0),
-            }
+            steps["source"] = source.clip(0)
+            steps["counts"] = (source >= 0) & (histories.lengths(rows) > 0)
             turns = np.cumsum(np.diff(rows, prepend=rows[:, :1]) != 1, axis=1)
             batch.obs["packed"] = histories.item[rows - 1], histories.rating[rows - 1], turns
         if self._returns is not None:

@@ -47,9 +47,8 @@ def _lines(path: Path) -> list[str]:
 def _listed_ids(path: Path, index: Mapping[str, int]) -> Iterator[str]:
     """Of the columns named like an item's id, the one with most known; or else the first."""
     header = header_of(path, _ItemTable())
-    if named := [
-        n for n, h in enumerate(header) if simplified(h) in _ID_COLUMNS and h not in index
-    ]:
+    named = [n for n, h in enumerate(header) if simplified(h) in _ID_COLUMNS and h not in index]
+    if named:
         table = read_cells(path, _ItemTable()).cells
         columns = (table.to_series(n).to_list() for n in named)
         yield from filter(None, max(columns, key=lambda ids: len(index.keys() & ids)))
