@@ -36,7 +36,7 @@ BAD_SPECS = [
     (f"```yaml\n{DDPG}```", 1, "'`'"),
     (AGENT + "lr: .nan", 4, "finite"),
     (AGENT + "hidden:", 4, "agent.hidden must be a list, not empty"),
-    (AGENT + f"hidden: {[1] * 101}", 4, "101 layers, and the limit is 100"),
+    (AGENT + f"hidden: {[1] * 101}", 4, "agent.hidden must be a list of at most 100 items"),
     (AGENT + "hidden: [1e6, 1e6, 1e6]", 4, "more than this machine has"),
     ("env: Pendulum-v1\nagent: dpdg", 2, "Did you mean 'ddpg'?"),
     ("agent: ddpg\nenv: Pendulm-v1", 2, "Did you mean 'Pendulum-v1'?"),
