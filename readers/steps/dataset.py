@@ -22,6 +22,21 @@ from .formats import as_npz
 
 
 @dataclass(frozen=True)
+class Record:
+    """Steps in the order in which they happened, in stretches that nothing breaks."""
+
+    steps: Steps
+    has_next: Array
+    """For each row. One that lacks a next observation repeats its own, and cannot train."""
+    stretch: Array
+    """Each row's, numbered from 0."""
+    is_whole: Array
+    """For each stretch, whether it is an episode from its start to its end."""
+    is_series: bool
+    """Whether the stretches are pieces of a process that goes on, and has no episodes."""
+
+
+@dataclass(frozen=True)
 class Dataset:
     rows: FileRows
     state: State
@@ -39,6 +54,10 @@ class Dataset:
         buffer = Buffer(self.rows.count)
         loader.add_rows(buffer, self.rows)
         return buffer.steps()
+
+    def record(self) -> Record:
+        steps, stretch, is_whole = in_episodes(self.steps(), self.rows.has_wrapped)
+        return Record(steps, np.ones(len(steps), bool), stretch, is_whole, not is_whole.any())
 
 
 @contextlib.contextmanager
