@@ -6,10 +6,10 @@ from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import listed, quoted
 from rlbuf.core.roles import Matcher, simplified
 from rlbuf.readers.tables.account import Findings
+from rlbuf.readers.tables.dates import readings
 from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source
 
-from .dates import readings
 from .model import LogFormat
 from .names import FIGURES, NAMES, RESPONSES, fitting
 from .times import Times

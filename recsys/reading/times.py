@@ -7,9 +7,9 @@ from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import listed, quoted
 from rlbuf.readers.tables.account import Findings
+from rlbuf.readers.tables.dates import ORDERS, by_pattern, readings, unknown_zones
 from rlbuf.readers.tables.numbers import Numbers
 
-from .dates import ORDERS, by_pattern, readings, unknown_zones
 
 _NEVER = np.iinfo(np.int64).min  # no date under this order
 _PATTERNS = "such as '%d/%m/%Y' (day first) or '%m/%d/%Y %H:%M' (month first, with a time)"
