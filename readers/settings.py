@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, field_validator
 
 Mapped: TypeAlias = dict[str, Any]
 """A mapping whose keys are for some part, an env or a wrapper to check."""
@@ -22,7 +22,7 @@ class FileSettings(Section):
     paths: ClassVar[tuple[str, ...]] = ("path",)
 
     path: str = Field(description="The file to learn from. `data: PATH` is short for this.")
-    map: dict[str, str | list[str] | None] = Field(
+    map: dict[str, str | StrictBool | list[str] | dict[str, str] | None] = Field(
         {},
         description="For steps under other names: `{role: array}`, or a table's `{role: columns}`.",
     )
@@ -48,4 +48,14 @@ class TableSettings(Section):
 
 
 class StepsFile(TableSettings, FileSettings):
-    pass
+    @field_validator("map")
+    @classmethod
+    def _check_map(cls, given: Mapped) -> Mapped:
+        for role, own in given.items():
+            if role in ("series", "as_is") and own not in (True, False, None):
+                raise ValueError(f"{role} must be true or false")
+            if role not in ("series", "as_is") and isinstance(own, bool):
+                raise ValueError(f"{role} takes a name, so put {str(own).lower()} in quotes")
+            if isinstance(own, dict) and (role, *own) != ("reward", "formula"):
+                raise ValueError("the only mapping here is reward: {formula: ...}")
+        return given

@@ -1,7 +1,9 @@
 """What `rlbuf inspect` finds in a file of steps, a run, a checkpoint or a log."""
 
 import contextlib
+import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from rlbuf.buffers.files.archive import StandIn
 from rlbuf.buffers.files.roles import Names
 from rlbuf.core.errors import InputError, reading
 from rlbuf.readers.steps.formats import BUFFER, as_npz, file_in, form_of, is_table_of_steps
+from rlbuf.readers.tables.model import parts_of
 from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.saved.diagnosis import findings_of
 from rlbuf.training.saved.directory import BEST, LATEST
@@ -27,7 +30,7 @@ def holds_steps(path: Path, assignments: Sequence[str], names: Sequence[str]) ->
     if form_of(file_in(path)) != "table":
         return True
     if os.path.isdir(path):
-        return False
+        return bool(parts_of(path))
     from rlbuf.recsys.reading.names import is_header_of_a_log  # which imports polars
 
     source = SpecSource({"data": {"map": read_names(names)}}, "", Path())
@@ -48,24 +51,30 @@ def steps_in(
 ) -> Iterator[tuple[Path | StandIn, Names]]:
     """Any file of steps as an .npz, with the map to read it by."""
     _check_about_data(path, assignments)
-    file = file_with(path, assignments)[0]
-    file = file.model_copy(update={"map": file.map | read_names(names)})
+    mapped = [f"data.map.{role}={json.dumps(own)}" for role, own in read_names(names).items()]
+    file = file_with(path, [*assignments, *mapped])[0]
     with reading(file_in(path)), as_npz(file, needs_obs=False) as found:
         yield found
 
 
-def read_names(options: Sequence[str]) -> dict[str, str | list[str] | None]:
+def read_names(options: Sequence[str]) -> dict[str, Any]:
     """obs=speed,angle,action=torque gives obs two names, and null says that there is none."""
     found: dict[str, list[str]] = {}
     for option in options:
         role = ""
         for part in option.split(","):
-            head, equals, name = (text.strip() for text in part.rpartition("="))
-            role = head if equals else role
+            head, name = re.findall(r"(?s)^(?:\s*([\w.]+)\s*=(?!=))?\s*(.*?)\s*$", part)[0]
+            role = head or role
             if not (role and name):
                 raise InputError("--map takes ROLE=ARRAY, as in --map obs=pixels.")
-            found[role] = [name] if equals else [*found[role], name]
-    return {role: None if own == ["null"] else own for role, own in found.items()}
+            found[role] = [name] if head else [*found[role], name]
+    names: dict[str, Any] = {role: own if own[1:] else own[0] for role, own in found.items()}
+    for role in found.keys() & {"reward", "reward.formula"}:  # whose commas part no names
+        text = ",".join(found[role])
+        inner = re.fullmatch(r"""{\s*formula:\s*(["']?)(.*?)\1\s*}""", text)
+        names[role] = {"formula": inner[2]} if inner else text
+    words = {"null": None, "true": True, "false": False}
+    return {role: words.get(str(own), own) for role, own in names.items()}
 
 
 def _bounds(text: str | None) -> tuple[float, float] | None:

@@ -28,7 +28,7 @@ class Episodes:
 
     def __init__(self, starts_are_known: bool) -> None:
         self._starts_are_known, self._tails = starts_are_known, np.zeros(0, _ROW)
-        self._rows = self.joints = self.ends = self._unchanged = 0
+        self._rows = self.joints = self.ends = self._unchanged = self._shifted = 0
         self.endings = {"terminated": 0, "truncated": 0}
         self.broken, self.leaks = Tally(), Tally()
         self._totals, self._lengths = [np.zeros(0, np.float32)], [np.zeros(0, np.int32)]
@@ -40,9 +40,11 @@ class Episodes:
         self.endings["terminated"] += int(terminated.sum())
         self.endings["truncated"] += int((ended & ~terminated).sum())
         self._unchanged += int((obs == next_obs).sum())
+        self._shifted += int(np.any([next_obs == np.roll(obs, by) for by in (-2, 0, 1)], 0).sum())
         rows, held = np.empty(len(self._tails) + len(obs), _ROW), len(self._tails)
         rows[:held], numbers = self._tails, self._rows + np.arange(len(obs))
-        own = (chunk["stream"], numbers, obs, next_obs, chunk["reward"], 1, terminated, ended, True)
+        ends = terminated, ended, chunk.get("is_whole", True)
+        own = (chunk["stream"], numbers, obs, next_obs, chunk["reward"], 1, *ends)
         for name, column in zip(_ROW.names or (), own, strict=True):
             rows[name][held:] = column
         self._follow(rows.take(np.argsort(rows["stream"], kind="stable")))
@@ -99,6 +101,8 @@ class Episodes:
             text = f"In {broken.count:,} of {joints:,} steps, next_obs is not the following obs."
             if self._unchanged == self._rows:
                 certain, text = True, f"{text} It equals obs in every row: one array was reused."
+            elif not (certain or states_recur) and 2 * self._shifted > broken.count:
+                certain, text = True, f"{text} It is out of step by a row or two."
             elif not in_order and self._is_ring():
                 certain, text = False, f"{text} The last row leads to the first, so this is a ring."
                 text += " Save its pos and full too, and it is read in order."

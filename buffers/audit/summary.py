@@ -12,6 +12,7 @@ from rlbuf.core.findings import Finding
 
 from ..files.archive import CHUNK_BYTES, Archive, StandIn
 from ..files.file_rows import FileRows, open_rows
+from ..files.foreign import ForeignRows
 from ..files.roles import Names
 from ..files.rows import interpreting
 from ..files.saver import PROBABILITY, SIDE
@@ -47,6 +48,7 @@ class Summary(TypedDict, total=False):
     histograms: dict[str, Histogram]
     findings: list[Finding]
     episodes: int
+    is_series: bool
     endings: dict[str, int]
     streams: int
     returns: dict[str, float] | None
@@ -72,6 +74,7 @@ def summarize(
             "source": source,
             "names": rows.names and notes.get("names", rows.names),
             "rows": rows.count,
+            "is_series": bool(notes.get("table", {}).get("series")),
             "first_id": rows.first_id,
             "capacity": state.get("capacity"),
             "n_step": state.get("n_step"),
@@ -110,6 +113,8 @@ def _scan(report: Summary, rows: FileRows) -> dict[str, FieldScan]:
             kept.append(np.stack([obs, obs + rest + next_obs * np.uint64(0x9E3779B97F4A7C15)]))
         if rows.references is not None:
             obs, next_obs = rows.references[start : start + step, -2:].T.astype(np.uint64)
+        elif isinstance(rows, ForeignRows):
+            chunk["is_whole"] = ~rows.is_piece[start : start + step]
         episodes.add(chunk, obs, next_obs)
 
     report["episodes"], report["endings"], report["streams"] = episodes.counts()

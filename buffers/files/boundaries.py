@@ -45,6 +45,26 @@ def last_steps(role: str, values: Array, flagged: Array, spare: int) -> Array | 
     return None
 
 
+def lingers(flagged: Array, lasts: Array) -> bool:
+    """Whether a flag stays up from when a task is solved until its episode's last step."""
+    rises = flagged & (~np.roll(flagged, 1) | np.roll(lasts, 1))
+    is_held = (flagged & ~rises & lasts).any() and not flagged.all()
+    return bool(is_held and rises.sum() <= 1.5 * lasts.sum())
+
+
+def time_limited(lasts: Array, is_piece: Array, reward: Array) -> Array:
+    """The last steps of the episodes that a time limit seems to have cut."""
+    ends, found = np.flatnonzero(lasts), np.zeros(len(lasts), bool)
+    lengths = np.where(is_piece[ends], 0, np.diff(ends, prepend=-1))
+    longest = ends[lengths == (limit := lengths.max())]
+    near = int(((lengths < limit) & (lengths >= 0.9 * limit - 1)).sum())
+    # A task that pays at its end does end there.
+    if limit > 2 and len(longest) >= max(3, 2 * near):
+        found[ends] = (lengths == limit) | is_piece[ends]
+        found &= abs(reward[longest]).sum() <= 3 * abs(reward[longest - 1]).sum()
+    return found
+
+
 def envs_in_turn(obs: Array, next_obs: Array, ended: Array) -> int:
     """How many envs took turns to add these rows: each row leads to the one so many further on."""
 

@@ -8,7 +8,7 @@ from rlbuf.core.notes import note
 
 from .archive import Archive
 from .foreign import ForeignRows
-from .roles import Names
+from .roles import AS_IS, Names
 from .rows import SavedRows
 from .saver import ROWS, STATE
 
@@ -26,7 +26,7 @@ def open_rows(archive: Archive, names: Names | None) -> tuple[FileRows, State]:
         foreign.doubts += notes.get("doubts", {}).items()
         foreign.has_wrapped |= notes.get("has_wrapped", False)
         return foreign, {"notes": notes}
-    if names:
+    if set(names or ()) - {AS_IS}:
         raise FormatError(f"{archive.path} is rlbuf's own, and needs no map of names")
     return SavedRows(archive), archive.json(STATE)
 

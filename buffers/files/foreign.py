@@ -10,12 +10,14 @@ from rlbuf.core.errors import FormatError
 
 from ..storage.layout import HEADER_FIELDS, flat
 from .archive import CHUNK_BYTES, Archive
-from .boundaries import MOST_ENVS, envs_in_turn, last_steps
-from .roles import BOUNDARIES, ENDS, FLAGS, NESTED, Names, match, members_of
+from .boundaries import MOST_ENVS, envs_in_turn, last_steps, lingers, time_limited
+from .roles import AS_IS, BOUNDARIES, ENDS, FLAGS, NESTED, Names, match, members_of
 
 _CURSORS = (("pos", "full"), ("ptr", "size"))
 """Where a ring buffer writes next, and whether it has wrapped or how many rows it holds."""
 _PROPENSITY = f"extras/{PROPENSITY}"
+PIECES = "rlbuf/pieces"
+"""Three flags a row of a table: it is in no whole episode; a cut follows it; it has no next obs."""
 MIN_UNFILLED = 10
 """Fewer steps of zeros than this, at a file's end, may be real."""
 
@@ -27,6 +29,7 @@ class ForeignRows:
     """
 
     first_id, references = 0, None
+    unknown: Array
     _spare: int
     """How many more observations than steps there are."""
 
@@ -43,11 +46,15 @@ class ForeignRows:
         self._kept: dict[str, Array] = {}  # the rows to read, of fields that have more than steps
         self._find_axes()
         self._find_filled_rows()
+        has_pieces = PIECES in archive.members
+        pieces = archive.read(PIECES).T if has_pieces else np.zeros((3, self.count), bool)
+        self.is_piece, self._is_cut, lacks_next = pieces
         self._read_flags()
         extras = {PROPENSITY: self._field(_PROPENSITY)} if _PROPENSITY in self._members else {}
         self.schema: Schema | None = Schema(self._nest("obs"), self._nest("action"), extras)
         self.fields = [*HEADER_FIELDS, *self.schema.fields(), *flat(self.schema.next_obs)]
         self._find_next_obs(flat(self.schema.next_obs))
+        self.unknown |= lacks_next
         self._turns = self.envs if self.envs > 1 else self._envs_in_turn()
         if "reward" not in self.names:
             text = "Nothing is named as its rewards, so all count as 0. To name them: reward=NAME."
@@ -219,7 +226,14 @@ class ForeignRows:
         lasts = self._last_steps(flagged)
         has_boundaries, lasts = lasts is not None, flagged if lasts is None else lasts
         terminated, truncated, done, stopped = (self._flag(role, lasts) for role in FLAGS)
-        kinds, said = self.names.keys() & FLAGS, self._given.get(ENDS)
+        kinds, said = self.names.keys() & FLAGS, "".join(self._given.get(ENDS) or ())
+        infers = has_boundaries and self.envs == 1 and not self._given.get(AS_IS)
+        for flag in (terminated, done, stopped):
+            flag &= lasts if infers and lingers(flag, lasts) else True
+        truncated |= self._is_cut
+        if infers and not kinds and not said:
+            reward = self._whole("reward") if "reward" in self.names else np.zeros(self.count)
+            truncated |= (limited := time_limited(lasts, self.is_piece, reward))
         unflagged = (lasts | done | stopped) & ~terminated & ~truncated
         self._flags = {"terminated": terminated, "truncated": truncated}
         if "terminated" not in kinds and not said:
@@ -227,13 +241,15 @@ class ForeignRows:
         unflagged &= ~terminated
         if self._spans:  # the recording stopped, and not the episode
             unflagged[-self.envs :] &= flagged[-self.envs :]
-        ending = said or ("truncated" if kinds - {"truncated"} else "terminated")
-        self._flags[str(ending)] |= unflagged
+        self._flags[said or ("truncated" if kinds - {"truncated"} else "terminated")] |= unflagged
         self._lasts = lasts | (np.arange(self.count) >= self.count - self.envs)
         if not kinds and not has_boundaries:
             text = f"No array marks the ends of episodes.{self._hint()}"
             self.doubts.append(("no_endings", text))
-        elif not kinds and not said and not lasts.all():
+        elif infers and not kinds and not said and limited.any():
+            text = f"{limited.sum():,} episodes stop at one length, so they count as cut by a time "
+            self.doubts.append(("unknown_endings", f"{text}limit. If not, map {ENDS}=terminated."))
+        elif not kinds and not said and unflagged.any() and not lasts.all():
             text = "Nothing says how episodes end, so each counts as terminated. If time limits "
             self.doubts.append(("unknown_endings", f"{text}end them, map {ENDS}=truncated."))
 
@@ -312,6 +328,7 @@ class ForeignRows:
         """For training: a row that would bootstrap from an unknown next_obs is left out."""
         dropped = self.unknown & ~self._flags["terminated"]
         cut = np.pad(dropped[self.envs :], (0, self.envs)) & ~self.unknown
+        cut &= ~self._flags["terminated"]
         readers = {field.name: self.column(field.name, rows) for field in self.fields}
         for start in range(0, self.count, rows):
             chunk = {name: next(reader) for name, reader in readers.items()}

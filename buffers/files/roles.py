@@ -1,7 +1,7 @@
 """Which of another library's arrays plays which role."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from rlbuf.core.data import MASK, OBSERVATION
 from rlbuf.core.data.nest import child_name
@@ -10,8 +10,8 @@ from rlbuf.core.roles import Matcher
 
 from .archive import Archive
 
-Names: TypeAlias = Mapping[str, str | list[str] | None]
-"""For a role: its array or its arrays, or None for "there is none"."""
+Names: TypeAlias = Mapping[str, Any]
+"""For a role: its array or its arrays, or None for "there is none". A few keys are no roles."""
 
 NAMES = {
     "obs": ("obs", "observations", "observation", "states", "state", "s"),
@@ -39,17 +39,22 @@ FLAGS = ("terminated", "truncated", "done", "not_done")
 BOUNDARIES = ("episode_start", "episode", "offsets", "lengths")
 ENDS = "ends"
 """In a map, this names no array. It says what an episode's end is where no flag does."""
+AS_IS = "as_is"
+"""Nor does this. If true, nothing is inferred from the values, and no fault in them is refused."""
 NESTED = ("obs", "next_obs", "action")
 
 
 def roles_given(names: Names, roles: Mapping[str, object] = NAMES) -> dict[str, list[str]]:
     given = {role: [n] if isinstance(n, str) else n or [] for role, n in names.items()}
+    given.pop(AS_IS, None)
     if given.pop(ENDS, []) not in (["terminated"], ["truncated"], []):
         raise FormatError(f"{ENDS} must be terminated or truncated, not {names[ENDS]!r}")
     for role, own in given.items():
+        if isinstance(own, dict):
+            raise FormatError("a formula is for the columns of a table")
         if role not in roles:
             raise FormatError(f"{role!r} is not a role to map. Choose from: {', '.join(roles)}")
-        if len(own) > 1 and role not in (*NESTED, MASK):
+        if len(own) > 1 and role not in (*NESTED, MASK, "time"):
             raise FormatError(f"{role} takes one name, not {len(own)}")
     return given
 

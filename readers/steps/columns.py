@@ -3,9 +3,10 @@
 import json
 import re
 import shlex
+from collections.abc import Sequence
 from typing import ClassVar
 
-from rlbuf.buffers.files.roles import NAMES, NESTED, Names, roles_given
+from rlbuf.buffers.files.roles import AS_IS, NAMES, NESTED, Names, roles_given
 from rlbuf.core.data import MASK
 from rlbuf.core.findings import listed
 from rlbuf.core.roles import Matcher, simplified, stem
@@ -23,14 +24,30 @@ _MORE = {
 USUAL = {
     role: {simplified(n) for n in (*NAMES.get(role, ()), *_MORE.get(role, ())) if len(n) > 1}
     - {"s", "s2", "obs2"}
-    for role in (MASK, "propensity", "next_obs", *NAMES, "step")  # the longer names first
+    for role in (MASK, "propensity", "next_obs", *NAMES, "step", "time")  # the longer names first
     if role not in ("offsets", "lengths")
 }
+SERIES, FORMULA = "series", "formula"
+_OF_LIBRARIES = {
+    "next_obs": "newobs", "reward": "nextreward", "terminated": "terminateds", "done": "nextdone",
+    "truncated": "truncateds", "episode": "epsid", "step": "frameindex",
+}  # fmt: skip
+"""RLlib's and LeRobot's."""
+_OUTCOME = re.compile(
+    r"^(next|post|new|future|final|end|resulting)\b.|.\b(new|post|end|final|later|[a-z]?p1|t 1)$|"
+    r"\b(next|after|outcome|result|rewards?|returns?$|profit|revenue|success|prime)\b|['′]$"
+)
+TIME = re.compile(r"(.* )?(time|time ?stamp|datetime|date|ts|epoch|elapsed)( \w{1,7})?|t|zeit")
+UNIT = re.compile(
+    r"(.* )?(id|uuid|key)|(unit|room|machine|line|batch|lot|run|session|patient|trial|device|asset|"
+    r"site|plant|building|zone|tank|reactor|vehicle|trip|serial)( (no|nr|number|name))?"
+)
+"""These three match the `words_of` a name."""
 _OF_BANDITS = {"action": ("arm", "itemid", "item", "treatment"), "reward": ("click", "outcome")}
 """Taken only beside propensities."""
 _LIKELY = {
-    "reward": "reward|outcome|profit|revenue|earn|gain|score|click",
-    "action": "action|price|demand|bid|dose|torque|control|choice|decision|command",
+    "reward": "reward|outcome|profit|revenue|earn|gain|score|click|comfort|yield",
+    "action": "action|price|demand|bid|dose|torque|control|choice|decision|command|power|valve",
     "episode": "episode|run|session|traj|patient|trial",
 }
 
@@ -46,41 +63,78 @@ class StepsFormat(TableFormat):
         return len({stem(cell) for cell in cells} & named | set(map(simplified, cells)) & named) > 1
 
 
+def words_of(column: str) -> str:
+    """speedAfter_3 and "Speed after (m/s)" are both "speed after"."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"\s*[(\[].*|_\d+$", "", column))
+    return " ".join(re.findall(r"[^\W_]+|['′]", name.lower()))
+
+
+def is_outcome(column: str) -> bool:
+    return bool(_OUTCOME.search(words_of(column)))
+
+
+def formula_in(names: Names, columns: Sequence[str] = ()) -> str | None:
+    """The reward's: as {formula: ...}, or as a name with arithmetic in it that no column has."""
+    given: object = names.get("reward")
+    if isinstance(given, dict):
+        return str(given[FORMULA])
+    text = str(given[0] if isinstance(given, list) and given else given)
+    is_name = text in columns or (text[:1] != "-" and Matcher(columns, "").named(text))
+    return text if re.search(r"[-+*/^(<>`]", text) and not is_name else None
+
+
+def _given(names: Names, columns: Sequence[str] = ()) -> Roles:
+    rest = {role: own for role, own in names.items() if role != SERIES}
+    return roles_given(rest | ({"reward": None} if formula_in(names, columns) else {}), USUAL)
+
+
 def choose_roles(columns: list[str], names: Names) -> Roles:
     """Those of the map, and for the others the columns that have their usual names."""
-    given = roles_given(names, USUAL)
-    matcher = Matcher(columns, "Name the {role} in data.map", wide=(*NESTED, MASK))
-    for role, own in given.items():
-        matcher.give(role, own)
+    given, as_is = _given(names, columns), names.get(AS_IS)
+    matcher = Matcher(columns, "Name the {role} in data.map", wide=(*NESTED, MASK, "time"))
+    for role in sorted(given, key=lambda role: role in ("time", "stream")):
+        matcher.give(role, given[role], shares_with="obs" * (role in ("time", "stream")))
     for role in (role for role in USUAL if role not in given):
         stems = (name for name in NAMES[role] if len(name) > 2) if role.endswith("obs") else ()
         found = matcher.candidates(role, USUAL[role], tuple(s + c for s in stems for c in "_./"))
         if not found and matcher.roles.get("propensity"):
             found = matcher.candidates("", _OF_BANDITS.get(role, ()))
+        if not as_is:
+            found = found or matcher.candidates(role, [_OF_LIBRARIES.get(role, "?")])
+        if role == "obs" and not as_is:
+            found = [i for i in found if not (is_outcome(columns[i]) or ".image" in columns[i])]
         matcher.take(role, found)
     roles = matcher.chosen()
     if "next_obs" not in given and "obs" in roles:
-        spelled = {simplified(column): column for column in columns}
-        for pattern in ("next{}", "{}next"):
-            following = [spelled.get(pattern.format(simplified(own)), "") for own in roles["obs"]]
-            if all(following):
-                roles["next_obs"] = following
+        roles |= following(columns, roles["obs"], ("next{}", "{}next"))
     return roles
 
 
-def left_out(names: Names) -> Roles:
+def following(columns: list[str], obs: list[str], patterns: Sequence[str]) -> Roles:
+    """The next_obs, if each column of the obs has one whose name is in one of these patterns."""
+    spelled = {simplified(column): column for column in columns}
+    found = [[spelled.get(p.format(simplified(own)), "") for own in obs] for p in patterns]
+    return next(({"next_obs": own} for own in found[::-1] if own and all(own)), {})
+
+
+def left_out(names: Names, columns: Sequence[str] = ()) -> Roles:
     """The roles for which the map says that there is no column."""
-    return {role: [] for role, own in roles_given(names, USUAL).items() if not own}
+    return {role: [] for role, own in _given(names, columns).items() if not own}
+
+
+def likely(columns: list[str], role: str) -> list[str]:
+    return [column for column in columns if re.search(_LIKELY[role], column.lower())][:1]
 
 
 def unclear(columns: list[str], roles: Roles) -> str:
     """A map to start from, with a guess for each role."""
     guess, free = dict(roles), [c for c in columns if c and not any(c in n for n in roles.values())]
+    free = [c for c in free if c in likely(free, "reward") or not is_outcome(c)]
     for role in (role for role in _LIKELY if role not in guess):
-        likely = [column for column in free if re.search(_LIKELY[role], column.lower())]
-        if own := likely[:1] or (free[-1:] if role != "episode" and len(free) > 1 else []):
+        if own := likely(free, role) or (free[-1:] if role != "episode" and len(free) > 1 else []):
             guess[role], free = own, [column for column in free if column not in own]
-    guess = {"obs": free} | guess
+    obs = [c for c in free if c == "t" or not any(n.fullmatch(words_of(c)) for n in (UNIT, TIME))]
+    guess = ({"obs": obs} if obs else {}) | guess
 
     def text(names: list[str]) -> str:
         cells = [n if re.fullmatch(r"[A-Za-z_]\w*", n) else json.dumps(n) for n in names]

@@ -1,21 +1,27 @@
 """The rows of any file of steps: opened, read whole, and fitted to the spaces that they are for."""
 
 import contextlib
+import copy
 import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from rlbuf.buffers import Buffer, Steps
+from rlbuf.buffers.audit.summary import summarize
 from rlbuf.buffers.files import loader
-from rlbuf.buffers.files.archive import Archive
+from rlbuf.buffers.files.archive import Archive, StandIn
 from rlbuf.buffers.files.file_rows import FileRows, note_doubts, open_rows
+from rlbuf.buffers.files.foreign import ForeignRows
+from rlbuf.buffers.files.roles import AS_IS, Names
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of
 from rlbuf.core.digests import digest_of
 from rlbuf.core.errors import FormatError, blaming, reading
+from rlbuf.core.notes import note
 
 from ..settings import StepsFile
 from .formats import as_npz
@@ -41,6 +47,7 @@ class Dataset:
     rows: FileRows
     state: State
     fingerprint: str
+    as_is: bool
 
     @property
     def notes(self) -> State:
@@ -50,14 +57,51 @@ class Dataset:
     def has_rewards(self) -> bool:
         return self.rows.names is None or "reward" in self.rows.names
 
+    @property
+    def is_series(self) -> bool:
+        """Whether it is the record of a process that goes on, in which no episode ever ends."""
+        ends = (piece for name in ("terminated", "truncated") for piece in self.rows.column(name))
+        return bool(self.notes.get("table", {}).get("series")) or not any(map(np.any, ends))
+
     def steps(self) -> Steps:
-        buffer = Buffer(self.rows.count)
-        loader.add_rows(buffer, self.rows)
-        return buffer.steps()
+        """Those that can train."""
+        return _steps_of(self.rows)
 
     def record(self) -> Record:
-        steps, stretch, is_whole = in_episodes(self.steps(), self.rows.has_wrapped)
-        return Record(steps, np.ones(len(steps), bool), stretch, is_whole, not is_whole.any())
+        rows = copy.copy(self.rows)
+        has_next, is_piece = np.ones(rows.count, bool), np.zeros(rows.count, bool)
+        if isinstance(rows, ForeignRows):
+            has_next, is_piece, rows.unknown = ~rows.unknown, rows.is_piece, ~has_next
+        steps = _steps_of(rows)
+        order = np.argsort(steps.stream, kind="stable")
+        has_next = (has_next | steps.terminated)[order]
+        steps, episode, is_whole = in_episodes(steps, rows.has_wrapped)
+        has_ended = steps.terminated | steps.truncated
+        breaks = ~has_ended & np.append(~leads_to_next(steps), False)
+        is_whole[episode[breaks | is_piece[order]]] = False
+        steps.truncated, ends = steps.truncated | breaks, has_ended | breaks
+        is_whole = is_whole[episode[ends]] & (not self.is_series)
+        return Record(steps, has_next, ends.cumsum() - ends, is_whole, self.is_series)
+
+
+def _steps_of(rows: FileRows) -> Steps:
+    buffer = Buffer(rows.count)
+    loader.add_rows(buffer, rows)
+    return buffer.steps()
+
+
+def _audit(path: Path | StandIn, names: Names) -> None:
+    """What `inspect` calls an error is refused, unless the steps themselves may all be true."""
+    report = summarize(path, names)
+    for found in (found for found in report["findings"] if found["severity"] == "error"):
+        is_harmless = found["code"] == "action_out_of_bounds" or found["message"].startswith(
+            "extras"
+        )
+        if is_harmless or (found["code"] == "broken_chain" and 4 * found["count"] < report["rows"]):
+            note(f"{path}: {found['message']} `rlbuf inspect` names the rows.")
+        else:
+            cure = f"`rlbuf inspect` names the rows. To use them all the same, map {AS_IS}: true"
+            raise FormatError(f"{path}: {found['message']} {cure}")
 
 
 @contextlib.contextmanager
@@ -76,8 +120,10 @@ def opened(
             raise FormatError(f"no row of {archive.path} has a next observation")
         if (state.get("view") or {}).get("kind") == "history":
             raise FormatError(f"{archive.path} holds frames of ids. Train from their source")
+        if not names.get(AS_IS):
+            _audit(path, names)
         note_doubts(rows)
-        yield Dataset(rows, state, fingerprint)
+        yield Dataset(rows, state, fingerprint, bool(names.get(AS_IS)))
 
 
 def leads_to_next(steps: Steps) -> Array:

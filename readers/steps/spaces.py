@@ -1,6 +1,6 @@
 """The spaces of a file's rows, where no env says what they are."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +14,10 @@ from rlbuf.buffers.files.file_rows import FileRows
 from rlbuf.buffers.storage.layout import flat
 from rlbuf.core.data import Nested, State
 from rlbuf.core.errors import FormatError
+from rlbuf.core.notes import note
 from rlbuf.envs.collect.group import fields_of
+
+from .dataset import Dataset
 
 MOST_CHOICES = 64
 
@@ -80,9 +83,9 @@ def refuse_text_actions(facts: Mapping[str, Any], env: str) -> None:
             )
 
 
-def check_actions(rows: FileRows, space: Space, env: str, note: Callable[[str], None]) -> None:
+def check_actions(data: Dataset, space: Space, env: str) -> None:
     """Against the env's, which the policy's outputs are scaled to."""
-    assert rows.schema is not None
+    rows, is_sure = data.rows, data.as_is or "action_space" in data.notes
     kinds = {field.name: field.dtype.kind for field in flat(fields_of(space, "action"))}
     for name, low, high in bounds_in(space_to_json(space)):
         outside, span = 0, Range()
@@ -94,15 +97,19 @@ def check_actions(rows: FileRows, space: Space, env: str, note: Callable[[str], 
         seen = f"{name} runs from {span.low:g} to {span.high:g}"
         taken = f"{env} takes {low.min():g} to {high.max():g}"
         is_unit = -1 <= span.low < -0.9 and 0.9 < span.high <= 1
+        is_unit |= {
+            "pos",
+            "full",
+        } <= rows.archive.members.keys() and -1 <= span.low <= span.high <= 1
         if outside and kinds[name] != "f":
             raise FormatError(f"{seen} in {rows.archive.path}, and {taken}")
-        if is_unit and kinds[name] == "f" and ((low != -1).any() or (high != 1).any()):
-            note(
-                f"In the file, {seen}, and {taken}. If it holds scaled actions, as "
-                "Stable-Baselines3's buffers do, add the wrapper "
-                "{kind: RescaleAction, min_action: -1, max_action: 1}."
+        if is_unit and not is_sure and kinds[name] == "f" and ((low != -1) | (high != 1)).any():
+            raise FormatError(
+                f"in the file, {seen}, and {taken}. If it holds scaled actions, as "
+                "Stable-Baselines3's buffers do, add the env's wrapper "
+                "{kind: RescaleAction, min_action: -1, max_action: 1}. If not, map as_is: true"
             )
-        elif outside:
+        if outside:
             note(f"{outside:,} rows are out of bounds: {seen}, and {taken}.")
 
 

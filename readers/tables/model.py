@@ -1,9 +1,17 @@
 """What the reader is told, and what it says."""
 
+import re
 from collections.abc import Collection
+from pathlib import Path
 from typing import ClassVar
 
 from ..settings import TableSettings
+
+
+def parts_of(folder: Path) -> list[Path]:
+    """The Parquet files that make up one table, with 2 before 10. LeRobot has them under data."""
+    found = [*folder.glob("[!._]*.parquet")] or [*folder.glob("data/**/[!._]*.parquet")]
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 
 class TableFormat(TableSettings):

@@ -48,6 +48,8 @@ def parquet_blocks(
         rows = scan.select(pl.len()).collect().item()
         for index, (name, dtype) in enumerate(scan.collect_schema().items()):
             cells = pl.nth(index)
+            if isinstance(dtype, pl.BaseExtension):  # such as a tensor
+                cells, dtype = cells.ext.storage(), pl.Series(dtype=dtype.ext_storage()).dtype
             if spreads and isinstance(dtype, pl.List | pl.Array):
                 inner = pl.Series(dtype=dtype.inner).dtype
                 cells = cells.cast(pl.List(inner))

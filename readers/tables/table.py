@@ -11,8 +11,11 @@ from rlbuf.core.findings import warn_of
 from rlbuf.core.progress import report
 
 from .account import Findings
-from .model import TableFormat
+from .model import TableFormat, parts_of
 from .source import opened
+
+FILE = "episode_file"
+"""The column that a folder's rows gain, which numbers their files."""
 
 
 @dataclass
@@ -28,6 +31,11 @@ class Table:
 
 def read_cells(path: Path, format: TableFormat) -> Table:
     """A row that cannot be read is an error, and warnings become notes."""
+    if parts := [read_cells(part, format) for part in parts_of(path)]:
+        named = (t.cells.with_columns(pl.lit(str(n)).alias(FILE)) for n, t in enumerate(parts))
+        cells = pl.concat(named, how="diagonal").fill_null("")
+        lines = pl.int_range(1, len(cells) + 1, eager=True)
+        return Table(cells, lines, None, cells.columns, parts[0].findings)
     findings = Findings()
     with opened(path, format, findings) as source:
         blocks = []
@@ -53,7 +61,7 @@ def read_cells(path: Path, format: TableFormat) -> Table:
 def header_of(path: Path, format: TableFormat) -> list[str]:
     """Empty if it has none, or cannot be read. A look into a pipe would use it up."""
     with contextlib.suppress(FormatError, OSError):
-        if path.is_file():
+        if (path := [*parts_of(path), path][0]).is_file():
             with opened(path, format, Findings()) as source:
                 if not source.names:  # JSON Lines show theirs as they are read
                     next(source.blocks, None)

@@ -20,23 +20,27 @@ def init(
     env: Annotated[
         str | None, valued("ID", "Try this env, and write a spec that suits it.")
     ] = None,
-    agent: Annotated[str | None, valued("KIND", "Default: one that suits the env.")] = None,
+    data: Annotated[Path | None, valued("FILE", "Read this, and write a spec for it.")] = None,
+    agent: Annotated[str | None, valued("KIND", "Default: one that suits the env or file.")] = None,
     from_zoo: Annotated[Path | None, valued("FILE", "Convert the env's RL Zoo entry.")] = None,
     imports: Imports = [],
     assignments: Assignments = [],
 ) -> Reply:
-    """Print a spec to start from: an example, or one for your env."""
+    """Print a spec to start from: an example, or one for your env or your data."""
     from rlbuf.training.spec import examples, yaml_text
 
-    if env is not None:
-        if name is not None:
-            raise InputError("give an example's name or --env, not both.")
-        from rlbuf.training.starter.first_spec import starter_spec
+    if [name, env, data].count(None) < 2:
+        raise InputError("give an example's name, --env or --data, and only one.")
+    if env is not None or (data and not (from_zoo or imports)):
+        from rlbuf.training.starter import data_spec, first_spec
 
         from ..terminal.progress import Display
 
         with Display():
-            spec = starter_spec(env, agent, from_zoo, imports, assignments)
+            if data:
+                spec = data_spec.starter_spec(data, agent, assignments)
+            else:
+                spec = first_spec.starter_spec(env or "", agent, from_zoo, imports, assignments)
         return Reply(spec.filled(), spec.text())
     given = {"--agent": agent, "--from-zoo": from_zoo, "--import": imports, "--set": assignments}
     for option in filter(given.get, given):

@@ -219,13 +219,10 @@ def test_text_is_categories_and_the_last_row_may_be_only_an_observation():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("obs,action,reward\n1,0,1\n2,1,\n3,0,2\n", "'reward' on line 3 is empty"),
-        ("obs,action,reward\n1,0,1\nn/a,1,1\n3,0,2\n", "'obs' on line 3 is 'n/a'"),
+        ("obs,action,reward\n1,0,1\n2,1,\n3,0,\n", "'reward' on line 3 is empty"),
         ("obs,action,reward,done\n1,0,1,0\n2,1,1,2\n", "not 0 or 1"),
         ("obs,action,reward,episode,step\n1,0,1,a,0\n2,1,1,a,0\n", "another row of its episode"),
         ("obs,action,reward\n", "no rows"),
-        ("episode,obs,action,reward\na,1,0,1\nTotal,1,0,1\n", "line 3 holds totals"),
-        ("obs,action,reward\nhot,0,1\n,1,1\n", "'obs' on line 3 is empty"),
         ('obs,action,reward\n"{""x"": 1}",0,1\n', "not one value"),
         ("obs,action,reward\n1,0,[1 2]\n", "not one number"),
         ("episode,obs,action,reward\na,1,0,0\na,2,,5\n", "'reward' on line 3 is '5'"),
@@ -242,7 +239,10 @@ def test_a_bad_cell_is_named(text, cause):
         ("obs,action\nhot,$3\nHOT,$4\n", "'obs' is read as categories: 'HOT', 'hot'"),
         ("obs,action\nhot,$3\nHOT,$4\n", "'action' is read as categories: '$3', '$4'"),
         ("obs,action\n[],0\n", "'obs' is read as categories: '[]'"),
-        ("step,obs,action\n2,1,0\n1,2,1\n0,3,0\n", "does not rise. That makes 3"),
+        ("step,obs,action\n0,1,0\n1,2,1\n0,3,0\n", "does not rise. That makes 2"),
+        ("obs,action,reward\n1,0,1\nn/a,1,1\n3,0,2\n", "('obs' on line 3 is 'n/a'): 1"),
+        ("obs,action,reward\nhot,0,1\n,1,1\n", "('obs' on line 3 is empty): 1"),
+        ("episode,obs,action,reward\na,1,0,1\nTotal,1,0,1\n", "line 3, as units or totals"),
     ],
 )
 def test_a_doubtful_reading_is_noted(text, said):

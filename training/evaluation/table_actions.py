@@ -9,12 +9,14 @@ import numpy as np
 from rlbuf.buffers.files.roles import Names
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
 from rlbuf.core.errors import FormatError, InputError, flag, set_option
+from rlbuf.core.findings import listed
 from rlbuf.envs.collect.group import fields_of
 from rlbuf.readers.steps import steps_table
 from rlbuf.readers.steps.cells import Cells
 from rlbuf.readers.steps.columns import choose_roles, left_out, unclear
 from rlbuf.readers.steps.dataset import fitted
 from rlbuf.readers.steps.formats import form_of
+from rlbuf.readers.steps.order import order_of
 
 from ..export.csv_files import write_csv
 from ..run.loader import Trained, reopened
@@ -36,17 +38,19 @@ def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: 
             raise InputError(f"{trained.checkpoint.folder} is {trained.task.used_through}.")
         table = trained.problem.facts.get("data", {}).get("table", {})
         with steps_table.opened(file, table) as (cells, names):
-            actions = _actions(trained, cells, names)
+            actions, withheld = _actions(trained, cells, names)
     added = _columns(actions, table, cells.columns)
     header, order = [*cells.table.header, *added], np.argsort(cells.table.lines.to_numpy())
     outputs.claim(out, "a table of this policy's actions", outputs.table(header))
     given = cells.table.cells[order].iter_rows()
-    chosen = zip(*(column[order].astype(str).tolist() for column in added.values()), strict=True)
+    texts = (np.where(withheld, "", column.astype(str))[order] for column in added.values())
+    chosen = zip(*(column.tolist() for column in texts), strict=True)
     write_csv(out, header, (row + own for row, own in zip(given, chosen, strict=True)))
-    return {"out": str(out), "rows": len(order), "columns": list(added)}
+    counts = {"rows": len(order), "withheld": int(withheld.sum())}
+    return {"out": str(out), "columns": list(added)} | counts
 
 
-def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
+def _actions(trained: Trained, cells: Cells, names: Names) -> tuple[Nested, Array]:
     spec = trained.task.spec
     record = (trained.team.wrappers or {}) if spec.collects else {}  # or its rows are as a file's
     policy, parts = LoadedPolicy(trained, record), []
@@ -55,21 +59,30 @@ def _actions(trained: Trained, cells: Cells, names: Names) -> Nested:
         raise FormatError(f"no column is named as its obs. {unclear(cells.columns, roles)}")
     starts = None
     if spec.frames or spec.memory:
-        if not roles.keys() & {"episode", "episode_start", "step"}:
+        if not (roles.keys() & {"episode", "episode_start", "step", "time"} or names.get("series")):
             cure = set_option("data.map.episode=COLUMN")
             raise FormatError(f"this policy remembers its episode. Name each row's, with {cure}")
-        starts = steps_table.episode_starts(cells, roles)
+        order = order_of(cells, roles)
+        rest = np.setdiff1d(np.arange(len(cells)), order.rows)
+        cells.keep(np.append(order.rows, rest))
+        starts = np.append(order.starts | order.breaks, rest >= 0)
     obs: Nested = cells.observations(roles.get("obs", []))
+    withheld = np.isnan(obs).any(1)
+    for column in roles.get("obs", []) if withheld.all() else ():
+        known = listed(cells.categories.get(column, []), 10)
+        problem = f"which is none of {known}" if known else "and not a number"
+        cells.refuse(column, cells.unreadable(column), problem)
+    obs = np.nan_to_num(obs)
     fields = fields_of(policy.observation_space, "obs")
     if isinstance(fields, dict) and MASK in fields and MASK in roles:
         obs = {OBSERVATION: obs, MASK: np.hstack([cells.flags(column) for column in roles[MASK]])}
     obs = fitted(obs, fields, "obs", "the policy")
     size = _ROWS_AT_ONCE if starts is None else 1
     for first in range(0, len(cells.table.lines), size):
-        if starts is None or starts[first]:
+        if starts is None or starts[first] or withheld[first - 1]:
             policy.reset()
         parts.append(policy.batch(map_leaves(lambda x: x[first : first + size], obs)))  # noqa: B023
-    return map_leaves(lambda *pieces: np.concatenate(pieces), *parts)
+    return map_leaves(lambda *pieces: np.concatenate(pieces), *parts), withheld
 
 
 def _columns(actions: Nested, table: State, taken: list[str]) -> dict[str, Array]:

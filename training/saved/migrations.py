@@ -74,6 +74,10 @@ def upgraded_spec(saved: Mapped) -> Mapped:
     buffers.upgrade_sampler(sampler)
     if values.get("data", {}).keys() >= {"split", "frame_size", "embedding_size"}:
         _fill(values["data"], _LOG)
+    elif "data" in values and values["data"].get("kind", "transitions") == "transitions":
+        _fill(values["data"].setdefault("map", {}), {"as_is": True})
+    if shown := values["buffer"]["demonstrations"]:
+        _fill(shown.setdefault("map", {}), {"as_is": True})
     return values
 
 

@@ -13,7 +13,6 @@ from rlbuf.core.data import Array, Field, State, leaves, map_leaves
 from rlbuf.core.data.batch import joined, rows_of
 from rlbuf.core.data.extras import CLONED
 from rlbuf.core.errors import FormatError, bad_setting
-from rlbuf.core.notes import note
 from rlbuf.readers.steps.dataset import conformed, in_episodes, opened
 from rlbuf.readers.steps.spaces import check_actions, refuse_text_actions
 
@@ -52,7 +51,7 @@ class Demonstrations(Source):
                 )
             refuse_text_actions(data.notes, spec.env.id)
             steps = conformed(data.steps(), obs, action, spec.env.id)
-            check_actions(data.rows, agent.actions.space, spec.env.id, note)
+            check_actions(data, agent.actions.space, spec.env.id)
             self._fingerprint, self.steps = data.fingerprint, in_episodes(steps)[0]
         self.steps.stream = self.steps.stream + STREAM
         self.room = len(self.steps) if self._settings.share is None else 0

@@ -12,7 +12,6 @@ from rlbuf.buffers import Buffer
 from rlbuf.buffers.files import loader
 from rlbuf.core.data import MASK, Array, Nested, leaves, map_leaves
 from rlbuf.core.errors import EnvError, FormatError, bad_setting, blaming
-from rlbuf.core.notes import note
 from rlbuf.core.roles import simplified
 from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.settings import StepsFile
@@ -169,7 +168,7 @@ class Transitions(Task):
             raise bad_setting(
                 "env", f": {spec.env.id} has the shapes {wanted}, but the file has {found}."
             )
-        check_actions(self._rows, group.action_space, spec.env.id, note)
+        check_actions(self._data, group.action_space, spec.env.id)
         tables = {LOOKUP + path: table for path, table in group.lookups.items()}
         spaces = group.observation_space, group.action_space
         return Problem(*spaces, 1, tables, facts, {"env.action_mask": mask})
