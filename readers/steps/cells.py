@@ -21,8 +21,9 @@ from .columns import StepsFormat
 
 MOST_CATEGORIES = 1000
 # Parquet's and JSON's flags and matrices come as 1|0. Python prints array([1., 2.], dtype=float32).
-_LIST = r"^([\[(]|[\w.]+\([-\[\d]|[-+.\de]+(\|[-+.\de]+)+$)"
+_LIST = r"^(\[|\(.*,[ )]|[\w.]+\([-\[\d]|[-+.\de]+(\|[-+.\de]+)+$)"
 _PRINTED = r"[\w.]+\(|\w+=(\([^)]*\)|[^,)]+)"
+_NEGATIVE, _DECIMAL = r"^\((.+)\)$|^(.+)-$", r"^-?(0[.,]\d+|\d+[.,](\d\d?|\d{4,}))$"
 _FIGURE = r"^[-+−]?[.,]?\d[-+\d.,:/ eETZ]*$"
 _CLOCK = r"(?i)(?:^|[ t])(\d\d?:\d\d(?::[\d.,]+)?(?: *[ap]m)?)$"
 _FAULT = r"(?i)^(bad.*|#.+[!?a]|i/o timeout|no data|comm fail|error|nan|null|n/a|-9999)$"
@@ -106,7 +107,18 @@ class Cells:
             yield np.where(np.isfinite(values), values, np.nan)
             return
         if not cells.head(100).str.contains(_LIST).any():
-            yield reader.read(cells, table.lines).fill_null(np.nan).to_numpy()
+            if not self.as_is:  # as a spreadsheet shows them: $3, 45%, (2.5) and 2.5-
+                cells = cells.str.replace(r"\s*[$€£¥%]\s*", "").str.replace(_NEGATIVE, "-$1$2")
+            try:
+                values = reader.read(cells, table.lines).fill_null(np.nan).to_numpy()
+            except FormatError:  # 1,234 is in doubt, but another column may show the mark
+                shown = pl.concat(table.cells.head(1000).get_columns())
+                shown = shown.filter(shown.str.contains(_DECIMAL)).str.extract("([.,])")
+                if shown.n_unique() != 1:
+                    raise
+                reader.decimal = shown[0]
+                values = reader.read(cells).fill_null(np.nan).to_numpy()
+            yield values / np.where(self.text(column).str.ends_with("%"), 100, 1)
             return
         lists = cells.str.replace_all(_PRINTED, "").str.extract_all(r"[^\s,|\[\]()]+")
         reader = Numbers(column, ".", None, self._findings)
@@ -124,6 +136,7 @@ class Cells:
 
     def number(self, column: str, sentinels_too: bool = False) -> Array:
         """One a row."""
+        self.numeric.add(column)
         values = self.numbers(column, sentinels_too)
         is_list: Array = np.isfinite(values[:, 1:]).sum(1) > 0
         self.refuse(column, is_list, "and not one number")

@@ -59,7 +59,10 @@ def _overview(report: Facts) -> Iterator[Row]:
     yield "rows", held
     kinds = "({terminated:,} terminated, {truncated:,} truncated), {open:,} open".format(**endings)
     streams = count(report["streams"], "stream")
-    yield "episodes", f"{report['episodes']:,} ended {kinds}, in {streams}"
+    if report["is_series"]:
+        yield "series", count(report["episodes"], "unbroken piece")
+    else:
+        yield "episodes", f"{report['episodes']:,} ended {kinds}, in {streams}"
     if report["returns"] and report["lengths"]:
         whole = count(int(report["returns"]["count"]), "whole episode")
         yield "returns", f"{_spread(report['returns'])} over {whole}"
