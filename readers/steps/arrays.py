@@ -65,13 +65,13 @@ def _count_faults(reading: Reading, count: int, holes: Array) -> None:
     if 2 * holes.sum() > len(holes):
         raise FormatError(f"most rows cannot be read{example}. Mend them, or change data.map.")
     faults = {
-        f"rows that cannot be read{example}": (holes & np.any([*bad.values()], 0)).sum(),
-        "rows with no id, no time or another's time": order.lost.sum(),
-        "gaps": (order.breaks & ~order.starts).sum(),
-        "copies of a row": count - order.lost.sum() - len(holes),
+        f"with a cell that cannot be read{example}": (holes & np.any([*bad.values()], 0)).sum(),
+        "with no id, no time or another's time": order.lost.sum(),
+        "after a gap": (order.breaks & ~order.starts).sum(),
+        "repeated": count - order.lost.sum() - len(holes),
     }
-    if found := "; ".join(f"{what}: {own:,}" for what, own in faults.items() if own):
-        reading.said.append(f"Only the steps that touch a hole are left out. It has {found}.")
+    if found := [f"{n:,} row{'s' * int(n > 1)} {what}" for what, n in faults.items() if n]:
+        reading.said.append(f"It has {'; '.join(found)}. Only steps that touch a hole are lost.")
 
 
 def arrays_of(reading: Reading) -> dict[str, Array]:
@@ -102,7 +102,8 @@ def arrays_of(reading: Reading) -> dict[str, Array]:
     if MASK in arrays:
         _check_mask(cells, roles["action"], arrays[MASK], kept)
     is_damaged = holes | order.breaks | (goes_on & ~has_next) | reading.is_series
-    if is_damaged.any() or not np.array_equal(finals, lasts & finals.any()):
+    is_even = has_next.all() if "next_obs" in roles else (finals == lasts & finals.any()).all()
+    if is_damaged.any() or not is_even:
         episode, stops = closes.cumsum() - closes, ~(goes_on & has_next & _next(kept))
         is_end = ended if reading.is_series else closes
         is_cut = stops & ~is_end & ~(goes_on & _next(finals & is_end))

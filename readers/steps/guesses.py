@@ -11,7 +11,15 @@ from .cells import MOST_CATEGORIES, Cells
 from .columns import TIME, UNIT, Roles, is_outcome, words_of
 from .order import Order, clock_of, order_of, strays
 
+_SPAN = re.compile(r"(sec|second|min|minute|hour|day|sample|tick)s?")
 _PAST = re.compile(r"\b(prev|previous|prior|last|lag|lagged|ago)\b")
+
+
+def is_namesake(cells: Cells, columns: list[str]) -> bool:
+    """A machine's State or a recipe's Step, which a dated record holds for many rows on end."""
+    own = cells.text(columns[0])
+    is_held = len(columns) == 1 and (own == own.shift()).sum() > 0.8 * len(own) > 20
+    return is_held and words_of(columns[0]) != "obs" and any(map(cells.is_date, cells.columns))
 
 
 def time_among(cells: Cells, free: list[str], roles: Roles) -> list[str]:
@@ -20,8 +28,11 @@ def time_among(cells: Cells, free: list[str], roles: Roles) -> list[str]:
     if dates := sorted(dates, key=lambda column: -cells.text(column).n_unique())[:1]:
         is_whole = (np.nan_to_num(cells.times(dates[0])) % 86400 == 0).all()
         return dates + hours[: int(is_whole)]
-    named = [c for c in free if TIME.fullmatch(words_of(c)) and not cells.is_text(c)]
-    for column in hours or named:
+    named = [c for c in free if TIME.fullmatch(words_of(c))]
+    named += [c for c in free if _SPAN.fullmatch(words_of(c)) and cells.text(c).is_unique().all()]
+    for column in hours or [
+        c for c in named if not cells.is_text(c) and cells.unreadable(c).mean() < 0.5
+    ]:
         unit = {} if "episode" in roles else unit_among(cells, free, [column])
         order = order_of(cells, unit | roles | {"time": [column]})
         if order.is_steady or (order.is_monotone and words_of(column) != "t"):
@@ -109,7 +120,7 @@ def is_series(cells: Cells, roles: Roles, order: Order, reward: Array) -> bool:
 
     if order.is_steady:
         lags = (abs(related(ranks[:-lag], ranks[lag:])).max() for lag in range(1, 13))
-        return bool(pairs.sum() > 2 and (pairs.sum() < 200 or max(lags) > chance))
+        return bool(pairs.sum() > 1 and (pairs.sum() < 200 or max(lags) > chance))
     moves = np.diff(ranks, axis=0)
     is_sorted = (moves.any(0) & ((moves >= 0).all(0) | (moves <= 0).all(0))).any()
     if chance > 0.8 or not width or (is_sorted and "time" not in roles):

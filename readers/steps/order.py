@@ -77,6 +77,9 @@ def order_of(cells: Cells, roles: Roles, as_is: bool = False) -> Order:
         group, lost = ids.select(key).to_series().to_numpy(), lost | cells.is_empty(column)
     clock = clock_of(cells, columns, group) if columns else np.arange(count, dtype=float)
     lost |= np.isnan(clock)
+    if 2 * lost.sum() > count:
+        column = columns[0] if np.isnan(clock).any() else column
+        cells.refuse(column, lost, "so the row has no place among the others")
     rows = np.flatnonzero(~lost)[np.argsort(group[~lost], kind="stable")]
     ways = np.sign(np.diff(clock[rows]))[np.diff(group[rows]) == 0]
     if ways.sum() < 0 and not as_is:  # the newest is first

@@ -31,6 +31,10 @@ class Reading:
             is_new = (cells.codes(column) < 0) & ~cells.is_fault(column)
             cells.refuse(column, is_new, f"which is none of {listed(cells.categories[column], 10)}")
             cells.check_categories(column)
+        for role in roles.keys() & {"obs", "step"} - names.keys() if not cells.as_is else ():
+            if "episode" not in roles and guesses.is_namesake(cells, roles[role]):
+                del roles[role]
+        has_ids = "episode" in roles
         if FILE in cells.columns and self._is_open("episode"):
             roles["episode"] = [FILE]
         self.is_series, self.chose_obs = bool(names.get(SERIES)), self._is_open("obs")
@@ -43,7 +47,7 @@ class Reading:
             raise FormatError(f"{problem} Name them in data.map.obs, or give null for none.")
         self.is_single = not (self.is_series or self.roles.keys() & {*_MARKS, "next_obs"})
         self.order.starts[:] |= self.is_single
-        self._say_kind(is_told=names.get(SERIES) is not None)
+        self._say_kind(names.get(SERIES) is not None, has_ids)
 
     def _is_open(self, role: str) -> bool:
         return role not in self.roles | self.absent
@@ -65,7 +69,7 @@ class Reading:
             roles |= {"stream" if is_stream else role: own for role, own in unit.items()}
         reward = self._observe(free)
         if series is None and is_marked:  # it is one if nothing ever ends
-            is_one = "episode" not in roles and self.order.starts.sum() == 1
+            is_one = self.order.starts.sum() == 1 and ("episode" not in roles or len(cells) > 100)
             self.is_series = is_one and not self.endings().any()
         elif series is None:
             series = "next_obs" in roles or any(self.reads.values())
@@ -92,7 +96,7 @@ class Reading:
             self.said += [f"Left out {listed(own, 10)}: {why}." for why, own in found.items()]
         return reward
 
-    def _say_kind(self, is_told: bool) -> None:
+    def _say_kind(self, is_told: bool, has_ids: bool) -> None:
         roles, count = self.roles, f"That makes {self.order.starts.sum():,}."
         if self.is_single:
             text = "Nothing links its rows, so each row is one decision, with nothing after it."
@@ -102,9 +106,11 @@ class Reading:
             text += f", in the order of {listed(roles['time'])}." if "time" in roles else "."
         elif roles.keys() & _MARKS == {"step"}:
             text = f"An episode starts wherever {listed(roles['step'])} does not rise. {count}"
+        elif "episode" in roles and not has_ids:
+            text = f"Each value of {listed(roles['episode'])} is read as an episode. {count}"
         else:
             return
-        cure = f" If it is not so, set data.map.series to {str(self.is_single).lower()}."
+        cure = f" If it is not so, set data.map.series to {str(not self.is_series).lower()}."
         self.said.insert(0, text + cure * (not is_told))
 
     def endings(self) -> Array:

@@ -240,8 +240,8 @@ def test_a_bad_cell_is_named(text, cause):
         ("obs,action\nhot,3 l\nHOT,4 l\n", "'action' is read as categories: '3 l', '4 l'"),
         ("obs,action\n[],0\n", "'obs' is read as categories: '[]'"),
         ("step,obs,action\n0,1,0\n1,2,1\n0,3,0\n", "does not rise. That makes 2"),
-        ("obs,action,reward\n1,0,1\nn/a,1,1\n3,0,2\n", "('obs' on line 3 is 'n/a'): 1"),
-        ("obs,action,reward\nhot,0,1\n,1,1\n", "('obs' on line 3 is empty): 1"),
+        ("obs,action,reward\n1,0,1\nn/a,1,1\n3,0,2\n", "('obs' on line 3 is 'n/a')"),
+        ("obs,action,reward\nhot,0,1\n,1,1\n", "('obs' on line 3 is empty)"),
         ("episode,obs,action,reward\na,1,0,1\nTotal,1,0,1\n", "line 3, as units or totals"),
     ],
 )

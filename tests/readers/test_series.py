@@ -76,6 +76,8 @@ SAVED = {
     "step": lambda t: t.rename({"timestamp": "step"}),
     "newest first": lambda t: t.reverse(),
     "newest step first": lambda t: t.drop("timestamp").with_row_index("step").reverse(),
+    "minutes": lambda t: t.drop("timestamp").with_columns(minute=pl.int_range(COUNT) * 5).reverse(),
+    "one id": lambda t: t.with_columns(episode=1),
     "shuffled": lambda t: t.sample(fraction=1, shuffle=True, seed=0),
     "day first": lambda t: stamped(t, "%d/%m/%Y %H:%M"),
     "month first": lambda t: stamped(t, "%m/%d/%y %I:%M %p"),
@@ -123,6 +125,22 @@ def test_numbers_are_read_as_a_spreadsheet_shows_them():
     steps = read("t.csv")[0].steps
     found = np.c_[steps.obs, steps.action, steps.reward].ravel()
     assert found == pytest.approx([21.375, 0.45, -2.5, 22.125, 0.005, 3, 20, 0.07, -1.5])
+
+
+def test_a_machines_state_and_a_recipes_step_are_columns_like_others():
+    record, roles = read(room().with_columns(State=TIME.dt.hour() % 2, Step=TIME.dt.hour() % 3))
+    assert record.is_series and roles["obs"] == ["temperature", "State", "Step"]
+
+
+def test_a_time_that_cannot_be_read_is_refused():
+    with pytest.raises(InputError, match="'timestamp' on line 2 is 'soon'"):
+        read(room().with_columns(timestamp=pl.lit("soon")), time="timestamp")
+
+
+def test_an_outcome_is_the_next_obs_but_for_its_holes():
+    table = room().with_columns(temperature_after=pl.col("temperature").shift(-1))
+    assert moves(table) == expected(room())
+    assert read(table.with_columns(episode=pl.int_range(COUNT) // 100))[0].has_next.sum() == 299
 
 
 def test_rows_that_claim_one_time_are_a_hole():
@@ -323,7 +341,7 @@ def test_an_export_goes_from_init_to_act():
     write("export.csv", "".join([lines[0], ",°C,kW\n", *lines[1:]]))
     named = sets("data.map.action=power", "data.map.reward=-abs(next(temperature) - 20)")
     spec = rlbuf("init", "--data", "export.csv", *named, *sets("train.updates=2")).ok().out
-    assert "kind: iql" in spec and "series: true" in spec and "is 'Bad'): 1" in spec
+    assert "kind: iql" in spec and "series: true" in spec and "1 row with a cell" in spec
     rlbuf("train", write("plant.yaml", spec), "--out", "run").ok()
     assert rlbuf("estimate", "run", "--data", "export.csv", "--json").json()["rows"] == COUNT - 3
     table.drop("power").write_csv("new.csv")
