@@ -91,8 +91,8 @@ def arrays_of(reading: Reading) -> dict[str, Array]:
     goes_on, obs = ~closes & ~_next(order.breaks), values["obs"]
     following = values.get("next_obs", np.where(goes_on[:, None], _next(obs), np.nan))
     parts = [*map(cells.values, roles["action"]), *(values[r] for r in values if r != "next_obs")]
-    holes = np.any([np.isnan(part).any(1) for part in parts], 0) & ~finals
-    has_next = ~np.isnan(following).any(1)
+    holes: Array = np.any([np.isnan(part).any(1) for part in parts], 0) & ~finals
+    has_next = np.asarray(~np.isnan(following).any(1))
     _count_faults(reading, count, holes)
     if not (kept := ~holes & ~finals & (has_next | ended | (not reading.is_series))).any():
         raise FormatError("no row has an action, a reward and a row that follows it.")

@@ -122,6 +122,8 @@ def opened(
             raise FormatError(f"{archive.path} holds frames of ids. Train from their source")
         if not names.get(AS_IS):
             _audit(path, names)
+        elif table := state.get("notes", {}).get("table"):
+            table[AS_IS] = True  # for a policy to remember
         note_doubts(rows)
         yield Dataset(rows, state, fingerprint, bool(names.get(AS_IS)))
 

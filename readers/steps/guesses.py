@@ -30,9 +30,8 @@ def time_among(cells: Cells, free: list[str], roles: Roles) -> list[str]:
         return dates + hours[: int(is_whole)]
     named = [c for c in free if TIME.fullmatch(words_of(c))]
     named += [c for c in free if _SPAN.fullmatch(words_of(c)) and cells.text(c).is_unique().all()]
-    for column in hours or [
-        c for c in named if not cells.is_text(c) and cells.unreadable(c).mean() < 0.5
-    ]:
+    named = [c for c in named if not cells.is_text(c) and cells.unreadable(c).mean() < 0.5]
+    for column in hours or named:
         unit = {} if "episode" in roles else unit_among(cells, free, [column])
         order = order_of(cells, unit | roles | {"time": [column]})
         if order.is_steady or (order.is_monotone and words_of(column) != "t"):

@@ -72,7 +72,7 @@ def opened(file: StepsFile, trained: State | None) -> Iterator[tuple[Cells, Name
         if role in ("obs", MASK) or {*map(simplified, own)} <= spelled
     }
     with naming(path):
-        names: Mapped = {key: trained[key] for key in (ENDS, SERIES) if key in trained} | before
+        names: Mapped = {k: trained[k] for k in (ENDS, SERIES, AS_IS) if k in trained} | before
         names |= {"reward": {FORMULA: trained[FORMULA]}} if FORMULA in trained else {}
         names |= file.map
         cells.as_is = bool(names.get(AS_IS))

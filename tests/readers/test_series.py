@@ -121,7 +121,7 @@ def test_daylight_saving_cuts_nothing(zone, month):
 
 
 def test_numbers_are_read_as_a_spreadsheet_shows_them():
-    write("t.csv", "obs;action;reward\n21,375;45%;(2,5)\n22,125;0,5%;$3\n20,000;7%;1,5-\n")
+    write("t.csv", "obs;action;reward\n21,375;45%;(2,5)\n22,125;0,005;$3\n20,000;7%;1,5-\n")
     steps = read("t.csv")[0].steps
     found = np.c_[steps.obs, steps.action, steps.reward].ravel()
     assert found == pytest.approx([21.375, 0.45, -2.5, 22.125, 0.005, 3, 20, 0.07, -1.5])

@@ -103,6 +103,8 @@ def upgraded_manifest(saved: Mapped) -> Mapped:
         "wrappers": {},  # so its policy carries none, and acts in the wrapped env
         "places": keys_of_places(values),
     }
+    if table := saved.get("data", {}).get("table"):
+        saved = saved | {"data": saved["data"] | {"table": table | {"as_is": True}}}
     return absent | saved | {"spec": yaml_text.dump(values)}
 
 
