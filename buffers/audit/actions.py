@@ -66,6 +66,8 @@ def check_masks(
         places, mask = action.reshape(len(action), -1), mask.reshape(len(mask), -1)
         if places.shape[1] != len(offsets) or action.dtype.kind not in "iu":
             return []
+        if not space and (places.min() < 0 or places.max() >= mask.shape[1]):
+            return []
         columns = (places.astype(np.int64) + offsets).clip(0, mask.shape[1] - 1)
         forbidden.mark(np.take_along_axis(mask, columns, 1) == 0)
     text = f"{forbidden.count:,} rows hold an action that their action_mask forbids."

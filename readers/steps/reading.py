@@ -14,7 +14,7 @@ from .cells import Cells
 from .columns import SERIES, choose_roles, following, formula_in, left_out, unclear
 from .order import order_of
 
-_MARKS = {*FLAGS, "episode", "episode_start", "step"}
+MARKS = {*FLAGS, "episode", "episode_start", "step"}
 
 
 class Reading:
@@ -45,7 +45,7 @@ class Reading:
         if needs_obs and self._is_open("obs"):
             problem = " ".join(["no column can be its obs.", *self.said])
             raise FormatError(f"{problem} Name them in data.map.obs, or give null for none.")
-        self.is_single = not (self.is_series or self.roles.keys() & {*_MARKS, "next_obs"})
+        self.is_single = not (self.is_series or self.roles.keys() & {*MARKS, "next_obs"})
         self.order.starts[:] |= self.is_single
         self._say_kind(names.get(SERIES) is not None, has_ids)
 
@@ -54,11 +54,11 @@ class Reading:
 
     def _decide(self, series: bool | None) -> None:
         cells, given = self.cells, dict(self.roles)
-        roles, is_marked = self.roles, bool(given.keys() & _MARKS)
+        roles, is_marked = self.roles, bool(given.keys() & MARKS)
         taken = {column for own in given.values() for column in own}
         free = [c for c in cells.columns if cells.table.header.count(c) == 1 and c not in taken]
         if "step" in roles and "time" not in roles and cells.is_date(roles["step"][0]):
-            roles["time"], is_marked = roles.pop("step"), bool(roles.keys() & _MARKS)
+            roles["time"], is_marked = roles.pop("step"), bool(roles.keys() & MARKS)
         named = roles.get("time", [])
         if len(named) == 1 or (self._is_open("time") and "step" not in roles):
             time = guesses.time_among(cells, named + free, roles)
@@ -76,8 +76,8 @@ class Reading:
             series = series or guesses.is_series(cells, roles, self.order, reward)
             self.is_series = series and "episode" not in roles
         if series is False:
-            unordered = given.keys() - {*_MARKS, "time", "stream", "next_obs"}
-            self.roles = {role: own for role, own in given.items() if role in unordered}
+            self.absent |= {role: [] for role in given if role in (*MARKS, "time", "stream")}
+            self.roles = {role: own for role, own in given.items() if role not in self.absent}
             self._observe(free)
             self.roles.pop("next_obs", None)
 
@@ -104,7 +104,7 @@ class Reading:
             text = "It is read as a series"
             text += "".join(f" for each {quoted(column)}" for column in roles.get("stream", ()))
             text += f", in the order of {listed(roles['time'])}." if "time" in roles else "."
-        elif roles.keys() & _MARKS == {"step"}:
+        elif roles.keys() & MARKS == {"step"}:
             text = f"An episode starts wherever {listed(roles['step'])} does not rise. {count}"
         elif "episode" in roles and not has_ids:
             text = f"Each value of {listed(roles['episode'])} is read as an episode. {count}"

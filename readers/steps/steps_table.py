@@ -19,7 +19,7 @@ from ..tables.table import header_of
 from .arrays import arrays_of
 from .cells import Cells
 from .columns import FORMULA, SERIES, Roles, StepsFormat, choose_roles, formula_in, unclear
-from .reading import Reading
+from .reading import MARKS, Reading
 
 
 def format_of(file: StepsFile, obs: Sequence[str] = ()) -> StepsFormat:
@@ -77,6 +77,8 @@ def opened(file: StepsFile, trained: State | None) -> Iterator[tuple[Cells, Name
         names |= file.map
         cells.as_is = bool(names.get(AS_IS))
         renamed = choose_roles(cells.columns, names) if trained else {}
+        if (renamed.keys() - before.keys()) & MARKS and SERIES not in file.map:
+            names.pop(SERIES, None)  # this table has episodes, whatever that one had
         for role in renamed.keys() & before.keys() & {"obs", "action"}:
             for old, new in zip(before[role], renamed[role], strict=False):
                 if old in trained["categories"]:

@@ -93,7 +93,7 @@ def save_as_sb3(obs, actions):
 def test_actions_are_held_to_the_envs():
     rng, short = np.random.default_rng(0), ("train.updates=2", "eval.episodes=1")
     save_as_sb3(rng.random((50, 2, 3)), rng.uniform(-1, 1, (50, 2, 1)))
-    assert "RescaleAction" in from_file("env=Pendulum-v1", *short).ok().err
+    assert "RescaleAction" in from_file("env=Pendulum-v1", *short).error()
     rescaled = "env.wrappers=[{kind: RescaleAction, min_action: -1, max_action: 1}]"
     assert "RescaleAction" not in from_file("env=Pendulum-v1", rescaled, *short, out="b").ok().err
     save_as_sb3(rng.random((50, 2, 3)), np.full((50, 2, 1), 50.0))
