@@ -44,7 +44,8 @@ def _values(reading: Reading) -> dict[str, Array]:
     found |= {"next_obs": cells.observations(next_obs, obs)} if next_obs else {}
     if "reward" in roles and not reading.is_series:  # a last penalty or a jackpot is no sentinel
         plain = cells.number(roles["reward"][0], sentinels_too=True)
-        reward = np.where(_next(order.starts) & (~order.starts | (plain > 0)), plain, reward)
+        is_last = _next(order.starts) & (~order.starts | (plain > 0))
+        reward = np.where(is_last | reading.endings(), plain, reward)
     found |= {"reward": reward[:, None]} if "reward" in roles or reading.formula else {}
     found |= {r: cells.number(roles[r][0])[:, None] for r in roles.keys() & {"propensity"}}
     return found | {r: np.hstack([*map(cells.flags, roles[r])]) for r in roles.keys() & _BINARY}

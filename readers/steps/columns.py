@@ -34,8 +34,8 @@ _OF_LIBRARIES = {
 }  # fmt: skip
 """RLlib's and LeRobot's."""
 _OUTCOME = re.compile(
-    r"^(next|post|new|future|final|end|resulting)\b.|.\b(new|post|end|final|later|[a-z]?p1|t 1)$|"
-    r"\b(next|after|outcome|result|rewards?|returns?$|profit|revenue|success|prime)\b|['′]$"
+    r"^(next|after|post|new|future|final|end|resulting)\b.|.\b(next|after|new|post|end|final|tp1)$|"
+    r"\b(outcome|result|rewards?|profit|revenue|success|prime)\b|^(episode )?returns?$|['′]$"
 )
 TIME = re.compile(r"(.* )?(time|time ?stamp|datetime|date|ts|epoch|elapsed)( \w{1,7})?|t|zeit")
 UNIT = re.compile(
@@ -70,7 +70,7 @@ def words_of(column: str) -> str:
 
 
 def is_outcome(column: str) -> bool:
-    return bool(_OUTCOME.search(words_of(column)))
+    return bool(_OUTCOME.search(words_of(column))) or "t+1" in column
 
 
 def formula_in(names: Names, columns: Sequence[str] = ()) -> str | None:

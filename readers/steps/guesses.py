@@ -12,7 +12,7 @@ from .columns import TIME, UNIT, Roles, is_outcome, words_of
 from .order import Order, clock_of, order_of, strays
 
 _SPAN = re.compile(r"(sec|second|min|minute|hour|day|sample|tick)s?")
-_PAST = re.compile(r"\b(prev|previous|prior|last|lag|lagged|ago)\b")
+_PAST = re.compile(r"\b(prev|previous|prior|last|lag\d*|lagged|ago)\b")
 
 
 def is_namesake(cells: Cells, columns: list[str]) -> bool:
@@ -70,8 +70,8 @@ def observed_among(
 
     def is_multiple(own: Array, other: Array) -> bool:
         own, other = (x[np.isfinite(own + other)] for x in (own, other))
-        is_varied = len(np.unique(other)) > 2 or np.array_equal(own, other)
-        return bool(is_varied and (own @ other) ** 2 > 0.99999 * (own @ own) * (other @ other) > 0)
+        rest = own - other * (own @ other) / (other @ other or 1)
+        return bool(len(own) and rest.std() < 1e-3 * own.std())
 
     def why_not(column: str) -> str:
         own, name, size = values.get(column), words_of(column), cells.text(column).n_unique()
@@ -87,14 +87,15 @@ def observed_among(
             return "too often empty or unreadable"
         if own is None or count <= 10:
             return ""
-        is_index = size == count == np.ptp(own) + 1 and not (own % 1).any()
-        if is_index or (len(now) and np.mean(abs(own[then] - own[now]) == 1) > 0.99 and size > 2):
+        is_index, ticks = size == count == np.ptp(own) + 1, np.unique(own[then] - own[now])
+        if (is_index and not (own % 1).any()) or (len(ticks) == 1 and ticks[0] and size > 2):
             return "a row counter"
         if TIME.fullmatch(name) and (np.nanmin(own) > 1e8 or (own[then] > own[now]).all()):
             return "a time"
         if any(is_multiple(own, other) for other in given):
             return "a copy of the reward or the action"
-        foretells = np.isclose(own[now], after) | np.isclose(own[now], after - before, 1e-2, 0)
+        told = after - before * bool(re.search("change|delta|diff|rise", name))
+        foretells = abs(own[now] - told) < 0.01 * abs(after - before)
         if ((foretells & moves).sum(1) > 0.9 * moves.sum(1).clip(10)).any():
             return "an outcome, as it tells a column's next value"
         return ""

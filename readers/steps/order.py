@@ -80,6 +80,7 @@ def order_of(cells: Cells, roles: Roles, as_is: bool = False) -> Order:
     if 2 * lost.sum() > count:
         column = columns[0] if np.isnan(clock).any() else column
         cells.refuse(column, lost, "so the row has no place among the others")
+
     rows = np.flatnonzero(~lost)[np.argsort(group[~lost], kind="stable")]
     ways = np.sign(np.diff(clock[rows]))[np.diff(group[rows]) == 0]
     if ways.sum() < 0 and not as_is:  # the newest is first
@@ -91,12 +92,14 @@ def order_of(cells: Cells, roles: Roles, as_is: bool = False) -> Order:
         clock[rows] = _without_daylight_saving(clock[rows], group[rows])
         lost |= np.isnan(clock)
     rows = rows[~lost[rows]]
+
+    # A copy of a row is read once, and rows that differ at one time are lost.
     is_copy = ~cells.table.cells.select(pl.struct(pl.all()).is_first_distinct()).to_series()
     once = rows[~is_copy.to_numpy()[rows]] if columns and not as_is else rows
     twice = np.zeros(count, bool)
     twice[once] = pl.DataFrame({"group": group[once], "clock": clock[once]}).is_duplicated()
     is_numbered = bool(columns) and not ("time" in roles or "episode" in roles)
-    # Otherwise the clock starts again, or is too coarse, and the file's order stands.
+    # Where many do, the clock starts again or is too coarse, and the file's order stands.
     is_sorted = twice.sum() <= 0.2 * len(once) and not (
         is_numbered and (as_is or len(once) < len(rows) or twice.any())
     )
@@ -105,6 +108,7 @@ def order_of(cells: Cells, roles: Roles, as_is: bool = False) -> Order:
         rows = rows[np.lexsort((clock[rows], group[rows]))]
     elif "episode" in roles and "time" not in roles:
         cells.refuse(columns[0], twice, "as in another row of its episode")
+
     moves, inside = np.diff(clock[rows]), np.diff(group[rows]) == 0
     starts = np.append(True, ~inside | (moves <= 0 if is_numbered else moves < 0))[: len(rows)]
     pace, is_usual = _pace(moves[inside])
@@ -116,5 +120,8 @@ def order_of(cells: Cells, roles: Roles, as_is: bool = False) -> Order:
     breaks = np.where(starts, is_damaged, np.append(False, gaps)[: len(rows)]) & (not as_is)
     for column in roles.get("episode_start", ()):
         starts |= cells.flags(column)[rows, 0] == 1
+        breaks |= cells.unreadable(column)[rows]
+    if "time" in roles and "step" in roles and "episode" not in roles:
+        starts[1:] |= np.diff(cells.number(roles["step"][0])[rows]) <= 0
     is_steady = bool(columns) and is_usual.sum() > 0.65 * inside.sum()
     return Order(rows, starts, breaks, lost, is_steady, abs(ways.sum()) > 0.8 * abs(ways).sum())

@@ -229,6 +229,21 @@ def test_the_obs_hold_nothing_that_came_after_or_only_names_the_row():
     assert "'remark': free text" in said and "'row': a row counter" in said
 
 
+def test_columns_that_only_resemble_those_are_observed():
+    rng = np.random.default_rng(2)
+    speed, walk = rng.normal(size=COUNT), rng.choice([-1, 1], COUNT).cumsum()
+    own = {"speed": speed, "position": speed.cumsum() - speed, "cell": walk, "T_return": speed**2}
+    own |= {"pressure": 1e6 + rng.random(COUNT), "temp_after_cooler": rng.random(COUNT)}
+    table = room().with_columns(power=1e4 + pl.col("power"), **own)
+    assert read(table)[1]["obs"] == ["temperature", *own]
+
+
+def test_a_last_penalty_is_no_sentinel():
+    is_last = np.arange(480) % 12 == 11
+    table = trips().drop("episode").with_columns(done=is_last, reward=np.where(is_last, -999, 1))
+    assert read(table)[0].steps.reward.sum() == 40 * (11 - 999)
+
+
 def trips(lengths=(12,) * 40):
     ids = np.repeat(range(len(lengths)), lengths)
     return room(len(ids)).drop("timestamp").with_columns(episode=ids, reward=1.0)
