@@ -30,7 +30,7 @@ def init(
     from rlbuf.training.spec import examples, yaml_text
 
     if [name, env, data].count(None) < 2:
-        raise InputError("give an example's name, --env or --data, and only one.")
+        raise InputError("give an example's name or one of --env and --data, not both.")
     if env is not None or (data and not (from_zoo or imports)):
         from rlbuf.training.starter import data_spec, first_spec
 

@@ -23,7 +23,7 @@ def _comment(text: str, indent: str = "") -> list[str]:
 
 class CommentedSpec(SpecSource):
     def __init__(self, source: str) -> None:
-        sections = ("data", "env", "agent", "buffer", "train", "eval", "log")
+        sections = ("env", "agent", "buffer", "train", "eval", "log")
         super().__init__({name: {} for name in sections}, source, Path.cwd())
         self.heading: list[str] = []
         self._reasons: dict[Key, tuple[object, str]] = {}

@@ -7,6 +7,7 @@ from rlbuf.core.notes import hearing_notes, note
 from rlbuf.readers.settings import StepsFile
 from rlbuf.readers.steps.columns import FORMULA, SERIES, StepsFormat, choose_roles, left_out, likely
 from rlbuf.readers.steps.dataset import opened
+from rlbuf.readers.steps.steps_table import format_of
 from rlbuf.readers.tables.table import header_of
 
 from ..run.resolve import resolve
@@ -19,15 +20,15 @@ from ..spec.source import Option, read_changes
 def starter_spec(path: Path, agent: str | None, assignments: Sequence[str]) -> CommentedSpec:
     """`assignments` say how the file is read, and have the last word on every setting."""
     spec, said = CommentedSpec("init"), []
+    spec.values = {"data": {}} | spec.values
     spec.put("data.path", str(path.absolute()), origin=Option("--data"))
     spec.put("agent.kind", agent or "bc", origin=Option("--agent"))
     changed = spec.apply(read_changes(assignments))
-    task, header = resolve(spec).task, header_of(path, StepsFormat())
-    names = dict(spec.get("data", "map") or {})
-    is_steps = isinstance(task.settings, StepsFile)
-    if is_steps or not (
-        parts("task")[task.kind].recognizes(header) or spec.get("data").keys() - {"path"}
-    ):
+    task, names = resolve(spec).task, dict(spec.get("data", "map") or {})
+    given = task.settings if isinstance(task.settings, StepsFile) else None
+    header = header_of(path, format_of(given) if given else StepsFormat())
+    is_log = parts("task")[task.kind].recognizes(header) or spec.get("data").keys() - {"path"}
+    if given or not is_log:
         roles = choose_roles(header, names) | left_out(names, header) if header else {}
         for role in (role for role in ("reward", "action") if header and role not in roles):
             if own := likely([c for c in header if not any(c in n for n in roles.values())], role):
