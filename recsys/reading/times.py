@@ -10,7 +10,6 @@ from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.dates import ORDERS, by_pattern, readings, unknown_zones
 from rlbuf.readers.tables.numbers import Numbers
 
-
 _NEVER = np.iinfo(np.int64).min  # no date under this order
 _PATTERNS = "such as '%d/%m/%Y' (day first) or '%m/%d/%Y %H:%M' (month first, with a time)"
 _WIDEST_OFFSET = 26 * 3600 * 10**6  # between two zones, in microseconds
