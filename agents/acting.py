@@ -48,9 +48,13 @@ class Policy:
         return () if self._memory is None else self._memory.start(rows)
 
     def _mask(self, obs: Nested, given: Array | None = None) -> Array | None:
-        """Without one that is `given`, an agent that obeys masks takes the observation's."""
-        observations = self.agent.observations
-        return observations.mask(obs) if given is None and observations.has_mask else given
+        """That `given`, or the observation's; less unsupported choices, unless none is left."""
+        observations, actions = self.agent.observations, self.agent.actions
+        mask = observations.mask(obs) if given is None and observations.has_mask else given
+        if actions.supported is None:
+            return mask
+        allowed = np.ones((len(next(leaves(obs))[1]), 1), bool) if mask is None else mask > 0
+        return actions.usable(allowed & actions.supported, allowed) > 0
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         agent, mask, chances = self.agent, self._mask(obs, mask), None

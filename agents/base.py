@@ -31,7 +31,7 @@ from .networks.wiring import join_memory, reconnect, takes_over
 from .policy.actor import Actor, evaluating
 from .policy.choices import Choice, choice_of
 from .policy.next_masks import NextMasks
-from .spaces.actions import Actions
+from .spaces.actions import Actions, Levels
 from .spaces.moments import Moments
 from .spaces.observations import Observations
 from .spaces.tree import Space
@@ -55,6 +55,8 @@ class Context:
     """Whether the observation's `action_mask` says which actions are allowed."""
     propensities: bool = False
     """Whether its policy gives the chance of each action that it draws, as an extra."""
+    levels: Levels = field(default_factory=dict)
+    """Those that its data support, to which its policy is held."""
 
 
 @dataclass(slots=True)
@@ -108,7 +110,9 @@ class Agent:
         self.settings = self.Settings.model_validate(settings)
         self.context, self.rng, self.device = context, context.rng, torch.device(context.device)
         self.observations = observations_for(context, self.settings)
-        self.actions = Actions(context.action_space, self.abilities.integers_as_choices)
+        chooses = self.abilities.integers_as_choices
+        obeys_masks = context.has_masks or is_built_in(type(self))
+        self.actions = Actions(context.action_space, chooses, context.levels, obeys_masks)
         self.progress = 0.0
         """The share of the run that is done, for schedules."""
         self.network_factory = factory = context.networks(
@@ -339,7 +343,8 @@ def _check_spaces(agent: Agent) -> None:
         raise SpaceError(f"{name} cannot obey action masks. {cure}", ("env", "action_mask"))
     if (size := observations.mask_shape[-1]) != sum(actions.choices) or actions.continuous:
         problem = f"a mask of {size} flags does not fit {actions.space}"
-        raise SpaceError(problem, ("env", "action_mask"))
+        cure = "Use an agent that chooses, such as iql, or set env.action_mask: false"
+        raise SpaceError(f"{problem}. {cure}", ("env", "action_mask"))
 
 
 def _try_choices(agent: Agent) -> NextMasks | None:

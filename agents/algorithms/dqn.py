@@ -28,6 +28,7 @@ MAX_ACTIONS = 65_536
 
 class DQNSettings(TargetSettings):
     on_clone: ClassVar = {"epsilon": 0.1}
+    on_file: ClassVar = {"bc_weight": 0.01}  # enough to sink unlogged actions, and not rare ones
 
     batch_size: int = redefault("batch_size", 64)
     tau: float = redefault("tau", 1.0, TargetSettings)
@@ -41,6 +42,7 @@ class DQNSettings(TargetSettings):
     quantiles: int = Field(
         1, ge=1, le=256, description="Above 1, learn this many quantiles of each action's return."
     )
+    bc_weight: float = Field(0.0, ge=0, description="The weight of cloning. From a file, 0.01.")
     epsilon: float = Field(1.0, ge=0, le=1, description="The first chance of a random action.")
     epsilon_final: float = Field(0.05, ge=0, le=1, description="The last chance of one.")
     explore_fraction: float = Field(
@@ -154,5 +156,5 @@ class DQN(Agent):
             scale = targets.abs().mean().clamp(min=1)  # or large TD errors would drown it
             return shortfall(values, codes, self.actions.choices, batch.extras.get(ALLOWED)) * scale
 
-        self.adam.minimize(with_cloning(losses["q"], batch, losses, gaps))
+        self.adam.minimize(with_cloning(losses["q"], batch, losses, gaps, settings.bc_weight))
         return Report(losses, errors.detach())

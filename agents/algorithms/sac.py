@@ -26,6 +26,7 @@ class SACSettings(TargetSettings, ActorSettings):
 
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
     critics: int = Field(2, ge=1, le=32, description="Critics; values are the least of them.")
+    bc_weight: float = Field(0.0, ge=0, description="The weight of cloning. From a file, 1.")
     entropy: float = Field(1.0, gt=0, description="The entropy's weight, or its first value.")
     tune_entropy: bool = Field(True, description="Learn that weight, to meet target_entropy.")
     target_entropy: float | None = Field(
@@ -104,7 +105,7 @@ class SAC(Agent):
         def gaps(codes: Tensor) -> Tensor:
             return (self.greedy(obs) - codes).square().mean(1) * row_mean(targets.abs(), shares)
 
-        loss = with_cloning(loss, batch, losses, gaps, weighs=settings.weigh_actor)
+        loss = with_cloning(loss, batch, losses, gaps, settings.bc_weight, settings.weigh_actor)
         self.actor_optimizer.minimize(loss)
         self.critics.follow(settings.tau)
         return Report(losses | {"entropy": entropy, "entropy_weight": weight}, errors)

@@ -2,8 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -13,6 +14,8 @@ from rlbuf.core.errors import SpaceError
 
 from .tree import Path, Space, assemble, brief, categories, path_name, pick, space_leaves
 
+Levels: TypeAlias = Mapping[str, Sequence[Sequence[float]]]
+"""For leaves, by name: the only values that each column may take, in order. None listed is any."""
 NO_BOUND = 1e30  # envs often write the largest float32 for "unbounded"
 MAX_INTEGER_CHOICES = 64
 _MIDDLE, _HALF, _LOW, _HIGH = range(4)
@@ -48,15 +51,23 @@ class Actions:
     """A code has `continuous` columns, and then an index for each entry of `choices`.
 
     A continuous column maps [-1, 1] onto its bounds; one that lacks a bound is taken as it is.
-    Integer boxes with few values are choices, unless `integers_as_choices` is false.
+    Integer boxes with few values are choices, unless `integers_as_choices` is false. So is a box
+    whose columns all have `levels`: its codes number those. Any other column with levels is held to
+    them by a mask, if the policy `obeys_masks` and only chooses, or else goes to the nearest.
     """
 
-    def __init__(self, space: Space, integers_as_choices: bool = True) -> None:
+    def __init__(
+        self, space: Space, integers_as_choices: bool = True, levels: Levels | None = None,
+        obeys_masks: bool = False,
+    ) -> None:  # fmt: skip
         self.space = space
         leaves = list(space_leaves(space, "the action"))
+        known = {path: (levels or {}).get(path_name("action", path), [[]]) for path, _ in leaves}
+        boxes = (path for path, leaf in leaves if isinstance(leaf, spaces.Box))
+        self.listed = {p: known[p] for p in boxes if integers_as_choices and all(known[p])}
 
-        def is_continuous(leaf: Any) -> bool:
-            if not isinstance(leaf, spaces.Box):
+        def is_continuous(path: Path, leaf: Any) -> bool:
+            if not isinstance(leaf, spaces.Box) or path in self.listed:
                 return False
             if leaf.dtype.kind == "f" or not integers_as_choices:
                 return True
@@ -67,25 +78,39 @@ class Actions:
         self.size = self.continuous = 0
         self.choices: list[int] = []
         self.unbounded: list[tuple[Path, Any]] = []
-        for path, leaf in sorted(leaves, key=lambda item: not is_continuous(item[1])):
+        for path, leaf in sorted(leaves, key=lambda item: not is_continuous(*item)):
             columns[path] = slice(self.size, self.size + math.prod(leaf.shape))
             self.size = columns[path].stop
-            if is_continuous(leaf):
+            if is_continuous(path, leaf):
                 tables.append(self._box_table(path, leaf))
                 self.continuous = self.size
             else:
-                counts, starts = categories(leaf)
+                sizes = np.array([len(own) for own in known[path]])
+                counts, starts = (sizes, 0 * sizes) if path in self.listed else categories(leaf)
                 tables.append(np.stack([starts, np.ones(len(counts)), starts, starts + counts - 1]))
                 self.choices += counts.tolist()
         if not self.size:
             raise SpaceError("the action space is empty")
         self.table = np.ascontiguousarray(np.concatenate(tables, 1), np.float64)
         self.parts = [
-            Part(path, leaf, columns[path], is_continuous(leaf) and leaf.dtype.kind != "f")
+            Part(path, leaf, columns[path], is_continuous(path, leaf) and leaf.dtype.kind != "f")
             for path, leaf in leaves
         ]
+        self.snaps: list[tuple[int, Array, Array]] = []
+        """A column, marks on it, and the value for what is nearest to each mark."""
+        flags = [np.ones(count, bool) for count in self.choices]
+        for path, own in known.items():
+            for k, values in enumerate(map(np.array, own), columns[path].start):
+                if path in self.listed:
+                    self.snaps.append((k, np.arange(len(values), dtype=float), values))
+                elif len(values) and obeys_masks and not self.continuous:
+                    flags[k] = np.isin(self.table[_LOW, k] + np.arange(self.choices[k]), values)
+                elif len(values):
+                    self.snaps.append((k, values, values))
+        self.supported = None if all(map(np.all, flags)) else np.concatenate(flags)
+        """The mask of the levels, if it forbids anything."""
         whole = self.parts[0]
-        is_plain = not whole.path and not whole.rounds and whole.space.dtype in _PLAIN_TYPES
+        is_plain = not (whole.path or whole.rounds or self.snaps) and space.dtype in _PLAIN_TYPES
         self._plain = (whole.space.shape, whole.space.dtype) if is_plain else None
 
     def _box_table(self, path: Path, box: spaces.Box) -> Array:
@@ -161,6 +186,8 @@ class Actions:
         if self._plain:
             shape = self._plain[0]
             return values if len(shape) == 1 else values.reshape(len(codes), *shape)
+        for k, marks, levels in self.snaps:
+            values[:, k] = levels[abs(values[:, [k]] - marks).argmin(1)]
         arrays = []
         for part in self.parts:
             array = values[:, part.columns] if part.path else values
@@ -175,6 +202,9 @@ class Actions:
             values = np.empty((len(pick(action, self.parts[0].path)), self.size))
             for part in self.parts:
                 values[:, part.columns] = pick(action, part.path).reshape(len(values), -1)
+            for k, marks, levels in self.snaps:
+                if marks is not levels:  # a value that is not listed has the code -1
+                    values[:, k] = (values[:, [k]] == levels) @ (marks + 1) - 1
         codes = np.empty(values.shape, np.float32)
         _unscale(values, self.table, codes)
         return codes

@@ -68,6 +68,8 @@ def check_masks(
             return []
         if not space and (places.min() < 0 or places.max() >= mask.shape[1]):
             return []
+        if not space and not 0 <= places.min() <= places.max() < mask.shape[1]:
+            return []
         columns = (places.astype(np.int64) + offsets).clip(0, mask.shape[1] - 1)
         forbidden.mark(np.take_along_axis(mask, columns, 1) == 0)
     text = f"{forbidden.count:,} rows hold an action that their action_mask forbids."

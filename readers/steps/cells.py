@@ -1,5 +1,6 @@
 """A table's columns as arrays: numbers, lists of numbers, and text as categories."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -48,7 +49,9 @@ class Cells:
 
     def __init__(self, path: Path, format: StepsFormat, categories: dict[str, list[str]]) -> None:
         """`categories` are those that a policy was trained with. Others are added as they show."""
-        self.table = read_cells(path, format)
+        self.given = read_cells(path, format)
+        """With all its rows, in the file's order."""
+        self.table = copy.copy(self.given)
         self._findings, self._decimal = self.table.findings, format.decimal
         self.columns, self.categories = self.table.cells.columns, dict(categories)
         self.known = set(categories)
@@ -98,6 +101,12 @@ class Cells:
     def is_empty(self, column: str) -> Array:
         return is_missing(self.text(column)).to_numpy()
 
+    def decimal_mark(self) -> str | None:
+        """That which its numbers show, if they agree."""
+        shown = pl.concat(self.table.cells.head(1000).get_columns())
+        shown = shown.filter(shown.str.contains(_DECIMAL)).str.extract("([.,])")
+        return shown[0] if shown.n_unique() == 1 else None
+
     def _parts(self, column: str) -> Iterator[Array]:
         """Float64, and NaN where there is no number. A cell such as [1, 2] gives several."""
         cells, table = self.text(column), self.table
@@ -112,11 +121,9 @@ class Cells:
             try:
                 values = reader.read(cells, table.lines).fill_null(np.nan).to_numpy()
             except FormatError:  # 1,234 is in doubt, but another column may show the mark
-                shown = pl.concat(table.cells.head(1000).get_columns())
-                shown = shown.filter(shown.str.contains(_DECIMAL)).str.extract("([.,])")
-                if shown.n_unique() != 1:
+                if (mark := self.decimal_mark()) is None:
                     raise
-                reader.decimal = shown[0]
+                reader.decimal = mark
                 values = reader.read(cells).fill_null(np.nan).to_numpy()
             yield values / np.where(self.text(column).str.ends_with("%"), 100, 1)
             return

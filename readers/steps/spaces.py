@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 from gymnasium import spaces
 
+from rlbuf.agents.spaces.actions import MAX_INTEGER_CHOICES
 from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
 from rlbuf.buffers import Field
 from rlbuf.buffers.audit.actions import bounds_in
@@ -18,8 +19,7 @@ from rlbuf.core.notes import note
 from rlbuf.envs.collect.group import fields_of
 
 from .dataset import Dataset
-
-MOST_CHOICES = 64
+from .support import levels_of
 
 
 def spaces_of(rows: FileRows, notes: State) -> tuple[Space, Space]:
@@ -50,26 +50,28 @@ def amounts_of(rows: FileRows, fields: Nested) -> Space:
 def table_actions(rows: FileRows, table: State, integers_as_choices: bool) -> Space:
     """Text is a choice. So are whole numbers in a narrow range, for an agent that can choose."""
 
-    def space(field: Field, is_text: bool) -> Space:
+    def space(field: Field, is_text: bool) -> Nested:
         box: Nested = amounts_of(rows, field)
-        if is_text:
-            return spaces.Discrete(int(box.high.max()) + 1)
-        if field.dtype.kind == "f" or not integers_as_choices:
-            return cast(Space, box)
-        if np.max(box.high - box.low) >= MOST_CHOICES:
-            return spaces.Box(box.low.astype("f4"), box.high.astype("f4"), box.shape)
-        start = int(box.low.min())
-        return (
-            cast(Space, box)
-            if field.shape
-            else spaces.Discrete(int(box.high) - start + 1, start=start)
-        )
+        start, stop = 0 if is_text else int(box.low.min()), int(box.high.max()) + 1
+        is_choice = field.dtype.kind != "f" and integers_as_choices and not field.shape
+        is_choice = is_text or (is_choice and stop - start <= MAX_INTEGER_CHOICES)
+        return spaces.Discrete(stop - start, start=start) if is_choice else box
 
     assert rows.schema is not None
     texts = [column in table["categories"] for column in table["roles"]["action"]]
     if isinstance(fields := rows.schema.action, Field):
-        return space(fields, texts[0])
+        return cast(Space, space(fields, texts[0]))
     return spaces.Tuple(list(map(space, fields, texts)))
+
+
+def numbered(rows: FileRows, space: Nested, flags: int, integers_as_choices: bool) -> Nested:
+    """Numbers are places among a mask's `flags`. Where they cannot be, they are amounts."""
+    box: Nested = amounts_of(rows, rows.schema and rows.schema.action)
+    if integers_as_choices and flags not in (0, space.n):
+        start = int(box.high.max() == flags)
+        return spaces.Discrete(flags, start=start) if start <= box.low <= box.high <= flags else box
+    is_sparse = not flags and space.n > MAX_INTEGER_CHOICES and levels_of(rows, box)
+    return box if is_sparse or not integers_as_choices else space
 
 
 def refuse_text_actions(facts: Mapping[str, Any], env: str) -> None:

@@ -63,7 +63,7 @@ def estimate(
 def act(
     checkpoint: Checkpoint,
     table: Annotated[Path, valued("FILE", "A table, such as a CSV.", "--input")],
-    out: Annotated[Path, valued("FILE", "The CSV to write.")],
+    out: Annotated[Path, valued("FILE", "The CSV, Parquet or JSON Lines file to write.")],
     assignments: Reading = [],
     trust: Trust = False,
 ) -> Reply:
@@ -75,6 +75,7 @@ def act(
     with progress.Display():
         facts = table_actions.act(checkpoint, table, out, assignments, trust)
     rows = output.count(facts["rows"], "row")
+    rows += f" ({facts['withheld']:,} withheld)" * bool(facts["withheld"])
     return Reply(facts, [f"Wrote {out}: {rows}, with {', '.join(facts['columns'])} added"])
 
 

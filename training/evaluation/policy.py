@@ -15,6 +15,7 @@ from rlbuf.envs.collect.group import allocate, fields_of, row_of, write_row
 from rlbuf.envs.factory import Env
 from rlbuf.envs.masks import as_flags, mask_in
 from rlbuf.envs.wrappers.state import freeze
+from rlbuf.readers.steps.support import far_outside
 
 from ..run.loader import Trained
 from ..tasks.carried import Carried, name_others
@@ -36,6 +37,7 @@ class LoadedPolicy:
         self._fields, self._frames = fields_of(carried.space, "the observation"), spec.frames
         self._mask_key = mask_key if isinstance(mask_key, str) else MASK
         self._has_mask = self._team.members[0].observations.has_mask
+        self._data = trained.problem.facts.get("data", {})
         self.reset()
 
     def prepare(self, env: Env) -> Env:
@@ -55,7 +57,7 @@ class LoadedPolicy:
 
     def __call__(self, obs: Nested, mask: object = None, stochastic: bool = False) -> Nested:
         """The action for one observation."""
-        action = row_of(self._act(self._one(obs, mask), stochastic), 0)
+        action = row_of(self.decide(self._one(obs, mask), stochastic), 0)
         return map_leaves(lambda x: x.item() if isinstance(x, np.integer) else x, action)
 
     def batch(self, obs: Nested, mask: Array | None = None, stochastic: bool = False) -> Nested:
@@ -67,7 +69,7 @@ class LoadedPolicy:
         fit_nested(self._fields, obs, "the observation", (rows,), values)
         parts = iter(values)
         fitted = map_leaves(lambda field: next(parts).astype(field.dtype), self._fields)
-        return self._act(fitted, stochastic)
+        return self.decide(fitted, stochastic)
 
     def value(self, obs: Nested, mask: object = None) -> float:
         """The discounted return that the agent expects from here. It changes no memory."""
@@ -77,6 +79,14 @@ class LoadedPolicy:
         if np.isnan(value := float(self._team.policies[0].value(carry, stacker.shown)[0])):
             raise InputError("this checkpoint does not say what its values are measured in.")
         return value
+
+    def unfamiliar(self, obs: Nested) -> list[str]:
+        """The columns of one observation that are far outside its file's range, or not finite."""
+        mask = np.ones(sum(self._team.members[0].actions.choices)) if self._has_mask else None
+        seen = self._one(obs, mask)
+        if self._carried.observing:
+            seen = self._carried.on_arrays(seen, np.zeros((1, self._carried.memory_size)))[0]
+        return list(far_outside(self._data, seen))
 
     def _with_mask(self, obs: Nested, mask: object, rows: int | None) -> Nested:
         if not self._has_mask:
@@ -119,10 +129,11 @@ class LoadedPolicy:
         stacker.restart(self._fresh, map_leaves(lambda x: x[self._fresh], obs))
         return stacker, with_rows(self._carry, self._fresh, policy.start(len(self._fresh))), stacks
 
-    def _act(self, obs: Nested, stochastic: bool) -> Nested:
+    def decide(self, obs: Nested, stochastic: bool, mask: Array | None = None) -> Nested:
+        """`batch`, for arrays that fit the space. `mask` serves a policy that had none."""
         if stochastic and not all(policy.is_stochastic for policy in self._team.policies):
             raise InputError(f"{self._team.members[0].kind} has no stochastic policy.")
         (self._stacker, carry, self._stacks), self._fresh = self._next(obs), []
         mode: Mode = "sample" if stochastic else "greedy"
-        self._carry, actions, _ = self._team.policy(carry, self._stacker.shown, None, mode)
+        self._carry, actions, _ = self._team.policy(carry, self._stacker.shown, mask, mode)
         return self._carried.act(torch.tensor(actions)).numpy() if self._carried.acting else actions

@@ -5,22 +5,24 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from rlbuf.buffers.files.roles import Names
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
 from rlbuf.core.errors import FormatError, InputError, flag, set_option
-from rlbuf.core.findings import listed
-from rlbuf.envs.collect.group import fields_of
+from rlbuf.core.findings import listed, quoted
+from rlbuf.core.notes import note
+from rlbuf.envs.collect.group import fields_of, select
 from rlbuf.readers.steps import steps_table
 from rlbuf.readers.steps.cells import Cells
 from rlbuf.readers.steps.columns import choose_roles, left_out, unclear
 from rlbuf.readers.steps.dataset import fitted
 from rlbuf.readers.steps.formats import form_of
 from rlbuf.readers.steps.order import order_of
+from rlbuf.readers.steps.support import far_outside
 
-from ..export.csv_files import write_csv
+from ..export.answers import SUFFIXES, write_answer
 from ..run.loader import Trained, reopened
-from ..saved import outputs
 from ..spec.data_options import file_with
 from .policy import LoadedPolicy
 
@@ -29,8 +31,9 @@ _ROWS_AT_ONCE = 4096
 
 def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: bool) -> State:
     file, others = file_with(path, changes)
-    if out.suffix.lower() != ".csv" or os.path.realpath(out) == os.path.realpath(path):
-        raise InputError(f"{flag('out')} must be a .csv file other than the input, not {out}.")
+    if out.suffix.lower() not in SUFFIXES or os.path.realpath(out) == os.path.realpath(path):
+        kinds = "a .csv, .tsv, .parquet or .jsonl file"
+        raise InputError(f"{flag('out')} must be {kinds} other than the input, not {out}.")
     if form_of(path) != "table":
         raise InputError(f"{flag('input')} must be a table, such as a CSV, and {path} is none.")
     with reopened(checkpoint, others, trust, needs_env=False) as trained:
@@ -38,19 +41,19 @@ def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: 
             raise InputError(f"{trained.checkpoint.folder} is {trained.task.used_through}.")
         table = trained.problem.facts.get("data", {}).get("table", {})
         with steps_table.opened(file, table) as (cells, names):
-            actions, withheld = _actions(trained, cells, names)
-    added = _columns(actions, table, cells.columns)
-    header, order = [*cells.table.header, *added], np.argsort(cells.table.lines.to_numpy())
-    outputs.claim(out, "a table of this policy's actions", outputs.table(header))
-    given = cells.table.cells[order].iter_rows()
-    texts = (np.where(withheld, "", column.astype(str))[order] for column in added.values())
-    chosen = zip(*(column.tolist() for column in texts), strict=True)
-    write_csv(out, header, (row + own for row, own in zip(given, chosen, strict=True)))
-    counts = {"rows": len(order), "withheld": int(withheld.sum())}
-    return {"out": str(out), "columns": list(added)} | counts
+            actions, reasons = _actions(trained, cells, names)
+    added, withheld = pl.DataFrame(_columns(actions, table, cells.columns)), reasons != ""
+    facts = {"columns": added.columns, "rows": len(cells), "withheld": int(withheld.sum())}
+    (why,) = _unlike({"withheld": reasons}, cells.columns + added.columns)
+    if withheld.any():
+        added = added.select(pl.when(pl.Series(~withheld)).then(pl.all()))
+        added = added.with_columns(pl.Series(why, reasons.tolist()).replace("", None))
+    write_answer(out, path, cells, added, why, file.decimal)
+    return {"out": str(out)} | facts
 
 
 def _actions(trained: Trained, cells: Cells, names: Names) -> tuple[Nested, Array]:
+    """With the reason for each row whose action is withheld."""
     spec = trained.task.spec
     record = (trained.team.wrappers or {}) if spec.collects else {}  # or its rows are as a file's
     policy, parts = LoadedPolicy(trained, record), []
@@ -66,23 +69,41 @@ def _actions(trained: Trained, cells: Cells, names: Names) -> tuple[Nested, Arra
         rest = np.setdiff1d(np.arange(len(cells)), order.rows)
         cells.keep(np.append(order.rows, rest))
         starts = np.append(order.starts | order.breaks, rest >= 0)
-    obs: Nested = cells.observations(roles.get("obs", []))
-    withheld = np.isnan(obs).any(1)
-    for column in roles.get("obs", []) if withheld.all() else ():
+    columns, fields = roles.get("obs", []), fields_of(policy.observation_space, "obs")
+    cells.numeric |= {*columns} - cells.categories.keys()
+    obs: Nested = cells.observations(columns)
+    faults = {(c, "cannot be read"): cells.unreadable(c) for c in columns}
+    for column in columns if np.isnan(obs).any(1).all() else ():
         known = listed(cells.categories.get(column, []), 10)
         problem = f"which is none of {known}" if known else "and not a number"
         cells.refuse(column, cells.unreadable(column), problem)
-    obs = np.nan_to_num(obs)
-    fields = fields_of(policy.observation_space, "obs")
-    if isinstance(fields, dict) and MASK in fields and MASK in roles:
-        obs = {OBSERVATION: obs, MASK: np.hstack([cells.flags(column) for column in roles[MASK]])}
-    obs = fitted(obs, fields, "obs", "the policy")
+    obs, is_read, agent = np.nan_to_num(obs), ~np.isnan(obs).any(1), trained.team.members[0]
+    flags = np.hstack([obs[:, :0], *map(cells.numbers, roles.get(MASK, ()))])
+    if has_mask := isinstance(fields, dict) and MASK in fields and flags.size:
+        obs = {OBSERVATION: obs, MASK: flags == 1}
+    obs, choices = fitted(obs, fields, "obs", "the policy"), agent.actions.choices
+    if obeys := spec.env.mask_key if has_mask else flags.shape[1] > 1:
+        if flags.shape[1] != sum(choices) or agent.actions.continuous or not agent.abilities.masks:
+            cure = f"To ignore it, add {set_option(f'data.map.{MASK}=null')}"
+            raise FormatError(f"a mask of {flags.shape[1]} flags does not fit this policy. {cure}")
+        groups = np.split(flags, np.cumsum(choices[:-1], dtype=int), 1)
+        is_open = np.all([np.isin(own, (0, 1)).all(1) & own.any(1) for own in groups], 0)
+        faults[roles[MASK][0], "is no mask that allows an action"] = ~is_open
+    for column, is_far in far_outside(trained.problem.facts.get("data", {}), obs).items():
+        faults[column, "is far outside what the policy learned from"] = is_far & is_read
+    reasons, lines = np.full(len(cells), "", object), cells.table.lines.to_numpy()
+    for (column, fault), bad in faults.items():
+        if bad.any():
+            rows = f"{bad.sum():,} of {len(bad):,} rows, in which {quoted(column)} {fault}"
+            note(f"Withheld {rows}, as on {cells.given.findings.unit} {lines[bad].min()}.")
+            reasons[bad] = [f"{text}; " * bool(text) + f"{column} {fault}" for text in reasons[bad]]
     size = _ROWS_AT_ONCE if starts is None else 1
-    for first in range(0, len(cells.table.lines), size):
-        if starts is None or starts[first] or withheld[first - 1]:
+    for first in range(0, len(cells), size):
+        if starts is None or starts[first] or reasons[first - 1]:  # as a hole cuts a series
             policy.reset()
-        parts.append(policy.batch(map_leaves(lambda x: x[first : first + size], obs)))  # noqa: B023
-    return map_leaves(lambda *pieces: np.concatenate(pieces), *parts), withheld
+        own, mask = select((obs, flags), slice(first, first + size))
+        parts.append(policy.decide(own, False, mask == 1 if obeys else None))
+    return map_leaves(lambda *pieces: np.concatenate(pieces), *parts), reasons
 
 
 def _columns(actions: Nested, table: State, taken: list[str]) -> dict[str, Array]:
@@ -95,6 +116,10 @@ def _columns(actions: Nested, table: State, taken: list[str]) -> dict[str, Array
         found = dict(zip(names, found.values(), strict=True))
         for name in found.keys() & table["categories"].keys():
             found[name] = np.array(table["categories"][name])[found[name]]
+    return _unlike(found, taken)
+
+
+def _unlike(found: dict[str, Array], taken: list[str]) -> dict[str, Array]:
     while found.keys() & taken:
         found = {f"policy_{name}": column for name, column in found.items()}
     return found

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .folders import staged
 
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"-|[-+]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?%?")
 
 
 def _inert(cell: object) -> object:
@@ -19,6 +19,9 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if is_formula else cell
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ","
+) -> None:
     with staged(path) as partial, partial.open("w", -1, "utf-8", "backslashreplace", "") as file:
-        csv.writer(file).writerows(map(_inert, row) for row in itertools.chain([header], rows))
+        lines = (map(_inert, row) for row in itertools.chain([header], rows))
+        csv.writer(file, delimiter=separator).writerows(lines)

@@ -47,6 +47,8 @@ class PolicyGraph(nn.Module):
                 obs, carry = agent.inference.memory.step(obs, next(inputs))
                 carries.append(carry)
             masks: Nested = [observations.mask(raw)] if observations.has_mask else []
+            if agent.actions.supported is not None:
+                masks = [_narrowed(agent.actions, *masks)]
             outputs += _decode(agent.actions, agent.greedy(obs, *masks))
         return (*outputs, *carries)
 
@@ -87,9 +89,19 @@ def _encode(observations: Observations, obs: Nested) -> Nested:
     return (vector, *images) if images else vector
 
 
+def _narrowed(actions: Actions, mask: Tensor | None = None) -> Tensor:
+    supported = torch.tensor(actions.supported)[None]
+    mask = supported if mask is None else mask
+    parts = zip(*(x.split(actions.choices, 1) for x in (mask, mask & supported)), strict=True)
+    return torch.cat([both | (own & ~both.any(1, keepdim=True)) for own, both in parts], 1)
+
+
 def _decode(actions: Actions, codes: Tensor) -> list[Tensor]:
     middle, half, low, high = map(torch.tensor, actions.table)
     values = torch.minimum(torch.maximum(middle + half * codes.double(), low), high)
+    for k, marks, levels in actions.snaps:
+        nearest = (values[:, k, None] - torch.tensor(marks)).abs().argmin(1, keepdim=True)
+        values = torch.where(torch.arange(actions.size) == k, torch.tensor(levels)[nearest], values)
     outputs = []
     for part in actions.parts:
         own = values[:, part.columns].round() if part.rounds else values[:, part.columns]

@@ -36,10 +36,10 @@ _SECTIONS: dict[str, Mapped] = {
 # A user's subclass has a kind of its own, so each family is known by some of its settings.
 _AGENTS: dict[tuple[str, ...], Mapped] = {
     ("target_every", "double", "dueling", "epsilon_final"): {
-        "quantiles": 1, "max_grad_norm": 10.0,
+        "quantiles": 1, "max_grad_norm": 10.0, "bc_weight": 0.0,
     },
     ("gae_lambda", "clip_final", "mixing_heads"): {"self_imitation": None},
-    ("critics", "tune_entropy", "target_entropy"): {"weigh_actor": False},
+    ("critics", "tune_entropy", "target_entropy"): {"weigh_actor": False, "bc_weight": 0.0},
     ("noise_kind", "policy_delay", "action_penalty"): {"weigh_actor": False},
     ("target_every", "policy_delay", "target_noise_clip", "bc_weight"): {
         "loss": "huber", "weigh_actor": False,

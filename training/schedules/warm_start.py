@@ -91,11 +91,13 @@ def _check_actions(theirs: Actions, ours: Actions) -> None:
 
 def take_policy(spec: Spec, agent: Agent, buffer: Buffer, checkpoint: Checkpoint) -> None:
     """By its weights where they fit, and otherwise by its actions. Critics start afresh."""
-    _check_actions(_actions(checkpoint), agent.actions)
+    ours = Actions(agent.actions.space, agent.abilities.integers_as_choices)
+    _check_actions(_actions(checkpoint), ours)
     theirs: Choice[Agent, Settings] = choose("agent", checkpoint.source().get("agent"), ("agent",))
     is_alike = all(getattr(theirs.settings, n) == getattr(agent.settings, n) for n in _SHAPING)
+    levels = checkpoint.manifest.get("data", {}).get("levels", {})
     try:
-        if not is_alike:
+        if not is_alike or Actions(ours.space, True, levels).listed != agent.actions.listed:
             raise ValueError(f"its networks differ from {agent.kind}'s. Leave their shape out")
         agent.load_weights(_with_actor(agent, checkpoint.weights()))
     except ValueError:
@@ -103,7 +105,7 @@ def take_policy(spec: Spec, agent: Agent, buffer: Buffer, checkpoint: Checkpoint
             raise
         normalize = checkpoint.source().get("env", "normalize") or False
         context = replace(agent.context, rng=np.random.default_rng(0), normalize=normalize)
-        clone = theirs.part(theirs.settings, context)
+        clone = theirs.part(theirs.settings, replace(context, levels=levels))
         clone.load_weights(checkpoint.weights())
         _fit(agent, clone, _rows_of_clone(spec, checkpoint, buffer))
     for target in targets_of(agent):

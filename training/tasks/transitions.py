@@ -5,13 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from pydantic import Field
 
-from rlbuf.agents import Agent
+from rlbuf.agents import Agent, Context
+from rlbuf.agents.spaces.actions import Actions
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.files import loader
 from rlbuf.core.data import MASK, Array, Nested, leaves, map_leaves
 from rlbuf.core.errors import EnvError, FormatError, bad_setting, blaming
+from rlbuf.core.findings import listed
+from rlbuf.core.notes import note
 from rlbuf.core.roles import simplified
 from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.settings import StepsFile
@@ -20,10 +24,12 @@ from rlbuf.readers.steps.formats import file_in, form_of
 from rlbuf.readers.steps.spaces import (
     amounts_of,
     check_actions,
+    numbered,
     refuse_text_actions,
     spaces_of,
     table_actions,
 )
+from rlbuf.readers.steps.support import levels_of, ranges_of
 
 from ..saved.checkpoints import Checkpoint
 from ..schedules.sources import acquaint
@@ -102,8 +108,10 @@ class Transitions(Task):
                 settled["buffer.view"] = choose("view", view, ("buffer", "view"))
             self._factory = env_factory(spec, saved.lookups if saved else None)
             table = {"table": notes["table"]} if "table" in notes else {}
-            find = self._of_env if spec.env.id else self._of_file
-            problem = find(notes, {"data": {"fingerprint": data.fingerprint, **table}})
+            facts = {"data": {"fingerprint": data.fingerprint, **table}}
+            problem = self._of_env(notes, facts) if spec.env.id else self._of_file(facts, saved)
+            kept = saved.facts.get("data", {}) if saved else self._support(problem)
+            facts["data"] = kept | facts["data"]
             settled |= problem.settled
             if spec.env.id:
                 self.env_evaluator = Evaluator(spec.changed(settled), self._factory)
@@ -129,16 +137,37 @@ class Transitions(Task):
             settled["env.normalize"] = True
         return settled
 
-    def _of_file(self, notes: Mapped, facts: Mapped) -> Problem:
+    def _of_file(self, facts: Mapped, saved: Problem | None) -> Problem:
         """The spaces that the file's run noted, or else those that the data shows."""
-        rows, agent = self._rows, self.spec.agent
+        rows, agent, notes = self._rows, self.spec.agent, self._data.notes
         assert rows.schema is not None
-        observations, actions = spaces_of(rows, notes)
-        if "table" in notes and agent.part.abilities.actions != "discrete":
-            actions = table_actions(rows, notes["table"], agent.part.abilities.integers_as_choices)
-        elif agent.settings.scales_itself and "action_space" not in notes:
+        (observations, actions), table = spaces_of(rows, notes), notes.get("table")
+        chooses, obs = agent.part.abilities.integers_as_choices, rows.schema.obs
+        if saved or "action_space" in notes:
+            return Problem(observations, saved.action_space if saved else actions, facts=facts)
+        if table and agent.part.abilities.actions != "discrete":
+            actions = table_actions(rows, table, chooses)
+        elif agent.settings.scales_itself:
             actions = amounts_of(rows, rows.schema.action)
-        return Problem(observations, actions, facts=facts)
+        flags = sum(obs[MASK].shape) if isinstance(obs, dict) and MASK in obs else 0
+        is_text = table and table["roles"]["action"][0] in table["categories"]
+        if isinstance(actions, Discrete) and not is_text:
+            actions = numbered(rows, actions, flags, chooses)
+        is_open = flags > 1 and self.spec.env.action_mask == "auto"
+        is_few = is_open and (actions.dtype == np.int64 or levels_of(rows, actions))
+        settled: Changes = {"env.action_mask": True} if is_few else {}
+        return Problem(observations, actions, facts=facts, settled=settled)
+
+    def _support(self, problem: Problem) -> Mapped:
+        is_open = not (self.spec.env.id or "action_space" in self._data.notes)
+        levels = levels_of(self._rows, problem.action_space, amounts_too=is_open)
+        for own in (own for part in levels.values() for own in part if own):
+            note(f"The policy takes only what was logged: {listed([f'{x:.7g}' for x in own], 8)}.")
+        return {"levels": levels, "ranges": ranges_of(self._rows)}
+
+    def context(self, context: Context, problem: Problem) -> Context:
+        levels = problem.facts.get("data", {}).get("levels", {})
+        return replace(super().context(context, problem), levels=levels)
 
     def _of_env(self, notes: Mapped, facts: Mapped) -> Problem:
         spec, schema = self.spec, self._rows.schema
@@ -174,11 +203,13 @@ class Transitions(Task):
         return Problem(*spaces, 1, tables, facts, {"env.action_mask": mask})
 
     def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
-        theirs, ours = (
-            facts.get("data", {}).get("table") for facts in (checkpoint.manifest, problem.facts)
-        )
+        was, data = checkpoint.manifest.get("data", {}), problem.facts["data"]
+        theirs, ours, levels = was.get("table"), data.get("table"), data["levels"]
         if theirs and ours and (before := _meaning(theirs)) != (now := _meaning(ours)):
             raise ValueError(f"it learned from {before}, and this table has {now}")
+        chooses = self.spec.agent.part.abilities.integers_as_choices
+        if was.get("levels") != levels and Actions(problem.action_space, chooses, levels).listed:
+            raise ValueError(f"this file's actions are a choice among {levels}, and its were not")
         return super().inherited(checkpoint, problem)
 
     def some_observations(self) -> Nested | None:
