@@ -15,9 +15,9 @@ from rlbuf.training import InputError, Worker, load_policy
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def read(path):
+def read(path, separator=","):
     with open(path, newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+        return list(csv.DictReader(file, delimiter=separator))
 
 
 def fit(agent, roles, updates=600, **columns):
@@ -43,7 +43,7 @@ def test_the_worker_prices_new_tasks():
     write("new.csv", "id;KIND;hours;price\n007;rush;2,5;\nb;=no;1,5;9\n")
     words = ["act", "run", "--input", "new.csv", "--out", "priced.csv"]
     assert rlbuf(*words, "--json").json()["rows"] == 2
-    priced = read("priced.csv")
+    priced = read("priced.csv", ";")
     assert [int(row["policy_price"]) for row in priced] == pytest.approx([650, 150], abs=50)
     assert (priced[0]["id"], priced[1]["KIND"]) == ("007", "'=no")
     rlbuf(*words).ok()  # its own output is replaced
