@@ -147,7 +147,7 @@ def test_act_withholds_where_a_row_is_unlike_the_log_and_names_the_column():
     policy = fit("bc", HEAT / 10, heat=heat, sky=np.array(["sun", "rain", "fog"])[LUCK])
     rows = ["20,sun", "-9999,sun", "68,sun", "27,fog", "Bad,sun", "20,hail", ",rain", "12,rain"]
     reply = act("\n".join(["heat,sky", *rows]))
-    assert reply.json()["withheld"] == 6 and "1 of 8 rows, in which 'sky' cannot" in reply.err
+    assert reply.json()["withheld"] == 6 and "1 of 8 rows, in which 'sky' is no" in reply.err
     assert read()["action"].is_not_null().arg_true().to_list() == [0, 3]
     named = read()["withheld"].str.extract(r"(\w+)").to_list()
     assert named == [None, "heat", "heat", None, "heat", "sky", "heat", "heat"]

@@ -72,11 +72,12 @@ def _actions(trained: Trained, cells: Cells, names: Names) -> tuple[Nested, Arra
     columns, fields = roles.get("obs", []), fields_of(policy.observation_space, "obs")
     cells.numeric |= {*columns} - cells.categories.keys()
     obs: Nested = cells.observations(columns)
-    faults = {(c, "cannot be read"): cells.unreadable(c) for c in columns}
-    for column in columns if np.isnan(obs).any(1).all() else ():
+    words = ("cannot be read", "is no known category")
+    faults = {(c, words[c in cells.categories]): cells.unreadable(c) for c in columns}
+    if np.isnan(obs).any(1).all():
+        (column, _), bad = max(faults.items(), key=lambda fault: fault[1].sum())
         known = listed(cells.categories.get(column, []), 10)
-        problem = f"which is none of {known}" if known else "and not a number"
-        cells.refuse(column, cells.unreadable(column), problem)
+        cells.refuse(column, bad, f"which is none of {known}" if known else "and not a number")
     obs, is_read, agent = np.nan_to_num(obs), ~np.isnan(obs).any(1), trained.team.members[0]
     flags = np.hstack([obs[:, :0], *map(cells.numbers, roles.get(MASK, ()))])
     if has_mask := isinstance(fields, dict) and MASK in fields and flags.size:
