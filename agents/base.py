@@ -185,6 +185,12 @@ class Agent:
         """On-policy only: columns, such as advantages, to add to the rollout's rows."""
         raise NotImplementedError(f"{type(self).__name__} must define prepare()")
 
+    def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array] | None:
+        """Which of its networks can take a clone's actor, and a last layer that acts as this."""
+
+    def before_fitting(self) -> None:
+        """Its `act` is about to be fitted to a clone's. After that, its targets catch up."""
+
     # What a subclass builds with
 
     def network(

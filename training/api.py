@@ -64,7 +64,7 @@ def train(
             result = session.start(source, None if out is None else Path(out), overwrite, options)
     if result.signal is not None:  # the run is saved: now let the signal do what it would have
         signal.raise_signal(result.signal)
-    return result.to_json()
+    return result.facts
 
 
 def _plain(value: object) -> object:

@@ -13,10 +13,10 @@ import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -165,7 +165,7 @@ class StandIn:
         return self.name
 
 
-class Archive:
+class Archive(contextlib.AbstractContextManager["Archive"]):
     """An open .npz. Reading a member to its end verifies its checksum."""
 
     def __init__(self, path: Path | StandIn) -> None:
@@ -185,9 +185,6 @@ class Archive:
                 if info.filename.endswith(".npy"):
                     self.members[info.filename.removesuffix(".npy")] = self._describe(info)
             on_failure.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
@@ -299,22 +296,13 @@ class Archive:
             start = member.info.header_offset + local_bytes + member.header_bytes
             return np.ndarray(member.shape, member.dtype, pages, start)[rows]
 
-    def json(self, name: str) -> Any:
+    def json(self, name: str, hook: Callable[[State], object] | None = None) -> Any:
         member = self.member(name)
         if member.dtype.kind != "U" or member.shape or member.nbytes > MAX_JSON_BYTES:
             raise self.damaged(f"{name} is not a short text")
         with self._reading(name):
-            return json.loads(self.read(name).tobytes().decode("utf-32-le"))
+            return json.loads(self.read(name).tobytes().decode("utf-32-le"), object_hook=hook)
 
     def state(self, name: str) -> Any:
         """The inverse of `Writer.state`."""
-
-        def insert(value: object) -> object:
-            if isinstance(value, dict):
-                if set(value) == {"$array"}:
-                    return self.read(value["$array"])
-                return {key: insert(part) for key, part in value.items()}
-            return [insert(part) for part in value] if isinstance(value, list) else value
-
-        with self._reading(name):
-            return insert(self.json(name))
+        return self.json(name, lambda x: self.read(x["$array"]) if set(x) == {"$array"} else x)

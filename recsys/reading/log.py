@@ -1,5 +1,6 @@
 """From blocks of cells to a Log."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -30,12 +31,6 @@ SAMPLE_ROWS = 1000
 _DETECT = LogFormat()
 
 
-def _joined(blocks: list[Array]) -> Array:
-    whole = np.concatenate(blocks)
-    blocks.clear()
-    return whole
-
-
 def _repeats(hashes: Array, *keys: Array) -> Array:
     """The rows that equal an earlier one. The keys keep a clash of hashes from costing a row."""
     ordered = np.sort(hashes)
@@ -54,35 +49,28 @@ class _Reader:
         def numbers(position: int) -> Numbers:
             return Numbers(source.names[position], format.decimal, source.separator, findings)
 
+        def times(position: int) -> Times:
+            return Times(numbers(position), format.date_format, findings)
+
         self.names, self.findings, self.columns = source.names, findings, columns
         self.roles = roles = self.columns.roles
         self.value_at = {r: i for r, i in roles.items() if r in FIGURES}
         self.value_at |= {name: self.columns.extra(name) for name in extra if name != "event"}
         self.numbers = {i: numbers(i) for i in self.value_at.values()}
-        self.values: dict[int, list[Array]] = {i: [] for i in self.numbers}
         self.ids = {role: Ids(role, findings) for role in ("user", "item") if role in roles}
         self.events = format.events or {}
-        self.requests: list[Array] = []
-        if self.events:
-            self.values[roles["event"]] = []
-        elif "event" in roles:
+        if "event" in roles and not self.events:
             raise FormatError(
                 f"each event needs a reward: set {format.section}.events, as in "
                 "{view: 0.2, purchase: 1}.",
                 ("events",),
             )
-        self.times, self.date_at = None, None
-        if "time" in roles:
-            self.times = Times(numbers(roles["time"]), format.date_format, findings)
-            self.date_at = self.columns.date_beside(roles["time"])
-        # Other columns that could be the time, each with the rows in which it has one.
-        self.rivals: dict[int, tuple[Times, list[Array]]] = {
-            i: (Times(numbers(i), format.date_format, findings), [])
-            for i in self.columns.rival_times
-        }
+        self.times = times(roles["time"]) if "time" in roles else None
+        self.date_at = columns.date_beside(roles["time"]) if "time" in roles else None
+        self.rivals = {i: times(i) for i in columns.rival_times}
         self.drops_repeats = format.duplicates == "drop" and "time" in roles
-        self.lines: list[Array] = []
-        self.hashes: list[Array] = []
+        self.blocks: dict[int | str, list[Array]] = defaultdict(list)
+        """The kept rows' values, by their columns' positions; and what else is known of them."""
 
         used = {*roles.values(), *self.numbers, self.date_at, *self.rivals}
         if unused := [name for i, name in enumerate(self.names) if i not in used and name]:
@@ -91,28 +79,27 @@ class _Reader:
             message = "No time column is used, so rows count as being in time order."
             findings.note("no_time", f"{message} {format.section}.columns.time names one.")
 
+    def _joined(self, key: int | str) -> Array:
+        return np.concatenate(self.blocks.pop(key))
+
     def _faults(self, role: str, cells: pl.Series, lines: pl.Series, bad: pl.Series) -> None:
         if not bad.any():
             return
         cells, lines = cells.filter(bad), lines.filter(bad)
         cure, setting = "", ("columns",) * (role in ROLES)
-        section = self.findings.section
+        section, tally = self.findings.section, self.findings.tally
         if role in ROLES:
             cure = f"{section}.columns.{role} chooses another column"
             cure += "." if role in self.ids else ", or null for none."
         empty = is_missing(cells)
-        self.findings.tally(
-            "missing", f"with no {role}", lines.filter(empty), cure=cure, setting=setting
-        )
+        tally("missing", f"with no {role}", lines.filter(empty), cure=cure, setting=setting)
         if not empty.all():
             what = f"whose {role} is not a number"
             if role == "time":
                 what, setting = "whose time cannot be read", ("date_format",)
                 cure = f"{section}.date_format gives the dates' pattern; {cure}"
-            self.findings.tally(
-                "unreadable", what, lines.filter(~empty),
-                example=cells.filter(~empty)[0], cure=cure, setting=setting,
-            )  # fmt: skip
+            lines, first = lines.filter(~empty), cells.filter(~empty)[0]
+            tally("unreadable", what, lines, example=first, cure=cure, setting=setting)
 
     def add(self, block: pl.DataFrame) -> None:
         lines, is_sound = block["line"], pl.repeat(True, len(block), eager=True)
@@ -157,27 +144,27 @@ class _Reader:
         if "request" in self.roles:  # a row with none stands alone
             cells = block[str(self.roles["request"])]
             own = pl.when(cells == "").then(block["line"].hash()).otherwise(cells.hash())
-            self.requests.append(pl.select(own).to_series().to_numpy())
+            self.blocks["request"].append(pl.select(own).to_series().to_numpy())
         for role, ids in self.ids.items():
             ids.keep(block[str(self.roles[role])])
         for position, column in values.items():
-            self.values[position].append(column.filter(is_sound).to_numpy())
+            self.blocks[position].append(column.filter(is_sound).to_numpy())
         if self.times:
             self.times.keep(times.filter(is_sound), stamps.filter(is_sound))
-        for position, (rival, filled) in self.rivals.items():
+        for position, rival in self.rivals.items():
             times = rival.read(cells := block[str(position)], block["line"])
             has_time = times.min_horizontal().is_not_null()
             rival.keep(times.filter(has_time), cells.filter(has_time))
-            filled.append(has_time.to_numpy())
+            self.blocks[f"time in {position}"].append(has_time.to_numpy())
         if self.drops_repeats:
-            self.hashes.append(block.drop("line").hash_rows().to_numpy())
-        self.lines.append(block["line"].cast(pl.UInt32).to_numpy())
+            self.blocks["hash"].append(block.drop("line").hash_rows().to_numpy())
+        self.blocks["line"].append(block["line"].cast(pl.UInt32).to_numpy())
 
     def _settle_rivals(self, time: Array) -> Array:
         """Of columns that agree on the order, the one that leaves the fewest ties."""
         positions = [self.roles["time"], *self.rivals]
-        for position, (rival, filled) in self.rivals.items():
-            if not (rows := _joined(filled)).any():
+        for position, rival in self.rivals.items():
+            if not (rows := self._joined(f"time in {position}")).any():
                 continue
             other = rival.finish()
             if not in_one_order(time[rows], other):
@@ -195,7 +182,7 @@ class _Reader:
         return time
 
     def finish(self) -> Log:
-        lines = _joined(self.lines)
+        lines = self._joined("line")
         self.findings.refuse_if_mostly_faulty(len(lines))
         if self.events and not len(lines):
             raise FormatError(
@@ -213,7 +200,7 @@ class _Reader:
                 keep[rows] = False
         self.findings.refuse_if_mostly_faulty(int(keep.sum()))
         if self.drops_repeats:
-            rows = _repeats(_joined(self.hashes), *(index for index, _ in gathered.values()))
+            rows = _repeats(self._joined("hash"), *(index for index, _ in gathered.values()))
             self.findings.tally(
                 "duplicates", "equal to an earlier one in every column", lines[rows[keep[rows]]],
                 cure=f"{self.findings.section}.duplicates=keep keeps them.",
@@ -225,7 +212,7 @@ class _Reader:
         )
         user, user_ids = users[0] if users else (np.arange(len(item)), lines[kept].astype(str))
         named = self.value_at | ({"event": self.roles["event"]} if self.events else {})
-        values = {position: _joined(blocks)[kept] for position, blocks in self.values.items()}
+        values = {position: self._joined(position)[kept] for position in set(named.values())}
         columns = {role: self.names[i] or str(i + 1) for role, i in self.roles.items()}
         if self.date_at is not None:
             columns["time"] = f"{self.names[self.date_at]} + {columns['time']}"
@@ -233,7 +220,7 @@ class _Reader:
             user, item, user_ids, item_ids, None if time is None else time[kept],
             {name: values[position] for name, position in named.items()},
             columns, self.findings.as_list(),
-            _joined(self.requests)[kept] if self.requests else None,
+            self._joined("request")[kept] if "request" in self.roles else None,
         )  # fmt: skip
 
 

@@ -91,6 +91,7 @@ def train(
     command = command_for("train --resume", result.run_dir, result.imports_code)
     command = f"{command} {shlex.join(words)}".rstrip()
     if result.signal is None:
-        return Reply(result.to_json(), scores.of_training(result, command))
-    output.say("stopped", "yellow", f"saved at step {result.steps:,}. Continue with:\n  {command}")
-    return Reply(result.to_json(), "", 128 + result.signal)
+        return Reply(result.facts, scores.of_training(result, command))
+    step = result.facts["steps"]
+    output.say("stopped", "yellow", f"saved at step {step:,}. Continue with:\n  {command}")
+    return Reply(result.facts, "", 128 + result.signal)

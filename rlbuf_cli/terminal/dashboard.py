@@ -93,6 +93,3 @@ class Dashboard(Screen):
         rows = [(f"trial {n}", job.share, f"step {job.step:,}") for n, job in running.items()]
         best = f", the best at {number(max(scores))}" if scores else ""
         self._show(rows, f"{len(trials)} of {total} trials{best}")
-
-    def close(self) -> None:
-        self.stop_drawing()

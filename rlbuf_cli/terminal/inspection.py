@@ -13,9 +13,8 @@ from .output import Facts, Row, Shown, columns, count, number, of_findings, pair
 def of_report(report: Facts) -> Shown:
     if "checkpoint" in report:
         yield from (*_of_checkpoint(report["checkpoint"]), "")
-    yield from {"checkpoint": _of_checkpoint, "log": _of_log}.get(report["kind"], _of_buffer)(
-        report
-    )
+    describe = {"checkpoint": _of_checkpoint, "log": _of_log}.get(report["kind"], _of_buffer)
+    yield from describe(report)
     yield from of_findings(report["findings"])
     if not report["findings"]:
         yield from ("", plain("No findings.", "dim"))
@@ -39,10 +38,8 @@ def of_episode(report: Facts) -> Shown:
 
 
 def _settings(part: Mapping[str, object]) -> str:
-    settings = ", ".join(
-        f"{k} {v}" for k, v in part.items() if k not in ("kind", "table") and v is not None
-    )
-    return str(part["kind"]) + (f" ({settings})" if settings else "")
+    given = [f"{k} {v}" for k, v in part.items() if k not in ("kind", "table") and v is not None]
+    return str(part["kind"]) + (f" ({', '.join(given)})" if given else "")
 
 
 def _spread(stats: Mapping[str, float]) -> str:
@@ -118,16 +115,13 @@ def _of_log(report: Facts) -> Shown:
 def _of_checkpoint(report: Facts) -> Shown:
     work = f"{count(report['step'], 'step')} and {count(report['updates'], 'update')}"
     subject, score = report["trained_on"] or "tasks from Python", report["eval"] or {}
+    figures = [key for key in ("mean_return", "hit_rate") if key in score]
     use = "can be resumed" if report["resumable"] else "weights only"
     yield unwrapped(report["path"], "bold")
     yield pairs(
         ("holds", f"{report['agent']} on {subject}, after {work}"),
         ("files", f"{format_bytes(report['bytes'])}, whole; {use}"),
         ("format", f"{report['format']}, written by rlbuf {report['rlbuf']}"),
-        *(
-            (k.replace("_", " "), number(score[k]))
-            for k in ("mean_return", "hit_rate")
-            if k in score
-        ),
+        *((key.replace("_", " "), number(score[key])) for key in figures),
         *(("imports", name) for name in report["imports"]),
     )

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import os
 import re
 import sys
@@ -62,14 +61,8 @@ def say(label: str, style: str, message: object, on: Console | None = None) -> N
 
 
 def print_json(value: object) -> None:
-    def finite(item: object) -> object:
-        if isinstance(item, dict):
-            return {key: finite(part) for key, part in item.items()}
-        if isinstance(item, list | tuple):
-            return [finite(part) for part in item]
-        return None if isinstance(item, float) and not math.isfinite(item) else item
-
-    print(json.dumps(finite(value)))
+    """With null for each number that is not finite."""
+    print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None)))
 
 
 @contextlib.contextmanager

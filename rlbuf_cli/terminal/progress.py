@@ -104,12 +104,9 @@ class Display(Screen):
 
     @staticmethod
     def _title(run: "Run") -> Text:
-        spec = run.spec
-        about = (
-            f"  {spec.subject}, {spec.agent.kind}, {spec.sampler.kind}, "
-            f"seed {spec.seed}, {run.team.members[0].device}"
-        )
-        return Text.assemble(plain(spec.name, "bold"), plain(about, "dim"))
+        spec, device = run.spec, run.team.members[0].device
+        about = f"  {spec.subject}, {spec.agent.kind}, {spec.sampler.kind}, seed {spec.seed}"
+        return Text.assemble(plain(spec.name, "bold"), plain(f"{about}, {device}", "dim"))
 
     @staticmethod
     def _recent_return(run: "Run") -> float | None:

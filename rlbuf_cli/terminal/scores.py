@@ -34,20 +34,20 @@ _METHODS = {
 
 def of_training(result: Result, resuming: str) -> Shown:
     path, trust, score = result.run_dir, result.imports_code, result.eval or {}
-    speed = number(result.to_json()["steps_per_second"])
-    work = f"{count(result.steps, 'step')} and {count(result.updates, 'update')}"
-    rows: list[Row] = [("trained", f"{work} in {duration(result.seconds)} ({speed} steps/s)")]
-    if result.updates:
-        backend = f"in torch, as {result.why_torch}" if result.why_torch else "compiled"
-        rows.append(("updates", backend))
+    facts, speed = result.facts, number(result.facts["steps_per_second"])
+    work = f"{count(facts['steps'], 'step')} and {count(facts['updates'], 'update')}"
+    rows: list[Row] = [("trained", f"{work} in {duration(facts['seconds'])} ({speed} steps/s)")]
+    if facts["updates"]:
+        way, reason = facts["backend"]["update"], facts["backend"]["reason"]
+        rows.append(("updates", f"in torch, as {reason}" if way == "torch" else way))
     rows += _rows_of(score)
-    if result.best_step not in (None, result.steps):
-        rows.append(("best", f"step {result.best_step:,}; the last weights are in {path / LATEST}"))
+    if (best := facts["best_step"]) not in (None, facts["steps"]):
+        rows.append(("best", f"step {best:,}; the last weights are in {path / LATEST}"))
     yield ""
     yield Text("Finished", "bold green") if result.finished else Text("Paused", "bold yellow")
     yield pairs(*rows, ("saved in", path))
     yield from _tables_of(score)
-    yield from of_findings([*score.get("findings", ()), *result.findings])
+    yield from of_findings([*score.get("findings", ()), *facts["findings"]])
     yield from ("", Text("Next", "bold"))
     if not result.finished:
         yield f"  {resuming}"

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from rlbuf.core.errors import BadValue, EnvError, InputError, RunError, describe, sentence, worded
-from rlbuf.core.findings import Finding
 
 from ..saved.checkpoints import Checkpoint
 from ..saved.diagnosis import findings_of
@@ -22,34 +21,29 @@ class Result:
     def __init__(
         self, spec: Spec, run_dir: Path, score: Score | None, finished: bool, signal: int | None
     ) -> None:
-        """The rest is what the run's latest checkpoint says."""
         self.run_dir, self.eval, self.finished, self.signal = run_dir, score, finished, signal
         self.imports_code = bool(code_of(spec.to_dict()))
         self.used_through = spec.task.part.used_through
         self._checkpoint = Checkpoint(run_dir)
-        facts = self._checkpoint.manifest
-        self.steps, self.updates, self.seconds = facts["step"], facts["updates"], facts["seconds"]
-        self.best_step, self.why_torch = facts["best_step"], facts["why_torch"]
 
     @functools.cached_property
-    def findings(self) -> list[Finding]:
-        return findings_of(self._checkpoint)
-
-    def to_json(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
+        """What `--json` prints. Most of it is what the run's latest checkpoint says."""
+        saved = self._checkpoint.manifest
         return {
             "run_dir": str(self.run_dir),
-            "steps": self.steps,
-            "updates": self.updates,
-            "seconds": self.seconds,
-            "steps_per_second": self.steps / self.seconds if self.seconds else 0.0,
+            "steps": saved["step"],
+            "updates": saved["updates"],
+            "seconds": saved["seconds"],
+            "steps_per_second": saved["step"] / saved["seconds"] if saved["seconds"] else 0.0,
             "finished": self.finished,
-            "stopped_early": self._checkpoint.manifest["stopped_early"],
-            "best_step": self.best_step,
+            "stopped_early": saved["stopped_early"],
+            "best_step": saved["best_step"],
             "eval": self.eval,
-            "findings": self.findings,
+            "findings": findings_of(self._checkpoint),
             "backend": {
-                "update": "torch" if self.why_torch else "compiled",
-                "reason": self.why_torch or self._checkpoint.manifest["in_torch"],
+                "update": "torch" if saved["why_torch"] else "compiled",
+                "reason": saved["why_torch"] or saved["in_torch"],
             },
         }
 

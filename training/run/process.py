@@ -24,15 +24,11 @@ def deferring_signals(request: StopRequest) -> Iterator[None]:
             raise KeyboardInterrupt
         request.signal = request.signal or number
 
-    if threading.current_thread() is not threading.main_thread():
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, handle))
         yield
-        return
-    previous = {n: signal.signal(n, handle) for n in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def spare_the_collector() -> None:

@@ -61,13 +61,14 @@ def _read(source: SpecSource, to_train: bool) -> Spec:
         is_usual = buffer.sampler.get("kind") == sampler["kind"]
         sampler = (sampler if is_usual else {}) | buffer.sampler
     schedule = (to_train and given.train.schedule) or {"kind": agent.part.abilities.schedule}
+    is_table = task.part is Transitions and not Transitions.takes(Path(task.values()["path"]))
     return Spec(
         given.name, given.seed, env, task, agent,
         choose("schedule", schedule, ("train", "schedule")), buffer,
         choose("sampler", sampler, ("buffer", "sampler")),
         None if view is None else choose("view", view, ("buffer", "view")),
         _with_paths(given.train, source, "train"), evaluation, given.log, given.cluster,
-        source.env_fn, names_task="kind" in (given.data or ()) or _is_table(task),
+        source.env_fn, names_task="kind" in (given.data or ()) or is_table,
     )  # fmt: skip
 
 
@@ -124,10 +125,6 @@ def _choose_task(data: Mapped | None, source: SpecSource) -> Choice[TaskPart, Se
         data = data | {"kind": kind}
     task: Choice[TaskPart, Section] = choose("task", data, ("data",))
     return replace(task, settings=_with_paths(task.settings, source, "data"))
-
-
-def _is_table(task: Choice[TaskPart, Section]) -> bool:
-    return task.part is Transitions and not Transitions.takes(Path(task.values()["path"]))
 
 
 def _resolve_env(given: Document, source: SpecSource) -> tuple[EnvSpec, EvalSpec]:

@@ -345,13 +345,12 @@ class Run:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.training_state()
-        for seat, buffer in enumerate(self.feed.growing_buffers):
-            checkpoint.restore_buffer(state, seat, buffer)
         with checkpoint.interpreting():
+            for seat, buffer in enumerate(self.feed.growing_buffers):
+                checkpoint.restore_buffer(state, seat, buffer)
             for schedule, own in zip(self.schedules, state["schedules"], strict=True):
                 schedule.restore(own)
-        self.feed.restore(checkpoint, state)  # which tells the schedules of lost episodes
-        with checkpoint.interpreting():
+            self.feed.restore(checkpoint, state)  # which tells the schedules of lost episodes
             self.at = at = Position(**state["position"])
             self.selection = Selection(**state["selection"])
             load_weights(self.team, checkpoint, self.problem)

@@ -88,8 +88,6 @@ def check(source: SpecSource) -> Spec:
 
 
 def start(source: SpecSource, out: Path | None, overwrite: bool, options: Options) -> Result:
-    if out is not None:
-        files.check_free(out, overwrite)
     spec = resolve(source)
     if out is not None:
         files.check_free(out, overwrite, _inputs(spec))

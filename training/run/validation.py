@@ -158,10 +158,9 @@ def _after(run: Run, validation: Score, figure: float | None, cases: Cases) -> S
 def _figures(run: Run, result: Score, validation: Score, figure: float | None) -> Score:
     values = result | result.get("info", {})
     values |= {f"return_{seat}": x for seat, x in enumerate(result.get("seat_returns", ()))}
-    if figure is not None and validation:
-        values[f"validation_{run.spec.eval.metric}"] = figure
-    elif validation:
-        values[f"validation_{run.task.metrics[0]}"] = validation[run.task.metrics[0]]
+    if validation:
+        metric = run.task.metrics[0] if figure is None else run.spec.eval.metric
+        values[f"validation_{metric}"] = validation[metric] if figure is None else figure
     if "loss" in validation:
         values["validation_loss"] = validation["loss"]
     return {f"eval/{key}": v for key, v in values.items() if not isinstance(v, list | dict | bool)}

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -33,18 +32,6 @@ from .sources import Source, acquaint, can_clone, fading_steps
 FITTING_STEPS, FITTING_LR, FITTING_ROWS = 1000, 3e-3, 128
 _SHAPING = ("hidden", "activation", "layer_norm", "encoder", "channels", "memory")
 _SLACK = 0.05  # of a range, between the bounds that a file showed and the env's
-
-
-@runtime_checkable
-class TakesActor(Protocol):
-    def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array] | None:
-        """Which of its networks can take a clone's actor, and a last layer that acts as this."""
-
-
-@runtime_checkable
-class PreparesFitting(Protocol):
-    def before_fitting(self) -> None:
-        """Its `act` is about to be fitted to a clone's. After that, its targets catch up."""
 
 
 def is_from_clone(spec: Spec, checkpoint: Checkpoint) -> bool:
@@ -116,8 +103,7 @@ def _with_actor(agent: Agent, saved: dict[str, Array]) -> dict[str, Array]:
     """The agent's weights, with a clone's actor, memory and statistics of the observations."""
     layers = [int(n[1]) for name in saved if (n := re.fullmatch(r"actor\.mlp\.(\d+)\.bias", name))]
     last = [f"actor.mlp.{max(layers)}.{part}" for part in ("weight", "bias")]
-    fitted = isinstance(agent, TakesActor) and agent.as_own_layer(saved[last[0]], saved[last[1]])
-    if not fitted:
+    if not (fitted := agent.as_own_layer(saved[last[0]], saved[last[1]])):
         raise ValueError(f"{agent.kind} has no such actor")
     own, *layer = fitted
     weights = {name: w for name, w in agent.weights().items() if not name.startswith("normalizer.")}
@@ -149,8 +135,7 @@ def _fit(agent: Agent, clone: Agent, rows: Buffer) -> None:
         raise ValueError(f"to start from a clone, {agent.kind} must define act(), and no choose()")
     note(f"{agent.kind} cannot take the clone's weights, and so first learns to act as it does.")
     acquaint(agent, rows)
-    if isinstance(agent, PreparesFitting):
-        agent.before_fitting()
+    agent.before_fitting()
     cloner, policy, memory = Cloner(agent), Policy(clone), memory_of(agent.settings)
     size = max(FITTING_ROWS // (memory.length if memory else 1), 8)
     for step in range(FITTING_STEPS):

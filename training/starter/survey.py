@@ -75,7 +75,7 @@ class Survey:
             self.vector_size = env.num_envs if isinstance(env, VectorEnv) else None
             self.is_exclusive = not self.vector_size and _is_exclusive(factory)
         shows_goals = isinstance(obs, dict) and {"achieved_goal", "desired_goal"} <= obs.keys()
-        self.has_goals = shows_goals and "compute_reward" in GoalEnv.of(factory).functions
+        self.has_goals = shows_goals and "compute_reward" in GoalEnv(factory).functions
 
     def _read_spaces(self, spec: Spec, group: Group) -> None:
         has_mask = bool(mask_of(spec, group))

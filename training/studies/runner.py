@@ -75,7 +75,7 @@ class Job:
 
 
 class Display(Protocol):
-    """Is shown the work a few times a second, and closed when a batch of runs has ended."""
+    """Is shown the work a few times a second, and stops drawing when a batch of runs has ended."""
 
     def show_runs(self, variants: Mapping[str, Sequence[Job]]) -> None: ...
 
@@ -83,7 +83,7 @@ class Display(Protocol):
         self, total: int, ended: Mapping[int, Trial], jobs: Mapping[int, Job]
     ) -> None: ...
 
-    def close(self) -> None: ...
+    def stop_drawing(self) -> None: ...
 
 
 @dataclass(eq=False)
@@ -145,7 +145,7 @@ class Runner:
             except BaseException:
                 self._is_over = True
                 raise
-        self.display.close()
+        self.display.stop_drawing()
 
     def raise_if_stopped(self, out: Path) -> None:
         if self.stop.signal is not None:

@@ -227,14 +227,12 @@ def judged(team: Team, spec: Spec, purpose: Purpose = Purpose.TEST) -> Iterator[
         yield team.policy
         return
     draws = Draws.TEST_SAMPLES if purpose is Purpose.TEST else Draws.VALIDATION_SAMPLES
-    states = [agent.rng.bit_generator.state for agent in team.members]
-    for seat, agent in enumerate(team.members):
-        agent.rng.bit_generator.state = generator(spec.seed, draws, seat).bit_generator.state
-    try:
+    with contextlib.ExitStack() as stack:
+        for seat, agent in enumerate(team.members):
+            bits = agent.rng.bit_generator
+            stack.callback(setattr, bits, "state", bits.state)
+            bits.state = generator(spec.seed, draws, seat).bit_generator.state
         yield Sampling(team.policy)
-    finally:
-        for agent, state in zip(team.members, states, strict=True):
-            agent.rng.bit_generator.state = state
 
 
 def scored(task: Task, team: Team, purpose: Purpose) -> Score:

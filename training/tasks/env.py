@@ -78,7 +78,7 @@ class EnvTask(Task, Feed):
     env_evaluator: Evaluator
     unused: ClassVar = RANKING_ONLY | {"train.updates": "on an env"}
     stores_late: ClassVar[bool] = True
-    _is_shared = _has_reopened = False
+    _is_open = _takes_turns = _is_shared = _has_reopened = False
     _first_made: object = None
     _shown: Demonstrations | None = None
     _wrappers: State = {}  # noqa: RUF012
@@ -103,10 +103,10 @@ class EnvTask(Task, Feed):
         self.factory = env_factory(spec, saved.lookups if saved else None)
         if spec.env_fn and not spec.env.workers:
             self.factory = replace(self.factory, function=self._make_own)
-        self._is_open, self._takes_turns, scoring = True, False, self.factory
+        self._is_open, scoring = True, self.factory
         # These two come first, as the env may allow only one instance.
         has_goals = spec.view and issubclass(spec.view.part, Hindsight)
-        goals = self._goal_env = GoalEnv.of(self.factory) if has_goals else None
+        goals = self._goal_env = GoalEnv(self.factory) if has_goals else None
         if spec.eval.env:
             with blaming("eval.env", EnvError), closing(Evaluator(spec, scoring).open(1)) as trial:
                 if mask_of(spec, trial):  # which shows only in what it returns
@@ -370,5 +370,4 @@ class EnvTask(Task, Feed):
 
     def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
         self.env_evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)
-        self._is_open = self._takes_turns = False
         return {"env": self.spec.env.id}

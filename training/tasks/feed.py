@@ -57,5 +57,4 @@ class Feed:
         return {"buffer": saver.state_of(self.schedules[0].buffer) | {"view": None}}
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
-        with checkpoint.interpreting():
-            loader.restore_state(self.schedules[0].buffer, state["buffer"])
+        loader.restore_state(self.schedules[0].buffer, state["buffer"])

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
@@ -25,32 +24,21 @@ _FUNCTIONS = ("compute_reward", "compute_terminated")
 _WHOLE_CHECKS = 20
 
 
-@dataclass(frozen=True)
 class GoalEnv:
     """What an instance of the env has shown. It is closed again, as it may allow no second."""
 
-    functions: Mapping[str, GoalFunction]
-    reward_wrappers: Sequence[str]
-    obs: Nested
-    info: Mapping[str, Nested]
-    """The numbers in a step's info, if the functions read any of it."""
-    kept_info: Mapping[str, list[int]]
-    """The shape of each key to store for them."""
-
-    @classmethod
-    def of(cls, factory: EnvFactory) -> "GoalEnv":
+    def __init__(self, factory: EnvFactory) -> None:
         with blaming("env", EnvError):
             layers = layers_of(factory.make_any(1))
         if isinstance(layers[-1], SyncVectorEnv):
             layers += layers_of(layers[-1].envs[0])
         found = {n: getattr(e, n) for e in layers[::-1] for n in _FUNCTIONS if hasattr(e, n)}
-        paying = filter(changes_rewards, layers)
-        env, info = layers[0], None
+        self.functions, env = found, layers[0]
         try:
             obs, first = env.reset(seed=0, options=factory.options() or None)
-            own = row_of(obs, 0) if isinstance(env, VectorEnv) else obs
-            if read := _keys_read(found.values(), own):
-                info = _first_info(env, first, factory)
+            self.obs: Nested = row_of(obs, 0) if isinstance(env, VectorEnv) else obs
+            read = _keys_read(found.values(), self.obs)
+            info = (read and _first_info(env, first, factory)) or {}
         except (Exception, SystemExit) as error:
             with blaming("env", EnvError):
                 raise EnvError(f"{factory.id} raised at its start: {describe(error)}") from error
@@ -58,12 +46,12 @@ class GoalEnv:
             if not factory.function:  # which may give the same instance again
                 with contextlib.suppress(Exception):  # closing the envs that train reports it
                     env.close()
-        numbers = {key: value for key, value in (info or {}).items() if _is_numeric(value)}
-        # All its numbers, since the functions may read others for other goals.
-        kept: dict[str, list[int]] = {key: [] for key in read - (info or {}).keys()}
-        kept |= {key: list(np.shape(value)) for key, value in numbers.items()}
-        names = [type(wrapper).__name__ for wrapper in paying]
-        return cls(found, names, own, numbers, dict(sorted(kept.items())))
+        self.reward_wrappers = [type(layer).__name__ for layer in layers if changes_rewards(layer)]
+        self.info = {key: value for key, value in info.items() if _is_numeric(value)}
+        """All the numbers in a step's info, if the functions read any: other goals may differ."""
+        shapes = {key: list(np.shape(value)) for key, value in self.info.items()}
+        self.kept_info = {key: shapes.get(key, []) for key in sorted({*shapes, *read - set(info)})}
+        """The shape of each key to store for them."""
 
 
 def _is_numeric(value: Nested) -> bool:
@@ -81,13 +69,8 @@ def _keys_read(functions: Iterable[GoalFunction], obs: Nested) -> set[str]:
             read.add(key)
             raise KeyError(key)
 
-        def __contains__(self, key: object) -> bool:
-            read.add(str(key))
-            return False
-
-        def get(self, key: str, default: Nested = None) -> Nested:
-            read.add(key)
-            return default
+        # Unlike dict's own, these go through `__missing__`.
+        get, __contains__ = Mapping.get, Mapping.__contains__  # type: ignore[assignment]
 
     for function, goal in itertools.product(functions, _GOALS):
         with contextlib.suppress(Exception):
@@ -118,8 +101,7 @@ def complete_view(
             return
         if not factory.id:
             raise EnvError("hindsight needs an env, for its compute_reward")
-    env = env or GoalEnv.of(factory)
-    with blaming("buffer.view", EnvError):
+        env = env or GoalEnv(factory)
         _give_goal_functions(buffer.view, env, factory.id, INFO in schema.extras)
 
 

@@ -82,7 +82,7 @@ def test_relabelled_rewards_are_those_of_each_goal_alone(reward):
         def reset(self, *, seed=None, options=None):
             return {"achieved_goal": np.zeros(2), "desired_goal": np.zeros(2)}, {}
 
-    view, env = Hindsight(), hindsight.GoalEnv.of(EnvFactory("goals", function=Goals))
+    view, env = Hindsight(), hindsight.GoalEnv(EnvFactory("goals", function=Goals))
     hindsight._give_goal_functions(view, env, "goals", has_info=False)
     achieved, desired = np.random.default_rng(0).integers(0, 2, (2, 32, 2)).astype(float)
     found = view.outcomes(achieved, desired, [{}] * 32)[0]
