@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -121,3 +122,16 @@ class Buffer(BaseBuffer):
         """
         given = {"sampler": sampler, "view": view, "storage": storage, "directory": directory}
         return loader.load(Buffer, Path(path), {k: v for k, v in given.items() if v is not None})
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Copying and pickling go through a file, as the arrays are views of each other."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "buffer.npz"))
+            return _from_bytes, (path.read_bytes(), self.view, self._directory, self.withheld)
+
+
+def _from_bytes(data: bytes, view: View, directory: Path | None, withheld: int) -> Buffer:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "buffer.npz")).write_bytes(data)
+        path.chmod(0o666 & ~withheld)
+        return Buffer.load(path, view=view, directory=directory)

@@ -113,7 +113,7 @@ def test_an_endless_grid_that_opens_only_once_is_imported_and_allowed_for(monkey
         "wrappers": [{"kind": "TimeLimit", "max_episode_steps": 100}],
     }
     text = init(*options).out
-    assert "encoder: cnn" in text
+    assert "encoder: cnn" in text and "Every random step paid -1" in text
 
 
 def test_a_function_that_gives_a_vector_env_is_an_entry_point():

@@ -197,7 +197,7 @@ def test_another_algorithms_file_is_read_only_when_asked():
     [
         ("Acrobot-v1: {}", "ppo.yml", "no entry for CartPole-v1"),
         ("default: {}", "tuned.yml", "Give --agent"),
-        ("hyperparams = {}", "ppo.py", "is not an RL Zoo file"),
+        ("default: {}", "ppo.py", "will not run"),
         ("default: {}", "sac.yml", "sac needs continuous actions"),
         ("- 1", "ppo.yml", "not an RL Zoo file"),
         ("default: 1", "ppo.yml", "ppo.yml:1: default must be a mapping"),

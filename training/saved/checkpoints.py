@@ -161,10 +161,13 @@ class Checkpoint:
         for folder in (path.parent,) if path.name == MANIFEST else (path, path / LATEST):
             if os.path.isfile(folder / MANIFEST):
                 return folder
-        raise InputError(
-            f"{path} is not a checkpoint, which is a folder with a {MANIFEST}. "
-            "Give a run directory, or the `checkpoint` or `best` folder in one."
-        )
+        hint = "Give a run directory, or the `checkpoint` or `best` folder in one."
+        if path.suffix == ".npz":
+            hint = "For a buffer, use `rlbuf inspect`."
+        elif path.suffix in (".yaml", ".yml"):
+            hint = "For a spec, use `rlbuf train`, and then give the run directory."
+        reason = f"it has no {MANIFEST}" if path.is_dir() else "a checkpoint is a folder"
+        raise InputError(f"{path} is not a checkpoint: {reason}. {hint}")
 
     def damaged(self, reason: str) -> InputError:
         return InputError(

@@ -24,6 +24,20 @@ _WANTED = {
     "model": "a mapping of settings",
 }
 
+# What other libraries call our settings.
+_SYNONYMS = {
+    "learning_rate": "agent.lr",
+    "discount": "agent.gamma",
+    "net_arch": "agent.hidden",
+    "n_epochs": "agent.epochs",
+    "ent_coef": "agent.entropy",
+    "clip_range": "agent.clip",
+    "buffer_size": "buffer.capacity",
+    "n_envs": "env.num_envs",
+    "total_timesteps": "train.steps",
+    "learning_starts": "train.warmup_steps",
+}
+
 
 def validate(model: type[M], values: dict[str, object], at: Key, owner: str) -> M:
     """`values` are those at `at` in the spec. `owner` names them in an error."""
@@ -84,7 +98,10 @@ def _explain(error: ValidationError, model: Any, values: Any, at: Key, owner: st
     value = problem["input"]
     shown = "empty" if value is None else reprlib.repr(value)
     shown = shown.lower() if isinstance(value, bool) else shown
-    return bad_setting(key, f" must be {' or '.join(dict.fromkeys(wanted))}, not {shown}.")
+    hint = ""
+    if isinstance(value, str) and re.fullmatch(r"-?[\d.]+(,\d+)+", value):
+        hint = " Write decimals with a point, and thousands as 100_000."
+    return bad_setting(key, f" must be {' or '.join(dict.fromkeys(wanted))}, not {shown}.{hint}")
 
 
 def _present(location: Key, values: Any) -> Key:
@@ -106,9 +123,11 @@ def _wanted(problem: Any) -> str:
 
 
 def _elsewhere(key: Key) -> str:
-    """For a real setting under the wrong heading."""
+    """For a real setting under the wrong heading, or by another library's name."""
     from rlbuf.agents import Settings
 
+    if key[-1] in _SYNONYMS:
+        return f"Did you mean {_SYNONYMS[key[-1]]}?"
     top = _fields(Document)
     homes = {"": top} | {name: _fields(field.annotation) for name, field in top.items()}
     if key[0] != "agent":

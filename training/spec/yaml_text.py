@@ -19,6 +19,7 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 100_000  # with aliases expanded
 
+
 _DIGITS = r"[0-9](?:_?[0-9]){0,99}"
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9](?:_?[0-9]){0,99}|0x[0-9a-fA-F]{1,32})")
 _FLOAT = re.compile(
@@ -141,7 +142,11 @@ def parse(text: str, name: str, numbered: bool = True) -> list[Document]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = str(error.problem)
-        if error.context_mark and error.context_mark.line + 1 != line:
+        if "\\t" in problem:
+            problem = "it has a tab, where YAML takes only spaces"
+        elif "'`'" in problem:
+            problem = "it has a backtick. Remove the ``` lines that were copied with the spec"
+        elif error.context_mark and error.context_mark.line + 1 != line:
             problem += f", {error.context} that starts on line {error.context_mark.line + 1}"
         raise builder.error(line, f"this is not valid YAML: {problem}.") from None
     except yaml.reader.ReaderError as error:
@@ -160,6 +165,8 @@ def read_text(path: Path) -> str:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read the spec {path}: {error.strerror}.") from None
+    if data.startswith(b"PK\x03\x04"):
+        raise InputError(f"{path} is not a YAML spec. If it is a buffer, try `rlbuf inspect`.")
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit for a spec, {MAX_BYTES:,} bytes.")
     # Editors leave tabs at line ends.

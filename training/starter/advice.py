@@ -83,6 +83,11 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool) -> None:
         spec.put("buffer.view", "hindsight", "a goal env: also learn from the goals it did reach")
     elif env.has_goals:
         spec.heading.append("It is a goal env, and dqn or sac could learn from it by hindsight.")
+    elif not env.has_terminated and len(env.rewards) == 1:
+        spec.heading.append(
+            f"Every random step paid {min(env.rewards):g}, so there is nothing to learn from until "
+            "the agent comes upon another reward. It may need more exploration, or shaped rewards."
+        )
 
 
 def _advise_on_episodes(spec: CommentedSpec, env: Survey) -> None:

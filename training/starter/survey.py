@@ -96,10 +96,13 @@ class Survey:
             return self.actions.decode(self.actions.random(rng, group.count, mask))
 
         collector = collector_for(group)(group, Memoryless(act), 0)
-        self.steps, self.episodes, cut = 0, list[Episode](), list[int]()
+        self.steps, self.rewards, self.episodes = 0, set[float](), list[Episode]()
+        self.has_terminated, cut = False, list[int]()
         while self.steps < STEPS and (not self.steps or time.monotonic() < deadline):
             steps, ended = collector.step()
             self.steps += 1
+            self.rewards.update(steps.reward.ravel().tolist())
+            self.has_terminated |= bool(steps.terminated.any())
             self.episodes += ended
             cut += [episode.length for episode in ended if steps.truncated[episode.stream]]
         self.lengths = [episode.length for episode in self.episodes]

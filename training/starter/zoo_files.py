@@ -48,6 +48,8 @@ class Entry:
     """Its arguments are flat, as in `policy_kwargs.net_arch`, and each is taken at most once."""
 
     def __init__(self, path: Path, env_id: str) -> None:
+        if path.suffix == ".py":
+            raise InputError(f"{path} is Python, which rlbuf will not run. Give a YAML file.")
         documents = yaml_text.parse(yaml_text.read_text(path), str(path))
         documents = [document for document in documents if document.value is not None]
         if len(documents) != 1 or not isinstance(entries := documents[0].value, dict):

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,13 @@ def buffer():
     buffer.extend(np.arange(4), np.arange(4), 0.0, terminated=True)
     buffer.update(range(4), [1, 4, 9, 16])
     return buffer
+
+
+def test_a_deep_copy_draws_alike_and_shares_nothing(buffer):
+    twin = copy.deepcopy(buffer)
+    assert twin.sample(20).ids.tolist() == buffer.sample(20).ids.tolist()
+    twin.add(7, 7, 0.0, terminated=True)
+    assert (twin.get([4]).obs.item(), len(buffer)) == (7, 4)
 
 
 @pytest.mark.parametrize(("alpha", "masses"), [(0, [1, 1, 1, 1, 1]), (1, [1, 4, 9, 16, 16])])

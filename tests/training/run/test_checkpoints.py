@@ -74,9 +74,9 @@ def test_what_is_not_a_checkpoint_is_refused_with_a_pointer(command):
     Path("empty").mkdir()
     for path, message in {
         "nowhere": "there is no checkpoint",
-        "empty": "a folder with a manifest.json",
-        "run/buffer.npz": "Give a run directory",
-        "spec.yaml": "Give a run directory",
+        "empty": "no manifest.json",
+        "run/buffer.npz": "rlbuf inspect",
+        "spec.yaml": "rlbuf train",
     }.items():
         assert message in rlbuf(*command, path).error()
     assert not list(Path("empty").iterdir())
