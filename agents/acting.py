@@ -6,7 +6,6 @@ policy's memory, with a row for each env: callers keep it, and `start` it again 
 
 import functools
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -57,24 +56,33 @@ class Policy:
         return actions.usable(allowed & actions.supported, allowed) > 0
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
-        agent, mask, chances = self.agent, self._mask(obs, mask), None
+        agent = self.agent
+        if agent.observations.has_mask:
+            mask = self._mask(obs, mask)
         if mode in ("random", "explore"):
             self.absorb(obs)
+        if not agent.inference.modal(agent):  # which spares a quarter of the call's time
+            return self._decide(carry, obs, mask, mode)
+        with evaluating(agent, mode == "explore"):
+            return self._decide(carry, obs, mask, mode)
+
+    def _decide(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
+        agent, chances = self.agent, None
         draws = mode == "explore" or (mode == "sample" and self.is_stochastic)
-        has_modes = agent.inference.modal(agent)  # if not, spare a quarter of the call's time
-        with evaluating(agent, mode == "explore") if has_modes else nullcontext():
-            seen, after = self.perceive(carry, obs)
-            if mode == "random":
-                codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
-                if self.gives_propensities:
-                    chances = agent.actions.random_chances(len(codes), mask)
-            elif draws and self.gives_propensities and agent.abilities.propensities:
-                outputs = agent.inference.run(agent, seen, mask, False)
-                codes = agent.inference.chooser.draw(outputs, agent.rng)
-                chances = self._chances(outputs, codes)
-            else:
-                codes = agent.choose(seen, draws, *([] if mask is None else [mask]))
-        extras = self.extras(carry, obs, codes) | ({} if chances is None else {PROPENSITY: chances})
+        seen, after = self.perceive(carry, obs)
+        if mode == "random":
+            codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
+            if self.gives_propensities:
+                chances = agent.actions.random_chances(len(codes), mask)
+        elif draws and self.gives_propensities and agent.abilities.propensities:
+            outputs = agent.inference.run(agent, seen, mask, False)
+            codes = agent.inference.chooser.draw(outputs, agent.rng)
+            chances = self._chances(outputs, codes)
+        else:
+            codes = agent.choose(seen, draws) if mask is None else agent.choose(seen, draws, mask)
+        extras = self.extras(carry, obs, codes)
+        if chances is not None:
+            extras[PROPENSITY] = chances
         return after, agent.actions.decode(codes), extras
 
     def outputs(self, carry: Nested, obs: Nested) -> Array:

@@ -169,6 +169,11 @@ class BaseBuffer:
             obs, action, reward, next_obs = steps.obs, steps.action, steps.reward, steps.next_obs
             terminated, truncated = steps.terminated, steps.truncated
             stream, extras = steps.stream, steps.extras
+            header = next_obs is not None and checks.only_row(reward, terminated, truncated, stream)
+            if header:  # much quicker, for a single env
+                with self._lock:
+                    values = self._fit(obs, action, next_obs, extras, (1,))
+                    return self.sampler.add(self._store.add(header, values))
         count = _count_rows(obs)
         link_user = self._link_user()
         if stream is None and link_user:

@@ -112,3 +112,15 @@ def one_row(
     if not (type(stream) is int and 0 <= stream < 1 << 63):
         stream = streams(stream, 1).item()
     return stream, reward, terminated, truncated
+
+
+def only_row(
+    reward: Array, terminated: Array, truncated: Array, stream: Array
+) -> tuple[object, ...] | None:
+    """`one_row`, if these are arrays of one row that has a stream, as a single env gives them."""
+    for column in (stream, reward, terminated, truncated):
+        if type(column) is not np.ndarray or column.shape != (1,):
+            return None
+    own = stream.item()
+    is_linked = type(own) is int and own >= 0
+    return one_row(reward.item(), terminated.item(), truncated.item(), own) if is_linked else None

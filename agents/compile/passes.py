@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
-from .operations import Call, Elementwise, MatMul, Operation, Storage, View, merged_axes
+from .operations import Call, Copy, Elementwise, MatMul, Operation, Storage, View, merged_axes
 
 _FUSED = ("add", "relu", "relu_grad", "tanh_grad")
 _STAGGER = 80  # floats between temporaries, so that like places in them fall in other cache sets
 
 
 def optimised(operations: list[Operation]) -> list[Operation]:
-    return mark_sparse(fuse(drop_unused(operations)))
+    return write_in_place(mark_sparse(fuse(drop_unused(operations))))
 
 
 def _storages(op: Operation) -> list[Storage]:
@@ -18,10 +19,13 @@ def _storages(op: Operation) -> list[Storage]:
     return list({part.storage: None for part in parts if type(part) is View})
 
 
+def _is_settled(storage: Storage) -> bool:
+    return storage.role == "temporary" and not storage.is_changed
+
+
 def _fills(view: View, like: View) -> bool:
     """Whether it is all of a temporary that is written once, and lies as the other does."""
-    is_settled = view.storage.role == "temporary" and not view.storage.is_changed
-    return is_settled and merged_axes(like, view) == [(view.storage.size, 1, 1)]
+    return _is_settled(view.storage) and merged_axes(like, view) == [(view.storage.size, 1, 1)]
 
 
 def drop_unused(operations: list[Operation]) -> list[Operation]:
@@ -72,6 +76,26 @@ def mark_sparse(operations: list[Operation]) -> list[Operation]:
         replace(op, is_sparse=True) if isinstance(op, MatMul) and op.a.storage in sparse else op
         for op in operations
     ]
+
+
+def write_in_place(operations: list[Operation]) -> list[Operation]:
+    """What would be copied whole into part of another, as a gradient is, is made there."""
+    homes: dict[Storage, View] = {}
+
+    def moved(part: Any) -> Any:
+        while type(part) is View and (home := homes.get(part.storage)):
+            part = part._replace(storage=home.storage, offset=home.offset + part.offset)
+        return list(map(moved, part)) if type(part) is list else part
+
+    kept = []
+    for op in operations:
+        if isinstance(op, Copy) and _is_settled((out := moved(op.out)).storage):
+            source = moved(op.source)
+            if source.storage is not out.storage and _fills(source, out):
+                homes[source.storage] = out
+                continue
+        kept.append(op)
+    return [type(op)(*map(moved, vars(op).values())) for op in kept]
 
 
 def place_temporaries(operations: list[Operation]) -> tuple[dict[Storage, int], int]:

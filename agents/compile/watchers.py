@@ -51,17 +51,18 @@ class Wiring:
             for key, tensor in table.items()
             if tensor is not None
         ]
-        self.has_hooks = self._find_hooks()
-
-    def _find_hooks(self) -> bool:
-        return any(self._hooks) or any(own[2]._backward_hooks for own in self._weights)
+        self._hooked = any(self._hooks), sum(bool(own[2]._backward_hooks) for own in self._weights)
+        self.has_hooks = any(self._hooked)
 
     def has_changed(self) -> bool:
+        hooked = 0
         for table, key, tensor, place, learns in self._weights:
             is_there = tensor.data_ptr() == place and table.get(key) is tensor
             if not is_there or tensor.requires_grad is not learns:
                 return True
-        if self._find_hooks() != self.has_hooks:
+            if tensor._backward_hooks:
+                hooked += 1
+        if (any(self._hooks), hooked) != self._hooked:
             return True
         (layers, attributes), (before, count) = self._tables, self._before
         return layers != before or sum(map(len, attributes)) != count

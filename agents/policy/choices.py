@@ -14,7 +14,7 @@ from rlbuf.core.errors import SpaceError
 
 from .distributions import Chooser, categorical
 from .masks import FORBIDDEN, masked
-from .noise import log_density, perturbed
+from .noise import log_density, perturb
 
 MIN_LOG_STD, MAX_LOG_STD = -20.0, 2.0
 _FORBIDDEN = np.float32(FORBIDDEN)
@@ -136,8 +136,9 @@ class Noisy(Chooser):
         self._std = _live(std)
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
-        noise = rng.standard_normal(outputs.shape, np.float32)
-        return perturbed(outputs, float(self._std()), noise)
+        codes = rng.standard_normal(outputs.shape, np.float32)
+        perturb(outputs, float(self._std()), codes)
+        return codes
 
     def log_chances(self, outputs: Array, codes: Array) -> Array | None:
         return log_density(codes - outputs, np.log(std)) if (std := self._std()) else None

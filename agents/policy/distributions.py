@@ -123,7 +123,8 @@ class Gaussian(Distribution):
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         codes = rng.standard_normal((len(outputs), self.size), np.float32)
-        log_std: Tensor = self._parameters["log_std"].cpu()  # type: ignore[union-attr]
+        log_std: Tensor = self._parameters["log_std"]  # type: ignore[assignment]
+        log_std = log_std if log_std.is_cpu else log_std.cpu()
         _spread(outputs, log_std.data_ptr(), codes)
         return codes
 

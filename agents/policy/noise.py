@@ -2,15 +2,20 @@
 
 import numpy as np
 
-from rlbuf.core.data import Array, State
+from rlbuf.core.data import Array, State, kernel
 
 from .distributions import Chooser
 
 OU_PULL = 0.15
 
 
-def perturbed(codes: Array, sigma: float, noise: Array) -> Array:
-    return (codes + np.float32(sigma) * noise).clip(-1, 1)
+@kernel
+def perturb(codes: Array, sigma: float, noise: Array) -> None:
+    """The noise becomes codes, which stay in [-1, 1]."""
+    for row in range(noise.shape[0]):
+        for k in range(noise.shape[1]):
+            value = codes[row, k] + np.float32(sigma) * noise[row, k]
+            noise[row, k] = -1 if value < -1 else 1 if value > 1 else value
 
 
 def log_density(gaps: Array, log_std: Array) -> Array:
@@ -36,9 +41,11 @@ class Noise(Chooser):
                 self._drift = np.zeros(codes.shape, np.float32)
             kept = 1 - OU_PULL
             noise = self._drift = kept * self._drift + (1 - kept**2) ** 0.5 * noise
+            noise = noise.copy()
+        perturb(codes, float(self.sigma), noise)
         self._last_sigma = self.sigma
         self.shrink(len(codes))
-        return perturbed(codes, self._last_sigma, noise)
+        return noise
 
     def log_chances(self, outputs: Array, codes: Array) -> Array | None:
         """The log-density of the latest noise. None, unless it is independent and above 0."""

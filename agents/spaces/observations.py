@@ -21,6 +21,7 @@ Channels = Literal["auto", "first", "last", "short_last"]
 
 MIN_IMAGE_SIDE = 16
 MAX_ONE_HOT = 100_000
+_FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -207,6 +208,8 @@ class Observations:
     def encode(self, obs: Nested) -> Nested:
         if self.is_whole:
             return self._whole(obs)
+        if self._is_plain and self.moments is None and obs.dtype is _FLOAT32 and obs.ndim == 2:
+            return obs
         vector, moments = self._vector(obs), self.moments
         vector = moments.standardize(vector) if moments else vector.astype(np.float32, copy=False)
         return (vector, *(image.of(obs) for image in self.images)) if self.images else vector

@@ -56,7 +56,9 @@ def fields_of(space: Space, name: str) -> Nested:
 
 
 def allocate(fields: Nested, rows: int) -> Nested:
-    return map_leaves(lambda field: np.zeros((rows, *field.shape), field.dtype), fields)
+    if type(fields) is Field:
+        return np.zeros((rows, *fields.shape), fields.dtype)
+    return map_leaves(lambda field: allocate(field, rows), fields)
 
 
 def select(batch: Nested, rows: Any) -> Nested:
@@ -82,7 +84,11 @@ def write_row(fields: Nested, batch: Nested, row: int, value: Any) -> None:
             given = value[key]
         except (KeyError, IndexError, TypeError):
             raise ValueError(f"the observation has no part {key!r}") from None
-        write_row(part, batch[key], row, given)
+        is_exact = type(part) is Field and type(given) is np.ndarray and given.dtype is part.dtype
+        if is_exact and given.shape == part.shape:
+            batch[key][row] = given
+        else:
+            write_row(part, batch[key], row, given)
 
 
 class Group:
@@ -177,7 +183,8 @@ class Group:
 
     def _take_spaces(self, observations: Space, actions: Space) -> None:
         self.observation_space, self.action_space = observations, actions
-        self.obs_fields = fields_of(observations, "the observation")
+        self.obs_fields = obs = fields_of(observations, "the observation")
+        self._plain = (obs.shape, obs.dtype) if type(obs) is Field else (None, None)
         self.action_fields = fields_of(actions, "the action")
         is_scalar_box = isinstance(actions, spaces.Box) and not actions.shape
         self._has_plain_actions = type(self.action_fields) is Field and not is_scalar_box
@@ -257,6 +264,7 @@ class Group:
     ) -> tuple[Endings, list[object]]:
         """Write the observations, and append the rewards. Also returns every row's info."""
         fields, endings, infos, totals = self.obs_fields, {}, [], self._log.totals
+        shape, dtype = self._plain
         own = actions.copy() if self._has_plain_actions else None  # as an env may change its action
         for row, env in enumerate(envs):
             action = self._action(actions, row) if own is None else own[row]
@@ -264,9 +272,13 @@ class Group:
                 result = self._envs[env].step(action)
             except (Exception, SystemExit) as error:
                 raise self._raised("step", error) from error
-            obs, reward, terminated, truncated, info = self._five(result)
+            is_whole = type(result) is tuple and len(result) == 5
+            obs, reward, terminated, truncated, info = result if is_whole else self._five(result)
             try:
-                write_row(fields, batch, row, obs)
+                if type(obs) is np.ndarray and obs.dtype is dtype and obs.shape == shape:
+                    batch[row] = obs
+                else:
+                    write_row(fields, batch, row, obs)
                 reward = float(reward) if type(reward) in _NUMBERS else _number(reward)
                 if terminated is not False or truncated is not False:
                     terminated = _flag("terminated", terminated)
@@ -283,7 +295,8 @@ class Group:
                 endings[row] = terminated, truncated, self._log.figures(env, info)
         if self._doubts_mask:
             self._refuse_late_mask(infos[0])
-        self._check_finite(batch, "step")
+        if dtype is None or (dtype.kind == "f" and 0 in np.isfinite(batch).tobytes()):
+            self._check_finite(batch, "step")
         return endings, infos
 
     def _action(self, actions: Nested, row: int) -> Nested:
@@ -297,7 +310,8 @@ class Group:
         ends, figures = (np.zeros(len(rewards), bool), np.zeros(len(rewards), bool)), {}
         for row, ending in endings.items():
             ends[0][row], ends[1][row], figures[row] = ending
-        return Outcome(batch, np.array(rewards), *ends, figures, self._details(infos))
+        details = self._details(infos) if self.details_like else {}
+        return Outcome(batch, np.array(rewards), *ends, figures, details)
 
     def totals(self, env: int) -> dict[str, Any]:
         """The sums and means of info over its open episode."""

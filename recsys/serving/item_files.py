@@ -101,6 +101,11 @@ def read_titles(path: Path, index: Mapping[str, int]) -> Titles:
             raise FormatError(f"{path} needs a column of ids and one of titles.")
         if index.keys().isdisjoint(ids := table.to_series(0)):
             raise FormatError(f"the first column of {path} has no item's id.")
+    if len(repeated := ids.filter(~ids.is_first_distinct())):
+        note(
+            f"{path} has more than one row for {repeated.n_unique():,} of its ids, such as "
+            f"{repeated[0]!r}. The last title of each is used."
+        )
     named = [name for name in table.columns[1:] if name.lower() in _TITLE_COLUMNS]
     return dict(zip(ids, table[named[0] if named else table.columns[1]], strict=True))
 

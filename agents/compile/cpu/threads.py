@@ -34,8 +34,9 @@ else:
 
 @emitted(types.int64(types.int64, types.int64))
 def _exchange(builder: ir.IRBuilder, address: ir.Value, value: ir.Value) -> ir.Value:
-    pointer = builder.inttoptr(address, LONG.as_pointer())
-    return builder.atomic_rmw("xchg", pointer, value, "acq_rel")
+    return builder.atomic_rmw(
+        "xchg", builder.inttoptr(address, LONG.as_pointer()), value, "acq_rel"
+    )
 
 
 @emitted(types.int64(types.int64))
@@ -126,13 +127,20 @@ class _Helpers:
                 self.wake.set()
 
 
-_NOBODY, _own = _Helpers(0), threading.local()
+_NOBODY = _Helpers(0)
+
+
+class _Own(threading.local):
+    helpers = _NOBODY
+
+
+_own = _Own()
 
 
 @contextlib.contextmanager
 def using_threads(count: int) -> Iterator[None]:
     """For the tapes that this thread replays. The count changes their speed, and no result."""
-    before, helpers = getattr(_own, "helpers", _NOBODY), _Helpers(count - 1)
+    before, helpers = _own.helpers, _Helpers(count - 1)
     for thread in helpers.threads:
         thread.start()
     _own.helpers = helpers
@@ -153,7 +161,7 @@ class Table:
         self._is_shared = any(line[1] for line in lines)
 
     def execute(self) -> None:
-        helpers = getattr(_own, "helpers", _NOBODY) if self._is_shared else _NOBODY
+        helpers = _own.helpers if self._is_shared else _NOBODY
         if helpers.count and not helpers.wake.is_set():
             helpers.wake.set()
         if not _execute(self._place, helpers.desks):

@@ -42,17 +42,16 @@ def test_a_small_update_prints_as_it_reads():
         t2: [8] = t1 - target
         t3: [1] = 1
         t4: [8] = t3 / 8
-        t5: [8] = t2
-        t6: [8] = t5 * 2
-        t7: [8] = t4 * t6
-        t8: [2, 8] = obs.T
-        t9: [1, 2] = t7 @ t8.T
-        t10: [1, 1] = sum(t7)
+        t5: [8] = t2 * 2
+        t6: [8] = t4 * t5
+        t7: [2, 8] = obs.T
+        t8: [1, 2] = t6 @ t7.T
+        t9: [1, 1] = sum(t6)
         adam: [9] = adam_begin()
-        adam: [9] = grad_norm(grad=t9, adds=False)
-        adam: [9] = grad_norm(grad=t10, adds=True)
-        model.weight: [1, 2] = adam_step(grad=t9, moments=moments, state=adam)
-        model.bias: [1] = adam_step(grad=t10, moments=moments2, state=adam)
+        adam: [9] = grad_norm(grad=t8, adds=False)
+        adam: [9] = grad_norm(grad=t9, adds=True)
+        model.weight: [1, 2] = adam_step(grad=t8, moments=moments, state=adam)
+        model.bias: [1] = adam_step(grad=t9, moments=moments2, state=adam)
         out.errors: [8] = t2
         return out.errors"""
     assert str(agent.tapes) == textwrap.dedent(expected)
