@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from rlbuf.agents import Policy
+from rlbuf.agents.policy.base import Mode
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
 from rlbuf.core.data import Array, Nested, leaves, map_leaves
 
-MOST_OPTIONS = 1_000_000
+MOST_OPTIONS = 200_000
 """Of states times actions. Beyond that, actions are drawn and not listed."""
 DRAWS = 8
 _ROWS_AT_ONCE = 1024
@@ -33,8 +34,15 @@ class Candidate:
             return None
         return self.actions.usable(self.observations.mask(obs)) > 0
 
+    def start(self, rows: int) -> Nested:
+        return ()
+
+    def act(self, carry: Nested, obs: Nested) -> tuple[Nested, Array]:
+        """What it remembers afterwards, and an action code for each observation."""
+        return carry, self.actions.random(self._rng, _count(obs), self._mask(obs))
+
     def _draw(self, obs: Nested) -> Array:
-        return self.actions.random(self._rng, _count(obs), self._mask(obs))
+        return self.act(self.start(_count(obs)), obs)[1]
 
     def _chances(self, obs: Nested, codes: Array) -> Array:
         chances = self.actions.random_chances(len(codes), mask := self._mask(obs))
@@ -79,10 +87,13 @@ class Learned(Candidate):
         super().__init__(policy.agent.observations, policy.agent.actions)
         self._policy, self.is_stochastic = policy, samples and policy.is_stochastic
 
-    def _draw(self, obs: Nested) -> Array:
-        policy, carry = self._policy, self._policy.start(_count(obs))
-        actions = policy(carry, obs, self._mask(obs), "sample" if self.is_stochastic else "greedy")
-        return self.actions.encode(actions[1])
+    def start(self, rows: int) -> Nested:
+        return self._policy.start(rows)
+
+    def act(self, carry: Nested, obs: Nested) -> tuple[Nested, Array]:
+        mode: Mode = "sample" if self.is_stochastic else "greedy"
+        carry, actions, _ = self._policy(carry, obs, self._mask(obs), mode)
+        return carry, self.actions.encode(actions)
 
     def _chances(self, obs: Nested, codes: Array) -> Array:
         chances = self._policy.chances(self._policy.start(len(codes)), obs, codes)

@@ -1,9 +1,10 @@
 """Estimates, and their bootstrap intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 import numpy as np
+import scipy
 
 from rlbuf.core.data import Array
 
@@ -18,13 +19,37 @@ class Estimate(TypedDict):
 
 @dataclass(frozen=True)
 class Found:
-    """What an estimator gives."""
+    """What an estimator gives. Errors are half the width of a 95% interval."""
 
-    estimates: dict[str, Estimate]
+    gain: float
+    """The policy's value, less the logged policy's."""
+    gain_error: float
+    value_error: float
     weights: Array
     """How much each row counts."""
     far_share: float
-    """Of the policy's actions, those that no logged row is like."""
+    """Of the policy's steps, those that no logged row is like."""
+    gains: Array = field(default_factory=lambda: np.zeros(1))
+    """By each model or resample, which are the same ones for every policy."""
+    steps: float = 1.0
+    """The discounted count of the rewards in a value."""
+    beyond: float = 0.0
+    """The part of the value that is earned after the longest logged episode has ended."""
+    alive: float = 0.0
+    """The discounted chance that an episode still went on when the estimator left it."""
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """Those of weighting, by name."""
+
+
+def spread_of(values: Array) -> float:
+    """How far from their mean one more such value may be, at 95%."""
+    if len(values) < 2:
+        return np.inf
+    return float(scipy.special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1))
+
+
+def error_of_mean(values: Array) -> float:
+    return spread_of(values) / len(values) ** 0.5
 
 
 def _ratio(sums: Array) -> Array:
@@ -41,3 +66,7 @@ def mean_of(values: Array, weights: Array | None = None, owners: Array | None = 
     resampled = sums @ rng.multinomial(groups, np.full(groups, 1 / groups), RESAMPLES).T
     interval = np.quantile(_ratio(resampled), [0.025, 0.975]).tolist()
     return {"value": _ratio(sums.sum(1, keepdims=True)).item(), "interval": interval}
+
+
+def reach_of(estimate: Estimate) -> float:
+    return max(abs(end - estimate["value"]) for end in estimate["interval"])

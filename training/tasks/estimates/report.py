@@ -1,76 +1,158 @@
-"""The estimates that apply to some data, and what stands against believing them."""
+"""The estimator that suits some data, its verdict, and what stands against believing that."""
 
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from rlbuf.core.data import Array
 from rlbuf.core.findings import Finding, finding
 
 from .candidates import Candidate
-from .fitted_q import fitted_q
-from .intervals import Estimate, Found, mean_of
+from .intervals import Estimate, Found, error_of_mean, mean_of
 from .logged import Logged
+from .replay import Replay
+from .table import Table, suits_a_table
 from .weighting import weighted
 
 FEW_ROWS, FEW_EPISODES = 100, 20
 FAR_SHARE = 0.1
+"""Of a policy's steps. With more outside the data, nothing bounds its value."""
+MODEL_DOUBT = 0.15
+"""Of a gain: an allowance for the faults that all the members of an ensemble share."""
 
 
-TRAINED_ON_DATA: Finding = {
-    "code": "trained_on_data",
-    "severity": "warning",
-    "message": "The policy learned from these very rows, so their luck flatters it. Use others.",
-}
+@dataclass(frozen=True)
+class Basis:
+    """What an estimate stands on."""
+
+    method: str
+    logged: Estimate
+    rewards: Array
+    """Those that a step was seen to give."""
+    episodes: int
+    horizon: int = 1
+    gamma: float = 1.0
+    is_series: bool = False
 
 
-def estimates_for(logged: Logged, candidate: Candidate, gamma: float = 1.0) -> dict[str, Any]:
-    horizon = int(logged.lengths.max())
-    is_weighted = horizon == 1 and logged.propensity is not None
-    found = weighted(logged, candidate) if is_weighted else fitted_q(logged, candidate, gamma)
-    return described(
-        found, mean_of(logged.returns(gamma)), int(logged.is_whole.sum()), horizon, gamma
-    )
+class Estimator:
+    """Fitted once to the log, for any number of policies."""
+
+    def __init__(self, logged: Logged, remembers: bool = False) -> None:
+        self.logged, self._horizon = logged, int(logged.lengths.max())
+        self._estimate: Callable[[Candidate, float], Found]
+        if self._horizon == 1 and logged.propensity is not None:
+            self.method, self._estimate = "weighting", functools.partial(weighted, logged)
+        elif not (remembers and self._horizon > 1) and suits_a_table(logged):
+            self.method, self._estimate = "table", Table(logged)
+        else:
+            self.method, self._estimate = "model", Replay(logged)
+
+    def __call__(self, candidate: Candidate, gamma: float = 1.0) -> tuple[Found, Basis]:
+        logged, returns = self.logged, self.logged.returns(gamma)
+        mean, error = float(returns.mean()), error_of_mean(returns)
+        own: Estimate = {"value": mean, "interval": [mean - error, mean + error]}
+        ends = self._horizon > 1 and not logged.goes_on.all()  # after which a step gives 0
+        rewards = np.array([*np.quantile(logged.reward, [0, 1]), *[0.0] * ends])
+        episodes = int(logged.is_whole.sum())
+        basis = Basis(self.method, own, rewards, episodes, self._horizon, gamma, logged.is_series)
+        return self._estimate(candidate, gamma), basis
 
 
-def described(
-    found: Found, logged: Estimate, episodes: int, horizon: int = 1, gamma: float = 1.0
-) -> dict[str, Any]:
-    effective = float(found.weights.sum() ** 2 / (np.square(found.weights).sum() or 1))
+def doubt_of(found: Found, basis: Basis) -> float:
+    """What resampling cannot show. A step outside the data may give any reward."""
+    shared = MODEL_DOUBT * abs(found.gain) * (basis.method == "model")
+    rounding = 1e-5 * np.abs(basis.rewards).max()
+    return float(shared + found.steps * (found.far_share * np.ptp(basis.rewards) + rounding))
+
+
+def _effective_rows(found: Found) -> float:
+    return float(found.weights.sum() ** 2 / (np.square(found.weights, dtype=float).sum() or 1))
+
+
+def _bounded(value: float, low: float, high: float) -> dict[str, Any]:
+    ends = [float(end) if math.isfinite(end) else None for end in (low, high)]
+    return {"value": float(value), "interval": ends}
+
+
+def described(found: Found, basis: Basis, is_flattered: bool = False) -> dict[str, Any]:
+    """`is_flattered` if the policy learned from these rows, and so from their luck."""
+    effective, gain = _effective_rows(found), found.gain
+    below = above = doubt_of(found, basis)
+    if found.far_share > FAR_SHARE or (effective < FEW_ROWS / 10 and basis.method != "model"):
+        below = above = math.inf
+    if basis.gamma == 1:  # a time limit that the log never met may come at any later step
+        endless = math.inf if found.alive > 0.01 else 0.0
+        below += found.beyond if found.beyond > 0 else endless
+        above += -found.beyond if found.beyond < 0 else endless
+    if is_flattered:
+        below += found.gain_error / 2 if basis.method == "model" else math.inf
+    value, (low, high) = basis.logged["value"] + gain, (gain - below, gain + above)
+    low, high = low - found.gain_error, high + found.gain_error
+    own = _bounded(value, value - below - found.value_error, value + above + found.value_error)
+    verdict = "better" if low > 0 else "worse" if high < 0 else "unclear"
     return {
-        "findings": list(_findings(found, episodes, effective)),
-        "estimates": found.estimates,
-        "logged": logged,
+        "verdict": verdict,
+        "to_settle": _to_settle(found, basis, low, high) if verdict == "unclear" else None,
+        **own,
+        "difference": _bounded(gain, low, high),
+        "logged": _bounded(basis.logged["value"], *basis.logged["interval"]),
+        "unit": "step" if basis.is_series else "episode" if basis.horizon > 1 else "decision",
+        "method": basis.method,
+        "findings": list(_findings(found, basis, effective, is_flattered)),
+        "estimates": found.estimates or {"fqe": own},
         "effective_rows": effective,
-        "far_share": found.far_share,
+        "far_share": float(found.far_share),
         "rows": len(found.weights),
-        "episodes": episodes,
-        "horizon": horizon,
-        "gamma": gamma,
+        "episodes": basis.episodes,
+        "horizon": basis.horizon,
+        "gamma": basis.gamma,
     }
 
 
-def _findings(found: Found, episodes: int, effective: float) -> Iterator[Finding]:
-    rows = len(found.weights)
+def _to_settle(found: Found, basis: Basis, low: float, high: float) -> str:
+    gain, error, doubt = abs(found.gain), found.gain_error, doubt_of(found, basis)
+    if found.far_share > FAR_SHARE or (found.far_share and doubt > max(gain, error)):
+        return (
+            "Log a trial in which the actions vary more, towards this policy's: the data hold "
+            f"nothing like {found.far_share:.1%} of its steps."
+        )
+    if not math.isfinite(error) or (basis.method != "model" and _effective_rows(found) < 10):
+        return "Log more rows, and more of the actions that this policy takes."
+    if gain > error + doubt and abs(found.beyond) > 0 and basis.gamma == 1:
+        return "It outlasts every logged episode. Log longer ones, or discount with a gamma below 1."
+    if not math.isfinite(low):
+        return "Estimate it on rows that it did not learn from."
+    if (high - low) / 2 > 10 * (gain - doubt):
+        return "The two are too near for a log of this kind to part them. Run both, and compare."
+    rows = float(f"{len(found.weights) * ((high - low - 2 * doubt) / (gain - doubt)) ** 2 / 2:.1g}")
+    return f"About {rows:,.0f} rows like these would settle it, or fewer with more varied actions."
+
+
+def _findings(found: Found, basis: Basis, effective: float, is_flattered: bool) -> Iterator[Finding]:
+    rows, episodes = len(found.weights), basis.episodes
     if found.far_share > FAR_SHARE:
         yield finding(
             "actions_far_from_data",
-            f"{found.far_share:.0%} of the policy's actions are unlike any that was logged in a "
-            "like state. For those the estimate is a guess, and its interval does not show that. "
-            "Log more varied actions, or train a policy that keeps nearer to them.",
+            f"In {found.far_share:.0%} of its steps, the policy's state and action are unlike any "
+            "that were logged, so the data cannot bound its value.",
             "error" if found.far_share > 0.5 else "warning",
         )
-    if effective < FEW_ROWS:
+    if effective < FEW_ROWS and basis.method != "model":
         yield finding(
             "few_effective_rows",
-            f"The estimate rests on the equal of {effective:,.0f} of the {rows:,} rows, which is "
-            "too few to trust it or its interval. Log more of the actions that this policy takes.",
+            f"The estimate rests on the equal of {effective:,.0f} of the {rows:,} rows. Log more "
+            "of the actions that this policy takes.",
             "error" if effective < FEW_ROWS / 10 else "warning",
         )
-    if episodes < FEW_EPISODES and episodes < rows:
-        text = f"With only {episodes} whole episodes to resample, the interval is too narrow."
+    if 0 < episodes < min(FEW_EPISODES, rows):
+        text = f"Only {episodes} whole episodes show how much a return varies."
         yield finding("few_episodes", text)
-    if "ips" in found.estimates:
+    if basis.method == "weighting":
         low, high = (mean := mean_of(found.weights))["interval"]
         if (low > 1.1 or high < 0.9) and found.far_share <= FAR_SHARE:
             yield finding(
@@ -86,3 +168,6 @@ def _findings(found: Found, episodes: int, effective: float) -> Iterator[Finding
             "did. That misleads if actions were chosen by anything that is not in obs.",
             "info",
         )
+    if is_flattered:
+        text = "The policy learned from these rows, so the interval is widened for their luck."
+        yield finding("trained_on_data", text, "info")

@@ -8,11 +8,12 @@ from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 
 from .candidates import Candidate
-from .intervals import Found, mean_of
-from .logged import Logged
-from .neighbours import neighbours
+from .intervals import Found, mean_of, reach_of
+from .logged import Logged, distinct
+from .regression import fit
+from .support import Support
 
-NEIGHBOURS = 30
+_ROWS_OF_A_MEAN = 30
 
 
 def _smoothed(logged: Logged, drawn: Array) -> Array:
@@ -34,20 +35,26 @@ def _smoothed(logged: Logged, drawn: Array) -> Array:
 
 def _rewards(logged: Logged, candidate: Candidate) -> tuple[Array, Array, float]:
     """Expected of the logged action and of the policy. Each half of the rows predicts the other."""
+    rng, count = np.random.default_rng(0), len(logged)
     states, codes, chances = candidate.options(logged.obs)
-    half = np.random.default_rng(0).permutation(len(logged.state)) % 2
-    of_logged, of_policy, far = np.zeros((3, len(half)))
-    for own in (half == side for side in range(2 * (len(half) > 1))):
-        others, asked = np.flatnonzero(~own), np.isin(states, logged.state[own])
-        near = neighbours(logged, others, logged.state[own], logged.codes[own], NEIGHBOURS)
-        of_logged[own] = near.mean(logged.reward)
-        near = neighbours(logged, others, states[asked], codes[asked], NEIGHBOURS)
-        for column, values in ((of_policy, near.mean(logged.reward)), (far, near.is_far)):
-            column[own] = np.bincount(states[asked], chances[asked] * values)[logged.state[own]]
-    return of_logged, of_policy, float(far.mean())
+    keys = np.vstack([np.column_stack(own) for own in ((logged.state, logged.codes), (states, codes))])
+    firsts, cell = distinct(keys)
+    x = np.hstack([logged.points[keys[firsts, 0].astype(int)], logged.amounts(keys[firsts, 1:])])
+    half, expected = rng.permutation(count) % 2, np.zeros((2, count))
+    for own in (half == side for side in range(2 * (count > 1))):
+        known, reward = cell[:count][~own], logged.reward[~own]
+        model = fit(x[known], reward[:, None], rng)
+        sums, sizes = (np.bincount(known, part, len(x)) for part in (reward, None))
+        means = np.where(sizes < _ROWS_OF_A_MEAN, model(x)[:, 0], sums / sizes.clip(1))
+        of_states = np.bincount(states, chances * means[cell[count:]])
+        expected[:, own] = means[cell[:count][own]], of_states[logged.state[own]]
+    shares = chances * np.bincount(logged.state)[states]
+    taken = cell[count:][rng.choice(len(states), 2000, p=shares / shares.sum())]
+    is_far = Support(x[cell[:count]], logged.group)(x[taken])[1]
+    return expected[0], expected[1], float(is_far.mean())
 
 
-def weighted(logged: Logged, candidate: Candidate) -> Found:
+def weighted(logged: Logged, candidate: Candidate, gamma: float) -> Found:
     assert logged.propensity is not None
     logs, reward, is_density = logged.propensity.ravel(), logged.reward, logged.actions.continuous
     if len(bad := np.flatnonzero(~((logs > 0) & (logs <= (np.inf if is_density else 1 + 1e-6))))):
@@ -56,7 +63,7 @@ def weighted(logged: Logged, candidate: Candidate) -> Found:
             f"{' and at most 1' * (not is_density)}. {len(bad):,} are not, such as {logs[bad[0]]:g}"
         )
     if is_density:
-        weights = _smoothed(logged, candidate.draw(logged.obs_of_rows)) / logs
+        weights = _smoothed(logged, candidate.draw(logged.obs_of(logged.state))) / logs
     else:
         weights = candidate.chances(logged.obs, logged.state, logged.codes) / logs
     return from_weights(weights, reward, *_rewards(logged, candidate))
@@ -66,12 +73,16 @@ def from_weights(
     weights: Array, reward: Array, of_logged: Array, of_policy: Array, far: float,
     owners: Array | None = None,
 ) -> Found:  # fmt: skip
+    corrected = of_policy + weights * (reward - of_logged)
     estimates = {
         "ips": mean_of(weights * reward, None, owners),
         "snips": mean_of(reward, weights, owners),
-        "dr": mean_of(of_policy + weights * (reward - of_logged), None, owners),
+        "dr": mean_of(corrected, None, owners),
     }
     if not weights.any():
         del estimates["snips"]
     # The weights average 1 where the log covers the policy, and less by what it lacks.
-    return Found(estimates, weights, min(far, max(1 - mean_of(weights)["interval"][1], 0.0)))
+    far = min(far, max(1 - mean_of(weights)["interval"][1], 0.0))
+    gain = mean_of(corrected - reward, None, owners)
+    errors = reach_of(gain), reach_of(estimates["dr"])
+    return Found(gain["value"], *errors, weights, far, estimates=estimates)

@@ -1,0 +1,117 @@
+"""What a process remembers beyond its observation: delays, hidden stores of heat, and drift."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from rlbuf.core.data import Array
+
+from .logged import Logged
+from .regression import surprises
+
+LONGEST_DELAY = 24
+"""Actions are tried at each delay up to this, and beyond it in spans, as observations are."""
+_MOST_SPANS, _MOST_KEPT = 500, 40
+_DRIFTS = (0.0, 0.01, 0.05)
+_EDGES = (1, 2, 3, 4, 6, 10, 18, 34, 66, 130)
+_LATE_EDGES = (*range(1, LONGEST_DELAY + 2), 29, 34, 42, 52, 66, 90, 130)
+_LEAST_EVIDENCE = 14.0  # a squared t statistic, which chance seldom gives in hundreds of tries
+_EXACT = 0.03  # an error below this share of an outcome's spread needs no explaining
+_MOST_ROWS = 30_000
+
+
+class Span(NamedTuple):
+    """The mean of a column, from `near` steps ago to just under `far`."""
+
+    column: int
+    near: int
+    far: int
+
+
+class History:
+    """Over the columns of the state, and then those of the action."""
+
+    def __init__(self, logged: Logged) -> None:
+        self._states = logged.points.shape[1]
+        self._timeline = np.hstack([logged.points[logged.state], logged.amounts(logged.codes)])
+        self._first, self._usual = logged.firsts[logged.episode], self._timeline.mean(0)
+        self._longest = min(logged.lengths.max(), len(logged) // 20)
+        self._is_series = logged.is_series
+        self.spans: list[Span] = []
+
+    @property
+    def depth(self) -> int:
+        return max((span.far - 1 for span in self.spans), default=0)
+
+    def before(self, rows: Array) -> Array:
+        """(steps, ..., columns). Before its start, an episode stood still under the usual action."""
+        past = np.add.outer(np.arange(-self.depth, 0), rows)
+        trail: Array = self._timeline[np.maximum(past, self._first[rows])]
+        trail[past < self._first[rows], self._states :] = self._usual[self._states :]
+        return trail
+
+    def of(self, trail: Array) -> Array:
+        """The spans' values, after such steps."""
+        means = [trail[len(trail) + 1 - far :][: far - near, ..., column].mean(0) for column, near, far in self.spans]
+        return np.stack(means, -1) if means else np.zeros((*trail.shape[1:-1], 0), np.float32)
+
+    def at(self, rows: Array) -> Array:
+        pieces = np.array_split(rows, 1 + len(rows) // 2048)
+        return np.concatenate([self.of(self.before(piece)) for piece in pieces])
+
+    def explain(self, rows: Array, outcomes: Array, fitted: Array) -> Array:
+        """Keep the spans that tell more of these outcomes than what is `fitted` to the present.
+
+        Returns how fast each outcome's level wanders, for `surprises`.
+        """
+        errors, drifts = outcomes - fitted, np.zeros(outcomes.shape[1])
+        is_open = errors.std(0) > _EXACT * outcomes.std(0) + 1e-9
+        varying = np.flatnonzero(np.ptp(self._timeline, axis=0)).tolist()
+        spans = [
+            Span(column, near, far)
+            for column in varying
+            for near, far in pairwise(_EDGES if column < self._states else _LATE_EDGES)
+            if near < self._longest
+        ]
+        spans = sorted(spans, key=lambda span: span.near)[: min(len(rows) // 4, _MOST_SPANS)]
+        if not (spans and is_open.any()):
+            return drifts
+        self.spans, stride = spans, -(-len(rows) // _MOST_ROWS)
+        rows, errors = rows[::stride], errors[::stride, is_open]
+        x = np.hstack([self.at(rows), self._timeline[rows][:, varying], fitted[::stride]])
+        x, errors = (x - x.mean(0)) / np.maximum(x.std(0), 1e-30), errors - errors.mean(0)
+        if self._is_series:  # the long spans would stand in for a drift, and poorly
+            short = np.delete(x, [n for n, span in enumerate(spans) if span.far > span.near + 4], 1)
+            noises = [_solved(surprises(short, d), surprises(errors, d))[2] for d in _DRIFTS]
+            costs = len(x) * np.log(noises) + _LEAST_EVIDENCE * np.sign(_DRIFTS)[:, None]
+            drifts[is_open] = np.array(_DRIFTS)[costs.argmin(0)]
+        kept = {
+            index
+            for drift in np.unique(drifts[is_open])
+            for own in [errors[:, drifts[is_open] == drift]]
+            for index in _needed(surprises(x, drift), surprises(own, drift), len(spans))
+        }
+        self.spans = [spans[index] for index in sorted(kept)]
+        return drifts
+
+
+def _solved(x: Array, y: Array) -> tuple[Array, Array, Array]:
+    """Least squares: the inverse of the products, the weights, and the variance that is left."""
+    inverse = np.linalg.inv(x.T @ x + 1e-6 * len(x) * np.eye(x.shape[1]))
+    weights = inverse @ (x.T @ y)
+    noise = np.square(y - x @ weights).sum(0) / max(len(x) - x.shape[1], 1)
+    return inverse, weights, np.maximum(noise, 1e-3 * y.var(0)) + 1e-30
+
+
+def _needed(x: Array, y: Array, count: int) -> list[int]:
+    """Of the first `count` columns. The weakest goes in turn, since some only tell together."""
+    (inverse, weights, noise), kept = _solved(x, y), list(range(count))
+    while kept:
+        evidence = (weights[kept] ** 2 / noise).max(1) / inverse.diagonal()[kept]
+        if evidence.min() > _LEAST_EVIDENCE and len(kept) <= _MOST_KEPT:
+            break
+        weakest = kept.pop(evidence.argmin())
+        shares = inverse[:, [weakest]] / inverse[weakest, weakest]
+        weights, inverse = weights - shares * weights[weakest], inverse - shares * inverse[weakest]
+    return kept

@@ -1,0 +1,119 @@
+"""A policy's value, by replaying the log under it in an ensemble of fitted models.
+
+A model gives what a state and an action lead to. What it fails to explain in a logged step is that
+step's luck: weather, drift, noise. A replay meets the same luck in the same order, so the logged
+actions would give back the log exactly, and what differs is the policy's doing (Buesing et al. 2019).
+"""
+
+import numpy as np
+import scipy
+
+from rlbuf.core.data import Array, Nested, leaves, map_leaves
+from rlbuf.core.progress import report
+
+from .candidates import Candidate
+from .dynamics import Dynamics, draws_behind
+from .history import History
+from .intervals import Found, error_of_mean, spread_of
+from .logged import Logged
+from .regression import Pilot, fit
+from .support import Support
+
+MEMBERS = 12
+MOST_STEPS = 100_000
+"""That one member plays, if the episodes are short enough for 30 of them to fit."""
+_STEPS_CHECKED = 4000
+
+
+class Replay:
+    def __init__(self, logged: Logged) -> None:
+        self._logged, rng = logged, np.random.default_rng(0)
+        group, self._now = logged.group, logged.points[logged.state]
+        self._then, ended = logged.points[logged.next_state], ~logged.goes_on[:, None]
+        x = np.hstack([self._now, logged.amounts(logged.codes)])
+        self._support, self._history = Support(x, group), History(logged)
+        resamples = rng.exponential(size=(MEMBERS, group.max() + 1))[:, group]
+        self._dynamics, self._end, after, drifts = None, None, x[:, :0], np.zeros(1)
+        if len(moved := np.flatnonzero(logged.has_next)):
+            outcomes = np.column_stack([self._then - self._now, logged.reward])[moved]
+            drifts = self._history.explain(moved, outcomes, fit(x[moved], outcomes, rng)(x[moved]))
+            x = np.hstack([x, self._history.at(np.arange(len(x)))])
+            report("fitting a model", 0.2)
+            self._dynamics = Dynamics(logged, x, self._history.spans, drifts[:-1], resamples, rng)
+            after = self._dynamics.arrivals
+        report("fitting a model", 0.7)
+        if ended.any():
+            self._end = Pilot(x, 1.0 * ended, rng).classifiers(resamples, group % 3 == 0)
+            self._fate = draws_behind(scipy.special.expit(self._end(x)), ended, rng)[..., 0]
+        x = np.hstack([x, after, ended], dtype=np.float32)
+        self._reward = Pilot(x, logged.reward[:, None], rng, drifts[-1]).ensemble(resamples)
+        self._bonus = logged.reward - self._reward(x)[..., 0]
+
+    def _obs(self, points: Array) -> Nested:
+        flat, obs = points.reshape(-1, points.shape[-1]), self._logged.obs
+        parts = iter(np.split(flat, np.cumsum([leaf[0].size for _, leaf in leaves(obs)]), 1))
+        return map_leaves(lambda x: next(parts).reshape(-1, *x.shape[1:]).astype(x.dtype), obs)
+
+    def _starts(self, gamma: float) -> tuple[Array, Array, Array]:
+        """For each member, the episodes or blocks that it replays; and their rows and lengths."""
+        logged = self._logged
+        if logged.is_series:
+            lengths = np.bincount(logged.group)
+            cases = np.tile(np.arange(len(lengths)), (MEMBERS, 1))
+            return cases, (lengths.cumsum() - lengths)[cases], lengths[cases]
+        whole, most = np.flatnonzero(logged.is_whole), max(MOST_STEPS // len(logged.clock(gamma)), 30)
+        cases = np.resize(np.random.default_rng(0).permutation(len(whole)), (MEMBERS, min(len(whole), most)))
+        return cases, logged.firsts[whole[cases]], logged.lengths[whole[cases]]
+
+    def __call__(self, candidate: Candidate, gamma: float) -> Found:
+        logged, members, history = self._logged, np.arange(MEMBERS)[:, None], self._history
+        rng = np.random.default_rng(0)
+        cases, starts, lengths = self._starts(gamma)
+        wait = logged.settling_steps * logged.is_series
+        clock = np.ones(wait + lengths.max()) if logged.is_series else logged.clock(gamma)
+        rows, alive = (starts - wait) % len(logged), np.ones(starts.shape)
+        now, trail, carry = self._now[rows], history.before(rows), candidate.start(rows.size)
+        totals, beyond, steps, seen = 0 * alive, 0.0, 0.0, []
+        stride = -(-len(clock) * rows.size // (20 * _STEPS_CHECKED))
+        for time in range(len(clock)):
+            carry, codes = candidate.act(carry, self._obs(now))
+            x = taken = np.concatenate([now, logged.amounts(codes).reshape(*rows.shape, -1)], -1)
+            after, ended, age = now[..., :0], np.zeros(rows.shape, bool), time - wait
+            if self._dynamics:
+                x = np.concatenate([taken, history.of(trail)], -1)
+                trail = np.concatenate([trail, taken[None]])[1:]
+                after = self._dynamics(x, rows, age < lengths, rng)
+            if self._end:
+                ended = self._fate[members, rows] < scipy.special.expit(self._end(x)[..., 0])
+            reward = self._reward(np.concatenate([x, after, ended[..., None]], -1))[..., 0]
+            counts = ((0 <= age) & (age < lengths)) / lengths if logged.is_series else alive
+            totals += (paid := counts * (reward + self._bonus[members, rows]))
+            beyond += paid.mean() * (age >= logged.lengths.max())
+            steps += counts.mean()
+            picked = (rng.random(rows.shape) * stride < 1) & (counts > 0)
+            seen.append((taken[picked], counts[picked]))
+            following = (rows + 1) % len(logged)
+            if logged.is_series and self._dynamics:  # across a hole, it jumps as the log does
+                after = self._dynamics.possible(after + self._now[following] - self._then[rows])
+            else:  # a time limit that the logged episode met or outlasted holds for its replay
+                is_cut = (age == lengths - 1) & logged.goes_on[rows]
+                alive = alive * gamma * ~ended * np.where(age < lengths, ~is_cut, clock[time])
+                if not alive.any():
+                    break
+            now, rows = after, following
+            report("estimating", time / len(clock))
+        points, counts = map(np.concatenate, zip(*seen, strict=True))
+        picked = rng.choice(len(points), _STEPS_CHECKED, p=counts / counts.sum())
+        near, is_far = self._support(points[picked])
+        gains = totals - logged.returns(gamma)[cases]
+
+        def error(each: Array) -> float:
+            """That of the model, and that of the luck in these cases."""
+            played = np.bincount(cases.ravel())
+            by_case = np.bincount(cases.ravel(), each.ravel())[played > 0] / played[played > 0]
+            return float(np.hypot(spread_of(each.mean(1)), error_of_mean(by_case)))
+
+        return Found(
+            gains.mean(), error(gains), error(totals), np.bincount(near, minlength=len(logged)),
+            is_far.mean(), gains.mean(1), steps, beyond, alive.mean() * (not logged.is_series),
+        )  # fmt: skip

@@ -1,0 +1,47 @@
+"""Whether the log has seen the like of a state and an action."""
+
+import numpy as np
+
+from rlbuf.core.data import Array
+
+MARGIN = 0.1
+"""Of a column's logged range, by which a value may lie outside it."""
+_MOST_ROWS = 20_000
+_LEAST_SPREAD = 0.05  # of any combination of the columns, in their standard deviations
+
+
+class Support:
+    """Distances are whitened, so an action that a rule all but fixed may differ only a little."""
+
+    def __init__(self, points: Array, group: Array) -> None:
+        """`points` has each logged row's state and action."""
+        rng, margin = np.random.default_rng(0), MARGIN * np.ptp(points, axis=0)
+        self._low, self._high = points.min(0) - margin - 1e-6, points.max(0) + margin + 1e-6
+        self._rows = rng.permutation(len(points))[:_MOST_ROWS]
+        self._centre, spread = points.mean(0, float), points.std(0, float)
+        scales = np.divide(1, spread, out=np.zeros_like(spread), where=margin > 0)
+        known = (points[self._rows] - self._centre) * scales
+        sizes, axes = np.linalg.eigh(known.T @ known / len(known))
+        self._whitener = scales[:, None] * axes / np.maximum(sizes, _LEAST_SPREAD**2) ** 0.5
+        self._known = self._whitened(points[self._rows])
+        # How far the log's own rows are from those of its other episodes, or other times.
+        some = self._rows[:1000]
+        distances = self._nearest(points[some], group[some, None] == group[self._rows])[1]
+        self._reach = max(1.0, 1.3 * np.quantile(distances, 0.98, method="lower"))
+
+    def _whitened(self, points: Array) -> Array:
+        return np.asarray((points - self._centre) @ self._whitener, np.float32)
+
+    def _nearest(self, points: Array, is_barred: Array | None = None) -> tuple[Array, Array]:
+        squares = np.square(self._known).sum(1) - 2 * (own := self._whitened(points)) @ self._known.T
+        if is_barred is not None:
+            squares[is_barred] = np.inf
+        least = np.maximum(squares.min(1) + np.square(own).sum(1), 0)
+        return self._rows[squares.argmin(1)], least**0.5
+
+    def __call__(self, points: Array) -> tuple[Array, Array]:
+        """The nearest logged row to each, and whether that is too far to go by."""
+        pieces = map(self._nearest, np.array_split(points, 1 + len(points) // 1000))
+        rows, distances = map(np.concatenate, zip(*pieces, strict=True))
+        is_outside = ((points < self._low) | (points > self._high)).any(1)
+        return rows, is_outside | (distances > self._reach)
