@@ -9,7 +9,7 @@ from rlbuf.core.errors import InputError
 from rlbuf.core.progress import report
 from rlbuf.training.tasks.base import Score
 from rlbuf.training.tasks.estimates.intervals import mean_of
-from rlbuf.training.tasks.estimates.report import described
+from rlbuf.training.tasks.estimates.report import Basis, described
 from rlbuf.training.tasks.estimates.weighting import from_weights
 
 from .logs import prepared_log
@@ -76,4 +76,4 @@ def estimate(recommender: Recommender, data: LogTaskSettings) -> Score:
     expected = (_expected(pasts.items, reward, users % 2, own) for own in (pasts.items, chosen))
     far = 1 - float(np.isin(chosen, pasts.items[pasts.items > 0]).mean())
     found = from_weights(weights, reward, next(expected), next(expected), far, users)
-    return described(found, mean_of(reward, None, users), len(order))
+    return described(found, Basis("weighting", mean_of(reward, None, users), reward, len(order)))

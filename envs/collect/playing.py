@@ -18,10 +18,10 @@ class Sampling:
     """A policy that samples where it is asked for its best action."""
 
     def __init__(self, policy: Player) -> None:
-        self._policy, self.start = policy, policy.start
+        self.policy, self.start = policy, policy.start
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
-        return self._policy(carry, obs, mask, "sample")
+        return self.policy(carry, obs, mask, "sample")
 
 
 def play(

@@ -24,12 +24,18 @@ from .output import (
     unwrapped,
 )
 
+_WEIGHTINGS = {"ips": "inverse propensity", "snips": "self-normalised", "dr": "doubly robust"}
 _METHODS = {
-    "fqe": "fitted Q evaluation",
-    "ips": "inverse propensity",
-    "snips": "self-normalised",
-    "dr": "doubly robust",
+    "model": "the log, replayed under this policy in models fitted to it",
+    "table": "a table of what each action led to in each state, from {:,.0f} effective rows",
+    "weighting": "doubly robust weighting, from {:,.0f} effective rows",
 }
+_VERDICTS = {
+    "better": ("Better", "green", "this policy earns more than the one that made the data"),
+    "worse": ("Worse", "red", "this policy earns less than the one that made the data"),
+    "unclear": ("Unclear", "yellow", "the data do not show whether this policy is better"),
+}
+_UNITS = {"step": "reward a step", "episode": "return", "decision": "reward"}
 
 
 def of_training(result: Result, resuming: str) -> Shown:
@@ -83,14 +89,16 @@ def _rows_of(score: Facts) -> Iterator[Row]:
         yield from _ranking_rows(score)
     elif "returns" in score:
         yield from _return_rows(score)
-    else:  # an estimate, or a task of the user's own
-        figures = [
+    elif "verdict" in score and "held_out_episodes" in score:
+        own = {"value": score["estimated_return"], "interval": score["interval"]}
+        unit, logged = _UNITS[score["unit"]], number(score["logged_return"])
+        yield f"estimated {unit}", f"{_figure(own)} (95%: {_bounds(own['interval'])})"
+        yield f"logged {unit}", logged
+        yield "agreement", number(score["agreement"])
+    else:  # a task of the user's own, or one with no rewards
+        yield from (
             (k.replace("_", " "), number(v)) for k, v in score.items() if isinstance(v, float)
-        ]
-        if "estimated_return" in score and "held_out_episodes" in score:
-            episodes = count(score["held_out_episodes"], "held-out episode")
-            figures.insert(2, ("its 95% interval", f"{span(score['interval'])}, from {episodes}"))
-        yield from figures
+        )
 
 
 def _sessions(how_many: int, score: Facts) -> str:
@@ -169,18 +177,36 @@ def _against_the_best(score: Facts) -> Shown:
     yield from ("", f"NDCG against {_name(best)}: {gap}, {verdict}", "", table)
 
 
+def _bounds(interval: list[float | None]) -> str:
+    low, high = interval
+    if low is not None and high is not None:
+        return span((low, high))
+    if low is None and high is None:
+        return "the data cannot say"
+    return f"at most {number(high)}" if low is None else f"at least {number(low)}"
+
+
+def _figure(estimate: Facts) -> str:
+    """A guess that nothing bounds is not shown."""
+    return number(estimate["value"]) if estimate["interval"] != [None, None] else "unknown"
+
+
 def of_estimate(found: Facts) -> Shown:
-    if found["findings"]:
-        yield from (*of_findings(found["findings"]), "")
-    table = columns("return", "value", "95% interval", right=("value",))
-    rows = {f"{name}: {_METHODS[name]}": own for name, own in found["estimates"].items()}
-    for name, own in (rows | {"the logged policy's": found["logged"]}).items():
-        table.add_row(name, number(own["value"]), span(own["interval"]))
+    word, colour, meaning = _VERDICTS[found["verdict"]]
+    yield Text.assemble((f"{word}:", f"bold {colour}"), f" {meaning}. {found['to_settle'] or ''}")
+    table = columns(_UNITS[found["unit"]], "value", "95% interval", right=("value",))
+    rows = {"this policy": found, "the logged policy": found["logged"]}
+    rows["difference"] = found["difference"]
+    if found["method"] == "weighting":
+        rows |= {f"{name}: {_WEIGHTINGS[name]}": own for name, own in found["estimates"].items()}
+    for name, own in rows.items():
+        table.add_row(name, _figure(own), _bounds(own["interval"]))
     held = count(found["rows"], "row")
-    if found["horizon"] > 1:
+    if found["unit"] == "episode":
         held += f", {count(found['episodes'], 'whole episode')} of up to {found['horizon']:,} steps"
-    yield from (table, "")
-    yield pairs(("data", held), ("effective rows", f"{found['effective_rows']:,.1f}"))
+    method = _METHODS[found["method"]].format(found["effective_rows"])
+    yield from ("", table, "", pairs(("data", held), ("method", method)))
+    yield from of_findings(found["findings"])
 
 
 def of_simulation(found: Facts) -> Shown:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from rlbuf.core.data import MASK, PROPENSITY
 from rlbuf.core.errors import FormatError, InputError, SpaceError, flag, sentence
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.group import fields_of
-from rlbuf.readers.steps.dataset import Dataset, conformed, opened
+from rlbuf.readers.steps.dataset import Dataset, Record, conformed, opened
 from rlbuf.readers.steps.spaces import amounts_of, spaces_of
 
 from ..run.loader import Trained, reopened
@@ -25,7 +26,8 @@ from ..spec.data_options import file_with, is_about_data
 from ..tasks.base import Score, Task
 from ..tasks.estimates.candidates import Candidate, Learned
 from ..tasks.estimates.logged import Logged
-from ..tasks.estimates.report import TRAINED_ON_DATA, estimates_for
+from ..tasks.estimates.report import Estimator, described, method_for
+from ..tasks.held_out import held_rows, part_of
 
 UNIFORM = "uniform"
 
@@ -55,26 +57,29 @@ def estimate(
         stack.enter_context(_about(path))
         if not data.has_rewards:
             raise FormatError("it has no rewards. Name them in data.map")
-        steps = _with_propensities(data)
+        record, frames = _with_propensities(data), trained.task.spec.frames if trained else None
         if trained is None:
-            candidate, frames = _uniform(data, steps), None
+            candidate = _uniform(data, record.steps)
         else:
-            candidate, frames = (
-                Learned(trained.team.policies[0], stochastic),
-                trained.task.spec.frames,
-            )
-            obs = fields_of(trained.problem.observation_space, "")
-            steps = conformed(steps, obs, fields_of(candidate.actions.space, ""), "the policy")
+            candidate = Learned(trained.team.policies[0], stochastic)
+            obs, action = trained.problem.observation_space, candidate.actions.space
+            steps = conformed(record.steps, fields_of(obs, ""), fields_of(action, ""), "the policy")
+            record = replace(record, steps=steps)
             if stochastic and not candidate.is_stochastic:
                 note(f"{flag('stochastic')} has no effect, as this policy is deterministic.")
-        logged = Logged.of(
-            steps, candidate.observations, candidate.actions, frames, data.rows.has_wrapped
-        )
-        _check_fit(logged, trained)
-        found = estimates_for(logged, candidate, gamma)
-    if facts.get("fingerprint") == data.fingerprint:
-        found["findings"].append(TRAINED_ON_DATA)
-    return {"policy": policy, "data": str(path)} | found
+        if record.is_series and gamma != 1:
+            note(f"{flag('gamma')} has no effect on a series, whose values are rewards a step.")
+        logged = Logged.of(record, candidate.actions, frames)
+        method, is_flattered = method_for(logged), facts.get("fingerprint") == data.fingerprint
+        _check_fit(logged, trained, method)
+        if trained and is_flattered and method != "model":
+            share = trained.task.spec.task.values().get("held_out")
+            if (is_held := held_rows(record, share)).any():
+                note(f"The policy learned from {path}, so only its held-out rows count.")
+                logged = Logged.of(part_of(record, is_held), candidate.actions, frames)
+                is_flattered = False
+        found, basis = Estimator(logged)(candidate, 1.0 if record.is_series else gamma)
+    return {"policy": policy, "data": str(path)} | described(found, basis, is_flattered)
 
 
 @contextlib.contextmanager
@@ -94,26 +99,27 @@ def _check(trained: Trained) -> None:
         )
 
 
-def _check_fit(logged: Logged, trained: Trained | None) -> None:
-    if trained and trained.task.spec.memory and logged.lengths.max() > 1:
+def _check_fit(logged: Logged, trained: Trained | None, method: str) -> None:
+    if trained and trained.task.spec.memory and method == "table" and logged.lengths.max() > 1:
         raise FormatError(
-            "a policy with a memory acts on its own past, which other policies' episodes do not "
-            "hold. Score it in an env"
+            "its states recur, and a table of them cannot follow a policy with a memory. Score "
+            "that in an env"
         )
     choices = logged.codes[:, logged.actions.continuous :]
     if ((choices < 0) | (choices >= logged.actions.choices)).any():
         raise FormatError(f"it has actions outside the policy's {logged.actions.space}")
 
 
-def _with_propensities(data: Dataset) -> Steps:
+def _with_propensities(data: Dataset) -> Record:
     """A rollout has them as the log-probabilities of its codes, once it has been learned from."""
-    steps, name = data.steps(), "extras/log_prob"
+    record, name = data.record(), "extras/log_prob"
     if name in data.state.get("columns", ()) and "action_space" in data.notes:
         logs = data.rows.archive.state(STATE)["columns"][name].astype(float)
         if logs.any():
             volume = Actions(space_from_json(data.notes["action_space"])).volume
-            steps.extras.setdefault(PROPENSITY, np.exp(logs) / volume)
-    return steps
+            order = np.argsort(data.steps().stream, kind="stable")
+            record.steps.extras.setdefault(PROPENSITY, np.exp(logs[order]) / volume)
+    return record
 
 
 def _uniform(data: Dataset, steps: Steps) -> Candidate:

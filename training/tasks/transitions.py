@@ -240,7 +240,7 @@ class Transitions(Task):
 
     def score(self, policy: Player, purpose: Purpose) -> Score:
         if self._held_out:
-            return self._held_out.score(policy)
+            return self._held_out.score(policy, purpose)
         return self.env_evaluator(policy, purpose) if self.env_evaluator else {}
 
     @property

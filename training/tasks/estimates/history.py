@@ -53,17 +53,20 @@ class History:
 
     def of(self, trail: Array) -> Array:
         """The spans' values, after such steps."""
-        means = [trail[len(trail) + 1 - far :][: far - near, ..., column].mean(0) for column, near, far in self.spans]
+        means = [
+            trail[len(trail) + 1 - far :][: far - near, ..., column].mean(0)
+            for column, near, far in self.spans
+        ]
         return np.stack(means, -1) if means else np.zeros((*trail.shape[1:-1], 0), np.float32)
 
     def at(self, rows: Array) -> Array:
         pieces = np.array_split(rows, 1 + len(rows) // 2048)
         return np.concatenate([self.of(self.before(piece)) for piece in pieces])
 
-    def explain(self, rows: Array, outcomes: Array, fitted: Array) -> Array:
+    def explain(self, rows: Array, outcomes: Array, fitted: Array, share: float = 0) -> Array:
         """Keep the spans that tell more of these outcomes than what is `fitted` to the present.
 
-        Returns how fast each outcome's level wanders, for `surprises`.
+        A span must explain that `share` of an error, at least. Returns how fast each outcome's level wanders, for `surprises`.
         """
         errors, drifts = outcomes - fitted, np.zeros(outcomes.shape[1])
         is_open = errors.std(0) > _EXACT * outcomes.std(0) + 1e-9
@@ -81,16 +84,17 @@ class History:
         rows, errors = rows[::stride], errors[::stride, is_open]
         x = np.hstack([self.at(rows), self._timeline[rows][:, varying], fitted[::stride]])
         x, errors = (x - x.mean(0)) / np.maximum(x.std(0), 1e-30), errors - errors.mean(0)
+        least = _LEAST_EVIDENCE + share * len(x)
         if self._is_series:  # the long spans would stand in for a drift, and poorly
             short = np.delete(x, [n for n, span in enumerate(spans) if span.far > span.near + 4], 1)
             noises = [_solved(surprises(short, d), surprises(errors, d))[2] for d in _DRIFTS]
-            costs = len(x) * np.log(noises) + _LEAST_EVIDENCE * np.sign(_DRIFTS)[:, None]
+            costs = len(x) * np.log(noises) + least * np.sign(_DRIFTS)[:, None]
             drifts[is_open] = np.array(_DRIFTS)[costs.argmin(0)]
         kept = {
             index
             for drift in np.unique(drifts[is_open])
             for own in [errors[:, drifts[is_open] == drift]]
-            for index in _needed(surprises(x, drift), surprises(own, drift), len(spans))
+            for index in _needed(surprises(x, drift), surprises(own, drift), len(spans), least)
         }
         self.spans = [spans[index] for index in sorted(kept)]
         return drifts
@@ -104,12 +108,12 @@ def _solved(x: Array, y: Array) -> tuple[Array, Array, Array]:
     return inverse, weights, np.maximum(noise, 1e-3 * y.var(0)) + 1e-30
 
 
-def _needed(x: Array, y: Array, count: int) -> list[int]:
+def _needed(x: Array, y: Array, count: int, least: float) -> list[int]:
     """Of the first `count` columns. The weakest goes in turn, since some only tell together."""
     (inverse, weights, noise), kept = _solved(x, y), list(range(count))
     while kept:
         evidence = (weights[kept] ** 2 / noise).max(1) / inverse.diagonal()[kept]
-        if evidence.min() > _LEAST_EVIDENCE and len(kept) <= _MOST_KEPT:
+        if evidence.min() > least and len(kept) <= _MOST_KEPT:
             break
         weakest = kept.pop(evidence.argmin())
         shares = inverse[:, [weakest]] / inverse[weakest, weakest]

@@ -37,6 +37,8 @@ class Found:
     """The part of the value that is earned after the longest logged episode has ended."""
     alive: float = 0.0
     """The discounted chance that an episode still went on when the estimator left it."""
+    lost_share: float = 0.0
+    """Of its steps, those that are so far from the log that its rewards are no guide."""
     estimates: dict[str, Estimate] = field(default_factory=dict)
     """Those of weighting, by name."""
 

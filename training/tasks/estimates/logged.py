@@ -116,7 +116,7 @@ class Logged:
     @property
     def settling_steps(self) -> int:
         """For which a new policy runs a series before its rewards count."""
-        return int(np.clip(len(self) // 4, 100, 3000))
+        return int(np.clip(len(self) // 8, 100, 2000))
 
     def clock(self, gamma: float) -> Array:
         """For each step worth following, the chance that no time limit ends an episode there."""

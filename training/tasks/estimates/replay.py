@@ -23,6 +23,7 @@ MEMBERS = 12
 MOST_STEPS = 100_000
 """That one member plays, if the episodes are short enough for 30 of them to fit."""
 _STEPS_CHECKED = 4000
+_LOST_MARGINS = 5
 
 
 class Replay:
@@ -61,8 +62,13 @@ class Replay:
             lengths = np.bincount(logged.group)
             cases = np.tile(np.arange(len(lengths)), (MEMBERS, 1))
             return cases, (lengths.cumsum() - lengths)[cases], lengths[cases]
-        whole, most = np.flatnonzero(logged.is_whole), max(MOST_STEPS // len(logged.clock(gamma)), 30)
-        cases = np.resize(np.random.default_rng(0).permutation(len(whole)), (MEMBERS, min(len(whole), most)))
+        whole, most = (
+            np.flatnonzero(logged.is_whole),
+            max(MOST_STEPS // len(logged.clock(gamma)), 30),
+        )
+        cases = np.resize(
+            np.random.default_rng(0).permutation(len(whole)), (MEMBERS, min(len(whole), most))
+        )
         return cases, logged.firsts[whole[cases]], logged.lengths[whole[cases]]
 
     def __call__(self, candidate: Candidate, gamma: float) -> Found:
@@ -86,7 +92,7 @@ class Replay:
             if self._end:
                 ended = self._fate[members, rows] < scipy.special.expit(self._end(x)[..., 0])
             reward = self._reward(np.concatenate([x, after, ended[..., None]], -1))[..., 0]
-            counts = ((0 <= age) & (age < lengths)) / lengths if logged.is_series else alive
+            counts = ((age >= 0) & (age < lengths)) / lengths if logged.is_series else alive
             totals += (paid := counts * (reward + self._bonus[members, rows]))
             beyond += paid.mean() * (age >= logged.lengths.max())
             steps += counts.mean()
@@ -116,4 +122,5 @@ class Replay:
         return Found(
             gains.mean(), error(gains), error(totals), np.bincount(near, minlength=len(logged)),
             is_far.mean(), gains.mean(1), steps, beyond, alive.mean() * (not logged.is_series),
+            np.mean(self._support.overshoot(points[picked]) > _LOST_MARGINS),
         )  # fmt: skip

@@ -39,18 +39,24 @@ class Basis:
     is_series: bool = False
 
 
+def method_for(logged: Logged) -> str:
+    if logged.lengths.max() == 1 and logged.propensity is not None:
+        return "weighting"
+    return "table" if suits_a_table(logged) else "model"
+
+
 class Estimator:
     """Fitted once to the log, for any number of policies."""
 
-    def __init__(self, logged: Logged, remembers: bool = False) -> None:
-        self.logged, self._horizon = logged, int(logged.lengths.max())
-        self._estimate: Callable[[Candidate, float], Found]
-        if self._horizon == 1 and logged.propensity is not None:
-            self.method, self._estimate = "weighting", functools.partial(weighted, logged)
-        elif not (remembers and self._horizon > 1) and suits_a_table(logged):
-            self.method, self._estimate = "table", Table(logged)
-        else:
-            self.method, self._estimate = "model", Replay(logged)
+    def __init__(self, logged: Logged) -> None:
+        self.logged, self.method, self._horizon = (
+            logged,
+            method_for(logged),
+            int(logged.lengths.max()),
+        )
+        self._estimate: Callable[[Candidate, float], Found] = functools.partial(weighted, logged)
+        if self.method != "weighting":
+            self._estimate = Table(logged) if self.method == "table" else Replay(logged)
 
     def __call__(self, candidate: Candidate, gamma: float = 1.0) -> tuple[Found, Basis]:
         logged, returns = self.logged, self.logged.returns(gamma)
@@ -63,11 +69,25 @@ class Estimator:
         return self._estimate(candidate, gamma), basis
 
 
-def doubt_of(found: Found, basis: Basis) -> float:
+def _doubt(found: Found, basis: Basis) -> float:
     """What resampling cannot show. A step outside the data may give any reward."""
     shared = MODEL_DOUBT * abs(found.gain) * (basis.method == "model")
     rounding = 1e-5 * np.abs(basis.rewards).max()
     return float(shared + found.steps * (found.far_share * np.ptp(basis.rewards) + rounding))
+
+
+def pessimistic(found: Found, basis: Basis) -> Array:
+    """Cases whose mean is the gain's lower bound, and whose standard error is that of the gain.
+
+    They are paired between policies, so that `best` stays with a later one unless it truly trails.
+    """
+    error = found.gain_error if math.isfinite(found.gain_error) else 0.0
+    swings = (found.gains - found.gains.mean()) * len(found.gains) ** 0.5
+    return np.asarray(found.gain - error - _doubt(found, basis) + swings)
+
+
+def _is_outside(found: Found) -> bool:
+    return found.far_share > FAR_SHARE or found.lost_share > FAR_SHARE / 10
 
 
 def _effective_rows(found: Found) -> float:
@@ -82,8 +102,8 @@ def _bounded(value: float, low: float, high: float) -> dict[str, Any]:
 def described(found: Found, basis: Basis, is_flattered: bool = False) -> dict[str, Any]:
     """`is_flattered` if the policy learned from these rows, and so from their luck."""
     effective, gain = _effective_rows(found), found.gain
-    below = above = doubt_of(found, basis)
-    if found.far_share > FAR_SHARE or (effective < FEW_ROWS / 10 and basis.method != "model"):
+    below = above = _doubt(found, basis)
+    if _is_outside(found) or (effective < FEW_ROWS / 10 and basis.method != "model"):
         below = above = math.inf
     if basis.gamma == 1:  # a time limit that the log never met may come at any later step
         endless = math.inf if found.alive > 0.01 else 0.0
@@ -115,8 +135,8 @@ def described(found: Found, basis: Basis, is_flattered: bool = False) -> dict[st
 
 
 def _to_settle(found: Found, basis: Basis, low: float, high: float) -> str:
-    gain, error, doubt = abs(found.gain), found.gain_error, doubt_of(found, basis)
-    if found.far_share > FAR_SHARE or (found.far_share and doubt > max(gain, error)):
+    gain, error, doubt = abs(found.gain), found.gain_error, _doubt(found, basis)
+    if _is_outside(found) or (found.far_share and doubt > max(gain, error)):
         return (
             "Log a trial in which the actions vary more, towards this policy's: the data hold "
             f"nothing like {found.far_share:.1%} of its steps."
@@ -124,7 +144,9 @@ def _to_settle(found: Found, basis: Basis, low: float, high: float) -> str:
     if not math.isfinite(error) or (basis.method != "model" and _effective_rows(found) < 10):
         return "Log more rows, and more of the actions that this policy takes."
     if gain > error + doubt and abs(found.beyond) > 0 and basis.gamma == 1:
-        return "It outlasts every logged episode. Log longer ones, or discount with a gamma below 1."
+        return (
+            "It outlasts every logged episode. Log longer ones, or discount with a gamma below 1."
+        )
     if not math.isfinite(low):
         return "Estimate it on rows that it did not learn from."
     if (high - low) / 2 > 10 * (gain - doubt):
@@ -133,9 +155,11 @@ def _to_settle(found: Found, basis: Basis, low: float, high: float) -> str:
     return f"About {rows:,.0f} rows like these would settle it, or fewer with more varied actions."
 
 
-def _findings(found: Found, basis: Basis, effective: float, is_flattered: bool) -> Iterator[Finding]:
+def _findings(
+    found: Found, basis: Basis, effective: float, is_flattered: bool
+) -> Iterator[Finding]:
     rows, episodes = len(found.weights), basis.episodes
-    if found.far_share > FAR_SHARE:
+    if _is_outside(found):
         yield finding(
             "actions_far_from_data",
             f"In {found.far_share:.0%} of its steps, the policy's state and action are unlike any "

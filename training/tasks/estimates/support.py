@@ -16,7 +16,7 @@ class Support:
     def __init__(self, points: Array, group: Array) -> None:
         """`points` has each logged row's state and action."""
         rng, margin = np.random.default_rng(0), MARGIN * np.ptp(points, axis=0)
-        self._low, self._high = points.min(0) - margin - 1e-6, points.max(0) + margin + 1e-6
+        self._low, self._high, self._margin = points.min(0), points.max(0), margin + 1e-6
         self._rows = rng.permutation(len(points))[:_MOST_ROWS]
         self._centre, spread = points.mean(0, float), points.std(0, float)
         scales = np.divide(1, spread, out=np.zeros_like(spread), where=margin > 0)
@@ -33,7 +33,9 @@ class Support:
         return np.asarray((points - self._centre) @ self._whitener, np.float32)
 
     def _nearest(self, points: Array, is_barred: Array | None = None) -> tuple[Array, Array]:
-        squares = np.square(self._known).sum(1) - 2 * (own := self._whitened(points)) @ self._known.T
+        squares = (
+            np.square(self._known).sum(1) - 2 * (own := self._whitened(points)) @ self._known.T
+        )
         if is_barred is not None:
             squares[is_barred] = np.inf
         least = np.maximum(squares.min(1) + np.square(own).sum(1), 0)
@@ -43,5 +45,10 @@ class Support:
         """The nearest logged row to each, and whether that is too far to go by."""
         pieces = map(self._nearest, np.array_split(points, 1 + len(points) // 1000))
         rows, distances = map(np.concatenate, zip(*pieces, strict=True))
-        is_outside = ((points < self._low) | (points > self._high)).any(1)
-        return rows, is_outside | (distances > self._reach)
+        return rows, (self.overshoot(points) > 1) | (distances > self._reach)
+
+    def overshoot(self, points: Array) -> Array:
+        """By how many margins each lies outside the logged range of some column."""
+        return np.asarray(
+            (np.maximum(self._low - points, points - self._high) / self._margin).max(1)
+        )

@@ -9,24 +9,25 @@ from rlbuf.core.progress import report
 from .candidates import Candidate
 from .history import History
 from .intervals import Found, spread_of
-from .logged import Logged, distinct
+from .logged import Logged, distinct, flattened
 
 RESAMPLES = 64
 
 
 def suits_a_table(logged: Logged) -> bool:
     """Whether actions are choices, states recur, and the past adds nothing to a state."""
-    visits = np.bincount(logged.state)
-    is_symbolic = all(len(np.unique(column)) <= 2 for column in logged.points.T) or not (logged.points % 1).any()
-    if logged.actions.continuous or np.mean(visits[logged.state] >= (2 if is_symbolic else 10)) < 0.9:
+    is_symbolic = not (logged.points % 1).any()
+    recurs = np.bincount(logged.state)[logged.state] >= (2 if is_symbolic else 10)
+    if logged.actions.continuous or recurs.mean() < 0.9:
         return False
     rows, history = np.flatnonzero(logged.has_next), History(logged)
-    if len(rows) and logged.points.shape[1] < 40:
-        cell = distinct(np.column_stack([logged.state, logged.codes])[rows])[1]
-        outcomes = np.column_stack([logged.points[logged.next_state], logged.reward])[rows]
-        means = np.column_stack([np.bincount(cell, own) / np.bincount(cell) for own in outcomes.T])
-        return not (history.explain(rows, outcomes, means[cell]).any() or history.spans)
-    return True
+    # Ids and flags are no amounts, and a model could do no better with their past.
+    if not len(rows) or flattened(logged.obs).dtype.kind != "f" or logged.points.shape[1] > 40:
+        return True
+    cell = distinct(np.column_stack([logged.state, logged.codes])[rows])[1]
+    outcomes = np.column_stack([logged.points[logged.next_state], logged.reward])[rows]
+    means = np.column_stack([np.bincount(cell, own) / np.bincount(cell) for own in outcomes.T])
+    return not (history.explain(rows, outcomes, means[cell], 0.01).any() or history.spans)
 
 
 def _sums(owners: Array, count: int) -> "scipy.sparse.csr_array":
@@ -53,9 +54,17 @@ class Table:
         firsts, move = distinct(np.column_stack([self._cell, logged.next_state]))
         moved = (_sums(move, len(firsts)) * logged.has_next) @ by_group @ draws
         going = (cells * logged.goes_on) @ by_group @ draws / sizes
-        self._source, self._arrivals = self._cell[firsts], _sums(logged.next_state[firsts], self._states)
-        self._chance = moved * (going / np.maximum(_sums(self._source, len(sizes)) @ moved, 1e-30))[self._source]
-        self._starts = np.arange(len(logged)) if logged.is_series else logged.firsts[logged.is_whole]
+        self._source, self._arrivals = (
+            self._cell[firsts],
+            _sums(logged.next_state[firsts], self._states),
+        )
+        self._chance = (
+            moved
+            * (going / np.maximum(_sums(self._source, len(sizes)) @ moved, 1e-30))[self._source]
+        )
+        self._starts = (
+            np.arange(len(logged)) if logged.is_series else logged.firsts[logged.is_whole]
+        )
         self._draws = draws[logged.group[self._starts]]
         self._draws /= self._draws.sum(0)
 
