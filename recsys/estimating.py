@@ -50,7 +50,7 @@ def _expected(items: Array, reward: Array, folds: Array, wanted: Array) -> Array
     return means
 
 
-def estimate(recommender: Recommender, data: LogTaskSettings) -> Score:
+def estimate(recommender: Recommender, data: LogTaskSettings, is_flattered: bool) -> Score:
     """A row counts where the policy, given the same past, has the same item at its position."""
     log = prepared_log.read(data, _MayLackUsers)
     if "propensity" not in log.values:
@@ -76,4 +76,5 @@ def estimate(recommender: Recommender, data: LogTaskSettings) -> Score:
     expected = (_expected(pasts.items, reward, users % 2, own) for own in (pasts.items, chosen))
     far = 1 - float(np.isin(chosen, pasts.items[pasts.items > 0]).mean())
     found = from_weights(weights, reward, next(expected), next(expected), far, users)
-    return described(found, Basis("weighting", mean_of(reward, None, users), reward, len(order)))
+    basis = Basis("weighting", mean_of(reward, None, users), reward, len(order))
+    return described(found, basis, is_flattered)

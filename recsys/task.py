@@ -23,7 +23,6 @@ from rlbuf.training.schedules.base import Schedule
 from rlbuf.training.spec.model import Changes, Spec
 from rlbuf.training.spec.parts import parts
 from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task, buffer_for_file, other_data
-from rlbuf.training.tasks.estimates.report import TRAINED_ON_DATA
 from rlbuf.training.tasks.feed import Feed
 
 from . import estimating
@@ -228,10 +227,8 @@ class LogTask(Task):
 
     def estimate(self, team: Team, problem: Problem, path: Path) -> Score:
         data = self.settings.model_copy(update={"path": str(path)})
-        found = estimating.estimate(self.recommender(team.policy), data)
-        if problem.facts["data"]["fingerprint"].startswith(digest_of(path)[:8]):
-            found["findings"].append(TRAINED_ON_DATA)
-        return found
+        is_flattered = problem.facts["data"]["fingerprint"].startswith(digest_of(path)[:8])
+        return estimating.estimate(self.recommender(team.policy), data, is_flattered)
 
     def buffer_of(self, part: Part, near: Path) -> Buffer:
         histories, agent, returns = self.histories, self.spec.agent, None

@@ -194,6 +194,7 @@ def _figure(estimate: Facts) -> str:
 def of_estimate(found: Facts) -> Shown:
     word, colour, meaning = _VERDICTS[found["verdict"]]
     yield Text.assemble((f"{word}:", f"bold {colour}"), f" {meaning}. {found['to_settle'] or ''}")
+    yield from of_findings(found["findings"])
     table = columns(_UNITS[found["unit"]], "value", "95% interval", right=("value",))
     rows = {"this policy": found, "the logged policy": found["logged"]}
     rows["difference"] = found["difference"]
@@ -206,7 +207,6 @@ def of_estimate(found: Facts) -> Shown:
         held += f", {count(found['episodes'], 'whole episode')} of up to {found['horizon']:,} steps"
     method = _METHODS[found["method"]].format(found["effective_rows"])
     yield from ("", table, "", pairs(("data", held), ("method", method)))
-    yield from of_findings(found["findings"])
 
 
 def of_simulation(found: Facts) -> Shown:

@@ -83,9 +83,8 @@ class HeldOut:
         weights = b"".join(part.tobytes() for part in policy.agent.weights().values())
         if weights != self._last[0]:
             self._last = weights, self._score(Learned(policy, self._spec.eval.stochastic))
-        return {
-            k: v for k, v in self._last[1].items() if k != "by_case" or purpose is Purpose.VALIDATE
-        }
+        left_out = "by_case" if purpose is Purpose.TEST else None
+        return {name: part for name, part in self._last[1].items() if name != left_out}
 
     def _score(self, candidate: Learned) -> Score:
         held = self._held
@@ -119,10 +118,8 @@ def plan(spec: Spec, share: float | None, data: Dataset, is_new: bool) -> HeldOu
         raise bad_setting("data.held_out", f" {obstacle}. Remove it.")
     validates = spec.eval.every or (train.stop_at, train.patience, train.keep) != (None,) * 3
     able = spec.agent.part.abilities
-    is_usual = is_new and (
-        validates or "table" in data.notes or (able.offline and able.needs_rewards)
-    )
-    is_usual = (is_usual or spec.eval.metric in METRICS) and spec.eval.episodes
+    is_usual = validates or "table" in data.notes or (able.offline and able.needs_rewards)
+    is_usual = ((is_usual and is_new) or spec.eval.metric in METRICS) and spec.eval.episodes
     if obstacle or not (is_usual if share is None else share):
         return None
     record = data.record()

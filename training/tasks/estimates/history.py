@@ -45,7 +45,7 @@ class History:
         return max((span.far - 1 for span in self.spans), default=0)
 
     def before(self, rows: Array) -> Array:
-        """(steps, ..., columns). Before its start, an episode stood still under the usual action."""
+        """(steps, ..., columns). Before its start, an episode rested under the mean action."""
         past = np.add.outer(np.arange(-self.depth, 0), rows)
         trail: Array = self._timeline[np.maximum(past, self._first[rows])]
         trail[past < self._first[rows], self._states :] = self._usual[self._states :]
@@ -53,10 +53,7 @@ class History:
 
     def of(self, trail: Array) -> Array:
         """The spans' values, after such steps."""
-        means = [
-            trail[len(trail) + 1 - far :][: far - near, ..., column].mean(0)
-            for column, near, far in self.spans
-        ]
+        means = [trail[::-1][s.near - 1 : s.far - 1, ..., s.column].mean(0) for s in self.spans]
         return np.stack(means, -1) if means else np.zeros((*trail.shape[1:-1], 0), np.float32)
 
     def at(self, rows: Array) -> Array:
@@ -66,7 +63,8 @@ class History:
     def explain(self, rows: Array, outcomes: Array, fitted: Array, share: float = 0) -> Array:
         """Keep the spans that tell more of these outcomes than what is `fitted` to the present.
 
-        A span must explain that `share` of an error, at least. Returns how fast each outcome's level wanders, for `surprises`.
+        A span must explain that `share` of an error, at least.
+        Returns how fast each outcome's level wanders, for `surprises`.
         """
         errors, drifts = outcomes - fitted, np.zeros(outcomes.shape[1])
         is_open = errors.std(0) > _EXACT * outcomes.std(0) + 1e-9

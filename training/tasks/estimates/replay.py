@@ -1,8 +1,8 @@
 """A policy's value, by replaying the log under it in an ensemble of fitted models.
 
-A model gives what a state and an action lead to. What it fails to explain in a logged step is that
-step's luck: weather, drift, noise. A replay meets the same luck in the same order, so the logged
-actions would give back the log exactly, and what differs is the policy's doing (Buesing et al. 2019).
+What a model fails to explain in a logged step is that step's luck: weather, drift, noise. A replay
+meets the same luck in the same order, so the logged actions would give back the log exactly, and
+what differs is the policy's doing (as in Buesing et al. 2019).
 """
 
 import numpy as np
@@ -62,13 +62,9 @@ class Replay:
             lengths = np.bincount(logged.group)
             cases = np.tile(np.arange(len(lengths)), (MEMBERS, 1))
             return cases, (lengths.cumsum() - lengths)[cases], lengths[cases]
-        whole, most = (
-            np.flatnonzero(logged.is_whole),
-            max(MOST_STEPS // len(logged.clock(gamma)), 30),
-        )
-        cases = np.resize(
-            np.random.default_rng(0).permutation(len(whole)), (MEMBERS, min(len(whole), most))
-        )
+        whole = np.flatnonzero(logged.is_whole)
+        count = min(len(whole), max(MOST_STEPS // len(logged.clock(gamma)), 30))
+        cases = np.resize(np.random.default_rng(0).permutation(len(whole)), (MEMBERS, count))
         return cases, logged.firsts[whole[cases]], logged.lengths[whole[cases]]
 
     def __call__(self, candidate: Candidate, gamma: float) -> Found:

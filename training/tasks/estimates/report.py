@@ -49,11 +49,8 @@ class Estimator:
     """Fitted once to the log, for any number of policies."""
 
     def __init__(self, logged: Logged) -> None:
-        self.logged, self.method, self._horizon = (
-            logged,
-            method_for(logged),
-            int(logged.lengths.max()),
-        )
+        self.logged, self.method = logged, method_for(logged)
+        self._horizon = int(logged.lengths.max())
         self._estimate: Callable[[Candidate, float], Found] = functools.partial(weighted, logged)
         if self.method != "weighting":
             self._estimate = Table(logged) if self.method == "table" else Replay(logged)
@@ -123,7 +120,7 @@ def described(found: Found, basis: Basis, is_flattered: bool = False) -> dict[st
         "logged": _bounded(basis.logged["value"], *basis.logged["interval"]),
         "unit": "step" if basis.is_series else "episode" if basis.horizon > 1 else "decision",
         "method": basis.method,
-        "findings": list(_findings(found, basis, effective, is_flattered)),
+        "findings": list(_findings(found, basis, is_flattered)),
         "estimates": found.estimates or {"fqe": own},
         "effective_rows": effective,
         "far_share": float(found.far_share),
@@ -144,9 +141,7 @@ def _to_settle(found: Found, basis: Basis, low: float, high: float) -> str:
     if not math.isfinite(error) or (basis.method != "model" and _effective_rows(found) < 10):
         return "Log more rows, and more of the actions that this policy takes."
     if gain > error + doubt and abs(found.beyond) > 0 and basis.gamma == 1:
-        return (
-            "It outlasts every logged episode. Log longer ones, or discount with a gamma below 1."
-        )
+        return "It outlasts every logged episode. Log longer ones, or give a gamma below 1."
     if not math.isfinite(low):
         return "Estimate it on rows that it did not learn from."
     if (high - low) / 2 > 10 * (gain - doubt):
@@ -155,10 +150,8 @@ def _to_settle(found: Found, basis: Basis, low: float, high: float) -> str:
     return f"About {rows:,.0f} rows like these would settle it, or fewer with more varied actions."
 
 
-def _findings(
-    found: Found, basis: Basis, effective: float, is_flattered: bool
-) -> Iterator[Finding]:
-    rows, episodes = len(found.weights), basis.episodes
+def _findings(found: Found, basis: Basis, is_flattered: bool) -> Iterator[Finding]:
+    rows, episodes, effective = len(found.weights), basis.episodes, _effective_rows(found)
     if _is_outside(found):
         yield finding(
             "actions_far_from_data",
@@ -192,6 +185,9 @@ def _findings(
             "did. That misleads if actions were chosen by anything that is not in obs.",
             "info",
         )
-    if is_flattered:
-        text = "The policy learned from these rows, so the interval is widened for their luck."
+    if is_flattered and basis.method == "model":
+        text = "The policy learned from these rows, so the interval allows more for their luck."
         yield finding("trained_on_data", text, "info")
+    elif is_flattered:
+        text = "The policy learned from these very rows, so their luck flatters it. Use others."
+        yield finding("trained_on_data", text)

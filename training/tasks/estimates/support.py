@@ -33,9 +33,8 @@ class Support:
         return np.asarray((points - self._centre) @ self._whitener, np.float32)
 
     def _nearest(self, points: Array, is_barred: Array | None = None) -> tuple[Array, Array]:
-        squares = (
-            np.square(self._known).sum(1) - 2 * (own := self._whitened(points)) @ self._known.T
-        )
+        own = self._whitened(points)
+        squares = np.square(self._known).sum(1) - 2 * own @ self._known.T
         if is_barred is not None:
             squares[is_barred] = np.inf
         least = np.maximum(squares.min(1) + np.square(own).sum(1), 0)
@@ -49,6 +48,5 @@ class Support:
 
     def overshoot(self, points: Array) -> Array:
         """By how many margins each lies outside the logged range of some column."""
-        return np.asarray(
-            (np.maximum(self._low - points, points - self._high) / self._margin).max(1)
-        )
+        gaps = np.maximum(self._low - points, points - self._high)
+        return np.asarray((gaps / self._margin).max(1))

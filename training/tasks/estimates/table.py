@@ -54,17 +54,13 @@ class Table:
         firsts, move = distinct(np.column_stack([self._cell, logged.next_state]))
         moved = (_sums(move, len(firsts)) * logged.has_next) @ by_group @ draws
         going = (cells * logged.goes_on) @ by_group @ draws / sizes
-        self._source, self._arrivals = (
-            self._cell[firsts],
-            _sums(logged.next_state[firsts], self._states),
-        )
-        self._chance = (
-            moved
-            * (going / np.maximum(_sums(self._source, len(sizes)) @ moved, 1e-30))[self._source]
-        )
-        self._starts = (
-            np.arange(len(logged)) if logged.is_series else logged.firsts[logged.is_whole]
-        )
+        self._source = self._cell[firsts]
+        self._arrivals = _sums(logged.next_state[firsts], self._states)
+        all_moved = np.maximum(_sums(self._source, len(sizes)) @ moved, 1e-30)
+        self._chance = moved * (going / all_moved)[self._source]
+        self._starts = logged.firsts[logged.is_whole]
+        if logged.is_series:
+            self._starts = np.arange(len(logged))
         self._draws = draws[logged.group[self._starts]]
         self._draws /= self._draws.sum(0)
 
