@@ -47,6 +47,33 @@ def _is_controlled(states: Array, actions: Array) -> Array:
     return np.asarray((weights**2 > 14 * noise * inverse.diagonal()[:, None]).any(1))
 
 
+class Limits:
+    """What no logged state breaks, and a model's errors soon would."""
+
+    def __init__(self, rows: Array, states: Array) -> None:
+        low, high = states.min(0), states.max(0)
+        # A column may leave its range by that range's width, unless it stops at zero or piles up.
+        self._low = np.where((low == 0) | self._piles_up(rows), low, 2 * low - high)
+        self._high = np.where(self._piles_up(-rows), high, 2 * high - low)
+        squares = states[:: 1 + len(states) // 100] ** 2
+        is_round = (abs(squares[..., None] + squares[:, None] - 1) < 1e-3).all(0)
+        is_round &= (states % 1).any(0)
+        self._circles = np.argwhere(np.triu(is_round, 1))
+        """The pairs of columns that are an angle's sine and cosine."""
+
+    @staticmethod
+    def _piles_up(rows: Array) -> Array:
+        """For each column, whether its lowest value is commoner than the next."""
+        counts = (np.unique(column, return_counts=True)[1] for column in rows.T)
+        return np.array([len(own) < 3 or own[0] > max(own[1], len(rows) / 500) for own in counts])
+
+    def __call__(self, states: Array) -> Array:
+        states = states.clip(self._low, self._high).astype(np.float32)
+        for pair in self._circles:
+            states[..., pair] /= np.linalg.norm(states[..., pair], axis=-1, keepdims=True) + 1e-12
+        return states
+
+
 class Dynamics:
     """Arrays have an axis for the members, one for the rows, and one for the state's columns."""
 
@@ -57,13 +84,13 @@ class Dynamics:
         """`x` has each row's state, action and spans."""
         points, moved, width = logged.points, logged.has_next, logged.points.shape[1]
         now, then, present = x[:, :width], points[logged.next_state], x.shape[1] - len(spans)
-        self._then, self._has_next, self._low, self._high = then, moved, points.min(0), points.max(0)
-        self._is_whole = (points == points.round()).all(0)
-        self._is_flag = flags = self._is_whole & (self._high - self._low == 1)
+        self._then, self._has_next, self._low = then, moved, points.min(0)
+        self._is_whole, self.limits = (points == points.round()).all(0), Limits(then[moved], points)
+        self._is_flag = flags = self._is_whole & (np.ptp(points, axis=0) == 1)
         changes = (then - now)[moved]
 
         # A replay takes from the log what no action reaches, such as the weather. But an effect may
-        # be too weak to show, so some members doubt that of a column that the actions were meant for.
+        # be too weak to show, so some members doubt it of a column that the logged rule watched.
         sources = np.array([*range(present), *(span.column for span in spans)])
         is_unreached = _unreached(x[moved], changes, sources, rng)
         is_clockwork = np.isclose(changes, np.median(changes, 0), 0.01, 0).mean(0) > 0.8
@@ -87,28 +114,29 @@ class Dynamics:
             self._noise[..., column] = surprises(self._level[..., column].T, kinds[column]).T
         self._level -= self._noise
         sizes = abs(self._noise[:, moved].mean(0))
-        self._size, self._least = fit(x[moved], sizes, rng), 0.2 * sizes.mean(0) + 1e-20
-        self._noise /= np.maximum(self._size(x), self._least)
+        self._sizes, usual = fit(x[moved], sizes, rng), sizes.mean(0) + 1e-20
+        self._size_limits = usual / 5, 3 * usual
+        self._noise /= self._size(x)
         low = self._low[flags]
-        self._noise[..., flags] = draws_behind(expected[..., flags] - low, then[:, flags] > low, rng)
+        self._noise[..., flags] = draws_behind(
+            expected[..., flags] - low, then[:, flags] > low, rng
+        )
 
     def _expected(self, x: Array) -> Array:
         changes = np.concatenate([ensemble(x) for _, ensemble in self._parts], -1)
         order = np.concatenate([np.flatnonzero(columns) for columns, _ in self._parts])
         return np.asarray(x[..., : len(order)] + changes[..., order.argsort()])
 
-    def possible(self, states: Array) -> Array:
-        """A count stays in its logged range. Any other column may leave it, by its width."""
-        room = (self._high - self._low) * ~self._is_whole
-        return np.asarray(states.clip(self._low - room, self._high + room), np.float32)
+    def _size(self, x: Array) -> Array:
+        return np.asarray(self._sizes(x).clip(*self._size_limits))
 
     def __call__(self, x: Array, rows: Array, is_own: Array, rng: np.random.Generator) -> Array:
         """With the luck of these rows, which lie in the replayed episode where `is_own`."""
         at, expected, low = (np.arange(len(x))[:, None], rows), self._expected(x), self._low
-        after = expected + self._level[at] + self._noise[at] * np.maximum(self._size(x), self._least)
+        after = expected + self._level[at] + self._noise[at] * self._size(x)
         if self._is_whole.any():
             rounded = np.floor(after + rng.uniform(0.01, 0.99, after.shape))
             flags = low + (self._noise[at] < (expected - low).clip(0, 1))
             after = np.where(self._is_flag, flags, np.where(self._is_whole, rounded, after))
         is_given = self._is_given & (is_own & self._has_next[rows])[..., None]
-        return self.possible(np.where(is_given, self._then[rows], after))
+        return self.limits(np.where(is_given, self._then[rows], after))

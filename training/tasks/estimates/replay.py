@@ -53,7 +53,14 @@ class Replay:
     def _obs(self, points: Array) -> Nested:
         flat, obs = points.reshape(-1, points.shape[-1]), self._logged.obs
         parts = iter(np.split(flat, np.cumsum([leaf[0].size for _, leaf in leaves(obs)]), 1))
-        return map_leaves(lambda x: next(parts).reshape(-1, *x.shape[1:]).astype(x.dtype), obs)
+
+        def shaped(known: Array) -> Array:
+            part = next(parts).reshape(-1, *known.shape[1:])
+            # An id that the log lacks may be none that the policy takes.
+            part = part if known.dtype.kind == "f" else part.clip(known.min(), known.max())
+            return part.astype(known.dtype)
+
+        return map_leaves(shaped, obs)
 
     def _starts(self, gamma: float) -> tuple[Array, Array, Array]:
         """For each member, the episodes or blocks that it replays; and their rows and lengths."""
@@ -96,7 +103,7 @@ class Replay:
             seen.append((taken[picked], counts[picked]))
             following = (rows + 1) % len(logged)
             if logged.is_series and self._dynamics:  # across a hole, it jumps as the log does
-                after = self._dynamics.possible(after + self._now[following] - self._then[rows])
+                after = self._dynamics.limits(after + self._now[following] - self._then[rows])
             else:  # a time limit that the logged episode met or outlasted holds for its replay
                 is_cut = (age == lengths - 1) & logged.goes_on[rows]
                 alive = alive * gamma * ~ended * np.where(age < lengths, ~is_cut, clock[time])
