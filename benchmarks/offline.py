@@ -1,4 +1,4 @@
-"""Learning from data: iql beside bc and d3rlpy, ICU-Sepsis, demonstrations, and estimates.
+"""Learning from data: iql beside bc and d3rlpy, ICU-Sepsis, and demonstrations.
 
     python benchmarks/offline.py [PART...] [--seeds 0 1 2 3 4] [--data DIR] [--d3rlpy PYTHON]
 
@@ -8,7 +8,6 @@ gymnasium, so it needs an environment of its own; `sepsis` needs `pip install ic
 
 import argparse
 import json
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -17,7 +16,6 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from scipy import stats
 
 from rlbuf.buffers import Buffer
 from rlbuf.envs.collect.episodes import Purpose, episode_seed
@@ -197,53 +195,8 @@ def warm_starts(options: argparse.Namespace) -> None:
         show(label, values)
 
 
-def policies(spec: dict, every: int, folder: Path) -> list[tuple[Path, float]]:
-    """Ten stages of one run, each with its return over 200 episodes."""
-    if not (scores := folder / "scores.json").exists():
-        fit(spec, folder / "run", *QUIET, f"train.steps={10 * every}", stop_after=1)
-        returns = []
-        for stage in range(10):
-            train(folder / "run", stop_after=(stage + 1) * every)
-            shutil.copytree(folder / "run/checkpoint", folder / str(stage), dirs_exist_ok=True)
-            own = evaluate(folder / str(stage), episodes=200, changes=["env.num_envs=20"])
-            returns.append(own["mean_return"])
-        scores.write_text(json.dumps(returns))
-    return [(folder / str(n), value) for n, value in enumerate(json.loads(scores.read_text()))]
-
-
-def estimates(options: argparse.Namespace) -> None:
-    """The data is the buffer of another run, which none of the ten policies has seen."""
-    tasks = {
-        "CartPole-v1": ({"kind": "dqn", "epsilon_final": 0.3, "max_grad_norm": 10}, 2000),
-        "Pendulum-v1": ({"kind": "sac"}, 600),
-    }
-    for env, (agent, every) in tasks.items():
-        ranks, errors, held, warned = [], [], [], []
-        for seed in options.seeds:
-            folder, spec = options.data / f"stages-{env}-{seed}", {"env": env, "agent": agent}
-            if not (data := folder / "other/buffer.npz").exists():
-                pace = "train={steps: 60000, warmup_steps: 20000, updates_per_step: 0.25}"
-                fit(spec, data.parent, *QUIET, f"seed={seed + COLLECTING_SEED}", pace)
-            paths, truth = zip(*policies(spec | {"seed": seed}, every, folder), strict=True)
-            found = [estimate(path, data) for path in paths]
-            values, intervals = (
-                [f["estimates"]["fqe"][n] for f in found] for n in ("value", "interval")
-            )
-            ranks.append(stats.spearmanr(values, truth).statistic)
-            errors.append(np.mean(abs(np.subtract(values, truth))) / np.ptp(truth))
-            held += [
-                low <= value <= high for (low, high), value in zip(intervals, truth, strict=True)
-            ]
-            warned += [bool(f["findings"]) for f in found]
-        show(f"{env}, rank correlation", ranks, 2)
-        show(f"{env}, mean error over the returns' range", errors, 2)
-        print(
-            f"The interval held {sum(held)} of {len(held)}; {sum(warned)} had findings.", flush=True
-        )
-
-
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (iql, speed, sepsis, demonstrations, warm_starts, estimates)}
+    parts = {f.__name__: f for f in (iql, speed, sepsis, demonstrations, warm_starts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
