@@ -2,9 +2,9 @@
 
     python benchmarks/estimates.py [PART...] [--seeds 0 1 2] [--data DIR] [--aside]
 
-`rules` judges fixed rules from exported logs; `defaults` trains the default policy on each log, and
-judges it from the same log; `stages` ranks the stages of a run on CartPole and Pendulum; `cost` needs
-a quiet machine. The method was designed on seeds from 100, and without the processes of `--aside`.
+`rules` judges fixed rules from exported logs. `defaults` trains the default policy on each log, and
+judges it from the same log. `stages` ranks the stages of a run on CartPole and Pendulum. `cost`
+needs a quiet machine. The method was designed on seeds from 100, without the processes `--aside`.
 """
 
 import argparse
@@ -55,7 +55,7 @@ def exported(kind, rule, seed, folder, rows=None):
 
 
 def is_covered(kind, logger, seen, rule):
-    """Whether 95% of its true steps are in the log's range, with an action that its rule may give."""
+    """Whether 95% of its true steps are in the log's range, with actions the logger may give."""
     obs, action, _, _, is_real = processes.played(kind, rule, 20, kind.steps or 1000, 9)
     obs, action, rng = obs[is_real][::5], action[is_real][::5], np.random.default_rng(0)
     tried = np.array([logger(obs, rng) for _ in range(200)])

@@ -125,7 +125,7 @@ class Logged:
         chances = 1 - cut / np.maximum(ended.sum() - ended.cumsum() + cut, 1)
         if not chances.all():
             return np.asarray(chances[: chances.argmin() + 1])
-        steps = max(UNLIMITED_STEPS, 2 * len(chances)) if gamma == 1 else min(7 / (1 - gamma), 1e4)
+        steps = max(UNLIMITED_STEPS, 2 * len(chances)) if gamma == 1 else min(10 / (1 - gamma), 1e4)
         return np.append(chances, np.ones(max(int(steps) - len(chances), 0)))
 
     def returns(self, gamma: float) -> Array:

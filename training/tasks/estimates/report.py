@@ -69,8 +69,9 @@ class Estimator:
 def _doubt(found: Found, basis: Basis) -> float:
     """What resampling cannot show. A step outside the data may give any reward."""
     shared = MODEL_DOUBT * abs(found.gain) * (basis.method == "model")
-    rounding = 1e-5 * np.abs(basis.rewards).max()
-    return float(shared + found.steps * (found.far_share * np.ptp(basis.rewards) + rounding))
+    unfollowed = found.alive / (1 - basis.gamma) if basis.gamma < 1 else 0.0
+    rest = (1e-5 * found.steps + unfollowed) * np.abs(basis.rewards).max()  # with rounding
+    return float(shared + found.steps * found.far_share * np.ptp(basis.rewards) + rest)
 
 
 def pessimistic(found: Found, basis: Basis) -> Array:

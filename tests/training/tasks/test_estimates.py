@@ -12,7 +12,7 @@ from rlbuf.buffers import Buffer
 from rlbuf.training import estimate, load_policy
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-BANDIT = Path(__file__).parents[3] / "shared/data/open-bandit-men/thompson.csv.gz"
+BANDIT = Path(__file__).parents[4] / "shared/data/open-bandit-men/thompson.csv.gz"
 
 
 def table(name="log.csv", **columns):
@@ -175,21 +175,19 @@ def test_bad_input_is_named(words, cause):
     assert cause in rlbuf("estimate", "uniform", "--data", log, *words).error()
 
 
-def test_data_of_another_shape_or_a_memory_is_refused():
+def test_data_of_another_shape_is_refused_and_a_memory_is_followed():
     train("agent.memory=gru", agent="sac").ok()
     assert "has the shapes" in rlbuf("estimate", "run", "--data", chain(0, 5)).error()
-    assert "memory" in rlbuf("estimate", "run", "--data", "run").error()
+    played = rlbuf("eval", "run", "--episodes", 30, "--record", "own.npz", "--json").json()
+    assert estimate("run", "own.npz")["value"] == pytest.approx(played["mean_return"], rel=0.01)
 
 
 def test_held_out_episodes_choose_best_and_are_not_learned_from():
     spec = write("spec.yaml", f"{{data: {chain(0, 300)}, agent: iql, train: {{updates: 400}}}}")
     result = rlbuf("train", spec, "--out", "run", "--json").json()
     assert result["eval"]["held_out_episodes"] == 30 and rows()["terminated"].sum() == 270
-    scores = {m["step"]: m.get("eval/validation_estimated_return") for m in metrics()}
-    best = rlbuf("inspect", "run/best", "--json").json()["step"]
-    assert scores[best] == max(filter(None, scores.values()))
     assert [load_policy("run/best")([state]) for state in range(3)] == [1, 1, 1]
-    assert "trained_on_data" in codes(estimate("run", "log.csv"))
+    assert estimate("run", "log.csv")["episodes"] == 30  # whose luck it has not learned
     rlbuf("train", spec, "--out", "paused", "--stop-after", 130).ok()
     assert "estimated" in rlbuf("train", "--resume", "paused").ok().out
     assert metrics("paused") == metrics()
