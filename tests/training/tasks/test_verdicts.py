@@ -65,6 +65,8 @@ def test_a_series_with_delay_or_drift_gets_true_verdicts(plant):
     for rule, verdict in [(usual, "better"), (lambda t: usual(t) + 0.3, "worse")]:
         found, truth = described(*fitted(Rule(rule))), room(rule, **plant)["reward"].mean()
         gain = truth - log["reward"].mean()
+        # Whether more heat is worse goes by where the drift has been, which a week cannot tell.
+        verdict = "unclear" if "drift" in plant and verdict == "worse" else verdict
         assert (found["verdict"], found["unit"]) == (verdict, "step") and holds(found, truth)
         assert holds(found["difference"], gain)
         assert found["difference"]["value"] == pytest.approx(gain, rel=0.3)

@@ -12,7 +12,7 @@ from .regression import surprises
 
 LONGEST_DELAY = 24
 """Actions are tried at each delay up to this, and beyond it in spans, as observations are."""
-_MOST_SPANS, _MOST_KEPT = 500, 40
+_MOST_SPANS, _MOST_KEPT = 400, 24
 _DRIFTS = (0.0, 0.01, 0.05)
 _EDGES = (1, 2, 3, 4, 6, 10, 18, 34, 66, 130)
 _LATE_EDGES = (*range(1, LONGEST_DELAY + 2), 29, 34, 42, 52, 66, 90, 130)
@@ -78,42 +78,37 @@ class History:
         spans = sorted(spans, key=lambda span: span.near)[: min(len(rows) // 4, _MOST_SPANS)]
         if not (spans and is_open.any()):
             return drifts
-        self.spans, stride = spans, -(-len(rows) // _MOST_ROWS)
-        rows, errors = rows[::stride], errors[::stride, is_open]
-        x = np.hstack([self.at(rows), self._timeline[rows][:, varying], fitted[::stride]])
-        x, errors = (x - x.mean(0)) / np.maximum(x.std(0), 1e-30), errors - errors.mean(0)
-        least = _LEAST_EVIDENCE + share * len(x)
-        if self._is_series:  # the long spans would stand in for a drift, and poorly
-            short = np.delete(x, [n for n, span in enumerate(spans) if span.far > span.near + 4], 1)
-            noises = [_solved(surprises(short, d), surprises(errors, d))[2] for d in _DRIFTS]
-            costs = len(x) * np.log(noises) + least * np.sign(_DRIFTS)[:, None]
-            drifts[is_open] = np.array(_DRIFTS)[costs.argmin(0)]
-        kept = {
-            index
-            for drift in np.unique(drifts[is_open])
-            for own in [errors[:, drifts[is_open] == drift]]
-            for index in _needed(surprises(x, drift), surprises(own, drift), len(spans), least)
-        }
+        self.spans, stride, outputs = spans, -(-len(rows) // _MOST_ROWS), np.flatnonzero(is_open)
+        rows, own = rows[::stride], np.hstack([fitted[:, outputs], errors[:, outputs]])[::stride]
+        x = np.hstack([self.at(rows), self._timeline[rows][:, varying], own], dtype=float)
+        x, shared = (x - x.mean(0)) / np.maximum(x.std(0), 1e-30), len(spans) + len(varying)
+        least, tried = _LEAST_EVIDENCE + share * len(x), _DRIFTS if self._is_series else _DRIFTS[:1]
+        grams = [seen.T @ seen / len(x) for seen in (surprises(x, drift) for drift in tried)]
+        kept: set[int] = set()
+        for index, output in enumerate(outputs):
+            columns = [*range(shared), shared + index, shared + len(outputs) + index]
+            fits = [_needed(g[np.ix_(columns, columns)], len(spans), least / len(x)) for g in grams]
+            best = np.argmin([cost for cost, _ in fits] + np.sign(tried) * least / 2 / len(x))
+            drifts[output], kept = tried[best], kept | set(fits[best][1])
         self.spans = [spans[index] for index in sorted(kept)]
         return drifts
 
 
-def _solved(x: Array, y: Array) -> tuple[Array, Array, Array]:
-    """Least squares: the inverse of the products, the weights, and the variance that is left."""
-    inverse = np.linalg.inv(x.T @ x + 1e-6 * len(x) * np.eye(x.shape[1]))
-    weights = inverse @ (x.T @ y)
-    noise = np.square(y - x @ weights).sum(0) / max(len(x) - x.shape[1], 1)
-    return inverse, weights, np.maximum(noise, 1e-3 * y.var(0)) + 1e-30
+def _needed(gram: Array, count: int, least: float) -> tuple[float, list[int]]:
+    """Which of the first `count` columns a line to the last one needs, and what that line costs.
 
-
-def _needed(x: Array, y: Array, count: int, least: float) -> list[int]:
-    """Of the first `count` columns. The weakest goes in turn, since some only tell together."""
-    (inverse, weights, noise), kept = _solved(x, y), list(range(count))
+    Each costs `least`, against the logarithm of the variance that is left. They are dropped from
+    the weakest on, since some only tell together.
+    """
+    inverse, kept = np.linalg.inv(gram[:-1, :-1] + 1e-6 * np.eye(len(gram) - 1)), list(range(count))
+    weights = inverse @ gram[:-1, -1]
+    left = max(gram[-1, -1] - weights @ gram[:-1, -1], 1e-3)
     while kept:
-        evidence = (weights[kept] ** 2 / noise).max(1) / inverse.diagonal()[kept]
-        if evidence.min() > least and len(kept) <= _MOST_KEPT:
+        losses = weights[kept] ** 2 / inverse.diagonal()[kept]
+        if losses.min() > least * left and len(kept) <= _MOST_KEPT:
             break
-        weakest = kept.pop(evidence.argmin())
-        shares = inverse[:, [weakest]] / inverse[weakest, weakest]
-        weights, inverse = weights - shares * weights[weakest], inverse - shares * inverse[weakest]
-    return kept
+        weakest, left = kept.pop(losses.argmin()), left + losses.min()
+        shares = inverse[weakest] / inverse[weakest, weakest]
+        weights -= shares * weights[weakest]
+        inverse -= np.outer(shares, inverse[weakest])
+    return np.log(left) + least * len(kept), kept

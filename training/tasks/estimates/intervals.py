@@ -50,8 +50,12 @@ def spread_of(values: Array) -> float:
     return float(scipy.special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1))
 
 
-def error_of_mean(values: Array) -> float:
-    return spread_of(values) / len(values) ** 0.5
+def error_of_mean(values: Array, is_series: bool) -> float:
+    """Neighbouring blocks of a series share slow luck, such as a cold week."""
+    gaps, echo = values - values.mean(), 0.0
+    if is_series and gaps.any():  # a short sample understates the correlation
+        echo = np.clip(gaps[1:] @ gaps[:-1] / (gaps @ gaps) + 3 / len(gaps), 0, 0.8)
+    return spread_of(values) * float((1 + echo) / (1 - echo) / len(values)) ** 0.5
 
 
 def _ratio(sums: Array) -> Array:

@@ -37,7 +37,10 @@ class Replay:
         self._dynamics, self._end, after, drifts = None, None, x[:, :0], np.zeros(1)
         if len(moved := np.flatnonzero(logged.has_next)):
             outcomes = np.column_stack([self._then - self._now, logged.reward])[moved]
-            drifts = self._history.explain(moved, outcomes, fit(x[moved], outcomes, rng)(x[moved]))
+            given = x[moved], np.hstack([x, self._then])[moved]  # a reward may go by what followed
+            parts = zip(given, np.hsplit(outcomes, [-1]), strict=True)
+            fitted = np.hstack([fit(inputs, own, rng)(inputs) for inputs, own in parts])
+            drifts = self._history.explain(moved, outcomes, fitted)
             x = np.hstack([x, self._history.at(np.arange(len(x)))])
             report("fitting a model", 0.2)
             self._dynamics = Dynamics(logged, x, self._history.spans, drifts[:-1], resamples, rng)
@@ -120,7 +123,9 @@ class Replay:
             """That of the model, and that of the luck in these cases."""
             played = np.bincount(cases.ravel())
             by_case = np.bincount(cases.ravel(), each.ravel())[played > 0] / played[played > 0]
-            return float(np.hypot(spread_of(each.mean(1)), error_of_mean(by_case)))
+            return float(
+                np.hypot(spread_of(each.mean(1)), error_of_mean(by_case, logged.is_series))
+            )
 
         return Found(
             gains.mean(), error(gains), error(totals), np.bincount(near, minlength=len(logged)),

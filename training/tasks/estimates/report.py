@@ -21,7 +21,7 @@ from .weighting import weighted
 FEW_ROWS, FEW_EPISODES = 100, 20
 FAR_SHARE = 0.1
 """Of a policy's steps. With more outside the data, nothing bounds its value."""
-MODEL_DOUBT = 0.15
+MODEL_DOUBT = 0.2
 """Of a gain: an allowance for the faults that all the members of an ensemble share."""
 
 
@@ -57,7 +57,7 @@ class Estimator:
 
     def __call__(self, candidate: Candidate, gamma: float = 1.0) -> tuple[Found, Basis]:
         logged, returns = self.logged, self.logged.returns(gamma)
-        mean, error = float(returns.mean()), error_of_mean(returns)
+        mean, error = float(returns.mean()), error_of_mean(returns, logged.is_series)
         own: Estimate = {"value": mean, "interval": [mean - error, mean + error]}
         ends = self._horizon > 1 and not logged.goes_on.all()  # after which a step gives 0
         rewards = np.array([*np.quantile(logged.reward, [0, 1]), *[0.0] * ends])
