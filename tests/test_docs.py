@@ -59,15 +59,13 @@ def test_the_extending_pages_task_and_schedule_train_resume_and_score(workplace)
     assert load_policy("run", trust=True)([0.5]) == 1
 
 
-def test_the_offline_pages_heater_does_better_than_its_operator(workplace):  # noqa: F811
-    exec(*blocks("offline.md", "python"), {})
-    Path("heater.yaml").write_text(*blocks("offline.md", "yaml"))
-    _, estimated, acted = (
-        rlbuf(*line.split()[1:], "--json").json()
-        for line in blocks("offline.md", "sh")[0].splitlines()
-    )
-    assert estimated["estimates"]["fqe"]["interval"][0] > estimated["logged"]["interval"][1] / 2
-    assert acted["rows"] == 24_000
+@pytest.mark.slow
+def test_the_offline_page_goes_from_an_export_to_a_verdict(workplace):  # noqa: F811
+    exec(blocks("offline.md", "python")[0], {})
+    script = "".join(blocks("offline.md", "sh")[:2])
+    script = script.replace("rlbuf", f"{sys.executable} -m rlbuf_cli")
+    printed = subprocess.check_output(["sh", "-ec", script], text=True)
+    assert blocks("offline.md", "text")[0].splitlines()[0] in printed and "6,000 rows" in printed
 
 
 @pytest.mark.slow
