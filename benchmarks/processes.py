@@ -35,7 +35,9 @@ def linear(base, gain, target, noise, low, high, column=0):
 def threshold(level, slips, column=0, above=False):
     def rule(obs, rng):
         wanted = (obs[:, column] < level) != above
-        return np.where(rng.random(len(obs)) < slips, rng.random(len(obs)) < 0.5, wanted)[:, None] * 1
+        return (
+            np.where(rng.random(len(obs)) < slips, rng.random(len(obs)) < 0.5, wanted)[:, None] * 1
+        )
 
     return rule
 
@@ -61,7 +63,9 @@ class Room(Process):
     def step(self, action):
         power = action[:, 0]
         reward = -abs(self.inside - 20) - 0.5 * power
-        self.inside = self.inside + 0.1 * (self.outside - self.inside) + 0.5 * power + self.noise(0.2)
+        self.inside = (
+            self.inside + 0.1 * (self.outside - self.inside) + 0.5 * power + self.noise(0.2)
+        )
         self.front = 0.99 * self.front + self.noise(0.2)
         return reward, False
 
@@ -106,7 +110,9 @@ class Chiller(Process):
     def step(self, action):
         self.coil += 0.5 * (action[:, 0] - self.coil)
         cooling = (0.9 + 0.1 * np.sin(self.time / 700)) * self.coil
-        self.warmth = self.warmth + 0.03 * (18 - self.warmth) + self.load - cooling + self.noise(0.1)
+        self.warmth = (
+            self.warmth + 0.03 * (18 - self.warmth) + self.load - cooling + self.noise(0.1)
+        )
         self.load = 0.998 * self.load + self.noise(0.003)
         return -np.maximum(self.warmth - 4.5, 0) - 1.5 * action[:, 0], False
 
@@ -135,7 +141,8 @@ class Stock(Process):
     steps, columns, actions = 20, ("stock", "season"), ("order",)
     logs = (linear(0, 1, 14, 3, 0, 30), linear(6, 0.4, 10, 2, 0, 30))
     rules = tuple(
-        linear(*own, 0, 0, 30) for own in ((0, 1, 10), (0, 1, 13), (0, 1, 17), (7, 0.5, 8), (3, 0, 0))
+        linear(*own, 0, 0, 30)
+        for own in ((0, 1, 10), (0, 1, 13), (0, 1, 17), (7, 0.5, 8), (3, 0, 0))
     )
 
     def start(self):
@@ -168,7 +175,9 @@ class Price(Process):
         return self.seen
 
     def step(self, action):
-        worth = 6 + 1.5 * self.seen[:, 0] - 0.7 * self.seen[:, 1] + self.rng.logistic(size=self.copies)
+        worth = (
+            6 + 1.5 * self.seen[:, 0] - 0.7 * self.seen[:, 1] + self.rng.logistic(size=self.copies)
+        )
         return (action[:, 0] - 1) * (worth > action[:, 0]), False
 
 
@@ -267,14 +276,20 @@ def log(kind, rule, seed, rows=None):
     """The columns of a table, as its owner would export it."""
     rows = rows or kind.rows
     if kind.steps is None:
-        obs, action, reward = (x[SETTLING:, 0] for x in played(kind, rule, 1, SETTLING + rows, seed)[:3])
+        obs, action, reward = (
+            x[SETTLING:, 0] for x in played(kind, rule, 1, SETTLING + rows, seed)[:3]
+        )
         more = {"time": np.datetime64("2025-01-01T00:00", "ms") + np.arange(rows) * 300_000}
     else:
         parts = played(kind, rule, rows // kind.steps, kind.steps, seed)
         is_real = parts[4].T
         obs, action, reward, ended = (part.swapaxes(0, 1)[is_real] for part in parts[:4])
         episode, time = np.nonzero(is_real)
-        more = {"episode": episode, "terminated": ended, "truncated": (time == kind.steps - 1) & ~ended}
+        more = {
+            "episode": episode,
+            "terminated": ended,
+            "truncated": (time == kind.steps - 1) & ~ended,
+        }
         more = more if kind.steps > 1 else {}
     names = (*kind.columns, *kind.actions, "reward")
     return dict(zip(names, (*obs.T, *action.T, reward), strict=True)) | more

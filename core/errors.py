@@ -108,6 +108,8 @@ def blaming(name: str | Key, *kinds: type[Exception]) -> Iterator[None]:
     except kinds as error:
         if type(error) is InputError:
             raise
+        if not name:
+            raise InputError(sentence(error)) from error
         key = tuple(name.split(".")) if isinstance(name, str) else name
         raise bad_setting((*key, *key_of(error)), f": {sentence(error)}") from error
 

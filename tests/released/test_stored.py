@@ -24,6 +24,11 @@ BY_PROCESSOR = {
 # These went on wrongly under their release, and go on rightly: a fixed entropy weight drifted, and
 # evaluation lacked a wrapper's statistics. So they must resume, but not to the same figures.
 MENDED = ("weight_decay_fixed_entropy", "normalized_observations")
+# An estimate is made anew at each use, by today's method. The weights and losses must not differ.
+ESTIMATED = (
+    "estimates", "logged", "findings", "effective_rows", "far_share", "eval/estimated_return",
+    "eval/logged_return", "eval/effective_rows", "eval/validation_estimated_return",
+)  # fmt: skip
 
 
 def differences(old, new, path, skipped=()):
@@ -56,7 +61,7 @@ def test_it_opens_and_goes_on_as_it_did(release, kind, path, monkeypatch):
         skipped = ()
     elif skipped:
         warnings.warn(f"another processor: {skipped} are not compared", stacklevel=1)
-    skipped += ("resumed",) * (path in MENDED)
+    skipped += ("resumed",) * (path in MENDED) + ESTIMATED * path.startswith("table_")
     expected = RESULTS[release][f"{kind} {path}"]
     found = list(differences(expected, replay(kind, path), path, skipped))
     assert not found, "\n".join(found[:20])

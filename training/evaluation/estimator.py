@@ -27,9 +27,10 @@ from ..tasks.base import Score, Task
 from ..tasks.estimates.candidates import Candidate, Learned
 from ..tasks.estimates.logged import Logged
 from ..tasks.estimates.report import Estimator, described, method_for
-from ..tasks.held_out import held_rows, part_of
+from ..tasks.held_out import held_rows, part_of, thinned
 
 UNIFORM = "uniform"
+MOST_MODEL_ROWS, MOST_MODEL_VALUES = 200_000, 3_000_000
 
 
 def estimate(
@@ -72,14 +73,18 @@ def estimate(
         logged = Logged.of(record, candidate.actions, frames)
         method, is_flattered = method_for(logged), facts.get("fingerprint") == data.fingerprint
         _check_fit(logged, trained, method)
-        if trained and is_flattered and method != "model":
+        most = min(MOST_MODEL_ROWS, MOST_MODEL_VALUES // logged.points.shape[1])
+        if method == "model" and len(logged) > most:
+            logged = Logged.of(thinned(record, most), candidate.actions, frames)
+            note(f"The models take {len(logged):,} of the {len(record.steps):,} rows.")
+        elif trained and is_flattered and method != "model":
             share = trained.task.spec.task.values().get("held_out")
             if (is_held := held_rows(record, share)).any():
                 note(f"The policy learned from {path}, so only its held-out rows count.")
                 logged = Logged.of(part_of(record, is_held), candidate.actions, frames)
                 is_flattered = False
-        found, basis = Estimator(logged)(candidate, 1.0 if record.is_series else gamma)
-    return {"policy": policy, "data": str(path)} | described(found, basis, is_flattered)
+        estimated, basis = Estimator(logged)(candidate, 1.0 if record.is_series else gamma)
+    return {"policy": policy, "data": str(path)} | described(estimated, basis, is_flattered)
 
 
 @contextlib.contextmanager

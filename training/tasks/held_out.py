@@ -47,6 +47,12 @@ def part_of(record: Record, rows: Array) -> Record:
     return Record(steps, has_next, stretch, record.is_whole[kept], record.is_series)
 
 
+def thinned(record: Record, most_rows: int) -> Record:
+    """A series' latest rows, or random whole episodes: about that many."""
+    share = most_rows / len(record.steps)
+    return record if share >= 1 else part_of(record, held_rows(record, share))
+
+
 class HeldOut:
     def __init__(self, spec: Spec, record: Record, is_held: Array, has_rewards: bool) -> None:
         self._spec, self._record, self._is_held = spec, record, is_held
@@ -65,10 +71,8 @@ class HeldOut:
         self._held = self._logged = Logged.of(part_of(record, is_scored), agent.actions, frames)
         self._episodes = 0 if record.is_series else len(np.unique(record.stretch[is_held]))
         # A model needs many rows, and the luck of any one of them hardly moves it.
-        some = np.arange(len(is_held)) >= len(is_held) - MOST_MODEL_ROWS
-        if not record.is_series:
-            some = held_rows(record, min(MOST_MODEL_ROWS / len(is_held), 1))
-        if method_for(wider := Logged.of(part_of(record, some), agent.actions, frames)) == "model":
+        wider = Logged.of(thinned(record, MOST_MODEL_ROWS), agent.actions, frames)
+        if method_for(wider) == "model":
             self._logged = wider
         self._is_flattered = self._logged is wider or not is_held.any()
         if not is_held.any():

@@ -170,3 +170,22 @@ def test_from_an_export_to_a_verdict_in_three_commands():
     found = estimate("run", "export.csv")
     assert found["verdict"] == "better" and holds(found, truth)
     assert rlbuf("estimate", "run", "--data", "export.csv").ok().out.startswith("Better: ")
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_no_log_of_pure_luck_is_too_small_or_odd_and_none_gets_a_verdict(seed):
+    rng = np.random.default_rng(seed)
+    rows, length = rng.choice([1, 2, 3, 7, 40, 300]), [None, 1, 2, 9][seed % 4]
+    draws = (rng.normal(size=rows), rng.integers(3, size=rows), np.zeros(rows))
+    columns = {"obs_0": draws[seed % 3], "obs_1": 1e6 * draws[seed // 4 % 3], "step": range(rows)}
+    columns |= {"action": rng.normal(size=rows) if seed < 8 else rng.integers(2, size=rows)}
+    columns |= {"reward": rng.normal(size=rows)}
+    if length:
+        columns["episode"] = np.sort(rng.integers(1 + rows // length, size=rows))
+    pl.DataFrame(columns).write_csv("log.csv")
+    reply = rlbuf("estimate", "uniform", "--data", "log.csv", "--json")
+    if rows == 1 and reply.status:
+        assert "next observation" in reply.error()
+    else:
+        found = reply.json()
+        assert found["verdict"] == "unclear" and found["to_settle"] and np.isfinite(found["value"])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rlbuf.agents import Policy
-from rlbuf.agents.policy.base import Mode
+from rlbuf.agents.acting import Mode
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
 from rlbuf.core.data import Array, Nested, leaves, map_leaves

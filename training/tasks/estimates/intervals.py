@@ -55,7 +55,7 @@ def error_of_mean(values: Array, is_series: bool) -> float:
     gaps, echo = values - values.mean(), 0.0
     if is_series and gaps.any():  # a short sample understates the correlation
         echo = np.clip(gaps[1:] @ gaps[:-1] / (gaps @ gaps) + 3 / len(gaps), 0, 0.8)
-    return spread_of(values) * float((1 + echo) / (1 - echo) / len(values)) ** 0.5
+    return float(spread_of(values) * np.sqrt((1 + echo) / (1 - echo) / len(values)))
 
 
 def _ratio(sums: Array) -> Array:

@@ -6,7 +6,7 @@ features, its own resample of the rows, and its own draw from the prior where th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
@@ -126,7 +126,10 @@ class Pilot:
             products = features.products(self._x, self._y, weights[self.rows], self._drift)
             gram, cross = np.hsplit(products[: -len(self._size)], [-len(self._size)])
             for penalty in np.unique(self._penalty):
-                own, ridge = self._penalty == penalty, _penalties(len(self._metric), FEATURES, penalty)
+                own, ridge = (
+                    self._penalty == penalty,
+                    _penalties(len(self._metric), FEATURES, penalty),
+                )
                 prior = rng.normal(0, doubt, (len(gram), own.sum()))
                 prior[-FEATURES:] *= self.noise[own] / penalty**0.5
                 pulled = cross[:, own] + ridge[:, None] * prior
@@ -196,11 +199,11 @@ class Ensemble:
 
     @classmethod
     def of(cls, centre: Array, spread: Array, drawn: list[Features], solved: list[Array]) -> Self:
-        stacked = (np.stack(own) for own in zip(*((f.directions, f.offsets) for f in drawn), strict=True))
-        return cls(centre.astype("f4"), spread.astype("f4"), Features(*stacked), np.array(solved, "f4"))
+        features = Features(*map(np.stack, zip(*map(astuple, drawn), strict=True)))
+        return cls(centre.astype("f4"), spread.astype("f4"), features, np.array(solved, "f4"))
 
     def __call__(self, x: Array) -> Array:
-        """(members, rows, outputs), from rows that all members share or that each has of its own."""
+        """(members, rows, outputs), from rows that the members share, or from each one's own."""
         x = np.broadcast_to((x - self.centre) / self.spread, (len(self.weights), *x.shape[-2:]))
         spans = (slice(n, n + 256) for n in range(0, x.shape[1], 256))
         return np.concatenate([self.features(x[:, rows]) @ self.weights for rows in spans], 1)

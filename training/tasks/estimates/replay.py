@@ -5,6 +5,8 @@ meets the same luck in the same order, so the logged actions would give back the
 what differs is the policy's doing (as in Buesing et al. 2019).
 """
 
+import math
+
 import numpy as np
 import scipy
 
@@ -123,12 +125,10 @@ class Replay:
             """That of the model, and that of the luck in these cases."""
             played = np.bincount(cases.ravel())
             by_case = np.bincount(cases.ravel(), each.ravel())[played > 0] / played[played > 0]
-            return float(
-                np.hypot(spread_of(each.mean(1)), error_of_mean(by_case, logged.is_series))
-            )
+            return math.hypot(spread_of(each.mean(1)), error_of_mean(by_case, logged.is_series))
 
         return Found(
             gains.mean(), error(gains), error(totals), np.bincount(near, minlength=len(logged)),
             is_far.mean(), gains.mean(1), steps, beyond, alive.mean() * (not logged.is_series),
-            np.mean(self._support.overshoot(points[picked]) > _LOST_MARGINS),
+            float(np.mean(self._support.overshoot(points[picked]) > _LOST_MARGINS)),
         )  # fmt: skip

@@ -75,13 +75,13 @@ def _doubt(found: Found, basis: Basis) -> float:
 
 
 def pessimistic(found: Found, basis: Basis) -> Array:
-    """Cases whose mean is the gain's lower bound, and whose standard error is that of the gain.
+    """Cases whose mean is a lower bound of the value, and whose standard error is the gain's.
 
     They are paired between policies, so that `best` stays with a later one unless it truly trails.
     """
     error = found.gain_error if math.isfinite(found.gain_error) else 0.0
     swings = (found.gains - found.gains.mean()) * len(found.gains) ** 0.5
-    return np.asarray(found.gain - error - _doubt(found, basis) + swings)
+    return np.asarray(basis.logged["value"] + found.gain - error - _doubt(found, basis) + swings)
 
 
 def _is_outside(found: Found) -> bool:

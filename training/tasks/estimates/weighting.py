@@ -37,7 +37,9 @@ def _rewards(logged: Logged, candidate: Candidate) -> tuple[Array, Array, float]
     """Expected of the logged action and of the policy. Each half of the rows predicts the other."""
     rng, count = np.random.default_rng(0), len(logged)
     states, codes, chances = candidate.options(logged.obs)
-    keys = np.vstack([np.column_stack(own) for own in ((logged.state, logged.codes), (states, codes))])
+    keys = np.vstack(
+        [np.column_stack(own) for own in ((logged.state, logged.codes), (states, codes))]
+    )
     firsts, cell = distinct(keys)
     x = np.hstack([logged.points[keys[firsts, 0].astype(int)], logged.amounts(keys[firsts, 1:])])
     half, expected = rng.permutation(count) % 2, np.zeros((2, count))
