@@ -56,9 +56,7 @@ class Policy:
         return actions.usable(allowed & actions.supported, allowed) > 0
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
-        agent = self.agent
-        if agent.observations.has_mask:
-            mask = self._mask(obs, mask)
+        agent, mask = self.agent, self._mask(obs, mask)
         if mode in ("random", "explore"):
             self.absorb(obs)
         if not agent.inference.modal(agent):  # which spares a quarter of the call's time

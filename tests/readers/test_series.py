@@ -7,10 +7,12 @@ from zoneinfo import ZoneInfo
 import h5py
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from command_line import rlbuf, sets
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pyarrow import parquet
 from workplace import write
 
 from rlbuf.core.errors import InputError
@@ -314,7 +316,6 @@ def test_a_next_obs_that_is_out_of_step_is_refused(shift):
 
 
 def test_other_libraries_tables_need_no_map():
-    pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     seen, ids = np.arange(14, dtype="f4").reshape(7, 2), [0, 0, 0, 1, 1, 1]
     obs, done, ones = seen[:-1].tolist(), [False, False, True] * 2, [1.0] * 6
     printed = [[repr(row) for row in part] for part in (seen[:-1], seen[1:])]

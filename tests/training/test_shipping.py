@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import gymnasium as gym
+import h5py
 import numpy as np
+import onnxruntime as runtime
 import polars as pl
 import pytest
 from command_line import rlbuf, sets
@@ -32,7 +34,7 @@ def fit(agent, action, form="csv", updates=2, out="run", more={}, **columns):  #
         if form == "npz":
             np.savez("log.npz", **columns)
         else:
-            with pytest.importorskip("h5py").File("log.h5", "w") as file:
+            with h5py.File("log.h5", "w") as file:
                 file.update(columns)
     spec = {"data": data, "agent": agent, "train": {"updates": updates, "backend": "torch"} | more}
     train(spec, out=out)
@@ -115,7 +117,6 @@ def test_a_policy_that_learned_with_no_mask_obeys_one():
     ],
 )
 def test_an_export_takes_only_logged_levels(agent, levels, flags):
-    runtime = pytest.importorskip("onnxruntime")
     masks = {f"action_mask_{k}": LUCK * 0 + 1 for k in range(flags)}
     fit(agent, np.array(levels)[LUCK], **masks)
     rlbuf("export", "run", "--out", "policy.onnx").ok()

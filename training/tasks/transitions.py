@@ -79,15 +79,13 @@ class Transitions(Task):
 
     @classmethod
     def implied(cls, spec: Spec) -> Changes:
-        metric, file = (
-            spec.eval.metric.removeprefix("eval/"),
-            file_in(Path(spec.task.values()["path"])),
-        )
-        if metric in held_out.METRICS and not spec.env.id:
-            changes = super().implied(spec.changed({"eval.metric": cls.metrics[0]}))
-            changes["eval.metric"] = metric
+        metric = spec.eval.metric.removeprefix("eval/")
+        if metric in held_out.METRICS:  # unless an env scores it, as when `eval` is given one
+            own = {"eval.metric": cls.metrics[0] if spec.env.id else metric}
+            changes = super().implied(spec.changed({"eval.metric": cls.metrics[0]})) | own
         else:
             changes = super().implied(spec)
+        file = file_in(Path(spec.task.values()["path"]))
         subject = file.parts[-3] if form_of(file) == "minari" else file.name
         return changes | {"data.path": str(file), "subject": subject}
 
