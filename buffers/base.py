@@ -196,8 +196,6 @@ class BaseBuffer:
             self._append(count, columns, self._fit(obs, action, next_obs, extras, (count,)))
 
     def _append(self, count: int, columns: list[Array], values: list[Array]) -> None:
-        if count == 1:  # quicker, for a single env
-            return self.sampler.add(self._store.add([c.item() for c in columns], values))
         for slots in self._store.extend(count, columns + values):
             self.sampler.add(slots)
 

@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TypeAlias
 
-Progress: TypeAlias = Callable[[float], None]
-"""Is told the share that is done, every second or so at least. It may raise, to stop the work."""
-
 Listener: TypeAlias = Callable[[str, float], None]
+"""Is told the share that is done, every second or so at least. It may raise, to stop the work."""
 
 _listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
 
@@ -26,8 +24,3 @@ def reported_to(listener: Listener) -> Iterator[None]:
 def report(task: str, share: float) -> None:
     for listener in _listeners.get():
         listener(task, share)
-
-
-def between(start: float, stop: float, progress: Progress) -> Progress:
-    """For a part of the work that takes it from one share to another."""
-    return lambda share: progress(start + share * (stop - start))

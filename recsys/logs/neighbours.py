@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from rlbuf.core.data import Array, kernel
+from rlbuf.core.progress import report
 
 SHRINKAGE = 20
 _SPARE_COLUMNS = 16
@@ -109,7 +110,7 @@ class Neighbours:
         places, window = self.places, self.window
         _add_similarities(self.items, self.owners, *places, self._weights, window, frames, out)
 
-    def embeddings(self, size: int, progress: Callable[[float], None]) -> Array:
+    def embeddings(self, size: int) -> Array:
         """Vectors whose dot products approach the similarities, and a last column of popularity.
 
         They come from the matrix's leading eigenvectors, found by subspace iteration.
@@ -127,7 +128,7 @@ class Neighbours:
             weighted = basis * weights
             for part, (first, last) in enumerate(pairwise([*cuts, len(starts) - 1]), 1):
                 _multiply(self.items, starts[first : last + 1], self.window, weighted, image)
-                progress((done + part / len(cuts)) / passes)
+                report("fitting embeddings", (done + part / len(cuts)) / passes)
             del weighted
             image *= weights
         values, rotation = np.linalg.eigh((basis.T @ image).astype(np.float64))

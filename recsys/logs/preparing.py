@@ -1,6 +1,5 @@
 """From a log as it was read to `Histories`. Nothing is fitted on a held-out row."""
 
-import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +8,6 @@ import polars as pl
 from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import finding
-from rlbuf.core.progress import report
 
 from ..reading import Log
 from ..settings import LogTaskSettings
@@ -148,8 +146,7 @@ def prepare(
     if not len(histories.transitions(Part.TRAIN)):
         raise FormatError("no training user has two rows, so there is no next item to learn")
     if given is None:
-        progress = functools.partial(report, "fitting embeddings")
-        histories.embeddings = histories.neighbours.embeddings(data.embedding_size, progress)
+        histories.embeddings = histories.neighbours.embeddings(data.embedding_size)
     else:
         histories.embeddings = _match_embeddings(histories, *given)
     if len(alikes):

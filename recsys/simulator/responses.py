@@ -5,14 +5,13 @@ Stage two lets the responses inform each other, adds taste and popularity, and c
 fitted on the latest rows, against a stage one that has not seen them.
 """
 
-import functools
 from collections.abc import Mapping
 
 import numpy as np
 
 from rlbuf.core.data import Array, kernel
 from rlbuf.core.errors import FormatError
-from rlbuf.core.progress import Progress, between, report
+from rlbuf.core.progress import report
 
 from ..logs.neighbours import Neighbours
 from ..reading import Log
@@ -70,9 +69,7 @@ def _unit(vectors: Array) -> Array:
 class _Traits:
     """Stage one. Rows of the tables are users, and items numbered from 1."""
 
-    def __init__(
-        self, log: Log, rows: Array, labels: Array, features: Features, progress: Progress
-    ) -> None:
+    def __init__(self, log: Log, rows: Array, labels: Array, features: Features) -> None:
         user, item, labels = log.user[rows], log.item[rows] + 1, labels[rows]
         sizes = (len(log.user_ids), len(log.item_ids) + 1)
         rates = (labels.sum(0) + 0.5) / (len(rows) + 1)
@@ -87,7 +84,7 @@ class _Traits:
             )
         ]
         for done, (side, codes, prior, effects) in enumerate(blocks * _PASSES):
-            progress(0.5 * done / (len(blocks) * _PASSES))
+            report("fitting tastes", done / (len(blocks) * _PASSES))
             _newton_step(codes[(user, item)[side]].astype(np.int64), labels, prior, logits, effects)
         self.users, self.items = (
             np.sum([effects[codes] for own, codes, _, effects in blocks if own == side], 0)
@@ -97,10 +94,10 @@ class _Traits:
         positives = np.flatnonzero(labels[:, 0])
         positives = positives[np.argsort(user[positives], kind="stable")]
         neighbours = Neighbours(item[positives], user[positives], sizes[1], window=10)
-        topics = _unit(neighbours.embeddings(TOPICS + 1, between(0.5, 0.8, progress))[:, :TOPICS])
+        topics = _unit(neighbours.embeddings(TOPICS + 1)[:, :TOPICS])
         tastes = np.zeros((sizes[0], TOPICS), np.float32)
         for start in range(0, len(positives), _ROWS_AT_ONCE):
-            progress(0.8 + 0.2 * start / len(positives))
+            report("describing users", start / len(positives))
             some = positives[start : start + _ROWS_AT_ONCE]
             np.add.at(tastes, user[some], topics[item[some]])
         self.tastes, self.topics, self.counts = _unit(tastes), topics, neighbours.counts
@@ -146,7 +143,7 @@ class ResponseModel:
     """
 
     def __init__(self, log: Log, features: Features, held_out: float) -> None:
-        order, progress = log.by_time(), functools.partial(report, "fitting the simulator")
+        order = log.by_time()
         self.fitted, unseen = np.split(order, [len(order) - round(held_out * len(order))])
         early, late = np.split(self.fitted, [round((1 - _CALIBRATION_SHARE) * len(self.fitted))])
         if not len(late):
@@ -155,15 +152,15 @@ class ResponseModel:
         self.names, count = list(responses), len(responses)
         self.labels = np.column_stack(list(responses.values()))
 
-        trial = _Traits(log, early, self.labels, features, between(0, 0.35, progress))
+        trial = _Traits(log, early, self.labels, features)
         inputs = trial.inputs(log.user[late], log.item[late] + 1)
         starts = np.column_stack([np.eye(count), np.eye(count), np.zeros((count, 2)), trial.base])
         mix = np.zeros_like(starts.T, order="C")
         for k in range(count):
-            progress(0.35 + 0.2 * k / count)
+            report("fitting the simulator", k / count)
             mix[:, k] = _fit_mix(inputs, self.labels[late, k], starts[k])
 
-        traits = _Traits(log, self.fitted, self.labels, features, between(0.55, 1, progress))
+        traits = _Traits(log, self.fitted, self.labels, features)
         self.tastes, self.topics, self.counts = traits.tastes, traits.topics, traits.counts
         # On the trial's scale, since the counts have grown with the rows.
         popularity = np.log1p(traits.counts * (len(early) / len(self.fitted)))[:, None] * mix[-2]

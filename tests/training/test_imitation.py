@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from agent_tools import make, set_constant
 from command_line import assert_same_run, metrics, rlbuf, toy, train
 from gymnasium import spaces
@@ -79,9 +80,9 @@ def test_rows_are_drawn_where_the_return_beats_the_value_and_a_time_limit_bootst
     table = [(0, 0, 0, ""), (1, 10, 3, ""), (0, 1, 6, "T"), (1, 11, 3, "L")]
     (batch,) = memory.batches(after(memory, steps_of(table)), 64)
     assert dict(zip(batch.obs[:, 0], batch.extras[IMITATED], strict=True)) == {1: 6, 10: 5.5, 11: 5}
-    before = agent._choice((), batch.obs).outputs.softmax(1)[:, 0]
+    before = agent.act(torch.tensor(batch.obs)).outputs.softmax(1)[:, 0]
     agent.learn(batch)
-    assert (agent._choice((), batch.obs).outputs.softmax(1)[:, 0] > before).all()
+    assert (agent.act(torch.tensor(batch.obs)).outputs.softmax(1)[:, 0] > before).all()
     set_constant(agent.critic, 20)
     assert not list(memory.batches(after(memory, steps_of([(0, 2, 0, "")])), 64))
 

@@ -9,9 +9,6 @@ from rlbuf.readers.settings import StepsFile
 from .source import SpecSource, changes_option
 from .validation import validate
 
-_ROLES = {"item": "action", "click": "reward"}
-"""What `data.columns` calls them, for a log of single decisions."""
-
 
 def is_about_data(assignment: str) -> bool:
     return assignment.strip().startswith(("data.", "data="))
@@ -29,9 +26,6 @@ def file_with(path: Path, assignments: Sequence[str]) -> tuple[StepsFile, list[s
     data = dict(source.get("data") or {})
     if "path" in data:
         raise InputError(f"the file is {path}, so leave data.path out.")
-    if isinstance(data.get("columns"), dict) and isinstance(data.get("map", {}), dict):
-        named = {_ROLES.get(role, role): name for role, name in data.pop("columns").items()}
-        data["map"] = named | data.get("map", {})
     with source.locating():
         file = validate(StepsFile, data | {"path": str(path)}, ("data",), "a file of steps")
     return file, [text for text in assignments if not is_about_data(text)]

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rlbuf.buffers import Buffer, History
 from rlbuf.core.errors import FormatError
+from rlbuf.core.progress import reported_to
 from rlbuf.recsys.evaluator import RankingEvaluator
 from rlbuf.recsys.logs import neighbours, ranking, synthetic
 from rlbuf.recsys.logs.baselines import Baselines
@@ -131,9 +132,11 @@ def test_item_knn_walks_a_logs_rows_once_however_many_cases_it_has(monkeypatch):
 
 def test_embeddings_report_within_a_pass_and_come_out_the_same(monkeypatch):
     near, whole, parts = prepared(small()).neighbours, [], []
-    expected = near.embeddings(8, whole.append)
+    with reported_to(lambda task, share: whole.append(share)):
+        expected = near.embeddings(8)
     monkeypatch.setattr(neighbours, "_ROWS_AT_ONCE", 100)
-    assert_array_equal(near.embeddings(8, parts.append), expected)
+    with reported_to(lambda task, share: parts.append(share)):
+        assert_array_equal(near.embeddings(8), expected)
     assert len(parts) > 5 * len(whole) and parts == sorted(parts) and parts[-1] == 1
 
 
