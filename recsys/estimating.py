@@ -76,5 +76,7 @@ def estimate(recommender: Recommender, data: LogTaskSettings, is_flattered: bool
     expected = (_expected(pasts.items, reward, users % 2, own) for own in (pasts.items, chosen))
     far = 1 - float(np.isin(chosen, pasts.items[pasts.items > 0]).mean())
     found = from_weights(weights, reward, next(expected), next(expected), far, users)
-    basis = Basis("weighting", mean_of(reward, None, users), reward, len(order))
+    basis = Basis(
+        "weighting", mean_of(reward, None, users), np.quantile(reward, [0, 1]), len(order)
+    )
     return described(found, basis, is_flattered)

@@ -85,6 +85,20 @@ def refuse_text_actions(facts: Mapping[str, Any], env: str) -> None:
             )
 
 
+def refuse_scaled(
+    seen: tuple[float, float], bounds: Nested, env: str, is_sb3: bool = False
+) -> None:
+    """Actions that fill [-1, 1], where the env has other bounds."""
+    (least, most), (low, high) = seen, bounds
+    is_unit = least >= -1 and most <= 1 and (is_sb3 or min(-least, most) > 0.9)
+    if is_unit and ((low != -1) | (high != 1)).any():
+        raise FormatError(
+            f"the file's actions run from {least:g} to {most:g}, and {env} takes {low.min():g} to "
+            f"{high.max():g}. If they are scaled, as in Stable-Baselines3's buffers, add the env's "
+            "wrapper {kind: RescaleAction, min_action: -1, max_action: 1}. If not, map as_is: true"
+        )
+
+
 def check_actions(data: Dataset, space: Space, env: str) -> None:
     """Against the env's, which the policy's outputs are scaled to."""
     rows, is_sure = data.rows, data.as_is or "action_space" in data.notes
@@ -98,19 +112,11 @@ def check_actions(data: Dataset, space: Space, env: str) -> None:
             outside += int(beyond.any(1).sum())
         seen = f"{name} runs from {span.low:g} to {span.high:g}"
         taken = f"{env} takes {low.min():g} to {high.max():g}"
-        is_unit = -1 <= span.low < -0.9 and 0.9 < span.high <= 1
-        is_unit |= {
-            "pos",
-            "full",
-        } <= rows.archive.members.keys() and -1 <= span.low <= span.high <= 1
         if outside and kinds[name] != "f":
             raise FormatError(f"{seen} in {rows.archive.path}, and {taken}")
-        if is_unit and not is_sure and kinds[name] == "f" and ((low != -1) | (high != 1)).any():
-            raise FormatError(
-                f"in the file, {seen}, and {taken}. If it holds scaled actions, as "
-                "Stable-Baselines3's buffers do, add the env's wrapper "
-                "{kind: RescaleAction, min_action: -1, max_action: 1}. If not, map as_is: true"
-            )
+        if kinds[name] == "f" and not is_sure:
+            is_sb3 = {"pos", "full"} <= rows.archive.members.keys()
+            refuse_scaled((span.low, span.high), (low, high), env, is_sb3)
         if outside:
             note(f"{outside:,} rows are out of bounds: {seen}, and {taken}.")
 

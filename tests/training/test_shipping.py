@@ -189,3 +189,14 @@ def test_act_answers_in_the_form_that_is_given_or_named():
     rlbuf("act", "run", "--input", "new.parquet", "--out", "typed.parquet").ok()
     assert pl.read_parquet("typed.parquet").drop("action").equals(given)
     assert "left as it is" in act(text, "new.parquet").error()
+
+
+def test_a_clone_of_scaled_actions_is_not_scored_in_an_env_with_other_bounds():
+    obs, action = RNG.normal(size=(COUNT, 3)), RNG.uniform(-1, 1, (COUNT, 1))
+    ends = {"reward": np.ones(COUNT), "terminated": np.ones(COUNT, bool)}
+    np.savez("log.npz", obs=obs, next_obs=obs, action=action, **ends)
+    train({"data": "log.npz", "agent": "bc", "train": {"updates": 2}}, out="run")
+    words = ["eval", "run", "--episodes", 1, "--set", "env.id=Pendulum-v1"]
+    assert "RescaleAction" in rlbuf(*words).error()
+    wrapper = "env.wrappers=[{kind: RescaleAction, min_action: -1, max_action: 1}]"
+    rlbuf(*words, "--set", wrapper).ok()

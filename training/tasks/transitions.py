@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 from pydantic import Field
 
 from rlbuf.agents import Agent, Context
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.buffers import Buffer
 from rlbuf.buffers.files import loader
+from rlbuf.buffers.files.roles import AS_IS
 from rlbuf.core.data import MASK, Array, Nested, leaves, map_leaves
 from rlbuf.core.errors import EnvError, FormatError, bad_setting, blaming
 from rlbuf.core.findings import listed
@@ -25,6 +26,7 @@ from rlbuf.readers.steps.spaces import (
     amounts_of,
     check_actions,
     numbered,
+    refuse_scaled,
     refuse_text_actions,
     spaces_of,
     table_actions,
@@ -251,4 +253,9 @@ class Transitions(Task):
         with blaming("env", FormatError):
             refuse_text_actions(saved.facts.get("data", {}), self.spec.env.id)
         self.env_evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)
+        box = saved.action_space
+        if isinstance(box, Box) and not self.settings.map.get(AS_IS):
+            with blaming("env", FormatError), contextlib.closing(self.env_evaluator.open(1)) as env:
+                if isinstance(own := env.action_space, Box):
+                    refuse_scaled((box.low.min(), box.high.max()), (own.low, own.high), env.name)
         return {"env": self.spec.env.id}

@@ -32,11 +32,15 @@ class Basis:
     method: str
     logged: Estimate
     rewards: Array
-    """Those that a step was seen to give."""
+    """The least and the most that a step was seen to give, and any others."""
     episodes: int
     horizon: int = 1
     gamma: float = 1.0
     is_series: bool = False
+
+    @property
+    def unit(self) -> str:
+        return "step" if self.is_series else "episode" if self.horizon > 1 else "decision"
 
 
 def method_for(logged: Logged) -> str:
@@ -101,8 +105,12 @@ def described(found: Found, basis: Basis, is_flattered: bool = False) -> dict[st
     """`is_flattered` if the policy learned from these rows, and so from their luck."""
     effective, gain = _effective_rows(found), found.gain
     below = above = _doubt(found, basis)
-    if _is_outside(found) or (effective < FEW_ROWS / 10 and basis.method != "model"):
+    if effective < FEW_ROWS / 10 and basis.method != "model":
         below = above = math.inf
+    elif _is_outside(found):
+        # Where every step pays alike, the worst that an unknown one can do is to end the episode.
+        pays_alike = basis.unit == "episode" and basis.rewards[0] == basis.rewards[1] > 0
+        below, above = below if pays_alike and found.far_share < 0.5 else math.inf, math.inf
     if basis.gamma == 1:  # a time limit that the log never met may come at any later step
         endless = math.inf if found.alive > 0.01 else 0.0
         below += found.beyond if found.beyond > 0 else endless
@@ -119,7 +127,7 @@ def described(found: Found, basis: Basis, is_flattered: bool = False) -> dict[st
         **own,
         "difference": _bounded(gain, low, high),
         "logged": _bounded(basis.logged["value"], *basis.logged["interval"]),
-        "unit": "step" if basis.is_series else "episode" if basis.horizon > 1 else "decision",
+        "unit": basis.unit,
         "method": basis.method,
         "findings": list(_findings(found, basis, is_flattered)),
         "estimates": found.estimates or {"fqe": own},
