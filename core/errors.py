@@ -111,6 +111,8 @@ def blaming(name: str | Key, *kinds: type[Exception]) -> Iterator[None]:
         if not name:
             raise InputError(sentence(error)) from error
         key = tuple(name.split(".")) if isinstance(name, str) else name
+        if key_of(error) and key[-1] == "path":  # it names a setting for reading that file
+            key = key[:-1]
         raise bad_setting((*key, *key_of(error)), f": {sentence(error)}") from error
 
 

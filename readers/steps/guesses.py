@@ -12,6 +12,7 @@ from .columns import TIME, UNIT, Roles, is_outcome, words_of
 from .order import Order, clock_of, order_of, strays
 
 _SPAN = re.compile(r"(sec|second|min|minute|hour|day|sample|tick)s?")
+_EPISODE = re.compile(r"\b(batch|lot|run|trial|trip|session|cycle)\b")
 _PAST = re.compile(r"\b(prev|previous|prior|last|lag\d*|lagged|ago)\b")
 
 
@@ -53,7 +54,11 @@ def unit_among(cells: Cells, free: list[str], time: list[str]) -> Roles:
     if not found:
         return {}
     *_, size, column = min(found)
-    return {"stream" if size < 20 or (time and cells.is_date(time[0])) else "episode": [column]}
+    ids = cells.text(column).to_numpy()[np.argsort(clock, kind="stable")]
+    is_many = size >= 20 and not (time and cells.is_date(time[0]))
+    take_turns = size >= 20 and (ids[1:] != ids[:-1]).sum() < 1.5 * size  # units run side by side
+    is_episode = is_many or take_turns or (size >= 5 and _EPISODE.search(words_of(column)))
+    return {"episode" if is_episode else "stream": [column]}
 
 
 def observed_among(

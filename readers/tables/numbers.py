@@ -63,7 +63,10 @@ class Numbers:
             self.shown.add(",")
             self.findings.note("decimal", f"Column {quoted(self.name)} has decimal commas.")
         unsure = cells.str.contains(_EITHER)
-        if not self.shown and not self.doubts_points:
+        if self.doubts_points and not self.shown and (unsure & point.ne(comma)).sum() >= 20:
+            if not cells.str.contains(".", literal=True).any():  # a fixed three decimals
+                self.shown.add(",")
+        elif not self.shown and not self.doubts_points:
             unsure &= cells.str.contains(",", literal=True)
         if len(self.shown) != 1 and unsure.any():
             first = unsure.arg_true()[0]

@@ -374,3 +374,19 @@ def test_init_prints_a_spec_for_a_log():
     write("log.csv", "\n".join(["user,item,time", *rows]))
     spec = rlbuf("init", "--data", "log.csv", *sets("train.updates=1", "data.cache=false")).ok().out
     assert "hit_rate" in str(rlbuf("train", write("s.yaml", spec), "--json").json())
+
+
+@pytest.mark.parametrize("name", ["Batch No", "Unit"])
+def test_dated_batches_that_follow_each_other_are_episodes_and_keep_their_last_reward(name):
+    ids = np.repeat(np.arange(30), np.arange(30) % 5 + 8)
+    table = room().head(len(ids)).with_columns(pl.Series(name, ids))
+    record = read(table.with_columns(reward=np.append(ids[1:] != ids[:-1], True) * 60.0))[0]
+    assert record.is_whole.sum() == 30 and record.steps.reward.sum() == 30 * 60
+
+
+def test_three_decimals_after_a_comma_are_decimals_between_semicolons():
+    table = room().with_columns(pl.col("power").abs() + 1)
+    table.write_csv("eu.csv", separator=";", decimal_comma=True, float_precision=3)
+    spec = write("s.yaml", "{data: {path: eu.csv, map: {action: power}}, agent: bc}")
+    rlbuf("train", spec, "--out", "run", *sets("train.updates=1")).ok()
+    assert np.load("run/buffer.npz")["obs"].max() < 30

@@ -67,7 +67,8 @@ def test_the_best_dose_is_given_in_its_own_units_and_estimated():
     found = rlbuf("estimate", "run", "--data", "log.csv", "--json").json()
     assert found["estimates"]["fqe"]["value"] > 0.85
     pl.read_csv("log.csv").with_columns(pl.col("action").replace(10, 11)).write_csv("other.csv")
-    assert "outside" in rlbuf("estimate", "run", "--data", "other.csv").error()
+    other = rlbuf("estimate", "run", "--data", "other.csv", "--json").json()  # 10 is near 11
+    assert other["method"] == "model" and other["value"] > 0.85
 
 
 @pytest.mark.parametrize("action", [HEAT.round(1), np.where(np.arange(COUNT) < 9, HEAT, 0)])

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
 from rlbuf.agents.spaces.tree import space_from_json
 from rlbuf.buffers import Steps
 from rlbuf.buffers.files.saver import STATE
-from rlbuf.core.data import MASK, PROPENSITY
+from rlbuf.core.data import MASK, PROPENSITY, Nested
 from rlbuf.core.errors import FormatError, InputError, SpaceError, flag, sentence
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.group import fields_of
@@ -63,6 +63,7 @@ def estimate(
             candidate = _uniform(data, record.steps)
         else:
             candidate = Learned(trained.team.policies[0], stochastic)
+            candidate.actions = _actions_of(record.steps.action, candidate.actions)
             obs, action = trained.problem.observation_space, candidate.actions.space
             steps = conformed(record.steps, fields_of(obs, ""), fields_of(action, ""), "the policy")
             record = replace(record, steps=steps)
@@ -113,6 +114,19 @@ def _check_fit(logged: Logged, trained: Trained | None, method: str) -> None:
     choices = logged.codes[:, logged.actions.continuous :]
     if ((choices < 0) | (choices >= logged.actions.choices)).any():
         raise FormatError(f"it has actions outside the policy's {logged.actions.space}")
+
+
+def _actions_of(logged: Nested, own: Actions) -> Actions:
+    """The policy's `own`, unless the log has amounts that it never gives."""
+    if not isinstance(logged, np.ndarray) or not isinstance(own.space, Box | Discrete):
+        return own
+    if logged[0].size != own.size or (isinstance(own.space, Discrete) and not (logged % 1).any()):
+        return own
+    values = logged.reshape(-1, *own.space.shape)
+    if np.allclose(own.decode(own.encode(values.astype(float))), values, 1e-5, 1e-6):
+        return own
+    low, high = (np.asarray(ends, np.float32) for ends in (values.min(0), values.max(0)))
+    return Actions(Box(low, np.asarray(high + (low == high)), own.space.shape))
 
 
 def _with_propensities(data: Dataset) -> Record:

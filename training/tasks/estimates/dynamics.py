@@ -104,7 +104,8 @@ class Dynamics:
             pilot = Pilot(x[moved], changes[:, kinds == kind], rng, max(kind, 0))
             self._parts.append((kinds == kind, pilot.ensemble(resamples[:, moved])))
         expected = self._expected(x)
-        self.arrivals = np.where(moved[:, None], then, expected.mean(0))
+        self.expected = expected.mean(0)
+        self.arrivals = np.where(moved[:, None], then, self.expected)
         """Each row's next state, or a guess at it."""
 
         # Luck is a level that wanders, and noise, whose size may go by the state and the action.
@@ -130,8 +131,10 @@ class Dynamics:
     def _size(self, x: Array) -> Array:
         return np.asarray(self._sizes(x).clip(*self._size_limits))
 
-    def __call__(self, x: Array, rows: Array, is_own: Array, rng: np.random.Generator) -> Array:
-        """With the luck of these rows, which lie in the replayed episode where `is_own`."""
+    def __call__(
+        self, x: Array, rows: Array, is_own: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """With and without the luck of these rows, which may be the episode's own."""
         at, expected, low = (np.arange(len(x))[:, None], rows), self._expected(x), self._low
         after = expected + self._level[at] + self._noise[at] * self._size(x)
         if self._is_whole.any():
@@ -139,4 +142,4 @@ class Dynamics:
             flags = low + (self._noise[at] < (expected - low).clip(0, 1))
             after = np.where(self._is_flag, flags, np.where(self._is_whole, rounded, after))
         is_given = self._is_given & (is_own & self._has_next[rows])[..., None]
-        return self.limits(np.where(is_given, self._then[rows], after))
+        return self.limits(np.where(is_given, self._then[rows], after)), expected

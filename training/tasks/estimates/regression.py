@@ -48,11 +48,12 @@ class Features:
         waves, kinks = np.split(x @ self.directions + self.offsets, 2, -1)
         return np.concatenate([np.ones_like(x[..., :1]), x, np.cos(waves), 0.3 * abs(kinks)], -1)
 
-    def bends(self, x: Array, weights: Array) -> Array:
+    def metric(self, x: Array, weights: Array) -> Array:
         """The covariance of the gradients, where each row has its own `weights` of the features."""
         waves, kinks = np.split(x @ self.directions + self.offsets, 2, -1)
         slopes = np.hstack([-np.sin(waves), 0.3 * np.sign(kinks)]) * weights @ self.directions.T
-        return np.atleast_2d(np.cov(slopes.T, bias=True))
+        bends = np.atleast_2d(np.cov(slopes.T, bias=True))
+        return np.asarray(bends / max(bends.trace(), 1e-30) + 1e-5 * np.eye(len(bends)))
 
     def products(self, x: Array, y: Array, weights: Array, drift: float) -> Array:
         """Of each pair of columns, among the features and then `y`."""
@@ -75,7 +76,7 @@ def surprises(rows: Array, drift: float) -> Array:
     return np.asarray(scipy.signal.lfilter([1, -1], [1, drift - 1], rows - start, 0))
 
 
-def _penalties(inputs: int, count: int, penalty: float) -> Array:
+def ridge_of(inputs: int, count: int, penalty: float) -> Array:
     return np.repeat([_LINEAR_PENALTY, penalty], [1 + inputs, count])
 
 
@@ -86,8 +87,8 @@ class Pilot:
         self._drift = drift
         self._rng, most = rng, int(_MOST_PRODUCTS / (x.shape[1] + y.shape[1] + FEATURES) ** 2)
         self.rows = np.sort(rng.permutation(len(x))[:most])
-        self._centre, self._spread = x.mean(0, float), _spread(x)
-        self._level, self._size = y.mean(0, float), _spread(y)
+        self._centre, self._spread = x.mean(0, float), scales_of(x)
+        self._level, self._size = y.mean(0, float), scales_of(y)
         self._x = self._standard(x[self.rows])
         self._y = (y[self.rows] - self._level) / self._size
         self._metric = np.eye(x.shape[1])
@@ -115,8 +116,7 @@ class Pilot:
         """For each output, as a share of its spread."""
         weights = axes @ (parts / (sizes[:, None] + self._penalty))
         some = x[rng.integers(len(x), size=512)]
-        bends = features.bends(some, rng.normal(size=(len(some), y.shape[1])) @ weights.T)
-        self._metric = bends / max(bends.trace(), 1e-30) + 1e-5 * np.eye(line - 1)
+        self._metric = features.metric(some, rng.normal(size=(len(some), y.shape[1])) @ weights.T)
 
     def ensemble(self, resamples: Array, doubt: float = 1.0) -> "Ensemble":
         """`resamples` has a weight for each member and row. `doubt` scales the prior's draws."""
@@ -128,7 +128,7 @@ class Pilot:
             for penalty in np.unique(self._penalty):
                 own, ridge = (
                     self._penalty == penalty,
-                    _penalties(len(self._metric), FEATURES, penalty),
+                    ridge_of(len(self._metric), FEATURES, penalty),
                 )
                 prior = rng.normal(0, doubt, (len(gram), own.sum()))
                 prior[-FEATURES:] *= self.noise[own] / penalty**0.5
@@ -139,46 +139,6 @@ class Pilot:
             solved.append(cross)
         return Ensemble.of(self._centre, self._spread, drawn, solved)
 
-    def classifiers(self, resamples: Array, is_apart: Array) -> "Ensemble":
-        """For the log odds of one flag. The rows that are `is_apart` choose the penalty."""
-        x, rng, is_apart = self._x, self._rng, is_apart[self.rows]
-        flags = self._y[:, 0] * self._size + self._level > 0.5
-        # The commoner kind of row is thinned, and counts for more.
-        counts = np.maximum(np.bincount(flags, minlength=2) / 3000, 1)[flags.astype(int)]
-        kept = rng.random(len(x)) < 1 / counts
-        x, flags, counts, is_apart = x[kept], flags[kept], counts[kept], is_apart[kept]
-        drawn = [Features.drawn(x, self._metric, FEATURES // 4, rng) for _ in resamples]
-        seen, losses = drawn[0](x).astype(float), {}
-        for penalty in (1e3, 10, 0.1, 1e-3):
-            odds = seen @ _logistic(seen, flags, counts * ~is_apart, penalty)
-            losses[penalty] = np.logaddexp(0, np.where(flags, -odds, odds)) @ (counts * is_apart)
-        penalty = min(losses, key=losses.__getitem__)
-        solved = [
-            _logistic(own(x).astype(float), flags, counts * weights[self.rows][kept], penalty)
-            for own, weights in zip(drawn, resamples, strict=True)
-        ]
-        return Ensemble.of(self._centre, self._spread, drawn, [own[:, None] for own in solved])
-
-
-def _logistic(seen: Array, flags: Array, counts: Array, penalty: float) -> Array:
-    ridge = _penalties(seen.shape[1] - 1 - FEATURES // 4, FEATURES // 4, penalty)
-
-    def loss(weights: Array) -> tuple[float, Array]:
-        odds = seen @ weights
-        total = np.logaddexp(0, np.where(flags, -odds, odds)) @ counts + ridge @ weights**2 / 2
-        return total, (scipy.special.expit(odds) - flags) * counts @ seen + ridge * weights
-
-    def curvature(weights: Array) -> Array:
-        chances = scipy.special.expit(seen @ weights)
-        rows = seen * np.sqrt(chances * (1 - chances) * counts)[:, None]
-        return np.asarray(rows.T @ rows + np.diag(ridge))
-
-    found = scipy.optimize.minimize(
-        loss, 0 * ridge, method="trust-exact", jac=True, hess=curvature,
-        options={"maxiter": 30, "gtol": 0.01},
-    )  # fmt: skip
-    return np.asarray(found.x)
-
 
 def fit(x: Array, y: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
     """One regression, for rows with any leading axes."""
@@ -186,7 +146,7 @@ def fit(x: Array, y: Array, rng: np.random.Generator) -> Callable[[Array], Array
     return lambda x: ensemble(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 
 
-def _spread(columns: Array) -> Array:
+def scales_of(columns: Array) -> Array:
     return np.where(np.ptp(columns, axis=0) > 0, columns.std(0, float), 1.0)
 
 

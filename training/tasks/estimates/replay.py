@@ -14,6 +14,7 @@ from rlbuf.core.data import Array, Nested, leaves, map_leaves
 from rlbuf.core.progress import report
 
 from .candidates import Candidate
+from .classifiers import classifiers
 from .dynamics import Dynamics, draws_behind
 from .history import History
 from .intervals import Found, error_of_mean, spread_of
@@ -49,8 +50,9 @@ class Replay:
             after = self._dynamics.arrivals
         report("fitting a model", 0.7)
         if ended.any():
-            self._end = Pilot(x, 1.0 * ended, rng).classifiers(resamples, group % 3 == 0)
-            self._fate = draws_behind(scipy.special.expit(self._end(x)), ended, rng)[..., 0]
+            expected = x if self._dynamics is None else np.hstack([x, self._dynamics.expected])
+            self._end = classifiers(expected, ended[:, 0], resamples, group % 3 == 0, rng)
+            self._fate = draws_behind(scipy.special.expit(self._end(expected)), ended, rng)[..., 0]
         x = np.hstack([x, after, ended], dtype=np.float32)
         self._reward = Pilot(x, logged.reward[:, None], rng, drifts[-1]).ensemble(resamples)
         self._bonus = logged.reward - self._reward(x)[..., 0]
@@ -92,13 +94,15 @@ class Replay:
         for time in range(len(clock)):
             carry, codes = candidate.act(carry, self._obs(now))
             x = taken = np.concatenate([now, logged.amounts(codes).reshape(*rows.shape, -1)], -1)
-            after, ended, age = now[..., :0], np.zeros(rows.shape, bool), time - wait
+            after = expected = now[..., :0]
+            ended, age = np.zeros(rows.shape, bool), time - wait
             if self._dynamics:
                 x = np.concatenate([taken, history.of(trail)], -1)
                 trail = np.concatenate([trail, taken[None]])[1:]
-                after = self._dynamics(x, rows, age < lengths, rng)
+                after, expected = self._dynamics(x, rows, age < lengths, rng)
             if self._end:
-                ended = self._fate[members, rows] < scipy.special.expit(self._end(x)[..., 0])
+                odds = self._end(np.concatenate([x, expected], -1))[..., 0]
+                ended = self._fate[members, rows] < scipy.special.expit(odds)
             reward = self._reward(np.concatenate([x, after, ended[..., None]], -1))[..., 0]
             counts = ((age >= 0) & (age < lengths)) / lengths if logged.is_series else alive
             totals += (paid := counts * (reward + self._bonus[members, rows]))
