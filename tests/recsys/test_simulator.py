@@ -102,4 +102,4 @@ def test_fitting_the_simulator_shows_progress(monkeypatch):
     Path("copy.csv").write_bytes(Path("log.csv").read_bytes())
     monkeypatch.setattr(progress, "TASK_LINE_SECONDS", 0)
     said = rlbuf("eval", "run", "--set", "env.kwargs.log=copy.csv").ok().err
-    assert "reading the log: " in said and "fitting the simulator: 55%" in said
+    assert "reading the log: " in said and "fitting tastes: 50%" in said

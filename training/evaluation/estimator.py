@@ -122,7 +122,7 @@ def _actions_of(logged: Nested, own: Actions) -> Actions:
         return own
     if logged[0].size != own.size or (isinstance(own.space, Discrete) and not (logged % 1).any()):
         return own
-    values = logged.reshape(-1, *own.space.shape)
+    values = logged.reshape(-1, *(own.space.shape or ()))
     if np.allclose(own.decode(own.encode(values.astype(float))), values, 1e-5, 1e-6):
         return own
     low, high = (np.asarray(ends, np.float32) for ends in (values.min(0), values.max(0)))

@@ -212,7 +212,7 @@ def test_a_no_break_space_inside_a_value_is_kept():
 
 @pytest.fixture
 def terminal(monkeypatch):
-    for name, value in {"COLUMNS": "60", "TTY_COMPATIBLE": "1", "TERM": "xterm"}.items():
+    for name, value in {"COLUMNS": "60", "FORCE_COLOR": "1", "TERM": "xterm"}.items():
         monkeypatch.setenv(name, value)
 
 
