@@ -66,10 +66,13 @@ def opened(file: StepsFile, trained: State | None) -> Iterator[tuple[Cells, Name
     format = format_of(file, trained.get("roles", {}).get("obs", ()))
     cells = Cells(path, format, trained.get("categories", {}))
     spelled = set(map(simplified, cells.columns))
+    renamed_now = {
+        simplified(own) for role, own in file.map.items() if role in MARKS and isinstance(own, str)
+    }
     before: Roles = {
         role: own
         for role, own in trained.get("roles", {}).items()
-        if role in ("obs", MASK) or {*map(simplified, own)} <= spelled
+        if role in ("obs", MASK) or {*map(simplified, own)} <= spelled - renamed_now
     }
     with naming(path):
         names: Mapped = {k: trained[k] for k in (ENDS, SERIES, AS_IS) if k in trained} | before

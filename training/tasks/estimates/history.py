@@ -1,5 +1,7 @@
 """What a process remembers beyond its observation: delays, hidden stores of heat, and drift."""
 
+from collections import deque
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ _MOST_SPANS, _MOST_KEPT = 400, 24
 _DRIFTS = (0.0, 0.01, 0.05)
 _EDGES = (1, 2, 3, 4, 6, 10, 18, 34, 66, 130)
 _LATE_EDGES = (*range(1, LONGEST_DELAY + 2), 29, 34, 42, 52, 66, 90, 130)
+_SLOW = (12, 34, 100, 300, 1000)  # an effect too faint in each step may show in the sum of these
 _LEAST_EVIDENCE = 14.0  # a squared t statistic, which chance seldom gives in hundreds of tries
 _EXACT = 0.03  # an error below this share of an outcome's spread needs no explaining
 _MOST_ROWS = 30_000
@@ -30,35 +33,47 @@ class Span(NamedTuple):
 
 
 class History:
-    """Over the columns of the state, and then those of the action."""
+    """Over the columns of the state, and then those of the action.
+
+    Before its start, an episode rested under the mean action.
+    """
 
     def __init__(self, logged: Logged) -> None:
-        self._states = logged.points.shape[1]
+        self._states, self._is_series = logged.points.shape[1], logged.is_series
         self._timeline = np.hstack([logged.points[logged.state], logged.amounts(logged.codes)])
-        self._first, self._usual = logged.firsts[logged.episode], self._timeline.mean(0)
+        self._first, self._rest = logged.firsts[logged.episode], self._timeline.copy()
+        self._rest[:, self._states :] = self._timeline[:, self._states :].mean(0)
         self._longest = min(logged.lengths.max(), len(logged) // 20)
-        self._is_series = logged.is_series
         self.spans: list[Span] = []
 
-    @property
-    def depth(self) -> int:
-        return max((span.far - 1 for span in self.spans), default=0)
+    def values(self, spans: list[Span]) -> Array:
+        """In each row of the log."""
+        rows, found = np.arange(len(self._first)), np.empty((len(self._first), len(spans)), "f4")
+        sums = np.vstack([0 * self._rest[0], self._timeline.cumsum(0, float)])
+        for index, (column, near, far) in enumerate(spans):
+            start, stop = (np.maximum(rows + 1 - back, self._first) for back in (far, near))
+            rested = (far - near - stop + start) * self._rest[self._first, column]
+            found[:, index] = (sums[stop, column] - sums[start, column] + rested) / (far - near)
+        return found
 
-    def before(self, rows: Array) -> Array:
-        """(steps, ..., columns). Before its start, an episode rested under the mean action."""
-        past = np.add.outer(np.arange(-self.depth, 0), rows)
-        trail: Array = self._timeline[np.maximum(past, self._first[rows])]
-        trail[past < self._first[rows], self._states :] = self._usual[self._states :]
-        return trail
+    def follower(self, spans: list[Span], starts: Array) -> Callable[[Array, Array], Array]:
+        """Is told each step's rows and what a replay has there, and gives the spans before it.
 
-    def of(self, trail: Array) -> Array:
-        """The spans' values, after such steps."""
-        means = [trail[::-1][s.near - 1 : s.far - 1, ..., s.column].mean(0) for s in self.spans]
-        return np.stack(means, -1) if means else np.zeros((*trail.shape[1:-1], 0), np.float32)
+        It keeps running sums of how the replay differs from the series, or from the episode's rest.
+        """
+        columns, rest = [span.column for span in spans], self._rest[starts]
+        logged, depth = self.values(spans * self._is_series), max([1, *(s.far for s in spans)])
+        sums = deque([np.zeros(rest.shape)] * depth, depth)
 
-    def at(self, rows: Array) -> Array:
-        pieces = np.array_split(rows, 1 + len(rows) // 2048)
-        return np.concatenate([self.of(self.before(piece)) for piece in pieces])
+        def follow(rows: Array, taken: Array) -> Array:
+            found = logged[rows] if self._is_series else rest[..., columns]
+            for index, (column, near, far) in enumerate(spans):
+                moved = sums[-near][..., column] - sums[-far][..., column]
+                found[..., index] += moved / (far - near)
+            sums.append(sums[-1] + taken - (self._timeline[rows] if self._is_series else rest))
+            return found
+
+        return follow
 
     def explain(self, rows: Array, outcomes: Array, fitted: Array, share: float = 0) -> Array:
         """Keep the spans that tell more of these outcomes than what is `fitted` to the present.
@@ -78,29 +93,41 @@ class History:
         spans = sorted(spans, key=lambda span: span.near)[: min(len(rows) // 4, _MOST_SPANS)]
         if not (spans and is_open.any()):
             return drifts
-        self.spans, stride, outputs = spans, -(-len(rows) // _MOST_ROWS), np.flatnonzero(is_open)
+        actions, count = [column for column in varying if column >= self._states], len(spans)
+        spans += [Span(c, 1, far) for c in actions for far in _SLOW if far < 5 * self._longest]
+        spans = spans if self._is_series else spans[:count]
+        stride, outputs = -(-len(rows) // _MOST_ROWS), np.flatnonzero(is_open)
         rows, own = rows[::stride], np.hstack([fitted[:, outputs], errors[:, outputs]])[::stride]
-        x = np.hstack([self.at(rows), self._timeline[rows][:, varying], own], dtype=float)
+        x = np.hstack(
+            [self.values(spans)[rows], self._timeline[rows][:, varying], own], dtype=float
+        )
         x, shared = (x - x.mean(0)) / np.maximum(x.std(0), 1e-30), len(spans) + len(varying)
-        least, tried = _LEAST_EVIDENCE + share * len(x), _DRIFTS if self._is_series else _DRIFTS[:1]
+        least, tried = _LEAST_EVIDENCE / len(x) + share, _DRIFTS if self._is_series else _DRIFTS[:1]
         grams = [seen.T @ seen / len(x) for seen in (surprises(x, drift) for drift in tried)]
         kept: set[int] = set()
         for index, output in enumerate(outputs):
-            columns = [*range(shared), shared + index, shared + len(outputs) + index]
-            fits = [_needed(g[np.ix_(columns, columns)], len(spans), least / len(x)) for g in grams]
-            best = np.argmin([cost for cost, _ in fits] + np.sign(tried) * least / 2 / len(x))
+            given = [*range(len(spans), shared), shared + index, shared + len(outputs) + index]
+            firsts = [_needed(gram, range(count), given, least)[1] for gram in grams]
+            fits = [
+                _needed(gram, [*first, *range(count, len(spans))], given, least)
+                for gram, first in zip(grams, firsts, strict=True)
+            ]
+            best = np.argmin([cost for cost, _ in fits] + np.sign(tried) * least / 2)
             drifts[output], kept = tried[best], kept | set(fits[best][1])
         self.spans = [spans[index] for index in sorted(kept)]
         return drifts
 
 
-def _needed(gram: Array, count: int, least: float) -> tuple[float, list[int]]:
-    """Which of the first `count` columns a line to the last one needs, and what that line costs.
+def _needed(
+    gram: Array, tried: Sequence[int], given: list[int], least: float
+) -> tuple[float, list[int]]:
+    """Which `tried` columns a line to the last of the `given` needs, and what that line costs.
 
     Each costs `least`, against the logarithm of the variance that is left. They are dropped from
     the weakest on, since some only tell together.
     """
-    inverse, kept = np.linalg.inv(gram[:-1, :-1] + 1e-6 * np.eye(len(gram) - 1)), list(range(count))
+    gram, kept = gram[np.ix_(*[[*tried, *given]] * 2)], list(range(len(tried)))
+    inverse = np.linalg.inv(gram[:-1, :-1] + 1e-6 * np.eye(len(gram) - 1))
     weights = inverse @ gram[:-1, -1]
     left = max(gram[-1, -1] - weights @ gram[:-1, -1], 1e-3)
     while kept:
@@ -111,4 +138,4 @@ def _needed(gram: Array, count: int, least: float) -> tuple[float, list[int]]:
         shares = inverse[weakest] / inverse[weakest, weakest]
         weights -= shares * weights[weakest]
         inverse -= np.outer(shares, inverse[weakest])
-    return np.log(left) + least * len(kept), kept
+    return np.log(left) + least * len(kept), [tried[index] for index in kept]

@@ -4,6 +4,10 @@ import numpy as np
 
 from rlbuf.core.data import Array
 
+from .history import History, Span
+from .logged import Logged
+from .regression import scales_of
+
 MARGIN = 0.1
 """Of a column's logged range, by which a value may lie outside it."""
 _MOST_ROWS = 20_000
@@ -50,3 +54,37 @@ class Support:
         """By how many margins each lies outside the logged range of some column."""
         gaps = np.maximum(self._low - points, points - self._high)
         return np.asarray((gaps / self._margin).max(1))
+
+
+class Habit:
+    """How the logged amounts followed from the state and the two steps before it.
+
+    A PID loop with no dither seems to vary its action, yet never tried another than its rule's.
+    """
+
+    def __init__(self, logged: Logged, history: History, taken: Array) -> None:
+        states = logged.points.shape[1]
+        self._amounts = slice(states, states + logged.actions.continuous)
+        is_joined = logged.has_next[:-1] & (logged.next_state[:-1] == logged.state[1:])
+        self.has_past = np.append([False, False], is_joined[1:] & is_joined[:-1])[: len(taken)]
+        """For each row, whether the log holds the two before it."""
+        amounts = taken[:, self._amounts]
+        is_free = self.has_past & ((amounts.min(0) < amounts) & (amounts < amounts.max(0))).all(1)
+        is_told = bool(amounts.size and taken.shape[1] < min(is_free.sum() / 20, 100))
+        self.spans = [Span(c, n, n + 1) for c in range(taken.shape[1] * is_told) for n in (1, 2)]
+        if self.spans:
+            x = self._inputs(taken, history.values(self.spans))[is_free].astype(float)
+            self._centre, self._usual, scales = x.mean(0), amounts[is_free].mean(0), scales_of(x)
+            x, gaps = (x - self._centre) / scales, amounts[is_free] - self._usual
+            weights = np.linalg.lstsq(x, gaps, 1e-4)[0]
+            self._weights = weights / scales[:, None]
+            self._limit = 1.3 * np.quantile(abs(gaps - x @ weights), 0.998, 0) + 1e-3 * gaps.std(0)
+
+    def _inputs(self, taken: Array, past: Array) -> Array:
+        return np.concatenate([taken[..., : self._amounts.start], past], -1)
+
+    def is_broken(self, taken: Array, past: Array) -> Array:
+        if not self.spans:
+            return np.zeros(taken.shape[:-1], bool)
+        expected = self._usual + (self._inputs(taken, past) - self._centre) @ self._weights
+        return np.asarray((abs(taken[..., self._amounts] - expected) > self._limit).any(-1))
