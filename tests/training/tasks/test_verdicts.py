@@ -130,6 +130,7 @@ def test_a_log_near_the_middle_says_nothing_good_of_driving_away():
     fitted = estimator(log)
     away = described(*fitted(Rule(lambda x: 0 * x + 1)))
     assert (away["verdict"], away["interval"][0]) == ("unclear", None)
+    assert away["value"] < away["logged"]["value"]
     assert away["logged"]["value"] == pytest.approx(sum(log["reward"]) / 150, rel=1e-5)
     steady = described(*fitted(Rule(lambda x: -x)))
     assert steady["verdict"] == "better"
@@ -189,3 +190,48 @@ def test_no_log_of_pure_luck_is_too_small_or_odd_and_none_gets_a_verdict(seed):
     else:
         found = reply.json()
         assert found["verdict"] == "unclear" and found["to_settle"] and np.isfinite(found["value"])
+
+
+def plant(rule, step, state, rows=3000):
+    """`rule` may remember. `step(state, action, draw)` gives the next state, and a reading."""
+    found, seen = [], state
+    for draw in np.random.default_rng(0).normal(size=(rows, 3)).tolist():
+        found.append((seen, action := rule(seen, draw[0])))
+        state, seen = step(state, action, draw[1:])
+    obs, action = np.array(found).T
+    return {"obs": obs, "action": action, "step": np.arange(rows)}
+
+
+def test_wear_that_is_slow_and_under_a_sensors_noise_is_not_taken_for_none():
+    def step(wear, speed, draws):
+        return (wear := wear + (0.5 * speed - wear) / 100), wear + 0.03 * draws[0]
+
+    log = plant(lambda wear, draw: 2 + 0.4 * draw, step, 1.0)
+    fitted = estimator(log | {"reward": log["action"] - 4 * log["obs"]})
+    found = described(*fitted(Rule(lambda wear: 0 * wear + 2.05)))
+    assert found["verdict"] != "better" and holds(found["difference"], -0.05)
+    assert found["difference"]["value"] < 0
+
+
+@pytest.mark.parametrize("shift", [1, -1])
+def test_a_cost_on_moving_the_action_counts_on_either_side_of_the_move(shift):
+    log = plant(lambda seen, draw: 0.5 * draw, lambda _, push, draws: (0, draws[0]), 0.0)
+    log["reward"] = -abs(log["action"] - np.roll(log["action"], shift))
+    found = described(*estimator(log, series=True)(Rule(lambda seen: 0 * seen)))
+    assert found["verdict"] == "better" and found["value"] == pytest.approx(0, abs=0.1)
+
+
+def test_a_loop_with_an_integral_and_no_dither_never_tried_another_action():
+    errors = []
+
+    def rule(level, draw):
+        errors.append(-level)
+        return errors[-1] + 0.03 * sum(errors)
+
+    def step(level, flow, draws, leak=[0.0]):  # noqa: B006
+        leak[0] = 0.99 * leak[0] + 0.4 * draws[0]
+        return (level := level + 0.1 * (flow - leak[0])), level + 0.3 * draws[1]
+
+    log = plant(rule, step, 0.0, 1500)
+    found = described(*estimator(log | {"reward": -abs(log["obs"])})(Rule(lambda level: -level)))
+    assert (found["verdict"], found["interval"]) == ("unclear", [None, None])

@@ -4,7 +4,7 @@ import numpy as np
 
 from rlbuf.core.data import Array
 
-from .history import Span
+from .history import History
 from .logged import Logged
 from .regression import Pilot, fit, surprises
 
@@ -21,14 +21,22 @@ def _beyond(x: Array, given: Array) -> Array:
     return np.asarray(x - line @ np.linalg.lstsq(line, x)[0])
 
 
-def _unreached(x: Array, changes: Array, sources: Array, rng: np.random.Generator) -> Array:
-    """Which columns of the state no action reaches. `sources` has the column behind each input."""
+def _unreached(
+    x: Array, changes: Array, history: History, rows: Array, rng: np.random.Generator
+) -> Array:
+    """Which columns of the state no action reaches, by these `rows` of the log.
+
+    What follows the weather also foretells it, so an input must tell more than a column's past.
+    """
+    sources = [*range(x.shape[1] - len(history.spans)), *(span.column for span in history.spans)]
     pilot, left = Pilot(x, changes, rng), np.arange(changes.shape[1])
-    x, changes = x[pilot.rows], changes[pilot.rows]
+    some = pilot.rows[:: 1 + len(pilot.rows) // 20_000]
+    x, changes, rows = x[some], changes[some], rows[some]
     while len(left):
         own, targets = np.isin(sources, left), changes[:, left]
         errors = targets - fit(x[:, own], targets, rng)(x[:, own])
-        others = _beyond(x[:, ~own], x[:, own])
+        past = np.hstack([x[:, own], history.values(history.candidates(left.tolist()))[rows]])
+        others, errors = np.hsplit(_beyond(np.hstack([x[:, ~own], errors]), past), [-len(left)])
         evidence = -2 * len(x) * np.log(Pilot(others, errors, rng).noise)
         is_reached = evidence > 12 + 3 * others.shape[1] ** 0.5
         is_reached |= errors.std(0) > np.maximum(3 * pilot.noise[left], 0.1) * targets.std(0)
@@ -78,12 +86,16 @@ class Dynamics:
     """Arrays have an axis for the members, one for the rows, and one for the state's columns."""
 
     def __init__(
-        self, logged: Logged, x: Array, spans: list[Span], drifts: Array, resamples: Array,
+        self, logged: Logged, x: Array, history: History, drifts: Array, resamples: Array,
         rng: np.random.Generator,
     ) -> None:  # fmt: skip
         """`x` has each row's state, action and spans."""
         points, moved, width = logged.points, logged.has_next, logged.points.shape[1]
-        now, then, present = x[:, :width], points[logged.next_state], x.shape[1] - len(spans)
+        now, then, present = (
+            x[:, :width],
+            points[logged.next_state],
+            x.shape[1] - len(history.spans),
+        )
         self._then, self._has_next, self._low = then, moved, points.min(0)
         self._is_whole, self.limits = (points == points.round()).all(0), Limits(then[moved], points)
         self._is_flag = flags = self._is_whole & (np.ptp(points, axis=0) == 1)
@@ -91,8 +103,7 @@ class Dynamics:
 
         # A replay takes from the log what no action reaches, such as the weather. But an effect may
         # be too weak to show, so some members doubt it of a column that the logged rule watched.
-        sources = np.array([*range(present), *(span.column for span in spans)])
-        is_unreached = _unreached(x[moved], changes, sources, rng)
+        is_unreached = _unreached(x[moved], changes, history, np.flatnonzero(moved), rng)
         is_clockwork = np.isclose(changes, np.median(changes, 0), 0.01, 0).mean(0) > 0.8
         is_suspect = _is_controlled(now.astype(float), x[:, width:present]) & ~is_clockwork
         doubts = np.arange(len(resamples))[:, None, None] % 3 == 0

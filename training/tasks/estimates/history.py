@@ -16,7 +16,7 @@ LONGEST_DELAY = 24
 """Actions are tried at each delay up to this, and beyond it in spans, as observations are."""
 _MOST_SPANS, _MOST_KEPT = 400, 24
 _DRIFTS = (0.0, 0.01, 0.05)
-_EDGES = (1, 2, 3, 4, 6, 10, 18, 34, 66, 130)
+_EDGES = (1, 2, 3, 4, 6, 10, 18, 34, 66, 130, 200, 300)
 _LATE_EDGES = (*range(1, LONGEST_DELAY + 2), 29, 34, 42, 52, 66, 90, 130)
 _SLOW = (12, 34, 100, 300, 1000)  # an effect too faint in each step may show in the sum of these
 _LEAST_EVIDENCE = 14.0  # a squared t statistic, which chance seldom gives in hundreds of tries
@@ -45,6 +45,16 @@ class History:
         self._rest[:, self._states :] = self._timeline[:, self._states :].mean(0)
         self._longest = min(logged.lengths.max(), len(logged) // 20)
         self.spans: list[Span] = []
+
+    def candidates(self, columns: Sequence[int]) -> list[Span]:
+        """The nearest spans of these columns, as many as the rows can bear."""
+        spans = [
+            Span(column, near, far)
+            for column in columns
+            for near, far in pairwise(_EDGES if column < self._states else _LATE_EDGES)
+            if near < self._longest
+        ]
+        return sorted(spans, key=lambda span: span.near)[: min(len(self._first) // 8, _MOST_SPANS)]
 
     def values(self, spans: list[Span]) -> Array:
         """In each row of the log."""
@@ -84,13 +94,7 @@ class History:
         errors, drifts = outcomes - fitted, np.zeros(outcomes.shape[1])
         is_open = errors.std(0) > _EXACT * outcomes.std(0) + 1e-9
         varying = np.flatnonzero(np.ptp(self._timeline, axis=0)).tolist()
-        spans = [
-            Span(column, near, far)
-            for column in varying
-            for near, far in pairwise(_EDGES if column < self._states else _LATE_EDGES)
-            if near < self._longest
-        ]
-        spans = sorted(spans, key=lambda span: span.near)[: min(len(rows) // 4, _MOST_SPANS)]
+        spans = self.candidates(varying)
         if not (spans and is_open.any()):
             return drifts
         actions, count = [column for column in varying if column >= self._states], len(spans)

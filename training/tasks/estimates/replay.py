@@ -60,7 +60,7 @@ class Replay:
             self._looks_ahead = matters(coming, 0.4)
             x = np.hstack([x, self._history.values(self._history.spans)])
             report("fitting a model", 0.2)
-            self._dynamics = Dynamics(logged, x, self._history.spans, drifts[:-1], resamples, rng)
+            self._dynamics = Dynamics(logged, x, self._history, drifts[:-1], resamples, rng)
             after = self._dynamics.arrivals
         report("fitting a model", 0.7)
         if ended.any():

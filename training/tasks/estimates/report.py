@@ -104,6 +104,9 @@ def _bounded(value: float, low: float, high: float) -> dict[str, Any]:
 def described(found: Found, basis: Basis, is_flattered: bool = False) -> dict[str, Any]:
     """`is_flattered` if the policy learned from these rows, and so from their luck."""
     effective, gain = _effective_rows(found), found.gain
+    if _is_outside(found):  # a guess must say nothing good of steps that the log never saw
+        worst = found.steps * basis.rewards[0] - basis.logged["value"]
+        gain = min(gain, gain + found.far_share * (worst - gain))
     below = above = _doubt(found, basis)
     if effective < FEW_ROWS / 10 and basis.method != "model":
         below = above = math.inf
@@ -142,10 +145,11 @@ def described(found: Found, basis: Basis, is_flattered: bool = False) -> dict[st
 
 def _to_settle(found: Found, basis: Basis, low: float, high: float) -> str:
     gain, error, doubt = abs(found.gain), found.gain_error, _doubt(found, basis)
-    if _is_outside(found) or (found.far_share and doubt > max(gain, error)):
+    unseen = found.steps * found.far_share * np.ptp(basis.rewards)
+    if _is_outside(found) or unseen > max(gain, error) / 2:
         return (
-            "Log a trial in which the actions vary more, towards this policy's: the data hold "
-            f"nothing like {found.far_share:.1%} of its steps."
+            f"In {found.far_share:.1%} of its steps it does what the log never did. Log a trial in "
+            "which the actions vary more, towards this policy's."
         )
     if not math.isfinite(error) or (basis.method != "model" and _effective_rows(found) < 10):
         return "Log more rows, and more of the actions that this policy takes."
