@@ -16,7 +16,7 @@ from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.moments import CLIP, Moments
 from rlbuf.agents.spaces.observations import Observations, Part
 from rlbuf.agents.spaces.tree import assemble, pick
-from rlbuf.core.data import Nested
+from rlbuf.core.data import MASK, Nested
 
 from ..tasks.carried import one_hot
 
@@ -46,7 +46,9 @@ class PolicyGraph(nn.Module):
             if agent.inference.memory is not None:
                 obs, carry = agent.inference.memory.step(obs, next(inputs))
                 carries.append(carry)
-            masks: Nested = [observations.mask(raw)] if observations.has_mask else []
+            masks: Nested = []
+            if observations.has_mask:  # older runtimes compare no small integers
+                masks = [observations.mask({MASK: raw[MASK].float()})]
             if agent.actions.supported is not None:
                 masks = [_narrowed(agent.actions, *masks)]
             outputs += _decode(agent.actions, agent.greedy(obs, *masks))

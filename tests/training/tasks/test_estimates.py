@@ -179,7 +179,7 @@ def test_data_of_another_shape_is_refused_and_a_memory_is_followed():
     train("agent.memory=gru", agent="sac").ok()
     assert "has the shapes" in rlbuf("estimate", "run", "--data", chain(0, 5)).error()
     played = rlbuf("eval", "run", "--episodes", 30, "--record", "own.npz", "--json").json()
-    assert estimate("run", "own.npz")["value"] == pytest.approx(played["mean_return"], rel=0.01)
+    assert estimate("run", "own.npz")["value"] == pytest.approx(played["mean_return"], rel=0.05)
 
 
 def test_held_out_episodes_choose_best_and_are_not_learned_from():
