@@ -2,7 +2,6 @@
 
 import copy
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,7 +27,8 @@ _NEGATIVE, _DECIMAL = r"^\((.+)\)$|^(.+)-$", r"^-?(0[.,]\d+|\d+[.,](\d\d?|\d{4,}
 _FIGURE = r"^[-+−]?[.,]?\d[-+\d.,:/ eETZ]*$"
 _CLOCK = r"(?i)(?:^|[ t])(\d\d?:\d\d(?::[\d.,]+)?(?: *[ap]m)?)$"
 _FAULT = r"(?i)^(bad.*|#.+[!?a]|i/o timeout|no data|comm fail|error|nan|null|n/a|-9999)$"
-_SENTINEL = re.compile(r"-9{2,}\.(0|9+)|9{3,}\.(0|9+)|-999\.25|-?3276[78]\.0|65535\.0|.*e\+[2-9]\d")
+_BITS = r"-?(327\.?6\.?[78]|655\.?3\.?5)(\.0)?"  # the ends of 16, also in tenths or hundredths
+_SENTINEL = re.compile(rf"(-9|99)9+\.(0|9+)|-999\.25|{_BITS}|.*e\+[2-9]\d")
 
 
 def _without_sentinels(values: Array) -> Array:
@@ -55,7 +55,10 @@ class Cells:
         self._findings, self._decimal = self.table.findings, format.decimal
         self.columns, self.categories = self.table.cells.columns, dict(categories)
         self.known = set(categories)
-        self._named = Counter(self.table.header)
+        cells, header = self.table.cells, zip(self.columns, self.table.header, strict=True)
+        twins = [(c, n) for c, n in header if n and c != n and not cells[c].equals(cells[n])]
+        self.disputed = {name for column, name in twins if not self.is_date(column)}
+        """Names that columns with different values share. Of several dates, the first serves."""
         self.numeric: set[str] = set()
         """Columns that may not be taken for categories."""
         self.as_is = False
@@ -94,7 +97,7 @@ class Cells:
             raise FormatError(f"{self.first(column, bad)}, {problem}.{more}")
 
     def text(self, column: str) -> pl.Series:
-        if self._named[column] > 1:
+        if column in self.disputed:
             raise FormatError(f"several columns are named {quoted(column)}. Rename all but one.")
         return self.table.cells[column]
 
@@ -149,8 +152,16 @@ class Cells:
         self.refuse(column, is_list, "and not one number")
         return values[:, 0]
 
+    def drop_wild(self, column: str, rows: Array) -> None:
+        """Rare readings of ten times the usual size, with none on the way, in a smooth signal."""
+        values = self.numbers(column)[:, 0]
+        usual = np.quantile(size := np.nan_to_num(abs(values)), 0.98)
+        is_wild, rest = size > 10 * usual, values[rows][abs(values[rows]) <= 2 * usual]
+        if len(rest) > 50 and (is_wild == (size > 2 * usual)).all():
+            values[is_wild & (np.diff(rest).std() < rest.std())] = np.nan
+
     def _sample(self, column: str) -> pl.Series:
-        return self.text(column).gather_every(len(self) // 50 + 1)
+        return self.table.cells[column].gather_every(len(self) // 50 + 1)
 
     def is_date(self, column: str) -> bool:
         sample = self._sample(column)

@@ -32,7 +32,7 @@ class Reading:
             cells.refuse(column, is_new, f"which is none of {listed(cells.categories[column], 10)}")
             cells.check_categories(column)
         for role in roles.keys() & {"obs", "step"} - names.keys() if not cells.as_is else ():
-            if "episode" not in roles and guesses.is_namesake(cells, roles[role]):
+            if guesses.is_namesake(cells, role, roles):
                 del roles[role]
         has_ids = "episode" in roles
         if FILE in cells.columns and self._is_open("episode"):
@@ -47,6 +47,9 @@ class Reading:
             raise FormatError(f"{problem} Name them in data.map.obs, or give null for none.")
         self.is_single = not (self.is_series or self.roles.keys() & {*MARKS, "next_obs"})
         self.order.starts[:] |= self.is_single
+        for column in (c for role in ("obs", "next_obs") for c in self.roles.get(role, ())):
+            if not (self.is_single or cells.as_is or cells.is_text(column)):
+                cells.drop_wild(column, self.order.rows)
         self._say_kind(names.get(SERIES) is not None, has_ids)
 
     def _is_open(self, role: str) -> bool:
@@ -56,7 +59,7 @@ class Reading:
         cells, given = self.cells, dict(self.roles)
         roles, is_marked = self.roles, bool(given.keys() & MARKS)
         taken = {column for own in given.values() for column in own}
-        free = [c for c in cells.columns if cells.table.header.count(c) == 1 and c not in taken]
+        free = [c for c in cells.columns if c not in taken | cells.disputed]
         if "step" in roles and "time" not in roles and cells.is_date(roles["step"][0]):
             roles["time"], is_marked = roles.pop("step"), bool(roles.keys() & MARKS)
         named = roles.get("time", [])
@@ -87,7 +90,7 @@ class Reading:
         free = [column for column in columns if not any(column in n for n in roles.values())]
         reward = self.reward()
         if self.chose_obs:
-            found = guesses.observed_among(self.cells, free, roles, self.order, reward)
+            found = guesses.observed_among(self.cells, free, roles, self.order, reward, self.reads)
             if obs := found.pop("", []):
                 roles["obs"] = obs
             if self._is_open("next_obs"):

@@ -65,14 +65,12 @@ def opened(file: StepsFile, trained: State | None) -> Iterator[tuple[Cells, Name
     path, trained = Path(file.path), trained or {}
     format = format_of(file, trained.get("roles", {}).get("obs", ()))
     cells = Cells(path, format, trained.get("categories", {}))
-    spelled = set(map(simplified, cells.columns))
-    renamed_now = {
-        simplified(own) for role, own in file.map.items() if role in MARKS and isinstance(own, str)
-    }
+    ordering = (own for role, own in file.map.items() if role in (*MARKS, "stream", "time"))
+    spelled = {*map(simplified, cells.columns)} - {simplified(str(own)) for own in ordering}
     before: Roles = {
         role: own
         for role, own in trained.get("roles", {}).items()
-        if role in ("obs", MASK) or {*map(simplified, own)} <= spelled - renamed_now
+        if role in ("obs", MASK) or {*map(simplified, own)} <= spelled
     }
     with naming(path):
         names: Mapped = {k: trained[k] for k in (ENDS, SERIES, AS_IS) if k in trained} | before
@@ -105,6 +103,8 @@ def convert(file: StepsFile, out: Path, trained: State | None, needs_obs: bool) 
     for column in (*roles.get("obs", ()), *roles["action"]) if not trained else ():
         if known := categories.get(column):
             said.append(f"{quoted(column)} is read as categories: {listed(known, 8)}.")
+    if percents := sorted(c for c in used - {*categories} if "%" in cells.text(c).str.join()[0]):
+        said.append(f"Percentages are read as fractions, 50% as 0.5, in {listed(percents, 10)}.")
     for text in said:
         note(f"{file.path}: {text}")
     shown = {
@@ -114,6 +114,7 @@ def convert(file: StepsFile, out: Path, trained: State | None, needs_obs: bool) 
     if "next_obs" not in roles and len(arrays["obs"]) > arrays["lengths"].sum():
         shown["next_obs"] = "the following row"
     table = {"roles": roles | reading.absent, "categories": categories, ENDS: names.get(ENDS)}
+    table |= {"percents": percents} if percents else {}
     if reading.is_series or (reading.is_single and not cells.as_is):
         table[SERIES] = reading.is_series
     if reading.formula:

@@ -17,7 +17,9 @@ from workplace import write
 
 from rlbuf.core.errors import InputError
 from rlbuf.readers.settings import StepsFile
+from rlbuf.readers.steps import steps_table
 from rlbuf.readers.steps.dataset import opened
+from rlbuf.readers.steps.reading import Reading
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 START, COUNT = datetime(2024, 3, 1, 20), 300
@@ -390,3 +392,102 @@ def test_three_decimals_after_a_comma_are_decimals_between_semicolons():
     spec = write("s.yaml", "{data: {path: eu.csv, map: {action: power}}, agent: bc}")
     rlbuf("train", spec, "--out", "run", *sets("train.updates=1")).ok()
     assert np.load("run/buffer.npz")["obs"].max() < 30
+
+
+def headed(table, header):
+    write("t.csv", header + "\n" + table.write_csv(include_header=False))
+    return "t.csv"
+
+
+@pytest.mark.parametrize("how", ["iso", "epoch", "serial", "day first"])
+def test_a_time_is_found_under_a_blank_or_repeated_header(how):
+    table = SAVED[how](room()).reverse()
+    assert moves(headed(table, ",temperature,power,reward"), action="power") == expected(room())
+    table = table.insert_column(2, table["timestamp"].alias("again"))
+    path = headed(table, "Time,temperature,Time,power,reward")
+    assert moves(path, action="power") == moves(path, action="power", time="Time")
+    assert moves(path, action="power") == expected(room())
+
+
+def test_columns_with_no_name_of_their_own_are_named_in_a_note():
+    table = room().with_columns(a=TIME.dt.hour(), b=TIME.dt.minute()).with_row_index()
+    path = headed(table, ",timestamp,temperature,power,reward,Value,Value")
+    said = " ".join(rlbuf("inspect", path, "--map", "action=power").ok().err.split())
+    assert "obs are 'temperature'." in said and "'1', 'Value_7'" in said and "'Value':" in said
+
+
+@pytest.mark.parametrize("modes", [["Run", "Idle"], [0, 1, 2]])
+@pytest.mark.parametrize("how", ["iso", "no time", "epoch"])
+def test_a_state_that_changes_often_is_not_the_whole_obs(modes, how):
+    table = SAVED[how](room().with_columns(State=np.random.default_rng(0).choice(modes, COUNT)))
+    assert read(table)[1]["obs"] == ["temperature", "State"]
+
+
+def test_a_sensor_may_be_named_like_an_outcome():
+    rng, heat = np.random.default_rng(3), pl.col("Final Temp")
+    own = {name: rng.normal(size=COUNT).cumsum() for name in ("Post Heater Temp", "Return")}
+    table = room().drop("reward").rename({"temperature": "Final Temp"}).with_columns(**own)
+    table = table.with_columns(end_heat=heat.shift(-1) + rng.normal(0, 0.03, COUNT))
+    assert read(table, reward="-abs(next(Final Temp) - 20)")[1]["obs"] == ["Final Temp", *own]
+    assert read(table.drop("timestamp"), reward="-next(Final Temp)")[1]["obs"] == ["Final Temp"]
+
+
+@pytest.mark.parametrize("wild", ["3276.7", "-327.68", "850", "-4000.5"])
+def test_a_wild_reading_is_a_hole(wild):
+    table = with_cells(room(), "temperature", dict.fromkeys([50, 51, 200], wild))
+    assert moves(table) == expected(room(), [49, 50, 51, 199, 200])
+    steps = read(table.drop("reward"), reward="-abs(temperature - 20) - power")[0].steps
+    assert len(steps) == COUNT - 6 and steps.reward.min() > -10
+
+
+def test_a_trip_an_excursion_and_a_rare_penalty_are_no_wild_readings():
+    for column, cells in [
+        ("temperature", {50: "0"}),
+        ("temperature", {50: "60", 51: "300", 52: "70"}),
+        ("reward", {50: "-500"}),
+    ]:
+        assert len(moves(with_cells(room(), column, cells))) == COUNT - 1
+
+
+def test_echoes_of_the_action_or_the_reward_and_totals_are_not_observed():
+    power, noise = pl.col("power"), np.random.default_rng(4).normal(0, 0.02, COUNT)
+    table = room().with_columns(
+        meter=0.98 * power + noise, loop=4 + 3 * power + noise, cost=1 - power**2 + noise,
+        comfort=5 + pl.col("reward") + noise, kwh=power.abs().cum_sum(),
+    )  # fmt: skip
+    assert read(table)[1]["obs"] == ["temperature"]
+
+
+def test_what_an_action_was_chosen_by_is_no_echo_of_it():
+    rng, heat = np.random.default_rng(5), pl.col("temperature")
+    flow, noise = 5 + np.sin(np.arange(COUNT) / 9), rng.normal(0, 0.03, COUNT)
+    table = room().with_columns(flow=flow, reward=heat - 30)
+    for power in (6 - 0.2 * heat, 2 * flow + noise):
+        assert read(table.with_columns(power=power))[1]["obs"] == ["temperature", "flow"]
+    size = rng.uniform(1, 3, COUNT)
+    tight = table.with_columns(temperature=size, power=4 - size, reward=rng.random(COUNT))
+    assert read(tight)[1]["obs"] == ["temperature", "flow"]
+    table = pl.DataFrame({"size": size, "power": 1.2 * size + noise, "reward": rng.random(COUNT)})
+    assert read(table)[1]["obs"] == ["size"]
+
+
+def test_a_column_of_percentages_is_answered_in_percent():
+    table = room().with_columns(pl.format("{}%", (pl.col("power") * 20).round(1)).alias("power"))
+    write("t.csv", table.write_csv(separator=";").replace(".", ","))
+    spec = write("s.yaml", "{data: {path: t.csv, map: {action: power}}, agent: bc}")
+    assert "Percentages" in rlbuf("train", spec, "--out", "run", *sets("train.updates=1")).ok().err
+    rlbuf("act", "run", "--input", "t.csv", "--out", "out.csv").ok()
+    answers = pl.read_csv("out.csv", separator=";")["policy_power"]
+    assert answers.str.contains(r"^\d\d(,\d+)?%$").all()
+
+
+def test_an_episode_that_is_named_overrules_the_stream_that_a_run_remembers():
+    room().with_columns((pl.int_range(COUNT) // 10).alias("Batch No")).write_csv("t.csv")
+    names = {"action": "power", "stream": "Batch No", "series": True}
+    with opened(StepsFile(path="t.csv", map=names), "data") as data:
+        trained = data.notes["table"]
+    file = StepsFile(path="t.csv", map={"episode": "batch no"})
+    with steps_table.opened(file, trained) as (cells, names):
+        reading = Reading(cells, names, True)
+    assert reading.roles["episode"] == ["Batch No"] and "stream" not in reading.roles
+    assert not reading.is_series

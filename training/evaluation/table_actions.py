@@ -117,6 +117,8 @@ def _columns(actions: Nested, table: State, taken: list[str]) -> dict[str, Array
         found = dict(zip(names, found.values(), strict=True))
         for name in found.keys() & table["categories"].keys():
             found[name] = np.array(table["categories"][name])[found[name]]
+        for name in found.keys() & table.get("percents", ()):
+            found[name] = np.char.mod("%.6g%%", 100 * found[name])
     return _unlike(found, taken)
 
 

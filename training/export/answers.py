@@ -38,6 +38,7 @@ def write_answer(
     mark = mark or cells.decimal_mark() or ("," if given.separator == ";" else ".")
     if suffix in SUFFIXES[:2]:
         numbers = pl.selectors.float().cast(pl.String).str.replace(".", mark, literal=True)
+        added = added.with_columns(pl.col(pl.String).str.replace(r"\.(\d+%)$", mark + "$1"))
         rows = given.lines.replace_strict(cells.table.lines, range(len(cells)), default=None)
         table = given.cells.hstack(added.with_columns(numbers).select(pl.all().gather(rows)))
         separator = given.separator if given.separator in (";", "\t", "|") else ","
