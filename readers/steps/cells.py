@@ -27,14 +27,13 @@ _NEGATIVE, _DECIMAL = r"^\((.+)\)$|^(.+)-$", r"^-?(0[.,]\d+|\d+[.,](\d\d?|\d{4,}
 _FIGURE = r"^[-+−]?[.,]?\d[-+\d.,:/ eETZ]*$"
 _CLOCK = r"(?i)(?:^|[ t])(\d\d?:\d\d(?::[\d.,]+)?(?: *[ap]m)?)$"
 _FAULT = r"(?i)^(bad.*|#.+[!?a]|i/o timeout|no data|comm fail|error|nan|null|n/a|-9999)$"
-_BITS = r"-?(327\.?6\.?[78]|655\.?3\.?5)(\.0)?"  # the ends of 16, also in tenths or hundredths
-_SENTINEL = re.compile(rf"(-9|99)9+\.(0|9+)|-999\.25|{_BITS}|.*e\+[2-9]\d")
+_CODE = re.compile(r"(-9|99)9+\.(0|9+)|-999\.25|-?(327\.?6\.?[78]|655\.?3\.?5)(\.0)?|.*e\+[2-9]\d")
 
 
 def _without_sentinels(values: Array) -> Array:
     """Codes such as -9999 that lie far outside the rest become NaN."""
     ends = np.unique(values[abs(values) >= 99])
-    codes = [float(v) for v in (*ends[:4], *ends[-4:]) if _SENTINEL.fullmatch(str(v))]
+    codes = [float(v) for v in (*ends[:4], *ends[-4:]) if _CODE.fullmatch(str(v))]
     rest = values[np.isfinite(values) & ~np.isin(values, codes)]
     for code in codes if len(rest) else ():
         low, high, is_code = rest.min(), rest.max(), values == code

@@ -79,7 +79,7 @@ def _misfit(own: Array, *others: Array) -> float:
 def observed_among(
     cells: Cells, free: list[str], roles: Roles, order: Order, reward: Array, ahead: dict[str, bool]
 ) -> Roles:
-    """The columns by why they are no obs, and under "" the rest. What is read `ahead` is a state."""
+    """The columns by why they are no obs, and under "" the rest. One read `ahead` is a state."""
     pairs = np.flatnonzero(order.joined)[:2000]
     now, then, count = order.rows[pairs], order.rows[pairs + 1], len(cells)
     values = {c: cells.numbers(c)[:, 0] for c in (*free, *roles["action"]) if not cells.is_text(c)}

@@ -39,8 +39,7 @@ def format_of(file: StepsFile, obs: Sequence[str] = ()) -> StepsFormat:
 
 def holds_steps(file: StepsFile, recognizes: Callable[[list[str]], bool]) -> bool:
     """Whether a table is one of steps. `recognizes` knows the headers of another kind."""
-    format = format_of(file)
-    columns = header_of(Path(file.path), format)
+    columns = header_of(Path(file.path), format := format_of(file))
     is_other = recognizes(columns)
     if format.mapped:
         is_there = bool({*map(simplified, format.mapped)} & {*map(simplified, columns)})
@@ -98,12 +97,13 @@ def convert(file: StepsFile, out: Path, trained: State | None, needs_obs: bool) 
     unused = [column for column in cells.table.header if column and column not in used]
     if unused and not reading.chose_obs:
         said.append(f"Columns not used: {listed(unused, 10)}.")
-    inputs = (c for role in ("obs", "next_obs", "action") for c in roles.get(role, ()))
+    inputs = (*roles.get("obs", ()), *roles.get("next_obs", ()), *roles["action"])
     categories = {c: cells.categories[c] for c in inputs if c in cells.categories}
     for column in (*roles.get("obs", ()), *roles["action"]) if not trained else ():
         if known := categories.get(column):
             said.append(f"{quoted(column)} is read as categories: {listed(known, 8)}.")
-    if percents := sorted(c for c in used - {*categories} if "%" in cells.text(c).str.join()[0]):
+    amounts = sorted({*inputs, *cells.numeric & used} - {*categories})
+    if percents := [c for c in amounts if "%" in cells.text(c).str.join()[0] and not cells.as_is]:
         said.append(f"Percentages are read as fractions, 50% as 0.5, in {listed(percents, 10)}.")
     for text in said:
         note(f"{file.path}: {text}")
