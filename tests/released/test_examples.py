@@ -58,6 +58,8 @@ def test_no_flag_part_setting_or_example_is_lost():
 def test_a_spec_trains(page, number):
     manual.write_stand_ins()
     text = EXAMPLES[page]["yaml"][number]
+    if "Taxi-v4" not in gym.registry:  # as in an older gymnasium
+        text = text.replace("Taxi-v4", "Taxi-v3")
     is_whole = "agent" in yaml.safe_load(text)
     Path("spec.yaml").write_text(text if is_whole else f"env: CartPole-v1\nagent: dqn\n{text}")
     assert rlbuf("train", "spec.yaml", *ONE_STEP)["steps"] >= 1

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from released_files import RELEASED, unpack
+from released_files import RELEASED, same_gymnasium, unpack
 from workplace import workplace  # noqa: F401
 
 from .replaying import arithmetic, replay
@@ -48,7 +48,7 @@ def cases():
     for release, results in RESULTS.items():
         for kind, path in (key.split() for key in results if key != "arithmetic"):
             is_slow = kind == "study" and (release, path) != ("0.2.0", "compare_stopped")
-            marks = [pytest.mark.slow] * is_slow
+            marks = [pytest.mark.slow] * is_slow + [same_gymnasium] * (kind == "study")
             yield pytest.param(release, kind, path, marks=marks)
 
 

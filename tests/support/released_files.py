@@ -6,6 +6,9 @@ import lzma
 import tarfile
 from pathlib import Path
 
+import gymnasium
+import pytest
+
 RELEASED = Path(__file__).parents[1] / "released"
 
 
@@ -13,6 +16,11 @@ RELEASED = Path(__file__).parents[1] / "released"
 def _archive(release):
     packed = (RELEASED / release / "files.tar.xz").read_bytes()
     return tarfile.TarFile(fileobj=io.BytesIO(lzma.decompress(packed)))
+
+
+same_gymnasium = pytest.mark.skipif(
+    gymnasium.__version__ != "1.4.0", reason="a study rightly reuses no run of another gymnasium"
+)
 
 
 def unpack(release, name):

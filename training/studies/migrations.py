@@ -62,7 +62,10 @@ def as_begun(variant: Variant) -> Variant:
         with contextlib.suppress(KeyError, TypeError, AttributeError):
             del _section(without, key)[key[-1]]
             _section(values, key)[key[-1]] = _section(upgraded_spec(without), key)[key[-1]]
-    data = values.get("data", {})
+    data, upgraded = values.get("data", {}), upgraded_spec(values)
+    if data.get("kind") == "transitions":  # a map gains keys, where a setting only has a default
+        data["map"] = upgraded["data"]["map"]
+    values["buffer"]["demonstrations"] = upgraded["buffer"]["demonstrations"]
     if data.get("kind") == "transitions" and form_of(file_in(Path(data["path"]))) == "table":
         values["env"]["normalize"] = variant.values["env"]["normalize"]  # as it was for tables
     if (start := values["train"]["init_from"]) and os.path.isdir(Path(start, LATEST)):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from command_line import rlbuf
 from matplotlib.figure import Figure
-from released_files import unpack
+from released_files import same_gymnasium, unpack
 from studies import check_here
 
 from rlbuf.training.run import session
@@ -40,6 +40,7 @@ def continued(out, *changes):
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@same_gymnasium
 def test_a_variant_that_is_added_has_the_old_defaults_too(release, monkeypatch):
     check_here(monkeypatch)
     (_, old), (added, new) = continued(unpack(release, "compare_finished"))
