@@ -63,7 +63,7 @@ def as_begun(variant: Variant) -> Variant:
             del _section(without, key)[key[-1]]
             _section(values, key)[key[-1]] = _section(upgraded_spec(without), key)[key[-1]]
     data, upgraded = values.get("data", {}), upgraded_spec(values)
-    if data.get("kind") == "transitions":  # a map gains keys, where a setting only has a default
+    if "map" in upgraded.get("data", {}):  # a map gains keys, where a setting only has a default
         data["map"] = upgraded["data"]["map"]
     values["buffer"]["demonstrations"] = upgraded["buffer"]["demonstrations"]
     if data.get("kind") == "transitions" and form_of(file_in(Path(data["path"]))) == "table":
