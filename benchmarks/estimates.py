@@ -24,7 +24,7 @@ import polars as pl
 import processes
 from gymnasium import spaces
 from offline import COLLECTING_SEED, QUIET, fit, show
-from scipy import stats
+from scipy import signal, stats
 
 from rlbuf.agents import Policy
 from rlbuf.agents.spaces.actions import Actions
@@ -48,9 +48,14 @@ class Rule(Candidate):
         return carry, self.actions.encode(self.rule(obs, self.rng))
 
 
-def exported(kind, rule, seed, folder, rows=None):
-    """The `data` of a spec, which names only the action and the reward."""
-    pl.DataFrame(processes.log(kind, rule, seed, rows)).write_csv(path := folder / "export.csv")
+def exported(kind, rule, seed, folder, rows=None, others=0):
+    """The `data` of a spec that names only the action and the reward. `others` are idle sensors."""
+    table, rng = processes.log(kind, rule, seed, rows), np.random.default_rng(seed)
+    for n in range(others):
+        table[f"sensor {n}"] = signal.lfilter(
+            [1], [1, -0.95], rng.normal(size=len(table["reward"]))
+        )
+    pl.DataFrame(table).write_csv(path := folder / "export.csv")
     return {"path": str(path), "map": {"action": list(kind.actions), "reward": "reward"}}
 
 
@@ -173,14 +178,17 @@ def stages(options):
 def cost(options):
     """The whole command, on 100,000 rows."""
     run = options.scratch / "run"
-    for kind in (processes.Room, processes.Reactor, processes.Reservoir):
-        data = exported(kind, kind.logs[1], 0, options.scratch, 100_000)
+    for kind, others in ((processes.Room, 0), (processes.Reservoir, 0), (processes.Reactor, 17)):
+        data = exported(kind, kind.logs[1], 0, options.scratch, 100_000, others)
         fit({"data": data | {"held_out": 0}, "agent": "iql"}, run, "train.updates=2000")
         start = time.perf_counter()
         command = [sys.executable, "-m", "rlbuf_cli", "estimate", run, "--data", data["path"]]
         subprocess.run(command, check=True, capture_output=True)
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3
-        print(f"| {kind.__name__} | {time.perf_counter() - start:.0f} s | {peak:,.0f} MB so far |")
+        print(
+            f"| {kind.__name__} | {time.perf_counter() - start:.0f} s | {peak:,.0f} MB so far |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
