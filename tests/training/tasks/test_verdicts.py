@@ -235,3 +235,13 @@ def test_a_loop_with_an_integral_and_no_dither_never_tried_another_action():
     log = plant(rule, step, 0.0, 1500)
     found = described(*estimator(log | {"reward": -abs(log["obs"])})(Rule(lambda level: -level)))
     assert (found["verdict"], found["interval"]) == ("unclear", [None, None])
+
+
+@pytest.mark.parametrize("reward", [0.0, 2.5])
+@pytest.mark.parametrize("actions", [AMOUNT, CHOICE])
+def test_where_every_action_pays_the_same_no_policy_is_better(reward, actions):
+    rng = np.random.default_rng(0)
+    log = {"obs": rng.integers(3, size=300), "action": rng.integers(2, size=300)}
+    fitted = estimator(log | {"reward": np.full(300, reward)}, actions, series=False)
+    found = described(*fitted(Rule(lambda obs: obs > 0, actions)))
+    assert found["verdict"] == "unclear" and found["value"] == pytest.approx(reward, abs=1e-3)

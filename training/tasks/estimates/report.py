@@ -157,7 +157,7 @@ def _to_settle(found: Found, basis: Basis, low: float, high: float) -> str:
         return "It outlasts every logged episode. Log longer ones, or give a gamma below 1."
     if not math.isfinite(low):
         return "Estimate it on rows that it did not learn from."
-    if (high - low) / 2 > 10 * (gain - doubt):
+    if (high - low) / 2 >= 10 * (gain - doubt):
         return "The two are too near for a log of this kind to part them. Run both, and compare."
     rows = float(f"{len(found.weights) * ((high - low - 2 * doubt) / (gain - doubt)) ** 2 / 2:.1g}")
     return f"About {rows:,.0f} rows like these would settle it, or fewer with more varied actions."
