@@ -55,7 +55,12 @@ def arrays_of(value: Nested) -> list[Any]:
 
 def concatenated(values: Sequence[Nested]) -> Nested:
     """Of values that are nested alike."""
-    return map_leaves(lambda *parts: np.concatenate(parts), *values)
+    first = values[0]
+    if type(first) is tuple:
+        return tuple(map(concatenated, zip(*values, strict=True)))
+    if type(first) is dict:
+        return {key: concatenated([value[key] for value in values]) for key in first}
+    return np.concatenate(values)
 
 
 def child_name(name: str, key: object) -> str:

@@ -58,7 +58,9 @@ def fields_of(space: Space, name: str) -> Nested:
 def allocate(fields: Nested, rows: int) -> Nested:
     if type(fields) is Field:
         return np.zeros((rows, *fields.shape), fields.dtype)
-    return map_leaves(lambda field: allocate(field, rows), fields)
+    if type(fields) is dict:
+        return {key: allocate(part, rows) for key, part in fields.items()}
+    return tuple([allocate(part, rows) for part in fields])
 
 
 def select(batch: Nested, rows: Any) -> Nested:
