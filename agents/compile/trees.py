@@ -39,7 +39,7 @@ def flatten(values: Iterable[Nested], data: list[Nested], form: list[object]) ->
         elif kind in NUMBERS:
             data.append(value)
             form.append(kind)
-        elif (parts := _parts(value)) is None:
+        elif (kind is tuple and not value) or (parts := _parts(value)) is None:
             form.append(value)
         else:
             form.append(tuple(value) if isinstance(value, dict) else kind)
