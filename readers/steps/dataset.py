@@ -68,7 +68,7 @@ class Dataset:
         return _steps_of(self.rows)
 
     def record(self) -> Record:
-        rows = copy.copy(self.rows)
+        rows, is_series = copy.copy(self.rows), self.is_series
         has_next, is_piece = np.ones(rows.count, bool), np.zeros(rows.count, bool)
         if isinstance(rows, ForeignRows):
             has_next, is_piece, rows.unknown = ~rows.unknown, rows.is_piece, ~has_next
@@ -80,8 +80,8 @@ class Dataset:
         breaks = ~has_ended & np.append(~leads_to_next(steps), False)
         is_whole[episode[breaks | is_piece[order]]] = False
         steps.truncated, ends = steps.truncated | breaks, has_ended | breaks
-        is_whole = is_whole[episode[ends]] & (not self.is_series)
-        return Record(steps, has_next, ends.cumsum() - ends, is_whole, self.is_series)
+        is_whole = is_whole[episode[ends]] & (not is_series)
+        return Record(steps, has_next, ends.cumsum() - ends, is_whole, is_series)
 
 
 def _steps_of(rows: FileRows) -> Steps:

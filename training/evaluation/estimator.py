@@ -26,7 +26,7 @@ from ..spec.data_options import file_with, is_about_data
 from ..tasks.base import Score, Task
 from ..tasks.estimates.candidates import Candidate, Learned
 from ..tasks.estimates.logged import Logged
-from ..tasks.estimates.report import Estimator, described, method_for
+from ..tasks.estimates.report import Estimator, described
 from ..tasks.held_out import held_rows, part_of, thinned
 
 UNIFORM = "uniform"
@@ -71,20 +71,21 @@ def estimate(
                 note(f"{flag('stochastic')} has no effect, as this policy is deterministic.")
         if record.is_series and gamma != 1:
             note(f"{flag('gamma')} has no effect on a series, whose values are rewards a step.")
-        logged = Logged.of(record, candidate.actions, frames)
-        method, is_flattered = method_for(logged), facts.get("fingerprint") == data.fingerprint
+        estimator = Estimator(logged := Logged.of(record, candidate.actions, frames))
+        method, is_flattered = estimator.method, facts.get("fingerprint") == data.fingerprint
         _check_fit(logged, trained, method)
         most = min(MOST_MODEL_ROWS, MOST_MODEL_VALUES // logged.points.shape[1])
         if method == "model" and len(logged) > most:
-            logged = Logged.of(thinned(record, most), candidate.actions, frames)
-            note(f"The models take {len(logged):,} of the {len(record.steps):,} rows.")
+            estimator = Estimator(Logged.of(thinned(record, most), candidate.actions, frames))
+            note(f"The models take {len(estimator.logged):,} of the {len(record.steps):,} rows.")
         elif trained and is_flattered and method != "model":
             share = trained.task.spec.task.values().get("held_out")
             if (is_held := held_rows(record, share)).any():
                 note(f"The policy learned from {path}, so only its held-out rows count.")
-                logged = Logged.of(part_of(record, is_held), candidate.actions, frames)
+                held = part_of(record, is_held)
+                estimator = Estimator(Logged.of(held, candidate.actions, frames))
                 is_flattered = False
-        estimated, basis = Estimator(logged)(candidate, 1.0 if record.is_series else gamma)
+        estimated, basis = estimator(candidate, 1.0 if record.is_series else gamma)
     return {"policy": policy, "data": str(path)} | described(estimated, basis, is_flattered)
 
 

@@ -20,7 +20,7 @@ from ..spec.model import Changes, Spec
 from .base import Score
 from .estimates.candidates import Learned
 from .estimates.logged import MOST_VALUES, Logged
-from .estimates.report import Estimator, described, method_for, pessimistic
+from .estimates.report import Estimator, described, pessimistic
 
 METRICS = ("estimated_return", "agreement")
 USUAL_SHARE = 0.1
@@ -60,7 +60,6 @@ class HeldOut:
         self.metrics = METRICS[not has_rewards :]
         if not spec.agent.part.abilities.values:
             self.metrics = self.metrics[::-1]
-        self._estimator: Estimator | None = None
         self._last: tuple[bytes, Score] = b"", {}
 
     def take_training_rows(self, agent: Agent, frames: int | None) -> Steps | None:
@@ -68,13 +67,12 @@ class HeldOut:
         record, is_held = self._record, self._is_held
         del self._record
         is_scored = is_held | ~is_held.any()
-        self._held = self._logged = Logged.of(part_of(record, is_scored), agent.actions, frames)
+        self._held = Logged.of(part_of(record, is_scored), agent.actions, frames)
         self._episodes = 0 if record.is_series else len(np.unique(record.stretch[is_held]))
         # A model needs many rows, and the luck of any one of them hardly moves it.
-        wider = Logged.of(thinned(record, MOST_MODEL_ROWS), agent.actions, frames)
-        if method_for(wider) == "model":
-            self._logged = wider
-        self._is_flattered = self._logged is wider or not is_held.any()
+        wider = Estimator(Logged.of(thinned(record, MOST_MODEL_ROWS), agent.actions, frames))
+        self._estimator = wider if wider.method == "model" else Estimator(self._held)
+        self._is_flattered = self._estimator is wider or not is_held.any()
         if not is_held.any():
             return None
         training = part_of(record, ~is_held & record.has_next)
@@ -95,7 +93,6 @@ class HeldOut:
         gaps = held.action_gaps(candidate.draw(held.obs)[held.state], held.codes)
         score: Score = {"agreement": 1 - float(gaps.mean())}
         if "estimated_return" in self.metrics:
-            self._estimator = self._estimator or Estimator(self._logged)
             found, basis = self._estimator(candidate)
             said = described(found, basis, self._is_flattered)
             score |= {"estimated_return": said["value"], "logged_return": said["logged"]["value"]}

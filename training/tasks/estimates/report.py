@@ -43,21 +43,23 @@ class Basis:
         return "step" if self.is_series else "episode" if self.horizon > 1 else "decision"
 
 
-def method_for(logged: Logged) -> str:
-    if logged.lengths.max() == 1 and logged.propensity is not None:
-        return "weighting"
-    return "table" if suits_a_table(logged) else "model"
-
-
 class Estimator:
-    """Fitted once to the log, for any number of policies."""
+    """Fitted to the log once, when first asked, for any number of policies."""
 
     def __init__(self, logged: Logged) -> None:
-        self.logged, self.method = logged, method_for(logged)
-        self._horizon = int(logged.lengths.max())
-        self._estimate: Callable[[Candidate, float], Found] = functools.partial(weighted, logged)
-        if self.method != "weighting":
-            self._estimate = Table(logged) if self.method == "table" else Replay(logged)
+        self.logged, self._horizon = logged, int(logged.lengths.max())
+
+    @functools.cached_property
+    def method(self) -> str:
+        if self._horizon == 1 and self.logged.propensity is not None:
+            return "weighting"
+        return "table" if suits_a_table(self.logged) else "model"
+
+    @functools.cached_property
+    def _estimate(self) -> Callable[[Candidate, float], Found]:
+        if self.method == "weighting":
+            return functools.partial(weighted, self.logged)
+        return Table(self.logged) if self.method == "table" else Replay(self.logged)
 
     def __call__(self, candidate: Candidate, gamma: float = 1.0) -> tuple[Found, Basis]:
         logged, returns = self.logged, self.logged.returns(gamma)
