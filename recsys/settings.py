@@ -2,38 +2,11 @@
 
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from rlbuf.readers.settings import FileSettings, TableSettings
+from rlbuf.readers.settings import FileSettings
 
-Role = Literal[
-    "user", "item", "rating", "time", "click", "event", "propensity", "request", "position"
-]
-
-
-class LogSettings(TableSettings):
-    """Those that say how a log is read."""
-
-    columns: dict[Role, int | str | None] = Field(
-        default={}, description="The column for each role, by name or by position from 1."
-    )
-    date_format: str | None = Field(
-        default=None, description="A strftime pattern, if not detected."
-    )
-    duplicates: Literal["drop", "keep"] = Field(
-        default="drop", description="Rows that repeat exactly."
-    )
-    events: dict[str, float | None] | None = Field(
-        default=None,
-        description="Each event's reward, as in `{view: 0.2, purchase: 1}`. Null drops one.",
-    )
-
-    @field_validator("date_format")
-    @classmethod
-    def _check_pattern(cls, pattern: str | None) -> str | None:
-        if pattern is not None and "%" not in pattern:
-            raise ValueError("give a pattern such as '%d/%m/%Y %H:%M'")
-        return pattern
+from .reading.settings import LogSettings
 
 
 class LogTaskSettings(LogSettings, FileSettings):

@@ -54,7 +54,7 @@ def _split_seed(data: LogTaskSettings, seed: int) -> int:
 def fingerprint(data: LogTaskSettings, seed: int) -> str:
     """Of the files' contents, not their places, and of the settings that shape the log."""
     unset = {name for name in ("events", "item_features") if getattr(data, name) is None}
-    given = data.model_dump(exclude={*_AFTER_PREPARING, *unset})
+    given = data.model_dump(exclude={*_AFTER_PREPARING, *unset, *["as_is"] * data.as_is})
     given["seed"] = _split_seed(data, seed)
     for name in ("path", "embeddings", "item_features"):
         if given.get(name) not in (None, synthetic.NAME):

@@ -17,13 +17,13 @@ from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source, opened
 
-from ..settings import Role
 from .audit import sorted_by_item, swapped_columns
 from .events import rewards_of
 from .ids import Ids
 from .model import Log, LogFormat
 from .names import FIGURES
 from .roles import Columns
+from .settings import Role
 from .times import Times, in_one_order
 
 ROLES = get_args(Role)

@@ -1,6 +1,6 @@
 """What the reader is told, and what it gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,8 +12,8 @@ from rlbuf.core.findings import Finding
 from rlbuf.readers.tables.model import TableFormat
 from rlbuf.readers.tables.table import read_cells
 
-from ..settings import LogSettings, Role
 from .names import HEADINGS, fitting
+from .settings import LogSettings, Role
 
 
 class LogFormat(LogSettings, TableFormat):
@@ -59,6 +59,7 @@ class Log:
     columns: dict[str, str]  # role -> the column chosen
     findings: list[Finding]
     request: Array | None = None  # the same number for the rows that were shown together
+    settled: dict[str, object] = field(default_factory=dict)  # the settings that the file decided
 
     @property
     def ratings(self) -> Array | None:

@@ -46,7 +46,7 @@ _AGENTS: dict[tuple[str, ...], Mapped] = {
     },
 }  # fmt: skip
 _WORKER: Mapped = {"standardize": False, "band_penalty": 0.0, "weigh_actor": False}
-_LOG: Mapped = {"repeats": False, "min_context": None, "blend": 0.0}
+_LOG: Mapped = {"repeats": False, "min_context": None, "blend": 0.0, "as_is": True}
 
 
 def _fill(section: Mapped, defaults: Mapped) -> None:
