@@ -36,6 +36,7 @@ class SlateSession(ArrayEnv):
     file_arguments = ("log", "user_features", "item_features")
     action_modes: tuple[str, ...] = ("vector", "slate")
     bars_history = False
+    usual_reading: Mapping[str, object] = {"as_is": True, "duplicates": "drop"}
 
     def __init__(
         self,
@@ -60,8 +61,10 @@ class SlateSession(ArrayEnv):
         given = {"log": log, "user_features": user_features, "item_features": item_features}
         files = {name: None if path is None else str(path) for name, path in given.items()}
         self.is_synthetic = files["log"] == synthetic.NAME
+        if not isinstance(reading := reading or {}, Mapping):
+            raise EnvError("reading must be a mapping, such as {separator: tab}", ("reading",))
         self.user_model = user_model = load_user_model(
-            files, settings.number("held_out", held_out, 0, 0.9), reading or {}
+            files, settings.number("held_out", held_out, 0, 0.9), {**self.usual_reading, **reading}
         )
         self.model = model = user_model.model
         self.notes, self.fingerprint = user_model.notes, user_model.fingerprint

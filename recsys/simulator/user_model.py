@@ -60,8 +60,6 @@ def load_user_model(
             if not os.path.isfile(path):
                 raise EnvError(f"{name} names {path}, and there is no such file", (name,))
             stamps.append((os.path.abspath(path), version_of(path)))
-    if not isinstance(reading, Mapping):
-        raise EnvError("reading must be a mapping, such as {separator: tab}", ("reading",))
     try:
         format = validate(_Reading, dict(reading), ("reading",), "reading")
     except InputError as error:
