@@ -18,10 +18,11 @@ from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source, opened
 
 from .audit import sorted_by_item, swapped_columns
-from .events import rewards_of
+from .events import Events
 from .ids import Ids
 from .model import Log, LogFormat
 from .names import FIGURES
+from .responses import as_numbers, response_in
 from .roles import Columns
 from .settings import Role
 from .times import Times, in_one_order
@@ -55,16 +56,12 @@ class _Reader:
         self.names, self.findings, self.columns = source.names, findings, columns
         self.roles = roles = self.columns.roles
         self.value_at = {r: i for r, i in roles.items() if r in FIGURES}
-        self.value_at |= {name: self.columns.extra(name) for name in extra if name != "event"}
+        inferred = {"event", *(role for role in columns.maybe if not columns.matcher.named(role))}
+        self.value_at |= {name: columns.extra(name) for name in extra if name not in inferred}
         self.numbers = {i: numbers(i) for i in self.value_at.values()}
         self.ids = {role: Ids(role, findings) for role in ("user", "item") if role in roles}
-        self.events = format.events or {}
-        if "event" in roles and not self.events:
-            raise FormatError(
-                f"each event needs a reward: set {format.section}.events, as in "
-                "{view: 0.2, purchase: 1}.",
-                ("events",),
-            )
+        self.events = Events(format.events, findings) if "event" in roles else None
+        self.settled: dict[str, object] = {}
         self.times = times(roles["time"]) if "time" in roles else None
         self.date_at = columns.date_beside(roles["time"]) if "time" in roles else None
         self.rivals = {i: times(i) for i in columns.rival_times}
@@ -72,7 +69,7 @@ class _Reader:
         self.blocks: dict[int | str, list[Array]] = defaultdict(list)
         """The kept rows' values, by their columns' positions; and what else is known of them."""
 
-        used = {*roles.values(), *self.numbers, self.date_at, *self.rivals}
+        used = {*roles.values(), *self.numbers, self.date_at, *self.rivals, *columns.maybe.values()}
         if unused := [name for i, name in enumerate(self.names) if i not in used and name]:
             findings.note("unused_columns", f"Columns not used: {listed(unused)}.")
         if "time" not in roles:
@@ -80,7 +77,8 @@ class _Reader:
             findings.note("no_time", f"{message} {format.section}.columns.time names one.")
 
     def _joined(self, key: int | str) -> Array:
-        return np.concatenate(self.blocks.pop(key))
+        parts = self.blocks.pop(key)
+        return parts[0] if len(parts) == 1 and parts[0].flags.writeable else np.concatenate(parts)
 
     def _faults(self, role: str, cells: pl.Series, lines: pl.Series, bad: pl.Series) -> None:
         if not bad.any():
@@ -124,6 +122,11 @@ class _Reader:
                 continue
             cells = block[str(position)]
             column = self.numbers[position].read(cells, lines).cast(pl.Float32)
+            if name == "rating" and column.has_nulls() and not self.columns.format.as_is:
+                column = column.set(empty := is_missing(cells), np.nan)  # settled at the end
+                require(name, cells, column.is_finite().fill_null(False) | empty)
+                values[position] = column
+                continue
             if name != "rating" and column.has_nulls():
                 # Exports often mark what happened and leave the rest empty.
                 empty, fill = is_missing(cells), -1 if name == "position" else 0
@@ -136,8 +139,8 @@ class _Reader:
             values[position] = column
         if self.events:
             cells = block[str(position := self.roles["event"])]
-            require("event", cells, cells != "")
-            values[position] = rewards_of(cells, lines, self.events, self.findings)
+            values[position] = self.events.read(cells, lines)
+            require("event", cells, (cells != "") | values[position].is_not_null())
             is_sound &= values[position].is_not_null()
 
         block = block.filter(is_sound)
@@ -149,6 +152,8 @@ class _Reader:
             ids.keep(block[str(self.roles[role])])
         for position, column in values.items():
             self.blocks[position].append(column.filter(is_sound).to_numpy())
+        for role, position in self.columns.maybe.items():
+            self.blocks[role].append(as_numbers(block[str(position)]))
         if self.times:
             self.times.keep(times.filter(is_sound), stamps.filter(is_sound))
         for position, rival in self.rivals.items():
@@ -181,6 +186,38 @@ class _Reader:
         self.findings.note("columns", message)
         return time
 
+    def _settle_ratings(self, lines: Array) -> Array:
+        """The rows to keep. One with no rating is a slip, unless ratings are the exception."""
+        if "rating" not in self.roles:
+            return np.ones(len(lines), bool)
+        ratings = self._joined(position := self.roles["rating"])
+        self.blocks[position].append(ratings)
+        empty, what = np.isnan(ratings), "with no rating"
+        if empty.any() and (self.events or 0.5 < empty.mean() < 1):
+            given = ratings[~empty] if not empty.all() else np.zeros(1)
+            ratings[empty] = fill = max(np.median(given), (given.min() + given.max()) / 2)
+            self.findings.tally("filled", f"{what}, as {fill:g}", lines[empty], is_dropped=False)
+            return np.ones(len(lines), bool)
+        cure = f"{self.findings.section}.columns.rating chooses another column, or null for none."
+        self.findings.tally("missing", what, lines[empty], cure=cure, setting=("columns",))
+        return np.asarray(~empty)
+
+    def _values(self, kept: Array | slice) -> dict[str, Array]:
+        named = self.value_at | ({"event": self.roles["event"]} if self.events else {})
+        at = {position: self._joined(position)[kept] for position in set(named.values())}
+        values = {name: at[position] for name, position in named.items()}
+        if self.events and not self.events.is_given:
+            if self.events.tell(values["event"], quoted(self.names[self.roles["event"]])):
+                self.settled["events"] = self.events.rewards
+            else:
+                del values["event"], self.roles["event"]
+        for role, position in self.columns.maybe.items():
+            name = self.names[position]
+            if (own := response_in(name, self._joined(role)[kept])) is not None:
+                values[role], self.roles[role] = values.get(role, own), position
+                self.findings.note("columns", f"Took {quoted(name)} to show each row's {role}.")
+        return values
+
     def finish(self) -> Log:
         lines = self._joined("line")
         self.findings.refuse_if_mostly_faulty(len(lines))
@@ -192,7 +229,7 @@ class _Reader:
         if time is not None and self.rivals:
             time = self._settle_rivals(time)
         gathered = {role: ids.gather() for role, ids in self.ids.items()}
-        keep = np.ones(len(lines), bool)
+        keep = self._settle_ratings(lines)
         for role, (index, ids) in gathered.items():
             if len(rows := np.flatnonzero(self.ids[role].placeholders(ids)[index] & keep)):
                 what, example = f"with a placeholder for the {role}", ids[int(index[rows[0]])]
@@ -211,16 +248,14 @@ class _Reader:
             self.ids[role].finish(index[kept], ids) for role, (index, ids) in gathered.items()
         )
         user, user_ids = users[0] if users else (np.arange(len(item)), lines[kept].astype(str))
-        named = self.value_at | ({"event": self.roles["event"]} if self.events else {})
-        values = {position: self._joined(position)[kept] for position in set(named.values())}
+        values = self._values(kept)
         columns = {role: self.names[i] or str(i + 1) for role, i in self.roles.items()}
         if self.date_at is not None:
             columns["time"] = f"{self.names[self.date_at]} + {columns['time']}"
         return Log(
             user, item, user_ids, item_ids, None if time is None else time[kept],
-            {name: values[position] for name, position in named.items()},
-            columns, self.findings.as_list(),
-            self._joined("request")[kept] if "request" in self.roles else None,
+            values, columns, self.findings.as_list(),
+            self._joined("request")[kept] if "request" in self.roles else None, self.settled,
         )  # fmt: skip
 
 

@@ -50,6 +50,16 @@ NAMES = {role: [set(group.split()) for group in groups] for role, groups in _GRO
 RESPONSES = ("click", "long_view", "like", "comment", "forward", "follow", "hate")
 FIGURES = ("rating", *RESPONSES, "propensity", "position")
 """The roles whose columns hold numbers. All but the first two are passed over if they do not."""
+# These play a part only if their cells bear it out. Of each list, the first that does is taken.
+_LABELS = (
+    "label target y converted conversion purchased purchase bought ordered relevant relevance "
+    "watched listened played viewed read completed engaged interacted accepted recommended "
+    "positive feedback response outcome interaction"
+)
+LABELS = [start + name for name in _LABELS.split() for start in ("", "is", "has", "was")]
+QUANTITIES = ["quantity", "qty"]
+_KINDS = "action interaction activity feedback transaction reaction engagement response label"
+KINDS = [*(name + end for name in _KINDS.split() for end in ("type", "", "name")), "type", "kind"]
 # What only a header would say, in a log or in a side table.
 HEADINGS = {"id", "title", "name", "genres"}.union(*(g for gs in NAMES.values() for g in gs))
 

@@ -1,5 +1,7 @@
 """Which column plays which role."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from rlbuf.core.errors import FormatError
@@ -10,8 +12,10 @@ from rlbuf.readers.tables.dates import readings
 from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source
 
+from .events import MOST_KINDS, Events
 from .model import LogFormat
-from .names import FIGURES, NAMES, RESPONSES, fitting
+from .names import FIGURES, KINDS, LABELS, NAMES, QUANTITIES, RESPONSES, fitting
+from .responses import are_flags, as_numbers
 from .times import Times
 
 
@@ -47,14 +51,20 @@ class Columns:
         self.matcher = matcher = Matcher(source.names, cure, ("columns",))
         self.rival_times: list[int] = []
         """The columns whose names fit the time just as well as that of the one taken."""
+        self.maybe: dict[str, int] = {}
+        """The columns that are responses if the whole file bears it out."""
         role: str
         for role, given in format.columns.items():
             shares_with = {"rating": "click", "click": "rating"}.get(role, "")
             matcher.give(role, [] if given is None else [given], shares_with)
         if source.has_header:
             for role in NAMES:
-                if role not in format.columns and (role != "event" or format.events):
+                if role not in format.columns and (
+                    role != "event" or (format.events and format.as_is)
+                ):
                     self._by_name(role)
+            if not format.as_is:
+                self._by_cells()
         else:
             self._by_position()
         self.roles = {role: own[0] for role in NAMES if (own := matcher.roles.get(role))}
@@ -62,13 +72,38 @@ class Columns:
             if role not in self.roles:
                 raise matcher.refusal(f"it has no column to be the {role} of a log", role)
 
+    def _free(self, names: Iterable[str]) -> dict[int, pl.Series]:
+        """The first cells of the columns with these names, in their order."""
+        found = (i for name in names for i in self.matcher.candidates("", [name]))
+        return {i: self._sample[str(i)] for i in found}
+
+    def _by_cells(self) -> None:
+        taken = self.matcher.roles
+        if "event" not in taken:
+            usual = self._free(name for group in NAMES["event"] for name in sorted(group))
+            known = Events(self.format.events, self.findings).known
+            free = usual | self._free(KINDS)
+            shares = {i: known(own) for i, own in free.items() if own.n_unique() <= MOST_KINDS}
+            if found := [i for i, share in shares.items() if i in usual or share >= 0.5]:
+                self.matcher.take("event", [max(found, key=shares.__getitem__)])
+        flags = [i for i, cells in self._free(LABELS).items() if are_flags(as_numbers(cells))]
+        for role, found in ("click", flags), ("hate", list(self._free(QUANTITIES))):
+            if found and role not in taken:
+                self.maybe.setdefault(role, found[0])
+
     def _by_name(self, role: str) -> None:
         groups = [found for usual in NAMES[role] if (found := self.matcher.candidates(role, usual))]
         if not groups:
             return
+        if not self.format.as_is:  # a column that starts empty yields to one that does not
+            filled = ([i for i in own if (self._sample[str(i)] != "").any()] for own in groups)
+            groups = list(filter(None, filled)) or groups
         best, *others = (i for group in groups for i in group)
         name, format = quoted(self.names[best]), self.format
-        if role in FIGURES[2:] and _kind(self._sample[str(best)]) != "number":
+        kind = _kind(self._sample[str(best)]) if role in FIGURES[2:] else "number"
+        if kind == "empty" and role in RESPONSES and not format.as_is:
+            self.maybe[role] = best
+        elif kind != "number":
             what = "response" if role in RESPONSES else role
             self.findings.note(
                 "columns", f"Column {name} does not hold numbers, so it is no {what}."

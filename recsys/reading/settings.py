@@ -23,7 +23,7 @@ class LogSettings(TableSettings):
     )
     events: dict[str, float | None] | None = Field(
         default=None,
-        description="Each event's reward, as in `{view: 0.2, purchase: 1}`. Null drops one.",
+        description="`{view: 0.2, buy: 1, ping: null}`: rewards, or null to drop. Unset: by name.",
     )
     as_is: bool = Field(
         False, description="Infer no meaning: ties keep the file's order, and all rows count."
