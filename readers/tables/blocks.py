@@ -32,19 +32,19 @@ def _unpacked(file: io.BufferedReader) -> io.BufferedIOBase:
     return lzma.open(file) if start.startswith(b"\xfd7zXZ\0") else file
 
 
-def text_blocks(file: io.BufferedReader, findings: Findings) -> Iterator[str]:
+def text_blocks(file: io.BufferedReader, findings: Findings, is_literal: bool) -> Iterator[str]:
     """Whole lines, each of which ends in \\n."""
     try:
-        stream = _unpacked(file)
+        stream, line = _unpacked(file), 1
         block = stream.read(BLOCK_BYTES)
         for magic, what in _FOREIGN.items():
             if block.startswith(magic):
                 raise FormatError(f"it is {what}.")
         while block:
             # UTF-16 has zero bytes, and cannot be cut at a newline's before it is decoded.
-            text = decode(
-                block + (stream.read() if 0 in block else stream.readline()), findings.add
-            )
+            block += stream.read() if 0 in block else stream.readline()
+            text = decode(block, findings.add, None if is_literal else line)
+            line += text.count("\n")
             for lines in re.finditer(rf"(?s).{{1,{2 * BLOCK_BYTES}}}[^\n]*\n?", text):
                 yield lines[0] + "\n" * (not lines[0].endswith("\n"))
             block = stream.read(BLOCK_BYTES)

@@ -85,10 +85,21 @@ def _keys(records: Records) -> dict[str, None]:
     return dict.fromkeys(chain.from_iterable(records.values()))
 
 
+def keys_in(texts: Iterable[str]) -> dict[str, None]:
+    """Of all lines. Only a text with something new that looks like a key is parsed."""
+    keys: dict[str, None] = {}
+    seen: set[str] = set()
+    for text in texts:
+        if new := {*pl.Series([text]).str.extract_all(r'"[^"\n]*"\s*:')[0].unique()} - seen:
+            seen |= new
+            keys |= _keys(next(_records([text], Findings()), {}))
+    return keys
+
+
 def json_blocks(
-    texts: Iterable[str], findings: Findings, spreads: bool
+    texts: Iterable[str], findings: Findings, spreads: bool, keys: dict[str, None]
 ) -> tuple[list[str], Iterator[pl.DataFrame]]:
-    """The names and the blocks. The columns are the keys of the first block.
+    """The names and the blocks. The columns are the `keys`, or else the first block's.
 
     If it `spreads`, the names grow as it is read, and vectors become a column each.
     """
@@ -98,7 +109,7 @@ def json_blocks(
     if all(isinstance(value, list | dict) for value in values):  # a whole table in one object
         raise FormatError(_NOT_LINES)
     vectors = {key for key in _keys(first) if spreads and _holds_vectors(first, key)}
-    keys = {} if spreads else _keys(first)
+    keys = {} if spreads else keys or _keys(first)
     names = [_text(key).strip() for key in keys]
 
     def blocks() -> Iterator[pl.DataFrame]:

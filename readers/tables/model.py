@@ -29,6 +29,10 @@ class TableFormat(TableSettings):
     headings: ClassVar[Collection[str]] = ()
     """What only a header would say, `simplified`."""
 
+    def is_literal(self) -> bool:
+        """Whether late keys go unread, and each block of text is taken to have one encoding."""
+        return False
+
     def names_roles(self, cells: list[str]) -> bool:
         """Whether this row is surely the header."""
         return False

@@ -16,7 +16,7 @@ from rlbuf.core.findings import Severity
 
 from .account import Findings
 from .blocks import text_blocks
-from .json_lines import is_json, json_blocks
+from .json_lines import is_json, json_blocks, keys_in
 from .layout import SAMPLE_LINES, Layout, find_layout
 from .model import TableFormat
 from .parquet import parquet_blocks
@@ -66,7 +66,7 @@ def _cells(split: pl.DataFrame, layout: Layout, findings: Findings) -> pl.DataFr
 
 
 def _text(file: io.BufferedReader, format: TableFormat, findings: Findings) -> Source:
-    texts, start = text_blocks(file, findings), ""
+    texts, start = text_blocks(file, findings, format.is_literal()), ""
     for text in texts:
         start += text
         if start.count("\n") > SAMPLE_LINES:
@@ -78,7 +78,12 @@ def _text(file: io.BufferedReader, format: TableFormat, findings: Findings) -> S
 
     if is_json(start):
         _note_unused(format, findings, "JSON Lines")
-        names, blocks = json_blocks(chain([start], texts), findings, format.spreads_vectors)
+        keys, texts = {}, chain([start], texts)
+        if file.seekable() and not (format.spreads_vectors or format.is_literal()):
+            keys = keys_in(texts)
+            file.seek(0)
+            texts = text_blocks(file, findings, False)
+        names, blocks = json_blocks(texts, findings, format.spreads_vectors, keys)
         return Source(names, True, None, blocks, share_read)
     layout = find_layout(start, format, findings)
     split = records(chain([start], texts), layout.separator)

@@ -49,7 +49,7 @@ class Events:
         cells = cells.filter(cells != "")
         kinds = [kind for kind in cells.unique() if usual_reward(kind) != UNKNOWN]
         known = _plain(cells).is_in([*self._names()]) if self.is_given else cells.is_in(kinds)
-        shares = known.sum() / max(len(cells), 1), len(kinds) / max(cells.n_unique(), 1)
+        shares = int(known.sum()) / max(len(cells), 1), len(kinds) / max(cells.n_unique(), 1)
         return shares[0] if self.is_given else max(shares)
 
     def read(self, cells: pl.Series, lines: pl.Series) -> pl.Series:

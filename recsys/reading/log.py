@@ -17,30 +17,21 @@ from rlbuf.readers.tables.account import Findings
 from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source, opened
 
-from .audit import sorted_by_item, swapped_columns
+from .audit import right_way_round
 from .events import Events
 from .ids import Ids
 from .model import Log, LogFormat
 from .names import FIGURES
+from .order import sorted_by_item, with_ties_settled
+from .repeats import is_coarse, pasted, repeats
 from .responses import as_numbers, response_in
 from .roles import Columns
 from .settings import Role
-from .times import Times, in_one_order
+from .times import Times, in_one_order, within_a_day
 
 ROLES = get_args(Role)
 SAMPLE_ROWS = 1000
 _DETECT = LogFormat()
-
-
-def _repeats(hashes: Array, *keys: Array) -> Array:
-    """The rows that equal an earlier one. The keys keep a clash of hashes from costing a row."""
-    ordered = np.sort(hashes)
-    shared = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-    del ordered
-    rows = pl.Series(hashes).is_in(pl.Series(shared).implode()).arg_true().to_numpy()
-    suspects = pl.DataFrame([column[rows] for column in (hashes, *keys)], orient="col")
-    is_first: Array = suspects.to_struct().is_first_distinct().to_numpy()
-    return np.compress(~is_first, rows)
 
 
 class _Reader:
@@ -51,7 +42,7 @@ class _Reader:
             return Numbers(source.names[position], format.decimal, source.separator, findings)
 
         def times(position: int) -> Times:
-            return Times(numbers(position), format.date_format, findings)
+            return Times(numbers(position), format.date_format, findings, format.as_is)
 
         self.names, self.findings, self.columns = source.names, findings, columns
         self.roles = roles = self.columns.roles
@@ -65,11 +56,12 @@ class _Reader:
         self.times = times(roles["time"]) if "time" in roles else None
         self.date_at = columns.date_beside(roles["time"]) if "time" in roles else None
         self.rivals = {i: times(i) for i in columns.rival_times}
-        self.drops_repeats = format.duplicates == "drop" and "time" in roles
+        self.drops_repeats = format.duplicates != "keep" and "time" in roles
         self.blocks: dict[int | str, list[Array]] = defaultdict(list)
         """The kept rows' values, by their columns' positions; and what else is known of them."""
 
         used = {*roles.values(), *self.numbers, self.date_at, *self.rivals, *columns.maybe.values()}
+        used.update(columns.finer_times)
         if unused := [name for i, name in enumerate(self.names) if i not in used and name]:
             findings.note("unused_columns", f"Columns not used: {listed(unused)}.")
         if "time" not in roles:
@@ -152,8 +144,10 @@ class _Reader:
             ids.keep(block[str(self.roles[role])])
         for position, column in values.items():
             self.blocks[position].append(column.filter(is_sound).to_numpy())
-        for role, position in self.columns.maybe.items():
-            self.blocks[role].append(as_numbers(block[str(position)]))
+        for name, position in self.columns.maybe.items():
+            self.blocks[name].append(as_numbers(block[str(position)]))
+        for position in self.columns.finer_times:
+            self.blocks[f"finer {position}"].append(within_a_day(block[str(position)]))
         if self.times:
             self.times.keep(times.filter(is_sound), stamps.filter(is_sound))
         for position, rival in self.rivals.items():
@@ -202,6 +196,25 @@ class _Reader:
         self.findings.tally("missing", what, lines[empty], cure=cure, setting=("columns",))
         return np.asarray(~empty)
 
+    def _double_entries(self, ids: list[Array], clocks: list[Array]) -> Array:
+        rows, firsts = repeats(self._joined("hash"), *ids)
+        if not len(rows) or self.columns.format.duplicates == "drop" or self.columns.format.as_is:
+            return rows
+        # An item is rated once, and shown once in a list.
+        is_once = self.roles.keys() & {"request", "position", *["rating"] * (not self.events)}
+        if is_once or len(ids) < 2 or not is_coarse(ids[0], ids[1], clocks):
+            self.settled["duplicates"] = "drop"
+            return rows
+        if not len(twice := pasted(rows, firsts, ids[0], clocks[0])):
+            self.settled["duplicates"] = "keep"
+        if kept := len(rows) - len(twice):
+            message = (
+                f"Kept {kept:,} rows that equal an earlier one, as the times are too coarse to"
+            )
+            cure = f"{self.findings.section}.duplicates=drop drops them."
+            self.findings.note("repeats", f"{message} tell them apart. {cure}")
+        return twice
+
     def _values(self, kept: Array | slice) -> dict[str, Array]:
         named = self.value_at | ({"event": self.roles["event"]} if self.events else {})
         at = {position: self._joined(position)[kept] for position in set(named.values())}
@@ -218,7 +231,8 @@ class _Reader:
                 self.findings.note("columns", f"Took {quoted(name)} to show each row's {role}.")
         return values
 
-    def finish(self) -> Log:
+    def finish(self) -> tuple[Log, list[Array]]:
+        """In the file's order, and with the finer times."""
         lines = self._joined("line")
         self.findings.refuse_if_mostly_faulty(len(lines))
         if self.events and not len(lines):
@@ -236,8 +250,10 @@ class _Reader:
                 self.findings.tally("missing", what, lines[rows], example=example)
                 keep[rows] = False
         self.findings.refuse_if_mostly_faulty(int(keep.sum()))
-        if self.drops_repeats:
-            rows = _repeats(self._joined("hash"), *(index for index, _ in gathered.values()))
+        finer = [self._joined(f"finer {position}") for position in self.columns.finer_times]
+        if self.drops_repeats and time is not None:
+            ids_of = [index for index, _ in gathered.values()]
+            rows = self._double_entries(ids_of, [time, *finer])
             self.findings.tally(
                 "duplicates", "equal to an earlier one in every column", lines[rows[keep[rows]]],
                 cure=f"{self.findings.section}.duplicates=keep keeps them.",
@@ -256,7 +272,7 @@ class _Reader:
             user, item, user_ids, item_ids, None if time is None else time[kept],
             values, columns, self.findings.as_list(),
             self._joined("request")[kept] if "request" in self.roles else None, self.settled,
-        )  # fmt: skip
+        ), [own[kept] for own in finer]  # fmt: skip
 
 
 def read_log(path: Path, format: LogFormat = _DETECT, extra: Sequence[str] = ()) -> Log:
@@ -271,9 +287,12 @@ def read_log(path: Path, format: LogFormat = _DETECT, extra: Sequence[str] = ())
         for block in chain([first], blocks):
             reader.add(block)
             report("reading the log", min(source.share_read(), 0.99))
-        log = reader.finish()
-    if not source.has_header and not format.columns.keys() & {"user", "item"}:
-        log.findings += swapped_columns(log, format.section)
-    log.findings += sorted_by_item(log, format.section)
+        log, finer = reader.finish()
+        if not source.has_header and not format.columns.keys() & {"user", "item"}:
+            log = right_way_round(log, format)
+    if format.as_is:
+        log.findings += sorted_by_item(log)
+    else:
+        log = with_ties_settled(log, finer)
     report("reading the log", 1.0)
     return log

@@ -24,6 +24,9 @@ class LogFormat(LogSettings, TableFormat):
     headings: ClassVar = HEADINGS
     required: ClassVar[tuple[str, ...]] = ("user", "item")
 
+    def is_literal(self) -> bool:
+        return self.as_is
+
     def names_roles(self, cells: list[str]) -> bool:
         def named(role: Role) -> set[int]:
             given = self.columns.get(role)
@@ -48,7 +51,7 @@ def read_table(path: Path) -> pl.DataFrame:
 
 @dataclass
 class Log:
-    """The rows that were kept, in file order."""
+    """The rows that were kept. Those whose times tie are in the order in which they count."""
 
     user: Array  # int32, into user_ids
     item: Array  # int32, into item_ids
@@ -67,5 +70,5 @@ class Log:
         return self.values.get("rating", self.values.get("event"))
 
     def by_time(self) -> Array:
-        """The rows. Ties keep the file's order."""
+        """The rows. Ties keep their order."""
         return np.arange(len(self.user)) if self.time is None else self.time.argsort(kind="stable")

@@ -60,6 +60,8 @@ LABELS = [start + name for name in _LABELS.split() for start in ("", "is", "has"
 QUANTITIES = ["quantity", "qty"]
 _KINDS = "action interaction activity feedback transaction reaction engagement response label"
 KINDS = [*(name + end for name in _KINDS.split() for end in ("type", "", "name")), "type", "kind"]
+CLOCKS = "timeofday localtime ordertime clicktime clock hourmin hour hourofday minute".split()  # noqa: SIM905
+IN_SESSION = "timeframe seq seqno sequence step eventindex addtocartorder".split()  # noqa: SIM905
 # What only a header would say, in a log or in a side table.
 HEADINGS = {"id", "title", "name", "genres"}.union(*(g for gs in NAMES.values() for g in gs))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from rlbuf.core.errors import FormatError
@@ -14,9 +15,9 @@ from rlbuf.readers.tables.source import Source
 
 from .events import MOST_KINDS, Events
 from .model import LogFormat
-from .names import FIGURES, KINDS, LABELS, NAMES, QUANTITIES, RESPONSES, fitting
+from .names import CLOCKS, FIGURES, IN_SESSION, KINDS, LABELS, NAMES, QUANTITIES, RESPONSES, fitting
 from .responses import are_flags, as_numbers
-from .times import Times
+from .times import Times, within_a_day
 
 
 def _kind(cells: pl.Series) -> str:
@@ -71,6 +72,28 @@ class Columns:
         for role in (*format.required, *["event"] * bool(format.events)):
             if role not in self.roles:
                 raise matcher.refusal(f"it has no column to be the {role} of a log", role)
+        self.finer_times = [] if format.as_is or "time" not in self.roles else self._finer_times()
+        """The columns that order rows whose times tie."""
+
+    def _finer_times(self) -> list[int]:
+        """A time that is too small for an epoch, beside dates, is the time within the day."""
+        time, counts = self.roles["time"], self._free(IN_SESSION)
+        own, beside = self._sample[str(time)], self.date_beside(time)
+        others = self._free(name for group in NAMES["time"] for name in sorted(group))
+        dates = self._free([*sorted(NAMES["time"][-1]), "day"])
+        days = [i for i, cells in dates.items() if _kind(cells) in ("date", "epoch")]
+        is_free = days and beside is None and "time" not in self.format.columns
+        if is_free and not self.rival_times and 0 <= np.median(within_a_day(own)) < 1e8:
+            others, time = {time: own} | others, days[0]
+            self.roles["time"] = time
+        others |= self._free([*CLOCKS, *["sessionid"] * bool(counts)]) | counts
+        found = [i for i in others if i not in (time, beside, *self.rival_times)]
+        times = self._sample.select(str(i) for i in (time, beside) if i is not None)
+        if times.hstack([others[i] for i in found]).n_unique() == times.n_unique():
+            return []
+        names = listed([self.names[i] for i in found])
+        self.findings.note("columns", f"Rows with equal times are ordered by {names}.")
+        return found
 
     def _free(self, names: Iterable[str]) -> dict[int, pl.Series]:
         """The first cells of the columns with these names, in their order."""

@@ -18,15 +18,16 @@ class LogSettings(TableSettings):
     date_format: str | None = Field(
         default=None, description="A strftime pattern, if not detected."
     )
-    duplicates: Literal["drop", "keep"] = Field(
-        default="drop", description="Rows that repeat exactly."
+    duplicates: Literal["auto", "drop", "keep"] = Field(
+        default="auto", description="Rows that repeat exactly. Auto keeps them if times are coarse."
     )
     events: dict[str, float | None] | None = Field(
         default=None,
         description="`{view: 0.2, buy: 1, ping: null}`: rewards, or null to drop. Unset: by name.",
     )
     as_is: bool = Field(
-        False, description="Infer no meaning: ties keep the file's order, and all rows count."
+        default=False,
+        description="Infer no meaning: ties keep the file's order, and all rows count.",
     )
 
     @field_validator("date_format")

@@ -7,11 +7,19 @@ from rlbuf.core.data import Array
 from rlbuf.core.errors import FormatError
 from rlbuf.core.findings import listed, quoted
 from rlbuf.readers.tables.account import Findings
-from rlbuf.readers.tables.dates import ORDERS, by_pattern, readings, unknown_zones
+from rlbuf.readers.tables.dates import (
+    ORDERS,
+    SURE_ZONES,
+    by_pattern,
+    minutes_ahead,
+    readings,
+    zones_of,
+)
 from rlbuf.readers.tables.numbers import Numbers
 
 _NEVER = np.iinfo(np.int64).min  # no date under this order
 _PATTERNS = "such as '%d/%m/%Y' (day first) or '%m/%d/%Y %H:%M' (month first, with a time)"
+_YEAR = 365 * 86400 * 10**6
 _WIDEST_OFFSET = 26 * 3600 * 10**6  # between two zones, in microseconds
 
 
@@ -24,11 +32,23 @@ def in_one_order(times: Array, others: Array) -> bool:
     return pl.DataFrame({"a": times, "b": others}).sort("a", "b")["b"].is_sorted()
 
 
+def within_a_day(cells: pl.Series) -> Array:
+    """Numbers, times of day or dates, as seconds or themselves. The rest come first."""
+    times = cells.cast(pl.Float64, strict=False)
+    if times.has_nulls():
+        kinds = cells.unique()
+        dated = readings(kinds.str.replace(r"^\d\d?:", "1970-01-01 $0")).min_horizontal() / 1e6
+        times = times.fill_null(cells.replace_strict(kinds, dated, default=None))
+    return times.fill_nan(None).fill_null(-1).to_numpy()
+
+
 class Times:
     """Whether 01/02 is in January may show only in the last block, so every reading is kept."""
 
-    def __init__(self, numbers: Numbers, pattern: str | None, findings: Findings) -> None:
-        self.numbers, self.pattern, self.findings = numbers, pattern, findings
+    def __init__(
+        self, numbers: Numbers, pattern: str | None, findings: Findings, as_is: bool = False
+    ) -> None:
+        self.numbers, self.pattern, self.findings, self.as_is = numbers, pattern, findings, as_is
         self.name = quoted(numbers.name)
         self.are_dates: bool | None = True if pattern else None
         self.blocks: list[list[Array]] = []  # for each block, one reading or one for each order
@@ -40,11 +60,16 @@ class Times:
     def read(self, cells: pl.Series, lines: pl.Series) -> pl.DataFrame:
         """A column for each reading. A row that is null in all has no time."""
         if self.are_dates is None and len(sample := cells.filter(cells != "").head(1000)):
-            as_dates = readings(sample).select(pl.coalesce(pl.all())).to_series().count()
+            as_dates = (
+                readings(sample, self.as_is).select(pl.coalesce(pl.all())).to_series().count()
+            )
             if as_dates or self.numbers.read(sample, lines.filter(cells != "")).count():
                 self.are_dates = as_dates >= len(sample) / 2
         if self.pattern:
-            return by_pattern(cells, self.pattern, self.findings.section).to_frame("time")
+            times = by_pattern(cells, self.pattern, self.findings.section)
+            if "%Z" in self.pattern and not self.as_is:  # which polars skips
+                times -= 60_000_000 * minutes_ahead(zones_of(cells))
+            return times.to_frame("time")
         if self.are_dates:
             return self._dates(cells, lines)
         times = cells.cast(pl.Int64, strict=False)  # floats would round nanoseconds
@@ -61,7 +86,7 @@ class Times:
             index = rows.arg_true()[0]
             return f"{quoted(cells[index])} on {self.findings.unit} {lines[index]}"
 
-        times = readings(cells)
+        times = readings(cells, self.as_is)
         if all(times[ORDERS[0]].equals(column) for column in times):
             return times.select(ORDERS[0])
         lowest, highest = times.min_horizontal(), times.max_horizontal()
@@ -75,8 +100,9 @@ class Times:
 
     def keep(self, times: pl.DataFrame, cells: pl.Series) -> None:
         self.blocks.append([column.fill_null(_NEVER).to_numpy() for column in times])
-        if self.are_dates:
-            self.zones.append(unknown_zones(cells, self.pattern).cast(self.zones.dtype))
+        if self.are_dates and not self.as_is and "%Z" in (self.pattern or "%Z"):
+            zones = zones_of(cells)
+            self.zones.append(zones.set(zones.is_in(SURE_ZONES), None).cast(self.zones.dtype))
 
     def _under(self, order: str) -> Array:
         return np.concatenate([b[ORDERS.index(order) % len(b)] for b in self.blocks])
@@ -87,26 +113,27 @@ class Times:
         if not self.are_dates:
             self._refuse_disorder(times)
         elif self.zones.n_unique() > 1:
-            self._warn_of_zones(times)
+            self._refuse_unknown_zones(times)
         if times.dtype.kind == "f":
             is_whole = np.abs(times).max() < 2**62 and (times == np.round(times)).all()
             return (times if is_whole else _ranks(times)).astype(np.int64)
         return times
 
-    def _warn_of_zones(self, times: Array) -> None:
+    def _refuse_unknown_zones(self, times: Array) -> None:
         """Rows in two zones are in a sure order only if they are further apart than any offsets."""
         rows = pl.DataFrame({"time": times[-len(self.zones) :], "zone": self.zones}).sort("time")
         zones = rows["zone"]
         is_close = zones.ne_missing(zones.shift()) & (rows["time"].diff() <= _WIDEST_OFFSET)
-        if is_close.any():
-            unsure = pl.concat([zones.filter(is_close), zones.shift().filter(is_close)])
-            names = sorted(unsure.drop_nulls().unique().cast(pl.String))
-            message = (
-                f"Times in {self.name} are in several zones, and those in {listed(names)} were "
-                "taken as UTC. Some lie within about a day of a time in another zone, so rows may "
-                "be out of order. Write offsets such as +01:00 in place of the abbreviations."
+        unsure = pl.concat([zones.filter(is_close), zones.shift().filter(is_close)])
+        names = sorted(unsure.drop_nulls().unique().cast(pl.String).str.to_uppercase())
+        if "cdt" in zones.unique().cast(pl.String):  # then CST is Chicago's, and not China's
+            names = [name for name in names if name not in ("CST", "CDT")]
+        if names:
+            raise FormatError(
+                f"column {self.name} has times in several zones, and their order depends on the "
+                f"offset of {listed(names)}, which is not known or not one. Write offsets such as "
+                "+05:30 in place of the abbreviations."
             )
-            self.findings.note("zones", message, "warning")
 
     def _refuse_disorder(self, times: Array) -> None:
         """Numbers whose order is not that of the times they stand for."""
@@ -134,6 +161,9 @@ class Times:
                 f"{self.key} to a pattern {_PATTERNS} to drop the others.",
                 ("date_format",),
             )
+        spans = {order: np.ptp(self._under(order)) / _YEAR for order in orders}
+        if spans.get(ORDERS[2], 0) > max(15, 3 * min(spans.values())):
+            orders.pop()  # those years are the days of the month
         times = self._under(orders[0])
         if any(not np.array_equal(_ranks(times), _ranks(self._under(o))) for o in orders[1:]):
             raise FormatError(
@@ -141,6 +171,6 @@ class Times:
                 f"{self.name} tells. Set {self.key} to a pattern {_PATTERNS}.",
                 ("date_format",),
             )
-        why = "the other way gives the same order" if orders[1:] else "no other way fits them all"
+        why = "the other way gives the same order" if orders[1:] else "no other way fits them"
         self.findings.note("dates", f"Dates in {self.name} were read {orders[0]}: {why}.")
         return times

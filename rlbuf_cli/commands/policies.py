@@ -89,11 +89,14 @@ def recommend(
         Path | None, valued("FILE", "For the items in this file, one a line.")
     ] = None,
     everyone: Annotated[bool, Option("--all", help="For every user. Needs --out.")] = False,
-    out: Annotated[Path | None, valued("FILE", "Write a CSV here.")] = None,
+    out: Annotated[Path | None, valued("FILE", "Write CSV, Parquet or JSON Lines.")] = None,
+    exact: Annotated[
+        bool | None, Option("--exact-ids/--marked-ids", help="In a CSV, for ids such as -Mh5.")
+    ] = None,
     k: Annotated[int | None, counting("Items in a list. Default: 10, or a slate's.", "-k")] = None,
     allow: Annotated[Path | None, valued("FILE", "Only these items, one id a line.")] = None,
     exclude: Annotated[Path | None, valued("FILE", "Never these items.")] = None,
-    with_scores: Annotated[bool, Option("--scores", help="The CSV has scores too.")] = False,
+    with_scores: Annotated[bool, Option("--scores", help="The file has scores too.")] = False,
     titles: Annotated[Path | None, valued("FILE", "A table of item ids and their titles.")] = None,
     assignments: Assignments = [],
     trust: Trust = False,
@@ -102,7 +105,7 @@ def recommend(
     if sum(own is not None for own in (user, history, history_file, everyone or None)) != 1:
         raise InputError("give exactly one of --user, --history, --history-file and --all.")
     if everyone and out is None:
-        raise InputError("--all needs --out FILE, for the CSV that it writes.")
+        raise InputError("--all needs --out FILE, for the lists that it writes.")
     from rlbuf.recsys.serving import item_files, servers
     from rlbuf.training.run.loader import reopened
 
@@ -118,14 +121,19 @@ def recommend(
         allowed, k = item_files.allowed_by(allow, exclude, server.index), k or server.usual_k
         if user is None and not everyone:
             typed = (
-                item_files.read_entries(history_file) if history_file else str(history).split(",")
+                item_files.read_entries(history_file, server.index)
+                if history_file
+                else item_files.split_entries(str(history), server.index)
             )
             users, ranked = [""], server.for_history(typed, k, allowed)
         else:
             users, ranked = server.for_users(user, k, allowed)
         lists = item_files.as_ids(ranked, server.ids)
         if out is not None:
-            item_files.write_lists(out, users, lists, named, with_scores)
+            if exact is None:
+                offered = server.ids if allowed is None else server.ids[allowed]
+                item_files.check_ids(out, [*users, *offered.tolist()])
+            item_files.write_lists(out, users, lists, named, with_scores, bool(exact))
             wrote = f"Wrote {output.count(len(users), 'list')} to {out}"
             return Reply({"out": str(out), "users": len(users), "k": k}, [wrote])
         items, worth = next(lists)

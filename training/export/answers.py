@@ -12,7 +12,13 @@ from ..saved import outputs
 from .csv_files import write_csv
 from .folders import staged
 
-SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson")
+TYPED = (".parquet", ".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", *TYPED)
+
+
+def write_typed(out: Path, table: pl.DataFrame) -> None:
+    with staged(out) as partial:
+        (table.write_parquet if out.suffix.lower() == ".parquet" else table.write_ndjson)(partial)
 
 
 def _typed(cells: pl.Series, mark: str) -> pl.Series:
@@ -47,6 +53,4 @@ def write_answer(
         table = pl.read_parquet(path, glob=False)[cells.table.lines - 1]
     else:
         table = pl.DataFrame([_typed(column, mark) for column in cells.table.cells])
-    table = table.hstack(added)[cells.table.lines.arg_sort()]
-    with staged(out) as partial:
-        table.write_parquet(partial) if suffix == ".parquet" else table.write_ndjson(partial)
+    write_typed(out, table.hstack(added)[cells.table.lines.arg_sort()])

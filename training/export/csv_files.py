@@ -8,20 +8,28 @@ from pathlib import Path
 
 from .folders import staged
 
+_FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
 _NUMBER = re.compile(r"-|[-+]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?%?")
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet must not run text as a formula. Plain numbers stay as they are."""
-    if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
-        return cell
-    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
-    return f"'{cell}" if is_formula else cell
+def is_formula(cell: object) -> bool:
+    """Whether a spreadsheet would run it. Plain numbers are none."""
+    return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell)
 
 
 def write_csv(
-    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ","
+    path: Path,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    separator: str = ",",
+    exact: Sequence[int] = (),
 ) -> None:
+    """A formula is marked as text, except in the `exact` columns."""
     with staged(path) as partial, partial.open("w", -1, "utf-8", "backslashreplace", "") as file:
-        lines = (map(_inert, row) for row in itertools.chain([header], rows))
-        csv.writer(file, delimiter=separator).writerows(lines)
+        csv.writer(file, delimiter=separator).writerows(
+            [
+                f"'{cell}" if is_formula(cell) and n not in exact else cell
+                for n, cell in enumerate(row)
+            ]
+            for row in itertools.chain([header], rows)
+        )

@@ -1,8 +1,10 @@
 """What a log means, beyond its cells: events, labels, repeats and the order of rows."""
 
+import numpy as np
 import polars as pl
 import pytest
 
+from rlbuf.core.errors import FormatError
 from rlbuf.recsys.reading import LogFormat, read_log
 from rlbuf.recsys.reading.events import usual_reward
 
@@ -21,6 +23,8 @@ def read(tmp_path):
             content = pl.DataFrame({"user": "ann", "item": "x"} | content).write_csv(
                 quote_style="never"
             )
+        elif isinstance(content, pl.DataFrame):
+            content = content.write_csv()
         (path := tmp_path / "log").write_text(content, "utf-8")
         log = read_log(path, LogFormat(**format), extra)
         assert rows_of(read_log(path, LogFormat(**format | log.settled), extra)) == rows_of(log)
@@ -106,3 +110,136 @@ def test_a_negative_quantity_is_a_dislike(read):
 def test_a_value_that_first_appears_late_is_read(name, early, late, role, values, read):
     log = read({name: [early] * 1500 + [late]})
     assert len(log.user) == 1501 and log.values[role][[0, -1]] == pytest.approx(values)
+
+
+def items_of(log):
+    return log.item_ids[log.item[log.by_time()]].tolist()
+
+
+def random_log(users=60, items=300, lengths=(12, 13), seed=0):
+    rng = np.random.default_rng(seed)
+    rows = [
+        (user, item)
+        for user in range(users)
+        for item in rng.choice(items, rng.integers(*lengths), replace=False).tolist()
+    ]
+    return pl.DataFrame(rows, ["user", "item"], orient="row")
+
+
+DAYS = ["2024-03-02", "2024-03-01", "2024-03-01", "2024-03-01"]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [{"eventdate": DAYS, "timeframe": [1, 526309, 9, 1000]},
+     {"date": DAYS, "time": [1, 86000, 9, 1000]},
+     {"date": [20240302, *[20240301] * 3], "hour": [0, 10, 9, 10], "minute": [0, 30, 59, 5]},
+     {"timestamp": DAYS, "time": ["0:00", "1:00 PM", "9:00 AM", "10:00 AM"]},
+     {"eventdate": DAYS, "session_id": [3, 2, 1, 1], "timeframe": [0, 0, 5, 70]}],
+)  # fmt: skip
+def test_a_second_time_orders_the_rows_of_a_day(times, read):
+    content = {"item": list("dcab")} | times
+    assert items_of(read(content)) == list("abcd") != items_of(read(content, as_is=True))
+
+
+@pytest.mark.parametrize("day", ["2024-03-01", 20240301, 1709251200, "2024-03-01 09:41:07"])
+def test_milk_bread_and_milk_on_one_day_are_three_rows(day, read):
+    content = {"item": ["milk", "bread", "milk"], "time": day}
+    log = read(content)
+    assert items_of(log) == content["item"] and log.settled == {"duplicates": "keep"}
+    for own in (
+        read(content, as_is=True),
+        read(content, duplicates="drop"),
+        read(content | {"rating": 4}),
+    ):
+        assert items_of(own) == ["milk", "bread"]
+
+
+def test_equal_rows_at_an_exact_time_are_a_double_entry(read):
+    content = {
+        "item": list("aabc"),
+        "time": [1709251200123, 1709251200123, 1709251200456, 1709251200789],
+    }
+    assert items_of(read(content)) == list("abc")
+    assert len(read(content | {"time": "2024-03-01", "timeframe": [5, 5, 6, 7]}).user) == 3
+    assert len(read({"item": list("aa"), "time": "2024-03-01"}).user) == 2
+
+
+def test_rows_that_were_pasted_twice_are_dropped_and_real_repeats_stay(read):
+    rng = np.random.default_rng(0)
+    shop = pl.DataFrame({"user": np.arange(600) // 20, "item": rng.integers(6, size=600)})
+    shop = shop.with_columns(time=20240301 + pl.int_range(600) // 5 % 4)
+    once = rows_of(read(shop))
+    assert len(once["user"]) == 600 > shop.n_unique()
+    assert rows_of(read(pl.concat([shop, shop]))) == once
+    halved = rows_of(read(shop[np.arange(1200) // 2]))
+    assert sorted(zip(*halved.values(), strict=True)) == sorted(zip(*once.values(), strict=True))
+    assert 598 <= len(read(pl.concat([shop[:400], shop[300:]])).user) <= 600  # but for its edges
+
+
+SORTS = {
+    "numbers": lambda log: log.sort("user", "item"),
+    "text": lambda log: log.cast(pl.String).sort("user", "item"),
+    "falling": lambda log: log.sort("user", "item", descending=True),
+    "item first": lambda log: log.sort("item", "user"),
+    "half of the users": lambda log: pl.concat([log[:360].sort("user", "item"), log[360:]]),
+    "baskets": lambda log: log.with_columns(time=pl.int_range(720) // 4).sort("time", "item"),
+    "few ties": lambda log: log.with_columns(time=pl.int_range(720) * 3 // 4).sort("time", "item"),
+}
+
+
+@pytest.mark.parametrize("sort", SORTS)
+def test_ties_that_are_sorted_by_item_are_put_in_an_order_that_tells_nothing(sort, read):
+    table = SORTS[sort](random_log()).with_columns(rating=pl.col("item").cast(int))
+    log = read(table)
+    assert codes(log)["sorted_by_item"] == "info"
+    rows = pl.DataFrame({"time": 0} | rows_of(log)).sort("user", "time", maintain_order=True)
+    assert (rows["item"].cast(int) == rows["rating"]).all() and len(rows) == 720
+    steps = rows.select(pl.col("rating").diff().over("user", "time")).to_series().drop_nulls()
+    assert (steps > 0).mean() == pytest.approx(0.5, abs=0.1)
+    literal = read(table, as_is=True)
+    assert literal.values["rating"].tolist() == table["rating"].to_list()
+    assert codes(literal)["sorted_by_item"] == "warning"
+
+
+def test_that_order_is_the_same_everywhere_and_as_the_log_grows(read):
+    def own(table):
+        rows = pl.DataFrame(rows_of(read(table.sort("user", "item"))))
+        return rows.filter(user="7")["item"].cast(int).to_list()
+
+    first = own(log := random_log())
+    assert first[:4] == [144, 122, 218, 155]
+    grown = pl.concat([log, random_log(90, seed=1).with_columns(pl.col("item") + 300)])
+    assert [item for item in own(grown) if item < 300] == first
+
+
+def test_an_order_that_is_no_sort_stays(read):
+    log = random_log()
+    episodes = log.with_columns(item=(pl.col("user") * 7 + pl.int_range(720) % 12) % 80)
+    for table in log, episodes, log.sort("user", "item").with_row_index("time"):
+        assert items_of(read(table)) == table["item"].cast(str).to_list()
+
+
+def bare(table, *columns):
+    return table.select(columns).write_csv(include_header=False)
+
+
+@pytest.mark.parametrize("shape", [(300, 100), (30, 2000), (60, 300, (5, 40)), (30, 2000, (5, 40))])
+def test_with_no_header_the_user_is_usually_first(shape, read):
+    assert read(bare(random_log(*shape), "user", "item")).columns == {"user": "1", "item": "2"}
+
+
+def test_with_no_header_an_item_that_is_first_is_found_or_refused(read):
+    uneven = random_log(300, 100, (5, 40))
+    named = uneven.select(
+        pl.format("u{}", "user").alias("user"), pl.format("i{}", "item").alias("item")
+    )
+    for table in random_log(300, 100), random_log(2000, 50, (3, 4)).sort("item"), named:
+        log = read(bare(table, "item", "user"))
+        assert (len(log.user_ids), log.columns["user"]) == (table["user"].n_unique(), "2")
+        assert read(bare(table, "item", "user"), as_is=True).columns["user"] == "1"
+    timed = uneven.with_columns(time=10**9 + pl.int_range(pl.len())).sort("item")
+    for content in bare(uneven, "item", "user"), bare(timed, "item", "user", "time"):
+        with pytest.raises(FormatError, match="data.columns to {user: 2, item: 1}"):
+            read(content)
+        assert len(read(content, columns={"user": 2, "item": 1}).user_ids) == 300

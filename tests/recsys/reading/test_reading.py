@@ -165,13 +165,21 @@ def test_control_characters_may_separate_cells_and_end_the_file(read):
 
 
 @pytest.mark.usefixtures("small_blocks")
-def test_a_file_that_changes_its_encoding_is_never_read_in_silence(read):
-    start, end = "user,item\n1,é\n".encode(), "2,é\n".encode("cp1252")
-    assert found(read(start + end), "encoding")[0]["severity"] == "warning"
-    log = read(start + b"1,a\n" * 900 + end)
-    assert (
-        log.item_ids.tolist() == ["a", "é"] and found(log, "encoding")[0]["severity"] == "warning"
-    )
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+@pytest.mark.parametrize("rows", [1, 300])
+def test_a_line_in_another_encoding_garbles_no_other(start, rows, read):
+    sound = (start + "user,item\n" + "1,é語\n" * rows).encode()
+    log = read(sound + "2,Léon\n".encode("cp1252") + "3,é語\n".encode())
+    assert log.item_ids.tolist() == ["Léon", "é語"]
+    assert f"Line {rows + 2} " in found(log, "encoding")[0]["message"]
+    with pytest.raises(FormatError, match=f"line {rows + 2} is not text"):
+        read(sound + "2,、\n".encode("shift-jis"))
+
+
+def test_windows_text_that_is_utf_8_by_chance_and_a_mix_read_as_is(read):
+    content = ("user,item\n" + "1,é\n" * 30 + "2,JOSÉ’S\n").encode("cp1252")
+    assert read(content).item_ids.tolist() == ["JOSÉ’S", "é"]
+    assert read(b"user,item\n1,\xc3\xa9\n2,\xe9\n", as_is=True).item_ids.tolist() == ["Ã©", "é"]
 
 
 def test_a_side_tables_warnings_and_a_repeated_id_among_titles_are_noted(file):
@@ -276,7 +284,10 @@ def test_a_column_shows_its_decimal_mark(cells, values, read):
         ["20231231T235959Z", "20240101T000000Z", "20240101T000001Z"],
         ["13/01/2024", "01/02/2024", "2/2/24 9:05"],
         ["1/13/2024 12:30 AM", "1/13/2024 1:00 am", "1/13/2024 12:10 PM"],
-        ["02.01.2024", "01.02.2024", "01.03.2024"],
+        ["02.01.2024", "01.02.2024", "13.02.2024"],
+        ["03.04.2024", "03.25.2024", "04.01.2024"],
+        ["28/12/23", "02/01/24", "13/01/24"],
+        ["99/12/28", "00/01/02", "00/01/13"],
         ["31-Dec-99", "Feb 3rd, 2024", "Mon, 1 April 2024 10:00:00 GMT"],
         ["2024-06-01 09:00:00 BST", "2024-06-01 10:00 BST", "1 June 2024 1:00 PM bst"],
         ["2024-06-01 12:30 AMT", "2024-06-01 12:31 AMT", "2024-06-01 13:00 AMT"],
@@ -320,14 +331,46 @@ def test_gaps_in_a_second_time_column_cost_no_row(others, read):
 
 @pytest.mark.parametrize("pattern", [None, "%Y-%m-%d %H:%M %Z"])
 @pytest.mark.parametrize(
-    ("second", "warns"),
-    [("06-01 11:00 JST", False), ("06-01 11:00 CST", True), ("06-02 09:00 GMT", True),
-     ("12-01 11:00 CST", False)],
+    ("first", "second", "hours"),
+    [("09:00 JST", "01 01:00 UTC", 1), ("01:30 BST", "01 01:30 GMT", 1),
+     ("01:30 CDT", "01 01:30 CST", 1), ("09:00 IST", "01 11:00 IST", 2),
+     ("09:00 IST", "11 09:00 UTC", 240),
+     ("09:00 IST", "01 05:00 UTC", None), ("09:00 CST", "01 11:00 JST", None)],
 )  # fmt: skip
-def test_zones_are_a_warning_only_where_the_order_depends_on_them(second, warns, pattern, read):
-    log = read(column("time", ["2024-06-01 10:00 JST", f"2024-{second}"]), date_format=pattern)
-    assert len(log.user) == 2
-    assert ["'JST'" in finding["message"] for finding in found(log, "zones")] == [True] * warns
+def test_zones_are_applied_or_refused_where_the_order_depends_on_them(
+    first, second, hours, pattern, read
+):
+    content = column("time", [f"2024-06-01 {first}", f"2024-06-{second}"])
+    if hours is None:
+        with pytest.raises(FormatError, match=f"'{first[-3:]}'.*Write offsets"):
+            read(content, date_format=pattern)
+    else:
+        assert np.diff(read(content, date_format=pattern).time) == hours * 3600e6
+
+
+def test_as_is_reads_dots_as_day_first_and_few_zones(read):
+    for cells in (
+        ["01.05.2024", "02.03.2024"],
+        ["2024-06-01 09:00 JST", "2024-06-01 01:00 UTC"],
+        ["28/11/23", "23/11/23"],
+    ):
+        assert np.diff(read(column("time", cells), as_is=True).time) < 0
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_key_that_first_appears_late_is_read(pack, read):
+    late = {"user": 1, "item": 2, "like": 1, "rating": 4, "item_id": "other", "event": "buy"}
+    content = pack(json_lines(*[{"user": 1, "item": 3}] * 1200, late).encode())
+    log = read(content)
+    assert len(log.user) == 1201 and log.item_ids.tolist() == ["2", "3"]
+    assert {name: own[-1] for name, own in log.values.items()} == {
+        "like": 1,
+        "rating": 4,
+        "event": 1,
+    }
+    log = read(content, as_is=True)
+    assert not log.values and "'like'" in found(log, "late_keys")[0]["message"]
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -341,40 +384,16 @@ def test_json_lines_keep_their_values_and_account_for_what_is_not_read(read):
     assert log.item_ids.tolist() == ["\\ud83d", "x"]
     assert log.values["click"][:4].tolist() == [1, 0, 0, 1]
     assert [found(log, code)[0]["lines"] for code in ("missing", "not_json")] == [[3], [402, 403]]
-    for code, name in ("late_keys", "like"), ("unused_columns", "seen"), ("unused_setting", "sep"):
+    for code, name in ("unused_columns", "seen"), ("unused_setting", "sep"):
         assert name in found(log, code)[0]["message"]
-
-
-@pytest.mark.parametrize(
-    ("firsts", "seconds", "warns"),
-    [(60, 4000, True), (800, 6000, True), (4000, 60, False), (100, 1600, False), (1, 30, False)],
-)
-def test_without_a_header_far_more_items_than_users_is_a_warning(firsts, seconds, warns, read):
-    rows = [[f"B{i % firsts}", f"A{i % seconds}", 5.0, 1_400_000_000 + i] for i in range(8000)]
-    warnings = found(read(text(rows=rows)), "swapped_columns")
-    assert ["data.columns to {user: 2, item: 1}" in w["message"] for w in warnings] == [
-        True
-    ] * warns
-    assert not found(read(text(rows=rows), columns={"user": 1, "item": 2}), "swapped_columns")
-    assert not found(read(text(rows=[HEADER, *rows])), "swapped_columns")
-
-
-@pytest.mark.parametrize(
-    ("key", "times", "warns"),
-    [(int, None, True), (str, None, True), (lambda item: -item, None, True), (int, "tied", True),
-     (int, "exact", False), (lambda item: 0, None, False), (lambda item: 0, "tied", False)],
-)  # fmt: skip
-def test_rows_in_the_order_of_their_item_ids_are_a_warning(key, times, warns, read):
-    rng = random.Random(0)
-    rows = [(u, item) for u in range(9) for item in sorted(rng.sample(range(200), 9), key=key)]
-    rows = [(*row, i if times == "exact" else i // 20) for i, row in enumerate(rows)]
-    log = read(text(rows=[["user", "item", "time" if times else "other"], *rows]))
-    assert [f["severity"] for f in found(log, "sorted_by_item")] == ["warning"] * warns
 
 
 AMBIGUOUS = [
     (column("date", ["02/01/2024", "01/02/2024"]), "on line 2", "date_format", "%d/%m/%Y"),
     (column("date", ["13/01/2024", "01/13/2024"]), "mixes", "date_format", "%d/%m/%Y"),
+    (column("date", ["01.05.2024", "02.03.2024"]), "month first", "date_format", "%d.%m.%Y"),
+    (column("date", ["23/11/28", "23/12/01"]), "year first", "date_format", "%y/%m/%d"),
+    (column("date", ["23.11.28", "24.01.05"]), "year first", "date_format", "%y.%m.%d"),
     (column("date", ["21-03-05", "05-03-21"]), "year first", "date_format", "%y-%m-%d"),
     (column("date", ["02012024", "01022024"]), "year last", "date_format", "%d%m%Y"),
     (column("date", ["2024年1月2日"]), "cannot be read", "date_format", "%Y年%m月%d日"),
