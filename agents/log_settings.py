@@ -14,13 +14,16 @@ class LogSettings(Settings):
 
     state_encoder: str = Field("flat", description="On a log: flat, gru, attention, or your own.")
     dropout: float = Field(0.5, ge=0, lt=1, description="On a log: the share of the state dropped.")
+    learns_vectors: bool | None = Field(
+        None, description="On a log: attention learns the items' vectors. Null: up to 100,000."
+    )
     negatives: int = Field(
         2048, ge=1, description="On a log: items sampled for the softmax, if there are more."
     )
 
     @model_serializer(mode="wrap")
     def _leave_out_unsaid(self, dump: Callable[[Self], dict[str, object]]) -> dict[str, object]:
-        """A log settles all three. Elsewhere they have no effect, so a run's spec omits them."""
+        """A log settles all of them. Elsewhere they have no effect, so a run's spec omits them."""
         unsaid = ON_A_LOG - self.model_fields_set
         return {name: value for name, value in dump(self).items() if name not in unsaid}
 

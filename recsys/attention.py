@@ -17,17 +17,17 @@ def dropped(values: Tensor, share: float) -> Tensor:
     """While learning."""
     if not share or not values.requires_grad:
         return values
-    return values * ((torch.rand_like(values) >= share) / (1 - share))
+    return values * torch.rand_like(values).ge_(share).div_(1 - share)
 
 
-def _ages(turns: Tensor) -> tuple[Tensor, Tensor]:
-    """How far back each step is from each; and (rows, steps, steps) of what hides it from there.
+def _ages(turns: Tensor, asking: int) -> tuple[Tensor, Tensor]:
+    """How far back each step is from each of the last few, and what hides it from there.
 
     A step sees those up to itself that have the same number in `turns`.
     """
     steps = torch.arange(turns.shape[1], device=turns.device)
-    ages = steps[:, None] - steps
-    is_seen = (turns[:, :, None] == turns[:, None]) & (ages >= 0)
+    ages = steps[-asking:, None] - steps
+    is_seen = (turns[:, -asking:, None] == turns[:, None]) & (ages >= 0)
     return ages.clamp(min=0), torch.where(is_seen, 0.0, _FORBIDDEN)
 
 
@@ -45,13 +45,15 @@ class _Block(nn.Module):
         slopes = torch.linspace(1.5, 0.5, HEADS)[:, None] / self.SPEED
         self.by_age = nn.Parameter(-slopes * torch.arange(length).log1p())
 
-    def forward(self, states: Tensor, ages: Tensor, hidden: Tensor) -> Tensor:
+    def forward(self, states: Tensor, turns: Tensor, asking: int) -> Tensor:
+        """The new states of the last so many steps."""
+        ages, hidden = _ages(turns, asking)
         parts = self.project(self.first_norm(states)).unflatten(2, (3, HEADS, self.size))
         queries, keys, values = parts.permute(2, 0, 3, 1, 4).unbind(0)
-        logits = (queries * self.size**-0.5) @ keys.transpose(2, 3)
+        logits = (queries[:, :, -asking:] * self.size**-0.5) @ keys.transpose(2, 3)
         shares = (logits + self.SPEED * self.by_age[:, ages] + hidden[:, None]).softmax(3)
         attended = self.merge((shares @ values).transpose(1, 2).flatten(2))
-        states = states + dropped(attended, self.dropout)
+        states = states[:, -asking:] + dropped(attended, self.dropout)
         return states + dropped(self.mlp(self.second_norm(states)), self.dropout)
 
 
@@ -69,33 +71,35 @@ class AttentionEncoder(StateEncoder):
         self.blocks = nn.ModuleList(_Block(length, width, size, dropout) for size in hidden)
         self.norm = nn.LayerNorm(width)
 
-    def every_step(
-        self, embeddings: Tensor, ratings: Tensor, ages: Tensor, hidden: Tensor
-    ) -> Tensor:
+    def last_steps(self, embeddings: Tensor, ratings: Tensor, turns: Tensor, count: int) -> Tensor:
         states = embeddings * self.size**0.5 + 0.3 * self.of_rating(ratings[..., None])
         states = dropped(states, self.dropout)
         for block in self.blocks:
-            states = block(states, ages, hidden)
-        normal: Tensor = self.norm(states)
+            states = block(states, turns, count if block is self.blocks[-1] else turns.shape[1])
+        normal: Tensor = self.norm(states[:, -count:])
         return normal
 
     def forward(self, embeddings: Tensor, ratings: Tensor, mask: Tensor) -> Tensor:
-        return self.every_step(embeddings, ratings, *_ages(mask.long()))[:, -1]
+        return self.last_steps(embeddings, ratings, mask.long(), 1)[:, 0]
 
 
 class ItemVectors(nn.Module):
-    """The fitted embeddings, and a learned correction to each."""
+    """The fitted embeddings, and perhaps a learned correction to each."""
 
-    def __init__(self, fitted: Tensor) -> None:
+    def __init__(self, fitted: Tensor, learns: bool) -> None:
         super().__init__()
-        self.fitted, self.correction = fitted, nn.Parameter(torch.zeros_like(fitted))
+        self.fitted = fitted
+        self.correction = nn.Parameter(torch.zeros_like(fitted)) if learns else None
 
     def forward(self) -> Tensor:
-        return self.fitted + self.correction
+        return self.fitted if self.correction is None else self.fitted + self.correction
 
 
 class SequenceActor(Acting):
-    """Gives a query at every step: a mean of the items so far, and attention's correction."""
+    """A query is a mean of the items so far, and attention's correction.
+
+    Of packed rows it gives one at every step, and of others only at the last.
+    """
 
     def __init__(
         self, vectors: ItemVectors, length: int, hidden: Sequence[int], dropout: float
@@ -110,10 +114,10 @@ class SequenceActor(Acting):
             nn.init.zeros_(part)
 
     def forward(self, obs: Nested) -> Tensor:
-        items, ratings, turns = obs[3]
+        (items, ratings, turns), count = obs[-1], obs[0].shape[1] if len(obs) > 4 else 1
         embeddings = nn.functional.embedding(items.long(), self.vectors(), padding_idx=0)
-        ages, hidden = _ages(turns)
-        states = self.encoder.every_step(embeddings, ratings, ages, hidden)
+        ages, hidden = _ages(turns, count)
+        states = self.encoder.last_steps(embeddings, ratings, turns, count)
         shares = (_Block.SPEED * self.by_age[ages] + hidden).softmax(2)
         recent = shares @ dropped(embeddings, self.encoder.dropout)
         queries: Tensor = self.out(states) + recent * (_Block.SPEED * self.log_scale).exp()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,28 @@ from torch import Tensor, nn
 from rlbuf.agents import Head
 from rlbuf.core.data import Batch
 from rlbuf.core.data.extras import LOGGED
+
+
+class _LogSumExp(torch.autograd.Function):
+    """Of `queries @ rivals.T`, by rows. That matrix is large, so it is worked on in place."""
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, rivals: Tensor) -> Tensor:
+        scores = queries @ rivals.T
+        most = scores.amax(1, keepdim=True)
+        sums = scores.sub_(most).clamp_(min=-60).exp_().sum(1, keepdim=True)  # tiny floats are slow
+        ctx.save_for_backward(queries, rivals, scores, sums)
+        return (most + sums.log())[:, 0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor | None]:
+        queries, rivals, odds, sums = ctx.saved_tensors
+        scales = grads[0][:, None] / sums
+        of_rivals = odds.T @ (queries * scales) if ctx.needs_input_grad[1] else None
+        return odds @ rivals * scales, of_rivals
+
+
+_log_sum_exp: Callable[[Tensor, Tensor], Tensor] = _LogSumExp.apply
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +59,19 @@ class ItemHead(Head):
         steps, table = batch.extras[LOGGED], self.table()
         if outputs.ndim == 3:
             outputs = outputs.gather(1, steps["source"].long()[..., None].expand_as(outputs))
-        queries, rivals, items = outputs.flatten(0, -2), table[1:], steps["item"].long().flatten()
-        if len(rivals) <= self.negatives:
-            errors = nn.functional.cross_entropy(queries @ rivals.T, items - 1, reduction="none")
-        else:
-            picks = torch.from_numpy(self.rng.integers(len(rivals), size=self.negatives))
-            own = (queries * nn.functional.embedding(items, table)).sum(1)
-            others = (queries @ rivals[picks.to(rivals.device)].T).logsumexp(1)
-            errors = nn.functional.softplus(others + np.log(len(rivals) / self.negatives) - own)
+        queries, items, count = (
+            outputs.flatten(0, -2),
+            steps["item"].long().flatten(),
+            len(table) - 1,
+        )
+        picks = np.arange(min(count, self.negatives))
+        if is_sample := count > self.negatives:
+            picks = self.rng.integers(count, size=self.negatives)
+        wanted = torch.cat([items, torch.from_numpy(picks + 1).to(items.device)])
+        own, rivals = nn.functional.embedding(wanted, table).split([len(items), len(picks)])
+        errors = _log_sum_exp(queries, rivals) - (queries * own).sum(1)
+        if is_sample:
+            errors = nn.functional.softplus(errors + np.log(count / self.negatives))
         return errors.view(steps["item"].shape)
 
     def cloning_errors(self, outputs: Tensor, batch: Batch) -> Tensor:

@@ -93,8 +93,9 @@ class HistoryObservations(Observations):
     """What a state encoder takes; and the items' numbers, for an actor with vectors of its own."""
 
     def encode(self, obs: Nested) -> Nested:
-        steps = obs.get("packed") or (obs["items"], obs["ratings"], obs["mask"] * 1)
-        return obs["embeddings"], obs["ratings"], obs["mask"], steps
+        steps = obs["items"], obs["ratings"], obs["mask"] * 1
+        packed = [obs["packed"]] if "packed" in obs else []
+        return obs["embeddings"], obs["ratings"], obs["mask"], steps, *packed
 
 
 def history_spaces(length: int, width: int) -> tuple[spaces.Dict, spaces.Box]:
@@ -127,13 +128,13 @@ class HistoryNetworks(Networks):
         return HistoryNetwork(encoder, mlp, self.settings.dropout if skip else 0, skip)
 
     @functools.cached_property
-    def _vectors(self) -> Callable[[], Tensor]:
-        fitted = torch.from_numpy(self.items.embeddings).to(self.device)
-        return ItemVectors(fitted) if reads_sequences(self.settings) else lambda: fitted
+    def _vectors(self) -> ItemVectors:
+        learns = reads_sequences(self.settings) and self.settings.learns_vectors is not False
+        return ItemVectors(torch.from_numpy(self.items.embeddings).to(self.device), learns)
 
     def table(self) -> Array:
         """The vectors by which its actor's queries score the items now."""
-        if not reads_sequences(self.settings):
+        if self._vectors.correction is None:
             return self.items.embeddings
         learned: Array = self._vectors().numpy(force=True)
         if len(alikes := self.items.look_alikes):
@@ -146,6 +147,6 @@ class HistoryNetworks(Networks):
 
     def actor(self, outputs: int, network: Callable[[int], nn.Module]) -> nn.Module:
         hidden, dropout, width = self.settings.hidden, self.settings.dropout, self.actions.size
-        if isinstance(self._vectors, ItemVectors):
+        if reads_sequences(self.settings):
             return SequenceActor(self._vectors, self.length, hidden, dropout).to(self.device)
         return self.make(width, 0, hidden, Skip(self.length, width)).to(self.device)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rlbuf.buffers import History
 from rlbuf.core.data import Array
@@ -13,8 +14,8 @@ from rlbuf.core.errors import InputError
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Player
 
+from .blends.blend import LONGEST_PAST, Blend, Weights
 from .logs import ranking
-from .logs.followers import Blend
 from .logs.items import Items
 from .logs.preparing import feedback, in_order
 from .reading import Log
@@ -63,14 +64,26 @@ class Recommender:
     table: Array
     """The vectors by which the policy's queries score the items."""
     blend: Blend
+    weights: Weights
 
-    def scores_for(self, items: Array, ratings: Array, mask: Array) -> Array:
+    def network(self, items: Array, ratings: Array, mask: Array) -> Tensor:
         """From histories, as `History.present` takes them, to (histories, catalogue) scores."""
-        obs = self.view.present(items, ratings, mask)
+        obs = self.view.present(*(own[:, -self.view.length :] for own in (items, ratings, mask)))
         queries = self.policy(self.policy.start(len(items)), obs, None, "greedy")[1]
-        scores = torch.from_numpy(queries) @ torch.from_numpy(self.table).T
-        past = torch.from_numpy(items * mask).long(), torch.from_numpy(ratings)
-        return self.blend(scores, *past).numpy()
+        return torch.from_numpy(queries) @ torch.from_numpy(self.table).T
+
+    @property
+    def span(self) -> int:
+        """The latest rows of a history that it reads."""
+        return (
+            self.view.length if self.data.blend != "auto" else max(self.view.length, LONGEST_PAST)
+        )
+
+    def blended(self, network: Tensor, items: Tensor, ratings: Tensor) -> Tensor:
+        """With no known item to go by, by popularity."""
+        scores = self.blend(self.weights, network, items, ratings)
+        scores = self.blend.lifted(scores) if self.data.blend == "auto" else scores
+        return torch.where(items.sum(1, keepdim=True) > 0, scores, self.blend.popularity)
 
     def scaled(self, rating: float | None) -> float:
         """An item with no rating counts as an average one; in a log of clicks, as clicked."""
@@ -111,16 +124,17 @@ class Recommender:
         return Pasts(items, feedback(log, self.rating_scale)[order], starts[:-1], starts[1:])
 
     def recommend(self, pasts: Pasts, k: int, allowed: Array | None = None) -> Iterator[Ranked]:
-        """A few histories at a time. With no known item to go by, the popular ones."""
+        """A few histories at a time."""
         items, ratings = (np.pad(column, (0, 1)) for column in (pasts.items, pasts.ratings))
         firsts, stops = pasts.firsts, pasts.stops
         for part in ranking.in_chunks(len(firsts), len(self.table)):
-            rows = stops[part, None] + np.arange(-self.view.length, 0)
+            rows = stops[part, None] + np.arange(-self.span, 0)
             rows[rows < firsts[part, None]] = -1
-            scores = self.scores_for(items[rows], ratings[rows], rows >= 0)
-            scores[~items[rows].any(1)] = self.items.popularity
+            network = self.network(own := items[rows], ratings[rows], rows >= 0)
+            seen = torch.from_numpy(own).long(), torch.from_numpy(ratings[rows])
+            scores = self.blended(network, *seen).numpy()
             if allowed is not None:
                 scores[:, ~allowed] = -np.inf
-            seen_from = stops if self.data.repeats else firsts
+            seen_from = stops if self.data.repeats is True else firsts
             best = ranking.top_unseen(scores, items, seen_from[part], stops[part], k)
             yield best, np.take_along_axis(scores, best, 1)

@@ -1,6 +1,6 @@
 """The spec's `data` section, for a log."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -18,7 +18,7 @@ class LogTaskSettings(LogSettings, FileSettings):
     )
     positive: str | dict[str, float] | None = Field(
         None,
-        description="Positives: `all`, a column above 0, or `{column: least}`. Null: clicks.",
+        description="Positives: `all`, a column above 0, or `{column: least}`. Null: the liked.",
     )
     reward: dict[str, float] | None = Field(
         None, description="`{column: weight}`. Null: the scaled rating, or the click, or 1."
@@ -34,15 +34,20 @@ class LogTaskSettings(LogSettings, FileSettings):
     )
     min_history: int = Field(1, ge=1, description="Users with fewer rows are left out.")
     min_context: int | None = Field(
-        None, ge=1, description="Rows before a scored one. Null: a frame, or 1 with leave_one_out."
+        None, ge=1, description="Rows that must come before a scored one. Null is 1."
     )
-    repeats: bool = Field(False, description="Whether an item that was seen may be recommended.")
-    blend: float = Field(
-        0.0, ge=0, le=100, description="How much recency_knn's votes add to the policy's scores."
+    repeats: bool | Literal["auto"] = Field(
+        "auto", description="Whether an item that was seen may be recommended. auto: if users do."
     )
+    blend: Annotated[float, Field(ge=0, le=100)] | Literal["auto"] = Field(
+        "auto",
+        description="auto serves what ranks the validation rows best. A number serves the "
+        "network, with recency_knn's votes at that weight.",
+    )
+    refit: bool = Field(True, description="After scoring, learn from the held-out rows too.")
     frame_size: int = Field(10, ge=1, le=1000, description="Items in a frame.")
     max_history: int | None = Field(
-        None, ge=1, le=100_000, description="Items that the agent sees, if not one frame."
+        None, ge=1, le=100_000, description="Items that the agent sees. Null: a frame; or 50."
     )
     embeddings: str | None = Field(None, description="A file of item vectors. Null fits them.")
     item_features: str | None = Field(
@@ -56,5 +61,5 @@ class LogTaskSettings(LogSettings, FileSettings):
     )
 
     @property
-    def context(self) -> int:
-        return self.min_context or (1 if self.split == "leave_one_out" else self.frame_size)
+    def length(self) -> int:
+        return self.max_history or self.frame_size

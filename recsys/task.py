@@ -1,6 +1,8 @@
 """The task of recommending, learned from a log of interactions."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,17 +19,22 @@ from rlbuf.core.errors import InputError, bad_setting, blaming, did_you_mean
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.steps.steps_table import hint_for
+from rlbuf.training.run.teams import acts_by_state, trained_team
 from rlbuf.training.run.unused_settings import note_if_given
-from rlbuf.training.saved.checkpoints import Checkpoint
+from rlbuf.training.saved.checkpoints import Checkpoint, Served
 from rlbuf.training.schedules.base import Schedule
 from rlbuf.training.spec.model import Changes, Spec
 from rlbuf.training.spec.parts import parts
 from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task, buffer_for_file, other_data
 from rlbuf.training.tasks.feed import Feed
 
-from . import estimating
+from . import estimating, fits
+from .blends.blend import ALONE, Blend, given_weights
+from .blends.choosing import Chooser
+from .blends.followers import PREFIXES
 from .evaluator import RankingEvaluator
-from .logs import followers, prepared_log, synthetic
+from .logs import prepared_log, synthetic
+from .logs.cases import Cases
 from .logs.histories import Histories, Part
 from .logs.items import PREFIX, Items, continuing
 from .logs.preparing import check_propensities
@@ -38,6 +45,11 @@ from .recommender import Recommender
 from .reinforce import ReinforceSettings
 from .settings import LogTaskSettings
 
+USUAL_AGENT = {
+    "state_encoder": "attention", "hidden": [128], "negatives": 512, "weight_decay": 1.0,
+    "lr": 5e-3, "lr_final": 0.0,
+}  # fmt: skip
+USUAL_HISTORY, EPOCHS, MOST_LEARNED_VECTORS = 50, 6, 100_000
 _ROWS_AT_ONCE = 1 << 18
 _NO_ENV = "id kwargs num_envs workers normalize wrappers action_bounds action_mask"
 _IDLE_BY_SPLIT = {
@@ -60,6 +72,8 @@ class LogTask(Task):
     kind = "log"
     Settings = LogTaskSettings
     settings: LogTaskSettings
+    _earlier: Checkpoint | None
+    """The fit that this one goes on from."""
     unused: ClassVar = ON_A_FILE | dict.fromkeys(
         ("eval.episodes", "eval.max_steps", *(f"env.{name}" for name in _NO_ENV.split())),
         "on a log",
@@ -67,6 +81,7 @@ class LogTask(Task):
     metrics = ("hit_rate", "ndcg", "reward_hit_rate", "loss")
     table_prefix = PREFIX
     always_validates = True
+    usual_agent = "bc"
     used_through = "a recommender: use `rlbuf recommend`"
 
     @classmethod
@@ -110,8 +125,15 @@ class LogTask(Task):
 
     @classmethod
     def implied(cls, spec: Spec) -> Changes:
+        if spec.is_auto:
+            spec = replace(spec, agent=spec.agent.with_defaults(**USUAL_AGENT))
         changes, agent, data = super().implied(spec), spec.agent.settings, spec.task.settings
         assert isinstance(data, LogTaskSettings)
+        if reads_sequences(agent) and not spec.gives("data.max_history"):
+            changes["data.max_history"] = max(USUAL_HISTORY, data.frame_size)
+        with contextlib.suppress(InputError):  # which is reported when its weights are read
+            if start := spec.train.init_from:
+                changes |= fits.taken_over(spec, Checkpoint.best_of(Path(start)))
         if changes["eval.metric"] == "loss" and not spec.gives("eval.goal"):
             changes["eval.goal"] = "min"
         changes |= {f"agent.{name}": getattr(agent, name) for name in ON_A_LOG}
@@ -121,68 +143,97 @@ class LogTask(Task):
             changes |= {"train.patience": None, "train.restore_best": False}
         return changes
 
-    @property
-    def _length(self) -> int:
-        return self.settings.max_history or self.settings.frame_size
+    def _going_on(self, histories: Histories, fingerprint: str, start: str) -> Histories:
+        """A fit that is to be scored starts afresh, if the earlier one may know its test rows."""
+        earlier, data = Checkpoint.best_of(Path(start)), self.settings
+        earlier = earlier.in_use() if data.split == "none" else earlier
+        with blaming("train.init_from", ValueError):
+            if f"{PREFIX}ids" not in earlier.weights():
+                raise ValueError("it was not trained on a log")
+            before = Items.from_tables(earlier.weights())
+            joined = continuing(histories, before, refits=not data.embeddings)
+        is_other = earlier.manifest["data"]["fingerprint"] != fingerprint and data.split != "none"
+        seed = self.spec.seed if data.seed is None else data.seed
+        if is_other and fits.may_have_seen(
+            earlier, data.model_copy(update=histories.settled), seed
+        ):
+            note(
+                "The earlier run may have learned from rows that this one holds out. So the fit "
+                "that is scored starts afresh, and only the one that is served goes on from it."
+            )
+            return histories
+        if gone := len(joined.item_ids) - len(histories.item_ids):
+            note(f"{gone:,} of its items have no training row now, and stay as they were.")
+        self._earlier = earlier
+        return joined
 
-    def _histories(self, saved: Problem | None) -> tuple[Histories, str]:
-        histories, fingerprint = prepared_log.load(self.settings, self.spec.seed)
+    def open(self, saved: Problem | None) -> Problem:
+        spec, data, self._earlier = self.spec, self.settings, None
+        histories, fingerprint = prepared_log.load(data, spec.seed)
         if saved:
             trained = Items.from_tables(saved.tables)
             if np.array_equal(histories.item_ids, trained.ids[: len(histories.item_ids)]):
                 # A fit on another machine may differ.
                 histories = replace(histories, item_ids=trained.ids, embeddings=trained.embeddings)
-        elif start := self.spec.train.init_from:
-            checkpoint = Checkpoint.best_of(Path(start))
-            with blaming("train.init_from", ValueError):
-                if f"{PREFIX}ids" not in checkpoint.weights():
-                    raise ValueError("it was not trained on a log")
-                before, count = Items.from_tables(checkpoint.weights()), len(histories.item_ids)
-                histories = continuing(histories, before, refits=not self.settings.embeddings)
-            if gone := len(histories.item_ids) - count:
-                note(f"{gone:,} of its items have no training row now, and stay as they were.")
-            is_other = checkpoint.manifest["data"]["fingerprint"] != fingerprint
-            earlier, split = checkpoint.source().get("data", "split"), self.settings.split
-            if is_other and split != "none" and (split == "users" or split != earlier):
-                note(
-                    f"The earlier run, with split: {earlier}, may have learned from rows that this "
-                    "one holds out, which would flatter its score. Give both runs split: time, or "
-                    "both leave_one_out."
-                )
-        return histories, fingerprint
-
-    def open(self, saved: Problem | None) -> Problem:
-        self.histories, fingerprint = self._histories(saved)
-        spec, data, histories = self.spec, self.settings, self.histories
-        self.items, self._worth = Items.of(histories), histories.reward
-        if histories.rating_scale and not (data.reward or data.events):
-            mean, deviation, least, _ = histories.rating_scale
-            self._worth = histories.reward + np.float32((mean - least) / deviation)
-        self.evaluator = RankingEvaluator(spec.eval, data, histories, self._worth)
-        agent = spec.agent.settings
-        settled = self._for_reinforce(agent) if isinstance(agent, ReinforceSettings) else {}
-        if not (saved or self.no_score or len(self.evaluator.cases(Purpose.TEST))):
-            cure = "Lower data.frame_size, or set data.min_context: 1."
-            cure = cure if data.context > 1 else "Try another data.split."
-            note(f"{self._no_cases.capitalize()}, so nothing can be scored. {cure}")
+        elif spec.train.init_from:
+            histories = self._going_on(histories, fingerprint, spec.train.init_from)
+        self.histories, self.items, agent = histories, Items.of(histories), spec.agent.settings
+        settled = self._meaning(is_new=not saved) | (self._sized() if spec.is_auto else {})
+        if getattr(agent, "learns_vectors", True) is None:
+            settled["agent.learns_vectors"] = len(self.items.ids) <= MOST_LEARNED_VECTORS
+        settled |= self._for_reinforce(agent) if isinstance(agent, ReinforceSettings) else {}
+        if not (saved or self.no_score or len(histories.cases(Part.TEST, data.min_context or 1))):
+            note(
+                f"{self._no_cases.capitalize()}, so nothing can be scored. Try another data.split."
+            )
         facts = {"data": {"fingerprint": fingerprint, "rating_scale": histories.rating_scale}}
-        spaces = history_spaces(self._length, histories.embeddings.shape[1])
-        return Problem(*spaces, 1, self._tables(saved), facts, settled)
+        spaces = history_spaces(data.length, histories.embeddings.shape[1])
+        tables = {**(saved.tables if saved else {}), **self.items.tables()}
+        return Problem(*spaces, 1, tables, facts, settled)
 
-    def _tables(self, saved: Problem | None) -> Mapping[str, Array]:
-        tables = self.items.tables()
-        if saved:
-            return tables | {n: own for n, own in saved.tables.items() if n in followers.NAMES}
-        return followers.WithFollowers(tables, self._followers) if self.settings.blend else tables
+    def _meaning(self, is_new: bool) -> Changes:
+        data, found = self.settings, dict(self.histories.settled)
+        if data.repeats != "auto":
+            del found["repeats"]
+        elif found["repeats"] and is_new:
+            note("Users come back to items, so lists may have those that they know (data.repeats).")
+        if not data.positive and isinstance(rule := found.get("positive"), dict) and is_new:
+            note(f"Ratings below {rule['rating']:g} count as dislikes (data.positive).")
+        return {f"data.{name}": value for name, value in found.items()}
 
-    def _followers(self) -> dict[str, Array]:
-        settings = self.evaluator.tuned("recency_knn")[1]
-        return followers.count_followers(self.evaluator.rivals, settings)
+    def _sized(self) -> Changes:
+        """A few passes over the rows, or fewer for an update, within bounds."""
+        spec, rows = self.spec, np.count_nonzero(self.histories.part == Part.TRAIN)
+        size = spec.agent.settings.batch_size
+        if not spec.gives("agent.batch_size"):
+            size = 400 * 2 ** int(np.searchsorted([30_000, 300_000, 1_000_000], rows))
+        updates = int(np.clip(EPOCHS * rows / size, 100, 3000) / (3 if self._earlier else 1))
+        sizes = {"agent.batch_size": size, "train.updates": updates, "log.every": updates // 10}
+        return {name: value for name, value in sizes.items() if not spec.gives(name)}
+
+    @functools.cached_property
+    def chooser(self) -> Chooser:
+        """Once the spec is settled, and the agent is made."""
+        spec, data = self.spec, self.settings
+        context, repeats = data.min_context or 1, data.repeats is True
+        cases = Cases(self.histories, spec.eval.k, repeats, context, spec.eval.max_cases)
+        gamma = spec.agent.settings.gamma if spec.agent.part.abilities.values else None
+        return Chooser(cases, data, self._problem.tables, gamma)
+
+    @functools.cached_property
+    def _evaluator(self) -> RankingEvaluator:
+        return RankingEvaluator(self.chooser)
+
+    def _worth(self, rows: Array) -> Array:
+        data = self.settings
+        return self.histories.worth(
+            rows, bool(data.reward or data.events or "events" in self.histories.settled)
+        )
 
     def _for_reinforce(self, agent: ReinforceSettings) -> Changes:
         logged = self.histories.propensity
         fits = logged is None if agent.fit_propensities is None else agent.fit_propensities
-        if not self._worth.any():
+        if not self._worth(np.arange(len(self.histories.item))).any():
             raise bad_setting("data.reward", ": every reward is 0, so reinforce cannot learn.")
         if not fits:
             if logged is None:
@@ -193,13 +244,15 @@ class LogTask(Task):
 
     @property
     def _no_cases(self) -> str:
-        if (context := self.settings.context) > 1:
-            return f"no held-out row follows a full frame of {context}"
+        if (context := self.settings.min_context or 1) > 1:
+            return f"no held-out row follows {context} others (data.min_context)"
         return "no held-out positive has a row before it"
 
-    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
+    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array] | None:
         """What was learned for each item follows its id."""
-        weights = checkpoint.weights()
+        if self._earlier is None:
+            return None
+        weights = self._earlier.weights()
         rows = Items.from_tables(weights).rows_of(self.items.ids)
         return {
             name: own[rows] if name.endswith(".vectors.correction") else own
@@ -208,22 +261,42 @@ class LogTask(Task):
         }
 
     def context(self, context: Context, problem: Problem) -> Context:
-        if self.settings.blend and followers.NAMES[0] not in problem.tables:
-            raise bad_setting("data.blend", ": this policy was trained with none, so must be 0.")
         items, self._problem = Items.from_tables(problem.tables), problem
 
         def networks(*arguments: Any) -> HistoryNetworks:
-            self._networks = HistoryNetworks(*arguments, items, self._length)  # type: ignore[call-arg]
+            self._networks = HistoryNetworks(*arguments, items, self.settings.length)  # type: ignore[call-arg]
             return self._networks
 
         return replace(context, observations=HistoryObservations, networks=networks)
 
-    def recommender(self, policy: Player) -> Recommender:
-        """`policy` is that of the agent that was last made in this task's `context`."""
+    def _recommender(self, policy: Player) -> Recommender:
+        """Its network alone. `policy` is that of the agent that was last made in its `context`."""
         items, scale = self._networks.items, self._problem.facts["data"]["rating_scale"]
-        blend = followers.blending(self._problem.tables, self.settings.blend, scale is not None)
-        view, table = History(self._length, items.embeddings), self._networks.table()
-        return Recommender(self.settings, items, scale, view, policy, table, blend)
+        blend = Blend(self._problem.tables, self.settings, scale is not None)
+        view, table = History(self.settings.length, items.embeddings), self._networks.table()
+        return Recommender(self.settings, items, scale, view, policy, table, blend, ALONE)
+
+    def recommender(self, policy: Player) -> Recommender:
+        """As it is served."""
+        own = self._recommender(policy)
+        weights = given_weights(self.settings) or self._problem.facts["data"].get("weights")
+        if weights and not (weights.keys() & PREFIXES) - own.blend.followers.keys():
+            return replace(own, weights=weights)
+        note("Its run has not finished, or kept no counts to blend, so this is its network alone.")
+        return own
+
+    def to_serve(self, best: Checkpoint, score: Score) -> Served:
+        scored, problem = self.chooser, self._problem
+        if self.settings.refit and not self.no_score:
+            task, problem, team = fits.refit(self.spec, best)
+        else:
+            task, team = self, trained_team(best, self, problem)
+        assert isinstance(task, LogTask)
+        weights = score["served"]["weights"] if score else scored.unchosen
+        tables = task.chooser.tables(scored.settings(weights))
+        facts = {"data": problem.facts["data"] | {"weights": weights}}
+        state = {"agent": team.state()} if acts_by_state(self.spec) else None
+        return Served(facts, team.weights() | tables, state)
 
     def estimate(self, team: Team, problem: Problem, path: Path) -> Score:
         data = self.settings.model_copy(update={"path": str(path)})
@@ -234,8 +307,8 @@ class LogTask(Task):
         histories, agent, returns = self.histories, self.spec.agent, None
         rows, packs = histories.transitions(part), reads_sequences(agent.settings)
         if isinstance(agent.settings, ReinforceSettings):
-            returns = returns_of(histories, rows, self._worth, agent.settings.gamma)
-        view = LogView(self._length, histories, rows, packs, returns)
+            returns = returns_of(histories, rows, self._worth(rows), agent.settings.gamma)
+        view = LogView(self.settings.length, histories, rows, packs, returns)
         buffer = buffer_for_file(self.spec, max(len(rows), 1), near, view)
         with blaming("data.path", ValueError, MemoryError):
             for start in range(0, len(rows), _ROWS_AT_ONCE):
@@ -244,7 +317,7 @@ class LogTask(Task):
 
     def start(self, team: Team, schedules: Sequence[Schedule]) -> Feed:
         if reads_sequences(self.spec.agent.settings):  # the batch's size counts steps
-            schedules[0].batch_size = -(-schedules[0].batch_size // self._length)
+            schedules[0].batch_size = -(-schedules[0].batch_size // self.settings.length)
         return super().start(team, schedules)
 
     def make_buffer(self, agent: Agent, seat: int, near: Path) -> Buffer:
@@ -257,10 +330,11 @@ class LogTask(Task):
     def score(self, policy: Player, purpose: Purpose) -> Score:
         if self.no_score:
             return {}
-        score = self.evaluator(self.recommender(policy).scores_for, self._length, purpose)
-        if score and purpose is Purpose.TEST:
-            score["synthetic"] = self.settings.path == synthetic.NAME
-        return score
+        network = self._recommender(policy).network
+        if purpose is not Purpose.TEST:
+            return self._evaluator.validate(network)
+        score = self._evaluator.test(network)
+        return score and score | {"synthetic": self.settings.path == synthetic.NAME}
 
     def check_same(self, checkpoint: Checkpoint, problem: Problem) -> None:
         super().check_same(checkpoint, problem)
@@ -279,6 +353,6 @@ class LogTask(Task):
         if not saved.facts["data"]["fingerprint"].startswith(quick):
             raise other_data(self, checkpoint)
         super().reopen(checkpoint, saved)
-        if not len(self.evaluator.cases(Purpose.TEST)):
+        if not len(self.chooser.cases.test):
             raise InputError(f"{self._no_cases}.")
         return {"log": self.spec.subject}

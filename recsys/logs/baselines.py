@@ -41,11 +41,12 @@ def _add_followers(
 
 
 class Baselines:
-    """Each is a method from rows of the histories, and its settings, to scores."""
+    """Each goes from rows of the histories, and its settings, to scores."""
 
     def __init__(self, histories: Histories, repeats: bool, tick: Callable[[], None]) -> None:
         self._histories, self._neighbours, self._tick = histories, histories.neighbours, tick
         self.counts = self._neighbours.counts.astype(np.float32)
+        self._diagonals: dict[float, Array] = {}
         again: Grid = {"again": (1, 0, 0.3, 3)} if repeats else {}
         self.grids: dict[str, Grid] = {
             "popular": {},
@@ -62,7 +63,9 @@ class Baselines:
         grid = self.grids[name]
 
         def scorer(values: tuple[float, ...]) -> Scorer:
-            return functools.partial(getattr(self, name), **dict(zip(grid, values, strict=True)))
+            if not grid:
+                return getattr(self, name)  # type: ignore[no-any-return]
+            return functools.partial(self.by_votes, name, **dict(zip(grid, values, strict=True)))
 
         tried = functools.cache(lambda values: merit(scorer(values)))
         best = tuple(own[0] for own in grid.values())
@@ -94,13 +97,26 @@ class Baselines:
         pasts = histories.item[frames] * (histories.positive[frames] & (frames >= 0))
         return self._finished(self._neighbours.scores(pasts, self._tick), pasts, pasts, 0)
 
-    def recency_knn(self, rows: Array, recency: float, **settings: float) -> Array:
+    def by_votes(
+        self, name: str, rows: Array, recency: float, again: float = 0, **settings: float
+    ) -> Array:
+        """`recency_knn` or `ease`. With a `recency` of 1, each of the latest items counts alike."""
         pasts, weights = self._pasts(rows, recency)
-        return self.votes(pasts, weights, **settings)
+        return self._finished(self.voting(name, settings)(pasts, weights), pasts, weights, again)
 
-    def votes(
+    def voting(self, name: str, settings: Mapping[str, float]) -> Callable[[Array, Array], Array]:
+        """From histories' items and their weights to scores."""
+        return functools.partial(self._ease if name == "ease" else self._nearby, **settings)
+
+    def is_shared(self) -> Array:
+        """For each item, whether two users have had it."""
+        near, someone = self._neighbours, np.zeros(len(self.counts), self._neighbours.owners.dtype)
+        someone[near.items] = near.owners
+        return np.bincount(near.items, near.owners != someone[near.items], len(someone)) > 0
+
+    def _nearby(
         self, pasts: Array, weights: Array, distance: float, backward: float, damping: float,
-        evenness: float, again: float = 0,
+        evenness: float,
     ) -> Array:  # fmt: skip
         near, ahead = self._neighbours, distance ** np.arange(_WIDEST_GAP)
         ahead = ahead[ahead > _SLIGHT]
@@ -112,8 +128,8 @@ class Baselines:
             _add_followers(
                 near.items, near.owners, *near.places, by_gap, pasts[part], own[part], scores[part]
             )
-        scores /= (self.counts + 1) ** np.float32(damping)
-        return self._finished(scores, pasts, weights, again)
+        scores *= (self.counts + 1) ** np.float32(-damping)
+        return scores
 
     @functools.cached_property
     def _spectrum(self) -> tuple[Array, Array, Array]:
@@ -132,17 +148,21 @@ class Baselines:
             gram += (tall[start : start + 4096].T @ tall[start : start + 4096]).toarray()
         values, vectors = linalg.eigh(gram, driver="evd", overwrite_a=True)
         values, vectors = values[is_real := values > 1e-6 * values[-1]], vectors[:, is_real]
-        return items, values, tall @ (vectors / np.sqrt(values)) if by_users else vectors
+        vectors = tall @ (vectors / np.sqrt(values)) if by_users else vectors
+        return items, values, np.ascontiguousarray(vectors)
 
-    def ease(self, rows: Array, recency: float, l2: float, again: float = 0) -> Array:
-        """Steck (2019). With a `recency` of 1, each of the latest items counts alike."""
-        (items, values, vectors), (pasts, weights) = self._spectrum, self._pasts(rows, recency)
-        shape, cases = (len(rows), len(self.counts)), np.indices(pasts.shape)[0]
-        given = sparse.csr_array((weights.ravel(), (cases.ravel(), pasts.ravel())), shape)[:, items]
-        given.eliminate_zeros()
+    def _ease(self, pasts: Array, weights: Array, l2: float) -> Array:
+        """Steck (2019)."""
+        items, values, vectors = self._spectrum
+        shape, cases = (len(pasts), len(self.counts)), np.nonzero(weights)
+        given = sparse.csr_array((weights[cases], (cases[0], pasts[cases])), shape)[:, items]
         kept = values / (values + np.float32(l2))
-        own = np.einsum("ij,ij,j->i", vectors, vectors, kept)
+        if l2 not in self._diagonals:
+            self._diagonals[l2] = np.einsum("ij,ij,j->i", vectors, vectors, kept)
+        fitted, own = ((given @ vectors) * kept) @ vectors.T, self._diagonals[l2]
+        had = given.tocoo()
+        fitted[had.row, had.col] -= had.data * own[had.col]
+        fitted /= (1 - own).clip(1e-6)
         scores = np.zeros(shape, np.float32)
-        fitted = ((given @ vectors) * kept) @ vectors.T - given.multiply(own).toarray()
-        scores[:, items] = fitted / (1 - own).clip(1e-6)
-        return self._finished(scores, pasts, weights, again)
+        scores[:, items] = fitted
+        return scores

@@ -1,7 +1,7 @@
 """A prepared log: each user's interactions in order, split into parts, with item embeddings."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
@@ -43,6 +43,9 @@ class Histories:
     propensity: Array | None = None
     slate_start: Array | None = None
     """The first of the rows that were shown together with each."""
+    time: Array | None = None
+    settled: dict[str, object] = field(default_factory=dict)
+    """The `data` settings that the rows decided."""
 
     @functools.cached_property
     def starts(self) -> Array:
@@ -59,6 +62,13 @@ class Histories:
         return Neighbours(
             self.item[positives], self.user[positives], len(self.item_ids), self.frame_size
         )
+
+    def worth(self, rows: Array, is_given: bool) -> Array:
+        """Their rewards, where 0 is none. Unless given, they count up from the least rating."""
+        if is_given or not self.rating_scale:
+            return self.reward[rows]
+        mean, deviation, least, _ = self.rating_scale
+        return self.reward[rows] + np.float32((mean - least) / deviation)
 
     def transitions(self, part: Part) -> Array:
         """The part's rows that have something before them."""
@@ -83,10 +93,10 @@ class Histories:
         """Of that past."""
         return np.asarray(self.stops(rows) - self.first_rows(rows))
 
-    def cases(self, part: Part, context: int | None = None) -> Array:
-        """The part's positives that follow so many rows, or a full frame."""
+    def cases(self, part: Part, context: int = 1) -> Array:
+        """The part's positives that follow so many rows."""
         rows = np.flatnonzero((self.part == part) & self.positive)
-        return rows[self.lengths(rows) >= (context or self.frame_size)]
+        return rows[self.lengths(rows) >= context]
 
     def before(self, rows: Array, length: int) -> Array:
         """(rows, length): the rows that led up to each, oldest first, with -1 as padding."""

@@ -30,9 +30,9 @@ from .frames import from_columns, to_frame
 from .histories import Histories
 from .preparing import prepare
 
-PREPARATION_VERSION = 4
+PREPARATION_VERSION = 5
 """Part of the cache's key. Raise it when reading or preparing starts to give other results."""
-_AFTER_PREPARING = ("cache", "max_history", "repeats", "min_context", "blend")
+_AFTER_PREPARING = ("cache", "max_history", "repeats", "min_context", "blend", "refit")
 
 
 @contextlib.contextmanager
@@ -47,7 +47,7 @@ def blaming_data(name: str = "path", file: str = "") -> Iterator[None]:
         raise bad_setting(key, f": {sentence(error)}{hint}") from None
 
 
-def _split_seed(data: LogTaskSettings, seed: int) -> int:
+def split_seed(data: LogTaskSettings, seed: int) -> int:
     return (seed if data.seed is None else data.seed) * (data.split == "users")
 
 
@@ -55,7 +55,7 @@ def fingerprint(data: LogTaskSettings, seed: int) -> str:
     """Of the files' contents, not their places, and of the settings that shape the log."""
     unset = {name for name in ("events", "item_features") if getattr(data, name) is None}
     given = data.model_dump(exclude={*_AFTER_PREPARING, *unset, *["as_is"] * data.as_is})
-    given["seed"] = _split_seed(data, seed)
+    given["seed"] = split_seed(data, seed)
     for name in ("path", "embeddings", "item_features"):
         if given.get(name) not in (None, synthetic.NAME):
             with blaming_data(name):
@@ -78,17 +78,18 @@ def read(data: LogTaskSettings, format: type[LogFormat] = LogFormat) -> Log:
     """The log, after the user's own steps."""
     named = [data.positive] if isinstance(data.positive, str) else list(data.positive or ())
     extra = [name for name in (*named, *(data.reward or ())) if name != "all"]
+    others = [name for name in extra if name not in ("rating", "click")]  # a step may add those
     with blaming_data(file=data.path):
         if data.path == synthetic.NAME:
             log = from_columns(synthetic.generate())
         else:
             settings = format(**data.model_dump(include=set(format.model_fields)))
-            log = read_log(Path(data.path), settings, extra)
+            log = read_log(Path(data.path), settings, others)
     for name in data.prepare:
         try:
             frame = parts("function")[name](to_frame(log))
             findings = [f for f in log.findings if f["code"] != SORTED_BY_ITEM]
-            log = from_columns(frame)
+            log = dataclasses.replace(from_columns(frame), settled=log.settled)
             log.findings = findings + sorted_by_item(log)  # a step may change the order
         except Exception as error:
             raise bad_setting("data.prepare", f": {name} failed: {describe(error)}.") from error
@@ -100,7 +101,7 @@ def read(data: LogTaskSettings, format: type[LogFormat] = LogFormat) -> Log:
 
 
 def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
-    """The prepared log, and its fingerprint."""
+    """The prepared log, and its fingerprint once its settings are settled."""
     key = fingerprint(data, seed)
     cached, histories = _cache_file(data, key), None
     if cached is not None:
@@ -112,11 +113,16 @@ def load(data: LogTaskSettings, seed: int) -> tuple[Histories, str]:
             given = read_embeddings(Path(data.embeddings)) if data.embeddings else None
         with blaming_data("item_features"):
             features = read_table(Path(data.item_features)) if data.item_features else None
-        seeded = data.model_copy(update={"seed": _split_seed(data, seed)})
+        seeded = data.model_copy(update={"seed": split_seed(data, seed)})
         with blaming_data(), np.errstate(over="ignore"):
             histories = prepare(read(data), seeded, given, features)
         if cached is not None:
             _store(histories, cached, 0o077 if data.cache is True else withheld_from(data))
+    if (settled := data.model_copy(update=histories.settled | {"repeats": data.repeats})) != data:
+        key = fingerprint(settled, seed)
+        if cached is not None and (other := _cache_file(settled, key)):
+            with contextlib.suppress(OSError):  # then `eval` prepares it again
+                other.hardlink_to(cached)
     if data.path == synthetic.NAME:
         note(f"This log is synthetic. For a real one, add {set_option('data.path=ratings.csv')}.")
     for finding in histories.findings:

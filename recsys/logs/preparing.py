@@ -11,10 +11,12 @@ from rlbuf.core.findings import finding
 
 from ..reading import Log
 from ..settings import LogTaskSettings
+from . import meaning
 from .embedding_files import Embeddings
 from .features import look_alikes
 from .histories import Histories, Part
 from .neighbours import unit_scale
+from .splits import parts_of
 
 
 def in_order(log: Log) -> Array:
@@ -50,52 +52,13 @@ def rewards(log: Log, weights: Mapping[str, float] | None, scale: list[float] | 
     return log.values["event"] if "event" in log.values else feedback(log, scale)
 
 
-def _last_two(log: Log, positive: Array) -> Array:
-    """Each user's last two positives are held out, with what follows them, if they have three."""
-    order, part = in_order(log), np.zeros(len(log.user), np.int8)
-    user, counted = log.user[order], positive[order].cumsum()
-    totals = np.bincount(log.user, positive)
-    held = (counted - totals.cumsum()[user] + 2).clip(0, 2) * (totals[user] > 2)
-    if (starts := slate_starts(log, order)) is not None:  # a slate is held out whole
-        np.maximum.at(held, starts, held.copy())
-        held = held[starts]
-    part[order] = held
-    return part
-
-
-def _split(log: Log, kept: Array, positive: Array, data: LogTaskSettings) -> Array:
-    part = np.zeros(len(log.user), np.int8)
-    if data.split == "leave_one_out":
-        return _last_two(log, positive)
-    if data.split == "users":
-        users = np.flatnonzero(np.bincount(log.user[kept]))
-        np.random.default_rng(data.seed).shuffle(users)
-        held = max(1, round(data.held_out * len(users)))
-        of_user = np.zeros(len(log.user_ids), np.int8)
-        of_user[users[:held]], of_user[users[held : 2 * held]] = Part.TEST, Part.VALIDATION
-        return of_user[log.user]
-    if data.split == "time":
-        if log.time is None:
-            raise FormatError("a split by time needs a log with a time column", ("split",))
-        rows = np.flatnonzero(kept)
-        rows = rows[np.argsort(log.time[rows], kind="stable")[::-1]]
-        held = max(1, round(data.held_out * len(rows)))
-        part[rows[:held]], part[rows[held : 2 * held]] = Part.TEST, Part.VALIDATION
-        if log.request is not None:  # a slate goes whole, with its earliest row
-            slates = pl.DataFrame({"user": log.user, "request": log.request, "part": part})
-            part = slates.select(pl.col("part").min().over("user", "request"))["part"].to_numpy()
-    return part
-
-
-def _positive(log: Log, rule: str | Mapping[str, float] | None) -> Array:
-    rule = rule or next((name for name in ("click", "event") if name in log.values), "all")
-    positives = np.ones(len(log.user), bool)
-    if not isinstance(rule, str):
-        for name, least in rule.items():
-            positives &= log.values[name] >= np.float32(least)
-    elif rule != "all":
-        positives &= log.values[rule] > 0
-    return positives
+def _ages(log: Log, order: Array) -> Array | None:
+    """Counted back from the end, so that rounding ties only early times."""
+    if log.time is None:
+        return None
+    time = log.time[order]
+    time -= time.max()
+    return time.astype(np.float32)
 
 
 def prepare(
@@ -109,7 +72,13 @@ def prepare(
     if short := np.count_nonzero((lengths > 0) & (lengths < least)):
         text = f"{short:,} users with under {least} rows are left out (data.min_history)."
         findings.append(finding("short_histories", text))
-    part = _split(log, kept, positive := _positive(log, data.positive), data)
+    rule, order = data.positive or meaning.usual_rule(log, data.as_is), in_order(log)
+    positive = meaning.positives(log, rule)
+    part = parts_of(log, data, kept, positive, order, slate_starts(log, order))
+    if data.positive != "all" and not data.as_is:
+        positive &= ~meaning.taken_back(log)
+    settled = log.settled | ({} if data.as_is or rule == "all" else {"positive": rule})
+    settled["repeats"] = meaning.has_repeats(log, order, positive)
     trains = kept & (part == Part.TRAIN)
     if not trains.any():
         raise FormatError("the log is too small to hold any of it out. Use split: none", ("split",))
@@ -133,14 +102,13 @@ def prepare(
         row_of = {name: row for row, name in enumerate(others, len(ids))}
         index[~known] = [row_of.get(name, 0) for name in log.item_ids[~known].tolist()]
         ids = np.append(ids, others) if others else ids
-    order = in_order(log)
     order = order[kept[order]]
     histories = Histories(
         log.user[order], index[log.item[order]], rating[order], reward[order], positive[order],
         None if liked is None else liked[order], part[order], ids,
         np.zeros((0, 0), np.float32), scale, data.frame_size, findings, int(known.sum()) + 1,
         alikes, log.values["propensity"][order] if "propensity" in log.values else None,
-        slate_starts(log, order),
+        slate_starts(log, order), _ages(log, order), settled,
     )  # fmt: skip
     del order, rating, reward
     if not len(histories.transitions(Part.TRAIN)):

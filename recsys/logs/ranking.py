@@ -9,41 +9,50 @@ from rlbuf.core.data import Array, kernel
 Scorer = Callable[[Array], Array]
 """From rows of the histories to (rows, catalogue) float32 scores for what comes at each."""
 
-_SCORES_AT_ONCE = 1 << 24
-MAX_SCORES = 2e9
-"""By default, cases are sampled so that an evaluation works out no more scores than this."""
+_SCORES_AT_ONCE, _FEWEST_AT_ONCE = 1 << 20, 16  # few enough to stay in the processor's cache
+MOST_CASES, MOST_SCORES = 20_000, 1e9
+"""By default, cases are sampled so that an evaluation has no more of either."""
 
 
 @kernel
-def _pick_best(scores: Array, items: Array, firsts: Array, stops: Array, best: Array) -> None:
+def _pick_best(scores: Array, least: float, best: Array) -> None:
     k = best.shape[1]
     values = np.empty(k, np.float32)
     for case in range(len(scores)):
-        row = scores[case]
-        for at in range(firsts[case], stops[case]):
-            row[items[at]] = -np.inf
-        values[:] = -np.inf
+        row, found, edge = scores[case], 0, np.float32(least)
         for item in range(1, len(row)):
-            if row[item] > values[k - 1]:
-                place = k - 1
+            if row[item] > edge:
+                place = min(found, k - 1)
                 while place and row[item] > values[place - 1]:
                     values[place], best[case, place] = values[place - 1], best[case, place - 1]
                     place -= 1
                 values[place], best[case, place] = row[item], item
+                found += 1
+                edge = values[k - 1] if found >= k else edge
 
 
-def top_unseen(scores: Array, items: Array, firsts: Array, stops: Array, k: int) -> Array:
-    """(cases, k) items, best first and 0 where they run out. Overwrites the scores.
+@kernel
+def _bar(scores: Array, items: Array, firsts: Array, stops: Array) -> None:
+    for case in range(len(scores)):
+        for at in range(firsts[case], stops[case]):
+            scores[case, items[at]] = -np.inf
 
-    A case has seen items[firsts[case]:stops[case]]. Of equal scores, the lower index wins.
-    """
+
+def top_of(scores: Array, k: int, least: float = -np.inf) -> Array:
+    """(cases, k) items above `least`, best first and 0 where they run out. Ties go by index."""
     best = np.zeros((len(scores), max(1, min(k, scores.shape[1] - 1))), np.int32)
-    _pick_best(np.ascontiguousarray(scores, np.float32), items, firsts, stops, best)
+    _pick_best(np.ascontiguousarray(scores, np.float32), least, best)
     return best
 
 
+def top_unseen(scores: Array, items: Array, firsts: Array, stops: Array, k: int) -> Array:
+    """A case has seen items[firsts[case]:stops[case]]. Overwrites their scores."""
+    _bar(scores := np.ascontiguousarray(scores, np.float32), items, firsts, stops)
+    return top_of(scores, k)
+
+
 def in_chunks(count: int, catalog_size: int) -> Iterator[slice]:
-    step = max(1, min(1024, _SCORES_AT_ONCE // catalog_size))
+    step = max(_FEWEST_AT_ONCE, min(1024, _SCORES_AT_ONCE // catalog_size))
     return (slice(start, start + step) for start in range(0, count, step))
 
 

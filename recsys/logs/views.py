@@ -25,9 +25,9 @@ def _add_later_rewards(users: Array, slates: Array, gamma: float, rewards: Array
 
 def returns_of(histories: Histories, rows: Array, worth: Array, gamma: float) -> Array:
     """Less the mean of what follows, which would multiply every error in a propensity."""
-    returns = worth[rows].astype(np.float32)
+    returns = worth.astype(np.float32)
     _add_later_rewards(histories.user[rows], histories.stops(rows), gamma, returns)
-    returns -= (returns - worth[rows]).sum() / max(len(rows), 1)
+    returns -= (returns - worth).sum() / max(len(rows), 1)
     return returns
 
 

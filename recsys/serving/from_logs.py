@@ -71,7 +71,7 @@ class LogServer:
 
     def export(self, k: int, has_scores: bool, out: Path) -> None:
         own, ids, rng = self.recommender, self.ids[1:].tolist(), np.random.default_rng(0)
-        length, scale = own.view.length, own.rating_scale and own.rating_scale[2:]
+        length, scale = own.span, own.rating_scale and own.rating_scale[2:]
         shape = onnx_models.CHECKED_ROWS, length + 2
         real = np.arange(shape[1]) >= rng.integers(shape[1], size=(shape[0], 1))
         indices = np.where(real, rng.integers(1, len(ids) + 1, size=shape), -1)
@@ -108,20 +108,19 @@ class _Ranker(nn.Module):
         self.networks, table = traceable(agent), recommender.table
         self.fitted = torch.tensor(recommender.items.embeddings)
         self.table = self.fitted if np.array_equal(table, self.fitted) else torch.tensor(table)
-        self.popularity = torch.tensor(recommender.items.popularity)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         (history, ratings, allow, exclude), own = inputs, self.recommender
-        length, (mean, deviation, *_) = own.view.length, own.rating_scale or (0, 1)
+        length, (mean, deviation, *_) = own.span, own.rating_scale or (0, 1)
         ratings = torch.where(ratings.isnan(), own.scaled(None), (ratings - mean) / deviation)
         latest = nn.functional.pad(history, (length, 0), value=-1)[:, -length:]
         mask, items = latest >= 0, latest.clamp(min=0)
         ratings = nn.functional.pad(ratings, (length, 0))[:, -length:] * mask
         seen = {"items": items, "ratings": ratings, "mask": mask}
-        seen["embeddings"] = self.fitted[items] * mask[..., None]
+        seen = {name: part[:, -own.view.length :] for name, part in seen.items()}
+        seen["embeddings"] = self.fitted[seen["items"]] * seen["mask"][..., None]
         queries = self.agent.greedy(self.agent.observations.encode(seen))
-        scores = own.blend(queries @ self.table.T, items, ratings)
-        scores = torch.where(items.sum(1, keepdim=True) > 0, scores, self.popularity)
+        scores = own.blended(queries @ self.table.T, items, ratings)
         scores = scores.masked_fill(forbidden(allow, exclude, len(self.table)), -torch.inf)
         barred = nn.functional.pad(history.clamp(min=0) * (not own.data.repeats), (1, 0))
         values, best = scores.scatter(1, barred, -torch.inf).topk(self.k)

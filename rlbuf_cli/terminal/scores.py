@@ -106,12 +106,21 @@ def _sessions(how_many: int, score: Facts) -> str:
     return f"{count(how_many, 'session')} of a user model fitted on {log}"
 
 
+def _chosen(served: Facts) -> str:
+    if served["kind"] != "blend":
+        return f"{_name(served['kind'])} alone"
+    weights = sorted(served["weights"].items(), key=lambda pair: -abs(pair[1]))
+    return "a blend: " + ", ".join(f"{_name(name)} {weight:.2f}" for name, weight in weights)
+
+
 def _ranking_rows(score: Facts) -> Iterator[Row]:
     cases = f"{count(score['cases'], 'held-out row')}, top {score['k']} of the whole catalogue"
     yield "ranked", "a sample of " * (score["cases"] < score["cases_before_sampling"]) + cases
     misses = f"{score['unknown_item_cases']:,} new to training"
     misses += f", {score['repeat_cases']:,} already seen" * (not score.get("repeats"))
     yield "of which", f"{score['liked_cases']:,} liked; certain misses: {misses}"
+    if "served" in score:
+        yield "chosen", _chosen(score["served"])
     if score["synthetic"]:
         yield "log", "synthetic: these figures say nothing of real users"
 
@@ -149,7 +158,8 @@ def _tables_of(score: Facts) -> Shown:
     else:
         return
     table = columns("", *headings, right=headings)
-    for name, own in ({"this policy": score} | score["baselines"]).items():
+    network = {"its network": score["network"]} if "network" in score else {}
+    for name, own in ({"this policy": score} | network | score["baselines"]).items():
         if is_simulated:
             cells = [f"{own[key]:.1f}" for key in ("mean_return", "mean_length")]
         else:

@@ -71,6 +71,7 @@ def reopened(
 ) -> Iterator[Trained]:
     """`options` are flags that stand for settings."""
     checkpoint = Checkpoint.best_of(path)
+    checkpoint = checkpoint if to_score else checkpoint.in_use()
     checkpoint.weights()  # first, since a run that is under way may move its manifest on
     source = checkpoint.source()
     changed = source.override(assignments) + source.apply(options)

@@ -1,7 +1,7 @@
 """The training loop."""
 
 from .run import Run
-from .validation import evaluate_if_due, score_of_run
+from .validation import conclude, evaluate_if_due
 
 
 def train(run: Run, until: int) -> None:
@@ -33,6 +33,6 @@ def train(run: Run, until: int) -> None:
             if at.step < until and run.checkpoint_is_due():
                 run.save()
         run.tick()
-    if run.finished and at.score is None:
-        at.score = score_of_run(run)
+    if run.finished:
+        conclude(run)
     run.save()

@@ -55,7 +55,11 @@ def _read(source: SpecSource, to_train: bool) -> Spec:
     if buffer.demonstrations:
         shown = _with_paths(buffer.demonstrations, source, "buffer", "demonstrations")
         buffer = buffer.model_copy(update={"demonstrations": shown})
-    agent: Choice[Agent, Settings] = choose("agent", given.agent, ("agent",))
+    is_auto = bool(task.part.usual_agent) and given.agent.get("kind", "auto") == "auto"
+    if not (is_auto or given.agent):
+        raise bad_setting("agent", " is missing. `rlbuf init` prints a whole spec.")
+    named = given.agent | ({"kind": task.part.usual_agent} if is_auto else {})
+    agent: Choice[Agent, Settings] = choose("agent", named, ("agent",))
     sampler = agent.settings.default_sampler()
     if "sampler" in buffer.model_fields_set:
         is_usual = buffer.sampler.get("kind") == sampler["kind"]
@@ -68,7 +72,7 @@ def _read(source: SpecSource, to_train: bool) -> Spec:
         choose("sampler", sampler, ("buffer", "sampler")),
         None if view is None else choose("view", view, ("buffer", "view")),
         _with_paths(given.train, source, "train"), evaluation, given.log, given.cluster,
-        source.env_fn, names_task="kind" in (given.data or ()) or is_table,
+        source.env_fn, names_task="kind" in (given.data or ()) or is_table, is_auto=is_auto,
     )  # fmt: skip
 
 

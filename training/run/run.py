@@ -19,7 +19,7 @@ from rlbuf.core.notes import note
 from .. import seeding
 from ..callbacks import Callback
 from ..saved.buffer_notes import notes_for
-from ..saved.checkpoints import Checkpoint, CheckpointWriter
+from ..saved.checkpoints import Checkpoint, CheckpointWriter, Served
 from ..saved.directory import BEST, LATEST, PEAK, RunDirectory, seat_file
 from ..saved.metrics import Metrics
 from ..schedules.base import Schedule, figures_of
@@ -78,6 +78,7 @@ class Run:
         self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
         self._latest = CheckpointWriter(directory.path / LATEST)
         self._is_paused = self._has_updated = False
+        self.served: Served | None = None
         self._noted: set[str] = set()
         # A mask, or a running maximum, may be infinite from the start.
         self._infinite = {n for n, w in self.team.weights().items() if np.isinf(w).any()}
@@ -332,7 +333,7 @@ class Run:
         }
         os.fsync(self.directory.metrics_file.fileno())
         buffers = self.feed.growing_buffers
-        self._latest.save(self.spec.to_dict(), facts, self._weights(), state, buffers)
+        self._latest.save(self.spec.to_dict(), facts, self._weights(), state, buffers, self.served)
 
     def save_buffers(self, name: str) -> None:
         self.tick("saving")

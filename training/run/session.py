@@ -3,16 +3,12 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rlbuf.agents.base import why_torch
-from rlbuf.agents.team import Team
 from rlbuf.core.errors import InputError, bad_setting
-from rlbuf.core.extras import require
 from rlbuf.core.notes import note
 from rlbuf.envs.factory import Env
-from rlbuf.readers.steps.spaces import refuse_text_actions
 
 from ..callbacks import TensorBoard
 from ..saved import directory as files
@@ -21,62 +17,23 @@ from ..saved.checkpoints import Checkpoint
 from ..saved.directory import RunDirectory
 from ..saved.metrics import is_whole
 from ..saved.named_files import code_of, named_files
-from ..schedules.base import Schedule, schedule_of
-from ..schedules.warm_start import is_from_clone, take_policy
-from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
-from ..tasks.base import Problem, Task
-from ..tasks.feed import Feed
 from . import loop
+from .assembly import assembled
 from .continuation import continued, is_edited, run_directory
 from .outcome import Result, failure
 from .process import deferring_signals
 from .resolve import resolve
 from .run import Options as Options
 from .run import Run
-from .settle import settle
-from .teams import make_team
-from .unused_settings import note_idle_with
 from .validation import score_of_run
-
-
-@contextlib.contextmanager
-def _assembled(
-    spec: Spec, near: Path, options: Options, checkpoint: Checkpoint | None = None
-) -> Iterator[tuple[Task, Problem, Feed]]:
-    """The task, started with its schedules, in a process that is set up as the spec wants."""
-    if spec.log.tensorboard:
-        require("tensorboard", "tensorboard", "log.tensorboard")
-    with (
-        configured(spec.seed, spec.train.threads),
-        contextlib.closing(options.make_task(spec)) as task,
-    ):
-        problem = task.open(Problem.saved_in(checkpoint, task.table_prefix) if checkpoint else None)
-        if checkpoint is not None:
-            task.check_same(checkpoint, problem)
-        spec = settle(task, problem)
-        team = make_team(task, problem)
-        if why_torch(*team.members) or (checkpoint and checkpoint.manifest["why_torch"]):
-            let_torch_use(spec.train.threads)
-        if spec.train.backend == "compiled" and (reason := why_torch(team.members[0])):
-            raise bad_setting("train.backend", f" is compiled, and {reason}. Use auto.")
-        for guess in team.members[0].observations.guesses:
-            note(f"{guess} agent.channels, first or last, settles it.")
-        note_idle_with(team.members[0], spec)
-        schedules = [
-            schedule_of(spec)(spec, agent, task.make_buffer(agent, seat, near))
-            for seat, agent in enumerate(team.members)
-        ]
-        if checkpoint is None and spec.train.init_from is not None:
-            _take_weights(task, team, schedules, problem, Path(spec.train.init_from))
-        yield task, problem, task.start(team, schedules)
 
 
 def check(source: SpecSource) -> Spec:
     """Refuse whatever `start` would, and a run that would get no score. Nothing is written."""
     unsettled = resolve(source)
-    with source.locating(), _assembled(unsettled, files.RUNS, Options()) as (task, *_):
+    with source.locating(), assembled(unsettled, files.RUNS) as (task, *_):
         spec = task.spec
         if task.no_score:
             raise InputError(f"this run would get no score. {task.no_score}.", ("data",))
@@ -91,7 +48,7 @@ def start(source: SpecSource, out: Path | None, overwrite: bool, options: Option
     spec = resolve(source)
     if out is not None:
         files.check_free(out, overwrite, _inputs(spec))
-    with source.locating(), _assembled(spec, out or files.RUNS, options) as parts:
+    with source.locating(), assembled(spec, out or files.RUNS, options.make_task) as parts:
         if out:
             files.check_free(out, overwrite)  # again, as assembling may have taken long
             made = RunDirectory(out, "xb", overwrite)
@@ -126,7 +83,7 @@ def resume(
         if is_over and is_whole(path / files.METRICS, checkpoint.training_state()["metrics"]):
             checkpoint.weights()  # so that damage is reported
             return Result(spec, path, manifest["score"], True, None)
-        with source.locating(), _assembled(spec, path, options, checkpoint) as parts:
+        with source.locating(), assembled(spec, path, options.make_task, checkpoint) as parts:
             run = Run(*parts, directory, options)
             run.restore(checkpoint)
             return _train(run, is_new=False)
@@ -175,23 +132,3 @@ def _inputs(spec: Spec) -> list[str]:
     values = spec.to_dict()
     code = filter(os.path.isabs, [*code_of(values), spec.train.init_from or ""])
     return [*filter(os.path.exists, code), *map(str, named_files(values))]
-
-
-def _take_weights(
-    task: Task, team: Team, schedules: Sequence[Schedule], problem: Problem, path: Path
-) -> None:
-    cause = ""
-    try:
-        checkpoint = Checkpoint.best_of(path)
-        weights = task.inherited(checkpoint, problem)
-        if task.spec.env.id:
-            refuse_text_actions(checkpoint.manifest.get("data", {}), task.spec.env.id)
-        if is_from_clone(task.spec, checkpoint):
-            for schedule in schedules:
-                take_policy(task.spec, schedule.agent, schedule.buffer, checkpoint)
-        else:
-            theirs, ours = checkpoint.source().get("agent", "kind"), task.spec.agent.kind
-            cause = f"it holds {theirs}, whose networks do not fit {ours}: " * (theirs != ours)
-            team.load_weights(weights)
-    except ValueError as error:
-        raise bad_setting("train.init_from", f": {cause}{str(error).rstrip('.')}.") from None

@@ -1,12 +1,13 @@
 """A run's evaluations: scoring its policy, logging that, and keeping the best."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 
 from rlbuf.core.progress import reported_to
 
 from ..saved.checkpoints import Checkpoint
-from ..saved.directory import BEST, MANIFEST, PEAK
+from ..saved.directory import BEST, LATEST, MANIFEST, PEAK
 from ..seeding import seeded_globals
 from ..tasks.base import Purpose, Score, scored
 from .run import Run
@@ -20,15 +21,22 @@ class _Stopped(Exception):
     pass
 
 
-def score(run: Run, purpose: Purpose, saved: Checkpoint | None = None) -> Score:
-    """Of the run's present weights, or of a checkpoint's. A signal ends it, by `_Stopped`."""
+@contextlib.contextmanager
+def _stoppable(run: Run, activity: str) -> Iterator[None]:
+    """A signal ends the work, by `_Stopped`."""
 
     def tick(task: str, share: float) -> None:
         if run.stop.signal is not None:
             raise _Stopped
-        run.tick("evaluating")
+        run.tick(activity)
 
     with reported_to(tick), seeded_globals(run.spec.seed):
+        yield
+
+
+def score(run: Run, purpose: Purpose, saved: Checkpoint | None = None) -> Score:
+    """Of the run's present weights, or of a checkpoint's."""
+    with _stoppable(run, "evaluating"):
         team = run.team if saved is None else trained_team(saved, run.task, run.problem)
         return scored(run.task, team, purpose)
 
@@ -46,6 +54,19 @@ def score_of_run(run: Run) -> Score | None:
             best.copy_to(best.folder, eval=result)
         return result
     return None
+
+
+def conclude(run: Run) -> None:
+    """Score a finished run, and have its task make what it serves. Until then it has no score."""
+    found, run.at.score = score_of_run(run) if run.at.score is None else run.at.score, None
+    if found is None:
+        return
+    if (best := Checkpoint(run.directory.path / run.stands_for)).manifest["served"]:
+        best.copy_to(best.folder)  # without what an earlier end of the run made
+    with contextlib.suppress(_Stopped), _stoppable(run, "refitting"):
+        run.served, run.at.score = run.task.to_serve(best, found), found
+    if run.served and run.stands_for != LATEST:
+        best.copy_to(best.folder, run.served)
 
 
 def evaluate_if_due(run: Run) -> None:

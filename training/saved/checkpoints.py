@@ -14,6 +14,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,18 @@ def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
 
 def _entries(manifest: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Of the files that it lists."""
-    return list(filter(None, (manifest["weights"], manifest["state"], *manifest["segments"])))
+    fits = filter(None, (manifest, manifest["served"]))
+    own = (fit[name] for fit in fits for name in ("weights", "state"))
+    return list(filter(None, (*own, *manifest["segments"])))
+
+
+@dataclass(frozen=True)
+class Served:
+    """Another fit than the one that is scored, which is the one to put to use."""
+
+    facts: Mapping[str, Any]
+    weights: Mapping[str, Array]
+    state: State | None = None
 
 
 class CheckpointWriter:
@@ -85,20 +97,21 @@ class CheckpointWriter:
         weights: Mapping[str, Array],
         state: State | None = None,
         buffers: Sequence[Buffer] = (),
+        served: Served | None = None,
     ) -> None:
         """`values` are the spec's. Without `state` and `buffers`, it cannot be resumed."""
         self.folder.mkdir(exist_ok=True)
-        manifest = {"kind": "rlbuf checkpoint", **facts, "state": None}
+        manifest = {"kind": "rlbuf checkpoint", **facts}
         manifest |= {"format": FORMAT_VERSION, "rlbuf": _version("rlbuf")}
         manifest["spec"] = yaml_text.dump(shortened(values))  # JSON has only text for keys
         manifest["places"] = keys_of_places(values)
-        # safetensors saves wrong values for arrays that are not contiguous.
-        write(self._unnamed, safetensors.numpy.save({k: v.copy("C") for k, v in weights.items()}))
-        manifest["weights"] = self._name("weights", "safetensors")
         if state is not None:
-            with writing(self._unnamed) as writer:
-                writer.state("state", state | {"buffers": list(map(saver.state_of, buffers))})
-            manifest["state"] = self._name("state", "npz")
+            state = state | {"buffers": list(map(saver.state_of, buffers))}
+        manifest |= self._add_fit(weights, state)
+        manifest["served"] = served and {
+            **served.facts,
+            **self._add_fit(served.weights, served.state),
+        }
         segments = [entry for pair in enumerate(buffers) for entry in self._add_rows(*pair)]
         manifest["segments"] = segments
         _write_manifest(self.folder, manifest)
@@ -110,6 +123,15 @@ class CheckpointWriter:
             if is_ours and path.name not in listed:
                 with contextlib.suppress(PermissionError):  # open on Windows: the next save will
                     path.unlink()
+
+    def _add_fit(self, weights: Mapping[str, Array], state: State | None) -> dict[str, Any]:
+        # safetensors saves wrong values for arrays that are not contiguous.
+        write(self._unnamed, safetensors.numpy.save({k: v.copy("C") for k, v in weights.items()}))
+        entry = self._name("weights", "safetensors")
+        if state is not None:
+            with writing(self._unnamed) as writer:
+                writer.state("state", state)
+        return {"weights": entry, "state": None if state is None else self._name("state", "npz")}
 
     def _name(self, stem: str, suffix: str) -> dict[str, Any]:
         """Names the file that was just written after its contents, and gives its entry."""
@@ -134,7 +156,7 @@ class Checkpoint:
     """A checkpoint folder or its manifest; a run directory means its latest checkpoint."""
 
     def __init__(self, path: Path) -> None:
-        self.folder = self._find(path)
+        self.folder, self._is_in_use = self._find(path), False
         self._read_manifest()
         for file in self.folder.glob("*"):
             privacy.inherit(file)
@@ -153,6 +175,13 @@ class Checkpoint:
             if best["is_validated"] and best["step"] > latest["step"]:
                 return saved(BEST)
         return saved(latest["stands_for"] if latest["stands_for"] in held else LATEST)
+
+    def in_use(self) -> Checkpoint:
+        """As the fit that it serves, where it holds one beside that which is scored."""
+        other = Checkpoint(self.folder)
+        other._is_in_use = True
+        other._read_manifest()
+        return other
 
     @staticmethod
     def _find(path: Path) -> Path:
@@ -196,6 +225,7 @@ class Checkpoint:
             raise self.damaged(f"{MANIFEST} does not match its checksum")
         with self.interpreting():
             self.manifest: dict[str, Any] = migrations.upgraded_manifest(manifest)
+            self.manifest |= (self._is_in_use and self.manifest["served"]) or {}
 
     @contextlib.contextmanager
     def interpreting(self) -> Iterator[None]:
@@ -264,11 +294,11 @@ class Checkpoint:
         with self.interpreting():
             return list(map(self._verified, _entries(self.manifest)))
 
-    def copy_to(self, folder: Path, **facts: object) -> None:
+    def copy_to(self, folder: Path, served: Served | None = None, **facts: object) -> None:
         """In today's format, of one that holds no rows and whose weights have been loaded."""
         state = self.training_state() if self.manifest["state"] else None
         writer = CheckpointWriter(folder)
-        writer.save(self.source().values, self.manifest | facts, self.weights(), state)
+        writer.save(self.source().values, self.manifest | facts, self.weights(), state, (), served)
 
     def training_state(self) -> State:
         with self.interpreting(), Archive(self._verified(self.manifest["state"])) as archive:

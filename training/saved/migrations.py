@@ -46,7 +46,7 @@ _AGENTS: dict[tuple[str, ...], Mapped] = {
     },
 }  # fmt: skip
 _WORKER: Mapped = {"standardize": False, "band_penalty": 0.0, "weigh_actor": False}
-_LOG: Mapped = {"repeats": False, "min_context": None, "blend": 0.0, "as_is": True}
+_LOG: Mapped = {"repeats": False, "blend": 0.0, "as_is": True, "refit": False}
 
 
 def _fill(section: Mapped, defaults: Mapped) -> None:
@@ -73,7 +73,10 @@ def upgraded_spec(saved: Mapped) -> Mapped:
         values["train"]["init_cloning_steps"] = None
     buffers.upgrade_sampler(sampler)
     if values.get("data", {}).keys() >= {"split", "frame_size", "embedding_size"}:
-        _fill(values["data"], _LOG)
+        _fill(data := values["data"], _LOG)
+        _fill(agent, {"learns_vectors": True} if "state_encoder" in agent else {})
+        if not data.get("min_context") and data["split"] != "leave_one_out":
+            data["min_context"] = data["frame_size"]
     elif "data" in values and values["data"].get("kind", "transitions") == "transitions":
         _fill(values["data"].setdefault("map", {}), {"as_is": True})
     if shown := values["buffer"]["demonstrations"]:
@@ -100,6 +103,7 @@ def upgraded_manifest(saved: Mapped) -> Mapped:
         "stands_for": "best"
         if is_validated and (scoring.get("every") or saved.get("eval"))
         else "checkpoint",
+        "served": None,
         "wrappers": {},  # so its policy carries none, and acts in the wrapped env
         "places": keys_of_places(values),
     }

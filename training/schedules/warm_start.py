@@ -31,6 +31,7 @@ from .sources import Source, acquaint, can_clone, fading_steps
 
 FITTING_STEPS, FITTING_LR, FITTING_ROWS = 1000, 3e-3, 128
 _SHAPING = ("hidden", "activation", "layer_norm", "encoder", "channels", "memory")
+_SHAPING_ON_A_LOG = ("state_encoder", "learns_vectors")
 _SLACK = 0.05  # of a range, between the bounds that a file showed and the env's
 
 
@@ -55,7 +56,7 @@ def suit_to_start(spec: Spec) -> Spec:
     trained = checkpoint.source().values
     if spec.env.normalize == "auto":  # a log has none
         spec = spec.changed({"env.normalize": trained["env"].get("normalize", "auto")})
-    names = {*_SHAPING, "standardize", "band_penalty"} & trained["agent"].keys()
+    names = {*_SHAPING, *_SHAPING_ON_A_LOG, "standardize", "band_penalty"} & trained["agent"].keys()
     defaults = {name: trained["agent"][name] for name in names}
     if isinstance(memory := defaults.get("memory"), dict):
         defaults["memory"] = MemorySettings(**memory) if spec.agent.part.abilities.memory else None

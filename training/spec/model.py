@@ -113,6 +113,9 @@ class TaskPart(SpecPart):
     used_through: ClassVar[str] = ""
     """If `load_policy` cannot serve it: what its checkpoint is, and what to use instead."""
 
+    usual_agent: ClassVar[str] = ""
+    """For a spec that names none. The task then also settles what the spec leaves unsaid."""
+
     @classmethod
     def implied(cls, spec: Spec) -> Changes:
         """What follows from the spec alone. What takes the data is in `Problem.settled`."""
@@ -162,6 +165,8 @@ class Spec:
     """What it learns from, in a word."""
     names_task: bool = False
     """Whether `data.kind` was given, as the path alone does not tell."""
+    is_auto: bool = False
+    """Whether the agent was left to the task."""
 
     def changed(self, changes: Mapping[str, object]) -> Spec:
         """A copy with these settings, which then count as given."""

@@ -202,7 +202,7 @@ class Document(Section):
     seed: int = Field(0, ge=0, lt=2**63, description="All of the run's randomness comes from it.")
     env: EnvSpec = Field(default_factory=lambda: EnvSpec.model_validate({}))
     data: Mapped | None = None
-    agent: Mapped
+    agent: Mapped = Field({})
     buffer: BufferSpec = Field(default_factory=lambda: BufferSpec.model_validate({}))
     train: TrainSpec = Field(default_factory=lambda: TrainSpec.model_validate({}))
     eval: EvalSpec = Field(default_factory=lambda: EvalSpec.model_validate({}))

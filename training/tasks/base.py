@@ -22,7 +22,7 @@ from rlbuf.envs.collect.episodes import Purpose as Purpose
 from rlbuf.envs.collect.group import fields_of
 from rlbuf.envs.collect.playing import Sampling
 
-from ..saved.checkpoints import Checkpoint
+from ..saved.checkpoints import Checkpoint, Served
 from ..schedules.base import PACING, Schedule
 from ..schedules.sources import acquaint
 from ..seeding import Draws, generator
@@ -137,8 +137,8 @@ class Task(TaskPart):
         if str(saved.get("fingerprint")) != str(now.get("fingerprint")):
             raise other_data(self, checkpoint)
 
-    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
-        """The weights that `train.init_from` gives a new run. Raises `ValueError` if it cannot."""
+    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array] | None:
+        """The weights that `train.init_from` gives, if any. Raises `ValueError` if it cannot."""
         weights = checkpoint.weights()
         for name, table in problem.tables.items():
             if not np.array_equal(weights.get(name, ()), table):
@@ -153,6 +153,10 @@ class Task(TaskPart):
     def estimate(self, team: Team, problem: Problem, path: Path) -> Score:
         """For a task whose files are not steps: what `rlbuf estimate` prints. It is not opened."""
         raise NotImplementedError
+
+    def to_serve(self, best: Checkpoint, score: Score) -> Served | None:
+        """As a run ends: what its checkpoints are to serve, if not the weights that were scored."""
+        return None
 
     def close(self) -> None:
         self._resources.close()

@@ -15,7 +15,17 @@ Score: TypeAlias = dict[str, Any]
 
 LOOKUP = "lookup."
 _SPACES = ("observation_space", "action_space")
-_RUNS_OWN = ("kind", "format", "sha256", "weights", "state", "segments", "places", *_SPACES)
+_RUNS_OWN = {
+    "kind",
+    "format",
+    "sha256",
+    "weights",
+    "state",
+    "segments",
+    "places",
+    "served",
+    *_SPACES,
+}
 
 
 @dataclass(frozen=True)

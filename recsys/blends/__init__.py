@@ -1,0 +1,1 @@
+"""What is served: the network's scores, blended with counts from the log."""
