@@ -340,7 +340,7 @@ log: {every: 100}
 ---
 # DDPG picks slates for simulated users. Synthetic, until you --set env.kwargs.log.
 name: slate-ddpg
-env: {id: rlbuf/SlateSession-v1, kwargs: {log: synthetic}, num_envs: 64, normalize: true}
+env: {id: rlbuf/SlateSession-v2, kwargs: {log: synthetic}, num_envs: 64, normalize: true}
 agent:
   kind: ddpg
   gamma: 0.7
@@ -359,7 +359,7 @@ log: {every: 5000}
 ---
 # PPO does the same.
 name: slate-ppo
-env: {id: rlbuf/SlateSession-v1, kwargs: {log: synthetic}, num_envs: 64, normalize: true}
+env: {id: rlbuf/SlateSession-v2, kwargs: {log: synthetic}, num_envs: 64, normalize: true}
 agent:
   kind: ppo
   gamma: 0.95

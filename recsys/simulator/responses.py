@@ -13,13 +13,16 @@ from rlbuf.core.data import Array, kernel
 from rlbuf.core.errors import FormatError
 from rlbuf.core.progress import report
 
-from ..logs.neighbours import Neighbours
+from ..logs.neighbours import Neighbours, unit_scale
 from ..reading import Log
 from ..reading.names import RESPONSES
+from .taste import Surprises
 
 TOPICS = 16
 Features = tuple[Mapping[str, Array], Mapping[str, Array]]
 """The users' and the items' columns of codes."""
+SURE = 1.5
+"""The standard errors by which a taste must lower the log loss. Chance does so 1 time in 700."""
 
 _CALIBRATION_SHARE = 0.2
 _PASSES = 5
@@ -101,9 +104,23 @@ class _Traits:
             some = positives[start : start + _ROWS_AT_ONCE]
             np.add.at(tastes, user[some], topics[item[some]])
         self.tastes, self.topics, self.counts = _unit(tastes), topics, neighbours.counts
+        self.vectors, self._columns, self._rows = topics, features[1], (user, item, labels[:, 0])
+
+    def take_taste(self, source: str | None) -> Surprises:
+        """From "responses", from "topics", from "feature NAME", or else none."""
+        (user, item, label), rates = self._rows, sigmoid(self.base[0] + self.items[:, 0])
+        surprises, vectors = Surprises(user, 2 * item + label, rates, len(self.users)), self.topics
+        if source == "responses":
+            vectors = surprises.factors(TOPICS)
+        elif source and source != "topics":
+            vectors = np.eye(TOPICS)[self._columns[source.removeprefix("feature ")]]
+        self.vectors = unit_scale(np.float32(vectors - vectors[item].mean(0)), self.counts)
+        self.vectors[0] = 0
+        self.tastes = surprises.profiles(self.vectors)["taste"] * bool(source)
+        return surprises
 
     def inputs(self, user: Array, item: Array) -> Array:
-        affinity = np.einsum("ij,ij->i", self.tastes[user], self.topics[item])
+        affinity = np.einsum("ij,ij->i", self.tastes[user], self.vectors[item])
         effects, popularity = (self.users[user], self.items[item]), np.log1p(self.counts[item])
         return np.column_stack([*effects, affinity, popularity, np.ones(len(user))])
 
@@ -119,6 +136,21 @@ def _fit_mix(inputs: Array, labels: Array, start: Array) -> Array:
         step = np.linalg.solve(curve, slope)
         weights += step / max(1.0, np.abs(inputs @ step).mean())
     return weights
+
+
+def _best_taste(
+    trial: _Traits, sources: list[str], user: Array, item: Array, labels: Array, start: Array
+) -> str | None:
+    """The source that best predicts these later rows, if it beats having no taste."""
+    losses, best, most = {}, None, 0.0
+    for source in (None, *sources):
+        trial.take_taste(source)
+        weights = _fit_mix(inputs := trial.inputs(user, item), labels, start)
+        losses[source] = np.bincount(user, np.logaddexp(0, inputs @ weights * (1 - 2 * labels)))
+        gains = (losses[None] - losses[source]) * (weights[-3] > 0)
+        if gains.sum() > max(most, SURE * np.linalg.norm(gains)):
+            best, most = source, gains.sum()
+    return best
 
 
 def area_under_curve(scores: Array, labels: Array) -> float | None:
@@ -142,7 +174,9 @@ class ResponseModel:
     Items are numbered from 1.
     """
 
-    def __init__(self, log: Log, features: Features, held_out: float) -> None:
+    def __init__(
+        self, log: Log, features: Features, held_out: float, has_taste: bool = False
+    ) -> None:
         order = log.by_time()
         self.fitted, unseen = np.split(order, [len(order) - round(held_out * len(order))])
         early, late = np.split(self.fitted, [round((1 - _CALIBRATION_SHARE) * len(self.fitted))])
@@ -153,15 +187,23 @@ class ResponseModel:
         self.labels = np.column_stack(list(responses.values()))
 
         trial = _Traits(log, early, self.labels, features)
-        inputs = trial.inputs(log.user[late], log.item[late] + 1)
         starts = np.column_stack([np.eye(count), np.eye(count), np.zeros((count, 2)), trial.base])
+        later, self.taste = (log.user[late], log.item[late] + 1), None
+        if has_taste:
+            sources = ["responses", "topics", *(f"feature {name}" for name in features[1])]
+            self.taste = _best_taste(trial, sources, *later, self.labels[late, 0], starts[0])
+            trial.take_taste(self.taste)
+        inputs = trial.inputs(*later)
         mix = np.zeros_like(starts.T, order="C")
         for k in range(count):
             report("fitting the simulator", k / count)
             mix[:, k] = _fit_mix(inputs, self.labels[late, k], starts[k])
 
         traits = _Traits(log, self.fitted, self.labels, features)
+        if has_taste:
+            self.surprises = traits.take_taste(self.taste)
         self.tastes, self.topics, self.counts = traits.tastes, traits.topics, traits.counts
+        self.vectors = traits.vectors
         # On the trial's scale, since the counts have grown with the rows.
         popularity = np.log1p(traits.counts * (len(early) / len(self.fitted)))[:, None] * mix[-2]
         self.user_logits = (traits.users @ mix[:count]).astype(np.float32)
@@ -174,6 +216,6 @@ class ResponseModel:
 
     def chances(self, users: Array, items: Array) -> Array:
         """(rows, items, responses), for a user and some items in each row."""
-        affinity = self.topics[items] @ self.tastes[users, :, None]
+        affinity = self.vectors[items] @ self.tastes[users, :, None]
         own = self.user_logits[users, None] + self.item_logits[items]
         return sigmoid(own + affinity * self.affinity_weights)

@@ -27,6 +27,7 @@ ALIKE_FROM = 0.9
 MISS_COST, BOREDOM_COST = 0.5, 1.0
 """Patience lost to a slate with no positives, and to one of nothing but repeats."""
 SHORTLIST = 60
+USERS = "user_profile/user_id"
 
 
 class SlateSession(ArrayEnv):
@@ -35,7 +36,7 @@ class SlateSession(ArrayEnv):
     summary = "Show slates to simulated users, whose responses are fitted on a log."
     file_arguments = ("log", "user_features", "item_features")
     action_modes: tuple[str, ...] = ("vector", "slate")
-    bars_history = False
+    bars_history = has_taste = False
     usual_reading: Mapping[str, object] = {"as_is": True, "duplicates": "drop"}
 
     def __init__(
@@ -63,9 +64,11 @@ class SlateSession(ArrayEnv):
         self.is_synthetic = files["log"] == synthetic.NAME
         if not isinstance(reading := reading or {}, Mapping):
             raise EnvError("reading must be a mapping, such as {separator: tab}", ("reading",))
-        self.user_model = user_model = load_user_model(
-            files, settings.number("held_out", held_out, 0, 0.9), {**self.usual_reading, **reading}
+        share, reading = (
+            settings.number("held_out", held_out, 0, 0.9),
+            {**self.usual_reading, **reading},
         )
+        self.user_model = user_model = load_user_model(files, share, reading, self.has_taste)
         self.model = model = user_model.model
         self.notes, self.fingerprint = user_model.notes, user_model.fingerprint
         self.item_ids, catalog = user_model.item_ids, len(user_model.item_ids) - 1
@@ -85,10 +88,11 @@ class SlateSession(ArrayEnv):
 
         # An item's vector is its topics, and how far it is above the average in the main response.
         appeal = model.item_logits[:, 0] - model.item_logits[1:, 0].mean()
-        self.embeddings = np.column_stack([model.topics, appeal]).astype(np.float32)
+        self.embeddings = np.column_stack([model.vectors, appeal]).astype(np.float32)
         self.embeddings[0] = 0
         users = np.column_stack([model.tastes, model.user_logits])
-        self.lookups = {"user_profile/user_id": users, "user_history/history": self.embeddings} | {
+        self.lookups = {} if self.has_taste else {USERS: users}
+        self.lookups |= {"user_history/history": self.embeddings} | {
             f"user_history/history_if_{name}": np.eye(CODES, dtype=np.float32)
             for name in user_model.item_features
         }
@@ -109,11 +113,19 @@ class SlateSession(ArrayEnv):
             self.lookups, self.embeddings = lookups, lookups["user_history/history"]
 
     @functools.cached_property
+    def profiles(self) -> dict[str, Array]:
+        """Each part of `user_profile`, for all users."""
+        codes = {f"uf_{name}": own for name, own in self.user_model.user_features.items()}
+        return {"user_id": np.arange(len(self.user_model.user_ids))} | codes
+
+    def _profile_spaces(self) -> dict[str, spaces.Space[Any]]:
+        count = len(self.user_model.user_ids)
+        return {n: spaces.Discrete(count if n == "user_id" else CODES) for n in self.profiles}
+
+    @functools.cached_property
     def _groups(self) -> dict[str, spaces.Dict]:
         """The observation's spaces."""
-        own, shape = self.user_model, (self.history,)
-        profile: dict[str, Any] = {f"uf_{n}": spaces.Discrete(CODES) for n in own.user_features}
-        profile["user_id"] = spaces.Discrete(len(own.user_ids))
+        own, shape, profile = self.user_model, (self.history,), self._profile_spaces()
         past: dict[str, Any] = {f"history_{n}": spaces.MultiBinary(shape) for n in self.model.names}
         for name in own.item_features:
             past[f"history_if_{name}"] = spaces.Box(0, CODES - 1, shape, np.int8)
@@ -122,17 +134,19 @@ class SlateSession(ArrayEnv):
         return {"user_profile": spaces.Dict(profile), "user_history": spaces.Dict(past)}
 
     def leaves(
-        self, users: Any, items: Any, responses: Any, table: Callable[[Array], Any] = np.asarray
+        self, items: Any, responses: Any, table: Callable[[Array], Any] = np.asarray
     ) -> dict[str, Any]:
-        """An observation's, by name: arrays, or tensors if `table` makes those."""
-        of_users, of_items = self.user_model.user_features, self.user_model.item_features
-        seen = {"user_id": users, "history": items, "history_length": (items > 0).sum(1)}
-        seen |= {f"uf_{name}": table(codes)[users] for name, codes in of_users.items()}
+        """The history's, by name: arrays, or tensors if `table` makes those."""
+        of_items = self.user_model.item_features
+        seen = {"history": items, "history_length": (items > 0).sum(1)}
         seen |= {f"history_if_{name}": table(codes)[items] for name, codes in of_items.items()}
         return seen | {f"history_{n}": responses[..., k] for k, n in enumerate(self.model.names)}
 
-    def observe(self, users: Array, items: Array, responses: Array) -> Nested:
-        seen = self.leaves(users, items, responses)
+    def observe(self, users: Array | dict[str, Array], items: Array, responses: Array) -> Nested:
+        """`users` are numbers, or else profiles."""
+        if not isinstance(users, dict):
+            users = {name: own[users] for name, own in self.profiles.items()}
+        seen = users | self.leaves(items, responses)
         return {
             group: {name: seen[name].astype(leaf.dtype) for name, leaf in space.items()}
             for group, space in self._groups.items()
@@ -199,7 +213,7 @@ class SlateSession(ArrayEnv):
             "simulated": True,
             "synthetic": self.is_synthetic,
             "response_model": self.model.scores,
-        }
+        } | ({"taste": self.model.taste} if self.has_taste else {})
 
     def baselines(self) -> dict[str, Baseline]:
         """None repeats an item of the history. The last two know the response model."""
@@ -222,9 +236,12 @@ class SlateSession(ArrayEnv):
 
     def _plan(self, obs: Nested, rng: np.random.Generator, caution: float) -> Array:
         """The slate with the most expected reward now, less `caution` times what it bores."""
-        worth, past = self._worth(obs["user_profile"]["user_id"]), obs["user_history"]["history"]
+        worth, past = self._worth_to(obs["user_profile"]), obs["user_history"]["history"]
         slates, _ = self._item_by_item(worth, past, self.slate_size, lambda w: caution * abs(w))
         return np.maximum(slates, 1)
+
+    def _worth_to(self, profile: Nested) -> Array:
+        return self._worth(profile["user_id"])
 
     def _worth(self, users: Array) -> Array:
         """(users, items) of expected rewards."""

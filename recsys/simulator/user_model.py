@@ -17,7 +17,17 @@ from ..logs import synthetic
 from ..logs.frames import from_columns
 from ..reading import Log, LogFormat, read_log
 from .features import read_features
-from .responses import Features, ResponseModel
+from .responses import Features, ResponseModel, sigmoid
+
+
+def generate(users: int = 600, items: int = 500, rows: int = 60_000) -> dict[str, Array]:
+    """Likes of random items, whose log-odds hold the product of a user's and an item's 4 traits."""
+    rng = np.random.default_rng(0)
+    user, item = rng.integers(users, size=rows), rng.integers(items, size=rows)
+    ours, theirs = rng.normal(size=(users, 5))[user], rng.normal(size=(items, 5))[item]
+    logits = 0.5 * (ours[:, 0] + theirs[:, 0] + (ours * theirs)[:, 1:].sum(1) - 1)
+    like = rng.random(rows) < sigmoid(logits)
+    return {"user": user, "item": np.char.add("v", item.astype(str)), "like": like}
 
 
 class _Reading(LogFormat):
@@ -27,10 +37,10 @@ class _Reading(LogFormat):
 class UserModel:
     """Items are numbered from 1, and 0 is padding."""
 
-    def __init__(self, log: Log, features: Features, held_out: float) -> None:
+    def __init__(self, log: Log, features: Features, held_out: float, has_taste: bool) -> None:
         self.user_ids, self.item_ids = log.user_ids, np.append("", log.item_ids)
         self.user_features, self.item_features = features
-        self.model = model = ResponseModel(log, features, held_out)
+        self.model = model = ResponseModel(log, features, held_out, has_taste)
         rows = model.fitted[np.argsort(log.user[model.fitted], kind="stable")]
         self._items, self._labels = log.item[rows] + 1, model.labels[rows]
         self._starts = log.user[rows].searchsorted(np.arange(len(log.user_ids) + 1))
@@ -51,7 +61,7 @@ class UserModel:
 
 
 def load_user_model(
-    files: Mapping[str, str | None], held_out: float, reading: Mapping[str, object]
+    files: Mapping[str, str | None], held_out: float, reading: Mapping[str, object], has_taste: bool
 ) -> UserModel:
     """`files` are the log, user_features and item_features. A fit is shared within a process."""
     stamps = []
@@ -64,18 +74,19 @@ def load_user_model(
         format = validate(_Reading, dict(reading), ("reading",), "reading")
     except InputError as error:
         raise EnvError(str(error), ("reading",)) from None
-    return _fit(tuple(files.items()), held_out, format.model_dump_json(), tuple(stamps))
+    return _fit(tuple(files.items()), held_out, has_taste, format.model_dump_json(), tuple(stamps))
 
 
 @functools.lru_cache(maxsize=2)
 def _fit(
-    files: tuple[tuple[str, str | None], ...], held_out: float, reading: str, stamps: object
-) -> UserModel:
+    files: tuple[tuple[str, str | None], ...], held_out: float, has_taste: bool, reading: str,
+    stamps: object,
+) -> UserModel:  # fmt: skip
     paths, name = dict(files), "log"
     notes: list[str] = []
     try:
         if paths["log"] == synthetic.NAME:
-            log = from_columns(synthetic.generate())
+            log = from_columns(generate() if has_taste else synthetic.generate())
         else:
             log = read_log(Path(str(paths["log"])), _Reading.model_validate_json(reading))
         features, sides = [], (log.user_ids, np.append("", log.item_ids))
@@ -83,7 +94,7 @@ def _fit(
             with hearing_notes(notes.append):  # to be said by each env that shares this fit
                 features.append(read_features(Path(own), ids) if (own := paths[name]) else {})
         name = "log"
-        user_model = UserModel(log, (features[0], features[1]), held_out)
+        user_model = UserModel(log, (features[0], features[1]), held_out, has_taste)
     except FormatError as error:
         raise EnvError(f"{name} cannot be used: {error}", (name,)) from None
     user_model.notes += notes
