@@ -1,54 +1,163 @@
-"""The slate examples on KuaiRand-Pure, over seeds 0 to 2. Fails unless one beats the constant list.
+"""The slate simulator: how much taste logs show, and agents against the best constant list.
 
-python benchmarks/slates.py FOLDER    # with log.csv.gz, users.csv.gz and videos.csv.gz
+python benchmarks/slates.py DATA    # with kuairand-pure/ and ml-latest-small/ in it
+
+Fails unless, on the generated log, taste predicts better and an agent leads on each of 3 seeds.
 """
 
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import runs
 
-from rlbuf.recsys.simulator.slate_session import SlateSession
+from rlbuf.envs.collect.batched import BatchedGroup
+from rlbuf.envs.collect.episodes import Memoryless, Purpose, episode_seed
+from rlbuf.envs.collect.playing import play
+from rlbuf.envs.factory import EnvFactory
+from rlbuf.recsys.logs.frames import from_columns
+from rlbuf.recsys.reading import LogFormat, read_log
+from rlbuf.recsys.simulator import responses, slate_session, user_model
+from rlbuf.recsys.simulator.taste_session import TasteSession
 
-FIGURES = ("mean_return", "mean_length", "coverage", "diversity")
+SEEDS, SESSIONS = range(3), 500
 
 
-def check_response_model(folder: Path) -> bool:
-    """With both feature tables, it must reach a click AUC of 0.71 and rates within 20%."""
-    log, tables = folder / "log.csv.gz", (folder / "users.csv.gz", folder / "videos.csv.gz")
-    bare, full = SlateSession(log).model.scores, SlateSession(log, *tables).model.scores
-    print("| Response | AUC | AUC with the feature tables | Predicted rate | Observed rate |")
-    print("|---|---|---|---|---|")
-    good = full["click"]["auc"] >= 0.71
+def check_response_model(env: TasteSession) -> bool:
+    """It must reach a click AUC of 0.71 and rates within 20%."""
+    print("| Response | AUC | Predicted rate | Observed rate |\n|---|---|---|---|")
+    good = env.model.scores["click"]["auc"] >= 0.71
     for name in ("click", "long_view", "like"):
-        auc, predicted, observed = full[name].values()
+        auc, predicted, observed = env.model.scores[name].values()
         good &= abs(predicted / observed - 1) <= 0.2
-        print(
-            f"| {name} | {bare[name]['auc']:.4f} | {auc:.4f} | {predicted:.4f} | {observed:.4f} |"
-        )
+        print(f"| {name} | {auc:.4f} | {predicted:.4f} | {observed:.4f} |")
     return good
 
 
-def main(folder: Path) -> int:
-    good, scores = check_response_model(folder), {}
-    for example in ("slate-ppo", "slate-ddpg"):
-        options = ("--set", f"env.kwargs.log={folder / 'log.csv.gz'}", "--out", "runs/slates")
-        results = [
-            runs.rlbuf("train", example, "--seed", seed, *options, "--overwrite")["eval"]
-            for seed in range(3)
-        ]
-        scores[f"`{example}`"] = results
-    scores |= {name: [r["baselines"][name] for r in results] for name in results[0]["baselines"]}
-    print("\n| Policy | Return by seed | Depth | Coverage | Diversity |\n|---|---|---|---|---|")
-    for name, seeds in scores.items():
-        _, depth, coverage, diversity = np.mean([[own[key] for key in FIGURES] for own in seeds], 0)
-        returns = ", ".join(f"{own['mean_return']:.1f}" for own in seeds)
-        print(f"| {name} | {returns} | {depth:.1f} | {coverage:.3f} | {diversity:.2f} |")
-    means = {name: np.mean([own["mean_return"] for own in seeds]) for name, seeds in scores.items()}
-    best = max(means["`slate-ppo`"], means["`slate-ddpg`"])
-    return int(not good or best <= max(means["greedy"], means["constant"]))
+def check_taste(name: str, path: str | Path, **tables: Path) -> bool:
+    """On the held-out rows' main response. Where the fit refuses taste, its best is forced."""
+    own = TasteSession(path, **tables).user_model
+    log = (
+        from_columns(user_model.generate()) if path == "synthetic" else read_log(path, LogFormat())
+    )
+    rows = log.by_time()[len(own.model.fitted) :]
+    users, labels = log.user[rows], own.model.labels[rows, 0]
+
+    def fit(sure: float, has_taste: bool = True) -> tuple[str | None, np.ndarray]:
+        with mock.patch.object(responses, "SURE", sure):
+            features = own.user_features, own.item_features
+            model = responses.ResponseModel(log, features, 0.2, has_taste)
+        return model.taste, model.chances(users, log.item[rows, None] + 1)[:, 0, 0]
+
+    def figures(chances: np.ndarray, some: np.ndarray) -> np.ndarray:
+        right = np.where(labels, chances, 1 - chances)[some].astype(float)
+        return np.array(
+            [np.log(right).mean(), responses.area_under_curve(chances[some], labels[some])]
+        )
+
+    source, ours = fit(responses.SURE if own.model.taste else 0)
+    rng, (ids, owner) = np.random.default_rng(0), np.unique(users, return_inverse=True)
+    counts = [np.ones(len(ids), int), *rng.multinomial(len(ids), [1 / len(ids)] * len(ids), 300)]
+    samples, cells, lows = [np.repeat(np.arange(len(rows)), own[owner]) for own in counts], [], []
+    for theirs in (fit(np.inf)[1], fit(np.inf, has_taste=False)[1]):
+        gains = np.array([figures(ours, some) - figures(theirs, some) for some in samples])
+        for gain, low, high in zip(
+            gains[0], *np.quantile(gains[1:], [0.025, 0.975], 0), strict=True
+        ):
+            cells.append(f"{gain:.4f} ({low:.4f} to {high:.4f})")
+            lows.append(low)
+    print(f"| {name} | {source}{', refused' * (not own.model.taste)} | {' | '.join(cells)} |")
+    return min(lows) > 0
+
+
+def first_unseen(order: np.ndarray, past: np.ndarray, count: int) -> np.ndarray:
+    is_seen = (order[None, :, None] == past[:, None]).any(2)
+    return order[np.argsort(is_seen, 1, kind="stable")[:, :count]]
+
+
+def best_list(env: TasteSession, trials: int = 600) -> np.ndarray:
+    """The `constant` baseline's list, improved by swaps. It is judged on expected responses."""
+    rng = np.random.default_rng(1)
+    users = rng.choice(env.user_model.visitors, 500)
+    start = env.user_model.past(users, env.history)[0]
+
+    def worth(order: np.ndarray) -> float:
+        past, patience, total = start, np.full(len(users), env.patience), 0.0
+        for _ in range(env.steps):
+            slates = first_unseen(order, past, env.slate_size)
+            chances, boredom = env.reactions(users, past, slates)
+            cost = slate_session.MISS_COST * (1 - chances[..., 0].mean(1))
+            cost += slate_session.BOREDOM_COST * boredom.mean(1)
+            total += (chances @ env.weights).sum(1) @ (patience / cost + 0.5).clip(0, 1)
+            past, patience = np.hstack([past, slates])[:, -env.history :], patience - cost
+        return total
+
+    order = np.argsort(-env._ranks, kind="stable")[: env.history + env.slate_size]
+    rivals, most = 1 + np.argsort(-env._worth(users).mean(0)[1:])[:40], worth(order)
+    for _ in range(trials):
+        other, place, item = order.copy(), rng.integers(len(order)), rng.choice(rivals)
+        other[order == item], other[place] = order[place], item
+        if (found := worth(other)) > most:
+            order, most = other, found
+    return order
+
+
+def check_agents(log: str | Path, *examples: str) -> bool:
+    """Every policy meets the same users with the same luck."""
+    env, returns, leads = TasteSession(log), {}, []
+    group = BatchedGroup(EnvFactory("rlbuf/SlateSession-v2", {"log": log}), SESSIONS)
+    order, rng = best_list(env), np.random.default_rng(0)
+    policies = env.baselines() | {
+        "searched": lambda obs, _: first_unseen(
+            order, obs["user_history"]["history"], env.slate_size
+        )
+    }
+    for seed in SEEDS:
+        seeds = [episode_seed(seed, Purpose.TEST, 0, number) for number in range(SESSIONS)]
+        for name, policy in policies.items():
+            played = play(group, Memoryless(lambda obs, own=policy: own(obs, rng)), seeds)
+            returns.setdefault(name, []).append([episode.total_reward for episode in played])
+        for name in examples:
+            options = "--set", f"env.kwargs.log={log}", "--out", "runs/slates", "--overwrite"
+            score = runs.rlbuf("train", name, "--seed", seed, *options)["eval"]
+            paired = score["baselines"]["constant"]["mean_return"], np.mean(returns["constant"][-1])
+            assert np.isclose(*paired), "these are not the sessions of the run's own evaluation"
+            returns.setdefault(name, []).append(score["returns"])
+    rival = max("constant", "searched", key=lambda name: np.mean(returns[name]))
+    print(
+        f"\n| Policy | Return by seed | Lead over `{rival}` by seed, with 95% margin |\n|---|---|---|"
+    )
+    for name, own in returns.items():
+        gaps = np.array(own) - returns[rival]
+        means, margins = gaps.mean(1), 1.96 * gaps.std(1, ddof=1) / SESSIONS**0.5
+        lead = ", ".join(f"{a:.1f} ± {b:.1f}" for a, b in zip(means, margins, strict=True))
+        print(
+            f"| `{name}` | {', '.join(f'{x:.1f}' for x in np.mean(own, 1))} | {lead} |", flush=True
+        )
+        leads.append(name in examples and (means > margins).all())
+    return any(leads)
+
+
+def check_logs(data: Path) -> bool:
+    videos, films = data / "kuairand-pure", data / "ml-latest-small"
+    tables = {"user_features": videos / "users.csv.gz", "item_features": videos / "videos.csv.gz"}
+    good = check_response_model(TasteSession(videos / "log.csv.gz", **tables))
+    print("\n| Log | Taste | Gain in log loss | in AUC | Over v1, in log loss | in AUC |")
+    print("|---|---|---|---|---|---|")
+    good &= check_taste("Generated", "synthetic")
+    check_taste("KuaiRand-Pure", videos / "log.csv.gz")
+    check_taste("with both tables", videos / "log.csv.gz", **tables)
+    check_taste("ml-latest-small", films / "ratings.csv")
+    check_taste("with `movies.csv`", films / "ratings.csv", item_features=films / "movies.csv")
+    return good
+
+
+def main(data: Path) -> int:
+    good = check_logs(data) & check_agents("synthetic", "slate-ppo", "slate-ddpg")
+    check_agents(data / "kuairand-pure/log.csv.gz", "slate-ddpg")
+    return int(not good)
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(Path(sys.argv[1]).resolve()))

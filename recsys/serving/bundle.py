@@ -47,22 +47,20 @@ def forbidden(allow: Tensor, exclude: Tensor, count: int) -> Tensor:
     return (marks[1] > 0) | ((marks[0] == 0) & ((allow < 0).sum() == 0))
 
 
-def _with_text_ids(model: Any, ids: list[str], users: list[str], has_scores: bool) -> None:
+def _with_text_ids(model: Any, ids: list[str], has_scores: bool) -> None:
     from onnx import TensorProto, helper, numpy_helper
 
     graph, text = model.graph, TensorProto.STRING
     numbers = list(range(1, len(ids)))
     lookups: dict[str, tuple[list[str], list[int], int, list[str]]] = {
         "history": (ids, [-1, *numbers], 0, ["users", "steps"]),
-        "user": (users, list(range(len(users))), -1 - len(users), ["users"]),
         "allow": ([_EVERY, *ids[1:]], [-1, *numbers], 0, ["allowed"]),
         "exclude": (ids[1:], numbers, 0, ["excluded"]),
     }
     for given in graph.input:
         if (name := given.name.removesuffix("_numbers")) not in lookups:
-            given.CopyFrom(
-                helper.make_tensor_value_info(name, TensorProto.FLOAT, ["users", "steps"])
-            )
+            shape = ["users", "values" if name == "user_profile" else "steps"]
+            given.CopyFrom(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
             continue
         keys, codes, default, shape = lookups[name]
         graph.node.insert(0, helper.make_node(
@@ -82,21 +80,21 @@ def write_folder(
     out: Path, ranker: nn.Module, inputs: Mapping[str, Array], expected: Iterable[Ranked],
     has_scores: bool, about: Mapping[str, Any], guide: Mapping[str, str],
 ) -> None:  # fmt: skip
-    """`inputs` that end in _numbers stand for text. `about` has the `ids`, and any `users`."""
-    ids, users = ["", *about["ids"]], about.get("users", [])
+    """`inputs` that end in _numbers stand for text. `about` has the `ids`."""
+    ids = ["", *about["ids"]]
     best, scores = map(np.concatenate, zip(*expected, strict=True))
     lists = dict.fromkeys(("allow_numbers", "exclude_numbers"), np.ones(3, np.int64))
     with creating(out) as folder:
         example = {name: own[:5] for name, own in inputs.items()} | lists
         model = onnx_models.trace(ranker, example, ["best", "scores"], free_axes=2)
-        _with_text_ids(model, ids, users, has_scores)
-        texts = {"history": np.array(ids, object), "user": np.array(users, object)}
+        _with_text_ids(model, ids, has_scores)
+        texts = np.array(ids, object)
         given = {name.removesuffix("_numbers"): own for name, own in inputs.items()}
-        given |= {name: own[given[name].clip(0)] for name, own in texts.items() if name in given}
+        given["history"] = texts[given["history"].clip(0)]
         found = onnx_models.run(model, given)
         # In a long list, rounding swaps neighbours whose scores are all but equal.
         differs = np.array([
-            len(set(texts["history"][own]) - set(row)) > 0.1 * np.count_nonzero(own)
+            len(set(texts[own]) - set(row)) > 0.1 * np.count_nonzero(own)
             for own, row in zip(best, found[0], strict=True)
         ])  # fmt: skip
         if has_scores:

@@ -24,11 +24,13 @@ from rlbuf.training.tasks.estimates.intervals import mean_of
 from ..recommender import Pasts, Recommender
 from ..simulator.fair_session import FairSession
 from ..simulator.slate_session import SlateSession
+from ..simulator.taste_session import TasteSession
 from .servers import is_slate_policy, server_of
 from .slates import SlateServer
 
 HEADER = ("user", "time", "request", "position", "item", "propensity", "reward")
 _SESSIONS_AT_ONCE = 256
+_VERSIONS = {"rlbuf/SlateSession-v1": FairSession, "rlbuf/SlateSession-v2": TasteSession}
 
 Show = Callable[[Nested, Array, Array], Array]
 """Slates, from observations and all that their sessions have shown and had clicked so far."""
@@ -51,25 +53,27 @@ def _of_recommender(recommender: Recommender, env: SlateSession) -> Show:
     return show
 
 
-def _simulator(changes: Sequence[str]) -> FairSession:
-    source = SpecSource({"env": {"kwargs": {}}}, changes_option(), Path.cwd())
+def _simulator(changes: Sequence[str]) -> SlateSession:
+    source = SpecSource(
+        {"env": {"id": [*_VERSIONS][-1], "kwargs": {}}}, changes_option(), Path.cwd()
+    )
     known = inspect.signature(FairSession).parameters
     with source.locating():
-        for key in source.override(changes):
+        for key in (key for key in source.override(changes) if key != ("env", "id")):
             if key[:2] != ("env", "kwargs") or len(key) < 3:
-                raise bad_setting(key, " does not apply here. Only env.kwargs.NAME does.")
+                raise bad_setting(key, " does not apply here. Only env.id and env.kwargs.NAME do.")
             if key[2] not in known:
                 raise bad_setting(key, f" is not the simulator's. {did_you_mean(key[2], known)}")
+        if (name := str(source.get("env", "id"))) not in _VERSIONS:
+            raise bad_setting(("env", "id"), f" must be one of {', '.join(_VERSIONS)}.")
         with blaming("env.kwargs", EnvError):
-            env: FairSession = FairSession(**source.get("env", "kwargs"))
-            return env
+            return _VERSIONS[name](**source.get("env", "kwargs"))
 
 
 @contextlib.contextmanager
 def _opened(
     policy: str, changes: Sequence[str], trust: bool, rng: np.random.Generator
 ) -> Iterator[tuple[SlateSession, Show]]:
-    env: SlateSession
     if not os.path.exists(policy):
         if policy not in (baselines := (env := _simulator(changes)).baselines()):
             raise InputError(f"{policy} is no run, nor a baseline: {', '.join(baselines)}.")
@@ -82,7 +86,11 @@ def _opened(
         if isinstance(own, SlateServer):
             yield own.env, lambda obs, *_: own.ranked(obs, own.usual_k)[0].clip(1)
         else:
-            yield (env := _simulator(changes)), _of_recommender(own.recommender, env)
+            if (env := _simulator(changes)).is_synthetic and own.index.keys().isdisjoint(
+                env.item_ids
+            ):
+                env = _simulator(["env.id=rlbuf/SlateSession-v1", *changes])  # the ratings' items
+            yield env, _of_recommender(own.recommender, env)
 
 
 def _blocks(

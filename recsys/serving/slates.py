@@ -1,41 +1,75 @@
-"""A policy that was trained in the simulator, as a recommender for the log's own users."""
+"""A policy that was trained in the simulator, as a recommender."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
 
+from rlbuf.agents.spaces.observations import Observations, Part
 from rlbuf.agents.spaces.tree import space_leaves
 from rlbuf.core.data import Array, Nested
 from rlbuf.core.errors import EnvError, InputError, blaming
+from rlbuf.core.notes import note
 from rlbuf.envs.collect.batched import own_env
 from rlbuf.training.export import onnx_models
 from rlbuf.training.export.graph import PolicyGraph
-from rlbuf.training.run.loader import Trained
+from rlbuf.training.run.loader import Trained, reopened
 from rlbuf.training.tasks.evaluator import Evaluator
 
 from ..logs import ranking
 from ..recommender import Ranked, index_of, users_among
-from ..simulator.slate_session import ALIKE_FROM, SHORTLIST, SlateSession
+from ..simulator.features import CODES
+from ..simulator.slate_session import ALIKE_FROM, SHORTLIST, USERS, SlateSession
 from . import bundle
 
-_INPUTS = """\
-- Input `user`, text, (users): one of the `users` in `items.json`. Any other is an error.
-- Inputs {responses}, float32, shaped as `history`: 1 where an item had that response."""
+_RESPONSES = "- Inputs {}, float32, shaped as `history`: 1 where an item had that response."
+_PROFILE = """
+- Input `user_profile`, float32, (users, {}): from `rlbuf.recsys.serving.slates.profiles(RUN)`."""
 _CALL = """\
-inputs = {{name: np.zeros(history.shape, np.float32) for name in {names}}}
-print(model.run(None, inputs | {{"history": history, "user": np.array([{user}], object)}})[0])"""
+inputs = {{name: np.zeros(history.shape, np.float32) for name in {}}}{}
+print(model.run(None, inputs | {{"history": history}})[0])"""
+
+
+def _env_of(trained: Trained) -> SlateSession:
+    evaluator = Evaluator.of_checkpoint(trained.task.spec, trained.checkpoint, trained.problem)
+    evaluator.open(1).close()  # which refuses another log than the policy's
+    with blaming("env", EnvError):
+        env = own_env(evaluator.factory)
+    assert isinstance(env, SlateSession)
+    return env
+
+
+def _encoded(env: SlateSession) -> Array:
+    codes = [own for name, own in sorted(env.profiles.items()) if name != "user_id"]
+    return np.hstack([*np.eye(CODES, dtype=np.float32)[codes], env.lookups[USERS]])
+
+
+def profiles(run: str | Path) -> dict[str, Array]:
+    """Each user's `user_profile`, for the export of a SlateSession-v0 or v1 policy."""
+    with reopened(Path(run)) as trained:
+        if (env := _env_of(trained)).has_taste:
+            raise InputError(f"the export of {run} takes no profile: it needs only a history.")
+    return dict(zip(env.user_model.user_ids.tolist(), _encoded(env), strict=True))
+
+
+def forget_users(seen: Observations) -> None:
+    """Have it take a user's encoded profile, and no longer a number in its table of users."""
+    space: Any = seen.space
+    if seen.is_whole or space["user_profile"]["user_id"].shape:
+        raise InputError("its export could hold the log's users. Train in rlbuf/SlateSession-v2.")
+    parts = [part for part in seen.parts if part.path[0] != "user_profile"]
+    seen.parts = [*parts, Part(("user_profile",), slice(parts[-1].columns.stop, seen.size))]
+    space["user_profile"] = spaces.Box(-np.inf, np.inf, (seen.size - parts[-1].columns.stop,))
 
 
 class SlateServer:
     def __init__(self, trained: Trained) -> None:
-        evaluator = Evaluator.of_checkpoint(trained.task.spec, trained.checkpoint, trained.problem)
-        evaluator.open(1).close()  # which refuses another log than the policy's
-        with blaming("env", EnvError):
-            env = own_env(evaluator.factory)
-        assert isinstance(env, SlateSession)
+        env = _env_of(trained)
         self.env, self.team, self.ids = env, trained.team, env.item_ids
         self.index, self.usual_k = index_of(self.ids), env.slate_size
         if env.action_mode == "slate":
@@ -59,23 +93,50 @@ class SlateServer:
         users = users_among(ids := self.env.user_model.user_ids, user)
         return ids[users].tolist(), self._recommend(users, k, allowed)
 
-    def for_history(self, *arguments: object) -> Iterator[Ranked]:
-        raise InputError("a slate policy knows the log's users by id. Use --user or --all.")
+    def _after(self, items: Array, responses: Array, k: int, allowed: Array | None) -> Ranked:
+        """For whole histories, where nothing else is seen of a user."""
+        size, front = self.env.history, ((0, 0), (self.env.history, 0), (0, 0))
+        past = np.pad(items, front[:2])[:, -size:], np.pad(responses, front)[:, -size:]
+        obs = self.env.observe(self.env.profile_after(items, responses[..., 0]), *past)
+        return self.ranked(obs, k, allowed)
+
+    def for_history(
+        self, entries: Iterable[str], k: int, allowed: Array | None
+    ) -> Iterator[Ranked]:
+        """An id alone had the main response."""
+        if not self.env.has_taste:
+            raise InputError("this policy knows the log's users by id. Use --user or --all.")
+        names, items, had = self.env.model.names, [0], [["none"]]
+        for entry in filter(None, map(str.strip, entries)):
+            parts = None if entry in self.index else re.fullmatch(r"(.+)[:,;\t]\s*(.+)", entry)
+            name, said = (parts[1], parts[2].split("+")) if parts else (entry, names[:1])
+            if not set(said) <= {*names, "none"}:
+                raise InputError(
+                    f"write {entry!r} as ID, ID:none, or such as ID:{'+'.join(names)}."
+                )
+            if name in self.index:
+                items, had = [*items, self.index[name]], [*had, said]
+            else:
+                note(f"Skipped, as training never saw it: {entry}")
+        responses = np.array([[np.isin(names, said) for said in had]])
+        return iter([self._after(np.array([items]), responses, k, allowed)])
 
     def export(self, k: int, has_scores: bool, out: Path) -> None:
-        env, names = self.env, self.env.model.names
+        env, names, seen = self.env, self.env.model.names, self.team.members[0].observations
         users = np.random.default_rng(0).choice(env.user_model.visitors, onnx_models.CHECKED_ROWS)
         items, responses = env.user_model.past(users, env.history + 1)
         inputs = {"history_numbers": np.where(items, items, -1).astype(np.int64)}
-        inputs["user_numbers"] = users.astype(np.int64)
         inputs |= {name: responses[..., n].astype(np.float32) for n, name in enumerate(names)}
-        about = {"ids": self.ids[1:].tolist(), "users": env.user_model.user_ids.tolist()}
-        guide = {
-            "also": ", and its users", "which": "a slate", "rest": "",
-            "inputs": _INPUTS.format(responses=", ".join(f"`{name}`" for name in names)),
-            "call": _CALL.format(names=names, user=ascii(about["users"][0])),
-        }  # fmt: skip
-        expected = self._recommend(users, k, None)
+        takes, gives = _RESPONSES.format(", ".join(f"`{name}`" for name in names)), ""
+        if env.has_taste:
+            expected = [self._after(items, responses, k, None)]
+        else:
+            expected, given = list(self._recommend(users, k, None)), _encoded(env)[users]
+            inputs["user_profile"], takes = given, takes + _PROFILE.format(given.shape[1])
+            gives = f'\ninputs["user_profile"] = np.zeros({given[:1].shape}, np.float32)'
+            forget_users(seen)
+        guide = {"also": "", "which": "a slate", "rest": "", "inputs": takes}
+        guide["call"], about = _CALL.format(names, gives), {"ids": self.ids[1:].tolist()}
         bundle.write_folder(out, _Slates(self, k), inputs, expected, has_scores, about, guide)
 
 
@@ -93,15 +154,21 @@ class _Slates(nn.Module):
         return ((alike - ALIKE_FROM) / (1 - ALIKE_FROM)).clamp(0, 1).amax(2)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        (history, users, *responses, allow, exclude), env = inputs, self.env
+        (history, *given, allow, exclude), env = inputs, self.env
 
         def latest(values: Tensor) -> Tensor:
             return nn.functional.pad(values, (env.history, 0))[:, -env.history :]
 
-        past = latest(history.clamp(min=0))
+        past, responses = latest(history.clamp(min=0)), given[: len(env.model.names)]
         had = torch.stack([latest(own) * (past > 0) for own in responses], 2)
-        seen = env.leaves(users, past, had, torch.tensor)
-        leaves = (seen[str(path[-1])] for path, _ in space_leaves(env.observation_space, ""))
+        seen, own = env.leaves(past, had, torch.tensor), self.policy.agents[0].observations
+        if env.has_taste:
+            seen |= env.profile_after(history.clamp(min=0), given[0], torch.tensor)
+        else:  # picked, as the axis is traced free in size
+            seen["user_profile"] = given[-1][
+                :, torch.arange(own.size - own.parts[-1].columns.start)
+            ]
+        leaves = (seen[str(path[-1])] for path, _ in space_leaves(own.space, ""))
         (action,), (count, width) = self.policy(*leaves), self.embeddings.shape
         scores = action[:, :width] @ self.embeddings.T
         scores = scores.masked_fill(bundle.forbidden(allow, exclude, count), -torch.inf)

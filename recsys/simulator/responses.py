@@ -22,7 +22,7 @@ TOPICS = 16
 Features = tuple[Mapping[str, Array], Mapping[str, Array]]
 """The users' and the items' columns of codes."""
 SURE = 1.5
-"""The standard errors by which a taste must lower the log loss. Chance does so 1 time in 700."""
+"""The standard errors by which a taste must lower the log loss. Chance does so 1 in 700 times."""
 
 _CALIBRATION_SHARE = 0.2
 _PASSES = 5

@@ -17,6 +17,7 @@ from rlbuf.envs.builtin.array_env import ArrayEnv, ArrayVectorEnv, Baseline, Tab
 from ..logs import ranking, synthetic
 from ..reading.names import RESPONSES
 from .features import CODES
+from .taste import profile_of
 from .user_model import load_user_model
 
 WEIGHTS = dict(zip(RESPONSES, (1.0, 0.5, 1.0, 1.0, 1.0, 1.0, -1.0), strict=True))
@@ -117,6 +118,13 @@ class SlateSession(ArrayEnv):
         """Each part of `user_profile`, for all users."""
         codes = {f"uf_{name}": own for name, own in self.user_model.user_features.items()}
         return {"user_id": np.arange(len(self.user_model.user_ids))} | codes
+
+    def profile_after(
+        self, items: Any, liked: Any, table: Callable[[Array], Any] = np.asarray
+    ) -> dict[str, Any]:
+        """With taste: `user_profile`, from whole histories and their main responses."""
+        terms = table(self.model.surprises.terms(self.embeddings[:, :-1]))
+        return profile_of(terms[2 * items + (liked > 0)].sum(1))
 
     def _profile_spaces(self) -> dict[str, spaces.Space[Any]]:
         count = len(self.user_model.user_ids)

@@ -2,7 +2,6 @@
 
 import functools
 
-import numpy as np
 from gymnasium import spaces
 
 from rlbuf.core.data import Array, Nested
@@ -14,7 +13,7 @@ from .responses import sigmoid
 
 class TasteSession(FairSession):
     summary = "Show slates to simulated users, who have the taste that a log shows."
-    usual_reading, has_taste = {}, True  # noqa: RUF012
+    usual_reading, has_taste = {}, True
 
     @functools.cached_property
     def profiles(self) -> dict[str, Array]:

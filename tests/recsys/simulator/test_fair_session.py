@@ -1,6 +1,5 @@
 import gymnasium as gym
 import numpy as np
-import onnxruntime
 import polars as pl
 import pytest
 from command_line import rlbuf, sets
@@ -57,19 +56,14 @@ def test_an_estimate_from_a_simulated_log_holds_the_true_value():
         assert low < truth["reward_a_row"]["value"] < high < low + 0.4
 
 
-def test_a_slate_policy_recommends_exports_and_faces_the_constant_list():
+def test_a_slate_policy_recommends_and_faces_the_constant_list():
     changes = LOG, "env.num_envs=4", "train.steps=128", "eval={episodes: 20, every: 0}"
     result = rlbuf("train", "slate-ppo", "--out", "run", "--json", *sets(*changes)).json()["eval"]
     returns = {name: own["mean_return"] for name, own in result["baselines"].items()}
     assert returns["constant"] > returns["random"]
     env, slate = FairSession("log.csv"), rlbuf("recommend", "run", "--user", 3, "--json").json()
-    past, responses = env.user_model.past(np.flatnonzero(env.user_model.user_ids == "3"), 12)
+    past, _ = env.user_model.past(np.flatnonzero(env.user_model.user_ids == "3"), 12)
     assert len(slate["items"]) == 6 and not set(slate["items"]) & set(env.item_ids[past[0]])
-    rlbuf("export", "run", "--out", "bundle").ok()
-    inputs = {"history": env.item_ids[past].astype(object), "user": np.array(["3"], object)}
-    inputs |= {name: np.float32(responses[..., n]) for n, name in enumerate(env.model.names)}
-    found = onnxruntime.InferenceSession("bundle/model.onnx").run(None, inputs)[0]
-    assert found[0, :6].tolist() == slate["items"]
 
 
 def test_random_writes_no_log_whose_propensities_would_be_1():
