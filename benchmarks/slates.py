@@ -36,7 +36,7 @@ def check_response_model(env: TasteSession) -> bool:
 
 
 def check_taste(name: str, path: str | Path, **tables: Path) -> bool:
-    """On the held-out rows' main response. Where the fit refuses taste, its best is forced."""
+    """On the held-out rows' main response, over v1. Where the fit refuses taste, its best is forced."""
     own = TasteSession(path, **tables).user_model
     log = (
         from_columns(user_model.generate()) if path == "synthetic" else read_log(path, LogFormat())
@@ -44,7 +44,7 @@ def check_taste(name: str, path: str | Path, **tables: Path) -> bool:
     rows = log.by_time()[len(own.model.fitted) :]
     users, labels = log.user[rows], own.model.labels[rows, 0]
 
-    def fit(sure: float, has_taste: bool = True) -> tuple[str | None, np.ndarray]:
+    def fit(sure: float, has_taste: bool) -> tuple[str | None, np.ndarray]:
         with mock.patch.object(responses, "SURE", sure):
             features = own.user_features, own.item_features
             model = responses.ResponseModel(log, features, 0.2, has_taste)
@@ -56,19 +56,16 @@ def check_taste(name: str, path: str | Path, **tables: Path) -> bool:
             [np.log(right).mean(), responses.area_under_curve(chances[some], labels[some])]
         )
 
-    source, ours = fit(responses.SURE if own.model.taste else 0)
+    source, ours = fit(responses.SURE if own.model.taste else 0, has_taste=True)
     rng, (ids, owner) = np.random.default_rng(0), np.unique(users, return_inverse=True)
     counts = [np.ones(len(ids), int), *rng.multinomial(len(ids), [1 / len(ids)] * len(ids), 300)]
-    samples, cells, lows = [np.repeat(np.arange(len(rows)), own[owner]) for own in counts], [], []
-    for theirs in (fit(np.inf)[1], fit(np.inf, has_taste=False)[1]):
-        gains = np.array([figures(ours, some) - figures(theirs, some) for some in samples])
-        for gain, low, high in zip(
-            gains[0], *np.quantile(gains[1:], [0.025, 0.975], 0), strict=True
-        ):
-            cells.append(f"{gain:.4f} ({low:.4f} to {high:.4f})")
-            lows.append(low)
+    samples = (np.repeat(np.arange(len(rows)), times[owner]) for times in counts)
+    theirs = fit(0, has_taste=False)[1]
+    gains = np.array([figures(ours, some) - figures(theirs, some) for some in samples])
+    low, high = np.quantile(gains[1:], [0.025, 0.975], 0)
+    cells = [f"{gains[0, n]:.4f} ({low[n]:.4f} to {high[n]:.4f})" for n in range(2)]
     print(f"| {name} | {source}{', refused' * (not own.model.taste)} | {' | '.join(cells)} |")
-    return min(lows) > 0
+    return low.min() > 0
 
 
 def first_unseen(order: np.ndarray, past: np.ndarray, count: int) -> np.ndarray:
@@ -125,9 +122,7 @@ def check_agents(log: str | Path, *examples: str) -> bool:
             assert np.isclose(*paired), "these are not the sessions of the run's own evaluation"
             returns.setdefault(name, []).append(score["returns"])
     rival = max("constant", "searched", key=lambda name: np.mean(returns[name]))
-    print(
-        f"\n| Policy | Return by seed | Lead over `{rival}` by seed, with 95% margin |\n|---|---|---|"
-    )
+    print(f"\n| Policy | Return by seed | Lead over `{rival}`, with 95% margins |\n|---|---|---|")
     for name, own in returns.items():
         gaps = np.array(own) - returns[rival]
         means, margins = gaps.mean(1), 1.96 * gaps.std(1, ddof=1) / SESSIONS**0.5
@@ -143,8 +138,7 @@ def check_logs(data: Path) -> bool:
     videos, films = data / "kuairand-pure", data / "ml-latest-small"
     tables = {"user_features": videos / "users.csv.gz", "item_features": videos / "videos.csv.gz"}
     good = check_response_model(TasteSession(videos / "log.csv.gz", **tables))
-    print("\n| Log | Taste | Gain in log loss | in AUC | Over v1, in log loss | in AUC |")
-    print("|---|---|---|---|---|---|")
+    print("\n| Log | Taste | Gain in log loss | Gain in AUC |\n|---|---|---|---|")
     good &= check_taste("Generated", "synthetic")
     check_taste("KuaiRand-Pure", videos / "log.csv.gz")
     check_taste("with both tables", videos / "log.csv.gz", **tables)

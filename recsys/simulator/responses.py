@@ -104,19 +104,22 @@ class _Traits:
             some = positives[start : start + _ROWS_AT_ONCE]
             np.add.at(tastes, user[some], topics[item[some]])
         self.tastes, self.topics, self.counts = _unit(tastes), topics, neighbours.counts
-        self.vectors, self._columns, self._rows = topics, features[1], (user, item, labels[:, 0])
+        self.vectors, self._likings = topics, self.tastes
+        self._columns, self._rows = features[1], (user, item, labels[:, 0])
 
     def take_taste(self, source: str | None) -> Surprises:
-        """From "responses", from "topics", from "feature NAME", or else none."""
+        """From "responses", "topics" or "feature NAME". With none, only the liked topics count."""
         (user, item, label), rates = self._rows, sigmoid(self.base[0] + self.items[:, 0])
-        surprises, vectors = Surprises(user, 2 * item + label, rates, len(self.users)), self.topics
-        if source == "responses":
-            vectors = surprises.factors(TOPICS)
-        elif source and source != "topics":
-            vectors = np.eye(TOPICS)[self._columns[source.removeprefix("feature ")]]
-        self.vectors = unit_scale(np.float32(vectors - vectors[item].mean(0)), self.counts)
-        self.vectors[0] = 0
-        self.tastes = surprises.profiles(self.vectors)["taste"] * bool(source)
+        surprises = Surprises(user, 2 * item + label, rates, len(self.users))
+        self.vectors, self.tastes = self.topics, self._likings
+        if source:
+            vectors = surprises.factors(TOPICS) if source == "responses" else self.topics
+            if source.startswith("feature "):
+                vectors = np.eye(TOPICS)[self._columns[source.removeprefix("feature ")]]
+            centred = (vectors - vectors[item].mean(0)).astype(np.float32)
+            centred[0] = 0
+            self.vectors = unit_scale(centred, self.counts)
+            self.tastes = surprises.profiles(self.vectors)["taste"]
         return surprises
 
     def inputs(self, user: Array, item: Array) -> Array:
@@ -141,7 +144,7 @@ def _fit_mix(inputs: Array, labels: Array, start: Array) -> Array:
 def _best_taste(
     trial: _Traits, sources: list[str], user: Array, item: Array, labels: Array, start: Array
 ) -> str | None:
-    """The source that best predicts these later rows, if it beats having no taste."""
+    """The source that best predicts these later rows, if it beats having none."""
     losses, best, most = {}, None, 0.0
     for source in (None, *sources):
         trial.take_taste(source)

@@ -24,10 +24,10 @@ class TasteSession(FairSession):
         return {name: spaces.Box(-1e6, 1e6, (size,)) for name, size in sizes.items()}
 
     def _worth_to(self, profile: Nested) -> Array:
-        affinity = (profile["taste"] @ self.embeddings[:, :-1].T)[..., None]
-        return (
-            sigmoid(self.model.item_logits + affinity * self.model.affinity_weights) @ self.weights
-        )
+        model, taste = self.model, profile["taste"] * bool(self.model.taste)
+        affinity = (taste @ self.embeddings[:, :-1].T)[..., None] * model.affinity_weights
+        worth: Array = sigmoid(model.item_logits + affinity) @ self.weights
+        return worth
 
 
 class VectorTasteSession(ArrayVectorEnv):

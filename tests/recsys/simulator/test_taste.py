@@ -40,8 +40,8 @@ def test_a_taste_that_the_log_shows_predicts_held_out_responses_better(items, ha
 
 
 def test_users_who_differ_only_in_how_much_they_click_get_no_taste():
-    model = ResponseModel(*tagged_log(0, 60), 0.2, has_taste=True)
-    assert model.taste is None and not model.affinity_weights.any()
+    old, new = (ResponseModel(*tagged_log(0, 60), 0.2, has_taste) for has_taste in (False, True))
+    assert new.taste is None and new.scores == old.scores
 
 
 def test_held_out_responses_do_not_reach_the_taste():
