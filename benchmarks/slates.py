@@ -36,7 +36,7 @@ def check_response_model(env: TasteSession) -> bool:
 
 
 def check_taste(name: str, path: str | Path, **tables: Path) -> bool:
-    """On the held-out rows' main response, over v1. Where the fit refuses taste, its best is forced."""
+    """Gains over v1 on the held-out main responses. Where taste is refused, the best is forced."""
     own = TasteSession(path, **tables).user_model
     log = (
         from_columns(user_model.generate()) if path == "synthetic" else read_log(path, LogFormat())
