@@ -41,13 +41,13 @@ def check_taste(name: str, path: str | Path, **tables: Path) -> bool:
     log = (
         from_columns(user_model.generate()) if path == "synthetic" else read_log(path, LogFormat())
     )
-    rows = log.by_time()[len(own.model.fitted) :]
+    rows = np.setdiff1d(log.by_time(), own.model.fitted)
     users, labels = log.user[rows], own.model.labels[rows, 0]
 
-    def fit(sure: float, has_taste: bool) -> tuple[str | None, np.ndarray]:
+    def fit(sure: float) -> tuple[str | None, np.ndarray]:
         with mock.patch.object(responses, "SURE", sure):
             features = own.user_features, own.item_features
-            model = responses.ResponseModel(log, features, 0.2, has_taste)
+            model = responses.ResponseModel(log, features, 0.2, has_taste=True)
         return model.taste, model.chances(users, log.item[rows, None] + 1)[:, 0, 0]
 
     def figures(chances: np.ndarray, some: np.ndarray) -> np.ndarray:
@@ -56,11 +56,11 @@ def check_taste(name: str, path: str | Path, **tables: Path) -> bool:
             [np.log(right).mean(), responses.area_under_curve(chances[some], labels[some])]
         )
 
-    source, ours = fit(responses.SURE if own.model.taste else 0, has_taste=True)
+    source, ours = fit(responses.SURE if own.model.taste else 0)
     rng, (ids, owner) = np.random.default_rng(0), np.unique(users, return_inverse=True)
     counts = [np.ones(len(ids), int), *rng.multinomial(len(ids), [1 / len(ids)] * len(ids), 300)]
     samples = (np.repeat(np.arange(len(rows)), times[owner]) for times in counts)
-    theirs = fit(0, has_taste=False)[1]
+    theirs = fit(1e9)[1]  # v1's model, on the same split
     gains = np.array([figures(ours, some) - figures(theirs, some) for some in samples])
     low, high = np.quantile(gains[1:], [0.025, 0.975], 0)
     cells = [f"{gains[0, n]:.4f} ({low[n]:.4f} to {high[n]:.4f})" for n in range(2)]

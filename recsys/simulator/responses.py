@@ -156,6 +156,13 @@ def _best_taste(
     return best
 
 
+def _by_user(users: Array) -> Array:
+    """An order of rows in which all users' histories start and end together."""
+    grouped = np.argsort(users, kind="stable")
+    places = np.argsort(grouped) - users[grouped].searchsorted(users)
+    return np.argsort((places + 0.5) / np.bincount(users)[users], kind="stable")
+
+
 def area_under_curve(scores: Array, labels: Array) -> float | None:
     """The chance that a positive row outscores a negative one, with ties as halves."""
     negatives = np.sort(scores[~labels])
@@ -174,13 +181,17 @@ def _checked(chances: Array, labels: Array) -> dict[str, float | None]:
 class ResponseModel:
     """Fitted on all but the last `held_out` of the rows by time, and scored on those.
 
-    Items are numbered from 1.
+    Items are numbered from 1. Newcomers' rows cannot test a taste: where most of the latest rows
+    are theirs, each user's own last rows are held out.
     """
 
     def __init__(
         self, log: Log, features: Features, held_out: float, has_taste: bool = False
     ) -> None:
-        order = log.by_time()
+        users = log.user[order := log.by_time()]
+        before, after = np.split(users, [int((1 - _CALIBRATION_SHARE) * len(users))])
+        self.split = "user" if has_taste and np.isin(after, before).mean() < 0.5 else "time"
+        order = order[_by_user(users)] if self.split == "user" else order
         self.fitted, unseen = np.split(order, [len(order) - round(held_out * len(order))])
         early, late = np.split(self.fitted, [round((1 - _CALIBRATION_SHARE) * len(self.fitted))])
         if not len(late):

@@ -221,7 +221,7 @@ class SlateSession(ArrayEnv):
             "simulated": True,
             "synthetic": self.is_synthetic,
             "response_model": self.model.scores,
-        } | ({"taste": self.model.taste} if self.has_taste else {})
+        } | ({"taste": self.model.taste, "split": self.model.split} if self.has_taste else {})
 
     def baselines(self) -> dict[str, Baseline]:
         """None repeats an item of the history. The last two know the response model."""

@@ -19,10 +19,11 @@ from rlbuf.recsys.simulator.user_model import generate
 USERS = 53
 
 
-def tagged_log(strength, items):
-    """Users like some of 4 tags, this much in log-odds."""
+def tagged_log(strength, items, in_turn=False):
+    """Users like some of 4 tags, this much in log-odds. In turn, each leaves as the next comes."""
     rng = np.random.default_rng(0)
     user, item = rng.integers(200, size=12_000), rng.integers(items, size=12_000)
+    user = np.sort(user) if in_turn else user
     logits = rng.normal(size=200)[user] + strength * rng.normal(size=(200, 4))[user, item % 4]
     log = from_columns({"user": user, "item": item, "click": rng.random(12_000) < sigmoid(logits)})
     return log, ({}, {"tag": np.append(0, 1 + log.item_ids.astype(int) % 4)})
@@ -44,10 +45,23 @@ def test_users_who_differ_only_in_how_much_they_click_get_no_taste():
     assert new.taste is None and new.scores == old.scores
 
 
-def test_held_out_responses_do_not_reach_the_taste():
-    log, features = tagged_log(1.5, 60)
+def test_where_the_latest_rows_are_newcomers_each_users_last_rows_are_held_out():
+    log, features = tagged_log(1.5, 60, in_turn=True)
+    old, new = (ResponseModel(log, features, 0.2, has_taste) for has_taste in (False, True))
+    assert_array_equal(old.fitted, np.arange(9600))
+    assert new.split == "user" and new.taste
+    for user in range(200):
+        rows = np.flatnonzero(log.user == user)
+        fitted = new.fitted[log.user[new.fitted] == user]
+        assert_array_equal(fitted, rows[: len(fitted)])
+        assert abs(len(fitted) - 0.8 * len(rows)) <= 1
+
+
+@pytest.mark.parametrize("in_turn", [False, True])
+def test_held_out_responses_do_not_reach_the_taste(in_turn):
+    log, features = tagged_log(1.5, 60, in_turn)
     before = ResponseModel(log, features, 0.2, has_taste=True)
-    log.values["click"][-2400:] = 0
+    log.values["click"][np.setdiff1d(np.arange(12_000), before.fitted)] = 0
     after = ResponseModel(log, features, 0.2, has_taste=True)
     assert_array_equal(
         after.tastes * after.affinity_weights, before.tastes * before.affinity_weights
