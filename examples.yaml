@@ -289,7 +289,6 @@ agent:
   hidden: [64]
   negatives: 512
 train: {updates: 800}
-eval: {every: 400}
 log: {every: 100}
 ---
 # A GRU reads histories of up to 30 ratings, and clones the next. Synthetic too.
@@ -304,28 +303,15 @@ agent:
   batch_size: 128
   negatives: 512
 train: {updates: 800}
-eval: {every: 400}
 log: {every: 100}
 ---
-# Self-attention reads the last 50 rows, and learns the items' vectors. Synthetic too.
+# The default for a log: self-attention over the last 50 rows, blended with counts. Synthetic too.
 name: movies-attention
-data: {path: synthetic, max_history: 50, min_context: 1, blend: 2}
-agent:
-  kind: bc
-  state_encoder: attention
-  hidden: [128]  # a block of attention for each
-  weight_decay: 1
-  lr: 5e-3
-  lr_final: 0
-  batch_size: 3200
-  negatives: 512
-train: {updates: 600, patience: 12, restore_best: true}
-eval: {every: 25, metric: ndcg}
-log: {every: 100}
+data: synthetic
 ---
 # The same network learns from rewards, and not only from what came next. Synthetic too.
 name: movies-reinforce
-data: {path: synthetic, max_history: 50, min_context: 1}
+data: {path: synthetic, max_history: 50}
 agent:
   kind: reinforce
   state_encoder: attention
@@ -333,7 +319,7 @@ agent:
   weight_decay: 1
   lr: 5e-3
   lr_final: 0
-  batch_size: 3200
+  batch_size: 800
   negatives: 512
 train: {updates: 600}
 log: {every: 100}

@@ -326,6 +326,9 @@ class Agent:
         self.advance(self.progress)
 
 
+OWN_NETWORKS = "this task has networks of its own"
+
+
 def why_torch(*agents: Agent, has_learned: bool = False) -> str | None:
     """Why their updates are not compiled. Some causes only show once there has been an update."""
     if has_learned and not any(agent._tapes.calls or agent._tapes.is_off for agent in agents):
@@ -382,7 +385,7 @@ def _obstacle(agent: Agent) -> str | None:
         return "it has one of torch's optimisers, and not self.optimizer"
     if not any(hasattr(x, MARK) for kind in type(agent).__mro__ for x in vars(kind).values()):
         return f"{type(agent).__name__} is an agent of your own, without @compiled"
-    return None if type(agent.network_factory) is Networks else "this task has networks of its own"
+    return None if type(agent.network_factory) is Networks else OWN_NETWORKS
 
 
 def _layers(agent: Agent) -> list[nn.Module]:

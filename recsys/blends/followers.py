@@ -20,6 +20,7 @@ _MOST_SCORES = 2e9
 """Of a large catalogue, only the commonest items have followers."""
 PREFIXES = {"recency_knn": PREFIX, "ease": f"{PREFIX}ease.", "next": f"{PREFIX}next."}
 _PARTS = ("voters", "followers", "votes", "recency")
+_OF_HISTORIES = ("recency", "again", "passed")
 NEXT = {"recency": 0.0, "distance": 0.0, "backward": 0.0, "damping": 0.0, "evenness": 0.0}
 """With these, `recency_knn` counts what came straight after the last item."""
 
@@ -49,7 +50,7 @@ def tables_of(
     common = np.argsort(-counts, kind="stable")[: int(_MOST_SCORES / size)]
     voters = np.append(0, common[baselines.is_shared()[common]]).astype(np.int32)
     for name, given in settings.items():
-        own = {key: value for key, value in given.items() if key not in ("recency", "again")}
+        own = {key: value for key, value in given.items() if key not in _OF_HISTORIES}
         votes_of = baselines.voting("ease" if name == "ease" else "recency_knn", own)
         found = _counted(name, voters, size, 50 if name == "next" else 200, votes_of)
         parts = zip(_PARTS, (*found, np.array([given["recency"]], np.float32)), strict=True)

@@ -47,7 +47,8 @@ class Baselines:
         self._histories, self._neighbours, self._tick = histories, histories.neighbours, tick
         self.counts = self._neighbours.counts.astype(np.float32)
         self._diagonals: dict[float, Array] = {}
-        again: Grid = {"again": (1, 0, 0.3, 3)} if repeats else {}
+        again: dict[str, Sequence[float]] = {"again": (1, 0, 0.3, 3)} if repeats else {}
+        again |= {} if histories.positive.all() else {"passed": (0, 1)}
         self.grids: dict[str, Grid] = {
             "popular": {},
             "item_knn": {},
@@ -73,11 +74,11 @@ class Baselines:
             best = max(((*best[:place], value, *best[place + 1 :]) for value in values), key=tried)
         return scorer(best), dict(zip(grid, best, strict=True))
 
-    def _pasts(self, rows: Array, recency: float) -> tuple[Array, Array]:
-        """The positive items before each row, and their weights."""
+    def _pasts(self, rows: Array, recency: float, passed: float) -> tuple[Array, Array]:
+        """The positive items before each row, or with `passed` all; and their weights."""
         histories = self._histories
         before = histories.before(rows, _LONGEST_PAST)
-        counts = histories.positive[before] & (before >= 0)
+        counts = (histories.positive[before] | bool(passed)) & (before >= 0)
         weights = counts * np.float32(recency) ** (counts[:, ::-1].cumsum(1)[:, ::-1] - counts)
         return histories.item[before] * counts, (weights * (weights > _SLIGHT)).astype(np.float32)
 
@@ -98,10 +99,11 @@ class Baselines:
         return self._finished(self._neighbours.scores(pasts, self._tick), pasts, pasts, 0)
 
     def by_votes(
-        self, name: str, rows: Array, recency: float, again: float = 0, **settings: float
-    ) -> Array:
+        self, name: str, rows: Array, recency: float, again: float = 0, passed: float = 0,
+        **settings: float,
+    ) -> Array:  # fmt: skip
         """`recency_knn` or `ease`. With a `recency` of 1, each of the latest items counts alike."""
-        pasts, weights = self._pasts(rows, recency)
+        pasts, weights = self._pasts(rows, recency, passed)
         return self._finished(self.voting(name, settings)(pasts, weights), pasts, weights, again)
 
     def voting(self, name: str, settings: Mapping[str, float]) -> Callable[[Array, Array], Array]:

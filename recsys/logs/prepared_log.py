@@ -74,7 +74,9 @@ def _cache_file(data: LogTaskSettings, key: str) -> Path | None:
     return folder / f"log-{hashlib.sha256(text.encode()).hexdigest()[:24]}.npz"
 
 
-def read(data: LogTaskSettings, format: type[LogFormat] = LogFormat) -> Log:
+def read(
+    data: LogTaskSettings, format: type[LogFormat] = LogFormat, is_learned: bool = True
+) -> Log:
     """The log, after the user's own steps."""
     named = [data.positive] if isinstance(data.positive, str) else list(data.positive or ())
     extra = [name for name in (*named, *(data.reward or ())) if name != "all"]
@@ -93,7 +95,7 @@ def read(data: LogTaskSettings, format: type[LogFormat] = LogFormat) -> Log:
             log.findings = findings + sorted_by_item(log)  # a step may change the order
         except Exception as error:
             raise bad_setting("data.prepare", f": {name} failed: {describe(error)}.") from error
-    for name in extra:
+    for name in extra * is_learned:
         if name not in log.values:
             key = ("data", "reward" if name in (data.reward or ()) else "positive")
             raise bad_setting(key, f": the log has no column {name!r}.")

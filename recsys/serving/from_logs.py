@@ -39,7 +39,7 @@ class LogServer:
         self, user: str | None, k: int, allowed: Array | None
     ) -> tuple[list[str], Iterator[Ranked]]:
         """One of the log's, or else all of them."""
-        own, log = self.recommender, prepared_log.read(self.recommender.data)
+        own, log = self.recommender, prepared_log.read(self.recommender.data, is_learned=False)
         users = users_among(log.user_ids, user, " For someone new, use --history.")
         pasts = own.pasts_in(log, None if user is None else users[0])
         return log.user_ids[users].tolist(), own.recommend(pasts, k, allowed)

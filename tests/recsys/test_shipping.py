@@ -75,17 +75,25 @@ def test_restore_best_ends_with_the_weights_that_validated_best():
 
 
 def test_blending_lifts_what_followed_the_item_and_needs_its_counts():
-    write("log.csv", "user,item\n" + "".join(f"{u},{i}\n" for u, i in ("ax", "ay", "bz", "bw")))
+    rows = "ax", "ay", "bz", "bw", "cx", "cy"
+    write("log.csv", "user,item\n" + "".join(f"{u},{i}\n" for u, i in rows))
     train("data.split=none", "data.blend=3", "agent.lr=0").ok()
     replies = (recommend("--history", "x", *own).json() for own in ([], sets("data.blend=0")))
     blended, plain = (dict(zip(own["items"], own["scores"], strict=True)) for own in replies)
     lifts = [blended[item] - plain[item] for item in "yzw"]
     assert lifts == pytest.approx([3 * np.log(10_001), 0, 0], abs=0.01)
-    train("data.split=none", out="plain").ok()
-    assert "data.blend" in recommend("--history", "x", *sets("data.blend=1"), run="plain").error()
+    train("data.split=none", "data.blend=0", out="plain").ok()
+    assert "network alone" in recommend("--history", "x", *sets("data.blend=1"), run="plain").err
 
 
-@pytest.mark.parametrize("changes", [(*ATTENTION, "data.blend=2"), ("data.repeats=true",)])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        (*ATTENTION, "data.blend=2", "data.repeats=false"),
+        ("data.repeats=false",),
+        (*ATTENTION, "data.repeats=true"),
+    ],
+)
 @pytest.mark.slow
 def test_lists_obey_allow_and_exclude_and_the_bundle_gives_the_same(log, changes):
     train(*changes).ok()
@@ -114,18 +122,24 @@ def test_lists_obey_allow_and_exclude_and_the_bundle_gives_the_same(log, changes
 
 @pytest.mark.parametrize(
     "text",
-    ["3\n2\n", "3, 2\n", "3,1\n2,1\n", ",item_id\n0,3\n1,2\n", "stock;movie;id\n1;Up;3\n1;It;2\n"],
+    [
+        "3\n2\n",
+        "3, 2\n",
+        "3,70\n2,Up\n",
+        ",item_id\n0,3\n1,2\n",
+        "stock;movie;id\n1;Up;3\n1;It;2\n",
+    ],
 )
 def test_a_list_of_items_may_be_one_line_or_any_column_of_a_table(text):
     flags = listed_items(write("allow.csv", text), {"1": 1, "2": 2, "3": 3})
     assert flags.nonzero()[0].tolist() == [2, 3]
 
 
-def test_a_final_fit_runs_to_its_end_and_a_score_that_starts_from_it_is_doubted():
+def test_a_final_fit_runs_to_its_end_and_no_score_starts_from_it():
     final = train("data.split=none", "train={patience: 1, restore_best: true}")
     assert final.json()["updates"] == 12 and "train.patience has no effect" in final.err
-    assert "flatter" in train("train.init_from=run", "train.updates=1", out="today").ok().err
-    assert "flatter" not in train("train.init_from=today", "train.updates=1", out="next").ok().err
+    assert "afresh" in train("train.init_from=run", "train.updates=1", out="today").ok().err
+    assert "afresh" not in train("train.init_from=today", "train.updates=1", out="next").ok().err
 
 
 def test_an_item_with_no_rows_is_recommended_by_its_features():
@@ -140,10 +154,10 @@ def test_an_item_with_no_rows_is_recommended_by_its_features():
 
 
 def test_a_run_goes_on_from_yesterdays_with_new_users_and_items(log):
-    train(*ATTENTION, "data.split=none").ok()
+    train(*ATTENTION, "data.split=none", "data.blend=0").ok()
     news = log.head(30).with_columns(pl.col("user") + 1000, pl.col("item") % 3 + 1000)
     pl.concat([news, log], how="vertical_relaxed").write_csv("today.csv")
-    changes = "data.path=today.csv", "train.init_from=run", "agent.lr=0"
+    changes = "data.path=today.csv", "train.init_from=run", "agent.lr=0", "data.blend=0"
     train(*ATTENTION, "data.split=none", *changes, out="today").ok()
     history = ",".join(map(str, log["item"][:3]))
     before, after = (

@@ -57,7 +57,8 @@ def _read(source: SpecSource, to_train: bool) -> Spec:
         buffer = buffer.model_copy(update={"demonstrations": shown})
     is_auto = bool(task.part.usual_agent) and given.agent.get("kind", "auto") == "auto"
     if not (is_auto or given.agent):
-        raise bad_setting("agent", " is missing. `rlbuf init` prints a whole spec.")
+        command = "rlbuf init --data FILE" if given.data else "rlbuf init"
+        raise bad_setting("agent", f" is missing. `{command}` prints a whole spec.")
     named = given.agent | ({"kind": task.part.usual_agent} if is_auto else {})
     agent: Choice[Agent, Settings] = choose("agent", named, ("agent",))
     sampler = agent.settings.default_sampler()

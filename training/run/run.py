@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rlbuf.agents import Report
-from rlbuf.agents.base import why_torch
+from rlbuf.agents.base import OWN_NETWORKS, why_torch
 from rlbuf.buffers import Steps
 from rlbuf.core.data import Array
 from rlbuf.core.data.batch import joined
@@ -157,7 +157,8 @@ class Run:
             raise RunError(f"train.backend is compiled, and {reason}. Use auto.")
         if reason and backend == "auto":
             let_torch_use(self.spec.train.threads)
-            self.note_once(f"Updates run in torch, and are not compiled, as {reason}.")
+            if reason != OWN_NETWORKS:  # which no user can change
+                self.note_once(f"Updates run in torch, and are not compiled, as {reason}.")
         if self.in_torch and not reason:
             self.note_once(f"Updates are compiled, but {self.in_torch}.")
 

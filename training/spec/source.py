@@ -41,6 +41,7 @@ _WRAPPERS = {("env", "wrappers"), ("eval", "env", "wrappers")}
 _LISTS = {("env", "import"), ("log", "info"), ("agent", "hidden"), ("data", "prepare"), *_WRAPPERS}
 # YAML would refuse their usual values: `,`, `::` and `%d/%m/%Y`.
 _VERBATIM = {("data", name) for name in ("separator", "decimal", "date_format")}
+_TABLES = (".csv", ".tsv", ".dat", ".jsonl", ".parquet", ".gz", ".bz2", ".xz")
 _SECTIONS = {("buffer",), ("train",), ("eval",), ("log",), ("env", "kwargs")}
 # In `env`, setting one of these replaces the spec's other.
 _RIVALS: dict[Key, str] = {("env", "id"): "entry_point", ("env", "entry_point"): "id"}
@@ -88,15 +89,17 @@ class SpecSource:
         self._origins = {key: f"{source}:{line}" for key, line in (lines or {}).items()}
         if not isinstance(values, dict):
             raise InputError(
-                f"{self.origin(())}: a spec is a mapping with at least `env` and `agent`. "
+                f"{self.origin(())}: a spec is a mapping with `data`, or `env` and `agent`. "
                 "`rlbuf init` prints one to start from."
             )
         self.values: dict[str, Any] = _longhand(copy.deepcopy(values), ())
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], name: str | None = None) -> SpecSource:
-        """From a file or, where there is no such file, from the example of that name."""
+        """From a file or, where there is none, the example of that name. A table is its `data`."""
         path = Path(path)
+        if path.suffix.lower() in _TABLES and name is None:
+            return cls({"data": str(path)}, str(path), Path.cwd())
         if not os.path.exists(path) and str(path) in examples.texts() and name is None:
             path, name = examples.PATH, str(path)
         if os.path.isdir(path):

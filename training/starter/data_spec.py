@@ -24,6 +24,7 @@ def starter_spec(path: Path, agent: str | None, assignments: Sequence[str]) -> C
     spec.put("data.path", str(path.absolute()), origin=Option("--data"))
     spec.put("agent.kind", agent or "bc", origin=Option("--agent"))
     changed = spec.apply(read_changes(assignments))
+    is_left = not agent and not {("agent",), ("agent", "kind")} & {*changed}
     task, names = resolve(spec).task, dict(spec.get("data", "map") or {})
     given = task.settings if isinstance(task.settings, StepsFile) else None
     header = header_of(path, format_of(given) if given else StepsFormat())
@@ -44,11 +45,13 @@ def starter_spec(path: Path, agent: str | None, assignments: Sequence[str]) -> C
             spec.put("data.map.reward", {FORMULA: table[FORMULA]})
         if SERIES in table:
             spec.put("data.map.series", table[SERIES])
-        if has_rewards and not agent and not {("agent",), ("agent", "kind")} & {*changed}:
+        if has_rewards and is_left:
             spec.values["agent"]["kind"] = "iql"
         said += ["Nothing is named as the reward, so the actions are copied."] * (not has_rewards)
         resolve(spec)
     else:
+        if is_left and resolve(spec).task.part.usual_agent:
+            spec.put("agent.kind", "auto", "the best that we have, sized to the log")
         check(spec)
     spec.heading = [text.removeprefix(f"{path.absolute()}: ") for text in said]
     for text in spec.heading:

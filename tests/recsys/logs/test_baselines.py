@@ -11,7 +11,8 @@ from rlbuf.recsys.settings import LogTaskSettings
 
 
 def prepared(columns, split="leave_one_out"):
-    data = LogTaskSettings(path="", split=split, frame_size=3, embedding_size=4, seed=0)
+    sizes = {"frame_size": 3, "embedding_size": 4}
+    data = LogTaskSettings(path="", split=split, positive="all", seed=0, **sizes)
     return prepare(from_columns(columns), data, None)
 
 
@@ -46,7 +47,7 @@ def test_recency_knn_weighs_followers_by_distance_and_the_history_by_age():
         for row in rows
     ]
     settings = {"distance": 0.5, "backward": 0.3, "damping": 0.25, "evenness": 0.5}
-    found = Baselines(histories, False, lambda: None).recency_knn(rows, 0.3, **settings)
+    found = Baselines(histories, False, lambda: None).by_votes("recency_knn", rows, 0.3, **settings)
     assert_allclose(found, expected, atol=1e-5)
 
 
@@ -57,7 +58,7 @@ def test_ease_is_the_closed_form_with_more_users_or_more_items(users):
     seen = np.array([eye[items].max(0, initial=0) for items in trained_lists(histories)])
     inverse = np.linalg.inv(seen.T @ seen + 5 * eye)
     given = np.array([eye[past_of(histories, row)].sum(0) for row in rows])
-    found = Baselines(histories, False, lambda: None).ease(rows, 1, 5)
+    found = Baselines(histories, False, lambda: None).by_votes("ease", rows, 1, l2=5)
     assert_allclose(found, given @ (eye - inverse / inverse.diagonal()), atol=1e-4)
 
 

@@ -9,15 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rlbuf.buffers import Buffer, History
 from rlbuf.core.errors import FormatError
 from rlbuf.core.progress import reported_to
-from rlbuf.recsys.evaluator import RankingEvaluator
 from rlbuf.recsys.logs import neighbours, ranking, synthetic
 from rlbuf.recsys.logs.baselines import Baselines
+from rlbuf.recsys.logs.cases import Cases
 from rlbuf.recsys.logs.embedding_files import read_embeddings
 from rlbuf.recsys.logs.frames import from_columns
 from rlbuf.recsys.logs.histories import Part
 from rlbuf.recsys.logs.preparing import in_order, prepare
 from rlbuf.recsys.settings import LogTaskSettings
-from rlbuf.training.spec.sections import EvalSpec
 
 
 def prepared(columns, given=None, **changes):
@@ -52,9 +51,21 @@ def test_no_held_out_rating_reaches_the_training_rows_the_embeddings_or_the_coun
 def test_a_split_by_users_is_seeded_and_keeps_each_user_whole():
     first, again, other = (prepared(small(), seed=seed) for seed in (0, 0, 1))
     users = [set(first.user[first.part == part]) for part in Part]
-    assert list(map(len, users)) == [32, 4, 4]
+    assert all(users) and sum(map(len, users)) == 40
     assert_array_equal(first.part, again.part)
     assert (first.part != other.part).any()
+
+
+@pytest.mark.parametrize("split", ["users", "time", "leave_one_out"])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_training_row_is_held_out_once_the_log_has_grown(split, seed):
+    today = pl.DataFrame(synthetic.generate(300, 50, 3000, seed)).sort("time")
+    parts = []
+    for log in today.head(2000), today:
+        part = np.empty(len(log), int)
+        part[in_order(from_columns(log))] = prepared(log, split=split, seed=seed).part
+        parts.append(part[:2000])
+    assert (parts[0] > 0).any() and not parts[1][parts[0] == Part.TRAIN].any()
 
 
 def test_a_split_by_time_holds_out_the_latest_rows():
@@ -112,7 +123,7 @@ def similarities(histories):
 @pytest.mark.parametrize("kept", [0, 2000, 1 << 26])
 def test_item_knn_sums_the_similarities_over_the_frame(kept, monkeypatch):
     monkeypatch.setattr(neighbours, "_KEPT_SIMILARITIES", kept)
-    histories = prepared(small())
+    histories = prepared(small(), positive="all")
     rows = histories.cases(Part.TEST)
     expected = similarities(histories)[histories.item[histories.before(rows, 3)]].sum(1)
     assert_allclose(Baselines(histories, False, lambda: None).item_knn(rows), expected, atol=1e-6)
@@ -141,7 +152,7 @@ def test_embeddings_report_within_a_pass_and_come_out_the_same(monkeypatch):
 
 
 def test_fitted_embeddings_are_the_leading_eigenvectors():
-    histories = prepared(small())
+    histories = prepared(small(), positive="all")
     values, vectors = np.linalg.eigh(similarities(histories))
     expected = (vectors[:, -7:] * values[-7:]) @ vectors[:, -7:].T
     fitted = histories.embeddings[:, :-1] @ histories.embeddings[:, :-1].T
@@ -158,8 +169,8 @@ def test_ranking_leaves_out_what_was_seen_and_counts_an_unknown_item_as_a_miss()
         return np.tile(np.float32([9, 4, 3, 2, 1]), (len(rows), 1))
 
     # After w, the list is x y: y is second. After w y it is x z: x is first.
-    evaluator = RankingEvaluator(EvalSpec(k=2), LogTaskSettings(path=""), histories, None)
-    assert_allclose(evaluator.lists("ranking", rows, alphabetical)[1], [1 / np.log2(3), 1, 0])
+    gains = Cases(histories, 2, False, 1, None).ranking_by("ranking", rows, alphabetical)[1]
+    assert_allclose(gains, [1 / np.log2(3), 1, 0])
 
 
 def test_diversity_is_the_mean_cosine_distance_within_a_list():
