@@ -1,0 +1,168 @@
+"""What a log gives with no settings."""
+
+import signal
+from pathlib import Path
+
+import numpy as np
+import onnx
+import polars as pl
+import pytest
+import torch
+from command_line import assert_same_run, rlbuf, sets
+from workplace import write
+
+from rlbuf.recsys import fits
+from rlbuf.recsys.blends.choosing import fitted_weights
+from rlbuf.recsys.logs import synthetic
+from rlbuf.recsys.logs.items import Items
+from rlbuf.training.saved.checkpoints import Checkpoint
+
+pytestmark = pytest.mark.usefixtures("workplace")
+QUICK = "train.updates=20", "data.embedding_size=8", "data.max_history=10"
+
+
+def save(histories, path="log.csv", **columns):
+    """Each user's rows are a day apart, and users begin within one day."""
+    rows = [
+        (f"user{user}", f"i{item}", 1_700_000_000 + 86_400 * step + user)
+        for user, items in enumerate(histories)
+        for step, item in enumerate(items)
+    ]
+    table = pl.DataFrame(rows, ["user", "item", "time"], orient="row").with_columns(**columns)
+    table.write_csv(path)
+    return table
+
+
+def random_items(users, rows, items, seed=0):
+    rng = np.random.default_rng(seed)
+    return [list(rng.choice(items, rows, replace=False)) for _ in range(users)]
+
+
+def train(*changes, log="log.csv", out="run"):
+    return rlbuf("train", log, "--out", out, "--json", *sets(*QUICK, *changes)).json()["eval"]
+
+
+def lists(k, run="run"):
+    rlbuf("recommend", run, "--all", "--out", f"{run}.parquet", "-k", k).ok()
+    return pl.read_parquet(f"{run}.parquet")
+
+
+def test_data_alone_is_a_whole_spec_and_the_report_says_what_was_chosen():
+    pl.DataFrame(synthetic.generate(users=60, items=200, rows=900)).write_csv("log.csv")
+    shown = rlbuf("train", write("spec.yaml", "data: log.csv"), "--out", "run").ok().out
+    assert "chosen" in shown and "its network" in shown
+    assert "state_encoder: attention" in Path("run/spec.yaml").read_text()
+    score = rlbuf("eval", "run", "--json").json()
+    alone = rlbuf("eval", "run", "--json", *sets("data.blend=0")).json()
+    assert score["network"]["ndcg"] == alone["ndcg"] != score["ndcg"]
+    assert "kind: auto" in rlbuf("init", "--data", "log.csv").ok().out
+
+
+@pytest.mark.parametrize(
+    ("column", "bad", "good"),
+    [("rating", 1, [3, 4, 5]), ("label", 0, [1]), ("event", "remove_from_cart", ["view", "buy"])],
+)
+@pytest.mark.parametrize("agent", ["auto", "bc"])
+def test_an_item_that_nearly_everyone_disliked_is_in_nobodys_top_three(column, bad, good, agent):
+    histories = random_items(200, 8, 60)
+    for user, items in enumerate(histories[10:]):
+        items.insert(user % 8, "bad")
+    liked = pl.Series(np.random.default_rng(0).choice(good, sum(map(len, histories))))
+    save(histories, **{column: pl.when(item="ibad").then(pl.lit(bad)).otherwise(liked)})
+    train(f"agent={agent}")
+    assert "ibad" not in lists(3)["item"]
+
+
+def test_staples_are_recommended_again():
+    rng, staples = np.random.default_rng(0), random_items(150, 5, 300)
+    save([np.where(rng.random(30) < 0.85, rng.choice(own, 30), rng.integers(300, size=30))
+          for own in staples])  # fmt: skip
+    score = train()
+    assert score["ndcg"] > 0.95 * max(own["ndcg"] for own in score["baselines"].values())
+    found = [int(i[1:]) in staples[int(u[4:])] for u, i in lists(5)["user", "item"].rows()]
+    assert np.mean(found) > 0.9
+
+
+@pytest.mark.parametrize("agent", ["auto", "bc", "ddpg"])
+def test_a_fixed_chain_is_learned_as_well_as_by_the_best_baseline(agent):
+    rng = np.random.default_rng(0)
+    table, items = rng.permutation(300), rng.integers(300, size=(600, 12))
+    for step in range(1, 12):
+        follows = rng.random(600) < 0.5
+        items[follows, step] = table[items[follows, step - 1]]
+    save(items)
+    score = train(f"agent={agent}")
+    assert score["ndcg"] > 0.98 * max(own["ndcg"] for own in score["baselines"].values()) > 0.4
+
+
+def test_users_with_short_histories_count_in_the_score():
+    save(random_items(400, 3, 100) + random_items(20, 40, 100))
+    groups = train()["by_history"]
+    assert groups["1-4"]["cases"] > 60
+
+
+@pytest.mark.parametrize("split", ["users", "time", "leave_one_out"])
+def test_what_is_served_knows_every_item_and_what_is_scored_no_held_out_one(split):
+    save([[*items, f"own{user}"] for user, items in enumerate(random_items(50, 5, 20))])
+    assert train(f"data.split={split}")["unknown_item_cases"] > 0
+    served = rlbuf("recommend", "run", "--history", "i0", "-k", 100, "--json").json()["items"]
+    assert {f"iown{user}" for user in range(50)} <= set(served)
+    assert rlbuf("eval", "run", "--json").json()["unknown_item_cases"] > 0
+
+
+@pytest.mark.parametrize("split", ["users", "time", "leave_one_out"])
+def test_the_days_best_seller_is_in_the_lists_of_the_rest_after_a_fit_and_an_update(split):
+    histories = random_items(300, 10, 150)
+    save(histories, "yesterday.csv")
+    save([items + ["new"] * (user >= 30) for user, items in enumerate(histories)])
+    train(f"data.split={split}", log="yesterday.csv", out="before")
+    train(f"data.split={split}", out="fit")
+    train("train.init_from=before", out="update")
+    for run in "fit", "update":
+        assert lists(10, run).filter(item="inew").height == 30
+
+
+def test_an_update_on_random_items_stays_at_chance():
+    histories = random_items(500, 12, 300)
+    save(histories[:400], "yesterday.csv")
+    save(histories)
+    learning = "train.updates=100", "data.embedding_size=32", "agent.dropout=0"
+    train(*learning, log="yesterday.csv", out="before")
+    for changes in [], ["seed=1"], ["data.seed=1"], ["data.split=leave_one_out"]:
+        score = train("train.init_from=before", *learning[1:], *changes, out=f"run{changes}")
+        assert max(score["hit_rate"], score["network"]["hit_rate"]) < 2 * 10 / 300
+
+
+@pytest.mark.slow
+def test_an_export_holds_no_user_and_nothing_of_what_followed_one_users_own_items():
+    save([*random_items(40, 6, 20), ["secret1", "secret2", "secret3"]])
+    train()
+    rlbuf("export", "run", "--out", "bundle").ok()
+    assert not any(b"user1" in file.read_bytes() for file in Path("bundle").iterdir())
+    weights = Checkpoint.best_of(Path("run")).in_use().weights()
+    is_secret = np.char.startswith(Items.from_tables(weights).ids, "isecret")
+    voters = [own for name, own in weights.items() if name.endswith("voters")]
+    assert voters and all(own.any() and not own[is_secret].any() for own in voters)
+    sizes = {max(own.dims, default=0) for own in onnx.load("bundle/model.onnx").graph.initializer}
+    assert 41 not in sizes and 243 not in sizes, "a table of users, or of rows"
+
+
+def test_a_run_that_is_stopped_in_its_refit_resumes_to_the_same_lists(monkeypatch):
+    save(random_items(60, 8, 40))
+    train(out="whole")
+    with monkeypatch.context() as patch:
+        report = fits.report
+        patch.setattr(fits, "report", lambda *a: signal.raise_signal(signal.SIGTERM) or report(*a))
+        assert rlbuf("train", "log.csv", "--out", "run", *sets(*QUICK)).status == 143
+    rlbuf("train", "--resume", "run").ok()
+    assert_same_run("whole", "run")
+    assert lists(5).equals(lists(5, "whole"))
+
+
+def test_the_weights_that_made_the_choices_are_found_again():
+    torch.manual_seed(0)
+    signals, true = torch.randn(4000, 20, 3), torch.tensor([1.5, -0.5, 0.0])
+    taken = torch.multinomial((signals @ true).softmax(1), 1)
+    names, is_right = ["network", "popular", "ease"], taken == torch.arange(20)
+    found = fitted_weights(names, signals, is_right, torch.ones(4000))
+    assert list(found.values()) == pytest.approx(true.tolist(), abs=0.07)
