@@ -381,11 +381,13 @@ def _obstacle(agent: Agent) -> str | None:
         return "train.backend is torch"
     if agent.device.type != "cpu":
         return f"it runs on {agent.device}"
+    if type(agent.network_factory) is not Networks:
+        return OWN_NETWORKS
     if any(isinstance(part, Optimizer) for part in vars(agent).values()):
         return "it has one of torch's optimisers, and not self.optimizer"
     if not any(hasattr(x, MARK) for kind in type(agent).__mro__ for x in vars(kind).values()):
         return f"{type(agent).__name__} is an agent of your own, without @compiled"
-    return None if type(agent.network_factory) is Networks else OWN_NETWORKS
+    return None
 
 
 def _layers(agent: Agent) -> list[nn.Module]:

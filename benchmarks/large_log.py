@@ -8,12 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-SPEC = """
-data: {path: log.csv, cache: cache}
-agent: bc
-train: {updates: 50}
-eval: {max_cases: 200}
-"""
+SPEC = "data: {path: log.csv, cache: cache}"
 LIMITS = {"first start": (180, 4e9), "second start": (10, 4e9)}
 
 

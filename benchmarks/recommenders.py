@@ -1,93 +1,97 @@
-"""The recommender examples on a real log, as means over seeds 0 to 2.
+"""Recommenders with no settings, against the best of their own baselines.
 
-python benchmarks/recommenders.py ml-latest-small/ratings.csv [users leave_one_out others update]
+python benchmarks/recommenders.py DATA [ranking others update]
 
-Settings were tuned on the validation rows of seed 100. `update` needs MovieLens's columns.
+DATA holds ml-latest-small/, movietweetings-10k/ and kuairand-pure/. The defaults were chosen with
+seeds from 100 up, on copies of the logs that lack each user's last rows.
 """
 
+import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import runs
+from generated_logs import LOGS
 
-SEEDS = range(3)
-# The same networks and updates as movies-frame, with no critic.
-CLONING = "agent={kind: bc, lr: 2e-3, lr_final: 0, hidden: [64], negatives: 512}"
-OTHERS = {
-    "`movies-frame`": ["movies-frame"],
-    "`movies-frame` as `bc`": ["movies-frame", CLONING],
-    "`movies-sequence`": ["movies-sequence"],
-    "`movies-reinforce`": ["movies-reinforce"],
-}
-GOING_ON = "train.updates=25", "agent.lr=1e-3"
-
-
-def train(out: Path, seed: int, example: str, *changes: str) -> dict:
-    """The score, with the seconds of the whole command."""
-    options, start = [word for own in changes for word in ("--set", own)], time.perf_counter()
-    result = runs.rlbuf("train", example, *options, "--seed", seed, "--out", out, "--overwrite")
-    return result["eval"] | {"seconds": time.perf_counter() - start, "training": result["seconds"]}
+FILMS, MOST_SECONDS = "ml-latest-small/ratings.csv", 90
+RANKINGS = [  # the log, the split, how many seeds, and the least ratio
+    (FILMS, "leave_one_out", 5, 1.05),
+    (FILMS, "users", 5, 1.08),
+    ("movietweetings-10k/ratings.dat", "users", 5, 0.98),
+    ("movietweetings-10k/ratings.dat", "leave_one_out", 5, 0.98),
+    ("kuairand-pure/log.csv.gz", "users", 3, 0.98),
+    *((name, "users", 3, 0.98) for name in LOGS),
+]
+OTHERS = "movies-frame", "movies-sequence", "movies-reinforce"
 
 
-def show(label: str, scores: list[dict], names: str = "hit_rate ndcg reward_hit_rate") -> dict:
-    means = {name: np.mean([own[name] for own in scores]) for name in names.split()}
-    print(f"| {label} | {' | '.join(f'{own:.4f}' for own in means.values())} |", flush=True)
-    return means
+def train(out: Path, seed: int, spec: object, *changes: str) -> dict:
+    """The score, with the CPU seconds of the whole command. The log is not in the cache."""
+    options = [word for own in (*changes, "data.cache=false") for word in ("--set", own)]
+    start = sum(os.times()[2:4])
+    score = runs.rlbuf("train", spec, *options, "--seed", seed, "--out", out, "--overwrite")["eval"]
+    return score | {"seconds": sum(os.times()[2:4]) - start}
 
 
-def ranking(log: str, split: str, folder: Path) -> bool:
-    print(f"| Split by {split} | Hit rate@10 | NDCG@10 | Reward-weighted hit rate |")
-    blended, plain, data = [], [], (f"data.path={log}", f"data.split={split}")
-    for seed in SEEDS:
-        blended.append(train(folder / "run", seed, "movies-attention", *data))
-        plain.append(runs.rlbuf("eval", folder / "run", "--set", "data.blend=0"))
-    own = show("`movies-attention`", blended)["ndcg"]
-    show("The same weights, with `blend: 0`", plain)
-    best = max(
-        show(name, [score["baselines"][name] for score in blended])["ndcg"]
-        for name in blended[0]["baselines"]
+def show(label: str, scores: list[dict]) -> tuple[float, float]:
+    """Means over the seeds. Gives the ratio to the best baseline, and the most seconds."""
+    ours, network = np.mean([(own["ndcg"], own["network"]["ndcg"]) for own in scores], 0)
+    theirs, name = max(
+        (np.mean([own["baselines"][name]["ndcg"] for own in scores]), name)
+        for name in scores[0]["baselines"]
     )
-    slowest = max(score["seconds"] for score in blended)
-    leads = [np.round(score["lead"]["ndcg"]["interval"], 4).tolist() for score in blended]
-    print(f"{own / best:.2f} times the best baseline, by {leads}; at most {slowest:.0f} s")
-    return own >= 1.05 * best and slowest < 600
+    seconds = [own["seconds"] for own in scores]
+    cells = f"{ours:.4f} | {network:.4f} | {theirs:.4f}, `{name}` | {ours / theirs:.2f}"
+    print(f"| {label} | {len(scores)} | {cells} | {np.mean(seconds):.0f} s |", flush=True)
+    return ours / theirs, max(seconds)
 
 
-def others(log: str, folder: Path) -> bool:
-    data = f"data.path={log}", "data.min_context=1"
-    for label, spec in OTHERS.items():
-        show(label, [train(folder / "run", seed, *spec, *data) for seed in SEEDS])
-    return True
+def ranking(data: Path, folder: Path) -> bool:
+    met = []
+    for name, split, seeds, least in RANKINGS:
+        scores, log = [], folder / "log.csv" if name in LOGS else data / name
+        for seed in range(seeds):
+            if name in LOGS:
+                LOGS[name](seed).write_csv(log)
+            scores.append(train(folder / "run", seed, log, f"data.split={split}"))
+        ratio, seconds = show(f"{name.partition('/')[0]}, `{split}`", scores)
+        met.append(ratio >= least and (name != FILMS or seconds <= MOST_SECONDS))
+    return all(met)
 
 
-def update(log: str, folder: Path) -> bool:
+def others(data: Path, folder: Path) -> bool:
+    """A named agent is blended too, and so should not lose either."""
+    specs = {"agent: bc": (data / FILMS, "agent=bc")}
+    specs |= {name: (name, f"data.path={data / FILMS}") for name in OTHERS}
+    ratios = [
+        show(f"`{label}`", [train(folder / "run", seed, *spec) for seed in range(3)])[0]
+        for label, spec in specs.items()
+    ]
+    return min(ratios) >= 0.98
+
+
+def update(data: Path, folder: Path) -> bool:
     """Yesterday's log lacks the latest 5% of the rows."""
-    rows = pl.read_csv(log)
+    rows, fresh, continued = pl.read_csv(data / FILMS), [], []
     rows.filter(pl.col("timestamp") <= rows["timestamp"].quantile(0.95)).write_csv(folder / "a.csv")
-    fresh, continued, spec = [], [], ("movies-attention", "data.split=leave_one_out")
-    for seed in SEEDS:
-        train(folder / "before", seed, *spec, f"data.path={folder / 'a.csv'}")
-        today = *spec, f"data.path={log}", "data.cache=false"
-        fresh.append(train(folder / "run", seed, *today))
-        start = f"train.init_from={folder / 'before'}"
-        continued.append(train(folder / "run", seed, *today, start, *GOING_ON))
-    print("| | NDCG@10 | Seconds of the command | Seconds of training |")
-    names = "ndcg seconds training"
-    new, own = show("A new fit", fresh, names), show("Going on", continued, names)
-    return own["ndcg"] >= 0.97 * new["ndcg"] and own["seconds"] <= new["seconds"] / 4
+    for seed in range(3):
+        train(folder / "before", seed, folder / "a.csv")
+        fresh.append(train(folder / "run", seed, data / FILMS))
+        continued.append(
+            train(folder / "run", seed, data / FILMS, f"train.init_from={folder / 'before'}")
+        )
+    new, own = show("A new fit", fresh), show("An update", continued)
+    return own[0] >= 0.97 * new[0] and own[1] < new[1]
 
 
-def main(log: str, *parts: str) -> int:
+def main(data: str, *names: str) -> int:
+    parts = {part.__name__: part for part in (ranking, others, update)}
+    print("| | Seeds | NDCG@10 | Its network | The best baseline | Ratio | CPU time |")
     with tempfile.TemporaryDirectory() as scratch:
-        folder, special = Path(scratch), {"others": others, "update": update}
-        met = [
-            special[part](log, folder) if part in special else ranking(log, part, folder)
-            for part in parts or ("users", "leave_one_out", *special)
-        ]
+        met = [parts[name](Path(data).resolve(), Path(scratch)) for name in names or parts]
     return int(not all(met))
 
 

@@ -14,7 +14,7 @@ from .followers import Followers
 Weights = Mapping[str, float]
 
 USUAL: Weights = {
-    "network": 0.4, "recency_knn": 0.4, "ease": 0.15, "next": 0.15, "popular": 0.0, "trend": 0.2,
+    "network": 0.4, "recency_knn": 0.4, "ease": 0.2, "next": 0.15, "popular": -0.1, "trend": 0.2,
     "had": 1.5, "had_often": 1.5, "had_lately": 1.0, "passed_over": -1.0,
 }  # fmt: skip
 """Every signal, with the weight that it has where no validation row says otherwise."""

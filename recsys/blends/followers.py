@@ -61,8 +61,8 @@ def tables_of(
 class Followers:
     def __init__(self, tables: Mapping[str, Array], name: str) -> None:
         parts = (torch.from_numpy(np.array(tables[PREFIXES[name] + part])) for part in _PARTS)
-        self._rows, followers, self._votes, self._recency = parts
-        self._followers = followers.long()
+        self._rows, followers, self._votes, recency = parts
+        self._followers, self._recency = followers.long(), float(recency)
 
     @classmethod
     def among(cls, tables: Mapping[str, Array]) -> dict[str, "Followers"]:

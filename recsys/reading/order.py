@@ -28,6 +28,8 @@ def neighbours(user: Array, clocks: Sequence[Array]) -> tuple[Array, Array]:
 def _follows_the_ids(log: Log, clocks: Sequence[Array]) -> bool:
     rows, ties = neighbours(log.user, clocks)
     pairs = ties & (np.diff(log.item[rows]) != 0)
+    for items in log.item[rows[:-1]], log.item[rows[1:]]:  # a landing page is first for a reason
+        pairs &= 2 * np.bincount(items, pairs)[items] <= pairs.sum()
     if pairs.sum() < _FEWEST_PAIRS:
         return False
     ids, group = pl.Series(log.item_ids[log.item[rows]]), np.cumsum(~ties)[pairs]

@@ -45,7 +45,9 @@ def test_training_lowers_the_validation_loss_and_beats_popularity(agent, encoder
         f"agent={{kind: {agent}, state_encoder: {encoder}, hidden: [8], batch_size: 64, lr: 1e-2}}"
     )
     pl.DataFrame(synthetic.generate(users=300, items=200, rows=10_000)).write_csv("log.csv")
-    result = train(changes, "train.updates=80", "eval.every=2", "data.max_history=6").json()["eval"]
+    result = train(
+        changes, "train.updates=80", "eval.every=2", "data={max_history: 6, blend: 0}"
+    ).json()["eval"]
     losses = [line["eval/validation_loss"] for line in metrics() if "eval/validation_loss" in line]
     assert losses[-1] < losses[0] - 0.1
     assert result["hit_rate"] > 1.5 * result["baselines"]["popular"]["hit_rate"]
@@ -180,7 +182,7 @@ def test_a_log_that_is_left_sorted_by_item_gets_a_warning_in_inspect_and_beside_
     for report in (*reports, rlbuf("eval", "run", "--json").json()):
         assert "sorted_by_item" in [finding["code"] for finding in report["findings"]]
     for command in ("inspect", "log.csv", *as_is), ("eval", "run"), ("train", "spec.yaml", *as_is):
-        assert "inflated" in rlbuf(*command).ok().out
+        assert "inflate" in rlbuf(*command).ok().out
 
 
 def test_unused_rows_of_embeddings_are_reported_and_again_from_the_cache():

@@ -125,7 +125,8 @@ def test_item_knn_sums_the_similarities_over_the_frame(kept, monkeypatch):
     monkeypatch.setattr(neighbours, "_KEPT_SIMILARITIES", kept)
     histories = prepared(small(), positive="all")
     rows = histories.cases(Part.TEST)
-    expected = similarities(histories)[histories.item[histories.before(rows, 3)]].sum(1)
+    frames = histories.before(rows, 3)
+    expected = similarities(histories)[histories.item[frames] * (frames >= 0)].sum(1)
     assert_allclose(Baselines(histories, False, lambda: None).item_knn(rows), expected, atol=1e-6)
 
 
