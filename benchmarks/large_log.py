@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 SPEC = "data: {path: log.csv, cache: cache}"
-LIMITS = {"first start": (180, 4e9), "second start": (10, 4e9)}
+LIMITS = {"first start": 55, "second start": 10}
+MOST_AT_START, MOST_BYTES = 2.5e9, 6e9
 
 
 def write_log(path: Path) -> None:
@@ -20,8 +21,8 @@ def write_log(path: Path) -> None:
     pl.DataFrame(synthetic.generate(users=400_000, items=500_000, rows=20_000_000)).write_csv(path)
 
 
-def start(folder: Path) -> tuple[float, float]:
-    """Seconds until the first line of training progress, and the peak memory of a short run."""
+def start(folder: Path) -> tuple[float, float, float]:
+    """Seconds until training begins, and the peak memory by then and in the whole run."""
     (folder / "spec.yaml").write_text(SPEC)
     command = [
         sys.executable,
@@ -33,7 +34,7 @@ def start(folder: Path) -> tuple[float, float]:
         "run",
         "--overwrite",
     ]
-    began, seconds = time.perf_counter(), float("inf")
+    began, seconds, so_far = time.perf_counter(), float("inf"), 0
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=folder, **pipes) as process:
         for line in process.stderr:
@@ -41,12 +42,11 @@ def start(folder: Path) -> tuple[float, float]:
             if line.startswith("log-bc"):
                 seconds = time.perf_counter() - began
                 if (status := Path(f"/proc/{process.pid}/status")).exists():
-                    peak = int(status.read_text().partition("VmHWM:")[2].split()[0])
-                    print(f"{peak * 1024 / 1e9:.2f} GB at the peak so far")
+                    so_far = 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit("the run failed")
-    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seconds, so_far, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def main() -> int:
@@ -56,10 +56,10 @@ def main() -> int:
         writer = multiprocessing.Process(target=write_log, args=(Path(name, "log.csv"),))
         writer.start()
         writer.join()
-        for label, (most_seconds, most_bytes) in LIMITS.items():
-            seconds, peak = start(Path(name))
-            missed |= seconds > most_seconds or peak > most_bytes
-            print(f"{label}: {seconds:.1f} s, {peak / 1e9:.2f} GB at the peak", flush=True)
+        for label, most_seconds in LIMITS.items():
+            seconds, so_far, peak = start(Path(name))
+            missed |= seconds > most_seconds or so_far > MOST_AT_START or peak > MOST_BYTES
+            print(f"{label}: {seconds:.1f} s, {so_far / 1e9:.2f} GB; {peak / 1e9:.2f} GB in all")
     return int(missed)
 
 

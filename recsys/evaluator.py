@@ -1,6 +1,5 @@
 """Scoring a recommender on held-out rows, beside its network and the baselines."""
 
-import functools
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -56,21 +55,18 @@ class RankingEvaluator:
             for kind, parts in groups.items()
         }
 
-    @functools.cached_property
-    def _baselines(self) -> dict[str, tuple[Score, Array]]:
-        """Each one's figures, and its gain on each test case."""
-        cases, found = self.cases, {}
-        for name in cases.baselines.grids:
-            scorer, settings = cases.tuned(name)
-            lists, gains = cases.ranking_by(f"ranking by {name}", cases.test, scorer)
-            tuning = {"settings": settings} if settings else {}
-            found[name] = self._in_full(lists, gains) | tuning, gains
-        return found
+    def _baselines(self) -> dict[str, Score]:
+        return {
+            name: self._in_full(*own) | ({"settings": settings} if settings else {})
+            for name, own in self.cases.by_baselines.items()
+            for settings in [self.cases.tuned(name)[1]]
+        }
 
     def _against_the_best(self, gains: Array) -> Score:
         """The intervals resample users."""
-        best = max(self._baselines, key=lambda name: self._baselines[name][0]["ndcg"])
-        theirs, users = self._baselines[best][1], self.histories.user[self.cases.test]
+        others = self.cases.by_baselines
+        best = max(others, key=lambda name: others[name][1].mean())
+        theirs, users = others[best][1], self.histories.user[self.cases.test]
         leads = {"hit_rate": np.sign(gains) - np.sign(theirs), "ndcg": gains - theirs}
         intervals = {name: mean_of(lead, None, users) for name, lead in leads.items()}
         return {"baseline": best, **intervals}
@@ -133,6 +129,6 @@ class RankingEvaluator:
         return score | self._in_full(*rankings[0]) | self._about_the_cases() | {
             "served": {"kind": kind, "weights": dict(weights)},
             "network": self._in_full(*rankings[-1]),
-            "baselines": {name: figures for name, (figures, _) in self._baselines.items()},
+            "baselines": self._baselines(),
             "lead": self._against_the_best(rankings[0][1]),
         }  # fmt: skip

@@ -59,11 +59,8 @@ class ItemHead(Head):
         steps, table = batch.extras[LOGGED], self.table()
         if outputs.ndim == 3:
             outputs = outputs.gather(1, steps["source"].long()[..., None].expand_as(outputs))
-        queries, items, count = (
-            outputs.flatten(0, -2),
-            steps["item"].long().flatten(),
-            len(table) - 1,
-        )
+        queries, items = outputs.flatten(0, -2), steps["item"].long().flatten()
+        count = len(table) - 1
         picks = np.arange(min(count, self.negatives))
         if is_sample := count > self.negatives:
             picks = self.rng.integers(count, size=self.negatives)

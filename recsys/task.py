@@ -220,15 +220,8 @@ class LogTask(Task):
         gamma = spec.agent.settings.gamma if spec.agent.part.abilities.values else None
         return Chooser(cases, data, self._problem.tables, gamma)
 
-    @functools.cached_property
-    def _evaluator(self) -> RankingEvaluator:
-        return RankingEvaluator(self.chooser)
-
     def _worth(self, rows: Array) -> Array:
-        data = self.settings
-        return self.histories.worth(
-            rows, bool(data.reward or data.events or "events" in self.histories.settled)
-        )
+        return self.histories.worth(rows, bool(self.settings.reward or self.settings.events))
 
     def _for_reinforce(self, agent: ReinforceSettings) -> Changes:
         logged = self.histories.propensity
@@ -286,14 +279,16 @@ class LogTask(Task):
         return own
 
     def to_serve(self, best: Checkpoint, score: Score) -> Served:
-        scored, problem = self.chooser, self._problem
+        weights = score["served"]["weights"] if score else self.chooser.unchosen
+        settings, problem = self.chooser.settings(weights), self._problem
         if self.settings.refit and not self.no_score:
+            for holder, name in (self, "chooser"), (self.histories, "neighbours"):
+                vars(holder).pop(name, None)  # to make room
             task, problem, team = fits.refit(self.spec, best)
         else:
             task, team = self, trained_team(best, self, problem)
         assert isinstance(task, LogTask)
-        weights = score["served"]["weights"] if score else scored.unchosen
-        tables = task.chooser.tables(scored.settings(weights))
+        tables = task.chooser.tables(settings)
         facts = {"data": problem.facts["data"] | {"weights": weights}}
         state = {"agent": team.state()} if acts_by_state(self.spec) else None
         return Served(facts, team.weights() | tables, state)
@@ -330,10 +325,10 @@ class LogTask(Task):
     def score(self, policy: Player, purpose: Purpose) -> Score:
         if self.no_score:
             return {}
-        network = self._recommender(policy).network
+        network, evaluator = self._recommender(policy).network, RankingEvaluator(self.chooser)
         if purpose is not Purpose.TEST:
-            return self._evaluator.validate(network)
-        score = self._evaluator.test(network)
+            return evaluator.validate(network)
+        score = evaluator.test(network)
         return score and score | {"synthetic": self.settings.path == synthetic.NAME}
 
     def check_same(self, checkpoint: Checkpoint, problem: Problem) -> None:

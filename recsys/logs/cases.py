@@ -28,10 +28,8 @@ class Cases:
         self._tuned: dict[str, tuple[ranking.Scorer, dict[str, float]]] = {}
 
     def _drawn(self, part: Part, most: int) -> Array:
-        rows, time = (
-            ranking.sample(self.histories.cases(part, self.context), most),
-            self.histories.time,
-        )
+        rows = ranking.sample(self.histories.cases(part, self.context), most)
+        time = self.histories.time
         return rows if time is None else rows[time[rows].argsort(kind="stable")]
 
     @functools.cached_property
@@ -58,10 +56,8 @@ class Cases:
             self._under_way = (task, part.start / len(rows))
             report(*self._under_way)
             chunks.append([self.best(rows[part], own, self.k) for own in scorers(rows[part])])
-        every, taken = (
-            list(map(np.concatenate, zip(*chunks, strict=True))),
-            self.histories.item[rows],
-        )
+        every = list(map(np.concatenate, zip(*chunks, strict=True)))
+        taken = self.histories.item[rows]
         gains = 1 / np.log2(np.arange(every[0].shape[1]) + 2)
         return [(lists, ((lists == taken[:, None]) & (lists > 0)) @ gains) for lists in every]
 
@@ -72,19 +68,22 @@ class Cases:
     def baselines(self) -> Baselines:
         return Baselines(self.histories, self.repeats, lambda: report(*self._under_way))
 
+    @functools.cached_property
+    def by_baselines(self) -> dict[str, Ranking]:
+        """Of the test cases."""
+        return {
+            name: self.ranking_by(f"ranking by {name}", self.test, self.tuned(name)[0])
+            for name in self.baselines.grids
+        }
+
     def tuned(self, name: str) -> tuple[ranking.Scorer, dict[str, float]]:
         """A baseline, and its settings. With no validation cases, they are the likeliest."""
         if name not in self._tuned:
-            most = min(
-                TUNING_CASES, int(ranking.MOST_SCORES / 5 / len(self.histories.item_ids)) + 1
-            )
-            rows = ranking.sample(
-                self.histories.cases(Part.VALIDATION, self.context), min(most, self._most)
-            )
-            self._tuned[name] = self.baselines.tuned(
-                name,
-                lambda own: (
-                    self.ranking_by(f"tuning {name}", rows, own)[1].sum() if len(rows) else 0
-                ),
-            )
+            affordable = int(ranking.MOST_SCORES / 5 / len(self.histories.item_ids)) + 1
+            rows = self._drawn(Part.VALIDATION, min(TUNING_CASES, affordable, self._most))
+
+            def merit(scorer: ranking.Scorer) -> float:
+                return self.ranking_by(f"tuning {name}", rows, scorer)[1].sum() if len(rows) else 0
+
+            self._tuned[name] = self.baselines.tuned(name, merit)
         return self._tuned[name]

@@ -65,7 +65,7 @@ class Histories:
 
     def worth(self, rows: Array, is_given: bool) -> Array:
         """Their rewards, where 0 is none. Unless given, they count up from the least rating."""
-        if is_given or not self.rating_scale:
+        if is_given or "events" in self.settled or not self.rating_scale:
             return self.reward[rows]
         mean, deviation, least, _ = self.rating_scale
         return self.reward[rows] + np.float32((mean - least) / deviation)
