@@ -329,7 +329,7 @@ name: slate-ddpg
 env: {id: rlbuf/SlateSession-v2, kwargs: {log: synthetic}, num_envs: 64, normalize: true}
 agent:
   kind: ddpg
-  gamma: 0.7
+  gamma: 0.5
   hidden: [128, 128]
   lr: 2e-3
   actor_lr: 1e-3
@@ -348,15 +348,15 @@ name: slate-ppo
 env: {id: rlbuf/SlateSession-v2, kwargs: {log: synthetic}, num_envs: 64, normalize: true}
 agent:
   kind: ppo
-  gamma: 0.95
-  gae_lambda: 0.8
+  gamma: 0.5  # a taste pays at once, and later rewards mostly add noise
+  gae_lambda: 0.5
   rollout_steps: 32
   epochs: 4
   batch_size: 256
   lr: 1e-3
   lr_final: 0
-  std: 0.15
-train: {steps: 250_000}
+  std: 0.2
+train: {steps: 400_000}
 eval: {episodes: 500}
 log: {every: 5000}
 ---

@@ -2,7 +2,8 @@
 
 python benchmarks/slates.py DATA    # with kuairand-pure/ and ml-latest-small/ in it
 
-Fails unless, on the generated log, taste predicts better and an agent leads on each of 3 seeds.
+Fails unless, on the generated log and on ml-latest-small, taste predicts better and an agent leads
+on each of 3 seeds.
 """
 
 import sys
@@ -21,7 +22,7 @@ from rlbuf.recsys.reading import LogFormat, read_log
 from rlbuf.recsys.simulator import responses, slate_session, user_model
 from rlbuf.recsys.simulator.taste_session import TasteSession
 
-SEEDS, SESSIONS = range(3), 500
+SEEDS, SESSIONS, EXAMPLES = range(3), 500, ("slate-ppo", "slate-ddpg")
 
 
 def check_response_model(env: TasteSession) -> bool:
@@ -100,7 +101,7 @@ def best_list(env: TasteSession, trials: int = 600) -> np.ndarray:
     return order
 
 
-def check_agents(log: str | Path, *examples: str) -> bool:
+def check_agents(log: str | Path) -> bool:
     """Every policy meets the same users with the same luck."""
     env, returns, leads = TasteSession(log), {}, []
     group = BatchedGroup(EnvFactory("rlbuf/SlateSession-v2", {"log": log}), SESSIONS)
@@ -115,7 +116,7 @@ def check_agents(log: str | Path, *examples: str) -> bool:
         for name, policy in policies.items():
             played = play(group, Memoryless(lambda obs, own=policy: own(obs, rng)), seeds)
             returns.setdefault(name, []).append([episode.total_reward for episode in played])
-        for name in examples:
+        for name in EXAMPLES:
             options = "--set", f"env.kwargs.log={log}", "--out", "runs/slates", "--overwrite"
             score = runs.rlbuf("train", name, "--seed", seed, *options)["eval"]
             paired = score["baselines"]["constant"]["mean_return"], np.mean(returns["constant"][-1])
@@ -130,7 +131,7 @@ def check_agents(log: str | Path, *examples: str) -> bool:
         print(
             f"| `{name}` | {', '.join(f'{x:.1f}' for x in np.mean(own, 1))} | {lead} |", flush=True
         )
-        leads.append(name in examples and (means > margins).all())
+        leads.append(name in EXAMPLES and (means > margins).all())
     return any(leads)
 
 
@@ -142,14 +143,15 @@ def check_logs(data: Path) -> bool:
     good &= check_taste("Generated", "synthetic")
     check_taste("KuaiRand-Pure", videos / "log.csv.gz")
     check_taste("with both tables", videos / "log.csv.gz", **tables)
-    check_taste("ml-latest-small", films / "ratings.csv")
+    good &= check_taste("ml-latest-small", films / "ratings.csv")
     check_taste("with `movies.csv`", films / "ratings.csv", item_features=films / "movies.csv")
     return good
 
 
 def main(data: Path) -> int:
-    good = check_logs(data) & check_agents("synthetic", "slate-ppo", "slate-ddpg")
-    check_agents(data / "kuairand-pure/log.csv.gz", "slate-ddpg")
+    good = check_logs(data) & check_agents("synthetic")
+    good &= check_agents(data / "ml-latest-small/ratings.csv")
+    check_agents(data / "kuairand-pure/log.csv.gz")
     return int(not good)
 
 

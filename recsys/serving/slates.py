@@ -178,8 +178,9 @@ class _Slates(nn.Module):
             return best * (worth > -torch.inf), worth
         worth, shortlist = scores.topk(min(max(SHORTLIST, self.k), count))
         boredom, picks, merits = self._boredom(shortlist, past), [], []
+        aversion = action[:, width:] + env.usual_aversion
         for _ in range(self.k):
-            merit, place = (worth - action[:, width:] * boredom).max(1, keepdim=True)
+            merit, place = (worth - aversion * boredom).max(1, keepdim=True)
             picks.append(shortlist.gather(1, place) * (merit > -torch.inf))
             merits.append(merit)
             worth = worth.scatter(1, place, -torch.inf)

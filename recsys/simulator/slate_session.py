@@ -37,7 +37,7 @@ class SlateSession(ArrayEnv):
     summary = "Show slates to simulated users, whose responses are fitted on a log."
     file_arguments = ("log", "user_features", "item_features")
     action_modes: tuple[str, ...] = ("vector", "slate")
-    bars_history = has_taste = False
+    bars_history, has_taste, usual_aversion = False, False, 0
     usual_reading: Mapping[str, object] = {"as_is": True, "duplicates": "drop"}
 
     def __init__(
@@ -176,7 +176,7 @@ class SlateSession(ArrayEnv):
         if allowed is not None:
             scores[:, ~allowed] = -np.inf
         if aversion.size:
-            return self._item_by_item(scores, past, count, lambda worth: aversion)
+            return self._item_by_item(scores, past, count, lambda _: aversion + self.usual_aversion)
         best = _unseen(scores, past if self.bars_history else past[:, :0], count)
         return best, np.take_along_axis(scores, best, 1)
 

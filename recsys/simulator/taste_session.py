@@ -13,7 +13,7 @@ from .responses import sigmoid
 
 class TasteSession(FairSession):
     summary = "Show slates to simulated users, who have the taste that a log shows."
-    usual_reading, has_taste = {}, True
+    usual_reading, has_taste, usual_aversion = {}, True, 1
 
     @functools.cached_property
     def profiles(self) -> dict[str, Array]:

@@ -1,3 +1,4 @@
+import copy
 import json
 import re
 from pathlib import Path
@@ -84,6 +85,18 @@ def test_knowing_each_user_beats_the_constant_list_in_the_latest_version_alone()
     assert earned("far_sighted") > 1.25 * earned("constant")
     assert earned("random", "env.id=rlbuf/SlateSession-v1") != earned("random")
     assert "env.id" in rlbuf("simulate", "random", *sets("env.id=CartPole-v1")).error()
+
+
+def test_an_aversion_to_boredom_runs_from_none_to_2():
+    env, rng = TasteSession(), np.random.default_rng(0)
+    env.model = copy.copy(env.model)
+    env.model.topics = np.ones_like(env.model.topics)  # so that all but the first pick bore
+    env.model.topics[0] = 0
+    vector, past = rng.uniform(-1, 1, (1, 17)), np.zeros((1, 1), np.int32)
+    plain = np.sort(env.embeddings[1:] @ vector[0])[:-3:-1]
+    for value, aversion in [(-1, 0), (0, 1), (1, 2)]:
+        scores = env.ranked(np.append(vector, [[value]], 1), past, 2)[1][0]
+        assert_allclose(scores[0] - scores[1], plain[0] - plain[1] + aversion, atol=1e-5)
 
 
 def trained(version):
