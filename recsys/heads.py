@@ -66,7 +66,7 @@ class ItemHead(Head):
             picks = self.rng.integers(count, size=self.negatives)
         wanted = torch.cat([items, torch.from_numpy(picks + 1).to(items.device)])
         own, rivals = nn.functional.embedding(wanted, table).split([len(items), len(picks)])
-        errors = _log_sum_exp(queries, rivals) - (queries * own).sum(1)
+        errors: Tensor = _log_sum_exp(queries, rivals) - (queries * own).sum(1)
         if is_sample:
             errors = nn.functional.softplus(errors + np.log(count / self.negatives))
         return errors.view(steps["item"].shape)

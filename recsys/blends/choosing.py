@@ -89,7 +89,7 @@ def _shortlists(leading: Array, size: int, rng: np.random.Generator) -> Tensor:
 
 def _least_liked(histories: Histories) -> Array:
     """The feedback from which a row of a history counts as liked. Just under, for rounding."""
-    return histories.rating[histories.positive].min(keepdims=True) - np.float32(1e-4)
+    return np.array([histories.rating[histories.positive].min() - 1e-4], np.float32)
 
 
 class Chooser:

@@ -46,7 +46,8 @@ def tables_of(
 
     An item that only one user had gets no followers, as they would be that user's history.
     """
-    size, tables = len(counts := baselines.counts), {}
+    size = len(counts := baselines.counts)
+    tables: dict[str, Array] = {}
     common = np.argsort(-counts, kind="stable")[: int(_MOST_SCORES / size)]
     voters = np.append(0, common[baselines.is_shared()[common]]).astype(np.int32)
     for name, given in settings.items():

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -64,9 +65,8 @@ class Baselines:
         grid = self.grids[name]
 
         def scorer(values: tuple[float, ...]) -> Scorer:
-            if not grid:
-                return getattr(self, name)  # type: ignore[no-any-return]
-            return functools.partial(self.by_votes, name, **dict(zip(grid, values, strict=True)))
+            how: Any = functools.partial(self.by_votes, name) if grid else getattr(self, name)
+            return functools.partial(how, **dict(zip(grid, values, strict=True)))
 
         tried = functools.cache(lambda values: merit(scorer(values)))
         best = tuple(own[0] for own in grid.values())
@@ -108,7 +108,8 @@ class Baselines:
 
     def voting(self, name: str, settings: Mapping[str, float]) -> Callable[[Array, Array], Array]:
         """From histories' items and their weights to scores."""
-        return functools.partial(self._ease if name == "ease" else self._nearby, **settings)
+        how: Callable[..., Array] = self._ease if name == "ease" else self._nearby
+        return functools.partial(how, **settings)
 
     def is_shared(self) -> Array:
         """For each item, whether two users have had it."""

@@ -202,7 +202,7 @@ class Transitions(Task):
         spaces = group.observation_space, group.action_space
         return Problem(*spaces, 1, tables, facts, {"env.action_mask": mask})
 
-    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array]:
+    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array] | None:
         was, data = checkpoint.manifest.get("data", {}), problem.facts["data"]
         theirs, ours, levels = was.get("table"), data.get("table"), data["levels"]
         if theirs and ours and (before := _meaning(theirs)) != (now := _meaning(ours)):
