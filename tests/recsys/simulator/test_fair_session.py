@@ -6,6 +6,7 @@ from command_line import rlbuf, sets
 
 from rlbuf.recsys.logs import synthetic
 from rlbuf.recsys.simulator.fair_session import FairSession
+from rlbuf.recsys.simulator.taste_session import TasteSession
 
 LOG = "env.kwargs.log=log.csv"
 
@@ -61,7 +62,7 @@ def test_a_slate_policy_recommends_and_faces_the_constant_list():
     result = rlbuf("train", "slate-ppo", "--out", "run", "--json", *sets(*changes)).json()["eval"]
     returns = {name: own["mean_return"] for name, own in result["baselines"].items()}
     assert returns["constant"] > returns["random"]
-    env, slate = FairSession("log.csv"), rlbuf("recommend", "run", "--user", 3, "--json").json()
+    env, slate = TasteSession("log.csv"), rlbuf("recommend", "run", "--user", 3, "--json").json()
     past, _ = env.user_model.past(np.flatnonzero(env.user_model.user_ids == "3"), 12)
     assert len(slate["items"]) == 6 and not set(slate["items"]) & set(env.item_ids[past[0]])
 
