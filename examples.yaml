@@ -308,6 +308,7 @@ log: {every: 100}
 # The default for a log: self-attention over the last 50 rows, blended with counts. Synthetic too.
 name: movies-attention
 data: synthetic
+eval: {metric: ndcg}
 ---
 # The same network learns from rewards, and not only from what came next. Synthetic too.
 name: movies-reinforce

@@ -84,15 +84,17 @@ class AttentionEncoder(StateEncoder):
 
 
 class ItemVectors(nn.Module):
-    """The fitted embeddings, and perhaps a learned correction to each."""
+    """The fitted embeddings, and perhaps a learned correction to each that is not private."""
 
-    def __init__(self, fitted: Tensor, learns: bool) -> None:
+    def __init__(self, fitted: Tensor, learns: bool, private: Tensor | None) -> None:
         super().__init__()
-        self.fitted = fitted
+        self.fitted, self._open = fitted, 1.0 if private is None else (~private).float()[:, None]
         self.correction = nn.Parameter(torch.zeros_like(fitted)) if learns else None
 
     def forward(self) -> Tensor:
-        return self.fitted if self.correction is None else self.fitted + self.correction
+        return (
+            self.fitted if self.correction is None else self.fitted + self.correction * self._open
+        )
 
 
 class SequenceActor(Acting):

@@ -37,20 +37,24 @@ class RankingEvaluator:
         figures["coverage"] = np.count_nonzero(np.unique(lists)) / (len(histories.item_ids) - 1)
         return figures | {"diversity": ranking.diversity(lists, histories.embeddings)}
 
+    @property
+    def _counted(self) -> Array:
+        return self.cases.count(self.cases.test)
+
     def _in_full(self, lists: Array, gains: Array) -> Score:
         """Of the test cases: also by how long the past is, and by the item's third of the rows."""
-        counts, rows = self.histories.neighbours.counts, self.cases.test
+        counts, rows, kept = self.histories.neighbours.counts, self.cases.test, self._counted
         ordered = np.sort(counts)
         edges = ordered[ordered.cumsum().searchsorted(counts.sum() * np.array([1, 2]) / 3)]
         own = counts[self.histories.item[rows]]
-        thirds = (own > 0) + edges.searchsorted(own)
+        thirds = np.where(kept, (own > 0) + edges.searchsorted(own), -1)
         spans = np.searchsorted(LENGTHS, self.histories.lengths(rows), "right")
         names = [*(f"{low}-{high - 1}" for low, high in pairwise(LENGTHS)), f"{LENGTHS[-1]}+"]
         groups = {
             "by_history": [(name, gains[spans == n]) for n, name in enumerate(names, 1)],
             "by_popularity": [(name, gains[thirds == n]) for n, name in enumerate(_POPULARITIES)],
         }
-        return self._figures(rows, lists, gains) | {
+        return self._figures(rows[kept], lists[kept], gains[kept]) | {
             kind: {name: {"cases": len(own)} | _means(own) for name, own in parts if len(own)}
             for kind, parts in groups.items()
         }
@@ -64,15 +68,16 @@ class RankingEvaluator:
 
     def _against_the_best(self, gains: Array) -> Score:
         """The intervals resample users."""
-        others = self.cases.by_baselines
-        best = max(others, key=lambda name: others[name][1].mean())
-        theirs, users = others[best][1], self.histories.user[self.cases.test]
+        others, kept = self.cases.by_baselines, self._counted
+        best = max(others, key=lambda name: others[name][1][kept].mean())
+        gains, theirs = gains[kept], others[best][1][kept]
+        users = self.histories.user[self.cases.test[kept]]
         leads = {"hit_rate": np.sign(gains) - np.sign(theirs), "ndcg": gains - theirs}
         intervals = {name: mean_of(lead, None, users) for name, lead in leads.items()}
         return {"baseline": best, **intervals}
 
     def _about_the_cases(self) -> Score:
-        histories, items, rows = self.histories, self.histories.item, self.cases.test
+        histories, items, rows = self.histories, self.histories.item, self.cases.test[self._counted]
         pasts = map(slice, histories.first_rows(rows), histories.stops(rows))
         cases = zip(items[rows].tolist(), pasts, strict=True)
         repeats, findings = sum(item > 0 and item in items[past] for item, past in cases), []
@@ -105,14 +110,15 @@ class RankingEvaluator:
             scores, *seen = self.chooser.inputs(network, chunk)
             taken = self.histories.item[chunk]
             own = scores[:, 1:].logsumexp(1).numpy() - scores.numpy()[np.arange(len(chunk)), taken]
-            losses.extend(own[taken > 0].tolist())
-            if weights != ALONE:
-                yield self.chooser.blend(weights, scores, *seen).numpy()
+            losses.extend(own[(taken > 0) & self.cases.count(chunk)].tolist())
+            if weights != ALONE or (self.cases.repeats and self.histories.disliked is not None):
+                blend = self.chooser.blend
+                yield blend.barring(blend(weights, scores, *seen), *seen[:2]).numpy()
             yield scores.numpy()
 
         rankings = self.cases.rankings("ranking", rows, scorers)
         loss = {"loss": float(np.mean(losses))} if losses else {}
-        return {"k": self.cases.k, "cases": len(rows)} | loss, rankings
+        return {"k": self.cases.k, "cases": int(self.cases.count(rows).sum())} | loss, rankings
 
     def validate(self, network: Network) -> Score:
         if not len(rows := self.cases.validation):

@@ -11,13 +11,13 @@ from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.spec.model import Changes, Spec
 from rlbuf.training.tasks.base import Problem, Task
 
+from .logs.histories import Histories
 from .settings import LogTaskSettings
 
 REFIT_SHARE, FEWEST_REFITS = 1 / 3, 25
-_SHAPING, _SPLITTING = (
-    ("embedding_size", "frame_size", "max_history"),
-    ("split", "held_out", "seed"),
-)
+_SHAPING = ("embedding_size", "frame_size", "max_history")
+_SPLITTING = ("split", "held_out", "seed")
+_MEANING = ("positive", "reward", "events", "repeats", "min_history", "min_context")
 
 
 def _data_of(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -27,29 +27,34 @@ def _data_of(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def taken_over(spec: Spec, earlier: Checkpoint) -> Changes:
-    """Unless its spec says, an update has the earlier run's shapes, and holds out the same rows."""
+    """Unless its spec says, an update has the earlier run's shapes and meanings, and its split."""
     data = _data_of(earlier)
-    names = _SHAPING + _SPLITTING * (data.get("split") != "none") if "split" in data else ()
+    if "split" not in data:
+        return {}
+    names = _SHAPING + _SPLITTING * (data["split"] != "none") + _MEANING * (not data["as_is"])
     unsaid = (name for name in names if not spec.gives(f"data.{name}"))
-    split = (
-        getattr(spec.task.settings, "split", None)
-        if spec.gives("data.split")
-        else data.get("split")
-    )
+    split = spec.task.values()["split"] if spec.gives("data.split") else data["split"]
     idle = {"users": (), "time": ("seed",)}.get(str(split), ("seed", "held_out"))
     return {f"data.{name}": data[name] for name in unsaid if name not in idle}
 
 
-def may_have_seen(earlier: Checkpoint, data: LogTaskSettings, seed: int) -> bool:
-    """Whether it may have learned from rows that are now held out, in a log that has grown."""
-    theirs, ours = _data_of(earlier), data.model_dump() | {"seed": seed}
-    alike = {
-        "users": ("seed", "as_is"),
-        "leave_one_out": ("positive", "events", "as_is", "duplicates"),
-    }.get(data.split, ())
+def may_have_seen(earlier: Checkpoint, data: LogTaskSettings, seed: int, now: Histories) -> bool:
+    """Whether it may have learned from rows that are now held out.
+
+    Unless users are held out, it has not only if the log has just gained later rows.
+    """
+    theirs, ours, facts = (
+        _data_of(earlier),
+        data.model_dump() | {"seed": seed},
+        earlier.manifest["data"],
+    )
+    if data.split == "users":
+        alike, is_moved = ["seed"], data.as_is
+    else:
+        alike, end = ["positive", "duplicates"] * (data.split != "time"), facts.get("end")
+        is_moved = end is None or now.end is None or now.rows_until(end) != facts["rows"]
     is_wider = data.split != "leave_one_out" and data.held_out > theirs["held_out"]
-    is_shuffled = data.split == "users" and data.as_is
-    return is_wider or is_shuffled or any(theirs.get(n) != ours[n] for n in ("split", *alike))
+    return is_wider or is_moved or any(theirs.get(n) != ours[n] for n in ("split", "as_is", *alike))
 
 
 def refit(spec: Spec, best: Checkpoint) -> tuple[Task, Problem, Team]:

@@ -130,7 +130,9 @@ class HistoryNetworks(Networks):
     @functools.cached_property
     def _vectors(self) -> ItemVectors:
         learns = reads_sequences(self.settings) and self.settings.learns_vectors is not False
-        return ItemVectors(torch.from_numpy(self.items.embeddings).to(self.device), learns)
+        fitted, private = torch.from_numpy(self.items.embeddings), self.items.private
+        marks = None if private is None else torch.tensor(private, device=self.device)
+        return ItemVectors(fitted.to(self.device), learns, marks)
 
     def table(self) -> Array:
         """The vectors by which its actor's queries score the items now."""

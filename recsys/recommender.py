@@ -75,22 +75,22 @@ class Recommender:
     @property
     def span(self) -> int:
         """The latest rows of a history that it reads."""
-        return (
-            self.view.length if self.data.blend != "auto" else max(self.view.length, LONGEST_PAST)
-        )
+        is_short = self.data.blend != "auto" and self.blend.disliked is None
+        return self.view.length if is_short else max(self.view.length, LONGEST_PAST)
 
     def blended(self, network: Tensor, items: Tensor, ratings: Tensor) -> Tensor:
         """With no known item to go by, by popularity."""
         scores = self.blend(self.weights, network, items, ratings)
         scores = self.blend.lifted(scores) if self.data.blend == "auto" else scores
-        return torch.where(items.sum(1, keepdim=True) > 0, scores, self.blend.popularity)
+        scores = torch.where(items.sum(1, keepdim=True) > 0, scores, self.blend.popularity)
+        return self.blend.barring(scores, items, ratings)
 
     def scaled(self, rating: float | None) -> float:
         """An item with no rating counts as an average one; in a log of clicks, as clicked."""
         mean, deviation, least, most = self.rating_scale or (0, 1, 0, 1)
         if rating is None:
             return float(self.rating_scale is None)
-        if not least <= np.float32(rating) <= most:
+        if not (least <= np.float32(rating) <= most or self.data.events):
             raise InputError(
                 f"the rating {rating:g} is outside the log's {least:g} to {most:g}. "
                 "An entry is ID or ID:RATING."
@@ -121,7 +121,8 @@ class Recommender:
                 f"{unknown:,} of {len(items):,} rows have an item that training never saw. A user "
                 "whose latest items are all such gets the most popular ones."
             )
-        return Pasts(items, feedback(log, self.rating_scale)[order], starts[:-1], starts[1:])
+        given = feedback(log, self.rating_scale, self.blend.disliked)
+        return Pasts(items, given[order], starts[:-1], starts[1:])
 
     def recommend(self, pasts: Pasts, k: int, allowed: Array | None = None) -> Iterator[Ranked]:
         """A few histories at a time."""

@@ -13,9 +13,10 @@ from rlbuf.agents import Agent, Context, LogSettings
 from rlbuf.agents.log_settings import ON_A_LOG
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, History
-from rlbuf.core.data import Array
+from rlbuf.core.data import Array, State
 from rlbuf.core.digests import digest_of
 from rlbuf.core.errors import InputError, bad_setting, blaming, did_you_mean
+from rlbuf.core.findings import listed
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Player, Purpose
 from rlbuf.readers.steps.steps_table import hint_for
@@ -29,7 +30,7 @@ from rlbuf.training.tasks.base import ON_A_FILE, Problem, Score, Task, buffer_fo
 from rlbuf.training.tasks.feed import Feed
 
 from . import estimating, fits
-from .blends.blend import ALONE, Blend, given_weights
+from .blends.blend import ALONE, BEST_SELLERS, DISLIKED, Blend, given_weights
 from .blends.choosing import Chooser
 from .blends.followers import PREFIXES
 from .evaluator import RankingEvaluator
@@ -154,9 +155,8 @@ class LogTask(Task):
             joined = continuing(histories, before, refits=not data.embeddings)
         is_other = earlier.manifest["data"]["fingerprint"] != fingerprint and data.split != "none"
         seed = self.spec.seed if data.seed is None else data.seed
-        if is_other and fits.may_have_seen(
-            earlier, data.model_copy(update=histories.settled), seed
-        ):
+        settled = data.model_copy(update=histories.settled)
+        if is_other and fits.may_have_seen(earlier, settled, seed, histories):
             note(
                 "The earlier run may have learned from rows that this one holds out. So the fit "
                 "that is scored starts afresh, and only the one that is served goes on from it."
@@ -174,7 +174,8 @@ class LogTask(Task):
             trained = Items.from_tables(saved.tables)
             if np.array_equal(histories.item_ids, trained.ids[: len(histories.item_ids)]):
                 # A fit on another machine may differ.
-                histories = replace(histories, item_ids=trained.ids, embeddings=trained.embeddings)
+                own: State = {"embeddings": trained.embeddings, "private": trained.private}
+                histories = replace(histories, item_ids=trained.ids, **own)
         elif spec.train.init_from:
             histories = self._going_on(histories, fingerprint, spec.train.init_from)
         self.histories, self.items, agent = histories, Items.of(histories), spec.agent.settings
@@ -186,9 +187,13 @@ class LogTask(Task):
             note(
                 f"{self._no_cases.capitalize()}, so nothing can be scored. Try another data.split."
             )
-        facts = {"data": {"fingerprint": fingerprint, "rating_scale": histories.rating_scale}}
+        facts: State = {
+            "data": {"fingerprint": fingerprint, "rating_scale": histories.rating_scale}
+        }
+        facts["data"] |= {"end": histories.end, "rows": len(histories.item)}
         spaces = history_spaces(data.length, histories.embeddings.shape[1])
         tables = {**(saved.tables if saved else {}), **self.items.tables()}
+        tables |= {} if histories.disliked is None else {DISLIKED: np.array([histories.disliked])}
         return Problem(*spaces, 1, tables, facts, settled)
 
     def _meaning(self, is_new: bool) -> Changes:
@@ -289,6 +294,8 @@ class LogTask(Task):
             task, team = self, trained_team(best, self, problem)
         assert isinstance(task, LogTask)
         tables = task.chooser.tables(settings)
+        if len(hits := task.items.ids[np.flatnonzero(tables.get(BEST_SELLERS, []))]):
+            note(f"Many of the latest users took {listed(hits.tolist(), 5)}, so lists favour that.")
         facts = {"data": problem.facts["data"] | {"weights": weights}}
         state = {"agent": team.state()} if acts_by_state(self.spec) else None
         return Served(facts, team.weights() | tables, state)

@@ -21,6 +21,7 @@ USUAL: Weights = {
 OF_REPEATS = ("had", "had_often", "had_lately", "passed_over")
 ALONE: Weights = {"network": 1.0}
 TREND, BEST_SELLERS, LEAST_LIKED = (PREFIX + n for n in ("trend", "best_sellers", "least_liked"))
+DISLIKED = f"{PREFIX}disliked"
 LONGEST_PAST, VOTING = 200, 50
 """The latest rows of a history that are read, and those that vote for their followers."""
 _FLOORS, _FLOOR, _FADING = {"next": 1e-2}, 1e-4, 0.8
@@ -52,7 +53,13 @@ class Blend:
         self.popularity = torch.tensor(tables[f"{PREFIX}popularity"])
         self._popular = self.popularity.log1p()
         self._tables = {n: torch.tensor(tables[n]) for n in (TREND, BEST_SELLERS) if n in tables}
+        if BEST_SELLERS in tables:  # for users with no history
+            self.popularity = self.popularity.maximum(
+                self._tables[BEST_SELLERS] * self.popularity.sum()
+            )
         self._least_liked = float(tables.get(LEAST_LIKED, [0])[0])
+        self.disliked = float(tables[DISLIKED][0]) if DISLIKED in tables else None
+        self._repeats = data.repeats is True
 
     def signals(
         self, names: Collection[str], network: Tensor, items: Tensor, ratings: Tensor,
@@ -87,6 +94,17 @@ class Blend:
     ) -> Tensor:  # fmt: skip
         signals = self.signals(weights, network, items, ratings, trend)
         return summed(weights.values(), signals, network)
+
+    def barring(self, scores: Tensor, items: Tensor, ratings: Tensor) -> Tensor:
+        """An item that a user disliked, and has not liked since, is no repeat to recommend."""
+        if not self._repeats or self.disliked is None:
+            return scores
+        places = torch.arange(1.0, items.shape[1] + 1)
+        bad, good = (
+            torch.zeros_like(scores).scatter_reduce(1, items, places * own, "amax")
+            for own in (ratings < self.disliked, ratings >= max(self._least_liked, self.disliked))
+        )
+        return scores.masked_fill(bad > good, -torch.inf)
 
     def lifted(self, scores: Tensor) -> Tensor:
         """A sudden best-seller gets at least its chance. No validation row can have foreseen it."""

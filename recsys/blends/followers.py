@@ -26,12 +26,13 @@ NEXT = {"recency": 0.0, "distance": 0.0, "backward": 0.0, "damping": 0.0, "evenn
 
 
 def _counted(
-    name: str, voters: Array, size: int, kept: int, votes_of: Callable[[Array, Array], Array]
+    name: str, voters: Array, is_open: Array, kept: int, votes_of: Callable[[Array, Array], Array]
 ) -> tuple[Array, Array, Array]:
-    lists, votes = [], []
+    lists, votes, size = [], [], len(is_open)
     for part in ranking.in_chunks(len(voters), size):
         report(f"counting followers for {name}", part.start / len(voters))
         scores = votes_of(own := voters[part, None], (own > 0).astype(np.float32))
+        scores *= is_open
         lists.append(ranking.top_of(scores, kept, least=1e-8))  # which is above a mere tie-break
         votes.append(np.take_along_axis(scores, lists[-1], 1) * (lists[-1] > 0))
     rows = np.zeros(size, np.int32)
@@ -42,18 +43,16 @@ def _counted(
 def tables_of(
     baselines: Baselines, settings: Mapping[str, Mapping[str, float]]
 ) -> dict[str, Array]:
-    """For each of those that `settings` name.
-
-    An item that only one user had gets no followers, as they would be that user's history.
-    """
+    """For each of those that `settings` name. A private item neither has followers nor is one."""
     size = len(counts := baselines.counts)
     tables: dict[str, Array] = {}
     common = np.argsort(-counts, kind="stable")[: int(_MOST_SCORES / size)]
-    voters = np.append(0, common[baselines.is_shared()[common]]).astype(np.int32)
+    is_open = (counts > 0) & ~baselines.private
+    voters = np.append(0, common[is_open[common]]).astype(np.int32)
     for name, given in settings.items():
         own = {key: value for key, value in given.items() if key not in _OF_HISTORIES}
         votes_of = baselines.voting("ease" if name == "ease" else "recency_knn", own)
-        found = _counted(name, voters, size, 50 if name == "next" else 200, votes_of)
+        found = _counted(name, voters, is_open, 50 if name == "next" else 200, votes_of)
         parts = zip(_PARTS, (*found, np.array([given["recency"]], np.float32)), strict=True)
         tables |= {PREFIXES[name] + part: table for part, table in parts}
     return tables

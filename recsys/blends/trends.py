@@ -44,10 +44,12 @@ class Trends:
     def best_sellers(self) -> Array:
         """The chance that whoever lacks it takes it next, for each item that is a sudden hit.
 
-        That is one which a third of the latest users took, and at thrice its earlier rate.
+        That is one which an eighth of the latest users took, and at thrice its earlier rate.
+        They must be more than a handful of accounts: the root of the count of users.
         """
         chances, count, rows = np.zeros(self._size, np.float32), len(self._items), 32
         totals = np.bincount(self._items, minlength=self._size)
+        fewest = max(_FEWEST_TAKERS, np.count_nonzero(np.bincount(self._users)) ** 0.5)
         while rows < min(count, _MOST_ROWS):
             start = int(self._times.searchsorted(self._times[-rows]))  # equal times go together
             if not start:
@@ -57,7 +59,7 @@ class Trends:
             takers = np.bincount(pairs % self._size, minlength=self._size)
             earlier = (totals - np.bincount(items, minlength=self._size)) / start
             rate, reach = takers / len(items), takers / len(np.unique(users))
-            is_hit = (takers >= _FEWEST_TAKERS) & (reach >= 1 / 3) & (rate >= 3 * earlier)
+            is_hit = (takers >= fewest) & (reach >= 1 / 8) & (rate >= 3 * earlier)
             chances = np.maximum(chances, is_hit * rate / np.maximum(1 - reach, 2 * rate + 1e-9))
             rows = 2 * len(items)
         return chances.astype(np.float32)

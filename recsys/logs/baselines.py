@@ -47,6 +47,9 @@ class Baselines:
     def __init__(self, histories: Histories, repeats: bool, tick: Callable[[], None]) -> None:
         self._histories, self._neighbours, self._tick = histories, histories.neighbours, tick
         self.counts = self._neighbours.counts.astype(np.float32)
+        self.private = (
+            np.zeros(len(self.counts), bool) if histories.private is None else histories.private
+        )
         self._diagonals: dict[float, Array] = {}
         again: dict[str, Sequence[float]] = {"again": (1, 0, 0.3, 3)} if repeats else {}
         again |= {} if histories.positive.all() else {"passed": (0, 1)}
@@ -110,12 +113,6 @@ class Baselines:
         """From histories' items and their weights to scores."""
         how: Callable[..., Array] = self._ease if name == "ease" else self._nearby
         return functools.partial(how, **settings)
-
-    def is_shared(self) -> Array:
-        """For each item, whether two users have had it."""
-        near, someone = self._neighbours, np.zeros(len(self.counts), self._neighbours.owners.dtype)
-        someone[near.items] = near.owners
-        return np.bincount(near.items, near.owners != someone[near.items], len(someone)) > 0
 
     def _nearby(
         self, pasts: Array, weights: Array, distance: float, backward: float, damping: float,

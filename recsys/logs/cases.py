@@ -28,14 +28,25 @@ class Cases:
         self._tuned: dict[str, tuple[ranking.Scorer, dict[str, float]]] = {}
 
     def _drawn(self, part: Part, most: int) -> Array:
-        rows = ranking.sample(self.histories.cases(part, self.context), most)
+        return self._by_time(ranking.sample(self.histories.cases(part, self.context), most))
+
+    def _by_time(self, rows: Array) -> Array:
         time = self.histories.time
         return rows if time is None else rows[time[rows].argsort(kind="stable")]
 
     @functools.cached_property
     def test(self) -> Array:
-        """In order of time, as are those of `validation`."""
-        return self._drawn(Part.TEST, self._most)
+        """In order of time, as `validation` is. Those that do not `count` are among them."""
+        every, rows = self.histories.cases(Part.TEST), self._drawn(Part.TEST, self._most)
+        short = every[~self.count(every)]
+        share = len(rows) / max(len(every) - len(short), 1)
+        return self._by_time(
+            np.append(rows, ranking.sample(short, min(int(share * len(short)), self._most)))
+        )
+
+    def count(self, rows: Array) -> Array:
+        """Whether each is in the score, or only in the figures by the length of the past."""
+        return self.histories.lengths(rows) >= self.context
 
     @functools.cached_property
     def validation(self) -> Array:

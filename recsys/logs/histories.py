@@ -46,6 +46,16 @@ class Histories:
     time: Array | None = None
     settled: dict[str, object] = field(default_factory=dict)
     """The `data` settings that the rows decided."""
+    disliked: float | None = None
+    """A `rating` below it is a dislike."""
+    end: float | None = None
+    """The latest time in the log, which `time` counts back from."""
+    private: Array | None = None
+    """Marks the items that one user alone had. Anything learned of those is that user's rows."""
+
+    def rows_until(self, end: float) -> int:
+        assert self.time is not None and self.end is not None
+        return int(np.count_nonzero(self.time <= np.float32(end - self.end)))
 
     @functools.cached_property
     def starts(self) -> Array:

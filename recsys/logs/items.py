@@ -24,12 +24,13 @@ class Items:
     popularity: Array
     trained: int
     look_alikes: Array
-    """These two are as in `Histories`."""
+    private: Array | None = None
+    """These three are as in `Histories`."""
 
     @classmethod
     def of(cls, histories: Histories) -> Items:
         counts = histories.neighbours.counts.astype(np.float32)
-        untrained = histories.trained, histories.look_alikes
+        untrained = histories.trained, histories.look_alikes, histories.private
         return cls(histories.item_ids, histories.embeddings, counts, *untrained)
 
     @classmethod
@@ -39,6 +40,7 @@ class Items:
             ids, tables[f"{PREFIX}embeddings"].copy(), tables[f"{PREFIX}popularity"],
             int(tables.get(f"{PREFIX}trained", [len(ids)])[0]),
             tables.get(f"{PREFIX}look_alikes", np.zeros((0, 0), np.int32)),
+            tables.get(f"{PREFIX}private"),
         )  # fmt: skip
 
     def tables(self) -> dict[str, Array]:
@@ -46,6 +48,7 @@ class Items:
         arrays = {"ids": ids, "embeddings": self.embeddings, "popularity": self.popularity}
         if self.trained < len(self.ids):
             arrays |= {"trained": np.array([self.trained]), "look_alikes": self.look_alikes}
+        arrays |= {} if self.private is None else {"private": self.private}
         return {PREFIX + name: array for name, array in arrays.items()}
 
     def rows_of(self, ids: Array) -> Array:
@@ -69,7 +72,9 @@ def continuing(histories: Histories, before: Items, refits: bool) -> Histories:
     if (width := before.embeddings.shape[1]) != now.embeddings.shape[1]:
         raise ValueError(f"its embeddings have {width} values, and these {now.embeddings.shape[1]}")
     table, old, counts = now.embeddings, before.embeddings[rows], before.popularity[rows]
+    was_private = np.zeros(len(before.ids), bool) if before.private is None else before.private
     if refits:
+        counts = counts * ~was_private[rows]
         weighted = table.T * np.minimum(counts, now.popularity).astype(float)
         table = table @ np.linalg.lstsq(weighted @ table, weighted @ old, rcond=1e-4)[0]
         share = np.where(counts, 1 - counts / np.maximum(now.popularity, counts.clip(1)), 1)
@@ -79,4 +84,5 @@ def continuing(histories: Histories, before: Items, refits: bool) -> Histories:
         histories,
         item_ids=np.append(now.ids, before.ids[gone]),
         embeddings=np.vstack([table, before.embeddings[gone]]),
+        private=None if now.private is None else np.append(now.private, was_private[gone]),
     )

@@ -30,7 +30,7 @@ from .frames import from_columns, to_frame
 from .histories import Histories
 from .preparing import prepare
 
-PREPARATION_VERSION = 5
+PREPARATION_VERSION = 6
 """Part of the cache's key. Raise it when reading or preparing starts to give other results."""
 _AFTER_PREPARING = ("cache", "max_history", "repeats", "min_context", "blend", "refit")
 

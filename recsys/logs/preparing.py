@@ -18,6 +18,9 @@ from .histories import Histories, Part
 from .neighbours import unit_scale
 from .splits import parts_of
 
+FEWEST_USERS = 20
+"""In a log of fewer, too little would be left to learn from if private items were hidden."""
+
 
 def in_order(log: Log) -> Array:
     """The rows by user and then by time, with each slate together. Ties keep the file's order."""
@@ -38,12 +41,17 @@ def slate_starts(log: Log, order: Array) -> Array | None:
     return np.asarray(np.flatnonzero(is_first)[is_first.cumsum() - 1])
 
 
-def feedback(log: Log, scale: list[float] | None) -> Array:
-    """What a history says of each item besides its id."""
+def feedback(log: Log, scale: list[float] | None, disliked: float | None = None) -> Array:
+    """What a history says of each item besides its id. A refusal is below `disliked`."""
     if scale is not None and log.ratings is not None:
-        scaled: Array = (log.ratings - np.float32(scale[0])) / np.float32(scale[1])
-        return scaled
-    return log.values.get("click", np.ones(len(log.user), np.float32))
+        own: Array = (log.ratings - np.float32(scale[0])) / np.float32(scale[1])
+    else:
+        names = ["click", *["like"] * (disliked is not None)]
+        given = [log.values[name] for name in names if name in log.values]
+        own = given[0] if given else np.ones(len(log.user), np.float32)
+    if disliked is None or not (is_refused := meaning.refusals(log) > 0).any():
+        return own
+    return np.where(is_refused & (own >= disliked), np.float32(disliked - 1), own)
 
 
 def rewards(log: Log, weights: Mapping[str, float] | None, scale: list[float] | None) -> Array:
@@ -61,6 +69,18 @@ def _ages(log: Log, order: Array) -> Array | None:
     return time.astype(np.float32)
 
 
+def _private(histories: Histories) -> Array:
+    trains, size = histories.part == Part.TRAIN, len(histories.item_ids)
+    items, users, someone = (
+        histories.item[trains],
+        histories.user[trains],
+        np.full(size, -1, np.int32),
+    )
+    someone[items] = users
+    others = np.bincount(items[users != someone[items]], minlength=size)
+    return np.asarray((someone >= 0) & (others == 0))
+
+
 def prepare(
     log: Log, data: LogTaskSettings, given: Embeddings | None, features: pl.DataFrame | None = None
 ) -> Histories:
@@ -72,11 +92,12 @@ def prepare(
     if short := np.count_nonzero((lengths > 0) & (lengths < least)):
         text = f"{short:,} users with under {least} rows are left out (data.min_history)."
         findings.append(finding("short_histories", text))
-    rule, order = data.positive or meaning.usual_rule(log, data.as_is), in_order(log)
+    usual, order = meaning.usual_rule(log, data.as_is), in_order(log)
+    rule = data.positive or usual
     positive = meaning.positives(log, rule)
     part = parts_of(log, data, kept, positive, order, slate_starts(log, order))
-    if data.positive != "all" and not data.as_is:
-        positive &= ~meaning.taken_back(log)
+    if has_dislikes := not data.as_is and data.positive in (None, usual) and data.positive != "all":
+        positive &= ~meaning.taken_back(log, order, part)
     settled = log.settled | ({} if data.as_is or rule == "all" else {"positive": rule})
     settled["repeats"] = meaning.has_repeats(log, order, positive)
     trains = kept & (part == Part.TRAIN)
@@ -91,7 +112,8 @@ def prepare(
         scale = [float(ratings.mean(dtype=float)), float(ratings.std(dtype=float)) or 1.0]
         scale += [float(ratings.min()), float(ratings.max())]
         liked = log.ratings >= np.float32(scale[0])
-    rating = feedback(log, scale)
+    disliked = meaning.disliked_below(log, scale) if has_dislikes else None
+    rating = feedback(log, scale, disliked)
     reward = rewards(log, data.reward, scale) if data.reward or "event" in log.values else rating
 
     known = np.bincount(log.item[trains], minlength=len(log.item_ids)) > 0
@@ -108,13 +130,18 @@ def prepare(
         None if liked is None else liked[order], part[order], ids,
         np.zeros((0, 0), np.float32), scale, data.frame_size, findings, int(known.sum()) + 1,
         alikes, log.values["propensity"][order] if "propensity" in log.values else None,
-        slate_starts(log, order), _ages(log, order), settled,
+        slate_starts(log, order), _ages(log, order), settled, disliked,
+        None if log.time is None else float(log.time.max()),
     )  # fmt: skip
     del order, rating, reward
     if not len(histories.transitions(Part.TRAIN)):
         raise FormatError("no training user has two rows, so there is no next item to learn")
+    if not data.as_is and len(histories.starts) > FEWEST_USERS:
+        histories.private = _private(histories)
     if given is None:
-        histories.embeddings = histories.neighbours.embeddings(data.embedding_size)
+        histories.embeddings = vectors = histories.neighbours.embeddings(data.embedding_size)
+        if histories.private is not None:
+            vectors[histories.private, :-1] = 0  # all but their popularity
     else:
         histories.embeddings = _match_embeddings(histories, *given)
     if len(alikes):

@@ -24,11 +24,20 @@ _USUAL = {
     r"| rat[ei]|thumbs? ?up|up ?vot| up $|download|complet|finish|positive|swipe ?right",
     0.2: r"view|click| i?pv | play|watch|listen|stream| read| open|visit|detail| tap |brows",
 }
+_SEEN = r"(page|wall) ?view| view (?!more|all)\w+ $"
+_UNDONE = r" (no[nt]?|never|undo|didn ?t) | incomplet| un(paid|finish|read)|fail|abandon|declin"
+_TAKEN_BACK = r" (undo|remove|cancel) (dislik|thumbs? ?down|down ?vot|hid|block)"
+ANY = "*"
+"""With the reward `auto`, the key that gives any other kind its usual reward."""
 
 
 def usual_reward(kind: str) -> float:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", f" {kind} ").lower()
-    return next((reward for reward, own in _USUAL.items() if re.search(own, words)), UNKNOWN)
+    reward = next((reward for reward, own in _USUAL.items() if re.search(own, words)), UNKNOWN)
+    if re.search(_SEEN, words):
+        return 0.2
+    is_undone = re.search(_UNDONE, words) if reward > 0 else re.match(_TAKEN_BACK, words)
+    return 0.0 if is_undone and reward != UNKNOWN else reward
 
 
 def _plain(cells: pl.Series) -> pl.Series:
@@ -38,8 +47,12 @@ def _plain(cells: pl.Series) -> pl.Series:
 class Events:
     """With none `given`, each kind gets its usual reward as it appears."""
 
-    def __init__(self, given: Mapping[str, float | None] | None, findings: Findings) -> None:
-        self.rewards, self.is_given, self.findings = dict(given or {}), bool(given), findings
+    def __init__(self, given: Mapping[str, float | str | None] | None, findings: Findings) -> None:
+        self.rewards = {
+            kind: own for kind, own in (given or {}).items() if not isinstance(own, str)
+        }
+        self.is_given, self.findings = bool(given), findings
+        self._is_open = len(self.rewards) < len(given or ()) or not given
 
     def _names(self) -> pl.Series:
         return _plain(pl.Series(list(self.rewards), dtype=pl.String))
@@ -55,8 +68,8 @@ class Events:
     def read(self, cells: pl.Series, lines: pl.Series) -> pl.Series:
         """Null for an event that is to be left out, and for an empty cell that has no reward."""
         kinds = cells.unique(maintain_order=True)
-        others = kinds.filter(~_plain(kinds).is_in([*self._names(), *[""] * self.is_given]))
-        if not self.is_given:
+        others = kinds.filter(~_plain(kinds).is_in([*self._names(), *[""] * (not self._is_open)]))
+        if self._is_open:
             self.rewards |= {k: usual_reward(k) for k in others[: MOST_KINDS + 1]}
         elif len(others):
             raise FormatError(
@@ -65,7 +78,7 @@ class Events:
                 ("events",),
             )
         table = dict(zip(self._names(), self.rewards.values(), strict=True))
-        own = [table.get(kind, None if self.is_given else UNKNOWN) for kind in _plain(kinds)]
+        own = [table.get(kind, UNKNOWN if self._is_open else None) for kind in _plain(kinds)]
         rewards = cells.replace_strict(kinds, pl.Series(own, dtype=pl.Float32), default=None)
         left_out = lines.filter(rewards.is_null() & (cells != ""))
         self.findings.tally("events", "whose event has the reward null", left_out, severity="info")

@@ -18,7 +18,7 @@ from rlbuf.readers.tables.numbers import Numbers, is_missing
 from rlbuf.readers.tables.source import Source, opened
 
 from .audit import right_way_round
-from .events import Events
+from .events import ANY, Events
 from .ids import Ids
 from .model import Log, LogFormat
 from .names import FIGURES
@@ -221,7 +221,7 @@ class _Reader:
         values = {name: at[position] for name, position in named.items()}
         if self.events and not self.events.is_given:
             if self.events.tell(values["event"], quoted(self.names[self.roles["event"]])):
-                self.settled["events"] = self.events.rewards
+                self.settled["events"] = self.events.rewards | {ANY: "auto"}
             else:
                 del values["event"], self.roles["event"]
         for role, position in self.columns.maybe.items():

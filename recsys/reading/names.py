@@ -26,7 +26,11 @@ _GROUPS = {
         _ITEMS + " parentasin itemname",
         _ids("artist content post ad") + " artist",
     ],
-    "rating": ["rating ratings", "userrating bookrating movierating stars overall", "score rate"],
+    "rating": [
+        "rating ratings",
+        "userrating bookrating movierating stars overall reviewscore reviewrating",
+        "score rate",
+    ],
     "time": [
         "timestamp timestampms timems ts unixtime unixtimestamp unixreviewtime epoch",
         "datetime eventtime eventtimestamp ratedat",
@@ -40,7 +44,7 @@ _GROUPS = {
     "comment": ["iscomment commented", "comment"],
     "forward": ["isforward forward forwarded", "isshare share shared"],
     "follow": ["isfollow follow followed"],
-    "hate": ["ishate hate hated", "isdislike dislike disliked"],
+    "hate": ["ishate hate hated", "isdislike dislike disliked", "returned isreturned refunded"],
     "propensity": ["propensity propensityscore pscore"],
     "request": ["requestid request slateid impressionid"],
     "position": ["position slot", "pos"],
@@ -54,11 +58,12 @@ FIGURES = ("rating", *RESPONSES, "propensity", "position")
 _LABELS = (
     "label target y converted conversion purchased purchase bought ordered relevant relevance "
     "watched listened played viewed read completed engaged interacted accepted recommended "
-    "positive feedback response outcome interaction"
+    "positive vote thumbs feedback response outcome interaction"
 )
 LABELS = [start + name for name in _LABELS.split() for start in ("", "is", "has", "was")]
 QUANTITIES = ["quantity", "qty"]
 _KINDS = "action interaction activity feedback transaction reaction engagement response label"
+_KINDS += " thumbs vote"
 KINDS = [*(name + end for name in _KINDS.split() for end in ("type", "", "name")), "type", "kind"]
 CLOCKS = "timeofday localtime ordertime clicktime clock hourmin hour hourofday minute".split()  # noqa: SIM905
 IN_SESSION = "timeframe seq seqno sequence step eventindex addtocartorder".split()  # noqa: SIM905

@@ -81,7 +81,8 @@ def with_ties_settled(log: Log, finer: Sequence[Array] = ()) -> Log:
     if not is_placed and _follows_the_ids(log, keys):
         message = (
             "Rows with no time, or with equal times, were sorted by item id, which would make the "
-            "next item easy to guess. They were put in an arbitrary order, the same at every read."
+            "next item easy to guess. They were put in an arbitrary order, the same at every read. "
+            "If that was their true order, set data.as_is: true."
         )
         keys, findings = [*keys, _lots(log)], [*findings, finding(SORTED_BY_ITEM, message, "info")]
     elif not finer:

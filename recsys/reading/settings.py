@@ -21,9 +21,10 @@ class LogSettings(TableSettings):
     duplicates: Literal["auto", "drop", "keep"] = Field(
         default="auto", description="Rows that repeat exactly. Auto keeps them if times are coarse."
     )
-    events: dict[str, float | None] | None = Field(
+    events: dict[str, float | Literal["auto"] | None] | None = Field(
         default=None,
-        description="`{view: 0.2, buy: 1, ping: null}`: rewards, or null to drop. Unset: by name.",
+        description="`{view: 0.2, buy: 1, ping: null}`: rewards, or null to drop. Unset, or for "
+        "the rest with `'*': auto`, they go by name.",
     )
     as_is: bool = Field(
         default=False,

@@ -17,12 +17,14 @@ from rlbuf.training.export import onnx_models
 from rlbuf.training.export.graph import traceable
 
 from ..logs import prepared_log
+from ..reading.events import ANY, UNKNOWN, usual_reward
 from ..recommender import Pasts, Ranked, Recommender, index_of, users_among
 from .bundle import forbidden, write_folder
 
 _RATINGS = """\
 - Input `ratings`, float32, the same shape: as in the log, or NaN for none. If the log had no
-  ratings: the event's reward where `data.events` was set, or else 1 for a click, 0 for a skip."""
+  ratings: the event's reward, from `events` in `items.json`; or else 1 for a click, 0 for a skip,
+  and -1 for a dislike."""
 _CALL = """\
 ratings = np.full(history.shape, np.nan, np.float32)
 print(model.run(None, {"history": history, "ratings": ratings})[0])"""
@@ -34,6 +36,8 @@ class LogServer:
     def __init__(self, recommender: Recommender, agent: Agent) -> None:
         self.recommender, self.agent = recommender, agent
         self.ids, self.index = recommender.items.ids, index_of(recommender.items.ids)
+        events = (recommender.data.events or {}).items()
+        self._events = {kind: own for kind, own in events if not isinstance(own, str)}
 
     def for_users(
         self, user: str | None, k: int, allowed: Array | None
@@ -49,12 +53,14 @@ class LogServer:
     ) -> Iterator[Ranked]:
         """Each entry is an id, perhaps with a rating or an event."""
         own, items, ratings, unknown = self.recommender, [], [], []
-        events = {name.lower(): reward for name, reward in (own.data.events or {}).items()}
+        events = {name.lower(): reward for name, reward in self._events.items()}
         for entry in filter(None, map(str.strip, entries)):
             name, rating = entry, None
             parts = re.fullmatch(r'"?(.+?)"?\s*[:,;\t]\s*"?([^:;\t"]*)"?', entry)
             if entry not in self.index and parts and parts[1] in self.index:
                 name, event = parts[1], parts[2].lower()
+                if ANY in (own.data.events or ()) and usual_reward(parts[2]) != UNKNOWN:
+                    events.setdefault(event, usual_reward(parts[2]))
                 rating = events[event] if event in events else _rating(parts[2], entry)
                 if event in events and rating is None:  # left out, as in the log
                     continue
@@ -84,7 +90,9 @@ class LogServer:
             "rest": f"\nA user with no known item in their latest {length} gets the popular ones.",
         }  # fmt: skip
         inputs = {"history_numbers": indices, "ratings": ratings}
-        about = {"ids": ids, "rating_scale": scale}
+        about = {"ids": ids, "rating_scale": scale} | (
+            {"events": self._events} if self._events else {}
+        )
         ranker = _Ranker(own, self.agent, k)
         write_folder(out, ranker, inputs, own.recommend(pasts, k), has_scores, about, guide)
 

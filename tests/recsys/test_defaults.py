@@ -14,8 +14,6 @@ from workplace import write
 from rlbuf.recsys import fits
 from rlbuf.recsys.blends.choosing import fitted_weights
 from rlbuf.recsys.logs import synthetic
-from rlbuf.recsys.logs.items import Items
-from rlbuf.training.saved.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("workplace")
 QUICK = "train.updates=20", "data.embedding_size=8", "data.max_history=10"
@@ -60,16 +58,29 @@ def test_data_alone_is_a_whole_spec_and_the_report_says_what_was_chosen():
 
 @pytest.mark.parametrize(
     ("column", "bad", "good"),
-    [("rating", 1, [3, 4, 5]), ("label", 0, [1]), ("event", "remove_from_cart", ["view", "buy"])],
-)
-@pytest.mark.parametrize("agent", ["auto", "bc"])
-def test_an_item_that_nearly_everyone_disliked_is_in_nobodys_top_three(column, bad, good, agent):
+    [
+        ("rating", 1, [3, 4, 5]), ("rating", 1, [3, 4, 5] * 99 + [99]), ("rating", 1, [2]),
+        ("rating", 1, [1, 2, 2, 3, 4, 5]), ("rating", 1, [0] * 9 + [6, 7, 8, 9, 10]),
+        ("label", 0, [1]), ("liked", False, [True]), ("thumbs", "down", ["up"]), ("vote", -1, [1]),
+        ("event", "remove_from_cart", ["view", "buy"]), ("event", "not_purchased", ["purchased"]),
+    ],
+)  # fmt: skip
+def test_an_item_that_nearly_everyone_disliked_is_in_nobodys_top_three(column, bad, good):
     histories = random_items(200, 8, 60)
     for user, items in enumerate(histories[10:]):
         items.insert(user % 8, "bad")
     liked = pl.Series(np.random.default_rng(0).choice(good, sum(map(len, histories))))
     save(histories, **{column: pl.when(item="ibad").then(pl.lit(bad)).otherwise(liked)})
-    train(f"agent={agent}")
+    train()
+    assert "ibad" not in lists(3)["item"]
+
+
+def test_a_later_low_rating_takes_an_earlier_high_one_back():
+    histories = random_items(200, 8, 60)
+    histories[10:] = [["bad", *own, "bad"] for own in histories[10:]]
+    is_last = pl.col("time") == pl.col("time").max().over("user")
+    save(histories, rating=pl.when(is_last).then(1).otherwise(5))
+    train("agent=bc")
     assert "ibad" not in lists(3)["item"]
 
 
@@ -135,16 +146,18 @@ def test_an_update_on_random_items_stays_at_chance():
 
 @pytest.mark.slow
 def test_an_export_holds_no_user_and_nothing_of_what_followed_one_users_own_items():
-    save([*random_items(40, 6, 20), ["secret1", "secret2", "secret3"]])
+    save([*random_items(40, 6, 20), ["secret1", "secret2", "secret3"], [1, "other"]])
     train()
     rlbuf("export", "run", "--out", "bundle").ok()
     assert not any(b"user1" in file.read_bytes() for file in Path("bundle").iterdir())
-    weights = Checkpoint.best_of(Path("run")).in_use().weights()
-    is_secret = np.char.startswith(Items.from_tables(weights).ids, "isecret")
-    voters = [own for name, own in weights.items() if name.endswith("voters")]
-    assert voters and all(own.any() and not own[is_secret].any() for own in voters)
+    first, second = (
+        rlbuf("recommend", "run", "--history", own, "-k", 30, "--json").json()
+        for own in ("isecret1", "isecret3")
+    )
+    ours, theirs = (dict(zip(own["items"], own["scores"], strict=True)) for own in (first, second))
+    assert ours["isecret2"] == ours["isecret3"] == ours["iother"] == theirs["isecret2"]
     sizes = {max(own.dims, default=0) for own in onnx.load("bundle/model.onnx").graph.initializer}
-    assert 41 not in sizes and 243 not in sizes, "a table of users, or of rows"
+    assert 42 not in sizes and 245 not in sizes, "a table of users, or of rows"
 
 
 def test_a_run_that_is_stopped_in_its_refit_resumes_to_the_same_lists(monkeypatch):
@@ -166,3 +179,50 @@ def test_the_weights_that_made_the_choices_are_found_again():
     names, is_right = ["network", "popular", "ease"], taken == torch.arange(20)
     found = fitted_weights(names, signals, is_right, torch.ones(4000))
     assert list(found.values()) == pytest.approx(true.tolist(), abs=0.07)
+
+
+def test_runs_on_a_log_can_be_compared():
+    save(random_items(60, 8, 40))
+    rlbuf("compare", "log.csv", "--seeds", 1, "--out", "study", *sets(*QUICK)).ok()
+    assert len(list(Path("study").glob("**/checkpoint"))) == 1
+
+
+@pytest.mark.parametrize("way", ["event", "is_dislike"])
+def test_an_item_that_a_user_turned_down_is_no_repeat_to_recommend(way):
+    histories = [[*items, *items] for items in random_items(100, 4, 50)]
+    is_last = pl.col("time") == pl.col("time").max().over("user")
+    last, others = {"event": ("refund", "purchase"), "is_dislike": (1, 0)}[way]
+    save(histories, **{way: pl.when(is_last).then(pl.lit(last)).otherwise(pl.lit(others))})
+    assert train()["repeats"]
+    found = set(lists(10)["user", "item"].rows())
+    assert not any((f"user{n}", f"i{own[-1]}") in found for n, own in enumerate(histories))
+    assert np.mean([(f"user{n}", f"i{own[0]}") in found for n, own in enumerate(histories)]) > 0.9
+
+
+def test_a_handful_of_accounts_make_no_best_seller():
+    table = save(random_items(400, 6, 100))
+    spam = {"user": [f"bot{n}" for n in range(11)], "item": "spam", "time": 1_800_000_000}
+    pl.concat([table, pl.DataFrame(spam)], how="vertical_relaxed").write_csv("log.csv")
+    assert "favour" not in rlbuf("train", "log.csv", "--out", "run", *sets(*QUICK)).ok().err
+
+
+def test_an_update_whose_log_has_gained_older_rows_is_scored_afresh():
+    table = save(random_items(100, 12, 50))
+    table.filter(pl.col("time") > table["time"].median()).write_csv("recent.csv")
+    table.filter(pl.col("time") < table["time"].median()).write_csv("early.csv")
+    for log, is_fresh in ("recent.csv", True), ("early.csv", False):
+        train("data.split=time", log=log, out=log[:-4])
+        reply = rlbuf("train", "log.csv", *sets(*QUICK, f"train.init_from={log[:-4]}")).ok()
+        assert ("afresh" in reply.err) == is_fresh
+
+
+def test_an_update_keeps_the_agent_and_the_meanings_and_takes_a_new_kind_of_event():
+    kinds = pl.when(pl.col("item") < "i3").then(pl.lit("view")).otherwise(pl.lit("buy"))
+    table = save(random_items(60, 8, 40), event=kinds)
+    train("agent=reinforce", "data.repeats=true")
+    today = table.tail(5).with_columns(pl.col("time") + 10**7, event=pl.lit("addToCart"))
+    pl.concat([table, today]).write_csv("today.csv")
+    assert train("train.init_from=run", log="today.csv", out="today")["repeats"]
+    assert "kind: reinforce" in Path("today/spec.yaml").read_text()
+    rlbuf("recommend", "run", "--user", "user1", *sets("data.path=today.csv")).ok()
+    rlbuf("recommend", "run", "--history", "i1:addToCart").ok()

@@ -75,7 +75,7 @@ def test_restore_best_ends_with_the_weights_that_validated_best():
 
 
 def test_blending_lifts_what_followed_the_item_and_needs_its_counts():
-    rows = "ax", "ay", "bz", "bw", "cx", "cy"
+    rows = "ax", "ay", "bz", "bw"
     write("log.csv", "user,item\n" + "".join(f"{u},{i}\n" for u, i in rows))
     train("data.split=none", "data.blend=3", "agent.lr=0").ok()
     replies = (recommend("--history", "x", *own).json() for own in ([], sets("data.blend=0")))

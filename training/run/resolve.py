@@ -1,5 +1,6 @@
 """From a spec's source to a spec with every default filled in, refusing whatever cannot work."""
 
+import contextlib
 import os
 import re
 from dataclasses import replace
@@ -14,6 +15,7 @@ from rlbuf.envs import user_code
 from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolve_id
 from rlbuf.readers.steps.formats import is_table_of_steps
 
+from ..saved.checkpoints import Checkpoint
 from ..saved.named_files import named_files
 from ..schedules.abilities import check_abilities
 from ..schedules.warm_start import suit_to_start
@@ -60,6 +62,11 @@ def _read(source: SpecSource, to_train: bool) -> Spec:
         command = "rlbuf init --data FILE" if given.data else "rlbuf init"
         raise bad_setting("agent", f" is missing. `{command}` prints a whole spec.")
     named = given.agent | ({"kind": task.part.usual_agent} if is_auto else {})
+    if is_auto and (start := _with_paths(given.train, source, "train").init_from):
+        with contextlib.suppress(InputError):  # which is reported when its weights are read
+            earlier = Checkpoint.best_of(Path(start)).source().values["agent"]
+            if earlier["kind"] != named["kind"]:
+                named = earlier | given.agent | {"kind": earlier["kind"]}
     agent: Choice[Agent, Settings] = choose("agent", named, ("agent",))
     sampler = agent.settings.default_sampler()
     if "sampler" in buffer.model_fields_set:

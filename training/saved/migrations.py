@@ -46,7 +46,9 @@ _AGENTS: dict[tuple[str, ...], Mapped] = {
     },
 }  # fmt: skip
 _WORKER: Mapped = {"standardize": False, "band_penalty": 0.0, "weigh_actor": False}
-_LOG: Mapped = {"repeats": False, "blend": 0.0, "as_is": True, "refit": False}
+_LOG: Mapped = {
+    "repeats": False, "blend": 0.0, "as_is": True, "refit": False, "duplicates": "drop",
+}  # fmt: skip
 
 
 def _fill(section: Mapped, defaults: Mapped) -> None:

@@ -65,6 +65,8 @@ def as_begun(variant: Variant) -> Variant:
     data, upgraded = values.get("data", {}), upgraded_spec(values)
     if "map" in upgraded.get("data", {}):  # a map gains keys, where a setting only has a default
         data["map"] = upgraded["data"]["map"]
+    for name in {"positive", "events"} & data.keys():  # which were not inferred
+        data[name] = data[name] if variant.source.get("data", name) else None
     values["buffer"]["demonstrations"] = upgraded["buffer"]["demonstrations"]
     if data.get("kind") == "transitions" and form_of(file_in(Path(data["path"]))) == "table":
         values["env"]["normalize"] = variant.values["env"]["normalize"]  # as it was for tables

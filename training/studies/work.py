@@ -69,7 +69,7 @@ def train(
     code = Recorder(folder, is_new, spec_folder, root)
     reporter = _Reporter(parent, values["eval"]["metric"], code)
     source = SpecSource(values, values["name"], Path.cwd())
-    if values["env"]["workers"]:  # what those processes load is not seen from here
+    if values["env"].get("workers"):  # what those processes load is not seen from here
         rehearse(resolve(source))
     options = session.Options(callbacks=[reporter], watch=reporter.tick)
     if is_new:

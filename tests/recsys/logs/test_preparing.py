@@ -153,7 +153,7 @@ def test_embeddings_report_within_a_pass_and_come_out_the_same(monkeypatch):
 
 
 def test_fitted_embeddings_are_the_leading_eigenvectors():
-    histories = prepared(small(), positive="all")
+    histories = prepared(small(), as_is=True)
     values, vectors = np.linalg.eigh(similarities(histories))
     expected = (vectors[:, -7:] * values[-7:]) @ vectors[:, -7:].T
     fitted = histories.embeddings[:, :-1] @ histories.embeddings[:, :-1].T
