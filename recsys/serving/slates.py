@@ -165,9 +165,8 @@ class _Slates(nn.Module):
         if env.has_taste:
             seen |= env.profile_after(history.clamp(min=0), given[0], torch.tensor)
         else:  # picked, as the axis is traced free in size
-            seen["user_profile"] = given[-1][
-                :, torch.arange(own.size - own.parts[-1].columns.start)
-            ]
+            columns = torch.arange(own.size - own.parts[-1].columns.start)
+            seen["user_profile"] = given[-1][:, columns]
         leaves = (seen[str(path[-1])] for path, _ in space_leaves(own.space, ""))
         (action,), (count, width) = self.policy(*leaves), self.embeddings.shape
         scores = action[:, :width] @ self.embeddings.T

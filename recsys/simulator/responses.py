@@ -103,8 +103,7 @@ class _Traits:
             report("describing users", start / len(positives))
             some = positives[start : start + _ROWS_AT_ONCE]
             np.add.at(tastes, user[some], topics[item[some]])
-        self.tastes, self.topics, self.counts = _unit(tastes), topics, neighbours.counts
-        self.vectors, self._likings = topics, self.tastes
+        self._likings, self.topics, self.counts = _unit(tastes), topics, neighbours.counts
         self._columns, self._rows = features[1], (user, item, labels[:, 0])
 
     def take_taste(self, source: str | None) -> Surprises:
@@ -206,7 +205,7 @@ class ResponseModel:
         if has_taste:
             sources = ["responses", "topics", *(f"feature {name}" for name in features[1])]
             self.taste = _best_taste(trial, sources, *later, self.labels[late, 0], starts[0])
-            trial.take_taste(self.taste)
+        trial.take_taste(self.taste)
         inputs = trial.inputs(*later)
         mix = np.zeros_like(starts.T, order="C")
         for k in range(count):
@@ -214,8 +213,7 @@ class ResponseModel:
             mix[:, k] = _fit_mix(inputs, self.labels[late, k], starts[k])
 
         traits = _Traits(log, self.fitted, self.labels, features)
-        if has_taste:
-            self.surprises = traits.take_taste(self.taste)
+        self.surprises = traits.take_taste(self.taste)
         self.tastes, self.topics, self.counts = traits.tastes, traits.topics, traits.counts
         self.vectors = traits.vectors
         # On the trial's scale, since the counts have grown with the rows.

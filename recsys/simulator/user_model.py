@@ -45,6 +45,8 @@ class UserModel:
         self._items, self._labels = log.item[rows] + 1, model.labels[rows]
         self._starts = log.user[rows].searchsorted(np.arange(len(log.user_ids) + 1))
         self.notes = [finding["message"] for finding in log.findings]
+        if has_taste and not model.taste:
+            self.notes.append("The log shows no taste, so expect one list to suit all its users.")
         codes = [column for table in features for column in table.values()]
         self.fingerprint = digest_arrays(
             self.user_ids, self.item_ids, self._starts, self._items, self._labels, *codes

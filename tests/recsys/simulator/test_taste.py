@@ -75,6 +75,7 @@ def test_a_tiny_log_makes_a_simulator(workplace, likes):
     Path("log.csv").write_text("user,item,like\n" + rows)
     env = TasteSession("log.csv", slate_size=2)
     assert env.observation_space.contains(env.reset(seed=0)[0]) and env.model.taste is None
+    assert "no taste" in env.notes[-1] and not TasteSession().notes
 
 
 def test_knowing_each_user_beats_the_constant_list_in_the_latest_version_alone():
