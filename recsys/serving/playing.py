@@ -30,6 +30,7 @@ from .slates import SlateServer
 
 HEADER = ("user", "time", "request", "position", "item", "propensity", "reward")
 _SESSIONS_AT_ONCE = 256
+_VERSIONS: dict[str, Callable[..., SlateSession]]
 _VERSIONS = {"rlbuf/SlateSession-v1": FairSession, "rlbuf/SlateSession-v2": TasteSession}
 
 Show = Callable[[Nested, Array, Array], Array]
