@@ -39,8 +39,8 @@ def test_aversion_keeps_near_duplicates_out_of_a_slate():
 def test_an_estimate_from_a_simulated_log_holds_the_true_value():
     world = sets(LOG, "env.kwargs.steps=1", "env.kwargs.slate_size=1", "env.kwargs.history=1")
 
-    def simulate(policy, *options):
-        return rlbuf("simulate", policy, "--sessions", 3000, "--json", *world, *options).json()
+    def simulate(policy, *options, sessions=3000):
+        return rlbuf("simulate", policy, "--sessions", sessions, "--json", *world, *options).json()
 
     simulate("popular", "--explore", 0.8, "--out", "shown.csv", *sets("env.kwargs.steps=2"))
     simulate("popular", "--explore", 0.8, "--out", "later.csv", "--seed", 1)
@@ -51,7 +51,8 @@ def test_an_estimate_from_a_simulated_log_holds_the_true_value():
         "data.split=none",
     )
     rlbuf("train", "movies-frame", "--out", "run", *sets(*changes, "agent=reinforce")).ok()
-    found, truth = rlbuf("estimate", "run", "--data", "later.csv", "--json").json(), simulate("run")
+    found = rlbuf("estimate", "run", "--data", "later.csv", "--json").json()
+    truth = simulate("run", sessions=30_000)  # so that its own noise is small beside the intervals
     for estimate in found["estimates"].values():
         low, high = estimate["interval"]
         assert low < truth["reward_a_row"]["value"] < high < low + 0.4
