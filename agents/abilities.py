@@ -34,7 +34,7 @@ class Abilities:
     self_imitation: bool = False
     """Whether it has that setting, and `returns` for the rows of its best episodes."""
     steady: bool = False
-    """Whether its policy stays just the same between updates. A subclass must say so again."""
+    """Whether a compiled loop may stand in for its Python, as `learn` only replays tapes."""
 
     @property
     def on_policy(self) -> bool:

@@ -5,13 +5,13 @@ policy's memory, with a row for each env: callers keep it, and `start` it again 
 """
 
 import functools
-from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
 
 from rlbuf.core.data import PROPENSITY, Array, Nested, State, leaves
+from rlbuf.core.data.calls import Calls, needs
 from rlbuf.core.data.extras import CARRY, ENCODED, RAW_ACTION
 
 from .base import Agent
@@ -99,22 +99,17 @@ class Policy:
         logs = self.agent.inference.chooser.log_chances(outputs, codes)
         return None if logs is None else np.exp(logs.astype(float)) / self.agent.actions.volume
 
-    def frozen(self, example: Nested) -> Callable[[Nested, Nested], Decision]:
-        """Explores, for a stretch of steps like this one in which the agent does nothing else."""
-        agent, seen = self.agent, self.agent.observations
-        is_steady = agent.abilities.scores_samples and agent.abilities.propensities
-        is_plain = not (self._memory or seen.lookups or seen.has_mask or self.gives_propensities)
-        if not (is_steady and is_plain and (bound := agent.inference.bound(agent, example))):
-            return lambda carry, obs: self(carry, obs, None, "explore")
-        (inputs, run, outputs), draw = bound, agent.inference.chooser.draw
-
-        def explore(carry: Nested, obs: Nested) -> Decision:
-            inputs[...] = seen.encode(obs)
-            run()
-            codes = draw(outputs, agent.rng)
-            return carry, agent.actions.decode(codes), {RAW_ACTION: codes}
-
-        return explore
+    def bind(self, calls: Calls, obs: Nested, mode: Mode) -> tuple[Array, dict[str, Nested]]:
+        """Its acting on these arrays, to explore or greedily. Gives those of actions and extras."""
+        agent, able, explores = self.agent, self.agent.abilities, mode == "explore"
+        needs(able.propensities and agent.actions.supported is None)
+        needs(not explores or (agent.is_steady and not self.gives_propensities))
+        codes = agent.inference.bind(
+            agent, calls, obs, not explores, explores and not able.scores_samples
+        )
+        if explores:
+            codes = agent.inference.chooser.bind(calls, codes, agent.rng)
+        return agent.actions.bind_decode(calls, codes), self.extras((), obs, codes)
 
     def perceive(self, carry: Nested, obs: Nested) -> tuple[Nested, Nested]:
         """What the agent's networks take, and the next carry."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from rlbuf.core.data import Array, Batch, Nested, State, Steps
+from rlbuf.core.data.calls import Calls, needs
 from rlbuf.core.data.extras import ALLOWED, CLONED, IS_REAL, LEARNS, NEXT_ALLOWED, WINDOWS
 from rlbuf.core.errors import SpaceError
 from rlbuf.core.registry import is_built_in
@@ -20,6 +21,7 @@ from . import attributes
 from . import settings as common
 from .abilities import Abilities
 from .compile import Tapes, Wiring, defer
+from .compile.tapes import Tape
 from .devices import as_tensors, seeded_torch
 from .network_factory import Networks
 from .networks.encoders import MARK
@@ -93,7 +95,7 @@ class Agent:
     def __init_subclass__(cls) -> None:
         """Some abilities have a shorthand, which wins where a class gives it."""
         own = vars(cls)
-        said: dict[str, Any] = {} if "abilities" in own else {"steady": False}
+        said: dict[str, Any] = {}
         for name, short in (("schedule", "learns_by"), ("sequences", "takes_sequences")):
             said |= {name: own[short]} if short in own else {}
         if cls.choose is not Agent.choose:
@@ -267,6 +269,39 @@ class Agent:
     def tapes(self) -> Tapes:
         """Its compiled updates, to print."""
         return self._tapes
+
+    @property
+    def is_steady(self) -> bool:
+        """A user's subclass may do anything, and so is not."""
+        return self.abilities.steady and is_built_in(type(self))
+
+    @property
+    def period(self) -> int:
+        """If it is steady: after so many updates, `learn` replays the same tapes again."""
+        return 1
+
+    def replays_ahead(self) -> float:
+        """For so many updates, `learn` will do nothing else."""
+        return math.inf
+
+    def bind_update(self, calls: Calls, tape: Tape, batch: Batch) -> None:
+        """An update from one of its tapes, on a raw batch in these arrays."""
+        needs(self.is_steady and self.observations.can_bind and self._memory is None)
+        calls.while_true(lambda: self._tapes.holds(tape, self))
+        for path, twin in tape.named_inputs().items():
+            needs((part := getattr(batch, path.removeprefix("batch."), None)) is not None)
+            if path.endswith("obs"):
+                self.observations.bind(calls, part, twin)
+            elif path == "batch.action":
+                self.actions.bind_encode(calls, part, twin)
+            else:
+                calls.copy(twin, part)
+        tape.bind(calls, self.rng)
+
+    def bind_rates(self, calls: Calls) -> None:
+        """Those that `advance` moves."""
+        for adam in self._optimizers if self.settings.lr_final is not None else ():
+            adam.bind_rate(calls)
 
     def advance(self, progress: float) -> None:
         self.progress = progress

@@ -61,6 +61,15 @@ WORKS = {
     "TD3, 64 x 64": Work("td3", "Pendulum-v1", 512, 1.3, ALL),
     "DQN, 64 x 64": Work("dqn", "CartPole-v1", 1024, 1.3, ("SBX", *SB3)),
     "PPO, 64 x 64": Work("ppo", "Pendulum-v1", 8192, 0.9, ALL, envs=4, rollout=1024),
+    "PPO on the CartPole twin": Work(
+        "ppo", "rlbuf/CartPole-v1", 65_536, 2, ("Rejax",), batch=512, envs=64, rollout=32, epochs=4
+    ),
+    "PPO on the Pendulum twin": Work(
+        "ppo", "rlbuf/Pendulum-v1", 65_536, 1, ("RLtools",), envs=4, rollout=1024, epochs=2
+    ),
+    "SAC on the Pendulum twin": Work(
+        "sac", "rlbuf/Pendulum-v1", 1024, 1.2, ("RLtools", "Rejax"), batch=100
+    ),
     "PPO, 64 vectorised CartPoles": Work(
         "ppo", "CartPole-v1", 16_384, 10, SB3, envs=64, rollout=64, is_vector=True
     ),

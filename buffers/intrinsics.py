@@ -9,12 +9,6 @@ from rlbuf.core.data.jit import emitted
 _BYTES, _INT, _LONG = ir.IntType(8).as_pointer(), ir.IntType(32), ir.IntType(64)
 
 
-@emitted(types.void(types.int64, types.int64, types.int64))
-def copy_bytes(builder: ir.IRBuilder, target: ir.Value, source: ir.Value, count: ir.Value) -> None:
-    to, of = builder.inttoptr(target, _BYTES), builder.inttoptr(source, _BYTES)
-    cgutils.raw_memcpy(builder, to, of, count, 1)
-
-
 @emitted(types.boolean(types.int64, types.int64, types.int64))
 def same_bytes(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, count: ir.Value) -> ir.Value:
     kind = ir.FunctionType(_INT, [_BYTES, _BYTES, _LONG])

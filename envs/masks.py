@@ -27,7 +27,7 @@ _ASKED = "rlbuf/action_mask"
 TURN_OFF = "If it is no mask of these actions, set env.action_mask: false"
 
 
-def _choices(space: spaces.Space[Nested]) -> list[int]:
+def choices_of(space: spaces.Space[Nested]) -> list[int]:
     if isinstance(space, spaces.Discrete):
         return [int(space.n)]
     return space.nvec.ravel().tolist() if isinstance(space, spaces.MultiDiscrete) else []
@@ -120,13 +120,13 @@ def _declares(env: Any) -> bool:
 
 def offers_mask(env: Any, first_info: Callable[[], Mapping[str, object]]) -> bool:
     """Without asking for it, which could change the env. `first_info` resets it, if need be."""
-    if not _choices(space_of(env, "action")):
+    if not choices_of(space_of(env, "action")):
         return False
     return _declares(env) or mask_in(MASK, first_info()) is not None or _declares(env)
 
 
 def has_mask_part(observations: spaces.Space[Nested], actions: spaces.Space[Nested]) -> bool:
-    return MASK in getattr(observations, "spaces", ()) and bool(_choices(actions))
+    return MASK in getattr(observations, "spaces", ()) and bool(choices_of(actions))
 
 
 def as_flags(mask: object, choices: list[int], must_allow: bool = True) -> Array:
@@ -154,7 +154,7 @@ class MaskReader:
     def __init__(self, env: Any, key: bool | str) -> None:
         self._env, self._key = env, key if isinstance(key, str) else MASK
         space, actions = space_of(env, "observation"), space_of(env, "action")
-        self.choices = _choices(actions)
+        self.choices = choices_of(actions)
         if not self.choices:
             problem = f"masks are for Discrete and MultiDiscrete actions, not {actions}"
             raise EnvError(problem, ("action_mask",))
@@ -218,7 +218,7 @@ class MaskReader:
 def any_action(space: spaces.Space[Nested], flags: Array | None = None) -> Nested:
     """Always the same one, or the first that the flags allow."""
     if flags is not None and isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        firsts = [part.argmax() for part in np.split(flags, np.cumsum(_choices(space))[:-1])]
+        firsts = [part.argmax() for part in np.split(flags, np.cumsum(choices_of(space))[:-1])]
         return space.start + np.reshape(firsts, space.shape or ())
     space = copy.deepcopy(space)
     space.seed(0)

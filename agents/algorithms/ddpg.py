@@ -67,7 +67,7 @@ class DDPG(Agent):
     Settings = DDPGSettings
     settings: DDPGSettings
     abilities = Abilities(
-        "continuous", cloning=True, logs=True, needs_rewards=True, normalized=True
+        "continuous", cloning=True, logs=True, needs_rewards=True, normalized=True, steady=True
     )
 
     def build(self) -> None:
@@ -103,6 +103,10 @@ class DDPG(Agent):
             noise = (settings.target_noise * self.normal(*action.shape)).clamp(-clip, clip)
             action = (action + noise).clamp(-1, 1)
         return td_target(batch, self.critics.least_target(batch.next_obs, action))
+
+    @property
+    def period(self) -> int:
+        return self.settings.policy_delay
 
     def learn(self, batch: Batch) -> Report:
         moves_actor = (self.critic_optimizer.steps + 1) % self.settings.policy_delay == 0

@@ -57,7 +57,7 @@ class DQN(Agent):
     Settings = DQNSettings
     settings: DQNSettings
     abilities = Abilities(
-        "discrete", cloning=True, needs_rewards=True, head_start=True, normalized=True
+        "discrete", cloning=True, needs_rewards=True, head_start=True, normalized=True, steady=True
     )
 
     def build(self) -> None:
@@ -124,6 +124,9 @@ class DQN(Agent):
         count = self.settings.quantiles
         every = self._joined(outputs.view(len(outputs), -1, count))
         return every.gather(1, actions[:, :, None].expand(-1, 1, count)).view(-1, count)
+
+    def replays_ahead(self) -> float:
+        return -(self.adam.steps + 1) % self.settings.target_every
 
     def learn(self, batch: Batch) -> Report:
         report = self._update(batch)

@@ -46,8 +46,9 @@ class SAC(Agent):
     Settings = SACSettings
     settings: SACSettings
     abilities = Abilities(
-        "continuous", cloning=True, needs_rewards=True, stochastic=True, normalized=True
-    )
+        "continuous", cloning=True, needs_rewards=True, stochastic=True, normalized=True,
+        steady=True,
+    )  # fmt: skip
 
     def build(self) -> None:
         settings = self.settings

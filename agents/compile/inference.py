@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.data.calls import needs
 from rlbuf.core.data.nest import arrays_of, concatenated
 
 from .recording.builder import Unsupported, require
@@ -16,8 +17,6 @@ from .recording.recorder import is_recording
 from .tapes import Recording, Tape, make_tape
 
 _MOST_ROWS = 256
-Bound = tuple[Array, Callable[[], object], Array]
-"""Where the input goes, what to call, and where the output comes."""
 _Use = tuple[list[tuple[int, Array]], list[Callable[[], object]], list[Array]]
 """Of a tape, for some of its rows: where the inputs go, its calls, and where the results come."""
 
@@ -95,9 +94,11 @@ class Inference:
                 call()
             return list(map(np.ndarray.copy, outputs))
 
-    def bound(self, example: Nested) -> Bound | None:
-        """The call that has just been made on it, if it is one array and one table."""
-        match self._uses.get(getattr(example, "shape", None)):
-            case ([(_, twin)], [call], [output]):
-                return twin, call, output
-        return None
+    def bound(self, inputs: Nested) -> tuple[dict[int, Array], Tape, Array]:
+        """Of the call just made on them: where each goes, its tape, and where the result comes."""
+        data = arrays_of(inputs)
+        needs(len(data[0]) <= _MOST_ROWS)
+        twins, calls, outputs = self._uses[
+            data[0].shape if len(data) == 1 else tuple(x.shape for x in data)
+        ]
+        return dict(twins), next(x for x in self._tapes.values() if x.calls is calls), outputs[0]

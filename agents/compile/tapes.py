@@ -5,16 +5,20 @@ import functools
 import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Nested
+from rlbuf.core.data.calls import Calls, needs
 
 from . import trees
 from .cpu.backend import link
+from .cpu.threads import Table
 from .native import aligned
+from .operations import Call, View
 from .passes import optimised
 from .program import Program
 from .recording.builder import MAX_INTEGER, Unsupported, require
@@ -177,6 +181,29 @@ class Tape:
         row[...] = self.outputs
         return result
 
+    def bind(self, calls: Calls, rng: np.random.Generator) -> None:
+        """What `replay` does once its `named_inputs` are filled. Its draws are from `rng`."""
+        draws = [op for op in self.program.operations if isinstance(op, Call)]
+        needs(not (self.reads or self._written) and all(op.name == "draw" for op in draws))
+        for op in draws:
+            calls.draw(rng, cast(View, op.outputs[0]).storage.memory)
+        for table in self.calls[len(draws) :]:
+            cast(Table, table).bind(calls)
+
+    def named_inputs(self) -> dict[str, Array]:
+        pairs = zip(self.program.inputs, self.inputs, strict=True)
+        return {view.storage.name: twin for view, (_, twin, _) in pairs}
+
+    def span_of(self, name: str) -> slice | None:
+        """Of a result in `outputs`."""
+        pairs = zip(self.program.outputs, self.spans, strict=True)
+        return next((span for view, (span, _) in pairs if view.storage.name == name), None)
+
+    def report(self) -> Nested:
+        """The result of its latest replay."""
+        parts = (torch.tensor(self.outputs[span].reshape(shape)) for span, shape in self.spans)
+        return self._build(parts)
+
     def _make_ready(self) -> tuple[Array, Nested]:
         """Results for the next calls to fill. Made together, their tensors cost far less."""
         count = max(1, min(self.replays, 64, 2**16 // (self.outputs.size + 1)))
@@ -219,6 +246,8 @@ class Tapes:
         self.in_torch: set[str] = set()
         """What torch does inside them."""
         self.calls = self._recordings = 0
+        self.latest: Tape | None = None
+        """That of the latest call, if it had one."""
         self._wire, self._watched = wire, watched
         self._wiring: Wiring | None = None
         self._settings: object = None
@@ -237,6 +266,13 @@ class Tapes:
 
     def forget(self) -> None:
         self._wiring = None
+
+    def holds(self, tape: Tape, owner: Nested) -> bool:
+        """Whether `run` would still replay it."""
+        is_same = (
+            self._wiring and owner.settings is self._settings and not self._wiring.has_changed()
+        )
+        return bool(is_same) and tape in self._tapes.values()
 
     def give_up(self, reason: str) -> None:
         self.is_off, self.gave_up, self.obstacle, self._tapes = True, True, reason, {}
@@ -278,7 +314,7 @@ class Tapes:
         data: list[Nested] = []
         form: list[object] = [method]
         trees.flatten(arguments, data, form)
-        self.calls, self._names = self.calls + 1, names
+        self.calls, self._names, self.latest = self.calls + 1, names, None
         try:
             tape = self._tapes.get(key := tuple(form), _NEW)
         except TypeError:  # an argument that cannot be hashed, which recording will name
@@ -302,6 +338,7 @@ class Tapes:
                 self.in_torch |= tape.in_torch
             if tape.reads and tape.has_users_code and tape.is_due():
                 tape.check(functools.partial(self._record, method, owner, arguments))
+            self.latest = tape
             return tape.replay(data)
         except Unsupported as error:
             self.obstacle = f"the update cannot be replayed: {error}{_users_line(error)}"

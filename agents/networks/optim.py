@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Nested, State
+from rlbuf.core.data.calls import Calls
 from rlbuf.core.notes import note
 
 from ..attributes import parameters_of
@@ -87,6 +88,9 @@ class Adam:
         """The latest that was measured, before clipping."""
         squares = self._numbers[ops.SQUARES]
         return None if math.isnan(squares) else math.sqrt(squares)
+
+    def bind_rate(self, calls: Calls) -> None:
+        calls.dial(lambda: self.lr, np.frombuffer(self._numbers)[ops.LR, ...])
 
     def start(self) -> None:
         """From no steps, on the parameters that its `parts` have now."""

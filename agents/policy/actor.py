@@ -5,16 +5,18 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlbuf.core.data import Array, Nested
+from rlbuf.core.data import MASK, Array, Nested
+from rlbuf.core.data.calls import Calls, needs
+from rlbuf.core.data.nest import arrays_of
 from rlbuf.core.notes import note
 from rlbuf.core.registry import is_built_in
 
 from ..attributes import modules_of
 from ..compile import BrokenRule, Inference, Unsupported, Wiring, asked, is_recording
-from ..compile.inference import Bound
 from ..devices import as_tensors
 from ..networks.encoders import MARK, Encoder
 from ..networks.memory import Memory
@@ -82,9 +84,7 @@ class Actor:
 
     def _replay(self, agent: Any, inputs: Nested, is_greedy: bool) -> Array:
         self._calls += 1
-        if (wiring := self._wiring) and (
-            agent.settings is not self._settings or wiring.has_changed()
-        ):
+        if self._has_changed(agent):
             self.forget()
         tapes, act = self._tapes.get(is_greedy), functools.partial(self._act, agent, is_greedy)
         if tapes is not None:
@@ -106,13 +106,29 @@ class Actor:
         self._tapes, self._wiring, self._settings = every, wiring, agent.settings
         return result
 
-    def bound(self, agent: Any, obs: Nested) -> Bound | None:
-        """The outputs in parts, for one thread and such observations, while nothing changes."""
-        if self.modal(agent):
-            return None
-        self.run(agent, example := agent.observations.encode(obs), None, False)
-        tapes = self._tapes.get(False)
-        return tapes.bound(example) if tapes and not tapes.has_users_code else None
+    def bind(self, agent: Any, calls: Calls, obs: Nested, is_greedy: bool, absorbs: bool) -> Array:
+        """`run`, on raw observations in these arrays."""
+        seen = agent.observations
+        mask = seen.mask(obs) if seen.has_mask else None
+        needs(seen.can_bind and not self.modal(agent) and self.memory is None)
+        example = np.zeros((len(arrays_of(obs)[0]), seen.size), np.float32)
+        self.run(agent, example, mask, is_greedy)
+        needs(tapes := self._tapes.get(is_greedy))
+        inputs, tape, outputs = self._tapes[is_greedy].bound(
+            (example, () if mask is None else mask)
+        )
+        seen.bind(calls, obs, inputs[0], absorbs)
+        if mask is not None:
+            calls.copy(inputs[1], obs[MASK])
+        tape.bind(calls, agent.rng)
+        calls.while_true(
+            lambda: not self._has_changed(agent) and self._tapes.get(is_greedy) is tapes
+        )
+        return outputs
+
+    def _has_changed(self, agent: Any) -> bool:
+        wiring = self._wiring
+        return bool(wiring and (agent.settings is not self._settings or wiring.has_changed()))
 
 
 @contextlib.contextmanager

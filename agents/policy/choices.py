@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rlbuf.core.data import Array, kernel
+from rlbuf.core.data.calls import Calls
 from rlbuf.core.errors import SpaceError
 
 from .distributions import Chooser, categorical
@@ -93,6 +94,22 @@ def allowed_combinations(mask: Tensor | None, choices: Sequence[int]) -> Tensor 
     return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None]).flatten(1), parts)
 
 
+@kernel
+def _explore(values: Array, chances: Array, epsilon: float, table: Array, codes: Array) -> None:
+    for row in range(len(values)):
+        best = options = 0
+        for at in range(min(values.shape[1], len(table))):
+            best = at if values[row, at] > values[row, best] else best
+            options += values[row, at] != _FORBIDDEN
+        if chances[row] < epsilon:  # and then chance / epsilon is uniform in its turn
+            left = min(int(chances[row] / epsilon * options), options - 1)
+            for at in range(min(values.shape[1], len(table))):
+                best = at if left >= 0 else best
+                left -= values[row, at] != _FORBIDDEN
+        for choice in range(codes.shape[1]):
+            codes[row, choice] = table[best, choice]
+
+
 class EpsilonGreedy(Chooser):
     """Its outputs are a value for each of the `combinations`."""
 
@@ -115,12 +132,14 @@ class EpsilonGreedy(Chooser):
         return epsilon * allowed / allowed.sum(1, keepdim=True) + (1 - epsilon) * is_best
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
-        best, epsilon = outputs.argmax(1), self._epsilon()
-        for row, chance in enumerate(rng.random(len(best)).tolist()):
-            if chance < epsilon:  # and then chance / epsilon is uniform in its turn
-                (options,) = (outputs[row] != _FORBIDDEN).nonzero()
-                best[row] = options[min(int(chance / epsilon * len(options)), len(options) - 1)]
-        codes: Array = self._codes.take(best, 0)
+        codes = np.empty((len(outputs), len(self._choices)), np.float32)
+        _explore(outputs, rng.random(len(outputs)), float(self._epsilon()), self._codes, codes)
+        return codes
+
+    def bind(self, calls: Calls, outputs: Array, rng: np.random.Generator) -> Array:
+        codes = np.zeros((len(outputs), len(self._choices)), np.float32)
+        chances, epsilon = calls.draw(rng, np.zeros(len(outputs))), calls.dial(self._epsilon)
+        calls.add(_explore, outputs, chances, epsilon, self._codes, codes)
         return codes
 
     def log_chances(self, outputs: Array, codes: Array) -> Array:
@@ -172,6 +191,11 @@ class Squashed(Chooser):
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         codes = rng.standard_normal((len(outputs), outputs.shape[1] // 2), np.float32)
         _squash(outputs, codes)
+        return codes
+
+    def bind(self, calls: Calls, outputs: Array, rng: np.random.Generator) -> Array:
+        codes = calls.draw(rng, np.zeros((len(outputs), outputs.shape[1] // 2), np.float32))
+        calls.add(_squash, outputs, codes)
         return codes
 
     def log_chances(self, outputs: Array, codes: Array) -> Array:

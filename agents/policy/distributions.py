@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array, kernel
+from rlbuf.core.data.calls import Calls, Unbound, needs
 from rlbuf.core.errors import SpaceError
 
 from ..compile.native import floats
@@ -50,6 +51,10 @@ class Chooser:
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
         return outputs
 
+    def bind(self, calls: Calls, outputs: Array, rng: np.random.Generator) -> Array:
+        """`draw`, on the outputs in this array. Gives that of the codes."""
+        raise Unbound
+
     def log_chances(self, outputs: Array, codes: Array) -> Array | None:
         """Of drawing these codes, or None if unknown."""
         return None
@@ -75,6 +80,20 @@ class Distribution(Chooser, nn.Module):
         return self.score(*as_tensors((outputs, codes), device)).cpu().numpy()
 
 
+@kernel
+def _pick(logits: Array, uniforms: Array, codes: Array) -> None:
+    """The largest of each choice's logits, under Gumbel's noise."""
+    count = logits.shape[1] // codes.shape[1]
+    for row in range(len(codes)):
+        for choice in range(codes.shape[1]):
+            best, most = 0, -math.inf
+            for at in range(count):
+                place = choice * count + at
+                score = logits[row, place] - math.log(-math.log(1 - uniforms[row, place]))
+                best, most = (at, score) if score > most else (best, most)
+            codes[row, choice] = best
+
+
 class Categorical(Distribution):
     """`size` independent choices, each among `count`."""
 
@@ -83,8 +102,13 @@ class Categorical(Distribution):
         self.count, self.inputs = count, count * size
 
     def draw(self, outputs: Array, rng: np.random.Generator) -> Array:
-        logits = outputs + rng.gumbel(size=outputs.shape)
-        codes: Array = logits.reshape(-1, self.size, self.count).argmax(2).astype(np.float32)
+        codes = np.empty((len(outputs), self.size), np.float32)
+        _pick(np.ascontiguousarray(outputs), rng.random(outputs.shape), codes)
+        return codes
+
+    def bind(self, calls: Calls, outputs: Array, rng: np.random.Generator) -> Array:
+        codes = np.zeros((len(outputs), self.size), np.float32)
+        calls.add(_pick, outputs, calls.draw(rng, np.zeros(outputs.shape)), codes)
         return codes
 
     def mode(self, outputs: Tensor) -> Tensor:
@@ -126,6 +150,13 @@ class Gaussian(Distribution):
         log_std: Tensor = self._parameters["log_std"]  # type: ignore[assignment]
         log_std = log_std if log_std.is_cpu else log_std.cpu()
         _spread(outputs, log_std.data_ptr(), codes)
+        return codes
+
+    def bind(self, calls: Calls, outputs: Array, rng: np.random.Generator) -> Array:
+        needs(type(self) is Gaussian)
+        codes, address = calls.draw(rng, np.zeros_like(outputs)), self.log_std.data_ptr()
+        calls.while_true(lambda: self.log_std.data_ptr() == address)
+        calls.add(_spread, outputs, address, codes)
         return codes
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:

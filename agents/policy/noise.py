@@ -3,6 +3,7 @@
 import numpy as np
 
 from rlbuf.core.data import Array, State, kernel
+from rlbuf.core.data.calls import Calls, needs
 
 from .distributions import Chooser
 
@@ -16,6 +17,11 @@ def perturb(codes: Array, sigma: float, noise: Array) -> None:
         for k in range(noise.shape[1]):
             value = codes[row, k] + np.float32(sigma) * noise[row, k]
             noise[row, k] = -1 if value < -1 else 1 if value > 1 else value
+
+
+@kernel
+def _shrink(sigmas: Array, factor: float, floor: float) -> None:
+    sigmas[0], sigmas[1] = max(sigmas[0] * factor, floor), sigmas[0]
 
 
 def log_density(gaps: Array, log_std: Array) -> Array:
@@ -46,6 +52,18 @@ class Noise(Chooser):
         self._last_sigma = self.sigma
         self.shrink(len(codes))
         return noise
+
+    def bind(self, calls: Calls, outputs: Array, rng: np.random.Generator) -> Array:
+        needs(self.kind != "ou")
+        self.sigma, rule = float(self.sigma), (self.decay, self.floor)
+        codes, sigmas = (
+            calls.draw(rng, np.zeros_like(outputs)),
+            calls.cells(self, "sigma", "_last_sigma"),
+        )
+        calls.while_true(lambda: (self.decay, self.floor) == rule)
+        calls.add(perturb, outputs, sigmas[0, ...], codes)
+        calls.add(_shrink, sigmas, float(self.decay ** len(codes)), float(self.floor))
+        return codes
 
     def log_chances(self, outputs: Array, codes: Array) -> Array | None:
         """The log-density of the latest noise. None, unless it is independent and above 0."""

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlbuf.core.data import Array, Nested, kernel
+from rlbuf.core.data.calls import Calls, needs
 from rlbuf.core.errors import SpaceError
 
 from .tree import Path, Space, assemble, brief, categories, path_name, pick, space_leaves
@@ -194,6 +195,15 @@ class Actions:
             array = array.round() if part.rounds else array
             arrays.append(array.astype(part.space.dtype).reshape(len(codes), *part.space.shape))
         return assemble(self.space, iter(arrays)) if self.parts[0].path else arrays[0]
+
+    def bind_decode(self, calls: Calls, codes: Array) -> Array:
+        needs(self._plain)
+        values = np.zeros(codes.shape, self.space.dtype)
+        calls.add(rescale, codes, self.table, values)
+        return values.reshape(len(codes), *self.parts[0].space.shape)
+
+    def bind_encode(self, calls: Calls, action: Array, codes: Array) -> None:
+        calls.add(_unscale, action.reshape(codes.shape), self.table, codes)
 
     def encode(self, action: Nested) -> Array:
         if self._plain and action.dtype is self._plain[1]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rlbuf.core.data import Array, kernel
+from rlbuf.core.data.calls import Calls
 
 CLIP = 10.0
 
@@ -10,7 +11,7 @@ CLIP = 10.0
 @kernel
 def _absorb(
     values: Array, count: int, active: Array, mean: Array, squares: Array, scale: Array
-) -> None:
+) -> int:
     """Welford's update, which keeps its precision where the mean dwarfs the spread."""
     for row in range(len(values)):
         for column in range(len(active)):
@@ -23,6 +24,7 @@ def _absorb(
             variance = squares[column] / (count + len(values))
             floor = min(1e-8, max(variance / 100, 1e-24)) if variance else 1e-8
             scale[column] = 1 / np.sqrt(variance + floor)
+    return count + len(values)
 
 
 @kernel
@@ -50,8 +52,17 @@ class Moments:
         return np.ascontiguousarray(values, np.float64)
 
     def absorb(self, values: Array) -> None:
-        _absorb(self._checked(values), self.count, self.active, self.mean, self.squares, self.scale)
-        self.count += len(values)
+        arrays = self.active, self.mean, self.squares, self.scale
+        self.count = _absorb(self._checked(values), self.count, *arrays)
+
+    def bind(self, calls: Calls, values: Array, out: Array, absorbs: bool) -> None:
+        if absorbs:
+            count, arrays = (
+                calls.cells(self, "count")[0, ...],
+                (self.mean, self.squares, self.scale),
+            )
+            calls.add(_absorb, values, count, self.active, *arrays, into=count)
+        calls.add(_standardize, values, self.active, self.mean, self.scale, out)
 
     def standardize(self, values: Array) -> Array:
         """Float32 scores, clipped to `CLIP` deviations."""

@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.core.data import MASK, OBSERVATION, Array, Nested
+from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, kernel
+from rlbuf.core.data.calls import Calls
 from rlbuf.core.errors import SpaceError
 
 from .moments import Moments
@@ -82,6 +83,18 @@ def _listed(keys: Sequence[str], names: Collection[str]) -> Iterator[str]:
             problem = f"normalize lists {key!r}, which is no numeric vector here. {cure}"
             raise SpaceError(problem, ("env", "normalize"))
         yield from chosen
+
+
+@kernel
+def _one_hot(values: Array, starts: Array, counts: Array, out: Array) -> None:
+    for row in range(len(out)):
+        place = 0
+        for column in range(len(counts)):
+            if not 0 <= values[row, column] - starts[column] < counts[column]:
+                raise SpaceError("an observation is outside its space")
+            for at in range(counts[column]):
+                out[row, place + at] = at == values[row, column] - starts[column]
+            place += counts[column]
 
 
 class Observations:
@@ -213,6 +226,23 @@ class Observations:
         vector, moments = self._vector(obs), self.moments
         vector = moments.standardize(vector) if moments else vector.astype(np.float32, copy=False)
         return (vector, *(image.of(obs) for image in self.images)) if self.images else vector
+
+    @property
+    def can_bind(self) -> bool:
+        is_plain = all(part.table is None and part.scale == 1 for part in self.parts)
+        return is_plain and not (self.images or self.is_whole) and type(self) is Observations
+
+    def bind(self, calls: Calls, obs: Nested, out: Array, absorbs: bool = False) -> None:
+        """`encode`, from these arrays into that one."""
+        vector = np.zeros(out.shape) if self.moments else out
+        for part in self.parts:
+            values, own = pick(obs, part.path).reshape(len(out), -1), vector[:, part.columns]
+            if part.counts is None:
+                calls.copy(own, values)
+            else:
+                calls.add(_one_hot, values, np.int64(part.starts), np.int64(part.counts), own)
+        if self.moments:
+            self.moments.bind(calls, vector, out, absorbs)
 
     def _whole(self, obs: Nested) -> Nested:
         """Each part as it is, unless it is one of those that are normalised."""

@@ -10,7 +10,7 @@ from rlbuf.core.data import Array, State
 from ..checks import check_range, whole_number
 from ..parts import setting
 from . import sum_tree
-from .base import Sampler, saved_array, uniform_slots
+from .base import Sampler, saved_array
 
 ALPHA = "How strongly errors count: 0 is uniform."
 INITIAL = "New rows take the largest mass seen (max) or the mass of error 0 (eps)."
@@ -75,7 +75,7 @@ class _Masses(Sampler):
         return masses
 
     def add(self, slots: Array) -> None:
-        self._tree.put(slots, self._largest)
+        sum_tree.put_one_mass(self._tree.nodes, self._tree.starts, slots, self._largest)
 
     def update(self, slots: Array, errors: Array) -> None:
         self._tree.put(slots, self._fresh(errors))
@@ -86,12 +86,11 @@ class _Masses(Sampler):
         return np.asarray((1 - self._even) * shares + self._even / size)
 
     def _draw(self, count: int, beta: float) -> tuple[Array, Array | None]:
-        tree, size = self._tree, len(self.rows)
-        if tree.total == 0:
-            return uniform_slots(self.rng, count, size), None
-        ratios = self.rng.random(count)
-        slots = sum_tree.stratified(tree.nodes, tree.starts, size, self._even, ratios, float(beta))
-        return slots, ratios if beta else None
+        tree, ratios, slots = self._tree, self.rng.random(count), np.empty(count, np.int64)
+        sum_tree.draw(
+            tree.nodes, tree.starts, len(self.rows), self._even, ratios, float(beta), slots
+        )
+        return slots, ratios
 
     def state(self) -> State:
         masses = self._tree.nodes[: len(self.rows)]
@@ -121,7 +120,8 @@ class Prioritized(Weighted, _Masses):
     initial: Literal["max", "eps"] = setting("max", INITIAL, kw_only=True)
 
     def add(self, slots: Array) -> None:
-        self._tree.put(slots, self._largest if self.initial == "max" else self._fresh(np.zeros(1)))
+        mass = self._largest if self.initial == "max" else self._fresh(np.zeros(1))[0]
+        sum_tree.put_one_mass(self._tree.nodes, self._tree.starts, slots, mass)
 
     def draw(self, count: int, beta: float | None) -> tuple[Array, Array | None]:
         return self._draw(count, self.beta_at(0) if beta is None else beta)

@@ -172,6 +172,39 @@ def stratified(
     return leaves
 
 
+@kernel
+def draw(
+    nodes: Array, starts: Array, size: int, even: float, uniforms: Array, beta: float, slots: Array
+) -> None:
+    """`stratified`, or evenly if there is no mass. The weights are 1 where none are wanted."""
+    leaves = stratified(nodes, starts, size, even, uniforms, beta) if nodes[-1] else slots
+    for i in range(len(slots)):
+        slots[i] = leaves[i] if nodes[-1] else int(uniforms[i] * size)
+        uniforms[i] = uniforms[i] if nodes[-1] and beta else 1.0
+
+
+@kernel
+def put_one_mass(nodes: Array, starts: Array, leaves: Array, mass: float) -> None:
+    for leaf in leaves:
+        nodes[leaf] = mass
+    _refresh(nodes, starts, leaves)
+
+
+@kernel
+def put_errors(
+    nodes: Array, starts: Array, leaves: Array, errors: Array, count: int, eps: float, alpha: float,
+    largest: float,
+) -> float:  # fmt: skip
+    """The first so many. Returns the largest mass so far."""
+    largest = max(largest, powers(errors[:count], eps, 0.0, alpha, errors))
+    if count < 0 or largest > MAX_MASS:
+        raise ValueError("an error is too large to be a priority")
+    for i in range(count):
+        nodes[leaves[i]] = errors[i]
+    _refresh(nodes, starts, leaves[:count])
+    return largest
+
+
 class SumTree:
     """Non-negative masses at `capacity` indices, with logarithmic updates and look-ups."""
 

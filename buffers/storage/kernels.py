@@ -14,8 +14,9 @@ import functools
 import numpy as np
 
 from rlbuf.core.data import Array, kernel
+from rlbuf.core.data.calls import copy_bytes
 
-from ..intrinsics import copy_bytes, prefetch, same_bytes
+from ..intrinsics import prefetch, same_bytes
 
 # Words 0 and 1 are the stream. FLAGS holds `terminated` and `truncated` in its low two bytes.
 REWARD, FLAGS, NEXT, REFERENCES = 2, 3, 4, 5

@@ -27,6 +27,7 @@ if numba.config.DISABLE_JIT:
 _ROOT = Path(__file__).parents[2]
 _SHARED = (
     "core/data/jit.py",
+    "core/data/calls.py",
     "buffers/intrinsics.py",
     "agents/compile/native.py",
     "agents/compile/operations.py",
@@ -50,11 +51,11 @@ def watched(folder: Path) -> dict[Path, str | None]:
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., object]) -> None:
+    def __init__(self, function: Callable[..., object], stamp: str | None) -> None:
         """numba itself watches only the kernel's own file."""
         super().__init__(function)
-        digests = watched(Path(function.__code__.co_filename).parent)
-        self._cache_file._source_stamp = list(digests.values())
+        folder = Path(function.__code__.co_filename).parent
+        self._cache_file._source_stamp = stamp or list(watched(folder).values())
 
     def save_overload(self, sig: object, data: object) -> None:
         try:
@@ -71,10 +72,13 @@ class _NoCache(caching.NullCache):  # type: ignore[misc]
         _warn_once("no folder for them can be written")
 
 
-def cached(compiled: Any, function: Callable[..., object]) -> Any:
-    """Give what numba made of the function a disk cache, where one can be written."""
+def cached(compiled: Any, function: Callable[..., object], stamp: str | None = None) -> Any:
+    """Give what numba made of the function a disk cache, where one can be written.
+
+    It holds for as long as the `stamp`, which by default is that of the files that are `watched`.
+    """
     try:
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(function, stamp)
     except RuntimeError:
         compiled._cache = _NoCache()
     return compiled

@@ -1,19 +1,17 @@
 """Turns envs into a stream of real transitions."""
 
 import bisect
-import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from rlbuf.core.data import Array, Nested, State, Steps, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of
-from rlbuf.core.data.nest import arrays_of, concatenated
+from rlbuf.core.data.nest import arrays_of
 
 from ..wrappers.state import is_rough
 from .episodes import (
-    Decision,
     Episode,
     FrameStacker,
     Mode,
@@ -22,15 +20,13 @@ from .episodes import (
     episode_seed,
     with_rows,
 )
-from .group import Group, Outcome, allocate, select
+from .group import Group, select
 from .vector import VectorGroup
 
 MAX_REPLAY_STEPS = 100_000
 """An episode that has run for longer than this is not restored, but cut."""
 MAX_REPLAY_ROWS = 1_000_000
 """The same for a vector env in lockstep, over all of its envs."""
-_BLOCK_BYTES = 1 << 16
-Decide = Callable[[Nested, Nested], Decision]
 Rows = tuple[Steps, list[Episode]]
 
 
@@ -48,21 +44,19 @@ class Collector:
         self.group, self.policy, self.seed, self._first = group, policy, seed, first_stream
         self._carry = policy.start(group.count)
         self._envs = list(range(group.count))
-        self._streams = first_stream + np.arange(group.count)
-        self._episodes = [0] * group.count
+        self.streams = first_stream + np.arange(group.count)
+        self.episodes = [0] * group.count
         self._returns = np.zeros(group.count)
         self._ticks = 0
         self._started = [0] * group.count  # the tick at which each open episode began
         self._actions: list[Nested] = []  # the latest ticks' actions, to replay open episodes
         self._stacker = FrameStacker(self._reset(self._envs), frames)
-        tick_bytes = sum(leaf.nbytes for leaf in arrays_of(self._stacker.obs))
-        self._most_ticks = min(256, _BLOCK_BYTES // (tick_bytes + 1))
-        self._is_plain = type(group) is Group and not (frames or group.details_like)
+        self.shows_raw = not frames
 
     @property
-    def takes_blocks(self) -> bool:
-        """Whether `steps` works here, and episodes end seldom enough for it to pay."""
-        return self._is_plain and self._most_ticks > 1 and self._ticks >= 8 * sum(self._episodes)
+    def ends_often(self) -> bool:
+        """Too often for a stretch to pay, if it stops at each end."""
+        return self._ticks < 8 * sum(self.episodes)
 
     @property
     def obs(self) -> Nested:
@@ -70,17 +64,17 @@ class Collector:
         return self._stacker.shown
 
     def _reset(self, envs: list[int]) -> Nested:
-        keys = [(self._first + env, self._episodes[env]) for env in envs]
+        keys = [(self._first + env, self.episodes[env]) for env in envs]
         return self.group.reset(envs, [episode_seed(self.seed, Purpose.TRAIN, *k) for k in keys])
 
     def skip_to(self, episode: int) -> None:
         """Start every env on the episode of this number."""
-        self._episodes = [episode - 1] * self.group.count
+        self.episodes = [episode - 1] * self.group.count
         self._begin_next(self._envs)
 
     def _begin_next(self, envs: list[int]) -> None:
         for env in envs:
-            self._episodes[env] += 1
+            self.episodes[env] += 1
         self._begin(envs, self._reset(envs))
 
     def _begin(self, envs: list[int], obs: Nested) -> None:
@@ -95,67 +89,53 @@ class Collector:
         self._carry, actions, extras = self.policy(self._carry, self._stacker.shown, None, mode)
         return self._take(actions, extras)
 
-    def steps(self, policy: Decide, ticks: int, deadline: float) -> Iterator[Rows]:
-        """The rows of up to so many `step`s, in a block or two. They stop as an episode ends.
-
-        The envs write straight into one array. It needs `takes_blocks`, and `policy` explores.
-        """
-        group, count, envs = self.group, self.group.count, self._envs
-        ticks = min(ticks, self._most_ticks)
-        block, decisions = allocate(group.obs_fields, ticks * count), []
-        rewards: list[float] = []
-        carry, obs = self._carry, self._stacker.obs
-        try:
-            for start in range(0, ticks * count, count):
-                carry, actions, extras = policy(carry, obs)
-                obs = select(block, slice(start, start + count))
-                endings, infos = group.step_into(obs, rewards, envs, actions)
-                if endings or start == (ticks - 1) * count or time.perf_counter() > deadline:
-                    break
-                decisions.append((actions, extras))
-        finally:
-            if decisions:  # also the rows that led up to an error
-                yield self._quiet(block, rewards, decisions), []
-        self._carry = carry
-        yield self._settle(actions, extras, group.outcome(obs, rewards[-count:], endings, infos))
-
-    def _quiet(self, block: Nested, rewards: list[float], decisions: Nested) -> Steps:
-        """Ticks that ended no episode."""
-        count, rows = self.group.count, len(decisions) * self.group.count
-        action, extras = concatenated(decisions)
-        both = concatenated([self._stacker.obs, select(block, slice(rows))])
-        paid, unended = np.array(rewards[:rows]), np.zeros(rows, bool)
-        self._returns = np.vstack([self._returns, paid.reshape(-1, count)]).cumsum(0)[-1]
-        self._ticks += len(decisions)
-        self._actions += [actions for actions, _ in decisions]
-        self._stacker.advance(select(both, slice(rows, None)))
-        return Steps(
-            select(both, slice(rows)), action, paid, select(both, slice(count, None)),
-            unended, unended, np.tile(self._streams, len(decisions)), extras,
-        )  # fmt: skip
-
     def _take(self, actions: Nested, extras: dict[str, Nested]) -> Rows:
-        return self._settle(actions, extras, self.group.step(self._envs, actions))
-
-    def _settle(self, actions: Nested, extras: dict[str, Nested], outcome: Outcome) -> Rows:
+        outcome = self.group.step(self._envs, actions)
         steps = Steps(
             self._stacker.obs, actions, outcome.reward, outcome.obs,
-            outcome.terminated, outcome.truncated, self._streams, extras | outcome.details,
+            outcome.terminated, outcome.truncated, self.streams, extras | outcome.details,
         )  # fmt: skip
         self._stacker.advance(outcome.obs)
         self._returns += outcome.reward
         self._ticks += 1
         self._actions.append(actions)
-        if not outcome.infos and len(self._actions) < 2 * MAX_REPLAY_STEPS:
-            return steps, []
+        return steps, self._end(outcome.infos, 0)
+
+    def _end(self, infos: Mapping[int, State], first_row: int) -> list[Episode]:
+        if not infos and len(self._actions) < 2 * MAX_REPLAY_STEPS:
+            return []
         episodes = [
-            Episode(env, float(self._returns[env]), self._ticks - self._started[env], info)
-            for env, info in outcome.infos.items()
+            Episode(
+                first_row + env, float(self._returns[env]), self._ticks - self._started[env], info
+            )
+            for env, info in infos.items()
         ]
         if episodes:
-            self._begin_next(list(outcome.infos))
+            self._begin_next(list(infos))
         del self._actions[: len(self._actions) - self._replayable()]
-        return steps, episodes
+        return episodes
+
+    def _pass(self, steps: Steps, obs: Nested, kept: int = MAX_REPLAY_STEPS) -> None:
+        actions = steps.action.reshape(-1, self.group.count, *steps.action.shape[1:])
+        self._stacker.advance(obs)
+        self._ticks += len(actions)
+        self._actions += list(actions[max(len(actions) - kept, 0) :])
+
+    def follow(self, steps: Steps, obs: Nested, infos: Mapping[int, State]) -> list[Episode]:
+        """Count a stretch's ticks, of which only the last ended episodes: those with `infos`."""
+        self._pass(steps, obs)
+        paid = steps.reward.reshape(-1, self.group.count)
+        self._returns = np.vstack([self._returns, paid]).cumsum(0)[-1]
+        return self._end(infos, len(steps) - self.group.count)
+
+    def catch_up(
+        self, steps: Steps, obs: Nested, returns: Array, lengths: Array, numbers: Array
+    ) -> None:
+        """With a stretch that has begun episodes by itself. These are of the open ones."""
+        self._pass(steps, obs, int(lengths.max()))
+        self._returns, self.episodes = returns.copy(), numbers.tolist()
+        self._started = (self._ticks - lengths.astype(int)).tolist()
+        del self._actions[: max(len(self._actions) - self._replayable(), 0)]
 
     def _replayable(self) -> int:
         """The length of the longest open episode that can be replayed."""
@@ -166,7 +146,7 @@ class Collector:
         recent = self._actions[len(self._actions) - self._replayable() :]
         actions = map_leaves(lambda *ticks: np.stack(ticks), *recent) if recent else {}
         return {
-            "episodes": self._episodes,
+            "episodes": self.episodes,
             "returns": self._returns,
             "ticks": self._ticks,
             "started": self._started,
@@ -180,7 +160,7 @@ class Collector:
 
         `wrappers` are the group's `wrapper_states` of the same moment.
         """
-        self._episodes, self._started = list(state["episodes"]), list(state["started"])
+        self.episodes, self._started = list(state["episodes"]), list(state["started"])
         self._ticks = state["ticks"]
         fields = self.group.action_fields
         columns = [state["actions"].get(name, ()) for name, _ in leaves(fields, "action")]
@@ -234,7 +214,7 @@ class LockstepCollector(Collector):
     def _reset(self, envs: list[int]) -> Nested:
         if len(envs) < self.group.count:
             return self.group.follow(envs)
-        self._origin = [self._ticks, *self._episodes]
+        self._origin = [self._ticks, *self.episodes]
         self._checksums: list[int] = []  # of what each tick since then has acted on
         return super()._reset(envs)
 
@@ -267,16 +247,16 @@ class LockstepCollector(Collector):
         return super().restore(state, wrappers)
 
     def _replay(self) -> Array:
-        saved, actions, carry = (self._ticks, self._episodes), self._actions, self._carry
-        (self._ticks, *self._episodes), self._actions = self._origin, []
+        saved, actions, carry = (self._ticks, self.episodes), self._actions, self._carry
+        (self._ticks, *self.episodes), self._actions = self._origin, []
         checksums = self._checksums
         self._begin(self._envs, self._reset(self._envs))
         for tick, checksum in zip(actions, checksums, strict=True):
             if checksum != self._checksum():  # from here on, its actions may be illegal
                 break
             self._take(tick, {})
-        is_lost = (self._ticks, self._episodes) != saved
-        (self._ticks, self._episodes), self._carry = saved, carry
+        is_lost = (self._ticks, self.episodes) != saved
+        (self._ticks, self.episodes), self._carry = saved, carry
         return np.full(self.group.count, is_lost)
 
 

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from rlbuf.core.data import Array, Nested, map_leaves
+from rlbuf.core.data.calls import Calls, needs
 
 Mode = Literal["random", "explore", "sample", "greedy"]
 Decision = tuple[Nested, Nested, dict[str, Nested]]
@@ -22,6 +23,12 @@ class Player(Protocol):
     def start(self, rows: int) -> Nested: ...
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision: ...
+
+
+def binder_of(policy: Player) -> Callable[[Calls, Nested, Mode], tuple[Nested, dict[str, Nested]]]:
+    """What binds its acting on these arrays, and gives those of the actions and extras."""
+    needs(hasattr(policy, "bind"))
+    return policy.bind  # type: ignore[attr-defined, no-any-return]
 
 
 @dataclass(frozen=True)

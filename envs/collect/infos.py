@@ -23,7 +23,7 @@ def _find(info: object, key: str) -> object:
     return next((value for value in found if value is not _MISSING), _MISSING)
 
 
-def _plain(value: object) -> Any:
+def plain(value: object) -> Any:
     """An info value as JSON can hold it, or None."""
     try:
         array = np.asarray(value)
@@ -87,12 +87,12 @@ class InfoLog:
             self._successes.pop(env, None)
 
     def add(self, env: int, info: object) -> None:
-        if (success := _plain(_find(info, SUCCESS))) in (0, 1):
+        if (success := plain(_find(info, SUCCESS))) in (0, 1):
             self._successes[env] = self._successes.get(env, False) or bool(success)
         for key, (_, inner) in self.totals.items():
             if (value := _find(info, inner)) is not _MISSING:
                 total, steps = self._sums[env].get(key, (0.0, 0))
-                number = _plain(value)  # a step without one leaves the episode without a figure
+                number = plain(value)  # a step without one leaves the episode without a figure
                 total += number if isinstance(number, int | float) else np.nan
                 self._sums[env][key] = total, steps + 1
 
@@ -105,4 +105,4 @@ class InfoLog:
             found["is_success"] = self._successes[env]
         for key, (total, steps) in self._sums[env].items():
             found[key] = total / steps if self.totals[key][0] == "mean" else total
-        return {key: _plain(value) for key, value in found.items() if value is not _MISSING}
+        return {key: plain(value) for key, value in found.items() if value is not _MISSING}

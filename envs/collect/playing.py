@@ -1,15 +1,19 @@
 """Playing a fixed set of episodes with a policy."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from rlbuf.core.data import PROPENSITY, Array, Nested, Steps
+from rlbuf.core.data.calls import Calls, Unbound
 from rlbuf.core.progress import report
 
-from .episodes import Decision, Episode, FrameStacker, Mode, Player, with_rows
+from .compiled_group import LENGTH, RETURN, CompiledGroup
+from .episodes import Decision, Episode, FrameStacker, Mode, Player, binder_of, with_rows
 from .group import Group, select
 
+_SIDE_BY_SIDE = 128
 CUT_SHORT = "rlbuf/cut_short"
 """The key in the info of an episode that `max_steps` ended."""
 
@@ -22,6 +26,23 @@ class Sampling:
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         return self.policy(carry, obs, mask, "sample")
+
+
+def _play_compiled(
+    group: CompiledGroup, policy: Player, seeds: Sequence[int], max_steps: int | None, task: str
+) -> list[Episode]:
+    """Many side by side, as an episode depends on its seed alone."""
+    group.resize(min(len(seeds), _SIDE_BY_SIDE))
+    actions, _ = binder_of(policy)(acting := Calls(), group.obs, "greedy")
+    episodes: list[Episode] = []
+    for start in range(0, len(seeds), group.count):
+        group.reset(range(len(own := seeds[start : start + group.count])), own)
+        for _ in group.play_out(acting, actions, max_steps):
+            report(task, (start + len(own) - int(group.arrays.flags.sum())) / len(seeds))
+        for tally, is_cut in zip(group.tally[: len(own)], group.arrays.flags, strict=False):
+            info = group.figures(tally, not is_cut) | ({CUT_SHORT: True} if is_cut else {})
+            episodes.append(Episode(len(episodes), float(tally[RETURN]), int(tally[LENGTH]), info))
+    return episodes
 
 
 def play(
@@ -37,6 +58,9 @@ def play(
 
     Each env plays a fixed share, or one with short episodes would play the most.
     """
+    if isinstance(group, CompiledGroup) and not (frames or on_steps):
+        with contextlib.suppress(Unbound):
+            return _play_compiled(group, policy, seeds, max_steps, task)
     episodes = [Episode(index, 0.0, 0, {}) for index in range(len(seeds))]
     envs = list(range(min(group.count, len(seeds))))
     playing = episodes[: len(envs)]

@@ -15,6 +15,7 @@ from rlbuf.core.data import Array
 from rlbuf.core.data.batch import joined
 from rlbuf.core.errors import RunError
 from rlbuf.core.notes import note
+from rlbuf.envs.collect.episodes import Episode
 
 from .. import seeding
 from ..callbacks import Callback
@@ -29,9 +30,9 @@ from ..tasks.base import Problem, Score, Task, task_of
 from ..tasks.feed import Collected, Feed
 from .process import StopRequest
 from .selection import Selection, leads
+from .stretches import SECONDS, Stretches
 from .teams import acts_by_state, caveats, load_weights, reward_scales
 
-BLOCK_SECONDS = 0.04  # after which the display and signals get their turn. No result depends on it
 WATCHED_EPISODES = 20
 CHECKPOINT_SECONDS = 30.0
 CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
@@ -77,6 +78,7 @@ class Run:
         self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
         self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
         self._latest = CheckpointWriter(directory.path / LATEST)
+        self._stretches = Stretches(feed, self.metrics, self._advance)
         self._is_paused = self._has_updated = False
         self.served: Served | None = None
         self._noted: set[str] = set()
@@ -167,23 +169,24 @@ class Run:
     def collect(self, until: int) -> Sequence[Schedule]:
         """Take steps until something else is due, and store their rows as one block.
 
-        Returns the schedules; or none, if the task is not ready.
+        Returns the schedules whose batches may be due: none, if the task is not ready.
         """
         at, feed, spec = self.at, self.feed, self.spec
-        stop = self.schedules[0].idle_until(at.step) if feed.stores_late else 0
-        block: list[list[Steps]] = []
+        periods = (spec.log.every, spec.eval.every, spec.train.checkpoint_every)
+        until = min([until, *((at.step // n + 1) * n for n in periods if n)])
         self.team.wrappers = None
+        if self._stretches.take(at.step, at.updates, until, self._hear):
+            return () if self._stretches.learns else self.schedules
+        stop = min(until, self.schedules[0].idle_until(at.step) if feed.stores_late else 0)
+        block: list[list[Steps]] = []
         try:
             if stop <= at.step + feed.stride:
                 self._advance(at.step)
                 return self.schedules if self._take(feed.collect(at.step), block) else ()
-            periods = (spec.log.every, spec.eval.every, spec.train.checkpoint_every)
-            stop = min(stop, until, *((at.step // n + 1) * n for n in periods if n))
-            deadline = time.perf_counter() + BLOCK_SECONDS
+            deadline = time.perf_counter() + SECONDS
             while True:
                 self._advance(at.step)
-                for collected in feed.collect_until(at.step, stop, deadline):
-                    self._take(collected, block)
+                self._take(feed.collect(at.step), block)
                 if at.step < stop:
                     self.metrics.finish_line()  # a callback may pause the run as it hears of it
                 if at.step >= stop or self._is_paused or time.perf_counter() > deadline:
@@ -193,6 +196,17 @@ class Run:
             for seat, schedule in enumerate(self.schedules if block else ()):
                 own = block[0][seat] if len(block) == 1 else joined([part[seat] for part in block])
                 schedule.store(own)
+
+    def _hear(self, rows: Steps, episodes: Sequence[Episode], updates: Array) -> None:
+        """Of a stretch, and the count of updates before each of its ticks."""
+        at, stride, counts = self.at, self.feed.stride, updates.tolist()
+        for episode in episodes:
+            self.metrics.add_episode(
+                at.step + episode.stream + 1, counts[episode.stream // stride], episode
+            )
+        at.step, at.updates = at.step + len(rows), counts[len(rows) // stride]
+        if not self._stretches.learns:
+            self.schedules[0].store(rows)
 
     def _advance(self, step: int) -> None:
         progress = self._progress(step, self.spec.length)
@@ -213,6 +227,7 @@ class Run:
         return True
 
     def record(self, report: Report) -> None:
+        self._stretches.note_update(self.at.updates)
         self.at.updates += not report.stop
         self.metrics.add_losses(report)
         if not self._has_updated or not self.at.updates % 64:

@@ -32,7 +32,7 @@ class Metrics:
     def __init__(self, file: IO[bytes], listener: Callable[[dict[str, Any]], None]) -> None:
         self._file, self._listener = file, listener
         self._line: dict[str, Any] | None = None  # more may yet be recorded at its step
-        self._loss_sums: dict[str, list[float]] = {}  # (sum, count) since they were last logged
+        self.loss_sums: dict[str, list[float]] = {}  # (sum, count) since they were last logged
         self.episodes = 0
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._recent_successes: deque[bool] = deque(maxlen=RECENT_EPISODES)
@@ -85,13 +85,13 @@ class Metrics:
                     f"loss/{name} became {loss}. Try a lower agent.lr, agent.max_grad_norm, "
                     "or smaller rewards."
                 )
-            total = self._loss_sums.setdefault(name, [0.0, 0])
+            total = self.loss_sums.setdefault(name, [0.0, 0])
             total[0] += loss
             total[1] += 1
 
     def take_losses(self) -> dict[str, float]:
         """Each loss's mean since the last call."""
-        sums, self._loss_sums = self._loss_sums, {}
+        sums, self.loss_sums = self.loss_sums, {}
         return {f"loss/{name}": total / count for name, (total, count) in sums.items()}
 
     def flush(self) -> None:
@@ -102,7 +102,7 @@ class Metrics:
         return {
             "bytes": self._file.tell(),
             "line": self._line,
-            "loss_sums": self._loss_sums,
+            "loss_sums": self.loss_sums,
             "episodes": self.episodes,
             "returns": list(self.recent_returns),
             "successes": list(self._recent_successes),
@@ -130,7 +130,7 @@ class Metrics:
         else:
             self._mend(step - (state["line"] is not None), updates)
         self._file.seek(0, 2)
-        self._line, self._loss_sums = state["line"], state["loss_sums"]
+        self._line, self.loss_sums = state["line"], state["loss_sums"]
         self.episodes, self.latest = state["episodes"], state["latest"]
         self._rare_variance = state["rare_variance"]
         self.recent_returns.extend(state["returns"])

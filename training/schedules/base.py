@@ -1,7 +1,7 @@
 """The Schedule seam: when an agent learns, and from which batches."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import ClassVar, cast
 
@@ -9,13 +9,16 @@ import numpy as np
 import torch
 
 from rlbuf.agents import PPO, Agent, Report, attributes, metrics
+from rlbuf.agents.compile.tapes import Tape
 from rlbuf.agents.learning.cloning import Cloner
 from rlbuf.agents.networks.sequences import own_errors
 from rlbuf.agents.policy.actor import evaluating
 from rlbuf.buffers import LAP, PSER, Batch, Buffer, Prioritized, Steps, TopK, Uniform
+from rlbuf.buffers.bound import BoundBuffer
 from rlbuf.buffers.samplers.prioritized import Weighted
 from rlbuf.core.data import Array, State
 from rlbuf.core.data.batch import pieces, rows_of
+from rlbuf.core.data.calls import Calls, needs
 from rlbuf.core.data.extras import CARRY, CLONED
 from rlbuf.core.errors import RunError, bad_setting, set_option
 from rlbuf.core.notes import note
@@ -47,8 +50,6 @@ class Schedule(SpecPart):
 
     role = "schedule"
     unused: ClassVar[Mapping[str, str]] = dict.fromkeys(PACING[1:], "on this schedule")
-    is_steady = False
-    """Whether the policy stays just the same up to `idle_until`, whatever happens meanwhile."""
     _learned: tuple[Array, torch.Tensor | None] | None = None
     """The ids and errors of the latest update, if there was one since the last `figures`."""
     _cloner: Cloner | None = None
@@ -130,6 +131,10 @@ class Schedule(SpecPart):
                 raise RunError(f"{kind} needs errors, and the agent reports none.")
             self._outer.update(batch.ids, errors)
 
+    def note_update(self, ids: Array, errors: torch.Tensor | None) -> None:
+        """The latest that a compiled stretch has made."""
+        self._learned = ids, errors
+
     def figures(self) -> dict[str, float]:
         """Metrics of the learning, if there has been an update since the last call."""
         if self._learned is None:
@@ -206,6 +211,24 @@ class Replay(Schedule):
     def _updates_by(self, step: int) -> int:
         return int(max(0, step - self._warmup) // self._every * self._every * self._rate + 1e-9)
 
+    def updates_by(self, steps: Array) -> Array:
+        rounds = (steps - self._warmup).clip(0) // self._every
+        return np.asarray(rounds * self._every * self._rate + 1e-9, np.int64)
+
+    def bind(self, calls: Calls, steps: Steps, tapes: Sequence[Tape]) -> tuple[list[Calls], Array]:
+        """Storing these rows. Gives an update from each of the tapes, and its batch's ids."""
+        needs(not self._sources and not self.agent.observations.has_mask)
+        buffer, sampling, updates = BoundBuffer(self.buffer, calls), calls.part(), []
+        buffer.extend(calls, steps)
+        batch = buffer.sample(sampling, self.batch_size, lambda: self.beta_now() or 0.0)
+        self.agent.bind_rates(calls)
+        for tape in tapes:
+            updates.append(update := calls.part())
+            update.extend(sampling)
+            self.agent.bind_update(update, tape, batch)
+            buffer.update(update, batch.ids, tape.outputs[tape.span_of("out.errors")])
+        return updates, batch.ids
+
     def idle_until(self, step: int) -> int:
         if not self._may_wait or not self._rate or (self._every == 1 and self._rate >= 1):
             return step
@@ -268,10 +291,6 @@ class Rollouts(Schedule):
         super().__init__(spec, agent, buffer)
         if agent.abilities.self_imitation and spec.agent.values()["self_imitation"]:
             self.wrap(Imitation(cast(PPO, agent), buffer))
-
-    @property
-    def is_steady(self) -> bool:  # type: ignore[override]
-        return self.agent.abilities.steady
 
     def acts_at_random(self, step: int) -> bool:
         return False

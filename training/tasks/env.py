@@ -1,7 +1,7 @@
 """The task of acting in envs: rows are collected as the run goes, and episodes give the score."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +16,9 @@ from rlbuf.agents.spaces.tree import brief
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Hindsight, Schema
 from rlbuf.buffers.storage.memory import format_bytes, total_memory
-from rlbuf.core.data import MASK, PROPENSITY, Nested, State, Steps, leaves
+from rlbuf.core.data import MASK, PROPENSITY, Array, Nested, State, Steps, leaves
 from rlbuf.core.data.batch import joined
+from rlbuf.core.data.calls import Calls
 from rlbuf.core.errors import (
     EnvError,
     InputError,
@@ -31,10 +32,12 @@ from rlbuf.core.errors import (
 )
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.collector import MAX_REPLAY_ROWS, MAX_REPLAY_STEPS, collector_for
+from rlbuf.envs.collect.compiled_group import CompiledGroup
 from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import FrameStacker, Memoryless, Mode, Player, Purpose
 from rlbuf.envs.collect.group import Group, allocate
 from rlbuf.envs.collect.playing import play
+from rlbuf.envs.collect.stretch import Stretch
 from rlbuf.envs.factory import Env
 from rlbuf.envs.wrappers.state import adopt
 
@@ -234,13 +237,13 @@ class EnvTask(Task, Feed):
     def mode_at(self, step: int) -> Mode:
         return "random" if self.schedules[0].acts_at_random(step) else "explore"
 
-    def collect_until(self, step: int, stop: int, deadline: float) -> Iterable[Collected | None]:
-        ticks = -((step - stop) // self.group.count)
-        collector, (policy, *others) = self.collector, self.team.policies
-        if self._is_open and collector.takes_blocks and self.schedules[0].is_steady and not others:
-            yield from collector.steps(policy.frozen(collector.obs), ticks, deadline)
-        else:
-            yield self.collect(step)
+    def can_stretch(self, step: int) -> bool:
+        if not (self.stores_late and self._is_open) or self.mode_at(step) == "random":
+            return False
+        return isinstance(self.group, CompiledGroup) or not self.collector.ends_often
+
+    def stretch(self, after: Callable[[Calls, Steps, Array], None]) -> Stretch:
+        return Stretch(self.collector, after)
 
     def collect(self, step: int) -> Collected | None:
         if not self._is_open:

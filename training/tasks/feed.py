@@ -1,13 +1,15 @@
 """Where a run under way takes its steps from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeAlias
 
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Buffer, Steps
 from rlbuf.buffers.files import loader, saver
-from rlbuf.core.data import State
+from rlbuf.core.data import Array, State
+from rlbuf.core.data.calls import Calls, Unbound
 from rlbuf.envs.collect.episodes import Episode
+from rlbuf.envs.collect.stretch import Stretch
 
 from ..saved.checkpoints import Checkpoint
 from ..schedules.base import Schedule
@@ -37,9 +39,13 @@ class Feed:
         """New rows and the episodes that they ended, or None if they are not there yet."""
         return None, ()
 
-    def collect_until(self, step: int, stop: int, deadline: float) -> Iterable[Collected | None]:
-        """With `stores_late`: one `collect` or more, up to a step and a `time.perf_counter`."""
-        return [self.collect(step)]
+    def can_stretch(self, step: int) -> bool:
+        """Whether this is a time to try `stretch`."""
+        return False
+
+    def stretch(self, after: Callable[[Calls, Steps, Array], None]) -> Stretch:
+        """What takes many steps in one call. Raises `Unbound` if they need Python."""
+        raise Unbound
 
     @property
     def scores_apart(self) -> bool:

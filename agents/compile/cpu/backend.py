@@ -151,5 +151,5 @@ def link(operations: Sequence[Operation], rooms: list[Array]) -> list[Callable[[
             operands = (*first.inputs, *first.outputs)
             calls.append(first.bind(*(linker.array(x) if type(x) is View else x for x in operands)))
         else:
-            calls.append(Table(list(map(linker.line, (first, *rest))), linker).execute)
+            calls.append(Table(list(map(linker.line, (first, *rest))), linker))
     return calls

@@ -16,6 +16,7 @@ from llvmlite import ir
 from numba import types
 
 from rlbuf.core.data import Array
+from rlbuf.core.data.calls import Calls, needs
 from rlbuf.core.data.jit import emitted, kernel, kernel_without_lock
 
 from ..native import LONG, MOST_ARGUMENTS, WHOLE, call, longs
@@ -83,15 +84,14 @@ def _share_out(line: int, desks: int) -> None:
 
 
 @kernel_without_lock
-def _execute(line: int, desks: int) -> bool:
+def _execute(line: int, desks: int) -> None:
     """Up to an empty line. The caller's own desk holds the count of helpers."""
     while longs(line)[0]:
         if longs(line)[1] and longs(desks)[0]:
             _share_out(line, desks)
         elif call(longs(line)[0], line + 16, 0, WHOLE):
-            return False
+            raise IndexError("an index, such as an action, is outside the choices that it has")
         line += 8 * _LINE
-    return True
 
 
 @kernel_without_lock
@@ -160,9 +160,14 @@ class Table:
         self._place: int = self._lines.ctypes.data
         self._is_shared = any(line[1] for line in lines)
 
-    def execute(self) -> None:
+    def __call__(self) -> None:
         helpers = _own.helpers if self._is_shared else _NOBODY
         if helpers.count and not helpers.wake.is_set():
             helpers.wake.set()
-        if not _execute(self._place, helpers.desks):
-            raise IndexError("an index, such as an action, is outside the choices that it has")
+        _execute(self._place, helpers.desks)
+
+    def bind(self, calls: Calls) -> None:
+        """Unless it has helpers, which only Python can wake."""
+        needs(not (self._is_shared and _own.helpers.count))
+        calls.hold(self)
+        calls.add(_execute, self._place, _NOBODY.desks)

@@ -62,7 +62,7 @@ def operand(values: Tensor | Array, name: str = "") -> View:
 def launch(*operations: Operation) -> None:
     """Carry them out: now, or at each replay."""
     if (recorder := _active.get()) is None:
-        return Table(list(map((linker := Linker({})).line, operations)), linker).execute()
+        return Table(list(map((linker := Linker({})).line, operations)), linker)()
     recorder.launches += 1
     for op in operations:
         recorder.note(type(op).__name__, [x for x in vars(op).values() if type(x) is not View])

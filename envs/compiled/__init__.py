@@ -1,0 +1,1 @@
+"""Envs that are written as a few functions over arrays, which numba compiles."""
