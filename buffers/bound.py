@@ -6,7 +6,7 @@ import numpy as np
 
 from rlbuf.core.data import Array, Batch, Steps, kernel, map_leaves
 from rlbuf.core.data.calls import Calls, needs
-from rlbuf.core.data.nest import arrays_of
+from rlbuf.core.data.nest import arrays_of, last_key
 
 from .buffer import Buffer
 from .samplers import Prioritized, Uniform, sum_tree
@@ -26,12 +26,18 @@ def _evenly(uniforms: Array, size: int, slots: Array) -> None:
         slots[at] = int(uniforms[at] * size)
 
 
+@kernel
+def _take(column: Array, slots: Array, out: Array) -> None:
+    for at in range(len(slots)):
+        out[at] = column[slots[at]]
+
+
 class BoundBuffer:
     """For plain transitions, and the samplers `uniform` and `prioritized`."""
 
     def __init__(self, buffer: Buffer, calls: Calls) -> None:
         self._buffer, store, sampler = buffer, buffer._store, buffer.sampler
-        needs(type(buffer.view) is View and not store.pool and not store.added_columns)
+        needs(type(buffer.view) is View and not store.pool)
         self._ranked = (
             sampler if type(sampler) is Prioritized and sampler.initial == "max" else None
         )
@@ -48,7 +54,7 @@ class BoundBuffer:
     def extend(self, calls: Calls, steps: Steps) -> None:
         """Their streams must be the same every time."""
         store, count, new = self._store, len(steps), np.zeros((), np.int64)
-        needs(count <= store.chunk_rows)
+        needs(count <= store.chunk_rows and not store.added_columns)
         if 2 * (store._known_streams + count) > len(store._tails):
             store._rehash(count)
         tails, schema = store._tails, store.layout.schema
@@ -69,7 +75,7 @@ class BoundBuffer:
             calls.add(sum_tree.put_one_mass, *self._tree, store._slots[:count], self._largest)
 
     def sample(self, calls: Calls, count: int, beta: Callable[[], float]) -> Batch:
-        buffer, store, size = self._buffer, self._store, self._ring[2]
+        buffer, size = self._buffer, self._ring[2]
         uniforms, slots = calls.draw(buffer._rng, np.zeros(count)), np.zeros(count, np.int64)
         if self._ranked:
             calls.add(
@@ -83,13 +89,20 @@ class BoundBuffer:
             )
         else:
             calls.add(_evenly, uniforms, size, slots)
-        layout = store._batch_layout(count)
+        batch = self.gather(calls, slots)
+        if self._ranked:
+            calls.copy(batch.weight, uniforms)
+        return batch
+
+    def gather(self, calls: Calls, slots: Array) -> Batch:
+        buffer, store, layout = self._buffer, self._store, self._store._batch_layout(len(slots))
         block, pool = np.zeros(layout.nbytes, np.uint8), np.zeros((1, 1), np.uint8)
         given = store.rows, pool, slots, layout.plan, block, *self._ring
         calls.add(kernels.gather, *given, buffer.n_step, buffer.gamma)
         batch = layout.cut(block)
-        if self._ranked:
-            calls.copy(batch.weight, uniforms)
+        for name, column in store.added_columns.items():
+            out = batch.extras[last_key(name)] = np.zeros(len(slots), column.dtype)
+            calls.add(_take, column, slots, out)
         return batch
 
     def update(self, calls: Calls, ids: Array, errors: Array | None) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, Self
 
 import numpy as np
@@ -27,7 +27,7 @@ from ..abilities import Abilities
 from ..acting import Policy
 from ..base import Agent, Report
 from ..devices import as_tensors
-from ..learning.advantages import RewardScaler, advantages
+from ..learning.advantages import RewardScaler, advantages, successors
 from ..learning.cloning import kind_for_cloning
 from ..learning.losses import regression_loss, weighted_mean
 from ..learning.updates import compiled
@@ -210,7 +210,12 @@ class PPO(Agent):
         log_probs = np.concatenate([self._scored(chunk)[1] for chunk in _chunks(rollout)])
         for chunk in _chunks(rollout):
             self.observations.absorb(chunk.obs)
-        values, next_values = self._values(rollout)
+        if self.inference.obstacle or self._memory is not None:  # torch's bits depend on the batch
+            values, next_values = self._values(rollout)
+        else:
+            values, later = self._values(rollout, of_next=False)[0], successors(rollout)
+            next_values, lasts = values[later], np.flatnonzero(later < 0)
+            next_values[lasts] = self._values(rows_of(rollout, lasts))[1]
         rewards = self.reward_scaler.scale(rollout) if settings.scale_rewards else rollout.reward
         gains = advantages(
             rollout, rewards, values, next_values, settings.gamma, settings.gae_lambda
@@ -245,9 +250,16 @@ class PPO(Agent):
         settings = self.settings
         if settings.self_imitation and IMITATED in batch.extras:
             return self._imitate(batch, settings.self_imitation.weight)
-        clip = between(settings.clip, settings.clip_final, self.progress)
-        entropy_weight = between(settings.entropy, settings.entropy_final, self.progress)
-        return self._update(batch, clip, entropy_weight)
+        return self._update(batch, self._clip(), self._entropy_weight())
+
+    def _clip(self) -> float:
+        return between(self.settings.clip, self.settings.clip_final, self.progress)
+
+    def _entropy_weight(self) -> float:
+        return between(self.settings.entropy, self.settings.entropy_final, self.progress)
+
+    def dials(self) -> dict[str, Callable[[], float]]:
+        return {"clip": self._clip, "entropy_weight": self._entropy_weight}
 
     @compiled
     def _update(self, batch: Batch, clip: float, entropy_weight: float) -> Report:
@@ -284,11 +296,10 @@ class PPO(Agent):
     @torch.no_grad()
     def rollout_metrics(self, rows: Batch) -> dict[str, float]:
         """How the policy stands after its epochs, on rows of that rollout."""
-        settings, (choice, scores) = self.settings, self._scored(rows)
+        choice, scores = self._scored(rows)
         ratio = np.exp(np.minimum(scores - rows.extras[LOG_PROB], 50))
-        clip = between(settings.clip, settings.clip_final, self.progress)
         return {
             "train/entropy": float(choice.entropy().mean()),
-            "train/clip_fraction": np.count_nonzero(abs(ratio - 1) > clip) / len(ratio),
+            "train/clip_fraction": np.count_nonzero(abs(ratio - 1) > self._clip()) / len(ratio),
             "train/explained_variance": self._explained_variance,
         }

@@ -9,7 +9,7 @@ import torch
 
 from rlbuf.core.data import Array, Nested, map_leaves
 from rlbuf.core.data.calls import needs
-from rlbuf.core.data.nest import arrays_of, concatenated
+from rlbuf.core.data.nest import arrays_of
 
 from .recording.builder import Unsupported, require
 from .recording.guard import Guard
@@ -19,6 +19,10 @@ from .tapes import Recording, Tape, make_tape
 _MOST_ROWS = 256
 _Use = tuple[list[tuple[int, Array]], list[Callable[[], object]], list[Array]]
 """Of a tape, for some of its rows: where the inputs go, its calls, and where the results come."""
+
+
+def _key(data: Sequence[Array]) -> object:
+    return data[0].shape if len(data) == 1 else tuple([array.shape for array in data])
 
 
 class Inference:
@@ -81,24 +85,31 @@ class Inference:
     def __call__(self, function: Callable[..., Nested], inputs: Nested) -> list[Array]:
         """The results of `function(*inputs)`. It must be the same function, on the same weights."""
         data = inputs if len(inputs) == 1 and type(inputs[0]) is np.ndarray else arrays_of(inputs)
-        key = data[0].shape if len(data) == 1 else tuple([array.shape for array in data])
-        if len(data[0]) > _MOST_ROWS:
-            spans = (np.s_[at : at + _MOST_ROWS] for at in range(0, len(data[0]), _MOST_ROWS))
-            chunks = [self(function, map_leaves(itemgetter(span), inputs)) for span in spans]
-            return list(concatenated(list(map(tuple, chunks))))
+        if len(data[0]) <= _MOST_ROWS:
+            return self._run(function, inputs, data)
+        starts = range(0, len(data[0]), _MOST_ROWS)
+        chunks = [
+            self._run(function, inputs, [x[at : at + _MOST_ROWS] for x in data]) for at in starts
+        ]
+        return list(map(np.concatenate, zip(*chunks, strict=True)))
+
+    def _run(
+        self, function: Callable[..., Nested], inputs: Nested, data: Sequence[Array]
+    ) -> list[Array]:
+        """On `data`, which are some rows of the inputs."""
+        key = _key(data)
         with self._lock:
-            twins, calls, outputs = self._uses.get(key) or self._use(key, function, inputs)
-            for place, twin in twins:
+            if (use := self._uses.get(key)) is None:
+                use = self._use(key, function, map_leaves(itemgetter(slice(len(data[0]))), inputs))
+            for place, twin in use[0]:
                 twin[...] = data[place]
-            for call in calls:
+            for call in use[1]:
                 call()
-            return list(map(np.ndarray.copy, outputs))
+            return list(map(np.ndarray.copy, use[2]))
 
     def bound(self, inputs: Nested) -> tuple[dict[int, Array], Tape, Array]:
         """Of the call just made on them: where each goes, its tape, and where the result comes."""
         data = arrays_of(inputs)
         needs(len(data[0]) <= _MOST_ROWS)
-        twins, calls, outputs = self._uses[
-            data[0].shape if len(data) == 1 else tuple(x.shape for x in data)
-        ]
+        twins, calls, outputs = self._uses[_key(data)]
         return dict(twins), next(x for x in self._tapes.values() if x.calls is calls), outputs[0]

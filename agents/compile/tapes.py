@@ -199,8 +199,12 @@ class Tape:
         pairs = zip(self.program.outputs, self.spans, strict=True)
         return next((span for view, (span, _) in pairs if view.storage.name == name), None)
 
+    def result(self, name: str) -> Tensor | None:
+        """A flat copy of one of its latest replay's."""
+        return None if (span := self.span_of(name)) is None else torch.tensor(self.outputs[span])
+
     def report(self) -> Nested:
-        """The result of its latest replay."""
+        """All that its latest replay returned."""
         parts = (torch.tensor(self.outputs[span].reshape(shape)) for span, shape in self.spans)
         return self._build(parts)
 

@@ -20,6 +20,14 @@ def _accumulate(
         carry[lanes[row]] = 0.0 if ended[row] and not backward else terms[row]
 
 
+def successors(steps: Steps) -> Array:
+    """The row that starts from each one's next observation, or -1."""
+    order, later = steps.stream.argsort(kind="stable"), np.full(len(steps), -1)
+    later[order[:-1]] = np.where(np.diff(steps.stream[order]), -1, order[1:])
+    later[steps.terminated | steps.truncated | (steps.stream < 0)] = -1
+    return later
+
+
 def advantages(
     steps: Steps, rewards: Array, values: Array, next_values: Array, gamma: float, lam: float
 ) -> Array:

@@ -79,6 +79,8 @@ class Run:
         self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
         self._latest = CheckpointWriter(directory.path / LATEST)
         self._stretches = Stretches(feed, self.metrics, self._advance)
+        if len(self.schedules) == 1:
+            self.schedules[0].whole_epoch = self._whole_epoch
         self._is_paused = self._has_updated = False
         self.served: Served | None = None
         self._noted: set[str] = set()
@@ -207,6 +209,11 @@ class Run:
         at.step, at.updates = at.step + len(rows), counts[len(rows) // stride]
         if not self._stretches.learns:
             self.schedules[0].store(rows)
+
+    def _whole_epoch(self) -> bool:
+        self.at.updates += (made := self._stretches.epoch() if self._has_updated else 0)
+        self.tick()
+        return made > 0
 
     def _advance(self, step: int) -> None:
         progress = self._progress(step, self.spec.length)

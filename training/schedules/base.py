@@ -1,7 +1,7 @@
 """The Schedule seam: when an agent learns, and from which batches."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import ClassVar, cast
 
@@ -30,6 +30,7 @@ from .sources import Source, single_rows
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
 _GIVEN = ("spec", "agent", "buffer", "settings", "batch_size", "_may_wait", "_sources", "_outer")
+_GIVEN += ("whole_epoch",)
 _REPLAY_ONLY = ("buffer.capacity", "buffer.n_step", "buffer.view", "buffer.storage")
 _ORDERLESS = (Uniform, Prioritized, PSER, LAP)  # whose state owes nothing to how rows were grouped
 _BYTES_AT_ONCE = 1 << 19
@@ -53,6 +54,8 @@ class Schedule(SpecPart):
     _learned: tuple[Array, torch.Tensor | None] | None = None
     """The ids and errors of the latest update, if there was one since the last `figures`."""
     _cloner: Cloner | None = None
+    whole_epoch: Callable[[], bool] | None = None
+    """From the run: makes an epoch's updates in one call, if it can."""
 
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         self.spec, self.agent, self.buffer = spec, agent, buffer
@@ -324,12 +327,26 @@ class Rollouts(Schedule):
             return buffer.epoch(size)
         return (batch for rows in buffer.epoch(together * size) for batch in pieces(rows, size))
 
+    def bind(self, calls: Calls, tape: Tape, turn: Array) -> tuple[Calls, Array, Array]:
+        """An update on the line `turn[0]` of a table of slots. Also gives that, and the ids."""
+        buffer, size, update = self.buffer, self.batch_size, calls.part()
+        needs(type(self) is Rollouts and type(buffer.sampler) is Uniform and not self._sources)
+        needs(not buffer.capacity % size and tape.span_of("out.stop") is None)
+        order, slots = np.zeros((buffer.capacity // size, size), np.int64), np.zeros(size, np.int64)
+        update.copy(slots, order, turn[0, ...])
+        self.agent.bind_update(
+            update, tape, batch := BoundBuffer(buffer, calls).gather(update, slots)
+        )
+        return update, order, batch.ids
+
     def _epochs(self, is_last: bool) -> Iterator[Batch]:
         buffer, size = self.buffer, self.agent.settings.batch_size
         # A vector env that skips rows would give a new size each time, and each needs a tape.
         is_short = len(buffer) < buffer.capacity and not is_last
         least = min(self.batch_size, buffer.capacity) * is_short
         for _ in range(self.spec.agent.values()["epochs"]):
+            if len(buffer) == buffer.capacity and self.whole_epoch and self.whole_epoch():
+                continue
             for batch in islice(self._epoch(), math.ceil(len(buffer) / size)):
                 rows = len(batch.ids)
                 yield batch if rows >= least else rows_of(batch, np.arange(least) % rows)

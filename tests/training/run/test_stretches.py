@@ -8,6 +8,7 @@ from workplace import write
 from rlbuf.core.data.calls import Unbound
 from rlbuf.envs.collect import playing
 from rlbuf.envs.collect.stretch import Stretch
+from rlbuf.training.schedules.base import Rollouts
 from rlbuf.training.tasks.env import EnvTask
 
 pytestmark = pytest.mark.usefixtures("workplace")
@@ -36,7 +37,7 @@ MAZE = """
             max_steps=7, mask=allowed if masked else None, info=["cost", "is_success"],
         )
 """
-PPO = "agent={kind: ppo, rollout_steps: 40, epochs: 2, batch_size: 32, lr_final: 0}"
+PPO = "agent={kind: ppo, rollout_steps: 32, batch_size: 32, lr_final: 0, clip_final: 0, epochs: 2}"
 OWN = "env.entry_point=maze.py:make", "log.info=[cost, 'sum(cost)', 'mean(cost)']"
 RUNS = {
     "ppo": ("env=rlbuf/CartPole-v1", "env.num_envs=3", PPO),
@@ -47,7 +48,8 @@ RUNS = {
     "sac, in Python": ("env=Pendulum-v1", "agent=sac", "buffer.capacity=150"),
     "td3": ("env=rlbuf/Pendulum-v1", "agent=td3", "env.num_envs=2", "buffer.n_step=3"),
     "ddpg": ("env=rlbuf/MountainCarContinuous-v0", "agent=ddpg", "train.updates_per_step=0.3"),
-    "dqn": ("env=rlbuf/CartPole-v1", "agent={kind: dqn, target_every: 50}", "buffer.sampler=prioritized", "buffer.capacity=200"),
+    "dqn": ("env=rlbuf/CartPole-v1", "agent={kind: dqn, target_every: 50}",
+            "buffer.sampler=prioritized", "buffer.capacity=200"),
     "dqn, in Python": ("env=Acrobot-v1", "agent=dqn", "train.update_every=4", "env.num_envs=3"),
     "dqn, on a dict": (*OWN, "env.kwargs.masked=false", "agent=dqn"),
 }  # fmt: skip
@@ -56,10 +58,8 @@ RUNS = {
 def train(changes, out, *options):
     write("maze.py", MAZE)
     warmup = "" if PPO in changes else ", warmup_steps: 30"
-    write(
-        "spec.yaml",
-        f"train: {{steps: 600{warmup}}}\nlog: {{every: 100}}\neval: {{every: 250, episodes: 3, max_steps: 60}}",
-    )
+    scoring = "eval: {every: 250, episodes: 3, max_steps: 60}"
+    write("spec.yaml", f"train: {{steps: 600{warmup}}}\nlog: {{every: 100}}\n{scoring}")
     rlbuf("train", "spec.yaml", "--out", out, *sets(*changes, "agent.hidden=[16]"), *options).ok()
 
 
@@ -81,6 +81,7 @@ def test_stretches_change_no_bit_and_resume_exactly(name, monkeypatch):
     rlbuf("train", "--resume", "run", "--trust").ok()
     assert np.sum(taken) > 400
     monkeypatch.setattr(EnvTask, "stretch", unbound)
+    monkeypatch.setattr(Rollouts, "bind", unbound)
     monkeypatch.setattr(playing, "_play_compiled", unbound)
     train(RUNS[name], "plain")
     assert_same_run("plain", "run")
