@@ -59,6 +59,12 @@ def test_the_extending_pages_task_and_schedule_train_resume_and_score(workplace)
     assert load_policy("run", trust=True)([0.5]) == 1
 
 
+def test_the_compiled_envs_page_trains_its_crane(workplace):  # noqa: F811
+    Path("crane.py").write_text(*blocks("compiled-envs.md", "python"))
+    Path("spec.yaml").write_text(*blocks("compiled-envs.md", "yaml"))
+    assert rlbuf("train", "spec.yaml", "--json").json()["eval"]["success_rate"] > 0.8
+
+
 @pytest.mark.slow
 def test_the_offline_page_goes_from_an_export_to_a_verdict(workplace):  # noqa: F811
     exec(blocks("offline.md", "python")[0], {})

@@ -91,7 +91,7 @@ def _one_hot(values: Array, starts: Array, counts: Array, out: Array) -> None:
         place = 0
         for column in range(len(counts)):
             if not 0 <= values[row, column] - starts[column] < counts[column]:
-                raise SpaceError("an observation is outside its space")
+                raise ValueError("an observation is outside its space")
             for at in range(counts[column]):
                 out[row, place + at] = at == values[row, column] - starts[column]
             place += counts[column]

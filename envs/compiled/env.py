@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +13,6 @@ from rlbuf.core.data import MASK, Array, Field, Nested, State
 from rlbuf.core.data.calls import words_of
 from rlbuf.core.errors import EnvError
 
-from ..builtin import settings
 from ..masks import choices_of
 from .arrays import START, STEP, Arrays, Rules
 from .functions import Function
@@ -31,7 +31,7 @@ def _parameter(name: str, value: object) -> Array:
     if name in _ARGUMENTS or not name.isidentifier():
         raise EnvError(f"a parameter cannot be called {name!r}")
     if (array := np.array(value, order="C")).dtype.kind not in "biuf":
-        raise settings.refusal(name, f"must be a number or an array of numbers, not {value!r}")
+        raise EnvError(f"{name} must be a number or an array of numbers, not {value!r}", (name,))
     return array
 
 
@@ -57,9 +57,9 @@ class CompiledEnv(gym.Env[Any, Any]):
         mask: Function | None = None, info: Sequence[str] = (),
     ) -> None:  # fmt: skip
         self.observation_space, self.action_space = observation_space, action_space
-        self.max_steps = (
-            None if max_steps is None else settings.whole("max_steps", max_steps, 1, 2**53)
-        )
+        if max_steps is not None and not (isinstance(max_steps, Real) and 1 <= max_steps < 2**53):
+            raise EnvError(f"max_steps must be a whole number from 1, not {max_steps!r}")
+        self.max_steps = max_steps and int(max_steps)
         spaces = getattr(observation_space, "spaces", None)
         self.keys = list(spaces) if isinstance(spaces, Mapping) else None
         if isinstance(observe, Mapping) and isinstance(spaces, Mapping) and {*observe} == {*spaces}:

@@ -9,6 +9,7 @@ import rlbuf.envs
 from rlbuf.core.errors import EnvError
 
 
+@pytest.mark.filterwarnings("ignore:.*(infinity|symmetric)")  # of the spaces that twins copy
 @pytest.mark.filterwarnings("error", "ignore:.*SlateSession-v[01] is out of date")
 @pytest.mark.parametrize("name", rlbuf.envs.ENTRY_POINTS)
 def test_our_envs_pass_gymnasiums_checks(name):
