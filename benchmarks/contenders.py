@@ -70,6 +70,9 @@ def rltools(work: Work, pause: Pause) -> None:
         env.unwrapped.action_space = gym.spaces.Box(-1, 1, env.action_space.shape)
         return env
 
+    folder = Path(__file__).with_name("rltools_pendulum")
+    compiled = {"path": str(folder), "action_dim": 1, "observation_dim": 3}
+    env = compiled if work.env == "rlbuf/Pendulum-v1" else make
     width, name = work.hidden[0], re.sub(r"\W", "", f"{work.env}_{work.hidden[0]}")
     settings = {"ACTOR_HIDDEN_DIM": width, "CRITIC_HIDDEN_DIM": width, "GAMMA": GAMMA}
     settings |= {"OPTIMIZER_ALPHA": LR, "N_ENVIRONMENTS": work.envs}
@@ -80,11 +83,37 @@ def rltools(work: Work, pause: Pause) -> None:
         settings |= {"ACTOR_BATCH_SIZE": work.batch, "CRITIC_BATCH_SIZE": work.batch}
         settings |= {"N_WARMUP_STEPS": WARMUP, "REPLAY_BUFFER_CAP": CAPACITY}
     state = getattr(rltools, work.agent.upper())(
-        make, interface_name=name, enable_evaluation=False, STEP_LIMIT=10**6, **settings
+        env, interface_name=name, enable_evaluation=False, STEP_LIMIT=10**6, **settings
     ).State(0)
     while True:
         for _ in range(work.steps // (work.envs * work.rollout or 1)):
             state.step()
+        pause()
+
+
+def rejax(work: Work, pause: Pause) -> None:
+    """A stretch is one call of its own `train`, compiled whole with gymnax's env."""
+    import jax
+    import rejax
+
+    settings = {"learning_rate": LR, "gamma": GAMMA, "num_envs": work.envs}
+    settings |= {"total_timesteps": work.steps, "eval_freq": work.steps}
+    network = {"activation": "relu"}
+    if work.agent == "ppo":
+        settings |= {"num_steps": work.rollout, "num_epochs": work.epochs, "ent_coef": 0.0}
+        settings["num_minibatches"] = work.envs * work.rollout // work.batch
+        network["hidden_layer_sizes"] = work.hidden
+    else:
+        settings |= {"batch_size": work.batch, "buffer_size": CAPACITY, "fill_buffer": WARMUP}
+        settings["hidden_layer_sizes"] = work.hidden
+    algorithm = getattr(rejax, work.agent.upper()).create(
+        env=work.env.removeprefix("rlbuf/"), agent_kwargs=network, **settings
+    )
+    algorithm = algorithm.replace(eval_callback=lambda *_: (), skip_initial_evaluation=True)
+    state = algorithm.init_state(jax.random.PRNGKey(0))
+    stretch = jax.jit(lambda state: algorithm.train(train_state=state)[0])
+    while True:
+        state = jax.block_until_ready(stretch(state))
         pause()
 
 
@@ -169,6 +198,8 @@ def main(library: str, title: str) -> None:
             baselines(work, pause, packages[library])
         elif library == "RLtools":
             rltools(work, pause)
+        elif library == "Rejax":
+            rejax(work, pause)
         else:
             rlbuf(replace(work, agent="dqn") if library == "our dqn" else work, pause, threads)
 

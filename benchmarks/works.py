@@ -60,7 +60,7 @@ WORKS = {
     "SAC, 64 x 64": Work("sac", "Pendulum-v1", 512, 1.3, ALL),
     "TD3, 64 x 64": Work("td3", "Pendulum-v1", 512, 1.3, ALL),
     "DQN, 64 x 64": Work("dqn", "CartPole-v1", 1024, 1.3, ("SBX", *SB3)),
-    "PPO, 64 x 64": Work("ppo", "Pendulum-v1", 8192, 0.9, ALL, envs=4, rollout=1024),
+    "PPO, 64 x 64": Work("ppo", "Pendulum-v1", 8192, 1, ALL, envs=4, rollout=1024),
     "PPO on the CartPole twin": Work(
         "ppo", "rlbuf/CartPole-v1", 65_536, 2, ("Rejax",), batch=512, envs=64, rollout=32, epochs=4
     ),
