@@ -22,6 +22,21 @@ agent:
   clip_final: 0
 eval: {every: 20_000}
 ---
+# The same task on CartPole's compiled twin, whose steps cost far less than updates do.
+name: cartpole-twin
+env: {id: rlbuf/CartPole-v1, num_envs: 16}
+agent:
+  kind: ppo
+  rollout_steps: 64  # for each env
+  epochs: 8
+  batch_size: 256
+  gamma: 0.99
+  gae_lambda: 0.95
+  lr: 2e-3
+  lr_final: 0
+  clip_final: 0
+eval: {every: 20_000}
+---
 # PPO with plain mixed top-k sampling: the best 20% of each rollout supply 30% of each draw.
 name: cartpole-ppo-topk
 env: {id: CartPole-v1, num_envs: 8}

@@ -18,7 +18,18 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from works import CAPACITY, GAMMA, LR, NOISE, TARGET_EVERY, WARMUP, WORKS, Work
+from works import (
+    CAPACITY,
+    GAMMA,
+    LR,
+    NOISE,
+    ONE_THREAD,
+    OTHER_CORE,
+    TARGET_EVERY,
+    WARMUP,
+    WORKS,
+    Work,
+)
 
 Pause = Callable[[], None]
 STRETCHES = 1000  # more than are ever asked for
@@ -178,8 +189,9 @@ def main(library: str, title: str) -> None:
     work, answers, began = WORKS[title], os.fdopen(os.dup(1), "w"), time.perf_counter()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # libraries print, from C++ too
     warnings.simplefilter("ignore")
-    threads = 2 if library == "rlbuf" and "one thread" in work.peers else 1
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+    threads = 2 if library == "rlbuf" and ONE_THREAD in work.peers else 1
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[:2][-1:] if library == OTHER_CORE else cores[:threads])
 
     def pause() -> None:
         nonlocal began

@@ -20,6 +20,7 @@ TARGETS = {
     "pendulum-sac": ("mean_return", -175),
     "pendulum-ppo": ("mean_return", -200),
     "cartpole-ppo": ("mean_return", 475),
+    "cartpole-twin": ("mean_return", 475),
     "cartpole-ppo-topk": ("mean_return", 475),
     "cartpole-dqn": ("mean_return", 475),
     "cartpole-dqn-pser": ("mean_return", 475),

@@ -46,6 +46,7 @@ def main(words: list[str]) -> int:
     ]
     for row in (row for group in groups for row in group):
         peers = ", ".join(f"{name} {figure(row, name)}" for name in row.seconds if name != OURS)
+        peers += f" ({row.note})" * bool(row.note)
         is_met = row.floor <= row.ratio < math.inf  # a peer that never gets there proves nothing
         missed |= not is_met
         floor = f"{row.floor:g}x" + " MISSED" * (not is_met)

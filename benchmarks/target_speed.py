@@ -11,8 +11,12 @@ from pathlib import Path
 from timing import OURS, Comparison
 
 SEEDS = range(5)
+TWIN = "rlbuf train on the twin"
 TASKS = {
-    "CartPole": (475, {OURS: "cartpole-ppo", "Stable-Baselines3 PPO": "cartpole-ppo"}),
+    "CartPole": (
+        475,
+        {OURS: "cartpole-ppo", TWIN: "cartpole-twin", "Stable-Baselines3 PPO": "cartpole-ppo"},
+    ),
     "Pendulum": (
         -175,
         {
@@ -26,20 +30,33 @@ TASKS = {
 
 def seconds(contender: str, settings: str, seed: int, target: float) -> tuple[float, float]:
     """Of training, and of the whole process. Neither counts evaluation."""
-    script = Path(__file__).with_name("target.py" if contender == OURS else "peer.py")
+    script = Path(__file__).with_name("target.py" if contender in (OURS, TWIN) else "peer.py")
+    command = [sys.executable, script, settings, str(seed), str(target)]
+    command += ["--command"] * (contender == TWIN)
     began = time.perf_counter()
-    output = subprocess.check_output([sys.executable, script, settings, str(seed), str(target)])
-    whole, result = time.perf_counter() - began, json.loads(output)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    whole = time.perf_counter() - began
+    if done.returncode:
+        raise SystemExit(f"{contender} failed on {settings}:\n{done.stderr}")
+    result = json.loads(done.stdout)
     return (result["training"], whole - result["checking"]) if result["met"] else (math.inf,) * 2
 
 
 def comparisons() -> Iterator[Comparison]:
     for task, (target, contenders) in TASKS.items():
-        seconds(OURS, contenders[OURS], 100, -math.inf)  # so that the kernels are cached
+        for name in contenders.keys() & {OURS, TWIN}:
+            seconds(name, contenders[name], 100, target)  # so that the kernels are cached
         rounds = [
             {name: seconds(name, settings, seed, target) for name, settings in contenders.items()}
             for seed in SEEDS
         ]
-        for index, (what, floor) in enumerate([("training", 4), ("whole process", 1.5)]):
-            times = {name: [one[name][index] for one in rounds] for name in contenders}
-            yield Comparison(f"To {target} on {task}, {what}", "run", floor, times)
+        training, whole = (
+            {name: [one[name][index] for one in rounds] for name in contenders} for index in (0, 1)
+        )
+        training.pop(TWIN, None)
+        twin = whole.pop(TWIN, None)
+        yield Comparison(f"To {target} on {task}, training", "run", 4, training)
+        yield Comparison(f"To {target} on {task}, whole process", "run", 1.5, whole)
+        if twin:
+            title = f"`rlbuf train` to {target} on the {task} twin, whole process"
+            yield Comparison(title, "run", 4, whole | {OURS: twin})

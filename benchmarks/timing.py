@@ -16,6 +16,7 @@ class Comparison:
     """The ratio that rlbuf must reach."""
     seconds: dict[str, list[float]]
     """For one unit of work, a figure for each round."""
+    note: str = ""
 
     def median(self, contender: str) -> float:
         return statistics.median(self.seconds[contender])

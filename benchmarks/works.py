@@ -53,6 +53,7 @@ for name, shape in (("LargeFrames-v0", (4, 84, 84)), ("SmallFrames-v0", (10, 10,
     if name not in gym.registry:
         gym.register(name, Frames, kwargs={"shape": shape}, max_episode_steps=500)
 
+ONE_THREAD, OTHER_CORE = "one thread", "one thread, on the other core"
 SB3, CONTRIB = ("Stable-Baselines3",), ("sb3-contrib",)
 ALL = ("RLtools", "SBX", *SB3)
 FRAMES = {"batch": 32, "update_every": 4}
@@ -75,7 +76,7 @@ WORKS = {
     ),
     "SAC, 256 x 256": Work("sac", "HalfCheetah-v5", 128, 1.15, ALL, (256, 256)),
     "SAC, 256 x 256, two threads": Work(
-        "sac", "HalfCheetah-v5", 256, 1.5, ("one thread",), (256, 256)
+        "sac", "HalfCheetah-v5", 256, 1.5, (ONE_THREAD,), (256, 256)
     ),
     "DQN, 4 x 84 x 84": Work("dqn", "LargeFrames-v0", 128, 1.7, SB3, (512,), **FRAMES),
     "DQN, 10 x 10 x 4": Work("dqn", "SmallFrames-v0", 1024, 3, SB3, (128,), **FRAMES),
