@@ -76,7 +76,7 @@ def return_of(run: Path, seed: int) -> float:
 
 def main(folder: Path, seeds: list[int]) -> int:
     returns = {"The logging policy": [true_return(logging, seed) for seed in seeds]}
-    data = {"path": str(folder / "log.csv"), "repeats": True, "split": "none", "cache": False}
+    data = {"path": str(folder / "log.csv"), "cache": False}
     for seed in seeds:
         play(logging, seed).write_csv(data["path"])
         for name, agent in AGENTS.items():

@@ -68,8 +68,8 @@ class BoundBuffer:
         columns = steps.stream, steps.reward, steps.terminated, steps.truncated, *arrays_of(ordered)
         for staged, column in zip(store._staged, columns, strict=True):
             calls.copy(staged[:count], column)
-        staged = store.rows, store.back, store._stage, store.layout.joint, count
-        calls.add(kernels.append, *staged, *self._ring, tails, store._slots, None, into=new)
+        places = store.rows, store.back, store._stage, store.layout.joint, count
+        calls.add(kernels.append, *places, *self._ring, tails, store._slots, None, into=new)
         calls.add(_count_in, self._counts, count, store.capacity, new)
         if self._ranked:
             calls.add(sum_tree.put_one_mass, *self._tree, store._slots[:count], self._largest)

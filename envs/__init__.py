@@ -30,8 +30,8 @@ for _name, _path in ENTRY_POINTS.items():
         _vector = _path.replace(":", ":Vector") if _is_batched else None
         _like = _ORIGINALS.get(_name)
         gymnasium.register(
-            _name, _path, _like and _like.reward_threshold, vector_entry_point=_vector,
-            max_episode_steps=_like and _like.max_episode_steps,
+            _name, _path, getattr(_like, "reward_threshold", None), vector_entry_point=_vector,
+            max_episode_steps=getattr(_like, "max_episode_steps", None),
         )  # fmt: skip
 
 __all__ = ["CompiledEnv"]

@@ -215,7 +215,7 @@ class PPO(Agent):
         else:
             values, later = self._values(rollout, of_next=False)[0], successors(rollout)
             next_values, lasts = values[later], np.flatnonzero(later < 0)
-            next_values[lasts] = self._values(rows_of(rollout, lasts))[1]
+            next_values[lasts] = self._values(rows_of(rollout, lasts))[1] if len(lasts) else ()
         rewards = self.reward_scaler.scale(rollout) if settings.scale_rewards else rollout.reward
         gains = advantages(
             rollout, rewards, values, next_values, settings.gamma, settings.gae_lambda

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rlbuf.core.data import Array, State, Steps, kernel
+from rlbuf.core.data.nest import arrays_of
 
 from ..spaces.moments import CLIP, Moments
 
@@ -21,10 +22,11 @@ def _accumulate(
 
 
 def successors(steps: Steps) -> Array:
-    """The row that starts from each one's next observation, or -1."""
-    order, later = steps.stream.argsort(kind="stable"), np.full(len(steps), -1)
-    later[order[:-1]] = np.where(np.diff(steps.stream[order]), -1, order[1:])
-    later[steps.terminated | steps.truncated | (steps.stream < 0)] = -1
+    """A row that starts from each one's next observation, or -1."""
+    streams = int(steps.stream.max()) + 1  # which mostly take turns
+    later: Array = (np.arange(len(steps)) + streams) % len(steps)
+    for now, then in zip(arrays_of(steps.obs), arrays_of(steps.next_obs), strict=True):
+        later[np.flatnonzero(now.take(later, 0) != then) // max(now[0].size, 1)] = -1
     return later
 
 

@@ -63,7 +63,7 @@ def _nanoseconds(builder: ir.IRBuilder, clock: ir.Value) -> ir.Value:
     return builder.add(builder.mul(seconds, _LONG(10**9)), rest)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _call(typing: Any, line: Any) -> Any:
     """C's calling conventions ignore extra arguments. What the kernel raises, its caller raises."""
 
@@ -145,7 +145,7 @@ def words_of(rng: np.random.Generator) -> list[int]:
 
 
 def _line(function: Any, arguments: tuple[Any, ...], result: Array) -> Array:
-    head, floats, words = [], list[float](), list[int]()
+    head, floats, words = list[int](), list[float](), list[int]()
     for value in (x for own in arguments for x in (own if type(own) is tuple else [own])):
         if isinstance(value, np.ndarray) and value.ndim:
             words += 0, 0, value.size, value.itemsize, value.ctypes.data

@@ -23,7 +23,7 @@ _LEFT, _RIGHT, _FASTEST = -1.2, 0.6, 0.07
 
 
 def _box(*high: float) -> Box:
-    return Box(-np.float32(high), np.float32(high))
+    return Box(-np.array(high, "f"), np.array(high, "f"))
 
 
 def _within(value: float, most: float) -> float:
@@ -164,7 +164,7 @@ class MountainCar(CompiledEnv):
         super().__init__(
             _in_the_valley, _drive_gently if self._is_continuous else _drive, _itself,
             action_space=_box(1) if self._is_continuous else Discrete(3),
-            observation_space=Box(np.float32([_LEFT, -_FASTEST]), np.float32([_RIGHT, _FASTEST])),
+            observation_space=Box(*np.array([[_LEFT, -_FASTEST], [_RIGHT, _FASTEST]], "f")),
             parameters={"goal_velocity": settings.number("goal_velocity", goal_velocity, -1, 1)},
         )  # fmt: skip
 

@@ -129,7 +129,7 @@ class CompiledGroup(Group):
         )
         self._calls: dict[int, Calls] = {}
         keys, outputs = self.env.keys, self.arrays.outputs
-        self.obs = outputs[0] if keys is None else dict(zip(keys, outputs, strict=False))
+        self.obs: Nested = outputs[0] if keys is None else dict(zip(keys, outputs, strict=False))
         """Each env's latest, in arrays that are written again and again."""
         if self._is_masked:
             self.obs = {OBSERVATION: self.obs} if keys is None else self.obs

@@ -69,10 +69,10 @@ class Stretch:
                 [self._before], self._numbers[1, ...], self._numbers[:1], self._numbers[2:]
             )
 
-    def take(self, ticks: int, seconds: float) -> Iterator[Rows]:
+    def take(self, ticks: int, seconds: float, halts: Callable[[], object]) -> Iterator[Rows]:
         """Yields once, also the rows that led up to an error. An episode's stream is its row.
 
-        With envs that are not compiled, it stops as an episode ends.
+        With envs that are not compiled, it stops as an episode ends, or once `halts` says.
         """
         collector, own, endings = self._collector, self._group, {}
         self._numbers[:] = 0, min(ticks, self.most_ticks), time.time_ns() + int(seconds * 1e9)
@@ -83,7 +83,7 @@ class Stretch:
                 with own.explaining():
                     self.calls()
             else:
-                endings = self._step_in_python()
+                endings = self._step_in_python(halts)
         finally:
             self.calls.unload()
             if taken := int(self._numbers[0]):
@@ -108,7 +108,7 @@ class Stretch:
                     episodes = collector.follow(steps, latest, endings)
                 yield steps, episodes
 
-    def _step_in_python(self) -> dict[int, Nested]:
+    def _step_in_python(self, halts: Callable[[], object]) -> dict[int, Nested]:
         now, group, numbers = self._now, self._collector.group, self._numbers
         before, rest, step, envs = (
             self._before,
@@ -127,6 +127,6 @@ class Stretch:
                 now.terminated[env], now.truncated[env], _ = ending
             rest()
             numbers[0] = tick
-            if endings or time.time_ns() > deadline:
+            if endings or halts() or time.time_ns() > deadline:
                 break
         return {env: ending[2] for env, ending in endings.items()}

@@ -38,7 +38,7 @@ _OUTPUT = """\
 _kernels: dict[object, Any] = {}
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def generator_at(typing: Any, address: Any) -> Any:
     """From its `words_of`."""
 
@@ -54,7 +54,7 @@ def _put(out: Array, at: int, value: object) -> int:
     raise NotImplementedError("only compiled code calls it")
 
 
-@overload(_put)
+@overload(_put)  # type: ignore[untyped-decorator]
 def _put_by_type(out: Any, at: Any, value: Any) -> Any:
     def one(out: Any, at: Any, value: Any) -> Any:
         if at < len(out):
@@ -71,7 +71,7 @@ def _put_by_type(out: Any, at: Any, value: Any) -> Any:
 
     if isinstance(value, types.Number | types.Boolean):
         return one
-    if isinstance(value, types.UniTuple | types.List) or getattr(value, "ndim", 0):
+    if isinstance(value, types.UniTuple | types.List) or getattr(value, "ndim", 0) > 0:
         return each
     if isinstance(value, types.BaseTuple) and len(value):
         return first_and_rest
@@ -82,7 +82,7 @@ def fill(out: Array, value: object, least: int) -> None:
     raise NotImplementedError("only compiled code calls it")
 
 
-@overload(fill)
+@overload(fill)  # type: ignore[untyped-decorator]
 def _fill_by_type(out: Any, value: Any, least: Any) -> Any:
     def checked(out: Any, value: Any, least: Any) -> None:
         if not least <= _put(out, 0, value) <= len(out):
@@ -131,7 +131,7 @@ class Rules:
             name: f"table{at}" for at, (name, own) in enumerate(self.parameters.items()) if own.ndim
         }
         texts = {name: tables.get(name, f"numbers[0][{name!r}]") for name in self.parameters}
-        roles = [
+        roles: list[Any] = [
             (self.start,),
             (self.step, "state", "action", "info"),
             *((own, "state") for own, _ in self.outputs),

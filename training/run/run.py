@@ -78,7 +78,7 @@ class Run:
         self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
         self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
         self._latest = CheckpointWriter(directory.path / LATEST)
-        self._stretches = Stretches(feed, self.metrics, self._advance)
+        self._stretches = Stretches(feed, self.metrics, self._advance, self.stop)
         if len(self.schedules) == 1:
             self.schedules[0].whole_epoch = self._whole_epoch
         self._is_paused = self._has_updated = False

@@ -16,6 +16,7 @@ from rlbuf.envs.collect.stretch import Stretch
 from ..saved.metrics import Metrics
 from ..schedules.base import Replay, Rollouts
 from ..tasks.feed import Feed
+from .process import StopRequest
 
 SECONDS = 0.04  # after which the display and signals get their turn
 T = TypeVar("T")
@@ -53,9 +54,11 @@ class _Binding(Generic[T]):
 
 
 class Stretches:
-    def __init__(self, feed: Feed, metrics: Metrics, advance: Callable[[int], None]) -> None:
+    def __init__(
+        self, feed: Feed, metrics: Metrics, advance: Callable[[int], None], stop: StopRequest
+    ) -> None:
         """`advance` moves the agent's schedules to a step."""
-        self._feed, self._metrics, self._advance = feed, metrics, advance
+        self._feed, self._metrics, self._advance, self._stop = feed, metrics, advance, stop
         self._schedule, self._agent = feed.schedules[0], feed.schedules[0].agent
         self._replay = self._schedule if type(self._schedule) is Replay else None
         self.learns = self._replay is not None
@@ -151,7 +154,7 @@ class Stretches:
             stretch.settings[:, tick] = [read() for _, read in calls.dials]
         self._due[:ticks] = np.diff(made)
         with self._updating(updates) if replay else contextlib.nullcontext():
-            for rows, episodes in stretch.take(ticks, SECONDS):
+            for rows, episodes in stretch.take(ticks, SECONDS, lambda: self._stop.signal):
                 taken = len(rows) // stride
                 self._pace = max(16, 2 * taken, self._pace * (taken == ticks))
                 self._advance(step + stride * (taken - 1))

@@ -29,8 +29,8 @@ from .sources import Source, single_rows
 
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
-_GIVEN = ("spec", "agent", "buffer", "settings", "batch_size", "_may_wait", "_sources", "_outer")
-_GIVEN += ("whole_epoch",)
+_GIVEN = {"spec", "agent", "buffer", "settings", "batch_size", "whole_epoch"}
+_GIVEN |= {"_may_wait", "_sources", "_outer"}
 _REPLAY_ONLY = ("buffer.capacity", "buffer.n_step", "buffer.view", "buffer.storage")
 _ORDERLESS = (Uniform, Prioritized, PSER, LAP)  # whose state owes nothing to how rows were grouped
 _BYTES_AT_ONCE = 1 << 19
