@@ -19,7 +19,6 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from works import (
-    CAPACITY,
     GAMMA,
     LR,
     NOISE,
@@ -58,7 +57,7 @@ def rlbuf(work: Work, pause: Pause, threads: int = 1) -> None:
     else:
         pace |= {"warmup_steps": WARMUP, "update_every": work.update_every}
         pace["updates_per_step"] = 1 / work.update_every
-        spec["buffer"] = {"capacity": CAPACITY}
+        spec["buffer"] = {"capacity": work.capacity}
     if work.agent == "dqn":
         agent |= {"double": False, "loss": "huber", "target_every": TARGET_EVERY}
         agent["max_grad_norm"] = 10
@@ -92,7 +91,7 @@ def rltools(work: Work, pause: Pause) -> None:
         settings |= {"BATCH_SIZE": work.batch, "ACTION_ENTROPY_COEFFICIENT": 0.0}
     else:
         settings |= {"ACTOR_BATCH_SIZE": work.batch, "CRITIC_BATCH_SIZE": work.batch}
-        settings |= {"N_WARMUP_STEPS": WARMUP, "REPLAY_BUFFER_CAP": CAPACITY}
+        settings |= {"N_WARMUP_STEPS": WARMUP, "REPLAY_BUFFER_CAP": work.capacity}
     state = getattr(rltools, work.agent.upper())(
         env, interface_name=name, enable_evaluation=False, STEP_LIMIT=10**6, **settings
     ).State(0)
@@ -104,9 +103,11 @@ def rltools(work: Work, pause: Pause) -> None:
 
 def rejax(work: Work, pause: Pause) -> None:
     """A stretch is one call of its own `train`, compiled whole with gymnax's env."""
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")  # it has one core
     import jax
     import rejax
 
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     settings = {"learning_rate": LR, "gamma": GAMMA, "num_envs": work.envs}
     settings |= {"total_timesteps": work.steps, "eval_freq": work.steps}
     network = {"activation": "relu"}
@@ -115,7 +116,7 @@ def rejax(work: Work, pause: Pause) -> None:
         settings["num_minibatches"] = work.envs * work.rollout // work.batch
         network["hidden_layer_sizes"] = work.hidden
     else:
-        settings |= {"batch_size": work.batch, "buffer_size": CAPACITY, "fill_buffer": WARMUP}
+        settings |= {"batch_size": work.batch, "buffer_size": work.capacity, "fill_buffer": WARMUP}
         settings["hidden_layer_sizes"] = work.hidden
     algorithm = getattr(rejax, work.agent.upper()).create(
         env=work.env.removeprefix("rlbuf/"), agent_kwargs=network, **settings
@@ -157,7 +158,7 @@ def baselines(work: Work, pause: Pause, package: str) -> None:
         network["activation_fn"] = relu
     else:
         settings = {"learning_starts": WARMUP, "train_freq": work.update_every}
-        settings["buffer_size"] = CAPACITY
+        settings["buffer_size"] = work.capacity
     if work.agent == "dqn":
         settings |= {"target_update_interval": TARGET_EVERY * work.update_every}
         settings |= {"exploration_initial_eps": 0.05}

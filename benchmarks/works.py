@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import gymnasium as gym
 import numpy as np
 
-LR, GAMMA, NOISE, WARMUP, CAPACITY, TARGET_EVERY = 1e-3, 0.98, 0.1, 256, 50_000, 250
+LR, GAMMA, NOISE, WARMUP, TARGET_EVERY = 1e-3, 0.98, 0.1, 256, 250
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Work:
     peers: tuple[str, ...]
     hidden: tuple[int, ...] = (64, 64)
     batch: int = 256
+    capacity: int = 50_000
     envs: int = 1
     update_every: int = 1
     rollout: int = 0
@@ -68,8 +69,9 @@ WORKS = {
     "PPO on the Pendulum twin": Work(
         "ppo", "rlbuf/Pendulum-v1", 65_536, 1, ("RLtools",), envs=4, rollout=1024, epochs=2
     ),
+    # Rejax's draws take longer in a larger buffer, so this one is only large enough for the run.
     "SAC on the Pendulum twin": Work(
-        "sac", "rlbuf/Pendulum-v1", 1024, 1.2, ("RLtools", "Rejax"), batch=100
+        "sac", "rlbuf/Pendulum-v1", 1024, 1.2, ("RLtools", "Rejax"), batch=100, capacity=8192
     ),
     "PPO, 64 vectorised CartPoles": Work(
         "ppo", "CartPole-v1", 16_384, 10, SB3, envs=64, rollout=64, is_vector=True

@@ -90,7 +90,7 @@ class Store:
     def add(self, header: Sequence[object], values: Sequence[Array]) -> Array:
         """Add one row, given as its header and `layout.fields`. Returns its slot, in an array."""
         HEADER.pack_into(self._stage_bytes, 0, *header)
-        for view, value in zip(self._staged_first, values, strict=False):
+        for view, value in zip(self._staged_first, values):  # noqa: B905 (a keyword slows it)
             view[...] = value
         self._commit(1)
         return self._first_slot
@@ -115,9 +115,11 @@ class Store:
         )  # fmt: skip
         self.cursor = (self.cursor + count) % self.capacity
         self.next_id += count
-        self.size = min(self.size + count, self.capacity)
-        for column in self.added_columns.values():
-            column[self._slots[:count]] = 0
+        if self.size < self.capacity:
+            self.size = min(self.size + count, self.capacity)
+        if self.added_columns:
+            for column in self.added_columns.values():
+                column[self._slots[:count]] = 0
 
     def _rehash(self, room: int) -> None:
         """Keep only the streams whose open episode is still here, with space for more."""
