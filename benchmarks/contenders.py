@@ -8,6 +8,7 @@ It trains on and on. After each stretch it prints the seconds taken, and waits f
 import contextlib
 import os
 import re
+import shlex
 import sys
 import tempfile
 import time
@@ -19,11 +20,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from works import (
+    BLAS_SETTINGS,
     GAMMA,
     LR,
     NOISE,
     ONE_THREAD,
     OTHER_CORE,
+    RLTOOLS,
     TARGET_EVERY,
     WARMUP,
     WORKS,
@@ -71,7 +74,26 @@ def rlbuf(work: Work, pause: Pause, threads: int = 1) -> None:
         train(spec | {"eval": {"episodes": 0}}, out=Path(folder, "run"), callbacks=[Pausing()])
 
 
-def rltools(work: Work, pause: Pause) -> None:
+def link_openblas() -> None:
+    """Have RLtools find OpenBLAS as the system's BLAS. On AMD it can be twice as quick as MKL."""
+    for name in BLAS_SETTINGS:  # which would hold it to older instructions
+        os.environ.pop(name, None)
+    os.environ["RL_TOOLS_DISABLE_MKL"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    import rltools
+    import scipy_openblas32 as openblas
+
+    libraries, link = Path(openblas.get_lib_dir()), Path(rltools.CACHE_PATH, "openblas/libblas.so")
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(libraries / f"lib{openblas.get_library()}.so")
+    flags = [f"-I{openblas.get_include_dir()}", f"-L{link.parent}", f"-Wl,-rpath,{libraries}"]
+    flags += [f"-Dcblas_{name}=scipy_cblas_{name}" for name in ("sgemm", "dgemm")]
+    os.environ["RL_TOOLS_COMPILER"] = shlex.join(["c++", *flags])
+
+
+def rltools(work: Work, pause: Pause, blas: str) -> None:
+    if blas == "OpenBLAS":
+        link_openblas()
     import rltools
 
     def make() -> gym.Env:
@@ -83,7 +105,7 @@ def rltools(work: Work, pause: Pause) -> None:
     folder = Path(__file__).with_name("rltools_pendulum")
     compiled = {"path": str(folder), "action_dim": 1, "observation_dim": 3}
     env = compiled if work.env == "rlbuf/Pendulum-v1" else make
-    width, name = work.hidden[0], re.sub(r"\W", "", f"{work.env}_{work.hidden[0]}")
+    width, name = work.hidden[0], re.sub(r"\W", "", f"{work.env}_{work.hidden[0]}_{blas}")
     settings = {"ACTOR_HIDDEN_DIM": width, "CRITIC_HIDDEN_DIM": width, "GAMMA": GAMMA}
     settings |= {"OPTIMIZER_ALPHA": LR, "N_ENVIRONMENTS": work.envs}
     if work.agent == "ppo":
@@ -209,8 +231,8 @@ def main(library: str, title: str) -> None:
     with contextlib.suppress(SystemExit):
         if library in packages:
             baselines(work, pause, packages[library])
-        elif library == "RLtools":
-            rltools(work, pause)
+        elif library in RLTOOLS:
+            rltools(work, pause, library.split()[-1])
         elif library == "Rejax":
             rejax(work, pause)
         else:

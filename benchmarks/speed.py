@@ -13,8 +13,8 @@ from collections.abc import Iterator
 import torch
 import training_speed
 from timing import OURS, Comparison
+from works import BLAS_SETTINGS
 
-BLAS_SETTINGS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
 WIDE = "256 x 256"
 
 

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 LR, GAMMA, NOISE, WARMUP, TARGET_EVERY = 1e-3, 0.98, 0.1, 256, 250
+BLAS_SETTINGS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ for name, shape in (("LargeFrames-v0", (4, 84, 84)), ("SmallFrames-v0", (10, 10,
 
 ONE_THREAD, OTHER_CORE = "one thread", "one thread, on the other core"
 SB3, CONTRIB = ("Stable-Baselines3",), ("sb3-contrib",)
-ALL = ("RLtools", "SBX", *SB3)
+RLTOOLS = ("RLtools with OpenBLAS", "RLtools with MKL")
+ALL = (*RLTOOLS, "SBX", *SB3)
 FRAMES = {"batch": 32, "update_every": 4}
 WORKS = {
     "SAC, 64 x 64": Work("sac", "Pendulum-v1", 512, 1.3, ALL),
@@ -67,11 +69,11 @@ WORKS = {
         "ppo", "rlbuf/CartPole-v1", 65_536, 2, ("Rejax",), batch=512, envs=64, rollout=32, epochs=4
     ),
     "PPO on the Pendulum twin": Work(
-        "ppo", "rlbuf/Pendulum-v1", 65_536, 1, ("RLtools",), envs=4, rollout=1024, epochs=2
+        "ppo", "rlbuf/Pendulum-v1", 65_536, 1, RLTOOLS, envs=4, rollout=1024, epochs=2
     ),
     # Rejax's draws take longer in a larger buffer, so this one is only large enough for the run.
     "SAC on the Pendulum twin": Work(
-        "sac", "rlbuf/Pendulum-v1", 1024, 1.2, ("RLtools", "Rejax"), batch=100, capacity=8192
+        "sac", "rlbuf/Pendulum-v1", 1024, 1.2, (*RLTOOLS, "Rejax"), batch=100, capacity=8192
     ),
     "PPO, 64 vectorised CartPoles": Work(
         "ppo", "CartPole-v1", 16_384, 10, SB3, envs=64, rollout=64, is_vector=True
