@@ -15,7 +15,7 @@ from numba.core.ccallback import CFunc
 from torch import Tensor
 
 from rlbuf.core.data import Array
-from rlbuf.core.data.jit import cached, emitted, kernel
+from rlbuf.core.data.jit import Lean, cached, emitted, kernel
 
 FLOAT, INT, LONG = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 WHOLE = 256
@@ -43,7 +43,7 @@ class Routine:
         names = function.__code__.co_varnames[: function.__code__.co_argcount]
         self.parameters, signature = names[2:], ((types.int64,) * len(names), types.int64)
         options = {"error_model": "numpy", "fastmath": set(liberties)}
-        self._compiled = cached(CFunc(function, signature, {}, options), function)
+        self._compiled = cached(CFunc(function, signature, {}, options, Lean), function)
 
     @functools.cached_property
     def address(self) -> int:

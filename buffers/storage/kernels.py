@@ -14,9 +14,9 @@ import functools
 import numpy as np
 
 from rlbuf.core.data import Array, kernel
-from rlbuf.core.data.calls import copy_bytes
+from rlbuf.core.data.calls import copy_bytes, words_at
 
-from ..intrinsics import prefetch, same_bytes
+from ..intrinsics import floats_at, prefetch, same_bytes
 
 # Words 0 and 1 are the stream. FLAGS holds `terminated` and `truncated` in its low two bytes.
 REWARD, FLAGS, NEXT, REFERENCES = 2, 3, 4, 5
@@ -103,10 +103,10 @@ def append(
 ) -> int:
     """Link staged rows into the ring and note their slots. Returns how many streams were new."""
     capacity, width = rows.shape
-    streams = stage.view(np.int64)
     new_streams = 0
     for i in range(count):
-        stream, row, since = streams[i, 0], stage.ctypes.data + stage.strides[0] * i, 0
+        row, since = stage.ctypes.data + stage.strides[0] * i, 0
+        stream = words_at(row)[0]
         if stream != NO_STREAM:
             index = entry_of(tails, stream)
             new_streams += tails[index, 0] == NO_STREAM
@@ -132,7 +132,7 @@ def append(
     return new_streams
 
 
-@functools.partial(kernel, inline="always")
+@functools.partial(kernel, forceinline=True)
 def _copy_pieces(target: int, source: int, rows: Array, nbytes: int, piece: int) -> None:
     for i in range(len(rows)):
         to, of = target + nbytes * i, source + rows[i]
@@ -181,9 +181,8 @@ def gather(
     for i in range(count):
         if slots[i] < 0 or slots[i] >= size:
             return False
-    ids = block[: 8 * count].view(np.int64)
-    floats = block[8 * count : 20 * count].view(np.float32)
     out, entries, lines = block.ctypes.data, pool.ctypes.data, min(stride, 512)
+    ids, floats = words_at(out), floats_at(out + 8 * count)
     places = np.empty((2, count), np.int64)  # in bytes, of each window's first row and its last
     for i in range(-_AHEAD, count):
         if i + _AHEAD < count:  # its cache misses pass while the rows before it are read

@@ -101,9 +101,11 @@ def _take_masks(
 @kernel
 def _keep_playing(flags: Array, ended: Array, deadline: Array) -> None:
     """Once none is left, its loop's deadline has passed."""
+    left = 0
     for env in range(len(flags)):
         flags[env] &= not ended[env]
-    deadline[0] = deadline[0] if flags.any() else 1
+        left += flags[env]
+    deadline[0] = deadline[0] if left else 1
 
 
 class CompiledGroup(Group):

@@ -30,12 +30,12 @@ def _scrambled(value: int, factor: int, growth: int) -> tuple[int, int]:
 
 
 @kernel
-def _hash(words: Array, count: int, out: Array) -> None:
-    """As `SeedSequence(words[:count]).generate_state`. The first four words become its pool."""
+def _hash(words: Array, out: Array) -> None:
+    """As `SeedSequence(words).generate_state`. The first four words become its pool."""
     factor = 0x43B0D7E5
     for at in range(4):
         words[at], factor = _scrambled(words[at], factor, 0x931E8875)
-    for source in range(count):
+    for source in range(len(words)):
         for at in range(4):
             if at != source:
                 value, factor = _scrambled(words[source], factor, 0x931E8875)
@@ -47,14 +47,20 @@ def _hash(words: Array, count: int, out: Array) -> None:
 
 
 @kernel
+def _pair(halves: Array, at: int) -> np.uint64:
+    return np.uint64(halves[at] | halves[at + 1] << 32)
+
+
+@kernel
 def seed_generators(flags: Array, seeds: Array, rngs: Array, high: int) -> None:
     """Each that is flagged starts again as `default_rng(seed)` does."""
-    words, drawn = np.empty(4, np.int64), np.empty(8, np.uint32)
+    words, drawn, one = np.empty(4, np.int64), np.empty(8, np.int64), np.uint64(1)
     for env in range(len(flags)):
         if flags[env]:
             words[0], words[1], words[2], words[3] = seeds[env] & _LOW, seeds[env] >> 32, 0, 0
-            _hash(words, 4, drawn)
-            own, holder, one = drawn.view(np.uint64), words_at(rngs[env, 1]), np.uint64(1)
+            _hash(words, drawn)
+            own = _pair(drawn, 0), _pair(drawn, 2), _pair(drawn, 4), _pair(drawn, 6)
+            holder = words_at(rngs[env, 1])
             step = own[2] << one | own[3] >> np.uint64(63), own[3] << one | one
             state, low = words_at(holder[0]), own[1] + step[1]
             state[1 - high], state[high] = own[0] + step[0] + np.uint64(low < own[1]), low
@@ -71,4 +77,4 @@ def next_seeds(flags: Array, keys: Array, seeds: Array) -> None:
             keys[env, -1] += 1
             for at in range(len(words)):
                 words[at] = keys[env, at]
-            _hash(words, len(words), seeds[env : env + 1])
+            _hash(words, seeds[env : env + 1])

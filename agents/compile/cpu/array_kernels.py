@@ -5,6 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import float32, void
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from rlbuf.core.data import kernel
 
@@ -60,18 +63,48 @@ def _operand(address: int, step: int, count: int, spare: int) -> int:
     return spare
 
 
+_SIMPLE: dict[int, Callable[[Any, Any], Any]] = {
+    ADD: lambda a, b: a + b,
+    SUBTRACT: lambda a, b: a - b,
+    MULTIPLY: lambda a, b: a * b,
+    DIVIDE: lambda a, b: a / b,
+    LEAST: lambda a, b: a if (a < b) | (a != a) else b,  # either's NaN comes through, as in torch
+    MOST: lambda a, b: a if (a > b) | (a != a) else b,
+    BELOW: lambda a, b: _ONE if a < b else _ZERO,
+    EQUAL: lambda a, b: _ONE if a == b else _ZERO,
+    RELU: lambda a, _: _ZERO if a < _ZERO else a,
+    RELU_SLOPE: lambda grad, out: _ZERO if out <= _ZERO else grad,
+    TANH_SLOPE: lambda grad, out: grad * (_ONE - out * out),
+    ELU: lambda a, exp: a if a > _ZERO else exp - _ONE,
+    ELU_SLOPE: lambda grad, out: grad * (_ONE if out > _ZERO else out + _ONE),
+    SQRT: lambda a, _: np.sqrt(a),
+    TRUNCATE: lambda a, _: np.trunc(a),
+    LOG: lambda a, _: math.log(a),
+}
+
+
+@intrinsic
+def _apply(typing: Any, code: Any, to: Any, x: Any, y: Any, count: Any) -> Any:
+    """A loop for each of `_SIMPLE`. Written in Python, they take a second to compile."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        code, *arrays, count = given
+        for own, function in _SIMPLE.items():
+            is_chosen = builder.icmp_signed("==", code, code.type(own))
+            with builder.if_then(is_chosen), cgutils.for_range(builder, count) as loop:
+                out, *operands = (builder.gep(array, [loop.index]) for array in arrays)
+                kinds, values = float32(float32, float32), [*map(builder.load, operands)]
+                builder.store(context.compile_internal(builder, function, kinds, values), out)
+
+    return void(code, to, x, y, count), emit
+
+
 @routine("contract")
 def each(
     low: int, high: int, out: int, code: int, rows: int, width: int, a: int, a_row: int,
     a_step: int, b: int, b_row: int, b_step: int, c: int, c_row: int, c_step: int,
 ) -> int:  # fmt: skip
     """Unlike the C library's, its loops for tanh and exp vectorise. They are good to 1e-6."""
-
-    def put(function: Callable[[Any, Any], Any], run: Any) -> None:  # which numba inlines
-        to, x, y, count = run
-        for i in range(count):
-            to[i] = function(x[i], y[i])
-
     spare, second, third = _spare(), 4 * _CHUNK, 8 * _CHUNK
     top, bottom = share(rows, 1, low, high) if rows > 1 else (0, 1)
     left, right = (0, width) if rows > 1 else share(width, _CHUNK, low, high)
@@ -80,39 +113,12 @@ def each(
             to, count = floats(out + 4 * (row * width + at)), min(_CHUNK, right - at)
             x = floats(_operand(a + 4 * (row * a_row + at * a_step), a_step, count, spare))
             y = floats(_operand(b + 4 * (row * b_row + at * b_step), b_step, count, spare + second))
-            run = to, x, y, count
-            if code == ADD:
-                put(lambda a, b: a + b, run)
-            elif code == SUBTRACT:
-                put(lambda a, b: a - b, run)
-            elif code == MULTIPLY:
-                put(lambda a, b: a * b, run)
-            elif code == DIVIDE:
-                put(lambda a, b: a / b, run)
-            elif code == LEAST:  # a NaN on either side comes through, as in torch
-                put(lambda a, b: a if (a < b) | (a != a) else b, run)
-            elif code == MOST:
-                put(lambda a, b: a if (a > b) | (a != a) else b, run)
-            elif code == BELOW:
-                put(lambda a, b: _ONE if a < b else _ZERO, run)
-            elif code == EQUAL:
-                put(lambda a, b: _ONE if a == b else _ZERO, run)
-            elif code == WHERE:
+            if code == WHERE:
                 own = c + 4 * (row * c_row + at * c_step)
                 z = floats(_operand(own, c_step, count, spare + third))
                 for i in range(count):
                     yes, no = y[i], z[i]
                     to[i] = yes if x[i] != _ZERO else no
-            elif code == RELU:
-                put(lambda a, _: _ZERO if a < _ZERO else a, run)
-            elif code == RELU_SLOPE:
-                put(lambda grad, out: _ZERO if out <= _ZERO else grad, run)
-            elif code == TANH_SLOPE:
-                put(lambda grad, out: grad * (_ONE - out * out), run)
-            elif code == ELU:
-                put(lambda a, exp: a if a > _ZERO else exp - _ONE, run)
-            elif code == ELU_SLOPE:
-                put(lambda grad, out: grad * (_ONE if out > _ZERO else out + _ONE), run)
             elif code == TANH:
                 for i in range(count):
                     v: Any = _TANH_LIMIT if x[i] > _TANH_LIMIT else x[i]
@@ -137,16 +143,12 @@ def each(
                     p *= np.int32((half + 127) << 23).view(np.float32)
                     p *= np.int32((np.int32(n) - half + 127) << 23).view(np.float32)
                     to[i] = p if x[i] == x[i] else x[i]
-            elif code == SQRT:
-                put(lambda a, _: np.sqrt(a), run)
-            elif code == TRUNCATE:
-                put(lambda a, _: np.trunc(a), run)
-            elif code == LOG:
-                put(lambda a, _: math.log(a), run)
-            else:
+            elif code >= LGAMMA:
                 for i in range(count):
                     v = np.float64(x[i])
                     to[i] = math.lgamma(v) if code == LGAMMA else _polygamma(v, code == TRIGAMMA)
+            else:
+                _apply(code, to, x, y, count)
     return 0
 
 

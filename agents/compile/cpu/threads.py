@@ -19,11 +19,11 @@ from rlbuf.core.data import Array
 from rlbuf.core.data.calls import Calls, needs
 from rlbuf.core.data.jit import emitted, kernel, kernel_without_lock
 
-from ..native import LONG, MOST_ARGUMENTS, WHOLE, call, longs
+from ..native import LONG, MOST_ARGUMENTS, WHOLE, call, longs, routine
 
 _LINE = 2 + MOST_ARGUMENTS  # longs
 _DESK = 32  # longs, so that no two share a cache line. The first is the line
-_DONE, _LOW, _HIGH, _YIELD = 1, 2, 3, 4
+_DONE, _LOW, _HIGH, _YIELD, _SHARE_OUT = 1, 2, 3, 4, 5
 _LOOKS = 2000  # at a desk, before the core is offered to others: about a microsecond
 _WAITS = 300  # of those, before a helper sleeps
 
@@ -60,8 +60,8 @@ def _do_part(line: int, desk: int) -> None:
     call(longs(line)[0], line + 16, longs(desk)[_LOW], longs(desk)[_HIGH])
 
 
-@kernel
-def _share_out(line: int, desks: int) -> None:
+@routine()  # so that it is compiled only for a run that has helpers
+def _share_out(line: int, desks: int) -> int:
     """A core may be slowed by others' work, so the caller's part grows whenever it has to wait."""
     helpers, own = longs(desks)[0], longs(desks)[_HIGH]
     for helper in range(helpers):
@@ -81,6 +81,7 @@ def _share_out(line: int, desks: int) -> None:
         _exchange(desk + 8 * _DONE, 0)
     even = WHOLE // (helpers + 1)
     longs(desks)[_HIGH] = min(max(own + (1 if has_waited else -1), even // 2), even + even // 2)
+    return 0
 
 
 @kernel_without_lock
@@ -88,7 +89,7 @@ def _execute(line: int, desks: int) -> None:
     """Up to an empty line. The caller's own desk holds the count of helpers."""
     while longs(line)[0]:
         if longs(line)[1] and longs(desks)[0]:
-            _share_out(line, desks)
+            call(longs(desks)[_SHARE_OUT], desks, line, desks)
         elif call(longs(line)[0], line + 16, 0, WHOLE):
             raise IndexError("an index, such as an action, is outside the choices that it has")
         line += 8 * _LINE
@@ -112,6 +113,7 @@ class _Helpers:
         self._memory = np.zeros((count + 2, _DESK), np.int64)
         self._memory[0, [0, _HIGH]] = count, WHOLE // (count + 1)
         self._memory[:, _YIELD] = ctypes.cast(_yield_core, ctypes.c_void_p).value or 0
+        self._memory[0, _SHARE_OUT] = count and _share_out.address
         self.desks: int = self._memory.ctypes.data
         self.wake = threading.Event()
         self.threads = [
