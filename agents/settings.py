@@ -24,7 +24,7 @@ Layers = Annotated[list[PositiveInt], Field(max_length=100)]
 class Settings(BaseModel):
     """The settings that all agents share. A subclass adds its own and may change the defaults."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, defer_build=True)
     on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0}
     """Other defaults, for learning from a file."""
     on_clone: ClassVar[Mapping[str, object]] = {}

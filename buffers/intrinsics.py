@@ -17,11 +17,6 @@ def same_bytes(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, count: ir.Value)
     return builder.icmp_signed("==", order, _INT(0))
 
 
-@emitted(types.CPointer(types.float32)(types.int64))
-def floats_at(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
-    return builder.inttoptr(address, ir.FloatType().as_pointer())
-
-
 @emitted(types.void(types.int64))
 def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INT, _INT, _INT])

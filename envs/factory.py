@@ -19,6 +19,7 @@ from gymnasium.envs import registration
 from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
+from rlbuf.core import startup
 from rlbuf.core.data import Array
 from rlbuf.core.errors import EnvError, describe, key_of, nearest
 from rlbuf.core.notes import note
@@ -170,6 +171,7 @@ class EnvFactory:
         spec = gym.registry[resolve_id(self.id)]
         creator: Any = spec.entry_point
         if isinstance(creator, str):
+            startup.admit(creator)
             creator = registration.load_env_creator(creator)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*is out of date")

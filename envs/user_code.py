@@ -9,6 +9,7 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
+from rlbuf.core import startup
 from rlbuf.core.errors import EnvError, describe
 
 ROOT_MARK = f"{os.sep}.{os.sep}"
@@ -68,6 +69,7 @@ def _marked(path: Path, folder: Path) -> str:
 
 def load(located: str) -> ModuleType:
     """Import what `locate` found, so that its own imports work."""
+    startup.admit(located)
     try:
         return _load_path(located) if os.path.isabs(located) else importlib.import_module(located)
     except EnvError:

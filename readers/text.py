@@ -3,8 +3,6 @@
 import contextlib
 from collections.abc import Callable
 
-import chardet
-
 from rlbuf.core.errors import FormatError, naming
 from rlbuf.core.findings import Finding, finding, warn_of
 
@@ -38,7 +36,11 @@ def decode(data: bytes, tell: Callable[[Finding], None], first_line: int | None 
 
     With no `first_line`, all lines are taken to have one encoding.
     """
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    found: str | None = "ascii"
+    if 0 in data or not data.isascii():
+        from chardet import detect  # only now, as it is slow to start
+
+        found = detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
     text, is_wide = None, (found or "").lower().startswith(("utf-16", "utf-32"))
     with contextlib.suppress(UnicodeError):
         text = data.decode(found or "utf-8")

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from rlbuf.core import startup
 from rlbuf.training.run.process import spare_the_collector
 
 from .commands import catalog, compare, files, policies, train
@@ -69,3 +70,4 @@ def main() -> None:
         with contextlib.suppress(OSError):
             sys.stdout.flush()
             os.dup2(2, 1)
+        startup.leave(sys.exception())

@@ -12,6 +12,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_finish():
+    import torch  # noqa: F401 (or a `train` in this process would import only part of it)
+
     gc.freeze()  # or every full collection searches all that torch and the tests have imported
 
 

@@ -15,6 +15,7 @@ from numba.core.ccallback import CFunc
 from torch import Tensor
 
 from rlbuf.core.data import Array
+from rlbuf.core.data.calls import floats_at, pointer, words_at
 from rlbuf.core.data.jit import Lean, cached, emitted, kernel
 
 FLOAT, INT, LONG = ir.FloatType(), ir.IntType(32), ir.IntType(64)
@@ -56,14 +57,7 @@ def routine(*liberties: str) -> Callable[[Callable[..., int]], Routine]:
     return lambda function: Routine(function, *liberties)
 
 
-def _pointer(kind: types.Type, own: ir.Type) -> Callable[..., Any]:
-    """An intrinsic that gives the values from an address on, to index."""
-    signature = types.CPointer(kind)(types.int64)
-    return emitted(signature)(lambda builder, at: builder.inttoptr(at, own.as_pointer()))
-
-
-floats, longs = _pointer(types.float32, FLOAT), _pointer(types.int64, LONG)
-doubles = _pointer(types.float64, ir.DoubleType())
+floats, longs, doubles = floats_at, words_at, pointer(types.float64, ir.DoubleType())
 
 
 @emitted(types.int64(*[types.int64] * 4))

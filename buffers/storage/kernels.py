@@ -14,9 +14,9 @@ import functools
 import numpy as np
 
 from rlbuf.core.data import Array, kernel
-from rlbuf.core.data.calls import copy_bytes, words_at
+from rlbuf.core.data.calls import copy_bytes, floats_at, words_at
 
-from ..intrinsics import floats_at, prefetch, same_bytes
+from ..intrinsics import prefetch, same_bytes
 
 # Words 0 and 1 are the stream. FLAGS holds `terminated` and `truncated` in its low two bytes.
 REWARD, FLAGS, NEXT, REFERENCES = 2, 3, 4, 5

@@ -42,9 +42,13 @@ def needs(condition: object) -> None:
         raise Unbound
 
 
-@emitted(types.CPointer(types.int64)(types.int64))
-def words_at(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
-    return builder.inttoptr(address, _LONG.as_pointer())
+def pointer(kind: types.Type, own: ir.Type) -> Callable[..., Any]:
+    """An intrinsic that gives the values from an address on, to index."""
+    signature = types.CPointer(kind)(types.int64)
+    return emitted(signature)(lambda builder, at: builder.inttoptr(at, own.as_pointer()))
+
+
+words_at, floats_at = pointer(types.int64, _LONG), pointer(types.float32, ir.FloatType())
 
 
 @emitted(types.void(types.int64, types.int64, types.int64))

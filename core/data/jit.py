@@ -11,11 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
-from numba import types
-from numba.core import caching, codegen
+from numba.core import caching, codegen, registry, runtime
 from numba.core.compiler import Compiler, Flags
-from numba.core.registry import CPUDispatcher
-from numba.core.runtime import rtsys
 from numba.core.typing import Signature
 from numba.cpython import hashing  # noqa: F401 (it has the only other symbols)
 from numba.extending import intrinsic
@@ -65,7 +62,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: object, target_context: Any) -> Any:
         """numba would first import all that its compiler knows. Machine code needs only symbols."""
-        rtsys.initialize(target_context)
+        runtime.rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(sig, target_context)
 
@@ -96,68 +93,42 @@ def cached(compiled: Any, function: Callable[..., object], stamp: str | None = N
     return compiled
 
 
-class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_functions(self, module: Any) -> None:
-        """numba would also run its passes on each declaration, and on the entry for Python."""
-        module.data_layout = self._codegen._data_layout
-        for own in module.functions if "wrapper" not in module.name else ():
-            if not own.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(own, builder)
-
-
-class _Part(_Library):
-    """Of a function that another takes in. It is optimised there, and needs no machine code."""
+class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Of a function that a kernel takes in. It is optimised there, and needs no machine code."""
 
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
         kept = (str(own) for own in self._final_module.global_variables if "NumbaEnv" in own.name)
         self._codegen._engine.add_module(binding.parse_assembly("\n".join(kept)))
         self._finalized = True
 
-    def get_pointer_to_function(self, name: str) -> int:
-        self._ensure_finalized()
-        if not any(own.name == name for own in self.get_defined_functions()):
-            return 0
-        self.__class__ = _Library
-        self._optimize_final_module()
-        self._finalize_final_module()
-        return self.get_pointer_to_function(name)
-
-
-_DEFAULT_FLAGS = Flags().values()
-
 
 class Lean(Compiler):  # type: ignore[misc]
-    """numba's compiler, spared work that changes nothing. Its lock keeps other threads out."""
-
     def compile_extra(self, function: Callable[..., object]) -> Any:
-        maker = self.state.targetctx.codegen()
-        self.state.library = _Library(maker, function.__qualname__)
+        """numba is patched meanwhile, under its lock. It compares its flags very often."""
+        maker, defaults = self.state.targetctx.codegen(), Flags().values()
+        self.state.library = maker.create_library(function.__qualname__)
         self.state.library.enable_object_caching()
         before = maker._library_class, Flags.values
-        maker._library_class, Flags.values = _Part, lambda own: _DEFAULT_FLAGS | own._values
+        maker._library_class, Flags.values = _Part, lambda own: defaults | own._values
         try:
             return super().compile_extra(function)
         finally:
             maker._library_class, Flags.values = before
 
 
-class _Inner(CPUDispatcher):  # type: ignore[misc]
-    def get_call_template(self, args: Any, kws: Any) -> Any:
-        """numba would compile it again for each constant that it is given."""
-        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
-
-
-class _Kernel(CPUDispatcher):  # type: ignore[misc]
+class _Kernel(registry.CPUDispatcher):  # type: ignore[misc]
     @functools.cached_property
     def _numba_type_(self) -> Any:
-        """Other kernels call a copy that has no entry for Python."""
-        self._inner = _Inner(self.py_func, {}, self.targetoptions | {"no_cpython_wrapper": True})
+        """Other kernels take in a copy that has no entry for Python."""
+        self._inner = _Kernel(self.py_func, {}, self.targetoptions | {"no_cpython_wrapper": True})
         return self._inner._type
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """numba would compile it again for each constant that it is given."""
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
 
 def kernel(function: F, **options: object) -> F:

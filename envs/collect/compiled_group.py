@@ -101,11 +101,9 @@ def _take_masks(
 @kernel
 def _keep_playing(flags: Array, ended: Array, deadline: Array) -> None:
     """Once none is left, its loop's deadline has passed."""
-    left = 0
     for env in range(len(flags)):
         flags[env] &= not ended[env]
-        left += flags[env]
-    deadline[0] = deadline[0] if left else 1
+    deadline[0] = deadline[0] if flags.any() else 1
 
 
 class CompiledGroup(Group):

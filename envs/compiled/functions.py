@@ -16,7 +16,7 @@ import numba
 import numpy as np
 from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 
-from rlbuf.core.data.jit import Lean, cached, watched
+from rlbuf.core.data.jit import cached, watched
 from rlbuf.core.errors import EnvError
 
 Function = Callable[..., Any]
@@ -101,7 +101,7 @@ class Compiler:
             defaults = tuple(self._value(own, names) for own in plain.__defaults__ or ())
             own = FunctionType(plain.__code__, space, plain.__name__, defaults or None, cells)
             self._copies[plain] = numba.njit(
-                boundscheck=True, error_model="numpy", no_cpython_wrapper=True, pipeline_class=Lean
+                boundscheck=True, error_model="numpy", no_cpython_wrapper=True
             )(own)
             for cell, theirs in zip(cells, plain.__closure__ or (), strict=True):
                 cell.cell_contents = self._value(theirs.cell_contents, names)
@@ -118,7 +118,7 @@ class Compiler:
         space = space | {"__name__": __name__}
         exec(compile(source, inspect.getfile(getattr(beside, "py_func", beside)), "exec"), space)
         (play := space["play"]).__qualname__ = f"play_{self.digest}"
-        return cached(numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=Lean)(play), play, self.digest)
+        return cached(numba.njit(nogil=True, no_cfunc_wrapper=True)(play), play, self.digest)
 
     def compile(self, kernel: Any, arguments: tuple[Any, ...]) -> None:
         try:

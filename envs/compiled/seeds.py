@@ -47,20 +47,16 @@ def _hash(words: Array, out: Array) -> None:
 
 
 @kernel
-def _pair(halves: Array, at: int) -> np.uint64:
-    return np.uint64(halves[at] | halves[at + 1] << 32)
-
-
-@kernel
 def seed_generators(flags: Array, seeds: Array, rngs: Array, high: int) -> None:
     """Each that is flagged starts again as `default_rng(seed)` does."""
-    words, drawn, one = np.empty(4, np.int64), np.empty(8, np.int64), np.uint64(1)
+    words, drawn, own = np.empty(4, np.int64), np.empty(8, np.int64), np.empty(4, np.uint64)
     for env in range(len(flags)):
         if flags[env]:
             words[0], words[1], words[2], words[3] = seeds[env] & _LOW, seeds[env] >> 32, 0, 0
             _hash(words, drawn)
-            own = _pair(drawn, 0), _pair(drawn, 2), _pair(drawn, 4), _pair(drawn, 6)
-            holder = words_at(rngs[env, 1])
+            for at in range(4):
+                own[at] = drawn[2 * at] | drawn[2 * at + 1] << 32
+            holder, one = words_at(rngs[env, 1]), np.uint64(1)
             step = own[2] << one | own[3] >> np.uint64(63), own[3] << one | one
             state, low = words_at(holder[0]), own[1] + step[1]
             state[1 - high], state[high] = own[0] + step[0] + np.uint64(low < own[1]), low

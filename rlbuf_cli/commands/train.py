@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from rlbuf.core import startup
 from rlbuf.core.errors import InputError
 
 from ..running import Reply
@@ -66,7 +67,8 @@ def train(
 
             connection = stack.enter_context(contextlib.closing(Cluster(cluster, trust_network)))
 
-        from rlbuf.training.run import session  # only now: bad input is refused without torch
+        startup.import_with_torch("rlbuf.training.run.session")  # bad input is refused before
+        from rlbuf.training.run import session
         from rlbuf.training.run.outcome import command_for
 
         from ..terminal import output, progress, scores

@@ -11,6 +11,7 @@ import typing
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from rlbuf.core import startup
 from rlbuf.core.registry import PARTS, enrol
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def _enrol_ours(role: str) -> None:
 @functools.cache
 def _enrol_plug_ins(role: str) -> None:
     for entry in importlib.metadata.entry_points(group=f"rlbuf.{role}s"):
+        startup.admit(entry.module)
         enrol(role, entry.name, entry.load())
 
 

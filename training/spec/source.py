@@ -101,7 +101,8 @@ class SpecSource:
         if path.suffix.lower() in _TABLES and name is None:
             return cls({"data": str(path)}, str(path), Path.cwd())
         if not os.path.exists(path) and str(path) in examples.texts() and name is None:
-            path, name = examples.PATH, str(path)
+            (document,) = yaml_text.parse(examples.texts()[str(path)], str(examples.PATH))
+            return cls(document.value, f"example {path}", examples.PATH.parent)
         if os.path.isdir(path):
             raise InputError(f"{path} is a folder, not a spec. To continue a run, use --resume.")
         if not os.path.exists(path):
@@ -110,8 +111,6 @@ class SpecSource:
                 "writes one to start from, and `rlbuf list examples` shows the others."
             )
         document = _named(yaml_text.parse(yaml_text.read_text(path), str(path)), name, path)
-        if path is examples.PATH:
-            return cls(document.value, f"example {name}", path.parent)
         return cls(document.value, str(path), path.absolute().parent, document.lines)
 
     def origin(self, key: Key) -> str:

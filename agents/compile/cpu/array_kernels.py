@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import float32, void
-from numba.core import cgutils
+from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from rlbuf.core.data import kernel
@@ -93,10 +92,10 @@ def _apply(typing: Any, code: Any, to: Any, x: Any, y: Any, count: Any) -> Any:
             is_chosen = builder.icmp_signed("==", code, code.type(own))
             with builder.if_then(is_chosen), cgutils.for_range(builder, count) as loop:
                 out, *operands = (builder.gep(array, [loop.index]) for array in arrays)
-                kinds, values = float32(float32, float32), [*map(builder.load, operands)]
+                kinds, values = to.dtype(x.dtype, y.dtype), [*map(builder.load, operands)]
                 builder.store(context.compile_internal(builder, function, kinds, values), out)
 
-    return void(code, to, x, y, count), emit
+    return types.void(code, to, x, y, count), emit
 
 
 @routine("contract")
