@@ -5,7 +5,6 @@ import gc
 import importlib
 import os
 import sys
-from types import ModuleType
 
 _META = "torch._meta_registrations"  # a quarter of torch's import; for meta tensors and tracing
 _is_alone = False
@@ -15,7 +14,7 @@ def import_with_torch(module: str) -> None:
     """Quickly, and without a part of torch that our own code never needs."""
     global _is_alone
     if "torch" not in sys.modules:
-        sys.modules[_META], _is_alone = ModuleType(_META), True
+        sys.modules[_META], _is_alone = type(sys)(_META), True
         gc.disable()
         importlib.import_module(module)
         del sys.modules[_META]

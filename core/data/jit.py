@@ -100,8 +100,10 @@ class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
         pass
 
     def _finalize_final_module(self) -> None:
-        kept = (str(own) for own in self._final_module.global_variables if "NumbaEnv" in own.name)
-        self._codegen._engine.add_module(binding.parse_assembly("\n".join(kept)))
+        """Its Python environment is left behind, as loading that would import its module."""
+        for own in filter(lambda own: "NumbaEnv" in own.name, self._final_module.global_variables):
+            self._codegen._engine.add_module(binding.parse_assembly(str(own)))
+            own.name, own.linkage = "unused", "internal"
         self._finalized = True
 
 

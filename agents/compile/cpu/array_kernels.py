@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import cgutils, targetconfig, types
 from numba.extending import intrinsic
 
 from rlbuf.core.data import kernel
@@ -87,13 +87,15 @@ def _apply(typing: Any, code: Any, to: Any, x: Any, y: Any, count: Any) -> Any:
     """A loop for each of `_SIMPLE`. Written in Python, they take a second to compile."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        code, *arrays, count = given
+        (code, *arrays, count), kinds = given, to.dtype(x.dtype, y.dtype)
         for own, function in _SIMPLE.items():
+            flags = targetconfig.ConfigStack().top().copy()  # the caller's rules of arithmetic
+            inner = context.compile_subroutine(builder, function, kinds, flags=flags).fndesc
             is_chosen = builder.icmp_signed("==", code, code.type(own))
             with builder.if_then(is_chosen), cgutils.for_range(builder, count) as loop:
-                out, *operands = (builder.gep(array, [loop.index]) for array in arrays)
-                kinds, values = to.dtype(x.dtype, y.dtype), [*map(builder.load, operands)]
-                builder.store(context.compile_internal(builder, function, kinds, values), out)
+                out, a, b = (builder.gep(array, [loop.index]) for array in arrays)
+                values = builder.load(a), builder.load(b)
+                builder.store(context.call_internal(builder, inner, kinds, values), out)
 
     return types.void(code, to, x, y, count), emit
 
