@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import importlib
 import os
 import sys
 
@@ -16,7 +15,7 @@ def import_with_torch(module: str) -> None:
     if "torch" not in sys.modules:
         sys.modules[_META], _is_alone = type(sys)(_META), True
         gc.disable()
-        importlib.import_module(module)
+        __import__(module)
         del sys.modules[_META]
         gc.freeze()
         gc.enable()
@@ -27,7 +26,7 @@ def admit(module: str) -> None:
     global _is_alone
     if _is_alone and not module.startswith(("rlbuf.", "gymnasium.")):
         _is_alone = False
-        importlib.import_module(_META)
+        __import__(_META)
 
 
 def leave(end: BaseException | None) -> None:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import binding
 from numba.core import caching, codegen, registry, runtime
 from numba.core.compiler import Compiler, Flags
 from numba.core.typing import Signature
@@ -96,13 +95,12 @@ def cached(compiled: Any, function: Callable[..., object], stamp: str | None = N
 class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
     """Of a function that a kernel takes in. It is optimised there, and needs no machine code."""
 
-    def _optimize_final_module(self) -> None:
-        pass
+    def _optimize_final_module(self) -> None: ...
 
     def _finalize_final_module(self) -> None:
         """Its Python environment is left behind, as loading that would import its module."""
         for own in filter(lambda own: "NumbaEnv" in own.name, self._final_module.global_variables):
-            self._codegen._engine.add_module(binding.parse_assembly(str(own)))
+            self._codegen._engine.add_module(codegen.ll.parse_assembly(str(own)))
             own.name, own.linkage = "unused", "internal"
         self._finalized = True
 

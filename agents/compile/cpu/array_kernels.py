@@ -82,7 +82,7 @@ _SIMPLE: dict[int, Callable[[Any, Any], Any]] = {
 }
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _apply(typing: Any, code: Any, to: Any, x: Any, y: Any, count: Any) -> Any:
     """A loop for each of `_SIMPLE`. Written in Python, they take a second to compile."""
 
