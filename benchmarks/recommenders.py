@@ -63,14 +63,14 @@ def ranking(data: Path, folder: Path) -> bool:
 
 
 def others(data: Path, folder: Path) -> bool:
-    """A named agent is blended too, and so should not lose either."""
+    """A named agent is blended too, and so should not lose either, unless it aims at rewards."""
     specs = {"agent: bc": (data / FILMS, "agent=bc")}
     specs |= {name: (name, f"data.path={data / FILMS}") for name in OTHERS}
     ratios = [
         show(f"`{label}`", [train(folder / "run", seed, *spec) for seed in range(3)])[0]
         for label, spec in specs.items()
     ]
-    return min(ratios) >= 0.98
+    return min(ratios[:-1]) >= 0.98
 
 
 def update(data: Path, folder: Path) -> bool:

@@ -10,7 +10,8 @@ from torch import Tensor
 from rlbuf.core.data import Array
 from rlbuf.training.tasks.estimates.intervals import mean_of, reach_of
 
-from ..logs.cases import Cases
+from ..logs import ranking
+from ..logs.cases import VALIDATION_CASES, Cases
 from ..logs.histories import Histories, Part
 from ..logs.views import returns_of
 from ..settings import LogTaskSettings
@@ -41,20 +42,18 @@ SINGLES: Mapping[str, Weights] = {
     "recency_knn": {"recency_knn": 1.0, "popular": 1e-3},
     "ease": {"ease": 1.0, "popular": 1e-3},
 }
-_TRUST, _STEPS = 8.0, 20
+_TRUST, _STEPS, _FEWEST_HITS = 8.0, 20, 20
 
 
-def fitted_weights(names: list[str], signals: Tensor, is_right: Tensor, worth: Tensor) -> Weights:
+def fitted_weights(names: list[str], signals: Tensor, is_right: Tensor) -> Weights:
     """Softmax regression by Newton's method, drawn towards the usual weights.
 
     `signals` are (cases, candidates, names), and `is_right` marks the candidate that was taken.
     """
     usual = torch.tensor([USUAL[name] for name in names], dtype=torch.float64)
-    counts = is_right.any(1) & (worth > 0)
-    signals, is_right, worth = signals[counts], is_right[counts], worth[counts]
+    signals, is_right = signals[counts := is_right.any(1)], is_right[counts]
     is_absent = signals[..., 0].isinf()
     signals, weights = signals.nan_to_num(0, 0, 0), usual
-    worth = worth * worth.sum() / worth.square().sum()  # so that they sum to the effective count
     signals = signals - signals[is_right][:, None]
     pull = _TRUST * (signals.square().mean((0, 1)).nan_to_num() / 2).clamp(0.02, 1).double()
 
@@ -62,15 +61,13 @@ def fitted_weights(names: list[str], signals: Tensor, is_right: Tensor, worth: T
         return (signals @ weights.float()).masked_fill(is_absent, -torch.inf)
 
     def loss(weights: Tensor) -> float:
-        return float(worth @ logits(weights).logsumexp(1) + pull @ (weights - usual) ** 2 / 2)
+        return float(logits(weights).logsumexp(1).sum() + pull @ (weights - usual) ** 2 / 2)
 
     for _ in range(_STEPS):
         chances = logits(weights).softmax(1)[..., None]
         means = (signals * chances).sum(1)
-        spread = ((signals - means[:, None]) * (chances * worth[:, None, None]).sqrt()).flatten(
-            0, 1
-        )
-        slope = worth @ means + pull * (weights - usual)
+        spread = ((signals - means[:, None]) * chances.sqrt()).flatten(0, 1)
+        slope = means.sum(0) + pull * (weights - usual)
         step, before = torch.linalg.solve(spread.T @ spread + pull.diag(), slope), loss(weights)
         if step @ slope < 1e-2:
             break
@@ -124,7 +121,8 @@ class Chooser:
         if self.given is None:
             tables[TREND] = self._trends.before(np.array([np.inf]))[0]
             tables[LEAST_LIKED] = _least_liked(self.histories)
-            if (chances := self._trends.best_sellers()).any():
+            is_for_rewards = self._gamma is not None and not settings
+            if not is_for_rewards and (chances := self._trends.best_sellers()).any():
                 tables[BEST_SELLERS] = chances
         return tables
 
@@ -148,26 +146,41 @@ class Chooser:
             return seen
         return [*seen, torch.from_numpy(self._trends.before(histories.time[rows]))]
 
-    def _aims(self, rows: Array) -> Array:
-        """What a hit is worth. If rewards are the aim: its return, as if shown by chance."""
-        histories = self.histories
-        if self._gamma is None:
-            return np.ones(len(rows), np.float32)
-        every = np.flatnonzero(histories.part == Part.VALIDATION)
-        returns = returns_of(histories, every, self.worth(every), self._gamma)
-        aims = returns[every.searchsorted(rows)].clip(0)
-        if (
-            histories.propensity is not None
-            and (usual := np.median(histories.propensity[rows])) > 0
-        ):
-            aims /= (histories.propensity[rows] / usual).clip(0.05)
-        return aims
+    def _earns_more(self, network: Network, weights: Weights) -> bool:
+        """Whether the logged rows that the network alone would list have clearly more return."""
+        histories, every = self.histories, np.flatnonzero(self.histories.part == Part.VALIDATION)
+        rows = self.cases.by_time(
+            ranking.sample(every[histories.lengths(every) > 0], VALIDATION_CASES)
+        )
+        returns = returns_of(histories, every, self.worth(every), self._gamma or 0)[
+            every.searchsorted(rows)
+        ]
+
+        def scorers(chunk: Array) -> list[Array]:
+            scores, *seen = self.inputs(network, chunk)
+            return [self.blend(weights, scores, *seen).numpy(), scores.numpy()]
+
+        terms = []
+        for _, gains in self.cases.rankings("choosing", rows, scorers):
+            if np.count_nonzero(gains) < _FEWEST_HITS:
+                return False
+            mean = np.average(returns, weights=gains)
+            terms.append(mean + gains * (returns - mean) / gains.mean())  # each row's part in it
+        lead = mean_of(terms[1] - terms[0], None, histories.user[rows])
+        return bool(lead["value"] > reach_of(lead) + 1e-6)
 
     def choose(self, network: Network) -> tuple[str, Weights]:
+        """What ranks best; or else the network, if it aims at rewards and earns more of them."""
+        if self.given or not len(self.cases.validation):
+            return "network" if self.unchosen == ALONE else "blend", self.unchosen
+        kind, weights = self._best_at_ranking(network)
+        if self._gamma is not None and self._earns_more(network, weights):
+            return "network", ALONE
+        return kind, weights
+
+    def _best_at_ranking(self, network: Network) -> tuple[str, Weights]:
         """The fitted blend, unless one of its parts alone leads it by over a standard error."""
         cases, rows, names = self.cases, self.cases.validation, list(self.usual)
-        if self.given or not len(rows) or not (aims := self._aims(rows)).any():
-            return "network" if self.unchosen == ALONE else "blend", self.unchosen
         blend, rng, seen, marks = self.blend, np.random.default_rng(0), [], []
 
         def singles(chunk: Array) -> Iterator[Array]:
@@ -188,13 +201,13 @@ class Chooser:
             return map(total, SINGLES.values())
 
         found = cases.rankings("choosing", rows, singles)
-        weights = fitted_weights(names, torch.cat(seen), torch.cat(marks), torch.from_numpy(aims))
+        weights = fitted_weights(names, torch.cat(seen), torch.cat(marks))
         _, gains = cases.ranking_by(
             "choosing", rows, lambda own: blend(weights, *self.inputs(network, own)).numpy()
         )
         users = self.histories.user[rows]
         leads = {
-            n: mean_of(own - gains, aims, users) for n, (_, own) in zip(SINGLES, found, strict=True)
+            n: mean_of(own - gains, None, users) for n, (_, own) in zip(SINGLES, found, strict=True)
         }
         clear = {n: own["value"] for n, own in leads.items() if own["value"] > reach_of(own) / 2}
         kind = max(clear, key=clear.__getitem__, default="blend")

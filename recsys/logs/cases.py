@@ -28,9 +28,9 @@ class Cases:
         self._tuned: dict[str, tuple[ranking.Scorer, dict[str, float]]] = {}
 
     def _drawn(self, part: Part, most: int) -> Array:
-        return self._by_time(ranking.sample(self.histories.cases(part, self.context), most))
+        return self.by_time(ranking.sample(self.histories.cases(part, self.context), most))
 
-    def _by_time(self, rows: Array) -> Array:
+    def by_time(self, rows: Array) -> Array:
         time = self.histories.time
         return rows if time is None else rows[time[rows].argsort(kind="stable")]
 
@@ -40,7 +40,7 @@ class Cases:
         every, rows = self.histories.cases(Part.TEST), self._drawn(Part.TEST, self._most)
         short = every[~self.count(every)]
         share = len(rows) / max(len(every) - len(short), 1)
-        return self._by_time(
+        return self.by_time(
             np.append(rows, ranking.sample(short, min(int(share * len(short)), self._most)))
         )
 

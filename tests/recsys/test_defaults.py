@@ -177,8 +177,19 @@ def test_the_weights_that_made_the_choices_are_found_again():
     signals, true = torch.randn(4000, 20, 3), torch.tensor([1.5, -0.5, 0.0])
     taken = torch.multinomial((signals @ true).softmax(1), 1)
     names, is_right = ["network", "popular", "ease"], taken == torch.arange(20)
-    found = fitted_weights(names, signals, is_right, torch.ones(4000))
+    found = fitted_weights(names, signals, is_right)
     assert list(found.values()) == pytest.approx(true.tolist(), abs=0.07)
+
+
+def test_an_agent_that_aims_at_rewards_is_not_blended_back_to_the_commoner_item():
+    kinds = np.random.default_rng(0).choice(list("abcd"), 3000, p=[0.55, 0.15, 0.15, 0.15])
+    save([["start", own] for own in kinds], pay=1 + 9 * (pl.col("item") == "ib"))
+    learning = "data.reward={pay: 1}", "agent.lr=3e-2", "train.updates=150", "eval.k=1"
+    for agent, first in ("reinforce", "ib"), ("bc", "ia"):
+        train(f"agent={agent}", *learning, out=agent)
+        assert (
+            rlbuf("recommend", agent, "--history", "istart", "--json").json()["items"][0] == first
+        )
 
 
 def test_runs_on_a_log_can_be_compared():
