@@ -111,11 +111,12 @@ def _repeat(lines: Array, times: int, turn: Array, deadline: Array, clock: int) 
 
 
 @kernel
-def _copy(
-    target: int, source: int, nbytes: int, rows: int, row: int, turn: int, to: int, of: int
-) -> None:
-    for at in range(rows):
-        copy_bytes(target + turn * to + at * row, source + turn * of + at * nbytes, nbytes)
+def _copy(plan: Array) -> None:
+    for at in range(len(plan)):
+        turn, nbytes = words_at(plan[at, 2])[0], plan[at, 5]
+        target, source = plan[at, 0] + turn * plan[at, 3], plan[at, 1] + turn * plan[at, 4]
+        for row in range(plan[at, 6]):
+            copy_bytes(target + row * plan[at, 7], source + row * nbytes, nbytes)
 
 
 @kernel
@@ -187,6 +188,7 @@ class Calls:
 
     def __init__(self, whole: "Calls | None" = None) -> None:
         self._lines: list[Array] = []
+        self._copies: list[list[int]] = []
         self._held: list[object] = []
         self._cells: dict[tuple[int, tuple[str, ...]], tuple[object, Array]] = (
             whole._cells if whole else {}
@@ -203,14 +205,14 @@ class Calls:
     ) -> None:
         """`into` takes the result, which is a number or a tuple of them."""
         result = np.zeros(4, np.int64) if into is None else into
-        self._lines.append(_line(function, arguments, result))
+        self._lines_so_far().append(_line(function, arguments, result))
         self._held += function, arguments, result
 
     def hold(self, memory: object) -> None:
         self._held.append(memory)
 
     def extend(self, other: "Calls") -> None:
-        self._lines += other._lines
+        self._lines_so_far().extend(other._lines_so_far())
         self.hold(other)
 
     def copy(self, target: Array, source: Array, turn: Array | None = None) -> None:
@@ -226,10 +228,16 @@ class Calls:
             return self.add(_convert, *(own.reshape(len(own), -1) for own in (target, source)))
         assert source.flags.c_contiguous and source.size == target.size
         rows, row = (1, 0) if target.flags.c_contiguous else (len(target), target.strides[0])
-        places = target.ctypes.data, source.ctypes.data
-        self.add(
-            _copy, *places, source.nbytes // rows, rows, row, 0 if turn is None else turn, *steps
-        )
+        self.hold(turn := np.zeros((), np.int64) if turn is None else turn)
+        addresses = [own.ctypes.data for own in (target, source, turn)]
+        self._copies.append([*addresses, *steps, source.nbytes // rows, rows, row])
+
+    def _lines_so_far(self) -> list[Array]:
+        """Copies that follow each other are one call."""
+        if self._copies:
+            plan, self._copies = np.array(self._copies), []
+            self.add(_copy, plan)
+        return self._lines
 
     def draw(self, rng: np.random.Generator, out: Array) -> Array:
         """Standard normal values if `out` is float32, and else uniform ones."""
@@ -272,7 +280,7 @@ class Calls:
 
     @functools.cached_property
     def _addresses(self) -> Array:
-        return np.array([line.ctypes.data for line in self._lines], np.int64)
+        return np.array([line.ctypes.data for line in self._lines_so_far()], np.int64)
 
     def __call__(self) -> None:
         """Nothing may be added afterwards."""

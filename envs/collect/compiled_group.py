@@ -167,8 +167,15 @@ class CompiledGroup(Group):
 
     def bind_restart(self, calls: Calls, keys: Array) -> None:
         """Of those that have just ended. Each has the words that its episode's seed comes from."""
-        calls.add(seeds.next_seeds, self.ends[2], keys, self._seeds)
-        self._bind(calls, START, self.ends[2])
+        self._bind(restart := calls.part(), START, self.ends[2])
+        calls.add(
+            seeds.next_seeds,
+            self.ends[2],
+            keys,
+            self._seeds,
+            into=(times := np.zeros((), np.int64)),
+        )
+        calls.repeat([restart], times, np.zeros(1, np.int64))
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:

@@ -65,12 +65,17 @@ def seed_generators(flags: Array, seeds: Array, rngs: Array, high: int) -> None:
 
 
 @kernel
-def next_seeds(flags: Array, keys: Array, seeds: Array) -> None:
-    """For each that is flagged: counts an episode in its key's last word, and gives its seed."""
-    words = np.empty(keys.shape[1], np.int64)
+def next_seeds(flags: Array, keys: Array, seeds: Array) -> int:
+    """For each that is flagged: counts an episode in its key's last word, and gives its seed.
+
+    Returns 1 if there was any.
+    """
+    found = 0
     for env in range(len(flags)):
         if flags[env]:
-            keys[env, -1] += 1
+            keys[env, -1], found = keys[env, -1] + 1, 1
+            words = np.empty(keys.shape[1], np.int64)
             for at in range(len(words)):
                 words[at] = keys[env, at]
             _hash(words, seeds[env : env + 1])
+    return found

@@ -209,6 +209,9 @@ def take(
                 return 1
             chosen = i * choices + int(floats(index)[own])
             to, of = (own * size, chosen * size) if gathers else (chosen * size, own * size)
+            if size == 1:  # for which a loop costs more than the work
+                y[to] = y[to] + x[of] if adds else x[of]
+                continue
             for k in range(size):
                 y[to + k] = y[to + k] + x[of + k] if adds else x[of + k]
     return 0

@@ -108,6 +108,14 @@ class Linker:
         if axes[-1][0] < _SHORT // 2:
             axes.sort()
         *outer, (rows, out_row, a_row), (width, out_step, a_step) = [(1, 0, 0), *axes]
+        if (
+            len(axes) == 2
+            and out_step == a_row == 1
+            and not rows % 8 + width % 8
+            and a.size <= 1 << 14
+        ):
+            sizes = {"rows": rows, "width": width, "out_row": out_row, "a_row": a_step}
+            return self._line(product_kernels.transpose, 0, out=out, a=a, **sizes)
         lengths, *strides = ([axis[own] for axis in outer] for own in range(3))
         out_planes, a_planes = (self._offsets(lengths, own) for own in strides)
         return self._line(

@@ -44,11 +44,17 @@ def product(
                 elif right - column >= 2 * LANES:
                     height, span = ROWS, COLUMNS if right - column >= COLUMNS else 2 * LANES
                 at, own, own_row = 4 * column, b + 4 * (k * b_row + column), b_row
-                if span == COLUMNS and stop - first > 4 * ROWS and deep * b_row > 4096:
+                if (
+                    span == COLUMNS
+                    and stop - first > 4 * ROWS
+                    and deep * b_row > max(4096, deep * span)
+                ):
                     for i in range(deep):
                         tiles.copy_panel_row(panel + 4 * COLUMNS * i, own + 4 * b_row * i)
                     own, own_row = panel, COLUMNS
-                for row in range(first, stop, height):
+                row = first
+                while row < stop:
+                    height = 2 if height == ROWS and span == COLUMNS and stop - row <= 4 else height
                     arguments = (
                         c + at, c_rows + 8 * row, a, a_rows + 8 * row, a_steps + 8 * k,
                         own, own_row, (c if k else start) + at, 1 if k else by_row, other + at,
@@ -56,12 +62,15 @@ def product(
                     )  # fmt: skip
                     if height == 1:
                         tiles.row_tile(arguments)
+                    elif height == 2:
+                        tiles.low_tile(arguments)
                     elif height == 8:
                         tiles.edge_tile(arguments)
                     elif VECTORS == 2 or span == COLUMNS:
                         tiles.wide_tile(arguments)
                     else:
                         tiles.half_tile(arguments)
+                    row += height
                 column += span
     return 0
 
@@ -102,6 +111,18 @@ def sparse_product(
                         1 if k else by_row, other + at, finish if k + RUN == depth else PLAIN,
                         1, marks[row - first], SPAN,
                     ))  # fmt: skip
+    return 0
+
+
+@routine()
+def transpose(
+    low: int, high: int, out: int, a: int, rows: int, width: int, out_row: int, a_row: int
+) -> int:
+    """`out` has `rows` of `width`, which are multiples of 8."""
+    top, bottom = share(rows, 8, low, high)
+    for row in range(top, bottom, 8):
+        for at in range(0, width, 8):
+            tiles.turn(out + 4 * (row * out_row + at), out_row, a + 4 * (at * a_row + row), a_row)
     return 0
 
 

@@ -166,7 +166,26 @@ def _tile(
 
 wide_tile, half_tile = _tile(ROWS, VECTORS), _tile(ROWS, 2)
 row_tile, edge_tile = _tile(1, 8), _tile(8, 1, masked=True)
-sparse_tile = _tile(1, 8, sparse=True)
+low_tile, sparse_tile = _tile(2, VECTORS), _tile(1, 8, sparse=True)
+
+
+@emitted(types.void(*[types.int64] * 4))
+def turn(builder: ir.IRBuilder, *given: ir.Value) -> None:
+    """Transposes a block of 8 by 8, from the second address and stride to the first."""
+    emit, eight = _Vectors(builder, None), ir.VectorType(FLOAT, 8).as_pointer()
+
+    def rows(address: ir.Value, stride: ir.Value) -> list[ir.Value]:
+        starts = (emit.pointer(address, FLOAT, builder.mul(stride, LONG(n))) for n in range(8))
+        return [builder.bitcast(start, eight) for start in starts]
+
+    values = [builder.load(row, align=4) for row in rows(*given[2:])]
+    halves = [ir.VectorType(INT, 8)([at + n // 2 + 8 * (n % 2) for n in range(8)]) for at in (0, 4)]
+    for _ in range(3):  # perfect shuffles
+        values = [
+            builder.shuffle_vector(values[n], values[n + 4], x) for n in range(4) for x in halves
+        ]
+    for value, row in zip(values, rows(*given[:2]), strict=True):
+        builder.store(value, row, align=4)
 
 
 @emitted(types.void(types.int64, types.int64))
