@@ -12,7 +12,7 @@ import torch
 
 from rlbuf.core.data import PROPENSITY, Array, Nested, State, leaves
 from rlbuf.core.data.calls import Calls, needs
-from rlbuf.core.data.extras import CARRY, ENCODED, RAW_ACTION
+from rlbuf.core.data.extras import CARRY, ENCODED, OUTPUTS, RAW_ACTION
 
 from .base import Agent
 from .devices import as_tensors, seeded_torch
@@ -107,9 +107,10 @@ class Policy:
         codes = agent.inference.bind(
             agent, calls, obs, not explores, explores and not able.scores_samples
         )
+        kept = {OUTPUTS: codes} if able.scores_samples else {}
         if explores:
             codes = agent.inference.chooser.bind(calls, codes, agent.rng)
-        return agent.actions.bind_decode(calls, codes), self.extras((), obs, codes)
+        return agent.actions.bind_decode(calls, codes), self.extras((), obs, codes) | kept
 
     def perceive(self, carry: Nested, obs: Nested) -> tuple[Nested, Nested]:
         """What the agent's networks take, and the next carry."""

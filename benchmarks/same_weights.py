@@ -9,6 +9,7 @@ are kept in the cache, so only its first use is slow. Exits with 1 on any differ
 import argparse
 import hashlib
 import importlib.metadata
+import json
 import os
 import runpy
 import subprocess
@@ -39,7 +40,8 @@ def train_all(tree: Path, out: Path, names: list[str]) -> None:
     for name in names:
         try:
             train(specs[name], out=name)
-            (weights,) = Path(name, "checkpoint").glob("*.safetensors")
+            manifest = json.loads(Path(name, "checkpoint", "manifest.json").read_text())
+            weights = Path(name, "checkpoint", manifest["weights"]["file"])
             weights.replace(out / f"{name}.safetensors")
         except Exception:  # it shows as a run with no weights, and the others go on
             traceback.print_exc()

@@ -1,13 +1,9 @@
 """Train an example until it first meets a target, as `peer.py` does for Stable-Baselines3.
 
-python benchmarks/target.py EXAMPLE SEED TARGET [--command]
-
-With --command it goes through all of `rlbuf train`, and otherwise through `rlbuf.training.train`.
+python benchmarks/target.py EXAMPLE SEED TARGET
 """
 
-import contextlib
 import json
-import os
 import sys
 import tempfile
 import time
@@ -30,24 +26,7 @@ def by_function(example: str, target: float, changes: list[str], folder: str) ->
     return {"seconds": result["seconds"], "steps": result["steps"], "met": until.met}
 
 
-def by_command(example: str, target: float, changes: list[str], folder: str) -> dict:
-    from rlbuf_cli.app import main
-
-    sys.argv[1:] = ["train", example, "--out", folder, "--json"]
-    for change in (*changes, f"train.stop_at={target}"):
-        sys.argv += ["--set", change]
-    with tempfile.TemporaryFile("w+") as printed:
-        stdout = os.dup(1)
-        os.dup2(printed.fileno(), 1)
-        with contextlib.suppress(SystemExit):
-            main()
-        os.dup2(stdout, 1)
-        printed.seek(0)
-        result = json.load(printed)
-    return result | {"met": bool(result["stopped_early"])}
-
-
-def main(example: str, seed: int, target: float, is_command: bool) -> dict:
+def main(example: str, seed: int, target: float) -> dict:
     spare_the_collector()  # as the rlbuf command does
     from rlbuf.training.tasks.env import EnvTask
 
@@ -64,11 +43,11 @@ def main(example: str, seed: int, target: float, is_command: bool) -> dict:
     changes = [f"seed={seed}", "eval={every: 2000, episodes: 20}", "train.device=cpu"]
     changes.append("env.normalize=false")  # as the peers
     with tempfile.TemporaryDirectory() as folder:
-        result = (by_command if is_command else by_function)(example, target, changes, folder)
+        result = by_function(example, target, changes, folder)
     timing = {"training": result["seconds"] - checking, "checking": checking}
     return timing | {"steps": result["steps"], "met": result["met"]}
 
 
 if __name__ == "__main__":
-    example, seed, target, *options = sys.argv[1:]
-    print(json.dumps(main(example, int(seed), float(target), "--command" in options)))
+    example, seed, target = sys.argv[1:]
+    print(json.dumps(main(example, int(seed), float(target))))

@@ -4,10 +4,12 @@ import json
 import math
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import runs
 from timing import OURS, Comparison
 
 SEEDS = range(5)
@@ -28,11 +30,21 @@ TASKS = {
 }
 
 
+def by_command(example: str, seed: int, target: float) -> float:
+    """The very command that a user would give. Its evaluations count too."""
+    changes = f"train.stop_at={target}", "eval={every: 2000, episodes: 20}", "env.normalize=false"
+    with tempfile.TemporaryDirectory() as folder:
+        options, began = [word for own in changes for word in ("--set", own)], time.perf_counter()
+        result = runs.rlbuf("train", example, "--seed", seed, "--out", folder, *options)
+        return time.perf_counter() - began if result["stopped_early"] else math.inf
+
+
 def seconds(contender: str, settings: str, seed: int, target: float) -> tuple[float, float]:
     """Of training, and of the whole process. Neither counts evaluation."""
-    script = Path(__file__).with_name("target.py" if contender in (OURS, TWIN) else "peer.py")
+    if contender == TWIN:
+        return (by_command(settings, seed, target),) * 2
+    script = Path(__file__).with_name("target.py" if contender == OURS else "peer.py")
     command = [sys.executable, script, settings, str(seed), str(target)]
-    command += ["--command"] * (contender == TWIN)
     began = time.perf_counter()
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     whole = time.perf_counter() - began

@@ -269,7 +269,7 @@ class BaseBuffer:
                 field = Field(name, like.shape[1:], np.dtype(like.dtype.name))  # in native order
                 self.view.check(Schema(schema.obs, schema.action, {key: field}))
                 checked[name] = field.fit(array, (store.size,))
-            slots = store.slots_in_order()
+            slots = store.span()
             for name, array in checked.items():
                 store.write_column(name, slots, array)
                 self.sampler.rescore(name)

@@ -77,7 +77,7 @@ class Buffer(BaseBuffer):
         """A copy of every row as it was added, oldest first: one step each, and no view."""
         with self._lock:
             store = self._filled_store("read")
-            slots, schema = store.slots_in_order(), store.layout.schema
+            slots, schema = store.span(), store.layout.schema
             obs, action, next_obs, extras = map_leaves(
                 lambda field: store.read(field.name, slots),
                 (schema.obs, schema.action, schema.next_obs, schema.extras),

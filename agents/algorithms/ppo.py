@@ -19,9 +19,11 @@ from rlbuf.core.data.extras import (
     CLONED,
     IMITATED,
     LOG_PROB,
+    OUTPUTS,
     RAW_ACTION,
     VALUE_TARGET,
 )
+from rlbuf.core.data.nest import arrays_of
 
 from ..abilities import Abilities
 from ..acting import Policy
@@ -40,7 +42,7 @@ from ..settings import Layers, Settings, between, redefault
 from ..spaces.actions import Actions
 from ..spaces.observations import Reading
 
-_AT_ONCE = 1024
+_AT_ONCE, _BYTES_AT_ONCE = 1024, 1 << 17
 IMITATED_VALUE_WEIGHT = 0.01
 
 
@@ -128,6 +130,8 @@ class PPOSettings(Settings):
 
 
 def _chunks(rows: Steps) -> list[Steps]:
+    if sum(own.nbytes for own in arrays_of(rows.obs)) <= _BYTES_AT_ONCE:
+        return [rows]
     return [rows_of(rows, np.s_[at : at + _AT_ONCE]) for at in range(0, len(rows), _AT_ONCE)]
 
 
@@ -186,10 +190,16 @@ class PPO(Agent):
         is_alike = self.settings.policy == kind_for_cloning(self.actions)
         return ("actor", weight, bias) if is_alike and not self.settings.angles else None
 
+    def observe(self, steps: Steps) -> None:
+        if OUTPUTS in steps.extras:
+            self.inference.drawn_from.append(steps.extras[OUTPUTS])
+
+    def _outputs(self, rows: Steps | Batch) -> Array:
+        return Policy(self).outputs(rows.extras.get(CARRY, ()), rows.obs)
+
     @torch.no_grad()
-    def _scored(self, rows: Steps | Batch) -> tuple[Choice, Array]:
-        """`act` on raw rows, and the log-probabilities that it gives their samples."""
-        outputs = Policy(self).outputs(rows.extras.get(CARRY, ()), rows.obs)
+    def _scored(self, rows: Steps | Batch, outputs: Array) -> tuple[Choice, Array]:
+        """The choice that these outputs stand for, and its log-probabilities of the samples."""
         choice = Choice(self.inference.chooser, as_tensors(outputs, self.device))
         scores = choice.log_prob(as_tensors(rows.extras[RAW_ACTION], self.device))
         return choice, scores.cpu().numpy()
@@ -207,7 +217,10 @@ class PPO(Agent):
 
     def prepare(self, rollout: Steps) -> dict[str, Array]:
         settings = self.settings
-        log_probs = np.concatenate([self._scored(chunk)[1] for chunk in _chunks(rollout)])
+        outputs, self.inference.drawn_from = self.inference.drawn_from, []
+        if sum(map(len, outputs)) != len(rollout):
+            outputs = list(map(self._outputs, _chunks(rollout)))
+        log_probs = self._scored(rollout, np.concatenate(outputs))[1]
         for chunk in _chunks(rollout):
             self.observations.absorb(chunk.obs)
         if self.inference.obstacle or self._memory is not None:  # torch's bits depend on the batch
@@ -296,7 +309,7 @@ class PPO(Agent):
     @torch.no_grad()
     def rollout_metrics(self, rows: Batch) -> dict[str, float]:
         """How the policy stands after its epochs, on rows of that rollout."""
-        choice, scores = self._scored(rows)
+        choice, scores = self._scored(rows, self._outputs(rows))
         ratio = np.exp(np.minimum(scores - rows.extras[LOG_PROB], 50))
         return {
             "train/entropy": float(choice.entropy().mean()),

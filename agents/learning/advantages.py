@@ -36,9 +36,10 @@ def advantages(
     """Termination drops the next value. Either kind of ending stops the sum."""
     later = np.where(steps.terminated, 0, next_values.astype(float))
     terms: Array = rewards + gamma * later - values
-    streams, lanes = np.unique(steps.stream, return_inverse=True)
-    ended = steps.terminated | steps.truncated
-    _accumulate(terms, ended, lanes, float(gamma * lam), np.zeros(len(streams)), True)
+    lanes, ended = steps.stream - steps.stream.min(initial=0), steps.terminated | steps.truncated
+    if lanes.max(initial=0) > len(lanes):
+        lanes = np.unique(lanes, return_inverse=True)[1]
+    _accumulate(terms, ended, lanes, float(gamma * lam), np.zeros(len(lanes) + 1), True)
     return terms
 
 

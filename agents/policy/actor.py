@@ -46,6 +46,8 @@ class Actor:
         return Actor, (self.memory, self._is_fast, self._watched), {"next_masks": self.next_masks}
 
     def forget(self) -> None:
+        self.drawn_from: list[Array] = []
+        """The outputs for the latest rows that were collected, as far as they are at hand."""
         self._modal: list[nn.Module] | None = None
         self._tapes: dict[bool, Inference] = {}
         self._wiring: Wiring | None = None

@@ -85,6 +85,11 @@ class Store:
     def slots_in_order(self) -> Array:
         return self.slots_of(np.arange(self.first_id, self.next_id))
 
+    def span(self) -> Array | slice:
+        """`slots_in_order`, as a slice where they are one, which is quicker to index by."""
+        is_whole = self.cursor == self.size % self.capacity
+        return slice(self.size) if is_whole else self.slots_in_order()
+
     # Writing
 
     def add(self, header: Sequence[object], values: Sequence[Array]) -> Array:
@@ -175,12 +180,10 @@ class Store:
         assert self.pool is not None
         return field_view(self.pool.block.array, field, self.layout.entry_offsets[field.name])
 
-    def read(self, name: str, slots: Array) -> Array:
+    def read(self, name: str, slots: Array | slice) -> Array:
         """A copy of one field, such as `reward` or `obs/goal`, as it was added."""
-        if name in self._columns:
-            return self._columns[name][slots]
-        if name in self.added_columns:
-            return self.added_columns[name][slots]
+        if (column := self._columns.get(name, self.added_columns.get(name))) is not None:
+            return column[slots].copy() if type(slots) is slice else column[slots]
         for field in self.layout.obs:
             if field.name == name.removeprefix("next_"):
                 entries: Array = self.references[slots, -1 if name.startswith("next_") else -2]

@@ -110,12 +110,7 @@ class Stretch:
 
     def _step_in_python(self, halts: Callable[[], object]) -> dict[int, Nested]:
         now, group, numbers = self._now, self._collector.group, self._numbers
-        before, rest, step, envs = (
-            self._before,
-            self._rest,
-            group.step_into,
-            list(range(group.count)),
-        )
+        before, rest, step, envs = self._before, self._rest, group.step_into, range(group.count)
         _copy_into(now.next_obs, self._collector.obs)
         now.terminated[:] = now.truncated[:] = False
         _, ticks, deadline = numbers.tolist()

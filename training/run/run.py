@@ -13,6 +13,7 @@ from rlbuf.agents.base import OWN_NETWORKS, why_torch
 from rlbuf.buffers import Steps
 from rlbuf.core.data import Array
 from rlbuf.core.data.batch import joined
+from rlbuf.core.data.extras import OUTPUTS
 from rlbuf.core.errors import RunError
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Episode
@@ -80,7 +81,7 @@ class Run:
         self._latest = CheckpointWriter(directory.path / LATEST)
         self._stretches = Stretches(feed, self.metrics, self._advance, self.stop)
         if len(self.schedules) == 1:
-            self.schedules[0].whole_epoch = self._whole_epoch
+            self.schedules[0].whole_epochs = self._whole_epochs
         self._is_paused = self._has_updated = False
         self.served: Served | None = None
         self._noted: set[str] = set()
@@ -208,10 +209,12 @@ class Run:
             )
         at.step, at.updates = at.step + len(rows), counts[len(rows) // stride]
         if not self._stretches.learns:
+            self.schedules[0].agent.observe(rows)
+            rows.extras.pop(OUTPUTS, None)
             self.schedules[0].store(rows)
 
-    def _whole_epoch(self) -> bool:
-        self.at.updates += (made := self._stretches.epoch() if self._has_updated else 0)
+    def _whole_epochs(self) -> bool:
+        self.at.updates += (made := self._stretches.epochs() if self._has_updated else 0)
         self.tick()
         return made > 0
 

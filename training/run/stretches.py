@@ -113,12 +113,13 @@ class Stretches:
         self._bind_updates(calls, [update], ids, np.array(len(order)))
         return calls, order
 
-    def epoch(self) -> int:
+    def epochs(self) -> int:
         """Over a whole rollout. Returns how many updates it made: 0, if they need Python."""
         if not (bound := self._epoch()):
             return 0
         (calls, order), buffer = bound, self._schedule.buffer
-        order.reshape(-1)[:], _ = next(buffer.sampler.epoch(len(buffer)))
+        for slots in order.reshape(-1, len(buffer)):
+            slots[:], _ = next(buffer.sampler.epoch(len(buffer)))
         for cell, read in calls.dials:
             cell[...] = read()
         with self._updating(0):

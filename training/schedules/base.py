@@ -29,11 +29,12 @@ from .sources import Source, single_rows
 
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
-_GIVEN = {"spec", "agent", "buffer", "settings", "batch_size", "whole_epoch"}
+_GIVEN = {"spec", "agent", "buffer", "settings", "batch_size", "whole_epochs"}
 _GIVEN |= {"_may_wait", "_sources", "_outer"}
 _REPLAY_ONLY = ("buffer.capacity", "buffer.n_step", "buffer.view", "buffer.storage")
 _ORDERLESS = (Uniform, Prioritized, PSER, LAP)  # whose state owes nothing to how rows were grouped
 _BYTES_AT_ONCE = 1 << 19
+_MOST_SLOTS = 1 << 19  # of the epochs in one call, during which the display stands still
 _RECENT_ROWS = 5000
 _CLONING_PACE = 3  # at full weight it must outrun the update, whose steps are as long
 # Multiples of the golden ratio spread evenly, and fall into step with no count of envs.
@@ -54,8 +55,8 @@ class Schedule(SpecPart):
     _learned: tuple[Array, torch.Tensor | None] | None = None
     """The ids and errors of the latest update, if there was one since the last `figures`."""
     _cloner: Cloner | None = None
-    whole_epoch: Callable[[], bool] | None = None
-    """From the run: makes an epoch's updates in one call, if it can."""
+    whole_epochs: Callable[[], bool] | None = None
+    """From the run: makes the updates of all epochs in one call, if it can."""
 
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         self.spec, self.agent, self.buffer = spec, agent, buffer
@@ -332,7 +333,9 @@ class Rollouts(Schedule):
         buffer, size, update = self.buffer, self.batch_size, calls.part()
         needs(type(self) is Rollouts and type(buffer.sampler) is Uniform and not self._sources)
         needs(not buffer.capacity % size and tape.span_of("out.stop") is None)
-        order, slots = np.zeros((buffer.capacity // size, size), np.int64), np.zeros(size, np.int64)
+        count = self.spec.agent.values()["epochs"] * buffer.capacity // size
+        needs(count * size <= _MOST_SLOTS)
+        order, slots = np.zeros((count, size), np.int64), np.zeros(size, np.int64)
         update.copy(slots, order, turn[0, ...])
         self.agent.bind_update(
             update, tape, batch := BoundBuffer(buffer, calls).gather(update, slots)
@@ -344,9 +347,9 @@ class Rollouts(Schedule):
         # A vector env that skips rows would give a new size each time, and each needs a tape.
         is_short = len(buffer) < buffer.capacity and not is_last
         least = min(self.batch_size, buffer.capacity) * is_short
+        if len(buffer) == buffer.capacity and self.whole_epochs and self.whole_epochs():
+            return
         for _ in range(self.spec.agent.values()["epochs"]):
-            if len(buffer) == buffer.capacity and self.whole_epoch and self.whole_epoch():
-                continue
             for batch in islice(self._epoch(), math.ceil(len(buffer) / size)):
                 rows = len(batch.ids)
                 yield batch if rows >= least else rows_of(batch, np.arange(least) % rows)
