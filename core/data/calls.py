@@ -225,6 +225,7 @@ class Calls:
             a[0, ...] if step else a for a, step in zip((target, source), steps, strict=True)
         )
         if target.dtype != source.dtype:
+            needs(source.dtype.char not in "eg")  # which numba lacks
             return self.add(_convert, *(own.reshape(len(own), -1) for own in (target, source)))
         assert source.flags.c_contiguous and source.size == target.size
         rows, row = (1, 0) if target.flags.c_contiguous else (len(target), target.strides[0])

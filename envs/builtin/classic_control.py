@@ -31,7 +31,7 @@ def _within(value: float, most: float) -> float:
 
 
 def _angle(value: float) -> float:
-    return (value + math.pi) % (2 * math.pi) - math.pi
+    return value - math.tau * math.floor(value / math.tau + 0.5)
 
 
 def _near_rest(rng: Generator, spread: float) -> Four:

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, kernel
-from rlbuf.core.data.calls import Calls, words_of
+from rlbuf.core.data.calls import Calls, needs, words_of
 from rlbuf.core.errors import EnvError
 
 from ..compiled import seeds
@@ -31,7 +31,7 @@ _IDLE = (
 )
 
 
-class _Fault(Exception):
+class Fault(Exception):
     """What an env returned is not allowed. Python then finds the words."""
 
 
@@ -65,7 +65,7 @@ def _settle(
         elif flags[env]:
             reward[env] = outcomes[env, 0]
             if not abs(reward[env]) <= FLOAT32_MAX:
-                raise _Fault
+                raise Fault
             tally[env, RETURN] += reward[env]
             tally[env, LENGTH] += 1
             ends[0, env] = outcomes[env, 1] != 0
@@ -81,7 +81,13 @@ def _settle(
 def _check(values: Array) -> None:
     for value in values:
         if not np.isfinite(value):
-            raise _Fault
+            raise Fault
+
+
+def bind_check(calls: Calls, values: Array) -> None:
+    if values.dtype.kind == "f":
+        needs(values.itemsize in (4, 8))
+        calls.add(_check, values.reshape(-1))
 
 
 @kernel
@@ -95,7 +101,7 @@ def _take_masks(
                 for at in range(edges[part], edges[part + 1]):
                     masks[env, at] = given[env, at]
             elif doing == START or not ended[env]:
-                raise _Fault
+                raise Fault
 
 
 @kernel
@@ -152,8 +158,8 @@ class CompiledGroup(Group):
         calls.add(arrays.play, doing, flags, *arrays.arguments[1:])
         sums = self._limit, self.tally, self.reward, self.ends
         calls.add(_settle, doing, flags, arrays.outcomes, arrays.infos, *sums)
-        for values in (own for own in arrays.outputs if own.dtype.kind == "f"):
-            calls.add(_check, values.reshape(-1))
+        for values in arrays.outputs:
+            bind_check(calls, values)
         if self._is_masked:
             edges = np.cumsum([0, *choices_of(self.action_space)])
             calls.add(
@@ -181,9 +187,9 @@ class CompiledGroup(Group):
     def explaining(self) -> Iterator[None]:
         try:
             yield
-        except _Fault:
+        except Fault:
             call = "step" if self.tally[:, LENGTH].all() else "reset"
-            self._check_finite(self.obs, call)
+            self.check_finite(self.obs, call)
             for reward in self.reward[~(abs(self.reward) <= FLOAT32_MAX)]:
                 raise EnvError(
                     f"{self.name} returned the non-finite reward {reward} from step"

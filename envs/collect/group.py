@@ -253,18 +253,24 @@ class Group:
                 write_row(self.obs_fields, batch, row, obs)
             except ValueError as error:
                 raise self._mismatch("reset", error) from None
-        self._check_finite(batch, "reset")
+        self.check_finite(batch, "reset")
         return batch
 
     def step(self, envs: Sequence[int], actions: Nested) -> Outcome:
         batch = allocate(self.obs_fields, len(envs))
         rewards: list[float] = []
-        return self.outcome(batch, rewards, *self.step_into(batch, rewards, envs, actions))
+        endings, infos = self.step_into(batch, rewards, envs, actions)
+        self.check_finite(batch, "step")
+        ends, figures = (np.zeros(len(rewards), bool), np.zeros(len(rewards), bool)), {}
+        for row, ending in endings.items():
+            ends[0][row], ends[1][row], figures[row] = ending
+        details = self._details(infos) if self.details_like else {}
+        return Outcome(batch, np.array(rewards), *ends, figures, details)
 
     def step_into(
         self, batch: Nested, rewards: list[float], envs: Sequence[int], actions: Nested
     ) -> tuple[Endings, list[object]]:
-        """Write the observations, and append the rewards. Also returns every row's info."""
+        """Write the observations, to `check_finite`, and append the rewards. Gives the infos."""
         fields, endings, infos, totals = self.obs_fields, {}, [], self._log.totals
         shape, dtype = self._plain
         own = actions.copy() if self._has_plain_actions else None  # as an env may change its action
@@ -297,23 +303,11 @@ class Group:
                 endings[row] = terminated, truncated, self._log.figures(env, info)
         if self._doubts_mask:
             self._refuse_late_mask(infos[0])
-        if dtype is None or (dtype.kind == "f" and 0 in np.isfinite(batch).tobytes()):
-            self._check_finite(batch, "step")
         return endings, infos
 
     def _action(self, actions: Nested, row: int) -> Nested:
         action = row_of(actions, row)
         return np.asarray(action) if isinstance(self.action_space, spaces.Box) else action
-
-    def outcome(
-        self, batch: Nested, rewards: Sequence[float], endings: Endings, infos: Sequence[object]
-    ) -> Outcome:
-        """Of one `step_into`."""
-        ends, figures = (np.zeros(len(rewards), bool), np.zeros(len(rewards), bool)), {}
-        for row, ending in endings.items():
-            ends[0][row], ends[1][row], figures[row] = ending
-        details = self._details(infos) if self.details_like else {}
-        return Outcome(batch, np.array(rewards), *ends, figures, details)
 
     def totals(self, env: int) -> dict[str, Any]:
         """The sums and means of info over its open episode."""
@@ -327,7 +321,7 @@ class Group:
         cause = getattr(error, "message", error)  # without a cure for a buffer's own users
         return EnvError(f"{self.name} returned from {call} what its spaces do not allow: {cause}")
 
-    def _check_finite(self, batch: Nested, call: str) -> None:
+    def check_finite(self, batch: Nested, call: str) -> None:
         for leaf in arrays_of(batch):
             if leaf.dtype.kind == "f" and 0 in np.isfinite(leaf).tobytes():
                 name = next(name for name, own in leaves(batch, "the observation") if own is leaf)

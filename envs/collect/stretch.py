@@ -11,7 +11,7 @@ from rlbuf.core.data.calls import MOST_TURNS, Calls, needs
 from rlbuf.core.data.nest import arrays_of
 
 from .collector import Collector, Rows
-from .compiled_group import LENGTH, RETURN, CompiledGroup
+from .compiled_group import LENGTH, RETURN, CompiledGroup, Fault, bind_check
 from .episodes import Episode, Purpose, binder_of
 from .group import Group, allocate
 
@@ -51,6 +51,8 @@ class Stretch:
             MOST_TURNS, _BLOCK_BYTES // sum(x.nbytes for x in arrays_of(kept)) + 1
         )
         self._block = map_leaves(lambda x: np.zeros((self.most_ticks, *x.shape), x.dtype), kept)
+        for values in () if own else arrays_of(latest):
+            bind_check(rest, values)
         map_leaves(lambda block, now: rest.copy(block, now, turn), self._block, kept)
         after(rest, self._now, turn)
         self.settings = np.zeros((len(self.calls.dials), self.most_ticks))
@@ -84,6 +86,8 @@ class Stretch:
                     self.calls()
             else:
                 endings = self._step_in_python(halts)
+        except Fault:
+            collector.group.check_finite(self._now.next_obs, "step")
         finally:
             self.calls.unload()
             if taken := int(self._numbers[0]):

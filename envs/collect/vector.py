@@ -178,7 +178,7 @@ class VectorGroup(Group):
                 write_row(self.obs_fields, last, env, final)
             except ValueError as error:
                 raise self._mismatch("step", error) from None
-        self._check_finite(last, "step")
+        self.check_finite(last, "step")
         return last, infos
 
     def _other_mode(self, did: str) -> EnvError:
@@ -202,7 +202,7 @@ class VectorGroup(Group):
         self, obs: Nested, info: Nested, envs: Sequence[int], ended: Array, call: str
     ) -> Nested:
         """With the masks of these envs, if masks are obeyed."""
-        self._check_finite(obs, call)
+        self.check_finite(obs, call)
         if self._masks is None:
             return obs
         batch, ask_all = allocate(self.obs_fields, self.count), self._masks.asker()

@@ -22,7 +22,7 @@ _words_of = functools.lru_cache(64)(lambda rng: np.array(words_of(rng)))
 
 
 def _field(name: str, space: gym.Space[Any]) -> Field:
-    if space.shape is None or space.dtype is None or space.dtype.kind not in "biuf":
+    if space.shape is None or space.dtype is None or space.dtype.char not in "?bBhHiIlLqQfd":
         raise EnvError(f"{name} must be Box, Discrete, MultiDiscrete or MultiBinary, not {space}")
     return Field(name, space.shape, space.dtype)
 
