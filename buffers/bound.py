@@ -10,6 +10,7 @@ from rlbuf.core.data.nest import arrays_of, last_key
 
 from .buffer import Buffer
 from .samplers import Prioritized, Uniform, sum_tree
+from .samplers.base import shuffle
 from .storage import kernels
 from .views import View
 
@@ -93,6 +94,10 @@ class BoundBuffer:
         if self._ranked:
             calls.copy(batch.weight, uniforms)
         return batch
+
+    def shuffle(self, calls: Calls, order: Array) -> None:
+        """For an epoch of `uniform`."""
+        calls.add(shuffle, self._buffer._rng, order)
 
     def gather(self, calls: Calls, slots: Array) -> Batch:
         buffer, store, layout = self._buffer, self._store, self._store._batch_layout(len(slots))

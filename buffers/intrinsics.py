@@ -1,4 +1,4 @@
-"""The memory primitives that the buffer's kernels share. They take addresses."""
+"""The primitives that the buffer's kernels share. Those for memory take addresses."""
 
 from llvmlite import ir
 from numba import types
@@ -22,3 +22,11 @@ def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INT, _INT, _INT])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(function, [builder.inttoptr(address, _BYTES), _INT(0), _INT(3), _INT(1)])
+
+
+@emitted(types.int64(types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")))
+def random_word(builder: ir.IRBuilder, rng: ir.Value) -> ir.Value:
+    """Its next 32 bits."""
+    state, draw = (builder.extract_value(rng, [0, place]) for place in (2, 4))
+    kind = ir.FunctionType(_INT, [_LONG]).as_pointer()
+    return builder.zext(builder.call(builder.inttoptr(draw, kind), [state]), _LONG)

@@ -197,13 +197,6 @@ class PPO(Agent):
     def _outputs(self, rows: Steps | Batch) -> Array:
         return Policy(self).outputs(rows.extras.get(CARRY, ()), rows.obs)
 
-    @torch.no_grad()
-    def _scored(self, rows: Steps | Batch, outputs: Array) -> tuple[Choice, Array]:
-        """The choice that these outputs stand for, and its log-probabilities of the samples."""
-        choice = Choice(self.inference.chooser, as_tensors(outputs, self.device))
-        scores = choice.log_prob(as_tensors(rows.extras[RAW_ACTION], self.device))
-        return choice, scores.cpu().numpy()
-
     def _values(self, rows: Steps, of_next: bool = True) -> Array:
         """(1 or 2, rows): of each row's observation, and of its next one."""
         chunks, policy = [], Policy(self)
@@ -220,7 +213,9 @@ class PPO(Agent):
         outputs, self.inference.drawn_from = self.inference.drawn_from, []
         if sum(map(len, outputs)) != len(rollout):
             outputs = list(map(self._outputs, _chunks(rollout)))
-        log_probs = self._scored(rollout, np.concatenate(outputs))[1]
+        log_probs = self.inference.log_probs(
+            self, np.concatenate(outputs), rollout.extras[RAW_ACTION]
+        )
         for chunk in _chunks(rollout):
             self.observations.absorb(chunk.obs)
         if self.inference.obstacle or self._memory is not None:  # torch's bits depend on the batch
@@ -233,10 +228,10 @@ class PPO(Agent):
         gains = advantages(
             rollout, rewards, values, next_values, settings.gamma, settings.gae_lambda
         )
-        value_targets = gains + values
-        self._explained_variance = 1 - float(gains.var()) / (float(value_targets.var()) or math.nan)
+        value_targets, variance = gains + values, float(gains.var())
+        self._explained_variance = 1 - variance / (float(value_targets.var()) or math.nan)
         if settings.normalize_advantages and len(rollout) > 1:
-            gains = (gains - gains.mean()) / (gains.std() + 1e-8)
+            gains = (gains - gains.mean()) / (math.sqrt(variance) + 1e-8)
         columns = {LOG_PROB: log_probs, ADVANTAGE: gains, VALUE_TARGET: value_targets}
         return {name: column.astype(np.float32) for name, column in columns.items()}
 
@@ -309,7 +304,10 @@ class PPO(Agent):
     @torch.no_grad()
     def rollout_metrics(self, rows: Batch) -> dict[str, float]:
         """How the policy stands after its epochs, on rows of that rollout."""
-        choice, scores = self._scored(rows, self._outputs(rows))
+        scores = self.inference.log_probs(
+            self, outputs := self._outputs(rows), rows.extras[RAW_ACTION]
+        )
+        choice = Choice(self.inference.chooser, as_tensors(outputs, self.device))
         ratio = np.exp(np.minimum(scores - rows.extras[LOG_PROB], 50))
         return {
             "train/entropy": float(choice.entropy().mean()),

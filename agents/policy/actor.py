@@ -48,6 +48,7 @@ class Actor:
     def forget(self) -> None:
         self.drawn_from: list[Array] = []
         """The outputs for the latest rows that were collected, as far as they are at hand."""
+        self._scores = Inference()
         self._modal: list[nn.Module] | None = None
         self._tapes: dict[bool, Inference] = {}
         self._wiring: Wiring | None = None
@@ -107,6 +108,14 @@ class Actor:
             raise Unsupported("one of its layers or weights has a hook")
         self._tapes, self._wiring, self._settings = every, wiring, agent.settings
         return result
+
+    def log_probs(self, agent: Any, outputs: Array, codes: Array) -> Array:
+        """Of codes that were drawn from these outputs of `run`."""
+        if self.obstacle is None and is_built_in(type(self.chooser)):
+            with contextlib.suppress(Unsupported):
+                return self._scores(self.chooser.score, (outputs, codes))[0]
+        with torch.no_grad():
+            return self.chooser.score(*as_tensors((outputs, codes), agent.device)).numpy(force=True)
 
     def bind(self, agent: Any, calls: Calls, obs: Nested, is_greedy: bool, absorbs: bool) -> Array:
         """`run`, on raw observations in these arrays."""

@@ -139,6 +139,8 @@ class Collector:
 
     def _replayable(self) -> int:
         """The length of the longest open episode that can be replayed."""
+        if (longest := self._ticks - min(self._started)) <= MAX_REPLAY_STEPS:
+            return longest
         lengths = (self._ticks - started for started in self._started)
         return max((n for n in lengths if n <= MAX_REPLAY_STEPS), default=0)
 

@@ -17,8 +17,10 @@ from .functions import Compiler, Function
 
 START, STEP = range(2)
 _GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+_ARRAYS = "flags rngs states values actions outcomes infos numbers calling"
 _SOURCE = """
-def play(doing, flags, rngs, states, values, actions, outcomes, infos, numbers, calling, {rest}):
+def play(doing, {names}):
+    {borrowing}
     for env in range(len(flags)):
         if flags[env]:
             rng = generator_at(rngs.ctypes.data + env * rngs.strides[0])
@@ -49,12 +51,22 @@ def generator_at(typing: Any, address: Any) -> Any:
     return _GENERATOR(types.int64), emit
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def borrowed(typing: Any, array: Any) -> Any:
+    """The same array with no owner, whose views then need no counting of references."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return builder.insert_value(given[0], given[0].type.elements[0](None), 0)
+
+    return array(array), emit
+
+
 def _put(out: Array, at: int, value: object) -> int:
     """Writes a number, an array or a tuple of those from this place on, and gives the next."""
     raise NotImplementedError("only compiled code calls it")
 
 
-@overload(_put)  # type: ignore[untyped-decorator]
+@overload(_put, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
 def _put_by_type(out: Any, at: Any, value: Any) -> Any:
     def one(out: Any, at: Any, value: Any) -> Any:
         if at < len(out):
@@ -82,7 +94,7 @@ def fill(out: Array, value: object, least: int) -> None:
     raise NotImplementedError("only compiled code calls it")
 
 
-@overload(fill)  # type: ignore[untyped-decorator]
+@overload(fill, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
 def _fill_by_type(out: Any, value: Any, least: Any) -> Any:
     def checked(out: Any, value: Any, least: Any) -> None:
         if not least <= _put(out, 0, value) <= len(out):
@@ -126,7 +138,11 @@ class Rules:
         return np.atleast_1d(found)
 
     def kernel(self, arguments: tuple[Any, ...]) -> Any:
-        compiler, space, calls = Compiler(), {"generator_at": generator_at, "fill": fill}, []
+        compiler, space, calls = (
+            Compiler(),
+            {"generator_at": generator_at, "fill": fill, "borrowed": borrowed},
+            [],
+        )
         tables = {
             name: f"table{at}" for at, (name, own) in enumerate(self.parameters.items()) if own.ndim
         }
@@ -140,8 +156,11 @@ class Rules:
             space[f"function{place}"] = compiler.function(role[0])
             given = ", ".join(f"{name}={texts.get(name, name)}" for name in self.given(*role))
             calls.append(f"function{place}({given})")
-        rest = ", ".join([*tables.values(), *(f"out{place}" for place in range(2, len(roles)))])
-        source = _SOURCE.format(calls=calls, rest=rest, START=START)
+        names = [*_ARRAYS.split(), *tables.values(), *(f"out{at}" for at in range(2, len(roles)))]
+        borrowing = "; ".join(f"{name} = borrowed({name})" for name in names)
+        source = _SOURCE.format(
+            calls=calls, names=", ".join(names), borrowing=borrowing, START=START
+        )
         for place, (_, field) in enumerate(self.outputs, 2):  # a mask may not exist at the end
             condition = "not outcomes[env, 1]" if field.name == "mask" else "True"
             source += _OUTPUT.format(place=place, call=calls[place], condition=condition)

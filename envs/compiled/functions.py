@@ -101,7 +101,7 @@ class Compiler:
             defaults = tuple(self._value(own, names) for own in plain.__defaults__ or ())
             own = FunctionType(plain.__code__, space, plain.__name__, defaults or None, cells)
             self._copies[plain] = numba.njit(
-                boundscheck=True, error_model="numpy", no_cpython_wrapper=True
+                boundscheck=True, error_model="numpy", no_cpython_wrapper=True, forceinline=True
             )(own)
             for cell, theirs in zip(cells, plain.__closure__ or (), strict=True):
                 cell.cell_contents = self._value(theirs.cell_contents, names)

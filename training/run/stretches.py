@@ -106,26 +106,24 @@ class Stretches:
             errors = cycle[(self._updates[0] - 1) % len(cycle)].result("out.errors")
             self._schedule.note_update(self._ids.copy(), errors)
 
-    def _bind_epoch(self) -> tuple[Calls, Array]:
+    def _bind_epoch(self) -> tuple[Calls, int]:
         assert isinstance(self._schedule, Rollouts)
         calls, (tape,) = Calls(), self._latest_tapes()
-        update, order, ids = self._schedule.bind(calls, tape, self._updates)
-        self._bind_updates(calls, [update], ids, np.array(len(order)))
-        return calls, order
+        update, count, ids = self._schedule.bind(calls, tape, self._updates)
+        self._bind_updates(calls, [update], ids, np.array(count))
+        return calls, count
 
     def epochs(self) -> int:
         """Over a whole rollout. Returns how many updates it made: 0, if they need Python."""
         if not (bound := self._epoch()):
             return 0
-        (calls, order), buffer = bound, self._schedule.buffer
-        for slots in order.reshape(-1, len(buffer)):
-            slots[:], _ = next(buffer.sampler.epoch(len(buffer)))
+        calls, count = bound
         for cell, read in calls.dials:
             cell[...] = read()
         with self._updating(0):
             calls.load()
             calls()
-        return len(order)
+        return count
 
     def _bind_stretch(self) -> tuple[Calls, Stretch]:
         def learn(calls: Calls, steps: Steps, turn: Array) -> None:

@@ -328,19 +328,18 @@ class Rollouts(Schedule):
             return buffer.epoch(size)
         return (batch for rows in buffer.epoch(together * size) for batch in pieces(rows, size))
 
-    def bind(self, calls: Calls, tape: Tape, turn: Array) -> tuple[Calls, Array, Array]:
-        """An update on the line `turn[0]` of a table of slots. Also gives that, and the ids."""
-        buffer, size, update = self.buffer, self.batch_size, calls.part()
-        needs(type(self) is Rollouts and type(buffer.sampler) is Uniform and not self._sources)
-        needs(not buffer.capacity % size and tape.span_of("out.stop") is None)
-        count = self.spec.agent.values()["epochs"] * buffer.capacity // size
-        needs(count * size <= _MOST_SLOTS)
-        order, slots = np.zeros((count, size), np.int64), np.zeros(size, np.int64)
-        update.copy(slots, order, turn[0, ...])
-        self.agent.bind_update(
-            update, tape, batch := BoundBuffer(buffer, calls).gather(update, slots)
-        )
-        return update, order, batch.ids
+    def bind(self, calls: Calls, tape: Tape, turn: Array) -> tuple[Calls, int, Array]:
+        """Shuffling for all epochs. Gives the update of number `turn[0]`, their count, and ids."""
+        rows, size, update = self.buffer.capacity, self.batch_size, calls.part()
+        needs(type(self) is Rollouts and type(self.buffer.sampler) is Uniform and not self._sources)
+        epochs, buffer = self.spec.agent.values()["epochs"], BoundBuffer(self.buffer, calls)
+        needs(not rows % size and epochs * rows <= _MOST_SLOTS and not tape.span_of("out.stop"))
+        orders, slots = np.zeros((epochs, rows), np.int64), np.zeros(size, np.int64)
+        for order in orders:
+            buffer.shuffle(calls, order)
+        update.copy(slots, orders.reshape(-1, size), turn[0, ...])
+        self.agent.bind_update(update, tape, batch := buffer.gather(update, slots))
+        return update, orders.size // size, batch.ids
 
     def _epochs(self, is_last: bool) -> Iterator[Batch]:
         buffer, size = self.buffer, self.agent.settings.batch_size
