@@ -60,7 +60,7 @@ def _push_cart(state: Array, action: int, sutton_barto_reward: bool) -> Outcome:
 class CartPole(CompiledEnv):
     summary = "A compiled twin of CartPole-v1."
 
-    def __init__(self, sutton_barto_reward: bool = False) -> None:
+    def __init__(self, sutton_barto_reward: bool = False, render_mode: None = None) -> None:
         super().__init__(
             _near_rest, _push_cart, _itself, action_space=Discrete(2),
             observation_space=_box(2 * _TRACK, np.inf, 2 * _LEAN, np.inf),
@@ -86,7 +86,7 @@ def _see_pendulum(state: Array) -> tuple[float, float, float]:
 class Pendulum(CompiledEnv):
     summary = "A compiled twin of Pendulum-v1."
 
-    def __init__(self, g: float = 10.0) -> None:
+    def __init__(self, g: float = 10.0, render_mode: None = None) -> None:
         super().__init__(
             _any_swing, _swing, _see_pendulum, action_space=_box(2),
             observation_space=_box(1, 1, 8), parameters={"g": settings.number("g", g, -1e6, 1e6)},
@@ -129,7 +129,7 @@ def _see_links(state: Array) -> tuple[float, ...]:
 class Acrobot(CompiledEnv):
     summary = "A compiled twin of Acrobot-v1."
 
-    def __init__(self) -> None:
+    def __init__(self, render_mode: None = None) -> None:
         super().__init__(
             _near_rest, _bend, _see_links, action_space=Discrete(3),
             observation_space=_box(1, 1, 1, 1, *_SPINS), parameters={"spread": 0.1},
@@ -160,7 +160,7 @@ class MountainCar(CompiledEnv):
     summary = "A compiled twin of MountainCar-v0."
     _is_continuous = False
 
-    def __init__(self, goal_velocity: float = 0.0) -> None:
+    def __init__(self, goal_velocity: float = 0.0, render_mode: None = None) -> None:
         super().__init__(
             _in_the_valley, _drive_gently if self._is_continuous else _drive, _itself,
             action_space=_box(1) if self._is_continuous else Discrete(3),

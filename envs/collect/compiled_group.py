@@ -15,7 +15,7 @@ from rlbuf.core.errors import EnvError
 from ..compiled import seeds
 from ..compiled.arrays import START, STEP, Arrays
 from ..compiled.env import CompiledEnv, figures_of
-from ..factory import Env, EnvFactory
+from ..factory import Env
 from ..masks import Masked, choices_of
 from ..wrappers.layers import layers_of
 from .group import FLOAT32_MAX, Group, Outcome, select
@@ -23,6 +23,7 @@ from .infos import SUCCESS, plain
 
 RETURN, LENGTH, _FIGURES = range(3)
 """The columns of a tally. The last step's figures follow, and then their sums."""
+_ENDLESS = 2**62
 _IDLE = (
     gym.wrappers.TimeLimit,
     gym.wrappers.OrderEnforcing,
@@ -35,20 +36,37 @@ class Fault(Exception):
     """What an env returned is not allowed. Python then finds the words."""
 
 
-def is_compiled(env: object, factory: EnvFactory) -> bool:
+def _limit_of(env: Env) -> int:
+    limits = [getattr(layer, "_max_episode_steps", None) for layer in layers_of(env)]
+    return int(min(filter(None, [*limits, layers_of(env)[-1].rules.max_steps, _ENDLESS])))
+
+
+def _is_plain(env: Env, mask: bool | str) -> bool:
     """Whether it is a `CompiledEnv` that no Python of the user's wraps or changes."""
     *wrappers, own = layers_of(env)
-    if not isinstance(own, CompiledEnv) or factory.reset_options or factory.kept_info:
+    if (
+        not isinstance(own, CompiledEnv)
+        or MASK in (own.keys or ())
+        or mask not in (False, own.has_mask)
+    ):
         return False
     has_python = any(
         getattr(type(own), n, None) is not getattr(CompiledEnv, n, None) or n in vars(own)
         for n in ("reset", "step", "action_masks", MASK)
     )
-    is_masked_otherwise = MASK in (own.keys or ()) or factory.action_mask not in (
-        False,
-        own.has_mask,
-    )
-    return not (has_python or is_masked_otherwise) and all(type(x) in _IDLE for x in wrappers)
+    return not has_python and all(type(x) in _IDLE for x in wrappers)
+
+
+def compiled_if_alike(group: Group) -> Group:
+    """Envs that differ, as in parameters that each drew for itself, stay as they are."""
+    factory, (first, *others) = group._factory, group._envs
+    if factory.reset_options or factory.kept_info:
+        return group
+    if not all(_is_plain(env, factory.action_mask) for env in group._envs):
+        return group
+    rules, limit = first.unwrapped.rules, _limit_of(first)
+    are_alike = all(rules.is_like(x.unwrapped.rules) and _limit_of(x) == limit for x in others)
+    return CompiledGroup(group) if are_alike else group
 
 
 @kernel
@@ -113,13 +131,13 @@ def _keep_playing(flags: Array, ended: Array, deadline: Array) -> None:
 
 
 class CompiledGroup(Group):
-    def __init__(self, factory: EnvFactory, count: int, first: Env) -> None:
-        super().__init__(factory, 1, first)
-        self.env: CompiledEnv = first.unwrapped  # type: ignore[assignment]
-        limits = [getattr(layer, "_max_episode_steps", None) for layer in layers_of(first)]
-        self._limit = min(filter(None, [*limits, self.env.max_steps, 2**62]))
-        self.has_time_limit, self._is_masked = self._limit < 2**62, bool(factory.action_mask)
-        self.resize(count)
+    def __init__(self, group: Group) -> None:
+        """In the place of that one, whose envs are all alike."""
+        vars(self).update(vars(group))
+        self.env: CompiledEnv = self._envs[0].unwrapped
+        self._limit, self._is_masked = _limit_of(self._envs[0]), bool(self._factory.action_mask)
+        self.has_time_limit = self._limit < _ENDLESS
+        self.resize(self.count)
         self.arrays.play  # noqa: B018 - so that what cannot be compiled is refused now
 
     def resize(self, count: int) -> None:
@@ -242,7 +260,7 @@ class CompiledGroup(Group):
         self.bind_step(calls, actions)
         calls.add(_keep_playing, self.arrays.flags, self.ends[2], numbers)
         loop.repeat([calls], numbers[1, ...], numbers[2:], numbers[:1])
-        while self.arrays.flags.any() and (left := (max_steps or 2**62) - numbers[2]):
+        while self.arrays.flags.any() and (left := (max_steps or _ENDLESS) - numbers[2]):
             numbers[:2] = time.time_ns() + 10**8, left
             with self.explaining():
                 loop()

@@ -21,7 +21,7 @@ from .. import user_code
 from ..factory import EnvFactory
 from ..subprocesses import Child, Message, Parent
 from .batched import BatchedGroup, own_env
-from .compiled_group import CompiledGroup, is_compiled
+from .compiled_group import compiled_if_alike
 from .group import Group, Outcome, T, select
 from .vector import VectorGroup
 
@@ -145,4 +145,4 @@ def start_group(factory: EnvFactory, count: int, workers: int) -> Group:
     first = factory.make_any(count)
     if isinstance(first, VectorEnv):
         return VectorGroup(factory, int(getattr(first, "num_envs", 0)), first)
-    return (CompiledGroup if is_compiled(first, factory) else Group)(factory, count, first)
+    return compiled_if_alike(Group(factory, count, first))

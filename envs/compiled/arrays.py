@@ -30,7 +30,7 @@ def play(doing, {names}):
                 fill(values[env], {calls[0]}, values.shape[1])
             else:
                 action = actions[env]
-                fill(outcomes[env], {calls[1]}, 2)
+                fill(outcomes[env], outcome({calls[1]}), 2)
 """
 _OUTPUT = """\
             calling[0] = {place}
@@ -68,9 +68,13 @@ def _put(out: Array, at: int, value: object) -> int:
 
 @overload(_put, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
 def _put_by_type(out: Any, at: Any, value: Any) -> Any:
+    is_whole = not isinstance(out.dtype, types.Float)
+
     def one(out: Any, at: Any, value: Any) -> Any:
         if at < len(out):
             out[at] = value
+            if is_whole and out[at] != value:
+                raise ValueError("it returned a value that its type cannot hold")
         return at + 1
 
     def each(out: Any, at: Any, value: Any) -> Any:
@@ -88,6 +92,27 @@ def _put_by_type(out: Any, at: Any, value: Any) -> Any:
     if isinstance(value, types.BaseTuple) and len(value):
         return first_and_rest
     return lambda out, at, value: at
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def outcome(typing: Any, result: Any) -> Any:
+    """What `step` returned, if it has the right types."""
+    reward, *ends = result if isinstance(result, types.BaseTuple) and len(result) else [None]
+    are_flags = all(isinstance(own, types.Boolean | types.Integer) for own in ends)
+    if not (isinstance(reward, types.Number | types.Boolean) and are_flags and len(ends) in (1, 2)):
+        wanted = "a number and a truth value, as `reward, terminated`"
+        raise EnvError(f"step must return {wanted}, and not {result}")
+    return result(result), lambda context, builder, signature, given: given[0]
+
+
+@overload(np.clip)  # type: ignore[untyped-decorator]
+def _clip_a_number(a: Any, a_min: Any, a_max: Any) -> Any:
+    """numba's own takes only arrays."""
+
+    def clip(a: Any, a_min: Any, a_max: Any) -> Any:
+        return min(max(a, a_min), a_max)
+
+    return clip if all(isinstance(own, types.Number) for own in (a, a_min, a_max)) else None
 
 
 def fill(out: Array, value: object, least: int) -> None:
@@ -114,6 +139,22 @@ class Rules:
     action: Field
     parameters: Mapping[str, Array]
     info: Sequence[str]
+    max_steps: int | None
+
+    def is_like(self, other: "Rules") -> bool:
+        """Whether one kernel, on the same arguments, would serve both."""
+        return self._essence == other._essence
+
+    @functools.cached_property
+    def _essence(self) -> object:
+        compiler, values = (
+            Compiler(),
+            {n: (x.dtype, x.shape, x.tobytes()) for n, x in self.parameters.items()},
+        )
+        compiler.function(self.step, "state")
+        for function in self.start, *(own for own, _ in self.outputs):
+            compiler.function(function)
+        return compiler.digest, values, self.info, self.max_steps
 
     def given(self, function: Function, *own: str) -> list[str]:
         """The names of the arguments that it takes, besides those that keep their defaults."""
@@ -140,7 +181,7 @@ class Rules:
     def kernel(self, arguments: tuple[Any, ...]) -> Any:
         compiler, space, calls = (
             Compiler(),
-            {"generator_at": generator_at, "fill": fill, "borrowed": borrowed},
+            {"generator_at": generator_at, "fill": fill, "outcome": outcome, "borrowed": borrowed},
             [],
         )
         tables = {
@@ -153,7 +194,7 @@ class Rules:
             *((own, "state") for own, _ in self.outputs),
         ]
         for place, role in enumerate(roles):
-            space[f"function{place}"] = compiler.function(role[0])
+            space[f"function{place}"] = compiler.function(role[0], "state" * (place == STEP))
             given = ", ".join(f"{name}={texts.get(name, name)}" for name in self.given(*role))
             calls.append(f"function{place}({given})")
         names = [*_ARRAYS.split(), *tables.values(), *(f"out{at}" for at in range(2, len(roles)))]
@@ -164,7 +205,9 @@ class Rules:
         for place, (_, field) in enumerate(self.outputs, 2):  # a mask may not exist at the end
             condition = "not outcomes[env, 1]" if field.name == "mask" else "True"
             source += _OUTPUT.format(place=place, call=calls[place], condition=condition)
-        source += "    calling[0] = -1\n"
+        source += (
+            f"    calling[0] = -1  # {[(own.dtype.descr, own.ndim) for own in arguments[1:]]}\n"
+        )
         made = compiler.kernel(source, space, self.step)
         compiler.compile(kernel := _kernels.setdefault(compiler.digest, made), arguments)
         return kernel
@@ -214,6 +257,7 @@ class Arrays:
         """Of an error that `play` raised."""
         rules, place = self.rules, int(self.calling[0])
         functions = [rules.start, rules.step, *(own for own, _ in rules.outputs)]
-        sizes = [self.states[0].size, "reward, terminated", *(own[0].size for own in self.outputs)]
+        sizes = [self.states[0].size, 2, *(own[0].size for own in self.outputs)]
         wanted = f", and must return {sizes[place]}" * ("wrong count" in str(error))
-        return f"in {functions[place].__name__}: {type(error).__name__}: {error}{wanted}"
+        cause = str(error) or "an array was unpacked into another count of names"
+        return f"in {functions[place].__name__}: {type(error).__name__}: {cause}{wanted}"

@@ -59,7 +59,6 @@ class CompiledEnv(gym.Env[Any, Any]):
         self.observation_space, self.action_space = observation_space, action_space
         if max_steps is not None and not (isinstance(max_steps, Real) and 1 <= max_steps < 2**53):
             raise EnvError(f"max_steps must be a whole number from 1, not {max_steps!r}")
-        self.max_steps = max_steps and int(max_steps)
         spaces = getattr(observation_space, "spaces", None)
         self.keys = list(spaces) if isinstance(spaces, Mapping) else None
         if isinstance(observe, Mapping) and isinstance(spaces, Mapping) and {*observe} == {*spaces}:
@@ -79,7 +78,13 @@ class CompiledEnv(gym.Env[Any, Any]):
         given = {name: _parameter(name, own) for name, own in (parameters or {}).items()}
         names = [info] if isinstance(info, str) else list(dict.fromkeys(info))
         self.rules = Rules(
-            start, step, outputs, _field("the action space", action_space), given, names
+            start,
+            step,
+            outputs,
+            _field("the action space", action_space),
+            given,
+            names,
+            max_steps and int(max_steps),
         )
         self.has_mask, self._arrays, self._steps = mask is not None, Arrays(self.rules, 1), -1
 
@@ -122,7 +127,7 @@ class CompiledEnv(gym.Env[Any, Any]):
         arrays.actions[0], self._steps = given, self._steps + 1
         obs, info = self._play(STEP)
         reward, terminated, truncated = arrays.outcomes[0].tolist()
-        truncated = truncated or self._steps >= (self.max_steps or np.inf)
+        truncated = truncated or self._steps >= (self.rules.max_steps or np.inf)
         return (
             obs,
             reward,

@@ -20,8 +20,8 @@ from rlbuf.core.data.jit import cached, watched
 from rlbuf.core.errors import EnvError
 
 Function = Callable[..., Any]
-_UNCHECKED = {"flat": "checks no index. Use ravel()"}
-_UNCHECKED |= dict.fromkeys(("ctypes", "as_strided", "carray"), "checks no index")
+_UNCHECKED = "flat ctypes as_strided carray take take_along_axis put put_along_axis".split()  # noqa: SIM905
+_GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
 _PREAMBLES = ("Failed in", "- Resolution failure")
 _LIBRARIES = ("numpy", "numba", "math", "cmath", "operator", "scipy", "builtins")
 
@@ -36,23 +36,44 @@ def _is_library(name: str | None) -> bool:
     return (name or "").partition(".")[0] in _LIBRARIES
 
 
-def _refuse_unsafe(plain: FunctionType) -> None:
-    """What numba compiles, though it checks no index or follows no seed."""
+def _fault(value: Any, name: str, is_attribute: bool) -> str | None:
+    """Of what numba compiles, though it checks no index, follows no seed or hides its code."""
+    is_numpys = (getattr(value, "__module__", None) or "").startswith(("numpy", "numba"))
+    if (value is None and is_attribute and name in _UNCHECKED) or (
+        is_numpys and getattr(value, "__name__", "") in _UNCHECKED
+    ):
+        return "checks no index. Use plain indexing"
+    if isinstance(value, _GENERATORS) or isinstance(getattr(value, "__self__", None), _GENERATORS):
+        return "follows no seed. Take rng as an argument, and draw from that"
+    is_opaque = any(hasattr(value, own) for own in ("_dispatcher", "gufunc_builder", "class_type"))
+    return "is compiled apart. Make it a plain function" if is_opaque else None
+
+
+def _refuse_unsafe(plain: FunctionType, changes: str) -> None:
+    """`changes` names the argument that it is to change in place."""
     for code in _codes(plain.__code__):
-        value = None
+        value, before = None, ""
         for own in dis.get_instructions(code):
-            is_attribute, cure = own.opname in ("LOAD_ATTR", "LOAD_METHOD"), None
-            if is_attribute:
-                value, cure = getattr(value, own.argval, None), _UNCHECKED.get(own.argval)
+            if is_attribute := own.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                value = getattr(value, own.argval, None) if isinstance(value, ModuleType) else None
             else:
                 value = plain.__globals__.get(own.argval) if own.opname == "LOAD_GLOBAL" else None
-            if isinstance(getattr(value, "__self__", None), np.random.RandomState | random.Random):
-                cure = "follows no seed. Take rng as an argument, and draw from that"
-            if cure:
+            fault, is_in_place, before = (
+                _fault(value, own.argval, is_attribute),
+                before.endswith("="),
+                own.argrepr,
+            )
+            if (
+                own.opname in ("STORE_FAST", "STORE_DEREF")
+                and own.argval == changes
+                and not is_in_place
+            ):
+                fault = f"is replaced, which changes nothing. Write {changes}[:] = ..."
+            if fault:
                 place = (
                     f"{Path(code.co_filename).name}, line {own.positions and own.positions.lineno}"
                 )
-                raise EnvError(f"{own.argval} in {plain.__name__} ({place}) {cure}")
+                raise EnvError(f"{own.argval} in {plain.__name__} ({place}) {fault}")
 
 
 class Compiler:
@@ -61,6 +82,7 @@ class Compiler:
     def __init__(self) -> None:
         self._hash = hashlib.sha256(repr(list(watched(Path(__file__).parent).values())).encode())
         self._copies: dict[FunctionType, Any] = {}
+        self._open: list[FunctionType] = []
 
     @property
     def digest(self) -> str:
@@ -75,21 +97,36 @@ class Compiler:
             for name in filter(vars(value).__contains__, names):
                 setattr(own, name, self._value(vars(value)[name], names, (*seen, value)))
             return own
+        if fault := _fault(value, "", False):
+            raise EnvError(f"{self._open[-1].__name__} reads {value!r}, which {fault}")
+        if isinstance(value, tuple):
+            self._hash.update(repr((type(value), getattr(value, "_fields", len(value)))).encode())
+            return getattr(type(value), "_make", tuple)(
+                [self._value(x, names, seen) for x in value]
+            )
         if isinstance(value, np.ndarray):
             value = value.copy()
         is_data = isinstance(value, np.ndarray | np.generic)
         members = getattr(value, "__members__", None) or getattr(value, "_fields", None)
-        self._hash.update(
-            pickle.dumps(value) if is_data else repr((_contents(value), members)).encode()
+        text = repr(
+            (getattr(value, "__name__", value), members, getattr(value, "_field_defaults", 0))
         )
+        self._hash.update(pickle.dumps(value) if is_data else text.encode())
         return value
 
-    def function(self, plain: Function) -> Any:
+    def function(self, plain: Function, changes: str = "") -> Any:
         plain = getattr(plain, "py_func", plain)
         if not isinstance(plain, FunctionType):
             raise EnvError(f"a compiled env takes plain functions, and not {plain!r}")
+        if plain in self._open:
+            raise EnvError(
+                f"{plain.__name__} calls itself, which could overflow the stack. Use a loop"
+            )
+        if plain.__kwdefaults__:
+            raise EnvError(f"numba cannot compile the keyword-only defaults of {plain.__name__}")
         if plain not in self._copies:
-            _refuse_unsafe(plain)
+            _refuse_unsafe(plain, changes)
+            self._open.append(plain)
             codes, space = list(_codes(plain.__code__)), {"__name__": __name__}
             names = sorted({name for code in codes for name in code.co_names})
             for code in codes:
@@ -105,8 +142,15 @@ class Compiler:
             )(own)
             for cell, theirs in zip(cells, plain.__closure__ or (), strict=True):
                 cell.cell_contents = self._value(theirs.cell_contents, names)
-            for name in filter(plain.__globals__.__contains__, names):
+            read = {
+                x.argval
+                for code in codes
+                for x in dis.get_instructions(code)
+                if x.opname == "LOAD_GLOBAL"
+            }
+            for name in sorted(read & plain.__globals__.keys()):
                 space[name] = self._value(plain.__globals__[name], names)
+            self._open.pop()
         self._hash.update(str(list(self._copies).index(plain)).encode())
         return self._copies[plain]
 
@@ -124,6 +168,10 @@ class Compiler:
         try:
             with warnings.catch_warnings(action="ignore", category=NumbaWarning):
                 kernel.compile(tuple(map(numba.typeof, arguments)))
+        except KeyError as error:
+            raise EnvError(
+                f"step writes info[{error}], which the env's info does not list"
+            ) from error
         except (NumbaError, UnsupportedBytecodeError) as error:
             raise EnvError(self._explained(re.sub(r"\x1b\[\d+m", "", str(error)))) from error
 
@@ -140,12 +188,3 @@ class Compiler:
                 if Path(code.co_filename).name == file and line in lines:
                     return f"numba cannot compile {code.co_name} ({file}, line {line}): {cause}"
         return f"numba cannot compile it: {cause}"
-
-
-def _contents(value: Any) -> object:
-    """Something whose `repr` tells all of the value, and is the same in every process."""
-    if isinstance(value, tuple):
-        return type(value).__name__, [_contents(part) for part in value]
-    return (
-        pickle.dumps(value) if isinstance(value, np.ndarray) else getattr(value, "__name__", value)
-    )

@@ -14,8 +14,11 @@ from workplace import workplace, write  # noqa: F401
 
 from rlbuf.core.errors import EnvError
 from rlbuf.envs import CompiledEnv
+from rlbuf.envs.collect.compiled_group import CompiledGroup
+from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import Purpose, episode_seed
 from rlbuf.envs.compiled.seeds import next_seeds
+from rlbuf.envs.factory import EnvFactory
 
 WALK = """
     import numpy as np
@@ -87,6 +90,8 @@ def test_a_bad_index_is_an_error(step):
     ("step", "cause"),
     [
         (lambda state: (os.getpid(), False), "cannot compile"),
+        (lambda state: (np.take_along_axis(state, np.array([9]), 0)[0], False), "checks no index"),
+        (lambda state: (state := state + 1, False), "changes nothing"),
         (lambda state: (state.flat[5], False), "checks no index"),
         (lambda state: (np.random.random(), False), "follows no seed"),  # noqa: NPY002
     ],
@@ -95,6 +100,27 @@ def test_what_cannot_be_compiled_safely_is_refused_by_its_line(step, cause):
     with pytest.raises(EnvError, match=f"line {step.__code__.co_firstlineno}") as caught:
         stepped(made(step))
     assert cause in str(caught.value)
+
+
+def test_swapped_results_and_a_value_beyond_its_type_are_errors():
+    with pytest.raises(EnvError, match="reward, terminated"):
+        stepped(made(lambda: (False, -3.0)))
+    with pytest.raises(ValueError, match="cannot hold"):
+        stepped(
+            made(lambda: (0, False), observe=lambda: 300, observation_space=Box(0, 255, (1,), "B"))
+        )
+
+
+def paying(gain):
+    return made(lambda gain: (np.clip(gain, 0, 9), False), parameters={"gain": gain})
+
+
+def test_envs_keep_their_own_parameters_and_those_keep_their_types():
+    for gains in [1, 2], [2.5, 2.5], [3, 3]:
+        group = start_group(EnvFactory("own", function=map(paying, gains).__next__), 2, 0)
+        group.reset([0, 1], [0, 0])
+        assert group.step([0, 1], np.zeros(2, int)).reward.tolist() == gains
+        assert (type(group) is CompiledGroup) == (gains[0] == gains[1])
 
 
 def test_an_unknown_argument_and_a_bad_action_are_named():

@@ -214,8 +214,7 @@ class Run:
             self.schedules[0].store(rows)
 
     def _whole_epochs(self) -> bool:
-        self.at.updates += (made := self._stretches.epochs() if self._has_updated else 0)
-        self.tick()
+        self.at.updates += (made := self._stretches.epochs(self.tick) if self._has_updated else 0)
         return made > 0
 
     def _advance(self, step: int) -> None:

@@ -1,6 +1,7 @@
 """Many steps or updates in one call, wherever every part can be bound. It changes no result."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, TypeVar
 
@@ -64,6 +65,8 @@ class Stretches:
         self.learns = self._replay is not None
         """Whether a stretch stores its rows and makes its updates, or only collects."""
         self._stretch, self._epoch = _Binding(self._bind_stretch), _Binding(self._bind_epoch)
+        self._deadline = np.zeros(1, np.int64)
+        """Of a call of a rollout's updates. Those of a stretch's step have none."""
         self._tapes: dict[int, Tape | None] = {}
         self._due, self._updates, self._pace = (
             np.zeros(MOST_TURNS, np.int64),
@@ -87,7 +90,7 @@ class Stretches:
         for tape, update in zip(self._cycle, updates, strict=True):
             places = [getattr(tape.span_of(f"out.losses.{n}"), "start", -1) for n in self._names]
             update.add(_add_losses, tape.outputs, np.array(places), self._sums)
-        calls.repeat(updates, times, self._updates)
+        calls.repeat(updates, times, self._updates, self._deadline)
 
     @contextlib.contextmanager
     def _updating(self, updates: int) -> Iterator[None]:
@@ -106,23 +109,27 @@ class Stretches:
             errors = cycle[(self._updates[0] - 1) % len(cycle)].result("out.errors")
             self._schedule.note_update(self._ids.copy(), errors)
 
-    def _bind_epoch(self) -> tuple[Calls, int]:
+    def _bind_epoch(self) -> tuple[Calls, tuple[Calls, Array, int]]:
         assert isinstance(self._schedule, Rollouts)
         calls, (tape,) = Calls(), self._latest_tapes()
         update, count, ids = self._schedule.bind(calls, tape, self._updates)
-        self._bind_updates(calls, [update], ids, np.array(count))
-        return calls, count
+        self._bind_updates(loop := calls.part(), [update], ids, left := np.array(count))
+        return calls, (loop, left, count)
 
-    def epochs(self) -> int:
+    def epochs(self, tick: Callable[[], None]) -> int:
         """Over a whole rollout. Returns how many updates it made: 0, if they need Python."""
         if not (bound := self._epoch()):
             return 0
-        calls, count = bound
+        calls, (loop, left, count) = bound
         for cell, read in calls.dials:
             cell[...] = read()
         with self._updating(0):
             calls.load()
             calls()
+            while (done := self._updates[0]) < count:
+                left[...], self._deadline[0] = count - done, time.time_ns() + int(SECONDS * 1e9)
+                loop()
+                tick()
         return count
 
     def _bind_stretch(self) -> tuple[Calls, Stretch]:

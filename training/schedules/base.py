@@ -34,7 +34,7 @@ _GIVEN |= {"_may_wait", "_sources", "_outer"}
 _REPLAY_ONLY = ("buffer.capacity", "buffer.n_step", "buffer.view", "buffer.storage")
 _ORDERLESS = (Uniform, Prioritized, PSER, LAP)  # whose state owes nothing to how rows were grouped
 _BYTES_AT_ONCE = 1 << 19
-_MOST_SLOTS = 1 << 19  # of the epochs in one call, during which the display stands still
+_MOST_SLOTS = 1 << 22  # of all epochs, which a compiled loop shuffles ahead
 _RECENT_ROWS = 5000
 _CLONING_PACE = 3  # at full weight it must outrun the update, whose steps are as long
 # Multiples of the golden ratio spread evenly, and fall into step with no count of envs.
