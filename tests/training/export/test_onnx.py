@@ -77,7 +77,7 @@ def test_a_bundle_matches_recommend_with_onnxruntime_alone(encoder):
     pl.DataFrame(synthetic.generate(users=60, items=100, rows=2000)).write_csv("log.csv")
     write("spec.yaml", "data: {path: log.csv, frame_size: 3, embedding_size: 8}\nagent: bc")
     changes = sets(f"agent={{state_encoder: {encoder}, lr: 1e-2}}", "train.updates=10")
-    rlbuf("train", "spec.yaml", "--out", "run", *changes).ok()
+    rlbuf("train", "spec.yaml", "--out", "run", *changes, *sets("data.repeats=false")).ok()
     rlbuf("export", "run", "--out", "bundle", "-k", 5).ok()
     ids = json.loads(Path("bundle/items.json").read_text())["ids"]
     model = onnxruntime.InferenceSession("bundle/model.onnx")

@@ -4,7 +4,7 @@ import pytest
 from command_line import assert_same_run, toy, train
 
 from rlbuf.buffers import Buffer
-from rlbuf.training.run import run
+from rlbuf.training.run import run, stretches
 from rlbuf.training.saved.directory import BUFFER_AT_FAILURE
 from rlbuf.training.schedules import base
 
@@ -25,7 +25,8 @@ ROLLOUTS = ["agent.rollout_steps=70", "train.steps=400", "log.every=150"]
 @pytest.mark.slow
 def test_a_run_is_the_same_step_by_step(agent, env, settings, monkeypatch):
     train(*settings, agent=agent, env=env, out="long").ok()
-    monkeypatch.setattr(run, "BLOCK_SECONDS", 1e-4)
+    for module in run, stretches:
+        monkeypatch.setattr(module, "SECONDS", 1e-4)
     train(*settings, agent=agent, env=env, out="short").ok()
     monkeypatch.setattr(base, "_ORDERLESS", ())
     train(*settings, agent=agent, env=env, out="single").ok()
