@@ -143,18 +143,24 @@ class Rules:
 
     def is_like(self, other: "Rules") -> bool:
         """Whether one kernel, on the same arguments, would serve both."""
-        return self._essence == other._essence
+        are_same = self._functions == other._functions or self._digest == other._digest
+        return are_same and self._values == other._values
+
+    @property
+    def _functions(self) -> list[Function]:
+        return [self.start, self.step, *(own for own, _ in self.outputs)]
+
+    @property
+    def _values(self) -> object:
+        numbers = {name: (x.dtype, x.shape, x.tobytes()) for name, x in self.parameters.items()}
+        return numbers, self.info, self.max_steps
 
     @functools.cached_property
-    def _essence(self) -> object:
-        compiler, values = (
-            Compiler(),
-            {n: (x.dtype, x.shape, x.tobytes()) for n, x in self.parameters.items()},
-        )
-        compiler.function(self.step, "state")
-        for function in self.start, *(own for own, _ in self.outputs):
+    def _digest(self) -> str:
+        compiler = Compiler()
+        for function in self._functions:
             compiler.function(function)
-        return compiler.digest, values, self.info, self.max_steps
+        return compiler.digest
 
     def given(self, function: Function, *own: str) -> list[str]:
         """The names of the arguments that it takes, besides those that keep their defaults."""
@@ -255,8 +261,7 @@ class Arrays:
 
     def blamed(self, error: Exception) -> str:
         """Of an error that `play` raised."""
-        rules, place = self.rules, int(self.calling[0])
-        functions = [rules.start, rules.step, *(own for own, _ in rules.outputs)]
+        functions, place = self.rules._functions, int(self.calling[0])
         sizes = [self.states[0].size, 2, *(own[0].size for own in self.outputs)]
         wanted = f", and must return {sizes[place]}" * ("wrong count" in str(error))
         cause = str(error) or "an array was unpacked into another count of names"

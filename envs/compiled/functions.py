@@ -1,6 +1,7 @@
 """A user's plain functions as compiled ones, which check every index."""
 
 import dis
+import functools
 import hashlib
 import inspect
 import pickle
@@ -32,12 +33,19 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
         yield from _codes(constant) if isinstance(constant, CodeType) else ()
 
 
+@functools.lru_cache(256)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))
+
+
 def _is_library(name: str | None) -> bool:
     return (name or "").partition(".")[0] in _LIBRARIES
 
 
 def _fault(value: Any, name: str, is_attribute: bool) -> str | None:
     """Of what numba compiles, though it checks no index, follows no seed or hides its code."""
+    if value is None and not is_attribute:
+        return None
     is_numpys = (getattr(value, "__module__", None) or "").startswith(("numpy", "numba"))
     if (value is None and is_attribute and name in _UNCHECKED) or (
         is_numpys and getattr(value, "__name__", "") in _UNCHECKED
@@ -53,7 +61,7 @@ def _refuse_unsafe(plain: FunctionType, changes: str) -> None:
     """`changes` names the argument that it is to change in place."""
     for code in _codes(plain.__code__):
         value, before = None, ""
-        for own in dis.get_instructions(code):
+        for own in _instructions(code):
             if is_attribute := own.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 value = getattr(value, own.argval, None) if isinstance(value, ModuleType) else None
             else:
@@ -143,10 +151,7 @@ class Compiler:
             for cell, theirs in zip(cells, plain.__closure__ or (), strict=True):
                 cell.cell_contents = self._value(theirs.cell_contents, names)
             read = {
-                x.argval
-                for code in codes
-                for x in dis.get_instructions(code)
-                if x.opname == "LOAD_GLOBAL"
+                x.argval for code in codes for x in _instructions(code) if x.opname == "LOAD_GLOBAL"
             }
             for name in sorted(read & plain.__globals__.keys()):
                 space[name] = self._value(plain.__globals__[name], names)
