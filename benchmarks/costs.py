@@ -1,14 +1,12 @@
 """rlbuf by itself: buffers by size, start-up, and where a step's time goes.
 
-python benchmarks/costs.py [sizes] [startup] [profile]
+python benchmarks/costs.py [sizes] [profile]
 """
 
 import collections
 import multiprocessing
-import os
 import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -39,7 +37,7 @@ def one_size(rows: int) -> str:
     filled("prioritized", 1000)  # so that the kernels are loaded
     before, weighted = peak(), filled("prioritized", rows)
     grown = f"{(peak() - before) / rows:.0f}" if rows >= 10**6 else ""  # else lost in the noise
-    held = (weighted.nbytes + weighted.sampler._nodes.nbytes) / rows
+    held = (weighted.nbytes + weighted.sampler._tree.nodes.nbytes) / rows
     plain = filled("uniform", rows)
     calls = {
         "uniform": lambda: plain.sample(256),
@@ -56,23 +54,6 @@ def sizes() -> None:
     for rows in (10**4, 10**5, 10**6, 10**7):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             print(pool.apply(one_size, (rows,)), flush=True)
-
-
-def startup() -> None:
-    """A whole command that takes two steps, with no kernels cached and then with all."""
-    with tempfile.TemporaryDirectory() as cache:
-        for state in ("cold", "warm", "warm", "warm"):
-            command = [sys.executable, "-m", "rlbuf_cli", "train", "pendulum-ddpg", "--overwrite"]
-            command += ["--out", f"{cache}/run", "--set", "train={steps: 2, warmup_steps: 1}"]
-            command += ["--set", "eval.episodes=1"]
-            began = time.perf_counter()
-            subprocess.run(
-                command,
-                env=os.environ | {"NUMBA_CACHE_DIR": cache},
-                capture_output=True,
-                check=True,
-            )
-            print(f"{state}: two steps, one update and exit in {time.perf_counter() - began:.1f} s")
 
 
 def peak_flops() -> float:
@@ -100,7 +81,9 @@ def profile() -> None:
     from rlbuf.buffers import Buffer
     from rlbuf.envs.collect.group import Group
     from rlbuf.training import train
+    from rlbuf.training.tasks.env import EnvTask
 
+    EnvTask.can_stretch = lambda *_: False  # so that each part is a call of its own
     peak, spent = peak_flops(), collections.Counter()
 
     def time_calls(owner: object, name: str, part: str) -> None:
@@ -142,6 +125,6 @@ def profile() -> None:
 
 
 if __name__ == "__main__":
-    for measure in (sizes, startup, profile):
+    for measure in (sizes, profile):
         if measure.__name__ in sys.argv or len(sys.argv) == 1:
             measure()
