@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from rlbuf.core.data import MASK, Array, Batch, Nested, State, Steps
-from rlbuf.core.data.calls import Calls, needs
+from rlbuf.core.data import Array, Batch, Nested, State, Steps
 from rlbuf.core.data.extras import ALLOWED, CLONED, IS_REAL, LEARNS, NEXT_ALLOWED, WINDOWS
 from rlbuf.core.errors import SpaceError
 from rlbuf.core.registry import is_built_in
@@ -20,8 +19,7 @@ from rlbuf.core.registry import is_built_in
 from . import attributes
 from . import settings as common
 from .abilities import Abilities
-from .compile import Tapes, Wiring, defer, trees
-from .compile.tapes import Tape
+from .compile import Tapes, Wiring, defer
 from .devices import as_tensors, seeded_torch
 from .network_factory import Networks
 from .networks.encoders import MARK
@@ -287,33 +285,6 @@ class Agent:
     def dials(self) -> dict[str, Callable[[], float]]:
         """What gives each of the numbers that its update takes beside the batch."""
         return {}
-
-    def bind_update(self, calls: Calls, tape: Tape, batch: Batch) -> None:
-        """An update from one of its tapes, on a raw batch in these arrays."""
-        needs(self.is_steady and self.observations.can_bind and self._memory is None)
-        calls.while_true(lambda: self._tapes.holds(tape, self))
-        needs(
-            all(len(twin) == len(batch.ids) for twin in tape.named_inputs().values() if twin.ndim)
-        )
-        parts, dials = dict(trees.named(batch, "batch")), self.dials()
-        if self.observations.has_mask:
-            parts[f"batch.extras.{ALLOWED}"] = batch.obs[MASK]
-        for path, twin in tape.named_inputs().items():
-            if path in dials:
-                calls.dial(dials[path], twin)
-            elif path in ("batch.obs", "batch.next_obs"):
-                self.observations.bind(calls, getattr(batch, path.removeprefix("batch.")), twin)
-            elif path == "batch.action":
-                self.actions.bind_encode(calls, batch.action, twin)
-            else:
-                needs(path in parts)
-                calls.copy(twin, parts[path])
-        tape.bind(calls, self.rng)
-
-    def bind_rates(self, calls: Calls) -> None:
-        """Those that `advance` moves."""
-        for adam in self._optimizers if self.settings.lr_final is not None else ():
-            adam.bind_rate(calls)
 
     def advance(self, progress: float) -> None:
         self.progress = progress

@@ -10,6 +10,7 @@ import torch
 
 from rlbuf.agents import PPO, Agent, Report, attributes, metrics
 from rlbuf.agents.compile.tapes import Tape
+from rlbuf.agents.learning.binding import bind_rates, bind_update
 from rlbuf.agents.learning.cloning import Cloner
 from rlbuf.agents.networks.sequences import own_errors
 from rlbuf.agents.policy.actor import evaluating
@@ -225,11 +226,11 @@ class Replay(Schedule):
         buffer, sampling, updates = BoundBuffer(self.buffer, calls), calls.part(), []
         buffer.extend(calls, steps)
         batch = buffer.sample(sampling, self.batch_size, lambda: self.beta_now() or 0.0)
-        self.agent.bind_rates(calls)
+        bind_rates(self.agent, calls)
         for tape in tapes:
             updates.append(update := calls.part())
             update.extend(sampling)
-            self.agent.bind_update(update, tape, batch)
+            bind_update(self.agent, update, tape, batch)
             buffer.update(update, batch.ids, tape.outputs[tape.span_of("out.errors")])
         return updates, batch.ids
 
@@ -338,7 +339,7 @@ class Rollouts(Schedule):
         for order in orders:
             buffer.shuffle(calls, order)
         update.copy(slots, orders.reshape(-1, size), turn[0, ...])
-        self.agent.bind_update(update, tape, batch := buffer.gather(update, slots))
+        bind_update(self.agent, update, tape, batch := buffer.gather(update, slots))
         return update, orders.size // size, batch.ids
 
     def _epochs(self, is_last: bool) -> Iterator[Batch]:
