@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import torch
 
-from rlbuf.core.data import PROPENSITY, Array, Nested, State, leaves
+from rlbuf.core.data import PROPENSITY, Array, Nested, State, Steps, leaves
 from rlbuf.core.data.calls import Calls, needs
 from rlbuf.core.data.extras import CARRY, ENCODED, OUTPUTS, RAW_ACTION
 
@@ -31,6 +31,7 @@ class Policy:
     def __init__(self, agent: Agent) -> None:
         self.agent, self._memory = agent, agent.inference.memory
         self.gives_propensities: bool = agent.context.propensities
+        self._is_holding = False
 
     @functools.cached_property
     def is_stochastic(self) -> bool:
@@ -41,6 +42,15 @@ class Policy:
         with evaluating(agent), seeded_torch(0):
             self.outputs(self.start(1), agent.observations.example())
         return agent.inference.chooser.is_stochastic
+
+    @functools.cached_property
+    def can_sample(self) -> bool:
+        """Whether it is stochastic in a way that an export can repeat."""
+        if not (self.is_stochastic and self.agent.abilities.propensities):
+            return False
+        with evaluating(self.agent), seeded_torch(0):
+            self.outputs(self.start(1), self.agent.observations.example())
+        return self.agent.inference.chooser.follows_normals
 
     def start(self, rows: int) -> Nested:
         """The carry at an episode's start."""
@@ -58,6 +68,7 @@ class Policy:
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         agent, mask = self.agent, self._mask(obs, mask)
         if mode in ("random", "explore"):
+            self._is_holding = mode == "random"
             self.absorb(obs)
         if not agent.inference.modal(agent):  # which spares a quarter of the call's time
             return self._decide(carry, obs, mask, mode)
@@ -70,6 +81,8 @@ class Policy:
         seen, after = self.perceive(carry, obs)
         if mode == "random":
             codes = agent.actions.random(agent.rng, len(next(leaves(obs))[1]), mask)
+            if agent.held_actions:
+                codes = agent.held_actions.hold(codes, agent.rng)
             if self.gives_propensities:
                 chances = agent.actions.random_chances(len(codes), mask)
         elif draws and self.gives_propensities and agent.abilities.propensities:
@@ -127,7 +140,13 @@ class Policy:
         with evaluating(agent), torch.no_grad():
             inputs = (self.perceive(carry, obs)[0], *([] if mask is None else [mask]))
             values = agent.state_value(*as_tensors(inputs, agent.device))
-        return np.asarray(values.cpu().numpy().reshape(-1))
+        return np.asarray(values.cpu().numpy().reshape(-1) / agent.replay_factor)
+
+    def observe(self, steps: Steps) -> None:
+        """Hear what its latest actions led to."""
+        if self._is_holding and self.agent.held_actions:
+            self.agent.held_actions.observe(steps)
+        self.agent.observe(steps)
 
     def absorb(self, obs: Nested) -> None:
         """Count observations into the statistics that normalise them."""
@@ -152,11 +171,13 @@ class Policy:
 
     def state(self) -> State:
         """All that a copy needs, to explore as this policy would now."""
-        sigmas = [noise.sigma for noise in self._noises()]
-        return {"weights": self.agent.weights(), "progress": self.agent.progress, "sigmas": sigmas}
+        agent, sigmas = self.agent, [noise.sigma for noise in self._noises()]
+        far = {"progress": agent.progress, "step": agent.inference.step}
+        return {"weights": agent.weights(), "sigmas": sigmas} | far
 
     def restore(self, state: State) -> None:
         self.agent.load_weights(state["weights"])
+        self.agent.inference.step = state["step"]
         self.agent.advance(state["progress"])
         for noise, sigma in zip(self._noises(), state["sigmas"], strict=True):
             noise.sigma = sigma

@@ -30,8 +30,10 @@ from .networks.sequences import as_steps, by_step, remembered
 from .networks.wiring import join_memory, reconnect, takes_over
 from .policy.actor import Actor, evaluating
 from .policy.choices import Choice, choice_of
+from .policy.held import Held
 from .policy.next_masks import NextMasks
 from .spaces.actions import Actions, Levels
+from .spaces.batch_scaler import BatchScaler
 from .spaces.moments import Moments
 from .spaces.observations import Observations
 from .spaces.tree import Space
@@ -57,6 +59,8 @@ class Context:
     """Whether its policy gives the chance of each action that it draws, as an extra."""
     levels: Levels = field(default_factory=dict)
     """Those that its data support, to which its policy is held."""
+    hold: int = 1
+    """The most steps for which a random action is kept."""
 
 
 @dataclass(slots=True)
@@ -89,6 +93,9 @@ class Agent:
     abilities: ClassVar[Abilities] = Abilities()
     learns_by: ClassVar[str] = abilities.schedule
     takes_sequences: ClassVar[bool] = abilities.sequences
+    batch_scaler: BatchScaler | None = None
+    """Replay passes each batch's rewards through it, so values and errors are in its units."""
+    held_actions: Held | None = None
 
     def __init_subclass__(cls) -> None:
         """Some abilities have a shorthand, which wins where a class gives it."""
@@ -118,6 +125,10 @@ class Agent:
         self.network_factory = factory = context.networks(
             self.settings, self.observations, self.actions, self.rng, self.device, context.fast
         )
+        if self.settings.scales_batches():
+            self.batch_scaler = BatchScaler()
+        if context.hold > 1 and not (context.has_masks or context.propensities or context.levels):
+            self.held_actions = Held(context.hold)
         self._tapes = Tapes("it is being built")
         self._optimizers: list[Adam] = []
         is_fast = context.fast and self.device.type == "cpu" and type(factory) is Networks
@@ -267,6 +278,11 @@ class Agent:
     def tapes(self) -> Tapes:
         """Its compiled updates, to print."""
         return self._tapes
+
+    @property
+    def replay_factor(self) -> float:
+        """By which replay has multiplied the rewards that it gives."""
+        return float(self.batch_scaler.factor[0]) if self.batch_scaler else 1.0
 
     @property
     def is_steady(self) -> bool:

@@ -25,7 +25,7 @@ class Settings(BaseModel):
     """The settings that all agents share. A subclass adds its own and may change the defaults."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, defer_build=True)
-    on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0}
+    on_file: ClassVar[Mapping[str, object]] = {"bc_weight": 1.0, "scale_rewards": False}
     """Other defaults, for learning from a file."""
     on_clone: ClassVar[Mapping[str, object]] = {}
     """And for going on in an env from a clone: it should explore little."""
@@ -85,6 +85,14 @@ class Settings(BaseModel):
         """Whether it takes observations and actions as amounts, in any units."""
         return False
 
+    def follows_progress(self) -> bool:
+        """Whether a setting moves over the run, which must then have a length."""
+        return self.lr_final is not None
+
+    def scales_batches(self) -> bool:
+        """Whether the rewards that it is given by replay are to be scaled."""
+        return False
+
     @property
     def has_drifting_noise(self) -> bool:
         return False
@@ -123,6 +131,17 @@ class ActorSettings(ReplaySettings):
     weigh_actor: bool = Field(
         True, description="Apply the sampler's weights to the actor's loss, as to the critic's."
     )
+
+
+class ScalingSettings(ReplaySettings):
+    """For agents that take rewards in any units."""
+
+    scale_rewards: bool = Field(
+        True, description="Learn from rewards divided by their running size. From a file, false."
+    )
+
+    def scales_batches(self) -> bool:
+        return self.scale_rewards
 
 
 class TargetSettings(ReplaySettings):

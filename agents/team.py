@@ -35,6 +35,8 @@ class Team:
         self.policy = self.policies[0] if self._is_alone else Seats(self.policies)
         self.wrappers: State | None = None
         """While its weights are a checkpoint's: that one's record of the env's wrappers."""
+        self.samples = False
+        """Whether the policy that it stands for samples its actions."""
 
     def parts(self, value: Nested) -> Sequence[Nested]:
         """Each member's part of an observation or an action."""

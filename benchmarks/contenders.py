@@ -50,15 +50,16 @@ def rlbuf(work: Work, pause: Pause, threads: int = 1) -> None:
         env = {"entry_point": "works:vector_cartpole", "num_envs": work.envs}
     agent = {"kind": work.agent, "lr": LR, "gamma": GAMMA, "batch_size": work.batch}
     agent |= {"hidden": list(work.hidden), "activation": "relu"}
+    agent |= {"scale_rewards": False} if work.agent != "soft_q" else {}  # as the peers
     length = STRETCHES * work.steps
     pace = {"steps": length, "checkpoint_every": length, "threads": threads, "device": "cpu"}
     env["normalize"] = False  # as the peers
     spec = {"env": env, "agent": agent, "train": pace, "log": {"every": work.steps}}
     if work.agent == "ppo":
-        agent |= {"rollout_steps": work.rollout, "epochs": work.epochs, "scale_rewards": False}
+        agent |= {"rollout_steps": work.rollout, "epochs": work.epochs}
         agent |= {"memory": {"kind": "lstm", "size": work.lstm}} if work.lstm else {}
     else:
-        pace |= {"warmup_steps": WARMUP, "update_every": work.update_every}
+        pace |= {"warmup_steps": WARMUP, "warmup_hold": 1, "update_every": work.update_every}
         pace["updates_per_step"] = 1 / work.update_every
         spec["buffer"] = {"capacity": work.capacity}
     if work.agent == "dqn":

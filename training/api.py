@@ -36,7 +36,8 @@ def train(
     stop_after: int | None = None,
     trust: bool = False,
 ) -> dict[str, Any]:
-    """Returns what `rlbuf train --json` prints. `spec` is a file, a dict or an example's name.
+    """Returns what `rlbuf train --json` prints. `spec` is a file, a dict or an example's name; or
+    an env's id, or its `file.py:name`.
 
     A run directory in its place is resumed. `env_fn` makes one env, instead of `env.id`. `changes`
     are as for `--set`.
@@ -91,7 +92,7 @@ def evaluate(
     seed: int | None = None,
     changes: Sequence[str] = (),
     trust: bool = False,
-    stochastic: bool = False,
+    stochastic: bool | None = None,
     record: PathLike | None = None,
 ) -> Score:
     """Returns what `rlbuf eval --json` prints."""

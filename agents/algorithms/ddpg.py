@@ -20,10 +20,10 @@ from ..learning.updates import compiled
 from ..networks.optim import Target
 from ..policy.choices import Choice
 from ..policy.noise import Noise
-from ..settings import ActorSettings, TargetSettings, redefault
+from ..settings import ActorSettings, ScalingSettings, TargetSettings, redefault
 
 
-class DDPGSettings(TargetSettings, ActorSettings):
+class DDPGSettings(ScalingSettings, TargetSettings, ActorSettings):
     on_clone: ClassVar = {"noise": 0.1}
 
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")

@@ -2,6 +2,7 @@
 duelling head (Wang et al. 2016) and quantiles (Dabney et al. 2018) as settings."""
 
 import math
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -21,14 +22,15 @@ from ..learning.updates import compiled
 from ..networks.optim import Target
 from ..policy.choices import Choice, allowed_combinations, combinations, epsilon_greedy
 from ..policy.masks import masked
-from ..settings import TargetSettings, between, redefault
+from ..settings import ScalingSettings, TargetSettings, between, redefault
 
 MAX_ACTIONS = 65_536
 
 
-class DQNSettings(TargetSettings):
+class DQNSettings(ScalingSettings, TargetSettings):
     on_clone: ClassVar = {"epsilon": 0.1}
-    on_file: ClassVar = {"bc_weight": 0.01}  # enough to sink unlogged actions, and not rare ones
+    # That weight is enough to sink unlogged actions, and not rare ones.
+    on_file: ClassVar = {"bc_weight": 0.01, "scale_rewards": False}
 
     batch_size: int = redefault("batch_size", 64)
     tau: float = redefault("tau", 1.0, TargetSettings)
@@ -45,9 +47,18 @@ class DQNSettings(TargetSettings):
     bc_weight: float = Field(0.0, ge=0, description="The weight of cloning. From a file, 0.01.")
     epsilon: float = Field(1.0, ge=0, le=1, description="The first chance of a random action.")
     epsilon_final: float = Field(0.05, ge=0, le=1, description="The last chance of one.")
-    explore_fraction: float = Field(
-        0.1, gt=0, le=1, description="The share of the run over which that chance falls."
+    explore_steps: int = Field(10_000, ge=1, description="The steps over which that chance falls.")
+    explore_fraction: float | None = Field(
+        None, gt=0, le=1, description="In their place, this share of train.steps."
     )
+
+    def idle(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle()
+        if self.explore_fraction:
+            yield "explore_steps", "with agent.explore_fraction"
+
+    def follows_progress(self) -> bool:
+        return super().follows_progress() or self.explore_fraction is not None
 
 
 class DQN(Agent):
@@ -76,8 +87,10 @@ class DQN(Agent):
         self.adam = self.optimizer(self.q)
 
     def _epsilon(self) -> float:
-        share = min(self.progress / self.settings.explore_fraction, 1.0)
-        return between(self.settings.epsilon, self.settings.epsilon_final, share)
+        own, step = self.settings, self.inference.step
+        fraction = own.explore_fraction
+        share = self.progress / fraction if fraction else step / own.explore_steps
+        return between(own.epsilon, own.epsilon_final, min(share, 1.0))
 
     def act(self, obs: Nested) -> Choice:
         values = self._means(self.q(obs))[:, : math.prod(self.actions.choices)]

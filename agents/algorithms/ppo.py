@@ -29,9 +29,10 @@ from ..abilities import Abilities
 from ..acting import Policy
 from ..base import Agent, Report
 from ..devices import as_tensors
-from ..learning.advantages import RewardScaler, advantages, successors
+from ..learning.advantages import advantages, successors
 from ..learning.cloning import kind_for_cloning
 from ..learning.losses import regression_loss, weighted_mean
+from ..learning.rewards import Novelty, RewardScaler
 from ..learning.updates import compiled
 from ..networks.grid import GridNetwork, count_cells
 from ..networks.mlp import MLP, Activation, NormalizedMLP
@@ -73,6 +74,9 @@ class PPOSettings(Settings):
     normalize_advantages: bool = Field(True, description="Standardise them over each rollout.")
     scale_rewards: bool = Field(
         True, description="Learn from rewards divided by the deviation of the discounted return."
+    )
+    novelty: float = Field(
+        0.1, ge=0, description="The weight of a bonus for unusual states, while rewards are rare."
     )
     policy: Literal["gaussian", "tanh", "beta"] = Field(
         "gaussian", description="For continuous actions. tanh is a Gaussian with a bounded mean."
@@ -124,6 +128,11 @@ class PPOSettings(Settings):
         yield from super().idle()
         if self.policy == "beta":
             yield "std", "on a Beta policy"
+        if not self.scale_rewards:
+            yield "novelty", "without agent.scale_rewards"
+
+    def follows_progress(self) -> bool:
+        return {self.lr_final, self.clip_final, self.entropy_final} != {None}
 
     def after_clone(self, actions: Actions) -> dict[str, object]:
         return {"policy": kind_for_cloning(actions)} | ({"std": 0.2} if actions.continuous else {})
@@ -151,6 +160,7 @@ class PPO(Agent):
         steady=True,
     )
     _explained_variance = math.nan
+    _novelty: Novelty | None = None
 
     def build(self) -> None:
         settings = self.settings
@@ -165,6 +175,8 @@ class PPO(Agent):
                 mlp.make_orthogonal(gain, keep_first)
         self.adam = self.optimizer(self.actor, self.critic, self.policy, eps=1e-5)
         self.reward_scaler = RewardScaler(settings.gamma)
+        if settings.novelty and settings.scale_rewards and self.observations.is_vector:
+            self._novelty = Novelty(self.observations.size)
 
     def _networks(self) -> tuple[torch.nn.Module, torch.nn.Module]:
         settings, outputs = self.settings, self.policy.inputs
@@ -183,7 +195,7 @@ class PPO(Agent):
         return Choice(self.policy, self.actor(obs))
 
     def state_value(self, obs: Nested, mask: Tensor | None = None) -> Tensor:
-        values: Tensor = self.critic(obs) / float(self.reward_scaler.moments.scale[0])
+        values: Tensor = self.critic(obs) / float(self.reward_scaler.factor[0])
         return values
 
     def as_own_layer(self, weight: Array, bias: Array) -> tuple[str, Array, Array] | None:
@@ -225,6 +237,9 @@ class PPO(Agent):
             next_values, lasts = values[later], np.flatnonzero(later < 0)
             next_values[lasts] = self._values(rows_of(rollout, lasts))[1] if len(lasts) else ()
         rewards = self.reward_scaler.scale(rollout) if settings.scale_rewards else rollout.reward
+        if self._novelty and (weight := settings.novelty * self._novelty.weigh(rollout)):
+            seen = self.observations.encode(rollout.next_obs)
+            rewards = rewards + weight * self._novelty.bonus(seen)
         gains = advantages(
             rollout, rewards, values, next_values, settings.gamma, settings.gae_lambda
         )

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array, Batch, Nested
@@ -18,10 +18,10 @@ from ..learning.critics import Critics
 from ..learning.losses import row_mean, td_target
 from ..learning.updates import compiled
 from ..policy.choices import MAX_LOG_STD, MIN_LOG_STD, Choice, Squashed
-from ..settings import ActorSettings, TargetSettings
+from ..settings import ActorSettings, ScalingSettings, TargetSettings
 
 
-class SACSettings(TargetSettings, ActorSettings):
+class SACSettings(ScalingSettings, TargetSettings, ActorSettings):
     on_clone: ClassVar = {"entropy": 0.1}
 
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
@@ -32,6 +32,13 @@ class SACSettings(TargetSettings, ActorSettings):
     target_entropy: float | None = Field(
         None, description="The entropy to aim for. Null is minus the number of action dimensions."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_units(cls, given: object) -> object:
+        """A fixed weight of entropy is in the rewards' own units."""
+        is_fixed = isinstance(given, dict) and given.get("tune_entropy") is False
+        return {"scale_rewards": False, **given} if isinstance(given, dict) and is_fixed else given
 
     def idle(self) -> Iterator[tuple[str, str]]:
         yield from super().idle()

@@ -16,12 +16,12 @@ from ..learning.updates import compiled
 from ..networks.mlp import later_layers
 from ..networks.optim import Target
 from ..policy.choices import Choice, noisy
-from ..settings import ActorSettings, Layers, redefault
+from ..settings import ActorSettings, Layers, ScalingSettings, redefault
 from .ddpg import DDPGSettings
 
 
-class TD7Settings(ActorSettings):
-    on_file: ClassVar = {"bc_weight": 0.1}
+class TD7Settings(ScalingSettings, ActorSettings):
+    on_file: ClassVar = {"bc_weight": 0.1, "scale_rewards": False}
 
     lr: float = redefault("lr", 3e-4)
     hidden: Layers = Field(

@@ -1,15 +1,13 @@
-"""Generalised advantage estimation and reward scaling, over rows of interleaved streams."""
+"""Generalised advantage estimation, over rows of interleaved streams."""
 
 import numpy as np
 
-from rlbuf.core.data import Array, State, Steps, kernel
+from rlbuf.core.data import Array, Steps, kernel
 from rlbuf.core.data.nest import arrays_of
-
-from ..spaces.moments import CLIP, Moments
 
 
 @kernel
-def _accumulate(
+def accumulate(
     terms: Array, ended: Array, lanes: Array, factor: float, carry: Array, backward: bool
 ) -> None:
     """In place, add to each term `factor` times the sum so far of its own lane and episode."""
@@ -39,34 +37,5 @@ def advantages(
     lanes, ended = steps.stream - steps.stream.min(initial=0), steps.terminated | steps.truncated
     if lanes.max(initial=0) > len(lanes):
         lanes = np.unique(lanes, return_inverse=True)[1]
-    _accumulate(terms, ended, lanes, float(gamma * lam), np.zeros(len(lanes) + 1), True)
+    accumulate(terms, ended, lanes, float(gamma * lam), np.zeros(len(lanes) + 1), True)
     return terms
-
-
-class RewardScaler:
-    """Divides rewards by the running deviation of the discounted return."""
-
-    def __init__(self, gamma: float) -> None:
-        self.gamma = float(gamma)
-        self.moments = Moments(np.ones(1))
-        self.returns = np.zeros(0)  # of each stream's open episode
-
-    def scale(self, steps: Steps) -> Array:
-        lanes = np.maximum(steps.stream, 0)
-        self.returns = np.pad(self.returns, (0, max(0, int(lanes.max()) + 1 - len(self.returns))))
-        returns = steps.reward.astype(float)
-        ended = steps.terminated | steps.truncated
-        _accumulate(returns, ended, lanes, self.gamma, self.returns, False)
-        self.moments.absorb(returns[:, None])
-        return self.scaled(steps.reward)
-
-    def scaled(self, rewards: Array) -> Array:
-        scaled: Array = np.clip(rewards * self.moments.scale[0], -CLIP, CLIP)
-        return scaled
-
-    def state(self) -> State:
-        return {"returns": self.returns, "moments": self.moments.state()}
-
-    def restore(self, state: State) -> None:
-        self.returns = state["returns"]
-        self.moments.restore(state["moments"])

@@ -39,6 +39,8 @@ class Actor:
         self.chooser = Chooser()
         """That of the latest `outputs`."""
         self.next_masks: NextMasks | None = None
+        self.step = 0
+        """That of the run, for exploration that does not depend on its length."""
         self.forget()
 
     def __reduce__(self) -> tuple[object, ...]:

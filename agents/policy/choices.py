@@ -176,11 +176,15 @@ def _squash(outputs: Array, noise: Array) -> None:
 class Squashed(Chooser):
     """Its outputs are a Gaussian's means, and then the logarithms of its deviations."""
 
-    is_stochastic = True
+    is_stochastic = follows_normals = True
     EDGE = 1 - 1e-7
 
     def mode(self, outputs: Tensor) -> Tensor:
         return outputs[:, : outputs.shape[1] // 2].tanh()
+
+    def sample(self, outputs: Tensor, normals: Tensor) -> Tensor:
+        mean, log_std = outputs.chunk(2, 1)
+        return (mean + log_std.clamp(max=MAX_LOG_STD).exp() * normals).tanh()
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         (mean, log_std), inside = outputs.chunk(2, 1), codes.clamp(-self.EDGE, self.EDGE)

@@ -26,6 +26,8 @@ class Chooser:
 
     is_stochastic = False
     """Whether its draws are what was learned, and not just a way to explore."""
+    follows_normals = False
+    """Whether it has `sample`."""
 
     def allowing(self, outputs: Tensor, mask: Tensor) -> Tensor:
         """Outputs by which nothing that the mask forbids is chosen."""
@@ -35,6 +37,10 @@ class Chooser:
     def mode(self, outputs: Tensor) -> Tensor:
         """The deterministic action."""
         return outputs
+
+    def sample(self, outputs: Tensor, normals: Tensor) -> Tensor:
+        """`draw` in torch, for exports: from a standard normal value for each column of a code."""
+        raise NotImplementedError
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         """Each row's log-probability."""
@@ -97,6 +103,8 @@ def _pick(logits: Array, uniforms: Array, codes: Array) -> None:
 class Categorical(Distribution):
     """`size` independent choices, each among `count`."""
 
+    follows_normals = True
+
     def __init__(self, count: int, size: int = 1) -> None:
         super().__init__(size)
         self.count, self.inputs = count, count * size
@@ -113,6 +121,11 @@ class Categorical(Distribution):
 
     def mode(self, outputs: Tensor) -> Tensor:
         return outputs.reshape(-1, self.size, self.count).argmax(2).float()
+
+    def sample(self, outputs: Tensor, normals: Tensor) -> Tensor:
+        sums = outputs.reshape(-1, self.size, self.count).softmax(2).cumsum(2)
+        share = ((1 + torch.erf(normals / math.sqrt(2))) / 2).clamp(1e-6, 1 - 1e-6)
+        return (sums < share[:, :, None] * sums[:, :, -1:]).float().sum(2)
 
     def _log_chances(self, outputs: Tensor) -> Tensor:
         # With the choices first, torch's softmax vectorises across the batch.
@@ -141,6 +154,8 @@ def _spread(means: Array, log_std: int, noise: Array) -> None:
 class Gaussian(Distribution):
     """The network gives the means; the deviations are parameters of their own."""
 
+    follows_normals = True
+
     def __init__(self, size: int, std: float) -> None:
         super().__init__(size)
         self.log_std = nn.Parameter(torch.full((size,), math.log(std), dtype=torch.float32))
@@ -158,6 +173,9 @@ class Gaussian(Distribution):
         calls.while_true(lambda: self.log_std.data_ptr() == address)
         calls.add(_spread, outputs, address, codes)
         return codes
+
+    def sample(self, outputs: Tensor, normals: Tensor) -> Tensor:
+        return self.mode(outputs) + self.log_std.exp() * normals
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         log_std = self.log_std
@@ -254,6 +272,7 @@ class Product(Distribution):
     def __init__(self, parts: Sequence[Distribution]) -> None:
         super().__init__(0)
         self.parts = nn.ModuleList(parts)
+        self.follows_normals = all(part.follows_normals for part in parts)
         self._spans = []
         for part in parts:
             inputs, size = self.inputs + part.inputs, self.size + part.size
@@ -265,6 +284,9 @@ class Product(Distribution):
 
     def mode(self, outputs: Tensor) -> Tensor:
         return torch.cat([part.mode(outputs[:, i]) for part, i, _ in self._spans], 1)
+
+    def sample(self, outputs: Tensor, normals: Tensor) -> Tensor:
+        return torch.cat([p.sample(outputs[:, i], normals[:, c]) for p, i, c in self._spans], 1)
 
     def score(self, outputs: Tensor, codes: Tensor) -> Tensor:
         scores = [part.score(outputs[:, i], codes[:, c]) for part, i, c in self._spans]

@@ -152,6 +152,11 @@ class Observations:
         self.moments = Moments(self._active(normalize)) if normalize else None
         self._is_plain = any(not x.path and x.counts is None and x.scale == 1 for x in self.parts)
 
+    @property
+    def is_vector(self) -> bool:
+        """Whether `encode` gives one array."""
+        return not (self.images or self.is_whole)
+
     def example(self) -> Nested:
         """A batch of one raw observation, always the same."""
         space = copy.deepcopy(self.space)
@@ -230,7 +235,7 @@ class Observations:
     @property
     def can_bind(self) -> bool:
         is_plain = all(part.table is None and part.scale == 1 for part in self.parts)
-        return is_plain and not (self.images or self.is_whole) and type(self) is Observations
+        return is_plain and self.is_vector and type(self) is Observations
 
     def bind(self, calls: Calls, obs: Nested, out: Array, absorbs: bool = False) -> None:
         """`encode`, from these arrays into that one."""

@@ -14,6 +14,8 @@ LARGEST, NARROWEST = 10.0, 0.5
 """Bounds within the first, and at least the second apart, are near 1."""
 LEAST_CHANGE = 0.02
 """In a value below 1; or else as a share of it."""
+FAINT_BYTE = 32
+"""Bytes that stay below it are codes or counts, and next to nothing once divided by 255."""
 
 
 def _is_declared_near_one(leaf: spaces.Box) -> bool:
@@ -33,7 +35,7 @@ def _belies_bounds(values: Array) -> bool:
 def to_normalize(seen: Observations, sample: Callable[[], Nested | None]) -> bool | list[str]:
     """As `env.normalize` says it. `sample` gives some observations, and is called only if need be.
 
-    Images, bytes and categories have scales of their own, and so has a user's encoder.
+    Images and categories have scales of their own, and so has a user's encoder.
     """
     if seen.is_whole:
         return False
@@ -46,8 +48,10 @@ def to_normalize(seen: Observations, sample: Callable[[], Nested | None]) -> boo
     }
     needy = {path for path, leaf in boxes.items() if not _is_declared_near_one(leaf)}
     needy |= {part.path for part in numeric if part.table is not None}  # which has no bounds
+    whole_bytes = [part.path for part in numeric if part.scale != 1]
     doubted = [path for path in boxes if path not in needy and boxes[path].dtype.kind == "f"]
-    if doubted and (obs := sample()) is not None:
+    if (doubted or whole_bytes) and (obs := sample()) is not None:
+        needy |= {path for path in whole_bytes if 0 < pick(obs, path).max() < FAINT_BYTE}
         needy |= {path for path in doubted if _belies_bounds(np.asarray(pick(obs, path), float))}
     if len(needy) in (0, len(numeric)):
         return bool(needy)

@@ -55,6 +55,19 @@ def fields_of(space: Space, name: str) -> Nested:
     return Field(name, space.shape, space.dtype)
 
 
+def without_text(space: Space) -> Space:
+    """A Dict's parts of text, such as MiniGrid's mission, are left out where others remain."""
+    if not isinstance(space, spaces.Dict):
+        return space
+    texts = [key for key, part in space.items() if getattr(part.dtype, "kind", "") == "U"]
+    kept = {key: without_text(part) for key, part in space.items() if key not in texts}
+    if not kept.keys() - {MASK} or all(kept.get(key) is part for key, part in space.items()):
+        return space
+    for key in texts:
+        note(f"The observation's {key!r} is text, and is left out.")
+    return spaces.Dict(kept)
+
+
 def allocate(fields: Nested, rows: int) -> Nested:
     if type(fields) is Field:
         return np.zeros((rows, *fields.shape), fields.dtype)
@@ -184,6 +197,7 @@ class Group:
         return [getattr(self._envs[0], name) for name in names]
 
     def _take_spaces(self, observations: Space, actions: Space) -> None:
+        observations = without_text(observations)
         self.observation_space, self.action_space = observations, actions
         self.obs_fields = obs = fields_of(observations, "the observation")
         self._plain = (obs.shape, obs.dtype) if type(obs) is Field else (None, None)

@@ -26,7 +26,10 @@ def evaluate(
     record: Annotated[
         Path | None, valued("FILE", "Save the episodes as a buffer: an .npz.")
     ] = None,
-    stochastic: Stochastic = False,
+    stochastic: Annotated[
+        bool | None,
+        Option("--stochastic/--greedy", help="Default: as the policy does."),
+    ] = None,
     assignments: Assignments = [],
     trust: Trust = False,
 ) -> Reply:

@@ -27,7 +27,8 @@ from .options import (
 
 def train(
     spec: Annotated[
-        str | None, Argument(metavar="[SPEC]", help="A YAML file, or an example's name.")
+        str | None,
+        Argument(metavar="[SPEC]", help="An env, a YAML file or an example."),
     ] = None,
     name: SpecName = None,
     assignments: Assignments = [],
@@ -41,7 +42,7 @@ def train(
     send: Send = [],
     trust: Trust = False,
 ) -> Reply:
-    """Train an agent as a spec describes."""
+    """Train an agent on an env, or as a spec describes."""
     from rlbuf.training.spec.source import SpecSource
 
     if resume is not None:
@@ -52,7 +53,7 @@ def train(
                     f"--resume continues a run with its own settings: leave out {option}."
                 )
     elif spec is None:
-        raise InputError("give a spec to train from, or --resume DIR. `rlbuf init` prints a spec.")
+        raise InputError("give an env's id, a spec, or --resume DIR. `rlbuf init` prints a spec.")
     else:
         source = SpecSource.open(spec, name)
         source.override(assignments)

@@ -1,5 +1,6 @@
 """A run's progress: a live display on a terminal, and a plain line now and then in a pipe."""
 
+import math
 import time
 from collections import deque
 from typing import TYPE_CHECKING, Any, Self
@@ -98,9 +99,20 @@ class Display(Screen):
         if step == step_then or now == then:
             return []
         is_steady = now - then >= 1 and updates > updates_then
-        speed, left = (step - step_then) / (now - then), run.spec.length - step
-        ahead = [f"{duration(left / speed)} left"] if left > 0 and is_steady else []
+        speed, share = (step - step_then) / (now - then), run.share
+        left = (run.spec.length - step) / speed
+        if run.plateau:
+            left = step * (1 / max(run.plateau.share, 1e-9) - 1) / speed
+        limit = 60 * (run.spec.train.minutes or math.inf) - run.at.seconds
+        unless = " unless it improves" * bool(run.plateau and left < limit)
+        ahead = [f"{duration(min(left, limit))} left{unless}"] * (0 < share < 1 and is_steady)
         return [f"{number(speed)} steps/s", *ahead]
+
+    @staticmethod
+    def _score(run: "Run") -> str | None:
+        """The latest on the validation episodes."""
+        seen = run.selection
+        return None if seen.figure is None else f"{number(seen.figure)} at step {seen.step:,}"
 
     @staticmethod
     def _title(run: "Run") -> Text:
@@ -119,8 +131,10 @@ class Display(Screen):
         return [f"{key[5:]} {number(latest[key])}" for key in latest if key.startswith("loss/")]
 
     def _line(self, run: "Run") -> Text:
-        step, total = run.at.step, run.spec.length
-        parts = [f"step {step:,}/{total:,} ({min(step / total, 1):.0%})", *self._pace(run)]
+        total = "" if run.plateau else f"/{run.spec.length:,} ({run.share:.0%})"
+        parts = [f"step {run.at.step:,}{total}", *self._pace(run)]
+        if score := self._score(run):
+            parts.append(f"score {score}")
         if (recent := self._recent_return(run)) is not None:
             parts.append(f"return {number(recent)}")
         if losses := self._losses(run):
@@ -128,15 +142,15 @@ class Display(Screen):
         return plain(" | ".join([*parts, f"buffer {len(run.buffer):,}"]))
 
     def _render(self, run: "Run", activity: str) -> RenderableType:
-        at, buffer, total = run.at, run.buffer, run.spec.length
+        at, buffer, share = run.at, run.buffer, run.share
         is_narrow = self.console.width < 72
         width = max(4, min(self.console.width - (44 if is_narrow else 56), 60))
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="dim", width=6)
         grid.add_column(width=width, no_wrap=True)
         grid.add_column()
-        share = min(at.step / total, 1)
-        grid.add_row("steps", ProgressBar(1, share, width), f"{share:.0%}  {at.step:,} / {total:,}")
+        steps = f"{at.step:,}" if run.plateau else f"{share:.0%}  {at.step:,} / {run.spec.length:,}"
+        grid.add_row("steps", ProgressBar(1, share, width), steps)
 
         recent, episodes = self._recent_return(run), run.metrics.episodes
         if recent is None and run.spec.collects:
@@ -157,6 +171,8 @@ class Display(Screen):
         doing = "stopping" if run.stop.signal else "" if run.finished else activity
         facts: list[Row] = [("speed ", Text.assemble(pace, (f"   {doing}", "yellow")))]
         facts.append(("loss", "   ".join(self._losses(run)) or Text("none yet", "dim")))
+        if score := self._score(run):
+            facts.append(("score", f"{score}, on validation"))
         if at.evaluation:
             facts.append(("eval", f"{_brief(at.evaluation)} at step {at.evaluation_step:,}"))
         return Group(self._title(run), grid, pairs(*facts))

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from torch.testing import assert_close
 
 from rlbuf.agents import PPO
-from rlbuf.agents.learning.advantages import RewardScaler, advantages
+from rlbuf.agents.learning.advantages import advantages
+from rlbuf.agents.learning.rewards import RewardScaler
 from rlbuf.agents.policy.distributions import (
     Beta,
     Categorical,

@@ -15,7 +15,7 @@ ENVS = """
     import numpy as np
 
     class Robot(gym.Env):
-        observation_space, action_space = gym.spaces.Box(0, 1, (6, 6, 2)), gym.spaces.Discrete(2)
+        observation_space, action_space = gym.spaces.Box(0, 1, (24, 24, 2)), gym.spaces.Discrete(2)
         is_open = False
 
         def __init__(self):
@@ -24,7 +24,7 @@ ENVS = """
             Robot.is_open = True
 
         def reset(self, seed=None, options=None):
-            return np.zeros((6, 6, 2), np.float32), {}
+            return np.zeros((24, 24, 2), np.float32), {}
 
         def step(self, action):
             return self.reset()[0], -1.0, False, False, {}
@@ -38,7 +38,7 @@ ENVS = """
 
 @pytest.fixture(autouse=True)
 def short_survey(monkeypatch):
-    monkeypatch.setattr("rlbuf.training.starter.survey.STEPS", 100)
+    monkeypatch.setattr("rlbuf.training.auto.survey.STEPS", 100)
 
 
 def init(env, *options):
@@ -78,13 +78,12 @@ def test_only_badly_scaled_observations_are_normalised():
     assert "normalize" not in printed("toy/Spaces-v0")["env"]
 
 
-@pytest.mark.parametrize("agent", ["ppo", "dqn"])
-def test_a_plain_env_gets_the_defaults_and_no_others(agent):
-    spec = printed("CartPole-v1", "--agent", agent)
+@pytest.mark.parametrize("env", ["CartPole-v1", "FrozenLake-v1", "Pendulum-v1"])
+def test_it_prints_what_auto_would_choose(env):
+    spec = printed(env)
     assert {"lr", "hidden"} <= spec["agent"].keys()
     written, bare = (
-        check(SpecSource(values, "a spec", Path.cwd())).to_dict()
-        for values in (spec, {"env": "CartPole-v1", "agent": agent})
+        check(SpecSource(values, "a spec", Path.cwd())).to_dict() for values in (spec, {"env": env})
     )
     assert written == bare
 
@@ -104,7 +103,7 @@ def test_images_get_a_buffer_that_fits():
 
 
 def test_an_endless_grid_that_opens_only_once_is_imported_and_allowed_for(monkeypatch):
-    monkeypatch.setattr("rlbuf.training.starter.advice.STEPS", 100)
+    monkeypatch.setattr("rlbuf.training.starter.first_spec.STEPS", 100)
     options = ("MineRobot-v0", "--import", write("robot.py", ENVS))
     assert printed(*options)["env"] == {
         "id": "MineRobot-v0",

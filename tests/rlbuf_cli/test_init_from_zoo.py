@@ -11,7 +11,7 @@ from rlbuf.training.spec import yaml_text
 
 @pytest.fixture(autouse=True)
 def short_survey(monkeypatch):
-    monkeypatch.setattr("rlbuf.training.starter.survey.STEPS", 10)
+    monkeypatch.setattr("rlbuf.training.auto.survey.STEPS", 10)
 
 
 def convert(text, name="ppo.yml", env="CartPole-v1", *options):

@@ -6,6 +6,7 @@ from command_line import assert_same_run, metrics, rlbuf, sets, toy, train
 from workplace import write
 
 from rlbuf.agents import DDPG, Abilities, Agent, Report, Settings, compiled, with_cloning
+from rlbuf.agents.spaces.batch_scaler import BatchScaler
 from rlbuf.buffers import Buffer
 from rlbuf.training import load_policy, register
 
@@ -30,6 +31,7 @@ def choice(obs):
 @pytest.fixture
 def batches(monkeypatch):
     seen, learn = [], DDPG.learn
+    monkeypatch.setattr(BatchScaler, "scale", lambda self, rewards: rewards)
     monkeypatch.setattr(DDPG, "learn", lambda self, batch: seen.append(batch) or learn(self, batch))
     return seen
 
@@ -164,6 +166,7 @@ def test_the_first_updates_keep_to_the_clone(agent, action):
     obs, gaps = np.random.default_rng(1).normal(size=(200, 2)).astype("f4"), []
     for weight in (5, 0):
         own = [*changes, f"train.init_cloning={weight}", "agent.batch_size=64"]
+        own += ["agent.scale_rewards=false"]  # so that they pull hard
         train(*own, agent=agent, env=toy("Drift", action=action), out=f"run{weight}").ok()
         gaps.append(
             abs(load_policy(f"run{weight}").batch(obs) - load_policy("clone").batch(obs)).mean()

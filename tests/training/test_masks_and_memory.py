@@ -120,7 +120,7 @@ def test_stored_states_start_again_with_each_episode():
         (
             "dqn",
             [
-                "agent={lr: 0.01, batch_size: 64, target_every: 20}",
+                "agent={lr: 0.01, batch_size: 64, target_every: 20, explore_steps: 120}",
                 "train={steps: 1200, updates_per_step: 0.125}",
                 "buffer.capacity=999",
             ],

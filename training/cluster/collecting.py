@@ -78,8 +78,8 @@ def serve(parent: Parent, values: Mapped, first_stream: int) -> None:
                 shown = collector.obs if sends_stacks else ()
                 is_random = tick < order.random_ticks
                 steps, episodes = collector.step("random" if is_random else "explore")
-                for member, share in zip(team.members, team.split(steps), strict=True):
-                    member.observe(share)
+                for policy, share in zip(team.policies, team.split(steps), strict=True):
+                    policy.observe(share)
                 ticks.append((steps, episodes, select(shown, steps.stream - first_stream)))
             block = Block(ticks, task.group.wrappers(), task.group.wrapper_states())
             parent.answer(pickle.dumps(block))

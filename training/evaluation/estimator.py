@@ -62,7 +62,7 @@ def estimate(
         if trained is None:
             candidate = _uniform(data, record.steps)
         else:
-            candidate = Learned(trained.team.policies[0], stochastic)
+            candidate = Learned(trained.team.policies[0], stochastic or trained.team.samples)
             candidate.actions = _actions_of(record.steps.action, candidate.actions)
             obs, action = trained.problem.observation_space, candidate.actions.space
             steps = conformed(record.steps, fields_of(obs, ""), fields_of(action, ""), "the policy")

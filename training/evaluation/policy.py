@@ -34,6 +34,8 @@ class LoadedPolicy:
         self.observation_space = carried.space
         self.wrappers = carried.others
         """Those that it was trained under and does not carry, innermost first."""
+        self.stochastic = trained.team.samples
+        """Whether it samples its actions, unless a call says."""
         self._fields, self._frames = fields_of(carried.space, "the observation"), spec.frames
         self._mask_key = mask_key if isinstance(mask_key, str) else MASK
         self._has_mask = self._team.members[0].observations.has_mask
@@ -55,12 +57,14 @@ class LoadedPolicy:
         else:
             self._fresh = sorted({*self._fresh, *np.flatnonzero(ended).tolist()})
 
-    def __call__(self, obs: Nested, mask: object = None, stochastic: bool = False) -> Nested:
+    def __call__(self, obs: Nested, mask: object = None, stochastic: bool | None = None) -> Nested:
         """The action for one observation."""
         action = row_of(self.decide(self._one(obs, mask), stochastic), 0)
         return map_leaves(lambda x: x.item() if isinstance(x, np.integer) else x, action)
 
-    def batch(self, obs: Nested, mask: Array | None = None, stochastic: bool = False) -> Nested:
+    def batch(
+        self, obs: Nested, mask: Array | None = None, stochastic: bool | None = None
+    ) -> Nested:
         """Actions for observations with a leading axis, whose rows are envs."""
         rows = len(next(leaves(obs))[1])
         obs, values = self._with_mask(obs, mask, rows), list[Array]()
@@ -129,8 +133,9 @@ class LoadedPolicy:
         stacker.restart(self._fresh, map_leaves(lambda x: x[self._fresh], obs))
         return stacker, with_rows(self._carry, self._fresh, policy.start(len(self._fresh))), stacks
 
-    def decide(self, obs: Nested, stochastic: bool, mask: Array | None = None) -> Nested:
+    def decide(self, obs: Nested, stochastic: bool | None, mask: Array | None = None) -> Nested:
         """`batch`, for arrays that fit the space. `mask` serves a policy that had none."""
+        stochastic = self.stochastic if stochastic is None else stochastic
         if stochastic and not all(policy.is_stochastic for policy in self._team.policies):
             raise InputError(f"{self._team.members[0].kind} has no stochastic policy.")
         (self._stacker, carry, self._stacks), self._fresh = self._next(obs), []

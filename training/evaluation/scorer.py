@@ -22,7 +22,7 @@ def score(
     trust: bool = False,
     env_fn: Callable[[], Env] | None = None,
     video: Path | None = None,
-    stochastic: bool = False,
+    stochastic: bool | None = None,
     record: Path | None = None,
 ) -> Score:
     """By default on the episodes behind the run's own `eval/` metrics."""
@@ -30,12 +30,12 @@ def score(
         raise InputError(f"{flag('episodes')} must be at least 1.")
     given = {("eval", "episodes"): episodes, ("seed",): seed}
     has_flags = episodes is not None or seed is not None
-    given["eval", "stochastic"] = stochastic or None
+    given["eval", "stochastic"] = stochastic
     options = [(key, n, Option(flag(key[-1]))) for key, n in given.items() if n is not None]
     recording = None if record is None else Recording(record)
     with reopened(path, assignments, trust, options, env_fn, to_score=True) as trained:
         checkpoint, task, spec = trained.checkpoint, trained.task, trained.task.spec
-        if spec.eval.stochastic and not trained.team.policies[0].is_stochastic:
+        if spec.eval.stochastic is True and not trained.team.policies[0].is_stochastic:
             note(f"{spec.agent.kind}'s policy is deterministic, so there is nothing to sample.")
         if has_flags and "eval.episodes" in spec.unused:
             problem = f"{flag('episodes')} and {flag('seed')} do not apply."

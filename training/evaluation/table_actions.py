@@ -103,7 +103,7 @@ def _actions(trained: Trained, cells: Cells, names: Names) -> tuple[Nested, Arra
         if starts is None or starts[first] or reasons[first - 1]:  # as a hole cuts a series
             policy.reset()
         own, mask = select((obs, flags), slice(first, first + size))
-        parts.append(policy.decide(own, False, mask == 1 if obeys else None))
+        parts.append(policy.decide(own, None, mask == 1 if obeys else None))
     return map_leaves(lambda *pieces: np.concatenate(pieces), *parts), reasons
 
 

@@ -1,4 +1,4 @@
-"""A deterministic policy as torch operations alone, from raw observations to the env's actions.
+"""A policy as torch operations alone, from raw observations to the env's actions.
 
 `Observations.encode` and `Actions.decode` run kernels that no exporter can trace, so it has a twin
 of each. Every export is checked against the policy.
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rlbuf.agents.attributes import modules_of
 from rlbuf.agents.base import Agent
+from rlbuf.agents.policy.choices import choice_of
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.moments import CLIP, Moments
 from rlbuf.agents.spaces.observations import Observations, Part
@@ -29,12 +30,13 @@ def traceable(agent: Agent) -> nn.ModuleList:
 class PolicyGraph(nn.Module):
     """Takes and returns a batch for each leaf of the spaces, one agent after another.
 
-    The carries of agents with a memory come after all those, both in and out.
+    The carries of agents with a memory come after all those, both in and out. One that `samples`
+    takes standard normal draws as its last input.
     """
 
-    def __init__(self, agents: Sequence[Agent]) -> None:
+    def __init__(self, agents: Sequence[Agent], samples: bool = False) -> None:
         super().__init__()
-        self.agents = agents
+        self.agents, self.samples = agents, samples
         self.networks = nn.ModuleList(map(traceable, agents))
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
@@ -51,7 +53,12 @@ class PolicyGraph(nn.Module):
                 masks = [observations.mask({MASK: raw[MASK].float()})]
             if agent.actions.supported is not None:
                 masks = [_narrowed(agent.actions, *masks)]
-            outputs += _decode(agent.actions, agent.greedy(obs, *masks))
+            if self.samples:
+                chooser, scores = choice_of(agent.act(obs), *masks or [None])
+                codes = chooser.sample(scores, leaves[-1])
+            else:
+                codes = agent.greedy(obs, *masks)
+            outputs += _decode(agent.actions, codes)
         return (*outputs, *carries)
 
 

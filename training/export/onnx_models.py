@@ -27,6 +27,7 @@ from .folders import staged
 from .graph import PolicyGraph
 
 OPSET, CHECKED_ROWS, TOLERANCE = 18, 64, 1e-3
+DRAWS = "draws"
 TIES = 1
 """How many of the checked rows may differ, since rounding can tip a tie between two choices."""
 
@@ -106,12 +107,22 @@ def _drawn(space: Space, centres: Mapping[Any, tuple[Array, Array]]) -> Any:
     return assemble(space, iter(drawn))
 
 
+def _decided(team: Team, carry: Nested, obs: Nested, draws: Array) -> tuple[Nested, Nested]:
+    """The policy's next carry, and its actions: by these draws, if it samples."""
+    after, actions, _ = team.policy(carry, obs, None, "greedy")
+    if team.samples:
+        agent, outputs = team.members[0], torch.tensor(team.policies[0].outputs(carry, obs))
+        codes = agent.inference.chooser.sample(outputs, torch.tensor(draws))
+        actions = agent.actions.decode(codes.detach().numpy())
+    return after, actions
+
+
 class _InBareEnv(torch.nn.Module):
     """One agent's graph in its carried wrappers. One memory has their stacks, then its own."""
 
-    def __init__(self, agent: Agent, carried: Carried, frames: int | None) -> None:
+    def __init__(self, agent: Agent, carried: Carried, frames: int | None, samples: bool) -> None:
         super().__init__()
-        self.policy, self.carried, self.frames = PolicyGraph([agent]), carried, frames
+        self.policy, self.carried, self.frames = PolicyGraph([agent], samples), carried, frames
         self.seen = agent.observations.space
         self.actions = len(agent.actions.parts)
 
@@ -122,17 +133,20 @@ class _InBareEnv(torch.nn.Module):
         return map_leaves(lambda x: x.reshape(-1, self.frames, *x.shape[1:]), obs), memory
 
     def forward(self, *given: Tensor) -> tuple[Tensor, ...]:
-        inputs: Any = iter(given)
+        draws = given[-1:] if self.policy.samples else ()
+        inputs: Any = iter(given[: len(given) - len(draws)])
         obs, size = assemble(self.carried.space, inputs), self.carried.memory_size
         memory = next(inputs, torch.zeros(0, 0))
         obs, stacks = self.observe(obs, memory[:, :size])
         seen = [pick(obs, path) for path, _ in space_leaves(self.seen, "")]
-        outputs = self.policy(*seen, *[memory[:, size:]] * (memory.shape[1] > size))
+        outputs = self.policy(*seen, *[memory[:, size:]] * (memory.shape[1] > size), *draws)
         kept = [*[stacks] * bool(size), *outputs[self.actions :]]
         actions = map(self.carried.act, outputs[: self.actions])
         return (*actions, torch.cat(kept, 1)) if kept else tuple(actions)
 
-    def trials(self, team: Team, carry: Nested) -> tuple[Nested, Nested, Nested, Nested]:
+    def trials(
+        self, team: Team, carry: Nested, draws: Array
+    ) -> tuple[Nested, Nested, Nested, Nested]:
         """Observations and memories, and the policy's actions and next memories for them."""
         carried, centres = self.carried, {}
         if carried.observing and (rule := carried.observing[0])["kind"] == "scale":
@@ -144,7 +158,7 @@ class _InBareEnv(torch.nn.Module):
         stacks = self.observe(earlier, torch.zeros(CHECKED_ROWS, carried.memory_size))[1]
         stacks[::4] = 0  # as at an episode's start
         seen, later = self.observe(map_leaves(torch.tensor, obs), stacks)
-        after, actions, _ = team.policy(carry, map_leaves(Tensor.numpy, seen), None, "greedy")
+        after, actions = _decided(team, carry, map_leaves(Tensor.numpy, seen), draws)
         if carried.acting:
             actions = carried.act(torch.tensor(actions)).numpy()
         if carried.memory_size:
@@ -162,7 +176,7 @@ def _is_policy(path: Path) -> bool:
     except DecodeError:
         return False
     names = {value.name.partition("/")[0] for value in (*model.graph.input, *model.graph.output)}
-    is_ours = names - {MASK, "memory", "next_memory"} == {"obs", "action"}
+    is_ours = names - {MASK, "memory", "next_memory", DRAWS} == {"obs", "action"}
     return is_ours and any(opset.version == OPSET for opset in model.opset_import)
 
 
@@ -175,19 +189,21 @@ def write_policy(team: Team, carried: Carried, frames: int | None, out: Path) ->
         raise InputError("a policy with both frame_stack and FrameStackObservation has no export.")
     rng, start = np.random.default_rng(0), team.policy.start(CHECKED_ROWS)
     carry = map_leaves(lambda x: rng.uniform(-1, 1, x.shape).astype(x.dtype), start)
+    draws = rng.standard_normal((CHECKED_ROWS, members[0].actions.size), np.float32)
     graph: torch.nn.Module
     if carried.observing or carried.acting:
-        graph = _InBareEnv(members[0], carried, frames)
-        obs, carry, actions, after = graph.trials(team, carry)
+        graph = _InBareEnv(members[0], carried, frames, team.samples)
+        obs, carry, actions, after = graph.trials(team, carry, draws)
     else:
-        graph, seats = PolicyGraph(members), tuple(map(_trial_observations, members))
+        graph, seats = PolicyGraph(members, team.samples), tuple(map(_trial_observations, members))
         obs = seats if len(seats) > 1 else seats[0]
-        after, actions, _ = team.policy(carry, obs, None, "greedy")
+        after, actions = _decided(team, carry, obs, draws)
     inputs = dict([*leaves(obs, "obs"), *leaves(carry, "memory")])
     expected = dict([*leaves(actions, "action"), *leaves(after, "next_memory")])
     if members[0].observations.has_mask:  # under the names that the env's user knows
         plain = {f"obs/{OBSERVATION}": "obs"} if len(inputs.keys() - {"memory"}) == 2 else {}
         inputs = {(plain | {f"obs/{MASK}": MASK}).get(name, name): x for name, x in inputs.items()}
+    inputs |= {DRAWS: draws} if team.samples else {}
     model = trace(graph, {n: x[:5] for n, x in inputs.items()}, list(expected))
     differing = np.zeros(CHECKED_ROWS, bool)
     for ours, theirs in zip(expected.values(), run(model, inputs), strict=True):

@@ -18,7 +18,7 @@ _FREE_ON_RESUME = (
     "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
     "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "eval.env", "log",
     "agent.lr_final", "agent.clip_final", "train.updates", "cluster", "eval.share", "train.stop_at",
-    "train.patience", "eval.margin",
+    "train.patience", "eval.margin", "train.minutes",
 )  # fmt: skip
 
 
@@ -46,7 +46,7 @@ def continued(checkpoint: Checkpoint, source: SpecSource, keys: Sequence[Key], t
     spec, done = resolve_saved(source, trust), checkpoint.manifest["step"]
     for key in (key for key in keys if key[0] == "data"):
         refuse_unless_free(key, spec.task.settings.paths)
-    if spec.length < min(done, checkpoint.planned_steps()):
+    if spec.length < min(done, checkpoint.planned_steps() or done):
         name = "steps" if "train.updates" in spec.unused else "updates"
         raise InputError(f"{option}: train.{name} cannot be below the {done:,} already done.")
     return spec
@@ -73,6 +73,6 @@ def run_directory(folder: Path) -> Path:
 
 def is_edited(checkpoint: Checkpoint) -> bool:
     settings = leaves(checkpoint.source().values)
-    places = set(map(tuple, checkpoint.manifest["places"]))
+    places = {*map(tuple, checkpoint.manifest["places"]), ("eval", "stochastic")}
     recorded = leaves(checkpoint.record())
     return any(settings.get(key) != recorded[key] for key in recorded.keys() - places)

@@ -21,9 +21,11 @@ def train(run: Run, until: int) -> None:
                 schedule.feed_back(batch, report)
 
         if at.step > start:
-            is_last = at.step >= length
-            if has_logged := is_last or run.has_crossed(spec.log.every):
+            if spec.train.minutes:
+                run.check_clock()
+            if has_logged := at.step >= length or at.has_run_out or run.has_crossed(spec.log.every):
                 run.log()
+            is_last = has_logged and run.is_at_end
             if is_last or run.has_crossed(spec.eval.every) or (has_logged and run.can_validate()):
                 at.evaluation_due = True
                 evaluate_if_due(run)

@@ -11,10 +11,12 @@ from rlbuf.agents import Agent, Settings
 from rlbuf.buffers import LAP
 from rlbuf.core import privacy
 from rlbuf.core.errors import EnvError, InputError, Key, bad_setting, blaming, set_option
+from rlbuf.core.registry import is_built_in
 from rlbuf.envs import user_code
 from rlbuf.envs.factory import find_entry_point, find_wrapper, own_class, resolve_id
 from rlbuf.readers.steps.formats import is_table_of_steps
 
+from ..auto.choosing import with_agent
 from ..saved.checkpoints import Checkpoint
 from ..saved.named_files import named_files
 from ..schedules.abilities import check_abilities
@@ -39,6 +41,9 @@ GENERATED = "synthetic"
 def resolve(source: SpecSource, to_train: bool = True) -> Spec:
     """Imports the user's code, since that may register the env or parts."""
     with source.locating():
+        is_left = (source.get("agent", "kind") or "auto") == "auto" and not source.get("data")
+        if is_left and isinstance(source.values.get("agent") or {}, dict):
+            source = with_agent(source, lambda own: _read(own, to_train))
         spec = _read(source, to_train)
         if not source.is_saved:
             spec = suit_to_start(spec)
@@ -59,8 +64,7 @@ def _read(source: SpecSource, to_train: bool) -> Spec:
         buffer = buffer.model_copy(update={"demonstrations": shown})
     is_auto = bool(task.part.usual_agent) and given.agent.get("kind", "auto") == "auto"
     if not (is_auto or given.agent):
-        command = "rlbuf init --data FILE" if given.data else "rlbuf init"
-        raise bad_setting("agent", f" is missing. `{command}` prints a whole spec.")
+        raise bad_setting("agent", " is missing. `rlbuf init --data FILE` prints a whole spec.")
     named = given.agent | ({"kind": task.part.usual_agent} if is_auto else {})
     if is_auto and (start := _with_paths(given.train, source, "train").init_from):
         with contextlib.suppress(InputError):  # which is reported when its weights are read
@@ -90,6 +94,9 @@ def _suited(spec: Spec, to_train: bool) -> Spec:
         raise bad_setting("train.device", f" must be cpu, cuda, mps or auto, not {device!r}.")
     if isinstance(sampler := spec.sampler.make(), LAP) and not sampler.correct:
         spec = replace(spec, agent=spec.agent.with_defaults(loss="huber"))
+    # A user's rule may add to rewards in their own units.
+    if spec.agent.settings.scales_batches() and not is_built_in(spec.agent.part):
+        spec = replace(spec, agent=spec.agent.with_defaults(scale_rewards=False))
     if to_train:
         check_abilities(spec)
         spec.schedule.part.check(spec)

@@ -1,5 +1,6 @@
 """A run under way: its parts, how far it has come, and the state that lets it go on exactly."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +11,8 @@ import numpy as np
 
 from rlbuf.agents import Report
 from rlbuf.agents.base import OWN_NETWORKS, why_torch
+from rlbuf.agents.spaces.tree import space_leaves
+from rlbuf.agents.team import Team
 from rlbuf.buffers import Steps
 from rlbuf.core.data import Array
 from rlbuf.core.data.batch import joined
@@ -27,8 +30,10 @@ from ..saved.metrics import Metrics
 from ..schedules.base import Schedule, figures_of
 from ..seeding import let_torch_use
 from ..spec.model import Spec
+from ..spec.sections import USUAL_STEPS
 from ..tasks.base import Problem, Score, Task, task_of
 from ..tasks.feed import Collected, Feed
+from .plateau import Plateau
 from .process import StopRequest
 from .selection import Selection, leads
 from .stretches import SECONDS, Stretches
@@ -55,6 +60,8 @@ class Position:
     score: Score | None = None
     """At a run's end: that of its best weights. `evaluation` is of the weights of its step."""
     best_step: int | None = None
+    has_run_out: bool = False
+    """Whether `train.minutes` have passed."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,11 @@ class Options:
     make_task: Callable[[Spec], Task] = task_of
 
 
+def _numbers_in(team: Team) -> int:
+    seen = space_leaves(team.members[0].observations.seen_space, "the observation")
+    return sum(math.prod(leaf.shape) for _, leaf in seen)
+
+
 class Run:
     def __init__(
         self, task: Task, problem: Problem, feed: Feed, directory: RunDirectory, options: Options
@@ -78,11 +90,13 @@ class Run:
         self.callbacks, self.options = list(options.callbacks), options
         self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
         self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
+        self.plateau = Plateau(_numbers_in(self.team)) if self.spec.is_open_ended else None
+        self.team.samples = self.spec.eval.stochastic is True and self.team.policies[0].can_sample
         self._latest = CheckpointWriter(directory.path / LATEST)
         self._stretches = Stretches(feed, self.metrics, self._advance, self.stop)
         if len(self.schedules) == 1:
             self.schedules[0].whole_epochs = self._whole_epochs
-        self._is_paused = self._has_updated = False
+        self._is_paused = self._has_updated = self.has_levelled = False
         self.served: Served | None = None
         self._noted: set[str] = set()
         # A mask, or a running maximum, may be infinite from the start.
@@ -99,9 +113,22 @@ class Run:
 
     @property
     def why_stopped(self) -> str | None:
-        """If `train.stop_at` or `train.patience` has ended it early."""
-        is_early = self.selection.step and self.at.step < self.spec.length
-        return self.selection.why_stop(self.spec) if is_early else None
+        """If something other than its count of steps has ended it."""
+        if self.at.step >= self.spec.length:
+            return None
+        if self.at.has_run_out:
+            return f"train.minutes is {self.spec.train.minutes:g}"
+        if self.has_levelled and self.plateau:
+            since = f" since step {self.plateau.gain_step:,}" * bool(self.plateau.gain_step)
+            return f"its returns have not improved{since}"
+        return self.selection.why_stop(self.spec) if self.selection.step else None
+
+    @property
+    def share(self) -> float:
+        """How much of it is done. With no budget, that is if it improves no more."""
+        by_steps = self.plateau.share if self.plateau else self.at.step / self.spec.length
+        by_time = self.at.seconds / 60 / (self.spec.train.minutes or math.inf)
+        return min(max(by_steps, by_time), 1.0)
 
     @property
     def is_stopping(self) -> bool:
@@ -207,6 +234,8 @@ class Run:
             self.metrics.add_episode(
                 at.step + episode.stream + 1, counts[episode.stream // stride], episode
             )
+        if self.plateau:
+            self.plateau.hear(rows.reward, episodes)
         at.step, at.updates = at.step + len(rows), counts[len(rows) // stride]
         if not self._stretches.learns:
             self.schedules[0].agent.observe(rows)
@@ -218,8 +247,9 @@ class Run:
         return made > 0
 
     def _advance(self, step: int) -> None:
-        progress = self._progress(step, self.spec.length)
+        progress = self._progress(step, self.spec.span)
         for agent in self.team.members:
+            agent.inference.step = step
             agent.advance(progress)
 
     def _take(self, collected: Collected | None, block: list[list[Steps]]) -> bool:
@@ -231,8 +261,10 @@ class Run:
         at.step += len(steps.reward) if self.feed.stores_late and steps else self.feed.stride
         if steps is not None:
             block.append(shares := self.team.split(steps))
-            for seat, agent in enumerate(self.team.members):
-                agent.observe(shares[seat])
+            if self.plateau:
+                self.plateau.hear(steps.reward, episodes)
+            for seat, policy in enumerate(self.team.policies):
+                policy.observe(shares[seat])
         return True
 
     def record(self, report: Report) -> None:
@@ -272,8 +304,16 @@ class Run:
         self._clock = now
         return self.at.seconds
 
+    def check_clock(self) -> None:
+        minutes = self.spec.train.minutes
+        self.at.has_run_out = minutes is not None and self.elapsed() >= 60 * minutes
+
     def log(self) -> None:
         at, buffer, seconds = self.at, self.buffer, self.elapsed()
+        if self.plateau and self.has_crossed(self.spec.log.every):
+            rows = at.updates * self.spec.agent.settings.batch_size
+            self.plateau.look(at.step, rows, self.feed.stride)
+            self.has_levelled = self.plateau.share >= 1
         values = self.metrics.take_losses() | {
             "buffer/rows": len(buffer),
             "buffer/fill": len(buffer) / buffer.capacity,
@@ -320,6 +360,7 @@ class Run:
             "score": at.score if at.evaluation_step == at.step else None,
             "is_validated": bool(self.selection.highest),
             "stands_for": self.stands_for,
+            "samples": self.team.samples,
         }
 
     def save_best(self, folder: Path | str = BEST) -> None:
@@ -350,6 +391,7 @@ class Run:
         state = {
             "position": asdict(self.at),
             "selection": asdict(self.selection),
+            "plateau": self.plateau and self.plateau.state(),
             "agent": self.team.state(),
             "metrics": self.metrics.state(),
             **self.feed.state(),
@@ -381,9 +423,13 @@ class Run:
             self.selection = Selection(**state["selection"])
             load_weights(self.team, checkpoint, self.problem)
             self.team.restore(state["agent"])
-        planned = checkpoint.planned_steps()
-        if planned != self.spec.length:
-            progress = min(self._progress(at.step, planned), at.step / self.spec.length)
+            if self.plateau:
+                self.plateau.restore(state["plateau"] or self.plateau.state())
+                self.has_levelled = self.plateau.share >= 1
+        at.has_run_out &= at.seconds >= 60 * (self.spec.train.minutes or math.inf)
+        planned = checkpoint.planned_steps() or USUAL_STEPS
+        if planned != self.spec.span:
+            progress = min(self._progress(at.step, planned), at.step / self.spec.span)
             at.schedule_start = [at.step, progress]
         seeding.set_global_generators(state["generators"])
         self.metrics.restore(state["metrics"], at.step, at.updates)

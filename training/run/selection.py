@@ -18,6 +18,11 @@ MOST_VALIDATIONS = 20
 _STEPS_AN_UPDATE = 4  # Work is counted, not timed, so that a seed always gives the same run.
 
 
+def _least_gap(spec: Spec, step: int) -> int:
+    """With no budget, a run goes on to about twice the step of its last gain."""
+    return (max(spec.span, 2 * step) if spec.is_open_ended else spec.length) // MOST_VALIDATIONS
+
+
 def figure_of(metric: str, validation: Score, logged: Mapping[str, object]) -> float | None:
     section, _, key = metric.partition("/")
     found = validation.get("info", {}).get(key) if section == "info" else validation.get(metric)
@@ -76,13 +81,13 @@ class Selection:
 
     def is_affordable(self, spec: Spec, step: int, updates: int, episodes: int) -> bool:
         """Whether `eval.share` pays for one more, if its episodes are as long as training's."""
-        if not spec.eval.share or step - self.step < spec.length // MOST_VALIDATIONS:
+        if not spec.eval.share or step - self.step < _least_gap(spec, step):
             return False
         cost = self.steps_played + spec.eval.episodes * step / max(episodes, 1)
         return episodes > 0 and 0 < cost <= spec.eval.share * (step + _STEPS_AN_UPDATE * updates)
 
     def finds_peak(self, spec: Spec, step: int, returns: list[float]) -> bool:
-        if not spec.eval.share or step - self.looked_at < spec.length // MOST_VALIDATIONS:
+        if not spec.eval.share or step - self.looked_at < _least_gap(spec, step):
             return False
         self.looked_at = step
         if len(returns) < 2 or (self.peak and np.mean(returns) <= np.mean(self.peak)):

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rlbuf.core.errors import InputError, bad_setting
+from rlbuf.core.errors import InputError, bad_setting, set_option
 from rlbuf.core.notes import note
 from rlbuf.envs.factory import Env
 
@@ -105,8 +105,8 @@ def _train(run: Run, is_new: bool) -> Result:
             run.start_clock()
             at.evaluation_due |= run.is_at_end and at.evaluation_step != at.step
             loop.train(run, until)
-            if reason := run.why_stopped:
-                note(f"The run stopped early, at step {at.step:,}: {reason}.")
+            _say_why_stopped(run)
+            _record_sampling(run)
             run.check_backend()  # a later update may have taken another path than the first
             for key in spec.log.info if run.metrics.episodes else ():
                 if run.metrics.latest.get(f"episode/{key}") is None:
@@ -125,6 +125,21 @@ def _train(run: Run, is_new: bool) -> Result:
             raise failure(run, error) from error
     run.directory.forget_replaced()
     return Result(spec, path, evaluation or None, is_over, None if is_over else run.stop.signal)
+
+
+def _say_why_stopped(run: Run) -> None:
+    if reason := run.why_stopped:
+        cure = f" To go on, resume it with {set_option('train.steps=N')}." * run.has_levelled
+        early = " early," * (not run.spec.is_open_ended)
+        note(f"The run stopped{early} at step {run.at.step:,}: {reason}.{cure}")
+
+
+def _record_sampling(run: Run) -> None:
+    if run.spec.eval.stochastic == "auto":
+        samples = Checkpoint(run.directory.path / run.stands_for).manifest["samples"]
+        run.directory.write_spec(run.spec.changed({"eval.stochastic": samples}).to_dict())
+        if samples:
+            note("The policy samples its actions, as that scored higher than taking the best.")
 
 
 def _inputs(spec: Spec) -> list[str]:

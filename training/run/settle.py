@@ -27,6 +27,8 @@ def settle(task: Task, problem: Problem, to_train: bool = True) -> Spec:
     if spec.env.action_mask == "auto":  # as no env has said
         has_mask = has_mask_part(problem.observation_space, problem.action_space)
         spec = spec.changed({"env.action_mask": has_mask})
+    if spec.eval.stochastic == "auto" and not (spec.collects and problem.seats == 1):
+        spec = spec.changed({"eval.stochastic": False})
     if spec.env.normalize == "auto":
         spec = spec.changed({"env.normalize": _to_normalize(spec, task, problem)})
     task.spec, task.settings = spec, spec.task.settings
@@ -55,7 +57,7 @@ def _validating(spec: Spec, task: Task) -> Changes:
         if task.no_score:
             raise bad_setting(f"train.{name}", f" goes by validation scores. {task.no_score}.")
         if is_free and spec.eval.share is None:
-            return {"eval.every": max(1, spec.length // MOST_VALIDATIONS)}
+            return {"eval.every": max(1, spec.span // MOST_VALIDATIONS)}
         if not (spec.eval.every or spec.eval.share):
             raise bad_setting(f"train.{name}", " goes by validation scores. Set eval.every.")
     if task.validation_share and spec.eval.episodes and is_free and not spec.gives("eval.share"):

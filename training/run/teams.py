@@ -7,7 +7,8 @@ import torch
 from rlbuf.agents import Agent, Context, attributes
 from rlbuf.agents.base import untrained_parts
 from rlbuf.agents.devices import is_available
-from rlbuf.agents.learning.advantages import RewardScaler
+from rlbuf.agents.learning.rewards import RewardScaler
+from rlbuf.agents.spaces.batch_scaler import BatchScaler
 from rlbuf.agents.team import Team
 from rlbuf.buffers.samplers.base import unsaved
 from rlbuf.core.errors import InputError, SpaceError, bad_setting, blaming, describe, sentence
@@ -51,6 +52,7 @@ def context_for(spec: Spec, task: Task, problem: Problem, seat: int, device: str
         False if normalize == "auto" else normalize, device, spec.train.backend != "torch",
         has_masks=bool(spec.env.mask_key),
         propensities=spec.buffer.propensities and spec.schedule.kind != "rollouts",
+        hold=1 if "train.warmup_hold" in spec.unused else spec.train.warmup_hold,
     )  # fmt: skip
     return task.context(context, problem)
 
@@ -69,17 +71,17 @@ def _make(task: Task, problem: Problem, seat: int, device: str) -> Agent:
 def load_weights(team: Team, checkpoint: Checkpoint, problem: Problem) -> None:
     weights = checkpoint.weights_for(team.weights() | dict(problem.tables))
     team.load_weights({name: own for name, own in weights.items() if name not in problem.tables})
-    team.wrappers = checkpoint.manifest["wrappers"]
+    team.wrappers, team.samples = checkpoint.manifest["wrappers"], checkpoint.manifest["samples"]
 
 
-def _scalers(team: Team) -> list[RewardScaler]:
+def _scalers(team: Team) -> list[RewardScaler | BatchScaler]:
     held = (part for agent in team.members for part in vars(agent).values())
-    return [part for part in held if isinstance(part, RewardScaler)]
+    return [part for part in held if isinstance(part, RewardScaler | BatchScaler)]
 
 
 def reward_scales(team: Team) -> list[float]:
     """What critics' values are measured in. It is no weight, and yet `policy.value` needs it."""
-    return [float(scaler.moments.scale[0]) for scaler in _scalers(team)]
+    return [float(scaler.factor[0]) for scaler in _scalers(team)]
 
 
 def acts_by_state(spec: Spec) -> bool:
@@ -96,7 +98,7 @@ def trained_team(checkpoint: Checkpoint, task: Task, problem: Problem) -> Team:
         with checkpoint.interpreting():
             team.restore(checkpoint.training_state()["agent"])
     for scaler, scale in zip(_scalers(team), checkpoint.manifest["reward_scales"], strict=False):
-        scaler.moments.scale[0] = scale
+        scaler.factor[0] = scale
     return team
 
 

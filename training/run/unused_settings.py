@@ -16,7 +16,8 @@ _PLAYING = (
 )
 _SCORING = "eval.every eval.share eval.metric eval.goal eval.stochastic eval.env"
 _COLLECTING = (
-    "noise noise_kind noise_decay noise_floor epsilon epsilon_final explore_fraction "
+    "noise noise_kind noise_decay noise_floor epsilon epsilon_final explore_fraction explore_steps "
+    ""
     "cluster.collectors cluster.block_steps cluster.max_lag"
 )
 
@@ -59,7 +60,7 @@ def note_idle_with(agent: Agent, spec: Spec) -> None:
         note_if_given(spec, "policy std", "on discrete actions")
     if not Policy(agent).is_stochastic:
         why = f"on {spec.agent.kind}, whose policy is deterministic"
-        note_if_given(spec, "eval.stochastic", why)
+        note_if_given(spec, "eval.stochastic" * (spec.eval.stochastic is True), why)
     if not agent.observations.images:
         note_if_given(spec, "channels", "without convolutions")
     if agent.context.networks is Networks:

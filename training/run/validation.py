@@ -10,11 +10,14 @@ from ..saved.checkpoints import Checkpoint
 from ..saved.directory import BEST, LATEST, MANIFEST, PEAK
 from ..seeding import seeded_globals
 from ..tasks.base import Purpose, Score, scored
+from ..tasks.evaluator import ENDLESS_STEPS
 from .run import Run
 from .selection import Cases, Selection, figure_of, leads, rank_of, trails
 from .teams import load_weights, trained_team
 
 _LOWEST = -1e308  # below any figure, and fit for JSON
+_SAMPLING_MARGIN, _LEAST_CUT = 2.0, 1000
+_LAST_ROUNDS = 5  # a greedy policy that sticks in a tenth of its episodes hides in 20 of them
 
 
 class _Stopped(Exception):
@@ -92,7 +95,8 @@ def _evaluate(run: Run) -> None:
         _try_peak(run)
     # With one evaluation in the whole run, there is nothing to choose between.
     chooses = settings.every > 0 or run.task.always_validates or run.selection.highest
-    validation = score(run, Purpose.VALIDATE) if chooses or not run.is_at_end else {}
+    validation = _validation(run) if chooses or not run.is_at_end or _may_sample(run) else {}
+    validation = validation if chooses or not run.is_at_end else {}
     figure, cases = _cases(run, validation)
     selection = _after(run, validation, figure, cases)
     is_last = run.is_at_end or selection.why_stop(run.spec)
@@ -116,6 +120,45 @@ def _evaluate(run: Run) -> None:
         run.tell("on_validation", at.step, validation)
     if result:
         run.tell("on_eval", at.step, result | ({"validation": validation} if validation else {}))
+
+
+def _may_sample(run: Run) -> bool:
+    return run.spec.eval.stochastic == "auto" and run.team.policies[0].can_sample
+
+
+def _played(run: Run, samples: bool, rounds: int = 1) -> Score:
+    """With no budget and no time limit, a policy that goes in circles is soon cut short."""
+    evaluator, before = run.task.env_evaluator, run.team.samples
+    if evaluator is None:
+        return score(run, Purpose.VALIDATE)
+    usual = run.at.step // max(run.metrics.episodes, 1)
+    if run.plateau and run.spec.train.stop_at is None:
+        evaluator.endless_steps = min(max(10 * usual, _LEAST_CUT), ENDLESS_STEPS)
+    evaluator.rounds, run.team.samples = rounds, samples
+    try:
+        return score(run, Purpose.VALIDATE)
+    finally:
+        evaluator.rounds, evaluator.endless_steps, run.team.samples = 1, ENDLESS_STEPS, before
+
+
+def _validation(run: Run) -> Score:
+    """It settles whether these weights sample. Training does, so its returns say when to try."""
+    if not _may_sample(run):
+        return _played(run, run.team.samples)
+    greedy, returns = _played(run, False), run.returns
+    run.team.samples = False
+    if not (greedy and returns and sum(returns) / len(returns) > greedy["mean_return"]):
+        return greedy
+
+    def loses(*pair: Score, margin: float = _SAMPLING_MARGIN) -> bool:
+        ours, theirs = (_cases(run, dict(own))[1] for own in pair)
+        return trails(ours, theirs, margin, (0, 0))
+
+    sampled = _played(run, True)
+    run.team.samples = loses(greedy, sampled)
+    if not run.team.samples and run.is_at_end and loses(greedy, sampled, margin=0):
+        run.team.samples = loses(*(_played(run, way, _LAST_ROUNDS) for way in (False, True)))
+    return sampled if run.team.samples else greedy
 
 
 def _trails(run: Run, cases: Cases, selection: Selection) -> bool:

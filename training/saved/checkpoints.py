@@ -47,9 +47,9 @@ def _checksum(manifest: Mapping[str, Any]) -> str:
 
 
 def length_of(values: Mapping[str, Any]) -> int:
-    """A resolved spec's steps, or from a file, its updates."""
+    """A resolved spec's steps, or from a file, its updates. 0, if it has no budget."""
     train = values["train"]
-    return int(train["updates" if "updates" in train else "steps"])
+    return int(train["updates" if "updates" in train else "steps"] or 0)
 
 
 def _sync(folder: Path) -> None:

@@ -4,24 +4,18 @@ import math
 
 import numpy as np
 
+from rlbuf.core.data.effort import pays_for_effort
 from rlbuf.core.findings import Finding, finding
 
 from .checkpoints import Checkpoint
 from .history import Episodes, Evidence, leaves_of
+from .remedies import remedies
 
 MIN_STEPS = 1000
 MIN_STEPS_TO_PROGRESS = 5000
 MIN_EPISODES = 5  # in each stretch that is compared
 LARGE_OBSERVATION, TINY_OBSERVATION = 50.0, 1e-3
 COLLAPSED_CHOICE, COLLAPSED_NUMBER = 0.05, -2.5  # nats; the second is a deviation of 0.02
-
-_MORE_EXPLORATION = {
-    "dqn": ("buffer.n_step: 4", "agent.layer_norm: true", "a higher agent.explore_fraction"),
-    "ppo": ("agent.entropy: 0.01", "a longer agent.rollout_steps"),
-    "sac": ("train.warmup_steps: 20000", "a higher agent.target_entropy"),
-    **dict.fromkeys(("ddpg", "td3"), ("agent.noise_kind: ou", "agent.noise: 1")),
-    "td7": ("agent.noise: 0.5",),
-}
 
 
 def findings_of(latest: Checkpoint) -> list[Finding]:
@@ -41,28 +35,11 @@ def findings_of(latest: Checkpoint) -> list[Finding]:
         "no_progress": stuck,
         "past_peak": fallen,
     }
-    return [finding(code, message) for code, message in messages.items() if message]
+    return [finding(code, text + remedies(code, run)) for code, text in messages.items() if text]
 
 
 def _n(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
-
-
-def _untried(run: Evidence, *tips: str) -> str:
-    """Without any `KEY: VALUE` that the run has already, or has more of."""
-
-    def is_in_force(tip: str) -> bool:
-        key, _, value = tip.partition(": ")
-        if not (value and (now := run.setting(*key.split(".")))):
-            return False
-        return bool(now >= float(value)) if value[0].isdigit() else value in ("true", now)
-
-    return ", ".join(tip for tip in tips if not is_in_force(tip))
-
-
-def _exploring(run: Evidence) -> str:
-    own = _MORE_EXPLORATION.get(str(run.setting("agent", "kind")), ())
-    return _untried(run, *own) or "more exploration"
 
 
 def _learns_afresh(run: Evidence) -> bool:
@@ -99,10 +76,7 @@ def _no_reward_signal(run: Evidence) -> str | None:
         )
     else:
         return None
-    return (
-        f"{evidence}: nothing shows the agent the way to a goal. Check the env's reward, or try "
-        f"{_exploring(run)}, or a reward for getting closer."
-    )
+    return f"{evidence}: nothing shows the agent the way to a goal. Check the env's reward."
 
 
 def _pays_for_effort_alone(run: Evidence) -> bool:
@@ -110,12 +84,8 @@ def _pays_for_effort_alone(run: Evidence) -> bool:
     if "action" not in run.rows or run.rows["action"].dtype.kind != "f":
         return False
     going = ~run.rows["terminated"][:, 0]
-    actions, rewards = run.rows["action"][going].astype(float), run.rows["reward"][going, 0]
-    if going.mean() < 0.9 or rewards.max() > 0 or not rewards.var():
-        return False
-    efforts = np.column_stack([np.square(actions).sum(1), abs(actions).sum(1)])
-    misses = rewards - efforts @ np.linalg.lstsq(efforts, rewards, rcond=None)[0]
-    return bool(np.square(misses).mean() < 1e-4 * rewards.var())
+    actions, rewards = run.rows["action"][going], run.rows["reward"][going, 0]
+    return bool(going.mean() >= 0.9 and rewards.var() and pays_for_effort(actions, rewards))
 
 
 def _is_due_to_progress(run: Evidence) -> bool:
@@ -139,8 +109,7 @@ def _no_progress(run: Evidence) -> str | None:
         return None  # exploring hid the progress
     return (
         f"The mean return was {_n(early.mean)} in the run's first quarter and {_n(late.mean)} in "
-        f"its last: no gain beyond chance in {run.step:,} steps. Try another agent.lr (it is "
-        f"{run.setting('agent', 'lr')}), {_exploring(run)}, or more train.steps."
+        f"its last: no gain beyond chance in {run.step:,} steps."
     )
 
 
@@ -158,18 +127,16 @@ def _stalled(run: Evidence) -> str | None:
     return (
         f"{len(timed_out) / len(late):.0%} of the episodes in the run's last quarter ran into the "
         f"time limit of {limit:,.0f} steps, for a mean return of {_n(timed_out.mean)}. Those that "
-        f"ever ended sooner returned {_n(finished.mean)}: the agent has not learned to finish. "
-        f"Try {_exploring(run)}, or more train.steps."
+        f"ever ended sooner returned {_n(finished.mean)}: the agent has not learned to finish."
     )
 
 
 def _past_peak(run: Evidence) -> str | None:
     if run.manifest["seats"] > 1 or not (fall := _scores_fall(run) or _returns_fall(run)):
         return None
-    advice = "Try agent.lr_final: 0, or a lower agent.lr."
     if (best := run.manifest["best_step"]) in (None, run.step):
-        return f"{fall} {advice}"
-    return f"{fall} The run stands for its best weights, of step {best:,}. {advice}"
+        return fall
+    return f"{fall} The run stands for its best weights, of step {best:,}."
 
 
 def _scores_fall(run: Evidence) -> str | None:
@@ -216,13 +183,9 @@ def _entropy_collapse(run: Evidence) -> str | None:
     )
     if not len(values) or (latest := float(np.median(values[-3:]))) >= floor:
         return None
-    cure = "a higher agent.entropy, agent.target_kl: 0.02"
-    if run.setting("agent", "tune_entropy") is not None:
-        cure = "a higher agent.target_entropy"
     return (
         f"The policy's entropy was under {_n(floor)} by step {steps[values < floor][0]:,.0f}, and "
-        f"is {_n(latest)}: it has stopped exploring, short of a good policy. Try {cure}, or a "
-        "lower agent.lr."
+        f"is {_n(latest)}: it has stopped exploring, short of a good policy."
     )
 
 
@@ -232,24 +195,22 @@ def _value_divergence(run: Evidence) -> str | None:
     horizon = 1 / max(1 - run.setting("agent", "gamma"), 1e-3)
     reward = max(float(abs(rewards).max()), 1.0)
     realized = abs(run.curve("train/realized_return")[1])
-    weights = run.curve("loss/entropy_weight")[1]  # SAC's values include its entropy
+    is_scaled = run.setting("agent", "scale_rewards") and run.manifest["reward_scales"]
+    unit = 1 / run.manifest["reward_scales"][0] if is_scaled else 1.0  # of the losses
+    weights = unit * run.curve("loss/entropy_weight")[1]  # SAC's values include its entropy
     bonus = horizon * weights.max(initial=0) * abs(run.curve("loss/entropy")[1]).max(initial=0)
     most = max(reward * horizon, realized.max(initial=0))
     limit = min(3 * most, 20 * max(realized.max(), reward) if len(realized) else math.inf) + bonus
     signs = {
         "The agent expects a return of": run.curve("train/q")[1],
-        "The typical TD error is": np.sqrt(abs(run.curve("loss/q")[1])),
-        "The critic's typical error is": np.sqrt(abs(run.curve("loss/critic")[1])),
+        "The typical TD error is": unit * np.sqrt(abs(run.curve("loss/q")[1])),
+        "The critic's typical error is": unit * np.sqrt(abs(run.curve("loss/critic")[1])),
     }
     for what, values in signs.items():
         if len(values) and abs(latest := float(np.median(values[-3:]))) > limit:
             seen = f"; realised returns stayed within {_n(realized.max())}" if len(realized) else ""
-            cures = _untried(run, "a lower agent.lr or agent.gamma", "agent.layer_norm: true")
-            return (
-                f"{what} {_n(latest)}, where no reward is larger than {_n(abs(rewards).max())}"
-                f"{seen}. Try {cures}, or slower "
-                "targets (agent.tau or agent.target_every, whichever the agent has)."
-            )
+            largest = _n(abs(rewards).max())
+            return f"{what} {_n(latest)}, where no reward is larger than {largest}{seen}."
     return None
 
 
@@ -275,6 +236,5 @@ def _unscaled_observations(run: Evidence) -> str | None:
         return None
     return (
         f"The largest input, {name}, runs from {_n(columns[name].min())} to "
-        f"{_n(columns[name].max())}, and networks learn best from values near 1. "
-        "Try env.normalize: true."
+        f"{_n(columns[name].max())}, and networks learn best from values near 1."
     )

@@ -36,13 +36,18 @@ _SECTIONS: dict[str, Mapped] = {
 # A user's subclass has a kind of its own, so each family is known by some of its settings.
 _AGENTS: dict[tuple[str, ...], Mapped] = {
     ("target_every", "double", "dueling", "epsilon_final"): {
-        "quantiles": 1, "max_grad_norm": 10.0, "bc_weight": 0.0,
+        "quantiles": 1, "max_grad_norm": 10.0, "bc_weight": 0.0, "scale_rewards": False,
+        "explore_fraction": 0.1,
     },
-    ("gae_lambda", "clip_final", "mixing_heads"): {"self_imitation": None},
-    ("critics", "tune_entropy", "target_entropy"): {"weigh_actor": False, "bc_weight": 0.0},
-    ("noise_kind", "policy_delay", "action_penalty"): {"weigh_actor": False},
+    ("gae_lambda", "clip_final", "mixing_heads"): {"self_imitation": None, "novelty": 0.0},
+    ("critics", "tune_entropy", "target_entropy"): {
+        "weigh_actor": False, "bc_weight": 0.0, "scale_rewards": False,
+    },
+    ("noise_kind", "policy_delay", "action_penalty"): {
+        "weigh_actor": False, "scale_rewards": False,
+    },
     ("target_every", "policy_delay", "target_noise_clip", "bc_weight"): {
-        "loss": "huber", "weigh_actor": False,
+        "loss": "huber", "weigh_actor": False, "scale_rewards": False,
     },
 }  # fmt: skip
 _WORKER: Mapped = {"standardize": False, "band_penalty": 0.0, "weigh_actor": False}
@@ -61,6 +66,10 @@ def upgraded_spec(saved: Mapped) -> Mapped:
     values = copy.deepcopy(saved)
     for name, defaults in _SECTIONS.items():
         _fill(values.setdefault(name, {}), defaults)
+    if "data" not in values:
+        values["train"].setdefault("steps", 100_000)
+    if "warmup_steps" in values["train"]:
+        values["train"].setdefault("warmup_hold", 1)
     agent, sampler = values["agent"], values["buffer"]["sampler"]
     for marks, defaults in _AGENTS.items():
         if agent.keys() >= set(marks):
@@ -106,6 +115,7 @@ def upgraded_manifest(saved: Mapped) -> Mapped:
         if is_validated and (scoring.get("every") or saved.get("eval"))
         else "checkpoint",
         "served": None,
+        "samples": False,
         "wrappers": {},  # so its policy carries none, and acts in the wrapped env
         "places": keys_of_places(values),
     }
@@ -130,6 +140,7 @@ def upgraded_state(state: State, manifest: Mapped) -> State:
     if rank and "selection" not in state and latest and values["eval"]["metric"] not in latest:
         rank[0] = -1e308  # it had the usual figure in the place of the one that was missing
     state["position"]["score"], state["metrics"]["rare_variance"] = None, 0.0
+    state["position"]["has_run_out"], state["plateau"] = False, None
     cases = [[figure] for figure in rank or ()]
     state["selection"] = state.get("selection", {}) | {"highest": cases, "best": cases}
     return state

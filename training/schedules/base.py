@@ -29,7 +29,7 @@ from .self_imitation import Imitation
 from .sources import Source, single_rows
 
 MAX_FRAMES = 1024
-PACING = ("train.warmup_steps", "train.updates_per_step", "train.update_every")
+PACING = ("train.warmup_steps", "train.warmup_hold", "train.updates_per_step", "train.update_every")
 _GIVEN = {"spec", "agent", "buffer", "settings", "batch_size", "whole_epochs"}
 _GIVEN |= {"_may_wait", "_sources", "_outer"}
 _REPLAY_ONLY = ("buffer.capacity", "buffer.n_step", "buffer.view", "buffer.storage")
@@ -52,7 +52,7 @@ class Schedule(SpecPart):
     """A subclass defines `batches`. Its own `Settings` are those under `train.schedule`."""
 
     role = "schedule"
-    unused: ClassVar[Mapping[str, str]] = dict.fromkeys(PACING[1:], "on this schedule")
+    unused: ClassVar[Mapping[str, str]] = dict.fromkeys(PACING[2:], "on this schedule")
     _learned: tuple[Array, torch.Tensor | None] | None = None
     """The ids and errors of the latest update, if there was one since the last `figures`."""
     _cloner: Cloner | None = None
@@ -118,7 +118,10 @@ class Schedule(SpecPart):
 
     def sample(self) -> Batch:
         """A batch of the agent's size, with the sampler's beta for this point of the run."""
-        return self._outer.sample(self.batch_size, self.beta_now())
+        batch = self._outer.sample(self.batch_size, self.beta_now())
+        if scaler := self.agent.batch_scaler:
+            batch.reward = scaler.scale(batch.reward)
+        return batch
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         """Those to learn from, now that the run has gone from step `start` to step `stop`."""
@@ -148,7 +151,7 @@ class Schedule(SpecPart):
         found = metrics.of_updates(self.agent)
         if errors is not None and self.agent.abilities.values:
             sizes = abs(torch.as_tensor(errors).detach().float().cpu().numpy())
-            found["train/td_error"] = float(sizes.mean())
+            found["train/td_error"] = float(sizes.mean()) / self.agent.replay_factor
         return found | self._figures_of_rows(ids)
 
     def _figures_of_rows(self, drawn: Array) -> dict[str, float]:
@@ -201,7 +204,7 @@ class Replay(Schedule):
             raise bad_setting("buffer.sampler.by", f": {problem}. {cure}.")
         if (spec.frames or 1) > MAX_FRAMES:
             raise bad_setting("buffer.view.frames", f" must be at most {MAX_FRAMES}.")
-        if spec.collects and train.warmup_steps >= train.steps:
+        if spec.collects and train.warmup_steps >= spec.length:
             note(
                 f"train.warmup_steps ({train.warmup_steps:,}) covers the whole run, "
                 "so the agent will act at random and learn nothing."
@@ -226,6 +229,8 @@ class Replay(Schedule):
         buffer, sampling, updates = BoundBuffer(self.buffer, calls), calls.part(), []
         buffer.extend(calls, steps)
         batch = buffer.sample(sampling, self.batch_size, lambda: self.beta_now() or 0.0)
+        if scaler := self.agent.batch_scaler:
+            scaler.bind(sampling, batch.reward)
         bind_rates(self.agent, calls)
         for tape in tapes:
             updates.append(update := calls.part())

@@ -58,7 +58,7 @@ def can_clone(spec: Spec) -> bool:
 def fading_steps(spec: Spec) -> int:
     """Half of the run; or more, where the warm-up would leave cloning few updates or none."""
     warmup = 0 if "train.warmup_steps" in spec.unused else spec.train.warmup_steps
-    return max(1, spec.length // 2, min(2 * warmup, spec.length))
+    return max(1, spec.span // 2, min(2 * warmup, spec.length))
 
 
 @contextlib.contextmanager

@@ -57,6 +57,8 @@ def suit_to_start(spec: Spec) -> Spec:
     if spec.env.normalize == "auto":  # a log has none
         spec = spec.changed({"env.normalize": trained["env"].get("normalize", "auto")})
     names = {*_SHAPING, *_SHAPING_ON_A_LOG, "standardize", "band_penalty"} & trained["agent"].keys()
+    if trained["agent"]["kind"] == spec.agent.kind:  # its values have their units and their head
+        names |= {"scale_rewards", "dueling"} & trained["agent"].keys()
     defaults = {name: trained["agent"][name] for name in names}
     if isinstance(memory := defaults.get("memory"), dict):
         defaults["memory"] = MemorySettings(**memory) if spec.agent.part.abilities.memory else None

@@ -31,13 +31,14 @@ from rlbuf.envs.factory import Env
 from rlbuf.readers.settings import Mapped, Section
 
 from .parts import parts, settings_model
-from .sections import BufferSpec, ClusterSpec, EnvSpec, EvalSpec, LogSpec, TrainSpec
+from .sections import USUAL_STEPS, BufferSpec, ClusterSpec, EnvSpec, EvalSpec, LogSpec, TrainSpec
 from .validation import validate
 
 P = TypeVar("P")
 S = TypeVar("S", bound=BaseModel)
 Changes: TypeAlias = dict[str, object]
 """Settings, by their dotted names as in `--set`, and their new values."""
+ENDLESS = 2**53
 _CHOICES = {"data": "task", "buffer.sampler": "sampler", "buffer.view": "view"}
 
 
@@ -203,7 +204,17 @@ class Spec:
 
     @property
     def length(self) -> int:
-        return self.train.steps if self.task.part.collects else self.train.updates
+        return (self.train.steps or ENDLESS) if self.collects else self.train.updates
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether it has no budget, and so goes on for as long as it improves."""
+        return self.length == ENDLESS
+
+    @property
+    def span(self) -> int:
+        """The steps over which an agent's `progress` goes from 0 to 1."""
+        return USUAL_STEPS if self.is_open_ended else self.length
 
     @property
     def unused(self) -> dict[str, str]:

@@ -8,6 +8,9 @@ from rlbuf.readers.settings import Mapped as Mapped
 from rlbuf.readers.settings import Section as Section
 from rlbuf.readers.settings import StepsFile
 
+USUAL_STEPS = 100_000
+"""Stands for the run's length, where something needs one and the spec gives none."""
+
 
 class EnvSpec(Section):
     id: str = Field("", description="A registered gymnasium env. `env: ID` is short for this.")
@@ -80,9 +83,21 @@ class BufferSpec(Section):
 class TrainSpec(Section):
     paths = ("init_from",)
 
-    steps: int = Field(100_000, ge=1, lt=2**53, description="Env steps, summed over all envs.")
+    steps: int | None = Field(
+        None,
+        ge=1,
+        lt=2**53,
+        description="Env steps, summed over all envs. Null goes on for as long as returns improve.",
+    )
+    minutes: float | None = Field(None, gt=0, description="Stop after this much training time.")
     updates: int = Field(2000, ge=1, lt=2**53, description="Updates, when training from a file.")
     warmup_steps: int = Field(1000, ge=0, description="Steps of random actions before learning.")
+    warmup_hold: int = Field(
+        100,
+        ge=1,
+        le=100_000,
+        description="Where rewards show no way, keep a random action for up to so many steps.",
+    )
     updates_per_step: float = Field(1.0, ge=0, le=1e6, description="Updates for each env step.")
     update_every: int = Field(1, ge=1, description="Save the updates up for this many steps.")
     checkpoint_every: int | None = Field(
@@ -152,7 +167,10 @@ class EvalSpec(Section):
         ge=0,
         description="A later policy is best unless it trails the highest by more standard errors.",
     )
-    stochastic: bool = Field(False, description="Sample actions, where the policy is stochastic.")
+    stochastic: bool | Literal["auto"] = Field(
+        "auto",
+        description="Whether a stochastic policy samples. auto does if that validates better.",
+    )
     max_steps: int | None = Field(
         None,
         ge=1,

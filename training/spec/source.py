@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
@@ -77,6 +78,15 @@ def _named(documents: list[yaml_text.Document], name: str | None, path: Path) ->
     return specs[names.index(name)]
 
 
+def _env_named(text: str) -> dict[str, str] | None:
+    """`module:Name` is an entry point. An id has a version or a capital."""
+    module, _, name = text.rpartition(":")
+    if module and all(word.isidentifier() for word in name.split(".")):
+        return {"entry_point": text}
+    is_id = re.fullmatch(r"([\w.-]+/)?([\w.-]+-v\d+|[A-Z][\w-]*)", name)
+    return {"id": text} if is_id else None
+
+
 class SpecSource:
     def __init__(
         self, values: Any, source: str, folder: Path, lines: Mapping[Key, int] | None = None
@@ -89,15 +99,18 @@ class SpecSource:
         self._origins = {key: f"{source}:{line}" for key, line in (lines or {}).items()}
         if not isinstance(values, dict):
             raise InputError(
-                f"{self.origin(())}: a spec is a mapping with `data`, or `env` and `agent`. "
+                f"{self.origin(())}: a spec is a mapping with `env` or `data`. "
                 "`rlbuf init` prints one to start from."
             )
         self.values: dict[str, Any] = _longhand(copy.deepcopy(values), ())
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], name: str | None = None) -> SpecSource:
-        """From a file or, where there is none, the example of that name. A table is its `data`."""
-        path = Path(path)
+        """From a file or, where there is none, the example or the env of that name.
+
+        A table is its `data`.
+        """
+        text, path = os.fspath(path), Path(path)
         if path.suffix.lower() in _TABLES and name is None:
             return cls({"data": str(path)}, str(path), Path.cwd())
         if not os.path.exists(path) and str(path) in examples.texts() and name is None:
@@ -105,6 +118,10 @@ class SpecSource:
             return cls(document.value, f"example {path}", examples.PATH.parent)
         if os.path.isdir(path):
             raise InputError(f"{path} is a folder, not a spec. To continue a run, use --resume.")
+        if not os.path.exists(path) and name is None and (env := _env_named(text)):
+            return cls({"env": env}, text, Path.cwd())
+        if path.suffix == ".py":
+            raise InputError(f"{path} is code, not a spec. Name its env, as in {path}:MyEnv.")
         if not os.path.exists(path):
             raise InputError(
                 f"there is no spec file or example called {path}. `rlbuf init > {path.stem}.yaml` "

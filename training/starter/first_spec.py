@@ -4,17 +4,18 @@ import copy
 from collections.abc import Sequence
 from pathlib import Path
 
+from rlbuf.agents.spaces.tree import brief
 from rlbuf.core.errors import InputError, did_you_mean
 from rlbuf.core.notes import hearing_notes, note
 
+from ..auto.advice import advise, fit_count, prepare_atari, usual_agent
+from ..auto.survey import STEPS, Survey, is_atari, observes_parts
 from ..run.resolve import resolve
 from ..run.session import check
 from ..spec.commented import CommentedSpec
 from ..spec.model import Spec
 from ..spec.parts import parts
 from ..spec.source import Option, read_changes
-from .advice import advise, prepare_atari, usual_agent
-from .survey import Survey, is_atari, observes_parts
 from .zoo import Conversion
 from .zoo_files import Entry
 
@@ -24,7 +25,6 @@ _SETTLED = {
     "env.normalize": "observations are not known to be near 1",
 }
 _DEFAULTS = dict.fromkeys(("agent.gamma", "agent.lr", "agent.hidden"), "the default")
-_DEFAULTS["train.steps"] = "the default; raise it if returns are still climbing"
 
 
 def starter_spec(
@@ -67,11 +67,8 @@ def starter_spec(
         prepare_atari(spec, "the usual for Atari: every 4th frame, in grey, at 84 x 84")
     with spec.locating():
         env = Survey(resolved())
-    if env.is_exclusive:
-        spec.put("env.num_envs", 1, "a second one cannot be made while the first is open")
-    elif env.vector_size:
-        spec.put("env.num_envs", env.vector_size, "it is a VectorEnv")
     if conversion:
+        fit_count(spec, env)
         conversion.carry_agent(env)
         entry = conversion.entry
         spec.heading.append(f"From the entry {entry.name} of {entry.path.name}.")
@@ -80,7 +77,8 @@ def starter_spec(
             note("Some of the entry is not carried over. The spec's first lines say what.")
     else:
         spec.put("agent.kind", *((agent, "", Option("--agent")) if agent else usual_agent(env)))
-        advise(spec, env, is_atari(found))
+        advise(spec, env, is_atari(found), spec.get("env", "num_envs"))
+        _describe(spec, env)
     spec.apply(changes)
     settled = check(spec).to_dict()
     for setting, why in (_SETTLED if conversion else _SETTLED | _DEFAULTS).items():
@@ -88,3 +86,35 @@ def starter_spec(
         if spec.get(section, name) is None and settled[section][name]:
             spec.put(setting, settled[section][name], why)
     return spec
+
+
+def _describe(spec: CommentedSpec, env: Survey) -> None:
+    """With what changes the task or its score, which only a person who reads it may agree to."""
+    spec.heading += [
+        f"Observations: {brief(env.observations.seen_space)}",
+        f"Actions: {brief(env.actions.space)}",
+        f"A place to start, from {env.steps:,} random steps. "
+        f"`rlbuf list {spec.get('agent', 'kind')}` shows the agent's other settings.",
+    ]
+    if env.solved_at is not None:
+        spec.heading.append(
+            f"The env counts as solved at {env.solved_at:g}; train.stop_at ends a run there."
+        )
+    if any("is_success" in episode.info for episode in env.episodes):
+        spec.put("eval.metric", "success_rate", "the env reports is_success")
+    if env.has_goals and not spec.get("buffer", "view"):
+        spec.heading.append("It is a goal env, and dqn or sac could learn from it by hindsight.")
+    elif not (env.has_goals or env.has_terminated) and len(env.rewards) == 1:
+        spec.heading.append(
+            f"Every random step paid {min(env.rewards):g}, so there is nothing to learn from until "
+            "the agent comes upon another reward. It may need more exploration, or shaped rewards."
+        )
+    if not (env.time_limit or env.lengths or env.vector_size) and env.steps == STEPS:
+        spec.wrap(
+            [{"kind": "TimeLimit", "max_episode_steps": STEPS}],
+            f"the env declares no time limit, and no episode ended in {STEPS:,} steps. If its "
+            "episodes are just longer, remove this",
+        )
+    elif not env.time_limit and not is_atari(spec.get("env", "id") or ""):
+        longest = max(STEPS, 10 * max(env.lengths, default=STEPS))
+        spec.put("eval.max_steps", longest, "the env declares no time limit, and a policy may loop")

@@ -11,9 +11,9 @@ import numpy as np
 from rlbuf.core.errors import EnvError, InputError
 from rlbuf.envs.factory import find_wrapper
 
+from ..auto.advice import prepare_atari, stack_frames
+from ..auto.survey import STEPS, Survey
 from ..spec.commented import CommentedSpec
-from .advice import prepare_atari, stack_frames
-from .survey import STEPS, Survey
 from .zoo_files import Entry
 
 _REPLAY = {"buffer_size": 10**6, "learning_starts": 100, "n_steps": 1, "tau": 0.005}
@@ -148,7 +148,7 @@ class Conversion:
     def carry_agent(self, env: Survey) -> None:
         entry = self.entry
         if "n_timesteps" not in entry.left:
-            entry.lose("n_timesteps", "missing", "train.steps has rlbuf's default")
+            entry.lose("n_timesteps", "missing", "the run goes on while it improves")
         renamed = _RENAMED | ({"n_steps": "agent.rollout_steps"} if self.kind == "ppo" else {})
         for key, name in renamed.items():
             if key in self.defaults and (value := self._take(key)) is not None:
@@ -176,7 +176,7 @@ class Conversion:
 
     def _network(self, env: Survey) -> None:
         entry, key = self.entry, "policy_kwargs.net_arch"
-        by_default = bool(env.observations.images) and not env.has_grid
+        by_default = bool(env.observations.images)
         convolves = self.policy.startswith("Cnn") or (by_default and "Mlp" not in self.policy)
         if convolves != by_default:
             self._put("agent.encoder", "cnn" if convolves else "mlp", "policy")
@@ -217,10 +217,7 @@ class Conversion:
         is_observed = bool(entry.take("normalize.norm_obs", is_on))
         self._put("env.normalize", is_observed and (keys or True), "normalize")
         scales = entry.take("normalize.norm_reward", is_on)
-        if self.kind == "ppo":
-            self._put("agent.scale_rewards", scales, "normalize")
-        elif scales:
-            entry.lose("normalize.norm_reward", scales, "only ppo scales rewards")
+        self._put("agent.scale_rewards", scales, "normalize")
 
     def _ppo(self, env: Survey) -> None:
         self._schedule("clip_range", "agent.clip", 0.2)

@@ -11,8 +11,8 @@ from typing import Any
 from rlbuf.core.errors import InputError, did_you_mean
 from rlbuf.core.notes import note
 
+from ..auto.survey import is_atari
 from ..spec import yaml_text
-from .survey import is_atari
 
 _MAPPINGS = ("policy_kwargs", "replay_buffer_kwargs", "monitor_kwargs", "env_kwargs", "normalize")
 _YES_NO = dict.fromkeys(("yes", "on", "true"), True) | dict.fromkeys(("no", "off", "false"), False)

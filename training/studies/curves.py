@@ -45,10 +45,14 @@ def _tables(runs: Sequence[Record], *keys: str) -> list[Array]:
 
 
 def panels(groups: Groups, metric: str) -> list[Panel]:
-    """Of the runs with a score, up to the shortest's end. The first is the learning curve."""
+    """Of the runs with a score, up to the least budget. The first is the learning curve.
+
+    With no budgets it is up to the longest's end, and a run that has stopped keeps its level.
+    """
     names = np.array([name for name, group in groups.items() for run in group if not run.problem])
     runs = [run for group in groups.values() for run in group if not run.problem]
-    steps = min((length_of(run.values) for run in runs if run.values), default=0)
+    budgets = [run.steps for run in runs if run.values and length_of(run.values)]
+    steps = min(budgets, default=max((run.steps for run in runs), default=0))
 
     def panel(
         title: str, points: list[Points], x_label: str = "step", start: float = 0, end: int = steps

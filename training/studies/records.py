@@ -40,6 +40,8 @@ class Record:
         self.folder, self.is_finished = folder, False
         self.score = self.seconds = math.nan
         self.values: Mapped | None = None
+        self.steps = 0
+        """Its budget, or with none, how far it has come."""
         self.data = ""
         """The start of the digest of the file that it was trained on."""
         try:
@@ -56,11 +58,12 @@ class Record:
 
     def _read(self, checkpoint: Checkpoint) -> str | None:
         self.values, manifest = checkpoint.source().values, checkpoint.manifest
+        self.steps = length_of(self.values) or manifest["step"]
         self.data = manifest.get("data", {}).get("fingerprint", "")[:8]
         step, length = manifest["step"], length_of(self.values)
         metric, result = self.values["eval"]["metric"], score_in_study(self.folder, manifest)
-        if result is None or (step < length and not manifest["stopped_early"]):
-            return f"it is unfinished, at step {step:,} of {length:,}."
+        if result is None or not (0 < length <= step or manifest["stopped_early"]):
+            return f"it is unfinished, at step {step:,}{f' of {length:,}' * bool(length)}."
         self.is_finished = True
         if (score := result.get(metric)) is None or not math.isfinite(score):
             return f"its evaluation gave no {metric}."

@@ -25,7 +25,7 @@ from ..cluster.code_bundle import CodeBundle, pack_folder, portable, unpack
 from ..cluster.connection import Cluster, Dask
 from ..cluster.supervised import Cancelled, Supervised
 from ..run.process import StopRequest, deferring_signals
-from ..saved.checkpoints import length_of, relocate
+from ..saved.checkpoints import relocate
 from ..saved.directory import LATEST, MANIFEST
 from ..spec.sections import Mapped
 from .provenance import disown
@@ -40,6 +40,7 @@ class News(TypedDict, total=False):
     """From a run under way."""
 
     step: int
+    share: float
     validation: float
     note: str
 
@@ -55,13 +56,14 @@ class Job:
     """Hears of each score on the validation cases."""
     state: Literal["waiting", "running", "done", "reused", "failed", "stopped"] = "waiting"
     step: int = 0
+    _share: float = 0.0
     pruned_at: float | None = None
     """The score after which it was told to stop."""
     record: Record | None = None
 
     def hear(self, news: News) -> None:
         self.state = "running" if self.state == "waiting" else self.state
-        self.step = news.get("step", self.step)
+        self.step, self._share = news.get("step", self.step), news.get("share", self._share)
         if "note" in news:
             note(news["note"])
         is_judged = "validation" in news and self.state == "running" and self.pruned_at is None
@@ -70,8 +72,7 @@ class Job:
 
     @property
     def share(self) -> float:
-        is_open = self.state in ("waiting", "running")
-        return min(self.step / length_of(self.values), 1) if is_open else 1.0
+        return self._share if self.state in ("waiting", "running") else 1.0
 
 
 class Display(Protocol):

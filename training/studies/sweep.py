@@ -70,8 +70,10 @@ class Space:
         return int(self.base.values["seed"] + TRIAL_SEEDS + number)
 
     def trial(self, number: int, chosen: dict[str, object]) -> Variant:
-        """Validated at the same shares of its run as every other."""
+        """Validated at the same shares of its run as every other, if it has a budget."""
         variant = self.tuned(chosen)
+        if not length_of(variant.values):
+            return replace(variant, name="", values=variant.values | {"seed": self.seed(number)})
         every = max(1, length_of(variant.values) // CHECKS)
         scoring = {"every": every, "share": self.base.source.get("eval", "share")}
         changes: list[Change] = [(("eval", name), value, "") for name, value in scoring.items()]
@@ -189,6 +191,8 @@ class Search:
 
         def should_stop(step: int, validation: float) -> bool:
             # By the share of the run, as the trials' lengths may be tuned too.
+            if not length_of(values):
+                return False
             percent = round(100 * step / length_of(values))
             with self._lock:
                 trial.report(validation, percent)

@@ -35,7 +35,7 @@ class _Reporter(Callback):
             self._code.update()
         if (now := time.monotonic()) >= self._due:
             self._due = now + NEWS_SECONDS
-            self.parent.tell(News(step=run.at.step))
+            self.parent.tell(News(step=run.at.step, share=run.share))
 
     def on_log(self, line: Mapped) -> None:
         if line.get(self._key) is not None:

@@ -227,7 +227,7 @@ def _check_rows(steps: Steps | Batch, agent: Agent) -> None:
 @contextlib.contextmanager
 def judged(team: Team, spec: Spec, purpose: Purpose = Purpose.TEST) -> Iterator[Player]:
     """The policy to score. If it samples, its draws are the evaluation's, and not training's."""
-    if not spec.eval.stochastic:
+    if not (team.samples if spec.eval.stochastic == "auto" else spec.eval.stochastic):
         yield team.policy
         return
     draws = Draws.TEST_SAMPLES if purpose is Purpose.TEST else Draws.VALIDATION_SAMPLES

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-import gymnasium as gym
 import numpy as np
 
 from rlbuf.agents import Agent, Policy
@@ -48,11 +47,12 @@ from ..schedules.sources import acquaint, can_clone, fading_steps
 from ..schedules.warm_start import Teacher
 from ..seeding import Draws, generator, seeded_globals
 from ..spec.model import Changes, Spec
+from ..spec.sections import USUAL_STEPS
 from .base import RANKING_ONLY, Task, metric_of, new_buffer
 from .carried import check_wrappers, record_of
 from .evaluator import Evaluator
 from .feed import Collected, Feed
-from .groups import check_spaces, env_factory, mask_of, open_group
+from .groups import borrowed, check_spaces, env_factory, mask_of, open_group
 from .hindsight import GoalEnv, complete_view
 from .problem import LOOKUP, Problem, Score
 
@@ -65,14 +65,10 @@ def check_fits(setting: str, needed: int) -> None:
         raise bad_setting(setting, f" needs over {size}, more than this machine has. Lower it.")
 
 
-class _Borrowed(gym.Wrapper[Nested, Nested, Nested, Nested]):
-    def close(self) -> None:
-        pass
-
-
-class _BorrowedVector(gym.vector.VectorWrapper):
-    def close(self, **_: object) -> None:
-        pass
+def _needs_length(spec: Spec) -> bool:
+    """Whether it asks for a rate that moves over the run."""
+    beta_at = spec.sampler.make().beta_at
+    return spec.agent.settings.follows_progress() or beta_at(0) != beta_at(1)
 
 
 class EnvTask(Task, Feed):
@@ -95,6 +91,8 @@ class EnvTask(Task, Feed):
     @classmethod
     def implied(cls, spec: Spec) -> Changes:
         changes = metric_of(spec, cls.metrics) | {"subject": spec.env.id}
+        if spec.is_open_ended and _needs_length(spec):
+            changes["train.steps"] = USUAL_STEPS
         if (shown := spec.buffer.demonstrations) and shown.cloning is None:
             changes["buffer.demonstrations.cloning"] = float(can_clone(spec))
         if shown and not shown.cloning_steps:
@@ -308,7 +306,7 @@ class EnvTask(Task, Feed):
         inner = getattr(env, "unwrapped", env)
         if inner is self._first_made:
             self._is_shared = True
-            return _BorrowedVector(env) if isinstance(env, gym.vector.VectorEnv) else _Borrowed(env)
+            return borrowed(env)
         self._first_made = inner if self._first_made is None else self._first_made
         return env
 

@@ -32,6 +32,9 @@ class Evaluator:
 
     on_steps: Callable[[Steps], None] | None = None
     """Is given each step's rows."""
+    rounds = 1
+    """So many times `eval.episodes` are played."""
+    endless_steps = ENDLESS_STEPS
 
     def __init__(
         self, spec: Spec, factory: EnvFactory, checkpoint: Checkpoint | None = None
@@ -67,11 +70,11 @@ class Evaluator:
             group.tell(functools.partial(freeze, statistics=self.wrappers["statistics"]))
 
     def seeds(self, purpose: Purpose, count: int | None = None) -> list[int]:
-        numbers = range(count or self.spec.eval.episodes)
+        numbers = range(count or self.rounds * self.spec.eval.episodes)
         return [episode_seed(self.spec.seed, purpose, 0, number) for number in numbers]
 
     def step_limit(self, group: Group) -> int | None:
-        return self.spec.eval.max_steps or (None if group.has_time_limit else ENDLESS_STEPS)
+        return self.spec.eval.max_steps or (None if group.has_time_limit else self.endless_steps)
 
     def __call__(self, policy: Player, purpose: Purpose) -> Score:
         spec, seeds = self.spec, self.seeds(purpose)

@@ -2,18 +2,38 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
 
 from rlbuf.agents.spaces.tree import brief, space_from_json, space_to_json
-from rlbuf.core.data import Array
+from rlbuf.core.data import Array, Nested
 from rlbuf.core.errors import InputError, set_option
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
-from rlbuf.envs.factory import EnvFactory
+from rlbuf.envs.factory import Env, EnvFactory
 
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Spec
+
+
+class _Borrowed(gym.Wrapper[Nested, Nested, Nested, Nested]):
+    def close(self) -> None:
+        pass
+
+
+class _BorrowedVector(gym.vector.VectorWrapper):
+    def close(self, **_: object) -> None:
+        pass
+
+
+def borrowed(env: Any) -> Env:
+    """One that closing leaves open."""
+    kind: Any = _BorrowedVector if isinstance(env, gym.vector.VectorEnv) else _Borrowed
+    lent: Env = kind(env)
+    return lent
 
 
 def env_factory(spec: Spec, lookups: Mapping[str, Array] | None = None) -> EnvFactory:

@@ -84,7 +84,7 @@ class HeldOut:
         policy = cast(Policy, player.policy if isinstance(player, Sampling) else player)
         weights = b"".join(part.tobytes() for part in policy.agent.weights().values())
         if weights != self._last[0]:
-            self._last = weights, self._score(Learned(policy, self._spec.eval.stochastic))
+            self._last = weights, self._score(Learned(policy, self._spec.eval.stochastic is True))
         left_out = "by_case" if purpose is Purpose.TEST else None
         return {name: part for name, part in self._last[1].items() if name != left_out}
 

@@ -73,7 +73,13 @@ def test_an_untrained_policy_is_uniform_over_what_its_mask_allows_and_never_clip
 def test_q_and_the_realised_return_reach_an_endless_rewards_worth_despite_a_time_limit():
     settings = ["agent.gamma=0.8", "agent.target_every=10", "agent.lr=0.01", "train.steps=1500"]
     env = toy("Spaces", action="choice")
-    train(*settings, "agent.batch_size=64", "log.every=500", agent="dqn", env=env).ok()
+    train(
+        *settings,
+        "agent={batch_size: 64, explore_steps: 150}",
+        "log.every=500",
+        agent="dqn",
+        env=env,
+    ).ok()
     found = figures()
     assert found["train/realized_return"] == pytest.approx(5, abs=1e-3)
     assert found["train/q"] == pytest.approx(5, abs=0.2) and found["train/td_error"] < 0.1

@@ -54,7 +54,7 @@ def learn(*changes, agent="ppo", env=Match, steps=5000, out="run", **options):
         spec["agent"] |= {"rollout_steps": 20, "epochs": 2}
     else:
         spec["train"] |= {"warmup_steps": 200, "updates_per_step": 0.1}
-        spec["agent"] |= {"target_every": 20}
+        spec["agent"] |= {"target_every": 20, "explore_steps": 500}
     return messages(training.train(spec, env, out=out, changes=changes, **options))
 
 
@@ -98,12 +98,16 @@ def test_a_reward_that_only_charges_for_effort_is_no_signal():
 def test_an_agent_that_cannot_learn_makes_no_progress():
     found = learn("agent.lr=0")
     assert list(found) == ["no_progress"]
-    assert "agent.lr (it is 0.0), agent.entropy: 0.01" in found["no_progress"]
+    assert found["no_progress"].endswith(
+        "Try agent.lr: 0.001, or agent.gamma: 0.99, or train.steps: null."
+    )
 
 
 def test_what_a_run_has_already_is_not_advised():
-    changes = "agent={lr: 0, entropy: 0.02}", "env.normalize=true"
-    assert "(it is 0.0), a longer agent.rollout_steps, or more" in learn(*changes)["no_progress"]
+    found = learn("agent={lr: 0, gamma: 0.999}")
+    assert found["no_progress"].endswith("Try agent.lr: 0.001, or train.steps: null.")
+    found = learn(env=lambda: Match(pay=0), steps=1000, out="unpaid")
+    assert found["no_reward_signal"].endswith("Check the env's reward.")
 
 
 def test_the_short_first_episodes_of_many_envs_are_not_taken_for_a_worse_policy():

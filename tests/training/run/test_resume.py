@@ -180,10 +180,11 @@ def test_a_failure_names_its_source_and_leaves_the_last_checkpoint_whole(
     fault, message, monkeypatch
 ):
     env = toy("Faulty", fault=fault, at=39)
-    error = train("train.checkpoint_every=30", "agent.batch_size=256", env=env).error(1)
+    raw = "agent={batch_size: 256, scale_rewards: false}"  # or no reward would be too large
+    error = train("train.checkpoint_every=30", raw, env=env).error(1)
     assert message in error and "checkpoint of step 30 is whole" in error
     assert rlbuf("inspect", "run/buffer-at-failure.npz", "--json").json()["rows"] >= 38
-    check_it_ends_as_an_unbroken_run(monkeypatch, "agent.batch_size=256")
+    check_it_ends_as_an_unbroken_run(monkeypatch, raw)
     assert not Path("run/buffer-at-failure.npz").exists()
 
 

@@ -13,7 +13,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 # The spec, the line at fault, and what the message must say.
 BAD_SPECS = [
     ("- a list", 1, "a spec is a mapping"),
-    ("env: Pendulum-v1", 1, "agent is missing"),
+    ("seed: 1", 1, "env is missing"),
     (DDPG + "train: {steps: 5\nseed: 1", 4, "not valid YAML"),
     (DDPG + "train:\n\tsteps: 5", 4, "tab"),
     (DDPG + "seed: !!python/name:os.getpid", 3, "plain data only"),

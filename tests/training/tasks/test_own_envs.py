@@ -229,7 +229,8 @@ def test_hindsight_pays_nested_goals_by_each_steps_own_info(
     batches, sample = [], Schedule.sample
     monkeypatch.setattr(Schedule, "sample", lambda s: batches.append(sample(s)) or batches[-1])
     env = {"entry_point": f"yard.py:{name}", "num_envs": 2, "workers": workers}
-    train("buffer.view=hindsight", agent="dqn", env=env, options=["--stop-after", 40]).ok()
+    changes = "buffer.view=hindsight", "agent.scale_rewards=false"
+    train(*changes, agent="dqn", env=env, options=["--stop-after", 40]).ok()
     resume("env.workers=0")
     for batch in batches:
         at, goal = batch.next_obs["achieved_goal"]["at"][:, 0], batch.obs["desired_goal"]

@@ -1,7 +1,10 @@
 """What an env declares, and what a little random play in it shows."""
 
 import contextlib
+import enum
+import math
 import time
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -10,22 +13,39 @@ from gymnasium.vector import VectorEnv
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.observations import Observations
 from rlbuf.agents.spaces.tree import space_leaves
-from rlbuf.core.data import Nested, leaves
+from rlbuf.core.data import Nested, Steps, leaves
+from rlbuf.core.data.batch import joined
+from rlbuf.core.data.effort import pays_for_effort
 from rlbuf.core.errors import EnvError, SpaceError, blaming, describe
+from rlbuf.envs.collect.batched import BatchedGroup
 from rlbuf.envs.collect.collector import collector_for
+from rlbuf.envs.collect.compiled_group import CompiledGroup
 from rlbuf.envs.collect.episodes import Episode, Memoryless
 from rlbuf.envs.collect.group import Group
-from rlbuf.envs.factory import EnvFactory
+from rlbuf.envs.factory import Env, EnvFactory, Vector
 from rlbuf.envs.wrappers.layers import space_of
 
+from ..seeding import seeded_globals
 from ..spec.model import Spec
-from ..tasks.groups import env_factory, mask_of, open_group
+from ..tasks.groups import borrowed, env_factory, mask_of, open_group
 from ..tasks.hindsight import GoalEnv
 
 STEPS = 1000
-_SECONDS = 10  # a slow simulator plays fewer steps
-_MIN_GRID_SIDE = 5
+_TIMED_STEPS, _SLOW_SECONDS = 20, 0.002
+_MIN_GRID_SIDE, _FEW_CELLS = 5, 1024
 _VECTOR_ENVS = 8  # asked of a vector env that takes a count
+
+
+class Cost(enum.Enum):
+    """Of a step. The classes are wide, so that timing seldom decides anything."""
+
+    COMPILED = "compiled"
+    QUICK = "quick"
+    SLOW = "slow"
+
+
+_costs: dict[str, Cost] = {}
+"""By the env's settings, so that all the variants of a study get the same."""
 
 
 def is_atari(env_id: str) -> bool:
@@ -38,9 +58,10 @@ def observes_parts(spec: Spec) -> bool:
 
 
 def _has_grid(space: gym.Space[Nested]) -> bool:
-    """Whether it takes `encoder: cnn` to convolve the observation."""
+    """Whether it takes `encoder: cnn` to convolve the observation, and that is worth its cost."""
     boxes = (x for _, x in space_leaves(space, "the observation") if isinstance(x, gym.spaces.Box))
-    fits = any(len(box.shape) == 3 and sorted(box.shape)[1] >= _MIN_GRID_SIDE for box in boxes)
+    shapes = (box.shape for box in boxes if len(box.shape) == 3)
+    fits = any(sorted(own)[1] >= _MIN_GRID_SIDE and math.prod(own) > _FEW_CELLS for own in shapes)
     return fits and not Observations(space).images
 
 
@@ -53,14 +74,30 @@ def _is_exclusive(factory: EnvFactory) -> bool:
     return False
 
 
+def _is_one_instance(factory: EnvFactory) -> bool:
+    """Whether `env_fn` gives the same each time, which must then stay open."""
+    bare, made = EnvFactory(factory.id, function=factory.function), list[Env | Vector]()
+    with contextlib.suppress(EnvError):  # which is reported as it is made again
+        made += (bare.make_any(1) for _ in range(2))
+    if len(made) == 2 and made[0].unwrapped is made[1].unwrapped:
+        return True
+    for env in made:
+        env.close()
+    return False
+
+
 class Survey:
     def __init__(self, spec: Spec) -> None:
         factory = env_factory(spec)
-        with blaming("env", EnvError, SpaceError):
+        settings = repr(factory)
+        with blaming("env", EnvError, SpaceError), seeded_globals(0):
+            if is_shared := bool(factory.function and _is_one_instance(factory)):
+                factory = replace(factory, function=lambda: borrowed(spec.env_fn()))  # type: ignore[misc]
             self._read_declarations(factory)
+            self.is_exclusive |= is_shared
             with contextlib.closing(open_group(spec, factory, 1)) as group:
                 self._read_spaces(spec, group)
-                self._play(group)
+                self._play(group, settings)
 
     def _read_declarations(self, factory: EnvFactory) -> None:
         with contextlib.closing(factory.make_any(_VECTOR_ENVS)) as env:
@@ -81,15 +118,14 @@ class Survey:
         has_mask = bool(mask_of(spec, group))
         space = group.observation_space  # which gains a mask that is found
         self.has_grid = _has_grid(space)
-        self.observations = Observations(
-            space, False, "cnn" if self.has_grid else "auto", group.lookups, has_mask=has_mask
-        )
+        self.observations = Observations(space, False, "auto", group.lookups, has_mask=has_mask)
+        self.has_states = isinstance(self.observations.seen_space, gym.spaces.Discrete)
         self.actions = Actions(group.action_space)
         self.obs_bytes: int = sum(part.nbytes for _, part in leaves(group.obs_fields))
 
-    def _play(self, group: Group) -> None:
+    def _play(self, group: Group, settings: str) -> None:
         """Without a declared `time_limit`, the longest episode that is truncated shows it."""
-        rng, deadline = np.random.default_rng(0), time.monotonic() + _SECONDS
+        rng, seconds = np.random.default_rng(0), list[float]()
 
         def act(obs: Nested) -> Nested:
             mask = self.observations.mask(obs) if self.observations.has_mask else None
@@ -97,13 +133,22 @@ class Survey:
 
         collector = collector_for(group)(group, Memoryless(act), 0)
         self.steps, self.rewards, self.episodes = 0, set[float](), list[Episode]()
-        self.has_terminated, cut = False, list[int]()
-        while self.steps < STEPS and (not self.steps or time.monotonic() < deadline):
+        self.has_terminated, cut, first = False, list[int](), list[Steps]()
+        self.cost = Cost.COMPILED if isinstance(group, CompiledGroup | BatchedGroup) else Cost.QUICK
+        while self.steps < STEPS and self.cost is not Cost.SLOW:
+            started = time.perf_counter()
             steps, ended = collector.step()
+            seconds.append((time.perf_counter() - started) / group.count)
             self.steps += 1
+            first += [steps] * (self.steps <= _TIMED_STEPS)
+            if self.steps == _TIMED_STEPS and self.cost is Cost.QUICK:
+                is_slow = np.quantile(seconds, 0.25) > _SLOW_SECONDS
+                self.cost = _costs.setdefault(settings, Cost.SLOW if is_slow else Cost.QUICK)
             self.rewards.update(steps.reward.ravel().tolist())
             self.has_terminated |= bool(steps.terminated.any())
             self.episodes += ended
             cut += [episode.length for episode in ended if steps.truncated[episode.stream]]
+        start = joined(first)
+        self.is_blind = pays_for_effort(start.action, start.reward)
         self.lengths = [episode.length for episode in self.episodes]
         self.time_limit = self.time_limit or max(cut, default=0)
