@@ -38,6 +38,10 @@ class Team:
         self.samples = False
         """Whether the policy that it stands for samples its actions."""
 
+    @property
+    def is_stochastic(self) -> bool:
+        return all(policy.is_stochastic for policy in self.policies)
+
     def parts(self, value: Nested) -> Sequence[Nested]:
         """Each member's part of an observation or an action."""
         return [value] if self._is_alone else list(value)

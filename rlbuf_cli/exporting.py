@@ -32,7 +32,7 @@ def of_buffer(path: Path, names: Sequence[str], out: Path) -> Reply:
 
 
 def of_policy(
-    path: Path, out: Path, form: str | None, k: int | None, scores: bool, trust: bool
+    path: Path, out: Path, form: str | None, k: int | None, scores: bool, trust: bool, greedy: bool
 ) -> Reply:
     checkpoint = Checkpoint.best_of(path)  # so that a wrong path is named before a missing extra
     onnx_models.check_installed()
@@ -62,10 +62,13 @@ def of_policy(
         spec, record = trained.task.spec, trained.team.wrappers or {}
         carried = Carried(record, trained.problem.observation_space, spec.env.mask_key)
         name_others(record)
+        trained.team.samples &= not greedy
         facts = onnx_models.write_policy(trained.team, carried, spec.frames, out)
     rows = [
         (side[:-1], f"{name}: {field['dtype']}, {' x '.join(map(str, field['shape']))}")
         for side in ("inputs", "outputs")
         for name, field in facts[side].items()
     ]
+    if onnx_models.DRAWS in facts["inputs"]:
+        rows.append(("samples", "give it standard normal draws; --greedy exports it without"))
     return _wrote(out, "onnx", facts, *rows)

@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ PathLike = str | os.PathLike[str]
 
 @called_from_python()
 def train(
-    spec: PathLike | Mapping[str, Any],
+    spec: PathLike | Mapping[str, Any] = MappingProxyType({}),
     env_fn: Callable[[], Env] | None = None,
     callbacks: Iterable[Callback] = (),
     *,
@@ -42,6 +43,8 @@ def train(
     A run directory in its place is resumed. `env_fn` makes one env, instead of `env.id`. `changes`
     are as for `--set`.
     """
+    if not isinstance(spec, str | os.PathLike | Mapping):
+        raise InputError(f"{spec!r} is no spec. To train on what it makes, pass it as env_fn.")
     options = session.Options(stop_after, tuple(callbacks))
     for callback in options.callbacks:
         if not any(hasattr(callback, name) for name in vars(Callback) if name.startswith("on_")):

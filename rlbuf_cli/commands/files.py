@@ -8,7 +8,7 @@ from typer import Argument, Option
 from rlbuf.core.errors import InputError, did_you_mean
 
 from ..running import Reply
-from .options import Reading, Trust, counting, valued
+from .options import Greedy, Reading, Trust, counting, valued
 
 FORMATS = ("onnx", "bundle", "minari")
 Names = Annotated[
@@ -81,6 +81,7 @@ def export(
     ] = None,
     scores: Annotated[bool, Option("--scores", help="A bundle gives scores too.")] = False,
     names: Names = [],
+    greedy: Greedy = False,
     trust: Trust = False,
 ) -> Reply:
     """Write a policy as ONNX, a recommender as a bundle, or a buffer as a Minari dataset."""
@@ -95,4 +96,4 @@ def export(
     with Display():
         if is_buffer:
             return exporting.of_buffer(source, names, out)
-        return exporting.of_policy(source, out, format, k, scores, trust)
+        return exporting.of_policy(source, out, format, k, scores, trust, greedy)

@@ -49,3 +49,6 @@ TrustNetwork = Annotated[
     bool, Option("--trust-network", help="Allow a cluster on other machines that has no TLS.")
 ]
 Send = Annotated[list[Path], valued("PATH", "A further file or folder that the env needs.")]
+Greedy = Annotated[
+    bool, Option("--greedy", help="Take the best action, though the policy samples.")
+]

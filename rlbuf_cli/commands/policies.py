@@ -8,7 +8,7 @@ from typer import Argument, Option
 from rlbuf.core.errors import InputError
 
 from ..running import Reply
-from .options import Assignments, Reading, Trust, counting, valued
+from .options import Assignments, Greedy, Reading, Trust, counting, valued
 
 Checkpoint = Annotated[Path, Argument(help="A checkpoint, or a run directory for its latest.")]
 Stochastic = Annotated[
@@ -67,6 +67,7 @@ def act(
     checkpoint: Checkpoint,
     table: Annotated[Path, valued("FILE", "A table, such as a CSV.", "--input")],
     out: Annotated[Path, valued("FILE", "The CSV, Parquet or JSON Lines file to write.")],
+    greedy: Greedy = False,
     assignments: Reading = [],
     trust: Trust = False,
 ) -> Reply:
@@ -76,7 +77,7 @@ def act(
     from ..terminal import output, progress
 
     with progress.Display():
-        facts = table_actions.act(checkpoint, table, out, assignments, trust)
+        facts = table_actions.act(checkpoint, table, out, assignments, trust, greedy)
     rows = output.count(facts["rows"], "row")
     rows += f" ({facts['withheld']:,} withheld)" * bool(facts["withheld"])
     return Reply(facts, [f"Wrote {out}: {rows}, with {', '.join(facts['columns'])} added"])

@@ -102,14 +102,13 @@ def test_images_get_a_buffer_that_fits():
     assert spec["buffer"]["capacity"] * 84 * 84 < 2**31
 
 
-def test_an_endless_grid_that_opens_only_once_is_imported_and_allowed_for(monkeypatch):
-    monkeypatch.setattr("rlbuf.training.starter.first_spec.STEPS", 100)
+def test_an_endless_grid_that_opens_only_once_is_imported_and_allowed_for():
     options = ("MineRobot-v0", "--import", write("robot.py", ENVS))
     assert printed(*options)["env"] == {
         "id": "MineRobot-v0",
         "import": ["robot.py"],
         "num_envs": 1,
-        "wrappers": [{"kind": "TimeLimit", "max_episode_steps": 100}],
+        "wrappers": [{"kind": "TimeLimit", "max_episode_steps": 1000}],
     }
     text = init(*options).out
     assert "encoder: cnn" in text and "Every random step paid -1" in text

@@ -10,7 +10,7 @@ from .survey import Cost, Survey
 
 _BUFFER_BYTES = 2**31
 _FEW_ACTIONS = 64
-_FEW_INPUTS, _LONG, _ROLLOUT = 12, 1000, 2048
+_FEW_INPUTS, LONG_EPISODE, _ROLLOUT = 12, 1000, 2048
 _PACES: dict[str, dict[Cost, tuple[int, float]]] = {
     "ppo": {Cost.COMPILED: (32, 4), Cost.QUICK: (16, 8), Cost.SLOW: (1, 20)},
     "sac": {Cost.COMPILED: (8, 0.25), Cost.QUICK: (4, 0.5), Cost.SLOW: (1, 4)},
@@ -26,7 +26,7 @@ _QUICKER: dict[str, dict[str, object]] = {
 
 def usual_agent(env: Survey, wants_replay: bool = False) -> tuple[str, str]:
     """And why."""
-    actions, is_slow = env.actions, env.cost is Cost.SLOW
+    actions, is_slow = env.actions, env.is_slow
     if actions.unbounded:
         return "ppo", "the actions lack bounds; sac, td3 and ddpg would need env.action_bounds"
     if actions.continuous and actions.choices:
@@ -79,6 +79,18 @@ def fit_count(spec: CommentedSpec, env: Survey) -> int | None:
     return 1 if env.is_exclusive else env.vector_size
 
 
+def limit_episodes(spec: CommentedSpec, env: Survey, steps: int | None) -> None:
+    """`steps` is any `eval.max_steps`. Episodes that never end would show few of the starts."""
+    if not env.is_endless:
+        return
+    why = f"the env declares no time limit, and no episode ended in {env.steps:,} steps"
+    if not (env.is_slow or env.vector_size):
+        limit = {"kind": "TimeLimit", "max_episode_steps": steps or LONG_EPISODE}
+        spec.wrap([limit], f"{why}. If its episodes are just longer, remove this")
+    elif not steps:
+        spec.put("eval.max_steps", LONG_EPISODE, why)
+
+
 def advise(spec: CommentedSpec, env: Survey, is_atari: bool, envs: int | None) -> None:
     """Fill in a spec that has its agent's kind. `envs` is their count, if that is given."""
     kind = spec.get("agent", "kind")
@@ -104,12 +116,12 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool, envs: int | None) -
 
 def _pace(spec: CommentedSpec, env: Survey, envs: int | None) -> None:
     kind, cost, why = spec.get("agent", "kind"), env.cost, f"for {env.cost.value} steps"
-    count, work = _PACES[kind][cost]
+    count, work = _PACES[kind][Cost.SLOW if env.is_slow else cost]
     if envs is None:
         spec.put("env.num_envs", envs := count, why)
     if replays(spec):
         spec.put("train.updates_per_step", work, why)
-        if cost is not Cost.SLOW and (env.is_blind or _has_many_inputs(env)):
+        if not env.is_slow and (env.is_blind or _has_many_inputs(env)):
             why = "rewards show no way" if env.is_blind else f"for over {_FEW_INPUTS} inputs"
             spec.put("train.warmup_steps", 5000, why)
     else:
@@ -152,5 +164,5 @@ def _horizon(spec: CommentedSpec, env: Survey) -> None:
     if 0 < limit < 100:
         gamma = round(1 - 1 / max(limit, 10), 2)
         spec.put("agent.gamma", gamma, f"episodes last {limit} steps at most")
-    elif limit >= _LONG and env.has_terminated:
+    elif limit >= LONG_EPISODE and env.has_terminated:
         spec.put("agent.gamma", 0.995, f"an episode may take {limit:,} steps to come to its end")

@@ -31,7 +31,8 @@ from ..tasks.groups import borrowed, env_factory, mask_of, open_group
 from ..tasks.hindsight import GoalEnv
 
 STEPS = 1000
-_TIMED_STEPS, _SLOW_SECONDS = 20, 0.002
+_TIMED_STEPS, _SLOW_STEPS, _SLOW_SECONDS, _VERY_SLOW_SECONDS = 20, 300, 0.002, 0.05
+_PATIENCE = 10  # times as many steps, while no episode has ended and no limit is declared
 _MIN_GRID_SIDE, _FEW_CELLS = 5, 1024
 _VECTOR_ENVS = 8  # asked of a vector env that takes a count
 
@@ -42,6 +43,7 @@ class Cost(enum.Enum):
     COMPILED = "compiled"
     QUICK = "quick"
     SLOW = "slow"
+    VERY_SLOW = "very slow"
 
 
 _costs: dict[str, Cost] = {}
@@ -123,6 +125,20 @@ class Survey:
         self.actions = Actions(group.action_space)
         self.obs_bytes: int = sum(part.nbytes for _, part in leaves(group.obs_fields))
 
+    @property
+    def is_slow(self) -> bool:
+        return self.cost in (Cost.SLOW, Cost.VERY_SLOW)
+
+    @property
+    def is_endless(self) -> bool:
+        """As far as it has been seen."""
+        return not (self.time_limit or self.episodes)
+
+    def _wanted_steps(self) -> int:
+        if self.is_slow:
+            return _SLOW_STEPS if self.cost is Cost.SLOW else _TIMED_STEPS
+        return STEPS * (_PATIENCE if self.is_endless else 1)
+
     def _play(self, group: Group, settings: str) -> None:
         """Without a declared `time_limit`, the longest episode that is truncated shows it."""
         rng, seconds = np.random.default_rng(0), list[float]()
@@ -135,15 +151,16 @@ class Survey:
         self.steps, self.rewards, self.episodes = 0, set[float](), list[Episode]()
         self.has_terminated, cut, first = False, list[int](), list[Steps]()
         self.cost = Cost.COMPILED if isinstance(group, CompiledGroup | BatchedGroup) else Cost.QUICK
-        while self.steps < STEPS and self.cost is not Cost.SLOW:
+        while self.steps < self._wanted_steps():
             started = time.perf_counter()
             steps, ended = collector.step()
             seconds.append((time.perf_counter() - started) / group.count)
             self.steps += 1
             first += [steps] * (self.steps <= _TIMED_STEPS)
             if self.steps == _TIMED_STEPS and self.cost is Cost.QUICK:
-                is_slow = np.quantile(seconds, 0.25) > _SLOW_SECONDS
-                self.cost = _costs.setdefault(settings, Cost.SLOW if is_slow else Cost.QUICK)
+                rank = np.digitize(np.quantile(seconds, 0.25), (_SLOW_SECONDS, _VERY_SLOW_SECONDS))
+                cost = (Cost.QUICK, Cost.SLOW, Cost.VERY_SLOW)[int(rank)]
+                self.cost = _costs.setdefault(settings, cost)
             self.rewards.update(steps.reward.ravel().tolist())
             self.has_terminated |= bool(steps.terminated.any())
             self.episodes += ended

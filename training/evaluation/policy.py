@@ -136,7 +136,7 @@ class LoadedPolicy:
     def decide(self, obs: Nested, stochastic: bool | None, mask: Array | None = None) -> Nested:
         """`batch`, for arrays that fit the space. `mask` serves a policy that had none."""
         stochastic = self.stochastic if stochastic is None else stochastic
-        if stochastic and not all(policy.is_stochastic for policy in self._team.policies):
+        if stochastic and not self._team.is_stochastic:
             raise InputError(f"{self._team.members[0].kind} has no stochastic policy.")
         (self._stacker, carry, self._stacks), self._fresh = self._next(obs), []
         mode: Mode = "sample" if stochastic else "greedy"

@@ -29,7 +29,9 @@ from .policy import LoadedPolicy
 _ROWS_AT_ONCE = 4096
 
 
-def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: bool) -> State:
+def act(
+    checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: bool, greedy: bool
+) -> State:
     file, others = file_with(path, changes)
     if out.suffix.lower() not in SUFFIXES or os.path.realpath(out) == os.path.realpath(path):
         kinds = "a .csv, .tsv, .parquet or .jsonl file"
@@ -39,6 +41,7 @@ def act(checkpoint: Path, path: Path, out: Path, changes: Sequence[str], trust: 
     with reopened(checkpoint, others, trust, needs_env=False) as trained:
         if trained.task.used_through:
             raise InputError(f"{trained.checkpoint.folder} is {trained.task.used_through}.")
+        trained.team.samples &= not greedy
         table = trained.problem.facts.get("data", {}).get("table", {})
         with steps_table.opened(file, table) as (cells, names):
             actions, reasons = _actions(trained, cells, names)

@@ -185,6 +185,8 @@ def write_policy(team: Team, carried: Carried, frames: int | None, out: Path) ->
     members = team.members
     if type(members[0]).greedy is Agent.greedy and type(members[0]).act is Agent.act:
         raise InputError(f"{members[0].kind} must define act() or greedy() to be exported.")
+    if team.samples and not (len(members) == 1 and team.policies[0].can_sample):
+        raise InputError("this policy samples in a way that has no export. Add --greedy.")
     if frames and carried.memory_size:
         raise InputError("a policy with both frame_stack and FrameStackObservation has no export.")
     rng, start = np.random.default_rng(0), team.policy.start(CHECKED_ROWS)

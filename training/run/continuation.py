@@ -18,7 +18,7 @@ _FREE_ON_RESUME = (
     "train.steps", "train.checkpoint_every", "train.threads", "train.device", "train.backend",
     "env.import", "env.workers", "buffer.storage", "eval.every", "eval.episodes", "eval.env", "log",
     "agent.lr_final", "agent.clip_final", "train.updates", "cluster", "eval.share", "train.stop_at",
-    "train.patience", "eval.margin", "train.minutes",
+    "train.patience", "eval.margin", "train.minutes", "eval.max_steps",
 )  # fmt: skip
 
 
@@ -46,6 +46,8 @@ def continued(checkpoint: Checkpoint, source: SpecSource, keys: Sequence[Key], t
     spec, done = resolve_saved(source, trust), checkpoint.manifest["step"]
     for key in (key for key in keys if key[0] == "data"):
         refuse_unless_free(key, spec.task.settings.paths)
+    if spec.collects and source.get("train", "steps") is None and not spec.is_open_ended:
+        raise InputError(f"{option}: a rate that moves over the run needs train.steps too.")
     if spec.length < min(done, checkpoint.planned_steps() or done):
         name = "steps" if "train.updates" in spec.unused else "updates"
         raise InputError(f"{option}: train.{name} cannot be below the {done:,} already done.")

@@ -91,7 +91,7 @@ class Run:
         self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
         self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
         self.plateau = Plateau(_numbers_in(self.team)) if self.spec.is_open_ended else None
-        self.team.samples = self.spec.eval.stochastic is True and self.team.policies[0].can_sample
+        self.team.samples = self.spec.eval.stochastic is True and self.team.is_stochastic
         self._latest = CheckpointWriter(directory.path / LATEST)
         self._stretches = Stretches(feed, self.metrics, self._advance, self.stop)
         if len(self.schedules) == 1:

@@ -129,7 +129,8 @@ def _train(run: Run, is_new: bool) -> Result:
 
 def _say_why_stopped(run: Run) -> None:
     if reason := run.why_stopped:
-        cure = f" To go on, resume it with {set_option('train.steps=N')}." * run.has_levelled
+        more = ["train.steps=N"] * run.has_levelled + ["train.minutes=M"] * run.at.has_run_out
+        cure = f" To go on, resume it with {' '.join(map(set_option, more))}." * bool(more)
         early = " early," * (not run.spec.is_open_ended)
         note(f"The run stopped{early} at step {run.at.step:,}: {reason}.{cure}")
 

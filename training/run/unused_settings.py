@@ -17,7 +17,6 @@ _PLAYING = (
 _SCORING = "eval.every eval.share eval.metric eval.goal eval.stochastic eval.env"
 _COLLECTING = (
     "noise noise_kind noise_decay noise_floor epsilon epsilon_final explore_fraction explore_steps "
-    ""
     "cluster.collectors cluster.block_steps cluster.max_lag"
 )
 

@@ -17,6 +17,7 @@ from .teams import load_weights, trained_team
 
 _LOWEST = -1e308  # below any figure, and fit for JSON
 _SAMPLING_MARGIN, _LEAST_CUT = 2.0, 1000
+_WORTH_SAMPLING = 0.01  # of the score: a controller that dithers has costs of its own
 _LAST_ROUNDS = 5  # a greedy policy that sticks in a tenth of its episodes hides in 20 of them
 
 
@@ -95,8 +96,9 @@ def _evaluate(run: Run) -> None:
         _try_peak(run)
     # With one evaluation in the whole run, there is nothing to choose between.
     chooses = settings.every > 0 or run.task.always_validates or run.selection.highest
-    validation = _validation(run) if chooses or not run.is_at_end or _may_sample(run) else {}
-    validation = validation if chooses or not run.is_at_end else {}
+    validation = _validation(run) if chooses or not run.is_at_end else {}
+    if not validation and run.returns and _may_sample(run):
+        _validation(run)  # for what it settles
     figure, cases = _cases(run, validation)
     selection = _after(run, validation, figure, cases)
     is_last = run.is_at_end or selection.why_stop(run.spec)
@@ -152,7 +154,8 @@ def _validation(run: Run) -> Score:
 
     def loses(*pair: Score, margin: float = _SAMPLING_MARGIN) -> bool:
         ours, theirs = (_cases(run, dict(own))[1] for own in pair)
-        return trails(ours, theirs, margin, (0, 0))
+        (mean, *_), (other, *_) = rank_of(ours), rank_of(theirs)
+        return other - mean > _WORTH_SAMPLING * abs(mean) and trails(ours, theirs, margin, (0, 0))
 
     sampled = _played(run, True)
     run.team.samples = loses(greedy, sampled)

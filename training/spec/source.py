@@ -125,7 +125,8 @@ class SpecSource:
         if not os.path.exists(path):
             raise InputError(
                 f"there is no spec file or example called {path}. `rlbuf init > {path.stem}.yaml` "
-                "writes one to start from, and `rlbuf list examples` shows the others."
+                "writes one to start from, and `rlbuf list examples` shows the others. "
+                "An env's id has its version, as in CartPole-v1."
             )
         document = _named(yaml_text.parse(yaml_text.read_text(path), str(path)), name, path)
         return cls(document.value, str(path), path.absolute().parent, document.lines)

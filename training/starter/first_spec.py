@@ -8,7 +8,7 @@ from rlbuf.agents.spaces.tree import brief
 from rlbuf.core.errors import InputError, did_you_mean
 from rlbuf.core.notes import hearing_notes, note
 
-from ..auto.advice import advise, fit_count, prepare_atari, usual_agent
+from ..auto.advice import advise, fit_count, limit_episodes, prepare_atari, usual_agent
 from ..auto.survey import STEPS, Survey, is_atari, observes_parts
 from ..run.resolve import resolve
 from ..run.session import check
@@ -89,7 +89,7 @@ def starter_spec(
 
 
 def _describe(spec: CommentedSpec, env: Survey) -> None:
-    """With what changes the task or its score, which only a person who reads it may agree to."""
+    """With the choices of a score, which only a person who reads them may agree to."""
     spec.heading += [
         f"Observations: {brief(env.observations.seen_space)}",
         f"Actions: {brief(env.actions.space)}",
@@ -109,12 +109,7 @@ def _describe(spec: CommentedSpec, env: Survey) -> None:
             f"Every random step paid {min(env.rewards):g}, so there is nothing to learn from until "
             "the agent comes upon another reward. It may need more exploration, or shaped rewards."
         )
-    if not (env.time_limit or env.lengths or env.vector_size) and env.steps == STEPS:
-        spec.wrap(
-            [{"kind": "TimeLimit", "max_episode_steps": STEPS}],
-            f"the env declares no time limit, and no episode ended in {STEPS:,} steps. If its "
-            "episodes are just longer, remove this",
-        )
-    elif not env.time_limit and not is_atari(spec.get("env", "id") or ""):
-        longest = max(STEPS, 10 * max(env.lengths, default=STEPS))
+    limit_episodes(spec, env, None)
+    if env.lengths and not (env.time_limit or is_atari(spec.get("env", "id") or "")):
+        longest = max(STEPS, 10 * max(env.lengths))
         spec.put("eval.max_steps", longest, "the env declares no time limit, and a policy may loop")

@@ -124,3 +124,17 @@ def test_an_env_that_exists_once_is_not_closed_by_the_look_at_it():
     robot = Robot()
     assert training.train({"train": {"steps": 64}}, lambda: robot, out="run")["finished"]
     assert recorded()["env"]["num_envs"] == 1
+
+
+def test_episodes_that_never_end_get_a_limit_outside_the_wrappers_that_are_given():
+    env = {"entry_point": "gymnasium.envs.classic_control:PendulumEnv", "wrappers": ["ClipAction"]}
+    limit = {"kind": "TimeLimit", "max_episode_steps": 1000}
+    assert chosen(env)["env"]["wrappers"] == [{"kind": "ClipAction"}, limit]
+    longer = chosen(env, eval={"max_steps": 5000})
+    assert longer["env"]["wrappers"][1]["max_episode_steps"] == 5000
+
+
+def test_a_setting_of_another_agent_chooses_it_and_a_typo_does_not():
+    assert chosen("Pendulum-v1", agent={"clip": 0.1})["agent"]["kind"] == "ppo"
+    error = rlbuf("train", "CartPole-v1", *sets("agent.entropy_finl=0")).error()
+    assert "entropy_final" in error

@@ -99,13 +99,13 @@ def test_an_agent_that_cannot_learn_makes_no_progress():
     found = learn("agent.lr=0")
     assert list(found) == ["no_progress"]
     assert found["no_progress"].endswith(
-        "Try agent.lr: 0.001, or agent.gamma: 0.99, or train.steps: null."
+        "Try agent.lr: 0.001, or agent.gamma: 0.99, or train.steps: 20000."
     )
 
 
 def test_what_a_run_has_already_is_not_advised():
     found = learn("agent={lr: 0, gamma: 0.999}")
-    assert found["no_progress"].endswith("Try agent.lr: 0.001, or train.steps: null.")
+    assert found["no_progress"].endswith("Try agent.lr: 0.001, or train.steps: 20000.")
     found = learn(env=lambda: Match(pay=0), steps=1000, out="unpaid")
     assert found["no_reward_signal"].endswith("Check the env's reward.")
 

@@ -79,3 +79,11 @@ def test_an_export_takes_draws_and_gives_the_policys_distribution(agent, env):
         assert theirs.mean(0) == pytest.approx(ours.mean(0), abs=0.06)
         assert theirs.std(0) == pytest.approx(ours.std(0), abs=0.06) and ours.std() > 0.1
     assert "action_mask" not in given or exported[0].min() > 0
+
+
+@pytest.mark.slow
+def test_a_policy_whose_draws_have_no_export_samples_and_is_exported_greedy():
+    train("eval.stochastic=true", "agent.policy=beta", agent="ppo").ok()
+    assert load_policy("run").stochastic
+    assert "--greedy" in rlbuf("export", "run", "--out", "policy.onnx").error()
+    assert "draws" not in rlbuf("export", "run", "--out", "policy.onnx", "--greedy").ok().out

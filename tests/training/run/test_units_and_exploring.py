@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from command_line import assert_same_run, rlbuf, rows, toy, train
+from workplace import write
 
 from rlbuf import training
 from rlbuf.agents.learning.rewards import FADING_FINDS, Novelty
@@ -79,8 +80,7 @@ def test_the_car_gets_up_the_hill_only_with_the_bonus():
 
 
 def test_a_users_own_agent_gets_rewards_as_they_are():
-    code = "from rlbuf.agents import DDPG\nfrom rlbuf.core import register\n@register('mine')\nclass Mine(DDPG): pass"
-    with open("mine.py", "w") as file:
-        file.write(code)
+    code = "from rlbuf import agents, training\n@training.register('mine')\n"
+    write("mine.py", code + "class Mine(agents.DDPG): pass")
     train(env=toy("Drift") | {"import": "mine.py"}, agent="mine").ok()
     assert not load_policy("run", trust=True).agent.settings.scale_rewards
