@@ -23,7 +23,7 @@ pytest = NUMBA_CACHE_DIR=$(abspath $(1))/numba $(1)/bin/$(PYTEST)
 .PHONY: demo test test-slow test-lowest test-newest lint bench install docs
 
 demo: install
-	$(BIN)/rlbuf train examples.yaml --out $(DEMO) --overwrite
+	$(BIN)/rlbuf train CartPole-v1 --out $(DEMO) --overwrite
 	$(BIN)/rlbuf eval $(DEMO) --episodes 100
 	$(BIN)/rlbuf inspect $(DEMO)/buffer.npz
 

@@ -1,11 +1,9 @@
 # DDPG swings a pendulum up and holds it there.
 name: pendulum-ddpg
-seed: 0
 env: Pendulum-v1
-agent: {kind: ddpg, gamma: 0.98, lr: 1e-3, hidden: [64, 64], batch_size: 256, noise: 0.2}
-buffer: {capacity: 200_000, sampler: uniform}
-train: {steps: 15_000, warmup_steps: 1000}
-eval: {episodes: 20, every: 5000}
+agent: ddpg
+train: {steps: 15_000}
+eval: {every: 5000}
 ---
 # PPO balances a pole, with 8 envs side by side.
 name: cartpole-ppo
@@ -30,8 +28,6 @@ agent:
   rollout_steps: 64  # for each env
   epochs: 8
   batch_size: 256
-  gamma: 0.99
-  gae_lambda: 0.95
   lr: 2e-3
   lr_final: 0
   clip_final: 0
@@ -58,22 +54,15 @@ eval: {every: 20_000}
 # PPO on continuous actions, with normalised observations.
 name: pendulum-ppo
 env: {id: Pendulum-v1, num_envs: 8, normalize: true}
-agent:
-  kind: ppo
-  rollout_steps: 256
-  batch_size: 128
-  gamma: 0.95
-  lr: 1e-3
-  lr_final: 0
+agent: {kind: ppo, rollout_steps: 256, batch_size: 128, gamma: 0.95, lr: 1e-3, lr_final: 0}
 train: {steps: 200_000}
 eval: {every: 50_000}
 ---
 # DDPG with prioritized replay, by its paper's rule.
 name: pendulum-ddpg-per
 env: Pendulum-v1
-agent: {kind: ddpg, gamma: 0.98, weigh_actor: false}
+agent: {kind: ddpg, weigh_actor: false}
 buffer:
-  capacity: 200_000
   sampler: {kind: prioritized, beta: 0.4, beta_final: 1}
 train: {steps: 20_000}
 eval: {every: 5000}
@@ -81,16 +70,14 @@ eval: {every: 5000}
 # TD3: DDPG with twin critics, a delayed actor and smoothed targets.
 name: pendulum-td3
 env: Pendulum-v1
-agent: {kind: td3, gamma: 0.98, lr: 2e-3, tau: 0.01}
-buffer: {capacity: 200_000}
+agent: td3
 train: {steps: 20_000}
 eval: {every: 5000}
 ---
 # SAC, which tunes its own exploration.
 name: pendulum-sac
 env: Pendulum-v1
-agent: {kind: sac, gamma: 0.98, lr: 2e-3, tau: 0.01}
-buffer: {capacity: 200_000}
+agent: sac
 train: {steps: 15_000}
 eval: {every: 5000}
 ---
@@ -379,7 +366,7 @@ log: {every: 5000}
 # A search for DDPG's settings. Run it with: rlbuf sweep pendulum-sweep
 name: pendulum-sweep
 env: Pendulum-v1
-agent: {kind: ddpg, gamma: 0.98}
+agent: ddpg
 train: {steps: 5000}
 sweep:
   trials: 20
@@ -421,7 +408,7 @@ agent:
 buffer: {capacity: 20_000, n_step: 4}
 train: {steps: 120_000, updates_per_step: 0.125}
 ---
-# The same with a continuous engine. Only noise that drifts ever reaches the top.
+# The same with a continuous engine. Noise that drifts reaches the top.
 name: mountaincar-ddpg
 env: MountainCarContinuous-v0
 agent:
@@ -453,7 +440,7 @@ name: cheetah-td7
 env: {id: HalfCheetah-v5, normalize: false}  # as the paper
 agent: {kind: td7, hidden: [64, 64], lr: 1e-3}  # the paper has 256 units and 3e-4
 buffer: {sampler: {kind: lap, correct: false}}  # the paper's rule: no weights, and a Huber loss
-train: {warmup_steps: 5000}
+train: {steps: 100_000, warmup_steps: 5000}
 eval: {episodes: 10, every: 25_000}
 ---
 # DQN with quantiles, layer norm, n-step returns and priorities plays Breakout. Needs minatar.
@@ -499,5 +486,6 @@ agent:
   batch_size: 256
   lr: 1e-3
   entropy: 0.05
+  novelty: 0  # so that imitation alone is at work
   normalize_advantages: false  # until a reward is found they are noise, and should stay small
 train: {steps: 30_000}

@@ -67,9 +67,8 @@ def comparing(folder: Path) -> bool:
 def collecting(folder: Path) -> bool:
     def train(client: Client, name: str, *changes: str) -> float:
         """Steps a second, without the final evaluation."""
-        options = [
-            word for x in ("eval={episodes: 1, every: 0}", *changes) for word in ("--set", x)
-        ]
+        own = "eval={episodes: 1, every: 0}", "agent.gamma=0.98", *runs.plain("pendulum-ddpg")
+        options = [word for change in (*own, *changes) for word in ("--set", change)]
         address = client.scheduler.address
         runs.rlbuf("train", "pendulum-ddpg", "--out", folder / name, "--cluster", address, *options)
         return runs.metrics(folder / name)[-1]["time/steps_per_second"]

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import runs
 
 from rlbuf.buffers import Buffer
 from rlbuf.envs.collect.episodes import Purpose, episode_seed
@@ -42,7 +43,8 @@ def mixed(env: str, folder: Path) -> Path:
         pace = {"steps": 100_000, "warmup_steps": 10_000}
         if env == "Pendulum-v1":
             pace = {"steps": 60_000, "warmup_steps": 45_000}
-        fit({"env": env, "agent": "sac", "train": pace, "seed": COLLECTING_SEED}, run, *QUIET)
+        spec = {"env": env, "agent": "sac", "train": pace, "seed": COLLECTING_SEED}
+        fit(spec, run, *QUIET, *runs.plain("", "sac"))
     return run / "buffer.npz"
 
 
@@ -150,7 +152,13 @@ def demonstrations(options: argparse.Namespace) -> None:
     """Steps until 20 validation episodes first average -120."""
     shown, run = options.data / "mountaincar.npz", options.scratch / "run"
     if not shown.exists():
-        fit("mountaincar-dqn", run, f"seed={COLLECTING_SEED}", *QUIET)
+        fit(
+            "mountaincar-dqn",
+            run,
+            f"seed={COLLECTING_SEED}",
+            *QUIET,
+            *runs.plain("mountaincar-dqn"),
+        )
         evaluate(run, episodes=10, record=shown)
     given = f"buffer.demonstrations.path={shown}"
     variants = {
@@ -162,7 +170,13 @@ def demonstrations(options: argparse.Namespace) -> None:
         steps = []
         for seed in options.seeds:
             own = [f"seed={seed}", "eval={every: 2000, episodes: 20}", *changes]
-            fit("mountaincar-dqn", run, *own, callbacks=[solved := Solved()])
+            fit(
+                "mountaincar-dqn",
+                run,
+                *runs.plain("mountaincar-dqn"),
+                *own,
+                callbacks=[solved := Solved()],
+            )
             steps.append(solved.step)
         show(name, steps)
 
@@ -173,7 +187,8 @@ def warm_starts(options: argparse.Namespace) -> None:
     for env, agents in (("Pendulum-v1", ("sac", "td3", "ppo")), ("CartPole-v1", ("dqn", "ppo"))):
         if not (shown := options.data / f"good-{env}.npz").exists():
             example = "pendulum-sac" if "sac" in agents else "cartpole-ppo"
-            fit(example, run, f"seed={COLLECTING_SEED}", *QUIET)
+            own = *runs.plain(example), *runs.SWING * ("sac" in agents)
+            fit(example, run, f"seed={COLLECTING_SEED}", *QUIET, *own)
             evaluate(run, episodes=20, record=shown, stochastic=True)
         for seed in options.seeds:
             spec = {"env": env, "seed": seed, "eval": {"episodes": 10}}
@@ -181,7 +196,7 @@ def warm_starts(options: argparse.Namespace) -> None:
             found.setdefault(f"{env}, bc", []).append(first)
             for agent in agents:
                 changes = [f"train={{steps: 20000, init_from: {clone}}}", "eval.every=2000"]
-                changes += ["agent.max_grad_norm=10"] * (agent == "dqn")
+                changes += ["agent.max_grad_norm=10"] * (agent == "dqn") + runs.plain("", agent)
                 fit(spec | {"agent": agent}, run, *changes)
                 lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
                 scores = [line["eval/mean_return"] for line in lines if "eval/mean_return" in line]

@@ -29,7 +29,7 @@ def show(label: str, values: list[float]) -> None:
 
 def compare(label: str, example: str, seeds: int, *changes: str) -> list[list[dict]]:
     """Shows the scores, and returns each run's metrics."""
-    settings = [word for change in changes for word in ("--set", change)]
+    settings = [word for change in (*runs.plain(example), *changes) for word in ("--set", change)]
     out = OPTIONS.out / "".join(filter(str.isalnum, f"{example}{label}"))
     command = "compare", example, "--seeds", seeds, "--jobs", OPTIONS.jobs, "--out", out
     (variant,) = runs.rlbuf(*command, *settings)["variants"]
@@ -61,7 +61,7 @@ def demonstrations() -> None:
     """Two good episodes lie among the run's own rows, and their actions are not cloned."""
     expert, shown = OPTIONS.out / "expert", OPTIONS.out / "expert.npz"
     if not shown.exists():
-        runs.train("mountaincar-dqn", 100, expert)
+        runs.train("mountaincar-dqn", 100, expert, runs.plain("mountaincar-dqn"))
         runs.rlbuf("eval", expert, "--episodes", 2, "--record", shown)
     given = f"buffer.demonstrations={{path: {shown}, share: null, cloning: 0}}"
     stop = "train.stop_at=-120", "eval={every: 4000, episodes: 8}"

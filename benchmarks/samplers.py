@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from replay import show
+from runs import plain
 
 from rlbuf.training import train
 
@@ -26,7 +27,7 @@ def measure(
         values = []
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as folder:
-                settings = [*shared, *changes, f"seed={seed}"]
+                settings = [*plain(example), *shared, *changes, f"seed={seed}"]
                 values.append(figure(train(example, out=f"{folder}/run", changes=settings)))
         show(label, values)
 

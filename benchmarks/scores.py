@@ -20,7 +20,7 @@ CHEETAH = "agent={hidden: [256, 256], lr: 3e-4, gamma: 0.99, tau: 0.005}"
 # By their names in peer.py: our example, the changes that give it those settings, and the seeds.
 TASKS = {
     "cartpole-ppo": ("cartpole-ppo", ["agent.scale_rewards=false"], range(5)),
-    "small-pendulum-sac": ("pendulum-sac", [], range(5)),
+    "small-pendulum-sac": ("pendulum-sac", runs.SWING, range(5)),
     "lunarlander-ppo": (
         "cartpole-ppo", ["env={id: LunarLander-v3, num_envs: 16}", LANDER, "train.steps=1e6"], [0],
     ),
@@ -34,7 +34,7 @@ TASKS = {
 def ours(task: str, seed: int) -> float:
     example, changes, _ = TASKS[task]
     with tempfile.TemporaryDirectory() as folder:
-        changes = [*changes, "env.normalize=false"]  # as the peer
+        changes = [*runs.plain(example), *changes, "env.normalize=false"]  # as the peer
         return runs.train(example, seed, Path(folder), changes)["eval"]["mean_return"]
 
 

@@ -118,6 +118,7 @@ def check_agents(log: str | Path) -> bool:
             returns.setdefault(name, []).append([episode.total_reward for episode in played])
         for name in EXAMPLES:
             options = "--set", f"env.kwargs.log={log}", "--out", "runs/slates", "--overwrite"
+            options += tuple(word for own in runs.plain(name) for word in ("--set", own))
             score = runs.rlbuf("train", name, "--seed", seed, *options)["eval"]
             paired = score["baselines"]["constant"]["mean_return"], np.mean(returns["constant"][-1])
             assert np.isclose(*paired), "these are not the sessions of the run's own evaluation"

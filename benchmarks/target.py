@@ -8,6 +8,8 @@ import sys
 import tempfile
 import time
 
+import runs
+
 from rlbuf.training.run.process import spare_the_collector
 
 
@@ -22,7 +24,7 @@ def by_function(example: str, target: float, changes: list[str], folder: str) ->
             return self.met
 
     until = Until()
-    result = train(example, callbacks=[until], out=folder, changes=changes)
+    result = train(example, callbacks=[until], out=folder, changes=[*runs.plain(example), *changes])
     return {"seconds": result["seconds"], "steps": result["steps"], "met": until.met}
 
 

@@ -14,7 +14,14 @@ import numpy as np
 from rlbuf.training import train
 
 SEEDS = range(4)
-PPO = {"kind": "ppo", "rollout_steps": 128, "batch_size": 256, "lr": 1e-3, "lr_final": 0}
+PPO = {
+    "kind": "ppo",
+    "rollout_steps": 128,
+    "batch_size": 256,
+    "lr": 1e-3,
+    "lr_final": 0,
+    "novelty": 0,
+}
 TASKS = {  # the agent, and the steps
     "CartPole-v1": (PPO, 80_000),
     "Pendulum-v1": (PPO | {"gamma": 0.9}, 150_000),

@@ -83,7 +83,7 @@ def test_the_walkthrough_goes_as_it_says(workplace):  # noqa: F811
     )
     printed = subprocess.check_output(["sh", "-ec", script], text=True)
     assert Path("tank.yaml").read_text().endswith(blocks("walkthrough.md", "text")[0])
-    assert printed.count("unscaled_observations") == 1 and "100 truncated" in printed
+    assert printed.count("unscaled_observations") == 1 and "(0 terminated, " in printed
     exec(use, {})
 
 
