@@ -1,9 +1,11 @@
-# DDPG swings a pendulum up and holds it there.
+# DDPG swings a pendulum up. To show a spec's parts, this one spells out some defaults.
 name: pendulum-ddpg
+seed: 0
 env: Pendulum-v1
-agent: ddpg
-train: {steps: 15_000}
-eval: {every: 5000}
+agent: {kind: ddpg, gamma: 0.99, lr: 1e-3, hidden: [64, 64], batch_size: 256, noise: 0.2}
+buffer: {capacity: 1_000_000, sampler: uniform}
+train: {steps: 15_000, warmup_steps: 1000}
+eval: {episodes: 20, every: 5000}
 ---
 # PPO balances a pole, with 8 envs side by side.
 name: cartpole-ppo

@@ -166,7 +166,7 @@ def test_the_first_updates_keep_to_the_clone(agent, action):
     obs, gaps = np.random.default_rng(1).normal(size=(200, 2)).astype("f4"), []
     for weight in (5, 0):
         own = [*changes, f"train.init_cloning={weight}", "agent.batch_size=64"]
-        own += ["agent.scale_rewards=false"]  # so that they pull hard
+        own += ["agent.scale_rewards=false"] * (agent == "dqn")  # so that they pull hard
         train(*own, agent=agent, env=toy("Drift", action=action), out=f"run{weight}").ok()
         gaps.append(
             abs(load_policy(f"run{weight}").batch(obs) - load_policy("clone").batch(obs)).mean()

@@ -161,7 +161,8 @@ def test_it_learns_a_task_that_needs_a_memory(agent):
     else:
         changes += ["env.num_envs=4", "buffer.capacity=999", "agent.gamma=0.5" * able.memory]
         changes += ["train={steps: 1200, warmup_steps: 400}"]
-    changes += {"sac": ["agent.entropy=0.05"], "dqn": ["agent.target_every=20"]}.get(agent, [])
+    changes += ["agent.entropy=0.05"] * (agent == "sac")
+    changes += ["agent.target_every=20"] * (agent in ("dqn", "td7"))
     reply = run(agent, *filter(None, changes), env=recall(agent))
     if able.memory:
         assert reply.json()["eval"]["mean_return"] > 0.7

@@ -315,4 +315,7 @@ def relocate(run: Path, values: Mapping[str, Any]) -> None:
     """Point a run to where its code and data now lie, as a copy of its spec has them."""
     checkpoint = Checkpoint(run)
     moved = located(checkpoint.source().values, checkpoint.manifest["places"], dict(values))
+    scoring = checkpoint.record().get("eval")  # which says whether the policy has come to sample
+    if isinstance(scoring, dict) and "stochastic" in scoring:
+        moved["eval"]["stochastic"] = scoring["stochastic"]
     write(run / SPEC, yaml_text.dump(moved))
