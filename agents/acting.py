@@ -17,6 +17,7 @@ from rlbuf.core.data.extras import CARRY, ENCODED, OUTPUTS, RAW_ACTION
 from .base import Agent
 from .devices import as_tensors, seeded_torch
 from .policy.actor import evaluating
+from .policy.distributions import Chooser
 from .policy.noise import Noise
 
 Mode = Literal["random", "explore", "sample", "greedy"]
@@ -36,21 +37,19 @@ class Policy:
     @functools.cached_property
     def is_stochastic(self) -> bool:
         """If not, `sample` is `greedy`. A user's `act` shows which by what it returns."""
-        agent = self.agent
-        if (declared := agent.abilities.stochastic) is not None:
-            return declared
-        with evaluating(agent), seeded_torch(0):
-            self.outputs(self.start(1), agent.observations.example())
-        return agent.inference.chooser.is_stochastic
+        declared = self.agent.abilities.stochastic
+        return self._tried_chooser().is_stochastic if declared is None else declared
 
     @functools.cached_property
     def can_sample(self) -> bool:
         """Whether it is stochastic in a way that an export can repeat."""
-        if not (self.is_stochastic and self.agent.abilities.propensities):
-            return False
+        follows_act = self.is_stochastic and self.agent.abilities.propensities
+        return follows_act and self._tried_chooser().follows_normals
+
+    def _tried_chooser(self) -> Chooser:
         with evaluating(self.agent), seeded_torch(0):
             self.outputs(self.start(1), self.agent.observations.example())
-        return self.agent.inference.chooser.follows_normals
+        return self.agent.inference.chooser
 
     def start(self, rows: int) -> Nested:
         """The carry at an episode's start."""

@@ -56,7 +56,7 @@ def with_agent(source: SpecSource, read: Callable[[SpecSource], Spec]) -> SpecSo
         prepare_atari(advice := CommentedSpec("auto"), "")
         taken = _take(filled, advice)
     with hearing_notes(lambda text: None):  # the run says them all
-        env = Survey(read(filled))
+        env = Survey(read(filled) if has_frames else spec)
     advice, (kind, why) = CommentedSpec("auto"), _kind(spec, source, env)
     advice.put("agent.kind", kind)
     advise(advice, env, has_frames, source.get("env", "num_envs"))

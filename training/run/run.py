@@ -96,7 +96,7 @@ class Run:
         self._stretches = Stretches(feed, self.metrics, self._advance, self.stop)
         if len(self.schedules) == 1:
             self.schedules[0].whole_epochs = self._whole_epochs
-        self._is_paused = self._has_updated = self.has_levelled = False
+        self._is_paused = self._has_updated = False
         self.served: Served | None = None
         self._noted: set[str] = set()
         # A mask, or a running maximum, may be infinite from the start.
@@ -110,6 +110,10 @@ class Run:
     @property
     def is_at_end(self) -> bool:
         return self.at.step >= self.spec.length or self.why_stopped is not None
+
+    @property
+    def has_levelled(self) -> bool:
+        return self.plateau is not None and self.plateau.share >= 1
 
     @property
     def why_stopped(self) -> str | None:
@@ -313,7 +317,6 @@ class Run:
         if self.plateau and self.has_crossed(self.spec.log.every):
             rows = at.updates * self.spec.agent.settings.batch_size
             self.plateau.look(at.step, rows, self.feed.stride)
-            self.has_levelled = self.plateau.share >= 1
         values = self.metrics.take_losses() | {
             "buffer/rows": len(buffer),
             "buffer/fill": len(buffer) / buffer.capacity,
@@ -425,7 +428,6 @@ class Run:
             self.team.restore(state["agent"])
             if self.plateau:
                 self.plateau.restore(state["plateau"] or self.plateau.state())
-                self.has_levelled = self.plateau.share >= 1
         at.has_run_out &= at.seconds >= 60 * (self.spec.train.minutes or math.inf)
         planned = checkpoint.planned_steps() or USUAL_STEPS
         if planned != self.spec.span:
