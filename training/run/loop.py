@@ -6,7 +6,7 @@ from .validation import conclude, evaluate_if_due
 
 def train(run: Run, until: int) -> None:
     """To this step, or until the run is asked to stop. Then it is saved."""
-    at, spec, length = run.at, run.spec, run.spec.length
+    at, spec = run.at, run.spec
     evaluate_if_due(run)
     while at.step < until and not run.is_stopping:
         start = at.step
@@ -21,9 +21,7 @@ def train(run: Run, until: int) -> None:
                 schedule.feed_back(batch, report)
 
         if at.step > start:
-            if spec.train.minutes:
-                run.check_clock()
-            if has_logged := at.step >= length or at.has_run_out or run.has_crossed(spec.log.every):
+            if has_logged := run.look_at_limits() or run.has_crossed(spec.log.every):
                 run.log()
             is_last = has_logged and run.is_at_end
             if is_last or run.has_crossed(spec.eval.every) or (has_logged and run.can_validate()):

@@ -13,6 +13,7 @@ STEP_WORK = 8
 """Work is counted and not timed, so that a seed gives the same run. A row of an update is 1."""
 PATIENCE, FEWEST_NUMBERS, MOST_NUMBERS = 2_000_000, 2, 12
 """Work for each number that is observed: larger problems rest for longer between gains."""
+LOOK_EVERY = 1000  # steps
 FIRST_PATIENCE = 3  # times as much, until something has been gained
 GAIN = 0.02  # of all that has been gained
 BLOCK, LEAST_SAMPLES, LEAST_EPISODES = 0.1, 8, 4
@@ -82,6 +83,11 @@ class Plateau:
         patience = max(self.gain_work, self._patience * (1 if self.gain_work else FIRST_PATIENCE))
         least_step = self.gain_step + LEAST_EPISODES * max(envs, LEAST_SAMPLES) * self._length
         self.share = min(work / (self.gain_work + patience), step / max(least_step, 1), 1.0)
+
+    def restart(self, step: int, rows: int) -> None:
+        """From here, which counts as a gain: earlier returns are unknown, or of another task."""
+        self.returns, self.rewards, self.share = Track(), Track(), 0.0
+        self.gain_step, self.gain_work = step, STEP_WORK * step + rows
 
     def state(self) -> State:
         return vars(self) | {"returns": vars(self.returns), "rewards": vars(self.rewards)}

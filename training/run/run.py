@@ -33,7 +33,7 @@ from ..spec.model import Spec
 from ..spec.sections import USUAL_STEPS
 from ..tasks.base import Problem, Score, Task, task_of
 from ..tasks.feed import Collected, Feed
-from .plateau import Plateau
+from .plateau import LOOK_EVERY, Plateau
 from .process import StopRequest
 from .selection import Selection, leads
 from .stretches import SECONDS, Stretches
@@ -206,7 +206,9 @@ class Run:
         Returns the schedules whose batches may be due: none, if the task is not ready.
         """
         at, feed, spec = self.at, self.feed, self.spec
+        periods: tuple[int | None, ...]
         periods = (spec.log.every, spec.eval.every, spec.train.checkpoint_every)
+        periods += (LOOK_EVERY,) * bool(self.plateau)
         until = min([until, *((at.step // n + 1) * n for n in periods if n)])
         self.team.wrappers = None
         if self._stretches.take(at.step, at.updates, until, self._hear):
@@ -308,15 +310,20 @@ class Run:
         self._clock = now
         return self.at.seconds
 
-    def check_clock(self) -> None:
-        minutes = self.spec.train.minutes
-        self.at.has_run_out = minutes is not None and self.elapsed() >= 60 * minutes
+    @property
+    def _rows_learned(self) -> int:
+        return self.at.updates * self.spec.agent.settings.batch_size
+
+    def look_at_limits(self) -> bool:
+        """Whether its steps or its minutes are spent, or its returns have levelled."""
+        at, minutes = self.at, self.spec.train.minutes
+        at.has_run_out = minutes is not None and self.elapsed() >= 60 * minutes
+        if self.plateau and self.has_crossed(LOOK_EVERY):
+            self.plateau.look(at.step, self._rows_learned, self.feed.stride)
+        return at.step >= self.spec.length or at.has_run_out or self.has_levelled
 
     def log(self) -> None:
         at, buffer, seconds = self.at, self.buffer, self.elapsed()
-        if self.plateau and self.has_crossed(self.spec.log.every):
-            rows = at.updates * self.spec.agent.settings.batch_size
-            self.plateau.look(at.step, rows, self.feed.stride)
         values = self.metrics.take_losses() | {
             "buffer/rows": len(buffer),
             "buffer/fill": len(buffer) / buffer.capacity,
@@ -426,8 +433,10 @@ class Run:
             self.selection = Selection(**state["selection"])
             load_weights(self.team, checkpoint, self.problem)
             self.team.restore(state["agent"])
-            if self.plateau:
-                self.plateau.restore(state["plateau"] or self.plateau.state())
+            if self.plateau and state["plateau"]:
+                self.plateau.restore(state["plateau"])
+            elif self.plateau:
+                self.plateau.restart(at.step, self._rows_learned)
         at.has_run_out &= at.seconds >= 60 * (self.spec.train.minutes or math.inf)
         planned = checkpoint.planned_steps() or USUAL_STEPS
         if planned != self.spec.span:

@@ -58,6 +58,16 @@ def test_it_says_so_resumes_exactly_and_can_go_on(agent, impatient):
     assert returns[0] == returns[1]  # as no default depends on the budget
 
 
+def test_the_last_step_owes_nothing_to_logging(impatient):
+    steps = [train(OPEN, f"log.every={n}", agent="ppo", out=n).json()["steps"] for n in (70, 9000)]
+    assert steps[0] == steps[1]
+
+
+def test_a_long_run_that_loses_its_budget_goes_on_as_from_a_gain(impatient):
+    train("train.steps=3000", "log.every=1000", agent="ppo").ok()
+    assert rlbuf("train", "--resume", "run", *sets(OPEN), "--json").json()["steps"] >= 6000
+
+
 def test_an_env_whose_episodes_never_end_stops_too(impatient):
     env = {"entry_point": "gymnasium.envs.classic_control:PendulumEnv"}
     assert train(OPEN, "eval.max_steps=5", env=env).json()["stopped_early"]
