@@ -74,10 +74,13 @@ class Report:
 
 
 def observations_for(context: Context, settings: common.Settings) -> Observations:
-    return context.observations(
+    seen = context.observations(
         context.observation_space, context.normalize, settings.effective_encoder(), context.lookups,
         settings.channels, context.has_masks,
     )  # fmt: skip
+    if seen.moments:
+        seen.moments.clip = float(settings.clip_obs)
+    return seen
 
 
 class Agent:

@@ -49,8 +49,8 @@ class Networks:
 
     def _encoders(self) -> tuple[list[Encoder], int]:
         """New ones, and the features that they give together with the observation's vector."""
-        observations = self.observations
-        encoders: list[Encoder] = [ConvEncoder(image) for image in observations.images]
+        observations, features = self.observations, self.settings.image_features
+        encoders: list[Encoder] = [ConvEncoder(image, features) for image in observations.images]
         if self.settings.effective_encoder() != "own":
             return encoders, observations.size + sum(encoder.size for encoder in encoders)
         own = encoder_maker(self.settings.encoder)(observations.seen_space)

@@ -16,9 +16,20 @@ from .networks.encoders import encoder_maker
 from .networks.memory import MemorySettings
 from .networks.mlp import Activation
 from .spaces.actions import Actions
+from .spaces.moments import CLIP
 from .spaces.observations import Channels, Reading
 
 Layers = Annotated[list[PositiveInt], Field(max_length=100)]
+SHAPING = (
+    "hidden", "activation", "layer_norm", "encoder", "channels", "image_features", "clip_obs",
+    "memory",
+)  # fmt: skip
+"""The settings that give any agent's weights their meaning."""
+OWN_SHAPING = (
+    "scale_rewards", "dueling", "quantiles", "critics", "critic_hidden", "policy", "angles", "head",
+    "kernel_size", "mixing_heads", "clip_mean", "standardize", "state_encoder", "learns_vectors",
+)  # fmt: skip
+"""Those that do so in the agents that have them."""
 
 
 class Settings(BaseModel):
@@ -51,6 +62,10 @@ class Settings(BaseModel):
         description="Where an image has them: first or last. short_last is last only where that "
         "axis is the shortest.",
     )
+    image_features: PositiveInt | None = Field(
+        None, description="End each image's convolutions in a layer of so many units."
+    )
+    clip_obs: float = Field(CLIP, gt=0, description="Clip standardised observations to this.")
     memory: MemorySettings | None = Field(
         None, description="gru or lstm; or `{kind, size: 64, length: 16, burn_in: 8}`."
     )
@@ -130,6 +145,12 @@ class ActorSettings(ReplaySettings):
 
     weigh_actor: bool = Field(
         True, description="Apply the sampler's weights to the actor's loss, as to the critic's."
+    )
+
+
+class CriticSettings(Settings):
+    critic_hidden: Layers | None = Field(
+        None, description="A critic's hidden layers, if not the same as the actor's."
     )
 
 

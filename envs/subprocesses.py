@@ -86,6 +86,9 @@ class Child:
             (note if kind == "note" else hear)(value)
         raise EOFError("the subprocess has ended")
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def let_go(self) -> None:
         close_pipe(self._input)
         close_pipe(self._output)

@@ -34,6 +34,7 @@ _COMMANDS: dict[str, Callable[..., Reply]] = {
     "report": compare.report,
     "sweep": compare.sweep,
     "plot": files.plot,
+    "import": train.import_model,
     "export": files.export,
     "recommend": policies.recommend,
     "simulate": policies.simulate,

@@ -19,7 +19,7 @@ from rlbuf.training.saved.checkpoints import Checkpoint
 from rlbuf.training.saved.diagnosis import findings_of
 from rlbuf.training.saved.directory import BEST, LATEST
 from rlbuf.training.spec.data_options import file_with, is_about_data
-from rlbuf.training.spec.source import SpecSource
+from rlbuf.training.spec.source import SpecSource, refuse_model
 
 from .terminal.progress import Display
 
@@ -27,6 +27,7 @@ Report = dict[str, Any]
 
 
 def holds_steps(path: Path, assignments: Sequence[str], names: Sequence[str]) -> bool:
+    refuse_model(path)
     if form_of(file_in(path)) != "table":
         return True
     if os.path.isdir(path):
@@ -142,6 +143,7 @@ def of_checkpoint(path: Path) -> Report:
         "kind": "checkpoint",
         "path": str(checkpoint.folder),
         **{key: manifest.get(key) for key in ("format", "rlbuf", "step", "updates", "eval")},
+        **{key: latest.manifest[key] for key in ("changes", "imported")},
         "agent": source.get("agent", "kind"),
         "trained_on": data or source.get("env", "id"),
         "imports": source.get("env", "import") or [],

@@ -89,9 +89,22 @@ def test_the_walkthrough_goes_as_it_says(workplace):  # noqa: F811
 
 @pytest.mark.parametrize("page", ["worker.md", "python.md", "recommenders.md"])
 def test_a_pages_own_assertions_hold(page, workplace):  # noqa: F811
-    (code,) = blocks(page, "python")
+    code = "".join(blocks(page, "python"))
     assert "assert" in code
     exec(code, {"__name__": "__main__"})
+
+
+@pytest.mark.slow
+def test_a_model_of_stable_baselines3_balances_a_pole_in_c(workplace):  # noqa: F811
+    from stable_baselines3 import PPO
+
+    PPO("MlpPolicy", "CartPole-v1", 1e-3, n_epochs=5, seed=0, device="cpu").learn(24_000).save(
+        "pole"
+    )
+    Path("pole.c").write_text(*blocks("sb3-to-c.md", "c"))
+    script = blocks("sb3-to-c.md", "sh")[0].replace("rlbuf", f"{sys.executable} -m rlbuf_cli")
+    script += "cc -O2 pole.c -o pole -lm && ./pole"
+    assert "balanced for 500 steps" in subprocess.check_output(["sh", "-ec", script], text=True)
 
 
 def test_the_formats_page_rebuilds_next_obs(tmp_path):

@@ -3,6 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -13,7 +14,7 @@ from rlbuf.core import privacy
 from rlbuf.core.errors import InputError, called_from_python
 from rlbuf.envs.factory import Env
 
-from .callbacks import Callback
+from .callbacks import EVENTS, Callback
 from .evaluation import scorer
 from .evaluation.policy import LoadedPolicy as LoadedPolicy
 from .run import session
@@ -47,11 +48,8 @@ def train(
         raise InputError(f"{spec!r} is no spec. To train on what it makes, pass it as env_fn.")
     options = session.Options(stop_after, tuple(callbacks))
     for callback in options.callbacks:
-        if not any(hasattr(callback, name) for name in vars(Callback) if name.startswith("on_")):
-            raise InputError(
-                f"the callback {callback!r} has no on_log, on_eval, on_validation or on_checkpoint "
-                "method."
-            )
+        if not any(hasattr(callback, name) for name in EVENTS):
+            raise InputError(f"the callback {callback!r} has no {' or '.join(EVENTS)} method.")
     run = Path(spec) if not isinstance(spec, Mapping) and os.path.isdir(spec) else None
     with privacy.guarding(run or out):
         if run is not None and (out is not None or name is not None or overwrite):
@@ -66,8 +64,12 @@ def train(
             source.override(changes)
             source.env_fn = env_fn
             result = session.start(source, None if out is None else Path(out), overwrite, options)
-    if result.signal is not None:  # the run is saved: now let the signal do what it would have
-        signal.raise_signal(result.signal)
+        heard = result.signal
+        while result.asked:
+            again = replace(options, stop_after=0) if result.was_paused else options
+            result = session.resume(result.run_dir, result.asked, True, again, env_fn)
+    if heard := heard or result.signal:  # the run is saved: let the signal do what it would have
+        signal.raise_signal(heard)
     return result.facts
 
 

@@ -7,6 +7,12 @@ from typing import Any
 class Callback:
     """Hears of a run from Python. A method that returns True pauses the run, which then saves."""
 
+    def on_start(self, run: Any) -> bool | None:
+        """As it begins or is resumed. `run` has `agent`, `envs`, `spec`, `step` and `set`."""
+
+    def on_episode(self, step: int, episode: dict[str, Any]) -> bool | None:
+        """A training episode's `return` and `length`, and the keys of `log.info`."""
+
     def on_log(self, line: dict[str, Any]) -> bool | None:
         """A line of metrics.jsonl."""
 
@@ -18,6 +24,14 @@ class Callback:
 
     def on_checkpoint(self, step: int, path: Path) -> bool | None:
         """The latest checkpoint has been written."""
+
+
+EVENTS = [name for name in vars(Callback) if name.startswith("on_")]
+
+
+def overrides(callback: object, event: str) -> bool:
+    method = getattr(callback, event, None)
+    return method is not None and getattr(method, "__func__", None) is not vars(Callback)[event]
 
 
 class TensorBoard(Callback):

@@ -20,10 +20,10 @@ from ..learning.updates import compiled
 from ..networks.optim import Target
 from ..policy.choices import Choice
 from ..policy.noise import Noise
-from ..settings import ActorSettings, ScalingSettings, TargetSettings, redefault
+from ..settings import ActorSettings, CriticSettings, ScalingSettings, TargetSettings, redefault
 
 
-class DDPGSettings(ScalingSettings, TargetSettings, ActorSettings):
+class DDPGSettings(ScalingSettings, TargetSettings, ActorSettings, CriticSettings):
     on_clone: ClassVar = {"noise": 0.1}
 
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
@@ -75,7 +75,7 @@ class DDPG(Agent):
         head = self.network_factory.head()
         assert head is not None
         self.actor, self.head = self.network_factory.actor(self.actions.size, self.network), head
-        self.critics = Critics(self, settings.critics)
+        self.critics = Critics(self, settings.critics, hidden=settings.critic_hidden)
         self.target_actor = Target(self.actor)
         self.actor_optimizer = self.optimizer(self.actor, lr=settings.actor_lr)
         self.critic_optimizer = self.optimizer(*self.critics.online)

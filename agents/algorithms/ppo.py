@@ -39,7 +39,7 @@ from ..networks.mlp import MLP, Activation, NormalizedMLP
 from ..networks.network import infer
 from ..policy.choices import Choice
 from ..policy.distributions import distribution_for
-from ..settings import Layers, Settings, between, redefault
+from ..settings import CriticSettings, Settings, between, redefault
 from ..spaces.actions import Actions
 from ..spaces.observations import Reading
 
@@ -55,7 +55,7 @@ class SelfImitation(BaseModel):
     weight: float = Field(1.0, gt=0)
 
 
-class PPOSettings(Settings):
+class PPOSettings(CriticSettings):
     lr: float = redefault("lr", 3e-4)
     batch_size: int = redefault("batch_size", 64)
     activation: Activation = redefault("activation", "tanh")
@@ -84,9 +84,6 @@ class PPOSettings(Settings):
     std: float = Field(1.0, gt=0, description="A Gaussian's first deviation, in half ranges.")
     angles: list[NonNegativeInt] = Field(
         [], description="Indices, along the action's first axis, of angles whose bounds meet."
-    )
-    critic_hidden: Layers | None = Field(
-        None, description="The critic's hidden layers, if not the same as the actor's."
     )
     head: Literal["flat", "shared"] = Field(
         "flat", description="shared runs one small network at every cell of a grid of actions."

@@ -18,10 +18,10 @@ from ..learning.critics import Critics
 from ..learning.losses import row_mean, td_target
 from ..learning.updates import compiled
 from ..policy.choices import MAX_LOG_STD, MIN_LOG_STD, Choice, Squashed
-from ..settings import ActorSettings, ScalingSettings, TargetSettings
+from ..settings import ActorSettings, CriticSettings, ScalingSettings, TargetSettings
 
 
-class SACSettings(ScalingSettings, TargetSettings, ActorSettings):
+class SACSettings(ScalingSettings, TargetSettings, ActorSettings, CriticSettings):
     on_clone: ClassVar = {"entropy": 0.1}
 
     actor_lr: float | None = Field(None, ge=0, description="The actor's own rate, if not lr.")
@@ -32,6 +32,7 @@ class SACSettings(ScalingSettings, TargetSettings, ActorSettings):
     target_entropy: float | None = Field(
         None, description="The entropy to aim for. Null is minus the number of action dimensions."
     )
+    clip_mean: float | None = Field(None, gt=0, description="Clip the mean to this, before tanh.")
 
     @model_validator(mode="before")
     @classmethod
@@ -60,7 +61,7 @@ class SAC(Agent):
     def build(self) -> None:
         settings = self.settings
         self.actor = self.network(2 * self.actions.size)
-        self.critics = Critics(self, settings.critics)
+        self.critics = Critics(self, settings.critics, hidden=settings.critic_hidden)
         self.log_weight = nn.Parameter(
             torch.tensor([math.log(settings.entropy)], dtype=torch.float32, device=self.device)
         )
@@ -68,7 +69,11 @@ class SAC(Agent):
         self.critic_optimizer = self.optimizer(*self.critics.online)
 
     def act(self, obs: Nested) -> Choice:
-        return Choice(Squashed(), self.actor(obs))
+        outputs = self.actor(obs)
+        if limit := self.settings.clip_mean:
+            mean, log_std = outputs.chunk(2, 1)
+            outputs = torch.cat([mean.clamp(-limit, limit), log_std], 1)
+        return Choice(Squashed(), outputs)
 
     def state_value(self, obs: Nested) -> Tensor:
         """With the entropy bonus of later steps, which the critics include."""
@@ -81,7 +86,7 @@ class SAC(Agent):
 
     def sample(self, obs: Nested) -> tuple[Tensor, Tensor]:
         """Actions from the tanh-squashed Gaussian, and their log-probabilities."""
-        mean, log_std = self.actor(obs).chunk(2, 1)
+        mean, log_std = SAC.act(self, obs).outputs.chunk(2, 1)
         log_std, noise = log_std.clamp(MIN_LOG_STD, MAX_LOG_STD), self.normal(*mean.shape)
         raw = torch.addcmul(mean, log_std.exp(), noise)  # mean + std * noise
         # log(1 - tanh(x)^2) = 2 (log 2 + x - softplus(2 x)), which stays finite for large x.

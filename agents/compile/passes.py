@@ -98,7 +98,9 @@ def write_in_place(operations: list[Operation]) -> list[Operation]:
     return [type(op)(*map(moved, vars(op).values())) for op in kept]
 
 
-def place_temporaries(operations: list[Operation]) -> tuple[dict[Storage, int], int]:
+def place_temporaries(
+    operations: list[Operation], stagger: int = _STAGGER
+) -> tuple[dict[Storage, int], int]:
     """Their offsets in one block, and its size. Each takes what was freed last, and is in cache."""
     uses = [[own for own in _storages(op) if own.role == "temporary"] for op in operations]
     last = {storage: place for place, own in enumerate(uses) for storage in own}
@@ -110,7 +112,7 @@ def place_temporaries(operations: list[Operation]) -> tuple[dict[Storage, int], 
         for storage, size in sizes.items():
             if storage not in offsets:
                 offsets[storage] = free[size].pop() if free[size] else total
-                total += size + _STAGGER if offsets[storage] == total else 0
+                total += size + stagger if offsets[storage] == total else 0
         for storage, size in sizes.items():
             if last[storage] == place:
                 free[size].append(offsets[storage])

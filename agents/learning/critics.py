@@ -3,7 +3,8 @@
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,13 +30,14 @@ def _value(critic: nn.Module, obs: Nested, action: Tensor) -> Tensor:
 
 class Critics(nn.Module):
     def __init__(
-        self, agent: Agent, count: int, with_targets: bool = True, inputs: int | None = None
-    ) -> None:
+        self, agent: Agent, count: int, with_targets: bool = True, inputs: int | None = None,
+        hidden: Sequence[int] | None = None,
+    ) -> None:  # fmt: skip
         """`inputs` is the width of an action, if not that of its code."""
         super().__init__()
-        self.online = [
-            agent.network(1, extra_inputs=inputs or agent.actions.size) for _ in range(count)
-        ]
+        shape: dict[str, Any] = {} if hidden is None else {"hidden": hidden}
+        shape["extra_inputs"] = inputs or agent.actions.size
+        self.online = [agent.network(1, **shape) for _ in range(count)]
         self.targets = [Target(critic) for critic in self.online if with_targets]
         for index, critic in enumerate(self.online):
             self.add_module(str(index), critic)

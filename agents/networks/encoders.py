@@ -49,7 +49,7 @@ def stays_in_torch(layer: nn.Module) -> bool:
 class ConvEncoder(Encoder):
     """(rows, channels, height, width) to (rows, `size`). Bytes are scaled to [0, 1]."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, features: int | None = None) -> None:
         super().__init__()
         self.peak = image.peak
         channels, height, width = image.shape
@@ -58,8 +58,9 @@ class ConvEncoder(Encoder):
             layers += [nn.Conv2d(channels, out, kernel, stride, padding), nn.ReLU()]
             height, width = ((n + 2 * padding - kernel) // stride + 1 for n in (height, width))
             channels = out
-        self.layers = nn.Sequential(*layers, nn.Flatten())
-        self.size = channels * height * width
+        size = channels * height * width
+        last = [nn.Linear(size, features), nn.ReLU()] if features else []
+        self.layers, self.size = nn.Sequential(*layers, nn.Flatten(), *last), features or size
 
     def forward(self, images: Tensor) -> Tensor:
         features: Tensor = self.layers(images / self.peak)

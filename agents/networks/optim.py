@@ -179,10 +179,14 @@ class Adam:
 
     def state(self) -> State:
         moments = [part.cpu().numpy() for part in self.moments]
-        return {"steps": self.steps, "moments": moments, "grad_norm": self.grad_norm}
+        rates = {name: getattr(self, name) for name in (*_SETTINGS, "first_lr")}
+        rates = {name: value and float(value) for name, value in rates.items()}
+        return {"steps": self.steps, "moments": moments, "grad_norm": self.grad_norm, **rates}
 
     def restore(self, state: State) -> None:
         self.steps, norm = state["steps"], state["grad_norm"]
+        for name in state.keys() & {*_SETTINGS, "first_lr"}:  # which a callback may have set
+            setattr(self, name, state[name])
         self._numbers[ops.SQUARES] = math.nan if norm is None else norm * norm
         for moments, saved in zip(self.moments, state["moments"], strict=True):
             moments.copy_(torch.from_numpy(saved))

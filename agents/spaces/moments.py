@@ -28,17 +28,21 @@ def _absorb(
 
 
 @kernel
-def _standardize(values: Array, active: Array, mean: Array, scale: Array, out: Array) -> None:
+def _standardize(
+    values: Array, active: Array, mean: Array, scale: Array, clip: float, out: Array
+) -> None:
     for row in range(len(values)):
         for column in range(len(active)):
             score = (values[row, column] - mean[column]) * scale[column]
             if active[column]:
-                score = CLIP if score > CLIP else -CLIP if score < -CLIP else score
+                score = clip if score > clip else -clip if score < -clip else score
             out[row, column] = score
 
 
 class Moments:
     """Statistics of the columns where `active` is true. The others pass through unchanged."""
+
+    clip = CLIP
 
     def __init__(self, active: Array) -> None:
         self.count, self.active = 0, active.astype(bool)
@@ -62,12 +66,12 @@ class Moments:
                 (self.mean, self.squares, self.scale),
             )
             calls.add(_absorb, values, count, self.active, *arrays, into=count)
-        calls.add(_standardize, values, self.active, self.mean, self.scale, out)
+        calls.add(_standardize, values, self.active, self.mean, self.scale, self.clip, out)
 
     def standardize(self, values: Array) -> Array:
-        """Float32 scores, clipped to `CLIP` deviations."""
+        """Float32 scores, clipped to `clip` deviations."""
         out = np.empty(values.shape, np.float32)
-        _standardize(self._checked(values), self.active, self.mean, self.scale, out)
+        _standardize(self._checked(values), self.active, self.mean, self.scale, self.clip, out)
         return out
 
     def state(self) -> dict[str, Array]:

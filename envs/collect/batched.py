@@ -20,6 +20,8 @@ def seat_keys(seats: int) -> list[str]:
 
 
 class BatchedGroup(Group):
+    steps_each = False
+
     def __init__(self, factory: EnvFactory, count: int) -> None:
         super().__init__(factory, 1)
         self._log = InfoLog(factory.info_keys, count)

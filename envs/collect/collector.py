@@ -72,6 +72,11 @@ class Collector:
         self.episodes = [episode - 1] * self.group.count
         self._begin_next(self._envs)
 
+    def follow_on(self, state: State) -> None:
+        """With the episodes after those that were open in this state."""
+        self.episodes, self._ticks = list(state["episodes"]), state["ticks"]
+        self._begin_next(self._envs)
+
     def _begin_next(self, envs: list[int]) -> None:
         for env in envs:
             self.episodes[env] += 1

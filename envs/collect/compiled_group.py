@@ -131,6 +131,8 @@ def _keep_playing(flags: Array, ended: Array, deadline: Array) -> None:
 
 
 class CompiledGroup(Group):
+    steps_each = False
+
     def __init__(self, group: Group) -> None:
         """In the place of that one, whose envs are all alike."""
         vars(self).update(vars(group))

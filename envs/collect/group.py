@@ -120,6 +120,8 @@ class Group:
     """Whether a `reset` of some envs starts them all again."""
     skips_rows = False
     """Whether an env spends a step on its reset."""
+    steps_each = True
+    """Whether each env's own object is stepped, so that a change to that takes effect."""
 
     def __init__(self, factory: EnvFactory, count: int, first: Env | Vector | None = None) -> None:
         """`first` is an env that the factory has made already."""

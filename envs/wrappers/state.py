@@ -15,6 +15,7 @@ import numpy as np
 
 from rlbuf.core.data import State
 
+from .edits import edits_of, saved_edits
 from .layers import OURS, Changes, inside, intercept, is_stock, layers_of, named_wrappers
 from .packing import KEPT, LOST, TooLarge, changes, pack, unpack, with_changes, without_text
 
@@ -150,8 +151,8 @@ def learned(layer: Any) -> State:
 def state_of(env: Any) -> State:
     """Empty, if no wrapper keeps anything."""
     own = {name: keeper.state() for name, keeper in _keepers(env).items()}
-    within = inside(env, state_of)
-    return {"own": own, "within": within} if own or any(within) else {}
+    within, edits = inside(env, state_of), saved_edits(env)
+    return {"own": own, "within": within, "edits": edits} if own or any(within) or edits else {}
 
 
 def is_rough(state: State) -> bool:
@@ -167,6 +168,8 @@ def restore(state: State, is_replaying: bool, env: Any) -> list[str]:
     for name, keeper in _keepers(env).items():
         if name in state.get("own", ()):
             lost += [f"{name}.{part}" for part in keeper.restore(state["own"][name], is_replaying)]
+    if state.get("edits"):
+        edits_of(env).restore(state["edits"], is_replaying)
     return lost
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rlbuf.core.data import Array
-from rlbuf.training.export import onnx_models
+from rlbuf.training.export import onnx_models, trials
 from rlbuf.training.export.folders import creating
 
 from ..recommender import Ranked
@@ -99,7 +99,7 @@ def write_folder(
         ])  # fmt: skip
         if has_scores:
             differs |= ~np.isclose(found[1], scores, 1e-3, 1e-3).all(1, where=best > 0)
-        onnx_models.check_agreement(differs)
+        trials.check_agreement(differs)
         (folder / "model.onnx").write_bytes(model.SerializeToString())
         (folder / "items.json").write_text(json.dumps(about))
         rest = "- Output `scores`, float32, the same shape.\n" * has_scores + guide["rest"]

@@ -13,8 +13,8 @@ from rlbuf.agents import Agent
 from rlbuf.core.data import Array
 from rlbuf.core.errors import InputError
 from rlbuf.core.notes import note
-from rlbuf.training.export import onnx_models
 from rlbuf.training.export.graph import traceable
+from rlbuf.training.export.trials import CHECKED_ROWS
 
 from ..logs import prepared_log
 from ..reading.events import ANY, UNKNOWN, usual_reward
@@ -78,7 +78,7 @@ class LogServer:
     def export(self, k: int, has_scores: bool, out: Path) -> None:
         own, ids, rng = self.recommender, self.ids[1:].tolist(), np.random.default_rng(0)
         length, scale = own.span, own.rating_scale and own.rating_scale[2:]
-        shape = onnx_models.CHECKED_ROWS, length + 2
+        shape = CHECKED_ROWS, length + 2
         real = np.arange(shape[1]) >= rng.integers(shape[1], size=(shape[0], 1))
         indices = np.where(real, rng.integers(1, len(ids) + 1, size=shape), -1)
         ratings = rng.choice(scale or [0, 1], shape).astype(np.float32)

@@ -16,8 +16,8 @@ from rlbuf.core.data import Array, Nested
 from rlbuf.core.errors import EnvError, InputError, blaming
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.batched import own_env
-from rlbuf.training.export import onnx_models
 from rlbuf.training.export.graph import PolicyGraph
+from rlbuf.training.export.trials import CHECKED_ROWS
 from rlbuf.training.run.loader import Trained, reopened
 from rlbuf.training.tasks.evaluator import Evaluator
 
@@ -123,7 +123,7 @@ class SlateServer:
 
     def export(self, k: int, has_scores: bool, out: Path) -> None:
         env, names, seen = self.env, self.env.model.names, self.team.members[0].observations
-        users = np.random.default_rng(0).choice(env.user_model.visitors, onnx_models.CHECKED_ROWS)
+        users = np.random.default_rng(0).choice(env.user_model.visitors, CHECKED_ROWS)
         items, responses = env.user_model.past(users, env.history + 1)
         inputs = {"history_numbers": np.where(items, items, -1).astype(np.int64)}
         inputs |= {name: responses[..., n].astype(np.float32) for n, name in enumerate(names)}

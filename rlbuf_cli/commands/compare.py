@@ -31,6 +31,8 @@ def compare(
 
     from ..terminal import dashboard, results
 
+    if all(Path(spec).is_dir() for spec in specs) and not (vary or assignments):
+        return report(list(map(Path, specs)), out)
     where = study.Where(out, jobs, cluster, send, trust_network)
     with dashboard.Dashboard() as shown:
         found = study.compare(variants.grid(specs, name, vary, assignments), seeds, where, shown)

@@ -10,7 +10,7 @@ from rlbuf.core.errors import InputError, did_you_mean
 from ..running import Reply
 from .options import Greedy, Reading, Trust, counting, valued
 
-FORMATS = ("onnx", "bundle", "minari")
+FORMATS = ("onnx", "c", "bundle", "minari")
 Names = Annotated[
     list[str], valued("ROLE=ARRAY", "Name a file's array, or a table's column.", "--map")
 ]
@@ -74,7 +74,7 @@ def export(
     source: Annotated[Path, Argument(help="A checkpoint, a run directory or a buffer.")],
     out: Annotated[Path, valued("PATH", "The file or folder to write.")],
     format: Annotated[
-        str | None, valued("NAME", "onnx, bundle or minari. Default: what SOURCE suggests.")
+        str | None, valued("NAME", "onnx, c, bundle or minari. Default: what SOURCE suggests.")
     ] = None,
     k: Annotated[
         int | None, counting("Items that a bundle gives. Default: 10, or a slate's.", "-k")
@@ -84,11 +84,11 @@ def export(
     greedy: Greedy = False,
     trust: Trust = False,
 ) -> Reply:
-    """Write a policy as ONNX, a recommender as a bundle, or a buffer as a Minari dataset."""
+    """Write a policy as ONNX or C, a recommender as a bundle, or a buffer as a Minari dataset."""
     if format not in (None, *FORMATS):
         raise InputError(f"--format: there is no {format!r}. {did_you_mean(format, FORMATS)}")
     is_buffer = format == "minari" or (format is None and source.suffix.lower() == ".npz")
-    if scores and (is_buffer or format == "onnx" or out.suffix == ".onnx"):
+    if scores and (is_buffer or format in ("onnx", "c") or out.suffix in (".onnx", ".h")):
         raise InputError("--scores is for a recommender's bundle. Leave it out.")
     from .. import exporting
     from ..terminal.progress import Display

@@ -1,4 +1,4 @@
-"""rlbuf train"""
+"""The commands that make a run: train and import."""
 
 import contextlib
 import dataclasses
@@ -98,3 +98,24 @@ def train(
     step = result.facts["steps"]
     output.say("stopped", "yellow", f"saved at step {step:,}. Continue with:\n  {command}")
     return Reply(result.facts, "", 128 + result.signal)
+
+
+def import_model(
+    model: Annotated[Path, Argument(metavar="MODEL.zip", help="A Stable-Baselines3 model.")],
+    env: Annotated[str, valued("ID", "The env that it was trained on, or its FILE.py:NAME.")],
+    normalizer: Annotated[
+        Path | None, valued("FILE", "What VecNormalize saved. It needs --trust.")
+    ] = None,
+    trust: Annotated[bool, Option("--trust", help="Allow that file to be unpickled.")] = False,
+    assignments: Assignments = [],
+    out: Annotated[Path | None, valued("DIR", "The run directory. Default: under runs/.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a run in --out.")] = False,
+) -> Reply:
+    """Make a run of a Stable-Baselines3 model, to score, export, compare or train on."""
+    from rlbuf.training.starter import sb3_import
+
+    from ..terminal import progress, scores
+
+    with progress.Display():
+        result = sb3_import.run_from(model, env, normalizer, trust, assignments, out, overwrite)
+    return Reply(result.facts | {"imported": result.imported}, scores.of_import(result))

@@ -123,5 +123,14 @@ def _of_checkpoint(report: Facts) -> Shown:
         ("files", f"{format_bytes(report['bytes'])}, whole; {use}"),
         ("format", f"{report['format']}, written by rlbuf {report['rlbuf']}"),
         *((key.replace("_", " "), number(score[key])) for key in figures),
+        *(
+            ("made from", "{file}, {algorithm}".format(**own))
+            for own in filter(None, [report["imported"]])
+        ),
+        *(
+            (f"from step {own['step']:,}", f"{name} = {value}")
+            for own in report["changes"]
+            for name, value in own["settings"].items()
+        ),
         *(("imports", name) for name in report["imports"]),
     )

@@ -67,6 +67,17 @@ def of_training(result: Result, resuming: str) -> Shown:
     yield f"  {command_for('inspect', path / BUFFER)}"
 
 
+def of_import(result: Result) -> Shown:
+    path, trust, model = result.run_dir, result.imports_code, result.imported
+    yield Text("Imported", "bold green")
+    trained = f"{model['algorithm']}, trained for {count(model['steps'], 'step')}"
+    yield pairs(("model", trained), *_rows_of(result.eval or {}), ("saved in", path))
+    yield from ("", Text("Next", "bold"))
+    yield f"  {command_for('eval', path, trust)} --episodes 100"
+    yield f"  {command_for('export', path, trust)} --out policy.h"
+    yield f"  {command_for('train --resume', path, trust)}"
+
+
 def of_checkpoint(score: Facts) -> Shown:
     subject = score.get("log") or score.get("env") or score["data"]
     about = plain(f"  {score['agent']} on {subject}, step {score['step']:,}", "not bold dim")

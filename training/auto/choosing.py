@@ -5,6 +5,7 @@ import copy
 from collections.abc import Callable
 from pathlib import Path
 
+from rlbuf.agents.settings import OWN_SHAPING, SHAPING
 from rlbuf.core.errors import InputError
 from rlbuf.core.notes import hearing_notes, note
 
@@ -62,7 +63,7 @@ def with_agent(source: SpecSource, read: Callable[[SpecSource], Spec]) -> SpecSo
     advise(advice, env, has_frames, source.get("env", "num_envs"))
     limit_episodes(advice, env, spec.eval.max_steps)
     if spec.train.init_from:  # whose networks have their shapes
-        for name in ("hidden", "encoder", "activation", "dueling"):
+        for name in (*SHAPING, *OWN_SHAPING):
             advice.values["agent"].pop(name, None)
     filled.values["agent"] = (source.get("agent") or {}) | {"kind": kind}
     note(f"auto chose {kind} ({why}), with {', '.join(taken + _take(filled, advice))}.")

@@ -14,12 +14,12 @@ from rlbuf.agents.attributes import modules_of
 from rlbuf.agents.base import Agent
 from rlbuf.agents.policy.choices import choice_of
 from rlbuf.agents.spaces.actions import Actions
-from rlbuf.agents.spaces.moments import CLIP, Moments
+from rlbuf.agents.spaces.moments import Moments
 from rlbuf.agents.spaces.observations import Observations, Part
 from rlbuf.agents.spaces.tree import assemble, pick
 from rlbuf.core.data import MASK, Nested
 
-from ..tasks.carried import one_hot
+from ..tasks.carried import one_hot, scaled
 
 
 def traceable(agent: Agent) -> nn.ModuleList:
@@ -73,8 +73,8 @@ def _columns(part: Part, obs: Nested, moments: Moments | None) -> Tensor:
     else:
         columns = one_hot(values, part.counts, part.starts)
     if moments is not None and moments.active[part.columns].any():
-        mean, scale = (torch.tensor(row[part.columns]) for row in (moments.mean, moments.scale))
-        columns = ((columns - mean) * scale).clip(-CLIP, CLIP)
+        mean, scale = (row[part.columns] for row in (moments.mean, moments.scale))
+        columns = scaled(columns, scale, -mean * scale).clip(-moments.clip, moments.clip)
     return columns.float()
 
 

@@ -31,8 +31,9 @@ def assembled(
     checkpoint: Checkpoint | None = None,
 ) -> Iterator[tuple[Task, Problem, Feed]]:
     """The task, started with its schedules, in a process that is set up as the spec wants."""
-    if spec.log.tensorboard:
-        require("tensorboard", "tensorboard", "log.tensorboard")
+    for name in ("tensorboard", "wandb", "mlflow"):
+        if getattr(spec.log, name):
+            require(name, name, f"log.{name}")
     with (
         configured(spec.seed, spec.train.threads),
         contextlib.closing(make_task(spec)) as task,

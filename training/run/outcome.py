@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,10 @@ from .run import Run
 
 
 class Result:
+    asked: Sequence[str] = ()
+    """The changes with which a callback wants it resumed."""
+    was_paused = False
+
     def __init__(
         self, spec: Spec, run_dir: Path, score: Score | None, finished: bool, signal: int | None
     ) -> None:
@@ -25,6 +30,7 @@ class Result:
         self.imports_code = bool(code_of(spec.to_dict()))
         self.used_through = spec.task.part.used_through
         self._checkpoint = Checkpoint(run_dir)
+        self.imported = self._checkpoint.manifest["imported"]
 
     @functools.cached_property
     def facts(self) -> dict[str, Any]:

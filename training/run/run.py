@@ -14,32 +14,36 @@ from rlbuf.agents.base import OWN_NETWORKS, why_torch
 from rlbuf.agents.spaces.tree import space_leaves
 from rlbuf.agents.team import Team
 from rlbuf.buffers import Steps
-from rlbuf.core.data import Array
+from rlbuf.core.data import Array, State
 from rlbuf.core.data.batch import joined
 from rlbuf.core.data.extras import OUTPUTS
-from rlbuf.core.errors import RunError
+from rlbuf.core.errors import RunError, set_option
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Episode
 
 from .. import seeding
-from ..callbacks import Callback
+from ..callbacks import Callback, overrides
 from ..saved.buffer_notes import notes_for
 from ..saved.checkpoints import Checkpoint, CheckpointWriter, Served
 from ..saved.directory import BEST, LATEST, PEAK, RunDirectory, seat_file
 from ..saved.metrics import Metrics
-from ..schedules.base import Schedule, figures_of
+from ..schedules.base import PACING, Schedule, figures_of
 from ..seeding import let_torch_use
 from ..spec.model import Spec
 from ..spec.sections import USUAL_STEPS
 from ..tasks.base import Problem, Score, Task, task_of
 from ..tasks.feed import Collected, Feed
+from .continuation import changes_of, steered_parts
 from .plateau import LOOK_EVERY, Plateau
 from .process import StopRequest
 from .selection import Selection, leads
+from .steering import Steering
 from .stretches import SECONDS, Stretches
 from .teams import acts_by_state, caveats, load_weights, reward_scales
 
 WATCHED_EPISODES = 20
+_OF_LEARNING = ("agent", "buffer", "train.schedule", *PACING)
+_OF_SCORING = ("env", *(f"eval.{n}" for n in ("env", "metric", "goal", "max_steps", "stochastic")))
 CHECKPOINT_SECONDS = 30.0
 CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
 
@@ -62,6 +66,12 @@ class Position:
     best_step: int | None = None
     has_run_out: bool = False
     """Whether `train.minutes` have passed."""
+    changes: list[State] = field(default_factory=list)
+    """Each `step` at which it was resumed with other `settings`."""
+    is_best_stale: bool = False
+    """Whether the best weights were chosen under another env, or another way of scoring."""
+    imported: State | None = None
+    """What its first weights were made from, if by another library."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,10 @@ class Options:
     watch: Callable[["Run", str], None] = lambda run, activity: None
     """Is called very often, with what the run is busy with."""
     make_task: Callable[[Spec], Task] = task_of
+    adopt: Callable[[Team], State] | None = None
+    """Gives a new run's agent another library's weights, and says what those are."""
+    requests: set[tuple[int, str]] = field(default_factory=set)
+    """The changes that callbacks have asked for, each with its step."""
 
 
 def _numbers_in(team: Team) -> int:
@@ -97,6 +111,8 @@ class Run:
         if len(self.schedules) == 1:
             self.schedules[0].whole_epochs = self._whole_epochs
         self._is_paused = self._has_updated = False
+        self.steering = Steering(self.callbacks, feed, options.requests, lambda: self.at.step)
+        self._hears_episodes = any(overrides(own, "on_episode") for own in self.callbacks)
         self.served: Served | None = None
         self._noted: set[str] = set()
         # A mask, or a running maximum, may be infinite from the start.
@@ -136,7 +152,11 @@ class Run:
 
     @property
     def is_stopping(self) -> bool:
-        return self._is_paused or self.stop.signal is not None or self.why_stopped is not None
+        return self.is_pausing or bool(self.steering.asked) or self.why_stopped is not None
+
+    @property
+    def is_pausing(self) -> bool:
+        return self._is_paused or self.stop.signal is not None
 
     @property
     def returns(self) -> list[float]:
@@ -179,8 +199,16 @@ class Run:
 
     def tell(self, event: str, *arguments: object) -> None:
         for callback in self.callbacks:
-            reply = getattr(callback, event)(*arguments) if hasattr(callback, event) else None
-            self._is_paused |= reply is True or reply is np.True_
+            if overrides(callback, event):
+                with self.steering.watching():
+                    reply = getattr(callback, event)(*arguments)
+                self._is_paused |= reply is True or reply is np.True_
+
+    def _tell_of(self, episodes: Sequence[Episode], start: int) -> None:
+        """Of those that rows from this step on have ended."""
+        for own in episodes if self._hears_episodes else ():
+            facts = {"return": own.total_reward, "length": own.length}
+            self.tell("on_episode", start + own.stream + 1, own.info | facts)
 
     def note_once(self, text: str) -> None:
         if text not in self._noted:
@@ -211,7 +239,7 @@ class Run:
         periods += (LOOK_EVERY,) * bool(self.plateau)
         until = min([until, *((at.step // n + 1) * n for n in periods if n)])
         self.team.wrappers = None
-        if self._stretches.take(at.step, at.updates, until, self._hear):
+        if not self.steering.is_on and self._stretches.take(at.step, at.updates, until, self._hear):
             return () if self._stretches.learns else self.schedules
         stop = min(until, self.schedules[0].idle_until(at.step) if feed.stores_late else 0)
         block: list[list[Steps]] = []
@@ -225,7 +253,12 @@ class Run:
                 self._take(feed.collect(at.step), block)
                 if at.step < stop:
                     self.metrics.finish_line()  # a callback may pause the run as it hears of it
-                if at.step >= stop or self._is_paused or time.perf_counter() > deadline:
+                if (
+                    at.step >= stop
+                    or self._is_paused
+                    or self.steering.asked
+                    or time.perf_counter() > deadline
+                ):
                     self._advance(at.step - feed.stride)
                     return self.schedules
         finally:
@@ -247,6 +280,7 @@ class Run:
             self.schedules[0].agent.observe(rows)
             rows.extras.pop(OUTPUTS, None)
             self.schedules[0].store(rows)
+        self._tell_of(episodes, at.step - len(rows))
 
     def _whole_epochs(self) -> bool:
         self.at.updates += (made := self._stretches.epochs(self.tick) if self._has_updated else 0)
@@ -261,7 +295,7 @@ class Run:
     def _take(self, collected: Collected | None, block: list[list[Steps]]) -> bool:
         if collected is None:
             return False
-        at, (steps, episodes) = self.at, collected
+        at, start, (steps, episodes) = self.at, self.at.step, collected
         for episode in episodes:  # each row has its own step number, so no two share a line
             self.metrics.add_episode(at.step + episode.stream + 1, at.updates, episode)
         at.step += len(steps.reward) if self.feed.stores_late and steps else self.feed.stride
@@ -271,6 +305,7 @@ class Run:
                 self.plateau.hear(steps.reward, episodes)
             for seat, policy in enumerate(self.team.policies):
                 policy.observe(shares[seat])
+        self._tell_of(episodes, start)
         return True
 
     def record(self, report: Report) -> None:
@@ -371,6 +406,8 @@ class Run:
             "is_validated": bool(self.selection.highest),
             "stands_for": self.stands_for,
             "samples": self.team.samples,
+            "changes": at.changes,
+            "imported": at.imported,
         }
 
     def save_best(self, folder: Path | str = BEST) -> None:
@@ -406,6 +443,7 @@ class Run:
             "metrics": self.metrics.state(),
             **self.feed.state(),
             "schedules": [schedule.state() for schedule in self.schedules],
+            "callbacks": self.steering.state(),
             "generators": seeding.global_generators(),
         }
         os.fsync(self.directory.metrics_file.fileno())
@@ -424,16 +462,23 @@ class Run:
     def restore(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.training_state()
         with checkpoint.interpreting():
+            self.at = at = Position(**state["position"])
+            load_weights(self.team, checkpoint, self.problem)
+        if self.spec.steers(*_OF_LEARNING):
+            saved = {"weights": self.team.weights(), **state}
+            progress = self._progress(at.step, self.spec.span)
+            state = steered_parts(checkpoint, self.task, self.problem, self.feed, saved, progress)
+            self.team.load_weights(state["weights"])
+        with checkpoint.interpreting():
             for seat, buffer in enumerate(self.feed.growing_buffers):
                 checkpoint.restore_buffer(state, seat, buffer)
             for schedule, own in zip(self.schedules, state["schedules"], strict=True):
                 schedule.restore(own)
             self.feed.restore(checkpoint, state)  # which tells the schedules of lost episodes
-            self.at = at = Position(**state["position"])
             self.selection = Selection(**state["selection"])
-            load_weights(self.team, checkpoint, self.problem)
+            self.steering.restore(state.get("callbacks", {}))
             self.team.restore(state["agent"])
-            if self.plateau and state["plateau"]:
+            if self.plateau and state["plateau"] and not self.spec.steers("env", *_OF_LEARNING):
                 self.plateau.restore(state["plateau"])
             elif self.plateau:
                 self.plateau.restart(at.step, self._rows_learned)
@@ -445,3 +490,18 @@ class Run:
         seeding.set_global_generators(state["generators"])
         self.metrics.restore(state["metrics"], at.step, at.updates)
         self._latest = CheckpointWriter(self._latest.folder, checkpoint.manifest["segments"])
+
+    def record_changes(self) -> None:
+        """Those with which it is resumed."""
+        at, spec, changes = self.at, self.spec, changes_of(self.spec)
+        at.changes.append({"step": at.step, "settings": changes})
+        self.metrics.record(at.step, at.updates, {"changes": changes})
+        if spec.steers("env"):
+            self.metrics.recent_returns.clear()
+            self.team.wrappers = None
+        if spec.steers(*_OF_SCORING):
+            at.evaluation = at.evaluation_step = at.score = None
+            at.is_best_stale = True
+        if self.is_at_end and spec.steers(*_OF_LEARNING):
+            note(f"The run has ended, so to learn with that, add {set_option('train.steps=N')}.")
+        self.write_checkpoint()

@@ -19,6 +19,7 @@ from ..saved.metrics import is_whole
 from ..saved.named_files import code_of, named_files
 from ..spec.model import Spec
 from ..spec.source import SpecSource, changes_option
+from ..tracking.relay import Trackers
 from . import loop
 from .assembly import assembled
 from .continuation import continued, is_edited, run_directory
@@ -49,6 +50,7 @@ def start(source: SpecSource, out: Path | None, overwrite: bool, options: Option
     if out is not None:
         files.check_free(out, overwrite, _inputs(spec))
     with source.locating(), assembled(spec, out or files.RUNS, options.make_task) as parts:
+        imported = options.adopt and options.adopt(parts[2].team)
         if out:
             files.check_free(out, overwrite)  # again, as assembling may have taken long
             made = RunDirectory(out, "xb", overwrite)
@@ -58,7 +60,9 @@ def start(source: SpecSource, out: Path | None, overwrite: bool, options: Option
             if not Checkpoint(made.path / files.REPLACED).manifest["step"]:
                 made.forget_replaced()
         with contextlib.closing(made):
-            return _train(Run(*parts, made, options), is_new=True)
+            run = Run(*parts, made, options)
+            run.at.imported, run.at.evaluation_due = imported, bool(imported)
+            return _train(run, is_new=True)
 
 
 def resume(
@@ -78,10 +82,12 @@ def resume(
         if is_edited(checkpoint):
             record = f"{path / files.SPEC} is only a record, and the checkpoint's settings apply."
             note(f"{record} To change one, use {option}.")
-        is_over = done >= spec.length and manifest["score"]
+        is_over = done >= spec.length and manifest["score"] and not spec.steered
         is_over = is_over and notes_in(path / files.BUFFER).get("step") == done
         if is_over and is_whole(path / files.METRICS, checkpoint.training_state()["metrics"]):
             checkpoint.weights()  # so that damage is reported
+            with Trackers(spec, path) as trackers:  # which may have been down
+                trackers.is_over = True
             return Result(spec, path, manifest["score"], True, None)
         with source.locating(), assembled(spec, path, options.make_task, checkpoint) as parts:
             run = Run(*parts, directory, options)
@@ -97,7 +103,11 @@ def _train(run: Run, is_new: bool) -> Result:
             if spec.log.tensorboard:
                 board = TensorBoard(path, at.step)
                 run.callbacks.append(stack.enter_context(contextlib.closing(board)))
+            if spec.steered:
+                run.record_changes()
             run.directory.write_spec(spec.to_dict())
+            run.callbacks.append(trackers := stack.enter_context(Trackers(spec, path)))
+            run.steering.start(run.tell)
             if is_new:
                 run.save()
             while at.step < until and run.stop.signal is None and run.feed.is_starting():
@@ -118,13 +128,16 @@ def _train(run: Run, is_new: bool) -> Result:
             if is_over:
                 evaluation = at.score
                 shutil.rmtree(path / files.PEAK, ignore_errors=True)
-            elif run.stop.signal is None:
+            elif run.stop.signal is None and not run.steering.asked:
                 run.feed.finish()
                 evaluation = score_of_run(run)  # a paused run reports a score, but records none
+            trackers.is_over = is_over
         except Exception as error:  # the user's own agent or sampler may raise anything
             raise failure(run, error) from error
     run.directory.forget_replaced()
-    return Result(spec, path, evaluation or None, is_over, None if is_over else run.stop.signal)
+    result = Result(spec, path, evaluation or None, is_over, None if is_over else run.stop.signal)
+    result.asked, result.was_paused = run.steering.asked, run.is_pausing
+    return result
 
 
 def _say_why_stopped(run: Run) -> None:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from rlbuf.core.errors import InputError
 from rlbuf.core.progress import reported_to
 
 from ..saved.checkpoints import Checkpoint
@@ -75,7 +76,10 @@ def conclude(run: Run) -> None:
 
 def evaluate_if_due(run: Run) -> None:
     """Nothing that happens in an evaluation may cost the training."""
-    if not run.at.evaluation_due:
+    if run.at.is_best_stale:
+        with contextlib.suppress(_Stopped):
+            _validate_best_again(run)
+    if not run.at.evaluation_due or run.at.is_best_stale:
         return
     if run.is_at_end:
         run.write_checkpoint()
@@ -87,6 +91,21 @@ def evaluate_if_due(run: Run) -> None:
         with contextlib.suppress(Exception):
             run.write_checkpoint()
         raise
+
+
+def _validate_best_again(run: Run) -> None:
+    """So that it competes with later weights on the same terms, and is scored as they are."""
+    cases: Cases = []
+    if run.selection.highest:
+        best = Checkpoint(run.directory.path / BEST)
+        with contextlib.suppress(InputError):  # it cannot act under the new wrappers
+            cases = _cases(run, score(run, Purpose.VALIDATE, best))[1]
+            best.copy_to(best.folder, values=run.spec.to_dict(), eval=None)
+    run.at.is_best_stale, run.at.best_step = False, run.at.best_step if cases else None
+    run.selection = replace(
+        run.selection, highest=cases, best=cases, figure=None, since_best=0, returns_at_best=[],
+        peak=[], peak_step=None,
+    )  # fmt: skip
 
 
 def _evaluate(run: Run) -> None:
@@ -105,7 +124,7 @@ def _evaluate(run: Run) -> None:
     is_best = not _trails(run, cases, selection)
     restores = is_last and not is_best and run.spec.train.restore_best
     best = Checkpoint(run.directory.path / BEST) if restores else None
-    is_tested = is_last or run.has_crossed(settings.every)
+    is_tested = is_last or run.has_crossed(settings.every) or not at.step
     result = score(run, Purpose.TEST, best) if is_tested else {}
 
     at.evaluation_due, at.score, run.selection = False, None, selection

@@ -29,7 +29,7 @@ from rlbuf.core.digests import digest_of
 from rlbuf.core.errors import InputError
 
 from ..spec import yaml_text
-from ..spec.source import SpecSource
+from ..spec.source import SpecSource, refuse_model
 from . import migrations
 from .directory import BEST, CHECKPOINT_FILE, KEPT, LATEST, MANIFEST, METRICS, PEAK, SPEC
 from .migrations import FORMAT_VERSION
@@ -185,6 +185,7 @@ class Checkpoint:
 
     @staticmethod
     def _find(path: Path) -> Path:
+        refuse_model(path)
         if not os.path.exists(path):
             raise InputError(f"there is no checkpoint or run directory {path}.")
         for folder in (path.parent,) if path.name == MANIFEST else (path, path / LATEST):
@@ -294,11 +295,22 @@ class Checkpoint:
         with self.interpreting():
             return list(map(self._verified, _entries(self.manifest)))
 
-    def copy_to(self, folder: Path, served: Served | None = None, **facts: object) -> None:
+    def policy_files(self) -> list[Path]:
+        """All but its rows."""
+        names = [entry["file"] for entry in _entries(self.manifest | {"segments": []})]
+        return [self.folder.absolute() / name for name in (*names, MANIFEST)]
+
+    def copy_to(
+        self,
+        folder: Path,
+        served: Served | None = None,
+        values: State | None = None,
+        **facts: object,
+    ) -> None:
         """In today's format, of one that holds no rows and whose weights have been loaded."""
         state = self.training_state() if self.manifest["state"] else None
-        writer = CheckpointWriter(folder)
-        writer.save(self.source().values, self.manifest | facts, self.weights(), state, (), served)
+        writer, values = CheckpointWriter(folder), values or self.source().values
+        writer.save(values, self.manifest | facts, self.weights(), state, (), served)
 
     def training_state(self) -> State:
         with self.interpreting(), Archive(self._verified(self.manifest["state"])) as archive:

@@ -15,10 +15,13 @@ from rlbuf.core import privacy
 from rlbuf.core.errors import InputError, flag, worded
 
 from ..spec import yaml_text
+from ..spec.source import refuse_model
 from . import outputs
 
 SPEC, METRICS, BUFFER = "spec.yaml", "metrics.jsonl", "buffer.npz"
 LATEST, BEST, KEPT = "checkpoint", "best", "kept-checkpoints"
+TRACKERS = ".trackers"
+"""Which tracked run this is, and how much of it has been sent."""
 PEAK = ".peak"
 """Until a run ends: the weights with which training paid most, if they were not validated."""
 REPLACED, UNFINISHED = ".replaced", "unfinished-run"
@@ -63,6 +66,7 @@ _CONTENTS: dict[str, tuple[str, outputs.Recogniser]] = {
     BUFFER: ("a buffer", _is_buffer),
     BUFFER_AT_FAILURE: ("a buffer", _is_buffer),
     "tensorboard": ("a folder of events", outputs.folder_of(r"events\.out\.tfevents\..*")),
+    TRACKERS: ("a folder of trackers' ids", outputs.folder_of(r"\w+\.(json|lock)|.*\.partial")),
     METRICS: ("a run's metrics", outputs.starting(rb'\{"step": \d+, "updates": \d+[,}]')),
     SPEC: ("a spec", outputs.is_spec),
 }
@@ -125,6 +129,7 @@ def _move(source: Path, target: Path) -> None:
 def read_metrics(run: Path) -> list[dict[str, Any]]:
     """A last line that is still being written is left out."""
     path = run if run.is_file() else run / METRICS
+    refuse_model(run)
     privacy.inherit(path)
     try:
         lines = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]

@@ -116,6 +116,8 @@ def upgraded_manifest(saved: Mapped) -> Mapped:
         else "checkpoint",
         "served": None,
         "samples": False,
+        "changes": [],
+        "imported": None,
         "wrappers": {},  # so its policy carries none, and acts in the wrapped env
         "places": keys_of_places(values),
     }

@@ -11,7 +11,7 @@ from rlbuf.agents import Agent, Networks, Policy
 from rlbuf.agents.learning.cloning import Cloner
 from rlbuf.agents.networks.memory import MemorySettings
 from rlbuf.agents.networks.wiring import targets_of
-from rlbuf.agents.settings import Settings, memory_of
+from rlbuf.agents.settings import OWN_SHAPING, SHAPING, Settings, memory_of
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.tree import brief, space_from_json
 from rlbuf.buffers import Batch, Buffer
@@ -30,7 +30,6 @@ from ..spec.parts import parts
 from .sources import Source, acquaint, can_clone, fading_steps
 
 FITTING_STEPS, FITTING_LR, FITTING_ROWS = 1000, 3e-3, 128
-_SHAPING = ("hidden", "activation", "layer_norm", "encoder", "channels", "memory")
 _SHAPING_ON_A_LOG = ("state_encoder", "learns_vectors")
 _SLACK = 0.05  # of a range, between the bounds that a file showed and the env's
 
@@ -56,9 +55,9 @@ def suit_to_start(spec: Spec) -> Spec:
     trained = checkpoint.source().values
     if spec.env.normalize == "auto":  # a log has none
         spec = spec.changed({"env.normalize": trained["env"].get("normalize", "auto")})
-    names = {*_SHAPING, *_SHAPING_ON_A_LOG, "standardize", "band_penalty"} & trained["agent"].keys()
+    names = {*SHAPING, *_SHAPING_ON_A_LOG, "standardize", "band_penalty"} & trained["agent"].keys()
     if trained["agent"]["kind"] == spec.agent.kind:  # its values have their units and their head
-        names |= {"scale_rewards", "dueling"} & trained["agent"].keys()
+        names |= {*OWN_SHAPING} & trained["agent"].keys()
     defaults = {name: trained["agent"][name] for name in names}
     if isinstance(memory := defaults.get("memory"), dict):
         defaults["memory"] = MemorySettings(**memory) if spec.agent.part.abilities.memory else None
@@ -84,7 +83,7 @@ def take_policy(spec: Spec, agent: Agent, buffer: Buffer, checkpoint: Checkpoint
     ours = Actions(agent.actions.space, agent.abilities.integers_as_choices)
     _check_actions(_actions(checkpoint), ours)
     theirs: Choice[Agent, Settings] = choose("agent", checkpoint.source().get("agent"), ("agent",))
-    is_alike = all(getattr(theirs.settings, n) == getattr(agent.settings, n) for n in _SHAPING)
+    is_alike = all(getattr(theirs.settings, n) == getattr(agent.settings, n) for n in SHAPING)
     levels = checkpoint.manifest.get("data", {}).get("levels", {})
     try:
         if not is_alike or Actions(ours.space, True, levels).listed != agent.actions.listed:

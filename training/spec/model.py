@@ -6,7 +6,7 @@ It is frozen. Whoever decides a setting returns `Changes`, and `Spec.changed` ma
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
 
@@ -40,6 +40,10 @@ Changes: TypeAlias = dict[str, object]
 """Settings, by their dotted names as in `--set`, and their new values."""
 ENDLESS = 2**53
 _CHOICES = {"data": "task", "buffer.sampler": "sampler", "buffer.view": "view"}
+
+
+def is_within(name: str, sections: Iterable[str]) -> bool:
+    return any(f"{name}.".startswith(f"{section}.") for section in sections)
 
 
 def dump(settings: BaseModel, mode: str = "python") -> Mapped:
@@ -168,6 +172,12 @@ class Spec:
     """Whether `data.kind` was given, as the path alone does not tell."""
     is_auto: bool = False
     """Whether the agent was left to the task."""
+    steered: tuple[str, ...] = ()
+    """The settings that change as it is resumed, other than those that change no result."""
+
+    def steers(self, *names: str) -> bool:
+        """Whether any of those lies at or beneath one of these."""
+        return any(is_within(own, names) for own in self.steered)
 
     def changed(self, changes: Mapping[str, object]) -> Spec:
         """A copy with these settings, which then count as given."""

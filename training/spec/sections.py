@@ -1,8 +1,9 @@
 """The sections of a spec, as they are written. Parts' settings come from the registry."""
 
+import re
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from rlbuf.readers.settings import Mapped as Mapped
 from rlbuf.readers.settings import Section as Section
@@ -92,6 +93,7 @@ class TrainSpec(Section):
     minutes: float | None = Field(None, gt=0, description="Stop after this much training time.")
     updates: int = Field(2000, ge=1, lt=2**53, description="Updates, when training from a file.")
     warmup_steps: int = Field(1000, ge=0, description="Steps of random actions before learning.")
+    warmup_policy: bool = Field(False, description="Let the policy act in those steps instead.")
     warmup_hold: int = Field(
         100,
         ge=1,
@@ -185,6 +187,31 @@ class EvalSpec(Section):
     )
 
 
+class TrackerSpec(Section):
+    name: str | None = Field(None, description="The tracked run's. Null is the name and the seed.")
+    group: str | None = Field(None, description="Null is none; or in a study, the run's variant.")
+
+
+class WandbSpec(TrackerSpec):
+    project: str | None = Field(None, description="Null is WANDB_PROJECT, or else rlbuf.")
+    entity: str | None = Field(None, description="The team or the user.")
+    tags: list[str] = Field([], description="The tracked run's.")
+    mode: Literal["online", "offline"] | None = Field(None, description="Null is WANDB_MODE.")
+
+
+class MlflowSpec(TrackerSpec):
+    experiment: str | None = Field(None, description="Null is MLFLOW_EXPERIMENT_NAME, or rlbuf.")
+    tracking_uri: str | None = Field(None, description="Null is MLFLOW_TRACKING_URI.")
+    tags: dict[str, str] = Field({}, description="The tracked run's.")
+
+    @field_validator("tracking_uri")
+    @classmethod
+    def _keep_keys_out(cls, uri: str | None) -> str | None:
+        if uri and re.search(r"//[^/]*@|(?i:password|token|key|secret)\w*=", uri):
+            raise ValueError("it holds a login, which a run would keep. Set MLFLOW_TRACKING_URI.")
+        return uri
+
+
 class LogSpec(Section):
     every: int = Field(1000, ge=1, description="Steps between lines of losses and speed.")
     info: list[str] = Field(
@@ -192,6 +219,13 @@ class LogSpec(Section):
         description="Keys of the env's info to log as an episode ends: `a/b`, `sum(a)`, `mean(a)`.",
     )
     tensorboard: bool = Field(False, description="Also write the metrics for TensorBoard.")
+    wandb: WandbSpec | None = Field(None, description="Report to Weights & Biases: true, or these.")
+    mlflow: MlflowSpec | None = Field(None, description="Report to MLflow: true, or these.")
+
+    @field_validator("wandb", "mlflow", mode="before")
+    @classmethod
+    def _from_switch(cls, value: object) -> object:
+        return {} if value is True else None if value is False else value
 
 
 class ClusterSpec(Section):

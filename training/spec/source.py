@@ -6,6 +6,8 @@ import contextlib
 import copy
 import os
 import re
+import shlex
+import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
@@ -15,6 +17,18 @@ from rlbuf.core.errors import InputError, Key, did_you_mean, dotted, set_option,
 from rlbuf.core.notes import note
 
 from . import examples, yaml_text
+
+
+def refuse_model(path: Path) -> None:
+    """Stable-Baselines3 adds .zip to a name, and its users leave that out too."""
+    for file in (path, Path(f"{path}.zip"))[: 1 if os.path.exists(path) else 2]:
+        is_zip = os.path.isfile(file) and zipfile.is_zipfile(file)
+        with contextlib.suppress(OSError, zipfile.BadZipFile):
+            if is_zip and zipfile.Path(file, "policy.pth").exists():
+                command = f"rlbuf import {shlex.quote(str(file))} --env ID --out RUN"
+                raise InputError(
+                    f"{file} is a Stable-Baselines3 model. Make a run of it: {command}"
+                )
 
 
 class Option(str):
@@ -78,7 +92,7 @@ def _named(documents: list[yaml_text.Document], name: str | None, path: Path) ->
     return specs[names.index(name)]
 
 
-def _env_named(text: str) -> dict[str, str] | None:
+def env_named(text: str) -> dict[str, str] | None:
     """`module:Name` is an entry point. An id has a version or a capital."""
     module, _, name = text.rpartition(":")
     if module and all(word.isidentifier() for word in name.split(".")):
@@ -117,9 +131,13 @@ class SpecSource:
             (document,) = yaml_text.parse(examples.texts()[str(path)], str(examples.PATH))
             return cls(document.value, f"example {path}", examples.PATH.parent)
         if os.path.isdir(path):
-            raise InputError(f"{path} is a folder, not a spec. To continue a run, use --resume.")
-        if not os.path.exists(path) and name is None and (env := _env_named(text)):
+            raise InputError(
+                f"{path} is a folder, not a spec. To continue a run, use --resume; and to set runs "
+                "side by side, `rlbuf report`."
+            )
+        if not os.path.exists(path) and name is None and (env := env_named(text)):
             return cls({"env": env}, text, Path.cwd())
+        refuse_model(path)
         if path.suffix == ".py":
             raise InputError(f"{path} is code, not a spec. Name its env, as in {path}:MyEnv.")
         if not os.path.exists(path):

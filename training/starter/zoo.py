@@ -11,7 +11,7 @@ import numpy as np
 from rlbuf.core.errors import EnvError, InputError
 from rlbuf.envs.factory import find_wrapper
 
-from ..auto.advice import prepare_atari, stack_frames
+from ..auto.advice import advise, fit_count, prepare_atari, stack_frames, usual_agent
 from ..auto.survey import STEPS, Survey
 from ..spec.commented import CommentedSpec
 from .zoo_files import Entry
@@ -39,7 +39,17 @@ _DEFAULTS: dict[str, dict[str, object]] = {
     },
     "ddpg": _REPLAY | {"policy_kwargs.n_critics": 1, "policy_kwargs.net_arch": [400, 300]},
 }  # fmt: skip
-_RENAMED = {
+_DEFAULTS["a2c"] = {
+    name: value
+    for name, value in _DEFAULTS["ppo"].items()
+    if name not in ("batch_size", "n_epochs")
+} | {"learning_rate": 7e-4, "n_steps": 5, "gae_lambda": 1.0, "normalize_advantage": False}
+_DEFAULTS["qrdqn"] = _DEFAULTS["dqn"] | {
+    "learning_rate": 5e-5, "max_grad_norm": None, "exploration_fraction": 0.005,
+    "exploration_final_eps": 0.01, "policy_kwargs.n_quantiles": 200,
+}  # fmt: skip
+_DEFAULTS["tqc"] = _DEFAULTS["sac"]
+RENAMED = {
     "n_timesteps": "train.steps", "n_envs": "env.num_envs", "seed": "seed",
     "device": "train.device", "monitor_kwargs.info_keywords": "log.info", "gamma": "agent.gamma",
     "batch_size": "agent.batch_size", "max_grad_norm": "agent.max_grad_norm",
@@ -57,9 +67,10 @@ _COMMON = dict.fromkeys(("n_timesteps", "n_envs", "seed", "device", "monitor_kwa
 _AS_OURS = {
     "use_sde": False, "target_update_interval": 1, "policy_kwargs.n_lstm_layers": 1,
     "policy_kwargs.ortho_init": True, "replay_buffer_kwargs.online_sampling": True,
-    "optimize_memory_usage": False,
+    "optimize_memory_usage": False, "use_rms_prop": True,
 }  # fmt: skip
 _NEAREST = {"a2c": "ppo", "trpo": "ppo", "qrdqn": "dqn", "tqc": "sac", "crossq": "sac"}
+_NEAREST |= {"ars": "ppo"}
 _NEEDLESS = ("VecMonitor", "VecCheckNan", "VecTransposeImage")
 _ATARI = ("noop_max", "frame_skip", "screen_size", "terminal_on_life_loss", "clip_reward")
 
@@ -71,18 +82,23 @@ class Conversion:
         self.entry, self.spec = entry, spec
         words = re.findall(r"[a-z0-9]+", entry.path.stem.lower())
         named = next((word for word in words if word in _DEFAULTS | _NEAREST), None)
-        self.kind = kind = str(agent or named).removesuffix("_lstm")
-        if kind not in _DEFAULTS:
-            problem = f"{kind} is not converted" if agent or named else "its name has no algorithm"
-            cure = f"{_NEAREST[kind]}, the nearest" if kind in _NEAREST else " or ".join(_DEFAULTS)
-            raise InputError(f"{entry.path}: {problem}. Give --agent {cure}.")
-        if named not in (None, kind):
-            entry.lose("the algorithm", named, f"read as {kind}, with that one's defaults")
+        theirs = str(agent or named).removesuffix("_lstm")
+        if theirs not in _DEFAULTS | _NEAREST:
+            problem = f"{theirs} is not converted" if agent else "its name has no algorithm"
+            raise InputError(f"{entry.path}: {problem}. Give --agent {' or '.join(_DEFAULTS)}.")
+        self.kind = kind = _NEAREST.get(theirs, theirs)
+        self.theirs, self._is_named = theirs, bool(agent)
+        if named not in (None, theirs):
+            entry.lose("the algorithm", named, f"read as {theirs}, with that one's defaults")
+        elif theirs == "a2c":
+            entry.lose("A2C's RMSprop", "Adam takes its place", "in ppo, with one step a rollout")
+        elif theirs == "tqc":
+            entry.lose("the algorithm", theirs, "sac takes its place, with plain critics")
         self.policy = str(entry.take("policy", ""))
         if not re.fullmatch(r"((Mlp|Cnn|MultiInput)(Lstm)?Policy)?", self.policy):
             entry.lose("policy", self.policy, "see agent.encoder")
         self.has_memory = kind == "ppo" and "lstm" in f"{self.policy} {words} {agent}".lower()
-        self.defaults = _COMMON | {"gamma": 0.99} | _DEFAULTS[kind]
+        self.defaults = _COMMON | {"gamma": 0.99} | _DEFAULTS.get(theirs, {})
         self.defaults |= {"n_steps": 128, "batch_size": 128} if self.has_memory else {}
         self.given = set(entry.left)
         spec.put("agent.kind", kind)
@@ -149,24 +165,58 @@ class Conversion:
         entry = self.entry
         if "n_timesteps" not in entry.left:
             entry.lose("n_timesteps", "missing", "the run goes on while it improves")
-        renamed = _RENAMED | ({"n_steps": "agent.rollout_steps"} if self.kind == "ppo" else {})
+        explores = entry.left.get("use_sde") or "ornstein" in str(entry.left.get("noise_type"))
+        is_stuck = explores and env.is_blind and env.actions.continuous
+        if self.theirs not in _DEFAULTS:
+            return self._start_from_ours(env, self.kind, f"rlbuf has no {self.theirs}")
+        if is_stuck and self.kind == "ppo":
+            kind = self.kind if self._is_named else usual_agent(env)[0]
+            return self._start_from_ours(env, kind, "they rely on use_sde to find a rare reward")
+        renamed = RENAMED | ({"n_steps": "agent.rollout_steps"} if self.kind == "ppo" else {})
         for key, name in renamed.items():
             if key in self.defaults and (value := self._take(key)) is not None:
                 self._put(name, value, key)
         self._schedule("learning_rate", "agent.lr")
         self._network(env)
         self._normalize()
-        if (frames := self._number("frame_stack", 1, least=1)) > 1:
-            stack_frames(self.spec, int(frames), "frame_stack")
+        self._stack_frames()
         if self.kind == "ppo":
             self._ppo(env)
         else:
             self._pace(env)
             self._hindsight()
             {"dqn": self._dqn, "sac": self._sac}.get(self.kind, self._noise)()
+        if is_stuck:
+            self._explore_as_ours()
+        if entry.take("use_sde"):
+            entry.lose("use_sde", True, "the agent's own way of exploring takes its place")
         for key, value in entry.left.items():
             if key not in _AS_OURS or _AS_OURS[key] != value:
                 entry.lose(key, value)
+
+    def _start_from_ours(self, env: Survey, kind: str, why: str) -> None:
+        """The task and the budget are the entry's, and the way of learning is what `auto` has."""
+        self.spec.put("agent.kind", kind, why)
+        advise(self.spec, env, False, fit_count(self.spec, env))
+        for key in (key for key in _COMMON if key != "n_envs"):
+            if (value := self._take(key)) is not None:
+                self._put(RENAMED[key], value, key)
+        self._stack_frames()
+        names = ", ".join(self.entry.left) or "its defaults"
+        self.entry.lose("the way of learning", names, f"{why}, so this has our defaults for {kind}")
+
+    def _explore_as_ours(self) -> None:
+        why = "ours, for a rare reward that the entry's own noise would find"
+        self.spec.put("train.warmup_steps", max(self.spec.get("train", "warmup_steps"), 5000), why)
+        self.spec.put("buffer.n_step", 3, why)
+        self.spec.put("agent.scale_rewards", True, why)
+        if self.kind == "sac":
+            self.spec.put("agent.tune_entropy", True, why)
+        self.entry.lost.append("its way of exploring (a warm-up of held actions takes its place)")
+
+    def _stack_frames(self) -> None:
+        if (frames := self._number("frame_stack", 1, least=1)) > 1:
+            stack_frames(self.spec, int(frames), "frame_stack")
 
     def _schedule(self, key: str, name: str, default: object = None) -> None:
         value = str(self._take(key, default))
@@ -220,11 +270,16 @@ class Conversion:
         self._put("agent.scale_rewards", scales, "normalize")
 
     def _ppo(self, env: Survey) -> None:
-        self._schedule("clip_range", "agent.clip", 0.2)
-        if count := env.actions.continuous:
+        if self.theirs == "a2c":
+            rows = self.entry.number("n_steps", self.spec.get("agent", "rollout_steps"), 1)
+            rows *= self.entry.number("n_envs", self.spec.get("env", "num_envs") or 1, 1)
+            self.spec.put("agent.epochs", 1, "A2C learns once from each rollout")
+            self.spec.put("agent.batch_size", int(rows), "the whole rollout")
+        else:
+            self._schedule("clip_range", "agent.clip", 0.2)
+        # With use_sde, log_std_init has another meaning, so our own deviation stays.
+        if (count := env.actions.continuous) and not self.entry.left.get("use_sde"):
             key, halves = "policy_kwargs.log_std_init", env.actions.table[1, :count]
-            if self.entry.left.get("use_sde"):  # which gives it another meaning
-                self.given.discard(key)
             log_std = self._number(key) if key in self.given else 0
             std = float(f"{np.exp(log_std) / halves.mean():.4g}")
             self._put("agent.std", std, key, ", in half action ranges")

@@ -16,6 +16,7 @@ from ..saved.directory import BEST, BUFFER, BUFFER_AT_FAILURE, COMPARISON, LATES
 from ..saved.migrations import score_in_study
 from ..saved.named_files import leaves
 from ..spec.sections import Mapped
+from ..spec.source import refuse_model
 from .variants import flow
 
 FAILURE = "failure.txt"
@@ -62,7 +63,9 @@ class Record:
         self.data = manifest.get("data", {}).get("fingerprint", "")[:8]
         step, length = manifest["step"], length_of(self.values)
         metric, result = self.values["eval"]["metric"], score_in_study(self.folder, manifest)
-        if result is None or not (0 < length <= step or manifest["stopped_early"]):
+        if manifest["imported"] and not step:
+            result = manifest["eval"] or {}
+        elif result is None or not (0 < length <= step or manifest["stopped_early"]):
             return f"it is unfinished, at step {step:,}{f' of {length:,}' * bool(length)}."
         self.is_finished = True
         if (score := result.get(metric)) is None or not math.isfinite(score):
@@ -128,6 +131,7 @@ def gather(paths: Sequence[Path]) -> Groups:
     """The runs in these folders, grouped by their settings."""
     records: dict[Path, Record] = {}
     for path in paths:
+        refuse_model(path)
         if (path / COMPARISON).is_file():
             found = [record for group in listed(path).values() for record in group]
         else:

@@ -61,6 +61,13 @@ class Job:
     """The score after which it was told to stop."""
     record: Record | None = None
 
+    def __post_init__(self) -> None:
+        """A tracker groups it with the other runs of its variant."""
+        group, log = "/".join(self.folder.resolve().parts[-3:-1]), dict(self.values["log"])
+        for name in filter(log.get, ("wandb", "mlflow")):
+            log[name] = log[name] | {"group": log[name]["group"] or group}
+        self.values = self.values | {"log": log}
+
     def hear(self, news: News) -> None:
         self.state = "running" if self.state == "waiting" else self.state
         self.step, self._share = news.get("step", self.step), news.get("share", self._share)

@@ -124,12 +124,19 @@ def _constant(values: object) -> Tensor:
     return torch.tensor(np.asarray(values, float))
 
 
+def scaled(x: Tensor, by: Array, plus: Array) -> Tensor:
+    """x * by + plus, in a way that float32 would also get right where x is far from 0."""
+    by = np.asarray(by, float)
+    centre = (-plus / np.where(by, by, np.inf)).astype(np.float32)
+    return (x - _constant(centre)) * _constant(by) + _constant(plus + centre * by)
+
+
 def _apply(rule: State, x: Any) -> Tensor:
     if rule["kind"] == "clip":
         low, high = _constant(rule["low"]), _constant(rule["high"])
         return torch.minimum(torch.maximum(x.double(), low), high).to(x.dtype)
     if rule["kind"] == "scale":
-        x = x.double() * _constant(rule["by"]) + _constant(rule["plus"])
+        x = scaled(x.double(), rule["by"], rule["plus"])
     elif rule["kind"] == "recast":
         x = x.reshape(-1, *rule["shape"])
     else:

@@ -38,6 +38,7 @@ from rlbuf.envs.collect.group import Group, allocate
 from rlbuf.envs.collect.playing import play
 from rlbuf.envs.collect.stretch import Stretch
 from rlbuf.envs.factory import Env
+from rlbuf.envs.wrappers.edits import without
 from rlbuf.envs.wrappers.state import adopt
 
 from ..saved.checkpoints import Checkpoint
@@ -232,6 +233,13 @@ class EnvTask(Task, Feed):
             kind = collector_for(self.group)
             self.collector = kind(self.group, self.team.policy, spec.seed, spec.frames)
 
+    @property
+    def open_envs(self) -> Group | None:
+        return self.group if self._is_open else None
+
+    def start_again(self) -> None:
+        self.collector.skip_to(0)
+
     def mode_at(self, step: int) -> Mode:
         return "random" if self.schedules[0].acts_at_random(step) else "explore"
 
@@ -358,16 +366,19 @@ class EnvTask(Task, Feed):
         self._streams = state["streams"]
         self.stride = state["stride"]  # for an evaluation that is still due
         with blaming("env", EnvError):
-            if "collector" in state:
+            if "collector" in state and not self.spec.steers("env"):
                 return self._cut_lost(self.collector.restore(state["collector"], state["wrappers"]))
-            self.group.restore_wrappers(state["wrappers"])
+            given = {name.removeprefix("env.kwargs.") for name in self.spec.steered}
+            self.group.restore_wrappers([without(own, given) for own in state["wrappers"]])
             self.cut(range(self._streams))
+            if "collector" in state:  # whose open episodes were of another env
+                return self.collector.follow_on(state["collector"])
             self.collector.skip_to(checkpoint.manifest["step"] + 1)
         cure = worded(" Add --cluster to go back.", "")
         note(f"The run was on a cluster, and goes on here.{cure}")
 
     def check_same(self, checkpoint: Checkpoint, problem: Problem) -> None:
-        check_spaces(checkpoint, self.group)
+        check_spaces(checkpoint, self.group, ("low", "high") * self.spec.steers("env"))
 
     def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
         self.env_evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)

@@ -57,7 +57,7 @@ class Evaluator:
                 stack.enter_context(contextlib.closing(group))
                 self.prepare(group)
                 if self._checkpoint:
-                    check_spaces(self._checkpoint, group, bounds=False)
+                    check_spaces(self._checkpoint, group, ("low", "high", "dtype"))
             stack.pop_all()
         return group
 

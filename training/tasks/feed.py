@@ -9,6 +9,7 @@ from rlbuf.buffers.files import loader, saver
 from rlbuf.core.data import Array, State
 from rlbuf.core.data.calls import Calls, Unbound
 from rlbuf.envs.collect.episodes import Episode
+from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.stretch import Stretch
 
 from ..saved.checkpoints import Checkpoint
@@ -51,6 +52,14 @@ class Feed:
     def scores_apart(self) -> bool:
         """Whether scoring leaves training alone, so that a run may validate unasked."""
         return True
+
+    @property
+    def open_envs(self) -> Group | None:
+        """Those that it steps here, while they are open."""
+        return None
+
+    def start_again(self) -> None:
+        """Before its first step: reset its envs once more."""
 
     def figures(self) -> dict[str, float]:
         """Its own metrics, since the last call."""

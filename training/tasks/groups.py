@@ -1,6 +1,6 @@
 """Opening the envs that a spec describes, and holding them to a checkpoint's spaces."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -84,10 +84,11 @@ def no_env(checkpoint: Checkpoint) -> InputError:
     )
 
 
-def check_spaces(checkpoint: Checkpoint, group: Group, bounds: bool = True) -> None:
+def check_spaces(checkpoint: Checkpoint, group: Group, free: Sequence[str]) -> None:
+    """`free` are the properties of a space that may differ."""
+
     def outline(node: object) -> object:
         if isinstance(node, dict):
-            free = () if bounds else ("low", "high", "dtype")
             return {key: outline(part) for key, part in node.items() if key not in free}
         return [outline(part) for part in node] if isinstance(node, list) else node
 

@@ -34,6 +34,7 @@ _CONSTANTS = {"zeros", "ones", "full", "empty", "empty_strided", "arange", "lins
 _SHAPED = {*(f"{n}_like" for n in _CONSTANTS), *(f"new_{n}" for n in _CONSTANTS)}
 """Constants that take their form from a tensor."""
 _CONSTANTS |= {"scalar_tensor", *_SHAPED}
+_WITH_EMPTIES = ("cat", "clone", "to_copy", "native_batch_norm")
 _BY_NUMBERS = {"lt", "gt", "le", "ge", "eq", "ne", "masked_fill"}
 _READING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _one_at_a_time = threading.RLock()
@@ -120,6 +121,8 @@ class Recorder(TorchDispatchMode):
     Nothing stays changed by a recording, so the first update is a replay like all the rest. That is
     why a resumed run, which records at another step, still gives the same bits.
     """
+
+    exact = EXACT
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -311,11 +314,11 @@ class Recorder(TorchDispatchMode):
         if getattr(result, "dtype", None) is torch.bool:
             name = name.replace("bitwise", "logical")
         require(all(map(self.has_twin, given)))
-        is_exact = name in EXACT or (name == "sum" and args[0].dtype is torch.bool)
+        is_exact = name in self.exact or (name == "sum" and args[0].dtype is torch.bool)
         allowed = _NARROW + WIDE if is_exact else (torch.float32,)
         require(all(tensor.dtype in allowed for tensor in results))
         require(name not in _BY_NUMBERS or _are_alike(args[1:], args[0].dtype))
-        require(name in ("cat", "clone", "to_copy") or all(map(Tensor.numel, given + results)))
+        require(name in _WITH_EMPTIES or all(map(Tensor.numel, given + results)))
         arguments, options = _with(self.value, (args, kwargs))
         lowered: Any = getattr(self._layers, name, None)
         try:
@@ -331,7 +334,7 @@ class Recorder(TorchDispatchMode):
         made = self.builder.temporaries[older:]
         pairs = zip(result, values, strict=True) if type(values) is tuple else [(result, values)]
         for tensor, value in pairs:
-            if tensor is not None and tensor.numel():
+            if tensor is not None and value is not None and tensor.numel():
                 self._bind(tensor, value, any(value.base is memory for memory in made))
 
     def leave_to_torch(

@@ -17,7 +17,7 @@ from rlbuf.agents import DDPG, Context
 from rlbuf.core.data import leaves
 from rlbuf.recsys.logs import synthetic
 from rlbuf.training import load_policy
-from rlbuf.training.export import onnx_models
+from rlbuf.training.export import trials
 from rlbuf.training.export.graph import PolicyGraph
 from rlbuf.training.spec.parts import parts
 
@@ -38,8 +38,8 @@ from rlbuf.training.spec.parts import parts
 def test_the_graph_acts_as_the_agent_does(kind, settings, action, obs):
     context = Context(SPACES[obs], SPACES[action], np.random.default_rng(0), normalize=True)
     agent = parts("agent")[kind](settings | {"hidden": [8]}, context)
-    agent.observations.absorb(onnx_models._trial_observations(agent))
-    batch = onnx_models._trial_observations(agent)
+    agent.observations.absorb(trials._trial_observations(agent))
+    batch = trials._trial_observations(agent)
     expected = [leaf for _, leaf in leaves(act(agent, batch))]
     found = PolicyGraph([agent])(*(torch.tensor(leaf) for _, leaf in leaves(batch)))
     for ours, theirs in zip(expected, found, strict=True):

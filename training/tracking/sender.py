@@ -1,0 +1,107 @@
+"""The process that sends a run's metrics to one tracker, as they are written."""
+
+import contextlib
+import json
+import os
+import re
+import threading
+from typing import Any
+
+import filelock
+
+from rlbuf.envs.subprocesses import Parent
+
+from ..saved import outputs
+from ..saved.directory import METRICS, TRACKERS
+from .services import SERVICES, Ending, Line, Order, Service
+
+POLL_SECONDS, RETRY_SECONDS = 1.0, 15.0
+MOST_EPISODES = 2000
+"""Of those that have ended since the last sending. More are thinned out evenly."""
+_BYTES_AT_ONCE, _LAST_TRIES = 1 << 24, 3
+
+
+def _without_keys(error: Exception) -> str:
+    text = re.sub(r"//[^/\s]*@", "//", f"{type(error).__name__}: {error}".partition("\n")[0])
+    for name, value in os.environ.items():
+        if re.fullmatch(r"(WANDB|MLFLOW|DATABRICKS)_.*(KEY|TOKEN|PASSWORD)", name) and value:
+            text = text.replace(value, name)
+    return text[:300].rstrip(".")
+
+
+class _Feed:
+    def __init__(self, order: Order, parent: Parent) -> None:
+        self._order, self._parent = order, parent
+        self._file = order.run / TRACKERS / f"{order.service}.json"
+        self._kept: dict[str, Any] = {"folder": os.getcwd(), "step": -1}
+        """The tracked run's `id`, and the last `step` that it is sure to have."""
+        with contextlib.suppress(OSError, ValueError):
+            self._kept |= json.loads(self._file.read_bytes())
+        with contextlib.suppress(OSError):  # where a local store lies, if its path is relative
+            os.chdir(self._kept["folder"])
+        self._service: Service | None = None
+        self._offset, self._last = 0, -1
+
+    def _keep(self, **facts: object) -> None:
+        self._kept |= facts
+        outputs.write(self._file, json.dumps(self._kept))
+
+    def _new_lines(self) -> tuple[list[Line], int]:
+        with open(self._order.run / METRICS, "rb") as file:
+            file.seek(self._offset)
+            text = file.read(_BYTES_AT_ONCE).rpartition(b"\n")[0]
+        texts = text.splitlines()
+        stride, lines = len(texts) // MOST_EPISODES + 1, []
+        for at, own in enumerate(texts):
+            if not at % stride or re.search(rb'"(time/|eval/|changes")', own):
+                with contextlib.suppress(ValueError):
+                    lines.append(json.loads(own))
+        return lines, len(text) + bool(text)
+
+    def tries(self, ending: Ending | None) -> bool:
+        try:
+            self._send(ending)
+        except Exception as error:
+            self._parent.tell(_without_keys(error))
+            return False
+        return True
+
+    def _send(self, ending: Ending | None) -> None:
+        if (service := self._service) is None:
+            service = SERVICES[self._order.service](self._order, self._kept.get("id"), self._keep)
+            self._service, self._sent = service, max(service.last_step, self._kept["step"])
+        while True:
+            self._parent.tell(None)
+            lines, size = self._new_lines()
+            if not size:
+                break
+            service.send(lines := [line for line in lines if line["step"] > self._sent])
+            self._offset += size
+            self._last = lines[-1]["step"] if lines else self._last
+            if lines and service.confirms:
+                self._keep(step=self._last)
+            if ending is None:
+                break
+        if ending:
+            service.end(ending)
+            self._keep(step=max(self._last, self._sent))
+
+
+def serve(parent: Parent) -> None:
+    """Answers whether all was sent. Its news are problems, and None for headway."""
+    order: Order = next(parent.requests)
+    endings: list[Ending] = []
+
+    def listen() -> None:
+        endings.append(next(parent.requests, Ending("killed", [])))
+        if endings[0].status == "killed":  # so nobody is left to end it, if the tracker hangs
+            threading.Timer(RETRY_SECONDS, os._exit, [1]).start()
+
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
+    # The sender of a run that was killed may still be at work.
+    with filelock.FileLock(order.run / TRACKERS / f"{order.service}.lock"):
+        feed = _Feed(order, parent)
+        while not endings:
+            listener.join(POLL_SECONDS if feed.tries(None) else RETRY_SECONDS)
+        parent.answer(any(feed.tries(endings[0]) for _ in range(_LAST_TRIES)))
