@@ -29,8 +29,7 @@ from .self_imitation import Imitation
 from .sources import Source, single_rows
 
 MAX_FRAMES = 1024
-_RATES = ("train.updates_per_step", "train.update_every")
-PACING = ("train.warmup_steps", "train.warmup_policy", "train.warmup_hold", *_RATES)
+PACING = ("train.warmup_steps", "train.warmup_hold", "train.updates_per_step", "train.update_every")
 _GIVEN = {"spec", "agent", "buffer", "settings", "batch_size", "whole_epochs"}
 _GIVEN |= {"_may_wait", "_sources", "_outer"}
 _REPLAY_ONLY = ("buffer.capacity", "buffer.n_step", "buffer.view", "buffer.storage")
@@ -53,7 +52,7 @@ class Schedule(SpecPart):
     """A subclass defines `batches`. Its own `Settings` are those under `train.schedule`."""
 
     role = "schedule"
-    unused: ClassVar[Mapping[str, str]] = dict.fromkeys(_RATES, "on this schedule")
+    unused: ClassVar[Mapping[str, str]] = dict.fromkeys(PACING[2:], "on this schedule")
     _learned: tuple[Array, torch.Tensor | None] | None = None
     """The ids and errors of the latest update, if there was one since the last `figures`."""
     _cloner: Cloner | None = None
@@ -84,7 +83,7 @@ class Schedule(SpecPart):
         return spec.buffer.capacity, "buffer.capacity"
 
     def acts_at_random(self, step: int) -> bool:
-        is_warm_up = step < self.spec.train.warmup_steps and not self.spec.train.warmup_policy
+        is_warm_up = step < self.spec.train.warmup_steps
         return is_warm_up and not any(source.has_policy for source in self._sources)
 
     def rows_ahead(self) -> int | None:

@@ -93,7 +93,6 @@ class TrainSpec(Section):
     minutes: float | None = Field(None, gt=0, description="Stop after this much training time.")
     updates: int = Field(2000, ge=1, lt=2**53, description="Updates, when training from a file.")
     warmup_steps: int = Field(1000, ge=0, description="Steps of random actions before learning.")
-    warmup_policy: bool = Field(False, description="Let the policy act in those steps instead.")
     warmup_hold: int = Field(
         100,
         ge=1,

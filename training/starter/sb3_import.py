@@ -132,11 +132,12 @@ def _go_on_as_it_did(model: Model, spec: CommentedSpec, space: Space) -> None:
         if own:
             spec.put("agent.rollout_steps", model.get("n_steps"))
             spec.put("agent.clip", model.get("clip_range") or 0.2)
+        else:  # its rate was for one step a rollout, and PPO takes hundreds
+            spec.put("agent.lr", spec.get("agent", "lr") / 5)
         return
     row = 2 * sum(x.dtype.itemsize * math.prod(x.shape) for _, x in space_leaves(space, ""))
     spec.put("buffer.capacity", int(min(model.get("buffer_size") or 10**6, _BUFFER_BYTES // row)))
     spec.put("train.warmup_steps", _WARM_UP)
-    spec.put("train.warmup_policy", True)
     steps = (model.get("num_timesteps") or 0) - (model.get("learning_starts") or 0)
     rate = min((model.get("_n_updates") or 0) / max(steps, 1), 4) or 1
     spec.put("train.updates_per_step", float(f"{rate:.2g}"))

@@ -18,7 +18,7 @@ from ..passes import drop_unused, write_in_place
 from ..program import Program
 from ..recording.builder import Builder, Unsupported, Value, require
 from ..recording.layers import Layers, Pair
-from ..recording.recorder import Recorder
+from ..recording.recorder import Recorder, unfused
 from .interpreter import folded
 
 _NARROWED = dict.fromkeys((torch.float64, torch.float16), torch.float32)
@@ -113,7 +113,9 @@ class _Layers(Layers):
         *arrays, is_training, _, eps = given
         require(not is_training)
         shape = (-1, *[1] * (a.ndim - 2))
-        weight, bias, mean, variance = cast(Any, [x if x is None else x.reshape(shape) for x in arrays])
+        weight, bias, mean, variance = cast(
+            Any, [x if x is None else x.reshape(shape) for x in arrays]
+        )
         scale: Value = self.mul(
             self.rsqrt(self.add(variance, eps)), 1 if weight is None else weight
         )
@@ -165,7 +167,7 @@ def record(function: Callable[..., Sequence[Tensor]], inputs: Mapping[str, Array
         views.append(builder.view(twin))
     recorder.varying = _storages(given)
     plain = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
-    with plain, torch.no_grad(), torch.backends.mkldnn.flags(enabled=False), recorder:
+    with plain, torch.no_grad(), unfused(), recorder:
         results = function(*given)
     if recorder.in_torch:
         raise Unsupported(f"it uses {', '.join(sorted(recorder.in_torch))}")

@@ -83,6 +83,17 @@ def defer(fill: Callable[[Array], object], shape: Sequence[int]) -> Tensor:
     return recorder.own(torch.from_numpy(array), array)
 
 
+@contextlib.contextmanager
+def unfused() -> Iterator[None]:
+    """Without oneDNN, which would hide an LSTM's cells."""
+    fuses = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(fuses)
+
+
 def are_exact(values: Array) -> bool:
     """Whether float32 holds these whole numbers."""
     return not values.size or bool(-MAX_INTEGER <= values.min() <= values.max() <= MAX_INTEGER)
@@ -151,16 +162,13 @@ class Recorder(TorchDispatchMode):
 
     @contextlib.contextmanager
     def recording(self, is_foreign: bool) -> Iterator[None]:
-        with _one_at_a_time, torch.random.fork_rng([]):
-            fuses = torch._C._get_mkldnn_enabled()
-            torch._C._set_mkldnn_enabled(False)  # which would hide an LSTM's cells
+        with _one_at_a_time, torch.random.fork_rng([]), unfused():
             token = _active.set(self)
             try:
                 with self, TensorGuard(self.visits) if is_foreign else contextlib.nullcontext():
                     yield
             finally:
                 _active.reset(token)
-                torch._C._set_mkldnn_enabled(fuses)
                 for memory, values in self._before.values():
                     memory[...] = values
 
