@@ -163,6 +163,14 @@ class Policy:
             extras[ENCODED] = self.agent.observations.encode(obs)
         return extras
 
+    def extras_like(self, obs: Nested) -> dict[str, Nested]:
+        """Those of one row. Its propensity is None, if the agent cannot say."""
+        codes = np.zeros((1, self.agent.actions.size), np.float32)
+        extras = self.extras(self.start(1), obs, codes)
+        if self.gives_propensities:
+            extras[PROPENSITY] = self.chances(self.start(1), obs, codes)
+        return extras
+
     # Collecting elsewhere
 
     def _noises(self) -> list[Noise]:

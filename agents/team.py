@@ -1,4 +1,4 @@
-"""A run's agents: one, or one for each seat of an env that several play at once."""
+"""A run's agents: one, or one for each seat. In a game, a seat may serve several players."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,6 +6,7 @@ from rlbuf.core.data import Array, Nested, State, Steps
 
 from .acting import Decision, Mode, Policy
 from .base import Agent
+from .players import Lineup, Players
 
 
 def seat_weights(weights: Mapping[str, Array], seat: int) -> dict[str, Array]:
@@ -29,10 +30,14 @@ class Seats(tuple[Policy, ...]):
 class Team:
     """Its members share nothing. One that is alone has no seat, in spaces or in names."""
 
-    def __init__(self, members: Sequence[Agent]) -> None:
+    def __init__(
+        self, members: Sequence[Agent], lineup: Lineup | None = None, frames: int | None = None
+    ) -> None:
         self.members, self._is_alone = members, len(members) == 1
         self.policies = [Policy(agent) for agent in members]
-        self.policy = self.policies[0] if self._is_alone else Seats(self.policies)
+        self.players = lineup and Players.of(lineup, self.policies, frames)
+        """In a game: those that training has act. A league adds its rivals to them."""
+        self.policy = self.players or (self.policies[0] if self._is_alone else Seats(self.policies))
         self.wrappers: State | None = None
         """While its weights are a checkpoint's: that one's record of the env's wrappers."""
         self.samples = False
@@ -48,6 +53,8 @@ class Team:
 
     def split(self, steps: Steps) -> list[Steps]:
         """Each member's own view of the steps, with its own rewards."""
+        if self.players:
+            return self.players.split(steps)
         if self._is_alone:
             return [steps]
         return [

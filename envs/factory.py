@@ -25,6 +25,7 @@ from rlbuf.core.errors import EnvError, describe, key_of, nearest
 from rlbuf.core.notes import note
 
 from . import ENTRY_POINTS, atari, user_code
+from .games.env import GameEnv, is_game
 from .masks import Masked
 from .pool import with_pool_adapted
 from .wrappers.aids import leave_aids_out
@@ -59,6 +60,8 @@ class EnvFactory:
     """The shape of each key of the info that is to be stored with every row."""
     info_keys: Sequence[str] = ()
     """The figures that are wanted of each episode, as in `InfoLog`."""
+    seeks_mask: bool = False
+    """Whether a game's masks are obeyed, if it has any."""
 
     def options(self) -> dict[str, Any]:
         """For one reset, since an env may change them."""
@@ -87,12 +90,39 @@ class EnvFactory:
             named = [name for name in self.kwargs if f"argument {name!r}" in str(error)]
             blamed = ("kwargs", *named[:1]) if self.kwargs else ()
             raise EnvError(f"{self.id} could not be made: {_explain(error)}", blamed) from error
+        if is_game(env):
+            return self._as_game(env)
         if self.wrappers_are_task:
             leave_aids_out(env, aids)
         env = env if isinstance(env, VectorEnv) else self._wrapped(env)
         if self.for_scoring and not self.wrappers_are_task:
             leave_aids_out(env, aids)
         return env
+
+    def _as_game(self, game: Any) -> Env:
+        """Its wrappers are PettingZoo's, or a time limit."""
+        takes_limit = self.entry_point and "max_episode_steps" in _parameters(
+            find_entry_point(self.entry_point)
+        )
+        limit: Any = None if takes_limit else self.kwargs.get("max_episode_steps")
+        for index, wrapper in enumerate(self.wrappers):
+            if ":" in wrapper["kind"]:
+                game = _wrap(game, dict(wrapper), index)
+            elif find_wrapper(wrapper["kind"]) is gym.wrappers.TimeLimit:
+                limit = wrapper.get("max_episode_steps")
+            else:
+                problem = f"gymnasium's {wrapper['kind']} cannot wrap a game of several players"
+                raise EnvError(
+                    f"{problem}. Name a PettingZoo wrapper, as module:name", ("wrappers", index)
+                )
+        if self.action_bounds is not None:
+            raise EnvError("each player's own space must give its bounds", ("action_bounds",))
+        try:
+            return GameEnv(
+                game, self.action_mask or self.seeks_mask, limit and int(limit), self.options()
+            )
+        except Exception as error:
+            raise EnvError(f"{self.id} cannot be played: {describe(error)}") from error
 
     def _as_given(self, count: int) -> tuple[Any, list[str]]:
         """Before `wrappers`. Also the aids that a simulator was made without, for scoring."""
@@ -156,10 +186,11 @@ class EnvFactory:
         is_own = "max_episode_steps" in named  # or else it means what it does to `gymnasium.make`
         limit = None if is_own else arguments.pop("max_episode_steps", None)
         env = creator(**arguments)
+        if is_game(env):
+            return env  # type: ignore[no-any-return]
         if not isinstance(env, gym.Env | VectorEnv):
-            raise EnvError(
-                f"{self.id} must give a gymnasium Env or VectorEnv, not a {type(env).__name__}"
-            )
+            kinds = "a gymnasium Env or VectorEnv, or a PettingZoo env"
+            raise EnvError(f"{self.id} must give {kinds}, not a {type(env).__name__}")
         if isinstance(env, gym.Env):
             return env if limit is None else gym.wrappers.TimeLimit(env, limit)
         if limit is not None:

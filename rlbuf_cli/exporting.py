@@ -35,8 +35,9 @@ def of_buffer(path: Path, names: Sequence[str], out: Path) -> Reply:
 
 
 def of_policy(
-    path: Path, out: Path, form: str | None, k: int | None, scores: bool, trust: bool, greedy: bool
-) -> Reply:
+    path: Path, out: Path, form: str | None, k: int | None, scores: bool, trust: bool, greedy: bool,
+    player: str | None,
+) -> Reply:  # fmt: skip
     checkpoint = Checkpoint.best_of(path)  # so that a wrong path is named before a missing extra
     is_c = form == "c" or (form is None and out.suffix.lower() in (".h", ".hpp"))
     if not is_c:
@@ -66,6 +67,7 @@ def of_policy(
                 f"--out must be a file that ends in .onnx, or .h for C, not {out}. "
                 "To export the run's buffer instead, add --format minari."
             )
+        trained = trained.of_player(player)
         spec, record = trained.task.spec, trained.team.wrappers or {}
         carried = Carried(record, trained.problem.observation_space, spec.env.mask_key)
         name_others(record)

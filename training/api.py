@@ -49,7 +49,9 @@ def train(
     options = session.Options(stop_after, tuple(callbacks))
     for callback in options.callbacks:
         if not any(hasattr(callback, name) for name in EVENTS):
-            raise InputError(f"the callback {callback!r} has no {' or '.join(EVENTS)} method.")
+            raise InputError(
+                f"the callback {callback!r} has no on_log method, nor another of Callback's."
+            )
     run = Path(spec) if not isinstance(spec, Mapping) and os.path.isdir(spec) else None
     with privacy.guarding(run or out):
         if run is not None and (out is not None or name is not None or overwrite):
@@ -99,12 +101,14 @@ def evaluate(
     trust: bool = False,
     stochastic: bool | None = None,
     record: PathLike | None = None,
+    against: PathLike | None = None,
 ) -> Score:
     """Returns what `rlbuf eval --json` prints."""
     with privacy.guarding(record):
         return scorer.score(
             Path(checkpoint), changes, episodes, seed, trust, env_fn,
             stochastic=stochastic, record=None if record is None else Path(record),
+            against=None if against is None else os.fspath(against),
         )  # fmt: skip
 
 
@@ -116,11 +120,12 @@ def load_policy(
     device: str | None = None,
     changes: Sequence[str] = (),
     wrapped: bool = False,
+    player: str | None = None,
 ) -> LoadedPolicy:
     """Needs no env. `trust` imports the run's code, which only your own agent or encoder needs.
 
     It runs where it was trained, unless `device` says otherwise. It acts in the bare env; with
-    `wrapped`, in one that has all the wrappers of training.
+    `wrapped`, in one that has all the wrappers of training. `player` says whose, in a game.
     """
     changes = [*changes, *[f"train.device={device}"] * bool(device)]
     with reopened(Path(checkpoint), changes, trust, needs_env=False) as trained:
@@ -129,7 +134,7 @@ def load_policy(
         record = trained.team.wrappers or {}
         if wrapped:
             record = {"statistics": record.get("statistics", {})}
-        return LoadedPolicy(trained, record)
+        return LoadedPolicy(trained.of_player(player), record)
 
 
 @called_from_python()

@@ -27,6 +27,8 @@ class Draws(IntEnum):
     DEMONSTRATIONS = 7
     HELD_OUT = 8
     SURVEY = 9
+    LEAGUE = 10
+    RIVALS = 11
 
 
 def generator(seed: int, source: Draws, seat: int = 0) -> np.random.Generator:

@@ -10,6 +10,7 @@ from rlbuf.core.data import Array, Nested, State, Steps, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of
 from rlbuf.core.data.nest import arrays_of
 
+from ..fields import select
 from ..wrappers.state import is_rough
 from .episodes import (
     Episode,
@@ -20,7 +21,7 @@ from .episodes import (
     episode_seed,
     with_rows,
 )
-from .group import Group, select
+from .group import Group
 from .vector import VectorGroup
 
 MAX_REPLAY_STEPS = 100_000
@@ -50,6 +51,7 @@ class Collector:
         self._ticks = 0
         self._started = [0] * group.count  # the tick at which each open episode began
         self._actions: list[Nested] = []  # the latest ticks' actions, to replay open episodes
+        frames = None if group.cast else frames  # each player stacks its own
         self._stacker = FrameStacker(self._reset(self._envs), frames)
         self.shows_raw = not frames
 

@@ -16,9 +16,10 @@ from ..compiled import seeds
 from ..compiled.arrays import START, STEP, Arrays
 from ..compiled.env import CompiledEnv, figures_of
 from ..factory import Env
+from ..fields import select
 from ..masks import Masked, choices_of
 from ..wrappers.layers import layers_of
-from .group import FLOAT32_MAX, Group, Outcome, select
+from .group import FLOAT32_MAX, Group, Outcome
 from .infos import SUCCESS, plain
 
 RETURN, LENGTH, _FIGURES = range(3)

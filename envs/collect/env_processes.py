@@ -19,13 +19,14 @@ from rlbuf.core.notes import note
 
 from .. import user_code
 from ..factory import EnvFactory
+from ..fields import select
 from ..subprocesses import Child, Message, Parent
 from .batched import BatchedGroup, own_env
 from .compiled_group import compiled_if_alike
-from .group import Group, Outcome, T, select
+from .group import Group, Outcome, T
 from .vector import VectorGroup
 
-_SHARED = "observation_space", "action_space", "has_time_limit", "notes", "details_like"
+_SHARED = "observation_space", "action_space", "has_time_limit", "notes", "details_like", "cast"
 _SEEDED = Group.reset, Group.find_mask
 
 

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 import numpy as np
 from gymnasium import spaces
 
-from rlbuf.core.data import MASK, Array, Field, Nested, State, leaves, map_leaves
+from rlbuf.core.data import MASK, Array, Field, Nested, State, leaves
 from rlbuf.core.data.nest import arrays_of
 from rlbuf.core.errors import EnvError, describe
 from rlbuf.core.notes import note
 
 from ..factory import Env, EnvFactory, Vector
+from ..fields import Space, allocate, fields_of, row_of, without_text, write_row
+from ..games.env import Cast, game_in
 from ..masks import TURN_OFF, Masked, mask_in, offers_mask
 from ..wrappers import effects, state
 from ..wrappers.aids import aids_left_out
@@ -24,7 +26,6 @@ from .infos import SUCCESS, InfoLog
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 _NUMBERS = (np.float64, float, np.float32)
 T = TypeVar("T")
-Space = spaces.Space[object]
 Endings = dict[int, tuple[bool, bool, dict[str, Any]]]
 """For each row whose episode ended: terminated, truncated, and the wanted keys of its info."""
 
@@ -42,70 +43,6 @@ class Outcome:
     """What is added to each row's extras."""
 
 
-def fields_of(space: Space, name: str) -> Nested:
-    if isinstance(space, spaces.Dict):
-        return {key: fields_of(space[key], f"{name}/{key}") for key in sorted(space, key=str)}
-    if isinstance(space, spaces.Tuple):
-        return tuple(fields_of(part, f"{name}/{i}") for i, part in enumerate(space.spaces))
-    if space.shape is None or space.dtype is None or space.dtype.kind not in "biuf":
-        raise EnvError(
-            f"{name} is a {type(space).__name__} space, which has no fixed size. Wrap the env to "
-            "turn it into Box, Discrete, MultiDiscrete or MultiBinary, or to leave it out."
-        )
-    return Field(name, space.shape, space.dtype)
-
-
-def without_text(space: Space) -> Space:
-    """A Dict's parts of text, such as MiniGrid's mission, are left out where others remain."""
-    if not isinstance(space, spaces.Dict):
-        return space
-    texts = [key for key, part in space.items() if getattr(part.dtype, "kind", "") == "U"]
-    kept = {key: without_text(part) for key, part in space.items() if key not in texts}
-    if not kept.keys() - {MASK} or all(kept.get(key) is part for key, part in space.items()):
-        return space
-    for key in texts:
-        note(f"The observation's {key!r} is text, and is left out.")
-    return spaces.Dict(kept)
-
-
-def allocate(fields: Nested, rows: int) -> Nested:
-    if type(fields) is Field:
-        return np.zeros((rows, *fields.shape), fields.dtype)
-    if type(fields) is dict:
-        return {key: allocate(part, rows) for key, part in fields.items()}
-    return tuple([allocate(part, rows) for part in fields])
-
-
-def select(batch: Nested, rows: Any) -> Nested:
-    return batch[rows] if type(batch) is np.ndarray else map_leaves(lambda x: x[rows], batch)
-
-
-def row_of(batch: Nested, row: int) -> Nested:
-    """A copy, since an env may change the action that it is given."""
-    return map_leaves(lambda leaf: leaf[row] if leaf.ndim == 1 else leaf[row].copy(), batch)
-
-
-def write_row(fields: Nested, batch: Nested, row: int, value: Any) -> None:
-    if type(fields) is Field:
-        quick = type(value) is np.ndarray and value.shape == fields.shape
-        if quick and (value.dtype is fields.dtype or value.dtype.kind == fields.dtype.kind == "f"):
-            batch[row] = value
-        else:
-            is_bare = fields.shape == (1,) and np.ndim(value) == 0
-            batch[row] = fields.fit([value] if is_bare else value)
-        return
-    for key, part in enumerate(fields) if type(fields) is tuple else fields.items():
-        try:
-            given = value[key]
-        except (KeyError, IndexError, TypeError):
-            raise ValueError(f"the observation has no part {key!r}") from None
-        is_exact = type(part) is Field and type(given) is np.ndarray and given.dtype is part.dtype
-        if is_exact and given.shape == part.shape:
-            batch[key][row] = given
-        else:
-            write_row(part, batch[key], row, given)
-
-
 class Group:
     """Envs in this process. Everything returned is a fresh copy, checked against the spaces."""
 
@@ -120,6 +57,8 @@ class Group:
     """Whether a `reset` of some envs starts them all again."""
     skips_rows = False
     """Whether an env spends a step on its reset."""
+    cast: Cast | None = None
+    """If its envs are games: who plays, and in which spaces."""
     steps_each = True
     """Whether each env's own object is stepped, so that a change to that takes effect."""
 
@@ -139,6 +78,9 @@ class Group:
             self.close()
             raise
         self.has_time_limit = bool(getattr(self._envs[0].spec, "max_episode_steps", None))
+        if game := game_in(self._envs[0]):
+            self.cast, self.has_time_limit = game.cast, bool(game.max_steps)
+            self._log.keys = [*self._log.keys, *game.returns()]
 
     def _open(self) -> None:
         while len(self._envs) < self.count:
@@ -218,6 +160,8 @@ class Group:
                 self.begun[env] = seed, self._reset_env(env, seed)
             return self.begun[0][1][1]
 
+        if self.cast:
+            return self.cast.has_mask
         if has_mask := offers_mask(self._envs[0], first_info):
             self._observe_masks()
         self._doubts_mask = bool(self.begun) and not has_mask
@@ -327,7 +271,8 @@ class Group:
 
     def totals(self, env: int) -> dict[str, Any]:
         """The sums and means of info over its open episode."""
-        return self._log.figures(env, {})
+        game = self.cast and game_in(self._envs[env])
+        return self._log.figures(env, game.returns() if game else {})
 
     def report(self) -> dict[str, Any]:
         """The env's own figures over all that has been played."""

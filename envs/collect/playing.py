@@ -9,9 +9,10 @@ from rlbuf.core.data import PROPENSITY, Array, Nested, Steps
 from rlbuf.core.data.calls import Calls, Unbound
 from rlbuf.core.progress import report
 
+from ..fields import select
 from .compiled_group import LENGTH, RETURN, CompiledGroup
 from .episodes import Decision, Episode, FrameStacker, Mode, Player, binder_of, with_rows
-from .group import Group, select
+from .group import Group
 
 _SIDE_BY_SIDE = 128
 CUT_SHORT = "rlbuf/cut_short"
@@ -64,7 +65,7 @@ def play(
     episodes = [Episode(index, 0.0, 0, {}) for index in range(len(seeds))]
     envs = list(range(min(group.count, len(seeds))))
     playing = episodes[: len(envs)]
-    stacker = FrameStacker(group.reset(envs, seeds[: len(envs)]), frames)
+    stacker = FrameStacker(group.reset(envs, seeds[: len(envs)]), None if group.cast else frames)
     carry, finished = policy.start(len(envs)), 0
     while envs:
         carry, actions, extras = policy(carry, stacker.shown, None, "greedy")

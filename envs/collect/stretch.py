@@ -10,10 +10,11 @@ from rlbuf.core.data import Array, Nested, Steps, map_leaves
 from rlbuf.core.data.calls import MOST_TURNS, Calls, needs
 from rlbuf.core.data.nest import arrays_of
 
+from ..fields import allocate
 from .collector import Collector, Rows
 from .compiled_group import LENGTH, RETURN, CompiledGroup, Fault, bind_check
 from .episodes import Episode, Purpose, binder_of
-from .group import Group, allocate
+from .group import Group
 
 _BLOCK_BYTES = 1 << 19
 

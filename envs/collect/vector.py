@@ -15,10 +15,11 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from rlbuf.core.data import MASK, Array, Field, Nested, map_leaves
 from rlbuf.core.errors import EnvError
 
+from ..fields import allocate, fields_of, select, write_row
 from ..masks import MaskReader, any_action, mask_in
 from ..wrappers.layers import GATHERED
 from .episodes import with_rows
-from .group import FLOAT32_MAX, Group, Outcome, allocate, fields_of, select, write_row
+from .group import FLOAT32_MAX, Group, Outcome
 from .infos import SUCCESS, info_of, widen_infos
 
 

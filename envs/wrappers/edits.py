@@ -23,7 +23,7 @@ class Edits:
     """An attribute goes by `LAYER.NAME`, and its values are packed."""
 
     def __init__(self, env: Any) -> None:
-        self._layers = {"unwrapped": layers_of(env)[-1]} | named_wrappers(env)
+        self._layers = {"unwrapped": itself(env).unwrapped} | named_wrappers(env)
         self._set: set[str] = set()
         self._begun: State = {}
         self._since: list[list[Any]] = []
@@ -131,7 +131,8 @@ def without(state: State, names: set[str]) -> State:
 
 
 def itself(env: Any) -> Any:
-    return env
+    """As its user made it."""
+    return getattr(env, "_rlbuf_game", env)
 
 
 def begin(env: Any) -> None:
@@ -148,8 +149,9 @@ def notice(env: Any) -> list[str]:
 
 def _holder(env: Any, name: str) -> Any:
     """The outermost layer that has it."""
-    if (layer := next((own for own in layers_of(env) if hasattr(own, name)), None)) is None:
-        raise EnvError(f"the env has no attribute {name!r}.{nearest(name, dir(env.unwrapped))}")
+    layers = [*layers_of(env)[:-1], itself(env).unwrapped]
+    if (layer := next((own for own in layers if hasattr(own, name)), None)) is None:
+        raise EnvError(f"the env has no attribute {name!r}.{nearest(name, dir(layers[-1]))}")
     return layer
 
 

@@ -16,7 +16,7 @@ from rlbuf.buffers.storage.layout import flat
 from rlbuf.core.data import Nested, State
 from rlbuf.core.errors import FormatError
 from rlbuf.core.notes import note
-from rlbuf.envs.collect.group import fields_of
+from rlbuf.envs.fields import fields_of
 
 from .dataset import Dataset
 from .support import levels_of

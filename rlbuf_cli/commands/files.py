@@ -82,6 +82,7 @@ def export(
     scores: Annotated[bool, Option("--scores", help="A bundle gives scores too.")] = False,
     names: Names = [],
     greedy: Greedy = False,
+    player: Annotated[str | None, valued("NAME", "In a game: whose policy.")] = None,
     trust: Trust = False,
 ) -> Reply:
     """Write a policy as ONNX or C, a recommender as a bundle, or a buffer as a Minari dataset."""
@@ -96,4 +97,4 @@ def export(
     with Display():
         if is_buffer:
             return exporting.of_buffer(source, names, out)
-        return exporting.of_policy(source, out, format, k, scores, trust, greedy)
+        return exporting.of_policy(source, out, format, k, scores, trust, greedy, player)

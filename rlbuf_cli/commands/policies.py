@@ -30,6 +30,9 @@ def evaluate(
         bool | None,
         Option("--stochastic/--greedy", help="Default: as the policy does."),
     ] = None,
+    against: Annotated[
+        str | None, valued("RUN", "In a game: play this run, or random, from each seat.")
+    ] = None,
     assignments: Assignments = [],
     trust: Trust = False,
 ) -> Reply:
@@ -40,7 +43,7 @@ def evaluate(
 
     with progress.Display():
         found = score(
-            checkpoint, assignments, episodes, seed, trust, None, video, stochastic, record
+            checkpoint, assignments, episodes, seed, trust, None, video, stochastic, record, against
         )
     return Reply(found, scores.of_checkpoint(found))
 

@@ -143,6 +143,13 @@ def _return_rows(score: Facts) -> Iterator[Row]:
     )
     yield "mean return", Text.assemble((number(score["mean_return"]), "bold"), spread)
     yield "mean length", number(score["mean_length"])
+    if "players" in score:
+        yield "each player", ", ".join(f"{n} {number(x)}" for n, x in score["players"].items())
+    if "win_rate" in score:
+        yield "against", f"{score['against']}, from each seat in turn"
+        for name, word in ("win_rate", "won"), ("draw_rate", "drawn"), ("loss_rate", "lost"):
+            low, high = score["intervals"][name]
+            yield word, f"{score[name]:.1%} (95%: {low:.1%} to {high:.1%})"
     if "seat_returns" in score:
         yield "each learner", ", ".join(map(number, score["seat_returns"]))
     for name, baseline in score.get("baselines", {}).items():

@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from rlbuf.agents.abilities import Abilities
+from rlbuf.agents.players import Lineup
 
 from ..spec.commented import CommentedSpec
 from ..spec.parts import parts
@@ -11,6 +14,7 @@ from .survey import Cost, Survey
 _BUFFER_BYTES = 2**31
 _FEW_ACTIONS = 64
 _FEW_INPUTS, LONG_EPISODE, _ROLLOUT = 12, 1000, 2048
+_GAME_ROLLOUT = 8192
 _PACES: dict[str, dict[Cost, tuple[int, float]]] = {
     "ppo": {Cost.COMPILED: (32, 4), Cost.QUICK: (16, 8), Cost.SLOW: (1, 20)},
     "sac": {Cost.COMPILED: (8, 0.25), Cost.QUICK: (4, 0.5), Cost.SLOW: (1, 4)},
@@ -27,6 +31,8 @@ _QUICKER: dict[str, dict[str, object]] = {
 def usual_agent(env: Survey, wants_replay: bool = False) -> tuple[str, str]:
     """And why."""
     actions, is_slow = env.actions, env.is_slow
+    if env.lineup and not wants_replay:
+        return "ppo", "for several players, as replay would keep rows of how the others once played"
     if actions.unbounded:
         return "ppo", "the actions lack bounds; sac, td3 and ddpg would need env.action_bounds"
     if actions.continuous and actions.choices:
@@ -100,6 +106,8 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool, envs: int | None) -
         for name, value in _QUICKER[kind].items():
             spec.put(f"agent.{name}", value, "it learns sooner so")
         {"ppo": _ppo, "sac": _sac, "dqn": _dqn}[kind](spec, env)
+    if env.lineup and kind == "ppo":
+        _game(spec, env, env.lineup, envs)
     if env.has_grid:
         spec.put("agent.encoder", "cnn", "the observation is a large grid; mlp flattens it")
     elif env.observations.images:
@@ -136,6 +144,20 @@ def _has_many_inputs(env: Survey) -> bool:
 def _ppo(spec: CommentedSpec, env: Survey) -> None:
     if not env.actions.continuous:
         spec.put("agent.entropy", 0.01, "or a choice is made for good too soon")
+
+
+def _game(spec: CommentedSpec, env: Survey, lineup: Lineup, envs: int | None) -> None:
+    if envs is None and not env.is_slow:
+        spec.put("env.num_envs", envs := 64, "games side by side share the cost of taking turns")
+    players = max(map(len, lineup.policies))
+    spec.put("agent.rollout_steps", max(_GAME_ROLLOUT // (envs or 1) // players, 8), "rows in all")
+    spec.put("agent.epochs", 4, "the other players keep changing")
+    spec.put("agent.hidden", [128, 128], "a game has more to learn")
+    if lineup.is_opposed:
+        spec.values["agent"].pop("entropy", None)  # which self-play settles
+        if env.lengths:
+            games = int(np.clip(round(8000 / np.mean(env.lengths), -1), 20, 400))
+            spec.put("eval.episodes", games, "a game shows only who won")
 
 
 def _sac(spec: CommentedSpec, env: Survey) -> None:

@@ -23,10 +23,14 @@ from rlbuf.envs.collect.compiled_group import CompiledGroup
 from rlbuf.envs.collect.episodes import Episode, Memoryless
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.factory import Env, EnvFactory, Vector
+from rlbuf.envs.games.env import game_in
+from rlbuf.envs.masks import has_mask_part
+from rlbuf.envs.wrappers.edits import itself
 from rlbuf.envs.wrappers.layers import space_of
 
 from ..seeding import seeded_globals
 from ..spec.model import Spec
+from ..tasks.games.lineups import lineup_of, random_players
 from ..tasks.groups import borrowed, env_factory, mask_of, open_group
 from ..tasks.hindsight import GoalEnv
 
@@ -81,7 +85,7 @@ def _is_one_instance(factory: EnvFactory) -> bool:
     bare, made = EnvFactory(factory.id, function=factory.function), list[Env | Vector]()
     with contextlib.suppress(EnvError):  # which is reported as it is made again
         made += (bare.make_any(1) for _ in range(2))
-    if len(made) == 2 and made[0].unwrapped is made[1].unwrapped:
+    if len(made) == 2 and itself(made[0]).unwrapped is itself(made[1]).unwrapped:
         return True
     for env in made:
         env.close()
@@ -108,7 +112,11 @@ class Survey:
             except Exception as error:
                 raise EnvError(f"{factory.id} failed in reset: {describe(error)}") from error
             limit = getattr(env.spec, "max_episode_steps", None)
-            limit = limit or factory.kwargs.get("max_episode_steps")
+            limit = (
+                limit
+                or getattr(game_in(env), "max_steps", None)
+                or factory.kwargs.get("max_episode_steps")
+            )
             self.time_limit = limit if isinstance(limit, int) else 0
             self.solved_at: float | None = getattr(env.spec, "reward_threshold", None)
             self.vector_size = env.num_envs if isinstance(env, VectorEnv) else None
@@ -118,11 +126,15 @@ class Survey:
 
     def _read_spaces(self, spec: Spec, group: Group) -> None:
         has_mask = bool(mask_of(spec, group))
-        space = group.observation_space  # which gains a mask that is found
+        space, actions = group.observation_space, group.action_space  # with any mask that is found
+        self.lineup = lineup_of(spec, group) if group.cast else None
+        if group.cast:  # whose first player stands for all
+            space, actions = group.cast.spaces[0]
+            has_mask = has_mask and has_mask_part(space, actions)
         self.has_grid = _has_grid(space)
         self.observations = Observations(space, False, "auto", group.lookups, has_mask=has_mask)
         self.has_states = isinstance(self.observations.seen_space, gym.spaces.Discrete)
-        self.actions = Actions(group.action_space)
+        self.actions = Actions(actions)
         self.obs_bytes: int = sum(part.nbytes for _, part in leaves(group.obs_fields))
 
     @property
@@ -147,7 +159,8 @@ class Survey:
             mask = self.observations.mask(obs) if self.observations.has_mask else None
             return self.actions.decode(self.actions.random(rng, group.count, mask))
 
-        collector = collector_for(group)(group, Memoryless(act), 0)
+        policy = random_players(group.cast, rng) if group.cast else Memoryless(act)
+        collector = collector_for(group)(group, policy, 0)
         self.steps, self.rewards, self.episodes = 0, set[float](), list[Episode]()
         self.has_terminated, cut, first = False, list[int](), list[Steps]()
         self.cost = Cost.COMPILED if isinstance(group, CompiledGroup | BatchedGroup) else Cost.QUICK
@@ -166,6 +179,6 @@ class Survey:
             self.episodes += ended
             cut += [episode.length for episode in ended if steps.truncated[episode.stream]]
         start = joined(first)
-        self.is_blind = pays_for_effort(start.action, start.reward)
+        self.is_blind = not group.cast and pays_for_effort(start.action, start.reward)
         self.lengths = [episode.length for episode in self.episodes]
         self.time_limit = self.time_limit or max(cut, default=0)

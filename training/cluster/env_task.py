@@ -39,6 +39,8 @@ class ClusterTask(EnvTask):
         self._ticks: deque[Tick] = deque()
 
     def start_collecting(self) -> None:
+        if self.group.cast:
+            raise InputError("--cluster cannot collect a game of several players. Use env.workers.")
         self._read_wrappers()
         self.pause()
         values = self.spec.to_dict()

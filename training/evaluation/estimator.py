@@ -17,7 +17,7 @@ from rlbuf.buffers.files.saver import STATE
 from rlbuf.core.data import MASK, PROPENSITY, Nested
 from rlbuf.core.errors import FormatError, InputError, SpaceError, flag, sentence
 from rlbuf.core.notes import note
-from rlbuf.envs.collect.group import fields_of
+from rlbuf.envs.fields import fields_of
 from rlbuf.readers.steps.dataset import Dataset, Record, conformed, opened
 from rlbuf.readers.steps.spaces import amounts_of, spaces_of
 
@@ -100,7 +100,7 @@ def _about(path: Path) -> Iterator[None]:
 def _check(trained: Trained) -> None:
     if trained.task.used_through:
         raise InputError(f"{trained.checkpoint.folder} is {trained.task.used_through}.")
-    if trained.problem.seats > 1:
+    if trained.problem.seats > 1 or trained.problem.lineup:
         raise InputError(
             f"{trained.checkpoint.folder} is a team, and a file holds one seat's rows."
         )

@@ -11,8 +11,8 @@ from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map
 from rlbuf.core.data.schema import fit_nested
 from rlbuf.core.errors import InputError
 from rlbuf.envs.collect.episodes import FrameStacker, Mode, with_rows
-from rlbuf.envs.collect.group import allocate, fields_of, row_of, write_row
 from rlbuf.envs.factory import Env
+from rlbuf.envs.fields import allocate, fields_of, row_of, write_row
 from rlbuf.envs.masks import as_flags, mask_in
 from rlbuf.envs.wrappers.state import freeze
 from rlbuf.readers.steps.support import far_outside

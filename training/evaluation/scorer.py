@@ -9,9 +9,35 @@ from rlbuf.envs.factory import Env
 
 from ..export.recording import Recording
 from ..export.video import record as record_video
-from ..run.loader import reopened
+from ..run.loader import Trained, reopened
 from ..spec.source import Option
 from ..tasks.base import Purpose, Score, judged, scored
+from ..tasks.games.matches import Rival, at_random
+
+
+def _rival(trained: Trained, name: str, trust: bool) -> Rival:
+    lineup, option = trained.problem.lineup, flag("against")
+    if lineup is None or len(lineup.sides) < 2:
+        what = (
+            "its players share their rewards" if lineup else "this run's env is no PettingZoo env"
+        )
+        raise InputError(f"{option} needs a game with several sides, and {what}.")
+    if name == "random":
+        return at_random
+    with reopened(Path(name), (), trust, needs_env=False) as other:
+
+        def spaces(own: Trained) -> dict[str, object]:
+            seats = enumerate(own.problem.lineup.policies if own.problem.lineup else ())
+            return {
+                player: own.problem.spaces_of(seat) for seat, names in seats for player in names
+            }
+
+        if other.team.players is None or spaces(other) != spaces(trained):
+            raise InputError(f"{option}: {name} was trained with other players or spaces.")
+        if lineup.is_open and not (other.team.samples or trained.team.samples):
+            note("Neither policy samples, so unless the game has chance, a seat's games are alike.")
+        theirs = other.team.players.in_mode("sample" if other.team.samples else "greedy")
+        return lambda ours, rng: theirs
 
 
 def score(
@@ -24,6 +50,7 @@ def score(
     video: Path | None = None,
     stochastic: bool | None = None,
     record: Path | None = None,
+    against: str | None = None,
 ) -> Score:
     """By default on the episodes behind the run's own `eval/` metrics."""
     if episodes == 0:
@@ -51,6 +78,14 @@ def score(
             facts |= task.reopen(checkpoint, trained.problem)
             if not (evaluator := task.env_evaluator) and (video or record):
                 raise InputError(no_env)
+            if record and trained.problem.lineup:
+                raise InputError(
+                    f"{flag('record')} saves one player's episodes, and this is a game."
+                )
+            if against is not None:
+                rival = _rival(trained, against, trust)
+                assert evaluator is not None
+                evaluator.against, facts["against"] = rival, against
             if evaluator and video is not None:
                 with judged(trained.team, spec) as policy:
                     record_video(policy, evaluator, episodes, video)

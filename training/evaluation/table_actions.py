@@ -12,7 +12,7 @@ from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map
 from rlbuf.core.errors import FormatError, InputError, flag, set_option
 from rlbuf.core.findings import listed, quoted
 from rlbuf.core.notes import note
-from rlbuf.envs.collect.group import fields_of, select
+from rlbuf.envs.fields import fields_of, select
 from rlbuf.readers.steps import steps_table
 from rlbuf.readers.steps.cells import Cells
 from rlbuf.readers.steps.columns import choose_roles, left_out, unclear
@@ -41,6 +41,7 @@ def act(
     with reopened(checkpoint, others, trust, needs_env=False) as trained:
         if trained.task.used_through:
             raise InputError(f"{trained.checkpoint.folder} is {trained.task.used_through}.")
+        trained = trained.of_player()
         trained.team.samples &= not greedy
         table = trained.problem.facts.get("data", {}).get("table", {})
         with steps_table.opened(file, table) as (cells, names):

@@ -32,7 +32,7 @@ _INCIDENTAL = (
 """They say how far a run goes, and where, and not what it does on its way."""
 _FIXED = {
     "the weights depend on it": (
-        "env.normalize", "env.action_mask", "env.action_bounds", "agent.kind",
+        "env.normalize", "env.action_mask", "env.action_bounds", "agent.kind", "players",
         *(f"agent.{name}" for name in (*SHAPING, *OWN_SHAPING)),
     ),
     "the rows that it holds depend on it": (

@@ -58,6 +58,27 @@ class Trained:
     team: Team
     problem: Problem
 
+    def of_player(self, name: str | None = None) -> "Trained":
+        """With one policy alone, if it is a game's or a `name` is given."""
+        problem, lineup = self.problem, self.problem.lineup
+        if lineup is None and name is None:
+            return self
+        if lineup is None and problem.seats == 1:
+            raise InputError(
+                f"{self.checkpoint.folder} has one player, so leave {flag('player')} out."
+            )
+        seats = lineup.policies if lineup else [[f"learner_{n}"] for n in range(problem.seats)]
+        names = {player: seat for seat, players in enumerate(seats) for player in players}
+        if str(name) not in names and (name is not None or len(seats) > 1):
+            cause = "several policies" if name is None else f"no player {name!r}"
+            cure = f"Set {flag('player')} to one of: {', '.join(names)}."
+            raise InputError(f"{self.checkpoint.folder} has {cause}. {cure}")
+        team = Team([self.team.members[seat := names.get(str(name), 0)]])
+        team.samples, team.wrappers = self.team.samples, self.team.wrappers
+        seen, taken = problem.spaces_of(seat)
+        own = Problem(seen, taken, 1, problem.tables, {**problem.facts, "game": None})
+        return Trained(self.checkpoint, self.task, team, own)
+
 
 @contextlib.contextmanager
 def reopened(

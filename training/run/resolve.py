@@ -85,6 +85,7 @@ def _read(source: SpecSource, to_train: bool) -> Spec:
         None if view is None else choose("view", view, ("buffer", "view")),
         _with_paths(given.train, source, "train"), evaluation, given.log, given.cluster,
         source.env_fn, names_task="kind" in (given.data or ()) or is_table, is_auto=is_auto,
+        players=given.players,
     )  # fmt: skip
 
 

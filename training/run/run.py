@@ -241,7 +241,7 @@ class Run:
         self.team.wrappers = None
         if not self.steering.is_on and self._stretches.take(at.step, at.updates, until, self._hear):
             return () if self._stretches.learns else self.schedules
-        stop = min(until, self.schedules[0].idle_until(at.step) if feed.stores_late else 0)
+        stop = min(until, *(own.idle_until(at.step) for own in self.schedules)) * feed.stores_late
         block: list[list[Steps]] = []
         try:
             if stop <= at.step + feed.stride:
@@ -326,7 +326,7 @@ class Run:
         return every > 0 and self.at.step % every < self.feed.stride
 
     def can_validate(self) -> bool:
-        at, episodes = self.at, self.metrics.episodes
+        at, episodes = self.at, round(self.metrics.episodes / self.feed.told_share)
         is_due = self.selection.is_affordable(self.spec, at.step, at.updates, episodes)
         return is_due and self.feed.scores_apart
 

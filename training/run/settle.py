@@ -30,16 +30,18 @@ def settle(task: Task, problem: Problem, to_train: bool = True) -> Spec:
     if spec.eval.stochastic == "auto" and not (spec.collects and problem.seats == 1):
         spec = spec.changed({"eval.stochastic": False})
     if spec.env.normalize == "auto":
-        spec = spec.changed({"env.normalize": _to_normalize(spec, task, problem)})
+        needs = [_to_normalize(spec, task, problem, seat) for seat in range(problem.seats)]
+        is_alike = all(own == needs[0] for own in needs)
+        spec = spec.changed({"env.normalize": needs[0] if is_alike else True})
     task.spec, task.settings = spec, spec.task.settings
     return spec
 
 
-def _to_normalize(spec: Spec, task: Task, problem: Problem) -> object:
-    agent, context = spec.agent, context_for(spec, task, problem, 0, "cpu")
+def _to_normalize(spec: Spec, task: Task, problem: Problem, seat: int) -> object:
+    agent, context = spec.agent, context_for(spec, task, problem, seat, "cpu")
 
     def sample() -> Nested | None:
-        obs = task.some_observations() if problem.seats == 1 else None
+        obs = task.some_observations() if problem.seats == 1 and not problem.lineup else None
         return obs if obs is None else FrameStacker(obs, spec.frames).shown
 
     if agent.part.abilities.normalized and context.networks is Networks:

@@ -14,6 +14,7 @@ from rlbuf.buffers.samplers.base import unsaved
 from rlbuf.core.errors import InputError, SpaceError, bad_setting, blaming, describe, sentence
 from rlbuf.core.registry import is_built_in
 from rlbuf.envs.collect.episodes import stacked_space
+from rlbuf.envs.masks import has_mask_part
 
 from ..saved.checkpoints import Checkpoint
 from ..schedules.base import Schedule
@@ -36,7 +37,8 @@ def make_team(task: Task, problem: Problem) -> Team:
     def on(device: str) -> Team:
         if device.startswith("cuda"):  # until then its generators cannot be saved and put back
             torch.cuda.init()
-        return Team([_make(task, problem, seat, device) for seat in range(problem.seats)])
+        members = [_make(task, problem, seat, device) for seat in range(problem.seats)]
+        return Team(members, problem.lineup, spec.frames)
 
     team = on("cpu" if device == "auto" else device)
     is_large = team.members[0].observations.images or max(hidden, default=0) > WIDE_LAYER
@@ -50,7 +52,7 @@ def context_for(spec: Spec, task: Task, problem: Problem, seat: int, device: str
     context = Context(
         stacked_space(seen, spec.frames), taken, generator(spec.seed, Draws.AGENT, seat),
         False if normalize == "auto" else normalize, device, spec.train.backend != "torch",
-        has_masks=bool(spec.env.mask_key),
+        has_masks=bool(spec.env.mask_key) and (not problem.lineup or has_mask_part(seen, taken)),
         propensities=spec.buffer.propensities and spec.schedule.kind != "rollouts",
         hold=1 if "train.warmup_hold" in spec.unused else spec.train.warmup_hold,
     )  # fmt: skip

@@ -76,7 +76,7 @@ def conclude(run: Run) -> None:
 
 def evaluate_if_due(run: Run) -> None:
     """Nothing that happens in an evaluation may cost the training."""
-    if run.at.is_best_stale:
+    if run.at.is_best_stale or (run.at.evaluation_due and run.spec.has_self_play):
         with contextlib.suppress(_Stopped):
             _validate_best_again(run)
     if not run.at.evaluation_due or run.at.is_best_stale:
@@ -94,18 +94,18 @@ def evaluate_if_due(run: Run) -> None:
 
 
 def _validate_best_again(run: Run) -> None:
-    """So that it competes with later weights on the same terms, and is scored as they are."""
+    """So that it competes with later weights in the same env, and against the same rivals."""
     cases: Cases = []
     if run.selection.highest:
         best = Checkpoint(run.directory.path / BEST)
         with contextlib.suppress(InputError):  # it cannot act under the new wrappers
             cases = _cases(run, score(run, Purpose.VALIDATE, best))[1]
-            best.copy_to(best.folder, values=run.spec.to_dict(), eval=None)
-    run.at.is_best_stale, run.at.best_step = False, run.at.best_step if cases else None
-    run.selection = replace(
-        run.selection, highest=cases, best=cases, figure=None, since_best=0, returns_at_best=[],
-        peak=[], peak_step=None,
-    )  # fmt: skip
+            if run.at.is_best_stale:
+                best.copy_to(best.folder, values=run.spec.to_dict(), eval=None)
+    run.selection = replace(run.selection, highest=cases, best=cases, peak=[], peak_step=None)
+    if run.at.is_best_stale:
+        run.at.is_best_stale, run.at.best_step = False, run.at.best_step if cases else None
+        run.selection = replace(run.selection, figure=None, since_best=0, returns_at_best=[])
 
 
 def _evaluate(run: Run) -> None:
@@ -244,6 +244,7 @@ def _after(run: Run, validation: Score, figure: float | None, cases: Cases) -> S
 def _figures(run: Run, result: Score, validation: Score, figure: float | None) -> Score:
     values = result | result.get("info", {})
     values |= {f"return_{seat}": x for seat, x in enumerate(result.get("seat_returns", ()))}
+    values |= {f"return_{name}": x for name, x in result.get("players", {}).items()}
     if validation:
         metric = run.task.metrics[0] if figure is None else run.spec.eval.metric
         values[f"validation_{metric}"] = validation[metric] if figure is None else figure

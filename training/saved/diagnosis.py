@@ -93,7 +93,7 @@ def _is_due_to_progress(run: Evidence) -> bool:
     warmup = run.setting("train", "warmup_steps") or 0
     is_long = run.step >= max(MIN_STEPS_TO_PROGRESS, run.planned / 4, 4 * warmup)
     has_episodes = min(len(run.during(0, 0.25)), len(run.during(0.75))) >= MIN_EPISODES
-    return is_long and has_episodes and _learns_afresh(run) and run.manifest["seats"] == 1
+    return is_long and has_episodes and _learns_afresh(run) and not run.is_contest
 
 
 def _no_progress(run: Evidence) -> str | None:
@@ -132,7 +132,7 @@ def _stalled(run: Evidence) -> str | None:
 
 
 def _past_peak(run: Evidence) -> str | None:
-    if run.manifest["seats"] > 1 or not (fall := _scores_fall(run) or _returns_fall(run)):
+    if run.is_contest or not (fall := _scores_fall(run) or _returns_fall(run)):
         return None
     if (best := run.manifest["best_step"]) in (None, run.step):
         return fall

@@ -91,6 +91,8 @@ class Evidence:
         self.setting, self.planned = latest.source().get, latest.planned_steps()
         self.step: int = self.manifest["step"]
         self.num_envs: int = self.setting("env", "num_envs") or 1
+        is_opposed = self.manifest.get("game", {}).get("is_opposed")
+        self.is_contest = bool(self.manifest["seats"] > 1 or is_opposed)
         self.rows = _rows(self.path / BUFFER)
         self._lines = [line for line in _lines(self.path / METRICS) if line["step"] <= self.step]
         steps, returns = self.curve("episode/return")

@@ -30,7 +30,7 @@ from .sources import Source, single_rows
 
 MAX_FRAMES = 1024
 PACING = ("train.warmup_steps", "train.warmup_hold", "train.updates_per_step", "train.update_every")
-_GIVEN = {"spec", "agent", "buffer", "settings", "batch_size", "whole_epochs"}
+_GIVEN = {"spec", "agent", "buffer", "settings", "batch_size", "whole_epochs", "players"}
 _GIVEN |= {"_may_wait", "_sources", "_outer"}
 _REPLAY_ONLY = ("buffer.capacity", "buffer.n_step", "buffer.view", "buffer.storage")
 _ORDERLESS = (Uniform, Prioritized, PSER, LAP)  # whose state owes nothing to how rows were grouped
@@ -58,6 +58,8 @@ class Schedule(SpecPart):
     _cloner: Cloner | None = None
     whole_epochs: Callable[[], bool] | None = None
     """From the run: makes the updates of all epochs in one call, if it can."""
+    players = 1
+    """Of each env, whose rows it gets. So a step gives it at most so many."""
 
     def __init__(self, spec: Spec, agent: Agent, buffer: Buffer) -> None:
         self.spec, self.agent, self.buffer = spec, agent, buffer
@@ -246,7 +248,8 @@ class Replay(Schedule):
         return self._warmup + max(next_round, int((self._updates_by(step) + 1) / self._rate) - 1)
 
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
-        for _ in range(self._updates_by(stop) - self._updates_by(start)):
+        due = self._updates_by(stop) - self._updates_by(start)
+        for _ in range(due if len(self.buffer) else 0):  # a player may be yet to join
             yield self.sample()
 
 
@@ -309,7 +312,8 @@ class Rollouts(Schedule):
         return self.buffer.capacity - (0 if self.is_spent else len(self.buffer))
 
     def idle_until(self, step: int) -> int:
-        return step + self.rows_ahead() - self.spec.env.num_envs + 1 if self._may_wait else step
+        steps = self.rows_ahead() // self.players - self.spec.env.num_envs + 1
+        return step + steps if self._may_wait else step
 
     def store(self, steps: Steps) -> None:
         if self.is_spent:  # cleared only now, so that the last rollout is there when the run ends
@@ -363,7 +367,7 @@ class Rollouts(Schedule):
         agent, buffer = self.agent, self.buffer
         # The run's last rollout may be short. A very short one would do more harm than good.
         is_last = stop >= self.spec.length and len(buffer) >= min(agent.settings.batch_size, stop)
-        if is_last or len(buffer) + self.spec.env.num_envs > buffer.capacity:
+        if is_last or len(buffer) + self.players * self.spec.env.num_envs > buffer.capacity:
             self.is_spent = True
             with evaluating(agent, explore=True):
                 buffer.annotate(**agent.prepare(buffer.steps()))

@@ -31,7 +31,16 @@ from rlbuf.envs.factory import Env
 from rlbuf.readers.settings import Mapped, Section
 
 from .parts import parts, settings_model
-from .sections import USUAL_STEPS, BufferSpec, ClusterSpec, EnvSpec, EvalSpec, LogSpec, TrainSpec
+from .sections import (
+    USUAL_STEPS,
+    BufferSpec,
+    ClusterSpec,
+    EnvSpec,
+    EvalSpec,
+    LogSpec,
+    PlayersSpec,
+    TrainSpec,
+)
 from .validation import validate
 
 P = TypeVar("P")
@@ -172,6 +181,7 @@ class Spec:
     """Whether `data.kind` was given, as the path alone does not tell."""
     is_auto: bool = False
     """Whether the agent was left to the task."""
+    players: PlayersSpec | None = None
     steered: tuple[str, ...] = ()
     """The settings that change as it is resumed, other than those that change no result."""
 
@@ -213,6 +223,10 @@ class Spec:
         return memory_of(self.agent.settings)
 
     @property
+    def has_self_play(self) -> bool:
+        return self.players is not None and self.players.self_play is True
+
+    @property
     def length(self) -> int:
         return (self.train.steps or ENDLESS) if self.collects else self.train.updates
 
@@ -238,6 +252,7 @@ class Spec:
             "name": self.name,
             "seed": self.seed,
             "env": dump(self.env),
+            "players": self.players and dump(self.players),
             "data": self.task.to_dict() if self.names_task else self.task.values(),
             "agent": self.agent.to_dict(),
             "buffer": dump(self.buffer) | {"sampler": self.sampler.to_dict(), "view": view},
@@ -249,4 +264,5 @@ class Spec:
         for name in self.unused:
             section, _, setting = name.partition(".")
             values[section].pop(setting, None)
-        return {name: own for name, own in values.items() if own or name not in ("data", "cluster")}
+        optional = ("players", "data", "cluster")
+        return {name: own for name, own in values.items() if own or name not in optional}

@@ -16,7 +16,8 @@ USUAL_STEPS = 100_000
 class EnvSpec(Section):
     id: str = Field("", description="A registered gymnasium env. `env: ID` is short for this.")
     entry_point: str = Field(
-        "", description="In place of id: `module:name` or `file.py:name` of an Env or a VectorEnv."
+        "",
+        description="In place of id: `module:name` or `file.py:name` of an env of any kind.",
     )
     kwargs: Mapped = Field({}, description="Arguments for `gymnasium.make`, or the entry point.")
     reset_options: Mapped = Field({}, description="The `options` of every reset.")
@@ -50,6 +51,18 @@ class EnvSpec(Section):
     def mask_key(self) -> bool | str:
         """`action_mask`, which is false until `auto` has been settled."""
         return self.action_mask != "auto" and self.action_mask
+
+
+class PlayersSpec(Section):
+    share: bool | Literal["auto"] | list[list[str]] = Field(
+        "auto",
+        description="auto gives players with equal spaces one policy. Or true, false, or lists of "
+        "the names that share one.",
+    )
+    self_play: bool | Literal["auto"] = Field(
+        "auto",
+        description="Also train against earlier snapshots. auto does where interests oppose.",
+    )
 
 
 class DemonstrationsSpec(StepsFile):
@@ -252,6 +265,7 @@ class Document(Section):
     name: str = Field("", description="Names the run directory. By default, the env and the agent.")
     seed: int = Field(0, ge=0, lt=2**63, description="All of the run's randomness comes from it.")
     env: EnvSpec = Field(default_factory=lambda: EnvSpec.model_validate({}))
+    players: PlayersSpec | None = None
     data: Mapped | None = None
     agent: Mapped = Field({})
     buffer: BufferSpec = Field(default_factory=lambda: BufferSpec.model_validate({}))

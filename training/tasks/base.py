@@ -19,8 +19,8 @@ from rlbuf.core.errors import InputError, RunError, bad_setting, blaming, set_op
 from rlbuf.core.notes import note
 from rlbuf.envs.collect.episodes import Player
 from rlbuf.envs.collect.episodes import Purpose as Purpose
-from rlbuf.envs.collect.group import fields_of
 from rlbuf.envs.collect.playing import Sampling
+from rlbuf.envs.fields import fields_of
 
 from ..saved.checkpoints import Checkpoint, Served
 from ..schedules.base import PACING, Schedule

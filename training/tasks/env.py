@@ -3,13 +3,12 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import ClassVar
 
-import numpy as np
-
 from rlbuf.agents import Agent, Policy
+from rlbuf.agents.players import Lineup
 from rlbuf.agents.spaces.actions import Actions
 from rlbuf.agents.spaces.tree import brief
 from rlbuf.agents.team import Team
@@ -34,10 +33,11 @@ from rlbuf.envs.collect.collector import MAX_REPLAY_ROWS, MAX_REPLAY_STEPS, coll
 from rlbuf.envs.collect.compiled_group import CompiledGroup
 from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import FrameStacker, Memoryless, Mode, Player, Purpose
-from rlbuf.envs.collect.group import Group, allocate
+from rlbuf.envs.collect.group import Group
 from rlbuf.envs.collect.playing import play
 from rlbuf.envs.collect.stretch import Stretch
 from rlbuf.envs.factory import Env
+from rlbuf.envs.fields import allocate, fields_of
 from rlbuf.envs.wrappers.edits import without
 from rlbuf.envs.wrappers.state import adopt
 
@@ -53,7 +53,9 @@ from .base import RANKING_ONLY, Task, metric_of, new_buffer
 from .carried import check_wrappers, record_of
 from .evaluator import Evaluator
 from .feed import Collected, Feed
-from .groups import borrowed, check_spaces, env_factory, mask_of, open_group
+from .games.league import AGAINST_RANDOM, League
+from .games.lineups import lineup_of, settled_for
+from .groups import borrowed, check_spaces, env_factory, mask_of, open_group, spaces_of
 from .hindsight import GoalEnv, complete_view
 from .problem import LOOKUP, Problem, Score
 
@@ -76,11 +78,13 @@ class EnvTask(Task, Feed):
     kind = "env"
     collects, validation_share = True, 0.05
     env_evaluator: Evaluator
+    metrics: ClassVar = (*Task.metrics, "edge", "win_rate")
     unused: ClassVar = RANKING_ONLY | {"train.updates": "on an env"}
     stores_late: ClassVar[bool] = True
     _is_open = _takes_turns = _is_shared = _has_reopened = False
     _first_made: object = None
     _shown: Demonstrations | None = None
+    _league: League | None = None
     _wrappers: State = {}  # noqa: RUF012
     _wrapper_states: Sequence[State] = ()
 
@@ -91,7 +95,10 @@ class EnvTask(Task, Feed):
 
     @classmethod
     def implied(cls, spec: Spec) -> Changes:
-        changes = metric_of(spec, cls.metrics) | {"subject": spec.env.id}
+        module, _, name = spec.env.entry_point.rpartition(":")
+        is_bare = name in ("env", "raw_env", "parallel_env")  # as each of PettingZoo's is called
+        subject = Path(module).name.removesuffix(".py").rpartition(".")[2] if is_bare else ""
+        changes = metric_of(spec, cls.metrics) | {"subject": subject or spec.env.id}
         if spec.is_open_ended and _needs_length(spec):
             changes["train.steps"] = USUAL_STEPS
         if (shown := spec.buffer.demonstrations) and shown.cloning is None:
@@ -123,6 +130,8 @@ class EnvTask(Task, Feed):
             self._take_statistics(saved)
             mask = mask_of(spec, group)
         settled: Changes = {"env.action_mask": mask, "env.num_envs": group.count}
+        lineup = saved.lineup if saved else self._lineup(group)
+        settled |= settled_for(spec, lineup)
         self.factory = replace(self.factory, action_mask=mask)
         self.env_evaluator = Evaluator(spec.changed(settled), replace(scoring, action_mask=mask))
         if spec.eval.env:
@@ -134,11 +143,19 @@ class EnvTask(Task, Feed):
         self._suit(group)
         self.stride = self._streams = group.count  # more streams, if the run has been on a cluster
         facts = {"env_fingerprint": group.fingerprint, "kept_info": kept}
-        return Problem(
-            group.observation_space, group.action_space, group.seats,
+        facts["game"] = lineup and asdict(lineup)
+        self._problem = Problem(
+            *spaces_of(group, lineup and lineup.policies),
+            len(lineup.policies) if lineup else group.seats,
             {LOOKUP + path: table for path, table in group.lookups.items()},
             {name: fact for name, fact in facts.items() if fact}, settled,
         )  # fmt: skip
+        return self._problem
+
+    def _lineup(self, group: Group) -> Lineup | None:
+        """Its games are reset for training later, so random play in them leaves no trace."""
+        with blaming("env", EnvError, SpaceError), seeded_globals(0):
+            return lineup_of(self.spec, group) if group.cast else None
 
     def _take_statistics(self, saved: Problem | None) -> None:
         """A run goes on carrying what it has carried. A new one takes `init_from`'s statistics."""
@@ -175,22 +192,20 @@ class EnvTask(Task, Feed):
         """Empty, with its memory reserved."""
         spec, group = self.spec, self.group
         capacity, setting = schedule_of(spec).capacity(spec)
-        obs, action = allocate(group.obs_fields, 1), allocate(group.action_fields, 1)
-        if group.seats > 1:
-            obs, action = obs[seat], action[seat]
+        if (lineup := self._problem.lineup) and setting != "buffer.capacity":
+            capacity *= len(lineup.policies[seat])
+        obs, action = (allocate(fields_of(own, ""), 1) for own in self._problem.spaces_of(seat))
         with blaming("env", ValueError):
-            shown = FrameStacker(obs, spec.frames).shown
-            policy, codes = Policy(agent), np.zeros((1, agent.actions.size), np.float32)
-            extras = policy.extras(policy.start(1), shown, codes)
-            if policy.gives_propensities:
-                extras[PROPENSITY] = policy.chances(policy.start(1), shown, codes)
-                if extras[PROPENSITY] is None:
-                    problem = f": {spec.agent.kind} cannot say how likely its actions are"
-                    cure = ". Use dqn, sac or ppo, Gaussian noise above 0, or an agent with act()."
-                    raise bad_setting("buffer.propensities", problem + cure)
+            extras = Policy(agent).extras_like(FrameStacker(obs, spec.frames).shown)
+            if extras.get(PROPENSITY, 0) is None:
+                problem = f": {spec.agent.kind} cannot say how likely its actions are"
+                cure = ". Use dqn, sac or ppo, Gaussian noise above 0, or an agent with act()."
+                raise bad_setting("buffer.propensities", problem + cure)
             schema = Schema.infer(obs, action, extras | dict(group.details_like), lead_axes=1)
         if spec.buffer.demonstrations:
-            self._shown = Demonstrations(spec, agent, group.seats, schema.obs, schema.action)
+            self._shown = Demonstrations(
+                spec, agent, self._problem.seats, schema.obs, schema.action
+            )
             capacity += self._shown.room
         try:
             buffer = new_buffer(spec, capacity, near, seat)
@@ -222,6 +237,12 @@ class EnvTask(Task, Feed):
                 schedule.wrap(self._shown)
             if train.init_from and train.init_cloning_steps and can_clone(self.spec):
                 schedule.wrap(Teacher(self.spec, schedule.agent))
+        if team.players:
+            for schedule, names in zip(schedules, team.players.lineup.policies, strict=True):
+                schedule.players = len(names)
+            if self.spec.has_self_play:
+                self._league = self.env_evaluator.league = League(self.spec, team)
+                self.told_share = AGAINST_RANDOM
         self.start_collecting()
         return self
 
@@ -231,7 +252,9 @@ class EnvTask(Task, Feed):
             note(f"cluster has no effect without {worded('--cluster', 'a cluster')}.")
         with blaming("env", EnvError):
             kind = collector_for(self.group)
-            self.collector = kind(self.group, self.team.policy, spec.seed, spec.frames)
+            self.collector = kind(
+                self.group, self.team.players or self.team.policy, spec.seed, spec.frames
+            )
 
     @property
     def open_envs(self) -> Group | None:
@@ -244,7 +267,9 @@ class EnvTask(Task, Feed):
         return "random" if self.schedules[0].acts_at_random(step) else "explore"
 
     def can_stretch(self, step: int) -> bool:
-        if not (self.stores_late and self._is_open) or self.mode_at(step) == "random":
+        if not (self.stores_late and self._is_open) or self.group.cast:
+            return False
+        if self.mode_at(step) == "random":
             return False
         return isinstance(self.group, CompiledGroup) or not self.collector.ends_often
 
@@ -262,9 +287,11 @@ class EnvTask(Task, Feed):
             self._resources.callback(self.group.close)  # if it is the first use of a shared env
             self.group, self._is_open = open_group(self.spec, self.factory, self.group.count), True
             self._cut_lost(self.collector.move_to(self.group, self._wrapper_states))
+        if self._league:
+            self._league.advance(step)
         steps, episodes = self.collector.step(self.mode_at(step))
         self.stride = len(steps.reward)
-        return steps, episodes
+        return steps, self._league.telling(steps, episodes) if self._league else episodes
 
     def pause(self) -> None:
         self._is_open = False
@@ -334,9 +361,9 @@ class EnvTask(Task, Feed):
                 self._is_open = False
 
     def cut(self, streams: Iterable[int]) -> None:
-        lost = list(streams)
-        for schedule in self.schedules:
-            schedule.cut(lost)
+        lost, players = list(streams), self.team.players
+        for seat, schedule in enumerate(self.schedules):
+            schedule.cut(players.streams_of(seat, lost) if players else lost)
 
     def _cut_lost(self, lost: Sequence[int]) -> None:
         if lost:
@@ -360,11 +387,14 @@ class EnvTask(Task, Feed):
             "wrappers": self._wrapper_states,
             "streams": self._streams,
             "stride": self.stride,
+            "league": self._league and self._league.state(),
         }
 
     def restore(self, checkpoint: Checkpoint, state: State) -> None:
         self._streams = state["streams"]
         self.stride = state["stride"]  # for an evaluation that is still due
+        if self._league:
+            self._league.restore(state["league"])
         with blaming("env", EnvError):
             if "collector" in state and not self.spec.steers("env"):
                 return self._cut_lost(self.collector.restore(state["collector"], state["wrappers"]))

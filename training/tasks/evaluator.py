@@ -20,6 +20,8 @@ from ..saved.checkpoints import Checkpoint
 from ..seeding import Draws, generator, seeded_globals
 from ..spec.model import Spec
 from .carried import check_wrappers
+from .games.league import League
+from .games.matches import OF_A_MATCH, Playing, Rival, at_random, match, mean_returns
 from .groups import check_spaces, env_factory, for_scoring, no_env, open_group
 from .problem import Problem, Score
 
@@ -35,6 +37,9 @@ class Evaluator:
     rounds = 1
     """So many times `eval.episodes` are played."""
     endless_steps = ENDLESS_STEPS
+    against: Rival | None = None
+    """In a game: who takes the other sides."""
+    league: League | None = None
 
     def __init__(
         self, spec: Spec, factory: EnvFactory, checkpoint: Checkpoint | None = None
@@ -83,15 +88,37 @@ class Evaluator:
         count = min(spec.env.num_envs, len(seeds))
         with seeded_globals(seeds[0]), contextlib.closing(self.open(count)) as group:
             limit, episodes = self.step_limit(group), []
+            playing = functools.partial(play, group, max_steps=limit)
+            rivals = [self.against] if self.against else []
+            if self.league and purpose is Purpose.VALIDATE:
+                rivals = self.league.panel()
+            if rivals:
+                return self._match(playing, policy, rivals, seeds, purpose)
             size = group.count if group.in_lockstep else len(seeds)  # of a round
             for start in range(0, len(seeds), size):
                 some = seeds[start : start + size]
                 episodes += play(group, policy, some, spec.frames, limit, on_steps=self.on_steps)
             score = summarize(episodes, spec.log.info) | _seat_returns(episodes, group.seats)
             score |= group.report()
+            if group.cast:
+                score["players"] = mean_returns(episodes, group.cast.names)
+            if spec.has_self_play:  # where a score against itself says nothing
+                found = self._match(playing, policy, [at_random], seeds, purpose)
+                score |= {key: found[key] for key in OF_A_MATCH} | {"against": "random"}
         if purpose is Purpose.TEST:
             return score | self._baselines
         return score | {"by_case": _by_episode(episodes, spec.log.info)}
+
+    def _match(
+        self, playing: Playing, policy: Player, rivals: Sequence[Rival], seeds: list[int],
+        purpose: Purpose,
+    ) -> Score:  # fmt: skip
+        rng, keys = generator(self.spec.seed, Draws.RIVALS, purpose), self.spec.log.info
+        episodes, score, cases = match(playing, policy, rivals, seeds, rng)
+        score = summarize(episodes, keys) | score
+        if purpose is Purpose.VALIDATE:
+            score["by_case"] = _by_episode(episodes, keys) | cases
+        return score
 
     @functools.cached_property
     def _baselines(self) -> Score:

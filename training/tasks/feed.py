@@ -25,6 +25,8 @@ class Feed:
     """Whether `collect` may be called again before the rows that it gave are in the buffer."""
     stride = 1
     """The steps that one `collect` takes."""
+    told_share = 1.0
+    """Of the episodes that end, those that `collect` tells of."""
     growing_buffers: Sequence[Buffer] = ()
     """Those whose rows a checkpoint must hold, as they cannot be read again."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlbuf.agents.spaces.tree import brief, space_from_json, space_to_json
+from rlbuf.agents.spaces.tree import Space, brief, space_from_json, space_to_json
 from rlbuf.core.data import Array, Nested
 from rlbuf.core.errors import InputError, set_option
 from rlbuf.core.notes import note
@@ -14,6 +14,7 @@ from rlbuf.envs.collect.env_processes import start_group
 from rlbuf.envs.collect.episodes import Purpose, episode_seed
 from rlbuf.envs.collect.group import Group
 from rlbuf.envs.factory import Env, EnvFactory
+from rlbuf.envs.games.env import is_game
 
 from ..saved.checkpoints import Checkpoint
 from ..spec.model import Spec
@@ -31,6 +32,8 @@ class _BorrowedVector(gym.vector.VectorWrapper):
 
 def borrowed(env: Any) -> Env:
     """One that closing leaves open."""
+    if is_game(env):  # whose `close` only ends its rendering
+        return env  # type: ignore[no-any-return]
     kind: Any = _BorrowedVector if isinstance(env, gym.vector.VectorEnv) else _Borrowed
     lent: Env = kind(env)
     return lent
@@ -49,6 +52,7 @@ def env_factory(spec: Spec, lookups: Mapping[str, Array] | None = None) -> EnvFa
         action_mask=env.mask_key,
         entry_point=env.entry_point,
         reset_options=env.reset_options,
+        seeks_mask=env.action_mask == "auto",
     )
 
 
@@ -84,6 +88,15 @@ def no_env(checkpoint: Checkpoint) -> InputError:
     )
 
 
+def spaces_of(group: Group, policies: Sequence[Sequence[str]] | None) -> tuple[Space, Space]:
+    """As a `Problem` has them. In a game, each of the `policies` serves those players."""
+    if group.cast is None or policies is None:
+        return group.observation_space, group.action_space
+    pairs = [group.cast.spaces_of(names[0]) for names in policies]
+    seen, taken = (gym.spaces.Tuple(own) for own in zip(*pairs, strict=True))
+    return pairs[0] if len(pairs) == 1 else (seen, taken)
+
+
 def check_spaces(checkpoint: Checkpoint, group: Group, free: Sequence[str]) -> None:
     """`free` are the properties of a space that may differ."""
 
@@ -97,10 +110,17 @@ def check_spaces(checkpoint: Checkpoint, group: Group, free: Sequence[str]) -> N
             f"{group.name} is not fitted on the data that {checkpoint.folder} was trained with: "
             "one of its files or settings has changed."
         )
-    for name in ("observation_space", "action_space"):
-        saved, now = checkpoint.manifest[name], getattr(group, name)
-        if outline(saved) != outline(space_to_json(now)):
+    game = checkpoint.manifest.get("game")
+    if (then := game and game["kinds"]) != (now := group.cast and group.cast.kinds):
+        raise InputError(
+            f"{group.name} has the players {now or 'of no game'}, but the checkpoint "
+            f"{checkpoint.folder} was trained with {then or 'none'}."
+        )
+    spaces = spaces_of(group, game and game["policies"])
+    for name, space in zip(("observation_space", "action_space"), spaces, strict=True):
+        saved = checkpoint.manifest[name]
+        if outline(saved) != outline(space_to_json(space)):
             raise InputError(
-                f"{group.name} has the {name.replace('_', ' ')} {brief(now)}, but the checkpoint "
+                f"{group.name} has the {name.replace('_', ' ')} {brief(space)}, but the checkpoint "
                 f"{checkpoint.folder} was trained on {brief(space_from_json(saved))}."
             )

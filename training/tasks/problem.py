@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
+from rlbuf.agents.players import Lineup
 from rlbuf.agents.spaces.tree import Space, space_from_json, space_to_json
 from rlbuf.core.data import Array
 
@@ -47,6 +48,11 @@ class Problem:
         seen: Any = self.observation_space
         taken: Any = self.action_space
         return (seen[seat], taken[seat]) if self.seats > 1 else (seen, taken)
+
+    @property
+    def lineup(self) -> Lineup | None:
+        """If it is a game."""
+        return Lineup(**self.facts["game"]) if self.facts.get("game") else None
 
     @property
     def lookups(self) -> dict[str, Array]:

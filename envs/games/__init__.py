@@ -1,0 +1,1 @@
+"""Games of several players, by PettingZoo's interface."""

@@ -1,0 +1,231 @@
+"""A PettingZoo env as one plain env. So it is seeded, replayed and shared out as any other is."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State
+from rlbuf.core.data.turns import COLUMNS, return_key
+from rlbuf.core.errors import EnvError
+
+from ..fields import Space, allocate, fields_of, row_of, without_text, write_row
+from ..masks import as_flags, choices_of, has_mask_part, mask_in, spellings
+
+
+def is_game(env: object) -> bool:
+    module = sys.modules.get("pettingzoo")
+    return module is not None and isinstance(env, module.AECEnv | module.ParallelEnv)
+
+
+def game_in(env: Any) -> "GameEnv | None":
+    return env.unwrapped if isinstance(getattr(env, "unwrapped", None), GameEnv) else None
+
+
+class Cast(NamedTuple):
+    kinds: list[list[str]]
+    """The names of the players, with those whose spaces are equal together."""
+    spaces: list[tuple[Space, Space]]
+    """Each kind's observations, with any mask, and its actions."""
+    has_mask: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [name for names in self.kinds for name in names]
+
+    def spaces_of(self, name: str) -> tuple[Space, Space]:
+        return next(
+            own for names, own in zip(self.kinds, self.spaces, strict=True) if name in names
+        )
+
+
+class _Player:
+    """`row` is its place in the status, and `slot` that in its kind's blocks."""
+
+    def __init__(self, row: int, kind: int, slot: int, fields: Nested, block: Nested) -> None:
+        self.row, self.kind, self.slot, self.fields, self.block = row, kind, slot, fields, block
+        self.choices: list[int] = []
+        """Of its actions, if they are masked."""
+        self.is_playing, self.total = False, 0.0
+
+    def observe(self, obs: Nested, info: object, key: str, has_ended: bool) -> None:
+        if self.choices:
+            mask = obs.get(key) if type(obs) is dict else None
+            mask = mask_in(key, obs, info) if mask is None else mask
+            flags = self._flags(np.ones(sum(self.choices)) if mask is None else mask, has_ended)
+            obs = (
+                {**obs, MASK: flags}
+                if isinstance(obs, Mapping)
+                else {OBSERVATION: obs, MASK: flags}
+            )
+        write_row(self.fields, self.block, self.slot, obs)
+
+    def _flags(self, mask: Any, has_ended: bool) -> Array:
+        """A player that has ended is allowed nothing, so there the mask before stands."""
+        is_plain = (
+            type(mask) is np.ndarray and mask.dtype == np.int8 and [*mask.shape] == self.choices
+        )
+        if is_plain and 1 in mask.tobytes():
+            return mask  # type: ignore[no-any-return]
+        flags = as_flags(mask, self.choices, must_allow=not has_ended)
+        return flags if flags.any() else self.block[MASK][self.slot]
+
+
+class GameEnv(gym.Env[Nested, Nested]):
+    """A step is one move, or one of all players at once. Its reward is the mean over the players.
+
+    `core/data/turns.py` has the layout. What it returns is written again at the next step.
+    """
+
+    def __init__(self, game: Any, mask: bool | str, max_steps: int | None, options: State) -> None:
+        self._rlbuf_game = self.game = game
+        self.max_steps, self.metadata = max_steps, dict(getattr(game, "metadata", {}))
+        self.takes_turns = isinstance(game, sys.modules["pettingzoo"].AECEnv)
+        self._key = mask if isinstance(mask, str) else MASK
+        infos = self._first_infos(options) if mask else {}
+        kinds: list[tuple[tuple[Space, Space], list[Any]]] = []
+        for name in game.possible_agents:
+            own = self._spaces(name, mask and infos)
+            if (known := next((names for pair, names in kinds if pair == own), None)) is None:
+                kinds.append((own, known := []))
+            known.append(name)
+        self._players: dict[Any, _Player] = {}
+        self._status, blocks = np.zeros((len(game.possible_agents), COLUMNS)), []
+        for kind, ((seen, taken), names) in enumerate(kinds):
+            blocks.append(allocate(fields := fields_of(seen, "the observation"), len(names)))
+            for slot, name in enumerate(names):
+                self._players[name] = player = _Player(
+                    len(self._players), kind, slot, fields, blocks[-1]
+                )
+                player.choices = choices_of(taken) if mask and has_mask_part(seen, taken) else []
+        self._obs = (self._status, *blocks)
+        has_mask = any(player.choices for player in self._players.values())
+        self.cast = Cast(
+            [[*map(str, names)] for _, names in kinds], [own for own, _ in kinds], has_mask
+        )
+        seen_blocks, taken_blocks = (
+            [batch_space(own[side], len(names)) for own, names in kinds] for side in (0, 1)
+        )
+        status = spaces.Box(-np.inf, np.inf, self._status.shape, np.float64)
+        self.observation_space = spaces.Tuple([status, *seen_blocks])
+        self.action_space = spaces.Tuple(taken_blocks)
+
+    def _first_infos(self, options: State) -> Mapping[Any, object]:
+        """Only these may show that it has masks."""
+        if not any(choices_of(self.game.action_space(name)) for name in self.game.possible_agents):
+            return {}
+        result = self.game.reset(seed=0, **{"options": options} if options else {})
+        return self.game.infos if self.takes_turns else result[1]  # type: ignore[no-any-return]
+
+    def _spaces(self, name: Any, infos: Any) -> tuple[Space, Space]:
+        """`infos` are false, if masks are not wanted."""
+        seen, taken = without_text(self.game.observation_space(name)), self.game.action_space(name)
+        parts = dict(seen.spaces) if isinstance(seen, spaces.Dict) else {OBSERVATION: seen}
+        if (
+            infos is False
+            or not choices_of(taken)
+            or mask_in(self._key, parts, *infos.values()) is None
+        ):
+            return seen, taken
+        parts = {key: part for key, part in parts.items() if key not in spellings(self._key)}
+        return spaces.Dict(parts | {MASK: spaces.MultiBinary(sum(choices_of(taken)))}), taken
+
+    def returns(self) -> State:
+        return {return_key(str(name)): player.total for name, player in self._players.items()}
+
+    def _hear(
+        self, name: Any, obs: Nested, reward: Any, terminated: bool, truncated: bool, info: object
+    ) -> None:
+        """What it was paid before its first action counts in its return, and in no transition."""
+        if (player := self._players.get(name)) is None:
+            raise EnvError(f"its player {name!r} is not among its possible_agents")
+        reward, has_ended = float(reward), bool(terminated or truncated)
+        if obs is not None or not has_ended:
+            player.observe(obs, info, self._key, has_ended)
+        self._status[player.row] = not has_ended, player.is_playing, terminated, truncated, reward
+        player.is_playing, player.total = not has_ended, player.total + reward
+        self._paid, self._info = self._paid + reward, info
+        self._has_terminated |= bool(terminated)
+        if not has_ended:
+            self._due.append(name)
+
+    def _hear_turns(self, is_cut: bool) -> None:
+        """Up to the next player that is to act. One that has ended is stepped with None."""
+        game = self.game
+        while game.agents:
+            name, (obs, reward, terminated, truncated, info) = game.agent_selection, game.last()
+            if is_cut and not (terminated or truncated):
+                for name in game.agents:
+                    ends = game.terminations[name], not game.terminations[name]
+                    paid = game._cumulative_rewards[name]
+                    self._hear(name, game.observe(name), paid, *ends, game.infos[name])
+                return
+            self._hear(name, obs, reward, terminated, truncated, info)
+            if self._due:
+                return
+            game.step(None)
+            if name in game.agents:
+                raise EnvError(f"{name} has ended, and step(None) must then take it out of agents")
+
+    def _hear_all(self, is_cut: bool, *results: Mapping[Any, Any]) -> None:
+        obs, rewards, terminations, truncations, infos = results
+        present = self.game.agents
+        for name in dict.fromkeys((*self._acted, *present)):
+            terminated, truncated = terminations.get(name, False), truncations.get(name, False)
+            if name in self._acted or not (terminated or truncated):
+                terminated = terminated or not (truncated or name in present)
+                ends = terminated, truncated or (is_cut and not terminated)
+                self._hear(name, obs.get(name), rewards.get(name, 0), *ends, infos.get(name))
+
+    def _begin(self) -> None:
+        self._status[:] = 0
+        self._due: list[Any] = []
+        self._acted: Mapping[Any, Nested] = {}
+        self._paid, self._info, self._has_terminated = 0.0, None, False
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Nested, State]:
+        self._begin()
+        self._steps = 0
+        for player in self._players.values():
+            player.is_playing, player.total = False, 0.0
+        result = self.game.reset(seed=seed, **{"options": options} if options else {})
+        if self.takes_turns:
+            self._hear_turns(False)
+        else:
+            self._hear_all(False, result[0], {}, {}, {}, result[1])
+        if not self._due:
+            raise EnvError("no player is to act after its reset")
+        self._unpaid = self._paid
+        return self._obs, {}
+
+    def step(self, action: Nested) -> tuple[Nested, float, bool, bool, State]:
+        acted = {}
+        for name in self._due:
+            block, slot = action[self._players[name].kind], self._players[name].slot
+            acted[name] = block[slot] if type(block) is np.ndarray else row_of(block, slot)
+        self._begin()
+        self._acted, self._steps = acted, self._steps + 1
+        self._paid, self._unpaid = self._unpaid, 0.0
+        if self.takes_turns:
+            self.game.step(*acted.values())
+            self._hear_turns(self._steps == self.max_steps)
+        else:
+            self._hear_all(self._steps == self.max_steps, *self.game.step(acted))
+        info = self._info if isinstance(self._info, dict) else {}
+        if self._due:
+            return self._obs, self._paid / len(self._players), False, False, info
+        for name, player in self._players.items():
+            if player.is_playing:  # it was taken out with no last turn
+                self._hear(name, None, 0, True, False, None)
+        ends = self._has_terminated, not self._has_terminated
+        return self._obs, self._paid / len(self._players), *ends, info | self.returns()
+
+    def render(self) -> Any:
+        return self.game.render()
+
+    def close(self) -> None:
+        self.game.close()

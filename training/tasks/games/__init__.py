@@ -1,0 +1,1 @@
+"""Training and scoring in a game of several players."""
