@@ -7,7 +7,7 @@ buffer: {capacity: 1_000_000, sampler: uniform}
 train: {steps: 15_000, warmup_steps: 1000}
 eval: {episodes: 20, every: 5000}
 ---
-# PPO balances a pole, with 8 envs side by side.
+# PPO balances a pole, with RL Zoo's settings: 8 envs side by side, and rates that fall.
 name: cartpole-ppo
 env: {id: CartPole-v1, num_envs: 8}
 agent:

@@ -60,14 +60,20 @@ def blocker(obs: dict) -> list[int]:
             cells = (pieces[4 + row + k * down, 4 + column + k * right] for k in (1, 2, 3))
             return len(list(itertools.takewhile(bool, cells)))
 
-        return any(run(*way) + run(-way[0], -way[1]) >= 3 for way in [(0, 1), (1, 0), (1, 1), (1, -1)])
+        return any(
+            run(*way) + run(-way[0], -way[1]) >= 3 for way in [(0, 1), (1, 0), (1, 1), (1, -1)]
+        )
 
     return [at for at in free if wins(0, at)] or [at for at in free if wins(1, at)] or free
 
 
 def outcomes(run: Path, game: str, rival, games: int = 400) -> np.ndarray:
-    """The policy's rewards, from each seat in turn. The rival draws among the moves that it gives."""
-    env, policy, rng = find_entry_point(GAMES[game][0])(), load_policy(run), np.random.default_rng(0)
+    """The policy's rewards, from each seat in turn. The rival draws among its best moves."""
+    env, policy, rng = (
+        find_entry_point(GAMES[game][0])(),
+        load_policy(run),
+        np.random.default_rng(0),
+    )
     paid = np.zeros(games)
     for number in range(games):
         env.reset(seed=number)
@@ -159,7 +165,9 @@ def cost(out: Path) -> bool:
         facts = train(spec | {"eval": {"episodes": 0}}, env, out=out / "cost", overwrite=True)
         own.append(1e6 * facts["seconds"] / facts["steps"] / (2 if env is AtOnce else 1))
     alone, *others = map(statistics.median, times.values())
-    print(f"A player's step takes {alone:.1f} µs alone; at once and in turn, {np.round(others, 1)}.")
+    print(
+        f"A player's step takes {alone:.1f} µs alone; at once and in turn, {np.round(others, 1)}."
+    )
     return max(others) <= 2 * alone
 
 
@@ -175,14 +183,22 @@ def main() -> int:
     warnings.simplefilter("ignore")
     with ThreadPoolExecutor(options.jobs) as pool:
         games = [game for game in options.games if game != "cost"]
-        work = {g: [pool.submit(measured, g, seed, options) for seed in options.seeds] for g in games}
+        work = {
+            g: [pool.submit(measured, g, seed, options) for seed in options.seeds] for g in games
+        }
         for game, results in work.items():
             for name in results[0].result():
                 median = statistics.median(values := [own.result()[name] for own in results])
-                least, most = TARGETS[game].get(name, -np.inf), TARGETS[game].get(f"-{name}", np.inf)
+                least, most = (
+                    TARGETS[game].get(name, -np.inf),
+                    TARGETS[game].get(f"-{name}", np.inf),
+                )
                 is_met &= (holds := least <= median <= most)
                 each = "; ".join(f"{value:.4g}" for value in values)
-                print(f"| {game} | {name} | {median:.4g}{' MISSED' * (not holds)} | {each} |", flush=True)
+                print(
+                    f"| {game} | {name} | {median:.4g}{' MISSED' * (not holds)} | {each} |",
+                    flush=True,
+                )
     return int(not (is_met & ("cost" not in options.games or cost(options.out))))
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -53,7 +54,8 @@ def train(
                 f"the callback {callback!r} has no on_log method, nor another of Callback's."
             )
     run = Path(spec) if not isinstance(spec, Mapping) and os.path.isdir(spec) else None
-    with privacy.guarding(run or out):
+    with privacy.guarding(run or out), ExitStack() as stack:
+        stack.push(lambda *error: any(own.__exit__(*error) for own in options.trackers))
         if run is not None and (out is not None or name is not None or overwrite):
             raise InputError(f"{spec} is resumed in its place: leave out name, out and overwrite.")
         if run is not None:

@@ -266,6 +266,8 @@ class Group:
         return endings, infos
 
     def _action(self, actions: Nested, row: int) -> Nested:
+        if self.cast:  # a game copies what it passes on
+            return [x[row] if type(x) is np.ndarray else row_of(x, row) for x in actions]
         action = row_of(actions, row)
         return np.asarray(action) if isinstance(self.action_space, spaces.Box) else action
 

@@ -10,7 +10,8 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State
-from rlbuf.core.data.turns import COLUMNS, return_key
+from rlbuf.core.data.nest import arrays_of
+from rlbuf.core.data.turns import ACTS, CLOSES, COLUMNS, REWARD, TERMINATED, TRUNCATED, return_key
 from rlbuf.core.errors import EnvError
 
 from ..fields import Space, allocate, fields_of, row_of, without_text, write_row
@@ -103,6 +104,7 @@ class GameEnv(gym.Env[Nested, Nested]):
                 )
                 player.choices = choices_of(taken) if mask and has_mask_part(seen, taken) else []
         self._obs = (self._status, *blocks)
+        self._cells: Any = self._status.reshape(-1).data  # which is quicker to write to
         has_mask = any(player.choices for player in self._players.values())
         self.cast = Cast(
             [[*map(str, names)] for _, names in kinds], [own for own, _ in kinds], has_mask
@@ -146,11 +148,15 @@ class GameEnv(gym.Env[Nested, Nested]):
         reward, has_ended = float(reward), bool(terminated or truncated)
         if obs is not None or not has_ended:
             player.observe(obs, info, self._key, has_ended)
-        self._status[player.row] = not has_ended, player.is_playing, terminated, truncated, reward
+        cells, at = self._cells, player.row * COLUMNS
+        cells[at + CLOSES], cells[at + REWARD] = player.is_playing, reward
         player.is_playing, player.total = not has_ended, player.total + reward
         self._paid, self._info = self._paid + reward, info
-        self._has_terminated |= bool(terminated)
-        if not has_ended:
+        if has_ended:
+            cells[at + TERMINATED], cells[at + TRUNCATED] = bool(terminated), bool(truncated)
+            self._has_terminated |= bool(terminated)
+        else:
+            cells[at + ACTS] = 1
             self._due.append(name)
 
     def _hear_turns(self, is_cut: bool) -> None:
@@ -182,7 +188,7 @@ class GameEnv(gym.Env[Nested, Nested]):
                 self._hear(name, obs.get(name), rewards.get(name, 0), *ends, infos.get(name))
 
     def _begin(self) -> None:
-        self._status[:] = 0
+        self._status.fill(0)
         self._due: list[Any] = []
         self._acted: Mapping[Any, Nested] = {}
         self._paid, self._info, self._has_terminated = 0.0, None, False
@@ -190,6 +196,8 @@ class GameEnv(gym.Env[Nested, Nested]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Nested, State]:
         self._begin()
         self._steps = 0
+        for block in arrays_of(self._obs):  # or a replay of this game would lack the last one's
+            block.fill(0)
         for player in self._players.values():
             player.is_playing, player.total = False, 0.0
         result = self.game.reset(seed=seed, **{"options": options} if options else {})
@@ -205,8 +213,9 @@ class GameEnv(gym.Env[Nested, Nested]):
     def step(self, action: Nested) -> tuple[Nested, float, bool, bool, State]:
         acted = {}
         for name in self._due:
-            block, slot = action[self._players[name].kind], self._players[name].slot
-            acted[name] = block[slot] if type(block) is np.ndarray else row_of(block, slot)
+            block = action[(player := self._players[name]).kind]
+            is_scalar = type(block) is np.ndarray and block.ndim == 1
+            acted[name] = block[player.slot] if is_scalar else row_of(block, player.slot)
         self._begin()
         self._acted, self._steps = acted, self._steps + 1
         self._paid, self._unpaid = self._unpaid, 0.0

@@ -185,11 +185,26 @@ def test_the_time_feature_leaves_a_goal_env_its_goals():
     assert settings["env.wrappers"][0]["kind"] == "TimeAwareObservation"
 
 
-def test_another_algorithms_file_is_read_only_when_asked():
-    arguments = ("default: {n_timesteps: 1e4, n_quantiles: 9}", "qrdqn.yml", "CartPole-v1")
-    assert "--agent dqn" in convert(*arguments).error()
-    lost = converted(*arguments, "--agent", "dqn")[1]
-    assert "qrdqn" in lost and "n_quantiles: 9" in lost
+@pytest.mark.parametrize(
+    ("name", "env", "expected"),
+    [
+        ("a2c", "CartPole-v1", {"kind": "ppo", "epochs": 1, "batch_size": 20, "rollout_steps": 5}),
+        ("qrdqn", "CartPole-v1", {"kind": "dqn", "quantiles": 200}),
+        ("tqc", "Pendulum-v1", {"kind": "sac", "hidden": [256, 256]}),
+        ("trpo", "CartPole-v1", {"kind": "ppo", "entropy": 0.01}),
+    ],
+)
+def test_another_algorithm_becomes_the_nearest_of_ours(name, env, expected):
+    settings, _ = converted("default: {n_timesteps: 1e4, n_envs: 4}", f"{name}.yml", env)
+    assert {key: settings[f"agent.{key}"] for key in expected} == expected
+
+
+@pytest.mark.parametrize("name", ["ppo.yml", "sac.yml"])
+def test_our_way_to_a_rare_reward_takes_the_place_of_use_sde(name):
+    text = "default: {n_timesteps: 2e4, use_sde: true, ent_coef: 0.1}"
+    settings, lost = converted(text, name, "MountainCarContinuous-v0")
+    assert (settings["agent.kind"], settings["train.warmup_steps"]) == ("sac", 5000)
+    assert settings["train.steps"] == 20_000 and "use_sde" in lost
 
 
 @pytest.mark.parametrize(

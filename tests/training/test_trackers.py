@@ -11,7 +11,8 @@ import pytest
 from command_line import assert_same_run, metrics, rlbuf, sets, tiny_spec, train
 from workplace import write
 
-from rlbuf.training import load_policy
+import rlbuf.training as api
+from rlbuf.training import Callback, load_policy
 from rlbuf.training.tracking import relay
 
 KEY = "0123456789abcdef0123456789abcdef01234567"
@@ -114,8 +115,22 @@ def test_what_a_tracker_missed_is_sent_by_resuming(monkeypatch):
         down.setenv("MLFLOW_TRACKING_URI", f"http://me:{KEY}@127.0.0.1:{closed.getsockname()[1]}")
         said = train(BOTH[1]).ok().err
     assert "log.mlflow lacks" in said and KEY not in said
-    rlbuf("train", "--resume", "run").ok()
-    assert mlflow_runs()[1][0].data.metrics["eval/mean_return"] == metrics()[-1]["eval/mean_return"]
+    for changes in (), ["env.kwargs.pay={0: 9}"]:  # the second only scores it again
+        rlbuf("train", "--resume", "run", *sets(*changes)).ok()
+        (tracked,) = mlflow_runs()[1]
+        assert tracked.data.metrics["eval/mean_return"] == metrics()[-1]["eval/mean_return"]
+    assert tracked.data.tags["now.env.kwargs.pay.0"] == "9"
+
+
+def test_a_callback_that_changes_settings_keeps_its_senders(monkeypatch):
+    class Changer(Callback):
+        def on_start(self, run):
+            run.set("agent.lr=0.5")
+
+    monkeypatch.setattr(relay, "LAST_SECONDS", 0)
+    with pytest.warns(match="log.mlflow lacks") as said:  # as each sender is ended
+        api.train(tiny_spec(), callbacks=[Changer()], changes=["log.mlflow=true"], out="run")
+    assert sum("does not answer" in str(own.message) for own in said) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Which run a checkpoint goes on with, and what may change as it does."""
 
+import filecmp
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -55,18 +56,18 @@ def _flat(values: Mapped) -> dict[str, object]:
     return {dotted(key): value for key, value in leaves(values, in_lists=False).items()}
 
 
+def _steered(checkpoint: Checkpoint, spec: Spec, keys: Sequence[Key]) -> list[str]:
+    """Of the settings at or beneath these keys, those that now say something else."""
+    before, now = _flat(checkpoint.source().values), _flat(spec.to_dict())
+    idle = (*_INCIDENTAL, *(f"data.{name}" for name in spec.task.settings.paths))
+    given = (n for n in now | before if is_within(n, map(dotted, keys)) and not is_within(n, idle))
+    return [name for name in given if not _is_alike(name, before.get(name), now.get(name))]
+
+
 def continued(checkpoint: Checkpoint, source: SpecSource, keys: Sequence[Key], trust: bool) -> Spec:
     """`source` is the checkpoint's, in which these settings have been changed."""
     spec, done, option = resolve_saved(source, trust), checkpoint.manifest["step"], changes_option()
-    before, now = _flat(checkpoint.source().values), _flat(spec.to_dict())
-    paths = [f"data.{name}" for name in spec.task.settings.paths]
-    steered = [
-        name
-        for name in now | before
-        if is_within(name, map(dotted, keys)) and not is_within(name, (*_INCIDENTAL, *paths))
-        if before.get(name) != now.get(name) and not _is_moved(before.get(name), now.get(name))
-        if (before.get(name) or now.get(name)) != {}
-    ]
+    steered = _steered(checkpoint, spec, keys)
     for why, fixed in _FIXED.items():
         for name in steered:
             if is_within(name, fixed):
@@ -133,14 +134,19 @@ def steered_parts(
     return overlaid
 
 
-def _is_moved(before: object, now: object) -> bool:
-    """Whether a setting differs only in the files that it names."""
+def _is_alike(name: str, before: object, now: object) -> bool:
+    """Whether a setting differs at most in where its files lie."""
     if isinstance(before, list) and isinstance(now, list):
         before, now = dict(enumerate(before)), dict(enumerate(now))
     if isinstance(before, dict) and isinstance(now, dict):
-        changed = [name for name in before.keys() | now.keys() if before.get(name) != now.get(name)]
-        return bool(changed) and all(_is_moved(before.get(n), now.get(n)) for n in changed)
-    return isinstance(before, str) and isinstance(now, str) and os.path.isabs(before)
+        return all(_is_alike(name, before.get(key), now.get(key)) for key in before | now)
+    if not (isinstance(before, str) and isinstance(now, str) and os.path.isabs(before)):
+        return before == now or [before, now] in ([None, {}], [{}, None])
+    if not is_within(name, ("env.kwargs", "env.reset_options", "eval.env.kwargs")):
+        return True  # code, or rows that the run holds
+    if os.path.isfile(before) and os.path.isfile(now):
+        return filecmp.cmp(before, now, shallow=False)
+    return before == now or (os.path.exists(now) and not os.path.exists(before))
 
 
 def run_directory(folder: Path) -> Path:

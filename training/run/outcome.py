@@ -77,6 +77,9 @@ def failure(run: Run, error: Exception) -> RunError:
             run.metrics.finish_line()
             run.save_buffers(BUFFER_AT_FAILURE)
             has_rows = True
+    if run.trial_start is not None:
+        run.directory.metrics_file.truncate(run.trial_start)
+        cause = f"{sentence(cause)} The run keeps its earlier settings"
     now = run.directory.put_back(keeps_new=bool(step) or has_rows)
     advice = [f"The run that it was to replace is still in {path}."] * (now != path)
     if now and step is not None:

@@ -33,6 +33,7 @@ from ..spec.model import Spec
 from ..spec.sections import USUAL_STEPS
 from ..tasks.base import Problem, Score, Task, task_of
 from ..tasks.feed import Collected, Feed
+from ..tracking.relay import Trackers
 from .continuation import changes_of, steered_parts
 from .plateau import LOOK_EVERY, Plateau
 from .process import StopRequest
@@ -43,7 +44,10 @@ from .teams import acts_by_state, caveats, load_weights, reward_scales
 
 WATCHED_EPISODES = 20
 _OF_LEARNING = ("agent", "buffer", "train.schedule", *PACING)
-_OF_SCORING = ("env", *(f"eval.{n}" for n in ("env", "metric", "goal", "max_steps", "stochastic")))
+_OF_SCORING = (
+    "env", "eval.env", "eval.episodes", "eval.metric", "eval.goal", "eval.max_steps",
+    "eval.stochastic",
+)  # fmt: skip
 CHECKPOINT_SECONDS = 30.0
 CHECKPOINT_SHARE = 0.02  # by the clock, saving takes no more than this share of the time
 
@@ -87,6 +91,8 @@ class Options:
     """Gives a new run's agent another library's weights, and says what those are."""
     requests: set[tuple[int, str]] = field(default_factory=set)
     """The changes that callbacks have asked for, each with its step."""
+    trackers: list[Trackers] = field(default_factory=list)
+    """Those that stay open while the run is resumed with such changes."""
 
 
 def _numbers_in(team: Team) -> int:
@@ -113,6 +119,8 @@ class Run:
         self._is_paused = self._has_updated = False
         self.steering = Steering(self.callbacks, feed, options.requests, lambda: self.at.step)
         self._hears_episodes = any(overrides(own, "on_episode") for own in self.callbacks)
+        self.trial_start: int | None = None
+        """While new settings have yet to work, nothing is saved: the size of the metrics before."""
         self.served: Served | None = None
         self._noted: set[str] = set()
         # A mask, or a running maximum, may be infinite from the start.
@@ -380,7 +388,8 @@ class Run:
 
     def checkpoint_is_due(self) -> bool:
         every = self.spec.train.checkpoint_every
-        return time.perf_counter() >= self._save_at if every is None else self.has_crossed(every)
+        is_due = time.perf_counter() >= self._save_at if every is None else self.has_crossed(every)
+        return is_due or self.trial_start is not None
 
     def _weights(self) -> dict[str, Array]:
         weights = self.team.weights()
@@ -422,6 +431,9 @@ class Run:
             self.directory.keep_only(steps)
 
     def save(self) -> None:
+        if self.trial_start is not None:
+            self.trial_start = None
+            self.directory.write_spec(self.spec.to_dict())
         started = time.perf_counter()
         self.write_checkpoint()
         self.tell("on_checkpoint", self.at.step, self._latest.folder)
@@ -429,6 +441,8 @@ class Run:
         self._save_at = now + max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
 
     def write_checkpoint(self) -> None:
+        if self.trial_start is not None:
+            return
         self.tick("saving")
         for schedule in self.schedules:
             for text in caveats(schedule):
@@ -494,6 +508,7 @@ class Run:
     def record_changes(self) -> None:
         """Those with which it is resumed."""
         at, spec, changes = self.at, self.spec, changes_of(self.spec)
+        self.trial_start = self.directory.metrics_file.tell()
         at.changes.append({"step": at.step, "settings": changes})
         self.metrics.record(at.step, at.updates, {"changes": changes})
         if spec.steers("env"):
@@ -504,4 +519,3 @@ class Run:
             at.is_best_stale = True
         if self.is_at_end and spec.steers(*_OF_LEARNING):
             note(f"The run has ended, so to learn with that, add {set_option('train.steps=N')}.")
-        self.write_checkpoint()

@@ -82,7 +82,9 @@ def resume(
         if is_edited(checkpoint):
             record = f"{path / files.SPEC} is only a record, and the checkpoint's settings apply."
             note(f"{record} To change one, use {option}.")
-        is_over = done >= spec.length and manifest["score"] and not spec.steered
+        is_over = (
+            done >= spec.length and manifest["score"] and not (spec.steered or options.trackers)
+        )
         is_over = is_over and notes_in(path / files.BUFFER).get("step") == done
         if is_over and is_whole(path / files.METRICS, checkpoint.training_state()["metrics"]):
             checkpoint.weights()  # so that damage is reported
@@ -99,14 +101,18 @@ def _train(run: Run, is_new: bool) -> Result:
     at, spec, path, pause = run.at, run.spec, run.directory.path, run.options.stop_after
     until = spec.length if pause is None else min(pause, spec.length)
     with deferring_signals(run.stop), contextlib.ExitStack() as stack:
+        tracking = stack.enter_context(contextlib.ExitStack())
         try:
             if spec.log.tensorboard:
                 board = TensorBoard(path, at.step)
                 run.callbacks.append(stack.enter_context(contextlib.closing(board)))
             if spec.steered:
                 run.record_changes()
-            run.directory.write_spec(spec.to_dict())
-            run.callbacks.append(trackers := stack.enter_context(Trackers(spec, path)))
+            else:
+                run.directory.write_spec(spec.to_dict())
+            trackers = held.pop() if (held := run.options.trackers) else Trackers(spec, path)
+            run.callbacks.append(trackers)
+            tracking.push(trackers)
             run.steering.start(run.tell)
             if is_new:
                 run.save()
@@ -132,6 +138,9 @@ def _train(run: Run, is_new: bool) -> Result:
                 run.feed.finish()
                 evaluation = score_of_run(run)  # a paused run reports a score, but records none
             trackers.is_over = is_over
+            if run.steering.asked:
+                held.append(trackers)
+                tracking.pop_all()
         except Exception as error:  # the user's own agent or sampler may raise anything
             raise failure(run, error) from error
     run.directory.forget_replaced()

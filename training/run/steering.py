@@ -120,11 +120,14 @@ class Steering:
         """For what a callback changes meanwhile."""
         if self._is_lent:
             _on_each(self._feed, edits.look)
-        settings = self.agent.settings
+        settings, own = self.agent.settings, vars(self.agent)
+        absent = type(settings).model_fields.keys() - own.keys() if self.is_on else set()
         yield
-        if self.agent.settings is not settings:  # which the buffer and the optimisers must hear of
-            new, self.agent.settings = dump(self.agent.settings, "json"), settings
-            self.set(*(f"agent.{name}={json.dumps(value)}" for name, value in new.items()))
+        # A setting that is put on the agent, where the buffer and optimisers would not hear of it.
+        new = {name: own.pop(name) for name in sorted(absent & own.keys())}
+        if self.agent.settings is not settings:
+            new, self.agent.settings = dump(self.agent.settings, "json") | new, settings
+        self.set(*(f"agent.{name}={json.dumps(x, default=float)}" for name, x in new.items()))
         for names in filter(None, _on_each(self._feed, edits.notice) if self._is_lent else ()):
             self._has_edits = True
             if (group := self._feed.open_envs) and not group.steps_each:

@@ -62,10 +62,7 @@ class Model:
         self.algorithm = "Maskable" * self.has_masks + self.kind.upper()
         if self.kind == "ppo" and "clip_range" not in self.data:
             self.algorithm = "TRPO" if "cg_max_steps" in self.data else "A2C"
-        elif self.kind == "td3" and (self.get("policy_delay"), self.get("target_noise_clip")) == (
-            1,
-            0,
-        ):
+        elif self.get("policy_delay") == 1 and self.get("target_noise_clip") == 0:
             self.kind, self.algorithm = "ddpg", "DDPG"
 
     def cannot_rebuild(self, what: str) -> InputError:
@@ -93,6 +90,10 @@ class Model:
         """Than its env gave. Only an on-policy model shows that: by two pickles that differ."""
         seen, given = (self.data.get(name) for name in ("_last_obs", "_last_original_obs"))
         return self.kind == "ppo" and bool(seen and given) and seen != given
+
+    @property
+    def had_no_normalizer(self) -> bool:
+        return bool(self.data.get("_last_obs")) and not self.data.get("_last_original_obs")
 
 
 class _Attributes:

@@ -31,12 +31,14 @@ from .sb3_weights import Networks
 from .zoo import RENAMED
 
 _OF_ALL = ("gamma", "max_grad_norm")
+_OF_PPO: tuple[str, ...]
 _OF_PPO = ("n_envs", "batch_size", "n_epochs", "gae_lambda", "vf_coef", "ent_coef", "target_kl")
+_OF_PPO += ("normalize_advantage",)
 _OF_REPLAY = (
     "batch_size", "tau", "n_steps", "policy_delay", "target_policy_noise", "target_noise_clip",
     "exploration_final_eps",
 )  # fmt: skip
-_MOST_LR, _WARM_UP, _BUFFER_BYTES = 3e-4, 5000, 2**31
+_MOST_LR, _LATE_LR, _WARM_UP, _BUFFER_BYTES = 3e-4, 3e-5, 5000, 2**31
 
 
 def _spaces(spec: CommentedSpec) -> tuple[Space, Space]:
@@ -78,29 +80,26 @@ def _check_actions(model: Model, spec: CommentedSpec, space: Any) -> None:
             raise _other_env(model, spec, problem)
 
 
-def _stack_as_it_did(model: Model, spec: CommentedSpec, space: Any) -> None:
-    """`VecFrameStack` shows in the model's space: as several times the env's, in the same range."""
+def _stack_as_it_did(model: Model, spec: CommentedSpec, space: Any) -> bool:
+    """`VecFrameStack` shows in the model's space: as several times the env's, in the same range.
+
+    Returns whether that takes a wrapper.
+    """
     shape, high = (model.of_space("observation", name) for name in ("_shape", "high"))
-    if shape is None or not isinstance(space, spaces.Box):
-        return
+    if shape is None or not isinstance(space, spaces.Box) or shape.prod() == math.prod(space.shape):
+        return False
     frames, left = divmod(int(shape.prod()), math.prod(space.shape))
-    is_alike = (
-        high is None or np.allclose(np.sort(high), np.sort(space.high.repeat(frames)), 1e-6)
-        if not left
-        else False
-    )
-    if left or (frames > 1 and not is_alike):
-        problem = (
-            f"it observes the shape {_numbers(shape.astype(int))}, and the env gives {brief(space)}"
-        )
-        raise _other_env(model, spec, problem)
-    if frames > 1 and is_atari(spec.get("env", "id") or ""):
+    stacked = np.sort(space.high.repeat(frames))
+    if left or not (high is None or np.allclose(np.sort(high), stacked, 1e-6)):
+        problem = f"it observes the shape {_numbers(shape.astype(int))}"
+        raise _other_env(model, spec, f"{problem}, and the env gives {brief(space)}")
+    if is_atari(spec.get("env", "id") or "") and len(space.shape) == 2:
         stack_frames(spec, frames, "")
-    elif frames > 1:
-        note(f"The model observes {frames} frames, so they are stacked as VecFrameStack does.")
-        spec.wrap(
-            [{"kind": "FrameStackObservation", "stack_size": frames, "padding_type": "zero"}], ""
-        )
+        return False
+    note(f"The model observes {frames} frames, so they are stacked as VecFrameStack does.")
+    stack = {"kind": "FrameStackObservation", "stack_size": frames, "padding_type": "zero"}
+    spec.wrap([stack], "")
+    return True
 
 
 def _read_as_it_did(model: Model, networks: Networks, spec: CommentedSpec, space: Space) -> None:
@@ -124,11 +123,12 @@ def _go_on_as_it_did(model: Model, spec: CommentedSpec, space: Space) -> None:
     """Its own settings, where they can be read, and a start that is gentle on a trained policy."""
     own = {"PPO": _OF_PPO, "MaskablePPO": _OF_PPO}.get(model.algorithm, ())
     for key in (*_OF_ALL, *(own if model.kind == "ppo" else _OF_REPLAY)):
-        if value := model.get(key):
+        if (value := model.get(key)) is not None and (value or key != "max_grad_norm"):
             spec.put(RENAMED[key], value)
-    spec.put("agent.lr", min(model.get("learning_rate") or _MOST_LR, _MOST_LR))
+    if (rate := model.get("learning_rate")) is None:
+        note(f"Its schedule of rates cannot be read, so training goes on at {_LATE_LR:g}.")
+    spec.put("agent.lr", _LATE_LR if rate is None else min(rate, _MOST_LR))
     if model.kind == "ppo":
-        spec.put("agent.novelty", 0)
         if own:
             spec.put("agent.rollout_steps", model.get("n_steps"))
             spec.put("agent.clip", model.get("clip_range") or 0.2)
@@ -148,7 +148,7 @@ def _go_on_as_it_did(model: Model, spec: CommentedSpec, space: Space) -> None:
             (model.get("target_update_interval") or 1) * rate, model.get("gradient_steps") or 1
         )
         spec.put("agent.target_every", max(round(interval), 1))
-        spec.put("agent.epsilon", spec.get("agent", "epsilon_final") or 0.05)
+        spec.put("agent.epsilon", model.get("exploration_final_eps") or 0)
         spec.put("agent.loss", "huber")
     elif model.kind == "sac":
         spec.put("agent.tune_entropy", "log_ent_coef" in model.weights)
@@ -170,6 +170,10 @@ def run_from(
             f"{model.path} was trained under VecNormalize, and acts amiss without its statistics. "
             "Add --normalizer FILE --trust."
         )
+    if normalizer and model.had_no_normalizer:
+        raise InputError(
+            f"{model.path} was not trained under VecNormalize. Leave --normalizer out."
+        )
     if not normalizer and model.kind != "ppo":
         for file in sorted(model.path.parent.glob("*[nN]orm*.pkl"))[:1]:
             note(f"If the model was trained under VecNormalize, add --normalizer {file} --trust.")
@@ -188,12 +192,14 @@ def run_from(
         note("AtariPreprocessing stands in for AtariWrapper. It does not press FIRE after a reset.")
     seen, taken = _spaces(spec)
     _check_actions(model, spec, taken)
-    _stack_as_it_did(model, spec, seen)
+    networks.is_stacked = _stack_as_it_did(model, spec, seen)
     _read_as_it_did(model, networks, spec, seen := _spaces(spec)[0])
     _go_on_as_it_did(model, spec, seen)
     spec.set(("agent",), networks.shape())
     scales = model.kind == "ppo" and bool(normalizer and normalizer.norm_reward)
     spec.put("agent.scale_rewards", scales)
+    if scales:
+        spec.put("agent.novelty", 0)
     if normalizer and normalizer.norm_obs:
         spec.put("agent.clip_obs", min(float(normalizer.clip_obs), 1e30))
     if model.has_masks:
@@ -203,7 +209,7 @@ def run_from(
     def adopt(team: Team) -> State:
         try:
             networks.load_into(team.members[0])
-        except (ValueError, IndexError, KeyError) as error:
+        except (ValueError, LookupError) as error:
             if isinstance(error, InputError):
                 raise
             raise _other_env(model, spec, str(error).rstrip(".")) from None

@@ -4,6 +4,7 @@ the order of the features, their scales, and the actions' units."""
 import math
 import re
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,9 @@ class Network:
 
 class Networks:
     """A model's, by the names of their counterparts in our agent."""
+
+    is_stacked = False
+    """Whether our observations have a first axis of frames, which `VecFrameStack` has not."""
 
     def __init__(self, model: Model, normalizer: Any) -> None:
         self._model, self._normalizer, self._left = model, normalizer, set(model.weights)
@@ -98,9 +102,8 @@ class Networks:
         if kind != "dqn":
             holders = {"actor": ("actor", "mu")}
             holders |= {"target_actor.network": ("actor_target", "mu")} if kind != "sac" else {}
-            for at in range(
-                max(1, sum(bool(re.fullmatch(r"critic\.qf\d+\.0\.bias", n)) for n in self._left))
-            ):
+            critics = re.findall(r"\bcritic\.qf\d+\.0\.bias", " ".join(self._left))
+            for at in range(len(critics) or 1):
                 holders[f"critics.{at}"] = "critic", f"qf{at}"
                 holders[f"critics.target_{at}.network"] = "critic_target", f"qf{at}"
         for ours, (holder, mlp) in holders.items():
@@ -119,20 +122,35 @@ class Networks:
         if self.images:
             own |= {"image_features": max(self.images.values()), "channels": "short_last"}
         if model.kind == "ppo" and self.has_sde:
-            own |= {"std": _SDE_STD} | (
-                {"policy": "tanh"} if model.options.get("squash_output") else {}
-            )
+            own["std"] = _SDE_STD
+            own["policy"] = "tanh" if model.options.get("squash_output") else "gaussian"
         if model.kind == "sac" and self.has_sde:
             own["clip_mean"] = model.options.get("clip_mean", 2.0) or None
         if self.has_sde:
             note("rlbuf has no use_sde, so further training explores by independent noise.")
         return own
 
+    def _is_image(self, leaf: Any) -> bool:
+        """To them, that is bytes with three axes."""
+        if not isinstance(leaf, spaces.Box) or len(leaf.shape) - self.is_stacked != 3:
+            return False
+        return bool(leaf.dtype == np.uint8 and (leaf.low == 0).all() and (leaf.high == 255).all())
+
     def _divisor(self, leaf: Any) -> float:
-        """They take bytes with three axes for an image."""
-        is_image = isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and len(leaf.shape) >= 3
-        is_image = is_image and (leaf.low == 0).all() and (leaf.high == 255).all()
-        return 255 if is_image else 1
+        is_scaled = self._is_image(leaf) and self._model.options.get("normalize_images", True)
+        return 255 if is_scaled else 1
+
+    def _order(self, leaf: Any, size: int) -> Array:
+        """Where each of its values lies once they have flattened it."""
+        order = np.arange(size)
+        if self._is_image(leaf):  # whose channels they move to the front
+            *stack, height, width, channels = leaf.shape
+            if channels < min(height, width):
+                order = np.moveaxis(order.reshape(*stack, channels, height, width), -3, -1)
+        elif self.is_stacked:  # they join frames along the last axis
+            frames, *first, last = leaf.shape
+            order = np.moveaxis(order.reshape(*first, frames, last), -2, 0)
+        return order.ravel()
 
     def statistics(self, path: Path) -> Any:
         """Those by which this part of the observation was normalised, if it was."""
@@ -145,25 +163,17 @@ class Networks:
 
     def _inputs(self, seen: Observations) -> tuple[Array, Array]:
         """For each of our features: which of theirs it is, and the factor that makes it so."""
-        sizes = {
-            part.path: part.columns.stop - part.columns.start for part in seen.parts
-        } | self.images
+        sizes = {part.path: part.columns.stop - part.columns.start for part in seen.parts}
+        sizes |= self.images
         listing = str(self._model.data["observation_space"].get("spaces"))
         paths = sorted(sizes, key=lambda path: listing.find(f"{path[0]!r}" if path else ""))
         starts = dict(zip(paths, np.cumsum([0, *map(sizes.get, paths)]), strict=False))
         columns, factors = [], []
         for part in seen.parts:
-            leaf, order = pick(seen.space, part.path), np.arange(sizes[part.path])
-            factor = 1 / part.scale
-            if self._divisor(leaf) != 1:
-                *stack, height, width, channels = leaf.shape
-                if channels < min(height, width):  # they move the channels to the front
-                    order = np.moveaxis(
-                        order.reshape(*stack, channels, height, width), -3, -1
-                    ).ravel()
-                factor /= 255 if self._model.options.get("normalize_images", True) else 1
-            columns.append(starts[part.path] + order)
-            factors.append(np.full(len(order), 1 if self.statistics(part.path) else factor))
+            leaf, size = pick(seen.space, part.path), sizes[part.path]
+            factor = 1 if self.statistics(part.path) else 1 / part.scale / self._divisor(leaf)
+            columns.append(starts[part.path] + self._order(leaf, size))
+            factors.append(np.full(size, factor))
         for image in seen.images:
             columns.append(starts[image.path] + np.arange(sizes[image.path]))
             factors.append(np.ones(sizes[image.path]))
@@ -194,61 +204,66 @@ class Networks:
                         f"the normalizer is for observations of shape {own.mean.shape}, and not "
                         f"for those of {self._model.path}."
                     )
-                moments.count = max(round(own.count), 1)
-                moments.mean[part.columns] = own.mean.ravel() * part.scale
-                moments.squares[part.columns] = own.var.ravel() * part.scale**2 * moments.count
-                moments.scale[part.columns] = (
-                    own.var.ravel() + self._normalizer.epsilon
-                ) ** -0.5 / part.scale
+                # Ours has divided bytes by 255 before.
+                mean, variance = own.mean.ravel() * part.scale, own.var.ravel() * part.scale**2
+                floor, moments.count = self._normalizer.epsilon * part.scale**2, round(own.count)
+                moments.mean[part.columns] = mean
+                moments.squares[part.columns] = variance * moments.count
+                moments.scale[part.columns] = (variance + floor) ** -0.5
         return {f"normalizer.{name}": array for name, array in moments.state().items()}
 
+    def _worth(self, agent: Agent) -> float:
+        """That of a unit of its values, in ours. PPO goes on scaling rewards by the same rule."""
+        if not (self._normalizer and self._normalizer.norm_reward):
+            return 1.0
+        returns = self._normalizer.ret_rms
+        deviation = math.sqrt(returns.var + self._normalizer.epsilon)
+        if not isinstance(agent, PPO):
+            return deviation
+        scaler = agent.reward_scaler.moments
+        scaler.count, scaler.mean[:] = round(returns.count), returns.mean
+        scaler.squares[:], scaler.scale[:] = returns.var * returns.count, 1 / deviation
+        return 1.0
+
+    def _convolutions(self, network: Network, seen: Observations) -> dict[str, Array]:
+        found = {}
+        for at, image in enumerate(seen.images):
+            stem = network.extractor + "".join(f"extractors.{key}." for key in image.path)
+            for (theirs, ours), part in product(_CONVOLUTIONS.items(), ("weight", "bias")):
+                array = self._model.weights[f"{stem}{theirs}.{part}"]
+                if (ours, part) == (0, "weight"):
+                    array = array * image.peak / self._divisor(pick(seen.space, image.path))
+                found[f"encoders.{at}.layers.{ours}.{part}"] = array
+        return found
+
+    def _mlp(self, name: str, agent: Agent, worth: float) -> dict[str, Array]:
+        (columns, factors), layers = self._inputs(agent.observations), list(self.nets[name].layers)
+        weight, bias = layers[0]
+        taken = weight.shape[1] - (agent.actions.size if name.startswith("critics") else 0)
+        if taken != len(columns):
+            raise ValueError(f"it takes {taken} features, not {len(columns)}")
+        layers[0] = np.hstack([weight[:, columns] * factors, weight[:, taken:]]), bias
+        weight, bias = layers[-1]
+        if "actor" in name:
+            layers[-1] = self._last_layer(agent, weight, bias)
+        else:
+            layers[-1] = weight * worth, bias * worth
+        return {
+            f"mlp.{at}.{part}": array
+            for at, layer in enumerate(layers)
+            for part, array in zip(("weight", "bias"), layer, strict=True)
+        }
+
     def load_into(self, agent: Agent) -> None:
-        """Raises `ValueError` or `IndexError` if they do not fit its spaces."""
-        model, seen, weights = self._model, agent.observations, agent.weights()
-        columns, factors = self._inputs(seen)
-        returns = self._normalizer.ret_rms if getattr(self._normalizer, "norm_reward", 0) else None
-        worth = math.sqrt(returns.var + self._normalizer.epsilon) if returns else 1.0
-        if isinstance(agent, PPO) and returns:  # which scales rewards by the same rule
-            scaler = agent.reward_scaler.moments
-            scaler.count, scaler.mean[:] = round(returns.count), returns.mean
-            scaler.squares[:], scaler.scale[:], worth = returns.var * returns.count, 1 / worth, 1.0
+        """Raises `ValueError` or `LookupError` if they do not fit its spaces."""
+        model, weights, worth = self._model, agent.weights(), self._worth(agent)
         for name, network in self.nets.items():
-            (weight, bias), *rest = network.layers
-            extra = agent.actions.size * name.startswith("critics")
-            if weight.shape[1] != len(columns) + extra:
-                raise ValueError(f"it takes {weight.shape[1] - extra} features, not {len(columns)}")
-            layers = [
-                (np.hstack([weight[:, columns] * factors, weight[:, len(columns) :]]), bias),
-                *rest,
-            ]
-            weight, bias = layers[-1]
-            layers[-1] = (
-                self._last_layer(agent, weight, bias)
-                if "actor" in name
-                else (weight * worth, bias * worth)
-            )
-            for at, (weight, bias) in enumerate(layers):
-                weights[f"{name}.mlp.{at}.weight"], weights[f"{name}.mlp.{at}.bias"] = weight, bias
-            for at, image in enumerate(seen.images):
-                stem = network.extractor + "".join(f"extractors.{key}." for key in image.path)
-                for theirs, ours in _CONVOLUTIONS.items():
-                    for part in ("weight", "bias"):
-                        weights[f"{name}.encoders.{at}.layers.{ours}.{part}"] = model.weights[
-                            f"{stem}{theirs}.{part}"
-                        ]
-                divisor = (
-                    self._divisor(pick(seen.space, image.path))
-                    if model.options.get("normalize_images", True)
-                    else 1
-                )
-                first = f"{name}.encoders.{at}.layers.0.weight"
-                weights[first] = weights[first] * (image.peak / divisor)
+            own = self._mlp(name, agent, worth) | self._convolutions(network, agent.observations)
+            weights |= {f"{name}.{part}": array for part, array in own.items()}
         if "policy.log_std" in weights and not self.has_sde:
             half = agent.actions.table[1]
             weights["policy.log_std"] = model.weights["log_std"] - np.log(np.where(half, half, 1))
         if model.kind == "sac":
-            fixed = np.log([model.get("ent_coef") or 1.0])
-            weights["log_weight"] = model.weights.get("log_ent_coef", fixed).reshape(1) + math.log(
-                worth
-            )
+            log_weight = model.weights.get("log_ent_coef", np.log([model.get("ent_coef") or 1.0]))
+            weights["log_weight"] = log_weight.reshape(1) + math.log(worth)
         agent.load_weights(weights | self._moments(agent))

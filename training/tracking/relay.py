@@ -94,9 +94,10 @@ class Trackers(Callback):
                 ):
                     sender.thread.join(0.1)
             finally:
+                problems = list(sender.problems)
                 sender.child.kill()
                 sender.thread.join()
                 sender.child.close(0)
             if not sender.is_done:
-                cause = sender.problems[-1] if sender.problems else "it does not answer"
+                cause = problems[-1] if problems else "it does not answer"
                 note(f"log.{sender.name} lacks some of this run: {cause}. Resuming sends the rest.")

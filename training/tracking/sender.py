@@ -13,7 +13,7 @@ from rlbuf.envs.subprocesses import Parent
 
 from ..saved import outputs
 from ..saved.directory import METRICS, TRACKERS
-from .services import SERVICES, Ending, Line, Order, Service
+from .services import SERVICES, UNSENT, Ending, Line, Order, Service
 
 POLL_SECONDS, RETRY_SECONDS = 1.0, 15.0
 MOST_EPISODES = 2000
@@ -33,14 +33,15 @@ class _Feed:
     def __init__(self, order: Order, parent: Parent) -> None:
         self._order, self._parent = order, parent
         self._file = order.run / TRACKERS / f"{order.service}.json"
-        self._kept: dict[str, Any] = {"folder": os.getcwd(), "step": -1}
-        """The tracked run's `id`, and the last `step` that it is sure to have."""
+        self._kept: dict[str, Any] = {"folder": os.getcwd(), "sent": UNSENT}
+        """The tracked run's `id`, and the place of the last line that it is sure to have."""
         with contextlib.suppress(OSError, ValueError):
             self._kept |= json.loads(self._file.read_bytes())
         with contextlib.suppress(OSError):  # where a local store lies, if its path is relative
             os.chdir(self._kept["folder"])
         self._service: Service | None = None
-        self._offset, self._last = 0, -1
+        self._offset, self._place = 0, UNSENT
+        """Of the last line that was read. A place is a step, and a count of that step's lines."""
 
     def _keep(self, **facts: object) -> None:
         self._kept |= facts
@@ -67,24 +68,25 @@ class _Feed:
         return True
 
     def _send(self, ending: Ending | None) -> None:
-        if (service := self._service) is None:
-            service = SERVICES[self._order.service](self._order, self._kept.get("id"), self._keep)
-            self._service, self._sent = service, max(service.last_step, self._kept["step"])
+        if self._service is None:
+            kind = SERVICES[self._order.service]
+            self._service = kind(self._order, self._kept.get("id"), self._keep)
         while True:
             self._parent.tell(None)
-            lines, size = self._new_lines()
-            if not size:
-                break
-            service.send(lines := [line for line in lines if line["step"] > self._sent])
-            self._offset += size
-            self._last = lines[-1]["step"] if lines else self._last
-            if lines and service.confirms:
-                self._keep(step=self._last)
-            if ending is None:
+            (lines, size), place, fresh = self._new_lines(), self._place, []
+            for line in lines:
+                place = [line["step"], 1 + place[1] if line["step"] == place[0] else 1]
+                if place > self._kept["sent"]:
+                    fresh.append(line)
+            self._service.send(fresh)
+            self._offset, self._place = self._offset + size, place
+            if fresh and self._service.confirms:
+                self._keep(sent=place)
+            if not (ending and size):
                 break
         if ending:
-            service.end(ending)
-            self._keep(step=max(self._last, self._sent))
+            self._service.end(ending)
+            self._keep(sent=max(self._place, self._kept["sent"]))
 
 
 def serve(parent: Parent) -> None:

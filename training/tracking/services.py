@@ -14,6 +14,8 @@ from ..saved.named_files import leaves
 from ..spec.sections import Mapped
 
 Line: TypeAlias = dict[str, Any]
+UNSENT = [-1, 0]
+"""The place before the first line."""
 
 
 class Order(NamedTuple):
@@ -43,8 +45,6 @@ class Service:
 
     confirms = True
     """Whether what `send` has returned from is stored."""
-    last_step = -1
-    """That the tracker says it has."""
 
     def __init__(self, order: Order, run_id: str | None, keep: Callable[..., None]) -> None:
         raise NotImplementedError
@@ -69,11 +69,14 @@ class Wandb(Service):
         quiet = wandb.Settings(console="off", x_disable_meta=True, x_disable_stats=True)
         self._run = wandb.init(id=run_id, resume="allow", settings=quiet, **own)
         self._run.config.update(order.values, allow_val_change=True)
-        self.last_step = self._run.step - 1
+        self._first = self._run.step  # it has all before that
 
     def send(self, lines: Sequence[Line]) -> None:
         for line in lines:
-            self._run.log(_figures(line), step=line["step"])
+            if changes := line.get("changes"):
+                self._run.config.update({f"now.{k}": x for k, x in changes.items()}, True)
+            if line["step"] >= self._first:
+                self._run.log(_figures(line), step=line["step"])
 
     def end(self, ending: Ending) -> None:
         import wandb
@@ -89,26 +92,29 @@ class Wandb(Service):
 class Mlflow(Service):
     def __init__(self, order: Order, run_id: str | None, keep: Callable[..., None]) -> None:
         from mlflow import MlflowClient
-        from mlflow.entities import Param, RunTag
+        from mlflow.entities import Param
 
         own = order.settings
         self._client = client = MlflowClient(own["tracking_uri"])
+        try:
+            known = client.get_run(run_id).data.params if run_id else {}
+        except Exception as error:
+            if getattr(error, "error_code", "") != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            run_id, known = None, {}  # as in another store
         if run_id is None:
             name = own["experiment"] or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "rlbuf"
             found = client.get_experiment_by_name(name)  # if another makes it first, we try again
             experiment = found.experiment_id if found else client.create_experiment(name)
             tags = own["tags"] | ({"group": own["group"]} if own["group"] else {})
             run_id = client.create_run(experiment, tags=tags, run_name=own["name"]).info.run_id
-            keep(id=run_id)
-        self._id, known = run_id, client.get_run(run_id).data.params
-        client.update_run(run_id, "RUNNING")
-        flat = leaves(order.values, in_lists=False)
-        values = {self._key(dotted(key)): str(value)[:6000] for key, value in flat.items()}
-        # A parameter cannot change, so a tag has its present value.
-        tags = [RunTag(f"now.{k}", x) for k, x in values.items() if known.get(k, x) != x]
-        client.log_batch(
-            run_id, [], [Param(k, x) for k, x in values.items() if k not in known], tags
-        )
+            keep(id=run_id, sent=UNSENT)
+        self._id = run_id
+        client.update_run(run_id, "RUNNING", own["name"])
+        if not known:
+            flat = leaves(order.values, in_lists=False).items()
+            given = [Param(self._key(dotted(key)), str(value)[:6000]) for key, value in flat]
+            client.log_batch(run_id, params=given)
         client.log_dict(run_id, order.values, "spec.yaml")
 
     @staticmethod
@@ -121,7 +127,11 @@ class Mlflow(Service):
         now = int(1000 * time.time())
         figures = ((line["step"], *pair) for line in lines for pair in _figures(line).items())
         metrics = [Metric(self._key(key), value, now, step) for step, key, value in figures]
-        self._client.log_batch(self._id, metrics)
+        if metrics:
+            self._client.log_batch(self._id, metrics)
+        for line in lines:
+            for name, value in line.get("changes", {}).items():  # a parameter cannot change
+                self._client.set_tag(self._id, self._key(f"now.{name}"), value)
 
     def end(self, ending: Ending) -> None:
         for file in ending.files:

@@ -13,7 +13,6 @@ from ..program import Program
 
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "relu": lambda a: a.clip(0),
-    "elu": lambda a, power: np.where(a > 0, a, power - 1),
     "erf": np.vectorize(math.erf),
     "lgamma": np.vectorize(math.lgamma),
 }

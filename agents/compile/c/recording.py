@@ -17,7 +17,7 @@ from ..operations import Function
 from ..passes import drop_unused, write_in_place
 from ..program import Program
 from ..recording.builder import Builder, Unsupported, Value, require
-from ..recording.layers import Layers, Pair
+from ..recording.layers import Grads, Layers, Pair
 from ..recording.recorder import Recorder, unfused
 from .interpreter import folded
 
@@ -51,6 +51,13 @@ class _Layers(Layers):
             bend = self.tanh(self.mul(self.add(a, self.pow(a, 3), 0.044715), (2 / math.pi) ** 0.5))
         return self.mul(self.mul(a, 0.5), self.add(bend, 1.0))
 
+    def elu(self, a: Array, alpha: float = 1, scale: float = 1, inner: float = 1) -> Array:
+        below = self.mul(self.sub(self.exp(self.mul(a, inner)), 1.0), alpha)
+        return self.mul(self.where(self.gt(a, 0.0), a, below), scale)
+
+    def prelu_kernel(self, a: Array, slopes: Array) -> Array:
+        return self.where(self.gt(a, 0.0), a, self.mul(a, slopes))
+
     def mish(self, a: Array) -> Array:
         return self.mul(a, self.tanh(self.softplus(a)))
 
@@ -73,7 +80,8 @@ class _Layers(Layers):
 
     def index(self, a: Array, indices: Sequence[Array | None]) -> Array:
         require(all(own is None for own in indices[:-1]))
-        return self.index_select(a, len(indices) - 1, indices[-1])
+        axis, picks = len(indices) - 1, cast(Array, indices[-1])
+        return self.index_select(a, axis, self.add(picks, self.lt(picks, 0.0), a.shape[axis]))
 
     def repeat(self, a: Array, counts: Sequence[int]) -> Array:
         a = a[(None,) * (len(counts) - a.ndim)]
@@ -88,11 +96,17 @@ class _Layers(Layers):
         return out
 
     def convolution(self, images: Array, weight: Array, bias: Array | None, *form: Any) -> Array:
+        stride, padding, (*gaps, gap), *rest = form
         if images.ndim == 3:  # as an image of one row
-            (stride,), (padding,), *rest = form
             images, weight = images[:, :, None], weight[:, :, None]
-            form = ([1, stride], [0, padding], *rest)
-        return super().convolution(images, weight, bias, *form)
+            stride, padding = [1, *stride], [0, *padding]
+        if (down := gaps[0] if gaps else gap) * gap > 1:  # zeros fill a dilated kernel's gaps
+            *channels, height, width = weight.shape
+            wide = self._filled([*channels, (height - 1) * down + 1, (width - 1) * gap + 1])
+            self._builder.change(wide)
+            self._builder.copy(wide[:, :, ::down, ::gap], weight)
+            weight = wide
+        return super().convolution(images, weight, bias, stride, padding, [1], *rest)
 
     def _windows(self, a: Array, size: Pair, stride: Pair, padding: Pair, value: float) -> Array:
         size, stride, (top, left) = ([*own, *own][:2] for own in (size, stride or size, padding))
@@ -108,6 +122,21 @@ class _Layers(Layers):
 
     def avg_pool2d(self, a: Array, size: Pair, stride: Pair = (), padding: Pair = (0,)) -> Array:
         return self.mean(self._windows(a, size, stride, padding, 0), [4, 5])
+
+    def adaptive_avg_pool2d(self, a: Array, shape: Pair) -> Array:
+        for axis, count in zip((-2, -1), shape, strict=True):
+            size, rows = a.shape[axis], np.moveaxis(a, axis, 0)
+            spans = (rows[at * size // count : -(-(at + 1) * size // count)] for at in range(count))
+            a = np.moveaxis(self.cat([self.mean(own, [0]) for own in spans]), 0, axis)
+        return a
+
+    def native_group_norm(self, a: Array, weight: Any, bias: Any, *form: Any) -> Grads:
+        rows, channels, _, groups, eps = form
+        grouped = self._builder.reshape(a, (rows, groups, -1))
+        normal = cast(Array, self.native_layer_norm(grouped, grouped.shape[2:], None, None, eps)[0])
+        out = self._builder.reshape(normal, (rows, channels, -1))
+        out = out if weight is None else self.addcmul(bias[:, None], out, weight[:, None])
+        return out, None, None
 
     def native_batch_norm(self, a: Array, *given: Any) -> tuple[Array, None, None]:
         *arrays, is_training, _, eps = given
@@ -167,7 +196,8 @@ def record(function: Callable[..., Sequence[Tensor]], inputs: Mapping[str, Array
         views.append(builder.view(twin))
     recorder.varying = _storages(given)
     plain = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
-    with plain, torch.no_grad(), unfused(), recorder:
+    # Attention takes its fused path only where nothing overrides torch's functions.
+    with plain, torch.no_grad(), unfused(), torch.overrides.BaseTorchFunctionMode(), recorder:
         results = function(*given)
     if recorder.in_torch:
         raise Unsupported(f"it uses {', '.join(sorted(recorder.in_torch))}")

@@ -20,14 +20,15 @@ from ..passes import place_temporaries
 from ..program import Program
 
 MOST_STACK_BYTES = 16_384
-# These keep a NaN, so that a broken sensor does not come out as a plausible action.
+# These keep a NaN, so that a broken sensor does not come out as a plausible amount.
 _FORMS = {
     "add": "{0} + {1}", "subtract": "{0} - {1}", "multiply": "{0} * {1}", "divide": "{0} / {1}",
     "minimum": "{0} > {1} ? {1} : {0}", "maximum": "{0} < {1} ? {1} : {0}",
     "less": "{0} < {1} ? 1.0f : 0.0f", "equal": "{0} <= {1} && {0} >= {1} ? 1.0f : 0.0f",
     "where": "fabsf({0}) > 0.0f ? {1} : {2}", "relu": "{0} < 0.0f ? 0.0f : {0}",
-    "elu": "{0} > 0.0f ? {0} : {1} - 1.0f",
-    "tanh": "1.0f - 2.0f / (expf(2.0f * {0}) + 1.0f)",  # which takes a third of tanhf's time
+    # In a third of tanhf's time. Near 0 it takes the series, as the difference would lose digits.
+    "tanh": "fabsf({0}) < 0.03f ? {0} - {0} * {0} * {0} / 3.0f : "
+            "1.0f - 2.0f / (expf(2.0f * {0}) + 1.0f)",
 }  # fmt: skip
 
 

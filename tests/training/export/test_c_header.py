@@ -31,12 +31,15 @@ OWN = """
             self.see = nn.Sequential(
                 nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.GELU(), nn.MaxPool2d(2), nn.AvgPool2d(2),
                 nn.Flatten(2), nn.Conv1d(4, 2, 2, padding=1), nn.LeakyReLU(), nn.Dropout(),
-                nn.Linear(10, 6), nn.LayerNorm(6), nn.SiLU(),
+                nn.Linear(10, 6), nn.LayerNorm(6), nn.SiLU(), nn.Unflatten(1, (2, 1)),
+                nn.Conv2d(2, 4, 3, padding=2, dilation=2), nn.GroupNorm(2, 4), nn.PReLU(4),
+                nn.AdaptiveAvgPool2d((1, 4)), nn.Flatten(2), nn.SELU(),
+                nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), nn.Linear(4, 6),
             )
 
         def forward(self, obs):
             seen = nn.functional.normalize(self.see(obs.permute(0, 3, 1, 2) / 255).mean(1).sin())
-            return seen.sort().values if self.odd else seen
+            return seen.sort().values if self.odd else seen[:, torch.tensor([-1, 0, 1, 2, 3, 4])]
 """
 
 

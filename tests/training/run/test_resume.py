@@ -112,7 +112,7 @@ def test_shortening_a_run_to_its_pause_finishes_it():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (sets("agent.lr=1"), "agent.lr cannot change"),
+        (sets("seed=1"), "seed cannot change"),
         (sets("train.steps=10"), "below the 30 already done"),
         (["--seed", 1], "leave out --seed"),
         (["spec.yaml"], "leave out a SPEC"),

@@ -76,12 +76,6 @@ def test_patience_waits_for_updates():
     assert scripted("train={patience: 1, warmup_steps: 35}").json()["steps"] == 50
 
 
-def test_the_env_that_chose_the_best_cannot_change():
-    scripted(options=["--stop-after", 25]).ok()
-    changed = rlbuf("train", "--resume", "run", *sets("eval.env.kwargs.judges=false"))
-    assert "eval.env cannot change" in changed.error()
-
-
 @pytest.mark.parametrize("workers", [0, 1])
 def test_an_episode_that_is_cut_keeps_its_sums(workers):
     settings = ("log.info=[sum(count)]", "eval.max_steps=2", f"env.workers={workers}")

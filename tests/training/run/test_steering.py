@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from command_line import assert_same_run, metrics, rlbuf, rows, sets, tiny_spec, train
+from workplace import write
 
 import rlbuf.training as api
 from rlbuf.training import Callback, RunError
@@ -77,6 +78,23 @@ def test_the_best_weights_compete_anew_in_another_env():
     assert rows()["truncated"][29] or rows()["terminated"][29]  # no return spans the two envs
 
 
+def test_a_change_that_fails_at_once_is_not_kept():
+    train().ok()
+    before = metrics(), Path("run/spec.yaml").read_text(), rlbuf("eval", "run", "--json").json()
+    assert "earlier settings" in resume("env.kwargs.pay={0: x}", "train.steps=90").error(1)
+    after = metrics(), Path("run/spec.yaml").read_text(), rlbuf("eval", "run", "--json").json()
+    assert after == before
+    assert resume("eval.episodes=5").json()["eval"]["episodes"] == 5
+
+
+def test_another_file_is_a_change_and_the_same_one_elsewhere_is_none():
+    easy, copy, hard = (write(n, x).absolute() for n, x in [("a", "1"), ("b", "1"), ("c", "2")])
+    train(f"env.reset_options.level={easy}", options=PAUSE).ok()
+    resume(f"env.reset_options.level={copy}", options=["--stop-after", 40]).ok()
+    resume(f"env.reset_options.level={hard}").ok()
+    assert [line["step"] for line in metrics() if "changes" in line] == [40]
+
+
 class Curriculum(Callback):
     def on_start(self, run):
         self.run = run
@@ -88,7 +106,8 @@ class Curriculum(Callback):
         if not self.run.spec.env.workers:
             self.run.envs[1].unwrapped.pay[0] -= 1
         if step > 20:
-            self.run.set("agent.gamma=0.5")
+            self.run.set("agent.tau=0.5")
+            self.run.agent.gamma = 0.5
 
 
 @pytest.mark.filterwarnings("error:.*could not be restored")

@@ -30,6 +30,7 @@ ENVS = """
         "box": Box(np.float32([0, -10]), np.float32([1, -2])), "choice": Discrete(3),
         "choices": MultiDiscrete([2, 3]), "bits": MultiBinary(3), "bytes": picture(5),
         "last": picture(36, 40, 3), "first": picture(2, 36, 36), "small": picture(5, 4, 2),
+        "grid": Box(-1, 1, (3, 2)), "codes": picture(4, 3),
         "floats": Box(0, 1, (1, 36, 36)),
         "parts": Dict([("z", Box(-5, 5, (2, 2))), ("eye", picture(36, 36, 1)), ("a", Discrete(3))]),
     }
@@ -140,7 +141,10 @@ def test_statistics_are_taken_only_on_trust_and_values_keep_their_units(algorith
     assert load_policy("run").value(obs) == pytest.approx(expected, rel=1e-3)
 
 
-@pytest.mark.parametrize(("obs", "policy"), [("box", "MlpPolicy"), ("last", "CnnPolicy")])
+@pytest.mark.parametrize(
+    ("obs", "policy"),
+    [*((x, "MlpPolicy") for x in ("box", "grid", "codes", "small")), ("last", "CnnPolicy")],
+)
 def test_a_stack_of_frames_is_found(obs, policy):
     env, options = any_env(obs, "box")
     stack = VecFrameStack(DummyVecEnv([lambda: env]), 3)
