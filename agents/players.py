@@ -138,7 +138,7 @@ class Players:
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         roles, actions, kept = carry[0], list(carry[1]), list(carry[2])
-        if self._draw and (count := np.count_nonzero(is_new := roles < 0)):
+        if self._draw and (count := int((is_new := roles < 0).sum())):
             roles = _with(roles, is_new, self._draw(count))
         acts = obs[0][:, :, ACTS] > 0
         for at, seat in enumerate(self.seats):

@@ -35,7 +35,7 @@ class Team:
     ) -> None:
         self.members, self._is_alone = members, len(members) == 1
         self.policies = [Policy(agent) for agent in members]
-        self.players = lineup and Players.of(lineup, self.policies, frames)
+        self.players = Players.of(lineup, self.policies, frames) if lineup else None
         """In a game: those that training has act. A league adds its rivals to them."""
         self.policy = self.players or (self.policies[0] if self._is_alone else Seats(self.policies))
         self.wrappers: State | None = None

@@ -107,6 +107,17 @@ def test_a_model_of_stable_baselines3_balances_a_pole_in_c(workplace):  # noqa: 
     assert "balanced for 500 steps" in subprocess.check_output(["sh", "-ec", script], text=True)
 
 
+@pytest.mark.slow
+def test_the_games_page_goes_from_a_game_to_an_opponent_that_wins(workplace):  # noqa: F811
+    game, play = blocks("games.md", "python")
+    Path("nim.py").write_text(game)
+    script = blocks("games.md", "sh")[1].replace("rlbuf", f"{sys.executable} -m rlbuf_cli")
+    assert "won" in subprocess.check_output(["sh", "-ec", script], text=True)
+    assert "first wins" in subprocess.check_output(
+        [sys.executable, "-c", play], input="1\n3\n", text=True
+    )
+
+
 def test_the_formats_page_rebuilds_next_obs(tmp_path):
     buffer = Buffer(4, view=FrameStack(2))
     for step in range(7):

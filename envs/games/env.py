@@ -18,6 +18,9 @@ from ..fields import Space, allocate, fields_of, row_of, without_text, write_row
 from ..masks import as_flags, choices_of, has_mask_part, mask_in, spellings
 
 
+Spaces = tuple[Space, Space]
+
+
 def is_game(env: object) -> bool:
     module = sys.modules.get("pettingzoo")
     return module is not None and isinstance(env, module.AECEnv | module.ParallelEnv)
@@ -27,10 +30,34 @@ def game_in(env: Any) -> "GameEnv | None":
     return env.unwrapped if isinstance(getattr(env, "unwrapped", None), GameEnv) else None
 
 
+def _without_checks(game: Any, obeys_masks: bool) -> Any:
+    """Less PettingZoo's outer wrappers that only catch misuse, and take half of a move's time."""
+    idle = ["OrderEnforcingWrapper", "AssertOutOfBoundsWrapper"]
+    idle += ["TerminateIllegalWrapper"] if obeys_masks else []
+    while type(game).__module__.startswith("pettingzoo.") and type(game).__name__ in idle:
+        game = game.env
+    return game
+
+
+def _kinds(game: Any, key: str, infos: list[object] | None) -> list[tuple[Spaces, list[Any]]]:
+    """Each pair of spaces, and the players that have it. With no `infos`, masks are not sought."""
+    kinds: list[tuple[Spaces, list[Any]]] = []
+    for name in game.possible_agents:
+        seen, taken = without_text(game.observation_space(name)), game.action_space(name)
+        parts = dict(seen.spaces) if isinstance(seen, spaces.Dict) else {OBSERVATION: seen}
+        if infos is not None and choices_of(taken) and mask_in(key, parts, *infos) is not None:
+            parts = {own: part for own, part in parts.items() if own not in spellings(key)}
+            seen = spaces.Dict(parts | {MASK: spaces.MultiBinary(sum(choices_of(taken)))})
+        if (known := next((x for own, x in kinds if own == (seen, taken)), None)) is None:
+            kinds.append(((seen, taken), known := []))
+        known.append(name)
+    return kinds
+
+
 class Cast(NamedTuple):
     kinds: list[list[str]]
     """The names of the players, with those whose spaces are equal together."""
-    spaces: list[tuple[Space, Space]]
+    spaces: list[Spaces]
     """Each kind's observations, with any mask, and its actions."""
     has_mask: bool
 
@@ -38,7 +65,7 @@ class Cast(NamedTuple):
     def names(self) -> list[str]:
         return [name for names in self.kinds for name in names]
 
-    def spaces_of(self, name: str) -> tuple[Space, Space]:
+    def spaces_of(self, name: str) -> Spaces:
         return next(
             own for names, own in zip(self.kinds, self.spaces, strict=True) if name in names
         )
@@ -83,58 +110,36 @@ class GameEnv(gym.Env[Nested, Nested]):
     """
 
     def __init__(self, game: Any, mask: bool | str, max_steps: int | None, options: State) -> None:
-        self._rlbuf_game = self.game = game
         self.max_steps, self.metadata = max_steps, dict(getattr(game, "metadata", {}))
         self.takes_turns = isinstance(game, sys.modules["pettingzoo"].AECEnv)
-        self._key = mask if isinstance(mask, str) else MASK
-        infos = self._first_infos(options) if mask else {}
-        kinds: list[tuple[tuple[Space, Space], list[Any]]] = []
-        for name in game.possible_agents:
-            own = self._spaces(name, mask and infos)
-            if (known := next((names for pair, names in kinds if pair == own), None)) is None:
-                kinds.append((own, known := []))
-            known.append(name)
-        self._players: dict[Any, _Player] = {}
-        self._status, blocks = np.zeros((len(game.possible_agents), COLUMNS)), []
+        self._key, self._players = mask if isinstance(mask, str) else MASK, dict[Any, _Player]()
+        self._status = np.zeros((len(game.possible_agents), COLUMNS))
+        self._cells: Any = self._status.reshape(-1).data  # which is quicker to write to
+        self._paid, self._has_terminated = 0.0, False
+        kinds = _kinds(game, self._key, self._first_infos(game, options) if mask else None)
+        blocks, seen_blocks, taken_blocks = [], [], []
         for kind, ((seen, taken), names) in enumerate(kinds):
             blocks.append(allocate(fields := fields_of(seen, "the observation"), len(names)))
+            seen_blocks.append(batch_space(seen, len(names)))
+            taken_blocks.append(batch_space(taken, len(names)))
             for slot, name in enumerate(names):
-                self._players[name] = player = _Player(
-                    len(self._players), kind, slot, fields, blocks[-1]
-                )
+                player = _Player(len(self._players), kind, slot, fields, blocks[-1])
                 player.choices = choices_of(taken) if mask and has_mask_part(seen, taken) else []
+                self._players[name] = player
         self._obs = (self._status, *blocks)
-        self._cells: Any = self._status.reshape(-1).data  # which is quicker to write to
-        has_mask = any(player.choices for player in self._players.values())
-        self.cast = Cast(
-            [[*map(str, names)] for _, names in kinds], [own for own, _ in kinds], has_mask
-        )
-        seen_blocks, taken_blocks = (
-            [batch_space(own[side], len(names)) for own, names in kinds] for side in (0, 1)
-        )
         status = spaces.Box(-np.inf, np.inf, self._status.shape, np.float64)
         self.observation_space = spaces.Tuple([status, *seen_blocks])
         self.action_space = spaces.Tuple(taken_blocks)
+        masked = [bool(player.choices) for player in self._players.values()]
+        self.cast = Cast([[*map(str, x)] for _, x in kinds], [x for x, _ in kinds], any(masked))
+        self._rlbuf_game, self.game = game, _without_checks(game, all(masked))
 
-    def _first_infos(self, options: State) -> Mapping[Any, object]:
-        """Only these may show that it has masks."""
-        if not any(choices_of(self.game.action_space(name)) for name in self.game.possible_agents):
-            return {}
-        result = self.game.reset(seed=0, **{"options": options} if options else {})
-        return self.game.infos if self.takes_turns else result[1]  # type: ignore[no-any-return]
-
-    def _spaces(self, name: Any, infos: Any) -> tuple[Space, Space]:
-        """`infos` are false, if masks are not wanted."""
-        seen, taken = without_text(self.game.observation_space(name)), self.game.action_space(name)
-        parts = dict(seen.spaces) if isinstance(seen, spaces.Dict) else {OBSERVATION: seen}
-        if (
-            infos is False
-            or not choices_of(taken)
-            or mask_in(self._key, parts, *infos.values()) is None
-        ):
-            return seen, taken
-        parts = {key: part for key, part in parts.items() if key not in spellings(self._key)}
-        return spaces.Dict(parts | {MASK: spaces.MultiBinary(sum(choices_of(taken)))}), taken
+    def _first_infos(self, game: Any, options: State) -> list[object]:
+        """It may be that only these show that it has masks."""
+        if not any(choices_of(game.action_space(name)) for name in game.possible_agents):
+            return []
+        result = game.reset(seed=0, **{"options": options} if options else {})
+        return list((game.infos if self.takes_turns else result[1]).values())
 
     def returns(self) -> State:
         return {return_key(str(name)): player.total for name, player in self._players.items()}

@@ -80,7 +80,11 @@ def test_a_player_that_joins_begins_its_episode_there():
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "agent"), [("Hands", "auto"), ("hands_in_turns", "ppo")])
 def test_no_fixed_reply_beats_self_play_at_rock_paper_scissors(name, agent):
-    api.train({"agent": agent, "train": {"steps": 100_000 if agent == "auto" else 20_000}}, getattr(toy_games, name), out="run")
+    api.train(
+        {"agent": agent, "train": {"steps": 100_000 if agent == "auto" else 20_000}},
+        getattr(toy_games, name),
+        out="run",
+    )
     policy = load_policy("run")
     assert policy.stochastic and setting("players", "self_play")
     assert np.bincount(policy.batch(np.zeros(3000, int))).max() < 0.45 * 3000

@@ -131,7 +131,7 @@ class EnvTask(Task, Feed):
             mask = mask_of(spec, group)
         settled: Changes = {"env.action_mask": mask, "env.num_envs": group.count}
         lineup = saved.lineup if saved else self._lineup(group)
-        settled |= settled_for(spec, lineup)
+        settled |= settled_for(spec, lineup, group.cast)
         self.factory = replace(self.factory, action_mask=mask)
         self.env_evaluator = Evaluator(spec.changed(settled), replace(scoring, action_mask=mask))
         if spec.eval.env:
@@ -145,7 +145,7 @@ class EnvTask(Task, Feed):
         facts = {"env_fingerprint": group.fingerprint, "kept_info": kept}
         facts["game"] = lineup and asdict(lineup)
         self._problem = Problem(
-            *spaces_of(group, lineup and lineup.policies),
+            *spaces_of(group, lineup.policies if lineup else None),
             len(lineup.policies) if lineup else group.seats,
             {LOOKUP + path: table for path, table in group.lookups.items()},
             {name: fact for name, fact in facts.items() if fact}, settled,

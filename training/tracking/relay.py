@@ -26,7 +26,7 @@ LAST_SECONDS = 20.0
 # A sender tries again by itself, and nobody has asked it to tell the libraries' makers anything.
 _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_DISABLE_TELEMETRY": "true",
-    "WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true",
+    "MLFLOW_ALLOW_FILE_STORE": "true", "WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true",
 }  # fmt: skip
 
 

@@ -8,6 +8,7 @@ import threading
 from typing import Any
 
 import filelock
+from platformdirs import user_cache_path
 
 from rlbuf.envs.subprocesses import Parent
 
@@ -27,6 +28,14 @@ def _without_keys(error: Exception) -> str:
         if re.fullmatch(r"(WANDB|MLFLOW|DATABRICKS)_.*(KEY|TOKEN|PASSWORD)", name) and value:
             text = text.replace(value, name)
     return text[:300].rstrip(".")
+
+
+def _in_turn(order: Order) -> contextlib.AbstractContextManager[object]:
+    """A study's runs start together, and would each make the same local store."""
+    store = order.settings.get("tracking_uri") or os.environ.get("MLFLOW_TRACKING_URI", "")
+    if order.service != "mlflow" or store.startswith(("http", "databricks")):
+        return contextlib.nullcontext()
+    return filelock.FileLock(user_cache_path("rlbuf", ensure_exists=True) / "mlflow.lock")
 
 
 class _Feed:
@@ -70,7 +79,8 @@ class _Feed:
     def _send(self, ending: Ending | None) -> None:
         if self._service is None:
             kind = SERVICES[self._order.service]
-            self._service = kind(self._order, self._kept.get("id"), self._keep)
+            with _in_turn(self._order):
+                self._service = kind(self._order, self._kept.get("id"), self._keep)
         while True:
             self._parent.tell(None)
             (lines, size), place, fresh = self._new_lines(), self._place, []

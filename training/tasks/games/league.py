@@ -9,7 +9,7 @@ import numpy as np
 from rlbuf.agents.players import ROLES, Players
 from rlbuf.agents.team import Team
 from rlbuf.core.data import Array, State, Steps
-from rlbuf.envs.collect.episodes import Episode
+from rlbuf.envs.collect.episodes import Episode, Mode
 
 from ...seeding import Draws, generator
 from ...spec.model import Spec
@@ -31,13 +31,15 @@ class League:
         self._rng, sides = generator(spec.seed, Draws.LEAGUE), self._lineup.sides
         self._snapshots, self._gap = list[dict[str, Array]](), FIRST_GAP
         self._ticks, self._rival = 0, self._copy(self._rng)
-        everyone, nobody = [name for side in sides for name in side], [[]] * len(sides)
+        everyone, nobody = [name for side in sides for name in side], [list[str]()] * len(sides)
         others = [[name for name in everyone if name not in side] for side in sides]
         # The roles: all against itself; each side against a snapshot; each against random play.
         shares = np.repeat([AGAINST_SNAPSHOTS, AGAINST_RANDOM], len(sides)) / len(sides)
         marks = 1 - shares.sum() + np.cumsum([0, *shares[:-1]])
         seats = team.players.moving([everyone, *sides, *sides])
-        seats += _players(self._rival).moving([[], *others, *nobody])
+        seats += _players(self._rival, "greedy" if self._lineup.is_open else "sample").moving(
+            [[], *others, *nobody]
+        )
         seats += team.players.at_random(self._rng).moving([[], *nobody, *others])
         team.players = Players(
             self._lineup, seats, lambda n: marks.searchsorted(self._rng.random(n))
@@ -79,7 +81,7 @@ class League:
     ) -> Players:
         self._judge.load_weights(weights)
         self._judge.members[0].rng.bit_generator.state = rng.spawn(1)[0].bit_generator.state
-        return _players(self._judge)
+        return _players(self._judge, "sample")
 
     def panel(self) -> list[Rival]:
         """For validation: random play, which counts twice, and snapshots from across the run."""
@@ -97,6 +99,6 @@ class League:
         self._rng.bit_generator.state = state["rng"]
 
 
-def _players(team: Team) -> Players:
+def _players(team: Team, mode: Mode) -> Players:
     assert team.players is not None
-    return team.players.in_mode("sample")
+    return team.players.in_mode(mode)

@@ -19,7 +19,7 @@ from ...spec.sections import PlayersSpec
 
 _ROUND, _MOST_GAMES, _ENOUGH_STEPS, _LONGEST = 20, 200, 2000, 500
 _ALLIED, _OPPOSED = 0.9, 0.5
-OPEN_ENTROPY, HIDDEN_ENTROPY = 0.05, 0.2
+ENTROPY, HIDDEN_CLIP = 0.15, 0.05
 _OF_MATCHES = ("edge", "win_rate")
 
 
@@ -82,8 +82,8 @@ def lineup_of(spec: Spec, group: Group) -> Lineup:
     return Lineup(cast.kinds, policies, list(sides.values()), is_opposed, is_plain)
 
 
-def settled_for(spec: Spec, lineup: Lineup | None) -> Changes:
-    if lineup is None:
+def settled_for(spec: Spec, lineup: Lineup | None, cast: Cast | None) -> Changes:
+    if lineup is None or cast is None:
         if spec.players or spec.eval.metric in _OF_MATCHES:
             name = "players" if spec.players else "eval.metric"
             raise bad_setting(name, f" is for a PettingZoo env, and {spec.subject} is none.")
@@ -107,11 +107,9 @@ def settled_for(spec: Spec, lineup: Lineup | None) -> Changes:
     able = spec.agent.part.abilities
     if self_play and spec.eval.stochastic == "auto":  # a policy that is foreseen can be beaten
         changes["eval.stochastic"] = bool(able.stochastic) and not lineup.is_open
-    if (
-        self_play
-        and able.scores_samples
-        and "entropy" in spec.agent.values()
-        and not spec.gives("agent.entropy")
-    ):
-        changes["agent.entropy"] = OPEN_ENTROPY if lineup.is_open else HIDDEN_ENTROPY
+    if self_play:
+        # Entropy keeps play varied. With small steps, it also damps the chase of each new reply.
+        own = {"entropy": ENTROPY} if not any(Actions(x).continuous for _, x in cast.spaces) else {}
+        own |= {} if lineup.is_open else {"clip": HIDDEN_CLIP}
+        changes["agent"] = spec.agent.with_defaults(**own if able.scores_samples else {})
     return changes
