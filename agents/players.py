@@ -34,6 +34,8 @@ class Lineup:
     is_opposed: bool = False
     is_open: bool = False
     """Whether it hides nothing from a player."""
+    length: float = 1.0
+    """The steps of a random game, on average."""
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,10 @@ def _with(blocks: Nested, at: Nested, values: Nested) -> Nested:
 
 
 class Players:
-    """`draw` gives roles for so many games. Without it, there is one role."""
+    """`draw` gives the games' next roles, from their last or else -1. Without it, there is one."""
 
     def __init__(
-        self, lineup: Lineup, seats: Sequence[Seat], draw: Callable[[int], Array] | None = None
+        self, lineup: Lineup, seats: Sequence[Seat], draw: Callable[[Array], Array] | None = None
     ) -> None:
         self.lineup, self.seats, self._draw = lineup, seats, draw
         ends = itertools.accumulate(map(len, lineup.kinds), initial=0)
@@ -138,8 +140,7 @@ class Players:
 
     def __call__(self, carry: Nested, obs: Nested, mask: Array | None, mode: Mode) -> Decision:
         roles, actions, kept = carry[0], list(carry[1]), list(carry[2])
-        if self._draw and (count := int((is_new := roles < 0).sum())):
-            roles = _with(roles, is_new, self._draw(count))
+        roles = self._draw(roles) if self._draw else roles
         acts = obs[0][:, :, ACTS] > 0
         for at, seat in enumerate(self.seats):
             span = self._spans[seat.kind]

@@ -1,6 +1,6 @@
 """Games with no settings but `train.minutes`: the median of three seeds must meet each target.
 
-    python benchmarks/games.py [tictactoe connect_four spread cost] [--jobs 2] [--share 0.5]
+    python benchmarks/games.py [connect_four spread tictactoe cost] [--jobs 2] [--share 0.5]
 
 `--share` is that of the minutes allowed. Settings are tuned on other seeds (`--seeds 100`).
 """

@@ -17,7 +17,6 @@ from rlbuf.core.errors import EnvError
 from ..fields import Space, allocate, fields_of, row_of, without_text, write_row
 from ..masks import as_flags, choices_of, has_mask_part, mask_in, spellings
 
-
 Spaces = tuple[Space, Space]
 
 

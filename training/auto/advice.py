@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from rlbuf.agents.abilities import Abilities
 from rlbuf.agents.players import Lineup
 
@@ -14,7 +12,8 @@ from .survey import Cost, Survey
 _BUFFER_BYTES = 2**31
 _FEW_ACTIONS = 64
 _FEW_INPUTS, LONG_EPISODE, _ROLLOUT = 12, 1000, 2048
-_GAME_ROLLOUT, _SMALL_GAME = 4096, 32
+_GAME_ROLLOUT = 4096
+_OPPOSED = {"epochs": 3, "lr": 2e-3, "gae_lambda": 0.85, "hidden": [512]}
 _PACES: dict[str, dict[Cost, tuple[int, float]]] = {
     "ppo": {Cost.COMPILED: (32, 4), Cost.QUICK: (16, 8), Cost.SLOW: (1, 20)},
     "sac": {Cost.COMPILED: (8, 0.25), Cost.QUICK: (4, 0.5), Cost.SLOW: (1, 4)},
@@ -151,16 +150,17 @@ def _game(spec: CommentedSpec, env: Survey, lineup: Lineup, envs: int | None) ->
         spec.put("env.num_envs", envs := 64, "games side by side share the cost of taking turns")
     players = max(map(len, lineup.policies))
     spec.put("agent.rollout_steps", max(_GAME_ROLLOUT // (envs or 1) // players, 8), "rows in all")
-    spec.put("agent.gae_lambda", 0.7, "the other players' moves make returns noisy")
-    width = 256 if env.observations.size > _SMALL_GAME else 128
-    spec.put("agent.hidden", [width, width], "it must also learn what the others do")
-    if lineup.is_opposed:
-        spec.values["agent"].pop("entropy", None)  # which self-play settles
-        if env.lengths:
-            gamma = round(float(np.clip(1 - 1 / np.mean(env.lengths), 0.9, 0.995)), 3)
-            spec.put("agent.gamma", gamma, "for the length of a game")
-            games = int(np.clip(round(8000 / np.mean(env.lengths), -1), 20, 400))
-            spec.put("eval.episodes", games, "a game shows only who won")
+    if not lineup.is_opposed:
+        spec.put("agent.gae_lambda", 0.7, "the other players' moves make returns noisy")
+        spec.put("agent.hidden", [128, 128], "it must also learn what the others do")
+        return
+    spec.values["agent"].pop("entropy", None)  # which self-play settles
+    for name, value in _OPPOSED.items():
+        spec.put(f"agent.{name}", value, "many games, each learned from briefly, serve best")
+    gamma = round(min(max(1 - 1 / lineup.length, 0.9), 0.995), 3)
+    spec.put("agent.gamma", gamma, "for the length of a game")
+    games = min(max(round(8000 / lineup.length), 20), 400)
+    spec.put("eval.episodes", games, "a game shows little more than who won")
 
 
 def _sac(spec: CommentedSpec, env: Survey) -> None:

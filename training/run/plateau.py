@@ -15,6 +15,8 @@ PATIENCE, FEWEST_NUMBERS, MOST_NUMBERS = 2_000_000, 2, 12
 """Work for each number that is observed: larger problems rest for longer between gains."""
 LOOK_EVERY = 1000  # steps
 FIRST_PATIENCE = 3  # times as much, until something has been gained
+GAME, LONGEST_GAMES = 12, 3
+"""Self-play improves long after it beats random play, and longer in a longer game."""
 GAIN = 0.02  # of all that has been gained
 BLOCK, LEAST_SAMPLES, LEAST_EPISODES = 0.1, 8, 4
 
@@ -54,9 +56,10 @@ class Track:
 class Plateau:
     """Episodes' returns are the evidence; and for as long as none has ended, the reward a step."""
 
-    def __init__(self, numbers: int) -> None:
-        """An observation holds so many `numbers`."""
+    def __init__(self, numbers: int, game_length: float = GAME) -> None:
+        """An observation holds so many `numbers`. In self-play, a game has so many steps."""
         self._patience = PATIENCE * min(max(numbers, FEWEST_NUMBERS), MOST_NUMBERS)
+        self._patience = round(self._patience * min(game_length / GAME, LONGEST_GAMES))
         self.returns, self.rewards = Track(), Track()
         self.gain_step = self.gain_work = 0
         self._paid, self._steps = 0.0, 0

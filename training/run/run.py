@@ -35,7 +35,7 @@ from ..tasks.base import Problem, Score, Task, task_of
 from ..tasks.feed import Collected, Feed
 from ..tracking.relay import Trackers
 from .continuation import changes_of, steered_parts
-from .plateau import LOOK_EVERY, Plateau
+from .plateau import GAME, LOOK_EVERY, Plateau
 from .process import StopRequest
 from .selection import Selection, leads
 from .steering import Steering
@@ -110,7 +110,8 @@ class Run:
         self.callbacks, self.options = list(options.callbacks), options
         self.metrics = Metrics(directory.metrics_file, lambda line: self.tell("on_log", line))
         self.at, self.selection, self.stop = Position(), Selection(), StopRequest()
-        self.plateau = Plateau(_numbers_in(self.team)) if self.spec.is_open_ended else None
+        length = problem.lineup.length if problem.lineup and self.spec.has_self_play else GAME
+        self.plateau = Plateau(_numbers_in(self.team), length) if self.spec.is_open_ended else None
         self.team.samples = self.spec.eval.stochastic is True and self.team.is_stochastic
         self._latest = CheckpointWriter(directory.path / LATEST)
         self._stretches = Stretches(feed, self.metrics, self._advance, self.stop)

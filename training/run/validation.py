@@ -84,6 +84,7 @@ def evaluate_if_due(run: Run) -> None:
     if run.is_at_end:
         run.write_checkpoint()
         run.feed.finish()
+        run.feed.settle_weights()
     try:
         with contextlib.suppress(_Stopped):
             _evaluate(run)

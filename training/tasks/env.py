@@ -297,6 +297,10 @@ class EnvTask(Task, Feed):
         self._is_open = False
         self.group.close()
 
+    def settle_weights(self) -> None:
+        if self._league:
+            self._league.average()
+
     def finish(self) -> None:
         self._read_wrappers()
         if self.spec.env_fn is None:  # which may give one instance, to be closed only once

@@ -67,6 +67,9 @@ class Feed:
         """Its own metrics, since the last call."""
         return {}
 
+    def settle_weights(self) -> None:
+        """The run has ended, and is about to be scored."""
+
     def finish(self) -> None:
         """Collecting is over for now, so let go of what scoring may need."""
 

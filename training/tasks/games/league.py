@@ -15,8 +15,11 @@ from ...seeding import Draws, generator
 from ...spec.model import Spec
 from .matches import Rival, at_random, return_of
 
-AGAINST_SNAPSHOTS, AGAINST_RANDOM = 0.35, 0.15
-"""Shares of the games. In the rest, every player is the present policy."""
+AGAINST_RANDOM, AGAINST_SNAPSHOTS, WHERE_HIDDEN = 0.1, 0.7, 0.25
+"""Shares of the games. In the rest, every player is the present policy. Where a game hides
+something, replies to the past alone would swing further and further from a good mixture."""
+OPENING = 1 / 3
+"""Of an open game, on average: the share for which a snapshot's side first moves at random."""
 MOST_SNAPSHOTS, FIRST_GAP = 16, 2048
 """When there are more, every other one goes, and the gap in steps between them doubles."""
 _TICKS_A_RIVAL, _PANEL = 32, 3
@@ -30,20 +33,26 @@ class League:
         self._team, self._frames, self._lineup = team, spec.frames, team.players.lineup
         self._rng, sides = generator(spec.seed, Draws.LEAGUE), self._lineup.sides
         self._snapshots, self._gap = list[dict[str, Array]](), FIRST_GAP
+        self._averaged_at = 0
         self._ticks, self._rival = 0, self._copy(self._rng)
         everyone, nobody = [name for side in sides for name in side], [list[str]()] * len(sides)
         others = [[name for name in everyone if name not in side] for side in sides]
-        # The roles: all against itself; each side against a snapshot; each against random play.
-        shares = np.repeat([AGAINST_SNAPSHOTS, AGAINST_RANDOM], len(sides)) / len(sides)
-        marks = 1 - shares.sum() + np.cumsum([0, *shares[:-1]])
-        seats = team.players.moving([everyone, *sides, *sides])
-        seats += _players(self._rival, "greedy" if self._lineup.is_open else "sample").moving(
-            [[], *others, *nobody]
-        )
-        seats += team.players.at_random(self._rng).moving([[], *nobody, *others])
-        team.players = Players(
-            self._lineup, seats, lambda n: marks.searchsorted(self._rng.random(n))
-        )
+        # The roles: all against itself; and each side against a snapshot, against random play, and
+        # against a random opening, from which the snapshot takes over.
+        past = AGAINST_SNAPSHOTS if self._lineup.is_open else WHERE_HIDDEN
+        shares = np.repeat([0, AGAINST_RANDOM, past], len(sides)) / len(sides)
+        self._opening = OPENING * self._lineup.length if self._lineup.is_open else 0
+        self._marks = 1 - shares.sum() + np.cumsum([0, *shares[:-1]])
+        rival = _players(self._rival, "greedy" if self._lineup.is_open else "sample")
+        seats = team.players.moving([everyone, *sides * 3])
+        seats += rival.moving([[], *others, *nobody * 2])
+        seats += team.players.at_random(self._rng).moving([[], *nobody, *others * 2])
+        team.players = Players(self._lineup, seats, self._next_roles)
+
+    def _next_roles(self, roles: Array) -> Array:
+        (draws, ends), sides = self._rng.random((2, len(roles))), len(self._lineup.sides)
+        roles = np.where(roles < 0, self._marks.searchsorted(draws), roles)
+        return np.where((roles > 2 * sides) & (ends * self._opening < 1), roles - 2 * sides, roles)
 
     def _copy(self, rng: np.random.Generator) -> Team:
         copies = [
@@ -62,11 +71,19 @@ class League:
             self._rival.load_weights(self._snapshots[at])
         self._ticks += 1
 
+    def average(self) -> None:
+        """As a run ends, its weights become their mean over its last third, which plays better."""
+        recent = self._snapshots[len(self._snapshots) * 2 // 3 + 1 :]
+        if recent and self._averaged_at != self._ticks:
+            self._averaged_at, every = self._ticks, [self._team.weights(), *recent]
+            means = {name: np.mean([own[name] for own in every], 0) for name in every[0]}
+            self._team.load_weights({n: means[n].astype(x.dtype) for n, x in every[0].items()})
+
     def telling(self, steps: Steps, episodes: Sequence[Episode]) -> list[Episode]:
         """Those against random play, with the learner's returns. No other rival stays the same."""
         told, sides = [], self._lineup.sides
         for episode in episodes:
-            if (side := steps.extras[ROLES][episode.stream] - 1 - len(sides)) >= 0:
+            if (side := steps.extras[ROLES][episode.stream] - 1 - len(sides)) in range(len(sides)):
                 told.append(
                     Episode(episode.stream, return_of(episode, sides[side]), episode.length, {})
                 )
@@ -91,10 +108,12 @@ class League:
 
     def state(self) -> State:
         kept = {"snapshots": self._snapshots, "gap": self._gap, "ticks": self._ticks}
+        kept["averaged_at"] = self._averaged_at
         return kept | {"rival": self._rival.weights(), "rng": self._rng.bit_generator.state}
 
     def restore(self, state: State) -> None:
         self._snapshots, self._gap, self._ticks = state["snapshots"], state["gap"], state["ticks"]
+        self._averaged_at = state["averaged_at"]
         self._rival.load_weights(state["rival"])
         self._rng.bit_generator.state = state["rng"]
 

@@ -51,22 +51,22 @@ def _policies(spec: Spec, cast: Cast) -> list[list[str]]:
     return shared + [[name] for name in cast.names if name not in listed]
 
 
-def _random_returns(group: Group, cast: Cast) -> Array:
-    """(players, games)"""
+def _random_returns(group: Group, cast: Cast) -> tuple[Array, float]:
+    """(players, games), and a game's mean length."""
     players, returns, steps = random_players(cast, np.random.default_rng(0)), list[object](), 0
     while len(returns) < _MOST_GAMES and steps < _ENOUGH_STEPS:
         seeds = range(len(returns), len(returns) + _ROUND)
         for episode in play(group, players, seeds, None, _LONGEST, "playing at random"):
             returns.append([episode.info[return_key(name)] for name in cast.names])
             steps += episode.length
-    return np.array(returns, float).T
+    return np.array(returns, float).T, steps / len(returns)
 
 
 def lineup_of(spec: Spec, group: Group) -> Lineup:
     """Players whose returns move together are a side. Interests oppose if sides' returns cancel."""
     cast = group.cast
     assert cast is not None
-    policies, returns = _policies(spec, cast), _random_returns(group, cast)
+    policies, (returns, length) = _policies(spec, cast), _random_returns(group, cast)
     gaps = returns - returns.mean(1, keepdims=True)
     spreads = np.where(np.ptp(returns, 1) > 1e-9 * abs(returns).max(1), gaps.std(1), np.inf)
     scores, sides = gaps / spreads[:, None], dict[int, list[str]]()
@@ -79,7 +79,7 @@ def lineup_of(spec: Spec, group: Group) -> Lineup:
         is_plain = len(sides) > 1 and group.tell(is_open)[0]
     except Exception as error:
         raise EnvError(f"{group.name} raised as it was played: {describe(error)}") from error
-    return Lineup(cast.kinds, policies, list(sides.values()), is_opposed, is_plain)
+    return Lineup(cast.kinds, policies, list(sides.values()), is_opposed, is_plain, length)
 
 
 def settled_for(spec: Spec, lineup: Lineup | None, cast: Cast | None) -> Changes:
