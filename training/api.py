@@ -55,7 +55,7 @@ def train(
             )
     run = Path(spec) if not isinstance(spec, Mapping) and os.path.isdir(spec) else None
     with privacy.guarding(run or out), ExitStack() as stack:
-        stack.callback(lambda: options.trackers and options.trackers.pop().__exit__(Exception))
+        stack.callback(options.drop_trackers)
         if run is not None and (out is not None or name is not None or overwrite):
             raise InputError(f"{spec} is resumed in its place: leave out name, out and overwrite.")
         if run is not None:

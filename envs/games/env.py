@@ -38,6 +38,12 @@ def _without_checks(game: Any, obeys_masks: bool) -> Any:
     return game
 
 
+def _check_result(result: object, method: str, *parts: str) -> None:
+    given = result if isinstance(result, tuple | list) else ()
+    if len(given) != len(parts) or not all(isinstance(part, Mapping) for part in given):
+        raise EnvError(f"its {method}() must return {', '.join(parts)}, each a dict by player")
+
+
 def _kinds(game: Any, key: str, infos: list[object] | None) -> list[tuple[Spaces, list[Any]]]:
     """Each pair of spaces, and the players that have it. With no `infos`, masks are not sought."""
     kinds: list[tuple[Spaces, list[Any]]] = []
@@ -77,7 +83,7 @@ class _Player:
         self.row, self.kind, self.slot, self.fields, self.block = row, kind, slot, fields, block
         self.choices: list[int] = []
         """Of its actions, if they are masked."""
-        self.is_playing, self.total = False, 0.0
+        self.is_playing, self.has_left, self.total, self.info = False, False, 0.0, State()
 
     def observe(self, obs: Nested, info: object, key: str, has_ended: bool) -> None:
         if self.choices:
@@ -111,11 +117,11 @@ class GameEnv(gym.Env[Nested, Nested]):
     def __init__(self, game: Any, mask: bool | str, max_steps: int | None, options: State) -> None:
         self.max_steps, self.metadata = max_steps, dict(getattr(game, "metadata", {}))
         self.takes_turns = isinstance(game, sys.modules["pettingzoo"].AECEnv)
-        self._key, self._players = mask if isinstance(mask, str) else MASK, dict[Any, _Player]()
+        self.mask_key, self._players = mask if isinstance(mask, str) else MASK, dict[Any, _Player]()
         self._status = np.zeros((len(game.possible_agents), COLUMNS))
         self._cells: Any = self._status.reshape(-1).data  # which is quicker to write to
         self._paid, self._has_terminated = 0.0, False
-        kinds = _kinds(game, self._key, self._first_infos(game, options) if mask else None)
+        kinds = _kinds(game, self.mask_key, self._first_infos(game, options) if mask else None)
         blocks, seen_blocks, taken_blocks = [], [], []
         for kind, ((seen, taken), names) in enumerate(kinds):
             blocks.append(allocate(fields := fields_of(seen, "the observation"), len(names)))
@@ -137,8 +143,30 @@ class GameEnv(gym.Env[Nested, Nested]):
         """It may be that only these show that it has masks."""
         if not any(choices_of(game.action_space(name)) for name in game.possible_agents):
             return []
-        result = game.reset(seed=0, **{"options": options} if options else {})
+        result = self._reset(game, 0, options)
         return list((game.infos if self.takes_turns else result[1]).values())
+
+    def _reset(self, game: Any, seed: int | None, options: State | None) -> Any:
+        result = game.reset(seed=seed, **{"options": options} if options else {})
+        if not self.takes_turns:
+            _check_result(result, "reset", "observations", "infos")
+        return result
+
+    def _player(self, name: Any) -> _Player:
+        if (player := self._players.get(name)) is None:
+            raise EnvError(f"it names the player {name!r}, who is not among its possible_agents")
+        return player
+
+    def _last_info(self) -> State:
+        """The mean of the players' numbers. It is a success if all of them succeed."""
+        infos, merged = [player.info for player in self._players.values()], State()
+        for key in {key: None for info in infos for key in info}:
+            values = [info[key] for info in infos if key in info]
+            if key == "is_success":
+                merged[key] = all(values)
+            elif all(isinstance(x, int | float | np.number | np.bool_) for x in values):
+                merged[key] = sum(map(float, values)) / len(values)
+        return merged | self.returns()
 
     def returns(self) -> State:
         return {return_key(str(name)): player.total for name, player in self._players.items()}
@@ -147,16 +175,18 @@ class GameEnv(gym.Env[Nested, Nested]):
         self, name: Any, obs: Nested, reward: Any, terminated: bool, truncated: bool, info: object
     ) -> None:
         """What it was paid before its first action counts in its return, and in no transition."""
-        if (player := self._players.get(name)) is None:
-            raise EnvError(f"its player {name!r} is not among its possible_agents")
-        reward, has_ended = float(reward), bool(terminated or truncated)
+        player, reward, has_ended = self._player(name), float(reward), bool(terminated or truncated)
         if obs is not None or not has_ended:
-            player.observe(obs, info, self._key, has_ended)
+            try:
+                player.observe(obs, info, self.mask_key, has_ended)
+            except ValueError as error:
+                raise EnvError(f"{name} is to act, and {error}") from error
         cells, at = self._cells, player.row * COLUMNS
         cells[at + CLOSES], cells[at + REWARD] = player.is_playing, reward
         player.is_playing, player.total = not has_ended, player.total + reward
-        self._paid, self._info = self._paid + reward, info
+        self._paid, player.has_left = self._paid + reward, has_ended
         if has_ended:
+            player.info = info if isinstance(info, dict) else {}
             cells[at + TERMINATED], cells[at + TRUNCATED] = bool(terminated), bool(truncated)
             self._has_terminated |= bool(terminated)
         else:
@@ -180,11 +210,19 @@ class GameEnv(gym.Env[Nested, Nested]):
             game.step(None)
             if name in game.agents:
                 raise EnvError(f"{name} has ended, and step(None) must then take it out of agents")
+        for name, paid in getattr(game, "_cumulative_rewards", {}).items():
+            if not self._player(name).has_left:  # so it had no last turn
+                is_cut = game.truncations.get(name) and not game.terminations.get(name)
+                seen = game.observe(name) if is_cut else None
+                self._hear(name, seen, paid, not is_cut, is_cut, game.infos.get(name))
 
     def _hear_all(self, is_cut: bool, *results: Mapping[Any, Any]) -> None:
         obs, rewards, terminations, truncations, infos = results
         present = self.game.agents
-        for name in dict.fromkeys((*self._acted, *present)):
+        for name in rewards.keys() - (named := dict.fromkeys((*self._acted, *present))).keys():
+            self._player(name).total += float(rewards[name])  # it has left, so it learns nothing
+            self._paid += float(rewards[name])
+        for name in named:
             terminated, truncated = terminations.get(name, False), truncations.get(name, False)
             if name in self._acted or not (terminated or truncated):
                 terminated = terminated or not (truncated or name in present)
@@ -195,7 +233,7 @@ class GameEnv(gym.Env[Nested, Nested]):
         self._status.fill(0)
         self._due: list[Any] = []
         self._acted: Mapping[Any, Nested] = {}
-        self._paid, self._info, self._has_terminated = 0.0, None, False
+        self._paid, self._has_terminated = 0.0, False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Nested, State]:
         self._begin()
@@ -203,8 +241,8 @@ class GameEnv(gym.Env[Nested, Nested]):
         for block in arrays_of(self._obs):  # or a replay of this game would lack the last one's
             block.fill(0)
         for player in self._players.values():
-            player.is_playing, player.total = False, 0.0
-        result = self.game.reset(seed=seed, **{"options": options} if options else {})
+            player.is_playing, player.has_left, player.total, player.info = False, False, 0.0, {}
+        result = self._reset(self.game, seed, options)
         if self.takes_turns:
             self._hear_turns(False)
         else:
@@ -227,15 +265,18 @@ class GameEnv(gym.Env[Nested, Nested]):
             self.game.step(*acted.values())
             self._hear_turns(self._steps == self.max_steps)
         else:
-            self._hear_all(self._steps == self.max_steps, *self.game.step(acted))
-        info = self._info if isinstance(self._info, dict) else {}
+            result = self.game.step(acted)
+            if self._steps == 1:
+                parts = "observations", "rewards", "terminations", "truncations", "infos"
+                _check_result(result, "step", *parts)
+            self._hear_all(self._steps == self.max_steps, *result)
         if self._due:
-            return self._obs, self._paid / len(self._players), False, False, info
+            return self._obs, self._paid / len(self._players), False, False, {}
         for name, player in self._players.items():
             if player.is_playing:  # it was taken out with no last turn
                 self._hear(name, None, 0, True, False, None)
         ends = self._has_terminated, not self._has_terminated
-        return self._obs, self._paid / len(self._players), *ends, info | self.returns()
+        return self._obs, self._paid / len(self._players), *ends, self._last_info()
 
     def render(self) -> Any:
         return self.game.render()

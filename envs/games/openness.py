@@ -7,7 +7,7 @@ import numpy as np
 
 from rlbuf.core.data import MASK, leaves
 
-from ..masks import any_action, choices_of, mask_in
+from ..masks import any_action, as_flags, choices_of, mask_in
 from .env import game_in
 
 _TRIES = 8
@@ -17,15 +17,14 @@ def _view(game: Any, name: Any) -> bytes:
     return b"".join(np.asarray(x).tobytes() for key, x in leaves(game.observe(name)) if key != MASK)
 
 
-def _a_move(game: Any, number: int) -> Any:
+def _a_move(game: Any, mask_key: str, number: int) -> Any:
     """Of those that are allowed, another for each number."""
     (obs, *_, info), space = game.last(), copy.deepcopy(game.action_space(game.agent_selection))
     space.seed(number)
-    if (mask := mask_in(MASK, obs, info)) is None or not choices_of(space):
+    if (mask := mask_in(mask_key, obs, info)) is None or not choices_of(space):
         return space.sample()
-    if len(choices_of(space)) > 1:
-        return any_action(space, np.ravel(mask))
-    return space.sample(np.asarray(mask, np.int8))
+    flags = as_flags(mask, choices_of(space))
+    return any_action(space, flags * (1 + np.random.default_rng(number).random(len(flags))))
 
 
 def is_open(env: Any) -> bool:
@@ -38,7 +37,7 @@ def is_open(env: Any) -> bool:
         game.reset(seed=number)
         deals.add(tuple(_view(game, name) for name in game.agents))
         game.reset(seed=0)
-        moves.add(repr(move := _a_move(game, number)))
+        moves.add(repr(move := _a_move(game, own.mask_key, number)))
         mover = game.agent_selection
         game.step(move)
         replies.add(

@@ -148,8 +148,8 @@ def _return_rows(score: Facts) -> Iterator[Row]:
     if "win_rate" in score:
         yield "against", f"{score['against']}, from each seat in turn"
         for name, word in ("win_rate", "won"), ("draw_rate", "drawn"), ("loss_rate", "lost"):
-            low, high = score["intervals"][name]
-            yield word, f"{score[name]:.1%} (95%: {low:.1%} to {high:.1%})"
+            ends = " to ".join(f"{end:.1%}" for end in score.get("intervals", {}).get(name, ()))
+            yield word, f"{score[name]:.1%}" + f" (95%: {ends})" * bool(ends)
     if "seat_returns" in score:
         yield "each learner", ", ".join(map(number, score["seat_returns"]))
     for name, baseline in score.get("baselines", {}).items():

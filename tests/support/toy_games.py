@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
@@ -114,3 +114,56 @@ class Unlike(Hands):
 
     def pay(self, choice, move):
         return choice, move.sum()
+
+
+class Abrupt(Matching):
+    def step(self, action):
+        super().step(action)
+        if self.terminations["a"]:
+            self.agents = []
+            self.infos = {n: {"won": x > 0, "is_success": x > 0} for n, x in self.rewards.items()}
+
+
+class OneFlag(Hands):
+    def step(self, actions):
+        obs, rewards, _, _, infos = super().step(actions)
+        return obs, rewards, True, False, infos
+
+
+class TwoHands(Hands):
+    taken = MultiDiscrete([3, 2])
+
+    def reset(self, seed=None, options=None):
+        obs, infos = super().reset()
+        return obs, {name: {"legal": (np.int8([0, 1, 1]), np.int8([1, 1]))} for name in infos}
+
+    def pay(self, first, second):
+        assert first[0] and second[0]
+        return super().pay(first[0], second[0])
+
+
+class Teams(Game, ParallelEnv):
+    """Red and blue pull for 20 steps. Blue's `cost` is drawn once a game, and paid at each step."""
+
+    possible_agents, seen, taken = ("r0", "r1", "b0", "b1"), Discrete(1), Discrete(3)
+
+    def __init__(self, noise=0, cost=0, leaves=False, pays=()):
+        self.noise, self.cost, self.leaves, self.pays = noise, cost, leaves, pays
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.count, self.rng = (
+            list(self.possible_agents),
+            0,
+            np.random.default_rng(seed),
+        )
+        self.own = self.cost * self.rng.random()
+        return dict.fromkeys(self.agents, 0), {name: {} for name in self.agents}
+
+    def step(self, actions):
+        self.count += 1
+        pull = np.sign(actions["r0"] - actions["b0"]) / 2
+        paid = {name: pull if name[0] == "r" else -pull - self.own for name in self.possible_agents}
+        paid = {name: x + self.noise * self.rng.normal() for name, x in paid.items()}
+        ended = {name: self.count == 20 or (self.leaves and name == "r1") for name in actions}
+        self.agents = [name for name in self.agents if not ended[name]]
+        return dict.fromkeys(actions, 0), paid | dict.fromkeys(self.pays, 1), ended, {}, {}

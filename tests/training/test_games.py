@@ -93,7 +93,8 @@ def test_no_fixed_reply_beats_self_play_at_rock_paper_scissors(name, agent):
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
 def test_nobody_makes_an_illegal_move_and_a_match_is_played_from_both_seats(agent):
     train("train.steps=400", agent=agent, env=TIC_TAC_TOE).ok()  # whose raw env raises at one
-    assert setting("players") == {"share": [["player_1", "player_2"]], "self_play": True}
+    sides = [["player_1"], ["player_2"]]
+    assert setting("players") == {"share": [sides[0] + sides[1]], "sides": sides, "self_play": True}
     assert not load_policy("run").stochastic  # as the game hides nothing
     score = evaluate("--against", "random", "--episodes", 100).json()
     returns = np.array(score["returns"])
@@ -102,12 +103,48 @@ def test_nobody_makes_an_illegal_move_and_a_match_is_played_from_both_seats(agen
         assert low <= score[name] == np.mean(returns == paid) <= high < low + 0.21
     itself = evaluate("--against", "run", "--episodes", 10).json()
     assert itself["win_rate"] == itself["loss_rate"] and itself["mean_return"] == 0
+    assert "intervals" not in itself  # as it is two games, five times each
     assert "won" in rlbuf("eval", "run", "--trust").ok().out
 
 
 def test_a_mask_in_the_info_is_obeyed_too():
     train("train.steps=200", agent="ppo", env=game("Matching", forbids=True)).ok()
     assert not rows()["action"].any()
+
+
+def test_a_game_that_takes_its_players_out_at_once_still_pays_them():
+    from rlbuf.envs.games.env import GameEnv
+
+    env = GameEnv(toy_games.Abrupt(), False, None, {})
+    env.reset()
+    info = [env.step((np.array([1, 1]),)) for _ in range(2)][-1][-1]
+    assert info == {"return_a": -1, "return_b": 1, "won": 0.5, "is_success": False}
+
+
+@pytest.mark.parametrize("kwargs", [{"noise": 0.2}, {"leaves": True}, {"cost": 3}])
+def test_teams_are_found_through_noise_costs_of_their_own_and_early_leaving(kwargs):
+    sides = [["r0", "r1"], ["b0", "b1"]]
+    given = [f"players.sides={sides}"] if "cost" in kwargs else []
+    train(*given, "train.steps=50", agent="ppo", env=game("Teams", 4, **kwargs)).ok()
+    assert setting("players", "sides") == sides and setting("players", "self_play")
+
+
+def test_a_new_run_takes_each_players_policy_by_name():
+    red, blue, env = ["r0", "r1"], ["b0", "b1"], game("Teams", 4)
+    train(f"players.share={[red, blue]}", "train.steps=50", agent="ppo", env=env, out="old").ok()
+    changes = "train.init_from=old", "agent.lr=0", "train.steps=50"
+    train(*changes, f"players.share={[blue]}", agent="ppo", env=env).ok()
+    old, new = Checkpoint.best_of(Path("old")).weights(), Checkpoint(Path("run")).weights()
+    for was, now in (1, 0), (0, 1), (0, 2):
+        name = "actor.mlp.0.weight"
+        np.testing.assert_allclose(new[f"seat_{now}.{name}"], old[f"seat_{was}.{name}"], atol=1e-6)
+
+
+def test_a_masked_game_of_several_choices_is_seen_to_hide_a_move():
+    from rlbuf.envs.games.env import GameEnv
+    from rlbuf.envs.games.openness import is_open
+
+    assert not is_open(GameEnv(parallel_to_aec(toy_games.TwoHands()), "legal", None, {}))
 
 
 def test_players_with_different_spaces_get_their_own_policies():
@@ -133,6 +170,9 @@ def test_players_with_different_spaces_get_their_own_policies():
         (game("Unlike"), "players.share=true", "spaces differ"),
         (game("Leaving"), "players.share=[[p0, p9]]", "no player 'p9'"),
         (game("Leaving"), "env.wrappers=ClipAction", "cannot wrap a game"),
+        (game("Teams"), "players.sides=[[r0, r0]]", "lists r0 twice"),
+        (game("Teams", pays=["red"]), "seed=0", "'red', who is not among"),
+        (game("OneFlag"), "seed=0", "each a dict by player"),
         ("CartPole-v1", "players.self_play=true", "PettingZoo"),
     ],
 )

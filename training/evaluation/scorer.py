@@ -1,5 +1,6 @@
 """Scoring a saved checkpoint."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from ..tasks.base import Purpose, Score, judged, scored
 from ..tasks.games.matches import Rival, at_random
 
 
-def _rival(trained: Trained, name: str, trust: bool) -> Rival:
+def _rival(trained: Trained, name: str, trust: bool) -> tuple[Rival, bool]:
+    """And whether it has any chance in it."""
     lineup, option = trained.problem.lineup, flag("against")
     if lineup is None or len(lineup.sides) < 2:
         what = (
@@ -23,7 +25,7 @@ def _rival(trained: Trained, name: str, trust: bool) -> Rival:
         )
         raise InputError(f"{option} needs a game with several sides, and {what}.")
     if name == "random":
-        return at_random
+        return at_random, True
     with reopened(Path(name), (), trust, needs_env=False) as other:
 
         def spaces(own: Trained) -> dict[str, object]:
@@ -34,10 +36,16 @@ def _rival(trained: Trained, name: str, trust: bool) -> Rival:
 
         if other.team.players is None or spaces(other) != spaces(trained):
             raise InputError(f"{option}: {name} was trained with other players or spaces.")
-        if lineup.is_open and not (other.team.samples or trained.team.samples):
-            note("Neither policy samples, so unless the game has chance, a seat's games are alike.")
         theirs = other.team.players.in_mode("sample" if other.team.samples else "greedy")
-        return lambda ours, rng: theirs
+        return lambda ours, rng: theirs, other.team.samples
+
+
+def _doubt_repeats(result: Score, trained: Trained) -> None:
+    """One game that is played again and again is no sample."""
+    assert trained.problem.lineup is not None
+    if len([*itertools.groupby(result["returns"])]) <= len(trained.problem.lineup.sides):
+        note("Neither policy samples, and each side's games ended alike, so there is no interval.")
+        del result["intervals"]
 
 
 def score(
@@ -82,8 +90,9 @@ def score(
                 raise InputError(
                     f"{flag('record')} saves one player's episodes, and this is a game."
                 )
+            has_chance = True
             if against is not None:
-                rival = _rival(trained, against, trust)
+                rival, has_chance = _rival(trained, against, trust)
                 assert evaluator is not None
                 evaluator.against, facts["against"] = rival, against
             if evaluator and video is not None:
@@ -94,6 +103,8 @@ def score(
                 trained.team.policies[0].gives_propensities = True
                 evaluator.on_steps, facts["record"] = recording.add, str(record)
             result = scored(task, trained.team, Purpose.TEST)
+            if not (has_chance or trained.team.samples):
+                _doubt_repeats(result, trained)
             if recording is not None:
                 recording.save(spec, trained.problem, checkpoint.folder)
             return facts | result

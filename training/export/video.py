@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import warnings
 from collections.abc import Generator, Iterator
@@ -98,4 +99,11 @@ def record(policy: Player, evaluator: Evaluator, episodes: int | None, path: Pat
         seeded_globals(seeds[0]),
     ):
         evaluator.prepare(group)
-        play(group, policy, seeds, spec.frames, evaluator.step_limit(group), task="recording")
+        limit = evaluator.step_limit(group)
+        playing = functools.partial(
+            play, group, frames=spec.frames, max_steps=limit, task="recording"
+        )
+        if evaluator.against:
+            evaluator.match(playing, policy, [evaluator.against], seeds, Purpose.TEST)
+        else:
+            playing(policy, seeds)

@@ -94,6 +94,11 @@ class Options:
     trackers: list[Trackers] = field(default_factory=list)
     """Those that stay open while the run is resumed with such changes."""
 
+    def drop_trackers(self) -> None:
+        """If any are still open, resuming has failed."""
+        while self.trackers:
+            self.trackers.pop().__exit__(Exception)
+
 
 def _numbers_in(team: Team) -> int:
     seen = space_leaves(team.members[0].observations.seen_space, "the observation")

@@ -59,6 +59,10 @@ class PlayersSpec(Section):
         description="auto gives players with equal spaces one policy. Or true, false, or lists of "
         "the names that share one.",
     )
+    sides: Literal["auto"] | list[list[str]] = Field(
+        "auto",
+        description="Lists of the names that win and lose together. auto asks random play.",
+    )
     self_play: bool | Literal["auto"] = Field(
         "auto",
         description="Also train against earlier snapshots. auto does where interests oppose.",

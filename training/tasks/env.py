@@ -54,7 +54,7 @@ from .carried import check_wrappers, record_of
 from .evaluator import Evaluator
 from .feed import Collected, Feed
 from .games.league import AGAINST_RANDOM, League
-from .games.lineups import lineup_of, settled_for
+from .games.lineups import inherited, lineup_of, settled_for
 from .groups import borrowed, check_spaces, env_factory, mask_of, open_group, spaces_of
 from .hindsight import GoalEnv, complete_view
 from .problem import LOOKUP, Problem, Score
@@ -156,6 +156,12 @@ class EnvTask(Task, Feed):
         """Its games are reset for training later, so random play in them leaves no trace."""
         with blaming("env", EnvError, SpaceError), seeded_globals(0):
             return lineup_of(self.spec, group) if group.cast else None
+
+    def inherited(self, checkpoint: Checkpoint, problem: Problem) -> dict[str, Array] | None:
+        weights = super().inherited(checkpoint, problem)
+        if weights and problem.lineup and (theirs := Problem.saved_in(checkpoint).lineup):
+            return inherited(weights, theirs, problem.lineup)
+        return weights
 
     def _take_statistics(self, saved: Problem | None) -> None:
         """A run goes on carrying what it has carried. A new one takes `init_from`'s statistics."""
@@ -416,4 +422,4 @@ class EnvTask(Task, Feed):
 
     def reopen(self, checkpoint: Checkpoint, saved: Problem) -> Score:
         self.env_evaluator = Evaluator.of_checkpoint(self.spec, checkpoint, saved)
-        return {"env": self.spec.env.id}
+        return {"env": self.spec.subject or self.spec.env.id}

@@ -93,7 +93,7 @@ class Evaluator:
             if self.league and purpose is Purpose.VALIDATE:
                 rivals = self.league.panel()
             if rivals:
-                return self._match(playing, policy, rivals, seeds, purpose)
+                return self.match(playing, policy, rivals, seeds, purpose)
             size = group.count if group.in_lockstep else len(seeds)  # of a round
             for start in range(0, len(seeds), size):
                 some = seeds[start : start + size]
@@ -103,13 +103,13 @@ class Evaluator:
             if group.cast:
                 score["players"] = mean_returns(episodes, group.cast.names)
             if spec.has_self_play:  # where a score against itself says nothing
-                found = self._match(playing, policy, [at_random], seeds, purpose)
+                found = self.match(playing, policy, [at_random], seeds, purpose)
                 score |= {key: found[key] for key in OF_A_MATCH} | {"against": "random"}
         if purpose is Purpose.TEST:
             return score | self._baselines
         return score | {"by_case": _by_episode(episodes, spec.log.info)}
 
-    def _match(
+    def match(
         self, playing: Playing, policy: Player, rivals: Sequence[Rival], seeds: list[int],
         purpose: Purpose,
     ) -> Score:  # fmt: skip

@@ -9,6 +9,7 @@ import numpy as np
 from rlbuf.agents.players import ROLES, Players
 from rlbuf.agents.team import Team
 from rlbuf.core.data import Array, State, Steps
+from rlbuf.core.data.turns import return_key
 from rlbuf.envs.collect.episodes import Episode, Mode
 
 from ...seeding import Draws, generator
@@ -35,24 +36,36 @@ class League:
         self._snapshots, self._gap = list[dict[str, Array]](), FIRST_GAP
         self._averaged_at = 0
         self._ticks, self._rival = 0, self._copy(self._rng)
-        everyone, nobody = [name for side in sides for name in side], [list[str]()] * len(sides)
-        others = [[name for name in everyone if name not in side] for side in sides]
-        # The roles: all against itself; and each side against a snapshot, against random play, and
-        # against a random opening, from which the snapshot takes over.
         past = AGAINST_SNAPSHOTS if self._lineup.is_open else WHERE_HIDDEN
-        shares = np.repeat([0, AGAINST_RANDOM, past], len(sides)) / len(sides)
+        # A snapshot takes over from a random opening, which may have no moves.
+        shares = {"snapshot": 0, "random": AGAINST_RANDOM, "opening": past}
+        roles = [([name for side in sides for name in side], "itself")]
+        roles += [(side, rival) for rival in shares for side in sides]
+        self._roles = roles
+        """The players that learn, and who moves the others."""
+        self._after_opening = np.array(
+            [roles.index((side, "snapshot" if to == "opening" else to)) for side, to in roles]
+        )
         self._opening = OPENING * self._lineup.length if self._lineup.is_open else 0
-        self._marks = 1 - shares.sum() + np.cumsum([0, *shares[:-1]])
-        rival = _players(self._rival, "greedy" if self._lineup.is_open else "sample")
-        seats = team.players.moving([everyone, *sides * 3])
-        seats += rival.moving([[], *others, *nobody * 2])
-        seats += team.players.at_random(self._rng).moving([[], *nobody, *others * 2])
+        odds = np.repeat([*shares.values()], len(sides)) / len(sides)
+        self._marks = 1 - odds.sum() + np.cumsum([0, *odds[:-1]])
+
+        def moved_by(*rivals: str) -> list[list[str]]:
+            return [self._others(side) if rival in rivals else [] for side, rival in roles]
+
+        snapshot = _players(self._rival, "greedy" if self._lineup.is_open else "sample")
+        seats = team.players.moving([side for side, _ in roles])
+        seats += snapshot.moving(moved_by("snapshot"))
+        seats += team.players.at_random(self._rng).moving(moved_by("random", "opening"))
         team.players = Players(self._lineup, seats, self._next_roles)
 
+    def _others(self, side: list[str]) -> list[str]:
+        return [name for own in self._lineup.sides for name in own if name not in side]
+
     def _next_roles(self, roles: Array) -> Array:
-        (draws, ends), sides = self._rng.random((2, len(roles))), len(self._lineup.sides)
+        draws, ends = self._rng.random((2, len(roles)))
         roles = np.where(roles < 0, self._marks.searchsorted(draws), roles)
-        return np.where((roles > 2 * sides) & (ends * self._opening < 1), roles - 2 * sides, roles)
+        return np.where(ends * self._opening < 1, self._after_opening[roles], roles)
 
     def _copy(self, rng: np.random.Generator) -> Team:
         copies = [
@@ -81,12 +94,13 @@ class League:
 
     def telling(self, steps: Steps, episodes: Sequence[Episode]) -> list[Episode]:
         """Those against random play, with the learner's returns. No other rival stays the same."""
-        told, sides = [], self._lineup.sides
+        told = []
         for episode in episodes:
-            if (side := steps.extras[ROLES][episode.stream] - 1 - len(sides)) in range(len(sides)):
-                told.append(
-                    Episode(episode.stream, return_of(episode, sides[side]), episode.length, {})
-                )
+            side, rival = self._roles[steps.extras[ROLES][episode.stream]]
+            if rival == "random":
+                theirs = {return_key(name) for name in self._others(side)}
+                info = {key: own for key, own in episode.info.items() if key not in theirs}
+                told.append(Episode(episode.stream, return_of(episode, side), episode.length, info))
         return told
 
     @functools.cached_property
