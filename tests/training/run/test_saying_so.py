@@ -186,7 +186,7 @@ def test_errors_raised_to_python_name_no_flag():
     for cure, call in {
         "overwrite=True": lambda: training.train(tiny_spec(), out="run"),
         "trust=True": lambda: training.evaluate("run"),
-        "changes: seed": lambda: training.train("run", changes=["seed=1"]),
+        "changes: seed": lambda: training.train("run", changes=["seed=1"], trust=True),
         "changes takes": lambda: training.train(tiny_spec(), changes=["seed"]),
         "changes: agent.lr": lambda: training.train(tiny_spec(), changes=["agent.lr=x"]),
         "`episodes`": lambda: training.evaluate("run", episodes=0, trust=True),

@@ -67,7 +67,7 @@ def test_an_entry_points_file_is_protected():
     [
         ({"entry_point": "sim/plant.py"}, [], "as in my_package.sim:Plant"),
         ({"entry_point": "sim/plant.py:Plnt"}, [], "Did you mean 'Plant'"),
-        ({"entry_point": "sim/plant.py:nothing"}, [], "Env or VectorEnv, not a int"),
+        ({"entry_point": "sim/plant.py:nothing"}, [], "PettingZoo env, not a int"),
         ({"entry_point": "sim/plant.py:Plant", "id": "Pendulum-v1"}, [], "the place of env.id"),
         ({"id": "rlbuf/TaskMarket-v0"}, ["env.reset_options.a=1"], "takes no options"),
         (walk("Native", mode="NEXT_STEP"), ["env.reset_options.length=2"], "by itself"),
