@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from rlbuf.core.data import MASK, Array, Nested, Steps, map_leaves
-from rlbuf.core.data.nest import arrays_of
+from rlbuf.core.data.nest import arrays_of, select
 from rlbuf.core.data.turns import ACTS, CLOSES, REWARD, TERMINATED, TRUNCATED
 
 from .acting import Decision, Mode, Policy
@@ -67,10 +67,6 @@ class Seat:
     frames: int | None = None
     mode: Mode | None = None
     """If it is a rival, which always acts so."""
-
-
-def _pick(blocks: Nested, at: Nested) -> Nested:
-    return blocks[at] if type(blocks) is np.ndarray else map_leaves(lambda x: x[at], blocks)
 
 
 def _with(blocks: Nested, at: Nested, values: Nested) -> Nested:
@@ -146,13 +142,13 @@ class Players:
             span = self._spans[seat.kind]
             if not len((due := (acts[:, span] & seat.plays[roles]).nonzero())[0]):
                 continue
-            (memory, stack, extras), seen = kept[at], _pick(obs[1 + seat.kind], due)
+            (memory, stack, extras), seen = kept[at], select(obs[1 + seat.kind], due)
             recalled = ()
             if len(memory) or seat.frames:
                 goes_on = obs[0][:, span, CLOSES][due] > 0
                 recalled = memory[due] * goes_on[:, None] if len(memory) else ()
             if seat.frames:
-                seen = map_leaves(functools.partial(_pushed, goes_on), _pick(stack, due), seen)
+                seen = map_leaves(functools.partial(_pushed, goes_on), select(stack, due), seen)
                 stack = _with(stack, due, seen)
             after, chosen, more = seat.policy(recalled, seen, None, seat.mode or mode)
             actions[seat.kind] = _with(actions[seat.kind], due, chosen)
@@ -172,9 +168,9 @@ class Players:
             own, streams = status[at], steps.stream[at[0]] * status.shape[1] + at[1]
             shares.append(
                 Steps(
-                    _pick(steps.obs[1 + kind], at), _pick(steps.action[kind], at), own[:, REWARD],
-                    _pick(steps.next_obs[1 + kind], at), own[:, TERMINATED] > 0,
-                    own[:, TRUNCATED] > 0, streams, _pick(extras, at),
+                    select(steps.obs[1 + kind], at), select(steps.action[kind], at), own[:, REWARD],
+                    select(steps.next_obs[1 + kind], at), own[:, TERMINATED] > 0,
+                    own[:, TRUNCATED] > 0, streams, select(extras, at),
                 )
             )  # fmt: skip
         return shares

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlbuf.core.data import Array, Batch, Field, Nested, Schema, leaves, map_leaves
 from rlbuf.core.data.extras import AHEAD, CARRY, INFO, IS_REAL, LEARNS, OWN_STEP
+from rlbuf.core.data.nest import select
 from rlbuf.core.data.schema import as_array
 
 from .checks import flags, rewards
@@ -120,10 +121,6 @@ class FrameStack(View):
 GoalFunction = Callable[[Nested, Nested, Nested], Any]
 
 
-def _rows(batch: Nested, rows: Array | int) -> Nested:
-    return map_leaves(lambda leaf: leaf[rows], batch)
-
-
 def _achieved(store: Store, slots: Array) -> Nested:
     parts = store.layout.schema.next_obs["achieved_goal"]
     return map_leaves(lambda part: store.read(part.name, slots), parts)
@@ -218,7 +215,9 @@ class Hindsight(View):
             )
         reached = False if ends is None else ends(achieved, desired, infos)
         if ends is not None and np.ndim(reached) == 0:  # it may know only one goal at a time
-            reached = [ends(_rows(achieved, n), _rows(desired, n), i) for n, i in enumerate(infos)]
+            reached = [
+                ends(select(achieved, n), select(desired, n), i) for n, i in enumerate(infos)
+            ]
         return rewards(paid, count), flags("compute_terminated's result", reached, count)
 
     def _relabel(
@@ -234,7 +233,7 @@ class Hindsight(View):
                 break
             lasts[going] = here = windows[going, step]
             paid, reached = self.outcomes(
-                _achieved(store, here), _rows(goals, going), _infos(store, here)
+                _achieved(store, here), select(goals, going), _infos(store, here)
             )
             total[going] += gamma**step * paid
             lengths[going] += 1

@@ -46,10 +46,6 @@ def allocate(fields: Nested, rows: int) -> Nested:
     return tuple([allocate(part, rows) for part in fields])
 
 
-def select(batch: Nested, rows: Any) -> Nested:
-    return batch[rows] if type(batch) is np.ndarray else map_leaves(lambda x: x[rows], batch)
-
-
 def row_of(batch: Nested, row: int) -> Nested:
     """A copy, since an env may change the action that it is given."""
     return map_leaves(lambda leaf: leaf[row] if leaf.ndim == 1 else leaf[row].copy(), batch)

@@ -53,6 +53,10 @@ def arrays_of(value: Nested) -> list[Any]:
     return [leaf for part in parts for leaf in arrays_of(part)]
 
 
+def select(batch: Nested, rows: Any) -> Nested:
+    return batch[rows] if type(batch) is np.ndarray else map_leaves(lambda x: x[rows], batch)
+
+
 def concatenated(values: Sequence[Nested]) -> Nested:
     """Of values that are nested alike."""
     first = values[0]

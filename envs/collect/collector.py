@@ -8,9 +8,8 @@ import numpy as np
 
 from rlbuf.core.data import Array, Nested, State, Steps, leaves, map_leaves
 from rlbuf.core.data.batch import rows_of
-from rlbuf.core.data.nest import arrays_of
+from rlbuf.core.data.nest import arrays_of, select
 
-from ..fields import select
 from ..wrappers.state import is_rough
 from .episodes import (
     Episode,

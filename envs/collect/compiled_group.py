@@ -10,13 +10,13 @@ import numpy as np
 
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, kernel
 from rlbuf.core.data.calls import Calls, needs, words_of
+from rlbuf.core.data.nest import select
 from rlbuf.core.errors import EnvError
 
 from ..compiled import seeds
 from ..compiled.arrays import START, STEP, Arrays
 from ..compiled.env import CompiledEnv, figures_of
 from ..factory import Env
-from ..fields import select
 from ..masks import Masked, choices_of
 from ..wrappers.layers import layers_of
 from .group import FLOAT32_MAX, Group, Outcome

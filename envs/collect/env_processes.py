@@ -13,13 +13,12 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from rlbuf.core.data import Array, Nested
-from rlbuf.core.data.nest import concatenated
+from rlbuf.core.data.nest import concatenated, select
 from rlbuf.core.errors import EnvError
 from rlbuf.core.notes import note
 
 from .. import user_code
 from ..factory import EnvFactory
-from ..fields import select
 from ..subprocesses import Child, Message, Parent
 from .batched import BatchedGroup, own_env
 from .compiled_group import compiled_if_alike

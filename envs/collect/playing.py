@@ -7,9 +7,9 @@ import numpy as np
 
 from rlbuf.core.data import PROPENSITY, Array, Nested, Steps
 from rlbuf.core.data.calls import Calls, Unbound
+from rlbuf.core.data.nest import select
 from rlbuf.core.progress import report
 
-from ..fields import select
 from .compiled_group import LENGTH, RETURN, CompiledGroup
 from .episodes import Decision, Episode, FrameStacker, Mode, Player, binder_of, with_rows
 from .group import Group

@@ -13,9 +13,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from rlbuf.core.data import MASK, Array, Field, Nested, map_leaves
+from rlbuf.core.data.nest import select
 from rlbuf.core.errors import EnvError
 
-from ..fields import allocate, fields_of, select, write_row
+from ..fields import allocate, fields_of, write_row
 from ..masks import MaskReader, any_action, mask_in
 from ..wrappers.layers import GATHERED
 from .episodes import with_rows

@@ -9,7 +9,7 @@ from ..spec.commented import CommentedSpec
 from ..spec.parts import parts
 from .survey import Cost, Survey
 
-_BUFFER_BYTES = 2**31
+BUFFER_BYTES = 2**31
 _FEW_ACTIONS = 64
 _FEW_INPUTS, LONG_EPISODE, _ROLLOUT = 12, 1000, 2048
 _GAME_ROLLOUT = 4096
@@ -115,7 +115,7 @@ def advise(spec: CommentedSpec, env: Survey, is_atari: bool, envs: int | None) -
         stack_frames(spec, 4, "one frame shows no motion")
     elif _abilities(spec).schedule != "one_step":
         _horizon(spec, env)
-    if replays(spec) and (rows := _BUFFER_BYTES // (2 * env.obs_bytes)) < 10**6:
+    if replays(spec) and (rows := BUFFER_BYTES // (2 * env.obs_bytes)) < 10**6:
         spec.put("buffer.capacity", int(float(f"{rows:.1g}")), "about 2 GB of observations at most")
     if env.has_goals and replays(spec):
         spec.put("buffer.view", "hindsight", "a goal env: also learn from the goals it did reach")

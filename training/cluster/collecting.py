@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlbuf.core.data import Nested, State, Steps
+from rlbuf.core.data.nest import select
 from rlbuf.core.errors import EnvError, blaming
 from rlbuf.core.notes import hearing_notes
 from rlbuf.envs.collect.collector import collector_for
 from rlbuf.envs.collect.episodes import Episode
-from rlbuf.envs.fields import select
 from rlbuf.envs.subprocesses import Parent
 from rlbuf.envs.wrappers.effects import Effect
 

@@ -9,10 +9,11 @@ import polars as pl
 
 from rlbuf.buffers.files.roles import Names
 from rlbuf.core.data import MASK, OBSERVATION, Array, Nested, State, leaves, map_leaves
+from rlbuf.core.data.nest import select
 from rlbuf.core.errors import FormatError, InputError, flag, set_option
 from rlbuf.core.findings import listed, quoted
 from rlbuf.core.notes import note
-from rlbuf.envs.fields import fields_of, select
+from rlbuf.envs.fields import fields_of
 from rlbuf.readers.steps import steps_table
 from rlbuf.readers.steps.cells import Cells
 from rlbuf.readers.steps.columns import choose_roles, left_out, unclear

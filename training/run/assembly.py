@@ -18,6 +18,7 @@ from ..seeding import configured, let_torch_use
 from ..spec.model import Spec
 from ..tasks.base import Problem, Task, task_of
 from ..tasks.feed import Feed
+from ..tracking.services import SERVICES
 from .settle import settle
 from .teams import make_team
 from .unused_settings import note_idle_with
@@ -31,7 +32,7 @@ def assembled(
     checkpoint: Checkpoint | None = None,
 ) -> Iterator[tuple[Task, Problem, Feed]]:
     """The task, started with its schedules, in a process that is set up as the spec wants."""
-    for name in ("tensorboard", "wandb", "mlflow"):
+    for name in ("tensorboard", *SERVICES):
         if getattr(spec.log, name):
             require(name, name, f"log.{name}")
     with (

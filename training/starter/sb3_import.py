@@ -18,7 +18,7 @@ from rlbuf.core.errors import EnvError, InputError, SpaceError, blaming, dotted,
 from rlbuf.core.notes import hearing_notes, note
 from rlbuf.envs.collect.episodes import stacked_space
 
-from ..auto.advice import prepare_atari, stack_frames
+from ..auto.advice import BUFFER_BYTES, prepare_atari, stack_frames
 from ..auto.survey import is_atari
 from ..run import session
 from ..run.outcome import Result
@@ -38,7 +38,7 @@ _OF_REPLAY = (
     "batch_size", "tau", "n_steps", "policy_delay", "target_policy_noise", "target_noise_clip",
     "exploration_final_eps",
 )  # fmt: skip
-_MOST_LR, _LATE_LR, _WARM_UP, _BUFFER_BYTES = 3e-4, 3e-5, 5000, 2**31
+_MOST_LR, _LATE_LR, _WARM_UP = 3e-4, 3e-5, 5000
 
 
 def _spaces(spec: CommentedSpec) -> tuple[Space, Space]:
@@ -136,7 +136,7 @@ def _go_on_as_it_did(model: Model, spec: CommentedSpec, space: Space) -> None:
             spec.put("agent.lr", spec.get("agent", "lr") / 5)
         return
     row = 2 * sum(x.dtype.itemsize * math.prod(x.shape) for _, x in space_leaves(space, ""))
-    spec.put("buffer.capacity", int(min(model.get("buffer_size") or 10**6, _BUFFER_BYTES // row)))
+    spec.put("buffer.capacity", int(min(model.get("buffer_size") or 10**6, BUFFER_BYTES // row)))
     spec.put("train.warmup_steps", _WARM_UP)
     steps = (model.get("num_timesteps") or 0) - (model.get("learning_starts") or 0)
     rate = min((model.get("_n_updates") or 0) / max(steps, 1), 4) or 1

@@ -28,6 +28,7 @@ from ..run.process import StopRequest, deferring_signals
 from ..saved.checkpoints import relocate
 from ..saved.directory import LATEST, MANIFEST
 from ..spec.sections import Mapped
+from ..tracking.services import SERVICES
 from .provenance import disown
 from .records import FAILURE, Record
 from .results import Trial
@@ -64,7 +65,7 @@ class Job:
     def __post_init__(self) -> None:
         """A tracker groups it with the other runs of its variant."""
         group, log = "/".join(self.folder.resolve().parts[-3:-1]), dict(self.values["log"])
-        for name in filter(log.get, ("wandb", "mlflow")):
+        for name in filter(log.get, SERVICES):
             log[name] = log[name] | {"group": log[name]["group"] or group}
         self.values = self.values | {"log": log}
 

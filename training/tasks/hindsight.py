@@ -11,10 +11,11 @@ from rlbuf.buffers import Buffer, Hindsight, Schema
 from rlbuf.buffers.views import GoalFunction
 from rlbuf.core.data import MASK, Array, Nested, leaves, map_leaves
 from rlbuf.core.data.extras import INFO
+from rlbuf.core.data.nest import select
 from rlbuf.core.errors import EnvError, blaming, describe
 from rlbuf.envs.collect.infos import info_of
 from rlbuf.envs.factory import EnvFactory
-from rlbuf.envs.fields import row_of, select
+from rlbuf.envs.fields import row_of
 from rlbuf.envs.masks import Masked, any_action, offers_mask
 from rlbuf.envs.wrappers.aids import changes_rewards
 from rlbuf.envs.wrappers.layers import layers_of
